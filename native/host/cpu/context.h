@@ -1,0 +1,12 @@
+// Switching between stacks. swapcontext would add a system call to every switch.
+#pragma once
+
+// Saves the caller's registers on its stack, stores that stack in `from`, and resumes `to`.
+extern "C" void metalbook_switch(void** from, void* to);
+
+namespace metalbook {
+
+// A stack that, once switched to, calls `entry`, which must not return.
+void* prepareContext(char* top, void (*entry)());
+
+}  // namespace metalbook

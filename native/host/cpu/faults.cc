@@ -1,0 +1,130 @@
+#include "host/cpu/faults.h"
+
+#include <dlfcn.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+namespace metalbook {
+namespace {
+
+constexpr size_t threadgroupCapacity = 64 << 10, threadgroupGap = 1 << 30;
+
+Ring* ring;
+const Memory* memory;
+std::atomic_flag reporting = ATOMIC_FLAG_INIT;
+
+struct AnnouncedThread {
+  bool known;
+  unsigned position[3];
+};
+
+thread_local Range groups;
+thread_local AnnouncedThread announced[1024];
+thread_local char* threadgroupEnd;
+
+// Several threads may fault at once; the first one speaks.
+Fault& claimFault() {
+  while (reporting.test_and_set()) pause();
+  Fault& fault = ring->fault;
+  const AnnouncedThread& thread = announced[currentFiber()];
+  fault.hasThread = thread.known;
+  std::copy_n(thread.position, 3, fault.violation.thread);
+  fault.firstGroup = groups.first;
+  fault.endGroup = groups.end;
+  return fault;
+}
+
+#if defined(__x86_64__)
+
+char* instructionOf(ucontext_t& context) { return reinterpret_cast<char*>(context.uc_mcontext.gregs[REG_RIP]); }
+char* stackOf(ucontext_t& context) { return reinterpret_cast<char*>(context.uc_mcontext.gregs[REG_RSP]); }
+
+// Metal's integer division never traps. x86's does, so step over it and leave zero as quotient and remainder.
+bool skipDivision(ucontext_t& context) {
+  const auto* code = reinterpret_cast<const unsigned char*>(instructionOf(context));
+  while (*code == 0x66 || *code == 0x64 || *code == 0x67 || (*code & 0xf0) == 0x40) code++;
+  if (*code != 0xf6 && *code != 0xf7) return false;
+  const bool singleByte = *code++ == 0xf6;
+  const unsigned mode = *code >> 6;
+  unsigned base = *code++ & 7;
+  if (mode != 3 && base == 4) base = *code++ & 7;
+  code += mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0;
+  greg_t* registers = context.uc_mcontext.gregs;
+  registers[REG_RIP] = reinterpret_cast<greg_t>(code);
+  registers[REG_RAX] = 0;
+  if (!singleByte) registers[REG_RDX] = 0;
+  return true;
+}
+
+#else
+
+char* instructionOf(ucontext_t& context) { return reinterpret_cast<char*>(context.uc_mcontext.pc); }
+char* stackOf(ucontext_t& context) { return reinterpret_cast<char*>(context.uc_mcontext.sp); }
+bool skipDivision(ucontext_t&) { return false; }
+
+#endif
+
+void onSignal(int signal, siginfo_t* info, void* raw) {
+  ucontext_t& context = *static_cast<ucontext_t*>(raw);
+  if (signal == SIGFPE && skipDivision(context)) return;
+  Fault& fault = claimFault();
+  Dl_info library;
+  if (dladdr(instructionOf(context), &library) && strstr(library.dli_fname, ".shader")) {
+    fault.instruction = instructionOf(context) - static_cast<char*>(library.dli_fbase);
+  }
+  if (signal != SIGSEGV && signal != SIGBUS) ring->die(FaultKind::Instruction);
+  const char* address = static_cast<char*>(info->si_addr);
+  if (const auto stray = memory->attribute(address)) {
+    fault.violation.slot = stray->slot;
+    fault.violation.index = stray->offset;
+    ring->die(FaultKind::Offset);
+  }
+  if (address >= threadgroupEnd && address < threadgroupEnd + threadgroupGap) ring->die(FaultKind::Threadgroup);
+  ring->die(std::labs(address - stackOf(context)) < 4096 ? FaultKind::Stack : FaultKind::Address);
+}
+
+}  // namespace
+
+void catchFaults(Ring& hostRing, const Memory& hostMemory) {
+  ring = &hostRing;
+  memory = &hostMemory;
+  struct sigaction action {};
+  action.sa_sigaction = onSignal;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK;
+  for (int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT}) sigaction(signal, &action, nullptr);
+}
+
+void prepareThreadForFaults() {
+  // The handler cannot run on a stack that has overflowed.
+  stack_t stack{};
+  stack.ss_size = 256 << 10;
+  stack.ss_sp = reserve(stack.ss_size, PROT_READ | PROT_WRITE);
+  sigaltstack(&stack, nullptr);
+
+  char* start = reserve(threadgroupCapacity + threadgroupGap, PROT_NONE);
+  mprotect(start, threadgroupCapacity, PROT_READ | PROT_WRITE);
+  threadgroupEnd = start + threadgroupCapacity;
+}
+
+void announceGroups(Range next) { groups = next; }
+
+char* threadgroupMemory(uint32_t bytes) { return threadgroupEnd - bytes; }
+
+}  // namespace metalbook
+
+using namespace metalbook;
+
+void _mb_announce_thread(unsigned x, unsigned y, unsigned z) { announced[currentFiber()] = {true, {x, y, z}}; }
+
+void _mb_report_index(unsigned slot, unsigned site, long index) {
+  _mb_abi::Violation& violation = claimFault().violation;
+  violation.slot = slot;
+  violation.site = site;
+  violation.index = index;
+  ring->die(FaultKind::Index);
+}

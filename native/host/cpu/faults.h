@@ -1,0 +1,23 @@
+// Turns a shader's crash into a record that Node can explain.
+#pragma once
+
+#include "host/cpu/memory.h"
+#include "host/cpu/workers.h"
+#include "host/ring.h"
+
+namespace metalbook {
+
+void catchFaults(Ring& ring, const Memory& memory);
+
+// Each thread that runs shaders calls this first.
+void prepareThreadForFaults();
+
+// Which threadgroups this thread is about to run, so that only those need a second run.
+void announceGroups(Range groups);
+
+// `bytes` of this thread's threadgroup memory, ending against an unmapped gap.
+char* threadgroupMemory(uint32_t bytes);
+
+unsigned currentFiber();
+
+}  // namespace metalbook

@@ -1,0 +1,39 @@
+// Shares a range of work among all cores.
+#pragma once
+
+#include <functional>
+
+#include "common/futex.h"
+
+namespace metalbook {
+
+struct Range {
+  uint64_t first, end;
+};
+
+class Workers {
+ public:
+  using Task = std::function<void(Range)>;
+
+  // The calling thread is one of the `count`. Each calls `prepare` once.
+  Workers(unsigned count, void (*prepare)());
+
+  // Returns when all of `range` is done. `grain` is the least that is worth handing to another thread.
+  void run(Range range, uint64_t grain, const Task& task);
+
+ private:
+  void help();
+  void takeShares();
+
+  unsigned count;
+  const Task* task = nullptr;
+  Range range{};
+  uint64_t share = 0;
+  uint32_t shareCount = 0;
+  // Counts down, so a helper that wakes late finds nothing to take and nobody waits for it.
+  std::atomic<int64_t> sharesLeft{0};
+  Counter sharesDone{};
+  Counter round{};
+};
+
+}  // namespace metalbook

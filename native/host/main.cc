@@ -1,0 +1,61 @@
+// The device host. Shaders run here so that one that faults or never ends costs Node nothing.
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <cstdio>
+#include <thread>
+
+#include "host/service.h"
+
+namespace metalbook {
+
+Ring& mapRing(int descriptor) {
+  void* ring = mmap(nullptr, sizeof(Ring), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  if (ring == MAP_FAILED) throw std::runtime_error(std::string("could not map the command ring: ") + strerror(errno));
+  return *static_cast<Ring*>(ring);
+}
+
+namespace {
+
+// On a thread of its own, because the others may be stuck in a shader or a driver.
+void exitWhenNodeDoes() {
+  pollfd socket{STDIN_FILENO, 0, 0};
+  while (poll(&socket, 1, -1) <= 0) continue;
+  _exit(0);
+}
+
+// A request is [id, name, ...]; its reply is [id, error or "", ...].
+void serve(const Handlers& handlers) {
+  while (std::optional<Message> request = receiveMessage(STDIN_FILENO)) {
+    const std::string id = request->fields.at(0), name = request->fields.at(1);
+    request->fields.erase(request->fields.begin(), request->fields.begin() + 2);
+    Message reply;
+    try {
+      reply = handlers.at(name)(*request);
+      reply.fields.insert(reply.fields.begin(), {id, ""});
+    } catch (const std::exception& error) {
+      reply.fields = {id, error.what()};
+    }
+    sendMessage(STDIN_FILENO, reply);
+    if (reply.descriptor >= 0) close(reply.descriptor);
+  }
+}
+
+}  // namespace
+}  // namespace metalbook
+
+int main(int argc, char** argv) {
+  using namespace metalbook;
+  const std::map<std::string, Handlers (*)()> services{{"cpu", cpuService}, {"cuda", cudaService}, {"nvrtc", nvrtcService}};
+  if (argc != 2 || services.count(argv[1]) == 0) {
+    fputs("metalbook-host is started by Metalbook, not by hand.\n", stderr);
+    return 2;
+  }
+  const rlimit noCoreDump{0, 0};
+  setrlimit(RLIMIT_CORE, &noCoreDump);
+  std::thread(exitWhenNodeDoes).detach();
+  const Handlers handlers = services.at(argv[1])();
+  serve(handlers);
+  _exit(0);
+}

@@ -1,0 +1,100 @@
+// The memory through which Node feeds a host. kernel/backends/host/ring.ts is the other side.
+#pragma once
+
+#include <cstddef>
+#include <cstdio>
+
+#include "common/futex.h"
+#include "metal_stdlib/runtime/abi.h"
+
+namespace metalbook {
+
+enum class CommandKind : uint32_t { Skip, Dispatch, Copy, Fill, Upload, Download, Mark };
+
+enum DispatchFlags : uint32_t {
+  // A user's shader, which is kept from all memory but its arguments'.
+  Guarded = 1,
+  // The second run of a shader that faulted: its writes are thrown away.
+  Diagnostic = 2,
+};
+
+struct DispatchFields {
+  uint32_t pipeline;
+  uint32_t flags;
+  uint32_t bufferCount;
+  uint32_t threadgroupBytes;
+  uint64_t firstGroup;
+  uint64_t endGroup;
+};
+
+struct TransferFields {
+  uint64_t source;
+  uint64_t destination;
+  uint64_t length;
+};
+
+struct alignas(64) Command {
+  CommandKind kind;
+  uint32_t payloadBytes;
+  union {
+    DispatchFields dispatch;
+    TransferFields transfer;
+    // A Mark's result: milliseconds on the device's clock.
+    double time;
+  };
+
+  char* payload() { return reinterpret_cast<char*>(this + 1); }
+  _mb_abi::Grid& grid() { return *reinterpret_cast<_mb_abi::Grid*>(payload()); }
+};
+
+enum class FaultKind : uint32_t { None, Index, Offset, Address, Stack, Threadgroup, Instruction, Driver };
+
+struct alignas(64) Fault {
+  FaultKind kind;
+  uint32_t hasThread;
+  // For an Offset fault, `index` counts bytes.
+  _mb_abi::Violation violation;
+  // Relative to the shader's library, or zero.
+  uint64_t instruction;
+  uint64_t firstGroup;
+  uint64_t endGroup;
+  char message[448];
+};
+
+struct Ring {
+  static constexpr uint32_t slots = 4096;
+  static constexpr size_t bytes = 8 << 20;
+
+  Counter submitted;
+  Counter completed;
+  Fault fault;
+  uint32_t starts[slots];
+  alignas(4096) char commands[bytes];
+
+  Command& at(uint32_t number) { return *reinterpret_cast<Command*>(commands + starts[number % slots]); }
+
+  // The host never goes on after a fault: Node starts another.
+  [[noreturn]] void die(FaultKind kind) {
+    fault.kind = kind;
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    completed.wake();
+    _exit(1);
+  }
+
+  [[noreturn]] void die(const char* message) {
+    snprintf(fault.message, sizeof fault.message, "%s", message);
+    die(FaultKind::Driver);
+  }
+};
+
+static_assert(sizeof(Command) == 64 && sizeof(_mb_abi::Grid) == 64);
+static_assert(offsetof(Ring, fault) == 128 && offsetof(Fault, message) == 64);
+static_assert(offsetof(Ring, starts) == 640 && offsetof(Ring, commands) == 20480);
+
+inline _mb_abi::BufferArgument* bufferArguments(char* arguments) {
+  return reinterpret_cast<_mb_abi::BufferArgument*>(arguments + sizeof(_mb_abi::Grid));
+}
+
+constexpr size_t maxArgumentBytes = 8192;
+
+}  // namespace metalbook

@@ -1,0 +1,58 @@
+// What a host and a compiled shader agree on. kernel/backends/host/dispatch-encoding.ts writes these layouts.
+#pragma once
+
+namespace _mb_abi {
+
+// The first stray access of a dispatch.
+struct Violation {
+  unsigned claimed;
+  unsigned slot;
+  // The line of generated code, or zero.
+  unsigned site;
+  unsigned thread[3];
+  long index;
+};
+
+// On a GPU this lies in memory that outlives the host, so that the next host can read it.
+struct Progress {
+  unsigned running;
+  unsigned unused;
+  Violation violation;
+};
+
+// A dispatch's arguments are a Grid, then its BufferArguments, then constants.
+struct Grid {
+  unsigned threads[3];
+  unsigned group_size[3];
+  unsigned groups[3];
+  // A GPU launches a tall grid in parts.
+  unsigned first_group[3];
+  unsigned command;
+  unsigned unused;
+  Progress* progress;
+};
+
+struct BufferArgument {
+  // Node writes an offset into device memory, and the host turns it into an address.
+  char* address;
+  unsigned long length;
+};
+
+}  // namespace _mb_abi
+
+#ifndef __CUDACC__
+extern "C" {
+// Runs `body` once for each index, as fibers that may meet at barriers.
+void _mb_run_fibers(void (*body)(const void* context, unsigned index), const void* context, unsigned count);
+void _mb_barrier();
+// Waits for the lanes that arrive here together, then calls `combine` once with the `data` of each.
+void _mb_simd(unsigned site, void (*combine)(void* const* lanes, unsigned active), void* data);
+// Enter and leave a branch or loop. Deeper lanes run first, which brings a SIMD group together again.
+void _mb_nest(unsigned site);
+void _mb_unnest();
+unsigned _mb_lane();
+// Only a diagnostic build says which thread runs.
+void _mb_announce_thread(unsigned x, unsigned y, unsigned z);
+[[noreturn]] void _mb_report_index(unsigned slot, unsigned site, long index);
+}
+#endif
