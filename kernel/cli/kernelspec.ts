@@ -1,0 +1,19 @@
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { packageRoot } from "./paths.js";
+
+/** Writes the kernelspec under a Jupyter data folder, and returns the kernelspec's own folder. */
+export function writeKernelspec(dataFolder: string): string {
+  const templates = join(packageRoot, "kernelspec");
+  const folder = join(dataFolder, "kernels", "metalbook");
+  mkdirSync(folder, { recursive: true });
+  for (const logo of readdirSync(templates).filter((name) => name.startsWith("logo-"))) {
+    writeFileSync(join(folder, logo), readFileSync(join(templates, logo)));
+  }
+  const spec = JSON.parse(readFileSync(join(templates, "kernel.json"), "utf8")) as { argv: string[] };
+  const [, script, ...rest] = spec.argv;
+  // Absolute, because Jupyter may be started with another PATH, or none.
+  spec.argv = [process.execPath, join(packageRoot, script), ...rest];
+  writeFileSync(join(folder, "kernel.json"), `${JSON.stringify(spec, null, 2)}\n`);
+  return folder;
+}

@@ -1,0 +1,66 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { cpSync, mkdtempSync, rmSync, statSync } from "node:fs";
+import { constants, tmpdir } from "node:os";
+import { basename, delimiter, dirname, join, resolve, sep } from "node:path";
+import { findOrInstallJupyterLab } from "./jupyterlab.js";
+import { writeKernelspec } from "./kernelspec.js";
+import { packageRoot } from "./paths.js";
+
+/** `metalbook lab` */
+export async function run(args: string[]): Promise<number> {
+  // Any other bare word may be the value of one of JupyterLab's options.
+  const pathAt = args.findIndex((arg, index) => !arg.startsWith("-") && (index === 0 || arg.endsWith(".ipynb")));
+  const theirs = args.filter((arg, index) => index !== pathAt && arg !== "--");
+  const opening = openingOptions(pathAt < 0 ? undefined : args[pathAt], theirs);
+  const asRoot = process.getuid?.() === 0 && !sets(theirs, /allow[-_]root/) ? ["--allow-root"] : [];
+  const command = findOrInstallJupyterLab();
+
+  // A kernelspec of its own, so that this copy of Metalbook runs, whatever has been installed.
+  const dataFolder = mkdtempSync(join(tmpdir(), "metalbook-lab-"));
+  try {
+    writeKernelspec(dataFolder);
+    const JUPYTER_PATH = [dataFolder, process.env.JUPYTER_PATH].filter(Boolean).join(delimiter);
+    return await runInForeground(command, [...opening, ...asRoot, ...theirs], { ...process.env, JUPYTER_PATH });
+  } finally {
+    rmSync(dataFolder, { recursive: true, force: true });
+  }
+}
+
+/** JupyterLab refuses an option that is given twice, so ours give way to the user's. */
+function sets(args: string[], option: RegExp): boolean {
+  return args.some((arg) => arg.startsWith("--") && option.test(arg.split("=")[0]));
+}
+
+function openingOptions(path: string | undefined, theirs: string[]): string[] {
+  if (sets(theirs, /root_dir|notebook[-_]dir/)) return path === undefined ? [] : [path];
+  const target = resolve(path ?? tour());
+  const found = statSync(target, { throwIfNoEntry: false });
+  if (!found) throw new Error(`There is no notebook or folder at ${target}`);
+  if (found.isDirectory()) return [`--ServerApp.root_dir=${target}`];
+  const page = sets(theirs, /default_url/)
+    ? []
+    : [`--LabApp.default_url=/lab/tree/${encodeURIComponent(basename(target))}`];
+  return [`--ServerApp.root_dir=${dirname(target)}`, ...page];
+}
+
+function tour(): string {
+  let folder = join(packageRoot, "notebooks");
+  // An installed package may be read-only, and an upgrade would erase what the user saved in it.
+  if (packageRoot.split(sep).includes("node_modules")) {
+    const copy = resolve("metalbook-notebooks");
+    cpSync(folder, copy, { recursive: true, force: false });
+    console.log(`Your copies of the notebooks are in ${copy}`);
+    folder = copy;
+  }
+  return join(folder, "00-tour.ipynb");
+}
+
+async function runInForeground(command: string, args: string[], env: NodeJS.ProcessEnv): Promise<number> {
+  const child = spawn(command, args, { stdio: "inherit", env });
+  // A terminal sends Ctrl-C to the child too, and a second one would skip JupyterLab's "Shut down?" question.
+  process.on("SIGINT", () => process.stdin.isTTY || child.kill("SIGINT"));
+  for (const signal of ["SIGTERM", "SIGHUP"]) process.on(signal, () => child.kill("SIGTERM"));
+  const [code, signal] = (await once(child, "exit")) as [number | null, NodeJS.Signals];
+  return code ?? 128 + constants.signals[signal];
+}

@@ -1,0 +1,50 @@
+#!/usr/bin/env node
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { packageRoot } from "./paths.js";
+
+interface Command {
+  readonly usage: string;
+  readonly summary: string;
+  load(): Promise<{ run(args: string[]): number | Promise<number> }>;
+}
+
+const COMMANDS: Record<string, Command> = {
+  lab: {
+    usage: "[path] [JupyterLab options]",
+    summary: "Open a notebook or a folder in JupyterLab; without a path, the tour.",
+    load: () => import("./lab.js"),
+  },
+  install: {
+    usage: "[--user | --sys-prefix | --prefix DIR]",
+    summary: "Register the kernel with Jupyter, VS Code and other front ends.",
+    load: () => import("./install.js"),
+  },
+};
+
+function help(names: string[]): string {
+  const entries = names.map((name) => `  metalbook ${name} ${COMMANDS[name].usage}\n      ${COMMANDS[name].summary}`);
+  return ["Usage:", ...entries].join("\n");
+}
+
+async function main([name = "--help", ...args]: string[]): Promise<number> {
+  if (name === "--version" || name === "-v") {
+    console.log(JSON.parse(readFileSync(join(packageRoot, "package.json"), "utf8")).version);
+  } else if (["--help", "-h", "help"].includes(name)) {
+    console.log(help(Object.keys(COMMANDS)));
+  } else if (!Object.hasOwn(COMMANDS, name)) {
+    throw new Error(`There is no command "${name}".\n\n${help(Object.keys(COMMANDS))}`);
+  } else if (args.includes("--help") || args.includes("-h")) {
+    console.log(help([name]));
+  } else {
+    return (await COMMANDS[name].load()).run(args);
+  }
+  return 0;
+}
+
+try {
+  process.exitCode = await main(process.argv.slice(2));
+} catch (error) {
+  console.error(`metalbook: ${(error as Error).message}`);
+  process.exitCode = 1;
+}

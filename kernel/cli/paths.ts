@@ -1,0 +1,18 @@
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+export const packageRoot: string = fileURLToPath(new URL("../..", import.meta.url));
+
+/** Where Jupyter looks for this user's kernels; the same rule as `jupyter --data-dir`. */
+export function jupyterDataFolder(): string {
+  if (process.env.JUPYTER_DATA_DIR) return process.env.JUPYTER_DATA_DIR;
+  if (process.platform === "darwin") return join(homedir(), "Library", "Jupyter");
+  return join(process.env.XDG_DATA_HOME || join(homedir(), ".local", "share"), "jupyter");
+}
+
+/** The virtual environment that holds JupyterLab when the user has none. */
+export function privateEnvironmentFolder(): string {
+  const usual = process.platform === "darwin" ? join(homedir(), "Library", "Caches") : join(homedir(), ".cache");
+  return join(process.env.XDG_CACHE_HOME || usual, "metalbook", "jupyterlab");
+}

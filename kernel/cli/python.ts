@@ -1,0 +1,23 @@
+import { spawnSync } from "node:child_process";
+
+export interface Python {
+  readonly executable: string;
+  readonly prefix: string;
+  readonly version: readonly [major: number, minor: number];
+  readonly hasVenv: boolean;
+}
+
+// Debian ships venv without ensurepip, so the latter is what tells.
+const PROBE = `
+import importlib.util, json, sys
+print(json.dumps({"executable": sys.executable, "prefix": sys.prefix, "version": sys.version_info[:2],
+                  "hasVenv": importlib.util.find_spec("ensurepip") is not None}))`;
+
+/** The Python 3 on PATH, if there is one that runs. */
+export function findPython(): Python | undefined {
+  for (const command of ["python3", "python"]) {
+    const { status, stdout } = spawnSync(command, ["-I", "-c", PROBE], { encoding: "utf8" });
+    if (status === 0) return JSON.parse(stdout) as Python;
+  }
+  return undefined;
+}
