@@ -25,6 +25,7 @@ const addonFlags = [
 
 const targets: readonly Target[] = [
   { output: "metalbook.node", folder: "addon", flags: addonFlags },
+  { output: "stdio.node", folder: "stdio", flags: addonFlags },
   // Shaders link against nothing, and find the scheduler and libm in the host.
   { output: "metalbook-host", folder: "host", flags: ["-rdynamic", "-Wl,--no-as-needed", "-lm", "-ldl"] },
 ];

@@ -1,0 +1,90 @@
+// The main thread's half of an interrupt. The inspector runs `prepare` on top of whatever is running there.
+import { SENTINEL } from "./faults.js";
+
+export const BREAK_IN = "metalbook.breakIn";
+
+/** Slots of the Int32Array that the two halves share. */
+export const BreakSlot = { state: 0, acknowledged: 1, count: 2 } as const;
+export const BreakState = { asked: 0, declined: 1, ready: 2, terminating: 3 } as const;
+
+/** Waited for before stopping inside Node's library, or inside a module that is loading and could not load again. */
+const LIBRARY_PATIENCE_MILLISECONDS = 10;
+const LOADER_PATIENCE_MILLISECONDS = 2000;
+const SPIN_MILLISECONDS = 1000;
+
+/** Node's bookkeeping, which would stay half-done. */
+const DELICATE =
+  /^node:.*(timers|async_|promise_hooks|task_queues|promises$|priority_queue|linkedlist|stream|event_target)/;
+const LOADER = /^node:internal\/modules\//;
+const KERNEL = ["../cells/", "../protocol/", "../main.js", "../session.js"].map(
+  (path) => new URL(path, import.meta.url).href,
+);
+
+export class BreakIn {
+  readonly slots = new Int32Array(new SharedArrayBuffer(4 * BreakSlot.count));
+  #sites: NodeJS.CallSite[] = [];
+  #shields = 0;
+
+  constructor() {
+    Object.defineProperty(globalThis, Symbol.for(BREAK_IN), { value: this.#prepare.bind(this) });
+  }
+
+  /** Runs work that must not be left half-done. An interrupt waits for it. */
+  shield<Result>(work: () => Result): Result {
+    this.#shields++;
+    try {
+      return work();
+    } finally {
+      this.#shields--;
+    }
+  }
+
+  /** Ends the current interrupt. Returns the stack that it cut short, if it did. */
+  acknowledge(): NodeJS.CallSite[] {
+    Atomics.add(this.slots, BreakSlot.acknowledged, 1);
+    return this.#sites.splice(0);
+  }
+
+  #prepare(acknowledged: number, waited: number): void {
+    const { slots } = this;
+    // The first two are this method and the inspector's expression.
+    const sites = captureSites().slice(2);
+    const isStale = Atomics.load(slots, BreakSlot.acknowledged) !== acknowledged;
+    if (isStale || this.#shields > 0 || !canStopAt(sites, waited)) return this.#answer(BreakState.declined);
+
+    if (this.#sites.length === 0) this.#sites = sites;
+    // Termination skips the code that pops Node's stack of async ids, and Node aborts when it finds that stack wrong.
+    // Handling a fatal exception is the one path that clears it.
+    (process as unknown as { _fatalException(error: unknown): void })._fatalException(SENTINEL);
+    this.#answer(BreakState.ready);
+    // Returning early would let the code run on to somewhere else. `Atomics.wait` here crashes Node 20.
+    const deadline = performance.now() + SPIN_MILLISECONDS;
+    while (Atomics.load(slots, BreakSlot.state) === BreakState.ready && performance.now() < deadline);
+  }
+
+  #answer(state: number): void {
+    Atomics.store(this.slots, BreakSlot.state, state);
+    Atomics.notify(this.slots, BreakSlot.state);
+  }
+}
+
+function captureSites(): NodeJS.CallSite[] {
+  const { prepareStackTrace, stackTraceLimit } = Error;
+  Object.assign(Error, { prepareStackTrace: (_: Error, sites: NodeJS.CallSite[]) => sites, stackTraceLimit: 200 });
+  try {
+    const holder: { stack?: NodeJS.CallSite[] } = {};
+    Error.captureStackTrace(holder, captureSites);
+    return holder.stack!;
+  } finally {
+    Object.assign(Error, { prepareStackTrace, stackTraceLimit });
+  }
+}
+
+function canStopAt(sites: NodeJS.CallSite[], waited: number): boolean {
+  const files = sites.flatMap((site) => site.getFileName() ?? (site.isEval() ? "eval" : []));
+  const user = files.findIndex((file) => !file.startsWith("node:") && !KERNEL.some((ours) => file.startsWith(ours)));
+  if (user < 0) return false;
+  if (waited < LOADER_PATIENCE_MILLISECONDS && files.some((file) => LOADER.test(file))) return false;
+  const above = files.slice(0, user).filter((file) => file.startsWith("node:"));
+  return above.length === 0 || (waited >= LIBRARY_PATIENCE_MILLISECONDS && !above.some((file) => DELICATE.test(file)));
+}

@@ -1,0 +1,62 @@
+// The socket thread's half of an interrupt.
+import { createRequire } from "node:module";
+import type * as Inspector from "node:inspector";
+import { setTimeout as sleep } from "node:timers/promises";
+import { BREAK_IN, BreakSlot, BreakState } from "./break-in.js";
+
+/** A main thread that has not answered by now is in native code, perhaps waiting for a child as `execSync` does. */
+const STUCK_MILLISECONDS = 40;
+
+export function connectToMainThread(): Inspector.Session {
+  const session = new (createRequire(import.meta.url)("node:inspector") as typeof Inspector).Session();
+  session.connectToMainThread();
+  return session;
+}
+
+export class Interrupter {
+  readonly #slots: Int32Array;
+  #previous: Promise<void> = Promise.resolve();
+
+  constructor(slots: Int32Array) {
+    this.#slots = slots;
+  }
+
+  /** Ends whatever keeps the main thread from its event loop, until `handled` is true. */
+  breakIn(handled: () => boolean, onStuck: () => void): Promise<void> {
+    return (this.#previous = this.#previous.then(() => this.#persist(handled, onStuck)));
+  }
+
+  async #persist(handled: () => boolean, onStuck: () => void): Promise<void> {
+    const started = performance.now();
+    for (;;) {
+      // An idle main thread needs only the message, and its other callbacks should not pay.
+      await sleep(1);
+      const acknowledged = Atomics.load(this.#slots, BreakSlot.acknowledged);
+      if (handled()) return;
+      await this.#attempt(acknowledged, performance.now() - started, onStuck);
+    }
+  }
+
+  async #attempt(acknowledged: number, waited: number, onStuck: () => void): Promise<void> {
+    const slots = this.#slots;
+    const session = connectToMainThread();
+    try {
+      Atomics.store(slots, BreakSlot.state, BreakState.asked);
+      const expression = `this[Symbol.for("${BREAK_IN}")](${acknowledged}, ${waited})`;
+      const evaluated = new Promise((resolve) =>
+        session.post("Runtime.evaluate", { expression, silent: true }, resolve),
+      );
+      const stuck = setTimeout(onStuck, STUCK_MILLISECONDS);
+      // With the stack nearly full, the expression throws before it can answer.
+      await Promise.race([Atomics.waitAsync(slots, BreakSlot.state, BreakState.asked).value, evaluated]);
+      clearTimeout(stuck);
+      if (Atomics.load(slots, BreakSlot.state) !== BreakState.ready) return void (await evaluated);
+
+      const terminated = new Promise((resolve) => session.post("Runtime.terminateExecution", resolve));
+      Atomics.store(slots, BreakSlot.state, BreakState.terminating);
+      await terminated;
+    } finally {
+      session.disconnect();
+    }
+  }
+}

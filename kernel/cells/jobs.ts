@@ -1,0 +1,127 @@
+import { AsyncLocalStorage, createHook, type HookCallbacks } from "node:async_hooks";
+import type { ChildProcess } from "node:child_process";
+import { subscribe } from "node:diagnostics_channel";
+import { MARK } from "./variables.js";
+
+export type Outcome<Value> = { value: Value } | { thrown: unknown };
+
+type Timer = (NodeJS.Timeout | NodeJS.Immediate) & { _destroyed?: boolean };
+
+const MIN_TRACKED_TIMERS = 1024;
+
+/** One request's work, and everything that it goes on to schedule. */
+export class Job<Origin> {
+  readonly origin: Origin;
+  state: "running" | "finished" | "stopped" = "running";
+  children: ChildProcess[] = [];
+  readonly #onEnd: (outcome: Outcome<never>) => void;
+  #timers: Timer[] = [];
+  #pruneAt = MIN_TRACKED_TIMERS;
+
+  constructor(origin: Origin, onEnd: (outcome: Outcome<never>) => void) {
+    this.origin = origin;
+    this.#onEnd = onEnd;
+  }
+
+  get liveChildren(): ChildProcess[] {
+    return (this.children = this.children.filter((child) => child.exitCode === null && child.signalCode === null));
+  }
+
+  track(timer: Timer): void {
+    if (this.#timers.push(timer) < this.#pruneAt) return;
+    this.#timers = this.#timers.filter((other) => !other._destroyed);
+    this.#pruneAt = 2 * this.#timers.length + MIN_TRACKED_TIMERS;
+  }
+
+  finish(outcome: Outcome<unknown>): void {
+    if (this.state !== "running") return;
+    this.state = "finished";
+    this.#timers = [];
+    this.#onEnd(outcome as Outcome<never>);
+  }
+
+  /** Ends the job early, and sees that it does not go on. */
+  stop(thrown: unknown): void {
+    if (this.state !== "running") return;
+    this.state = "stopped";
+    // Packages unreference their housekeeping timers, and would break without them.
+    for (const timer of this.#timers.splice(0).filter((timer) => timer.hasRef())) {
+      if ("refresh" in timer) clearTimeout(timer);
+      else clearImmediate(timer);
+    }
+    this.#onEnd({ thrown });
+  }
+}
+
+/** Runs jobs, and knows whose code is running at any moment. */
+export class Jobs<Origin> {
+  /** The job that was started last. */
+  latest?: Job<Origin>;
+  readonly #storage = new AsyncLocalStorage<Job<Origin>>();
+
+  constructor() {
+    createHook({
+      init: (_id, type, _trigger, resource) => {
+        if (type === "Timeout" || type === "Immediate") this.#running?.track(resource as Timer);
+      },
+      trackPromises: false,
+    } as HookCallbacks).enable();
+    subscribe("child_process", (message) =>
+      this.#running?.children.push((message as { process: ChildProcess }).process),
+    );
+    Object.defineProperties(globalThis, {
+      [`${MARK}await`]: { value: (awaited: unknown) => this.guard(awaited) },
+      [`${MARK}iterate`]: { value: (iterable: unknown) => this.#guardIteration(iterable) },
+    });
+  }
+
+  /** The job that scheduled the code now running, if that is known. */
+  get current(): Job<Origin> | undefined {
+    return this.#storage.getStore();
+  }
+
+  get #running(): Job<Origin> | undefined {
+    const job = this.current;
+    return job?.state === "running" ? job : undefined;
+  }
+
+  start<Value>(origin: Origin, work: () => Value | Promise<Value>, onEnd: (outcome: Outcome<Value>) => void): void {
+    const job = (this.latest = new Job(origin, onEnd));
+    // The extra turn lets Node report unhandled rejections while the job is still the one on show.
+    const finish = (outcome: Outcome<Value>): void => void setImmediate(() => job.finish(outcome));
+    this.#storage.run(job, () => {
+      new Promise<Value>((resolve) => resolve(work())).then(
+        (value) => finish({ value }),
+        (thrown: unknown) => finish({ thrown }),
+      );
+    });
+  }
+
+  /** What to await in place of `awaited`: the same, except that it never settles if the job is stopped meanwhile. */
+  guard<Value>(awaited: Value): Value {
+    if (typeof (awaited as Partial<Promise<unknown>> | undefined)?.then !== "function") return awaited;
+    const job = this.#running;
+    if (!job) return awaited;
+    return Promise.resolve(awaited).then(
+      (value) => (job.state === "stopped" ? new Promise(() => {}) : value),
+      (thrown: unknown) => {
+        if (job.state === "stopped") return new Promise(() => {});
+        throw thrown;
+      },
+    ) as Value;
+  }
+
+  #guardIteration(iterable: unknown): unknown {
+    const guard = this.guard.bind(this);
+    const source = iterable as Partial<AsyncIterable<unknown> & Iterable<unknown>> | undefined;
+    if (!source?.[Symbol.asyncIterator]) {
+      if (!source?.[Symbol.iterator]) return iterable;
+      return (function* () {
+        for (const item of source as Iterable<unknown>) yield guard(item);
+      })();
+    }
+    const iterator = source[Symbol.asyncIterator]!();
+    const guarded = { next: () => guard(iterator.next()), return: iterator.return?.bind(iterator) };
+    return { [Symbol.asyncIterator]: () => guarded };
+  }
+}

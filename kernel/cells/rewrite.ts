@@ -1,0 +1,140 @@
+// Rewrites a cell as the body of a function, still in TypeScript, whose declarations outlive it.
+import type * as Swc from "@swc/core";
+import { type Declared, DeclarationRewriter, declaredBy } from "./declarations.js";
+import { Edits, MappedText } from "./edits.js";
+import { namesIn, spanOf, type Survey, survey } from "./survey.js";
+import { parse, parses, type Range } from "./syntax.js";
+import { MARK, MAX_HELD, type Variables } from "./variables.js";
+
+export interface Rewritten {
+  /** Declares the function `${MARK}cell(runtime, keep, repetitions)`, which resolves to `[result]` or to undefined. */
+  output: MappedText;
+  declared: Declared[];
+  /** Variables that the code assigns to outside functions. */
+  assigned: string[];
+}
+
+export interface RewriteOptions {
+  /** Run the code in a loop, with its declarations local to each turn. */
+  repeated?: boolean;
+  /** Keep every variable where a debugger looks for it. */
+  debugging?: boolean;
+}
+
+/** Falls back to nothing, so that a function's text still runs when it is sent to a worker or a browser. */
+const guard = (name: string): string => `(globalThis.${MARK}${name} ?? (x => x))(`;
+
+export function rewrite(source: string, variables: Variables, options: RewriteOptions = {}): Rewritten {
+  const edits = new Edits(source);
+  const statements = parseCell(source);
+  const surveys = statements.map(survey);
+  const declarations = new DeclarationRewriter(edits);
+  const references = surveys.flatMap((found) => found.references);
+  for (const { name, deferred } of references) if (deferred) variables.captured.add(name);
+
+  const declared = options.repeated ? [] : statements.flatMap((statement, i) => allDeclaredBy(statement, surveys[i]));
+  const values = new Set(declared.filter(({ kind }) => kind !== "type").map(({ name }) => name));
+  const keyOf = (name: string): string => (values.has(name) ? variables.keyForDeclaring(name) : variables.keyOf(name));
+  /** What this cell has made of each name so far. A name that it declares later is neither yet. */
+  const kinds = new Map<string, Declared["kind"] | undefined>([...values].map((name) => [name, undefined]));
+  const isMutable = (name: string): boolean =>
+    kinds.has(name) ? kinds.get(name) === "let" : variables.isMutable(name);
+  const isConstant = (name: string): boolean =>
+    kinds.has(name) ? kinds.get(name) === "const" : variables.isDeclared(name) && !variables.isMutable(name);
+
+  for (const [i, statement] of statements.entries()) {
+    const found = surveys[i];
+    const isLast = i === statements.length - 1;
+    if (isLast && statement.type === "ExpressionStatement") {
+      const [opener, closer] = options.repeated ? [`;${MARK}.sink = (`, ")"] : ["return [(", ")]"];
+      edits.wrap(spanOf(statement.expression), opener, closer);
+    }
+    if (!options.repeated) {
+      for (const { name, kind } of allDeclaredBy(statement, found)) if (kind !== "type") kinds.set(name, kind);
+      const canHold = (name: string): boolean => isMutable(name) && !variables.captured.has(name);
+      const held =
+        found.hasLoop && !options.debugging ? holdVariables(edits, statement.span, found, canHold, keyOf) : [];
+      declarations.rewrite(statement, found);
+      for (const { span, names } of found.assignments) {
+        for (const name of names.filter((name) => held.includes(name))) {
+          edits.wrap(span, ` ${MARK}keep(`, `, ${held.indexOf(name)}, ${keyOf(name)})`);
+        }
+      }
+      explainConstants(edits, found, isConstant);
+    }
+    for (const span of found.awaited) edits.wrap(span, guard("await"), ")");
+    for (const span of found.awaitIterated) edits.wrap(span, guard("iterate"), ")");
+    for (const span of found.dynamicImports) edits.replace(span, `${MARK}.import`);
+    for (const span of found.importMetas) edits.replace(span, `${MARK}.meta`);
+  }
+
+  // swc renames a local that shares its name with an undeclared one, which would show in errors and the debugger. So
+  // the names are declared for it, in a statement that is removed from its output.
+  const free = new Set<string>();
+  for (const { name, span, shorthand } of references) {
+    if (span.start < 0) continue;
+    const key = keyOf(name);
+    if (key !== name && !declarations.settled.has(span)) edits.replace(span, shorthand ? `${name}: ${key}` : key);
+    if (!variables.isBuiltIn(key) && !/^(arguments|SuppressedError|this)$/.test(key)) free.add(key);
+  }
+
+  const output = new MappedText();
+  output.write(`"use strict"; var ${[`${MARK}free`, ...free].join(", ")};\n`);
+  output.write(`async function ${MARK}cell(${MARK}, ${MARK}keep, ${MARK}left) {`);
+  declarations.writePrologue(output);
+  output.write(options.repeated ? `while (${MARK}left-- > 0) {\n` : "\n");
+  edits.render(output, { start: source.startsWith("#!") ? source.search(/$/m) : 0, end: source.length });
+  output.write(options.repeated ? "\n}}" : "\n}");
+  return { output, declared, assigned: surveys.flatMap((found) => found.assignments.flatMap(({ names }) => names)) };
+}
+
+/** As in a console, a cell that could be an object or a block is an object. */
+export function isObjectLiteral(source: string): boolean {
+  return /^\s*\{[^]*\}\s*$/.test(source) && parses(`(${source})`) && !/\{\s*\w+\s*=[^=>]/y.test(source.trimStart());
+}
+
+function parseCell(source: string): Swc.ModuleItem[] {
+  if (!isObjectLiteral(source)) return parse(source);
+  const [statement] = parse(`(${source})`, -1) as Swc.ExpressionStatement[];
+  const { expression } = statement.expression as Swc.ParenthesisExpression;
+  return [{ ...statement, span: (expression as Swc.ObjectExpression).span, expression }];
+}
+
+function allDeclaredBy(statement: Swc.ModuleItem, found: Survey): Declared[] {
+  const vars = found.hoistedVars.flatMap(({ declaration }) =>
+    declaration.declarations.flatMap(({ id }) => namesIn(id)),
+  );
+  return [...declaredBy(statement), ...vars.map((name): Declared => ({ name, kind: "let" }))];
+}
+
+/**
+ * Storing a fraction in a global allocates, which makes a summing loop ten times slower. So a statement with a loop
+ * works on local copies of the variables that no function can see. Returns their names.
+ */
+function holdVariables(
+  edits: Edits,
+  statement: Range,
+  found: Survey,
+  canHold: (name: string) => boolean,
+  keyOf: (name: string) => string,
+): string[] {
+  const assigned = new Set(found.assignments.flatMap(({ names }) => names));
+  const held = [...assigned].filter((name) => canHold(name) && !found.iterated.includes(name)).slice(0, MAX_HELD);
+  if (held.length === 0 || found.references.some(({ name }) => name === "eval")) return [];
+
+  const locals = `let [${held.map(keyOf).join(", ")}] = ${MARK}.hold(${JSON.stringify(held)});`;
+  edits.wrap(statement, `{${locals} try {`, `} finally {${MARK}.release();}}`);
+  // A line that starts with a bracket could not continue `n++`, but would continue a call.
+  for (const span of found.expressionStatements) if (edits.source[span.end - 1] !== ";") edits.wrap(span, "", ";");
+  return held;
+}
+
+/** V8 would speak of a read-only property. */
+function explainConstants(edits: Edits, found: Survey, isConstant: (name: string) => boolean): void {
+  for (const { span, names } of found.assignments) {
+    // `??=` and its kin may assign nothing.
+    if (/^\S+\s*(\?\?|\|\||&&)=/.test(edits.source.slice(span.start, span.end))) continue;
+    const name = names.find(isConstant);
+    if (name) edits.wrap(span, ` ${MARK}.refuseAssignment(${JSON.stringify(name)})(`, ")");
+  }
+}

@@ -1,0 +1,162 @@
+import type * as Swc from "@swc/core";
+import type { Range, SyntaxNode } from "./syntax.js";
+
+/** swc marks each identifier with its scope. These two marks mean "not declared here" and "declared at the top". */
+const OUTERMOST_SCOPES = [1, 2];
+const TYPE_KEYS = new Set([
+  "span",
+  "typeAnnotation",
+  "returnType",
+  "typeParameters",
+  "typeParams",
+  "typeArguments",
+  "superTypeParams",
+  "implements",
+]);
+const DEFERRED = /^(Class(Declaration|Expression)|[GS]etterProperty|TsModuleDeclaration)$/;
+const LOOP = /^(For|ForIn|ForOf|While|DoWhile)Statement$/;
+
+export interface Binding {
+  name: string;
+  span: Range;
+  /** As in `{ name }`, where a new spelling needs the key written out. */
+  shorthand: boolean;
+}
+
+export interface Reference extends Binding {
+  /** Inside a function or class, so it may be used at any later time. */
+  deferred: boolean;
+}
+
+/** What one top-level statement holds, at any depth. */
+export interface Survey {
+  /** Uses of names that no inner scope declares. */
+  references: Reference[];
+  /** Expressions, outside functions, that assign to such names. */
+  assignments: { span: Range; names: string[] }[];
+  /** Names assigned by the head of a `for…in` or `for…of`. */
+  iterated: string[];
+  /** `var` declarations that hoist to the top, and what precedes their first binding. */
+  hoistedVars: { declaration: Swc.VariableDeclaration; place: "statement" | "initializer" | "iterated" }[];
+  expressionStatements: Range[];
+  awaited: Range[];
+  awaitIterated: Range[];
+  dynamicImports: Range[];
+  importMetas: Range[];
+  hasLoop: boolean;
+}
+
+export function survey(statement: object): Survey {
+  const found: Survey = {
+    references: [],
+    assignments: [],
+    iterated: [],
+    hoistedVars: [],
+    expressionStatements: [],
+    awaited: [],
+    awaitIterated: [],
+    dynamicImports: [],
+    importMetas: [],
+    hasLoop: false,
+  };
+
+  function visit(node: object, parent: object, key: string, deferred: boolean): void {
+    if ("type" in node) note(node as SyntaxNode, parent as SyntaxNode, key, deferred);
+    const inner = deferred || "params" in node || DEFERRED.test((node as SyntaxNode).type);
+    for (const [childKey, value] of Object.entries(node)) {
+      if (typeof value !== "object" || TYPE_KEYS.has(childKey)) continue;
+      for (const child of Array.isArray(value) ? value : [value]) {
+        if (typeof child === "object" && child !== null) visit(child, node, childKey, inner);
+      }
+    }
+  }
+
+  function note(node: SyntaxNode, parent: SyntaxNode, key: string, deferred: boolean): void {
+    const { type, span } = node;
+    if (LOOP.test(type) && !deferred) found.hasLoop = true;
+    if (type === "Identifier" && isOutermost(node)) {
+      const shorthand = key === "properties" || (key === "key" && parent.type === "AssignmentPatternProperty");
+      found.references.push({ name: (node as Swc.Identifier).value, span, shorthand, deferred });
+    } else if (type === "MemberExpression") {
+      const { object, property } = node as Swc.MemberExpression;
+      if (object.type !== "Identifier" || !/^global(This)?$/.test(object.value) || !("value" in property)) return;
+      // Reaching a variable this way passes by any local copy of it. The empty span keeps it from being renamed.
+      found.references.push({ name: property.value, span: { start: -1, end: -1 }, shorthand: false, deferred: true });
+    } else if (type === "AwaitExpression") {
+      found.awaited.push(spanOf((node as Swc.AwaitExpression).argument));
+    } else if (type === "ForOfStatement" || type === "ForInStatement") {
+      const { left, right, await: awaits } = node as Swc.ForOfStatement;
+      if (awaits) found.awaitIterated.push(spanOf(right));
+      found.iterated.push(...namesIn(left.type === "VariableDeclaration" ? left.declarations[0].id : left));
+    } else if (type === "Import") {
+      found.dynamicImports.push(span);
+    } else if (type === "MetaProperty" && (node as Swc.MetaProperty).kind === "import.meta") {
+      found.importMetas.push(span);
+    } else if (!deferred) {
+      noteImmediate(node, key);
+    }
+  }
+
+  function noteImmediate(node: SyntaxNode, key: string): void {
+    const { type, span } = node;
+    if (type === "AssignmentExpression") {
+      found.assignments.push({ span, names: namesIn((node as Swc.AssignmentExpression).left) });
+    } else if (type === "UpdateExpression") {
+      found.assignments.push({ span, names: namesIn((node as Swc.UpdateExpression).argument) });
+    } else if (type === "ExpressionStatement") {
+      found.expressionStatements.push(span);
+    } else if (type === "VariableDeclaration") {
+      const declaration = node as Swc.VariableDeclaration;
+      if (declaration.kind !== "var" || declaration.declare) return;
+      const place = key === "left" ? "iterated" : key === "init" ? "initializer" : "statement";
+      found.hoistedVars.push({ declaration, place });
+      for (const { id, init, span } of declaration.declarations) {
+        if (init) found.assignments.push({ span, names: namesIn(id) });
+      }
+    }
+  }
+
+  visit(statement, {}, "", false);
+  return found;
+}
+
+export function spanOf(node: object): Range {
+  return (node as SyntaxNode).span;
+}
+
+function isOutermost(identifier: object): boolean {
+  return OUTERMOST_SCOPES.includes((identifier as { ctxt: number }).ctxt);
+}
+
+/** The top-level names that a pattern, or the left side of an assignment, binds. */
+export function bindingsIn(target: object | null | undefined, shorthand = false): Binding[] {
+  const node = target as Swc.Pattern | Swc.ObjectPatternProperty | null | undefined;
+  switch (node?.type) {
+    case "Identifier":
+      return isOutermost(node) ? [{ name: node.value, span: node.span, shorthand }] : [];
+    case "ArrayPattern":
+      return node.elements.flatMap((element) => bindingsIn(element));
+    case "ObjectPattern":
+      return node.properties.flatMap((property) => bindingsIn(property));
+    case "AssignmentPatternProperty":
+      return bindingsIn(node.key, true);
+    case "KeyValuePatternProperty":
+      return bindingsIn(node.value);
+    case "AssignmentPattern":
+      return bindingsIn(node.left);
+    case "RestElement":
+      return bindingsIn(node.argument);
+    case "ParenthesisExpression":
+    case "TsAsExpression":
+    case "TsNonNullExpression":
+    case "TsSatisfiesExpression":
+    case "TsTypeAssertion":
+      return bindingsIn(node.expression);
+    default:
+      return [];
+  }
+}
+
+export function namesIn(target: object): string[] {
+  return bindingsIn(target).map(({ name }) => name);
+}

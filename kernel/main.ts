@@ -1,0 +1,29 @@
+// The kernel: `node main.js CONNECTION_FILE`. The socket thread is started before anything else is loaded, so that the
+// two threads load side by side.
+import { BreakIn } from "./cells/break-in.js";
+import { type Connection, readConnection } from "./protocol/connection.js";
+import { SocketThread } from "./protocol/socket-thread.js";
+import type { WorkerSetup } from "./worker.js";
+
+function connectionFromArguments(): Connection {
+  const path = process.argv[2];
+  try {
+    if (path) return readConnection(path);
+    console.error("Usage: node main.js CONNECTION_FILE\nJupyter runs this. `metalbook install` tells it how.");
+  } catch (error) {
+    console.error(`Cannot use the connection file ${path}: ${(error as Error).message}`);
+  }
+  return process.exit(2);
+}
+
+const breakIn = new BreakIn();
+const setup: WorkerSetup = { breakSlots: breakIn.slots, folder: process.cwd() };
+const sockets = new SocketThread(new URL("./worker.js", import.meta.url), connectionFromArguments(), setup);
+const exit = process.exit.bind(process);
+sockets.worker.on("error", (error) => {
+  sockets.log(error.message);
+  exit(1);
+});
+
+const { startSession } = await import("./session.js");
+startSession(sockets, breakIn, setup.folder, exit);

@@ -1,0 +1,77 @@
+// What the main thread, which runs cells, and the socket thread say to each other.
+import type { MessagePort } from "node:worker_threads";
+import type { Connection } from "./connection.js";
+import type { Outgoing } from "./wire.js";
+
+export type Json = Record<string, unknown>;
+export type StreamName = "stdout" | "stderr";
+
+/** The request on whose behalf code is running. */
+export interface Origin {
+  header: string;
+  silent: boolean;
+  allowStdin: boolean;
+}
+
+/** Slots of the Int32Array that both threads share. */
+export const Slot = {
+  /** The running total of output weight that has left the process. It wraps round. */
+  released: 0,
+  /** How many `sync` notes the socket thread has dealt with. */
+  synced: 1,
+  interruptsRequested: 2,
+  interruptsHandled: 3,
+  /** Counts answers on the input port. */
+  inputs: 4,
+  count: 5,
+} as const;
+
+export interface LinkSetup {
+  connection: Connection;
+  slots: Int32Array;
+  port: MessagePort;
+  inputPort: MessagePort;
+  sigintDescriptor: number;
+  /** The standard error that the kernel started with, which leads to Jupyter's log. */
+  logDescriptor: number;
+}
+
+/** From the main thread. `total` is the running total of output weight, this note's included. */
+export type Note =
+  | { kind: "stream"; name: StreamName; text: string; parent: string; total: number }
+  | { kind: "publish"; message: Outgoing; total: number }
+  | { kind: "sync"; count: number }
+  | { kind: "pipes"; stdout: number; stderr: number; ownerOfOld?: Origin }
+  | { kind: "input"; prompt: string; password: boolean }
+  | { kind: "event"; event: unknown }
+  | { kind: "result"; value: unknown }
+  | { kind: "failure"; reason: string }
+  | { kind: "close" };
+
+/** To the main thread. There is one call at a time. */
+export type Command =
+  | { kind: "call"; method: string; parameters: unknown; origin: Origin }
+  | { kind: "interrupt"; count: number }
+  | { kind: "exit" };
+
+export interface ErrorContent {
+  ename: string;
+  evalue: string;
+  traceback: string[];
+}
+
+export interface ExecuteCall {
+  code: string;
+  count: number;
+  storeHistory: boolean;
+  userExpressions: Record<string, string>;
+}
+
+export interface Execution {
+  error?: ErrorContent;
+  /** The result as plain text, for the history. */
+  output?: string;
+  /** Set when the cell only asks about a name. */
+  help?: { subject: string; detailed: boolean };
+  userExpressions: Record<string, Json>;
+}

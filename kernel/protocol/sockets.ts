@@ -1,0 +1,101 @@
+import { createRequire } from "node:module";
+import type * as ZeroMQ from "zeromq";
+import type { Connection } from "./connection.js";
+import { Publisher } from "./publisher.js";
+import { Codec, type Outgoing, type Received } from "./wire.js";
+
+// `require` spares start-up the scan for a CommonJS module's export names.
+const zeromq = createRequire(import.meta.url)("zeromq") as typeof ZeroMQ;
+
+const LINGER_MILLISECONDS = 500;
+/** Counted in messages, whatever their size, so it is kept low. The publisher holds the rest, counted in bytes. */
+const IOPUB_HIGH_WATER_MARK = 64;
+
+export type Log = (line: string) => void;
+
+/** A channel on which clients are answered one by one: shell, control or stdin. */
+export class RouterChannel {
+  readonly #socket: ZeroMQ.Router;
+  readonly #codec: Codec;
+  readonly #log: Log;
+  #lastSend: Promise<void> = Promise.resolve();
+
+  constructor(socket: ZeroMQ.Router, codec: Codec, log: Log) {
+    this.#socket = socket;
+    this.#codec = codec;
+    this.#log = log;
+  }
+
+  async listen(onMessage: (message: Received) => void): Promise<void> {
+    for await (const frames of this.#socket) {
+      let message: Received;
+      try {
+        message = this.#codec.decode(frames);
+      } catch (error) {
+        this.#log(`Ignored a message: ${(error as Error).message}`);
+        continue;
+      }
+      onMessage(message);
+    }
+  }
+
+  /** Sends in turn, since a socket takes one message at a time. */
+  send(identities: Buffer[], message: Outgoing): Promise<void> {
+    const frames = this.#codec.encode(identities, message);
+    const sending = this.#lastSend.then(() => this.#socket.send(frames));
+    this.#lastSend = sending.catch(() => {});
+    return sending;
+  }
+}
+
+export interface Sockets {
+  shell: RouterChannel;
+  control: RouterChannel;
+  stdin: RouterChannel;
+  iopub: Publisher;
+  close(): void;
+}
+
+export async function bindSockets(connection: Connection, log: Log): Promise<Sockets> {
+  const common = { linger: LINGER_MILLISECONDS, ipv6: /^tcp:.*:.*:/.test(connection.addresses.shell) };
+  // A client that reconnects keeps its identity, and takes over from its dead connection.
+  const router = { ...common, handover: true, sendHighWaterMark: 0 };
+  const sockets = {
+    shell: new zeromq.Router(router),
+    control: new zeromq.Router(router),
+    stdin: new zeromq.Router({ ...router, mandatory: true, sendTimeout: 0 }),
+    iopub: new zeromq.XPublisher({ ...common, noDrop: true, sendHighWaterMark: IOPUB_HIGH_WATER_MARK }),
+    hb: new zeromq.Reply(common),
+  };
+  sockets.iopub.verbosity = "allSubs";
+  const close = (): void => Object.values(sockets).forEach((socket) => socket.close());
+
+  const bindings = await Promise.allSettled(
+    Object.entries(connection.addresses).map(([name, address]) =>
+      sockets[name as keyof typeof sockets].bind(address).catch((error: Error) => {
+        throw new Error(`Cannot listen on ${address}: ${error.message}`);
+      }),
+    ),
+  );
+  const failed = bindings.find((binding) => binding.status === "rejected");
+  if (failed) {
+    close();
+    throw failed.reason;
+  }
+
+  const codec = new Codec(connection);
+  const iopub = new Publisher(sockets.iopub, codec);
+  void iopub.welcomeSubscribers();
+  void echo(sockets.hb);
+  return {
+    shell: new RouterChannel(sockets.shell, codec, log),
+    control: new RouterChannel(sockets.control, codec, log),
+    stdin: new RouterChannel(sockets.stdin, codec, log),
+    iopub,
+    close,
+  };
+}
+
+async function echo(heartbeat: ZeroMQ.Reply): Promise<void> {
+  for await (const frames of heartbeat) await heartbeat.send(frames);
+}

@@ -1,0 +1,17 @@
+import { createRequire } from "node:module";
+
+interface StdioAddon {
+  /** A copy of a descriptor that child processes do not inherit. */
+  duplicate(descriptor: number): number;
+  /** Points a descriptor at a new pipe, and returns the pipe's reading end. */
+  redirect(descriptor: number): number;
+  /** Whether a read from any of the descriptors would return at once, with data or at its end. */
+  anyReadable(...descriptors: number[]): boolean;
+  /** A socket that receives a byte when the descriptor is readable, and waits for a byte back before it looks again. */
+  doorbell(descriptor: number): number;
+  /** Takes over SIGINT. The returned pipe gets a byte for each: 1 if this process sent it, otherwise 0. */
+  catchSigint(): number;
+  leadsProcessGroup(): boolean;
+}
+
+export const stdio = createRequire(import.meta.url)("../../build/native/stdio.node") as StdioAddon;

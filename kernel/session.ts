@@ -1,0 +1,150 @@
+// The main thread: joins the protocol to cells, displays and the library.
+import type { BreakIn } from "./cells/break-in.js";
+import { checkCompleteness } from "./cells/completeness.js";
+import { Evaluator } from "./cells/evaluator.js";
+import { surviveFaults } from "./cells/faults.js";
+import { type Job, Jobs, type Outcome } from "./cells/jobs.js";
+import { loadCompiler } from "./cells/syntax.js";
+import { bundleOf } from "./display/bundle.js";
+import { createDisplay, isDisplayHandle } from "./display/display.js";
+import { Library, LIBRARY_GLOBALS, LIBRARY_URL } from "./library.js";
+import { type CommCall, CommRegistry } from "./protocol/comms.js";
+import type { ExecuteCall, Execution, Json, Origin } from "./protocol/link.js";
+import { signalChildren } from "./protocol/process-tree.js";
+import type { SocketThread } from "./protocol/socket-thread.js";
+import { replaceStandardStreams } from "./protocol/standard-streams.js";
+
+class Interrupted extends Error {
+  override name = "Interrupted";
+}
+
+export function startSession(
+  sockets: SocketThread,
+  breakIn: BreakIn,
+  folder: string,
+  exit: (code: number) => void,
+): void {
+  const jobs = new Jobs<Origin>();
+  const library = new Library((work) => breakIn.shield(work));
+  let latestCell: Job<Origin> | undefined;
+  const origin = (): Origin =>
+    (jobs.current ?? latestCell)?.origin ?? { header: "{}", silent: true, allowStdin: false };
+  const publish = (type: string, content: Json): void => {
+    if (!origin().silent) sockets.publish(origin(), type, content);
+  };
+
+  const evaluator = new Evaluator(
+    {
+      folder,
+      aliases: { metalbook: LIBRARY_URL },
+      compileShaders: (source, place) => library.shaders.compileCell(source, place),
+      finishQueuedWork: () => library.queuedWork?.finishQueuedWork(),
+      onCode: (cell) => sockets.emit({ cell, origin: origin() }),
+    },
+    jobs,
+  );
+  const { variables, tracebacks } = evaluator;
+  const isDefined = (name: string): boolean => variables.isDefined(name);
+  const comms = new CommRegistry((...message) => sockets.publish(origin(), ...message));
+
+  function prompt(message = "", fallback?: string | { password?: boolean }): string {
+    if (!origin().allowStdin) throw new Error("prompt() needs a front end that accepts input, and this one does not");
+    if (jobs.current?.state !== "running") throw new Error("prompt() works only while its cell is running");
+    const text = String(message).replace(/(?<=\S)$/, " ");
+    if (typeof fallback === "string") return sockets.input(`${text}[${fallback}] `, false) || fallback;
+    return sockets.input(text, fallback?.password === true);
+  }
+
+  for (const name of LIBRARY_GLOBALS) variables.preload(name, () => library.exports[name]);
+  variables.preload("display", () => createDisplay({ publish, draw: library.draw }));
+  variables.preload("prompt", () => prompt);
+  variables.preload("comms", () => comms.api);
+
+  function showFault(heading: string, thrown: unknown): void {
+    sockets.stream(origin(), "stderr", `${heading}:\n${tracebacks.report(thrown).traceback.join("\n")}\n`);
+  }
+
+  async function execute({ code, count, storeHistory, userExpressions }: ExecuteCall): Promise<Execution> {
+    // Children of the last cell keep the pipes that they were given, so that their output stays with it.
+    if (latestCell?.liveChildren.length) sockets.captureDescriptors(latestCell.origin);
+    if (!origin().silent) latestCell = jobs.current;
+
+    const { result, help } = await evaluator.run({ name: storeHistory ? `In [${count}]` : "In [ ]", text: code });
+    library.queuedWork?.finishQueuedWork();
+    const execution: Execution = { help, userExpressions: {} };
+    const [value] = result ?? [];
+    if (value !== undefined && !isDisplayHandle(value) && !origin().silent) {
+      const data = await jobs.guard(bundleOf(value, library.draw));
+      publish("execute_result", { execution_count: count, data, metadata: {} });
+      execution.output = String(data["text/plain"]).slice(0, 10_000);
+    }
+    for (const [name, text] of Object.entries(userExpressions)) {
+      try {
+        const [answer] = (await evaluator.evaluate({ name, text })) ?? [];
+        execution.userExpressions[name] = { status: "ok", data: await bundleOf(answer, library.draw), metadata: {} };
+      } catch (thrown) {
+        execution.userExpressions[name] = { status: "error", ...tracebacks.report(thrown) };
+      }
+    }
+    return execution;
+  }
+
+  const methods: Record<string, (parameters: never) => unknown> = {
+    execute,
+    isComplete: (code: string) => checkCompleteness(code, isDefined),
+    listComms: (targetName?: string) => comms.list(targetName),
+    // Not awaited: a handler that waits for the next message would otherwise hold that message up.
+    comm: (call: CommCall) => void comms.receive(call),
+  };
+
+  function answer(method: string, outcome: Outcome<unknown>): void {
+    if ("value" in outcome) return sockets.succeed(outcome.value);
+    const error = tracebacks.report(outcome.thrown);
+    if (method === "execute") return sockets.succeed({ error, userExpressions: {} } satisfies Execution);
+    if (method === "comm") sockets.stream(jobs.latest!.origin, "stderr", `${error.traceback.join("\n")}\n`);
+    sockets.fail(`${error.ename}: ${error.evalue}`);
+  }
+
+  function interrupt(): void {
+    const error = tracebacks.restack(
+      new Interrupted("The cell was stopped. Its variables are kept."),
+      breakIn.acknowledge(),
+    );
+    const job = jobs.latest;
+    try {
+      evaluator.recover();
+      if (job?.state === "running" && job.liveChildren.length > 0) signalChildren("SIGINT", job.liveChildren);
+      library.queuedWork?.cancelQueuedWork();
+    } finally {
+      job?.stop(error);
+    }
+  }
+
+  sockets.captureDescriptors();
+  replaceStandardStreams((name, text) => sockets.stream(origin(), name, text));
+  surviveFaults(showFault, (error) => {
+    const job = jobs.current;
+    if (job?.state !== "running") return false;
+    // Later, so that what `finally` blocks print on the way out comes before the reply.
+    setImmediate(() => job.stop(error));
+    return true;
+  });
+  sockets.obey({
+    call: (method, parameters, from) =>
+      jobs.start(
+        from,
+        () => methods[method](parameters as never),
+        (outcome) => answer(method, outcome),
+      ),
+    interrupt,
+    exit: () => {
+      // Added last, so that it runs after the exit listeners of cells and of the library.
+      process.on("exit", () => {
+        process.on("SIGTERM", () => {});
+        signalChildren("SIGTERM");
+      });
+      exit(0);
+    },
+  });
+  loadCompiler();
+}
