@@ -1,9 +1,12 @@
 // The main thread: joins the protocol to cells, displays and the library.
 import type { BreakIn } from "./cells/break-in.js";
 import { checkCompleteness } from "./cells/completeness.js";
+import { PROBE } from "./cells/debugger/names.js";
+import { Probe } from "./cells/debugger/probe.js";
 import { Evaluator } from "./cells/evaluator.js";
 import { surviveFaults } from "./cells/faults.js";
 import { type Job, Jobs, type Outcome } from "./cells/jobs.js";
+import { LiveValues } from "./cells/live-values.js";
 import { loadCompiler } from "./cells/syntax.js";
 import { bundleOf } from "./display/bundle.js";
 import { createDisplay, isDisplayHandle } from "./display/display.js";
@@ -45,6 +48,7 @@ export function startSession(
   );
   const { variables, tracebacks } = evaluator;
   const isDefined = (name: string): boolean => variables.isDefined(name);
+  const live = new LiveValues(variables, () => library.shaders.standardLibraryNames());
   const comms = new CommRegistry((...message) => sockets.publish(origin(), ...message));
 
   function prompt(message = "", fallback?: string | { password?: boolean }): string {
@@ -59,6 +63,11 @@ export function startSession(
   variables.preload("display", () => createDisplay({ publish, draw: library.draw }));
   variables.preload("prompt", () => prompt);
   variables.preload("comms", () => comms.api);
+
+  let probe: Probe | undefined;
+  Object.defineProperty(globalThis, Symbol.for(PROBE), {
+    value: () => (probe ??= new Probe(evaluator, (value) => bundleOf(value, library.draw))),
+  });
 
   function showFault(heading: string, thrown: unknown): void {
     sockets.stream(origin(), "stderr", `${heading}:\n${tracebacks.report(thrown).traceback.join("\n")}\n`);
@@ -92,6 +101,9 @@ export function startSession(
   const methods: Record<string, (parameters: never) => unknown> = {
     execute,
     isComplete: (code: string) => checkCompleteness(code, isDefined),
+    complete: ({ code, cursor }: { code: string; cursor: number }) => live.complete(code, cursor),
+    describe: ({ code, cursor, detailed }: { code: string; cursor: number; detailed: boolean }) =>
+      live.describe(code, cursor, detailed),
     listComms: (targetName?: string) => comms.list(targetName),
     // Not awaited: a handler that waits for the next message would otherwise hold that message up.
     comm: (call: CommCall) => void comms.receive(call),

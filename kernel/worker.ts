@@ -1,8 +1,11 @@
 // The socket thread: joins the protocol to the parts of the language that must work while a cell is busy.
 import { readFileSync } from "node:fs";
 import { workerData } from "node:worker_threads";
+import type { Assistance } from "./assistance.js";
+import type { DebugAdapter } from "./cells/debugger/adapter.js";
+import type { CheckedCell } from "./cells/evaluator.js";
 import { Interrupter } from "./cells/interrupter.js";
-import type { LinkSetup } from "./protocol/link.js";
+import type { LinkSetup, Origin } from "./protocol/link.js";
 import { serve } from "./protocol/server.js";
 
 export interface WorkerSetup {
@@ -25,16 +28,40 @@ const info = {
     codemirror_mode: "typescript",
   },
   banner: `Metalbook ${version}: TypeScript and Metal shaders on Node ${process.version}`,
+  supported_features: ["debugger"],
+  // What front ends read before protocol 5.5.
+  debugger: true,
   help_links: [{ text: "TypeScript", url: "https://www.typescriptlang.org/docs/" }],
 };
 
-await serve(link, () => {
+await serve(link, (main, iopub, log) => {
   const interrupter = new Interrupter(setup.breakSlots);
+  // Loaded once the first cell is on its way, so that the first result does not wait for it.
+  let assistance: Promise<Assistance> | undefined;
+  const assist = (): Promise<Assistance> =>
+    (assistance ??= import("./assistance.js").then(({ Assistance }) => new Assistance(main, setup.folder, log)));
+  let adapter: Promise<DebugAdapter> | undefined;
+  let debugParent = "{}";
+
+  main.on("event", async (event) => {
+    const { cell, origin } = event as { cell: CheckedCell; origin: Origin };
+    (await assist()).check(cell, (text) => origin.silent || iopub.stream("stderr", origin.header, text));
+  });
   return {
     info,
-    complete: async (_code, cursor) => ({ start: cursor, end: cursor, matches: [] }),
-    inspect: async () => undefined,
-    debug: () => Promise.reject(new Error("This kernel has no debugger")),
-    breakIn: (handled, onStuck) => interrupter.breakIn(handled, onStuck),
+    complete: async (...request) => (await assist()).complete(...request),
+    inspect: async (...request) => (await assist()).inspect(...request),
+    debug: async (request, header) => {
+      debugParent = header;
+      adapter ??= import("./cells/debugger/adapter.js").then(
+        ({ DebugAdapter }) => new DebugAdapter((event) => iopub.publish("debug_event", debugParent, event)),
+      );
+      return (await adapter).handle(request);
+    },
+    breakIn: async (handled, onStuck) => {
+      await (await adapter)?.terminate();
+      await interrupter.breakIn(handled, onStuck);
+    },
+    close: async () => (await assistance)?.stop(),
   };
 });

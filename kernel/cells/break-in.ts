@@ -53,9 +53,7 @@ export class BreakIn {
     if (isStale || this.#shields > 0 || !canStopAt(sites, waited)) return this.#answer(BreakState.declined);
 
     if (this.#sites.length === 0) this.#sites = sites;
-    // Termination skips the code that pops Node's stack of async ids, and Node aborts when it finds that stack wrong.
-    // Handling a fatal exception is the one path that clears it.
-    (process as unknown as { _fatalException(error: unknown): void })._fatalException(SENTINEL);
+    forgetCallbacks();
     this.#answer(BreakState.ready);
     // Returning early would let the code run on to somewhere else. `Atomics.wait` here crashes Node 20.
     const deadline = performance.now() + SPIN_MILLISECONDS;
@@ -66,6 +64,14 @@ export class BreakIn {
     Atomics.store(this.slots, BreakSlot.state, state);
     Atomics.notify(this.slots, BreakSlot.state);
   }
+}
+
+/**
+ * Termination skips the code that pops Node's stack of async ids, and Node aborts when it finds that stack wrong.
+ * Handling a fatal exception is the one path that clears it.
+ */
+export function forgetCallbacks(): void {
+  (process as unknown as { _fatalException(error: unknown): void })._fatalException(SENTINEL);
 }
 
 function captureSites(): NodeJS.CallSite[] {

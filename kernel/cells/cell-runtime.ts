@@ -1,11 +1,17 @@
 import type { Jobs } from "./jobs.js";
 import type { Modules } from "./modules.js";
+import type { Tracebacks } from "./traceback.js";
 import type { Variables } from "./variables.js";
 
 type Namespace = Record<string, unknown>;
 
 /** What the code from rewrite.ts and declarations.ts calls. */
-export function createCellRuntime(variables: Variables, modules: Modules, jobs: Jobs<unknown>): object {
+export function createCellRuntime(
+  variables: Variables,
+  modules: Modules,
+  jobs: Jobs<unknown>,
+  tracebacks: Tracebacks,
+): object {
   /** Takes `{ name: value }`, which gives an anonymous function its name. */
   const declarer = (writable: boolean) => (named: Namespace) => {
     const [[name, value]] = Object.entries(named);
@@ -29,7 +35,13 @@ export function createCellRuntime(variables: Variables, modules: Modules, jobs: 
     refuseAssignment: (name: string) => {
       throw new TypeError(`Assignment to constant variable '${name}'. Declare it again to replace it.`);
     },
-    import: (specifier: unknown, options?: ImportCallOptions) => jobs.guard(modules.import(String(specifier), options)),
+    import: (specifier: unknown, options?: ImportCallOptions) => {
+      const here = new Error();
+      const importing = modules.import(String(specifier), options).catch((error: unknown) => {
+        throw tracebacks.extend(error, here);
+      });
+      return jobs.guard(importing);
+    },
     meta: modules.meta,
     bind: (namespace: Namespace, specifier: string, names: Record<string, string | null>) => {
       const getters = Object.entries(names).map(

@@ -9,6 +9,8 @@ export interface Declared {
   name: string;
   /** `fixed` is a value that TypeScript will not let code assign to, though the runtime does: a function or class. */
   kind: "let" | "const" | "fixed" | "type";
+  /** Whether it is a variable with a written type. */
+  annotated?: boolean;
 }
 
 interface UsingDeclaration extends SyntaxNode {
@@ -30,12 +32,19 @@ export function declaredBy(statement: Swc.ModuleItem): Declared[] {
   const item = unwrapExport(statement);
   const as = (kind: Declared["kind"], names: (string | undefined)[]): Declared[] =>
     names.filter((name) => name !== undefined).map((name) => ({ name, kind: isAmbient(item) ? "type" : kind }));
-  const bound = (declarators: Swc.VariableDeclarator[]): string[] => declarators.flatMap(({ id }) => namesIn(id));
   switch (item.type) {
     case "VariableDeclaration":
-      return as(item.kind === "const" ? "const" : "let", bound(item.declarations));
+      return item.declarations.flatMap(({ id }) =>
+        as(item.kind === "const" ? "const" : "let", namesIn(id)).map((declared) => ({
+          ...declared,
+          annotated: Boolean((id as Swc.BindingIdentifier).typeAnnotation),
+        })),
+      );
     case "UsingDeclaration":
-      return as("const", bound(item.decls));
+      return as(
+        "const",
+        item.decls.flatMap(({ id }) => namesIn(id)),
+      );
     case "FunctionDeclaration":
     case "FunctionExpression":
     case "ClassDeclaration":
@@ -85,7 +94,7 @@ export class DeclarationRewriter {
   rewrite(statement: Swc.ModuleItem, found: Survey): void {
     const item = unwrapExport(statement);
     const whole = withDecorators(statement.span, item);
-    if (isAmbient(item) || item.type === "ExportNamedDeclaration" || item.type === "ExportAllDeclaration") {
+    if (isAmbient(item) || /^(ExportNamedDeclaration|ExportAllDeclaration|TsExportAssignment)$/.test(item.type)) {
       if ("source" in item && item.source && !isAmbient(item)) this.#import(item.source, whole, {});
       return this.#drop(whole, found);
     }
@@ -93,12 +102,11 @@ export class DeclarationRewriter {
       this.#edits.source.slice(statement.span.start, statement.span.end),
     );
     if (keywords) {
-      const { start, end } = statement.span;
+      const { start } = statement.span;
       this.#edits.replace({ start, end: start + keywords[0].length }, "");
       const isAnonymous = item !== statement && declaredBy(statement).length === 0 && keywords[1];
       if (isAnonymous) this.#edits.wrap(whole, "void (", ");");
       if (item.type === "ExportDefaultExpression") this.#edits.wrap(spanOf(item.expression), "void (", ")");
-      if (item.type === "TsExportAssignment") return this.#drop({ start, end }, found);
     }
     for (const hoisted of found.hoistedVars) this.#rewriteVar(hoisted);
 

@@ -67,7 +67,9 @@ export class Edits {
     let cursor = range.start;
     let replaced: Range = { start: -1, end: -1 };
     for (const { at, resume, text, owner, order } of inside) {
-      if (owner.start >= replaced.start && owner.end <= replaced.end && owner.start < replaced.end) continue;
+      const wrapsReplaced = order[0] !== 2 && owner.start === replaced.start && owner.end === replaced.end;
+      if (owner.start >= replaced.start && owner.start < replaced.end && owner.end <= replaced.end && !wrapsReplaced)
+        continue;
       output.copy(this.source, cursor, at).write(text, owner.start);
       cursor = resume;
       if (order[0] === 2) replaced = owner;

@@ -1,10 +1,9 @@
 import { compileFunction } from "node:vm";
-import type { Declared } from "./declarations.js";
 import { createCellRuntime } from "./cell-runtime.js";
 import type { Jobs } from "./jobs.js";
 import { MAGICS, type MagicContext, type Result } from "./magics.js";
 import { Modules } from "./modules.js";
-import { rewrite } from "./rewrite.js";
+import { isObjectLiteral, rewrite, type Rewritten } from "./rewrite.js";
 import { type Place, Scripts, type Source } from "./scripts.js";
 import { splitSteps, type Step } from "./steps.js";
 import { indexAt, ParseError, positionAt, transpile } from "./syntax.js";
@@ -24,12 +23,12 @@ export interface CellHost {
 }
 
 /** What the type checker needs to know of code that ran. */
-export interface CheckedCell {
-  source: Source;
+export interface CheckedCell extends Omit<Rewritten, "output"> {
+  /** Undefined for code that only describes shaders. */
+  source?: Source;
   /** The TypeScript in the source, in place. */
   code: string;
-  declared: Declared[];
-  assigned: string[];
+  isObjectLiteral?: boolean;
 }
 
 export type Help = Extract<Step, { kind: "help" }>;
@@ -54,7 +53,7 @@ export class Evaluator {
     this.#host = host;
     this.#jobs = jobs;
     this.modules = new Modules(host.folder, host.aliases, this.scripts);
-    this.#runtime = createCellRuntime(this.variables, this.modules, jobs);
+    this.#runtime = createCellRuntime(this.variables, this.modules, jobs, this.tracebacks);
     const lent = { require: this.modules.require, __dirname: host.folder };
     for (const [name, value] of Object.entries(lent)) {
       Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });
@@ -130,10 +129,10 @@ export class Evaluator {
     for (const [name, kernel] of Object.entries(kernels)) this.variables.declare(name, kernel, false);
     const names = Object.keys(kernels);
     this.#host.onCode({
-      source,
-      code: names.map((name) => `declare const ${name}: import("metalbook").Kernel; // @ts-ignore`).join("\n"),
+      code: names.map((name) => `declare const ${name}: import("metalbook").Kernel;`).join("\n"),
       declared: names.map((name) => ({ name, kind: "const" })),
       assigned: [],
+      used: [],
     });
   }
 
@@ -143,14 +142,14 @@ export class Evaluator {
     { repeated = false, checked = true },
   ): (repetitions?: number) => Promise<Result> {
     const syntaxError = (message: string, place?: Place): Error => this.tracebacks.pin(new SyntaxError(message), place);
-    let rewritten: ReturnType<typeof rewrite>;
+    let rewritten: Rewritten;
     try {
       rewritten = rewrite(code, this.variables, { repeated, debugging: this.beforeScript !== undefined });
     } catch (error) {
       throw error instanceof ParseError ? syntaxError(error.message, { source, ...error.position }) : error;
     }
 
-    const { output, declared, assigned } = rewritten;
+    const { output, ...facts } = rewritten;
     const url = `cell:${++this.#scriptCount}`;
     let load: () => (runtime: object, keeper: typeof keep, repetitions?: number) => Promise<Result>;
     try {
@@ -163,19 +162,14 @@ export class Evaluator {
       throw syntaxError(error.message, this.#placeOfLateError(error, source, url, output));
     }
 
-    if (checked) this.#host.onCode({ source, code, declared, assigned });
+    if (checked) this.#host.onCode({ source, code, isObjectLiteral: isObjectLiteral(code), ...facts });
     this.beforeScript?.(url);
     const cell = load();
     return (repetitions) => cell(this.#runtime, keep, repetitions);
   }
 
   /** Some errors are found only in the rewritten code, by swc or by V8. */
-  #placeOfLateError(
-    error: Error,
-    source: Source,
-    url: string,
-    output: ReturnType<typeof rewrite>["output"],
-  ): Place | undefined {
+  #placeOfLateError(error: Error, source: Source, url: string, output: Rewritten["output"]): Place | undefined {
     if (error instanceof ParseError) {
       const index = output.originOf(indexAt(output.text, error.position));
       return index === undefined ? undefined : { source, ...positionAt(source.text, index) };

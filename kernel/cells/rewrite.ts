@@ -12,6 +12,8 @@ export interface Rewritten {
   declared: Declared[];
   /** Variables that the code assigns to outside functions. */
   assigned: string[];
+  /** Names that it uses as values. */
+  used: string[];
 }
 
 export interface RewriteOptions {
@@ -85,7 +87,8 @@ export function rewrite(source: string, variables: Variables, options: RewriteOp
   output.write(options.repeated ? `while (${MARK}left-- > 0) {\n` : "\n");
   edits.render(output, { start: source.startsWith("#!") ? source.search(/$/m) : 0, end: source.length });
   output.write(options.repeated ? "\n}}" : "\n}");
-  return { output, declared, assigned: surveys.flatMap((found) => found.assignments.flatMap(({ names }) => names)) };
+  const assigned = surveys.flatMap((found) => found.assignments.flatMap(({ names }) => names));
+  return { output, declared, assigned, used: [...new Set(references.map(({ name }) => name))] };
 }
 
 /** As in a console, a cell that could be an object or a block is an object. */
@@ -104,7 +107,7 @@ function allDeclaredBy(statement: Swc.ModuleItem, found: Survey): Declared[] {
   const vars = found.hoistedVars.flatMap(({ declaration }) =>
     declaration.declarations.flatMap(({ id }) => namesIn(id)),
   );
-  return [...declaredBy(statement), ...vars.map((name): Declared => ({ name, kind: "let" }))];
+  return [...vars.map((name): Declared => ({ name, kind: "let" })), ...declaredBy(statement)];
 }
 
 /**

@@ -118,6 +118,10 @@ function convertSpans(node: object, convert: (byte: number) => number): void {
     if (key === "span") Object.assign(value, { start: convert(value.start), end: convert(value.end) });
     else if (typeof value === "object" && value !== null) convertSpans(value, convert);
   }
+  // The span of `let x: T` stops short of the type.
+  const { type, span, id } = node as Swc.VariableDeclarator;
+  const annotation = type === "VariableDeclarator" && (id as Swc.BindingIdentifier).typeAnnotation;
+  if (annotation) span.end = Math.max(span.end, annotation.span.end);
 }
 
 /** Spaces in place of everything but line breaks, so that what follows keeps its position. */

@@ -50,6 +50,15 @@ export class Tracebacks {
     return Object.assign(error, { stack: this.#record(error, place ? [{ label: labelOf(place), place }] : []) });
   }
 
+  /** Adds the frames of `caller` to an error whose own stack does not reach a cell, as one from the module loader. */
+  extend(thrown: unknown, caller: Error): unknown {
+    if (!isError(thrown) || !Object.isExtensible(thrown)) return thrown;
+    void [thrown.stack, caller.stack];
+    const own = this.#frames.get(thrown) ?? [];
+    if (own.some(({ place }) => place?.source.name.startsWith("In ["))) return thrown;
+    return Object.assign(thrown, { stack: this.#record(thrown, [...own, ...(this.#frames.get(caller) ?? [])]) });
+  }
+
   report(thrown: unknown): ErrorReport {
     try {
       const [ename, evalue] = summarise(thrown);
@@ -89,7 +98,7 @@ export class Tracebacks {
     }
     const place = this.#scripts.locate(url, position);
     if (!place) return undefined;
-    const name = site.getFunctionName() ?? site.getMethodName();
+    const name = site.getFunctionName();
     if (!name || name.includes(MARK)) return { label: labelOf(place), place };
     return { label: `${site.isConstructor() ? "new " : ""}${name} (${labelOf(place)})`, place };
   }

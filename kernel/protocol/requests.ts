@@ -13,9 +13,10 @@ export interface Language {
   info: Json;
   complete(code: string, cursor: number, origin: Origin): Promise<Completions>;
   inspect(code: string, cursor: number, detailed: boolean, origin: Origin): Promise<Json | undefined>;
-  debug(request: Json): Promise<Json>;
+  debug(request: Json, header: string): Promise<Json>;
   /** Stops whatever keeps the main thread busy, until `handled` says that it has seen the interrupt. */
   breakIn(handled: () => boolean, onStuck: () => void): Promise<void>;
+  close(): Promise<void>;
 }
 
 export interface Completions {
@@ -131,7 +132,7 @@ export function requestTables(session: Session): { shell: Table; control: Table 
       void session.interrupt();
       return {};
     },
-    debug_request: ({ content }) => language.debug(content),
+    debug_request: ({ content, header }) => language.debug(content, header),
   };
   return { shell: new Map(Object.entries(shell)), control: new Map(Object.entries(control)) };
 }

@@ -15,12 +15,12 @@ const STDIN_CONNECT_ATTEMPTS = 50;
 /** Serves the protocol on this thread until the kernel shuts down. */
 export async function serve(
   setup: LinkSetup,
-  createLanguage: (main: MainThread, iopub: Publisher) => Language,
+  createLanguage: (main: MainThread, iopub: Publisher, log: Log) => Language,
 ): Promise<void> {
   const log: Log = (line) => void writeSync(setup.logDescriptor, `[metalbook] ${line}\n`);
   const sockets = await bindSockets(setup.connection, log);
   const main = new MainThread(setup, sockets.iopub);
-  const server = new Server(sockets, main, createLanguage(main, sockets.iopub), log);
+  const server = new Server(sockets, main, createLanguage(main, sockets.iopub, log), log);
 
   process.on("uncaughtException", (error) => log(`Internal error: ${error.stack}`));
   new Socket({ fd: setup.sigintDescriptor, writable: false }).on("data", (fromSelf: Buffer) => {
@@ -85,6 +85,7 @@ class Server implements Session {
     }, EXIT_MILLISECONDS);
     this.abortQueued();
     await Promise.race([this.interrupt().then(() => this.iopub.flush()), sleep(EXIT_MILLISECONDS / 3)]);
+    await this.language.close();
     // Exiting while a receive is pending aborts the process, so the sockets close first.
     this.#sockets.close();
     this.main.requestExit();

@@ -1,0 +1,6 @@
+// What the debugger's two threads both need to know.
+
+/** The symbol of the global function that gives the probe. */
+export const PROBE = "metalbook.probe";
+/** A pause in this script is the probe's, not the user's. */
+export const HANDSHAKE_URL = "metalbook:handshake";
