@@ -27,7 +27,7 @@ export function startSession(
   folder: string,
   exit: (code: number) => void,
 ): void {
-  const jobs = new Jobs<Origin>();
+  const jobs = new Jobs<Origin>(() => breakIn.hasCutShort);
   const library = new Library((work) => breakIn.shield(work));
   let latestCell: Job<Origin> | undefined;
   const origin = (): Origin =>
@@ -78,7 +78,16 @@ export function startSession(
     if (latestCell?.liveChildren.length) sockets.captureDescriptors(latestCell.origin);
     if (!origin().silent) latestCell = jobs.current;
 
-    const { result, help } = await evaluator.run({ name: storeHistory ? `In [${count}]` : "In [ ]", text: code });
+    const source = { name: storeHistory ? `In [${count}]` : "In [ ]", text: code };
+    const { result, help } = await evaluator.run(source).catch((thrown: unknown) => {
+      // A fault in work that this cell queued must not be left for the next cell to find.
+      try {
+        library.queuedWork?.finishQueuedWork();
+      } catch (fault) {
+        showFault("Work that the cell had queued failed too", fault);
+      }
+      throw thrown;
+    });
     library.queuedWork?.finishQueuedWork();
     const execution: Execution = { help, userExpressions: {} };
     const [value] = result ?? [];
@@ -125,7 +134,8 @@ export function startSession(
     const job = jobs.latest;
     try {
       evaluator.recover();
-      if (job?.state === "running" && job.liveChildren.length > 0) signalChildren("SIGINT", job.liveChildren);
+      const children = job?.state === "running" ? job.awaitedChildren : [];
+      if (children.length > 0) signalChildren("SIGINT", children);
       library.queuedWork?.cancelQueuedWork();
     } finally {
       job?.stop(error);
@@ -138,7 +148,10 @@ export function startSession(
     const job = jobs.current;
     if (job?.state !== "running") return false;
     // Later, so that what `finally` blocks print on the way out comes before the reply.
-    setImmediate(() => job.stop(error));
+    setImmediate(() => {
+      evaluator.recover();
+      job.stop(error);
+    });
     return true;
   });
   sockets.obey({

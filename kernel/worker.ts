@@ -58,9 +58,9 @@ await serve(link, (main, iopub, log) => {
       );
       return (await adapter).handle(request);
     },
-    breakIn: async (handled, onStuck) => {
+    breakIn: async (onStuck) => {
       await (await adapter)?.terminate();
-      await interrupter.breakIn(handled, onStuck);
+      await interrupter.breakIn(onStuck);
     },
     close: async () => (await assistance)?.stop(),
   };

@@ -7,18 +7,17 @@ export const BREAK_IN = "metalbook.breakIn";
 export const BreakSlot = { state: 0, acknowledged: 1, count: 2 } as const;
 export const BreakState = { asked: 0, declined: 1, ready: 2, terminating: 3 } as const;
 
-/** Waited for before stopping inside Node's library, or inside a module that is loading and could not load again. */
+/** Waited for before stopping inside Node's library, or inside a package that is loading and could not load again. */
 const LIBRARY_PATIENCE_MILLISECONDS = 10;
 const LOADER_PATIENCE_MILLISECONDS = 2000;
 const SPIN_MILLISECONDS = 1000;
 
 /** Node's bookkeeping, which would stay half-done. */
 const DELICATE =
-  /^node:.*(timers|async_|promise_hooks|task_queues|promises$|priority_queue|linkedlist|stream|event_target)/;
+  /^node:.*(modules\/|timers|async_|promise_hooks|task_queues|promises$|priority_queue|linkedlist|stream|event_target)/;
 const LOADER = /^node:internal\/modules\//;
-const KERNEL = ["../cells/", "../protocol/", "../main.js", "../session.js"].map(
-  (path) => new URL(path, import.meta.url).href,
-);
+const OUR_FOLDER = new URL("..", import.meta.url).href;
+const KERNEL = ["cells/", "protocol/", "main.js", "session.js"].map((path) => OUR_FOLDER + path);
 
 export class BreakIn {
   readonly slots = new Int32Array(new SharedArrayBuffer(4 * BreakSlot.count));
@@ -39,17 +38,23 @@ export class BreakIn {
     }
   }
 
+  /** Whether code has been cut short for an interrupt that is not yet acknowledged. */
+  get hasCutShort(): boolean {
+    return this.#sites.length > 0;
+  }
+
   /** Ends the current interrupt. Returns the stack that it cut short, if it did. */
   acknowledge(): NodeJS.CallSite[] {
     Atomics.add(this.slots, BreakSlot.acknowledged, 1);
     return this.#sites.splice(0);
   }
 
-  #prepare(acknowledged: number, waited: number): void {
+  /** `interrupt` numbers the interrupt from 1. A late attempt for one must not stop the cell that follows it. */
+  #prepare(interrupt: number, waited: number): void {
     const { slots } = this;
     // The first two are this method and the inspector's expression.
     const sites = captureSites().slice(2);
-    const isStale = Atomics.load(slots, BreakSlot.acknowledged) !== acknowledged;
+    const isStale = Atomics.load(slots, BreakSlot.acknowledged) >= interrupt;
     if (isStale || this.#shields > 0 || !canStopAt(sites, waited)) return this.#answer(BreakState.declined);
 
     if (this.#sites.length === 0) this.#sites = sites;
@@ -90,7 +95,8 @@ function canStopAt(sites: NodeJS.CallSite[], waited: number): boolean {
   const files = sites.flatMap((site) => site.getFileName() ?? (site.isEval() ? "eval" : []));
   const user = files.findIndex((file) => !file.startsWith("node:") && !KERNEL.some((ours) => file.startsWith(ours)));
   if (user < 0) return false;
-  if (waited < LOADER_PATIENCE_MILLISECONDS && files.some((file) => LOADER.test(file))) return false;
+  const isInPackage = files[user].includes("/node_modules/") || files[user].startsWith(OUR_FOLDER);
+  if (isInPackage && waited < LOADER_PATIENCE_MILLISECONDS && files.some((file) => LOADER.test(file))) return false;
   const above = files.slice(0, user).filter((file) => file.startsWith("node:"));
   return above.length === 0 || (waited >= LIBRARY_PATIENCE_MILLISECONDS && !above.some((file) => DELICATE.test(file)));
 }

@@ -15,34 +15,35 @@ export function connectToMainThread(): Inspector.Session {
 
 export class Interrupter {
   readonly #slots: Int32Array;
+  #count = 0;
   #previous: Promise<void> = Promise.resolve();
 
   constructor(slots: Int32Array) {
     this.#slots = slots;
   }
 
-  /** Ends whatever keeps the main thread from its event loop, until `handled` is true. */
-  breakIn(handled: () => boolean, onStuck: () => void): Promise<void> {
-    return (this.#previous = this.#previous.then(() => this.#persist(handled, onStuck)));
+  /** Ends whatever keeps the main thread from its event loop, until it acknowledges the interrupt just sent to it. */
+  breakIn(onStuck: () => void): Promise<void> {
+    const interrupt = ++this.#count;
+    return (this.#previous = this.#previous.then(() => this.#persist(interrupt, onStuck)));
   }
 
-  async #persist(handled: () => boolean, onStuck: () => void): Promise<void> {
+  async #persist(interrupt: number, onStuck: () => void): Promise<void> {
     const started = performance.now();
     for (;;) {
       // An idle main thread needs only the message, and its other callbacks should not pay.
       await sleep(1);
-      const acknowledged = Atomics.load(this.#slots, BreakSlot.acknowledged);
-      if (handled()) return;
-      await this.#attempt(acknowledged, performance.now() - started, onStuck);
+      if (Atomics.load(this.#slots, BreakSlot.acknowledged) >= interrupt) return;
+      await this.#attempt(interrupt, performance.now() - started, onStuck);
     }
   }
 
-  async #attempt(acknowledged: number, waited: number, onStuck: () => void): Promise<void> {
+  async #attempt(interrupt: number, waited: number, onStuck: () => void): Promise<void> {
     const slots = this.#slots;
     const session = connectToMainThread();
     try {
       Atomics.store(slots, BreakSlot.state, BreakState.asked);
-      const expression = `this[Symbol.for("${BREAK_IN}")](${acknowledged}, ${waited})`;
+      const expression = `this[Symbol.for("${BREAK_IN}")](${interrupt}, ${waited})`;
       const evaluated = new Promise((resolve) =>
         session.post("Runtime.evaluate", { expression, silent: true }, resolve),
       );

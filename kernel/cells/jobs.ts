@@ -27,6 +27,11 @@ export class Job<Origin> {
     return (this.children = this.children.filter((child) => child.exitCode === null && child.signalCode === null));
   }
 
+  /** The children that a Node program would wait for. A background helper is unreferenced. */
+  get awaitedChildren(): ChildProcess[] {
+    return this.liveChildren.filter((child) => (child as { _handle?: { hasRef(): boolean } })._handle?.hasRef());
+  }
+
   track(timer: Timer): void {
     if (this.#timers.push(timer) < this.#pruneAt) return;
     this.#timers = this.#timers.filter((other) => !other._destroyed);
@@ -59,7 +64,11 @@ export class Jobs<Origin> {
   latest?: Job<Origin>;
   readonly #storage = new AsyncLocalStorage<Job<Origin>>();
 
-  constructor() {
+  readonly #isInterrupting: () => boolean;
+
+  /** A job does not finish while `isInterrupting`: part of it may have been cut short, and it is about to be stopped. */
+  constructor(isInterrupting: () => boolean) {
+    this.#isInterrupting = isInterrupting;
     createHook({
       init: (_id, type, _trigger, resource) => {
         if (type === "Timeout" || type === "Immediate") this.#running?.track(resource as Timer);
@@ -88,7 +97,8 @@ export class Jobs<Origin> {
   start<Value>(origin: Origin, work: () => Value | Promise<Value>, onEnd: (outcome: Outcome<Value>) => void): void {
     const job = (this.latest = new Job(origin, onEnd));
     // The extra turn lets Node report unhandled rejections while the job is still the one on show.
-    const finish = (outcome: Outcome<Value>): void => void setImmediate(() => job.finish(outcome));
+    const finish = (outcome: Outcome<Value>): void =>
+      void setImmediate(() => this.#isInterrupting() || job.finish(outcome));
     this.#storage.run(job, () => {
       new Promise<Value>((resolve) => resolve(work())).then(
         (value) => finish({ value }),

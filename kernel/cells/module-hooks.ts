@@ -1,6 +1,8 @@
 // Node's module hooks, for TypeScript, JSON and the reloading of local files. They run on the main thread where Node
 // has `registerHooks`, and otherwise on a thread of their own, where the next hook answers with a promise.
-import { readFileSync, statSync } from "node:fs";
+import { existsSync, readFileSync, statSync } from "node:fs";
+import { createRequire, isBuiltin } from "node:module";
+import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import type { MessagePort } from "node:worker_threads";
 import { ParseError, transpile } from "./syntax.js";
@@ -79,6 +81,22 @@ export function findFile(path: string): string | undefined {
   });
 }
 
+/**
+ * Throws if a package is not installed. Node must not be the one to find that out: it would remember that the package
+ * has no package.json, and misread it once it was installed.
+ */
+export function checkInstalled(specifier: string, importer: string, code: string): void {
+  const name = /^(@[^/]+\/)?[^./#][^/:]*(?=\/|$)/.exec(specifier)?.[0];
+  if (!name || isBuiltin(specifier)) return;
+  for (const folder of createRequire(importer).resolve.paths(name) ?? []) {
+    if (existsSync(join(folder, name)) || findFile(join(folder, name))) return;
+    // A package may also import itself by name.
+    const manifest = join(folder, "../package.json");
+    if (existsSync(manifest) && JSON.parse(readFileSync(manifest, "utf8").trim()).name === name) return;
+  }
+  throw Object.assign(new Error(`Cannot find package '${name}'. To install it, run: %npm install ${name}`), { code });
+}
+
 export function compileFile(path: string, url: string, commonjs: boolean): { code: string; file: CompiledFile } {
   const text = readFileSync(path, "utf8");
   try {
@@ -95,6 +113,7 @@ export function resolve(specifier: string, context: Context, next: Next): Result
   if (Object.hasOwn(setup.aliases, specifier)) return { url: setup.aliases[specifier], shortCircuit: true };
   const parent = context.parentURL?.startsWith("file:") ? fileURLToPath(context.parentURL) : "";
   if (context.parentURL === setup.notebook) forgetFailures();
+  if (isLocal(parent)) checkInstalled(specifier, parent, "ERR_MODULE_NOT_FOUND");
   if (isLocal(parent) && /^\.{0,2}\/[^?#]*$/.test(specifier)) {
     const found = findFile(fileURLToPath(new URL(specifier, context.parentURL)));
     if (found) specifier = pathToFileURL(found).href;

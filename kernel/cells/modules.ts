@@ -93,8 +93,11 @@ export class Modules {
     const resolveFilename = loader._resolveFilename.bind(Module);
     loader._resolveFilename = (request, parent, ...rest) => {
       if (Object.hasOwn(this.#aliases, request)) return fileURLToPath(this.#aliases[request]);
-      const mayMeanTypeScript = /^\..*\.[cm]?js$/.test(request) && hooks.isLocal(parent?.filename ?? "");
-      const found = mayMeanTypeScript ? hooks.findFile(resolve(dirname(parent!.filename), request)) : undefined;
+      const importer = parent?.filename ?? "";
+      if (!hooks.isLocal(importer) || (rest[1] as { paths?: string[] })?.paths)
+        return resolveFilename(request, parent, ...rest);
+      hooks.checkInstalled(request, importer, "MODULE_NOT_FOUND");
+      const found = /^\..*\.[cm]?js$/.test(request) ? hooks.findFile(resolve(dirname(importer), request)) : undefined;
       return resolveFilename(found ?? request, parent, ...rest);
     };
   }

@@ -34,14 +34,14 @@ export class ParseError extends SyntaxError {
     const message = /^\s*x (.*)/.exec(first)?.[1] ?? first;
     super(message);
     const lines = source.split("\n");
-    const marked = /^ *(\d+) \| .*\n *: ( *)\^/m.exec(first);
+    const marked = /^ *(\d+) \| .*\n *: ([ |]*)\^/m.exec(first);
     const numbered = /^ *(\d+) \| (?:,->)/m.exec(first);
     const line = Math.min(Number((marked ?? numbered)?.[1] ?? lines.length), lines.length) - 1;
     const tabs = /^\t*/.exec(lines[line])![0].length;
     const column = marked ? marked[2].length - 3 * tabs : numbered ? 0 : lines[line].length;
     this.position = { line, column: Math.min(Math.max(column, 0), lines[line].length) };
     this.unfinished =
-      /<eof>|Unexpected eof|Unterminated (template|block comment)/.test(message) || !(marked ?? numbered);
+      /(got|token) .<eof>|Unexpected eof|Unterminated (template|block comment)/.test(message) || !(marked ?? numbered);
   }
 }
 

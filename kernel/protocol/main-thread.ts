@@ -44,12 +44,10 @@ export class MainThread extends EventEmitter<Events> {
     });
   }
 
-  /** Queues an interrupt behind what the main thread is doing. The function returned says whether it has got there. */
-  requestInterrupt(): () => boolean {
-    const { slots } = this.#setup;
-    const count = Atomics.add(slots, Slot.interruptsRequested, 1) + 1;
+  /** Queues an interrupt behind what the main thread is doing. */
+  requestInterrupt(): void {
+    const count = Atomics.add(this.#setup.slots, Slot.interruptsRequested, 1) + 1;
     this.#post({ kind: "interrupt", count });
-    return () => Atomics.load(slots, Slot.interruptsHandled) >= count;
   }
 
   requestExit(): void {

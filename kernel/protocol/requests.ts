@@ -14,8 +14,8 @@ export interface Language {
   complete(code: string, cursor: number, origin: Origin): Promise<Completions>;
   inspect(code: string, cursor: number, detailed: boolean, origin: Origin): Promise<Json | undefined>;
   debug(request: Json, header: string): Promise<Json>;
-  /** Stops whatever keeps the main thread busy, until `handled` says that it has seen the interrupt. */
-  breakIn(handled: () => boolean, onStuck: () => void): Promise<void>;
+  /** Stops whatever keeps the main thread busy, until it has seen the interrupt just sent to it. */
+  breakIn(onStuck: () => void): Promise<void>;
   close(): Promise<void>;
 }
 

@@ -65,7 +65,8 @@ class Server implements Session {
 
   interrupt(): Promise<void> {
     this.#awaitingInput = false;
-    return this.language.breakIn(this.main.requestInterrupt(), () => signalChildren("SIGINT"));
+    this.main.requestInterrupt();
+    return this.language.breakIn(() => signalChildren("SIGINT"));
   }
 
   abortQueued(): void {

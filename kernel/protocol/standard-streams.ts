@@ -13,7 +13,7 @@ class OutputStream extends Writable {
   readonly #send: (text: string) => void;
 
   constructor(fd: number, send: (text: string) => void) {
-    super();
+    super({ autoDestroy: false });
     this.fd = fd;
     this.#send = send;
   }

@@ -1,0 +1,133 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect } from "chai";
+import { DebugClient } from "../support/debug-client.js";
+import { useKernel } from "../support/kernel-client.js";
+
+const DEFINITION = `interface Point { x: number }
+
+function scale(point: Point, factor: number): number {
+  const scaled = point.x * factor;
+  return scaled + 1;
+}`;
+const USE = `const point = { x: 3, tags: ["a", "b"] };
+const first = scale(point, 2);
+await new Promise((resolve) => setTimeout(resolve, 1));
+first * 10`;
+
+describe("the debugger", () => {
+  const kernel = useKernel();
+  let debug;
+  before(async () => {
+    debug = new DebugClient(kernel());
+    await kernel().evaluate(DEFINITION);
+  });
+  beforeEach(() => debug.attach());
+  afterEach(() => debug.send("disconnect"));
+
+  it("stops in a cell that ran before it was attached, and shows the stack and variables", async () => {
+    const path = await debug.breakAt(DEFINITION, 5);
+    const cell = kernel().begin(USE);
+    const { reason, where, frames } = await debug.stopped();
+    expect([reason, where, frames[0].source.path]).to.eql(["breakpoint", "scale:5 < cell:2", path]);
+    expect((await debug.send("source", { source: frames[1].source })).content).to.equal(USE);
+    expect(await debug.send("debugInfo")).to.deep.include({ isStarted: true, stoppedThreads: [1] });
+
+    const locals = await debug.scope(frames[0].id, "Locals");
+    expect(Object.keys(locals)).to.have.members(["point", "factor", "scaled"]);
+    expect(locals.scaled).to.include({ value: "6", type: "number" });
+    expect((await debug.variables(locals.point.variablesReference)).x.value).to.equal("3");
+    expect(await debug.scope(frames[1].id, "Globals")).to.include.keys("point", "scale");
+    const evaluated = await debug.send("evaluate", {
+      expression: "(scaled as number) + factor",
+      frameId: frames[0].id,
+    });
+    expect(evaluated.result).to.equal("8");
+
+    await debug.send("copyToGlobals", { srcVariableName: "scaled", dstVariableName: "kept", srcFrameId: frames[0].id });
+    await debug.send("continue");
+    expect((await cell.done()).result).to.equal("70");
+    expect(await kernel().evaluate("kept")).to.equal("6");
+  });
+
+  it("steps by the user's lines, in, out and over an await, and not on into the next cell", async () => {
+    await debug.breakAt(USE, 1);
+    const cell = kernel().begin(USE);
+    const visited = [(await debug.stopped()).where];
+    for (const command of ["next", "stepIn", "next", "stepOut"]) visited.push(await debug.step(command));
+    expect(visited).to.eql(["cell:1", "cell:2", "scale:4 < cell:2", "scale:5 < cell:2", "cell:2"]);
+    expect([await debug.step("next"), await debug.step("next")]).to.eql(["cell:3", "cell:4"]);
+    await debug.send("next");
+    await cell.done();
+    expect(await kernel().evaluate("scale(point, 1)")).to.equal("4");
+  });
+
+  it("honours conditions, and forgets removed breakpoints", async () => {
+    const code = "let total = 0;\nfor (let i = 0; i < 5; i++) {\n  total += i;\n}\ntotal";
+    await debug.breakAt(code, { line: 3, condition: "i >= 3" });
+    const cell = kernel().begin(code);
+    const { frames } = await debug.stopped();
+    expect((await debug.scope(frames[0].id, "Globals")).total.value).to.equal("3");
+    await debug.breakAt(code);
+    await debug.send("continue");
+    expect((await cell.done()).result).to.equal("10");
+  });
+
+  it("stops at a debugger statement, and at a throw when asked to", async () => {
+    await debug.send("setExceptionBreakpoints", { filters: ["raised"] });
+    const cell = kernel().begin("debugger;\n\nthrow new RangeError('no')");
+    expect((await debug.stopped()).where).to.equal("cell:1");
+    await debug.send("continue");
+    expect(await debug.stopped()).to.include({ reason: "exception", where: "cell:3", text: "RangeError: no" });
+    await debug.send("continue");
+    expect((await cell.done()).reply.ename).to.equal("RangeError");
+  });
+
+  it("steps into a local TypeScript file", async () => {
+    const path = join(kernel().folder, "twice.ts");
+    writeFileSync(path, "type N = number;\n\nexport function twice(n: N) {\n  return 2 * n;\n}\n");
+    const code = "import { twice } from './twice.ts';\ntwice(4)";
+    await debug.breakAt(code, 2);
+    const cell = kernel().begin(code);
+    await debug.stopped();
+    await debug.send("stepIn");
+    const { where, frames } = await debug.stopped();
+    expect([where, frames[0].source.path]).to.eql(["twice:4 < cell:2", path]);
+    await debug.send("continue");
+    expect((await cell.done()).result).to.equal("8");
+  });
+
+  it("pauses a running loop, which an interrupt then ends", async () => {
+    const cell = kernel().begin("let turns = 0; console.log('looping');\nwhile (true) turns++;");
+    await cell.until(() => cell.stdout);
+    await debug.send("pause");
+    expect(await debug.stopped()).to.include({ reason: "pause", where: "cell:2" });
+    const { result } = await debug.send("evaluate", { expression: "turns" });
+    await kernel().interrupt();
+    expect((await cell.done()).reply.ename).to.equal("Interrupted");
+    // V8 runs on to its next check for interrupts, a few turns at most.
+    expect((await kernel().evaluate("turns")) - result).to.be.within(0, 1000);
+  });
+
+  it("lets a paused cell finish when it detaches", async () => {
+    const cell = kernel().begin("debugger; 5");
+    await debug.stopped();
+    await debug.send("disconnect");
+    expect((await cell.done()).result).to.equal("5");
+  });
+
+  it("lists and draws variables while nothing runs", async () => {
+    await kernel().evaluate("const process = { [Symbol.for('Jupyter.display')]: () => ({ 'text/html': '<i>p</i>' }) }");
+    const { variables } = await debug.send("inspectVariables");
+    expect(variables.map(({ name }) => name)).to.include.members(["process", "scale"]);
+    const { data } = await debug.send("richInspectVariables", { variableName: "process" });
+    expect(data["text/html"]).to.equal("<i>p</i>");
+  });
+
+  it("answers a command that it cannot carry out with the reason", async () => {
+    const reasonFor = (...request) => debug.send(...request).catch(({ message }) => message);
+    expect(await reasonFor("next")).to.equal("Nothing is paused");
+    expect(await reasonFor("fly")).to.include('no command "fly"');
+    expect(await reasonFor("evaluate", { expression: "missing" })).to.equal("ReferenceError: missing is not defined");
+  });
+});

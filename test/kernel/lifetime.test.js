@@ -1,0 +1,84 @@
+import { execFileSync, spawnSync } from "node:child_process";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { expect } from "chai";
+import { KERNEL_MAIN, KernelClient } from "../support/kernel-client.js";
+
+const START_CHILD = "require('child_process').spawn('sleep', ['100']).pid";
+
+/** A process that has ended but has not been waited for counts as gone. */
+function isRunning(pid) {
+  try {
+    process.kill(pid, 0);
+    const stat =
+      process.platform === "linux" ? readFileSync(`/proc/${pid}/stat`) : execFileSync("ps", ["-ostat=", "-p", pid]);
+    return !/(^|\) )Z/.test(stat);
+  } catch {
+    return false;
+  }
+}
+
+async function allEnd(pids) {
+  for (let waited = 0; waited < 10_000 && pids.some(isRunning); waited += 20) await sleep(20);
+  expect(pids.filter(isRunning)).to.eql([]);
+}
+
+describe("a kernel's life", () => {
+  let kernel;
+  afterEach(() => kernel.stop());
+
+  it("starts with an empty PATH, over ipc, without a key", async () => {
+    kernel = await KernelClient.start({ env: { PATH: "" }, transport: "ipc", key: "" });
+    expect(await kernel.evaluate("const n: number = 1; n + 1")).to.equal("2");
+  });
+
+  it("shuts down during a busy cell, runs exit listeners, and takes its children", async () => {
+    kernel = await KernelClient.start();
+    const child = Number(
+      await kernel.evaluate(`process.on("exit", () => require("fs").writeFileSync("bye", "bye")); ${START_CHILD}`),
+    );
+    const cell = kernel.begin("console.log(0); while (true);");
+    await cell.until(() => cell.stdout);
+    const { reply } = await kernel.send("control", "shutdown_request", { restart: false }).until(({ reply }) => reply);
+    expect([reply, await kernel.exited]).to.eql([{ status: "ok", restart: false }, [0, null]]);
+    expect(readFileSync(join(kernel.folder, "bye"), "utf8")).to.equal("bye");
+    await allEnd([child]);
+  });
+
+  it("restarts on the same ports with a clean slate", async () => {
+    kernel = await KernelClient.start();
+    await kernel.evaluate("const old = 1");
+    const { reply } = await kernel.send("control", "shutdown_request", { restart: true }).until(({ reply }) => reply);
+    expect(reply.restart).to.equal(true);
+    await kernel.exited;
+    kernel.launch();
+    const cell = await kernel.execute("typeof old");
+    expect([cell.result, cell.reply.execution_count]).to.eql(["'undefined'", 1]);
+  });
+
+  it("exits with its children when Jupyter dies, even while busy", async () => {
+    const jupyter = `require("child_process").spawn(process.execPath, process.argv.slice(1),
+      { detached: true, stdio: "inherit", env: { ...process.env, JPY_PARENT_PID: process.pid } })`;
+    kernel = await KernelClient.start({ argv: [process.execPath, "-e", jupyter, KERNEL_MAIN] });
+    const pids = JSON.parse(await kernel.evaluate(`[process.pid, ${START_CHILD}]`));
+    const cell = kernel.begin("console.log(0); while (true);");
+    await cell.until(() => cell.stdout);
+    kernel.process.kill("SIGKILL");
+    await allEnd(pids);
+  });
+
+  it("says why it cannot start", async () => {
+    kernel = await KernelClient.start();
+    function refusal(connection) {
+      const path = join(kernel.folder, "other.json");
+      writeFileSync(path, JSON.stringify(connection));
+      const { status, stderr } = spawnSync(process.execPath, [KERNEL_MAIN, path], { encoding: "utf8" });
+      expect(status).to.be.oneOf([1, 2]);
+      return stderr;
+    }
+    expect(refusal({ ...kernel.connection, key: undefined })).to.include("key is missing");
+    expect(refusal({ ...kernel.connection, hb_port: "x" })).to.include("hb_port");
+    expect(refusal(kernel.connection)).to.match(/Cannot listen on tcp:.*in use/);
+  });
+});

@@ -1,0 +1,115 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect } from "chai";
+import { useKernel } from "../support/kernel-client.js";
+
+describe("types", () => {
+  const kernel = useKernel();
+  /** Sends `code` with the cursor at its `‸`, or at its end. */
+  function ask(type, marked, content) {
+    const cursor = marked.includes("‸") ? [...marked].indexOf("‸") : [...marked].length;
+    return kernel().request(type, { code: marked.replace("‸", ""), cursor_pos: cursor, ...content });
+  }
+  const matches = async (code) => (await ask("complete_request", code)).matches;
+  const inspection = async (code) => (await ask("inspect_request", code, { detail_level: 0 })).data["text/plain"];
+
+  /** Cells are checked in order, so once a last, wrong one has its warning, the others have theirs. */
+  async function warningsOf(...cells) {
+    const exchanges = [];
+    for (const code of [...cells, "void ('' satisfies number)"]) exchanges.push(await kernel().execute(code));
+    await exchanges.pop().until(({ stderr }) => stderr);
+    for (const { reply, traceback } of exchanges) expect(reply.status, traceback).to.equal("ok");
+    return exchanges.map(({ stderr }) => stderr);
+  }
+
+  before(() =>
+    kernel().evaluate(`
+      /** Picks a speed. */
+      function pick(speed: "fast" | "far" | "slow", options?: { depth?: number }): string[] { return [] }
+      const loose = JSON.parse('{ "alpha": { "beta": 1 } }');
+      let calls = 0;
+      const guarded: any = { get trap() { calls++; return { inner: 1 } } };`),
+  );
+
+  it("completes from types, across cells, with signatures", async () => {
+    expect(await matches("pick('fast')[0].toUp")).to.eql(["toUpperCase"]);
+    expect(await matches("pick('fa")).to.eql(["far", "fast"]);
+    expect(await matches("pick('fast', { de‸ })")).to.eql(["depth"]);
+    expect(await matches("const pick = 3; pick.toF")).to.eql(["toFixed"]);
+    expect(await matches("%time pic")).to.eql(["pick"]);
+    const { metadata } = await ask("complete_request", "display.ht");
+    expect(metadata._jupyter_types_experimental[0].signature).to.include("html(source: string)");
+  });
+
+  it("completes the live properties of values, without calling a getter", async () => {
+    expect(await matches("loose.alpha.b")).to.eql(["beta"]);
+    expect(await matches("guarded.trap.")).to.eql([]);
+    expect(await kernel().evaluate("calls")).to.equal("0");
+  });
+
+  it("counts the cursor in code points", async () => {
+    expect(await ask("complete_request", "'😀😀'; loose.al‸; '😀'")).to.deep.include({
+      matches: ["alpha"],
+      cursor_start: 12,
+      cursor_end: 14,
+    });
+    expect(await inspection("'😀😀😀😀😀😀'; calls‸; pick")).to.include("calls: number");
+  });
+
+  it("completes magics", async () => {
+    expect(await matches("%%ti")).to.eql(["%%time", "%%timeit"]);
+  });
+
+  it("inspects a name, or the call that the cursor is in", async () => {
+    expect(await inspection("pi‸ck"))
+      .to.include("Picks a speed.")
+      .and.include("): string[]");
+    expect(await inspection("pick('fast', ")).to.include("Picks a speed.");
+    expect(await inspection("loose.alpha")).to.include("{ beta: 1 }");
+    expect(await inspection("prompt")).to.include("Asks the user");
+    expect((await ask("inspect_request", "unheardOf")).found).to.equal(false);
+  });
+
+  it("warns of a type error under its cell, after running it", async () => {
+    const [first, second] = await warningsOf("interface P { x: number }", "0;\nconst p: P = { x: '1' }");
+    expect(first).to.equal("");
+    expect(second).to.equal(
+      "Type warning: Type 'string' is not assignable to type 'number'. (TS2322)\n     2 | const p: P = { x: '1' }\n       |                ^\n",
+    );
+    expect(await kernel().evaluate("p.x")).to.equal("'1'");
+  });
+
+  it("follows a name's latest declaration, and a local file's latest text", async () => {
+    const save = (value) => writeFileSync(join(kernel().folder, "local.ts"), `export const held = ${value};`);
+    const use = "import { held } from './local.ts'; const size: number = held";
+    save("1");
+    expect(await warningsOf("let v = 'a'", "let v = 1", "const w: number = v", use)).to.eql(["", "", "", ""]);
+    save("'one'");
+    expect((await warningsOf(use))[0]).to.include("TS2322");
+  });
+
+  it("does not warn of valid code", async () => {
+    const cells = [
+      "let either: string | number = 1; const list = []; let unset; const n = 1",
+      "either.toFixed(); list.push(1); unset = 'a'; let m = n; m = 2",
+      "either = 'a'; list.push('b'); const n = n + 1",
+      "either.toUpperCase()",
+      "type Shape = { kind: 'round'; r: number } | { kind: 'flat' }; const shape: Shape = { kind: 'round', r: 1 }",
+      "shape.r",
+      "const found = [1].find((x) => x > 0); if (!found) throw 0",
+      "found.toFixed(); Math.abs(found)",
+      "const untyped = (x) => x + comesLater; try {} catch (error) { error.message }",
+      "{ a: 1, b: 2 }",
+      "import fs, { type Stats } from 'node:fs'; import path = require('path'); await fs.promises.stat(__dirname)",
+      "const stats: Stats = fs.statSync(path.join(import.meta.dirname)); const process = 1; class Map {}; new Map()",
+      "declare global { interface Array<T> { last(): T } }; Array.prototype.last = function () { return this.at(-1) }",
+      "[1].last().toFixed(process)",
+      "enum Colour { red }; namespace Space { export type T = 1; export const t: T = 1 }",
+      "const colour: Colour = Colour.red, t: Space.T = Space.t; new WebAssembly.Memory({ initial: 0 })",
+      "!echo\n%time const timed = 1",
+      "display(timed); using nothing = null; structuredClone(await Promise.withResolvers?.().resolve(1))",
+    ];
+    const warnings = await warningsOf(...cells);
+    expect(warnings.join("")).to.equal("");
+  });
+});
