@@ -1,0 +1,57 @@
+import type { Position } from "./token.js";
+
+/** A place in a shader's source. Lines and columns count from 1. */
+export interface SourceLocation {
+  readonly file: string;
+  readonly line: number;
+  readonly column: number;
+  /** The text of that line. */
+  readonly source: string;
+}
+
+export interface Diagnostic {
+  readonly message: string;
+  readonly location?: SourceLocation;
+}
+
+export function locate({ file, offset }: Position): SourceLocation {
+  const above = file.text.slice(0, offset).split(/\r\n?|\n/);
+  const start = above.at(-1)!;
+  const rest = /[^\r\n]*/y;
+  rest.lastIndex = offset;
+  return {
+    file: file.name,
+    line: file.firstLine + above.length - 1,
+    column: Array.from(start).length + 1,
+    source: start + rest.exec(file.text)![0],
+  };
+}
+
+const widestExcerpt = 160;
+
+/** The line with a caret under the column. */
+export function excerpt({ line, column, source }: SourceLocation): string {
+  const skipped = column > widestExcerpt ? column - widestExcerpt / 2 : 0;
+  const shown = Array.from(source).slice(skipped, skipped + widestExcerpt);
+  const indent = shown.slice(0, column - 1 - skipped).map((character) => (character === "\t" ? "\t" : " "));
+  const gutter = String(line).padStart(5);
+  return `${gutter} | ${shown.join("")}\n${" ".repeat(gutter.length)} | ${indent.join("")}^`;
+}
+
+export function formatDiagnostic({ message, location }: Diagnostic): string {
+  if (!location) return message;
+  return `${location.file}:${location.line}:${location.column}: ${message}\n${excerpt(location)}`;
+}
+
+/** A shader that does not compile, or that faulted as it ran. */
+export class ShaderError extends Error {
+  override name = "ShaderError";
+
+  constructor(readonly diagnostics: readonly Diagnostic[]) {
+    super(diagnostics.map(formatDiagnostic).join("\n"));
+  }
+}
+
+export function fail(position: Position, message: string): never {
+  throw new ShaderError([{ message: `error: ${message}`, location: locate(position) }]);
+}

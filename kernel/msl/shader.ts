@@ -1,0 +1,79 @@
+import { type PreprocessOptions, preprocess } from "./preprocess/preprocessor.js";
+import { type FunctionConstant, findFunctionConstants } from "./reflect/function-constants.js";
+import { type KernelSource, findKernels, parameterSpans } from "./reflect/kernels.js";
+import { type ArgumentParameter, type KernelParameter, ParameterReader } from "./reflect/parameters.js";
+import { Resolver } from "./reflect/resolver.js";
+import { Program } from "./syntax/program.js";
+import type { SourceFile, Token } from "./token.js";
+
+export interface KernelSignature extends KernelSource {
+  readonly token: Token;
+  readonly parameters: readonly KernelParameter[];
+  /** The parameters that a dispatch must supply. */
+  readonly arguments: readonly ArgumentParameter[];
+  /** Every name that the kernel might use. */
+  readonly uses: ReadonlySet<string>;
+}
+
+/** What a source file declares. Every back end needs this, whoever compiles the code. */
+export class Shader {
+  readonly program: Program;
+  readonly functionConstants: readonly FunctionConstant[];
+  readonly resolver: Resolver;
+  private readonly kernels: ReadonlyMap<string, KernelSource>;
+  private readonly signatures = new Map<string, KernelSignature>();
+
+  constructor(
+    readonly file: SourceFile,
+    options: PreprocessOptions = {},
+  ) {
+    this.program = new Program(preprocess(file, options));
+    this.resolver = new Resolver(this.program);
+    this.kernels = findKernels(this.program, this.resolver);
+    this.functionConstants = findFunctionConstants(this.program, this.resolver);
+  }
+
+  get kernelNames(): string[] {
+    return [...this.kernels.keys()];
+  }
+
+  /** Whether compiling its one kernel also finds every mistake in the source, the code it does not use included. */
+  get hasOneBuild(): boolean {
+    return this.kernels.size === 1 && this.functionConstants.length === 0;
+  }
+
+  oneKernelOfEachDefinition(): string[] {
+    return [...new Map([...this.kernels.values()].map(({ definition, name }) => [definition, name])).values()];
+  }
+
+  signature(name: string): KernelSignature | undefined {
+    const source = this.kernels.get(name);
+    if (source && !this.signatures.has(name)) this.signatures.set(name, this.read(source));
+    return this.signatures.get(name);
+  }
+
+  private read(source: KernelSource): KernelSignature {
+    const { code } = this.program;
+    const { definition, instantiation, callee, context } = source;
+    const parameters = new ParameterReader(this.program, this.resolver).read({
+      declared: parameterSpans(code, definition),
+      respelled: instantiation?.kind === "function" ? parameterSpans(code, instantiation) : undefined,
+      context,
+    });
+    // What has no name, such as a static_assert, cannot be left out, and so neither can what it uses.
+    const nameless = this.program.declarations.filter(
+      (declaration) =>
+        !declaration.isMember &&
+        !this.program.isInstantiation(declaration) &&
+        this.program.namesOf(declaration).length === 0,
+    );
+    const restated = instantiation?.kind === "function" ? [code.inside(instantiation.parameters)] : [];
+    return {
+      ...source,
+      token: code.tokens[callee.start],
+      parameters,
+      arguments: parameters.filter((parameter) => parameter.kind !== "built-in"),
+      uses: this.program.namesReachedFrom([definition, callee, ...restated, ...nameless]),
+    };
+  }
+}

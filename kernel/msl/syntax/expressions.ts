@@ -1,0 +1,68 @@
+import type { Code, Span } from "./code.js";
+import { assignments } from "./vocabulary.js";
+
+const isStep = (text: string): boolean => text === "++" || text === "--";
+
+/** Where the chain of members, subscripts and calls that reaches `at` begins. */
+export function operandStart(code: Code, at: number): number {
+  for (;;) {
+    const text = code.text(at);
+    if (text === ")" || text === "]") {
+      const open = code.partner(at);
+      const continues =
+        code.endsOperand(open - 1) && !(code.text(open - 1) === ")" && isHeader(code, code.partner(open - 1)));
+      if (!continues) return open;
+      at = open - 1;
+    } else if (code.isMemberName(at) || code.text(at - 1) === "::") {
+      at -= 2;
+    } else {
+      return at;
+    }
+  }
+}
+
+function isHeader(code: Code, open: number): boolean {
+  return /^(if|for|while|switch|constexpr)$/.test(code.text(open - 1));
+}
+
+/** The index past the members and subscripts that follow `at`. */
+export function operandEnd(code: Code, at: number): number {
+  let end = at + 1;
+  for (;;) {
+    if (code.isMemberName(end + 1)) end += 2;
+    else if (code.text(end) === "[") end = code.after(end);
+    else return end;
+  }
+}
+
+/** The whole chain around `at`, with any parentheses that hold nothing else. */
+export function operandAround(code: Code, at: number): Span {
+  let span = { start: operandStart(code, at), end: operandEnd(code, at) };
+  while (
+    code.text(span.start - 1) === "(" &&
+    code.partner(span.start - 1) === span.end &&
+    !code.isIdentifier(span.start - 2)
+  ) {
+    span = { start: span.start - 1, end: operandEnd(code, span.end) };
+  }
+  return span;
+}
+
+/** Whether the chain around `at` is assigned, incremented or decremented. */
+export function isStoredTo(code: Code, at: number): boolean {
+  const { start, end } = operandAround(code, at);
+  return assignments.has(code.text(end)) || isStep(code.text(end)) || isStep(code.text(start - 1));
+}
+
+/** Whether a unary `&` stands before the chain that starts at `start`. A cast before it counts too. */
+export function hasAddressTaken(code: Code, start: number): boolean {
+  if (code.text(start - 1) !== "&") return false;
+  return !code.endsOperand(start - 2) || (code.text(start - 2) === ")" && code.text(start - 3) === "*");
+}
+
+/** Whether a lambda starts anywhere in the span. */
+export function hasLambda(code: Code, span: Span): boolean {
+  const opensLambda = (text: string, at: number): boolean =>
+    text === "[" && !code.endsOperand(at - 1) && /^[({]$/.test(code.text(code.after(at))) && !code.opensAttribute(at);
+  return code.where(span, opensLambda).length > 0;
+}

@@ -1,0 +1,67 @@
+// C++ has one address space. `constant` keeps its meaning as `const`, and a threadgroup variable gets shared storage.
+import { fail } from "../shader-error.js";
+import type { Code } from "../syntax/code.js";
+import { type Variables, hasSpecifier } from "../syntax/variables.js";
+import { addressSpaces, qualifiers } from "../syntax/vocabulary.js";
+import type { Edits } from "./edits.js";
+
+/** Whether the type that this qualifier belongs to is already const. */
+function besideConst(code: Code, at: number): boolean {
+  const isTypeWord = (index: number): boolean => code.isIdentifier(index) || code.text(index) === "::";
+  const closesTemplate = (index: number): boolean => code.text(index) === ">" && code.partner(index) >= 0;
+  for (let next = at + 1; isTypeWord(next) || code.opensTemplate(next); next = code.after(next)) {
+    if (code.text(next) === "const") return true;
+  }
+  for (let previous = at - 1; isTypeWord(previous) || closesTemplate(previous); previous--) {
+    if (code.text(previous) === "const") return true;
+    if (closesTemplate(previous)) previous = code.partner(previous);
+  }
+  return false;
+}
+
+export function eraseAddressSpaces(edits: Edits): void {
+  const { code } = edits;
+  for (const at of code.where(code.all, (text) => addressSpaces.has(text))) {
+    edits.replace(at, code.text(at) === "constant" && !besideConst(code, at) ? "const" : "");
+  }
+}
+
+/** Whether the variables themselves, and not what they point to, live in threadgroup memory. */
+export function isThreadgroupVariable(code: Code, variables: Variables): boolean {
+  if (hasSpecifier(code, variables, "typedef")) return false;
+  const shared = variables.declarators.map(({ pointers, reference, name }) => {
+    if (pointers === 0) return !reference && hasSpecifier(code, variables, "threadgroup");
+    for (let at = name - 1; qualifiers.has(code.text(at)); at--) if (code.text(at) === "threadgroup") return true;
+    return false;
+  });
+  if (shared.includes(!shared[0])) {
+    fail(
+      code.tokens[variables.specifiers.start],
+      "declaring threadgroup variables and pointers in one statement is not supported",
+    );
+  }
+  return shared[0];
+}
+
+export function shareThreadgroupVariables(edits: Edits, locals: readonly Variables[]): void {
+  const { code } = edits;
+  for (const variables of locals.filter((candidate) => isThreadgroupVariable(code, candidate))) {
+    const { specifiers, declarators } = variables;
+    let start = specifiers.start;
+    while (code.skipAttributes(start) > start) start = code.skipAttributes(start);
+    edits.wrap({ start, end: specifiers.end }, "_MB_SHARED", "");
+    for (const { name, initializer, end } of declarators.filter(
+      (declarator) => declarator.initializer < declarator.end,
+    )) {
+      if (declarators.length > 1)
+        fail(code.tokens[name], "an initialized threadgroup variable needs a statement of its own");
+      // Every thread stores the value as it passes, as on a GPU.
+      const variable = code.text(name);
+      edits.wrap(
+        { start: initializer, end },
+        `; { decltype(${variable}) _mb_first`,
+        `; _mb::assign(${variable}, _mb_first); }`,
+      );
+    }
+  }
+}

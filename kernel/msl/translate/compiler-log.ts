@@ -1,0 +1,65 @@
+// Turns what GCC, Clang or NVRTC says about generated code into errors about the user's source.
+import { type Diagnostic, ShaderError, locate } from "../shader-error.js";
+import type { Token } from "../token.js";
+import type { Line } from "./edits.js";
+
+/** What compilers are to call the generated file. */
+export const generatedFileName = "<stdin>";
+
+const maxDiagnostics = 10;
+const errorLine = /^(.*?)(?::(\d+):(?:\d+:)?|\((\d+)\):)? (?:fatal |catastrophic )?error(?: #[\w-]+)?: (.*)$/;
+const mentionOfGenerated = /^<stdin>:(\d+):|at line (\d+) of <stdin>|at line (\d+)$/;
+
+function inMetalTerms(message: string, token: Token | undefined): string {
+  if (token && /_mb_(read|place)\b/.test(message)) return `this value has no member or swizzle named '${token.text}'`;
+  if (/frame size/.test(message)) return "a thread's own variables take more than 128 KB";
+  const cleaned = message
+    .replace(/ \{aka '[^']*'\}| \(aka '[^']*'\)| \[(-[\w=,-]+|with [^\]]*)\]|; did you mean '(_[^']*|msl)'\?/g, "")
+    .replace(/(\{anonymous\}|<unnamed>|\(anonymous namespace\))::|\b(msl|metal|_mb)::|_mb_name_|_mb_in_\w+/g, "")
+    .replace(/,? ?\bGuard\b/g, "")
+    .replace(
+      /\bunsigned (char|short|int|long)\b|\b(short|long) unsigned int\b/g,
+      (_, first, second) => `u${first ?? second}`,
+    )
+    .replace(/\b(Half|Bfloat)\b/g, (name) => name.toLowerCase())
+    .replace(
+      /\bvec<(\w+), (\d)(?:, (true|false))?>/g,
+      (_, element, length, packed) => `${packed === "true" ? "packed_" : ""}${element}${length}`,
+    )
+    .replace(/\bmatrix<(\w+), (\d), (\d)>/g, "$1$2x$3")
+    .replace(/^static assertion failed(: | with )/, "");
+  if (!/_mb|_MB|\bShift(ed)?\b|\b(load|store)_index\b|\barm\b|Swizzle/.test(cleaned)) return cleaned;
+  return token ? `'${token.text}' cannot be used here with these types` : "these types cannot be used together";
+}
+
+export function shaderErrorFromLog(log: string, lines: readonly Line[]): ShaderError {
+  const rows = log.split("\n");
+  const errors = rows.flatMap((row, at) => (errorLine.test(row) ? [at] : []));
+  // Lines with no token stand after the user's code, where only an unfinished declaration can lead.
+  const tokenAt = (line: string | undefined): Token | undefined =>
+    line === undefined ? undefined : lines.slice(0, Number(line)).findLast(({ token }) => token)?.token;
+  const mentioned = (from: number, to: number, test: RegExp): Token | undefined => {
+    const match = rows
+      .slice(from, to)
+      .filter((row) => test.test(row))
+      .map((row) => mentionOfGenerated.exec(row))
+      .find(Boolean);
+    return tokenAt(match?.slice(1).find(Boolean));
+  };
+
+  const diagnostics = new Map<Token | undefined, Diagnostic>();
+  errors.slice(0, maxDiagnostics * 10).forEach((at, i) => {
+    const [, file, gccLine, nvrtcLine, message] = errorLine.exec(rows[at])!;
+    // For an error inside our headers, GCC names the user's line before it, and the others after it.
+    const token =
+      file === generatedFileName
+        ? tokenAt(gccLine ?? nvrtcLine)
+        : (mentioned((errors[i - 1] ?? -1) + 1, at, /required (from|by)|in 'constexpr' expansion/) ??
+          mentioned(at + 1, errors[i + 1] ?? rows.length, /instantiation of|in expansion of/));
+    if (diagnostics.has(token) || (!token && diagnostics.size > 0)) return;
+    diagnostics.set(token, { message: `error: ${inMetalTerms(message, token)}`, location: token && locate(token) });
+  });
+  if (diagnostics.size === 0)
+    return new ShaderError([{ message: `The compiler failed: ${log.trim().slice(0, 1000)}` }]);
+  return new ShaderError([...diagnostics.values()].slice(0, maxDiagnostics));
+}

@@ -1,0 +1,79 @@
+import type { Code, Span } from "../syntax/code.js";
+import type { Token } from "../token.js";
+
+/**
+ * A line of generated code. Each holds one token of the source, so that a line number from any compiler or debugger
+ * leads back to the user's line and column.
+ */
+export interface Line {
+  readonly text: string;
+  readonly token: Token | undefined;
+}
+
+interface Wrap extends Span {
+  readonly open: string;
+  readonly close: string;
+}
+
+function append<T>(lists: Map<number, T[]>, key: number, item: T): void {
+  lists.set(key, [...(lists.get(key) ?? []), item]);
+}
+
+/** Changes to the source, kept beside its tokens so that each pass sees the original. */
+export class Edits {
+  private readonly replacements = new Map<number, string>();
+  private readonly opening = new Map<number, Wrap[]>();
+  private readonly closing = new Map<number, Wrap[]>();
+
+  constructor(readonly code: Code) {}
+
+  replace(at: number, text: string): void {
+    this.replacements.set(at, text);
+  }
+
+  remove({ start, end }: Span): void {
+    for (let at = start; at < end; at++) this.replace(at, "");
+  }
+
+  /** Of two wraps round the same span, the later one goes outside. */
+  wrap(span: Span, open: string, close: string): void {
+    if (span.start >= span.end) return;
+    const wrap = { start: span.start, end: span.end, open, close };
+    append(this.opening, span.start, wrap);
+    append(this.closing, span.end - 1, wrap);
+  }
+
+  /** `override` may give other lines for the span that starts at an index. */
+  render(span: Span, override?: (at: number) => { end: number; lines: readonly Line[] } | undefined): Line[] {
+    const lines: Line[] = [];
+    const innermostFirst = (wraps: Wrap[] | undefined): Wrap[] =>
+      (wraps ?? [])
+        .filter(({ start, end }) => start >= span.start && end <= span.end)
+        .sort((a, b) => a.end - a.start - (b.end - b.start));
+    for (let at = span.start; at < span.end; at++) {
+      const other = override?.(at);
+      if (other) {
+        for (const line of other.lines) lines.push(line);
+        at = other.end - 1;
+        continue;
+      }
+      const token = this.code.tokens[at];
+      let text = this.replacements.get(at) ?? token.text;
+      if (token.pragma !== undefined) text = `${unrollHint(token)} ${text}`;
+      if (this.opening.has(at)) for (const { open } of innermostFirst(this.opening.get(at))) text = `${open} ${text}`;
+      if (this.closing.has(at)) for (const { close } of innermostFirst(this.closing.get(at))) text = `${text} ${close}`;
+      if (text !== "") lines.push({ text, token });
+    }
+    return lines;
+  }
+
+  text(span: Span): string {
+    return this.render(span)
+      .map(({ text }) => text)
+      .join(" ");
+  }
+}
+
+function unrollHint({ text, pragma }: Token): string {
+  return text === "for" && /^(unroll|clang loop unroll ?\( ?(full|enable) ?\))$/.test(pragma!) ? "_MB_UNROLL" : "";
+}

@@ -1,0 +1,66 @@
+// Checks on the subscripts of a user's kernel, for the stray accesses that memory protection cannot see: a small
+// negative index on the CPU, and a write into a neighbouring buffer on a GPU.
+import { parameterSpans } from "../reflect/kernels.js";
+import type { Code } from "../syntax/code.js";
+import type { Declaration } from "../syntax/declarations.js";
+import { hasAddressTaken, hasLambda, isStoredTo } from "../syntax/expressions.js";
+import type { Program } from "../syntax/program.js";
+import { localVariables } from "../syntax/statements.js";
+import { hasSpecifier, parseParameter } from "../syntax/variables.js";
+import type { Edits } from "./edits.js";
+
+/** Whether a pointer might be moved at this mention of it. */
+function mayMove(code: Code, at: number, takesPointerReferences: boolean): boolean {
+  if (code.text(at + 1) === "[" || code.text(at + 1) === "->") return false;
+  const standsAlone = /^[(,=]$/.test(code.text(at - 1)) && /^[),;]$/.test(code.text(at + 1));
+  return isStoredTo(code, at) || hasAddressTaken(code, at) || (standsAlone && takesPointerReferences);
+}
+
+/** Gives the kernel a last parameter, `_mb_guard`, and sends through it the subscripts of pointers that never move. */
+export function guardSubscripts(
+  program: Program,
+  edits: Edits,
+  kernel: Declaration,
+  takesPointerReferences: boolean,
+): void {
+  const { code } = program;
+  const spans = parameterSpans(code, kernel);
+  const isPrimary = kernel.body >= 0 && code.text(kernel.template + 1) !== ">";
+  if (spans.length === 0) edits.remove(code.inside(kernel.parameters));
+  // The default lets one kernel call another.
+  edits.replace(
+    code.partner(kernel.parameters),
+    `${spans.length > 0 ? "," : ""} _mb::Guard _mb_guard${isPrimary ? " = {}" : ""})`,
+  );
+  if (kernel.body < 0) return;
+
+  const body = code.inside(kernel.body);
+  if (hasLambda(code, body) || code.where(body, (text) => text === "struct").length > 0) return;
+  const locals = localVariables(code, program.bodyOf(kernel)).flatMap(({ declarators }) =>
+    declarators.map(({ name }) => code.text(name)),
+  );
+  spans.forEach((span, position) => {
+    const parameter = parseParameter(code, span);
+    if (
+      parameter?.declarator.pointers !== 1 ||
+      parameter.declarator.name < 0 ||
+      hasSpecifier(code, parameter, "threadgroup")
+    )
+      return;
+    const name = code.text(parameter.declarator.name);
+    const mentions = code.where(
+      body,
+      (text, at) => text === name && !code.isMemberName(at) && code.text(at - 1) !== "::",
+    );
+    if (locals.includes(name) || mentions.some((at) => mayMove(code, at, takesPointerReferences))) return;
+    for (const at of mentions.filter((mention) => code.text(mention + 1) === "[")) {
+      const isAtomic =
+        code.text(at - 1) === "&" && code.text(at - 2) === "(" && code.text(at - 3).startsWith("atomic_");
+      // An address may be past the end, as long as nothing is read there.
+      if (hasAddressTaken(code, at) && !isAtomic) continue;
+      const access = isAtomic || isStoredTo(code, at) ? "store" : "load";
+      edits.replace(at + 1, `[_mb::${access}_index(_mb_guard, ${position}, sizeof(*${name}), (`);
+      edits.replace(code.partner(at + 1), "))]");
+    }
+  });
+}

@@ -1,0 +1,57 @@
+// A SIMD function acts on the lanes that reach it together. Neither fibers nor NVIDIA's independently scheduled threads
+// rejoin by themselves after a branch, so branches and loops in such code are put in scopes that bring them together.
+import { type Declaration, isFunctionDefinition } from "../syntax/declarations.js";
+import type { Program } from "../syntax/program.js";
+import { type Statement, allStatements } from "../syntax/statements.js";
+import type { Edits } from "./edits.js";
+
+/** The given names, and every function that calls one of them, directly or not. */
+export function callersOf(program: Program, isTarget: (name: string) => boolean): Set<string> {
+  const { code } = program;
+  const names = new Set([...program.identifiersIn(code.all)].filter(isTarget));
+  const callers = new Map<string, string[]>();
+  for (const declaration of names.size > 0 ? program.declarations.filter(isFunctionDefinition) : []) {
+    for (const callee of program.mentionedBy(declaration)) {
+      if (!callers.has(callee)) callers.set(callee, []);
+      callers.get(callee)!.push(code.text(declaration.name));
+    }
+  }
+  for (const name of names) for (const caller of callers.get(name) ?? []) names.add(caller);
+  return names;
+}
+
+export function keepLanesTogether(
+  program: Program,
+  edits: Edits,
+  definition: Declaration,
+  collective: ReadonlySet<string>,
+): void {
+  const { code } = program;
+  const isCollective = (statement: Statement): boolean =>
+    code.where(statement, (text) => collective.has(text)).length > 0;
+  const jumps = (statement: Statement, keyword: string): Statement[] =>
+    allStatements(statement).filter(({ kind, start }) => kind === "simple" && code.text(start) === keyword);
+  const scope = (statement: Statement, type = "Lockstep"): void =>
+    edits.wrap(statement, `{ _mb::${type} _mb_scope;`, "}");
+
+  function visit(statement: Statement): void {
+    const { kind, children, start } = statement;
+    const branches = statement.header !== undefined && code.text(start + 1) !== "constexpr";
+    if (!isCollective(statement)) return branches ? scope(statement, "Rejoin") : undefined;
+    children.forEach(visit);
+    if (!branches) return;
+    // Lanes in two branches, or two rounds of a loop, could otherwise meet in a function that both call.
+    const separate =
+      kind === "if"
+        ? children.length === 2 && children.every(isCollective)
+        : kind !== "switch" && jumps(statement, "continue").length > 0;
+    if (separate) children.forEach((child) => scope(child));
+    scope(statement);
+  }
+
+  const body = program.bodyOf(definition);
+  if (!isCollective(body) || code.find({ start: definition.head, end: definition.name }, "constexpr") < definition.name)
+    return;
+  visit(body);
+  if (jumps(body, "return").some((statement) => statement !== body.children.at(-1))) scope(body);
+}

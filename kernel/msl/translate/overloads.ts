@@ -1,0 +1,196 @@
+// Declarations that differ only by address space collide once address spaces are erased. Copies of one body become a
+// single declaration. Different bodies get different names, and each call is given the name that its arguments select.
+import { fail } from "../shader-error.js";
+import type { Code, Span } from "../syntax/code.js";
+import { type Declaration, isFunctionDefinition } from "../syntax/declarations.js";
+import { operandStart } from "../syntax/expressions.js";
+import type { Program } from "../syntax/program.js";
+import { localVariables } from "../syntax/statements.js";
+import { type Declarator, parseParameter } from "../syntax/variables.js";
+import { addressSpaces } from "../syntax/vocabulary.js";
+import type { Edits } from "./edits.js";
+
+interface Overload {
+  readonly declaration: Declaration;
+  /** The words that tell it from others, less parameter names. */
+  readonly signature: readonly string[];
+  readonly body: string;
+}
+
+const isSpace = (word: string): boolean => addressSpaces.has(word);
+const withoutSpaces = (words: readonly string[]): string =>
+  words.filter((word) => !isSpace(word) && word !== "const").join(" ");
+
+function describe(code: Code, declaration: Declaration): Overload {
+  const { start, end, head, kind, name, parameters, body } = declaration;
+  const bodyStart = body >= 0 ? body : code.find({ start: kind === "function" ? parameters : head, end }, "=");
+  if (kind !== "function") {
+    return {
+      declaration,
+      signature: code.words({ start, end: bodyStart }),
+      body: withoutSpaces(code.words({ start: bodyStart, end })),
+    };
+  }
+  const tail = Math.min(code.find({ start: parameters, end }, ":"), bodyStart);
+  const spans = code.split(code.inside(parameters));
+  const names = spans.map((span) => parseParameter(code, span)?.declarator.name ?? -1);
+  const kept = [
+    ...code.where({ start, end: head }, () => true),
+    ...code.where({ start: name, end: tail }, (_, at) => !names.includes(at)),
+  ];
+  const positions = new Map(names.filter((at) => at >= 0).map((at, i) => [code.text(at), `$${i}`]));
+  const statements = code.words({ start: tail, end }).map((word) => positions.get(word) ?? word);
+  return { declaration, signature: kept.map((at) => code.text(at)), body: withoutSpaces(statements) };
+}
+
+/** The signature as C++ will see it. */
+function erased(code: Code, { declaration }: Overload): string {
+  const isConst = (span: Span): boolean => code.words(span).some((word) => word === "const" || word === "constant");
+  if (declaration.kind !== "function")
+    return String(isConst({ start: declaration.head, end: Math.max(declaration.body, declaration.head) }));
+  const isIndirect = (span: Span): boolean => code.words(span).some((word) => /^(\*|&|&&|\[)$/.test(word));
+  return [
+    ...code.split(code.inside(declaration.parameters)).map((span) => isIndirect(span) && isConst(span)),
+    isConst(trailer(code, declaration)),
+  ].join();
+}
+
+/** Where a method's qualifiers stand. */
+function trailer(code: Code, { parameters }: Declaration): Span {
+  const start = code.after(parameters);
+  let end = start;
+  while (code.isIdentifier(end)) end++;
+  return { start, end };
+}
+
+function groupBy<T>(items: readonly T[], key: (item: T) => string): T[][] {
+  const groups = new Map<string, T[]>();
+  for (const item of items) groups.set(key(item), [...(groups.get(key(item)) ?? []), item]);
+  return [...groups.values()];
+}
+
+/** Gives the declarations to leave out. */
+export function separateOverloads(program: Program, edits: Edits): Declaration[] {
+  const { code } = program;
+  const records = program.declarations.filter(({ kind }) => kind === "record");
+  const owner = (member: Declaration): number =>
+    member.isMember
+      ? (records.findLast(({ start, end }) => start < member.start && end > member.start)?.start ?? -1)
+      : -1;
+  const candidates = program.declarations
+    .filter(
+      (declaration) =>
+        !program.isInstantiation(declaration) && (declaration.kind === "function" || declaration.template >= 0),
+    )
+    .map((declaration) => describe(code, declaration))
+    .map((overload) => ({
+      ...overload,
+      key: `${overload.declaration.scope} ${owner(overload.declaration)} ${withoutSpaces(overload.signature)}`,
+    }));
+
+  const redundant: Declaration[] = [];
+  const renamed = new Set<string>();
+  for (const group of groupBy(candidates, ({ key }) => key)) {
+    const bySpace = groupBy(group, ({ signature }) => signature.filter(isSpace).join() || "thread");
+    if (bySpace.length === 1) continue;
+    const bodies = bySpace.map((overloads) => [...new Set(overloads.map(({ body }) => body))].sort().join("\n"));
+    const { kind, name, head, scope } = group[0].declaration;
+    if (new Set(bodies).size === 1) {
+      // A prototype and its definition must both stay.
+      const twins = groupBy(group, (overload) => `${erased(code, overload)} ${overload.body}`);
+      redundant.push(...twins.flatMap((copies) => copies.slice(1).map(({ declaration }) => declaration)));
+    } else if (kind === "function" && code.text(name) !== "operator" && code.text(name) !== scope.at(-1)) {
+      renamed.add(code.text(name));
+    } else {
+      const at = bySpace[1][0].declaration;
+      fail(
+        code.tokens[at.name >= 0 ? at.name : head],
+        "operators, constructors and types that differ only by address space must have the same body: others are not supported",
+      );
+    }
+  }
+  for (const name of renamed) renameBySpace(program, edits, name);
+  return redundant.filter((declaration) => !renamed.has(code.text(declaration.name)));
+}
+
+function spaceIn(code: Code, span: Span): string | undefined {
+  return code
+    .outermost(span)
+    .map((at) => code.text(at))
+    .find(isSpace);
+}
+
+function renameBySpace(program: Program, edits: Edits, name: string): void {
+  const { code } = program;
+  const overloads = program.named(name).filter(({ kind }) => kind === "function");
+  // The object of a method comes first, then the parameters.
+  const spaces = overloads.map((overload) => [
+    spaceIn(code, trailer(code, overload)) ?? "thread",
+    ...code.split(code.inside(overload.parameters)).map((span) => spaceIn(code, span)),
+  ]);
+  const deciding = spaces[0].flatMap((space, i) =>
+    spaces.some((other) => other[i] && space && other[i] !== space) ? [i] : [],
+  );
+  const nameFor = (at: number, found: (position: number) => string | undefined): string => {
+    const chosen = deciding.map(found);
+    if (chosen.includes(undefined)) {
+      fail(
+        code.tokens[at],
+        `'${name}' is overloaded by address space, and that is not supported where the space cannot be read from a declaration`,
+      );
+    }
+    return `${name}_mb_in_${chosen.join("_")}`;
+  };
+  overloads.forEach((overload, i) =>
+    edits.replace(
+      overload.name,
+      nameFor(overload.name, (position) => spaces[i][position]),
+    ),
+  );
+
+  for (const caller of program.declarations.filter(isFunctionDefinition)) {
+    for (const at of code.where(code.inside(caller.body), (text) => text === name)) {
+      const open = code.opensTemplate(at + 1) ? code.after(at + 1) : at + 1;
+      if (code.text(open) !== "(") continue;
+      const object = { start: operandStart(code, at), end: at };
+      const operands = [object, ...code.split(code.inside(open))];
+      const found = (position: number): string | undefined =>
+        position === 0 && object.start === at
+          ? (spaceIn(code, trailer(code, caller)) ?? "thread")
+          : operands[position] && spaceOfExpression(program, caller, operands[position]);
+      edits.replace(at, nameFor(at, found));
+    }
+  }
+}
+
+/** The address space of what an expression points to or names: that of its cast, or else of its first variable. */
+function spaceOfExpression(program: Program, caller: Declaration, span: Span): string | undefined {
+  const { code } = program;
+  const [first] = code.where(span, (text, at) => code.isIdentifier(at) && !/^(const|volatile|\w+_cast)$/.test(text));
+  if (first === undefined || isSpace(code.text(first))) return code.tokens[first]?.text;
+
+  const parameters = code.split(code.inside(caller.parameters)).flatMap((part) => parseParameter(code, part) ?? []);
+  const visible: { specifiers: Span; declarator: Declarator }[] = [
+    ...parameters,
+    ...localVariables(code, program.bodyOf(caller)).flatMap(({ specifiers, declarators }) =>
+      declarators.map((declarator) => ({ specifiers, declarator })),
+    ),
+  ];
+  const variable = visible.findLast(
+    ({ declarator }) => declarator.end <= first && code.text(declarator.name) === code.text(first),
+  );
+  if (!variable) {
+    const outer = program.named(code.text(first)).filter(({ kind }) => kind === "other");
+    return outer.length === 1 ? spaceIn(code, outer[0]) : undefined;
+  }
+  const { specifiers, declarator } = variable;
+  const declared = spaceIn(code, specifiers);
+  if (declared) return declared;
+  const initializer = { start: declarator.initializer + 1, end: declarator.end };
+  if (code.find(specifiers, "auto") < specifiers.end) return spaceOfExpression(program, caller, initializer);
+  // A member of a local struct, or a parameter of a template's type, may point anywhere.
+  const mayPointElsewhere = code.isMemberName(first + 2) && code.text(first + 3) !== "(" && first + 2 < span.end;
+  const isGeneric =
+    caller.template >= 0 && code.words(code.inside(caller.template)).includes(code.text(specifiers.end - 1));
+  return mayPointElsewhere || (isGeneric && declarator.extents.length === 0) ? undefined : "thread";
+}

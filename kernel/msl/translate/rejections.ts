@@ -1,0 +1,92 @@
+// What C++ would accept but Apple's compiler does not, and what Metal has but we do not.
+import { fail } from "../shader-error.js";
+import type { Span } from "../syntax/code.js";
+import { type Declaration, isFunctionDefinition, withoutSemicolon } from "../syntax/declarations.js";
+import type { Program } from "../syntax/program.js";
+import { localVariables } from "../syntax/statements.js";
+import { type Variables, hasSpecifier, parseParameter, parseVariables } from "../syntax/variables.js";
+import { addressSpaces, builtInType, words } from "../syntax/vocabulary.js";
+
+const notMetal = words("goto new throw try catch virtual dynamic_cast typeid thread_local register asm __asm__ __asm");
+
+const unsupported: readonly (readonly [RegExp, string])[] = [
+  [/^(texture|depth)(cube(_array)?|2d_ms(_array)?)$/, "cube and multisample textures"],
+  [/^depth2d(_array)?$/, "depth textures"],
+  [
+    /^(raytracing|intersector|intersection_query|\w*acceleration_structure|(visible|intersection)_function_table)$/,
+    "ray tracing and function tables",
+  ],
+  [/^(imageblock|threadgroup_imageblock)$/, "imageblocks"],
+  [/^(dfdx|dfdy|fwidth|discard_fragment)$/, "fragment functions"],
+  [/^(command_buffer|compute_command|render_command)$/, "indirect command buffers"],
+  [/^(ext_vector_type|vector_size|__builtin_\w+|__metal_\w+)$/, "the internals of Apple's compiler"],
+];
+const portableBuiltIns = words("__builtin_expect __builtin_unreachable __builtin_bit_cast");
+
+function rejectWords(program: Program, span: Span): void {
+  const { code } = program;
+  for (const at of code.where(span, (_, index) => code.isIdentifier(index))) {
+    const token = code.tokens[at];
+    const { text } = token;
+    if (/^(packed_)?double([234](x[234])?)?$/.test(text) && program.named(text).length === 0) {
+      fail(token, `Metal has no '${text}': use ${text.replace("double", "float")}`);
+    }
+    if (text === "long" && code.text(at + 1) === "long")
+      fail(token, "Metal has no 'long long': its 'long' has 64 bits");
+    if (notMetal.has(text) || (text === "delete" && code.text(at - 1) !== "=")) fail(token, `Metal has no '${text}'`);
+    if (text.startsWith("_mb")) fail(token, "names that start with '_mb' are reserved");
+    const feature = unsupported.find(([pattern]) => pattern.test(text))?.[1];
+    const isUsed =
+      /^([(<)]|::)$/.test(code.text(at + 1)) || code.isIdentifier(at + 1) || code.text(at - 1) === "namespace";
+    if (feature && isUsed && !portableBuiltIns.has(text) && program.named(text).length === 0) {
+      fail(token, `'${text}': ${feature} are not supported`);
+    }
+  }
+}
+
+function rejectBarePointers(program: Program, { specifiers, type, declarators }: Variables): void {
+  const { code } = program;
+  const indirect = declarators.find(({ pointers, reference }) => pointers > 0 || reference);
+  // A template parameter or a typedef may bring its own address space.
+  if (!indirect || !builtInType.test(code.text(type.start))) return;
+  if (code.words(specifiers).some((word) => addressSpaces.has(word))) return;
+  const kind = indirect.pointers > 0 ? "pointer" : "reference";
+  fail(code.tokens[type.start], `a ${kind} needs an address space: device, constant, threadgroup or thread`);
+}
+
+function rejectMutableGlobal(program: Program, declaration: Declaration): void {
+  const { code } = program;
+  const variables = parseVariables(code, withoutSemicolon(code, declaration));
+  if (
+    !variables ||
+    ["constant", "typedef", "struct", "enum", "sampler"].some((word) => hasSpecifier(code, variables, word))
+  )
+    return;
+  // Only a built-in type is sure not to hide `constant` in a typedef.
+  if (!builtInType.test(code.text(variables.type.start))) return;
+  fail(
+    code.tokens[variables.declarators[0].name],
+    "a variable outside a function must be in the constant address space",
+  );
+}
+
+export function rejectWhatCannotRun(program: Program, declaration: Declaration): void {
+  const { code } = program;
+  if (!declaration.isMember) rejectWords(program, declaration);
+  if (declaration.kind === "other" && !declaration.isMember) rejectMutableGlobal(program, declaration);
+  if (!isFunctionDefinition(declaration)) return;
+  for (const span of code.split(code.inside(declaration.parameters))) {
+    const parameter = parseParameter(code, span);
+    if (parameter) rejectBarePointers(program, { ...parameter, declarators: [parameter.declarator] });
+  }
+  for (const variables of localVariables(code, program.bodyOf(declaration))) {
+    rejectBarePointers(program, variables);
+    const has = (word: string): boolean => hasSpecifier(code, variables, word);
+    if (has("static") && !["const", "constexpr", "constant"].some(has)) {
+      fail(
+        code.tokens[variables.specifiers.start],
+        "Metal has no static variables in functions, only static constants",
+      );
+    }
+  }
+}

@@ -1,0 +1,170 @@
+import type { ArgumentLayout } from "../argument-layout.js";
+import { definedQueries } from "../reflect/function-constants.js";
+import { stageOf } from "../reflect/kernels.js";
+import type { KernelSignature, Shader } from "../shader.js";
+import { headersFor, simdFunctions } from "../standard-library.js";
+import { type Declaration, isFunctionDefinition } from "../syntax/declarations.js";
+import { localVariables } from "../syntax/statements.js";
+import { eraseAddressSpaces, shareThreadgroupVariables } from "./address-spaces.js";
+import { Edits, type Line } from "./edits.js";
+import { type Schedule, entryPoint } from "./entry.js";
+import { guardSubscripts } from "./guards.js";
+import { callersOf, keepLanesTogether } from "./lockstep.js";
+import { maskShiftCounts, unifyConditionalArms } from "./operators.js";
+import { separateOverloads } from "./overloads.js";
+import { rejectWhatCannotRun } from "./rejections.js";
+import { respell } from "./spelling.js";
+import { rewriteSwizzles } from "./swizzles.js";
+
+export interface Specialization {
+  readonly kernel: KernelSignature;
+  readonly layout: ArgumentLayout;
+  /** The components of each function constant that was given. */
+  readonly constants: ReadonlyMap<string, readonly (number | bigint)[]>;
+  /** A user's kernel, whose subscripts are checked. */
+  readonly guarded: boolean;
+}
+
+type Override = { end: number; lines: Line[] };
+
+/** A shader as C++, which both the system's compiler and NVRTC accept. */
+export class Translation {
+  private readonly edits: Edits;
+  /** Declarations that no build includes. */
+  private readonly omitted: Set<Declaration>;
+  private readonly colourFields: boolean;
+
+  constructor(private readonly shader: Shader) {
+    const { program } = shader;
+    const { code } = program;
+    this.omitted = new Set([
+      ...program.declarations.filter((each) => program.isInstantiation(each)),
+      ...graphicsOnly(shader),
+    ]);
+    const dropped = [...this.omitted];
+    const kept = program.declarations.filter(
+      (each) =>
+        !this.omitted.has(each) &&
+        !(each.isMember && dropped.some(({ start, end }) => start < each.start && each.start < end)),
+    );
+    for (const declaration of kept) rejectWhatCannotRun(program, declaration);
+
+    const edits = (this.edits = new Edits(code));
+    eraseAddressSpaces(edits);
+    this.colourFields = rewriteSwizzles(edits).colourFields;
+    maskShiftCounts(edits);
+    respell(edits);
+    for (const declaration of separateOverloads(program, edits)) this.omitted.add(declaration);
+
+    const collective = callersOf(program, (name) => simdFunctions.has(name));
+    const takesPointerReferences =
+      code.where(code.all, (text, at) => text === "&" && /^(\*|auto|thread)$/.test(code.text(at - 1))).length > 0;
+    const hasSmallFloats = code.tokens.some(({ kind, text }) =>
+      (kind === "number" ? /(h|bf)$/i : /^(packed_|simdgroup_)?(half|bfloat)/).test(text),
+    );
+    for (const declaration of kept.filter(({ kind }) => kind === "function")) {
+      if (stageOf(code, declaration) === "kernel")
+        guardSubscripts(program, edits, declaration, takesPointerReferences || code.text(declaration.template) === "<");
+      if (!isFunctionDefinition(declaration)) continue;
+      shareThreadgroupVariables(edits, localVariables(code, program.bodyOf(declaration)));
+      if (hasSmallFloats) unifyConditionalArms(edits, code.inside(declaration.body));
+      keepLanesTogether(program, edits, declaration, collective);
+    }
+  }
+
+  /** The whole library, for the compiler to look for errors in. */
+  whole(): Line[] {
+    return this.assemble(() => true, undefined);
+  }
+
+  /** One kernel and its entry point. */
+  kernel({ kernel, layout, constants, guarded }: Specialization): Line[] {
+    const { program, hasOneBuild: whole } = this.shader;
+    const isUsed = (declaration: Declaration): boolean => {
+      const names = program.namesOf(declaration);
+      return whole || declaration.isMember || names.length === 0 || names.some((name) => kernel.uses.has(name));
+    };
+    const entry = entryPoint(this.edits, kernel, { layout, schedule: scheduleOf(kernel), guarded });
+    return [...this.assemble(isUsed, constants, kernel.uses), ...entry];
+  }
+
+  private assemble(
+    isUsed: (declaration: Declaration) => boolean,
+    constants: Specialization["constants"] | undefined,
+    alsoUsed: Iterable<string> = [],
+  ): Line[] {
+    const { program } = this.shader;
+    const overrides = this.functionConstants(constants);
+    for (const declaration of program.declarations) {
+      if (this.omitted.has(declaration) || !isUsed(declaration))
+        overrides.set(declaration.start, { end: declaration.end, lines: [] });
+    }
+    const body = this.edits.render(program.code.all, (at) => overrides.get(at));
+    const names = new Set([...body.map(({ token }) => token?.text ?? ""), ...alsoUsed]);
+    const generated = (text: string): Line => ({ text, token: undefined });
+    return [
+      ...(this.colourFields ? ["#define _MB_COLOUR_FIELDS"] : []).map(generated),
+      ...(names.has("thread_elements") ? ["#define _MB_APPLE_MATRIX_LAYOUT"] : []).map(generated),
+      ...headersFor(names).map((header) => generated(`#include "${header}"`)),
+      generated("namespace { namespace msl {"),
+      ...body,
+      generated("} }"),
+    ];
+  }
+
+  private functionConstants(given: Specialization["constants"] | undefined): Map<number, Override> {
+    const { code } = this.shader.program;
+    const overrides = new Map<number, Override>();
+    const override = (start: number, end: number, text: string): unknown =>
+      overrides.set(start, { end, lines: [{ text, token: code.tokens[start] }] });
+    for (const { name, type, declaration } of this.shader.functionConstants) {
+      const scalar = type.kind === "vector" ? type.element.name : type.name;
+      // One, not zero, stands in for a value that is missing: other constants may divide by it.
+      const parts = (given?.get(name) ?? [given ? 0 : 1]).map((value) => `${scalar}(${literal(value)})`);
+      override(
+        declaration.start,
+        declaration.end,
+        `constexpr ${type.name} ${name} = ${type.name}(${parts.join(", ")});`,
+      );
+    }
+    for (const { start, end, name } of definedQueries(code)) override(start, end, String(given?.has(name) ?? true));
+    return overrides;
+  }
+}
+
+function literal(value: number | bigint): string {
+  if (typeof value === "bigint") return `${BigInt.asUintN(64, value)}ul`;
+  if (Number.isNaN(value)) return "_mb::not_a_number";
+  return Number.isFinite(value)
+    ? `${Object.is(value, -0) ? "-" : ""}${value.toExponential()}`
+    : `${value < 0 ? "-" : ""}_mb::infinity`;
+}
+
+function scheduleOf({ uses, parameters }: KernelSignature): Schedule {
+  if (uses.has("threadgroup_barrier") || [...simdFunctions].some((name) => uses.has(name))) return "fibers";
+  const knowsItsGroup = parameters.some(
+    (parameter) =>
+      parameter.kind === "built-in" &&
+      !/^(thread_position_in_grid|threads_per_grid|grid_size)$/.test(parameter.attribute),
+  );
+  return knowsItsGroup || uses.has("threadgroup") ? "groups" : "rows";
+}
+
+/** Vertex and fragment functions, and whatever only they use. */
+function graphicsOnly({ program }: Shader): Declaration[] {
+  const outer = program.declarations.filter(({ isMember }) => !isMember);
+  const graphics = outer.filter(
+    (declaration) => !/^(kernel|visible|stitchable)$/.test(stageOf(program.code, declaration) ?? "kernel"),
+  );
+  if (graphics.length === 0) return [];
+  const theirs = program.namesReachedFrom(graphics);
+  const isAmong = (names: ReadonlySet<string>, declaration: Declaration): boolean =>
+    program.namesOf(declaration).some((name) => names.has(name));
+  const isKernel = (declaration: Declaration): boolean => stageOf(program.code, declaration) === "kernel";
+  const needed = program.namesReachedFrom(
+    outer.filter((each) => isKernel(each) || (!graphics.includes(each) && !isAmong(theirs, each))),
+  );
+  return outer.filter(
+    (declaration) => graphics.includes(declaration) || (isAmong(theirs, declaration) && !isAmong(needed, declaration)),
+  );
+}

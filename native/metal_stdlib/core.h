@@ -1,0 +1,59 @@
+// What every shader gets.
+#pragma once
+
+#include "runtime/arguments.h"
+#include "vectors.h"
+
+#ifdef __CUDACC__
+#include "runtime/cuda_entry.h"
+#else
+#include "runtime/cpu_entry.h"
+#endif
+
+namespace {
+namespace msl {
+
+template <class To, class From>
+constexpr _MB_INLINE To as_type(const From& value) {
+  static_assert(sizeof(To) == sizeof(From), "as_type needs two types of the same size");
+  return __builtin_bit_cast(To, value);
+}
+
+namespace metal {
+
+using msl::as_type;
+
+enum class mem_flags { mem_none = 0, mem_device = 1, mem_threadgroup = 2, mem_texture = 4, mem_threadgroup_imageblock = 8 };
+
+constexpr mem_flags operator|(mem_flags a, mem_flags b) { return mem_flags(int(a) | int(b)); }
+
+template <class... Ordering>
+_MB_INLINE void threadgroup_barrier(mem_flags, Ordering...) {
+#ifdef __CUDACC__
+  // Unlike __syncthreads, this may be reached by a warp whose lanes have not come together.
+  asm volatile("barrier.sync 0;" ::: "memory");
+#else
+  _mb_barrier();
+#endif
+}
+
+template <class T, size_t N>
+struct array {
+  T elements[N];
+
+  constexpr _MB_INLINE T& operator[](size_t i) { return elements[i]; }
+  constexpr _MB_INLINE const T& operator[](size_t i) const { return elements[i]; }
+  static constexpr size_t size() { return N; }
+  static constexpr bool empty() { return N == 0; }
+  constexpr T* data() { return elements; }
+  constexpr const T* data() const { return elements; }
+  constexpr T* begin() { return elements; }
+  constexpr const T* begin() const { return elements; }
+  constexpr T* end() { return elements + N; }
+  constexpr const T* end() const { return elements + N; }
+  constexpr const T& front() const { return elements[0]; }
+  constexpr const T& back() const { return elements[N - 1]; }
+};
+
+}  // namespace metal
+_MB_END

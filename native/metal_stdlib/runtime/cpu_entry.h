@@ -1,0 +1,134 @@
+// Runs a range of threadgroups on one core.
+#pragma once
+
+#include "arguments.h"
+
+// Threads that share no barrier may run in any order, so the compiler need not prove their accesses apart.
+#ifdef __clang__
+#define _MB_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define _MB_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+_MB_NAMESPACE(_mb)
+
+// The unmapped gap after a buffer catches every overrun but a small negative index. For that, the signs of all indices
+// are gathered, which vectorizes, and a diagnostic build then finds the culprit.
+template <class Index>
+_MB_INLINE Index load_index(const Guard& guard, unsigned position, unsigned long, Index index, unsigned site = __builtin_LINE()) {
+  if constexpr (Signed<Index>) {
+    if (!guard.bytes) return index;
+#ifdef _MB_DIAGNOSTIC
+    if (index < 0) _mb_report_index(guard.slot_of(position), site, index);
+#endif
+    *guard.signs |= int(sizeof index > 4 ? long(index) >> 32 : index);
+  }
+  return index;
+}
+
+template <class Index>
+_MB_INLINE Index store_index(const Guard& guard, unsigned position, unsigned long size, Index index, unsigned site = __builtin_LINE()) {
+  return load_index(guard, position, size, index, site);
+}
+
+struct Lockstep {
+  _MB_INLINE Lockstep(unsigned site = __builtin_LINE()) { _mb_nest(site); }
+  _MB_INLINE ~Lockstep() { _mb_unnest(); }
+};
+
+// Fibers meet again at their next SIMD function without help.
+struct Rejoin {};
+
+template <class Kernel>
+_MB_INLINE void run_thread(const char* bytes, char* shared, const Thread& thread, int& signs) {
+#ifdef _MB_DIAGNOSTIC
+  _mb_announce_thread(thread.position.x, thread.position.y, thread.position.z);
+#endif
+  Kernel::run(bytes, shared, thread, &signs);
+}
+
+_MB_INLINE Triple group_at(const Grid& grid, unsigned long number) {
+  const unsigned long row = number / grid.groups[0];
+  return {unsigned(number % grid.groups[0]), unsigned(row % grid.groups[1]), unsigned(row / grid.groups[1])};
+}
+
+// For a kernel that knows nothing of its threadgroup: neighbouring groups merge into long rows.
+template <class Kernel>
+__attribute__((flatten)) int run_rows(const char* arguments, char* shared, unsigned long first, unsigned long end) {
+  // With a copy of its own, the compiler knows that no store changes a constant.
+  const Block<Kernel::size> block = *reinterpret_cast<const Block<Kernel::size>*>(arguments);
+  const Grid& grid = block.grid();
+  int signs = 0;
+  while (first < end) {
+    const Triple group = group_at(grid, first), origin = origin_of_group(grid, group), size = size_of_group(grid, group);
+    const unsigned long count = end - first < grid.groups[0] - group.x ? end - first : grid.groups[0] - group.x;
+    const unsigned long reach = origin.x + count * grid.group_size[0];
+    const unsigned stop = reach < grid.threads[0] ? reach : grid.threads[0];
+    for (unsigned z = origin.z; z < origin.z + size.z; z++) {
+      for (unsigned y = origin.y; y < origin.y + size.y; y++) {
+        _MB_INDEPENDENT for (unsigned x = origin.x; x < stop; x++) {
+          run_thread<Kernel>(block.bytes, shared, {grid, group, size, {0}, {x, y, z}, 0}, signs);
+        }
+      }
+    }
+    first += count;
+  }
+  return signs;
+}
+
+template <class Kernel>
+__attribute__((flatten)) int run_groups(const char* arguments, char* shared, unsigned long first, unsigned long end) {
+  const Block<Kernel::size> block = *reinterpret_cast<const Block<Kernel::size>*>(arguments);
+  const Grid& grid = block.grid();
+  int signs = 0;
+  for (; first < end; first++) {
+    const Triple group = group_at(grid, first), size = size_of_group(grid, group);
+    for (unsigned z = 0; z < size.z; z++) {
+      for (unsigned y = 0; y < size.y; y++) {
+        _MB_INDEPENDENT for (unsigned x = 0; x < size.x; x++) {
+          run_thread<Kernel>(block.bytes, shared, thread_at(grid, group, size, {x, y, z}), signs);
+        }
+      }
+    }
+  }
+  return signs;
+}
+
+template <class Kernel>
+int run_fibers(const char* arguments, char* shared, unsigned long first, unsigned long end) {
+  struct Context {
+    const Grid& grid;
+    char* shared;
+    Triple group, size;
+    mutable int signs;
+  } context{*reinterpret_cast<const Grid*>(arguments), shared};
+  const auto body = [](const void* raw, unsigned index) {
+    const Context& context = *static_cast<const Context*>(raw);
+    const Thread thread = thread_at(context.grid, context.group, context.size, position_of_index(context.size, index));
+    int signs = 0;
+    run_thread<Kernel>(reinterpret_cast<const char*>(&context.grid), context.shared, thread, signs);
+    context.signs |= signs;
+  };
+  for (; first < end; first++) {
+    context.group = group_at(context.grid, first);
+    context.size = size_of_group(context.grid, context.group);
+    _mb_run_fibers(body, &context, context.size.volume());
+  }
+  return context.signs;
+}
+
+template <class Kernel>
+_MB_INLINE void run(const char* arguments, char* shared, unsigned long first, unsigned long end) {
+  int signs;
+  if constexpr (Kernel::schedule == Schedule::rows) signs = run_rows<Kernel>(arguments, shared, first, end);
+  else if constexpr (Kernel::schedule == Schedule::groups) signs = run_groups<Kernel>(arguments, shared, first, end);
+  else signs = run_fibers<Kernel>(arguments, shared, first, end);
+  if (signs < 0) _mb_report_index(~0u, 0, -1);
+}
+
+_MB_END
+
+#define _MB_ENTRY(Kernel)                                                                              \
+  extern "C" void _mb_entry(const char* arguments, char* shared, unsigned long first, unsigned long end) { \
+    msl::_mb::run<Kernel>(arguments, shared, first, end);                                              \
+  }

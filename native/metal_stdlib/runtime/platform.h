@@ -1,0 +1,97 @@
+// These headers include none of C++'s: NVRTC has none, and they would triple a small shader's compile time.
+#pragma once
+
+#include "abi.h"
+
+// `msl` is a shader's global namespace, which keeps CUDA's own float4 and exp out of sight. The unnamed namespace lets
+// the compiler drop all that a kernel does not use.
+#define _MB_NAMESPACE(name) \
+  namespace {               \
+  namespace msl::name {
+#define _MB_END \
+  }             \
+  }
+
+#ifdef __CUDACC__
+#define _MB_INLINE __forceinline__
+#define _MB_SHARED __shared__
+#define _MB_UNROLL _Pragma("unroll")
+#define _MB_EACH_LANE _Pragma("unroll")
+#else
+#define _MB_INLINE __attribute__((always_inline)) inline
+// A core runs one threadgroup at a time.
+#define _MB_SHARED static thread_local
+#define _MB_UNROLL
+#define _MB_EACH_LANE _Pragma("GCC unroll 16")
+#endif
+
+_MB_NAMESPACE(_mb)
+
+template <class A, class B>
+constexpr bool same = false;
+template <class A>
+constexpr bool same<A, A> = true;
+
+template <class T, class... Options>
+constexpr bool one_of = (same<T, Options> || ...);
+
+template <bool>
+struct Choice {
+  template <class A, class>
+  using type = A;
+};
+template <>
+struct Choice<false> {
+  template <class, class B>
+  using type = B;
+};
+template <bool Condition, class A, class B>
+using Choose = typename Choice<Condition>::template type<A, B>;
+
+template <class T>
+struct Strip {
+  using type = T;
+};
+template <class T>
+struct Strip<const T> : Strip<T> {};
+template <class T>
+struct Strip<volatile T> : Strip<T> {};
+template <class T>
+struct Strip<const volatile T> : Strip<T> {};
+template <class T>
+struct Strip<T&> : Strip<T> {};
+template <class T>
+struct Strip<T&&> : Strip<T> {};
+template <class T>
+using Bare = typename Strip<T>::type;
+
+template <class T>
+constexpr bool is_pointer = false;
+template <class T>
+constexpr bool is_pointer<T*> = true;
+
+// Keeps a parameter out of template deduction.
+template <class T>
+using Exactly = typename Strip<T>::type;
+
+template <class T>
+T&& some();
+
+template <class To, class From>
+constexpr _MB_INLINE To bits_as(const From& value) {
+  return __builtin_bit_cast(To, value);
+}
+
+constexpr float infinity = __builtin_bit_cast(float, 0x7f800000u);
+constexpr float not_a_number = __builtin_bit_cast(float, 0x7fc00000u);
+
+template <class T>
+_MB_INLINE void assign(T& target, const T& value) {
+  target = value;
+}
+template <class T, int N>
+_MB_INLINE void assign(T (&target)[N], const T (&value)[N]) {
+  for (int i = 0; i < N; i++) assign(target[i], value[i]);
+}
+
+_MB_END
