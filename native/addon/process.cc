@@ -50,13 +50,11 @@ Napi::Value spawn(const Napi::CallbackInfo& info) {
   return child;
 }
 
-Napi::Value stop(const Napi::CallbackInfo& info) {
+void stop(const Napi::CallbackInfo& info) {
   const pid_t pid = integer(info[0]);
   kill(pid, SIGKILL);
-  int status = 0;
-  detail::retrying([&] { return waitpid(pid, &status, 0); });
+  detail::retrying([&] { return waitpid(pid, nullptr, 0); });
   close(integer(info[1]));
-  return Napi::Number::New(info.Env(), WIFSIGNALED(status) ? WTERMSIG(status) : 0);
 }
 
 Napi::Value hasHungUp(const Napi::CallbackInfo& info) {

@@ -1,19 +1,17 @@
 // The device host. Shaders run here so that one that faults or never ends costs Node nothing.
 #include <poll.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <cstdio>
 #include <thread>
 
+#include "host/mapping.h"
 #include "host/service.h"
 
 namespace metalbook {
 
 Ring& mapRing(int descriptor) {
-  void* ring = mmap(nullptr, sizeof(Ring), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-  if (ring == MAP_FAILED) throw std::runtime_error(std::string("could not map the command ring: ") + strerror(errno));
-  return *static_cast<Ring*>(ring);
+  return *reinterpret_cast<Ring*>(mapped(mmap(nullptr, sizeof(Ring), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0)));
 }
 
 namespace {

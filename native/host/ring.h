@@ -69,9 +69,16 @@ struct Ring {
   Counter completed;
   Fault fault;
   uint32_t starts[slots];
+  // The count that Node waits for. Waking it at every command before that would cost a system call each.
+  std::atomic<uint32_t> awaited;
   alignas(4096) char commands[bytes];
 
   Command& at(uint32_t number) { return *reinterpret_cast<Command*>(commands + starts[number % slots]); }
+
+  void complete(uint32_t count) {
+    completed.value.store(count);
+    if (static_cast<int32_t>(count - awaited.load()) >= 0) completed.wake();
+  }
 
   // The host never goes on after a fault: Node starts another.
   [[noreturn]] void die(FaultKind kind) {
@@ -89,7 +96,7 @@ struct Ring {
 
 static_assert(sizeof(Command) == 64 && sizeof(_mb_abi::Grid) == 64);
 static_assert(offsetof(Ring, fault) == 128 && offsetof(Fault, message) == 64);
-static_assert(offsetof(Ring, starts) == 640 && offsetof(Ring, commands) == 20480);
+static_assert(offsetof(Ring, starts) == 640 && offsetof(Ring, awaited) == 17024 && offsetof(Ring, commands) == 20480);
 
 inline _mb_abi::BufferArgument* bufferArguments(char* arguments) {
   return reinterpret_cast<_mb_abi::BufferArgument*>(arguments + sizeof(_mb_abi::Grid));

@@ -1,13 +1,8 @@
 #include "host/cpu/memory.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
-#include <stdexcept>
-#include <string>
 
 namespace metalbook {
 namespace {
@@ -17,20 +12,12 @@ constexpr uint64_t chunkSize = 2 << 20;
 constexpr uint64_t windowCount = 192;
 // Past the reach of a 32-bit index into float4s, and no multiple of that reach.
 constexpr uint64_t widestStride = 257ull << 30;
-constexpr int anonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-
-char* mapped(void* address) {
-  if (address == MAP_FAILED) throw std::runtime_error(std::string("could not map device memory: ") + strerror(errno));
-  return static_cast<char*>(address);
-}
 
 void protect(char* address, uint64_t length, int protection) {
   if (mprotect(address, length, protection) != 0) mapped(MAP_FAILED);
 }
 
 }  // namespace
-
-char* reserve(uint64_t size, int protection) { return mapped(mmap(nullptr, size, protection, anonymous, -1, 0)); }
 
 Memory::Memory(int descriptor, uint64_t size)
     : descriptor(descriptor),

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "host/mapping.h"
 #include "metal_stdlib/runtime/abi.h"
 
 namespace metalbook {
@@ -46,7 +47,5 @@ class Memory {
   uint64_t stride;
   uint64_t clock = 0;
 };
-
-char* reserve(uint64_t size, int protection);
 
 }  // namespace metalbook

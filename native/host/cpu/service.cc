@@ -90,7 +90,7 @@ struct Host {
 
   void run(unsigned threadCount) try {
     workers = std::make_unique<Workers>(threadCount, prepareThreadForFaults);
-    for (uint32_t next = ring->completed.value.load();; ring->completed.publish(++next)) {
+    for (uint32_t next = ring->completed.value.load();; ring->complete(++next)) {
       ring->submitted.waitWhile(next, Microseconds(100));
       execute(ring->at(next));
     }

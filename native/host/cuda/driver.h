@@ -19,6 +19,7 @@ using Function = struct FunctionTag*;
 
 constexpr Result outOfMemory = 2, notReady = 600;
 constexpr int posixDescriptor = 1, pinnedAllocation = 1, deviceLocation = 1, readWrite = 3, nonBlockingStream = 1;
+constexpr unsigned pinForDevice = 2;
 constexpr int functionMaxThreads = 0, functionSharedBytes = 1;
 
 enum Attribute {
@@ -27,6 +28,7 @@ enum Attribute {
   MaxBlockZ = 4,
   ComputeMajor = 75,
   ComputeMinor = 76,
+  UsesHostAddresses = 91,
   SupportsDescriptors = 103,
 };
 
@@ -45,6 +47,8 @@ struct Access {
   Location location;
   int flags;
 };
+
+inline Address addressOf(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
 struct Driver {
   Library library{"libcuda.so.1"};
@@ -69,10 +73,9 @@ struct Driver {
   Result (*unmap)(Address, size_t) = library["cuMemUnmap"];
   Result (*setAccess)(Address, size_t, const Access*, size_t) = library["cuMemSetAccess"];
   Result (*pin)(void*, size_t, unsigned) = library["cuMemHostRegister_v2"];
+  Result (*unpin)(void*) = library["cuMemHostUnregister"];
 
-  Result (*upload)(Address, const void*, size_t, Stream) = library["cuMemcpyHtoDAsync_v2"];
-  Result (*download)(void*, Address, size_t, Stream) = library["cuMemcpyDtoHAsync_v2"];
-  Result (*copy)(Address, Address, size_t, Stream) = library["cuMemcpyDtoDAsync_v2"];
+  Result (*copy)(Address, Address, size_t, Stream) = library["cuMemcpyAsync"];
   Result (*fillBytes)(Address, unsigned char, size_t, Stream) = library["cuMemsetD8Async"];
   Result (*fillWords)(Address, unsigned, size_t, Stream) = library["cuMemsetD32Async"];
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "host/cuda/driver.h"
+#include "host/mapping.h"
 #include "host/service.h"
 
 namespace metalbook::cuda {
@@ -14,9 +15,13 @@ struct Gpu {
   int device = 0;
   Context context = nullptr;
   Stream stream = nullptr;
+  // Node's offsets below `arenaSize` are in the GPU's memory, and those above it in memory shared with Node.
+  uint64_t arenaSize;
   Address arena = 0;
+  char* sharedArena;
 
-  Gpu(const Driver& driver, int ordinal, uint64_t arenaSize) : driver(driver) {
+  Gpu(const Driver& driver, int ordinal, uint64_t arenaSize)
+      : driver(driver), arenaSize(arenaSize), sharedArena(reserve(arenaSize, PROT_NONE)) {
     driver.check(driver.getDevice(&device, ordinal));
     driver.check(driver.retainContext(&context, device));
     makeCurrent();
@@ -25,6 +30,10 @@ struct Gpu {
   }
 
   void makeCurrent() const { driver.check(driver.setContext(context)); }
+
+  Address address(uint64_t offset) const {
+    return offset < arenaSize ? arena + offset : addressOf(sharedArena + (offset - arenaSize));
+  }
 
   // Empty when the GPU is full.
   std::optional<int> createSlab(uint64_t offset, uint64_t size) const {
@@ -46,17 +55,30 @@ struct Gpu {
     place(slab, offset, size);
   }
 
-  void releaseSlab(uint64_t offset, uint64_t size) const { driver.check(driver.unmap(arena + offset, size)); }
+  void pinSlab(int descriptor, uint64_t offset, uint64_t size) const {
+    void* slab = sharedArena + (offset - arenaSize);
+    mapped(mmap(slab, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, descriptor, offset - arenaSize));
+    close(descriptor);
+    driver.check(driver.pin(slab, size, pinForDevice));
+  }
+
+  void releaseSlab(uint64_t offset, uint64_t size) const {
+    driver.check(offset < arenaSize ? driver.unmap(arena + offset, size) : driver.unpin(sharedArena + (offset - arenaSize)));
+  }
 
   // Node keeps the start of the arena for this.
   Address progress() const { return arena; }
 
   _mb_abi::Progress takeProgress() const {
     _mb_abi::Progress last;
-    driver.check(driver.download(&last, progress(), sizeof last, stream));
-    driver.check(driver.fillBytes(progress(), 0, sizeof last, stream));
-    driver.check(driver.synchronize(stream));
+    driver.check(driver.copy(addressOf(&last), progress(), sizeof last, stream));
+    clearProgress(offsetof(_mb_abi::Progress, violation));
     return last;
+  }
+
+  void clearProgress(size_t from) const {
+    driver.check(driver.fillBytes(progress() + from, 0, sizeof(_mb_abi::Progress) - from, stream));
+    driver.check(driver.synchronize(stream));
   }
 
  private:

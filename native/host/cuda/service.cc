@@ -37,7 +37,7 @@ struct Host {
       cu().check(cu().deviceName(name, sizeof name, device));
       cu().check(cu().totalMemory(&memory, device));
       std::string numbers = std::to_string(memory);
-      for (Attribute attribute : {MaxBlockX, MaxBlockY, MaxBlockZ, ComputeMajor, ComputeMinor, SupportsDescriptors}) {
+      for (Attribute attribute : {MaxBlockX, MaxBlockY, MaxBlockZ, ComputeMajor, ComputeMinor, SupportsDescriptors, UsesHostAddresses}) {
         cu().check(cu().deviceAttribute(&value, attribute, device));
         numbers += " " + std::to_string(value);
       }
@@ -70,7 +70,9 @@ Handlers cudaService() {
     return Message{};
   };
   handlers["createSlab"] = [host](const Message& request) {
-    return Message{{}, host->gpu->createSlab(number(request, 0), number(request, 1)).value_or(-1)};
+    const std::optional<int> descriptor = host->gpu->createSlab(number(request, 0), number(request, 1));
+    if (number(request, 0) == 0 && descriptor) host->gpu->clearProgress(0);
+    return Message{{}, descriptor.value_or(-1)};
   };
   handlers["adoptSlab"] = [host](const Message& request) {
     host->gpu->adoptSlab(request.descriptor, number(request, 0), number(request, 1));
@@ -78,6 +80,10 @@ Handlers cudaService() {
   };
   handlers["releaseSlab"] = [host](const Message& request) {
     host->gpu->releaseSlab(number(request, 0), number(request, 1));
+    return Message{};
+  };
+  handlers["pinSlab"] = [host](const Message& request) {
+    host->gpu->pinSlab(request.descriptor, number(request, 0), number(request, 1));
     return Message{};
   };
   handlers["takeProgress"] = [host](const Message&) {

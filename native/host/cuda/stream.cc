@@ -44,7 +44,8 @@ class Feeder {
     // The ring keeps the offsets, in case the next host has to run this again.
     memcpy(arguments, command.payload(), command.payloadBytes);
     for (uint32_t slot = 0; slot < command.dispatch.bufferCount; slot++) {
-      bufferArguments(arguments)[slot].address += gpu.arena;
+      char*& address = bufferArguments(arguments)[slot].address;
+      address = reinterpret_cast<char*>(gpu.address(reinterpret_cast<uint64_t>(address)));
     }
     auto& grid = *reinterpret_cast<_mb_abi::Grid*>(arguments);
     grid.command = next + 1;
@@ -79,15 +80,15 @@ class Feeder {
         return launch(command);
       case CommandKind::Copy:
         stamp();
-        return cu.check(cu.copy(gpu.arena + destination, gpu.arena + source, length, gpu.stream));
+        return cu.check(cu.copy(gpu.address(destination), gpu.address(source), length, gpu.stream));
       case CommandKind::Fill:
         stamp();
-        return cu.check(cu.fillBytes(gpu.arena + destination, 0, length, gpu.stream));
+        return cu.check(cu.fillBytes(gpu.address(destination), 0, length, gpu.stream));
       case CommandKind::Upload:
         stamp();
-        return cu.check(cu.upload(gpu.arena + destination, command.payload(), length, gpu.stream));
+        return cu.check(cu.copy(gpu.address(destination), addressOf(command.payload()), length, gpu.stream));
       case CommandKind::Download:
-        return cu.check(cu.download(command.payload(), gpu.arena + source, length, gpu.stream));
+        return cu.check(cu.copy(addressOf(command.payload()), gpu.address(source), length, gpu.stream));
       case CommandKind::Mark:
         return record();
       case CommandKind::Skip:
@@ -108,9 +109,9 @@ class Feeder {
       }
       lastEvent = event;
       ring.at(command).time = clock;
-      ring.completed.publish(command + 1);
+      ring.complete(command + 1);
     }
-    if (events.empty() && cu.isFinished(cu.queryStream(gpu.stream))) ring.completed.publish(next);
+    if (events.empty() && cu.isFinished(cu.queryStream(gpu.stream))) ring.complete(next);
   }
 
   const Gpu& gpu;

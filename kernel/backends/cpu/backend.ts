@@ -1,0 +1,89 @@
+import { availableParallelism, cpus, totalmem } from "node:os";
+import type { Backend, Capabilities } from "../../device/backend.js";
+import { alignUp } from "../../msl/reflect/types.js";
+import type { Diagnostic } from "../../msl/shader-error.js";
+import { addon } from "../host/addon.js";
+import type { EncodedDispatch } from "../host/dispatch-encoding.js";
+import { explainFault } from "../host/fault-message.js";
+import { Heap } from "../host/heap.js";
+import { HostBackend } from "../host/host-backend.js";
+import { type Arena, type HostMemory, createArena } from "../host/host-memory.js";
+import { HostProcess } from "../host/host-process.js";
+import type { HostPipeline } from "../host/pipelines.js";
+import type { Fault, Ring } from "../host/ring.js";
+import { SystemCompiler } from "./compiler.js";
+import { diagnose } from "./diagnosis.js";
+
+// Shared memory is granted first and paid for when touched, so we must refuse before the system starts to kill.
+const usableMemoryShare = 0.75;
+
+function capabilities(): Capabilities {
+  const memory = Math.floor(Math.min(totalmem(), process.constrainedMemory() || Infinity) * usableMemoryShare);
+  return {
+    backend: "cpu",
+    name: cpus()[0]?.model.trim() ?? "CPU",
+    hasUnifiedMemory: true,
+    maxBufferLength: memory,
+    recommendedMaxWorkingSetSize: memory,
+    // Apple's limits, so that what runs here runs there.
+    maxThreadsPerThreadgroup: 1024,
+    maxThreadgroupSize: [1024, 1024, 1024],
+    maxThreadgroupMemoryLength: 32768,
+  };
+}
+
+function threadCount(): number {
+  const asked = process.env.METALBOOK_THREADS;
+  if (asked && !/^[1-9]\d{0,3}$/.test(asked))
+    throw new RangeError(`METALBOOK_THREADS must be a number of threads, not "${asked}".`);
+  return asked ? Number(asked) : availableParallelism();
+}
+
+class CpuBackend extends HostBackend {
+  readonly spinMicroseconds = 30;
+  protected readonly heaps: readonly Heap[];
+  private readonly arena: Arena = createArena(this.capabilities.maxBufferLength);
+  private readonly threads = threadCount();
+
+  constructor() {
+    super(capabilities(), new SystemCompiler());
+    const source = {
+      create: () => true,
+      release: ({ offset, size }: { offset: number; size: number }) =>
+        addon().discard(this.arena.address + offset, size),
+    };
+    this.heaps = [new Heap(source, { offset: 0, size: this.arena.size }, addon().pageSize)];
+  }
+
+  allocate(byteLength: number, mapped: boolean): HostMemory | undefined {
+    const [heap] = this.heaps;
+    const block = heap.allocate(byteLength);
+    if (!block) return undefined;
+    // It ends where a page does, so that the first byte past it faults.
+    const offset = block.offset + (mapped ? 0 : alignUp(byteLength, addon().pageSize) - byteLength);
+    return { byteLength, footprint: block.size, offset, address: this.arena.address + offset, heap, block };
+  }
+
+  open(): HostProcess {
+    const host = new HostProcess("cpu");
+    host.request("open", [this.arena.size], this.arena.descriptor);
+    return host;
+  }
+
+  inquire(_host: HostProcess, _ring: Ring, fault: Fault): Fault {
+    return fault;
+  }
+
+  start(host: HostProcess, ring: Ring): void {
+    host.request("start", [this.threads], ring.memory.descriptor);
+  }
+
+  protected locateFault({ source }: HostPipeline, dispatch: EncodedDispatch, first: Fault): Diagnostic {
+    const { fault, token } = diagnose(this.compiler, () => this.open(), source, dispatch, first);
+    return explainFault(source, dispatch, fault, token);
+  }
+}
+
+export function findDevices(): Backend[] {
+  return [new CpuBackend()];
+}

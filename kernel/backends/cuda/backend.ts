@@ -1,0 +1,179 @@
+import { closeSync } from "node:fs";
+import type { Backend, Capabilities } from "../../device/backend.js";
+import type { Diagnostic } from "../../msl/shader-error.js";
+import { addon } from "../host/addon.js";
+import type { EncodedDispatch } from "../host/dispatch-encoding.js";
+import { explainFault } from "../host/fault-message.js";
+import { type Extent, Heap, slabAlignment } from "../host/heap.js";
+import { HostBackend } from "../host/host-backend.js";
+import { type Arena, type HostMemory, addressSpaceFor, createArena } from "../host/host-memory.js";
+import { HostProcess } from "../host/host-process.js";
+import type { HostPipeline } from "../host/pipelines.js";
+import { type Fault, FaultKind, type Ring, readViolation } from "../host/ring.js";
+import { type Compiler, buildKernel } from "../host/toolchain.js";
+import { Nvrtc, NvrtcCompiler } from "./compiler.js";
+
+interface Slab extends Extent {
+  /** What keeps a GPU slab alive between hosts. Absent for one in shared memory. */
+  readonly descriptor?: number;
+}
+
+// Enough for any vector type, and for coalesced access.
+const granule = 512;
+const oldestArchitecture = 70;
+
+class CudaBackend extends HostBackend {
+  readonly spinMicroseconds = 2000;
+  protected readonly heaps: readonly [onGpu: Heap, shared: Heap];
+  private readonly arenaSize = addressSpaceFor(this.capabilities.maxBufferLength);
+  private readonly slabs = new Map<number, Slab>();
+  private sharedArena: Arena | undefined;
+
+  constructor(
+    capabilities: Capabilities,
+    compiler: Compiler,
+    private readonly ordinal: number,
+    /** The host that found this GPU, which has already paid for starting the driver. */
+    private warm: HostProcess | undefined,
+  ) {
+    super(capabilities, compiler);
+    const release = (slab: Extent): void => this.releaseSlab(slab);
+    this.heaps = [
+      // The first slab is the hosts' own, for their record of progress.
+      new Heap(
+        { create: (slab) => this.stream.withHost((host) => this.createSlab(host, slab)), release },
+        { offset: slabAlignment, size: this.arenaSize - slabAlignment },
+        granule,
+      ),
+      new Heap(
+        { create: (slab) => this.createSharedSlab(slab), release },
+        { offset: this.arenaSize, size: this.arenaSize },
+        addon().pageSize,
+      ),
+    ];
+  }
+
+  allocate(byteLength: number, mapped: boolean): HostMemory | undefined {
+    const heap = this.heaps[Number(mapped)];
+    const block = heap.allocate(byteLength);
+    const address = block && mapped ? this.sharedAddress(block.offset) : undefined;
+    return block && { byteLength, footprint: block.size, offset: block.offset, address, heap, block };
+  }
+
+  open(): HostProcess {
+    const host = this.warm?.hasEnded === false ? this.warm : new HostProcess("cuda");
+    this.warm = undefined;
+    try {
+      host.request("open", [this.ordinal, this.arenaSize]);
+      for (const slab of this.slabs.values()) this.placeSlab(host, slab);
+      if (this.slabs.size === 0 && !this.createSlab(host, { offset: 0, size: slabAlignment }))
+        throw new Error("its memory is full");
+    } catch (error) {
+      host.stop();
+      throw new Error(`${this.capabilities.name} could not be opened: ${(error as Error).message}`, { cause: error });
+    }
+    return host;
+  }
+
+  inquire(host: HostProcess, ring: Ring, fault: Fault): Fault {
+    const [progress] = host.request("takeProgress").fields;
+    const view = new DataView(progress.buffer, progress.byteOffset);
+    // The stamp is the low 32 bits of one more than the number of the last command that began.
+    const running = ring.submitted - ((ring.submitted - view.getUint32(0, true)) >>> 0) - 1;
+    if (running > ring.completed) ring.completed = running;
+    return view.getUint32(8, true) === 0 || fault.kind === FaultKind.None
+      ? fault
+      : { ...fault, ...readViolation(view, 8, true), kind: FaultKind.Index };
+  }
+
+  start(host: HostProcess, ring: Ring): void {
+    host.request("start", [], ring.memory.descriptor);
+  }
+
+  protected locateFault({ source }: HostPipeline, dispatch: EncodedDispatch, fault: Fault): Diagnostic {
+    if (fault.kind === FaultKind.Index)
+      return explainFault(source, dispatch, fault, buildKernel(this.compiler, source).lines[fault.site - 1]?.token);
+    const { message } = explainFault(source, dispatch, fault, undefined);
+    return { message: `${message} On the cpu device, an access out of bounds gives its argument, thread and line.` };
+  }
+
+  private sharedAddress(offset: number): number {
+    return this.sharedArena!.address + offset - this.arenaSize;
+  }
+
+  private placeSlab(host: HostProcess, { offset, size, descriptor }: Slab): void {
+    if (descriptor === undefined) host.request("pinSlab", [offset, size], this.sharedArena!.descriptor);
+    else host.request("adoptSlab", [offset, size], descriptor);
+  }
+
+  private createSlab(host: HostProcess, { offset, size }: Extent): boolean {
+    const { descriptor } = host.request("createSlab", [offset, size]);
+    if (descriptor >= 0) this.slabs.set(offset, { offset, size, descriptor });
+    return descriptor >= 0;
+  }
+
+  private createSharedSlab(slab: Extent): boolean {
+    this.sharedArena ??= createArena(this.capabilities.maxBufferLength);
+    this.stream.withHost((host) => this.placeSlab(host, slab));
+    this.slabs.set(slab.offset, slab);
+    return true;
+  }
+
+  private releaseSlab({ offset, size }: Extent): void {
+    const { descriptor } = this.slabs.get(offset)!;
+    this.stream.withHost((host) => host.request("releaseSlab", [offset, size]));
+    this.slabs.delete(offset);
+    if (descriptor === undefined) addon().discard(this.sharedAddress(offset), size);
+    else closeSync(descriptor);
+  }
+}
+
+function describeGpus(host: HostProcess): string[] {
+  try {
+    return host.request("describe").fields.map(String);
+  } catch (error) {
+    const { message } = error as Error;
+    throw new Error(
+      `${message.includes("libcuda.so") ? "No NVIDIA driver was found" : "The NVIDIA driver did not start"}: ${message}`,
+      { cause: error },
+    );
+  }
+}
+
+export function findDevices(): Backend[] {
+  const host = new HostProcess("cuda");
+  try {
+    const [driverVersion, ...fields] = describeGpus(host);
+    const nvrtc = new Nvrtc(Math.floor(Number(driverVersion) / 1000));
+    const backends: Backend[] = [];
+    for (let ordinal = 0; ordinal < fields.length / 2; ordinal++) {
+      const [memory, x, y, z, major, minor, ...features] = fields[2 * ordinal + 1].split(" ").map(Number);
+      if (major * 10 + minor < oldestArchitecture || features.includes(0)) continue;
+      const capabilities: Capabilities = {
+        backend: "cuda",
+        name: fields[2 * ordinal],
+        hasUnifiedMemory: false,
+        maxBufferLength: memory,
+        recommendedMaxWorkingSetSize: memory,
+        maxThreadsPerThreadgroup: x,
+        maxThreadgroupSize: [x, y, z],
+        // Apple's limit, so that what runs here runs there.
+        maxThreadgroupMemoryLength: 32768,
+      };
+      backends.push(
+        new CudaBackend(
+          capabilities,
+          new NvrtcCompiler(nvrtc, major * 10 + minor),
+          ordinal,
+          backends.length === 0 ? host : undefined,
+        ),
+      );
+    }
+    if (backends.length === 0)
+      throw new Error("No NVIDIA GPU has compute capability 7.0 and memory that processes can share.");
+    return backends;
+  } catch (error) {
+    host.stop();
+    throw error;
+  }
+}

@@ -1,0 +1,81 @@
+import { writeFileSync } from "node:fs";
+import { generatedFileName } from "../../msl/translate/compiler-log.js";
+import { HostProcess } from "../host/host-process.js";
+import { shaderHeaders } from "../host/native-paths.js";
+import type { BuildOptions, Compiler } from "../host/toolchain.js";
+import { missingNvrtc, nvrtcCandidates } from "./find-nvrtc.js";
+
+/** NVRTC, in a process that stays up between compiles. It needs no GPU. */
+export class Nvrtc {
+  readonly version: number;
+  private readonly libraries: readonly string[];
+  private process = new HostProcess("nvrtc");
+
+  constructor(driverMajor: number) {
+    for (const candidate of nvrtcCandidates(driverMajor)) {
+      try {
+        const [major, minor] = this.process.request("open", candidate).fields.map(Number);
+        this.version = major * 100 + minor;
+        this.libraries = candidate;
+        return;
+      } catch {
+        continue;
+      }
+    }
+    this.process.stop();
+    throw new Error(missingNvrtc(driverMajor));
+  }
+
+  compile(code: string, flags: readonly string[]): { binary: Buffer; log: string | undefined } {
+    if (this.process.isBusy || this.process.hasEnded) {
+      this.process.stop();
+      const fresh = new HostProcess("nvrtc");
+      fresh.request("open", this.libraries);
+      this.process = fresh;
+    }
+    // Its own cache would start the GPU driver in that process, only to repeat ours.
+    const uncached = this.version >= 1209 ? ["--no-cache"] : [];
+    const options = [...flags, ...uncached, `--include-path=${shaderHeaders}`];
+    const [status, log, binary] = this.process.request("compile", [generatedFileName, code, ...options]).fields;
+    return { binary, log: Number(status) === 0 ? undefined : log.toString() };
+  }
+}
+
+export class NvrtcCompiler implements Compiler {
+  readonly target = "cuda";
+  readonly identity: string;
+  private readonly language: readonly string[];
+
+  /** `architecture` is a compute capability, such as 90. */
+  constructor(
+    private readonly nvrtc: Nvrtc,
+    architecture: number,
+  ) {
+    this.identity = `NVRTC ${nvrtc.version} sm_${architecture}`;
+    this.language = [
+      `--gpu-architecture=sm_${architecture}`,
+      "--std=c++20",
+      "--device-as-default-execution-space",
+      "--device-int128",
+      "--disable-warnings",
+    ];
+  }
+
+  flags({ fastMath, maxThreads }: BuildOptions): string[] {
+    return [
+      ...this.language,
+      ...(fastMath ? ["--use_fast_math"] : []),
+      ...(maxThreads ? [`-D_MB_MAX_THREADS=${maxThreads}`] : []),
+    ];
+  }
+
+  check(code: string): string | undefined {
+    return this.nvrtc.compile(code, this.language).log;
+  }
+
+  build(code: string, flags: readonly string[], output: string): string | undefined {
+    const { binary, log } = this.nvrtc.compile(code, flags);
+    writeFileSync(output, binary);
+    return log;
+  }
+}

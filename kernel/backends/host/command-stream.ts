@@ -1,0 +1,196 @@
+// Keeps a host running the ring. When one faults, is killed or is cancelled, the next takes over the same ring: users'
+// dispatches that were still queued are dropped, and all other work is done, so no tensor is left half computed.
+import type { Mark } from "../../device/backend.js";
+import { EncodedDispatch } from "./dispatch-encoding.js";
+import { HostEnded, type HostProcess } from "./host-process.js";
+import { Command, type Fault, Ring, headerBytes } from "./ring.js";
+
+export interface Failure {
+  readonly fault: Fault;
+  /** The command that was running, if it was a dispatch. */
+  readonly dispatch: EncodedDispatch | undefined;
+  /** How many of the user's later dispatches will not run. */
+  readonly dropped: number;
+}
+
+export interface HostLifecycle {
+  readonly spinMicroseconds: number;
+  /** A new host with the device's memory in place, which does not read the ring yet. */
+  open(): HostProcess;
+  /** Learns from the new host what its dead predecessor could not say: how far it came, and why it ended. */
+  inquire(host: HostProcess, ring: Ring, fault: Fault): Fault;
+  load(host: HostProcess, pipeline: number): void;
+  start(host: HostProcess, ring: Ring): void;
+  explain(failure: Failure): Error;
+}
+
+class RingMark implements Mark {
+  reachedAt: number | undefined;
+
+  constructor(
+    private readonly stream: CommandStream,
+    readonly command: number,
+  ) {}
+
+  get time(): number | undefined {
+    if (this.reachedAt === undefined) this.stream.poll();
+    return this.reachedAt;
+  }
+}
+
+const sleepMicroseconds = 5000;
+// Restarting a GPU's host takes long enough that it is worth a moment to see whether the work ends by itself.
+const cancelGraceMs = 20;
+
+export class CommandStream {
+  readonly ring: Ring = new Ring();
+  private running: HostProcess | undefined;
+  /** The last host that was opened, which an interrupt may have left half started. */
+  private latest: HostProcess | undefined;
+  private readonly marks: RingMark[] = [];
+  private lastRetried = -1;
+
+  constructor(private readonly lifecycle: HostLifecycle) {}
+
+  get isIdle(): boolean {
+    return this.ring.completed === this.ring.submitted;
+  }
+
+  get host(): HostProcess {
+    if (!this.running) this.start(this.reopen(this.ring.fault).host);
+    return this.running!;
+  }
+
+  /** Talks to the host, and deals with its death. */
+  withHost<T>(work: (host: HostProcess) => T): T {
+    try {
+      return work(this.host);
+    } catch (error) {
+      // A GPU's fault also fails the requests that race with it. Waiting finds it, and throws the better error.
+      this.waitFor(this.ring.submitted);
+      if (!(error instanceof HostEnded)) throw error;
+      this.stop();
+      return work(this.host);
+    }
+  }
+
+  /** The byte offset at which to write the next command. */
+  reserve(payloadBytes: number): number {
+    for (;;) {
+      const { completed, submitted } = this.ring;
+      this.collectMarks(completed);
+      const start = this.ring.place(payloadBytes, completed);
+      if (start >= 0) return start;
+      this.waitFor(Math.ceil((completed + submitted) / 2));
+    }
+  }
+
+  submit(start: number, kind: Command, payloadBytes: number): void {
+    this.ring.submit(start, kind, payloadBytes);
+    if (!this.running) void this.host;
+  }
+
+  mark(): Mark {
+    const start = this.reserve(0);
+    const mark = new RingMark(this, this.ring.submitted);
+    this.ring.view.setFloat64(start + 8, 0, true);
+    this.submit(start, Command.Mark, 0);
+    this.marks.push(mark);
+    return mark;
+  }
+
+  wait(mark?: Mark): void {
+    this.waitFor(mark ? (mark as RingMark).command + 1 : this.ring.submitted);
+  }
+
+  /** Notes finished marks, and throws if the host has faulted. */
+  poll(): void {
+    if (!this.isIdle && (this.ring.hasFault || this.host.hasEnded)) throw this.recover();
+    this.collectMarks(this.ring.completed);
+  }
+
+  cancel(): void {
+    const { ring } = this;
+    ring.wakeHost();
+    const hasUserWork = (): boolean => this.pendingDispatches().some(({ dispatch }) => dispatch.guarded);
+    for (const end = performance.now() + cancelGraceMs; hasUserWork() && performance.now() < end;)
+      ring.pause(ring.submitted, 0, 1000);
+    if (!hasUserWork() && !ring.hasFault) return;
+    this.stop();
+    this.dropUserDispatches();
+  }
+
+  /** Ends the host. The next command starts another. */
+  stop(): void {
+    this.running = undefined;
+    this.latest?.stop();
+  }
+
+  private waitFor(count: number): void {
+    const { ring } = this;
+    for (let completed; (completed = ring.completed) < count;) {
+      void this.host;
+      // Spinning through a long queue would take a core from it.
+      ring.pause(count, count - completed <= 16 ? this.lifecycle.spinMicroseconds : 0, sleepMicroseconds);
+      if (ring.completed === completed) this.poll();
+    }
+  }
+
+  private collectMarks(completed: number): void {
+    for (; this.marks.length > 0 && this.marks[0].command < completed; this.marks.shift()) {
+      this.marks[0].reachedAt = this.ring.view.getFloat64(this.ring.startOf(this.marks[0].command) + 8, true);
+    }
+  }
+
+  private pendingDispatches(): { command: number; dispatch: EncodedDispatch }[] {
+    const { ring } = this;
+    const pending = [];
+    for (let command = ring.completed; command < ring.submitted; command++) {
+      const start = ring.startOf(command);
+      if (ring.words[start / 4] !== Command.Dispatch) continue;
+      const view = new DataView(ring.view.buffer, start, headerBytes + ring.words[start / 4 + 1]);
+      pending.push({ command, dispatch: new EncodedDispatch(view) });
+    }
+    return pending;
+  }
+
+  private skip(command: number): void {
+    this.ring.words[this.ring.startOf(command) / 4] = Command.Skip;
+  }
+
+  private dropUserDispatches(): number {
+    const dropped = this.pendingDispatches().filter(({ dispatch }) => dispatch.guarded);
+    for (const { command } of dropped) this.skip(command);
+    return dropped.length;
+  }
+
+  private reopen(fault: Fault): { host: HostProcess; fault: Fault } {
+    this.stop();
+    const host = (this.latest = this.lifecycle.open());
+    return { host, fault: this.lifecycle.inquire(host, this.ring, fault) };
+  }
+
+  private start(host: HostProcess): void {
+    this.ring.reset();
+    for (const pipeline of new Set(this.pendingDispatches().map(({ dispatch }) => dispatch.pipeline)))
+      this.lifecycle.load(host, pipeline);
+    this.lifecycle.start(host, this.ring);
+    this.running = host;
+  }
+
+  private recover(): Error {
+    const { ring } = this;
+    this.stop();
+    const faulted = ring.hasFault;
+    const { host, fault } = this.reopen(ring.fault);
+    const culprit = ring.completed;
+    const [first] = this.pendingDispatches();
+    const dispatch = first?.command === culprit ? first.dispatch.copy() : undefined;
+    // Work that a killed host left gets one more chance, since it may itself be what exhausts the machine.
+    if (culprit < ring.submitted && (faulted || culprit === this.lastRetried)) this.skip(culprit);
+    this.lastRetried = culprit;
+    const dropped = this.dropUserDispatches();
+    this.start(host);
+    return this.lifecycle.explain({ fault, dispatch, dropped });
+  }
+}

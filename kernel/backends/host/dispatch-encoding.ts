@@ -1,0 +1,81 @@
+// A dispatch as bytes in the ring: DispatchFields (native/host/ring.h), then the kernel's block of arguments
+// (native/metal_stdlib/runtime/abi.h).
+import type { Bindings, Grid } from "../../device/backend.js";
+import { constantsOffset } from "../../msl/argument-layout.js";
+import { alignUp } from "../../msl/reflect/types.js";
+import type { HostMemory } from "./host-memory.js";
+import { type Ring, headerBytes } from "./ring.js";
+
+const guardedFlag = 1;
+const diagnosticFlag = 2;
+const field = { pipeline: 8, flags: 12, bufferCount: 16, threadgroupBytes: 20, firstGroup: 24, endGroup: 32 };
+const firstBuffer = headerBytes + 64;
+
+export function dispatchPayloadBytes({ buffers, constants }: Bindings): number {
+  return alignUp(constantsOffset(buffers.length) + constants.length, 32);
+}
+
+export function encodeDispatch(
+  ring: Ring,
+  start: number,
+  pipeline: number,
+  guarded: boolean,
+  bindings: Bindings,
+  grid: Grid,
+): void {
+  const { words } = ring;
+  const { buffers, constants } = bindings;
+  const gridWord = (start + headerBytes) / 4;
+  let groupCount = 1;
+  for (let axis = 0; axis < 3; axis++) {
+    const groups = Math.ceil(grid.threads[axis] / grid.threadgroup[axis]);
+    words[gridWord + axis] = grid.threads[axis];
+    words[gridWord + 3 + axis] = grid.threadgroup[axis];
+    words[gridWord + 6 + axis] = groups;
+    groupCount *= groups;
+  }
+  words[(start + field.pipeline) / 4] = pipeline;
+  words[(start + field.flags) / 4] = guarded ? guardedFlag : 0;
+  words[(start + field.bufferCount) / 4] = buffers.length;
+  words[(start + field.threadgroupBytes) / 4] = bindings.threadgroupBytes;
+  ring.setLong(start + field.firstGroup, 0);
+  ring.setLong(start + field.endGroup, groupCount);
+  for (let slot = 0; slot < buffers.length; slot++) {
+    const { offset, byteLength } = buffers[slot] as HostMemory;
+    ring.setLong(start + firstBuffer + 16 * slot, offset);
+    ring.setLong(start + firstBuffer + 16 * slot + 8, byteLength);
+  }
+  ring.bytes.set(constants, start + headerBytes + constantsOffset(buffers.length));
+}
+
+/** A view of an encoded dispatch, for when its host has died. */
+export class EncodedDispatch {
+  constructor(private readonly view: DataView) {}
+
+  get pipeline(): number {
+    return this.view.getUint32(field.pipeline, true);
+  }
+
+  get guarded(): boolean {
+    return (this.view.getUint32(field.flags, true) & guardedFlag) !== 0;
+  }
+
+  bufferLength(slot: number): number {
+    return Number(this.view.getBigUint64(firstBuffer + 16 * slot + 8, true));
+  }
+
+  copy(): EncodedDispatch {
+    const { buffer, byteOffset, byteLength } = this.view;
+    return new EncodedDispatch(new DataView(buffer.slice(byteOffset, byteOffset + byteLength)));
+  }
+
+  /** Writes it into a ring as a harmless second run of some of its threadgroups, and gives its payload's size. */
+  encodeDiagnostic(ring: Ring, start: number, pipeline: number, firstGroup: number, endGroup: number): number {
+    ring.bytes.set(new Uint8Array(this.view.buffer, this.view.byteOffset, this.view.byteLength), start);
+    ring.words[(start + field.pipeline) / 4] = pipeline;
+    ring.words[(start + field.flags) / 4] = guardedFlag | diagnosticFlag;
+    ring.setLong(start + field.firstGroup, firstGroup);
+    ring.setLong(start + field.endGroup, endGroup);
+    return this.view.byteLength - headerBytes;
+  }
+}

@@ -1,0 +1,193 @@
+// What the cpu and cuda back ends share: both translate shaders to C++, and run them in a host process.
+import type {
+  Backend,
+  Bindings,
+  Capabilities,
+  Grid,
+  LibrarySource,
+  Mark,
+  Memory,
+  Pipeline,
+  PipelineSource,
+  Watcher,
+} from "../../device/backend.js";
+import { type Diagnostic, ShaderError } from "../../msl/shader-error.js";
+import { addon } from "./addon.js";
+import { CommandStream, type Failure, type HostLifecycle } from "./command-stream.js";
+import { type EncodedDispatch, dispatchPayloadBytes, encodeDispatch } from "./dispatch-encoding.js";
+import type { Heap } from "./heap.js";
+import type { HostMemory } from "./host-memory.js";
+import type { HostProcess } from "./host-process.js";
+import { type HostPipeline, Pipelines } from "./pipelines.js";
+import { Command, type Fault, FaultKind, type Ring, headerBytes } from "./ring.js";
+import { type Compiler, checkLibrary } from "./toolchain.js";
+
+// Several fit in the ring at once, so that copying one overlaps the transfer of the last.
+const chunkBytes = 2 << 20;
+// Up to here, queueing a write is cheaper than waiting for the device.
+const queuedWriteBytes = 256 << 10;
+
+export abstract class HostBackend implements Backend, HostLifecycle {
+  abstract readonly spinMicroseconds: number;
+  protected abstract readonly heaps: readonly Heap[];
+  readonly watcher: Watcher = addon();
+  protected readonly pipelines: Pipelines;
+  private opened: CommandStream | undefined;
+
+  constructor(
+    readonly capabilities: Capabilities,
+    protected readonly compiler: Compiler,
+  ) {
+    this.pipelines = new Pipelines(compiler);
+  }
+
+  abstract allocate(byteLength: number, mapped: boolean): HostMemory | undefined;
+  abstract open(): HostProcess;
+  abstract inquire(host: HostProcess, ring: Ring, fault: Fault): Fault;
+  abstract start(host: HostProcess, ring: Ring): void;
+  protected abstract locateFault(pipeline: HostPipeline, dispatch: EncodedDispatch, fault: Fault): Diagnostic;
+
+  protected get stream(): CommandStream {
+    return (this.opened ??= new CommandStream(this));
+  }
+
+  free(memory: Memory): void {
+    const { heap, block } = memory as HostMemory;
+    heap.free(block);
+  }
+
+  trim(keepBytes: number): void {
+    for (const heap of this.heaps) {
+      if (heap.idleBytes() <= keepBytes) continue;
+      this.wait();
+      heap.trim(keepBytes);
+    }
+  }
+
+  view(memory: Memory): ArrayBuffer | undefined {
+    const { address, byteLength } = memory as HostMemory;
+    return address === undefined ? undefined : addon().view(address, byteLength);
+  }
+
+  closeView(view: ArrayBuffer): void {
+    addon().detach(view);
+  }
+
+  write(memory: Memory, offset: number, bytes: Uint8Array): void {
+    const { address, offset: base } = memory as HostMemory;
+    if (address !== undefined && (this.stream.isIdle || bytes.length > queuedWriteBytes)) {
+      this.wait();
+      return addon().copyIn(address + offset, bytes);
+    }
+    for (let done = 0; done < bytes.length; done += chunkBytes) {
+      const chunk = bytes.subarray(done, done + chunkBytes);
+      this.transfer(Command.Upload, 0, base + offset + done, chunk.length, chunk);
+    }
+  }
+
+  read(memory: Memory, offset: number, into: Uint8Array): void {
+    const { address, offset: base } = memory as HostMemory;
+    if (address !== undefined || into.length === 0) {
+      this.wait();
+      return addon().copyOut((address ?? 0) + offset, into);
+    }
+    for (let done = 0; done < into.length; done += chunkBytes) {
+      const length = Math.min(chunkBytes, into.length - done);
+      const payload = this.transfer(Command.Download, base + offset + done, 0, length);
+      this.wait();
+      into.set(this.stream.ring.bytes.subarray(payload, payload + length), done);
+    }
+  }
+
+  copy(from: Memory, fromOffset: number, to: Memory, toOffset: number, byteLength: number): void {
+    if (byteLength > 0)
+      this.transfer(
+        Command.Copy,
+        (from as HostMemory).offset + fromOffset,
+        (to as HostMemory).offset + toOffset,
+        byteLength,
+      );
+  }
+
+  clear(memory: Memory): void {
+    if (memory.byteLength > 0) this.transfer(Command.Fill, 0, (memory as HostMemory).offset, memory.byteLength);
+  }
+
+  check(library: LibrarySource): void {
+    checkLibrary(this.compiler, library);
+  }
+
+  compile(source: PipelineSource): Pipeline {
+    const pipeline = this.pipelines.build(source);
+    this.ensureLoaded(pipeline);
+    return pipeline;
+  }
+
+  dispatch(compiled: Pipeline, bindings: Bindings, grid: Grid): void {
+    const { stream } = this;
+    const [x, y, z] = grid.threadgroup;
+    const pipeline = this.pipelines.withRoomFor(compiled as HostPipeline, x * y * z);
+    this.ensureLoaded(pipeline);
+    const payloadBytes = dispatchPayloadBytes(bindings);
+    const start = stream.reserve(payloadBytes);
+    encodeDispatch(stream.ring, start, pipeline.id, !pipeline.source.library.builtIn, bindings, grid);
+    stream.submit(start, Command.Dispatch, payloadBytes);
+  }
+
+  mark(): Mark {
+    return this.stream.mark();
+  }
+
+  wait(mark?: Mark): void {
+    this.opened?.wait(mark);
+  }
+
+  cancel(): void {
+    this.opened?.cancel();
+  }
+
+  load(host: HostProcess, pipeline: number): void {
+    this.pipelines.load(host, this.pipelines.get(pipeline));
+  }
+
+  explain({ fault, dispatch, dropped }: Failure): Error {
+    const pipeline = dispatch && this.pipelines.get(dispatch.pipeline);
+    const skipped =
+      dropped > 0 ? [{ message: `${dropped} queued ${dropped === 1 ? "dispatch" : "dispatches"} did not run.` }] : [];
+    if (pipeline && fault.kind !== FaultKind.None)
+      return new ShaderError([this.locateFault(pipeline, dispatch, fault), ...skipped]);
+    const cause = fault.kind === FaultKind.None ? "was killed, perhaps for lack of memory" : `failed: ${fault.message}`;
+    const running = pipeline ? ` while it ran "${pipeline.source.kernel.name}"` : "";
+    return new Error(
+      [
+        `The ${this.capabilities.backend} device's host process ${cause}${running}.`,
+        "A new one has taken over its buffers.",
+        ...skipped.map(({ message }) => message),
+      ].join(" "),
+    );
+  }
+
+  private ensureLoaded(pipeline: HostPipeline): void {
+    const { stream } = this;
+    if (pipeline.loadedIn === stream.host) return;
+    if (this.pipelines.isCrowded) {
+      stream.wait();
+      stream.stop();
+      this.pipelines.forget();
+    }
+    stream.withHost((host) => this.pipelines.load(host, pipeline));
+  }
+
+  /** Gives the ring offset of the command's payload. */
+  private transfer(kind: Command, source: number, destination: number, length: number, upload?: Uint8Array): number {
+    const { stream } = this;
+    const payloadBytes = kind === Command.Upload || kind === Command.Download ? length : 0;
+    const start = stream.reserve(payloadBytes);
+    stream.ring.setLong(start + 8, source);
+    stream.ring.setLong(start + 16, destination);
+    stream.ring.setLong(start + 24, length);
+    if (upload) stream.ring.bytes.set(upload, start + headerBytes);
+    stream.submit(start, kind, payloadBytes);
+    return start + headerBytes;
+  }
+}

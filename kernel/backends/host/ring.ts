@@ -1,0 +1,149 @@
+// Node's side of native/host/ring.h.
+import { alignUp } from "../../msl/reflect/types.js";
+import { type SharedMemory, addon } from "./addon.js";
+
+export const enum Command {
+  Skip,
+  Dispatch,
+  Copy,
+  Fill,
+  Upload,
+  Download,
+  Mark,
+}
+
+export const enum FaultKind {
+  None,
+  Index,
+  Offset,
+  Address,
+  Stack,
+  Threadgroup,
+  Instruction,
+  Driver,
+}
+
+export interface Violation {
+  readonly slot: number;
+  readonly site: number;
+  readonly thread: readonly number[] | undefined;
+  readonly index: bigint;
+}
+
+export interface Fault extends Violation {
+  readonly kind: FaultKind;
+  readonly instruction: bigint;
+  readonly firstGroup: number;
+  readonly endGroup: number;
+  readonly message: string;
+}
+
+export const headerBytes = 64;
+const slots = 4096;
+const commandBytes = 8 << 20;
+const offsets = { submitted: 0, completed: 64, fault: 128, starts: 640, awaited: 17024, commands: 20480 };
+
+export function readViolation(view: DataView, at: number, hasThread: boolean): Violation {
+  return {
+    slot: view.getInt32(at + 4, true),
+    site: view.getUint32(at + 8, true),
+    thread: hasThread ? [12, 16, 20].map((field) => view.getUint32(at + field, true)) : undefined,
+    index: view.getBigInt64(at + 24, true),
+  };
+}
+
+/** Commands are numbered from zero for ever; the shared counters hold the low 32 bits. */
+export class Ring {
+  readonly memory: SharedMemory;
+  readonly words: Uint32Array;
+  readonly bytes: Uint8Array;
+  readonly view: DataView;
+  submitted = 0;
+  private head = offsets.commands;
+
+  constructor() {
+    const size = offsets.commands + commandBytes;
+    this.memory = addon().createSharedMemory(size);
+    const buffer = addon().view(this.memory.address, size);
+    this.words = new Uint32Array(buffer);
+    this.bytes = new Uint8Array(buffer);
+    this.view = new DataView(buffer);
+  }
+
+  get completed(): number {
+    return this.submitted - ((this.submitted - Atomics.load(this.words, offsets.completed / 4)) >>> 0);
+  }
+
+  /** Only while no host runs. */
+  set completed(count: number) {
+    Atomics.store(this.words, offsets.completed / 4, count);
+  }
+
+  /** The byte offset of a command that has not been overwritten yet. */
+  startOf(command: number): number {
+    return offsets.commands + this.words[offsets.starts / 4 + (command % slots)];
+  }
+
+  /** Where the next command can go, or -1 while the ring is too full. */
+  place(payloadBytes: number, completed: number): number {
+    const size = headerBytes + alignUp(payloadBytes, 64);
+    if (completed === this.submitted) return offsets.commands;
+    if (this.submitted - completed >= slots) return -1;
+    const tail = this.startOf(completed);
+    if (this.head > tail && this.head + size <= this.bytes.length) return this.head;
+    const start = this.head > tail ? offsets.commands : this.head;
+    return start + size < tail ? start : -1;
+  }
+
+  submit(start: number, kind: Command, payloadBytes: number): void {
+    const { words } = this;
+    const head = start + headerBytes + alignUp(payloadBytes, 64);
+    // No JavaScript function is called between these stores, so an interrupt cannot part them.
+    words[start / 4] = kind;
+    words[start / 4 + 1] = payloadBytes;
+    words[offsets.starts / 4 + (this.submitted % slots)] = start - offsets.commands;
+    this.head = head;
+    Atomics.store(words, offsets.submitted / 4, ++this.submitted);
+    if (Atomics.load(words, offsets.submitted / 4 + 1) !== 0) this.wakeHost();
+  }
+
+  wakeHost(): void {
+    addon().wake(this.memory.address + offsets.submitted);
+  }
+
+  /** Returns when `count` commands are complete, or sooner. */
+  pause(count: number, spinMicroseconds: number, sleepMicroseconds: number): void {
+    Atomics.store(this.words, offsets.awaited / 4, count);
+    const { completed } = this;
+    if (completed < count && !this.hasFault)
+      addon().waitWhile(this.memory.address + offsets.completed, completed, spinMicroseconds, sleepMicroseconds);
+  }
+
+  setLong(at: number, value: number): void {
+    this.words[at / 4] = value;
+    this.words[at / 4 + 1] = Math.floor(value / 2 ** 32);
+  }
+
+  get hasFault(): boolean {
+    return Atomics.load(this.words, offsets.fault / 4) !== FaultKind.None;
+  }
+
+  get fault(): Fault {
+    const { view } = this;
+    const at = offsets.fault;
+    return {
+      kind: view.getUint32(at, true),
+      ...readViolation(view, at + 8, view.getUint32(at + 4, true) !== 0),
+      instruction: view.getBigUint64(at + 40, true),
+      firstGroup: Number(view.getBigUint64(at + 48, true)),
+      endGroup: Number(view.getBigUint64(at + 56, true)),
+      message: new TextDecoder().decode(this.bytes.subarray(at + 64, offsets.starts)).split("\0")[0],
+    };
+  }
+
+  /** Forgets the last host: its fault, and that it may have died asleep. */
+  reset(): void {
+    this.bytes.fill(0, offsets.fault, offsets.starts);
+    this.words[offsets.submitted / 4 + 1] = 0;
+  }
+}

@@ -1,0 +1,103 @@
+// Frees the memory of buffers that JavaScript has dropped. V8 sees only their small wrappers and feels no pressure, so
+// we ask it to collect as device memory grows.
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
+import type { Backend, Memory } from "./backend.js";
+import { byteCount } from "./describe.js";
+
+let collector: ((options?: { type: "minor" }) => void) | undefined;
+
+function collectGarbage(everything: boolean): void {
+  if (!collector) {
+    setFlagsFromString("--expose-gc");
+    collector = runInNewContext("gc");
+  }
+  if (everything) collector!();
+  else collector!({ type: "minor" });
+}
+
+interface Load {
+  readonly count: number;
+  readonly bytes: number;
+}
+
+// Shared by all devices, because a process has one watcher.
+let nextId = 0;
+const countBetweenCollections = 2048;
+const shareBetweenCollections = 1 / 128;
+
+export class Allocations {
+  private readonly live = new Map<number, Memory>();
+  private bytes = 0;
+  private afterMinor: Load = { count: 0, bytes: 0 };
+  private afterMajor: Load = { count: 0, bytes: 0 };
+
+  constructor(private readonly backend: Backend) {}
+
+  get allocatedSize(): number {
+    this.sweep();
+    return this.bytes;
+  }
+
+  allocate(byteLength: number, mapped: boolean): Memory {
+    const { name, maxBufferLength, recommendedMaxWorkingSetSize } = this.backend.capabilities;
+    if (byteLength > maxBufferLength) {
+      throw new RangeError(
+        `Out of memory: ${byteCount(byteLength)} is past ${name}'s maxBufferLength of ${byteCount(maxBufferLength)}.`,
+      );
+    }
+    if (this.hasOutgrown(this.afterMinor, 0.25, byteLength)) this.collect(false);
+    if (this.hasOutgrown(this.afterMajor, 1, byteLength / 2)) this.collect(true);
+    const attempt = (): Memory | undefined =>
+      this.bytes + byteLength > recommendedMaxWorkingSetSize ? undefined : this.backend.allocate(byteLength, mapped);
+    let memory = attempt();
+    if (!memory) {
+      this.collect(true);
+      this.backend.trim(0);
+      memory = attempt();
+    }
+    if (memory) return memory;
+    throw new RangeError(
+      `Out of memory on ${name}: ${byteCount(byteLength)} more was asked for, with ${byteCount(this.bytes)} in use. ` +
+        "Call dispose() on buffers and tensors that are no longer needed.",
+    );
+  }
+
+  /** From now on, `memory` is freed when `owner` is collected. */
+  adopt(owner: object, memory: Memory): number {
+    const id = nextId++;
+    this.backend.watcher.watch(id, owner);
+    this.live.set(id, memory);
+    this.bytes += memory.footprint;
+    return id;
+  }
+
+  release(id: number): void {
+    const memory = this.live.get(id);
+    if (!memory) return;
+    this.live.delete(id);
+    this.bytes -= memory.footprint;
+    this.backend.watcher.unwatch(id);
+    this.backend.free(memory);
+  }
+
+  sweep(): void {
+    for (const id of this.backend.watcher.collected()) this.release(id);
+  }
+
+  // Growth is measured against what survived last time, so collections cost a fixed share of the work.
+  private hasOutgrown(last: Load, growth: number, extraBytes: number): boolean {
+    const allowance = this.backend.capabilities.recommendedMaxWorkingSetSize * shareBetweenCollections;
+    return (
+      this.live.size > last.count * (1 + growth) + countBetweenCollections ||
+      this.bytes - extraBytes > last.bytes * (1 + growth) + allowance
+    );
+  }
+
+  private collect(everything: boolean): void {
+    collectGarbage(everything);
+    this.sweep();
+    this.afterMinor = { count: this.live.size, bytes: this.bytes };
+    if (everything) this.afterMajor = this.afterMinor;
+  }
+}

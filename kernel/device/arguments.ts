@@ -1,0 +1,175 @@
+// Checks a dispatch's arguments against the kernel's parameters, and lays them out.
+import type { ArgumentForm, ArgumentLayout } from "../msl/argument-layout.js";
+import { componentTypes } from "../msl/pixel-formats.js";
+import type { ArgumentParameter, BufferParameter, TextureParameter } from "../msl/reflect/parameters.js";
+import { alignUp, scalarOf } from "../msl/reflect/types.js";
+import type { Memory } from "./backend.js";
+import { type Bindable, bind, isBindable } from "./bindable.js";
+import { Buffer } from "./buffer.js";
+import { describe } from "./describe.js";
+import type { Device } from "./device.js";
+import { pack } from "./packing.js";
+import { Sampler } from "./sampler.js";
+import { Texture, type TextureType } from "./texture.js";
+import { isBytes, knownKeys, wholeNumber } from "./validate.js";
+
+/** A kernel's arguments, by the names of its parameters. */
+export type Arguments = Readonly<Record<string, unknown>>;
+
+/** A parameter, with the words that name it in errors. */
+export interface Slot {
+  readonly parameter: ArgumentParameter;
+  readonly what: string;
+  readonly optional: boolean;
+}
+
+const textureShapes: Record<TextureType, readonly string[]> = {
+  "1D": ["texture1d", "texture_buffer"],
+  "1DArray": ["texture1d_array"],
+  "2D": ["texture2d"],
+  "2DArray": ["texture2d_array"],
+  "3D": ["texture3d"],
+};
+
+function checkDevice(what: string, value: { readonly device: Device }, device: Device): void {
+  if (value.device === device) return;
+  const remedy = isBindable(value) ? ` Move it with .to("${device.backend}").` : "";
+  throw new TypeError(
+    `${what} is on ${value.device.backend} (${value.device.name}), but the kernel is on ${device.backend} (${device.name}).${remedy}`,
+  );
+}
+
+function bufferForm(what: string, parameter: BufferParameter, value: unknown, device: Device): ArgumentForm {
+  const { data, type, isPointer, writes } = parameter;
+  if (value instanceof Buffer) {
+    checkDevice(what, value, device);
+    return "buffer";
+  }
+  if (isBindable(value)) {
+    checkDevice(what, value, device);
+    const dtype = data && scalarOf(data)?.dtype;
+    if (!dtype || dtype === value.dtype || (value.dtype === "bool" && dtype === "uint8")) return "buffer";
+    throw new TypeError(
+      `${what} (${type}) needs a ${dtype} tensor, not ${value.dtype}. Convert it with .astype("${dtype}").`,
+    );
+  }
+  if (!isPointer && !writes && data) return "value";
+  const hint = isBytes(value) ? " Copy it to the device with device.buffer(data)." : "";
+  const cause = isPointer || writes ? "" : " (Metalbook cannot work out this type's layout)";
+  throw new TypeError(`${what} (${type}) needs a Buffer or a Tensor${cause}, not ${describe(value)}.${hint}`);
+}
+
+function textureForm(
+  what: string,
+  { shape, component, type }: TextureParameter,
+  value: unknown,
+  device: Device,
+): ArgumentForm {
+  if (!(value instanceof Texture)) throw new TypeError(`${what} (${type}) needs a Texture, not ${describe(value)}.`);
+  checkDevice(what, value, device);
+  const isOneRow = shape === "texture1d" && value.textureType === "2D" && value.height === 1;
+  if (!textureShapes[value.textureType].includes(shape) && !isOneRow) {
+    throw new TypeError(`${what} (${type}) cannot take a ${value.textureType} texture.`);
+  }
+  const allowed = componentTypes(value.layout);
+  if (component && !allowed.includes(component)) {
+    throw new TypeError(
+      `${what} (${type}) cannot take a ${value.format} texture, whose pixels are ${allowed.join(" or ")}.`,
+    );
+  }
+  return value.format;
+}
+
+/** The form of a parameter that a library is first compiled with, before any argument is known. */
+export function likelyForm(parameter: ArgumentParameter): ArgumentForm {
+  if (parameter.kind === "buffer")
+    return !parameter.isPointer && !parameter.writes && parameter.data && parameter.data.size <= 1024
+      ? "value"
+      : "buffer";
+  if (parameter.kind !== "texture") return "";
+  return /^(uint|ushort)$/.test(parameter.component ?? "")
+    ? "r32Uint"
+    : /^(int|short)$/.test(parameter.component ?? "")
+      ? "r32Sint"
+      : "rgba8Unorm";
+}
+
+export function formOf({ parameter, what, optional }: Slot, value: unknown, device: Device): ArgumentForm {
+  if (value === undefined && optional) return likelyForm(parameter);
+  if (value === undefined) throw new TypeError(`${what} (${parameter.type}) is missing.`);
+  if (parameter.kind === "buffer") return bufferForm(what, parameter, value, device);
+  if (parameter.kind === "texture") return textureForm(what, parameter, value, device);
+  if (parameter.kind === "sampler" && !(value instanceof Sampler)) {
+    throw new TypeError(`${what} needs a sampler from device.sampler(), not ${describe(value)}.`);
+  }
+  return "";
+}
+
+/** Fills in the block of constants, and gives the bytes of threadgroup memory that the arguments ask for. */
+export function packConstants(
+  slots: readonly Slot[],
+  values: readonly unknown[],
+  { placements }: ArgumentLayout,
+  view: DataView,
+): number {
+  let threadgroupBytes = 0;
+  for (let i = 0; i < placements.length; i++) {
+    const { parameter, offset } = placements[i];
+    const value = values[i];
+    if (offset < 0 || value === undefined) continue;
+    const { what } = slots[i];
+    if (parameter.kind === "buffer") {
+      pack(what, parameter.data!, value, view, offset);
+    } else if (parameter.kind === "threadgroup") {
+      knownKeys(`${what} (${parameter.type})`, "option", value, ["bytes"]);
+      view.setUint32(offset, threadgroupBytes, true);
+      // Metal's lengths are multiples of 16.
+      threadgroupBytes += alignUp(wholeNumber(`${what}: bytes`, (value as { bytes: unknown }).bytes), 16);
+    } else {
+      const words =
+        value instanceof Texture
+          ? [value.width, value.height, value.depth * value.arrayLength]
+          : (value as Sampler).words;
+      words.forEach((word, at) => view.setUint32(offset + 4 * at, word, true));
+    }
+  }
+  return threadgroupBytes;
+}
+
+/** The memory of each buffer slot. Binding a tensor may run its pending operations. */
+export function bindBuffers(
+  slots: readonly Slot[],
+  values: readonly unknown[],
+  { placements }: ArgumentLayout,
+  device: Device,
+): Memory[] {
+  const memories: Memory[] = [];
+  // Writers first: a tensor moves to storage of its own before it is written, and may be an input as well.
+  for (let pass = 0; pass < 2; pass++) {
+    for (let i = 0; i < placements.length; i++) {
+      const { parameter, slot } = placements[i];
+      if (
+        slot < 0 ||
+        (parameter.kind !== "buffer" && parameter.kind !== "texture") ||
+        parameter.writes !== (pass === 0)
+      )
+        continue;
+      const value = (values[i] ?? device.emptyBuffer) as Buffer | Texture | Bindable;
+      const { writes } = parameter;
+      const buffer =
+        value instanceof Buffer ? value : value instanceof Texture ? value.buffer : value[bind]({ device, writes });
+      memories[slot] = buffer.use(slots[i].what, writes);
+      if (
+        parameter.kind === "buffer" &&
+        !parameter.isPointer &&
+        values[i] &&
+        buffer.byteLength < (parameter.data?.size ?? 0)
+      ) {
+        throw new RangeError(
+          `${slots[i].what} (${parameter.type}) needs ${parameter.data!.size} bytes, but its buffer has ${buffer.byteLength}.`,
+        );
+      }
+    }
+  }
+  return memories;
+}

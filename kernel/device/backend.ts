@@ -1,0 +1,108 @@
+// What a back end provides. It checks nothing: all validation happens above it, once for every back end.
+import type { ArgumentLayout } from "../msl/argument-layout.js";
+import type { KernelSignature, Shader } from "../msl/shader.js";
+
+export type BackendName = "metal" | "cuda" | "cpu";
+
+export type Size = readonly [x: number, y: number, z: number];
+
+export interface Capabilities {
+  readonly backend: BackendName;
+  readonly name: string;
+  readonly hasUnifiedMemory: boolean;
+  readonly maxBufferLength: number;
+  readonly recommendedMaxWorkingSetSize: number;
+  readonly maxThreadsPerThreadgroup: number;
+  readonly maxThreadgroupSize: Size;
+  readonly maxThreadgroupMemoryLength: number;
+}
+
+export interface Memory {
+  readonly byteLength: number;
+  /** What it takes of the device's memory. */
+  readonly footprint: number;
+}
+
+export interface LibrarySource {
+  readonly shader: Shader;
+  readonly fastMath: boolean;
+  /** One of ours, which never strays out of bounds and may be run again from its start. */
+  readonly builtIn: boolean;
+}
+
+export interface PipelineSource {
+  readonly library: LibrarySource;
+  readonly kernel: KernelSignature;
+  readonly layout: ArgumentLayout;
+  /** The components of each function constant that was given. */
+  readonly constants: ReadonlyMap<string, readonly (number | bigint)[]>;
+}
+
+export interface Pipeline {
+  /** The bytes of its threadgroup variables. */
+  readonly staticThreadgroupMemoryLength: number;
+}
+
+export interface Grid {
+  readonly threads: Size;
+  readonly threadgroup: Size;
+}
+
+/** Arguments in the places that the pipeline's layout gives them. */
+export interface Bindings {
+  readonly buffers: readonly Memory[];
+  readonly constants: Uint8Array;
+  readonly threadgroupBytes: number;
+}
+
+/** A point in the queue of work. */
+export interface Mark {
+  /** When the device reached it, in milliseconds on its own clock; undefined until then. */
+  readonly time: number | undefined;
+}
+
+/** Tells, without waiting for the event loop, which objects have been garbage-collected. */
+export interface Watcher {
+  watch(id: number, object: object): void;
+  unwatch(id: number): void;
+  collected(): number[];
+}
+
+/**
+ * Work runs in the order of the calls, and a call returns once its work is queued. Any call that waits may throw the
+ * error of an earlier dispatch, and the back end is then ready for more. JavaScript may be interrupted at any point.
+ */
+export interface Backend {
+  readonly capabilities: Capabilities;
+  readonly watcher: Watcher;
+
+  /** Undefined when the device is full. `mapped` memory starts on a page, and always has a view. */
+  allocate(byteLength: number, mapped: boolean): Memory | undefined;
+  /** Queued work may still be using it. */
+  free(memory: Memory): void;
+  /** Hands unused memory back to the system, all but `keepBytes`. Waits for the device. */
+  trim(keepBytes: number): void;
+  /** The memory itself, if this process can reach it. */
+  view(memory: Memory): ArrayBuffer | undefined;
+  closeView(view: ArrayBuffer): void;
+
+  write(memory: Memory, offset: number, bytes: Uint8Array): void;
+  /** Waits for the device. */
+  read(memory: Memory, offset: number, into: Uint8Array): void;
+  copy(from: Memory, fromOffset: number, to: Memory, toOffset: number, byteLength: number): void;
+  clear(memory: Memory): void;
+
+  /** Throws a ShaderError for any mistake in the library. */
+  check(library: LibrarySource): void;
+  compile(source: PipelineSource): Pipeline;
+  dispatch(pipeline: Pipeline, bindings: Bindings, grid: Grid): void;
+
+  mark(): Mark;
+  /** Waits for a mark, or for all work. */
+  wait(mark?: Mark): void;
+  /** Stops and drops users' queued dispatches. Other work still completes. */
+  cancel(): void;
+}
+
+/** Finds one kind of device, or throws an Error that says why there is none. */
+export type BackendProvider = () => Backend[];

@@ -1,0 +1,173 @@
+import type { Memory } from "./backend.js";
+import { describe } from "./describe.js";
+import type { Device } from "./device.js";
+import { Mirror } from "./mirror.js";
+import { type Bytes, bytesOf, knownKeys, wholeNumber } from "./validate.js";
+
+/** "shared" memory has `contents()`; "private" memory is reached only by copies. */
+export type Storage = "shared" | "private";
+
+export interface TypedArrayType<T extends ArrayBufferView> {
+  new (length: number): T;
+  readonly BYTES_PER_ELEMENT: number;
+  readonly name: string;
+}
+
+export interface ByteRange {
+  readonly byteOffset?: number;
+  readonly byteLength?: number;
+}
+
+export interface CopyRange {
+  readonly sourceOffset?: number;
+  readonly destinationOffset?: number;
+  /** By default, the rest of the source. */
+  readonly byteLength?: number;
+}
+
+// A view keeps its buffer, and so its memory, alive.
+const owners = new WeakMap<ArrayBuffer, Buffer>();
+
+/** Bytes on a device. They are freed by `dispose()`, by `using`, or when the buffer is garbage-collected. */
+export class Buffer {
+  readonly byteLength: number;
+  #memory: Memory | undefined;
+  #view: ArrayBuffer | undefined;
+  #mirror: Mirror | undefined;
+  /** Its number among the device's allocations, or the buffer whose memory it borrows. */
+  readonly #allocation: number | Buffer;
+
+  /** @internal */
+  constructor(
+    readonly device: Device,
+    memory: Memory,
+    readonly storage: Storage,
+    lender?: Buffer,
+  ) {
+    this.byteLength = memory.byteLength;
+    this.#memory = memory;
+    this.#allocation = lender ?? device.allocations.adopt(this, memory);
+  }
+
+  /** @internal */
+  static ownerOf(view: ArrayBuffer): Buffer | undefined {
+    return owners.get(view);
+  }
+
+  get disposed(): boolean {
+    return this.#memory === undefined || (typeof this.#allocation !== "number" && this.#allocation.disposed);
+  }
+
+  /** @internal Whether its view is the device's own memory. */
+  get isMapped(): boolean {
+    return this.#view !== undefined && this.#mirror === undefined;
+  }
+
+  /** Waits for queued work, and copies the bytes into a new typed array, such as `buffer.read(Float32Array)`. */
+  read<T extends ArrayBufferView>(type: TypedArrayType<T>, range: ByteRange = {}): T {
+    if (typeof type?.BYTES_PER_ELEMENT !== "number") {
+      throw new TypeError(`buffer.read needs a typed array's class, such as Float32Array, not ${describe(type)}.`);
+    }
+    knownKeys("buffer.read", "option", range, ["byteOffset", "byteLength"]);
+    const { byteOffset = 0, byteLength = Math.max(this.byteLength - byteOffset, 0) } = range;
+    this.checkRange("buffer.read", byteOffset, byteLength);
+    if (byteLength % type.BYTES_PER_ELEMENT !== 0) {
+      throw new RangeError(`buffer.read: ${byteLength} bytes are not a whole number of ${type.name} elements.`);
+    }
+    const result = new type(byteLength / type.BYTES_PER_ELEMENT);
+    this.device.scheduler.settle();
+    this.device.driver.read(this.use("buffer.read", false), byteOffset, bytesOf("buffer.read", result));
+    this.device.afterWait();
+    return result;
+  }
+
+  /** Copies bytes in. Work that is already queued sees the old ones. */
+  write(data: Bytes, byteOffset = 0): void {
+    const bytes = bytesOf("buffer.write", data);
+    this.checkRange("buffer.write", byteOffset, bytes.length);
+    this.device.driver.write(this.use("buffer.write", false), byteOffset, bytes);
+    this.#mirror?.write(byteOffset, bytes);
+  }
+
+  /**
+   * Waits for queued work, and gives the bytes as an ArrayBuffer, the same one each time. Later dispatches see what you
+   * write there, and it shows their results after any wait. As in Metal, leave it alone while they run.
+   */
+  contents(): ArrayBuffer {
+    const memory = this.use("buffer.contents", false);
+    if (this.storage === "private")
+      throw new TypeError('A "private" buffer has no contents(). Use read() and write().');
+    this.device.waitFor(undefined);
+    if (typeof this.#allocation !== "number") return this.#allocation.contents();
+    if (!this.#view) {
+      const direct = this.device.driver.view(memory);
+      if (!direct) this.#mirror = new Mirror(this.device, memory);
+      this.#view = direct ?? this.#mirror!.bytes.buffer;
+      owners.set(this.#view, this);
+    }
+    return this.#view;
+  }
+
+  /** Queues a copy to another buffer, or to another part of this one. */
+  copyTo(other: Buffer, range: CopyRange = {}): void {
+    this.planCopy("buffer.copyTo", other, range)();
+  }
+
+  /** Frees the memory at once. A view from `contents()` becomes empty. */
+  dispose(): void {
+    if (!this.#memory) return;
+    this.#memory = undefined;
+    if (this.#mirror) this.#mirror.dispose();
+    else if (this.#view) this.device.driver.closeView(this.#view);
+    if (typeof this.#allocation === "number") this.device.allocations.release(this.#allocation);
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
+  }
+
+  [Symbol.for("nodejs.util.inspect.custom")](): string {
+    return `Buffer(${this.byteLength} bytes, ${this.storage}, ${this.disposed ? "disposed" : this.device.backend})`;
+  }
+
+  /** @internal The memory, made ready for queued work. */
+  use(what: string, writes: boolean): Memory {
+    if (this.disposed) throw new Error(`${what}: the buffer has been disposed.`);
+    this.#mirror?.lendToDevice(this, writes);
+    return this.#memory!;
+  }
+
+  /** @internal Checks a copy, and gives the function that queues it. */
+  planCopy(what: string, other: Buffer, range: CopyRange): () => void {
+    if (!(other instanceof Buffer)) throw new TypeError(`${what} copies to a Buffer, not ${describe(other)}.`);
+    knownKeys(what, "option", range, ["sourceOffset", "destinationOffset", "byteLength"]);
+    const { sourceOffset = 0, destinationOffset = 0, byteLength = Math.max(this.byteLength - sourceOffset, 0) } = range;
+    this.checkRange(`${what}, source`, sourceOffset, byteLength);
+    other.checkRange(`${what}, destination`, destinationOffset, byteLength);
+    return () => {
+      const source = this.use(what, false);
+      if (other.device !== this.device) {
+        return other.write(this.read(Uint8Array, { byteOffset: sourceOffset, byteLength }), destinationOffset);
+      }
+      const destination = other.use(what, true);
+      const { driver } = this.device;
+      if (source !== destination || Math.abs(sourceOffset - destinationOffset) >= byteLength) {
+        return driver.copy(source, sourceOffset, destination, destinationOffset, byteLength);
+      }
+      // Devices do not define a copy between ranges that overlap.
+      const between = this.device.scratch(byteLength);
+      this.copyTo(between, { sourceOffset, byteLength });
+      between.copyTo(other, { destinationOffset });
+      between.dispose();
+    };
+  }
+
+  private checkRange(what: string, offset: number, length: number): void {
+    if (this.disposed) throw new Error(`${what}: the buffer has been disposed.`);
+    if (wholeNumber(`${what}: the offset`, offset) + wholeNumber(`${what}: byteLength`, length) <= this.byteLength)
+      return;
+    throw new RangeError(
+      `${what}: ${length} bytes at offset ${offset} reach past the end of a buffer of ${this.byteLength} bytes.`,
+    );
+  }
+}

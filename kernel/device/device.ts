@@ -1,0 +1,210 @@
+import { Shader } from "../msl/shader.js";
+import { Allocations } from "./allocations.js";
+import type { Backend, BackendName, Mark } from "./backend.js";
+import { Buffer, type Storage } from "./buffer.js";
+import { byteCount, describe } from "./describe.js";
+import { Event, Fence, SharedEvent } from "./events.js";
+import { Library } from "./library.js";
+import { Queue } from "./queue.js";
+import { Sampler, type SamplerOptions } from "./sampler.js";
+import { Scheduler, deadlock } from "./scheduler.js";
+import { ShaderLog } from "./shader-log.js";
+import { Texture, type TextureOptions } from "./texture.js";
+import { type Bytes, bytesOf, knownKeys, oneOf, wholeNumber } from "./validate.js";
+
+export interface BufferOptions {
+  /** "shared" by default. */
+  readonly storage?: Storage;
+}
+
+export interface CompileOptions {
+  /** Macros, as if from `#define`. */
+  readonly defines?: Readonly<Record<string, string | number | boolean>>;
+  /** Allows faster and less accurate arithmetic. Unlike in Metal, it is off by default. */
+  readonly fastMath?: boolean;
+  /** Folders to search for `#include`s, after the including file's folder or the working directory. */
+  readonly includePaths?: readonly string[];
+}
+
+/** What errors call a source, and the number of its first line. */
+export interface Origin {
+  readonly name: string;
+  readonly firstLine: number;
+}
+
+// Memory that is kept between cells, because touching fresh memory is slow.
+const idleMemoryShare = 1 / 64;
+
+/** A CPU or a GPU. Work on it is queued, and runs in order. */
+export class Device {
+  readonly backend: BackendName;
+  readonly name: string;
+  readonly hasUnifiedMemory: boolean;
+  readonly maxBufferLength: number;
+  readonly maxThreadsPerThreadgroup: number;
+  readonly maxThreadgroupMemoryLength: number;
+  readonly recommendedMaxWorkingSetSize: number;
+
+  /** @internal */
+  readonly driver: Backend;
+  /** @internal */
+  readonly allocations: Allocations;
+  /** @internal */
+  readonly scheduler: Scheduler = new Scheduler();
+  /** @internal */
+  readonly log: ShaderLog = new ShaderLog(this);
+  readonly #waitListeners: (() => void)[] = [];
+  #empty: Buffer | undefined;
+
+  /** @internal */
+  constructor(driver: Backend) {
+    const { capabilities } = driver;
+    this.driver = driver;
+    this.allocations = new Allocations(driver);
+    this.backend = capabilities.backend;
+    this.name = capabilities.name;
+    this.hasUnifiedMemory = capabilities.hasUnifiedMemory;
+    this.maxBufferLength = capabilities.maxBufferLength;
+    this.maxThreadsPerThreadgroup = capabilities.maxThreadsPerThreadgroup;
+    this.maxThreadgroupMemoryLength = capabilities.maxThreadgroupMemoryLength;
+    this.recommendedMaxWorkingSetSize = capabilities.recommendedMaxWorkingSetSize;
+  }
+
+  /** The bytes that live buffers, textures and tensors take. */
+  get allocatedSize(): number {
+    return this.allocations.allocatedSize;
+  }
+
+  /** A buffer of so many zero bytes, or a copy of a typed array. */
+  buffer(byteLengthOrData: number | Bytes, options: BufferOptions = {}): Buffer {
+    knownKeys("device.buffer", "option", options, ["storage"]);
+    const storage = oneOf("A buffer's storage", options.storage ?? "shared", ["shared", "private"]);
+    const bytes = typeof byteLengthOrData === "number" ? undefined : bytesOf("device.buffer", byteLengthOrData);
+    const memory = this.allocations.allocate(
+      bytes?.length ?? wholeNumber("A buffer's length", byteLengthOrData),
+      false,
+    );
+    const buffer = new Buffer(this, memory, storage);
+    if (bytes) this.driver.write(memory, 0, bytes);
+    else this.driver.clear(memory);
+    return buffer;
+  }
+
+  /** A zeroed, page-aligned ArrayBuffer that `wrap` can share with this device. */
+  allocate(byteLength: number): ArrayBuffer {
+    const memory = this.allocations.allocate(wholeNumber("device.allocate: the length", byteLength, 1), true);
+    const buffer = new Buffer(this, memory, "shared");
+    this.driver.clear(memory);
+    return buffer.contents();
+  }
+
+  /** A buffer over the very memory of an ArrayBuffer from `allocate`. A discrete GPU reaches it over its bus. */
+  wrap(memory: ArrayBuffer): Buffer {
+    const owner = Buffer.ownerOf(memory);
+    if (owner?.device !== this || !owner.isMapped) {
+      throw new TypeError(
+        `device.wrap needs an ArrayBuffer from this device's allocate(), not ${describe(memory)} from elsewhere. device.buffer(data) makes a copy.`,
+      );
+    }
+    return new Buffer(this, owner.use("device.wrap", false), "shared", owner);
+  }
+
+  texture(options: TextureOptions): Texture {
+    return new Texture(this, options);
+  }
+
+  /** The value for a shader's `sampler` parameter. */
+  sampler(options: SamplerOptions = {}): Sampler {
+    return new Sampler(options);
+  }
+
+  /** Compiles Metal Shading Language. A mistake throws a ShaderError with its line and column. */
+  compile(source: string, options: CompileOptions = {}): Library {
+    return this.compileFrom({ name: "shader", firstLine: 1 }, source, options, false);
+  }
+
+  queue(): Queue {
+    return new Queue(this);
+  }
+
+  fence(): Fence {
+    return new Fence(this);
+  }
+
+  event(): Event {
+    return new Event(this);
+  }
+
+  sharedEvent(): SharedEvent {
+    return new SharedEvent(this);
+  }
+
+  /** Waits for all queued work, and throws the error of any that failed. */
+  synchronize(): void {
+    this.waitFor(undefined);
+    const obstacle = this.scheduler.obstacle();
+    if (obstacle) throw deadlock(obstacle);
+  }
+
+  [Symbol.for("nodejs.util.inspect.custom")](): string {
+    return `Device(${this.backend}: ${this.name}, ${byteCount(this.recommendedMaxWorkingSetSize)})`;
+  }
+
+  /** @internal A buffer with whatever its memory last held. */
+  scratch(byteLength: number): Buffer {
+    return new Buffer(this, this.allocations.allocate(byteLength, false), "shared");
+  }
+
+  /** @internal Stands in for an optional argument that was left out. */
+  get emptyBuffer(): Buffer {
+    return (this.#empty ??= this.scratch(0));
+  }
+
+  /** @internal For our own shaders, which run without the guards that users' shaders get. */
+  compileBuiltIn(source: string): Library {
+    return this.compileFrom({ name: "built-in shader", firstLine: 1 }, source, {}, true);
+  }
+
+  /** @internal */
+  compileFrom(origin: Origin, text: string, options: CompileOptions, builtIn: boolean): Library {
+    if (typeof text !== "string")
+      throw new TypeError(`compile needs the shader's source as a string, not ${describe(text)}.`);
+    knownKeys("compile", "option", options, ["defines", "fastMath", "includePaths"]);
+    const shader = new Shader({ ...origin, text, folder: process.cwd() }, options);
+    return new Library(this, { shader, fastMath: options.fastMath ?? false, builtIn });
+  }
+
+  /** @internal Waits for a mark, or for all work that is not held back by an event. */
+  waitFor(mark: Mark | undefined): void {
+    this.scheduler.settle();
+    this.driver.wait(mark);
+    this.afterWait();
+  }
+
+  /** @internal */
+  atNextWait(listener: () => void): void {
+    this.#waitListeners.push(listener);
+  }
+
+  /** @internal A listener leaves the list only once it has run, so one that is interrupted runs again. */
+  afterWait(): void {
+    for (; this.#waitListeners.length > 0; this.#waitListeners.shift()) this.#waitListeners[0]();
+  }
+
+  /** @internal The end of a cell. */
+  finish(): void {
+    try {
+      this.driver.wait();
+    } finally {
+      this.afterWait();
+    }
+    this.allocations.sweep();
+    this.driver.trim(this.recommendedMaxWorkingSetSize * idleMemoryShare);
+  }
+
+  /** @internal After an interrupt. */
+  cancel(): void {
+    this.scheduler.abandon();
+    this.driver.cancel();
+  }
+}

@@ -1,0 +1,65 @@
+import type { Mark } from "./backend.js";
+import type { Device } from "./device.js";
+import { wholeNumber } from "./validate.js";
+
+/** A number that command buffers raise and wait for, to order work between queues. */
+export class Event {
+  /** @internal The highest value that work already handed to the device will signal. */
+  promised = 0;
+
+  /** @internal */
+  constructor(readonly device: Device) {}
+
+  /** @internal */
+  signal(value: number): void {
+    this.promised = Math.max(this.promised, value);
+  }
+}
+
+/** An event that JavaScript can read and signal too. */
+export class SharedEvent extends Event {
+  #reached = 0;
+  #signals: { value: number; mark: Mark }[] = [];
+
+  /** The highest value signalled so far. Setting it releases the command buffers that wait for it. */
+  get signaledValue(): number {
+    while (this.#signals[0]?.mark.time !== undefined)
+      this.#reached = Math.max(this.#reached, this.#signals.shift()!.value);
+    return this.#reached;
+  }
+
+  set signaledValue(value: number) {
+    this.#reached = Math.max(this.#reached, wholeNumber("signaledValue", value));
+    super.signal(value);
+    this.device.scheduler.advance();
+  }
+
+  /** Blocks until the event reaches `value`. Throws if no committed work will signal it. */
+  wait(value: number): void {
+    if (wholeNumber("An event's value", value) <= this.signaledValue) return;
+    this.device.scheduler.settle();
+    const signal = this.#signals.find((candidate) => candidate.value >= value);
+    if (!signal)
+      throw new Error(`Nothing that can run will signal ${value}: the event will reach only ${this.promised}.`);
+    this.device.waitFor(signal.mark);
+  }
+
+  /** @internal */
+  override signal(value: number): void {
+    if (value > this.signaledValue) this.#signals.push({ value, mark: this.device.driver.mark() });
+    super.signal(value);
+  }
+}
+
+/** Makes work wait for the last update that was encoded before the wait. */
+export class Fence {
+  /** @internal */
+  readonly event: Event;
+  /** @internal */
+  updates = 0;
+
+  /** @internal */
+  constructor(readonly device: Device) {
+    this.event = new Event(device);
+  }
+}

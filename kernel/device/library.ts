@@ -1,0 +1,98 @@
+import type { DataType, ScalarType } from "../msl/reflect/types.js";
+import type { KernelSignature } from "../msl/shader.js";
+import type { LibrarySource, PipelineSource } from "./backend.js";
+import { choices } from "./describe.js";
+import type { Device } from "./device.js";
+import { Kernel } from "./kernel.js";
+import { elementsOf, scalarValue } from "./packing.js";
+import { knownKeys } from "./validate.js";
+
+export interface KernelOptions {
+  /** Values for `[[function_constant(n)]]` variables, by name. */
+  readonly constants?: Readonly<Record<string, number | bigint | boolean | readonly (number | bigint | boolean)[]>>;
+}
+
+function components(what: string, type: DataType, value: unknown): (number | bigint)[] {
+  if (type.kind !== "vector") return [scalarValue(what, type as ScalarType, value)];
+  return Array.from(elementsOf(what, type, value), (part) => scalarValue(what, type.element as ScalarType, part));
+}
+
+/** A compiled source file. */
+export class Library {
+  /** The names of its kernels. */
+  readonly functionNames: readonly string[];
+  /** @internal */
+  readonly source: LibrarySource;
+  readonly #kernels = new Map<string, Kernel>();
+
+  /** @internal */
+  constructor(
+    readonly device: Device,
+    source: LibrarySource,
+  ) {
+    const { shader } = source;
+    this.source = source;
+    this.functionNames = shader.kernelNames;
+    if (source.builtIn) return;
+    // Reading a signature finds the mistakes in it. A template's instances share theirs.
+    for (const name of shader.oneKernelOfEachDefinition()) shader.signature(name);
+    // Building the only kernel checks the source too, and saves a run of the compiler.
+    if (shader.hasOneBuild) this.kernel(this.functionNames[0]);
+    else device.driver.check(source);
+  }
+
+  /** The kernel of this name, compiled for these function constants. */
+  kernel(name: string, options: KernelOptions = {}): Kernel {
+    const kernel = this.unbuilt(name, options);
+    if (!this.source.builtIn) kernel.build();
+    return kernel;
+  }
+
+  [Symbol.for("nodejs.util.inspect.custom")](): string {
+    return `Library(${this.functionNames.join(", ")})`;
+  }
+
+  /** @internal A kernel that is compiled at its first dispatch. */
+  unbuilt(name: string, options: KernelOptions = {}): Kernel {
+    const { shader } = this.source;
+    const signature = shader.signature(name);
+    if (!signature)
+      throw new TypeError(`The library has no kernel "${name}". ${choices(String(name), this.functionNames)}`);
+    knownKeys("library.kernel", "option", options, ["constants"]);
+    const given = options.constants ?? {};
+    knownKeys(
+      "The library",
+      "function constant",
+      given,
+      shader.functionConstants.map((constant) => constant.name),
+    );
+    const constants = new Map(
+      shader.functionConstants
+        .filter((constant) => Object.hasOwn(given, constant.name))
+        .map((constant) => [
+          constant.name,
+          components(`Function constant "${constant.name}"`, constant.type, given[constant.name]),
+        ]),
+    );
+    const key = [
+      name,
+      ...[...constants].map(
+        ([constant, parts]) => `${constant}=${parts.map((part) => (Object.is(part, -0) ? "-0" : part))}`,
+      ),
+    ].join("\n");
+    if (!this.#kernels.has(key)) this.#kernels.set(key, new Kernel(this.device, this, signature, constants));
+    return this.#kernels.get(key)!;
+  }
+
+  /** @internal */
+  requireConstants(kernel: KernelSignature, given: PipelineSource["constants"]): void {
+    const missing = this.source.shader.functionConstants.filter(
+      ({ name, optional }) => kernel.uses.has(name) && !optional && !given.has(name),
+    );
+    if (missing.length === 0) return;
+    const list = missing.map(({ name, type }) => `${name} (${type.name})`).join(", ");
+    throw new TypeError(
+      `${kernel.name} needs a value for the function constants ${list}. Give { constants } to library.kernel or kernel.specialize.`,
+    );
+  }
+}

@@ -1,0 +1,89 @@
+import type { BackendName, BackendProvider } from "./backend.js";
+import { type CompileOptions, Device } from "./device.js";
+import { readImage } from "./image-file.js";
+import type { Library } from "./library.js";
+import type { Texture } from "./texture.js";
+import { oneOf } from "./validate.js";
+
+export interface MissingDevice {
+  readonly backend: BackendName;
+  readonly reason: string;
+}
+
+const byPreference: readonly BackendName[] = ["metal", "cuda", "cpu"];
+
+let providers: Readonly<Record<BackendName, BackendProvider>>;
+const found = new Map<BackendName, { devices: Device[]; reason?: string }>();
+let chosen: Device | undefined;
+
+export function provideBackends(available: typeof providers): void {
+  providers = available;
+}
+
+function find(backend: BackendName): { devices: Device[]; reason?: string } {
+  if (!found.has(backend)) {
+    try {
+      found.set(backend, { devices: providers[backend]().map((driver) => new Device(driver)) });
+    } catch (error) {
+      found.set(backend, { devices: [], reason: (error as Error).message });
+    }
+  }
+  return found.get(backend)!;
+}
+
+function named(what: string, name: unknown): Device {
+  const [, backend = name, ordinal = "0"] = /^(\w+):(\d+)$/.exec(String(name)) ?? [];
+  const { devices, reason } = find(oneOf(what, backend, byPreference));
+  const device = devices[Number(ordinal)];
+  if (device) return device;
+  throw new Error(
+    `${what} is "${name}", but there is no such device: ${reason ?? `this machine has ${devices.length} of that kind.`}`,
+  );
+}
+
+/** A back end's name, with a number after it to choose among several GPUs: "cuda:1". */
+export type DeviceName = BackendName | `${BackendName}:${number}`;
+
+/** The default device for `undefined`. */
+export function resolveDevice(device: Device | DeviceName | undefined): Device {
+  if (device === undefined) return metal.device;
+  return device instanceof Device ? device : named("The device", device);
+}
+
+export function missingDevices(): MissingDevice[] {
+  return byPreference.flatMap((backend) => {
+    const { reason } = find(backend);
+    return reason === undefined ? [] : [{ backend, reason }];
+  });
+}
+
+/** The devices found so far, without a search for others. */
+export function knownDevices(): Device[] {
+  return [...found.values()].flatMap(({ devices }) => devices);
+}
+
+export interface Metal {
+  /** The default device: the one that METALBOOK_DEVICE names, or else the first of metal, cuda and cpu. */
+  readonly device: Device;
+  /** Every device on this machine, the preferred one first. */
+  devices(): Device[];
+  /** Changes the default device. Throws, with the reason, if there is no such device. */
+  use(device: Device | DeviceName): Device;
+  /** Compiles Metal Shading Language for the default device. */
+  compile(source: string, options?: CompileOptions): Library;
+  /** Reads a PNG, JPEG, WebP, GIF or TIFF file into an "rgba8Unorm" texture. */
+  loadTexture(path: string | URL, options?: { readonly device?: Device | DeviceName }): Promise<Texture>;
+}
+
+export const metal: Metal = {
+  get device(): Device {
+    const wanted = process.env.METALBOOK_DEVICE;
+    return (chosen ??= wanted
+      ? named("METALBOOK_DEVICE", wanted)
+      : named("The device", byPreference.find((backend) => find(backend).devices.length > 0) ?? "cpu"));
+  },
+  devices: () => byPreference.flatMap((backend) => find(backend).devices),
+  use: (device) => (chosen = resolveDevice(device)),
+  compile: (source, options) => metal.device.compile(source, options),
+  loadTexture: async (path, options = {}) => resolveDevice(options.device).texture(await readImage(path)),
+};

@@ -1,0 +1,91 @@
+// Writes JavaScript values in Metal's memory layout.
+import type { DataType, ScalarType, SequenceType } from "../msl/reflect/types.js";
+import { describe } from "./describe.js";
+import { encodeHalf } from "./half.js";
+import { bytesOf, isBytes, knownKeys } from "./validate.js";
+
+/** The value of a scalar, checked against its type. `what` names it in errors. */
+export function scalarValue(what: string, type: ScalarType, value: unknown): number | bigint {
+  if (type.dtype === "bool") {
+    if (typeof value === "boolean" || value === 0 || value === 1) return Number(value);
+    throw new TypeError(`${what} is a bool, and cannot take ${describe(value)}.`);
+  }
+  if (typeof value !== "number" && typeof value !== "bigint") {
+    throw new TypeError(`${what} (${type.name}) needs a number, not ${describe(value)}.`);
+  }
+  if (type.dtype.includes("float")) return Number(value);
+  const signed = type.dtype.startsWith("int");
+  const limit = 2 ** (type.size * 8 - Number(signed));
+  const lowest = signed ? -limit : 0;
+  if ((typeof value === "bigint" || Number.isInteger(value)) && value >= lowest && value < limit) {
+    return type.size === 8 ? BigInt(value) : Number(value);
+  }
+  throw new RangeError(
+    `${what} (${type.name}) needs a whole number from ${BigInt(lowest)} to ${BigInt(limit) - 1n}, not ${value}.`,
+  );
+}
+
+function packScalar(what: string, type: ScalarType, value: unknown, view: DataView, offset: number): void {
+  const number = scalarValue(what, type, value);
+  if (typeof number === "bigint") view.setBigUint64(offset, number, true);
+  else if (type.dtype === "float32") view.setFloat32(offset, number, true);
+  else if (type.size === 4) view.setUint32(offset, number, true);
+  else if (type.size === 1) view.setUint8(offset, number);
+  else
+    view.setUint16(
+      offset,
+      type.dtype === "float16" || type.dtype === "bfloat16" ? encodeHalf(number, type.dtype) : number,
+      true,
+    );
+}
+
+const isList = (value: unknown): value is ArrayLike<unknown> =>
+  Array.isArray(value) || (ArrayBuffer.isView(value) && !(value instanceof DataView));
+
+/** The parts of a vector, a matrix or an array. A matrix takes its columns, or all its numbers column by column. */
+export function elementsOf(what: string, type: SequenceType, value: unknown): ArrayLike<unknown> {
+  if (isList(value) && value.length === type.length) return value;
+  const rows = type.kind === "matrix" ? (type.element as SequenceType).length : 0;
+  if (rows > 0 && isList(value) && value.length === type.length * rows) {
+    return Array.from({ length: type.length }, (_, column) =>
+      Array.from(value).slice(column * rows, (column + 1) * rows),
+    );
+  }
+  if (type.kind === "vector" && !isList(value) && typeof value === "object" && value !== null && "x" in value) {
+    const names = Array.from("xyzw".slice(0, type.length));
+    knownKeys(what, "component", value, names);
+    return names.map((name) => (value as Record<string, unknown>)[name]);
+  }
+  const given = isList(value) ? `${value.length} values` : describe(value);
+  throw new TypeError(
+    `${what} (${type.name}) needs an array of ${type.length} ${rows > 0 ? "columns" : "values"}, not ${given}.`,
+  );
+}
+
+export function pack(what: string, type: DataType, value: unknown, view: DataView, offset: number): void {
+  if (type.kind === "scalar") return packScalar(what, type, value, view, offset);
+  if (type.kind !== "struct") {
+    const elements = elementsOf(what, type, value);
+    for (let i = 0; i < type.length; i++)
+      pack(`${what}[${i}]`, type.element, elements[i], view, offset + i * type.element.size);
+    return;
+  }
+  if (isBytes(value)) {
+    const bytes = bytesOf(what, value);
+    if (bytes.length !== type.size)
+      throw new RangeError(`${what} (${type.name}) has ${type.size} bytes, not ${bytes.length}.`);
+    return new Uint8Array(view.buffer, view.byteOffset + offset).set(bytes);
+  }
+  knownKeys(
+    `${what} (${type.name})`,
+    "field",
+    value,
+    type.fields.map(({ name }) => name),
+  );
+  for (const field of type.fields) {
+    const part = (value as Record<string, unknown>)[field.name];
+    if (part === undefined)
+      throw new TypeError(`${what} (${type.name}) is missing its field "${field.name}" (${field.type.name}).`);
+    pack(`${what}.${field.name}`, field.type, part, view, offset + field.offset);
+  }
+}

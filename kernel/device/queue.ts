@@ -1,0 +1,142 @@
+import type { Arguments } from "./arguments.js";
+import type { Mark } from "./backend.js";
+import { Buffer, type CopyRange } from "./buffer.js";
+import { describe } from "./describe.js";
+import type { Device } from "./device.js";
+import { Event, Fence } from "./events.js";
+import type { GridOptions } from "./grid.js";
+import { Kernel } from "./kernel.js";
+import { type Step, type Submission, deadlock } from "./scheduler.js";
+import { Texture } from "./texture.js";
+import { wholeNumber } from "./validate.js";
+
+/** Runs its command buffers in the order of their commits. A queue that waits for an event holds up no other. */
+export class Queue {
+  /** @internal */
+  constructor(readonly device: Device) {}
+
+  commandBuffer(): CommandBuffer {
+    return new CommandBuffer(this);
+  }
+}
+
+/** Commands that run, in order, once `commit()` is called. */
+export class CommandBuffer {
+  readonly #steps: Step[] = [];
+  #submission: Submission | undefined;
+  #start: Mark | undefined;
+  #end: Mark | undefined;
+
+  /** @internal */
+  constructor(readonly queue: Queue) {}
+
+  get status(): "notEnqueued" | "committed" | "completed" | "error" {
+    if (!this.#submission) return "notEnqueued";
+    if (this.#submission.error !== undefined) return "error";
+    return this.#end?.time === undefined ? "committed" : "completed";
+  }
+
+  /** Milliseconds from the start of its first command to the end of its last, by the device's clock. Waits for them. */
+  get gpuTime(): number {
+    this.waitUntilCompleted();
+    return this.#end!.time! - this.#start!.time!;
+  }
+
+  /** As `kernel.dispatch`. Numbers and objects are copied now; buffers and tensors are read when it runs. */
+  dispatch(kernel: Kernel, args: Arguments, grid: GridOptions): void {
+    this.addWork(this.accept("dispatch", kernel, Kernel).plan(args, grid, true));
+  }
+
+  /** Copies between two buffers, two textures of one size and format, or a texture and a buffer. */
+  copy(from: Buffer | Texture, to: Buffer | Texture, range: CopyRange = {}): void {
+    if (from instanceof Texture && to instanceof Texture) {
+      const differing = (["format", "width", "height", "depth", "arrayLength"] as const).find(
+        (key) => from[key] !== to[key],
+      );
+      if (differing)
+        throw new TypeError(
+          `commands.copy: the textures differ in ${differing}: ${from[differing]} and ${to[differing]}.`,
+        );
+    }
+    const [source, destination] = [from, to].map((end) =>
+      this.accept("copy", end instanceof Texture ? end.buffer : end, Buffer),
+    );
+    this.addWork(source.planCopy("commands.copy", destination, range));
+  }
+
+  /** Raises the event to `value` once the commands before this one are done. */
+  signal(event: Event, value: number): void {
+    this.accept("signal", event, Event);
+    wholeNumber("An event's value", value);
+    this.#steps.push(() => event.signal(value));
+  }
+
+  /** Holds the commands after this one until the event reaches `value`. */
+  wait(event: Event, value: number): void {
+    this.#steps.push({
+      event: this.accept("wait", event, Event),
+      value: wholeNumber("An event's value", value),
+      yields: false,
+    });
+  }
+
+  updateFence(fence: Fence): void {
+    this.signal(this.accept("updateFence", fence, Fence).event, ++fence.updates);
+  }
+
+  waitForFence(fence: Fence): void {
+    const { event, updates } = this.accept("waitForFence", fence, Fence);
+    this.#steps.push({ event, value: Math.max(updates, 1), yields: updates === 0 });
+  }
+
+  /** Queues the commands and returns at once. */
+  commit(): void {
+    this.requireUncommitted("commit");
+    const { device } = this.queue;
+    this.addWork(() => (this.#end = device.driver.mark()));
+    this.#submission = { steps: this.#steps, next: 0 };
+    device.scheduler.submit(this.queue, this.#submission);
+  }
+
+  waitUntilCompleted(): void {
+    const { device } = this.queue;
+    if (!this.#submission) throw new Error("The command buffer has not been committed. Call commit() first.");
+    device.scheduler.settle();
+    if (this.#submission.error !== undefined) throw this.#submission.error;
+    if (!this.#end) throw deadlock(device.scheduler.obstacle(this.queue)!);
+    try {
+      device.waitFor(this.#end);
+    } catch (error) {
+      this.#submission.error = error;
+      throw error;
+    }
+  }
+
+  /** The clock starts with the first real work, so that a leading wait is not counted. */
+  private addWork(work: () => void): void {
+    this.#steps.push(() => {
+      this.#start ??= this.queue.device.driver.mark();
+      work();
+    });
+  }
+
+  private requireUncommitted(method: string): void {
+    if (this.#submission)
+      throw new Error(`commands.${method}: the command buffer has already been committed. Make a new one.`);
+  }
+
+  private accept<T extends { readonly device: Device }>(
+    method: string,
+    value: unknown,
+    type: abstract new (...args: never[]) => T,
+  ): T {
+    this.requireUncommitted(method);
+    if (!(value instanceof type))
+      throw new TypeError(
+        `commands.${method} needs ${type.name === "Event" ? "an" : "a"} ${type.name}, not ${describe(value)}.`,
+      );
+    if (value.device !== this.queue.device)
+      throw new TypeError(`commands.${method}: the ${type.name} belongs to another device.`);
+    return value;
+  }
+}

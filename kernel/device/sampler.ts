@@ -1,0 +1,48 @@
+import { knownKeys, oneOf } from "./validate.js";
+
+// In the order of the enums in native/metal_stdlib/texture.h.
+const filters = ["nearest", "linear"] as const;
+const addressModes = ["clampToEdge", "clampToZero", "repeat", "mirrorRepeat"] as const;
+
+export type SamplerFilter = (typeof filters)[number];
+export type SamplerAddressMode = (typeof addressModes)[number];
+
+export interface SamplerOptions {
+  /** "nearest" by default. */
+  readonly filter?: SamplerFilter;
+  /** What lies outside the texture: one mode, or one for each axis. "clampToEdge" by default. */
+  readonly addressMode?: SamplerAddressMode | readonly SamplerAddressMode[];
+  /** Whether coordinates run from 0 to 1 (the default) or count pixels. */
+  readonly normalizedCoordinates?: boolean;
+}
+
+/** The value of a shader's `sampler` parameter. */
+export class Sampler {
+  readonly filter: SamplerFilter;
+  readonly addressMode: readonly SamplerAddressMode[];
+  readonly normalizedCoordinates: boolean;
+
+  /** @internal */
+  constructor(options: SamplerOptions) {
+    knownKeys("device.sampler", "option", options, ["filter", "addressMode", "normalizedCoordinates"]);
+    const { filter = "nearest", addressMode = "clampToEdge", normalizedCoordinates = true } = options;
+    this.filter = oneOf("A sampler's filter", filter, filters);
+    this.addressMode = [0, 1, 2].map((axis) =>
+      oneOf(
+        "A sampler's addressMode",
+        Array.isArray(addressMode) ? (addressMode[axis] ?? "clampToEdge") : addressMode,
+        addressModes,
+      ),
+    );
+    this.normalizedCoordinates = normalizedCoordinates;
+  }
+
+  /** @internal The fields of the shader's struct. */
+  get words(): number[] {
+    return [
+      Number(!this.normalizedCoordinates),
+      filters.indexOf(this.filter),
+      ...this.addressMode.map((mode) => addressModes.indexOf(mode)),
+    ];
+  }
+}

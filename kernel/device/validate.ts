@@ -1,0 +1,42 @@
+import { choices, describe } from "./describe.js";
+
+export function wholeNumber(what: string, value: unknown, least = 0): number {
+  if (typeof value !== "number") throw new TypeError(`${what} must be a number, not ${describe(value)}.`);
+  if (!Number.isSafeInteger(value) || value < least) {
+    throw new RangeError(`${what} must be a whole number, at least ${least}, not ${value}.`);
+  }
+  return value;
+}
+
+export function oneOf<T extends string>(what: string, value: unknown, allowed: readonly T[]): T {
+  if (allowed.includes(value as T)) return value as T;
+  throw new TypeError(`${what} cannot be ${describe(value)}. ${choices(String(value), allowed)}`);
+}
+
+/** A misspelt option would otherwise be ignored. */
+export function knownKeys(what: string, noun: string, object: unknown, names: readonly string[]): void {
+  if (typeof object !== "object" || object === null || Array.isArray(object)) {
+    throw new TypeError(
+      `${what} takes its ${noun}s in an object such as { ${names.join(", ")} }, not ${describe(object)}.`,
+    );
+  }
+  for (const key in object) {
+    if (!names.includes(key)) throw new TypeError(`${what} has no ${noun} "${key}". ${choices(key, names)}`);
+  }
+}
+
+export type Bytes = ArrayBufferView | ArrayBufferLike;
+
+export function isBytes(value: unknown): value is Bytes {
+  return ArrayBuffer.isView(value) || value instanceof ArrayBuffer || value instanceof SharedArrayBuffer;
+}
+
+export function bytesOf(what: string, data: unknown): Uint8Array {
+  if (!isBytes(data)) {
+    const hint = Array.isArray(data) ? " An array has no element type: use new Float32Array(array) or the like." : "";
+    throw new TypeError(`${what} needs a typed array or an ArrayBuffer, not ${describe(data)}.${hint}`);
+  }
+  return ArrayBuffer.isView(data)
+    ? new Uint8Array(data.buffer, data.byteOffset, data.byteLength)
+    : new Uint8Array(data);
+}
