@@ -1,0 +1,23 @@
+import { inspect } from "node:util";
+
+/** A user's value, short enough to quote in an error. */
+export function quote(value: unknown): string {
+  return inspect(value, { depth: 1, maxArrayLength: 8, maxStringLength: 80, breakLength: Infinity, compact: true });
+}
+
+/** Refuses a misspelt option, which would otherwise be ignored and give a wrong result. */
+export function checkOptions(operation: string, options: unknown, known: readonly string[]): void {
+  if (typeof options !== "object" || options === null || Array.isArray(options)) {
+    throw new TypeError(`${operation}: expected options such as { ${known.join(", ")} }, but got ${quote(options)}.`);
+  }
+  for (const name of Object.keys(options)) {
+    if (!known.includes(name)) {
+      throw new TypeError(`${operation}: there is no option "${name}". The options are ${known.join(", ")}.`);
+    }
+  }
+}
+
+export function checkInteger(operation: string, name: string, value: unknown, least: number, most: number): number {
+  if (typeof value === "number" && Number.isInteger(value) && value >= least && value <= most) return value;
+  throw new RangeError(`${operation}: ${name} must be an integer from ${least} to ${most}, but is ${quote(value)}.`);
+}

@@ -1,0 +1,108 @@
+import { inspect } from "node:util";
+
+export type FloatDType = "float32" | "float16" | "bfloat16";
+export type DType = FloatDType | `${"int" | "uint"}${8 | 16 | 32 | 64}` | "bool";
+
+export type Scalar = number | bigint | boolean;
+
+export type TypedArray =
+  | Float32Array
+  | Float64Array
+  | Int8Array
+  | Int16Array
+  | Int32Array
+  | BigInt64Array
+  | Uint8Array
+  | Uint8ClampedArray
+  | Uint16Array
+  | Uint32Array
+  | BigUint64Array;
+
+type StorageArray =
+  | Float32ArrayConstructor
+  | Int8ArrayConstructor
+  | Int16ArrayConstructor
+  | Int32ArrayConstructor
+  | BigInt64ArrayConstructor
+  | Uint8ArrayConstructor
+  | Uint16ArrayConstructor
+  | Uint32ArrayConstructor
+  | BigUint64ArrayConstructor;
+
+interface Traits {
+  readonly kind: "float" | "signed" | "unsigned" | "bool";
+  readonly bytes: number;
+  /** Holds the bits as the device does. */
+  readonly array: StorageArray;
+  /** The MSL type in memory. */
+  readonly stored: string;
+  /** The MSL type in arithmetic. */
+  readonly computed: string;
+}
+
+function traits(kind: Traits["kind"], array: StorageArray, stored: string, computed: string = stored): Traits {
+  return { kind, bytes: array.BYTES_PER_ELEMENT, array, stored, computed };
+}
+
+export const DTYPES: Readonly<Record<DType, Traits>> = {
+  float32: traits("float", Float32Array, "float"),
+  float16: traits("float", Uint16Array, "half", "float"),
+  bfloat16: traits("float", Uint16Array, "bfloat", "float"),
+  int8: traits("signed", Int8Array, "char"),
+  int16: traits("signed", Int16Array, "short"),
+  int32: traits("signed", Int32Array, "int"),
+  int64: traits("signed", BigInt64Array, "long"),
+  uint8: traits("unsigned", Uint8Array, "uchar"),
+  uint16: traits("unsigned", Uint16Array, "ushort"),
+  uint32: traits("unsigned", Uint32Array, "uint"),
+  uint64: traits("unsigned", BigUint64Array, "ulong"),
+  bool: traits("bool", Uint8Array, "uchar", "bool"),
+};
+
+export function checkDType(operation: string, dtype: unknown): DType {
+  if (typeof dtype === "string" && Object.hasOwn(DTYPES, dtype)) return dtype as DType;
+  const reason = dtype === "float64" ? "Metal has no float64" : `${inspect(dtype)} is not a dtype`;
+  throw new TypeError(`${operation}: ${reason}. Use one of ${Object.keys(DTYPES).join(", ")}.`);
+}
+
+export function isFloat(dtype: DType): dtype is FloatDType {
+  return DTYPES[dtype].kind === "float";
+}
+
+export function isHalf(dtype: DType): dtype is "float16" | "bfloat16" {
+  return dtype === "float16" || dtype === "bfloat16";
+}
+
+export function isInteger(dtype: DType): boolean {
+  return !isFloat(dtype) && dtype !== "bool";
+}
+
+export function isScalar(value: unknown): value is Scalar {
+  return typeof value === "number" || typeof value === "bigint" || typeof value === "boolean";
+}
+
+/** The dtype of a result that has fractions, such as a quotient or a mean. */
+export function floatFor(dtype: DType): FloatDType {
+  return isFloat(dtype) ? dtype : "float32";
+}
+
+/** The least and greatest values of an integer dtype, or of bool. */
+export function integerRange(dtype: DType): [bigint, bigint] {
+  const { kind, bytes } = DTYPES[dtype];
+  const count = kind === "bool" ? 2n : 1n << BigInt(bytes * 8);
+  return kind === "signed" ? [-count / 2n, count / 2n - 1n] : [0n, count - 1n];
+}
+
+/** The dtype in which two dtypes meet: NumPy's rules, but an integer never widens a float. */
+export function promote(operation: string, a: DType, b: DType): DType {
+  if (a === b || b === "bool") return a;
+  if (a === "bool") return b;
+  if (isFloat(a)) return isFloat(b) ? "float32" : a;
+  if (isFloat(b)) return b;
+  if (DTYPES[a].kind === DTYPES[b].kind) return DTYPES[a].bytes > DTYPES[b].bytes ? a : b;
+  const [signed, unsigned] = DTYPES[a].kind === "signed" ? [a, b] : [b, a];
+  if (unsigned === "uint64") {
+    throw new TypeError(`${operation}: no dtype holds both ${a} and ${b}. Convert one with astype().`);
+  }
+  return `int${8 * Math.max(DTYPES[signed].bytes, 2 * DTYPES[unsigned].bytes)}` as DType;
+}

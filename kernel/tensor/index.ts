@@ -1,0 +1,27 @@
+import { concat, stack, where } from "./combine.js";
+import { arange, eye, fromData, full, linspace, ones, rand, randn, zeros } from "./create.js";
+import { load } from "./files/load.js";
+import { save } from "./files/save.js";
+import { seedGlobally } from "./ops/random.js";
+
+export type { DType } from "./dtype.js";
+export { Tensor } from "./tensor.js";
+
+/** Makes a tensor from a number, nested arrays or a typed array: `tensor([[1, 2], [3, 4]])`. */
+export const tensor = Object.assign(fromData, {
+  zeros,
+  ones,
+  full,
+  arange,
+  linspace,
+  eye,
+  rand,
+  randn,
+  /** Makes all later random numbers and samples repeatable. */
+  seed: seedGlobally,
+  concat,
+  stack,
+  where,
+  load,
+  save,
+});

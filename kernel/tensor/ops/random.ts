@@ -1,0 +1,84 @@
+// Counter-based random numbers: element i depends only on (seed, stream, i), so every device gives the same bits.
+
+import { randomBytes } from "node:crypto";
+import type { Device } from "../../device/device.js";
+import { quote } from "../arguments.js";
+import type { FloatDType } from "../dtype.js";
+import { compute } from "../graph/compute.js";
+import { evaluate } from "../graph/evaluate.js";
+import { constant, positions, type Value } from "../graph/value.js";
+import { contiguousStrides, type Shape } from "../shape.js";
+
+export type Seed = number | bigint;
+
+export interface RandomSource {
+  readonly seed: bigint;
+  readonly stream: number;
+}
+
+const ROTATIONS = [13, 15, 26, 6, 17, 29, 16, 24];
+
+function threefryRound(round: number): string {
+  const bits = ROTATIONS[round % 8];
+  const mix = `  a += b; b = ((b << ${bits}) | (b >> ${32 - bits})) ^ a;`;
+  const injection = (round + 1) / 4;
+  return round % 4 < 3 ? mix : `${mix}\n  a += key${injection % 3}; b += key${(injection + 1) % 3} + ${injection}u;`;
+}
+
+/** Threefry-2x32 with 20 rounds (Salmon et al., 2011). It needs no wide multiply, so it vectorises on any CPU. */
+export const THREEFRY = `
+inline void threefry(ulong seed, thread uint& a, thread uint& b) {
+  uint key0 = uint(seed), key1 = uint(seed >> 32), key2 = key0 ^ key1 ^ 0x1BD11BDAu;
+  a += key0; b += key1;
+${Array.from({ length: 20 }, (_, round) => threefryRound(round)).join("\n")}
+}`;
+
+const DISTRIBUTIONS = `${THREEFRY}
+inline float random_uniform(ulong seed, uint a, uint b, uint bits) {
+  threefry(seed, a, b);
+  return float(int(a >> (32 - bits))) / float(1 << bits);
+}
+inline float random_normal(ulong seed, uint a, uint b) {
+  threefry(seed, a, b);
+  float radius = sqrt(-2.0f * log(float(int(a >> 8) + 1) / 16777216.0f));
+  return radius * cos(float(int(b >> 8)) * (6.283185307f / 16777216.0f));
+}`;
+
+/** No more bits than the dtype holds, or rounding could reach 1. */
+const UNIFORM_BITS: Record<FloatDType, number> = { float32: 24, float16: 11, bfloat16: 8 };
+
+let global: RandomSource | undefined;
+
+function checkSeed(operation: string, seed: unknown): bigint {
+  if (typeof seed === "bigint" || Number.isInteger(seed)) return BigInt.asUintN(64, BigInt(seed as Seed));
+  throw new RangeError(`${operation}: seed must be an integer, but is ${quote(seed)}.`);
+}
+
+export function seedGlobally(seed: Seed): void {
+  global = { seed: checkSeed("seed", seed), stream: 0 };
+}
+
+/** A call's own seed is stream 0 of that seed. Without one, each call takes the next stream of the global seed. */
+export function randomSource(operation: string, seed: Seed | undefined): RandomSource {
+  if (seed !== undefined) return { seed: checkSeed(operation, seed), stream: 0 };
+  const source = global ?? { seed: randomBytes(8).readBigUInt64LE(), stream: 0 };
+  global = { seed: source.seed, stream: (source.stream + 1) >>> 0 };
+  return source;
+}
+
+export function random(name: "rand" | "randn", device: Device, dtype: FloatDType, shape: Shape, seed?: Seed): Value {
+  const source = randomSource(name, seed);
+  const operands = [
+    constant(device, "uint64", [], source.seed),
+    positions(device, shape, contiguousStrides(shape)),
+    constant(device, "uint32", [], source.stream),
+  ];
+  const expression = (names: string[]): string =>
+    name === "rand"
+      ? `random_uniform(${names.join(", ")}, ${UNIFORM_BITS[dtype]})`
+      : `random_normal(${names.join(", ")})`;
+  const value = compute(name, dtype, operands, expression, DISTRIBUTIONS);
+  // Too costly to inline into each shader that reads it.
+  evaluate(value);
+  return value;
+}

@@ -1,0 +1,114 @@
+import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect } from "chai";
+import { sampling, tensor } from "metalbook";
+import { rejection } from "../support/tensors.js";
+
+const bytesOf = (array) => Buffer.from(array.buffer);
+
+function npy(descr, shape, data, fortran = "False") {
+  const header = `{'descr': ${descr}, 'fortran_order': ${fortran}, 'shape': ${shape}, }\n`;
+  return Buffer.concat([
+    Buffer.from("\x93NUMPY\x01\x00", "latin1"),
+    bytesOf(Uint16Array.of(header.length)),
+    Buffer.from(header),
+    data,
+  ]);
+}
+
+function safetensors(header, data) {
+  const json = Buffer.from(JSON.stringify(header));
+  return Buffer.concat([bytesOf(BigUint64Array.of(BigInt(json.length))), json, data]);
+}
+
+describe("tensor files", () => {
+  let folder;
+  beforeEach(() => (folder = mkdtempSync(join(tmpdir(), "metalbook-files-"))));
+  afterEach(() => rmSync(folder, { recursive: true }));
+
+  function load(bytes, options) {
+    writeFileSync(join(folder, "file"), bytes);
+    return tensor.load(join(folder, "file"), options);
+  }
+
+  it("reads .npy in either byte order, in Fortran order, and with NumPy's default dtypes", async () => {
+    const big = await load(npy("'>i2'", "(2L, 2L)", Buffer.of(0, 1, 0, 2, 1, 0, 255, 255), "True"));
+    expect(big.toArray()).to.deep.equal([
+      [1, 256],
+      [2, -1],
+    ]);
+    const double = await load(npy("'<f8'", "()", bytesOf(Float64Array.of(0.5))));
+    expect([double.dtype, double.toArray()]).to.deep.equal(["float32", 0.5]);
+    const long = await load(npy("'<i8'", "(1,)", bytesOf(BigInt64Array.of(2n ** 53n + 1n))));
+    expect(long.item()).to.equal(2n ** 53n + 1n);
+  });
+
+  it("reads .safetensors, whole or by name", async () => {
+    const header = {
+      __metadata__: { format: "pt" },
+      b: { dtype: "BF16", shape: [1], data_offsets: [1, 3] },
+      ["__proto__"]: { dtype: "BOOL", shape: [], data_offsets: [0, 1] },
+      none: { dtype: "F32", shape: [0, 2], data_offsets: [3, 3] },
+    };
+    const file = safetensors(header, Buffer.of(1, 0x80, 0x3f));
+    expect(JSON.stringify(await load(file))).to.equal('{"b":[1],"__proto__":true,"none":[]}');
+    expect(Object.keys(await load(file, { names: ["b"] }))).to.deep.equal(["b"]);
+    expect(await rejection(load(file, { names: ["c"] }))).to.include("no tensor 'c'");
+  });
+
+  const four = Buffer.alloc(4);
+  const entry = (shape, data_offsets, dtype = "F32") => ({ dtype, shape, data_offsets });
+  const damaged = [
+    ["empty", ""],
+    ["Git LFS pointer", "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"],
+    ["web page", "\n<!DOCTYPE html><html>"],
+    ["zip archive", "PK\x03\x04"],
+    ["truncated", npy("'<f4'", "(2,)", four)],
+    ["truncated", npy("'<f4'", "(2,)", four).subarray(0, 30)],
+    ["truncated", npy("'<f4'", "(100000, 100000, 100000)", four)],
+    ["array ends at byte", npy("'<f2'", "(1,)", four)],
+    ["header is damaged", npy("'<f4'", "(-1,)", four)],
+    ["pickled", npy("'|O'", "(1,)", four)],
+    ["records", npy("[('x', '<f4')]", "(1,)", four)],
+    ["too large for float32", npy("'<f8'", "(1,)", bytesOf(Float64Array.of(1e300)))],
+    ["truncated", safetensors({ a: entry([2], [0, 8]) }, four)],
+    ["takes 4000 bytes", safetensors({ a: entry([1000], [0, 4]) }, four)],
+    ["overlaps", safetensors({ a: entry([1], [0, 4]), b: entry([1], [0, 4]) }, four)],
+    ["data_offsets", safetensors({ a: null }, four)],
+    ["F8_E4M3", safetensors({ a: entry([4], [0, 4], "F8_E4M3") }, four)],
+    ["limit of 100 MB", Buffer.concat([Buffer.alloc(8, 255), Buffer.from("{}")])],
+    ["not JSON", Buffer.concat([bytesOf(BigUint64Array.of(2n)), Buffer.from("{{")])],
+  ];
+  for (const [cause, bytes] of damaged) {
+    it(`names the file and the cause: ${cause}`, async () => {
+      expect(await rejection(load(bytes)))
+        .to.include(cause)
+        .and.include(folder);
+    });
+  }
+
+  it("reads back what it saves, across chunks", async () => {
+    const data = Int32Array.from({ length: 2_200_000 }, (_, index) => index);
+    await tensor.save(join(folder, "a.npy"), tensor(data));
+    expect(bytesOf((await tensor.load(join(folder, "a.npy"))).data()).equals(bytesOf(data))).to.equal(true);
+    await tensor.save(join(folder, "b.safetensors"), { é: tensor([true]), h: tensor([[1.5]], { dtype: "bfloat16" }) });
+    expect(JSON.stringify(await tensor.load(join(folder, "b.safetensors")))).to.equal('{"h":[[1.5]],"é":[true]}');
+  });
+
+  it("saves through a link, and keeps the file's permissions", async () => {
+    writeFileSync(join(folder, "real.npy"), "", { mode: 0o600 });
+    symlinkSync("real.npy", join(folder, "link.npy"));
+    await tensor.save(join(folder, "link.npy"), tensor(3));
+    expect((await tensor.load(join(folder, "real.npy"))).item()).to.equal(3);
+    expect(statSync(join(folder, "real.npy")).mode & 0o777).to.equal(0o600);
+  });
+
+  it("leaves the old file when a save fails", async () => {
+    const path = join(folder, "a.npy");
+    writeFileSync(path, "old");
+    expect(await rejection(tensor.save(path, sampling.sample([NaN])))).to.include("NaN");
+    expect(await rejection(tensor.save(path, tensor(1, { dtype: "bfloat16" })))).to.include(".safetensors");
+    expect([readFileSync(path, "utf8"), readdirSync(folder)]).to.deep.equal(["old", ["a.npy"]]);
+  });
+});
