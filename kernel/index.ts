@@ -12,3 +12,5 @@ export type { CommandBuffer, Queue } from "./device/queue.js";
 export type { Sampler } from "./device/sampler.js";
 export type { Texture } from "./device/texture.js";
 export { ShaderError } from "./msl/shader-error.js";
+export { tensor, Tensor, type DType } from "./tensor/index.js";
+export { sampling, Distribution, type SamplingOptions } from "./sampling/index.js";

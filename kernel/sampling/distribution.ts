@@ -1,0 +1,101 @@
+import { inspect, type InspectOptions } from "node:util";
+import { quote } from "../tensor/arguments.js";
+import { floatFor } from "../tensor/dtype.js";
+import { verify } from "../tensor/graph/checks.js";
+import { download } from "../tensor/graph/evaluate.js";
+import { allocate, scoped } from "../tensor/graph/value.js";
+import { decode } from "../tensor/host.js";
+import { astype } from "../tensor/ops/elementwise.js";
+import { topK } from "../tensor/ops/top-k.js";
+import { reshape, slice } from "../tensor/ops/views.js";
+import { formatShape } from "../tensor/shape.js";
+import { Tensor, type TensorLike } from "../tensor/tensor.js";
+import { explain, type Explanation, type Labels } from "./explanation.js";
+import { describeSettings, formatExplanation } from "./format.js";
+import { resolveSettings, type SamplingOptions } from "./options.js";
+import { allocateReports, readReport, runSampler } from "./sample.js";
+
+export interface DistributionOptions extends SamplingOptions {
+  /** The tokens' text: an array, a function of the id, or a tokenizer. */
+  readonly labels?: Labels;
+}
+
+/** How many tokens past the last survivor are fetched, to show what was cut. */
+const RUNNERS_UP = 32;
+
+/** The tokens that sampling can choose, and the one that it chose. */
+export class Distribution {
+  /** The surviving tokens, likeliest first. */
+  readonly tokenIds: number[];
+  /** Each survivor's chance of being drawn. They sum to 1. */
+  readonly probabilities: number[];
+  /** The token that was drawn. */
+  readonly token: number;
+  readonly #explanation: Explanation;
+
+  /** @internal */
+  constructor(tokenIds: number[], probabilities: number[], token: number, explanation: Explanation) {
+    this.tokenIds = tokenIds;
+    this.probabilities = probabilities;
+    this.token = token;
+    this.#explanation = explanation;
+  }
+
+  /** @internal */
+  get explanation(): Explanation {
+    return this.#explanation;
+  }
+
+  toString(): string {
+    return formatExplanation(this.#explanation);
+  }
+
+  [inspect.custom](depth: number | null, options: InspectOptions): string {
+    const isNested = depth !== null && depth < (options.depth ?? Infinity);
+    return isNested ? `Distribution: ${describeSettings(this.#explanation).join(", ")}` : this.toString();
+  }
+}
+
+function checkLabels(labels: unknown): void {
+  const decodes = typeof (labels as { decode?: unknown } | null)?.decode === "function";
+  if (labels !== undefined && !Array.isArray(labels) && typeof labels !== "function" && !decodes) {
+    throw new TypeError(`distribution: labels must be an array, a function or a tokenizer, but is ${quote(labels)}.`);
+  }
+}
+
+/** Samples from one row of logits as `sample` does, and shows which tokens had a chance and why. */
+export function distribution(logits: TensorLike, options: DistributionOptions = {}): Distribution {
+  const { settings, report, ids, scores } = scoped(() => {
+    const value = Tensor.valueFor("distribution", logits);
+    const settings = resolveSettings("distribution", value.shape, options, "labels");
+    checkLabels(options.labels);
+    if (value.size !== value.shape.at(-1)) {
+      throw new RangeError(
+        `distribution: expected one row of logits, but the shape is ${formatShape(value.shape)}. Pick one with slice().`,
+      );
+    }
+    const row = astype(slice(reshape(value, [-1]), [[0, settings.vocabSize]]), floatFor(value.dtype));
+    const reports = allocateReports(row);
+    runSampler("distribution", row, settings, allocate(row.device, "int32", [])[1], reports);
+    const report = readReport(reports);
+    reports.dispose();
+    verify(value.checks);
+    if (report.fault) throw new RangeError(`distribution: row 0 of the logits ${report.fault}.`);
+    const { values, indices } = topK(row, Math.min(report.afterTopP + RUNNERS_UP, row.size), 0);
+    return {
+      settings,
+      report,
+      ids: download(indices) as Int32Array,
+      scores: decode(download(values), row.dtype) as Float32Array,
+    };
+  });
+
+  const weigh = (rank: number, temperature: number): number =>
+    scores[rank] === scores[0] ? 1 : Math.exp((scores[rank] - scores[0]) / temperature);
+  const tokenIds = Array.from(ids.subarray(0, report.afterTopP));
+  const weights = tokenIds.map((_, rank) => weigh(rank, settings.temperature));
+  const total = weights.reduce((sum, weight) => sum + weight, 0);
+  const probabilities = weights.map((weight) => weight / total);
+  const explanation = explain({ settings, report, ids, weigh, probabilities, labels: options.labels });
+  return new Distribution(tokenIds, probabilities, report.token, explanation);
+}

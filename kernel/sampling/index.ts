@@ -1,0 +1,9 @@
+import { distribution } from "./distribution.js";
+import { sample } from "./sample.js";
+import { loadTokenizer } from "./tokenizer.js";
+
+export { Distribution } from "./distribution.js";
+export type { SamplingOptions } from "./options.js";
+
+/** Chooses tokens from a model's logits, on the device. */
+export const sampling = { sample, distribution, loadTokenizer };

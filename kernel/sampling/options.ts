@@ -1,0 +1,61 @@
+import { checkInteger, checkOptions, quote } from "../tensor/arguments.js";
+import type { Seed } from "../tensor/ops/random.js";
+import { MAX_WEIGHED_LENGTH } from "../tensor/shaders/ranking.js";
+import { formatShape, type Shape } from "../tensor/shape.js";
+
+export type Order = "temperature-last" | "temperature-first";
+
+export interface SamplingOptions {
+  /** Keep only this many of the likeliest tokens. */
+  readonly topK?: number;
+  /** Keep the fewest of the likeliest tokens whose probabilities reach this sum, in (0, 1]. */
+  readonly topP?: number;
+  /** Below 1 favours the likeliest tokens, and above 1 flattens the choice. */
+  readonly temperature?: number;
+  /** Ignore logits past this many, such as a model's padding. */
+  readonly vocabSize?: number;
+  /** Use this number, in [0, 1), in place of a random one. */
+  readonly draw?: number;
+  /** Makes the random numbers repeatable; each row gets its own. */
+  readonly seed?: Seed;
+  /** "temperature-last" by default; "temperature-first" is Hugging Face's order. */
+  readonly order?: Order;
+}
+
+/** Options that have been checked, with the defaults filled in. */
+export type Settings = Required<Omit<SamplingOptions, "draw" | "seed">> & Pick<SamplingOptions, "draw" | "seed">;
+
+const NAMES = ["topK", "topP", "temperature", "vocabSize", "draw", "seed", "order"];
+
+export function resolveSettings(
+  operation: string,
+  shape: Shape,
+  options: SamplingOptions,
+  ...extra: string[]
+): Settings {
+  checkOptions(operation, options, [...NAMES, ...extra]);
+  const length = shape.at(-1);
+  if (!length)
+    throw new RangeError(`${operation}: logits of shape ${formatShape(shape)} have no tokens to choose from.`);
+  const {
+    vocabSize = length,
+    topK = vocabSize,
+    topP = 1,
+    temperature = 1,
+    order = "temperature-last",
+    draw,
+    seed,
+  } = options;
+  const check = (name: string, value: unknown, valid: boolean, rule: string): void => {
+    if (!valid) throw new RangeError(`${operation}: ${name} must be ${rule}, but is ${quote(value)}.`);
+  };
+  checkInteger(operation, "vocabSize", vocabSize, 1, Math.min(length, MAX_WEIGHED_LENGTH));
+  checkInteger(operation, "topK", topK, 1, vocabSize);
+  check("topP", topP, Number.isFinite(topP) && topP > 0 && topP <= 1, "in (0, 1]");
+  const hint = temperature === 0 ? " (topK: 1 always takes the likeliest token)" : "";
+  check("temperature", temperature, Number.isFinite(temperature) && temperature > 0, `finite and positive${hint}`);
+  check("draw", draw, draw === undefined || (Number.isFinite(draw) && draw >= 0 && draw < 1), "in [0, 1)");
+  const orders = ["temperature-last", "temperature-first"];
+  check("order", order, orders.includes(order), `"${orders.join('" or "')}"`);
+  return { vocabSize, topK, topP, temperature, order, draw, seed };
+}
