@@ -39,6 +39,10 @@ export class Library {
     return this.#load("./runtime.js");
   }
 
+  get progressBars(): typeof import("./display/progress.js") {
+    return this.#load("./display/progress.js");
+  }
+
   readonly draw: Drawer = (value) =>
     this.queuedWork && typeof value === "object"
       ? this.#load<{ draw: Drawer }>("./display/draw.js").draw(value)

@@ -16,6 +16,7 @@ import type { ExecuteCall, Execution, Json, Origin } from "./protocol/link.js";
 import { signalChildren } from "./protocol/process-tree.js";
 import type { SocketThread } from "./protocol/socket-thread.js";
 import { replaceStandardStreams } from "./protocol/standard-streams.js";
+import { listenToDownloads } from "./tensor/files/download-listener.js";
 
 class Interrupted extends Error {
   override name = "Interrupted";
@@ -60,7 +61,11 @@ export function startSession(
   }
 
   for (const name of LIBRARY_GLOBALS) variables.preload(name, () => library.exports[name]);
-  variables.preload("display", () => createDisplay({ publish, draw: library.draw }));
+  const display = createDisplay({ publish, draw: library.draw });
+  variables.preload("display", () =>
+    Object.assign(display, { progress: library.progressBars.createProgress(display) }),
+  );
+  listenToDownloads((name, totalBytes) => library.progressBars.downloadBar(display, name, totalBytes));
   variables.preload("prompt", () => prompt);
   variables.preload("comms", () => comms.api);
 

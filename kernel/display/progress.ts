@@ -1,0 +1,144 @@
+import { checkOptions, quote } from "../tensor/arguments.js";
+import type { DownloadProgress } from "../tensor/files/download-listener.js";
+import { formatCount } from "../tensor/numbers.js";
+import { BLUE, css, ORANGE } from "./colors.js";
+import { escape, FAINT, FONT, GREY, tag } from "./html.js";
+import { formatBytes, formatDuration } from "./units.js";
+
+/** The part of `display` that a bar needs. */
+export type Show = (
+  bundle: Record<string, string>,
+  options: { raw: true },
+) => { update(bundle: Record<string, string>): void };
+
+export interface ProgressOptions {
+  readonly label?: string;
+  /** How many items there are, if they cannot say. */
+  readonly total?: number;
+}
+
+export interface Progress {
+  /** Shows a bar while a loop runs: `for (const x of display.progress(items))`. A number n counts from 0 to n − 1. */
+  (count: number, options?: ProgressOptions): Iterable<number>;
+  <T>(items: Iterable<T>, options?: ProgressOptions): Iterable<T>;
+  <T>(items: AsyncIterable<T>, options?: ProgressOptions): AsyncIterable<T>;
+}
+
+const REDRAW_MS = 100;
+const BAR_PIXELS = 240;
+const BAR_CHARACTERS = 20;
+
+type State = "running" | "finished" | "stopped";
+
+class Bar {
+  readonly #started = performance.now();
+  readonly #handle: ReturnType<Show>;
+  #drawn = this.#started;
+  #done = 0;
+
+  constructor(
+    show: Show,
+    private readonly label: string,
+    private readonly total: number | undefined,
+    private readonly format: (amount: number) => string,
+  ) {
+    this.#handle = show(this.#bundle("running"), { raw: true });
+  }
+
+  /** Goes by the clock, not a timer, which could not fire during a busy loop. */
+  update(done: number): void {
+    this.#done = done;
+    const now = performance.now();
+    if (now - this.#drawn < REDRAW_MS) return;
+    this.#drawn = now;
+    this.#handle.update(this.#bundle("running"));
+  }
+
+  finish(complete: boolean = this.#done === this.total): void {
+    this.#handle.update(this.#bundle(complete ? "finished" : "stopped"));
+  }
+
+  #bundle(state: State): Record<string, string> {
+    const { label, total, format } = this;
+    const done = this.#done;
+    const seconds = (performance.now() - this.#started) / 1000;
+    const share = state === "finished" ? 1 : Math.min(total ? done / total : 0, 1);
+    const amount = total === undefined ? format(done) : `${format(done)} of ${format(total)}`;
+    const time = {
+      running: share > 0 ? `${formatDuration(seconds / share - seconds)} left` : formatDuration(seconds),
+      finished: `in ${formatDuration(seconds)}`,
+      stopped: `stopped after ${formatDuration(seconds)}`,
+    }[state];
+
+    const color = css(state === "stopped" ? ORANGE : BLUE);
+    const filled = tag(
+      "div",
+      `width:${Math.round(share * BAR_PIXELS)}px;height:8px;border-radius:4px;background:${color}`,
+    );
+    const track = tag("div", `width:${BAR_PIXELS}px;border-radius:4px;background:${GREY}`, filled);
+    const parts = [label && tag("span", "", escape(label)), track, tag("span", "", amount), tag("span", FAINT, time)];
+    const blocks = "█".repeat(Math.round(share * BAR_CHARACTERS)).padEnd(BAR_CHARACTERS, "░");
+    return {
+      "text/html": tag(
+        "div",
+        `${FONT};display:flex;flex-wrap:wrap;align-items:center;column-gap:12px`,
+        parts.join(" "),
+      ),
+      "text/plain": `${label} ${blocks} ${amount}, ${time}`.trimStart(),
+    };
+  }
+}
+
+function* counting(count: number): Generator<number> {
+  for (let index = 0; index < count; index++) yield index;
+}
+
+function* track<T>(items: Iterable<T>, start: () => Bar): Generator<T> {
+  const bar = start();
+  let [done, complete] = [0, false];
+  try {
+    for (const item of items) {
+      yield item;
+      bar.update(++done);
+    }
+    complete = true;
+  } finally {
+    bar.finish(complete);
+  }
+}
+
+async function* trackAsync<T>(items: AsyncIterable<T>, start: () => Bar): AsyncGenerator<T> {
+  const bar = start();
+  let [done, complete] = [0, false];
+  try {
+    for await (const item of items) {
+      yield item;
+      bar.update(++done);
+    }
+    complete = true;
+  } finally {
+    bar.finish(complete);
+  }
+}
+
+export function createProgress(show: Show): Progress {
+  function progress(
+    source: number | Iterable<unknown> | AsyncIterable<unknown>,
+    options: ProgressOptions = {},
+  ): unknown {
+    checkOptions("display.progress", options, ["label", "total"]);
+    const isCount = Number.isInteger(source) && (source as number) >= 0;
+    const items = Object(isCount ? counting(source as number) : source);
+    const total: unknown = options.total ?? (isCount ? source : (items.length ?? items.size));
+    const start = (): Bar =>
+      new Bar(show, String(options.label ?? ""), typeof total === "number" ? total : undefined, formatCount);
+    if (Symbol.iterator in items) return track(items, start);
+    if (Symbol.asyncIterator in items) return trackAsync(items, start);
+    throw new TypeError(`display.progress: expected something to loop over, or a count, but got ${quote(source)}.`);
+  }
+  return progress as Progress;
+}
+
+export function downloadBar(show: Show, name: string, totalBytes: number): DownloadProgress {
+  return new Bar(show, name, totalBytes, formatBytes);
+}
