@@ -20,6 +20,11 @@ const COMMANDS: Record<string, Command> = {
     summary: "Register the kernel with Jupyter, VS Code and other front ends.",
     load: () => import("./install.js"),
   },
+  doctor: {
+    usage: "",
+    summary: "List the devices, test each, and say why any is missing.",
+    load: () => import("./doctor.js"),
+  },
 };
 
 function help(names: string[]): string {

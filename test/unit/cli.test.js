@@ -35,6 +35,24 @@ describe("the command line", () => {
     expect(stderr).to.include('no command "constructor"').and.include("metalbook install");
   });
 
+  describe("doctor", () => {
+    const doctor = (env) => metalbook(["doctor"], { PATH: process.env.PATH, ...env });
+
+    it("tests each device, and gives a reason for each that is absent", () => {
+      const { status, stdout } = doctor();
+      expect(stdout)
+        .to.match(/^cpu +ok +.*ran a shader/m)
+        .and.match(/^(metal|cuda) +absent +\w+/m);
+      expect(status).to.equal(0);
+    });
+
+    it("fails when the chosen device cannot be used", () => {
+      const { status, stdout } = doctor({ METALBOOK_DEVICE: "abacus" });
+      expect(stdout).to.match(/^default +FAILED .*abacus/m);
+      expect(status).to.equal(1);
+    });
+  });
+
   describe("install", () => {
     it("writes absolute paths and the logos", () => {
       expect(metalbook(["install", "--prefix", "env"]).status).to.equal(0);
