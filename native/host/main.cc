@@ -11,7 +11,8 @@
 namespace metalbook {
 
 Ring& mapRing(int descriptor) {
-  return *reinterpret_cast<Ring*>(mapped(mmap(nullptr, sizeof(Ring), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0)));
+  return *reinterpret_cast<Ring*>(
+      mapped(mmap(nullptr, sizeof(Ring), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0)));
 }
 
 namespace {
@@ -45,7 +46,8 @@ void serve(const Handlers& handlers) {
 
 int main(int argc, char** argv) {
   using namespace metalbook;
-  const std::map<std::string, Handlers (*)()> services{{"cpu", cpuService}, {"cuda", cudaService}, {"nvrtc", nvrtcService}};
+  const std::map<std::string, Handlers (*)()> services{
+      {"cpu", cpuService}, {"cuda", cudaService}, {"nvrtc", nvrtcService}};
   if (argc != 2 || services.count(argv[1]) == 0) {
     fputs("metalbook-host is started by Metalbook, not by hand.\n", stderr);
     return 2;

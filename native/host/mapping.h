@@ -18,6 +18,8 @@ inline char* mapped(void* address) {
   return static_cast<char*>(address);
 }
 
-inline char* reserve(uint64_t size, int protection) { return mapped(mmap(nullptr, size, protection, anonymous, -1, 0)); }
+inline char* reserve(uint64_t size, int protection) {
+  return mapped(mmap(nullptr, size, protection, anonymous, -1, 0));
+}
 
 }  // namespace metalbook

@@ -26,13 +26,15 @@ _MB_INLINE bool compare_exchange(T* place, T* expected, T desired) {
     // The GPU swaps whole words.
     unsigned* word = reinterpret_cast<unsigned*>(reinterpret_cast<unsigned long>(place) & ~3ul);
     const unsigned shift = reinterpret_cast<unsigned long>(place) % 4 * 8;
-    const unsigned others = *static_cast<volatile unsigned*>(word) & ~(0xffu << shift), wanted = others | unsigned(*expected) << shift;
+    const unsigned others = *static_cast<volatile unsigned*>(word) & ~(0xffu << shift),
+                   wanted = others | unsigned(*expected) << shift;
     const unsigned found = atomicCAS(word, wanted, others | unsigned(desired) << shift);
     *expected = T(found >> shift & 0xff);
     return found == wanted;
   } else {
     using Bits = Choose<sizeof(T) == 8, unsigned long long, unsigned>;
-    const Bits wanted = bits_as<Bits>(*expected), found = atomicCAS(reinterpret_cast<Bits*>(place), wanted, bits_as<Bits>(desired));
+    const Bits wanted = bits_as<Bits>(*expected),
+               found = atomicCAS(reinterpret_cast<Bits*>(place), wanted, bits_as<Bits>(desired));
     *expected = bits_as<T>(found);
     return found == wanted;
   }
@@ -68,7 +70,13 @@ _MB_END
 
 _MB_NAMESPACE(metal)
 
-enum memory_order { memory_order_relaxed, memory_order_acquire, memory_order_release, memory_order_acq_rel, memory_order_seq_cst };
+enum memory_order {
+  memory_order_relaxed,
+  memory_order_acquire,
+  memory_order_release,
+  memory_order_acq_rel,
+  memory_order_seq_cst
+};
 enum thread_scope { thread_scope_thread, thread_scope_simdgroup, thread_scope_threadgroup, thread_scope_device };
 
 template <class T>
@@ -99,11 +107,14 @@ _MB_NAMESPACE(_mb)
 // Any order stronger than relaxed becomes a full fence on each side.
 struct Ordered {
   metal::memory_order order;
-  _MB_INLINE Ordered(metal::memory_order order) : order(order) { metal::atomic_thread_fence(metal::mem_flags::mem_device, order); }
+  _MB_INLINE Ordered(metal::memory_order order) : order(order) {
+    metal::atomic_thread_fence(metal::mem_flags::mem_device, order);
+  }
   _MB_INLINE ~Ordered() { metal::atomic_thread_fence(metal::mem_flags::mem_device, order); }
 };
 
-// The translator adds this as a last argument when the atomic is in threadgroup memory, which on the CPU belongs to one core.
+// The translator adds this as a last argument when the atomic is in threadgroup memory, which on the CPU belongs to one
+// core.
 struct Unshared {};
 
 _MB_END
@@ -135,18 +146,19 @@ _MB_INLINE bool atomic_compare_exchange_weak_explicit(volatile atomic<T>* object
 #define _MB_NEEDS_NO_LOCK _mb::one_of<_mb::Unshared, Scope...>
 #endif
 
-#define _MB_ATOMIC(name, update)                                                                                     \
-  template <class T, class... Scope>                                                                                 \
-  _MB_INLINE T atomic_##name##_explicit(volatile atomic<T>* object, _mb::Exactly<T> operand, memory_order order, Scope...) { \
-    T* place = object->_mb_address();                                                                                  \
-    if constexpr (_MB_NEEDS_NO_LOCK) {                                                                               \
-      const T old = *static_cast<volatile T*>(place);                                                                \
-      *static_cast<volatile T*>(place) = _mb::updated<_mb::Update::update>(old, operand);                            \
-      return old;                                                                                                    \
-    } else {                                                                                                         \
-      const _mb::Ordered ordered(order);                                                                             \
-      return _mb::fetch_and_update<_mb::Update::update>(place, operand);                                             \
-    }                                                                                                                \
+#define _MB_ATOMIC(name, update)                                                                                 \
+  template <class T, class... Scope>                                                                             \
+  _MB_INLINE T atomic_##name##_explicit(volatile atomic<T>* object, _mb::Exactly<T> operand, memory_order order, \
+                                        Scope...) {                                                              \
+    T* place = object->_mb_address();                                                                            \
+    if constexpr (_MB_NEEDS_NO_LOCK) {                                                                           \
+      const T old = *static_cast<volatile T*>(place);                                                            \
+      *static_cast<volatile T*>(place) = _mb::updated<_mb::Update::update>(old, operand);                        \
+      return old;                                                                                                \
+    } else {                                                                                                     \
+      const _mb::Ordered ordered(order);                                                                         \
+      return _mb::fetch_and_update<_mb::Update::update>(place, operand);                                         \
+    }                                                                                                            \
   }
 _MB_ATOMIC(exchange, exchange)
 _MB_ATOMIC(fetch_add, add)

@@ -13,21 +13,21 @@
   }
 
 // Defines a function on scalars and vectors from an expression in x, y and z, which have the type `Work`.
-#define _MB_FUNCTION1(name, Result, Work, expression)               \
-  template <_mb::Numeric A>                                         \
-  constexpr _MB_INLINE auto name(A a) {                             \
-    using R = _mb::Result<A>;                                       \
-    using T = Work;                                                 \
-    return _mb::map<R>([](T x) { return expression; }, a);          \
-  }                                                                 \
+#define _MB_FUNCTION1(name, Result, Work, expression)      \
+  template <_mb::Numeric A>                                \
+  constexpr _MB_INLINE auto name(A a) {                    \
+    using R = _mb::Result<A>;                              \
+    using T = Work;                                        \
+    return _mb::map<R>([](T x) { return expression; }, a); \
+  }                                                        \
   _MB_ALSO_FAST(name)
-#define _MB_FUNCTION2(name, Result, Work, expression)               \
-  template <_mb::Numeric A, _mb::Numeric B>                         \
-  constexpr _MB_INLINE auto name(A a, B b) {                        \
-    using R = _mb::Result<A, B>;                                    \
-    using T = Work;                                                 \
-    return _mb::map<R>([](T x, T y) { return expression; }, a, b);  \
-  }                                                                 \
+#define _MB_FUNCTION2(name, Result, Work, expression)              \
+  template <_mb::Numeric A, _mb::Numeric B>                        \
+  constexpr _MB_INLINE auto name(A a, B b) {                       \
+    using R = _mb::Result<A, B>;                                   \
+    using T = Work;                                                \
+    return _mb::map<R>([](T x, T y) { return expression; }, a, b); \
+  }                                                                \
   _MB_ALSO_FAST(name)
 #define _MB_FUNCTION3(name, Result, Work, expression)                      \
   template <_mb::Numeric A, _mb::Numeric B, _mb::Numeric C>                \
@@ -96,11 +96,11 @@ _MB_FUNCTION2(step, CommonFloat, _MB_OWN_TYPE, y < x ? 0.0f : 1.0f)
 _MB_FUNCTION3(smoothstep, CommonFloat, float, _mb::hermite(_mb::clamped((z - x) / (y - x), 0.0f, 1.0f)))
 _MB_FUNCTION1(sign, CommonFloat, float, x > 0 ? 1.0f : x < 0 ? -1.0f : x == x ? x : 0.0f)
 
-#define _MB_ORDER_FUNCTIONS(prefix, Result)                                                \
-  _MB_FUNCTION2(prefix##min, Result, _MB_OWN_TYPE, _mb::smaller(x, y))                     \
-  _MB_FUNCTION2(prefix##max, Result, _MB_OWN_TYPE, _mb::larger(x, y))                      \
-  _MB_FUNCTION3(prefix##min3, Result, _MB_OWN_TYPE, _mb::smaller(x, _mb::smaller(y, z)))   \
-  _MB_FUNCTION3(prefix##max3, Result, _MB_OWN_TYPE, _mb::larger(x, _mb::larger(y, z)))     \
+#define _MB_ORDER_FUNCTIONS(prefix, Result)                                              \
+  _MB_FUNCTION2(prefix##min, Result, _MB_OWN_TYPE, _mb::smaller(x, y))                   \
+  _MB_FUNCTION2(prefix##max, Result, _MB_OWN_TYPE, _mb::larger(x, y))                    \
+  _MB_FUNCTION3(prefix##min3, Result, _MB_OWN_TYPE, _mb::smaller(x, _mb::smaller(y, z))) \
+  _MB_FUNCTION3(prefix##max3, Result, _MB_OWN_TYPE, _mb::larger(x, _mb::larger(y, z)))   \
   _MB_FUNCTION3(prefix##median3, Result, _MB_OWN_TYPE, _mb::clamped(z, _mb::smaller(x, y), _mb::larger(x, y)))
 _MB_ORDER_FUNCTIONS(, Common)
 _MB_ORDER_FUNCTIONS(f, CommonFloat)
@@ -108,7 +108,8 @@ _MB_ORDER_FUNCTIONS(f, CommonFloat)
 _MB_FUNCTION1(isnan, Answer, float, x != x)
 _MB_FUNCTION1(isinf, Answer, float, _mb::magnitude(x) == _mb::infinity)
 _MB_FUNCTION1(isfinite, Answer, float, _mb::magnitude(x) < _mb::infinity)
-_MB_FUNCTION1(isnormal, Answer, float, (isfinite(x) && fabs(x) >= (_mb::same<_mb::Element<A>, half> ? 0x1p-14f : 0x1p-126f)))
+_MB_FUNCTION1(isnormal, Answer, float,
+              (isfinite(x) && fabs(x) >= (_mb::same<_mb::Element<A>, half> ? 0x1p-14f : 0x1p-126f)))
 _MB_FUNCTION1(signbit, Answer, float, _mb::bits_as<int>(x) < 0)
 _MB_FUNCTION2(isordered, Answer, float, x == x && y == y)
 _MB_FUNCTION2(isunordered, Answer, float, x != x || y != y)

@@ -77,8 +77,8 @@ _MB_FUNCTION2(hadd, Common, _MB_OWN_TYPE, (x & y) + ((x ^ y) >> 1))
 _MB_FUNCTION2(rhadd, Common, _MB_OWN_TYPE, (x | y) - ((x ^ y) >> 1))
 _MB_FUNCTION2(mulhi, Common, _MB_OWN_TYPE, _mb::high_product(x, y))
 _MB_FUNCTION3(madhi, Common, _MB_OWN_TYPE, ulong(_mb::high_product(x, y)) + z)
-_MB_FUNCTION2(mul24, Common, uint, x * y)
-_MB_FUNCTION3(mad24, Common, uint, x * y + z)
+_MB_FUNCTION2(mul24, Common, uint, x* y)
+_MB_FUNCTION3(mad24, Common, uint, x* y + z)
 _MB_FUNCTION2(rotate, Common, _MB_OWN_TYPE, _mb::rotated(x, y))
 _MB_FUNCTION1(popcount, Common, _MB_OWN_TYPE, _mb::count_ones(x))
 _MB_FUNCTION1(clz, Common, _MB_OWN_TYPE, _mb::leading_zeros(x))
@@ -89,7 +89,11 @@ template <_mb::Numeric A>
 constexpr _MB_INLINE A extract_bits(A a, uint offset, uint bits) {
   using T = _mb::Element<A>;
   // Up to the top and down again, which extends the sign of a signed type.
-  return _mb::map<A>([=](T x) { return bits == 0 ? 0 : T(_mb::Unsigned<T>(x) << (_mb::width<T> - offset - bits)) >> (_mb::width<T> - bits); }, a);
+  return _mb::map<A>(
+      [=](T x) {
+        return bits == 0 ? 0 : T(_mb::Unsigned<T>(x) << (_mb::width<T> - offset - bits)) >> (_mb::width<T> - bits);
+      },
+      a);
 }
 
 template <_mb::Numeric A>

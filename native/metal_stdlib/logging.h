@@ -56,10 +56,10 @@ _MB_NAMESPACE(metal)
 struct os_log {
   constexpr os_log(const char*, const char*) {}
 
-#define _MB_LOG_LEVEL(name)                                \
-  template <class... Values>                               \
-  void name(const char* format, Values... values) const {  \
-    _mb::append_to_log(format, values...);                 \
+#define _MB_LOG_LEVEL(name)                               \
+  template <class... Values>                              \
+  void name(const char* format, Values... values) const { \
+    _mb::append_to_log(format, values...);                \
   }
   _MB_LOG_LEVEL(log)
   _MB_LOG_LEVEL(log_debug)

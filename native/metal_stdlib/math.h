@@ -89,7 +89,10 @@ _MB_NAMESPACE(metal)
 
 _MB_FUNCTION2(nextafter, CommonFloat, _MB_OWN_TYPE, _mb::next_after(x, y))
 _MB_FUNCTION1(fract, CommonFloat, float, _mb::fraction<_mb::Element<R>>(x))
-_MB_FUNCTION1(ilogb, Integers, float, isinf(x) ? _mb::highest<int> : x == 0 || x != x ? _mb::lowest<int> : _mb::binary_exponent(x) - 1)
+_MB_FUNCTION1(ilogb, Integers, float,
+              isinf(x)           ? _mb::highest<int>
+              : x == 0 || x != x ? _mb::lowest<int>
+                                 : _mb::binary_exponent(x) - 1)
 
 template <_mb::Numeric A, _mb::Numeric B>
 _MB_INLINE auto ldexp(A a, B exponent) {

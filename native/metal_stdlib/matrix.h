@@ -26,9 +26,15 @@ struct matrix {
   }
 
   // Not templates, so that a column may be a list in braces.
-  constexpr _MB_INLINE matrix(Column a, Column b) requires(Columns == 2) : columns{a, b} {}
-  constexpr _MB_INLINE matrix(Column a, Column b, Column c) requires(Columns == 3) : columns{a, b, c} {}
-  constexpr _MB_INLINE matrix(Column a, Column b, Column c, Column d) requires(Columns == 4) : columns{a, b, c, d} {}
+  constexpr _MB_INLINE matrix(Column a, Column b)
+    requires(Columns == 2)
+      : columns{a, b} {}
+  constexpr _MB_INLINE matrix(Column a, Column b, Column c)
+    requires(Columns == 3)
+      : columns{a, b, c} {}
+  constexpr _MB_INLINE matrix(Column a, Column b, Column c, Column d)
+    requires(Columns == 4)
+      : columns{a, b, c, d} {}
 
   template <class U>
   constexpr _MB_INLINE explicit matrix(const matrix<U, Columns, Rows>& other) : columns{} {
@@ -45,16 +51,28 @@ struct matrix {
     return result;
   }
 
-  friend constexpr matrix operator+(matrix a, matrix b) { return by_column([&](int i) { return a[i] + b[i]; }); }
-  friend constexpr matrix operator-(matrix a, matrix b) { return by_column([&](int i) { return a[i] - b[i]; }); }
-  friend constexpr matrix operator-(matrix a) { return by_column([&](int i) { return -a[i]; }); }
+  friend constexpr matrix operator+(matrix a, matrix b) {
+    return by_column([&](int i) { return a[i] + b[i]; });
+  }
+  friend constexpr matrix operator-(matrix a, matrix b) {
+    return by_column([&](int i) { return a[i] - b[i]; });
+  }
+  friend constexpr matrix operator-(matrix a) {
+    return by_column([&](int i) { return -a[i]; });
+  }
 
   template <_mb::Scalar S>
-  friend constexpr matrix operator*(matrix a, S factor) { return by_column([&](int i) { return a[i] * factor; }); }
+  friend constexpr matrix operator*(matrix a, S factor) {
+    return by_column([&](int i) { return a[i] * factor; });
+  }
   template <_mb::Scalar S>
-  friend constexpr matrix operator*(S factor, matrix a) { return a * factor; }
+  friend constexpr matrix operator*(S factor, matrix a) {
+    return a * factor;
+  }
   template <_mb::Scalar S>
-  friend constexpr matrix operator/(matrix a, S divisor) { return by_column([&](int i) { return a[i] / divisor; }); }
+  friend constexpr matrix operator/(matrix a, S divisor) {
+    return by_column([&](int i) { return a[i] / divisor; });
+  }
 
   template <bool Packed>
   friend constexpr Column operator*(const matrix& a, vec<T, Columns, Packed> v) {
@@ -64,7 +82,9 @@ struct matrix {
   }
 
   template <bool Packed>
-  friend constexpr vec<T, Columns> operator*(vec<T, Rows, Packed> v, const matrix& a) { return transpose(a) * v; }
+  friend constexpr vec<T, Columns> operator*(vec<T, Rows, Packed> v, const matrix& a) {
+    return transpose(a) * v;
+  }
 
   template <int Others>
   friend constexpr matrix<T, Others, Rows> operator*(const matrix& a, const matrix<T, Others, Columns>& b) {
@@ -74,7 +94,9 @@ struct matrix {
   constexpr matrix& operator+=(const matrix& other) { return *this = *this + other; }
   constexpr matrix& operator-=(const matrix& other) { return *this = *this - other; }
   template <class Other>
-  constexpr matrix& operator*=(const Other& other) { return *this = *this * other; }
+  constexpr matrix& operator*=(const Other& other) {
+    return *this = *this * other;
+  }
 };
 
 template <class T, int Columns, int Rows>
@@ -103,13 +125,14 @@ constexpr _MB_INLINE T determinant(const matrix<T, N, N>& a) {
   }
 }
 
-#define _MB_MATRIX_TYPES(prefix, T, columns)                     \
-  using prefix##T##columns##x2 = metal::matrix<T, columns, 2>;   \
-  using prefix##T##columns##x3 = metal::matrix<T, columns, 3>;   \
+#define _MB_MATRIX_TYPES(prefix, T, columns)                   \
+  using prefix##T##columns##x2 = metal::matrix<T, columns, 2>; \
+  using prefix##T##columns##x3 = metal::matrix<T, columns, 3>; \
   using prefix##T##columns##x4 = metal::matrix<T, columns, 4>;
-#define _MB_ALL_MATRIX_TYPES(prefix)                                                                           \
-  _MB_MATRIX_TYPES(prefix, float, 2) _MB_MATRIX_TYPES(prefix, float, 3) _MB_MATRIX_TYPES(prefix, float, 4)     \
-  _MB_MATRIX_TYPES(prefix, half, 2) _MB_MATRIX_TYPES(prefix, half, 3) _MB_MATRIX_TYPES(prefix, half, 4)
+#define _MB_ALL_MATRIX_TYPES(prefix)                                                                      \
+  _MB_MATRIX_TYPES(prefix, float, 2)                                                                      \
+  _MB_MATRIX_TYPES(prefix, float, 3) _MB_MATRIX_TYPES(prefix, float, 4) _MB_MATRIX_TYPES(prefix, half, 2) \
+      _MB_MATRIX_TYPES(prefix, half, 3) _MB_MATRIX_TYPES(prefix, half, 4)
 _MB_ALL_MATRIX_TYPES()
 
 _MB_END

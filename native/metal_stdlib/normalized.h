@@ -8,7 +8,9 @@ _MB_NAMESPACE(_mb)
 _MB_INLINE float from_unorm(unsigned value, int bits) { return float(int(value)) / float((1 << bits) - 1); }
 _MB_INLINE float from_snorm(int value, int bits) { return larger(float(value) / float((1 << (bits - 1)) - 1), -1.0f); }
 
-_MB_INLINE unsigned to_unorm(float x, int bits) { return int(metal::rint(metal::saturate(x) * float((1 << bits) - 1))); }
+_MB_INLINE unsigned to_unorm(float x, int bits) {
+  return int(metal::rint(metal::saturate(x) * float((1 << bits) - 1)));
+}
 _MB_INLINE int to_snorm(float x, int bits) {
   return x == x ? int(metal::rint(clamped(x, -1.0f, 1.0f) * float((1 << (bits - 1)) - 1))) : 0;
 }

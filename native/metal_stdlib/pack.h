@@ -29,9 +29,11 @@ _MB_END
 
 _MB_NAMESPACE(metal)
 
-#define _MB_PACK_AS(T, packed, unpacked, Word, N, ...)                                                           \
+#define _MB_PACK_AS(T, packed, unpacked, Word, N, ...)                                                              \
   _MB_INLINE Word pack_##T##_to_##packed(vec<T, N> x) { return _mb::Packing<__VA_ARGS__>::pack(vec<float, N>(x)); } \
-  _MB_INLINE vec<T, N> unpack_##unpacked##_to_##T(Word word) { return vec<T, N>(_mb::Packing<__VA_ARGS__>::unpack(word)); }
+  _MB_INLINE vec<T, N> unpack_##unpacked##_to_##T(Word word) {                                                      \
+    return vec<T, N>(_mb::Packing<__VA_ARGS__>::unpack(word));                                                      \
+  }
 #define _MB_PACK(packed, unpacked, Word, N, encoding, ...)                            \
   _MB_PACK_AS(float, packed, unpacked, Word, N, _mb::Encoding::encoding, __VA_ARGS__) \
   _MB_PACK_AS(half, packed, unpacked, Word, N, _mb::Encoding::encoding, __VA_ARGS__)

@@ -81,13 +81,15 @@ struct Sampling {
   int first[3] = {};
   float weight[3] = {};
 
-  _MB_INLINE Sampling(const Pixels& pixels, const metal::sampler& sampler, float3 at, int3 offset, int slice, bool linear)
+  _MB_INLINE Sampling(const Pixels& pixels, const metal::sampler& sampler, float3 at, int3 offset, int slice,
+                      bool linear)
       : pixels(pixels), sampler(sampler), linear(linear) {
     first[2] = clamped(slice, 0, pixels.slices - 1);
     _MB_EACH_LANE for (int axis = 0; axis < Axes; axis++) {
       const float scale = sampler._mb_coordinates == metal::coord::normalized ? extent(axis) : 1;
       // Pixel centres lie at halves.
-      const float position = clamped(at[axis] * scale - (linear ? 0.5f : 0.0f), -0x1p30f, 0x1p30f), whole = metal::floor(position);
+      const float position = clamped(at[axis] * scale - (linear ? 0.5f : 0.0f), -0x1p30f, 0x1p30f),
+                  whole = metal::floor(position);
       first[axis] = int(whole) + offset[axis];
       weight[axis] = position - whole;
     }

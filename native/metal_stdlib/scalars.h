@@ -46,7 +46,8 @@ constexpr _MB_INLINE unsigned short narrow_half(float value) {
   const unsigned wide = bits_as<unsigned>(value), magnitude = wide & 0x7fffffff;
   const unsigned normal = (magnitude - 0x38000000u + 0xfff + (magnitude >> 13 & 1)) >> 13;
   // Floats between a half and one are as far apart as subnormal halves, so this addition does the rounding.
-  const unsigned subnormal = bits_as<unsigned>(bits_as<float>(magnitude < 0x38800000u ? magnitude : 0) + 0.5f) - 0x3f000000u;
+  const unsigned subnormal =
+      bits_as<unsigned>(bits_as<float>(magnitude < 0x38800000u ? magnitude : 0) + 0.5f) - 0x3f000000u;
   const unsigned large = magnitude > 0x7f800000u ? 0x7e00 : 0x7c00;
   return (magnitude >= 0x47800000u ? large : magnitude < 0x38800000u ? subnormal : normal) | (wide >> 16 & 0x8000);
 }
@@ -58,18 +59,18 @@ constexpr _MB_INLINE unsigned short narrow_bfloat(float value) {
   return (wide & 0x7fffffff) > 0x7f800000u ? 0x7fc0 : (wide + 0x7fff + (wide >> 16 & 1)) >> 16;
 }
 
-#define _MB_SMALL_FLOAT(Name, widen, narrow)                                                                 \
-  struct Name {                                                                                              \
-    unsigned short bits;                                                                                     \
-    Name() = default;                                                                                        \
-    template <Scalar T>                                                                                      \
-    constexpr _MB_INLINE Name(T value) : bits(narrow(float(value))) {}                                       \
-    template <class T>                                                                                       \
-      requires(!Scalar<T> && requires(const T& value) { static_cast<float>(value); })                        \
-    constexpr _MB_INLINE explicit Name(const T& value) : Name(static_cast<float>(value)) {}                  \
-    constexpr _MB_INLINE operator float() const { return widen(bits); }                                      \
-    constexpr _MB_INLINE Name operator-() const { return bits_as<Name>((unsigned short)(bits ^ 0x8000)); }   \
-    constexpr _MB_INLINE Name operator+() const { return *this; }                                            \
+#define _MB_SMALL_FLOAT(Name, widen, narrow)                                                               \
+  struct Name {                                                                                            \
+    unsigned short bits;                                                                                   \
+    Name() = default;                                                                                      \
+    template <Scalar T>                                                                                    \
+    constexpr _MB_INLINE Name(T value) : bits(narrow(float(value))) {}                                     \
+    template <class T>                                                                                     \
+      requires(!Scalar<T> && requires(const T& value) { static_cast<float>(value); })                      \
+    constexpr _MB_INLINE explicit Name(const T& value) : Name(static_cast<float>(value)) {}                \
+    constexpr _MB_INLINE operator float() const { return widen(bits); }                                    \
+    constexpr _MB_INLINE Name operator-() const { return bits_as<Name>((unsigned short)(bits ^ 0x8000)); } \
+    constexpr _MB_INLINE Name operator+() const { return *this; }                                          \
   };
 _MB_SMALL_FLOAT(Half, widen_half, narrow_half)
 _MB_SMALL_FLOAT(Bfloat, widen_bfloat, narrow_bfloat)
@@ -89,19 +90,19 @@ template <class A, class B>
 concept SmallPair = (SmallFloat<A> || SmallFloat<B>) && Scalar<A> && Scalar<B>;
 
 // float has over twice their precision, so rounding its result gives the same as computing in the small type.
-#define _MB_SMALL_OPERATOR(op, Result)                                    \
-  template <class A, class B>                                             \
-    requires SmallPair<A, B>                                              \
-  constexpr _MB_INLINE auto operator op(A a, B b) {                       \
-    using Common = CommonScalar<A, B>;                                    \
-    return Result(float(Common(a)) op float(Common(b)));                  \
+#define _MB_SMALL_OPERATOR(op, Result)                   \
+  template <class A, class B>                            \
+    requires SmallPair<A, B>                             \
+  constexpr _MB_INLINE auto operator op(A a, B b) {      \
+    using Common = CommonScalar<A, B>;                   \
+    return Result(float(Common(a)) op float(Common(b))); \
   }
-#define _MB_SMALL_ARITHMETIC(op)                        \
-  _MB_SMALL_OPERATOR(op, Common)                        \
-  template <class A, class B>                           \
-    requires SmallPair<A, B>                            \
-  constexpr _MB_INLINE A& operator op##=(A & a, B b) {  \
-    return a = A(a op b);                               \
+#define _MB_SMALL_ARITHMETIC(op)                         \
+  _MB_SMALL_OPERATOR(op, Common)                         \
+  template <class A, class B>                            \
+    requires SmallPair<A, B>                             \
+  constexpr _MB_INLINE A& operator op## = (A & a, B b) { \
+    return a = A(a op b);                                \
   }
 _MB_SMALL_ARITHMETIC(+)
 _MB_SMALL_ARITHMETIC(-)
@@ -133,7 +134,8 @@ constexpr _MB_INLINE To convert(From value) {
 // One arm of `?:`, converted to suit the other.
 template <class Other, class T>
 constexpr _MB_INLINE decltype(auto) arm(T&& value) {
-  if constexpr (SmallPair<Bare<T>, Bare<Other>> && !same<Bare<T>, Bare<Other>>) return CommonScalar<Bare<T>, Bare<Other>>(value);
+  if constexpr (SmallPair<Bare<T>, Bare<Other>> && !same<Bare<T>, Bare<Other>>)
+    return CommonScalar<Bare<T>, Bare<Other>>(value);
   else if constexpr (is_pointer<Bare<Other>> && Integral<Bare<T>>) return nullptr;
   else return T(static_cast<T&&>(value));
 }
@@ -150,21 +152,21 @@ struct Shift {
   }
 };
 
-#define _MB_SHIFT(op)                                                                                      \
-  template <class T>                                                                                       \
-  constexpr _MB_INLINE Shifted<T> operator op(T value, Shift) {                                            \
-    return {value};                                                                                        \
-  }                                                                                                        \
-  template <class T, class Count>                                                                          \
-  constexpr _MB_INLINE auto operator op(Shifted<T> left, Count count) {                                    \
+#define _MB_SHIFT(op)                                                                                          \
+  template <class T>                                                                                           \
+  constexpr _MB_INLINE Shifted<T> operator op(T value, Shift) {                                                \
+    return {value};                                                                                            \
+  }                                                                                                            \
+  template <class T, class Count>                                                                              \
+  constexpr _MB_INLINE auto operator op(Shifted<T> left, Count count) {                                        \
     if constexpr (Integral<T> && Integral<Count>) return left.value op(count & (8 * sizeof(+left.value) - 1)); \
-    else return left.value op count;                                                                       \
-  }                                                                                                        \
-  template <class T, class Count>                                                                          \
-  constexpr _MB_INLINE T&& operator op##=(T && target, Shifted<Count> count) {                             \
-    if constexpr (Integral<Bare<T>>) target = target op Shift() op count.value;                            \
-    else target op## = count.value;                                                                        \
-    return static_cast<T&&>(target);                                                                       \
+    else return left.value op count;                                                                           \
+  }                                                                                                            \
+  template <class T, class Count>                                                                              \
+  constexpr _MB_INLINE T&& operator op## = (T && target, Shifted<Count> count) {                               \
+    if constexpr (Integral<Bare<T>>) target = target op Shift() op count.value;                                \
+    else target op## = count.value;                                                                            \
+    return static_cast<T&&>(target);                                                                           \
   }
 _MB_SHIFT(<<)
 _MB_SHIFT(>>)

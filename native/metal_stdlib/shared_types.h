@@ -7,12 +7,12 @@
 namespace {
 namespace msl {
 
-#define _MB_SHARED_VECTOR(T, N)            \
-  using vector_##T##N = T##N;              \
-  using simd_##T##N = T##N;                \
+#define _MB_SHARED_VECTOR(T, N)             \
+  using vector_##T##N = T##N;               \
+  using simd_##T##N = T##N;                 \
   using simd_packed_##T##N = packed_##T##N; \
-  namespace simd {                         \
-  using msl::T##N;                         \
+  namespace simd {                          \
+  using msl::T##N;                          \
   }
 #define _MB_SHARED_VECTORS(T) _MB_SHARED_VECTOR(T, 2) _MB_SHARED_VECTOR(T, 3) _MB_SHARED_VECTOR(T, 4)
 _MB_EACH_SCALAR(_MB_SHARED_VECTORS)

@@ -36,12 +36,13 @@ _MB_INLINE T rearranged(T pair) {
 }
 
 // The instruction multiplies 16 rows, so the second eight are zero.
-#define _MB_TENSOR_CORE(type)                                                                           \
-  asm("{ .reg .b32 columns; .reg .f32 unused<2>;"                                                       \
-      "movmatrix.sync.aligned.m8n8.trans.b16 columns, %4;"                                              \
-      "mma.sync.aligned.m16n8k8.row.col.f32." type "." type ".f32 {%0, %1, unused0, unused1}, {%2, %3}, " \
-      "{columns}, {%0, %1, %5, %5}; }"                                                                  \
-      : "+f"(sum.x), "+f"(sum.y)                                                                        \
+#define _MB_TENSOR_CORE(type)                               \
+  asm("{ .reg .b32 columns; .reg .f32 unused<2>;"           \
+      "movmatrix.sync.aligned.m8n8.trans.b16 columns, %4;"  \
+      "mma.sync.aligned.m16n8k8.row.col.f32." type "." type \
+      ".f32 {%0, %1, unused0, unused1}, {%2, %3}, "         \
+      "{columns}, {%0, %1, %5, %5}; }"                      \
+      : "+f"(sum.x), "+f"(sum.y)                            \
       : "r"(left), "r"(0), "r"(right), "f"(0.0f))
 
 template <class A, class B>
@@ -57,7 +58,8 @@ _MB_INLINE float2 multiply_accumulate(vec<A, 2> a, vec<B, 2> b, float2 sum, Here
     // Tensor cores would cut float to ten bits.
     const unsigned row = MatrixLayout::row(this_lane()), column = MatrixLayout::column(this_lane());
     _MB_EACH_LANE for (unsigned k = 0; k < 8; k++) {
-      sum += float(from_lane(~0u, a[k % 2], MatrixLayout::lane(row, k))) * float2(from_lane(~0u, b, MatrixLayout::lane(k, column)));
+      sum += float(from_lane(~0u, a[k % 2], MatrixLayout::lane(row, k))) *
+             float2(from_lane(~0u, b, MatrixLayout::lane(k, column)));
     }
     return sum;
   }
@@ -73,7 +75,8 @@ struct MatrixProduct {
   static void apply(const MatrixOperands* in, const unsigned*, float2* out, unsigned) {
     float a[8][8], b[8][8], sum[8][8];
     const auto each_element = [](auto visit) {
-      for (unsigned i = 0; i < 64; i++) visit(i / 2, i % 2, AppleLayout::row(i / 2), AppleLayout::column(i / 2) + i % 2);
+      for (unsigned i = 0; i < 64; i++)
+        visit(i / 2, i % 2, AppleLayout::row(i / 2), AppleLayout::column(i / 2) + i % 2);
     };
     each_element([&](unsigned lane, unsigned i, unsigned row, unsigned column) {
       a[row][column] = in[lane].a[i], b[row][column] = in[lane].b[i], sum[row][column] = in[lane].sum[i];
@@ -106,7 +109,8 @@ _MB_NAMESPACE(metal)
 
 template <class T, int Columns, int Rows = Columns>
 struct simdgroup_matrix {
-  static_assert(_mb::Floating<T> && Columns == 8 && Rows == 8, "a simdgroup_matrix is 8 by 8, of float, half or bfloat");
+  static_assert(_mb::Floating<T> && Columns == 8 && Rows == 8,
+                "a simdgroup_matrix is 8 by 8, of float, half or bfloat");
   using storage_type = vec<T, 2>;
   storage_type _mb_pair;
 
@@ -135,23 +139,26 @@ _MB_INLINE simdgroup_matrix<T, Columns, Rows> make_filled_simdgroup_matrix(_mb::
 
 // A lane reads and writes what other lanes own, so they meet first.
 template <class T>
-_MB_INLINE void simdgroup_load(simdgroup_matrix<T, 8>& matrix, const _mb::Exactly<T>* source, ulong stride = 8, ulong2 origin = 0,
-                               bool transposed = false, unsigned site = __builtin_LINE()) {
+_MB_INLINE void simdgroup_load(simdgroup_matrix<T, 8>& matrix, const _mb::Exactly<T>* source, ulong stride = 8,
+                               ulong2 origin = 0, bool transposed = false, unsigned site = __builtin_LINE()) {
   _mb::Here{site}.meet();
-  _MB_EACH_LANE for (int i = 0; i < 2; i++) matrix._mb_pair[i] = source[_mb::matrix_offset(i, stride, origin, transposed)];
+  _MB_EACH_LANE for (int i = 0; i < 2; i++) matrix._mb_pair[i] =
+      source[_mb::matrix_offset(i, stride, origin, transposed)];
 }
 
 template <class T>
-_MB_INLINE void simdgroup_store(simdgroup_matrix<T, 8> matrix, _mb::Exactly<T>* target, ulong stride = 8, ulong2 origin = 0,
-                                bool transposed = false, unsigned site = __builtin_LINE()) {
+_MB_INLINE void simdgroup_store(simdgroup_matrix<T, 8> matrix, _mb::Exactly<T>* target, ulong stride = 8,
+                                ulong2 origin = 0, bool transposed = false, unsigned site = __builtin_LINE()) {
   _mb::Here{site}.meet();
-  _MB_EACH_LANE for (int i = 0; i < 2; i++) target[_mb::matrix_offset(i, stride, origin, transposed)] = matrix._mb_pair[i];
+  _MB_EACH_LANE for (int i = 0; i < 2; i++) target[_mb::matrix_offset(i, stride, origin, transposed)] =
+      matrix._mb_pair[i];
   _mb::Here{site}.meet();
 }
 
 template <class R, class A, class B, class C>
-_MB_INLINE void simdgroup_multiply_accumulate(simdgroup_matrix<R, 8>& result, simdgroup_matrix<A, 8> a, simdgroup_matrix<B, 8> b,
-                                              simdgroup_matrix<C, 8> c, unsigned site = __builtin_LINE()) {
+_MB_INLINE void simdgroup_multiply_accumulate(simdgroup_matrix<R, 8>& result, simdgroup_matrix<A, 8> a,
+                                              simdgroup_matrix<B, 8> b, simdgroup_matrix<C, 8> c,
+                                              unsigned site = __builtin_LINE()) {
   result._mb_pair = vec<R, 2>(_mb::multiply_accumulate(a._mb_pair, b._mb_pair, float2(c._mb_pair), {site}));
 }
 

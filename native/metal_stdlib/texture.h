@@ -37,7 +37,8 @@ _MB_INLINE vec<T, 3> widened(Coordinates<T, Axes> value) {
 
 template <class T, metal::access Access, int Axes, bool IsArray>
 struct Texture {
-  static_assert(one_of<T, float, Half, int, uint, short, ushort>, "a texture holds float, half, int, uint, short or ushort");
+  static_assert(one_of<T, float, Half, int, uint, short, ushort>,
+                "a texture holds float, half, int, uint, short or ushort");
   using Pixel = vec<T, 4>;
   using Position = Coordinates<float, Axes>;
   using Offset = Coordinates<int, Axes>;
@@ -49,41 +50,76 @@ struct Texture {
   _MB_INLINE explicit Texture(const Pixels& pixels) : _mb_pixels(pixels) {}
 
   _MB_INLINE uint get_width(uint = 0) const { return _mb_pixels.width; }
-  _MB_INLINE uint get_height(uint = 0) const requires(Axes >= 2) { return _mb_pixels.height; }
-  _MB_INLINE uint get_depth(uint = 0) const requires(Axes == 3) { return _mb_pixels.slices; }
-  _MB_INLINE uint get_array_size() const requires IsArray { return _mb_pixels.slices; }
+  _MB_INLINE uint get_height(uint = 0) const
+    requires(Axes >= 2)
+  {
+    return _mb_pixels.height;
+  }
+  _MB_INLINE uint get_depth(uint = 0) const
+    requires(Axes == 3)
+  {
+    return _mb_pixels.slices;
+  }
+  _MB_INLINE uint get_array_size() const
+    requires IsArray
+  {
+    return _mb_pixels.slices;
+  }
   _MB_INLINE uint get_num_mip_levels() const { return 1; }
   _MB_INLINE void fence() const { asm volatile("" ::: "memory"); }
 
-  _MB_INLINE Pixel read(Texel<Axes> texel, uint = 0) const requires(!IsArray) { return load(texel.at); }
-  _MB_INLINE Pixel read(Texel<Axes> texel, uint slice, uint = 0) const requires IsArray {
+  _MB_INLINE Pixel read(Texel<Axes> texel, uint = 0) const
+    requires(!IsArray)
+  {
+    return load(texel.at);
+  }
+  _MB_INLINE Pixel read(Texel<Axes> texel, uint slice, uint = 0) const
+    requires IsArray
+  {
     return load({texel.at.x, texel.at.y, slice});
   }
 
-  _MB_INLINE void write(Pixel pixel, Texel<Axes> texel, uint = 0) const requires(!IsArray) { store(pixel, texel.at); }
-  _MB_INLINE void write(Pixel pixel, Texel<Axes> texel, uint slice, uint = 0) const requires IsArray {
+  _MB_INLINE void write(Pixel pixel, Texel<Axes> texel, uint = 0) const
+    requires(!IsArray)
+  {
+    store(pixel, texel.at);
+  }
+  _MB_INLINE void write(Pixel pixel, Texel<Axes> texel, uint slice, uint = 0) const
+    requires IsArray
+  {
     store(pixel, {texel.at.x, texel.at.y, slice});
   }
 
-  _MB_INLINE Pixel sample(Sampler s, Position at, Offset offset = 0) const requires(!IsArray) {
+  _MB_INLINE Pixel sample(Sampler s, Position at, Offset offset = 0) const
+    requires(!IsArray)
+  {
     return sample(s, at, metal::level(0), offset);
   }
-  _MB_INLINE Pixel sample(Sampler s, Position at, metal::level level, Offset offset = 0) const requires(!IsArray) {
+  _MB_INLINE Pixel sample(Sampler s, Position at, metal::level level, Offset offset = 0) const
+    requires(!IsArray)
+  {
     return filtered(s, at, 0, level, offset);
   }
-  _MB_INLINE Pixel sample(Sampler s, Position at, uint slice, Offset offset = 0) const requires IsArray {
+  _MB_INLINE Pixel sample(Sampler s, Position at, uint slice, Offset offset = 0) const
+    requires IsArray
+  {
     return filtered(s, at, slice, metal::level(0), offset);
   }
-  _MB_INLINE Pixel sample(Sampler s, Position at, uint slice, metal::level level, Offset offset = 0) const requires IsArray {
+  _MB_INLINE Pixel sample(Sampler s, Position at, uint slice, metal::level level, Offset offset = 0) const
+    requires IsArray
+  {
     return filtered(s, at, slice, level, offset);
   }
 
   _MB_INLINE Pixel gather(Sampler s, Position at, Offset offset = 0, metal::component which = metal::component::x) const
-    requires(Axes == 2 && !IsArray) {
+    requires(Axes == 2 && !IsArray)
+  {
     return gathered(s, at, 0, offset, int(which));
   }
-  _MB_INLINE Pixel gather(Sampler s, Position at, uint slice, Offset offset = 0, metal::component which = metal::component::x) const
-    requires(Axes == 2 && IsArray) {
+  _MB_INLINE Pixel gather(Sampler s, Position at, uint slice, Offset offset = 0,
+                          metal::component which = metal::component::x) const
+    requires(Axes == 2 && IsArray)
+  {
     return gathered(s, at, slice, offset, int(which));
   }
 
@@ -92,7 +128,8 @@ struct Texture {
   using Wide = Choose<Floating<T>, float, T>;
 
   _MB_INLINE Pixel load(int3 at) const {
-    static_assert(Access != metal::access::write, "this texture is write-only: reading needs access::read or access::read_write");
+    static_assert(Access != metal::access::write,
+                  "this texture is write-only: reading needs access::read or access::read_write");
     return _mb_pixels.holds(at.x, at.y, at.z) ? _mb_pixels.load<T>(at.x, at.y, at.z) : _mb_pixels.blank<T>();
   }
 
@@ -124,10 +161,10 @@ _MB_END
 
 _MB_NAMESPACE(metal)
 
-#define _MB_TEXTURE(name, axes, is_array, usual)                  \
-  template <class T, access Access = access::usual>               \
-  struct name : _mb::Texture<T, Access, axes, is_array> {         \
-    using _mb::Texture<T, Access, axes, is_array>::Texture;       \
+#define _MB_TEXTURE(name, axes, is_array, usual)            \
+  template <class T, access Access = access::usual>         \
+  struct name : _mb::Texture<T, Access, axes, is_array> {   \
+    using _mb::Texture<T, Access, axes, is_array>::Texture; \
   };
 _MB_TEXTURE(texture1d, 1, false, sample)
 _MB_TEXTURE(texture1d_array, 1, true, sample)

@@ -80,7 +80,9 @@ _MB_TRANSFORM(add_const, const T)
 _MB_TRANSFORM(decay, _mb::Bare<T>)
 _MB_TRANSFORM(make_scalar, _mb::Element<T>)
 _MB_TRANSFORM(make_unsigned, _mb::With<T, _mb::Unsigned<_mb::Element<T>>>)
-_MB_TRANSFORM(make_signed, _mb::With<T, _mb::Choose<sizeof(_mb::Element<T>) == 1, char, _mb::Choose<sizeof(_mb::Element<T>) == 2, short, _mb::Choose<sizeof(_mb::Element<T>) == 4, int, long>>>>)
+_MB_TRANSFORM(make_signed, _mb::With<T, _mb::Choose<sizeof(_mb::Element<T>) == 1, char,
+                                                    _mb::Choose<sizeof(_mb::Element<T>) == 2, short,
+                                                                _mb::Choose<sizeof(_mb::Element<T>) == 4, int, long>>>>)
 
 #define _MB_PREDICATE(name, ...)                 \
   template <class T>                             \
@@ -138,7 +140,8 @@ template <_mb::Integral T>
 struct numeric_limits<T> {
   static constexpr bool is_specialized = true, is_integer = true, is_exact = true, is_signed = _mb::Signed<T>;
   static constexpr bool has_infinity = false, has_quiet_NaN = false;
-  static constexpr int radix = 2, digits = _mb::same<T, bool> ? 1 : _mb::width<T> - is_signed, digits10 = digits * 301 / 1000;
+  static constexpr int radix = 2, digits = _mb::same<T, bool> ? 1 : _mb::width<T> - is_signed,
+                       digits10 = digits * 301 / 1000;
 
   static constexpr T min() { return _mb::lowest<T>; }
   static constexpr T lowest() { return _mb::lowest<T>; }

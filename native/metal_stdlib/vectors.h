@@ -115,7 +115,8 @@ struct alignas(Packed ? sizeof(T) : sizeof(T) * (N == 3 ? 4 : N)) vec : Fields<T
   // A scalar broadcasts, and a packed vector converts freely. Another element type needs a cast.
   template <class From>
     requires(Scalar<From> || lanes<From> == N)
-  constexpr _MB_INLINE explicit(Vector<From> && !same<Element<From>, T>) vec(const From& from) : vec(flatten<T, N>(from)) {}
+  constexpr _MB_INLINE explicit(Vector<From> && !same<Element<From>, T>) vec(const From& from)
+      : vec(flatten<T, N>(from)) {}
 
   template <class... Parts>
     requires(sizeof...(Parts) > 1 && ((Vector<Parts> ? lanes<Parts> : 1) + ...) == N)
@@ -143,7 +144,8 @@ template <class Result, class Function, class... Operands>
 constexpr _MB_INLINE Result map(Function function, const Operands&... operands) {
   if constexpr (Vector<Result>) {
     LaneValues<Element<Result>, lanes<Result>> result;
-    _MB_EACH_LANE for (int i = 0; i < lanes<Result>; i++) result.values[i] = Element<Result>(function(lane(operands, i)...));
+    _MB_EACH_LANE for (int i = 0; i < lanes<Result>; i++) result.values[i] =
+        Element<Result>(function(lane(operands, i)...));
     return result;
   } else {
     return Result(function(operands...));
@@ -160,42 +162,42 @@ concept VectorPair = (Vector<A> && SameShape<A, B>) || Broadcasts<A, B> || Broad
 template <class A, class B>
 using VectorOf = With<Choose<Vector<A>, A, B>, Element<Choose<Vector<A>, A, B>>>;
 
-#define _MB_VECTOR_OPERATOR(op, ResultElement)                                                \
-  template <class A, class B>                                                                 \
-    requires VectorPair<A, B>                                                                 \
-  constexpr _MB_INLINE auto operator op(const A& a, const B& b) {                             \
-    using E = Element<VectorOf<A, B>>;                                                        \
-    return map<With<VectorOf<A, B>, ResultElement>>([](E x, E y) { return x op y; }, a, b);   \
+#define _MB_VECTOR_OPERATOR(op, ResultElement)                                              \
+  template <class A, class B>                                                               \
+    requires VectorPair<A, B>                                                               \
+  constexpr _MB_INLINE auto operator op(const A& a, const B& b) {                           \
+    using E = Element<VectorOf<A, B>>;                                                      \
+    return map<With<VectorOf<A, B>, ResultElement>>([](E x, E y) { return x op y; }, a, b); \
   }
-#define _MB_VECTOR_ASSIGNMENT(op)                                 \
-  template <Vector A, class B>                                    \
-    requires requires(A a, B b) { a = a op b; }                   \
-  constexpr _MB_INLINE A& operator op##=(A & a, const B & b) {    \
-    return a = a op b;                                            \
+#define _MB_VECTOR_ASSIGNMENT(op)                               \
+  template <Vector A, class B>                                  \
+    requires requires(A a, B b) { a = a op b; }                 \
+  constexpr _MB_INLINE A& operator op## = (A & a, const B& b) { \
+    return a = a op b;                                          \
   }
 #define _MB_VECTOR_ARITHMETIC(op) _MB_VECTOR_OPERATOR(op, E) _MB_VECTOR_ASSIGNMENT(op)
-#define _MB_VECTOR_SHIFT(op)                                                                                     \
-  template <Vector A, Numeric B>                                                                                 \
-  constexpr _MB_INLINE auto operator op(const A& a, const B& b) {                                                \
-    return map<VectorOf<A, A>>([](Element<A> x, int count) { return x op(count & (8 * sizeof x - 1)); }, a, b);  \
-  }                                                                                                              \
+#define _MB_VECTOR_SHIFT(op)                                                                                    \
+  template <Vector A, Numeric B>                                                                                \
+  constexpr _MB_INLINE auto operator op(const A& a, const B& b) {                                               \
+    return map<VectorOf<A, A>>([](Element<A> x, int count) { return x op(count & (8 * sizeof x - 1)); }, a, b); \
+  }                                                                                                             \
   _MB_VECTOR_ASSIGNMENT(op)
-#define _MB_VECTOR_UNARY(op, ResultElement)                                             \
-  template <Vector A>                                                                   \
-  constexpr _MB_INLINE auto operator op(const A& a) {                                   \
-    return map<With<A, ResultElement>>([](Element<A> x) { return op x; }, a);           \
+#define _MB_VECTOR_UNARY(op, ResultElement)                                   \
+  template <Vector A>                                                         \
+  constexpr _MB_INLINE auto operator op(const A& a) {                         \
+    return map<With<A, ResultElement>>([](Element<A> x) { return op x; }, a); \
   }
-#define _MB_STEP(op, by)                                 \
-  template <class A>                                     \
-    requires(Vector<A> || SmallFloat<A>)                 \
-  constexpr _MB_INLINE A& operator op(A & a) {           \
-    return a += by;                                      \
-  }                                                      \
-  template <class A>                                     \
-    requires(Vector<A> || SmallFloat<A>)                 \
-  constexpr _MB_INLINE A operator op(A & a, int) {       \
-    const A before = a;                                  \
-    return a += by, before;                              \
+#define _MB_STEP(op, by)                          \
+  template <class A>                              \
+    requires(Vector<A> || SmallFloat<A>)          \
+  constexpr _MB_INLINE A& operator op(A& a) {     \
+    return a += by;                               \
+  }                                               \
+  template <class A>                              \
+    requires(Vector<A> || SmallFloat<A>)          \
+  constexpr _MB_INLINE A operator op(A& a, int) { \
+    const A before = a;                           \
+    return a += by, before;                       \
   }
 
 _MB_VECTOR_ARITHMETIC(+)
@@ -252,11 +254,11 @@ struct Place {
     return Place<T, sizeof...(I)>((*this)[I]...);
   }
 
-#define _MB_PLACE_ASSIGNMENT(op)                                        \
-  template <class B>                                                    \
-    requires requires(vec<T, N> left, B right) { left op right; }       \
-  constexpr _MB_INLINE vec<T, N> operator op##=(const B & right) const { \
-    return *this = value() op right;                                    \
+#define _MB_PLACE_ASSIGNMENT(op)                                          \
+  template <class B>                                                      \
+    requires requires(vec<T, N> left, B right) { left op right; }         \
+  constexpr _MB_INLINE vec<T, N> operator op## = (const B& right) const { \
+    return *this = value() op right;                                      \
   }
   _MB_PLACE_ASSIGNMENT(+)
   _MB_PLACE_ASSIGNMENT(-)
@@ -290,7 +292,8 @@ constexpr auto common() {
 template <class... Operands>
 using Common = decltype(common<Operands...>());
 template <class... Operands>
-using CommonFloat = Choose<Floating<Element<Common<Operands...>>>, Common<Operands...>, With<Common<Operands...>, float>>;
+using CommonFloat =
+    Choose<Floating<Element<Common<Operands...>>>, Common<Operands...>, With<Common<Operands...>, float>>;
 
 _MB_END
 
@@ -302,14 +305,15 @@ _MB_END
 
 namespace {
 namespace msl {
-#define _MB_VECTOR_TYPES(T)                     \
-  using T##2 = _mb::vec<T, 2>;                  \
-  using T##3 = _mb::vec<T, 3>;                  \
-  using T##4 = _mb::vec<T, 4>;                  \
-  using packed_##T##2 = _mb::vec<T, 2, true>;   \
-  using packed_##T##3 = _mb::vec<T, 3, true>;   \
+#define _MB_VECTOR_TYPES(T)                   \
+  using T##2 = _mb::vec<T, 2>;                \
+  using T##3 = _mb::vec<T, 3>;                \
+  using T##4 = _mb::vec<T, 4>;                \
+  using packed_##T##2 = _mb::vec<T, 2, true>; \
+  using packed_##T##3 = _mb::vec<T, 3, true>; \
   using packed_##T##4 = _mb::vec<T, 4, true>;
-#define _MB_EACH_SCALAR(define) \
-  define(bool) define(char) define(uchar) define(short) define(ushort) define(int) define(uint) define(long) define(ulong) define(half) define(bfloat) define(float)
+#define _MB_EACH_SCALAR(define)                                                                              \
+  define(bool) define(char) define(uchar) define(short) define(ushort) define(int) define(uint) define(long) \
+      define(ulong) define(half) define(bfloat) define(float)
 _MB_EACH_SCALAR(_MB_VECTOR_TYPES)
 _MB_END

@@ -22,6 +22,8 @@ const unsupported: readonly (readonly [RegExp, string])[] = [
   [/^(ext_vector_type|vector_size|__builtin_\w+|__metal_\w+)$/, "the internals of Apple's compiler"],
 ];
 const portableBuiltIns = words("__builtin_expect __builtin_unreachable __builtin_bit_cast");
+// What INFINITY and NAN expand to.
+const ourConstants = words("infinity not_a_number");
 
 function rejectWords(program: Program, span: Span): void {
   const { code } = program;
@@ -34,7 +36,8 @@ function rejectWords(program: Program, span: Span): void {
     if (text === "long" && code.text(at + 1) === "long")
       fail(token, "Metal has no 'long long': its 'long' has 64 bits");
     if (notMetal.has(text) || (text === "delete" && code.text(at - 1) !== "=")) fail(token, `Metal has no '${text}'`);
-    if (text.startsWith("_mb")) fail(token, "names that start with '_mb' are reserved");
+    if (text.startsWith("_mb") && !ourConstants.has(code.text(at + 2)))
+      fail(token, "names that start with '_mb' are reserved");
     const feature = unsupported.find(([pattern]) => pattern.test(text))?.[1];
     const isUsed =
       /^([(<)]|::)$/.test(code.text(at + 1)) || code.isIdentifier(at + 1) || code.text(at - 1) === "namespace";

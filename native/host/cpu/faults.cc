@@ -93,7 +93,7 @@ void onSignal(int signal, siginfo_t* info, void* raw) {
 void catchFaults(Ring& hostRing, const Memory& hostMemory) {
   ring = &hostRing;
   memory = &hostMemory;
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_sigaction = onSignal;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK;
   for (int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT}) sigaction(signal, &action, nullptr);

@@ -97,7 +97,8 @@ struct Driver {
     if (result == 0) return;
     const char* text = nullptr;
     errorText(result, &text);
-    throw std::runtime_error(std::string(text ? text : "unknown error") + " (CUDA error " + std::to_string(result) + ")");
+    throw std::runtime_error(std::string(text ? text : "unknown error") + " (CUDA error " + std::to_string(result) +
+                             ")");
   }
 
   bool isFinished(Result query) const {

@@ -50,7 +50,8 @@ struct Gpu {
 
   void adoptSlab(int descriptor, uint64_t offset, uint64_t size) const {
     Allocation slab;
-    driver.check(driver.importMemory(&slab, reinterpret_cast<void*>(static_cast<intptr_t>(descriptor)), posixDescriptor));
+    driver.check(
+        driver.importMemory(&slab, reinterpret_cast<void*>(static_cast<intptr_t>(descriptor)), posixDescriptor));
     close(descriptor);
     place(slab, offset, size);
   }
@@ -63,7 +64,8 @@ struct Gpu {
   }
 
   void releaseSlab(uint64_t offset, uint64_t size) const {
-    driver.check(offset < arenaSize ? driver.unmap(arena + offset, size) : driver.unpin(sharedArena + (offset - arenaSize)));
+    driver.check(offset < arenaSize ? driver.unmap(arena + offset, size)
+                                    : driver.unpin(sharedArena + (offset - arenaSize)));
   }
 
   // Node keeps the start of the arena for this.

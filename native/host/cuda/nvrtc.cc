@@ -12,8 +12,8 @@ using Program = struct ProgramTag*;
 struct Nvrtc {
   Library library;
   int (*version)(int*, int*) = library["nvrtcVersion"];
-  int (*create)(Program*, const char*, const char*, int, const char* const*, const char* const*) =
-      library["nvrtcCreateProgram"];
+  int (*create)(Program*, const char*, const char*, int, const char* const*,
+                const char* const*) = library["nvrtcCreateProgram"];
   int (*compile)(Program, int, const char* const*) = library["nvrtcCompileProgram"];
   int (*destroy)(Program*) = library["nvrtcDestroyProgram"];
   int (*logSize)(Program, size_t*) = library["nvrtcGetProgramLogSize"];

@@ -37,7 +37,8 @@ struct Host {
       cu().check(cu().deviceName(name, sizeof name, device));
       cu().check(cu().totalMemory(&memory, device));
       std::string numbers = std::to_string(memory);
-      for (Attribute attribute : {MaxBlockX, MaxBlockY, MaxBlockZ, ComputeMajor, ComputeMinor, SupportsDescriptors, UsesHostAddresses}) {
+      for (Attribute attribute :
+           {MaxBlockX, MaxBlockY, MaxBlockZ, ComputeMajor, ComputeMinor, SupportsDescriptors, UsesHostAddresses}) {
         cu().check(cu().deviceAttribute(&value, attribute, device));
         numbers += " " + std::to_string(value);
       }

@@ -43,12 +43,12 @@ struct Thread {
   _MB_INLINE Triple threads_per_simdgroup() const { return {32}; }
   _MB_INLINE Triple thread_execution_width() const { return {32}; }
 
-#define _MB_LANE_ATTRIBUTES(name, width)                                                                  \
-  _MB_INLINE Triple thread_index_in_##name() const { return {index % width}; }                            \
-  _MB_INLINE Triple name##_index_in_threadgroup() const { return {index / width}; }                       \
-  _MB_INLINE Triple name##s_per_threadgroup() const { return {(size.volume() + width - 1) / width}; }     \
-  _MB_INLINE Triple dispatch_##name##s_per_threadgroup() const {                                          \
-    return {(triple(grid.group_size).volume() + width - 1) / width};                                      \
+#define _MB_LANE_ATTRIBUTES(name, width)                                                              \
+  _MB_INLINE Triple thread_index_in_##name() const { return {index % width}; }                        \
+  _MB_INLINE Triple name##_index_in_threadgroup() const { return {index / width}; }                   \
+  _MB_INLINE Triple name##s_per_threadgroup() const { return {(size.volume() + width - 1) / width}; } \
+  _MB_INLINE Triple dispatch_##name##s_per_threadgroup() const {                                      \
+    return {(triple(grid.group_size).volume() + width - 1) / width};                                  \
   }
   _MB_LANE_ATTRIBUTES(simdgroup, 32)
   _MB_LANE_ATTRIBUTES(quadgroup, 4)
@@ -100,7 +100,8 @@ struct ValueArgument {
 
   template <class P>
   _MB_INLINE P as() const {
-    static_assert(sizeof(P) == Size, "Metalbook could not work out the layout of a parameter's type: pass it in a buffer");
+    static_assert(sizeof(P) == Size,
+                  "Metalbook could not work out the layout of a parameter's type: pass it in a buffer");
     return Address{address}.as<P>();
   }
 };

@@ -15,7 +15,8 @@ _MB_NAMESPACE(_mb)
 // The unmapped gap after a buffer catches every overrun but a small negative index. For that, the signs of all indices
 // are gathered, which vectorizes, and a diagnostic build then finds the culprit.
 template <class Index>
-_MB_INLINE Index load_index(const Guard& guard, unsigned position, unsigned long, Index index, unsigned site = __builtin_LINE()) {
+_MB_INLINE Index load_index(const Guard& guard, unsigned position, unsigned long, Index index,
+                            unsigned site = __builtin_LINE()) {
   if constexpr (Signed<Index>) {
     if (!guard.bytes) return index;
 #ifdef _MB_DIAGNOSTIC
@@ -27,7 +28,8 @@ _MB_INLINE Index load_index(const Guard& guard, unsigned position, unsigned long
 }
 
 template <class Index>
-_MB_INLINE Index store_index(const Guard& guard, unsigned position, unsigned long size, Index index, unsigned site = __builtin_LINE()) {
+_MB_INLINE Index store_index(const Guard& guard, unsigned position, unsigned long size, Index index,
+                             unsigned site = __builtin_LINE()) {
   return load_index(guard, position, size, index, site);
 }
 
@@ -60,7 +62,8 @@ __attribute__((flatten)) int run_rows(const char* arguments, char* shared, unsig
   const Grid& grid = block.grid();
   int signs = 0;
   while (first < end) {
-    const Triple group = group_at(grid, first), origin = origin_of_group(grid, group), size = size_of_group(grid, group);
+    const Triple group = group_at(grid, first), origin = origin_of_group(grid, group),
+                 size = size_of_group(grid, group);
     const unsigned long count = end - first < grid.groups[0] - group.x ? end - first : grid.groups[0] - group.x;
     const unsigned long reach = origin.x + count * grid.group_size[0];
     const unsigned stop = reach < grid.threads[0] ? reach : grid.threads[0];
@@ -128,7 +131,7 @@ _MB_INLINE void run(const char* arguments, char* shared, unsigned long first, un
 
 _MB_END
 
-#define _MB_ENTRY(Kernel)                                                                              \
+#define _MB_ENTRY(Kernel)                                                                                  \
   extern "C" void _mb_entry(const char* arguments, char* shared, unsigned long first, unsigned long end) { \
-    msl::_mb::run<Kernel>(arguments, shared, first, end);                                              \
+    msl::_mb::run<Kernel>(arguments, shared, first, end);                                                  \
   }

@@ -26,7 +26,8 @@ struct Reduce {
   static _MB_INLINE void apply(const T* in, const unsigned*, T* out, unsigned active) {
     for (unsigned base = 0; base < 32; base += Width) {
       T tree[Width];
-      for (unsigned i = 0; i < Width; i++) tree[i] = is_active(active, base + i) ? in[base + i] : Combine::template identity<T>();
+      for (unsigned i = 0; i < Width; i++)
+        tree[i] = is_active(active, base + i) ? in[base + i] : Combine::template identity<T>();
       _MB_EACH_LANE for (unsigned step = Width / 2; step > 0; step /= 2) {
         for (unsigned i = 0; i < step; i++) tree[i] = Combine::of(tree[i], tree[i + step]);
       }

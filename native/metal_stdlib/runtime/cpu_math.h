@@ -14,7 +14,8 @@ _MB_INLINE T polynomial(T x, T first, Higher... higher) {
 
 // e^r × 2^n for |r| ≤ ln 2 / 2. Two steps of scaling reach both the subnormals and infinity.
 _MB_INLINE float scaled_exp(float r, float n) {
-  const float series = 1.0f + (r + r * r * polynomial(r, 1 / 2.0f, 1 / 6.0f, 1 / 24.0f, 1 / 120.0f, 1 / 720.0f, 1 / 5040.0f));
+  const float series =
+      1.0f + (r + r * r * polynomial(r, 1 / 2.0f, 1 / 6.0f, 1 / 24.0f, 1 / 120.0f, 1 / 720.0f, 1 / 5040.0f));
   const int whole = int(n), first = whole >> 1;
   return series * bits_as<float>(unsigned(first + 127) << 23) * bits_as<float>(unsigned(whole - first + 127) << 23);
 }
@@ -99,13 +100,15 @@ _MB_INLINE float pow(float x, float y) {
 _MB_INLINE float tanh(float x) {
   const float size = magnitude(x), square = x * x;
   // Lambert's continued fraction, where 1 - 2/(e^2x + 1) would cancel.
-  const float near_zero = size - size * square * polynomial(square, 315.0f, 14.0f) / polynomial(square, 945.0f, 420.0f, 15.0f);
+  const float near_zero =
+      size - size * square * polynomial(square, 315.0f, 14.0f) / polynomial(square, 945.0f, 420.0f, 15.0f);
   return with_sign(size < 0.7f ? near_zero : 1.0f - 2.0f / (exp(2.0f * size) + 1.0f), x);
 }
 
 // x / π modulo 2, for any float. Each piece of 1/π has 29 bits, so its product with a float is exact in a double.
 _MB_INLINE double half_turns(float x) {
-  constexpr double pieces[] = {0x0a2f9836p-29, 0x1c9c882ap-58, 0x0a7f09d5p-87, 0x1e8fa9a6p-116, 0x1dc0db62p-145, 0x12b32788p-174, 0x0e4107f9p-203};
+  constexpr double pieces[] = {0x0a2f9836p-29,  0x1c9c882ap-58,  0x0a7f09d5p-87, 0x1e8fa9a6p-116,
+                               0x1dc0db62p-145, 0x12b32788p-174, 0x0e4107f9p-203};
   double sum = 0;
   _MB_EACH_LANE for (double piece : pieces) {
     const double turns = x * (piece * 0.5);
@@ -117,7 +120,8 @@ _MB_INLINE double half_turns(float x) {
 _MB_INLINE float sin_of_half_turns(double t) {
   const double n = __builtin_rint(t), sign = 1 - 4 * __builtin_fabs(n * 0.5 - __builtin_rint(n * 0.5));
   const double r = (t - n) * sign * 3.141592653589793, square = r * r;
-  return float(r * polynomial(square, 1.0, -1 / 6.0, 1 / 120.0, -1 / 5040.0, 1 / 362880.0, -1 / 39916800.0, 1 / 6227020800.0));
+  return float(
+      r * polynomial(square, 1.0, -1 / 6.0, 1 / 120.0, -1 / 5040.0, 1 / 362880.0, -1 / 39916800.0, 1 / 6227020800.0));
 }
 
 _MB_INLINE double reduced(float half_turns) { return half_turns - 2.0 * __builtin_rint(half_turns * 0.5); }

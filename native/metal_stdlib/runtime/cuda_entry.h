@@ -24,7 +24,8 @@ _MB_INLINE Index load_index(const Guard&, unsigned, unsigned long, Index index) 
 
 // Buffers lie side by side in GPU memory, so a stray write would land in another one unnoticed.
 template <class Index>
-_MB_INLINE Index store_index(const Guard& guard, unsigned position, unsigned long size, Index index, unsigned site = __builtin_LINE()) {
+_MB_INLINE Index store_index(const Guard& guard, unsigned position, unsigned long size, Index index,
+                             unsigned site = __builtin_LINE()) {
   if (!guard.bytes) return index;
   const unsigned slot = guard.slot_of(position);
   if (static_cast<unsigned long>(index) >= buffer(guard.bytes, slot).length / size) {
@@ -45,7 +46,8 @@ template <class Kernel>
 _MB_INLINE void run(const Block<Kernel::size>& block) {
   const Grid& grid = block.grid();
   const Triple group{blockIdx.x, grid.first_group[1] + blockIdx.y, grid.first_group[2] + blockIdx.z};
-  if ((group.x | group.y | group.z | threadIdx.x | threadIdx.y | threadIdx.z) == 0) grid.progress->running = grid.command;
+  if ((group.x | group.y | group.z | threadIdx.x | threadIdx.y | threadIdx.z) == 0)
+    grid.progress->running = grid.command;
 
   const Triple size = size_of_group(grid, group);
   Triple local{threadIdx.x, threadIdx.y, threadIdx.z};
@@ -68,7 +70,8 @@ _MB_END
 #define _MB_LAUNCH_BOUNDS
 #endif
 
-#define _MB_ENTRY(Kernel)                                                                                          \
-  extern "C" __global__ void _MB_LAUNCH_BOUNDS _mb_entry(const __grid_constant__ msl::_mb::Block<Kernel::size> block) { \
-    msl::_mb::run<Kernel>(block);                                                                                  \
+#define _MB_ENTRY(Kernel)                                            \
+  extern "C" __global__ void _MB_LAUNCH_BOUNDS _mb_entry(            \
+      const __grid_constant__ msl::_mb::Block<Kernel::size> block) { \
+    msl::_mb::run<Kernel>(block);                                    \
   }

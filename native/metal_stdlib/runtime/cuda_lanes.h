@@ -67,7 +67,9 @@ struct Scan {
   template <class Result, class T>
   static _MB_INLINE T apply(T value, unsigned, unsigned active) {
     if (active != ~0u) return fold_active<Combine, Width>(value, active, this_lane() + Inclusive);
-    const auto below = [&](unsigned step) { return move_words(value, [=](unsigned word) { return __shfl_up_sync(~0u, word, step); }); };
+    const auto below = [&](unsigned step) {
+      return move_words(value, [=](unsigned word) { return __shfl_up_sync(~0u, word, step); });
+    };
     _MB_EACH_LANE for (unsigned step = 1; step < Width; step *= 2) {
       const T other = below(step);
       if (this_lane() % Width >= step) value = Combine::of(other, value);
