@@ -43,6 +43,9 @@ export interface Pipeline {
   readonly staticThreadgroupMemoryLength: number;
 }
 
+/** Macros that a routine is specialized for. */
+export type RoutineDefines = Readonly<Record<string, string | number>>;
+
 export interface Grid {
   readonly threads: Size;
   readonly threadgroup: Size;
@@ -95,6 +98,8 @@ export interface Backend {
   /** Throws a ShaderError for any mistake in the library. */
   check(library: LibrarySource): void;
   compile(source: PipelineSource): Pipeline;
+  /** Undefined if this back end has no such routine, or lacks the library behind it. */
+  routine(name: string, defines: RoutineDefines): Pipeline | undefined;
   dispatch(pipeline: Pipeline, bindings: Bindings, grid: Grid): void;
 
   mark(): Mark;

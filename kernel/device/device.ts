@@ -1,11 +1,12 @@
 import { Shader } from "../msl/shader.js";
 import { Allocations } from "./allocations.js";
-import type { Backend, BackendName, Mark } from "./backend.js";
+import type { Backend, BackendName, Mark, RoutineDefines } from "./backend.js";
 import { Buffer, type Storage } from "./buffer.js";
 import { byteCount, describe } from "./describe.js";
 import { Event, Fence, SharedEvent } from "./events.js";
 import { Library } from "./library.js";
 import { Queue } from "./queue.js";
+import { Routine } from "./routine.js";
 import { Sampler, type SamplerOptions } from "./sampler.js";
 import { Scheduler, deadlock } from "./scheduler.js";
 import { ShaderLog } from "./shader-log.js";
@@ -54,6 +55,7 @@ export class Device {
   /** @internal */
   readonly log: ShaderLog = new ShaderLog(this);
   readonly #waitListeners: (() => void)[] = [];
+  readonly #routines = new Map<string, Routine | undefined>();
   #empty: Buffer | undefined;
 
   /** @internal */
@@ -163,6 +165,16 @@ export class Device {
   /** @internal For our own shaders, which run without the guards that users' shaders get. */
   compileBuiltIn(source: string): Library {
     return this.compileFrom({ name: "built-in shader", firstLine: 1 }, source, {}, true);
+  }
+
+  /** @internal Undefined where a shader has to do the work. */
+  routine(name: string, defines: RoutineDefines = {}): Routine | undefined {
+    const key = JSON.stringify([name, defines]);
+    if (!this.#routines.has(key)) {
+      const pipeline = this.driver.routine(name, defines);
+      this.#routines.set(key, pipeline && new Routine(this, pipeline));
+    }
+    return this.#routines.get(key);
   }
 
   /** @internal */

@@ -1,5 +1,5 @@
 import { availableParallelism, cpus, totalmem } from "node:os";
-import type { Backend, Capabilities } from "../../device/backend.js";
+import type { Backend, Capabilities, PipelineSource, RoutineDefines } from "../../device/backend.js";
 import { alignUp } from "../../msl/reflect/types.js";
 import type { Diagnostic } from "../../msl/shader-error.js";
 import { addon } from "../host/addon.js";
@@ -9,10 +9,11 @@ import { Heap } from "../host/heap.js";
 import { HostBackend } from "../host/host-backend.js";
 import { type Arena, type HostMemory, createArena } from "../host/host-memory.js";
 import { HostProcess } from "../host/host-process.js";
-import type { HostPipeline } from "../host/pipelines.js";
+import type { LoadRequest } from "../host/pipelines.js";
 import type { Fault, Ring } from "../host/ring.js";
 import { SystemCompiler } from "./compiler.js";
 import { diagnose } from "./diagnosis.js";
+import { routineRequests } from "./routines.js";
 
 // Shared memory is granted first and paid for when touched, so we must refuse before the system starts to kill.
 const usableMemoryShare = 0.75;
@@ -78,7 +79,11 @@ class CpuBackend extends HostBackend {
     host.request("start", [this.threads], ring.memory.descriptor);
   }
 
-  protected locateFault({ source }: HostPipeline, dispatch: EncodedDispatch, first: Fault): Diagnostic {
+  protected routineRequests(name: string, defines: RoutineDefines): LoadRequest[] {
+    return routineRequests(this.compiler, name, defines);
+  }
+
+  protected locateFault(source: PipelineSource, dispatch: EncodedDispatch, first: Fault): Diagnostic {
     const { fault, token } = diagnose(this.compiler, () => this.open(), source, dispatch, first);
     return explainFault(source, dispatch, fault, token);
   }

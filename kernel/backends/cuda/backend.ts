@@ -1,5 +1,5 @@
 import { closeSync } from "node:fs";
-import type { Backend, Capabilities } from "../../device/backend.js";
+import type { Backend, Capabilities, PipelineSource } from "../../device/backend.js";
 import type { Diagnostic } from "../../msl/shader-error.js";
 import { addon } from "../host/addon.js";
 import type { EncodedDispatch } from "../host/dispatch-encoding.js";
@@ -8,10 +8,11 @@ import { type Extent, Heap, slabAlignment } from "../host/heap.js";
 import { HostBackend } from "../host/host-backend.js";
 import { type Arena, type HostMemory, addressSpaceFor, createArena } from "../host/host-memory.js";
 import { HostProcess } from "../host/host-process.js";
-import type { HostPipeline } from "../host/pipelines.js";
+import type { LoadRequest } from "../host/pipelines.js";
 import { type Fault, FaultKind, type Ring, readViolation } from "../host/ring.js";
 import { type Compiler, buildKernel } from "../host/toolchain.js";
 import { Nvrtc, NvrtcCompiler } from "./compiler.js";
+import { routineRequests } from "./routines.js";
 
 interface Slab extends Extent {
   /** What keeps a GPU slab alive between hosts. Absent for one in shared memory. */
@@ -33,6 +34,7 @@ class CudaBackend extends HostBackend {
     capabilities: Capabilities,
     compiler: Compiler,
     private readonly ordinal: number,
+    private readonly driverMajor: number,
     /** The host that found this GPU, which has already paid for starting the driver. */
     private warm: HostProcess | undefined,
   ) {
@@ -90,7 +92,11 @@ class CudaBackend extends HostBackend {
     host.request("start", [], ring.memory.descriptor);
   }
 
-  protected locateFault({ source }: HostPipeline, dispatch: EncodedDispatch, fault: Fault): Diagnostic {
+  protected routineRequests(name: string): Iterable<LoadRequest> {
+    return routineRequests(name, this.driverMajor);
+  }
+
+  protected locateFault(source: PipelineSource, dispatch: EncodedDispatch, fault: Fault): Diagnostic {
     if (fault.kind === FaultKind.Index)
       return explainFault(source, dispatch, fault, buildKernel(this.compiler, source).lines[fault.site - 1]?.token);
     const { message } = explainFault(source, dispatch, fault, undefined);
@@ -144,7 +150,8 @@ export function findDevices(): Backend[] {
   const host = new HostProcess("cuda");
   try {
     const [driverVersion, ...fields] = describeGpus(host);
-    const nvrtc = new Nvrtc(Math.floor(Number(driverVersion) / 1000));
+    const driverMajor = Math.floor(Number(driverVersion) / 1000);
+    const nvrtc = new Nvrtc(driverMajor);
     const backends: Backend[] = [];
     for (let ordinal = 0; ordinal < fields.length / 2; ordinal++) {
       const [memory, x, y, z, major, minor, ...features] = fields[2 * ordinal + 1].split(" ").map(Number);
@@ -165,6 +172,7 @@ export function findDevices(): Backend[] {
           capabilities,
           new NvrtcCompiler(nvrtc, major * 10 + minor),
           ordinal,
+          driverMajor,
           backends.length === 0 ? host : undefined,
         ),
       );

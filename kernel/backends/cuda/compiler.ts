@@ -3,7 +3,7 @@ import { generatedFileName } from "../../msl/translate/compiler-log.js";
 import { HostProcess } from "../host/host-process.js";
 import { shaderHeaders } from "../host/native-paths.js";
 import type { BuildOptions, Compiler } from "../host/toolchain.js";
-import { missingNvrtc, nvrtcCandidates } from "./find-nvrtc.js";
+import { missingNvrtc, nvrtcCandidates } from "./find-libraries.js";
 
 /** NVRTC, in a process that stays up between compiles. It needs no GPU. */
 export class Nvrtc {

@@ -9,6 +9,7 @@ import type {
   Memory,
   Pipeline,
   PipelineSource,
+  RoutineDefines,
   Watcher,
 } from "../../device/backend.js";
 import { type Diagnostic, ShaderError } from "../../msl/shader-error.js";
@@ -18,7 +19,7 @@ import { type EncodedDispatch, dispatchPayloadBytes, encodeDispatch } from "./di
 import type { Heap } from "./heap.js";
 import type { HostMemory } from "./host-memory.js";
 import type { HostProcess } from "./host-process.js";
-import { type HostPipeline, Pipelines } from "./pipelines.js";
+import { type HostPipeline, type LoadRequest, Pipelines } from "./pipelines.js";
 import { Command, type Fault, FaultKind, type Ring, headerBytes } from "./ring.js";
 import { type Compiler, checkLibrary } from "./toolchain.js";
 
@@ -45,7 +46,9 @@ export abstract class HostBackend implements Backend, HostLifecycle {
   abstract open(): HostProcess;
   abstract inquire(host: HostProcess, ring: Ring, fault: Fault): Fault;
   abstract start(host: HostProcess, ring: Ring): void;
-  protected abstract locateFault(pipeline: HostPipeline, dispatch: EncodedDispatch, fault: Fault): Diagnostic;
+  protected abstract locateFault(source: PipelineSource, dispatch: EncodedDispatch, fault: Fault): Diagnostic;
+  /** The ways in which a routine might be loaded, the best first. */
+  protected abstract routineRequests(name: string, defines: RoutineDefines): Iterable<LoadRequest>;
 
   protected get stream(): CommandStream {
     return (this.opened ??= new CommandStream(this));
@@ -123,6 +126,21 @@ export abstract class HostBackend implements Backend, HostLifecycle {
     return pipeline;
   }
 
+  routine(name: string, defines: RoutineDefines): Pipeline | undefined {
+    // An earlier fault must not pass for a missing library.
+    this.wait();
+    for (const request of this.routineRequests(name, defines)) {
+      const pipeline = this.pipelines.create(name, request);
+      try {
+        this.ensureLoaded(pipeline);
+        return pipeline;
+      } catch {
+        continue;
+      }
+    }
+    return undefined;
+  }
+
   dispatch(compiled: Pipeline, bindings: Bindings, grid: Grid): void {
     const { stream } = this;
     const [x, y, z] = grid.threadgroup;
@@ -130,7 +148,7 @@ export abstract class HostBackend implements Backend, HostLifecycle {
     this.ensureLoaded(pipeline);
     const payloadBytes = dispatchPayloadBytes(bindings);
     const start = stream.reserve(payloadBytes);
-    encodeDispatch(stream.ring, start, pipeline.id, !pipeline.source.library.builtIn, bindings, grid);
+    encodeDispatch(stream.ring, start, pipeline.id, pipeline.source?.library.builtIn === false, bindings, grid);
     stream.submit(start, Command.Dispatch, payloadBytes);
   }
 
@@ -154,10 +172,10 @@ export abstract class HostBackend implements Backend, HostLifecycle {
     const pipeline = dispatch && this.pipelines.get(dispatch.pipeline);
     const skipped =
       dropped > 0 ? [{ message: `${dropped} queued ${dropped === 1 ? "dispatch" : "dispatches"} did not run.` }] : [];
-    if (pipeline && fault.kind !== FaultKind.None)
-      return new ShaderError([this.locateFault(pipeline, dispatch, fault), ...skipped]);
+    if (pipeline?.source && fault.kind !== FaultKind.None)
+      return new ShaderError([this.locateFault(pipeline.source, dispatch!, fault), ...skipped]);
     const cause = fault.kind === FaultKind.None ? "was killed, perhaps for lack of memory" : `failed: ${fault.message}`;
-    const running = pipeline ? ` while it ran "${pipeline.source.kernel.name}"` : "";
+    const running = pipeline ? ` while it ran "${pipeline.name}"` : "";
     return new Error(
       [
         `The ${this.capabilities.backend} device's host process ${cause}${running}.`,

@@ -3,12 +3,15 @@ import type { Pipeline, PipelineSource } from "../../device/backend.js";
 import type { HostProcess } from "./host-process.js";
 import { type Compiler, buildKernel } from "./toolchain.js";
 
+/** The request that makes a host ready to run a pipeline. The pipeline's id goes before the fields. */
+export type LoadRequest = () => readonly [name: string, ...fields: string[]];
+
 export interface HostPipeline extends Pipeline {
   readonly id: number;
-  readonly source: PipelineSource;
-  /** The threadgroup size that the compiler was told to leave room for. */
-  readonly bound: number | undefined;
-  path: string;
+  readonly name: string;
+  /** Absent for a routine. */
+  readonly source: PipelineSource | undefined;
+  readonly request: LoadRequest;
   staticThreadgroupMemoryLength: number;
   /** On a GPU, a kernel's registers limit its threadgroup. */
   maxThreads: number;
@@ -19,6 +22,12 @@ export interface HostPipeline extends Pipeline {
 
 // Each takes several of the 65,530 mappings that Linux allows a process.
 const maxLoaded = 2048;
+
+/** Builds a file now, and again if the cache has been emptied by the time that a host needs it. */
+export function loadFile(build: () => string): LoadRequest {
+  let path = build();
+  return () => ["load", existsSync(path) ? path : (path = build())];
+}
 
 /** The pipelines that one device's host has loaded, or that its queued commands name. */
 export class Pipelines {
@@ -40,20 +49,25 @@ export class Pipelines {
     return this.loaded.get(id)!;
   }
 
-  build(source: PipelineSource, bound?: number): HostPipeline {
-    const { path } = buildKernel(this.compiler, source, { maxThreads: bound });
-    return { id: this.nextId++, source, bound, path, staticThreadgroupMemoryLength: 0, maxThreads: bound ?? 0 };
+  create(name: string, request: LoadRequest, source?: PipelineSource, maxThreads = 0): HostPipeline {
+    return { id: this.nextId++, name, source, request, staticThreadgroupMemoryLength: 0, maxThreads };
+  }
+
+  /** `maxThreads` is a threadgroup size that the compiler must leave room for. */
+  build(source: PipelineSource, maxThreads?: number): HostPipeline {
+    const request = loadFile(() => buildKernel(this.compiler, source, { maxThreads }).path);
+    return this.create(source.kernel.name, request, source, maxThreads);
   }
 
   withRoomFor(pipeline: HostPipeline, threads: number): HostPipeline {
-    while (pipeline.maxThreads < threads) pipeline = pipeline.roomier ??= this.build(pipeline.source, threads);
+    while (pipeline.source && pipeline.maxThreads < threads)
+      pipeline = pipeline.roomier ??= this.build(pipeline.source, threads);
     return pipeline;
   }
 
   load(host: HostProcess, pipeline: HostPipeline): void {
-    // The cache may have been emptied since the build.
-    if (!existsSync(pipeline.path)) pipeline.path = this.build(pipeline.source, pipeline.bound).path;
-    const [maxThreads, threadgroupBytes] = host.request("load", [pipeline.id, pipeline.path]).fields.map(Number);
+    const [name, ...fields] = pipeline.request();
+    const [maxThreads = 0, threadgroupBytes = 0] = host.request(name, [pipeline.id, ...fields]).fields.map(Number);
     pipeline.maxThreads = maxThreads;
     pipeline.staticThreadgroupMemoryLength = threadgroupBytes;
     this.loaded.set(pipeline.id, pipeline);

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "host/cuda/driver.h"
+#include "host/cuda/routines.h"
 #include "host/mapping.h"
 #include "host/service.h"
 
@@ -93,6 +94,12 @@ struct Gpu {
   }
 };
 
-[[noreturn]] void runRing(const Gpu& gpu, Ring& ring, PipelineTable<Function>& pipelines);
+// One of the two is set.
+struct Pipeline {
+  Function function;
+  const Routine* routine;
+};
+
+[[noreturn]] void runRing(const Gpu& gpu, Ring& ring, PipelineTable<Pipeline>& pipelines);
 
 }  // namespace metalbook::cuda

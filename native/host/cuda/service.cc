@@ -12,7 +12,7 @@ using namespace cuda;
 struct Host {
   std::unique_ptr<Driver> driver;
   std::unique_ptr<Gpu> gpu;
-  PipelineTable<Function> pipelines;
+  PipelineTable<Pipeline> pipelines;
 
   const Driver& cu() {
     if (!driver) {
@@ -55,7 +55,7 @@ struct Host {
     cu().check(cu().getFunction(&function, module, "_mb_entry"));
     cu().check(cu().functionAttribute(&maxThreads, functionMaxThreads, function));
     cu().check(cu().functionAttribute(&sharedBytes, functionSharedBytes, function));
-    pipelines.add(id, function);
+    pipelines.add(id, {function, nullptr});
     return {{std::to_string(maxThreads), std::to_string(sharedBytes)}};
   }
 };
@@ -92,6 +92,11 @@ Handlers cudaService() {
     return Message{{std::string(reinterpret_cast<const char*>(&progress), sizeof progress)}};
   };
   handlers["load"] = [host](const Message& request) { return host->load(number(request, 0), request.fields.at(1)); };
+  handlers["loadRoutine"] = [host](const Message& request) {
+    const Routine routine = openRoutine(*host->gpu, request.fields.at(1), request.fields.at(2));
+    host->pipelines.add(number(request, 0), {nullptr, new Routine(routine)});
+    return Message{};
+  };
   handlers["start"] = [host](const Message& request) {
     Ring& ring = mapRing(request.descriptor);
     // Pinned, so that transfers go straight to and from the ring without blocking the stream.

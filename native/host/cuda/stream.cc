@@ -15,7 +15,7 @@ constexpr Microseconds pollLimit(5000), nap(50);
 
 class Feeder {
  public:
-  Feeder(const Gpu& gpu, Ring& ring, PipelineTable<Function>& pipelines)
+  Feeder(const Gpu& gpu, Ring& ring, PipelineTable<Pipeline>& pipelines)
       : gpu(gpu), cu(gpu.driver), ring(ring), pipelines(pipelines), next(ring.completed.value.load()) {}
 
   [[noreturn]] void run() {
@@ -50,7 +50,11 @@ class Feeder {
     auto& grid = *reinterpret_cast<_mb_abi::Grid*>(arguments);
     grid.command = next + 1;
     grid.progress = reinterpret_cast<_mb_abi::Progress*>(gpu.progress());
-    const Function function = pipelines.at(command.dispatch.pipeline);
+    const auto [function, routine] = pipelines.at(command.dispatch.pipeline);
+    if (routine) {
+      stamp();
+      return (*routine)(arguments);
+    }
     void* parameters[] = {arguments};
     const unsigned *groups = grid.groups, *size = grid.group_size;
     unsigned &y = grid.first_group[1], &z = grid.first_group[2];
@@ -117,7 +121,7 @@ class Feeder {
   const Gpu& gpu;
   const Driver& cu;
   Ring& ring;
-  PipelineTable<Function>& pipelines;
+  PipelineTable<Pipeline>& pipelines;
   uint32_t next;
   std::deque<PendingEvent> events;
   std::vector<Event> spareEvents;
@@ -127,7 +131,7 @@ class Feeder {
 
 }  // namespace
 
-void runRing(const Gpu& gpu, Ring& ring, PipelineTable<Function>& pipelines) try {
+void runRing(const Gpu& gpu, Ring& ring, PipelineTable<Pipeline>& pipelines) try {
   gpu.makeCurrent();
   Feeder(gpu, ring, pipelines).run();
 } catch (const std::exception& error) {

@@ -1,0 +1,18 @@
+// Heavy operations that one of NVIDIA's libraries does better than a shader.
+#pragma once
+
+#include <functional>
+#include <string>
+
+namespace metalbook::cuda {
+
+struct Gpu;
+
+// Queues work on the GPU's stream, from the ring's thread. `arguments` is laid out as for a kernel (abi.h), with device
+// addresses. An exception ends the host.
+using Routine = std::function<void(const char* arguments)>;
+
+// Throws if the library cannot be used.
+Routine openRoutine(const Gpu& gpu, const std::string& name, const std::string& library);
+
+}  // namespace metalbook::cuda
