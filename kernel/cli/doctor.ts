@@ -8,6 +8,8 @@ const GROUP = 64;
 
 // Uses threadgroup memory and a barrier, which is what a broken driver or compiler gets wrong first.
 const SOURCE = `
+#include <metal_stdlib>
+using namespace metal;
 kernel void mirror(device const float* in, device float* out, constant float& scale,
                    uint i [[thread_position_in_grid]], uint lane [[thread_position_in_threadgroup]]) {
   threadgroup float staged[${GROUP}];

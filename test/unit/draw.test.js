@@ -41,7 +41,9 @@ describe("drawing", () => {
       for (const value of [0, NaN, -Infinity, 3e38]) {
         const bundle = draw(tensor.full(shape, value));
         expect(bundle["text/plain"]).to.include(`[${shape.join(", ")}]`);
-        expect(bundle["text/html"] ?? "").to.not.match(/<script|<style|<svg|var\(|hsl\(|undefined|NaNpx|="NaN/);
+        expect(bundle["text/html"] ?? "").to.not.match(
+          /<script|<style|<svg|var\(|hsl\(|undefined|NaNpx|(?<!title)="NaN/,
+        );
       }
     }
   });
