@@ -29,7 +29,6 @@ const KERNELS = {
     argv: [deno, "jupyter", "--kernel", "--conn", "{connection_file}"],
     interruptMode: "signal",
     declaration: "const v# = #",
-    display: "await Deno.jupyter.display({ 'text/html': 'x'.repeat(#) }, { raw: true })",
   },
 };
 

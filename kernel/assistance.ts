@@ -1,13 +1,14 @@
 // Completion, inspection and type warnings: joins what the type checker knows to what the running program knows.
-import { existsSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import type { CheckedCell } from "./cells/evaluator.js";
 import type { LiveCompletions, LiveDescription } from "./cells/live-values.js";
 import { TypeService } from "./cells/types/type-service.js";
-import { LIBRARY_GLOBALS, LIBRARY_URL } from "./library.js";
+import { LIBRARY_URL, libraryNames } from "./library.js";
 import type { Json, Origin } from "./protocol/link.js";
 import type { MainThread } from "./protocol/main-thread.js";
 import type { Completions } from "./protocol/requests.js";
+
+const FUNCTION_MEMBERS = new Set([...Object.getOwnPropertyNames(Function.prototype), "prototype"]);
 
 export class Assistance {
   readonly #main: MainThread;
@@ -16,7 +17,7 @@ export class Assistance {
   constructor(main: MainThread, folder: string, log: (line: string) => void) {
     const library = fileURLToPath(LIBRARY_URL);
     const globals = fileURLToPath(new URL("./globals.js", import.meta.url));
-    const preloaded = { [library]: [...LIBRARY_GLOBALS, ...libraryTypes()], [globals]: ["display", "prompt", "comms"] };
+    const preloaded = { [library]: libraryNames("index.d.ts"), [globals]: ["display", "prompt", "comms"] };
     this.#main = main;
     this.#types = new TypeService({ folder, aliases: { metalbook: library }, preloaded, log });
   }
@@ -32,7 +33,11 @@ export class Assistance {
     const wantsKey = typed.length > 0 && typed.every(({ type }) => type === "property");
     const live = candidates.filter(({ type }) => !wantsKey || type !== "variable");
     const seen = new Set<string>();
-    return { start, end: cursor, matches: [...typed, ...live].filter(({ text }) => !seen.has(text) && seen.add(text)) };
+    const matches = [...typed, ...live].filter(({ text }) => !seen.has(text) && seen.add(text));
+    // `tensor` and `display` are functions, and their own members are the ones that matter.
+    const own = matches.filter(({ text }) => !FUNCTION_MEMBERS.has(text));
+    const isFunction = seen.has("apply") && seen.has("bind");
+    return { start, end: cursor, matches: isFunction && own.length > 0 ? own : matches };
   }
 
   async inspect(code: string, cursor: number, detailed: boolean, origin: Origin): Promise<Json | undefined> {
@@ -56,12 +61,4 @@ export class Assistance {
   stop(): void {
     this.#types.stop();
   }
-}
-
-/** The library's exported types, such as `Tensor`, so that a cell can annotate with them unimported. */
-function libraryTypes(): string[] {
-  const path = new URL("./index.d.ts", LIBRARY_URL);
-  const lists = existsSync(path) ? readFileSync(path, "utf8").match(/^export (type )?\{[^}]*\}/gm) : [];
-  const names = (lists ?? []).flatMap((list) => list.match(/\b[A-Z]\w*(?=\s*[,}])/g) ?? []);
-  return names.filter((name) => !(name in globalThis));
 }

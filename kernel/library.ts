@@ -1,19 +1,25 @@
 // The kernel's view of the Metalbook library, which is loaded only when a cell first needs it.
+import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import type { Drawer } from "./display/bundle.js";
 
-/** The library's exports that are globals in a cell. */
-export const LIBRARY_GLOBALS = ["metal", "tensor", "sampling"];
 export const LIBRARY_URL = new URL("./index.js", import.meta.url).href;
+
+/** The lines that nearly every shader starts with. A `%%metal` cell may leave them out. */
+const SHADER_OPENING = ["#include <metal_stdlib>", "using namespace metal;"];
+
+/**
+ * The names that the library exports, read without loading it. Its values are globals in a cell, and its types need no
+ * import either. Those that Node has too, such as `Buffer`, stay Node's.
+ */
+export function libraryNames(file: "index.js" | "index.d.ts"): string[] {
+  const statements = readFileSync(new URL(file, LIBRARY_URL), "utf8").match(/^export (type )?(\{[^}]*\}|\* as \w+)/gm);
+  return statements!.flatMap((list) => list.match(/\w+(?=\s*([,}]|$))/g) ?? []).filter((name) => !(name in globalThis));
+}
 
 interface QueuedWork {
   finishQueuedWork(): void;
   cancelQueuedWork(): void;
-}
-
-interface ShaderTools {
-  compileCell(source: string, origin: { name: string; firstLine: number }): Record<string, unknown>;
-  standardLibraryNames(): string[];
 }
 
 const require = createRequire(import.meta.url);
@@ -35,8 +41,11 @@ export class Library {
     return this.#load("./index.js");
   }
 
-  get shaders(): ShaderTools {
-    return this.#load("./runtime.js");
+  get shaderNames(): { functions: string[]; attributes: string[] } {
+    const { builtInAttributes } =
+      this.#load<typeof import("./msl/reflect/parameters.js")>("./msl/reflect/parameters.js");
+    const attributes = [...builtInAttributes, "buffer", "texture", "sampler", "threadgroup", "function_constant"];
+    return { functions: this.#runtime.standardLibraryNames(), attributes };
   }
 
   get progressBars(): typeof import("./display/progress.js") {
@@ -47,6 +56,15 @@ export class Library {
     this.queuedWork && typeof value === "object"
       ? this.#load<{ draw: Drawer }>("./display/draw.js").draw(value)
       : undefined;
+
+  compileShaders(source: string, { name, firstLine }: { name: string; firstLine: number }): Record<string, unknown> {
+    const opening = /^\s*#\s*include\s*<metal_stdlib>/m.test(source) ? [] : SHADER_OPENING;
+    return this.#runtime.compileCell([...opening, source].join("\n"), { name, firstLine: firstLine - opening.length });
+  }
+
+  get #runtime(): typeof import("./runtime.js") {
+    return this.#load("./runtime.js");
+  }
 
   #load<Exports>(path: string): Exports {
     return this.#shield(() => require(path) as Exports);

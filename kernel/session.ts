@@ -10,7 +10,7 @@ import { LiveValues } from "./cells/live-values.js";
 import { loadCompiler } from "./cells/syntax.js";
 import { bundleOf } from "./display/bundle.js";
 import { createDisplay, isDisplayHandle } from "./display/display.js";
-import { Library, LIBRARY_GLOBALS, LIBRARY_URL } from "./library.js";
+import { Library, LIBRARY_URL, libraryNames } from "./library.js";
 import { type CommCall, CommRegistry } from "./protocol/comms.js";
 import type { ExecuteCall, Execution, Json, Origin } from "./protocol/link.js";
 import { signalChildren } from "./protocol/process-tree.js";
@@ -41,7 +41,7 @@ export function startSession(
     {
       folder,
       aliases: { metalbook: LIBRARY_URL },
-      compileShaders: (source, place) => library.shaders.compileCell(source, place),
+      compileShaders: (source, place) => library.compileShaders(source, place),
       finishQueuedWork: () => library.queuedWork?.finishQueuedWork(),
       onCode: (cell) => sockets.emit({ cell, origin: origin() }),
     },
@@ -49,7 +49,7 @@ export function startSession(
   );
   const { variables, tracebacks } = evaluator;
   const isDefined = (name: string): boolean => variables.isDefined(name);
-  const live = new LiveValues(variables, () => library.shaders.standardLibraryNames());
+  const live = new LiveValues(variables, () => library.shaderNames);
   const comms = new CommRegistry((...message) => sockets.publish(origin(), ...message));
 
   function prompt(message = "", fallback?: string | { password?: boolean }): string {
@@ -60,7 +60,7 @@ export function startSession(
     return sockets.input(text, fallback?.password === true);
   }
 
-  for (const name of LIBRARY_GLOBALS) variables.preload(name, () => library.exports[name]);
+  for (const name of libraryNames("index.js")) variables.preload(name, () => library.exports[name]);
   const display = createDisplay({ publish, draw: library.draw });
   variables.preload("display", () =>
     Object.assign(display, { progress: library.progressBars.createProgress(display) }),

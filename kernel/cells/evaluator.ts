@@ -23,7 +23,7 @@ export interface CellHost {
 }
 
 /** What the type checker needs to know of code that ran. */
-export interface CheckedCell extends Omit<Rewritten, "output"> {
+export interface CheckedCell extends Omit<Rewritten, "output" | "deferredKeys"> {
   /** Undefined for code that only describes shaders. */
   source?: Source;
   /** The TypeScript in the source, in place. */
@@ -54,6 +54,8 @@ export class Evaluator {
     this.#jobs = jobs;
     this.modules = new Modules(host.folder, host.aliases, this.scripts);
     this.#runtime = createCellRuntime(this.variables, this.modules, jobs, this.tracebacks);
+    // Where compiled decorators keep their metadata, until V8 has the symbol.
+    (Symbol as { metadata?: symbol }).metadata ??= Symbol.for("Symbol.metadata");
     const lent = { require: this.modules.require, __dirname: host.folder };
     for (const [name, value] of Object.entries(lent)) {
       Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });
@@ -149,7 +151,7 @@ export class Evaluator {
       throw error instanceof ParseError ? syntaxError(error.message, { source, ...error.position }) : error;
     }
 
-    const { output, ...facts } = rewritten;
+    const { output, deferredKeys, ...facts } = rewritten;
     const url = `cell:${++this.#scriptCount}`;
     let load: () => (runtime: object, keeper: typeof keep, repetitions?: number) => Promise<Result>;
     try {
@@ -162,6 +164,7 @@ export class Evaluator {
       throw syntaxError(error.message, this.#placeOfLateError(error, source, url, output));
     }
 
+    this.variables.noteUses(url, deferredKeys);
     if (checked) this.#host.onCode({ source, code, isObjectLiteral: isObjectLiteral(code), ...facts });
     this.beforeScript?.(url);
     const cell = load();

@@ -1,6 +1,7 @@
 import { AsyncLocalStorage, createHook, type HookCallbacks } from "node:async_hooks";
 import type { ChildProcess } from "node:child_process";
 import { subscribe } from "node:diagnostics_channel";
+import { inspect } from "node:util";
 import { MARK } from "./variables.js";
 
 export type Outcome<Value> = { value: Value } | { thrown: unknown };
@@ -8,6 +9,7 @@ export type Outcome<Value> = { value: Value } | { thrown: unknown };
 type Timer = (NodeJS.Timeout | NodeJS.Immediate) & { _destroyed?: boolean };
 
 const MIN_TRACKED_TIMERS = 1024;
+const BOOKKEEPING = /^((trigger_)?async_id_symbol|kResourceStore|destroyed)$/;
 
 /** One request's work, and everything that it goes on to schedule. */
 export class Job<Origin> {
@@ -40,9 +42,10 @@ export class Job<Origin> {
 
   finish(outcome: Outcome<unknown>): void {
     if (this.state !== "running") return;
+    // First, because describing what was thrown runs the user's code, which may have to be interrupted too.
+    this.#onEnd(outcome as Outcome<never>);
     this.state = "finished";
     this.#timers = [];
-    this.#onEnd(outcome as Outcome<never>);
   }
 
   /** Ends the job early, and sees that it does not go on. */
@@ -58,6 +61,21 @@ export class Job<Origin> {
   }
 }
 
+/** Following jobs makes Node tag each promise with symbols, which would fill the screen when one is shown. */
+function hideBookkeeping(): void {
+  function withoutSymbols(this: object): object {
+    for (const symbol of Object.getOwnPropertySymbols(this)) {
+      if (BOOKKEEPING.test(symbol.description ?? "")) Reflect.defineProperty(this, symbol, { enumerable: false });
+    }
+    return this;
+  }
+  Object.defineProperty(Promise.prototype, inspect.custom, {
+    value: withoutSymbols,
+    writable: true,
+    configurable: true,
+  });
+}
+
 /** Runs jobs, and knows whose code is running at any moment. */
 export class Jobs<Origin> {
   /** The job that was started last. */
@@ -69,6 +87,7 @@ export class Jobs<Origin> {
   /** A job does not finish while `isInterrupting`: part of it may have been cut short, and it is about to be stopped. */
   constructor(isInterrupting: () => boolean) {
     this.#isInterrupting = isInterrupting;
+    hideBookkeeping();
     createHook({
       init: (_id, type, _trigger, resource) => {
         if (type === "Timeout" || type === "Immediate") this.#running?.track(resource as Timer);
@@ -80,6 +99,7 @@ export class Jobs<Origin> {
     );
     Object.defineProperties(globalThis, {
       [`${MARK}await`]: { value: (awaited: unknown) => this.guard(awaited) },
+      [`${MARK}continue`]: { value: (callback: unknown) => this.#guardCallback(callback) },
       [`${MARK}iterate`]: { value: (iterable: unknown) => this.#guardIteration(iterable) },
     });
   }
@@ -119,6 +139,14 @@ export class Jobs<Origin> {
         throw thrown;
       },
     ) as Value;
+  }
+
+  #guardCallback(callback: unknown): unknown {
+    const job = this.#running;
+    if (!job || typeof callback !== "function") return callback;
+    return function (this: unknown, ...values: unknown[]): unknown {
+      return job.state === "stopped" ? new Promise(() => {}) : callback.apply(this, values);
+    };
   }
 
   #guardIteration(iterable: unknown): unknown {

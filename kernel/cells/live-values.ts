@@ -24,6 +24,11 @@ export interface LiveDescription {
   script?: string;
 }
 
+interface ShaderNames {
+  functions: string[];
+  attributes: string[];
+}
+
 const NAME = /^[\p{ID_Start}$_][\p{ID_Continue}$]*$/u;
 const WORD_CHARACTER = /[\p{ID_Continue}$]/u;
 const PATH =
@@ -33,9 +38,9 @@ const SHADER_CELL = /^\s*%%metal\b/;
 
 export class LiveValues {
   readonly #variables: Variables;
-  readonly #shaderNames: () => string[];
+  readonly #shaderNames: () => ShaderNames;
 
-  constructor(variables: Variables, shaderNames: () => string[]) {
+  constructor(variables: Variables, shaderNames: () => ShaderNames) {
     this.#variables = variables;
     this.#shaderNames = shaderNames;
   }
@@ -52,9 +57,11 @@ export class LiveValues {
 
     if (magic) return { start, candidates: matching(named(MAGICS.keys(), "magic")) };
     if (SHADER_CELL.test(code)) {
+      const { functions, attributes } = this.#shaderNames();
+      if (/\[\[[^\]]*$/.test(line)) return { start, candidates: matching(named(attributes, "keyword")) };
       const others = `${code.slice(0, start)} ${code.slice(cursor)}`.replace(SHADER_CELL, "");
       const own = named(others.match(/\b[A-Za-z_]\w*/g) ?? [], "variable");
-      return { start, candidates: matching([...named(this.#shaderNames(), "function"), ...own]) };
+      return { start, candidates: matching([...named(functions, "function"), ...own]) };
     }
     const script = this.#scriptOf(code);
     if (script.slice(cursor - line.length, cursor).trim() === "" && line.trim() !== "")

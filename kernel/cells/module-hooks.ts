@@ -5,6 +5,7 @@ import { createRequire, isBuiltin } from "node:module";
 import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import type { MessagePort } from "node:worker_threads";
+import { guardFile } from "./guards.js";
 import { ParseError, transpile } from "./syntax.js";
 
 export interface HookSetup {
@@ -100,7 +101,7 @@ export function checkInstalled(specifier: string, importer: string, code: string
 export function compileFile(path: string, url: string, commonjs: boolean): { code: string; file: CompiledFile } {
   const text = readFileSync(path, "utf8");
   try {
-    const { code, map } = transpile(text, { commonjs });
+    const { code, map } = transpile(guardFile(text).text, { commonjs });
     return { code, file: { url, path, text, map } };
   } catch (error) {
     if (!(error instanceof ParseError)) throw error;

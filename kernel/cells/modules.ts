@@ -3,6 +3,7 @@ import { dirname, join, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { constants, Script } from "node:vm";
 import { MessageChannel, receiveMessageOnPort } from "node:worker_threads";
+import { guardFile } from "./guards.js";
 import * as hooks from "./module-hooks.js";
 import type { Scripts } from "./scripts.js";
 
@@ -78,7 +79,7 @@ export class Modules {
   }
 
   #add({ url, path, text, map }: hooks.CompiledFile): void {
-    this.#scripts.add(url, { source: { name: path, text }, map });
+    this.#scripts.add(url, { source: { name: path, text }, map, rewritten: guardFile(text) });
   }
 
   #teachRequire(): void {

@@ -2,6 +2,7 @@
 import type * as Swc from "@swc/core";
 import { type Declared, DeclarationRewriter, declaredBy } from "./declarations.js";
 import { Edits, MappedText } from "./edits.js";
+import { guardWaits } from "./guards.js";
 import { namesIn, spanOf, type Survey, survey } from "./survey.js";
 import { parse, parses, type Range } from "./syntax.js";
 import { MARK, MAX_HELD, type Variables } from "./variables.js";
@@ -9,6 +10,8 @@ import { MARK, MAX_HELD, type Variables } from "./variables.js";
 export interface Rewritten {
   /** Declares the function `${MARK}cell(runtime, keep, repetitions)`, which resolves to `[result]` or to undefined. */
   output: MappedText;
+  /** The global properties that its functions use. */
+  deferredKeys: string[];
   declared: Declared[];
   /** Variables that the code assigns to outside functions. */
   assigned: string[];
@@ -22,9 +25,6 @@ export interface RewriteOptions {
   /** Keep every variable where a debugger looks for it. */
   debugging?: boolean;
 }
-
-/** Falls back to nothing, so that a function's text still runs when it is sent to a worker or a browser. */
-const guard = (name: string): string => `(globalThis.${MARK}${name} ?? (x => x))(`;
 
 export function rewrite(source: string, variables: Variables, options: RewriteOptions = {}): Rewritten {
   const edits = new Edits(source);
@@ -46,16 +46,17 @@ export function rewrite(source: string, variables: Variables, options: RewriteOp
 
   for (const [i, statement] of statements.entries()) {
     const found = surveys[i];
-    const isLast = i === statements.length - 1;
-    if (isLast && statement.type === "ExpressionStatement") {
-      const [opener, closer] = options.repeated ? [`;${MARK}.sink = (`, ")"] : ["return [(", ")]"];
-      edits.wrap(spanOf(statement.expression), opener, closer);
+    for (const { name, kind } of options.repeated ? [] : allDeclaredBy(statement, found)) {
+      if (kind !== "type") kinds.set(name, kind);
+    }
+    const canHold = (name: string): boolean => isMutable(name) && !variables.captured.has(name);
+    const holds = found.hasLoop && !options.debugging && !options.repeated;
+    const held = holds ? holdVariables(edits, statement.span, found, canHold, keyOf) : [];
+    for (const expression of i === statements.length - 1 ? resultsOf(statement) : []) {
+      const [opener, closer] = options.repeated ? [` ${MARK}.sink = (`, ")"] : [" return [(", ")]"];
+      edits.wrap(spanOf(expression), opener, closer);
     }
     if (!options.repeated) {
-      for (const { name, kind } of allDeclaredBy(statement, found)) if (kind !== "type") kinds.set(name, kind);
-      const canHold = (name: string): boolean => isMutable(name) && !variables.captured.has(name);
-      const held =
-        found.hasLoop && !options.debugging ? holdVariables(edits, statement.span, found, canHold, keyOf) : [];
       declarations.rewrite(statement, found);
       for (const { span, names } of found.assignments) {
         for (const name of names.filter((name) => held.includes(name))) {
@@ -64,8 +65,7 @@ export function rewrite(source: string, variables: Variables, options: RewriteOp
       }
       explainConstants(edits, found, isConstant);
     }
-    for (const span of found.awaited) edits.wrap(span, guard("await"), ")");
-    for (const span of found.awaitIterated) edits.wrap(span, guard("iterate"), ")");
+    guardWaits(edits, found);
     for (const span of found.dynamicImports) edits.replace(span, `${MARK}.import`);
     for (const span of found.importMetas) edits.replace(span, `${MARK}.meta`);
   }
@@ -88,7 +88,10 @@ export function rewrite(source: string, variables: Variables, options: RewriteOp
   edits.render(output, { start: source.startsWith("#!") ? source.search(/$/m) : 0, end: source.length });
   output.write(options.repeated ? "\n}}" : "\n}");
   const assigned = surveys.flatMap((found) => found.assignments.flatMap(({ names }) => names));
-  return { output, declared, assigned, used: [...new Set(references.map(({ name }) => name))] };
+  const deferredKeys = references
+    .filter(({ deferred, span }) => deferred && span.start >= 0)
+    .map(({ name }) => keyOf(name));
+  return { output, deferredKeys, declared, assigned, used: [...new Set(references.map(({ name }) => name))] };
 }
 
 /** As in a console, a cell that could be an object or a block is an object. */
@@ -101,6 +104,22 @@ function parseCell(source: string): Swc.ModuleItem[] {
   const [statement] = parse(`(${source})`, -1) as Swc.ExpressionStatement[];
   const { expression } = statement.expression as Swc.ParenthesisExpression;
   return [{ ...statement, span: (expression as Swc.ObjectExpression).span, expression }];
+}
+
+/** The expressions that a statement can end with. A loop has none: its last turn's value is rarely wanted. */
+function resultsOf(statement: Swc.ModuleItem | undefined): Swc.Expression[] {
+  switch (statement?.type) {
+    case "ExpressionStatement":
+      return [statement.expression];
+    case "BlockStatement":
+      return resultsOf(statement.stmts.at(-1));
+    case "IfStatement":
+      return [statement.consequent, statement.alternate].flatMap(resultsOf);
+    case "TryStatement":
+      return [statement.block, statement.handler?.body].flatMap(resultsOf);
+    default:
+      return [];
+  }
 }
 
 function allDeclaredBy(statement: Swc.ModuleItem, found: Survey): Declared[] {

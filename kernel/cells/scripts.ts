@@ -16,8 +16,8 @@ export interface Place extends Position {
 interface Script {
   source: Source;
   map: string | SourceMap;
-  /** For a cell, the text that the map leads back to. */
-  rewritten?: MappedText;
+  /** The text that the map leads back to. */
+  rewritten: MappedText;
 }
 
 /** Knows, for each script that was compiled from TypeScript, where its code came from. */
@@ -44,7 +44,6 @@ export class Scripts {
     const entry = script.map.findEntry(line, column);
     if (!("originalLine" in entry) || entry.generatedLine !== line) return undefined;
     const position = { line: entry.originalLine, column: entry.originalColumn };
-    if (!script.rewritten) return { source, ...position };
     const index = script.rewritten.originOf(indexAt(script.rewritten.text, position));
     return index === undefined ? undefined : { source, ...positionAt(source.text, index) };
   }

@@ -7,7 +7,7 @@ export type Step =
   | { kind: "help"; subject: string; detailed: boolean };
 
 const CELL_MAGIC = /^(\s*)(%%\S*)[^\S\n]*(.*)/;
-const LINE_MAGIC = /^[^\S\n]*(%%?[a-zA-Z]\S*|!(?!=))[^\S\n]*(.*)/gm;
+const LINE_MAGIC = /^[^\S\n]*(%%?[a-zA-Z]\S*|!(?!=))[^\S\n]*((?:.*\\\n)*.*)/gm;
 const HELP = /^\s*(?:(\?{1,2})\s*([\p{ID_Continue}$.]+)|([\p{ID_Continue}$.]+)(\?{1,2}))\s*$/u;
 const EXPRESSION_KEYWORDS = /^(true|false|null|this|new|await|typeof|void|delete|function|async|class|import)$/;
 

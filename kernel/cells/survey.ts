@@ -41,6 +41,8 @@ export interface Survey {
   expressionStatements: Range[];
   awaited: Range[];
   awaitIterated: Range[];
+  /** The arguments of `.then`, `.catch` and `.finally`. */
+  continuations: Range[];
   dynamicImports: Range[];
   importMetas: Range[];
   hasLoop: boolean;
@@ -55,6 +57,7 @@ export function survey(statement: object): Survey {
     expressionStatements: [],
     awaited: [],
     awaitIterated: [],
+    continuations: [],
     dynamicImports: [],
     importMetas: [],
     hasLoop: false,
@@ -88,6 +91,11 @@ export function survey(statement: object): Survey {
       const { left, right, await: awaits } = node as Swc.ForOfStatement;
       if (awaits) found.awaitIterated.push(spanOf(right));
       found.iterated.push(...namesIn(left.type === "VariableDeclaration" ? left.declarations[0].id : left));
+    } else if (type === "CallExpression") {
+      const { callee, arguments: given } = node as Swc.CallExpression;
+      const method = callee.type === "MemberExpression" && "value" in callee.property ? callee.property.value : "";
+      if (!/^(then|catch|finally)$/.test(method)) return;
+      found.continuations.push(...given.filter(({ spread }) => !spread).map(({ expression }) => spanOf(expression)));
     } else if (type === "Import") {
       found.dynamicImports.push(span);
     } else if (type === "MetaProperty" && (node as Swc.MetaProperty).kind === "import.meta") {

@@ -91,6 +91,9 @@ export class Tracebacks {
     const url = site.getFileName() ?? "";
     if (url.startsWith(OUR_FOLDER) || url.startsWith("node:internal/")) return undefined;
     const position = { line: site.getLineNumber()! - 1, column: site.getColumnNumber()! - 1 };
+    // V8 would name the generated script that called `eval`.
+    if (site.isEval())
+      return { label: `${site.getFunctionName() ?? "eval"} (<eval>:${position.line + 1}:${position.column + 1})` };
     if (!this.#scripts.sourceOf(url)) {
       const path = url.startsWith("file:") ? fileURLToPath(url) : url;
       const isLocal = path.startsWith("/") && !path.includes("/node_modules/");
@@ -169,7 +172,7 @@ function drawFileExcerpt({ path, line, column }: NonNullable<Frame["file"]>): st
 
 /** The line, and a caret under the place. */
 export function drawExcerpt({ source, line, column }: Place): string[] {
-  const skipped = Math.max(column - SHOWN_COLUMNS / 2, 0);
+  const skipped = column < SHOWN_COLUMNS ? 0 : column - SHOWN_COLUMNS / 2;
   const text = (source.text.split("\n")[line] ?? "").slice(skipped, skipped + SHOWN_COLUMNS).trimEnd();
   const number = String(line + 1).padStart(6);
   const lead = text.slice(0, column - skipped).replace(/[^\t]/gu, " ");

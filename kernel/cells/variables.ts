@@ -1,5 +1,6 @@
 // A cell's variables are properties of the global object. V8 reads those as fast as locals, any can be defined again,
 // and a closure looks them up by name, so it sees the newest.
+import { shadowFor } from "./shadows.js";
 
 /** Starts every generated name. It is a letter, so it is legal in one, and nobody types it. */
 export const MARK = "ǂ";
@@ -36,6 +37,8 @@ export class Variables {
   /** From each name to the global property that holds it. */
   readonly #keys = new Map<string, string>();
   readonly #preloaded = new Set<string>();
+  /** For names that would be marked but are not declared yet, the scripts whose functions mention them. */
+  readonly #awaitedBy = new Map<string, Set<string>>();
   #held: string[] = [];
 
   /** The names that cells have declared. */
@@ -72,6 +75,14 @@ export class Variables {
 
   get(name: string): unknown {
     return globals[this.keyOf(name)];
+  }
+
+  /** Notes the global properties that a script's functions use, so that they see a later declaration of any. */
+  noteUses(url: string, keys: string[]): void {
+    for (const key of keys) {
+      if (this.isDeclared(key) || key.endsWith(MARK) || this.keyForDeclaring(key) === key) continue;
+      this.#awaitedBy.set(key, (this.#awaitedBy.get(key) ?? new Set<string>()).add(url));
+    }
   }
 
   /** Provides a global that is made on first use, and that a cell may replace. */
@@ -115,5 +126,8 @@ export class Variables {
     const key = this.keyForDeclaring(name);
     Object.defineProperty(globalThis, key, { ...descriptor, configurable: true, enumerable: false });
     this.#keys.set(name, key);
+    const urls = this.#awaitedBy.get(name);
+    if (urls) shadowFor(urls, name, key);
+    this.#awaitedBy.delete(name);
   }
 }

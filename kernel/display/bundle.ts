@@ -16,7 +16,8 @@ export function formatValue(value: unknown): string {
 
 /** The bundle that shows a value. It is a promise if the value draws itself asynchronously. */
 export function bundleOf(value: unknown, draw: Drawer): Bundle | Promise<Bundle> {
-  const method = (value as Record<symbol, unknown> | null | undefined)?.[DRAWS_ITSELF];
+  // Asked first, because a proxy such as a mock or a remote client answers any key.
+  const method = DRAWS_ITSELF in Object(value) && (value as Record<symbol, unknown>)[DRAWS_ITSELF];
   const complete = (drawn: unknown): Bundle => {
     const bundle = drawn === undefined || drawn === null ? {} : checkBundle(drawn);
     return { ...bundle, "text/plain": bundle["text/plain"] ?? formatValue(value) };

@@ -68,6 +68,19 @@ describe("cells", () => {
     );
     gives("a regular expression's v flag", ["/[\\p{L}--[a-z]]/v.test('a')"], "false");
     gives("a cell that is an object", ["{ a: 1, b: [2] }"], "{ a: 1, b: [ 2 ] }");
+    gives("the result of a last block", ["{ const inner = 2; inner * 2 }"], "4");
+    gives("the result of a last if", ["if (0) 'a'; else if (1) { 'b' } else 'c'"], "'b'");
+    gives("the result of a last try", ["try { null.x } catch { 'caught' } finally { 'not this' }"], "'caught'");
+    gives("no result from a last loop", ["for (const i of [1]) i"], undefined);
+    gives(
+      "decorators' metadata",
+      ["@((_, { metadata }) => void (metadata.x = 1)) class M {}; M[Symbol.metadata].x"],
+      "1",
+    );
+    gives("a promise, without the kernel's bookkeeping", ["[Promise.resolve(5)]"], "[ Promise { 5 } ]");
+    it("shows a proxy that answers any key, without calling the answer", async () => {
+      expect(await kernel().evaluate("new Proxy({ a: 1 }, { get: () => () => 'called' })")).to.include("{ a: 1 }");
+    });
     gives("a cell that is a block", ["let inBlock", "{ inBlock = 4 }", "inBlock"], "4");
     gives("a promise as the result, unawaited", ["new Promise(() => {}).constructor.name"], "'Promise'");
     gives("text outside ASCII", ["const é = '😀'; const 名 = é + é", "名"], "'😀😀'");
@@ -95,6 +108,16 @@ describe("cells", () => {
       "a function may use what a later cell declares",
       ["const useLater = () => notYet", "const notYet = 8; useLater()"],
       "8",
+    );
+
+    gives(
+      "even under a name that Node has, or that packages probe for, and which they still see as it was",
+      [
+        "const peek = () => [history, navigator], grow = () => { history = [...history, 2] }; const mark = () => performance",
+        "let history = [1]; const navigator = 'n', performance = 7; grow()",
+        "[peek(), history, mark(), require('vm').runInThisContext('[typeof history, typeof performance.now]')].flat(2).join()",
+      ],
+      "'1,2,n,1,2,7,undefined,function'",
     );
 
     it("lets any kind replace any other, and closures follow", async () => {

@@ -19,13 +19,23 @@ const LOOPS = {
   "of sleeps in a function": "async function train() { for (;;) { turns++; await sleep(1) } }; await train()",
   "that catches everything": "for (;;) try { turns++; await sleep(1) } catch {} finally { continue }",
   "over an async iterator": "for await (const _ of require('timers/promises').setInterval(1)) turns++",
+  "of chained promises":
+    "const chain = () => require('fs/promises').stat('.').then(() => (turns++, chain())); await chain()",
+  "in a local file": "await require('./train.ts').train(() => turns++)",
+  "in describing what was thrown": "throw { [Symbol.for('nodejs.util.inspect.custom')]() { while (true) turns++ } }",
   "that prints": "while (true) { turns++; if (turns % 1e3 < 1) console.log({ turns }) }",
   "inside Node's library": "while (true) { turns++; require('fs').statSync('.') }",
 };
 
 describe("interrupts", () => {
   const kernel = useKernel();
-  before(() => kernel().evaluate("import { setTimeout as sleep } from 'node:timers/promises'; let turns = 0"));
+  before(() => {
+    writeFileSync(
+      join(kernel().folder, "train.ts"),
+      "import { stat } from 'node:fs/promises'; export async function train(step) { for (;;) { step(); await stat('.') } }",
+    );
+    return kernel().evaluate("import { setTimeout as sleep } from 'node:timers/promises'; let turns = 0");
+  });
 
   async function interrupted(code, send = () => kernel().interrupt()) {
     const cell = kernel().begin(`console.log("started"); ${code}`);
@@ -87,13 +97,6 @@ describe("interrupts", () => {
     await interrupted("prompt('never answered')");
     await interrupted("Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)");
     await interrupted("/(a+)+$/.test('a'.repeat(60) + 'b')");
-  });
-
-  it("stops a wait for the device at the end of a cell, and cancels the device's work", async () => {
-    await kernel().evaluate(`let busy = false; globalThis[Symbol.for("metalbook.runtime")] = {
-      finishQueuedWork() { while (busy); }, cancelQueuedWork() { busy = false } }; 0`);
-    await interrupted("busy = true");
-    expect(await kernel().evaluate('delete globalThis[Symbol.for("metalbook.runtime")]; busy')).to.equal("false");
   });
 
   it("stops a local file that hangs as it loads, and can load it afterwards", async () => {

@@ -27,6 +27,7 @@ describe("magics", () => {
 
   it("!command runs between the lines round it, and fails the cell if it fails", async () => {
     expect((await kernel().execute("console.log(1)\n!echo $((1 + 1))\nconsole.log(3)")).stdout).to.equal("1\n2\n3\n");
+    expect((await kernel().execute("!echo a \\\n  b")).stdout).to.equal("a b\n");
     const failed = await kernel().execute("!echo why >&2; exit 3\nconsole.log('ran')");
     expect([failed.text(), failed.reply.evalue]).to.eql(["why\n", "`echo why >&2; exit 3` exited with status 3"]);
   });

@@ -56,6 +56,13 @@ describe("types", () => {
     expect(await inspection("'😀😀😀😀😀😀'; calls‸; pick")).to.include("calls: number");
   });
 
+  it("completes a function's own members without those that every function has", async () => {
+    expect(await matches("tensor."))
+      .to.include("zeros")
+      .and.not.include("apply");
+    expect(await matches("parseInt.ap")).to.eql(["apply"]);
+  });
+
   it("completes magics", async () => {
     expect(await matches("%%ti")).to.eql(["%%time", "%%timeit"]);
   });
@@ -107,6 +114,7 @@ describe("types", () => {
       "enum Colour { red }; namespace Space { export type T = 1; export const t: T = 1 }",
       "const colour: Colour = Colour.red, t: Space.T = Space.t; new WebAssembly.Memory({ initial: 0 })",
       "!echo\n%time const timed = 1",
+      "for (const step of display.progress(2)) step.toFixed(); const make = (): Tensor => tensor.zeros([1])",
       "display(timed); using nothing = null; structuredClone(await Promise.withResolvers?.().resolve(1))",
     ];
     const warnings = await warningsOf(...cells);

@@ -10,7 +10,7 @@ import { Workspace } from "./workspace.js";
 /** Checking waits for a gap this long between cells, so that it does not compete with a run of quick ones. */
 const QUIET_MILLISECONDS = 150;
 /** The server takes more memory than the kernel, and starts again in a moment. Someone who is typing keeps it longer. */
-const IDLE_MILLISECONDS = { checking: 2000, typing: 60_000 };
+const IDLE_MILLISECONDS = { checking: 200, typing: 60_000 };
 const MAX_UNCHECKED_CELLS = 500;
 const MAX_SIGNATURES = 40;
 
