@@ -1,0 +1,149 @@
+import { readFileSync } from "node:fs";
+import { expect } from "chai";
+import { ShaderError, tensor } from "metalbook";
+import { onEveryDevice } from "../support/devices.js";
+import { kernelOf, range, run, thrownBy } from "../support/shaders.js";
+
+const STORE = `kernel void store(device float* out, constant int& shift, uint i [[thread_position_in_grid]]) {
+  out[int(i) + shift] = 1;
+}`;
+// Bounded, so that a GPU is never left spinning, but far longer than any test.
+const SLOW = `kernel void slow(device uint* state) {
+  uint x = *state;
+  for (ulong i = 0; i < 20000000000ul; i++) x = (x ^ (x >> 7)) * 1664525 + 1;
+  *state = x;
+}`;
+
+function hostOf(device) {
+  const children = readFileSync(`/proc/${process.pid}/task/${process.pid}/children`, "utf8").trim().split(" ");
+  return Number(
+    children.findLast((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").endsWith(`\0${device.backend}\0`)),
+  );
+}
+
+describe("faults", () =>
+  onEveryDevice((device) => {
+    let neighbours;
+    beforeEach(() => (neighbours = range(4, () => device().buffer(new Uint32Array(100).fill(7)))));
+    afterEach("other buffers are intact, and the next dispatch works", () => {
+      for (const buffer of neighbours) expect(new Set(buffer.read(Uint32Array))).to.deep.equal(new Set([7]));
+      const { out } = run(kernelOf(device(), STORE), { out: new Float32Array(3), shift: 1 }, { threads: 2 });
+      expect(out).to.deep.equal([0, 1, 1]);
+    });
+
+    const fault = (source, args, grid) => thrownBy(() => run(kernelOf(device(), source), args, grid));
+    const onCpuOnly = (title, test) =>
+      it(title, function () {
+        if (device().backend !== "cpu") this.skip();
+        test();
+      });
+
+    it("names the argument, index, thread and line of a write past either end", () => {
+      const past = fault(STORE, { out: new Float32Array(1000), shift: 1 }, { threads: 1000 });
+      expect(past).to.be.instanceOf(ShaderError);
+      expect(past.message).to.match(/line 4: thread 999 accessed index 1000 of "out".*1000 elements/);
+      expect(past.message).to.contain("out[int(i) + shift] = 1;");
+      const before = fault(STORE, { out: new Float32Array(1000), shift: -1 }, { threads: 1000 });
+      expect(before.message).to.match(/line 4: thread 0 accessed index -1 of "out"/);
+    });
+
+    it("catches a write through a moved pointer, in a helper", () => {
+      const { message } = fault(
+        `void put(device float* row, uint column) { row[column] = 1; }
+        kernel void rows(device float* out, uint2 at [[thread_position_in_grid]]) { put(out + at.y * 10, at.x); }`,
+        { out: new Float32Array(39) },
+        { threads: [10, 4] },
+      );
+      expect(message).to.match(/line 3: thread \(9, 3, 0\) accessed index 39 of "out"/);
+    });
+
+    it("survives a wild pointer, with its tensors and the work queued on them", () => {
+      const kept = tensor([1, 2, 3]).mul(2);
+      kept.data();
+      const wild = kernelOf(device(), "kernel void wild(constant ulong& at) { *(device int*)at = 1; }");
+      wild.dispatch({ at: 64 }, { threads: 1 });
+      expect(thrownBy(() => kept.add(1).toArray()).message).to.match(/kernel "wild"/);
+      expect(kept.add(1).toArray()).to.deep.equal([3, 5, 7]);
+    });
+
+    it("drops the user's dispatches behind a fault, and says so", () => {
+      const [store, out] = [kernelOf(device(), STORE), device().buffer(8)];
+      const commands = device().queue().commandBuffer();
+      commands.dispatch(store, { out, shift: 2 }, { threads: 1 });
+      commands.dispatch(store, { out, shift: 0 }, { threads: 2 });
+      commands.commit();
+      expect(() => commands.waitUntilCompleted()).to.throw(/1 queued dispatch did not run/);
+      expect([commands.status, ...out.read(Float32Array)]).to.deep.equal(["error", 0, 0]);
+    });
+
+    it("cancels a shader that would run for minutes", () => {
+      kernelOf(device(), SLOW).dispatch({ state: device().buffer(4) }, { threads: 1 });
+      device().cancel();
+      device().synchronize();
+    });
+
+    it("reports a host that was killed", () => {
+      kernelOf(device(), SLOW).dispatch({ state: device().buffer(4) }, { threads: 1 });
+      process.kill(hostOf(device()), "SIGKILL");
+      expect(() => device().synchronize()).to.throw(/host process was killed.*"slow"/);
+    });
+
+    it("goes past a barrier that returned threads never reach", () => {
+      const kernel = kernelOf(
+        device(),
+        `kernel void early(device uint* out, uint i [[thread_index_in_threadgroup]]) {
+          threadgroup uint seen[64];
+          if (i >= 40) return;
+          seen[i] = i;
+          threadgroup_barrier(mem_flags::mem_threadgroup);
+          out[i] = seen[39 - i];
+        }`,
+      );
+      expect(run(kernel, { out: new Uint32Array(40) }, { threads: 64 }).out).to.deep.equal(range(40).reverse());
+    });
+
+    onCpuOnly("catches reads, in barrier kernels and through structs too", () => {
+      const read = (body, input) =>
+        fault(
+          `struct List { float items[1]; };
+          kernel void read(device const float* a, device const List& list, device float* out, uint i [[thread_position_in_grid]]) {
+            ${body}
+          }`,
+          { a: new Float32Array(input), list: new Float32Array(70), out: new Float32Array(100) },
+          { threads: 100, threadgroup: 32 },
+        ).message;
+      expect(read("out[i] = a[i];", 99)).to.match(/line 5: thread 99 accessed index 99 of "a"/);
+      expect(read("out[i] = a[i - 1];", 100)).to.match(/thread 0 .*4294967295 of "a".*below zero/);
+      expect(read("out[i] = a[int(i) - 1];", 100)).to.match(/line 5: thread 0 accessed index -1 of "a"/);
+      expect(read("out[i] = *(a + i + 1);", 100)).to.match(/line 5: thread 99 accessed index 100 of "a"/);
+      expect(read("out[i] = simd_sum(a[i]);", 99)).to.match(/line 5: thread 99 accessed index 99 of "a"/);
+      expect(read("out[i] = i > 70 ? 0 : list.items[i];", 1)).to.match(/thread 70 accessed byte 280 of "list"/);
+    });
+
+    onCpuOnly("catches a write that runs off a thread's own array", () => {
+      const source = `kernel void k(device int* out, constant int& count) {
+        int own[4];
+        for (int i = 0; i < count; i++) own[i] = i;
+        *out = own[*out];
+      }`;
+      expect(fault(source, { out: new Int32Array(1), count: 64 }, { threads: 1 }).message).to.match(/out of bounds/);
+    });
+
+    onCpuOnly("catches an overrun of threadgroup memory", () => {
+      const body = "s[i] = i; threadgroup_barrier(mem_flags::mem_threadgroup); out[i] = s[0];";
+      const parameters = "device float* out, uint i [[thread_position_in_grid]]";
+      const grid = { threads: 64 };
+      const given = fault(
+        `kernel void k(${parameters}, threadgroup float* s) { ${body} }`,
+        { out: new Float32Array(64), s: { bytes: 128 } },
+        grid,
+      );
+      expect(given.message).to.match(/thread 32 accessed .*threadgroup memory/);
+      const declared = fault(
+        `kernel void k(${parameters}) { threadgroup float s[32]; ${body} }`,
+        { out: new Float32Array(64) },
+        grid,
+      );
+      expect(declared.message).to.match(/thread 32 accessed index 32 of "s"/);
+    });
+  }));

@@ -1,0 +1,18 @@
+// Loaded before a suite, this has NVRTC compile every kernel that the suite builds for the CPU. It needs no GPU.
+import "metalbook";
+import { Nvrtc, NvrtcCompiler } from "#kernel/backends/cuda/compiler.js";
+import { buildKernel } from "#kernel/backends/host/toolchain.js";
+import { resolveDevice } from "#kernel/device/metal.js";
+
+const compiler = new NvrtcCompiler(new Nvrtc(13), 90);
+const { driver } = resolveDevice("cpu");
+const compileForCpu = driver.compile.bind(driver);
+let count = 0;
+
+driver.compile = (source) => {
+  const pipeline = compileForCpu(source);
+  buildKernel(compiler, source);
+  count++;
+  return pipeline;
+};
+process.on("exit", () => console.log(`NVRTC compiled ${count} kernels`));
