@@ -1,0 +1,91 @@
+// Times a kernel of kernels.metal in turns with a peer in peer.py. METALBOOK_PYTHON names a Python that has the peers.
+import { spawn } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+import type { Device } from "metalbook";
+
+export type PeerName = "PoCL" | "CUDA C++" | "NumPy" | "PyTorch";
+
+/** A kernel's parameters are `out`, then `inputs` buffers named `a` and `b`, then perhaps `n`. */
+export interface Case {
+  readonly name: string;
+  readonly inputs: number;
+  readonly inputLength: number;
+  readonly outputLength: number;
+  readonly n?: number;
+  readonly threads: readonly number[];
+  readonly threadgroup: readonly number[];
+}
+
+export interface Comparison {
+  readonly "Metalbook, ms": number;
+  readonly "peer, ms": number;
+  readonly ratio: number;
+}
+
+const ROUNDS = 9;
+const BATCH_MS = 30;
+
+const beside = (file: string): string => fileURLToPath(new URL(`../../../bench/shaders/${file}`, import.meta.url));
+export const median = (samples: number[]): number => samples.toSorted((a, b) => a - b)[samples.length >> 1];
+export const rounded = (value: number): number => Number(value.toPrecision(3));
+
+function noise(length: number): Float32Array {
+  const values = new Float32Array(length);
+  for (let i = 0; i < length; i++) values[i] = ((Math.imul(Math.imul(i, i), 0x9e3779b1) + i) >>> 8) / 2 ** 24;
+  return values;
+}
+
+type Ask = (request: Case | number) => Promise<number>;
+
+async function compareOne(device: Device, ask: Ask, task: Case): Promise<Comparison> {
+  const kernel = device.compile(readFileSync(beside("kernels.metal"), "utf8")).kernel(task.name);
+  const data = noise(task.inputLength);
+  const out = device.buffer(4 * task.outputLength);
+  const inputs = ["a", "b"].slice(0, task.inputs).map((name) => [name, device.buffer(data)]);
+  const args = { out, ...Object.fromEntries(inputs), ...(task.n === undefined ? {} : { n: task.n }) };
+  const grid = { threads: task.threads, threadgroup: task.threadgroup };
+  const time = (count: number): number => {
+    const start = performance.now();
+    for (let i = 0; i < count; i++) kernel.dispatch(args, grid);
+    device.synchronize();
+    return (performance.now() - start) / count;
+  };
+
+  time(1);
+  let ours = 0;
+  for (const value of task.name === "histogram" ? out.read(Uint32Array) : out.read(Float32Array))
+    ours += Math.abs(value);
+  const theirs = await ask(task);
+  if (!(Math.abs(ours / theirs - 1) < 1e-4)) throw new Error(`${task.name}: our sum is ${ours}, the peer's ${theirs}.`);
+
+  const count = Math.ceil(BATCH_MS / time(2));
+  const samples: [number[], number[]] = [[], []];
+  for (let round = 0; round < ROUNDS; round++) {
+    samples[0].push(time(count));
+    samples[1].push(await ask(count));
+  }
+  const [mine, peer] = samples.map(median);
+  return { "Metalbook, ms": rounded(mine), "peer, ms": rounded(peer), ratio: rounded(mine / peer) };
+}
+
+export async function compare(device: Device, peer: PeerName, cases: readonly Case[]): Promise<Comparison[]> {
+  const python = spawn(process.env.METALBOOK_PYTHON ?? "python3", [beside("peer.py"), peer], {
+    stdio: ["pipe", "pipe", "inherit"],
+  });
+  const answers = createInterface(python.stdout)[Symbol.asyncIterator]();
+  const ask: Ask = async (request) => {
+    python.stdin.write(`${JSON.stringify(request)}\n`);
+    const { value, done } = await answers.next();
+    if (done) throw new Error(`${peer} could not be run. docs/benchmarks.md says what it needs.`);
+    return Number(value);
+  };
+  try {
+    const results: Comparison[] = [];
+    for (const task of cases) results.push(await compareOne(device, ask, task));
+    return results;
+  } finally {
+    python.stdin.end();
+  }
+}
