@@ -47,7 +47,7 @@ struct alignas(64) Command {
   _mb_abi::Grid& grid() { return *reinterpret_cast<_mb_abi::Grid*>(payload()); }
 };
 
-enum class FaultKind : uint32_t { None, Index, Offset, Address, Stack, Threadgroup, Instruction, Driver };
+enum class FaultKind : uint32_t { None, Index, Offset, Address, Stack, Threadgroup, Instruction, Driver, LocalArray };
 
 struct alignas(64) Fault {
   FaultKind kind;

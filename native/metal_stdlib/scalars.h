@@ -125,10 +125,21 @@ template <class To, class From>
 constexpr _MB_INLINE To convert(From value) {
   if constexpr (Floating<From> && Integral<To> && !same<To, bool>) {
     const float x = value;
+#ifdef __CUDACC__
+    if (!__builtin_is_constant_evaluated() && sizeof(To) == 4)
+      return Signed<To> ? __float2int_rz(x) : __float2uint_rz(x);
+#endif
     return x >= float(highest<To>) ? highest<To> : x > float(lowest<To>) ? To(x) : x == x ? lowest<To> : To(0);
   } else {
     return To(value);
   }
+}
+
+// The operand of a cast to the integer type `To`.
+template <class To, class From>
+constexpr _MB_INLINE auto toward(From value) {
+  if constexpr (Floating<From>) return convert<To>(value);
+  else return value;
 }
 
 // One arm of `?:`, converted to suit the other.

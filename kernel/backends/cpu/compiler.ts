@@ -50,19 +50,20 @@ export class SystemCompiler implements Compiler {
     const own = this.isClang
       ? ["-Wno-c++11-narrowing", "-fno-caret-diagnostics"]
       : ["-Wno-narrowing", "-fno-diagnostics-show-caret"];
-    return ["-std=c++20", "-fsigned-char", "-fno-exceptions", "-fno-rtti", "-Werror=vla", ...own];
+    return ["-std=c++20", "-fsigned-char", "-fno-exceptions", "-fno-rtti", "-Werror=vla", "-fno-elide-type", ...own];
   }
 
-  flags({ fastMath, diagnostic }: BuildOptions): string[] {
+  flags({ fastMath, guarded, diagnostic }: BuildOptions): string[] {
     const vectorizing = ["-O3", ...(isX86 ? ["-mprefer-vector-width=512"] : [])];
     return [
       this.language,
       [nativeFlag, "-fPIC", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing", "-ffp-contract=fast"],
-      ["-fno-threadsafe-statics", "-fno-stack-protector", "-fcf-protection=none", "-fno-asynchronous-unwind-tables"],
+      ["-fno-threadsafe-statics", "-fcf-protection=none", "-fno-asynchronous-unwind-tables"],
       // Fibers' stacks have no guard pages: there would be more than a process may map.
       ["-Wframe-larger-than=131072", this.isClang ? "-Werror=frame-larger-than" : "-Werror=frame-larger-than=131072"],
       // GCC would turn a division by zero that it can foresee into a trap.
-      this.isClang ? [] : ["-fno-isolate-erroneous-paths-dereference"],
+      this.isClang ? [] : ["-fno-isolate-erroneous-paths-dereference", "-fno-aggressive-loop-optimizations"],
+      guarded ? "-fstack-protector-strong" : "-fno-stack-protector",
       diagnostic ? ["-Og", "-g", "-D_MB_DIAGNOSTIC"] : vectorizing,
       fastMath ? ["-funsafe-math-optimizations"] : [],
     ].flat();

@@ -1,5 +1,5 @@
 import { closeSync } from "node:fs";
-import type { Backend, Capabilities, PipelineSource } from "../../device/backend.js";
+import type { Backend, Capabilities, PipelineSource, RoutineDefines } from "../../device/backend.js";
 import type { Diagnostic } from "../../msl/shader-error.js";
 import { addon } from "../host/addon.js";
 import type { EncodedDispatch } from "../host/dispatch-encoding.js";
@@ -83,21 +83,22 @@ class CudaBackend extends HostBackend {
     // The stamp is the low 32 bits of one more than the number of the last command that began.
     const running = ring.submitted - ((ring.submitted - view.getUint32(0, true)) >>> 0) - 1;
     if (running > ring.completed) ring.completed = running;
-    return view.getUint32(8, true) === 0 || fault.kind === FaultKind.None
+    const kind: FaultKind = view.getUint32(8, true);
+    return kind === FaultKind.None || fault.kind === FaultKind.None
       ? fault
-      : { ...fault, ...readViolation(view, 8, true), kind: FaultKind.Index };
+      : { ...fault, ...readViolation(view, 8, true), kind };
   }
 
   start(host: HostProcess, ring: Ring): void {
     host.request("start", [], ring.memory.descriptor);
   }
 
-  protected routineRequests(name: string): Iterable<LoadRequest> {
-    return routineRequests(name, this.driverMajor);
+  protected routineRequests(name: string, defines: RoutineDefines): Iterable<LoadRequest> {
+    return routineRequests({ compiler: this.compiler, driverMajor: this.driverMajor }, name, defines);
   }
 
   protected locateFault(source: PipelineSource, dispatch: EncodedDispatch, fault: Fault): Diagnostic {
-    if (fault.kind === FaultKind.Index)
+    if (fault.kind !== FaultKind.Driver)
       return explainFault(source, dispatch, fault, buildKernel(this.compiler, source).lines[fault.site - 1]?.token);
     const { message } = explainFault(source, dispatch, fault, undefined);
     return { message: `${message} On the cpu device, an access out of bounds gives its argument, thread and line.` };

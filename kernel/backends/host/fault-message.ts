@@ -25,7 +25,11 @@ function cause(source: PipelineSource, dispatch: EncodedDispatch, fault: Fault):
     case FaultKind.Offset:
       return strayAccess(source, dispatch, fault);
     case FaultKind.Threadgroup:
-      return "accessed threadgroup memory out of bounds: its { bytes } are too few";
+      return fault.message
+        ? `accessed index ${fault.index} of "${fault.message}", which is out of bounds of that threadgroup variable`
+        : "accessed threadgroup memory out of bounds: an index is wrong, or an argument's { bytes } are too few";
+    case FaultKind.LocalArray:
+      return "wrote out of bounds of one of its own arrays";
     case FaultKind.Stack:
       return "ran out of stack";
     case FaultKind.Instruction:

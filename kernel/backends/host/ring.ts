@@ -21,6 +21,7 @@ export const enum FaultKind {
   Threadgroup,
   Instruction,
   Driver,
+  LocalArray,
 }
 
 export interface Violation {

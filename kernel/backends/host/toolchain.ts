@@ -9,6 +9,8 @@ import { cached } from "./shader-cache.js";
 
 export interface BuildOptions {
   readonly fastMath: boolean;
+  /** A user's shader, which may stray out of bounds. */
+  readonly guarded?: boolean;
   /** Slow code that can say where it faulted. */
   readonly diagnostic?: boolean;
   /** The threadgroup size that the code must leave room for. */
@@ -64,7 +66,7 @@ export function buildKernel(
 ): Binary {
   const { shader, fastMath, builtIn } = source.library;
   const lines = translationOf(shader).kernel({ ...source, guarded: !builtIn });
-  const flags = compiler.flags({ ...options, fastMath });
+  const flags = compiler.flags({ ...options, fastMath, guarded: !builtIn });
   return {
     lines,
     path: compileCached(lines, [compiler.identity, ...flags], (code, output) => compiler.build(code, flags, output)),

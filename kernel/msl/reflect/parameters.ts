@@ -2,7 +2,7 @@ import { fail } from "../shader-error.js";
 import type { Span } from "../syntax/code.js";
 import type { Program } from "../syntax/program.js";
 import { type Attribute, type Parameter, attributesIn, hasSpecifier, parseParameter } from "../syntax/variables.js";
-import { textureType, words } from "../syntax/vocabulary.js";
+import { textureType, unsupportedFeature, words } from "../syntax/vocabulary.js";
 import type { Token } from "../token.js";
 import type { Context, Resolver } from "./resolver.js";
 import type { DataType } from "./types.js";
@@ -113,6 +113,8 @@ export class ParameterReader {
     const has = (word: string): boolean => chain.some((step) => hasSpecifier(code, step.parameter, word));
     const index = (kind: ArgumentParameter["kind"]): number => this.index(common, kind, attributes, context);
 
+    const feature = this.program.named(code.text(typeName)).length === 0 && unsupportedFeature(code.text(typeName));
+    if (feature) fail(code.tokens[typeName], `'${code.text(typeName)}': ${feature} are not supported`);
     const builtIn = attributes.find(({ name }) => builtInAttributes.has(name));
     if (builtIn) {
       const data = this.resolver.dataType(parameter.type, context);

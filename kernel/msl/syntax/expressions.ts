@@ -1,5 +1,5 @@
 import type { Code, Span } from "./code.js";
-import { assignments } from "./vocabulary.js";
+import { assignments, builtInType } from "./vocabulary.js";
 
 const isStep = (text: string): boolean => text === "++" || text === "--";
 
@@ -65,4 +65,24 @@ export function hasLambda(code: Code, span: Span): boolean {
   const opensLambda = (text: string, at: number): boolean =>
     text === "[" && !code.endsOperand(at - 1) && /^[({]$/.test(code.text(code.after(at))) && !code.opensAttribute(at);
   return code.where(span, opensLambda).length > 0;
+}
+
+/** Whether the parenthesis at `open` holds a type, which casts what follows. */
+export function isCast(code: Code, open: number): boolean {
+  if (code.text(open) !== "(") return false;
+  const close = code.partner(open);
+  if (code.tokens[close + 1]?.kind !== "punctuation") return true;
+  return /^[*&]$/.test(code.text(close - 1)) || (close === open + 2 && builtInType.test(code.text(open + 1)));
+}
+
+/** The index past the unary expression that starts at `start`: its prefixes and casts, an operand, and its suffixes. */
+export function unaryEnd(code: Code, start: number): number {
+  let at = start;
+  while (/^([-+*&!~]|\+\+|--|::|sizeof)$/.test(code.text(at)) || (isCast(code, at) && code.text(at - 1) !== "sizeof"))
+    at = code.after(at);
+  for (at = code.after(at); ;) {
+    if (/^(\.|->|::)$/.test(code.text(at))) at += code.text(at + 1) === "template" ? 3 : 2;
+    else if (/^([([{]|\+\+|--)$/.test(code.text(at)) || code.opensTemplate(at)) at = code.after(at);
+    else return Math.min(at, code.tokens.length);
+  }
 }

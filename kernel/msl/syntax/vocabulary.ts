@@ -24,3 +24,21 @@ export const builtInType = new RegExp(
 );
 
 export const textureType = /^(texture|depth)(1d|2d|3d|cube|_buffer)(_ms)?(_array)?$/;
+
+const unsupported: readonly (readonly [RegExp, string])[] = [
+  [/^(texture|depth)(cube(_array)?|2d_ms(_array)?)$/, "cube and multisample textures"],
+  [/^depth2d(_array)?$/, "depth textures"],
+  [
+    /^(raytracing|intersector|intersection_query|\w*acceleration_structure|(visible|intersection)_function_table)$/,
+    "ray tracing and function tables",
+  ],
+  [/^(imageblock|threadgroup_imageblock)$/, "imageblocks"],
+  [/^(dfdx|dfdy|fwidth|discard_fragment)$/, "fragment functions"],
+  [/^(command_buffer|compute_command|render_command)$/, "indirect command buffers"],
+  [/^(ext_vector_type|vector_size|__builtin_\w+|__metal_\w+)$/, "the internals of Apple's compiler"],
+];
+
+/** The part of Metal that we lack and that this name belongs to. */
+export function unsupportedFeature(name: string): string | undefined {
+  return unsupported.find(([pattern]) => pattern.test(name))?.[1];
+}

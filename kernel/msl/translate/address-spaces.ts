@@ -1,9 +1,12 @@
 // C++ has one address space. `constant` keeps its meaning as `const`, and a threadgroup variable gets shared storage.
 import { fail } from "../shader-error.js";
 import type { Code } from "../syntax/code.js";
+import type { Declaration } from "../syntax/declarations.js";
+import type { Program } from "../syntax/program.js";
 import { type Variables, hasSpecifier } from "../syntax/variables.js";
 import { addressSpaces, qualifiers } from "../syntax/vocabulary.js";
 import type { Edits } from "./edits.js";
+import { spaceOfExpression } from "./spaces-of-expressions.js";
 
 /** Whether the type that this qualifier belongs to is already const. */
 function besideConst(code: Code, at: number): boolean {
@@ -50,18 +53,32 @@ export function shareThreadgroupVariables(edits: Edits, locals: readonly Variabl
     let start = specifiers.start;
     while (code.skipAttributes(start) > start) start = code.skipAttributes(start);
     edits.wrap({ start, end: specifiers.end }, "_MB_SHARED", "");
-    for (const { name, initializer, end } of declarators.filter(
-      (declarator) => declarator.initializer < declarator.end,
-    )) {
+    const bindings = declarators.map(({ name, initializer, end }) => {
+      const variable = code.text(name);
+      edits.replace(name, `_mb_shared_${variable}`);
+      const binding = `; auto& ${variable} = _mb::shared(_mb_shared_${variable}, "${variable}")`;
+      if (initializer === end) return binding;
       if (declarators.length > 1)
         fail(code.tokens[name], "an initialized threadgroup variable needs a statement of its own");
       // Every thread stores the value as it passes, as on a GPU.
-      const variable = code.text(name);
-      edits.wrap(
-        { start: initializer, end },
-        `; { decltype(${variable}) _mb_first`,
-        `; _mb::assign(${variable}, _mb_first); }`,
-      );
-    }
+      const copy = `; { decltype(_mb_shared_${variable}) _mb_first`;
+      edits.wrap({ start: initializer, end }, binding + copy, `; _mb::assign(${variable}, _mb_first); }`);
+      return "";
+    });
+    edits.wrap({ start: declarators[0].start, end: declarators.at(-1)!.end }, "", bindings.join(""));
+  }
+}
+
+/** On the CPU a threadgroup belongs to one core, so its atomics need no lock. */
+export function unlockThreadgroupAtomics(program: Program, edits: Edits, definition: Declaration): void {
+  const { code } = program;
+  const isUpdate = (text: string, at: number): boolean =>
+    /^atomic_(fetch_\w+|exchange)_explicit$/.test(text) &&
+    code.text(at + 1) === "(" &&
+    program.named(text).length === 0;
+  for (const at of code.where(code.inside(definition.body), isUpdate)) {
+    const [object] = code.split(code.inside(at + 1));
+    if (object && spaceOfExpression(program, definition, object) === "threadgroup")
+      edits.replace(code.partner(at + 1), ", _mb::Unshared())");
   }
 }

@@ -13,6 +13,8 @@ const mentionOfGenerated = /^<stdin>:(\d+):|at line (\d+) of <stdin>|at line (\d
 function inMetalTerms(message: string, token: Token | undefined): string {
   if (token && /_mb_(read|place)\b/.test(message)) return `this value has no member or swizzle named '${token.text}'`;
   if (/frame size/.test(message)) return "a thread's own variables take more than 128 KB";
+  const forgotten = /^'(\w+)' was not declared in this scope; did you mean '.*metal::\1'/.exec(message)?.[1];
+  if (forgotten) return `'${forgotten}' needs 'using namespace metal;', or 'metal::' before it`;
   const cleaned = message
     .replace(/ \{aka '[^']*'\}| \(aka '[^']*'\)| \[(-[\w=,-]+|with [^\]]*)\]|; did you mean '(_[^']*|msl)'\?/g, "")
     .replace(/(\{anonymous\}|<unnamed>|\(anonymous namespace\))::|\b(msl|metal|_mb)::|_mb_name_|_mb_in_\w+/g, "")
@@ -23,10 +25,10 @@ function inMetalTerms(message: string, token: Token | undefined): string {
     )
     .replace(/\b(Half|Bfloat)\b/g, (name) => name.toLowerCase())
     .replace(
-      /\bvec<(\w+), (\d)(?:, (true|false))?>/g,
+      /\bvec<(\w+), ?(\d)(?:, ?(true|false))?>/g,
       (_, element, length, packed) => `${packed === "true" ? "packed_" : ""}${element}${length}`,
     )
-    .replace(/\bmatrix<(\w+), (\d), (\d)>/g, "$1$2x$3")
+    .replace(/\bmatrix<(\w+), ?(\d), ?(\d)>/g, "$1$2x$3")
     .replace(/^static assertion failed(: | with )/, "");
   if (!/_mb|_MB|\bShift(ed)?\b|\b(load|store)_index\b|\barm\b|Swizzle/.test(cleaned)) return cleaned;
   return token ? `'${token.text}' cannot be used here with these types` : "these types cannot be used together";

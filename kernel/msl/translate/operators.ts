@@ -1,5 +1,6 @@
 // Operators whose meaning in Metal is not the one that C++ compilers give them.
 import type { Code, Span } from "../syntax/code.js";
+import { unaryEnd } from "../syntax/expressions.js";
 import type { Edits } from "./edits.js";
 
 /**
@@ -15,6 +16,31 @@ export function maskShiftCounts(edits: Edits): void {
     // A `>>` that no operand follows closes two templates that we did not recognise.
     if (/^([;,)>={]|::)$/.test(code.text(at + 1))) continue;
     edits.replace(at, `${operator} _mb::Shift() ${operator.length === 3 ? "=" : operator}`);
+  }
+}
+
+const integerType = /^(u?(char|short|int|long)|u?int(8|16|32|64)_t|size_t)$/;
+
+/** What the cast whose type stands at `at` converts, if it is one. */
+function castOperand(code: Code, at: number): Span | undefined {
+  const [before, next] = [code.text(at - 1), code.text(at + 1)];
+  if (next === ">") return code.text(at - 2) === "static_cast" ? code.inside(at + 2) : undefined;
+  if (next === ")") {
+    const isCall = code.endsOperand(at - 2) && code.text(at - 2) !== ")";
+    return before === "(" && !isCall ? { start: at + 2, end: unaryEnd(code, at + 2) } : undefined;
+  }
+  // `int (&rows)[4]` is a declaration.
+  const declares = /^[*&]$/.test(code.text(at + 2)) && /^[[(]$/.test(code.text(code.after(at + 1)));
+  return next === "(" && !declares ? code.inside(at + 1) : undefined;
+}
+
+/** A GPU clamps a float that an integer type cannot hold. In C++ the result is undefined. */
+export function saturateCasts(edits: Edits, body: Span): void {
+  const { code } = edits;
+  for (const at of code.where(body, (text) => integerType.test(text))) {
+    const operand = castOperand(code, at);
+    if (!operand || operand.end > body.end || code.split(operand).length !== 1) continue;
+    if (!/^\d+u?$/.test(code.words(operand).join(" "))) edits.wrap(operand, `_mb::toward<${code.text(at)}>(`, ")");
   }
 }
 

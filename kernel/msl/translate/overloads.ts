@@ -5,10 +5,9 @@ import type { Code, Span } from "../syntax/code.js";
 import { type Declaration, isFunctionDefinition } from "../syntax/declarations.js";
 import { operandStart } from "../syntax/expressions.js";
 import type { Program } from "../syntax/program.js";
-import { localVariables } from "../syntax/statements.js";
-import { type Declarator, parseParameter } from "../syntax/variables.js";
-import { addressSpaces } from "../syntax/vocabulary.js";
+import { parseParameter } from "../syntax/variables.js";
 import type { Edits } from "./edits.js";
+import { isSpace, spaceIn, spaceOfExpression } from "./spaces-of-expressions.js";
 
 interface Overload {
   readonly declaration: Declaration;
@@ -17,7 +16,6 @@ interface Overload {
   readonly body: string;
 }
 
-const isSpace = (word: string): boolean => addressSpaces.has(word);
 const withoutSpaces = (words: readonly string[]): string =>
   words.filter((word) => !isSpace(word) && word !== "const").join(" ");
 
@@ -113,13 +111,6 @@ export function separateOverloads(program: Program, edits: Edits): Declaration[]
   return redundant.filter((declaration) => !renamed.has(code.text(declaration.name)));
 }
 
-function spaceIn(code: Code, span: Span): string | undefined {
-  return code
-    .outermost(span)
-    .map((at) => code.text(at))
-    .find(isSpace);
-}
-
 function renameBySpace(program: Program, edits: Edits, name: string): void {
   const { code } = program;
   const overloads = program.named(name).filter(({ kind }) => kind === "function");
@@ -161,36 +152,4 @@ function renameBySpace(program: Program, edits: Edits, name: string): void {
       edits.replace(at, nameFor(at, found));
     }
   }
-}
-
-/** The address space of what an expression points to or names: that of its cast, or else of its first variable. */
-function spaceOfExpression(program: Program, caller: Declaration, span: Span): string | undefined {
-  const { code } = program;
-  const [first] = code.where(span, (text, at) => code.isIdentifier(at) && !/^(const|volatile|\w+_cast)$/.test(text));
-  if (first === undefined || isSpace(code.text(first))) return code.tokens[first]?.text;
-
-  const parameters = code.split(code.inside(caller.parameters)).flatMap((part) => parseParameter(code, part) ?? []);
-  const visible: { specifiers: Span; declarator: Declarator }[] = [
-    ...parameters,
-    ...localVariables(code, program.bodyOf(caller)).flatMap(({ specifiers, declarators }) =>
-      declarators.map((declarator) => ({ specifiers, declarator })),
-    ),
-  ];
-  const variable = visible.findLast(
-    ({ declarator }) => declarator.end <= first && code.text(declarator.name) === code.text(first),
-  );
-  if (!variable) {
-    const outer = program.named(code.text(first)).filter(({ kind }) => kind === "other");
-    return outer.length === 1 ? spaceIn(code, outer[0]) : undefined;
-  }
-  const { specifiers, declarator } = variable;
-  const declared = spaceIn(code, specifiers);
-  if (declared) return declared;
-  const initializer = { start: declarator.initializer + 1, end: declarator.end };
-  if (code.find(specifiers, "auto") < specifiers.end) return spaceOfExpression(program, caller, initializer);
-  // A member of a local struct, or a parameter of a template's type, may point anywhere.
-  const mayPointElsewhere = code.isMemberName(first + 2) && code.text(first + 3) !== "(" && first + 2 < span.end;
-  const isGeneric =
-    caller.template >= 0 && code.words(code.inside(caller.template)).includes(code.text(specifiers.end - 1));
-  return mayPointElsewhere || (isGeneric && declarator.extents.length === 0) ? undefined : "thread";
 }

@@ -5,22 +5,10 @@ import { type Declaration, isFunctionDefinition, withoutSemicolon } from "../syn
 import type { Program } from "../syntax/program.js";
 import { localVariables } from "../syntax/statements.js";
 import { type Variables, hasSpecifier, parseParameter, parseVariables } from "../syntax/variables.js";
-import { addressSpaces, builtInType, words } from "../syntax/vocabulary.js";
+import { addressSpaces, builtInType, unsupportedFeature, words } from "../syntax/vocabulary.js";
 
 const notMetal = words("goto new throw try catch virtual dynamic_cast typeid thread_local register asm __asm__ __asm");
 
-const unsupported: readonly (readonly [RegExp, string])[] = [
-  [/^(texture|depth)(cube(_array)?|2d_ms(_array)?)$/, "cube and multisample textures"],
-  [/^depth2d(_array)?$/, "depth textures"],
-  [
-    /^(raytracing|intersector|intersection_query|\w*acceleration_structure|(visible|intersection)_function_table)$/,
-    "ray tracing and function tables",
-  ],
-  [/^(imageblock|threadgroup_imageblock)$/, "imageblocks"],
-  [/^(dfdx|dfdy|fwidth|discard_fragment)$/, "fragment functions"],
-  [/^(command_buffer|compute_command|render_command)$/, "indirect command buffers"],
-  [/^(ext_vector_type|vector_size|__builtin_\w+|__metal_\w+)$/, "the internals of Apple's compiler"],
-];
 const portableBuiltIns = words("__builtin_expect __builtin_unreachable __builtin_bit_cast");
 // What INFINITY and NAN expand to.
 const ourConstants = words("infinity not_a_number");
@@ -38,7 +26,7 @@ function rejectWords(program: Program, span: Span): void {
     if (notMetal.has(text) || (text === "delete" && code.text(at - 1) !== "=")) fail(token, `Metal has no '${text}'`);
     if (text.startsWith("_mb") && !ourConstants.has(code.text(at + 2)))
       fail(token, "names that start with '_mb' are reserved");
-    const feature = unsupported.find(([pattern]) => pattern.test(text))?.[1];
+    const feature = unsupportedFeature(text);
     const isUsed =
       /^([(<)]|::)$/.test(code.text(at + 1)) || code.isIdentifier(at + 1) || code.text(at - 1) === "namespace";
     if (feature && isUsed && !portableBuiltIns.has(text) && program.named(text).length === 0) {

@@ -5,12 +5,12 @@ import type { KernelSignature, Shader } from "../shader.js";
 import { headersFor, simdFunctions } from "../standard-library.js";
 import { type Declaration, isFunctionDefinition } from "../syntax/declarations.js";
 import { localVariables } from "../syntax/statements.js";
-import { eraseAddressSpaces, shareThreadgroupVariables } from "./address-spaces.js";
+import { eraseAddressSpaces, shareThreadgroupVariables, unlockThreadgroupAtomics } from "./address-spaces.js";
 import { Edits, type Line } from "./edits.js";
 import { type Schedule, entryPoint } from "./entry.js";
-import { guardSubscripts } from "./guards.js";
+import { guardOtherStores, guardSubscripts } from "./guards.js";
 import { callersOf, keepLanesTogether } from "./lockstep.js";
-import { maskShiftCounts, unifyConditionalArms } from "./operators.js";
+import { maskShiftCounts, saturateCasts, unifyConditionalArms } from "./operators.js";
 import { separateOverloads } from "./overloads.js";
 import { rejectWhatCannotRun } from "./rejections.js";
 import { respell } from "./spelling.js";
@@ -27,12 +27,16 @@ export interface Specialization {
 
 type Override = { end: number; lines: Line[] };
 
+const generated = (text: string): Line => ({ text, token: undefined });
+
 /** A shader as C++, which both the system's compiler and NVRTC accept. */
 export class Translation {
   private readonly edits: Edits;
   /** Declarations that no build includes. */
   private readonly omitted: Set<Declaration>;
   private readonly colourFields: boolean;
+  /** The functions with stores whose addresses are checked. */
+  private readonly storing = new Set<string>();
 
   constructor(private readonly shader: Shader) {
     const { program } = shader;
@@ -63,10 +67,15 @@ export class Translation {
       (kind === "number" ? /(h|bf)$/i : /^(packed_|simdgroup_)?(half|bfloat)/).test(text),
     );
     for (const declaration of kept.filter(({ kind }) => kind === "function")) {
-      if (stageOf(code, declaration) === "kernel")
-        guardSubscripts(program, edits, declaration, takesPointerReferences || code.text(declaration.template) === "<");
+      const mayMovePointers = takesPointerReferences || code.text(declaration.template) === "<";
+      const guarded =
+        stageOf(code, declaration) === "kernel" ? guardSubscripts(program, edits, declaration, mayMovePointers) : [];
       if (!isFunctionDefinition(declaration)) continue;
       shareThreadgroupVariables(edits, localVariables(code, program.bodyOf(declaration)));
+      if (guardOtherStores(program, edits, declaration, new Set(guarded)))
+        this.storing.add(code.text(declaration.name));
+      unlockThreadgroupAtomics(program, edits, declaration);
+      saturateCasts(edits, code.inside(declaration.body));
       if (hasSmallFloats) unifyConditionalArms(edits, code.inside(declaration.body));
       keepLanesTogether(program, edits, declaration, collective);
     }
@@ -85,7 +94,14 @@ export class Translation {
       return whole || declaration.isMember || names.length === 0 || names.some((name) => kernel.uses.has(name));
     };
     const entry = entryPoint(this.edits, kernel, { layout, schedule: scheduleOf(kernel), guarded });
-    return [...this.assemble(isUsed, constants, kernel.uses), ...entry];
+    const written = layout.placements.filter(({ parameter }) => parameter.kind === "buffer" && parameter.writes);
+    const checksAddresses = guarded && written.length > 0 && [...this.storing].some((name) => kernel.uses.has(name));
+    return [
+      ...(guarded ? [generated("#define _MB_GUARDED")] : []),
+      ...(checksAddresses ? [generated(`#define _MB_WRITTEN_SLOTS ${written.map(({ slot }) => slot)}`)] : []),
+      ...this.assemble(isUsed, constants, kernel.uses),
+      ...entry,
+    ];
   }
 
   private assemble(
@@ -101,7 +117,6 @@ export class Translation {
     }
     const body = this.edits.render(program.code.all, (at) => overrides.get(at));
     const names = new Set([...body.map(({ token }) => token?.text ?? ""), ...alsoUsed]);
-    const generated = (text: string): Line => ({ text, token: undefined });
     return [
       ...(this.colourFields ? ["#define _MB_COLOUR_FIELDS"] : []).map(generated),
       ...(names.has("thread_elements") ? ["#define _MB_APPLE_MATRIX_LAYOUT"] : []).map(generated),

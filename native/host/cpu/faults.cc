@@ -9,10 +9,10 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "host/cpu/threadgroup-memory.h"
+
 namespace metalbook {
 namespace {
-
-constexpr size_t threadgroupCapacity = 64 << 10, threadgroupGap = 1 << 30;
 
 Ring* ring;
 const Memory* memory;
@@ -25,7 +25,6 @@ struct AnnouncedThread {
 
 thread_local Range groups;
 thread_local AnnouncedThread announced[1024];
-thread_local char* threadgroupEnd;
 
 // Several threads may fault at once; the first one speaks.
 Fault& claimFault() {
@@ -84,7 +83,11 @@ void onSignal(int signal, siginfo_t* info, void* raw) {
     fault.violation.index = stray->offset;
     ring->die(FaultKind::Offset);
   }
-  if (address >= threadgroupEnd && address < threadgroupEnd + threadgroupGap) ring->die(FaultKind::Threadgroup);
+  if (const auto stray = attributeToThreadgroup(address)) {
+    strncpy(fault.message, stray->name, sizeof fault.message - 1);
+    fault.violation.index = stray->index;
+    ring->die(FaultKind::Threadgroup);
+  }
   ring->die(std::labs(address - stackOf(context)) < 4096 ? FaultKind::Stack : FaultKind::Address);
 }
 
@@ -105,21 +108,22 @@ void prepareThreadForFaults() {
   stack.ss_size = 256 << 10;
   stack.ss_sp = reserve(stack.ss_size, PROT_READ | PROT_WRITE);
   sigaltstack(&stack, nullptr);
-
-  char* start = reserve(threadgroupCapacity + threadgroupGap, PROT_NONE);
-  mprotect(start, threadgroupCapacity, PROT_READ | PROT_WRITE);
-  threadgroupEnd = start + threadgroupCapacity;
+  prepareThreadgroupMemory();
 }
 
 void announceGroups(Range next) { groups = next; }
-
-char* threadgroupMemory(uint32_t bytes) { return threadgroupEnd - bytes; }
 
 }  // namespace metalbook
 
 using namespace metalbook;
 
 void _mb_announce_thread(unsigned x, unsigned y, unsigned z) { announced[currentFiber()] = {true, {x, y, z}}; }
+
+// Users' shaders are compiled to call this when they have overwritten their own stack frame.
+extern "C" void __stack_chk_fail() {
+  claimFault();
+  ring->die(FaultKind::LocalArray);
+}
 
 void _mb_report_index(unsigned slot, unsigned site, long index) {
   _mb_abi::Violation& violation = claimFault().violation;

@@ -15,9 +15,6 @@ void prepareThreadForFaults();
 // Which threadgroups this thread is about to run, so that only those need a second run.
 void announceGroups(Range groups);
 
-// `bytes` of this thread's threadgroup memory, ending against an unmapped gap.
-char* threadgroupMemory(uint32_t bytes);
-
 unsigned currentFiber();
 
 }  // namespace metalbook

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "host/cpu/faults.h"
+#include "host/cpu/threadgroup-memory.h"
 
 namespace metalbook {
 namespace {
@@ -53,7 +54,7 @@ struct Host {
     const auto start = Clock::now();
     workers->run(whole, grain, [&](Range groups) {
       announceGroups(groups);
-      pipeline.entry(arguments, threadgroupMemory(fields.threadgroupBytes), groups.first, groups.end);
+      pipeline.entry(arguments, resetThreadgroupMemory(fields.threadgroupBytes), groups.first, groups.end);
     });
     const std::chrono::duration<double, std::nano> elapsed = Clock::now() - start;
     pipeline.nanosecondsPerThread = elapsed.count() / (groupThreads * (whole.end - whole.first));

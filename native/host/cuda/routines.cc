@@ -4,9 +4,9 @@
 
 namespace metalbook::cuda {
 
-Routine openRoutine(const Gpu& gpu, const std::string& name, const std::string& library) {
-  static const std::map<std::string, Routine (*)(const Gpu&, const std::string&)> openers;
-  return openers.at(name)(gpu, library);
+Routine openRoutine(const Gpu& gpu, const std::string& name, const std::vector<std::string>& settings) {
+  static const std::map<std::string, Routine (*)(const Gpu&, const std::vector<std::string>&)> openers;
+  return openers.at(name)(gpu, settings);
 }
 
 }  // namespace metalbook::cuda

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
 namespace metalbook::cuda {
 
@@ -12,7 +13,7 @@ struct Gpu;
 // addresses. An exception ends the host.
 using Routine = std::function<void(const char* arguments)>;
 
-// Throws if the library cannot be used.
-Routine openRoutine(const Gpu& gpu, const std::string& name, const std::string& library);
+// The first setting is the library's path. Throws if it cannot be used.
+Routine openRoutine(const Gpu& gpu, const std::string& name, const std::vector<std::string>& settings);
 
 }  // namespace metalbook::cuda

@@ -55,14 +55,16 @@ class Feeder {
       stamp();
       return (*routine)(arguments);
     }
+    const unsigned sharedBytes =
+        command.dispatch.threadgroupBytes + (command.dispatch.flags & Guarded ? _mb_abi::guard_bytes : 0);
     void* parameters[] = {arguments};
     const unsigned *groups = grid.groups, *size = grid.group_size;
     unsigned &y = grid.first_group[1], &z = grid.first_group[2];
     for (z = 0; z < groups[2]; z += std::min(groups[2] - z, maxGridHeight)) {
       for (y = 0; y < groups[1]; y += std::min(groups[1] - y, maxGridHeight)) {
         cu.check(cu.launch(function, groups[0], std::min(groups[1] - y, maxGridHeight),
-                           std::min(groups[2] - z, maxGridHeight), size[0], size[1], size[2],
-                           command.dispatch.threadgroupBytes, gpu.stream, parameters, nullptr));
+                           std::min(groups[2] - z, maxGridHeight), size[0], size[1], size[2], sharedBytes, gpu.stream,
+                           parameters, nullptr));
       }
     }
   }

@@ -5,7 +5,9 @@ namespace _mb_abi {
 
 // The first stray access of a dispatch.
 struct Violation {
-  unsigned claimed;
+  // Whether `index` counts elements or bytes, numbered as in FaultKind. Zero while there is none.
+  static constexpr unsigned of_index = 1, of_offset = 2;
+  unsigned kind;
   unsigned slot;
   // The line of generated code, or zero.
   unsigned site;
@@ -32,6 +34,9 @@ struct Grid {
   Progress* progress;
 };
 
+// On a GPU, a user's kernel has this much threadgroup memory before its arguments', for the checks on its stores.
+constexpr unsigned guard_bytes = 512;
+
 struct BufferArgument {
   // Node writes an offset into device memory, and the host turns it into an address.
   char* address;
@@ -51,6 +56,8 @@ void _mb_simd(unsigned site, void (*combine)(void* const* lanes, unsigned active
 void _mb_nest(unsigned site);
 void _mb_unnest();
 unsigned _mb_lane();
+// Room for a threadgroup variable, ending against an unmapped gap. `key` tells it from the kernel's others.
+void* _mb_threadgroup_variable(const void* key, unsigned size, unsigned element_size, const char* name);
 // Only a diagnostic build says which thread runs.
 void _mb_announce_thread(unsigned x, unsigned y, unsigned z);
 [[noreturn]] void _mb_report_index(unsigned slot, unsigned site, long index);

@@ -33,6 +33,18 @@ _MB_INLINE Index store_index(const Guard& guard, unsigned position, unsigned lon
   return load_index(guard, position, size, index, site);
 }
 
+// A user's threadgroup variable is moved to where an overrun faults. The declared one only counts toward the limit.
+template <class T>
+_MB_INLINE T& shared(T& declared, const char* name) {
+#ifdef _MB_GUARDED
+  unsigned element_size = sizeof(T);
+  if constexpr (requires { declared[0]; }) element_size = sizeof(declared[0]);
+  return *static_cast<T*>(_mb_threadgroup_variable((const void*)&declared, sizeof(T), element_size, name));
+#else
+  return declared;
+#endif
+}
+
 struct Lockstep {
   _MB_INLINE Lockstep(unsigned site = __builtin_LINE()) { _mb_nest(site); }
   _MB_INLINE ~Lockstep() { _mb_unnest(); }

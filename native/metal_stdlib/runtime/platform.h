@@ -25,6 +25,9 @@
 #define _MB_EACH_LANE _Pragma("GCC unroll 16")
 #endif
 
+// Marks a place in device memory that is written to.
+#define _MB_STORE(...) (__VA_ARGS__)
+
 _MB_NAMESPACE(_mb)
 
 template <class A, class B>

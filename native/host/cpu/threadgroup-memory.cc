@@ -1,0 +1,56 @@
+#include "host/cpu/threadgroup-memory.h"
+
+#include "host/mapping.h"
+#include "metal_stdlib/runtime/abi.h"
+
+namespace metalbook {
+namespace {
+
+constexpr size_t capacity = 64 << 10, stride = 16 << 20, slotCount = 256;
+// An unsigned index that went below zero reaches this far, into float4s.
+constexpr size_t reserved = slotCount * stride + (64ull << 30);
+
+struct Slot {
+  const void* key;
+  char* start;
+  unsigned elementSize;
+  const char* name;
+};
+
+thread_local char* area;
+thread_local Slot slots[slotCount];
+thread_local unsigned used, opened;
+
+char* take(const void* key, unsigned size, unsigned elementSize, const char* name) {
+  if (used == slotCount) __builtin_trap();
+  char* end = area + used * stride + stride / 2;
+  if (used == opened && mprotect(end - capacity, capacity, PROT_READ | PROT_WRITE) == 0) opened++;
+  slots[used++] = {key, end - size, elementSize, name};
+  return end - size;
+}
+
+}  // namespace
+
+void prepareThreadgroupMemory() { area = reserve(reserved, PROT_NONE); }
+
+char* resetThreadgroupMemory(uint32_t bytes) {
+  used = 0;
+  return take(nullptr, bytes, 1, "");
+}
+
+std::optional<ThreadgroupStray> attributeToThreadgroup(const char* address) {
+  if (address < area || address >= area + reserved) return std::nullopt;
+  const size_t number = (address - area) / stride;
+  if (number >= used) return ThreadgroupStray{"", 0};
+  return ThreadgroupStray{slots[number].name, (address - slots[number].start) / slots[number].elementSize};
+}
+
+}  // namespace metalbook
+
+void* _mb_threadgroup_variable(const void* key, unsigned size, unsigned elementSize, const char* name) {
+  using namespace metalbook;
+  for (unsigned i = 1; i < used; i++) {
+    if (slots[i].key == key) return slots[i].start;
+  }
+  return take(key, size, elementSize, name);
+}
