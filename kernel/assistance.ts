@@ -58,7 +58,7 @@ export class Assistance {
     };
   }
 
-  stop(): void {
-    this.#types.stop();
+  close(): void {
+    this.#types.close();
   }
 }

@@ -62,6 +62,6 @@ await serve(link, (main, iopub, log) => {
       await (await adapter)?.terminate();
       await interrupter.breakIn(onStuck);
     },
-    close: async () => (await assistance)?.stop(),
+    close: async () => (await assistance)?.close(),
   };
 });

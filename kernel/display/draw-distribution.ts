@@ -5,7 +5,7 @@ import { BLUE, css, ORANGE } from "./colors.js";
 import { BARE, card, chip, escape, FAINT, figure, MONO, tag } from "./html.js";
 
 const BAR_PIXELS = 260;
-const BEFORE = "rgba(128,128,128,0.55)";
+const BEFORE = "rgba(128,128,128,0.8)";
 const CELL = "border:none;padding:1px 8px;white-space:nowrap;vertical-align:middle;max-width:none";
 
 function bar(share: number, height: number, fill: string): string {
@@ -21,11 +21,10 @@ function tokenRow(line: Line, longest: number): string {
   const { token, fate, before, after, cumulative } = line;
   const isKept = fate === "kept";
   // A group's bar would dwarf the single tokens, or be mistaken for one.
-  const bars = token
-    ? bar(after / longest, 10, css(token.drawn ? ORANGE : BLUE)) + bar(before / longest, 4, BEFORE)
-    : "";
+  const afterBar = isKept ? bar(after / longest, 10, css(token?.drawn ? ORANGE : BLUE)) : "";
+  const bars = token ? afterBar + bar(before / longest, 4, BEFORE) : "";
   const name = token ? `${MONO};font-weight:${token.drawn ? "bold" : "normal"}` : "font-style:italic";
-  return tag("tr", `${BARE};${token?.drawn ? `background:${css(ORANGE, 0.13)};` : ""}opacity:${isKept ? 1 : 0.62}`, [
+  return tag("tr", `${BARE};${token?.drawn ? `background:${css(ORANGE, 0.13)};` : ""}opacity:${isKept ? 1 : 0.72}`, [
     cell(token?.label === undefined ? "" : String(token.id), "text-align:right;font-size:10px;opacity:0.55"),
     cell(escape(nameOf(line)), `text-align:left;${name}`),
     cell(bars, `width:${BAR_PIXELS}px`),

@@ -76,7 +76,12 @@ class Bar {
       `width:${Math.round(share * BAR_PIXELS)}px;height:8px;border-radius:4px;background:${color}`,
     );
     const track = tag("div", `width:${BAR_PIXELS}px;border-radius:4px;background:${GREY}`, filled);
-    const parts = [label && tag("span", "", escape(label)), track, tag("span", "", amount), tag("span", FAINT, time)];
+    const parts = [
+      label && tag("span", "min-width:130px", escape(label)),
+      track,
+      tag("span", "", amount),
+      tag("span", FAINT, time),
+    ];
     const blocks = "█".repeat(Math.round(share * BAR_CHARACTERS)).padEnd(BAR_CHARACTERS, "░");
     return {
       "text/html": tag(

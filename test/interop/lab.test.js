@@ -53,16 +53,40 @@ describe("metalbook lab, in Chromium", function () {
     if (lab?.kill()) await once(lab, "exit");
   });
 
+  const command = (id, ...args) =>
+    page.evaluate((call) => void globalThis.jupyterapp.commands.execute(...call), [id, ...args]);
+
   it("opens the tour on the Metalbook kernel, and draws its outputs", async () => {
     await page.getByText("Metalbook | Idle").waitFor();
-    await page.evaluate(() => globalThis.jupyterapp.commands.execute("notebook:run-all-cells"));
+    await command("notebook:run-all-cells");
     const outputs = page.locator(".jp-OutputArea-output");
     await outputs.getByText("14304", { exact: true }).first().waitFor();
 
     expect(await page.locator('[data-mime-type="application/vnd.jupyter.stderr"]').count()).to.equal(0);
     const heatmap = outputs.getByAltText(/^Heatmap of Tensor float32 \[128, 320\]/);
     expect(await heatmap.evaluate((image) => image.naturalWidth)).to.equal(640);
-    const chart = await outputs.filter({ hasText: "5 of 9 tokens kept" }).innerText();
-    expect(chart).to.match(/mat[^]*roof[^]*cut by top-p[^]*fence[^]*cut by top-k[^]*theorem/);
+    const chart = await outputs.filter({ hasText: "4 of 9 tokens kept" }).innerText();
+    expect(chart).to.match(/mat[^]*keyboard[^]*cut by top-p[^]*roof[^]*cut by top-k[^]*theorem/);
+  });
+
+  it("stops at a breakpoint that was clicked, shows a local's value, and steps", async () => {
+    await page.getByTitle("Enable Debugger").first().click();
+    const cell = page.locator(".jp-CodeCell", { hasText: "ripple.dispatch" });
+    const gutter = cell.locator("div.cm-breakpoint-gutter");
+    const line = cell.locator(".cm-line", { hasText: "ripple.dispatch" });
+    await line.click();
+    const [lineBox, gutterBox] = [await line.boundingBox(), await gutter.boundingBox()];
+    await gutter.click({ position: { x: gutterBox.width / 2, y: lineBox.y + lineBox.height / 2 - gutterBox.y } });
+    await page.locator(".jp-DebuggerBreakpoint").waitFor();
+
+    await command("notebook:run-cell");
+    const variables = page.locator(".jp-DebuggerVariables-body");
+    await variables.getByText("[ 130, 64 ]").first().waitFor();
+    await command("debugger:continue");
+    await variables.getByText("[ 190, 64 ]").first().waitFor();
+    await command("debugger:next");
+    await cell.locator(".jp-DebuggerEditor-highlight", { hasText: "const stone of" }).waitFor();
+    await command("debugger:continue");
+    await cell.getByAltText(/^Heatmap/).waitFor();
   });
 });

@@ -22,7 +22,7 @@ print(json.dumps([output.get("text") or output.data["text/plain"] for output in 
 
   it("runs the tour, whose pond matches NumPy's", () => {
     const text = execute("00-tour.ipynb", 'await tensor.save("water.npy", water)').join("\n");
-    expect(text).to.include("5 of 9 tokens kept").and.include("[2016, 6112, 10208, 14304]");
+    expect(text).to.include("4 of 9 tokens kept").and.include("[2016, 6112, 10208, 14304]");
     const error = python(
       `
 import numpy as np

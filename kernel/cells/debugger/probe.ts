@@ -15,11 +15,10 @@ import { HANDSHAKE_URL } from "./names.js";
 
 const MAX_CHILDREN = 300;
 
-/** As the debug adapter protocol has it. */
+/** As the debug adapter protocol has it. With a `type` that is not one of Python's, JupyterLab would hide the value. */
 export interface Variable {
   name: string;
   value: string;
-  type: string;
   evaluateName?: string;
   /** Leads to its children, or is 0. */
   variablesReference: number;
@@ -105,7 +104,6 @@ export class Probe {
     const options = { depth: 0, breakLength: Infinity, maxArrayLength: 10, maxStringLength: 200, showProxy: true };
     return {
       value: String(attempt(() => inspect(value, options))).slice(0, 1000),
-      type: isObject ? String(attempt(() => value.constructor?.name ?? "object")) : typeof value,
       variablesReference: isObject ? this.#references.push(() => membersOf(value)) : 0,
     };
   }

@@ -76,6 +76,7 @@ export class TypeService {
   #idleTimer?: NodeJS.Timeout;
   #keepUntil = 0;
   #filesMayHaveChanged = false;
+  #closed = false;
 
   constructor(setup: TypeSetup) {
     this.#setup = setup;
@@ -138,7 +139,12 @@ export class TypeService {
     });
   }
 
-  stop(): void {
+  close(): void {
+    this.#closed = true;
+    this.#stop();
+  }
+
+  #stop(): void {
     this.#running?.server.stop();
     this.#running?.workspace.remove();
     this.#running = undefined;
@@ -157,10 +163,11 @@ export class TypeService {
     purpose: keyof typeof IDLE_MILLISECONDS,
     work: (server: LanguageServer) => Promise<Result>,
   ): Promise<Result | undefined> {
-    const run = async (): Promise<Result> => {
+    const run = async (): Promise<Result | undefined> => {
+      if (this.#closed) return undefined;
       clearTimeout(this.#idleTimer);
       // The server watches no files.
-      if (this.#filesMayHaveChanged || !this.#running?.server.running) this.stop();
+      if (this.#filesMayHaveChanged || !this.#running?.server.running) this.#stop();
       this.#filesMayHaveChanged = false;
       const { workspace, server } = (this.#running ??= this.#start());
       const needed = new Set(module.imports);
@@ -174,11 +181,11 @@ export class TypeService {
     };
     const rest = (): void => {
       this.#keepUntil = Math.max(this.#keepUntil, Date.now() + IDLE_MILLISECONDS[purpose]);
-      this.#idleTimer = setTimeout(() => this.stop(), this.#keepUntil - Date.now());
+      this.#idleTimer = setTimeout(() => this.#stop(), this.#keepUntil - Date.now());
     };
     return (this.#turn = this.#turn
       .then(run)
-      .catch((error: Error) => void this.#setup.log(`No types: ${error.message}`))
+      .catch((error: Error) => void (this.#closed || this.#setup.log(`No types: ${error.message}`)))
       .finally(rest));
   }
 
