@@ -1,5 +1,6 @@
 // The main thread's half of an interrupt. The inspector runs `prepare` on top of whatever is running there.
 import { SENTINEL } from "./faults.js";
+import { rescueImmediates } from "./immediates.js";
 
 export const BREAK_IN = "metalbook.breakIn";
 
@@ -76,6 +77,7 @@ export class BreakIn {
  * Handling a fatal exception is the one path that clears it.
  */
 export function forgetCallbacks(): void {
+  rescueImmediates();
   (process as unknown as { _fatalException(error: unknown): void })._fatalException(SENTINEL);
 }
 

@@ -2,6 +2,7 @@ import { AsyncLocalStorage, createHook, type HookCallbacks } from "node:async_ho
 import type { ChildProcess } from "node:child_process";
 import { subscribe } from "node:diagnostics_channel";
 import { inspect } from "node:util";
+import { watchImmediate } from "./immediates.js";
 import { MARK } from "./variables.js";
 
 export type Outcome<Value> = { value: Value } | { thrown: unknown };
@@ -90,6 +91,7 @@ export class Jobs<Origin> {
     hideBookkeeping();
     createHook({
       init: (_id, type, _trigger, resource) => {
+        if (type === "Immediate") watchImmediate(resource);
         if (type === "Timeout" || type === "Immediate") this.#running?.track(resource as Timer);
       },
       trackPromises: false,

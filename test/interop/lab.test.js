@@ -75,8 +75,9 @@ describe("metalbook lab, in Chromium", function () {
     const gutter = cell.locator("div.cm-breakpoint-gutter");
     const line = cell.locator(".cm-line", { hasText: "ripple.dispatch" });
     await line.click();
-    const [lineBox, gutterBox] = [await line.boundingBox(), await gutter.boundingBox()];
-    await gutter.click({ position: { x: gutterBox.width / 2, y: lineBox.y + lineBox.height / 2 - gutterBox.y } });
+    // Measured within the editor, since the debugger's panel moves the cells as it opens.
+    const y = await line.evaluate(({ offsetTop, offsetHeight }) => offsetTop + offsetHeight / 2);
+    await gutter.click({ position: { x: 5, y } });
     await page.locator(".jp-DebuggerBreakpoint").waitFor();
 
     await command("notebook:run-cell");

@@ -11,6 +11,8 @@ const LOOPS = {
   "after an await": "await 0; while (true) turns++",
   "in a timer": "await new Promise(() => setTimeout(() => { while (true) turns++ }))",
   "in an immediate": "await new Promise(() => setImmediate(() => { while (true) turns++ }))",
+  "in a later immediate":
+    "await new Promise(() => { setImmediate(() => {}); setImmediate(() => { while (true) turns++ }) })",
   "in an I/O callback": "await new Promise(() => require('fs').stat('.', () => { while (true) turns++ }))",
   "of microtasks": "const again = () => { turns++; Promise.resolve().then(again) }; again()",
   "of ticks": "const tick = () => { turns++; process.nextTick(tick) }; tick()",
@@ -89,6 +91,22 @@ describe("interrupts", () => {
     await cell.until(() => cell.stdout);
     await kernel().interrupt();
     expect(await kernel().evaluate("1")).to.equal("1");
+  });
+
+  it("still runs the immediates that were due with the one that it stopped", async () => {
+    const note = (n) => `setImmediate(() => ran.push(${n}))`;
+    for (const [before, expected] of [
+      ["", "[ 2, 3 ]"],
+      [note(1), "[ 1, 2, 3 ]"],
+    ]) {
+      const cell = await kernel().execute(`const ran = []; let go = false; const timer = setInterval(() => {
+        if (!go) return; clearInterval(timer);
+        ${before}; setImmediate(() => { console.log("spinning"); while (true); }); ${note(2)}; ${note(3)} }, 1)`);
+      await kernel().evaluate("void setTimeout(() => (go = true), 20)");
+      await cell.until(() => cell.stdout);
+      await kernel().interrupt();
+      expect(await kernel().evaluate("await new Promise(setImmediate); ran")).to.equal(expected);
+    }
   });
 
   it("stops a wait for a child, for input, for a lock, and for a regular expression", async () => {
