@@ -5,15 +5,19 @@ import { verify } from "../tensor/graph/checks.js";
 import { download } from "../tensor/graph/evaluate.js";
 import { allocate, scoped } from "../tensor/graph/value.js";
 import { decode } from "../tensor/host.js";
-import { astype } from "../tensor/ops/elementwise.js";
-import { topK } from "../tensor/ops/top-k.js";
-import { reshape, slice } from "../tensor/ops/views.js";
+import { astype, widen } from "../tensor/ops/apply.js";
+import { ge } from "../tensor/ops/elementwise.js";
+import { sum } from "../tensor/ops/reduce.js";
+import { slice } from "../tensor/ops/slice.js";
+import { topK } from "../tensor/ops/sort.js";
+import { reshape } from "../tensor/ops/views.js";
 import { formatShape } from "../tensor/shape.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
 import { explain, type Explanation, type Labels } from "./explanation.js";
 import { describeSettings, formatExplanation } from "./format.js";
 import { resolveSettings, type SamplingOptions } from "./options.js";
-import { allocateReports, readReport, runSampler } from "./sample.js";
+import { readReport, REPORT_BYTES } from "./report.js";
+import { runSampler } from "./sampler.js";
 
 export interface DistributionOptions extends SamplingOptions {
   /** The tokens' text: an array, a function of the id, or a tokenizer. */
@@ -22,6 +26,7 @@ export interface DistributionOptions extends SamplingOptions {
 
 /** How many tokens past the last survivor are fetched, to show what was cut. */
 const RUNNERS_UP = 32;
+const LOWEST_FLOAT32 = -(2 ** 128 - 2 ** 104);
 
 /** The tokens that sampling can choose, and the one that it chose. */
 export class Distribution {
@@ -65,7 +70,7 @@ function checkLabels(labels: unknown): void {
 
 /** Samples from one row of logits as `sample` does, and shows which tokens had a chance and why. */
 export function distribution(logits: TensorLike, options: DistributionOptions = {}): Distribution {
-  const { settings, report, ids, scores } = scoped(() => {
+  const { settings, report, possible, ids, scores } = scoped(() => {
     const value = Tensor.valueFor("distribution", logits);
     const settings = resolveSettings("distribution", value.shape, options, "labels");
     checkLabels(options.labels);
@@ -75,19 +80,17 @@ export function distribution(logits: TensorLike, options: DistributionOptions = 
       );
     }
     const row = astype(slice(reshape(value, [-1]), [[0, settings.vocabSize]]), floatFor(value.dtype));
-    const reports = allocateReports(row);
-    runSampler("distribution", row, settings, allocate(row.device, "int32", [])[1], reports);
+    const reports = row.device.scratch(REPORT_BYTES);
+    runSampler("distribution", row, settings, allocate(row.device, "int32", []), reports);
     const report = readReport(reports);
     reports.dispose();
     verify(value.checks);
     if (report.fault) throw new RangeError(`distribution: row 0 of the logits ${report.fault}.`);
     const { values, indices } = topK(row, Math.min(report.afterTopP + RUNNERS_UP, row.size), 0);
-    return {
-      settings,
-      report,
-      ids: download(indices) as Int32Array,
-      scores: decode(download(values), row.dtype) as Float32Array,
-    };
+    const scores = decode(download(values), row.dtype) as Float32Array;
+    const hasChance = ge(widen(row), scores[0] === Infinity ? Infinity : LOWEST_FLOAT32);
+    const possible = Number(download(sum(hasChance, { axes: [0] }))[0]);
+    return { settings, report, possible, ids: download(indices) as Int32Array, scores };
   });
 
   const weigh = (rank: number, temperature: number): number =>
@@ -96,6 +99,6 @@ export function distribution(logits: TensorLike, options: DistributionOptions = 
   const weights = tokenIds.map((_, rank) => weigh(rank, settings.temperature));
   const total = weights.reduce((sum, weight) => sum + weight, 0);
   const probabilities = weights.map((weight) => weight / total);
-  const explanation = explain({ settings, report, ids, weigh, probabilities, labels: options.labels });
+  const explanation = explain({ settings, report, possible, ids, weigh, probabilities, labels: options.labels });
   return new Distribution(tokenIds, probabilities, report.token, explanation);
 }

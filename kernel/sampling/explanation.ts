@@ -1,7 +1,7 @@
 // Chooses the few lines that tell the story of a distribution, for both its text and its chart.
 
 import type { Settings } from "./options.js";
-import type { Report } from "./sample.js";
+import type { Report } from "./report.js";
 
 export type Labels = readonly unknown[] | ((tokenId: number) => unknown) | { decode(tokenIds: number[]): string };
 
@@ -35,6 +35,8 @@ export interface Explanation {
 interface Findings {
   readonly settings: Settings;
   readonly report: Report;
+  /** How many tokens have a chance at all. */
+  readonly possible: number;
   /** The survivors and some runners-up, likeliest first. */
   readonly ids: Int32Array;
   readonly weigh: (rank: number, temperature: number) => number;
@@ -52,8 +54,8 @@ function labelOf(labels: Labels | undefined, id: number): string | undefined {
   return label === undefined || label === null ? undefined : String(label);
 }
 
-export function explain({ settings, report, ids, weigh, probabilities, labels }: Findings): Explanation {
-  const { afterTopP, afterTopK, possible } = report;
+export function explain({ settings, report, possible, ids, weigh, probabilities, labels }: Findings): Explanation {
+  const { afterTopP, afterTopK } = report;
   const temperatureFirst = settings.order === "temperature-first";
   const ends: [Fate, number][] = [
     ["kept", afterTopP],

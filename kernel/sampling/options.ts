@@ -1,4 +1,4 @@
-import { checkInteger, checkOptions, quote } from "../tensor/arguments.js";
+import { checkChoice, checkInteger, checkNumber, checkOptions } from "../tensor/arguments.js";
 import type { Seed } from "../tensor/ops/random.js";
 import { MAX_WEIGHED_LENGTH } from "../tensor/shaders/ranking.js";
 import { formatShape, type Shape } from "../tensor/shape.js";
@@ -46,16 +46,12 @@ export function resolveSettings(
     draw,
     seed,
   } = options;
-  const check = (name: string, value: unknown, valid: boolean, rule: string): void => {
-    if (!valid) throw new RangeError(`${operation}: ${name} must be ${rule}, but is ${quote(value)}.`);
-  };
   checkInteger(operation, "vocabSize", vocabSize, 1, Math.min(length, MAX_WEIGHED_LENGTH));
   checkInteger(operation, "topK", topK, 1, vocabSize);
-  check("topP", topP, Number.isFinite(topP) && topP > 0 && topP <= 1, "in (0, 1]");
+  checkNumber(operation, "topP", topP, "in (0, 1]", (x) => x > 0 && x <= 1);
   const hint = temperature === 0 ? " (topK: 1 always takes the likeliest token)" : "";
-  check("temperature", temperature, Number.isFinite(temperature) && temperature > 0, `finite and positive${hint}`);
-  check("draw", draw, draw === undefined || (Number.isFinite(draw) && draw >= 0 && draw < 1), "in [0, 1)");
-  const orders = ["temperature-last", "temperature-first"];
-  check("order", order, orders.includes(order), `"${orders.join('" or "')}"`);
+  checkNumber(operation, "temperature", temperature, `finite and positive${hint}`, (x) => x > 0);
+  if (draw !== undefined) checkNumber(operation, "draw", draw, "in [0, 1)", (x) => x >= 0 && x < 1);
+  checkChoice(operation, "order", order, ["temperature-last", "temperature-first"]);
   return { vocabSize, topK, topP, temperature, order, draw, seed };
 }

@@ -21,3 +21,25 @@ export function checkInteger(operation: string, name: string, value: unknown, le
   if (typeof value === "number" && Number.isInteger(value) && value >= least && value <= most) return value;
   throw new RangeError(`${operation}: ${name} must be an integer from ${least} to ${most}, but is ${quote(value)}.`);
 }
+
+export function checkChoice<const T extends string>(
+  operation: string,
+  name: string,
+  value: unknown,
+  choices: readonly T[],
+): T {
+  if (choices.includes(value as T)) return value as T;
+  throw new RangeError(`${operation}: ${name} must be "${choices.join('" or "')}", but is ${quote(value)}.`);
+}
+
+/** `rule` says in words what `isValid` asks of a finite number. */
+export function checkNumber(
+  operation: string,
+  name: string,
+  value: unknown,
+  rule: string = "finite",
+  isValid: (x: number) => boolean = () => true,
+): number {
+  if (typeof value === "number" && Number.isFinite(value) && isValid(value)) return value;
+  throw new RangeError(`${operation}: ${name} must be ${rule}, but is ${quote(value)}.`);
+}

@@ -3,7 +3,7 @@
 import { quote } from "./arguments.js";
 import type { Value } from "./graph/value.js";
 import { concat as concatValues, stack as stackValues } from "./ops/concat.js";
-import { where as whereValues } from "./ops/elementwise.js";
+import { where as whereValues } from "./ops/apply.js";
 import { Tensor, type TensorLike } from "./tensor.js";
 
 function firstTensor(items: readonly TensorLike[]): Tensor | undefined {

@@ -1,13 +1,16 @@
 import type { Device } from "../device/device.js";
 import { resolveDevice } from "../device/metal.js";
-import { checkInteger, checkOptions, quote } from "./arguments.js";
-import { checkDType, isFloat, isScalar, type DType, type FloatDType, type Scalar } from "./dtype.js";
+import { checkInteger, checkNumber, checkOptions, quote } from "./arguments.js";
+import { checkDType, isFloat, isInteger, isScalar, type DType, type FloatDType, type Scalar } from "./dtype.js";
+import { defineCode } from "./graph/code.js";
 import { compute } from "./graph/compute.js";
 import { upload } from "./graph/evaluate.js";
 import { constant, positions, type Value } from "./graph/value.js";
 import { converterTo, encode, flatten } from "./host.js";
-import { apply, astype } from "./ops/elementwise.js";
+import { astype } from "./ops/apply.js";
+import { add, eq, mul } from "./ops/elementwise.js";
 import { random, type Seed } from "./ops/random.js";
+import { argsort } from "./ops/sort.js";
 import { reshape } from "./ops/views.js";
 import { checkShape, type Shape } from "./shape.js";
 import { Tensor, type DeviceLike, type TensorLike } from "./tensor.js";
@@ -71,13 +74,16 @@ export function full(shape: Shape | number, value: Scalar, options: CreateOption
 }
 
 function checkFinite(operation: string, numbers: Record<string, unknown>): void {
-  for (const [name, value] of Object.entries(numbers)) {
-    if (!Number.isFinite(value)) throw new RangeError(`${operation}: ${name} must be finite, but is ${quote(value)}.`);
-  }
+  for (const [name, value] of Object.entries(numbers)) checkNumber(operation, name, value);
 }
 
 /** A sequence this short is worked out in float64 on the host, so that each element is the nearest there is. */
 const MAX_HOST_SEQUENCE = 2 ** 20;
+
+/** Each half counts from its own end, which makes both ends exact. */
+const LINE = defineCode(
+  ([i, n, a, b, by]) => `${i} < ${n} / 2 ? ${a} + float(${i}) * ${by} : ${b} - float(${n} - ${i}) * ${by}`,
+);
 
 function sequence(operation: string, start: number, last: number, count: number, options: CreateOptions): Tensor {
   const [device, dtype] = resolve(operation, options, "float32");
@@ -94,13 +100,10 @@ function sequence(operation: string, start: number, last: number, count: number,
   [start, last].forEach(converterTo(operation, dtype));
   return Tensor.build(() => {
     const index = positions(device, shape, [1]);
-    if (whole) return astype(apply("add", apply("mul", astype(index, "int64"), step), start), dtype);
-    // Each half counts from its own end, which makes both ends exact.
+    if (whole) return astype(add(mul(astype(index, "int64"), step), start), dtype);
     const scalars = [start, last, step].map((scalar) => constant(device, "float32", [], scalar));
     const operands = [index, constant(device, "uint32", [], steps), ...scalars];
-    const line = ([i, n, a, b, by]: string[]): string =>
-      `${i} < ${n} / 2 ? ${a} + float(${i}) * ${by} : ${b} - float(${n} - ${i}) * ${by}`;
-    return astype(compute(operation, "float32", operands, line), dtype);
+    return astype(compute(operation, LINE, "float32", operands), dtype);
   });
 }
 
@@ -127,9 +130,7 @@ export function linspace(start: number, stop: number, count: number = 50, option
 export function eye(size: number, options: CreateOptions = {}): Tensor {
   const [device, dtype] = resolve("eye", options, "float32");
   const shape = checkShape("eye", [size, size]);
-  return Tensor.build(() =>
-    astype(apply("eq", positions(device, shape, [1, 0]), positions(device, shape, [0, 1])), dtype),
-  );
+  return Tensor.build(() => astype(eq(positions(device, shape, [1, 0]), positions(device, shape, [0, 1])), dtype));
 }
 
 function drawn(operation: "rand" | "randn", shape: Shape | number, options: RandomOptions): Tensor {
@@ -146,4 +147,28 @@ export function rand(shape: Shape | number, options: RandomOptions = {}): Tensor
 /** Normal random numbers, with mean 0 and deviation 1. */
 export function randn(shape: Shape | number, options: RandomOptions = {}): Tensor {
   return drawn("randn", shape, options);
+}
+
+/** Uniform random integers from `low` up to but not including `high`. int32 by default. */
+export function randint(
+  low: number,
+  high: number,
+  shape: Shape | number,
+  options: CreateOptions & { readonly seed?: Seed } = {},
+): Tensor {
+  const [device, dtype] = resolve("randint", options, "int32", "seed");
+  if (!isInteger(dtype)) throw new TypeError(`randint: dtype must be an integer, but is ${dtype}.`);
+  checkInteger("randint", "low", low, Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER);
+  checkInteger("randint", "high", high, low + 1, Number.MAX_SAFE_INTEGER);
+  [low, high - 1].forEach(converterTo("randint", dtype));
+  const bounds = [BigInt(low), BigInt(high) - BigInt(low)];
+  return Tensor.build(() => random("randint", device, dtype, checkShape("randint", shape), options.seed, ...bounds));
+}
+
+/** The integers below `count`, as int32, in a random order. */
+export function permutation(count: number, options: Pick<RandomOptions, "device" | "seed"> = {}): Tensor {
+  checkOptions("permutation", options, ["device", "seed"]);
+  const shape = [checkInteger("permutation", "count", count, 0, 2 ** 31 - 1)];
+  const device = resolveDevice(options.device);
+  return Tensor.build(() => argsort(random("randint", device, "uint32", shape, options.seed, 0n, 1n << 32n), 0, false));
 }

@@ -30,6 +30,7 @@ type StorageArray =
   | BigUint64ArrayConstructor;
 
 interface Traits {
+  readonly id: number;
   readonly kind: "float" | "signed" | "unsigned" | "bool";
   readonly bytes: number;
   /** Holds the bits as the device does. */
@@ -40,8 +41,10 @@ interface Traits {
   readonly computed: string;
 }
 
+let count = 0;
+
 function traits(kind: Traits["kind"], array: StorageArray, stored: string, computed: string = stored): Traits {
-  return { kind, bytes: array.BYTES_PER_ELEMENT, array, stored, computed };
+  return { id: count++, kind, bytes: array.BYTES_PER_ELEMENT, array, stored, computed };
 }
 
 export const DTYPES: Readonly<Record<DType, Traits>> = {

@@ -1,7 +1,9 @@
 import { concat, stack, where } from "./combine.js";
-import { arange, eye, fromData, full, linspace, ones, rand, randn, zeros } from "./create.js";
+import { arange, eye, fromData, full, linspace, ones, permutation, rand, randint, randn, zeros } from "./create.js";
+import { fromImage } from "./files/image.js";
 import { load } from "./files/load.js";
 import { save } from "./files/save.js";
+import { customGrad, grad, valueAndGrad } from "./grad.js";
 import { seedGlobally } from "./ops/random.js";
 
 export type { DType } from "./dtype.js";
@@ -17,11 +19,17 @@ export const tensor = Object.assign(fromData, {
   eye,
   rand,
   randn,
+  randint,
+  permutation,
   /** Makes all later random numbers and samples repeatable. */
   seed: seedGlobally,
   concat,
   stack,
   where,
+  grad,
+  valueAndGrad,
+  customGrad,
   load,
   save,
+  fromImage,
 });

@@ -1,8 +1,7 @@
 // Summarises every element of a tensor into a small grid, on the device, for display.
 
-import { DTYPES } from "./dtype.js";
 import { verify } from "./graph/checks.js";
-import { download, evaluate } from "./graph/evaluate.js";
+import { download, stored } from "./graph/evaluate.js";
 import type { Value } from "./graph/value.js";
 import { decode } from "./host.js";
 import { Shader } from "./shaders/shader.js";
@@ -72,8 +71,8 @@ function poolOnDevice(value: Value, extent: Extent, block: Extent, grid: Extent)
   const count = sizeOf(grid);
   const results = value.device.scratch(count * FIELDS * 4);
   const shader = new Shader(value.device, "pool_statistics");
-  shader.input("elements", DTYPES[value.dtype].stored, evaluate(value));
-  shader.output("out", "uint", results);
+  shader.input("elements", stored(value));
+  shader.buffer("out", "uint", results);
   shader.positions({ matrices: extent[0], rows: extent[1], columns: extent[2] });
   shader.positions({ deep: block[0], tall: block[1], wide: block[2], down: grid[1], across: grid[2] });
   const { index } = shader;

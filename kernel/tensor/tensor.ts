@@ -7,16 +7,26 @@ import { checkInteger, checkOptions, quote } from "./arguments.js";
 import { checkDType, isScalar, type DType, type Scalar, type TypedArray } from "./dtype.js";
 import { formatTensor, headline } from "./format.js";
 import { verify } from "./graph/checks.js";
-import { download, evaluate, exclusive, upload } from "./graph/evaluate.js";
+import { download, evaluate, exclusive, sourceOf, stored, upload } from "./graph/evaluate.js";
+import { isTracked } from "./graph/tape.js";
 import { scoped, type Value } from "./graph/value.js";
 import { decode, encode, flatten, nest, toScalars, type HostData, type Nested } from "./host.js";
-import { apply, astype, type Operand, type OperationName } from "./ops/elementwise.js";
-import { gather, uploadIndices } from "./ops/gather.js";
+import { astype, type Elementwise, type Operand } from "./ops/apply.js";
+import { split } from "./ops/concat.js";
+import { cumprod, cumsum } from "./ops/cumulative.js";
+import * as math from "./ops/elementwise.js";
+import { gather, putAlongAxis, scatter, takeAlongAxis } from "./ops/gather.js";
+import { indicesFromDevice, indicesFromHost } from "./ops/indices.js";
 import { matmul } from "./ops/matmul.js";
-import { logSoftmax, REDUCTIONS, softmax } from "./ops/reduce.js";
-import { topK } from "./ops/top-k.js";
-import { broadcastTo, expandDims, reshape, slice, transpose, type SliceSpec } from "./ops/views.js";
-import { checkAxes, checkAxis, formatShape, type Axes, type Shape } from "./shape.js";
+import { pad, type PadOptions, type PadWidths } from "./ops/pad.js";
+import * as reductions from "./ops/reduce.js";
+import { flip, slice, sliceUpdate, type SliceSpec } from "./ops/slice.js";
+import { logSoftmax, softmax } from "./ops/softmax.js";
+import { argsort, sort, topK } from "./ops/sort.js";
+import { moveTo } from "./ops/transfer.js";
+import { triangle } from "./ops/triangle.js";
+import { broadcastTo, detach, expandDims, repeat, reshape, squeeze, swapAxes, tile, transpose } from "./ops/views.js";
+import { checkAxes, checkAxis, formatShape, sizeOf, type Axes, type Shape } from "./shape.js";
 
 /** A tensor, or numbers from which one can be made. */
 export type TensorLike = Tensor | HostData;
@@ -26,6 +36,20 @@ export type DeviceLike = Device | DeviceName;
 export interface ReduceOptions {
   /** Leave each reduced axis in place, with length 1, so that the result broadcasts against the input. */
   readonly keepDims?: boolean;
+}
+
+export interface VarianceOptions extends ReduceOptions {
+  /** Divide by the count minus this: 1 gives the sample variance. 0 by default, as in NumPy. */
+  readonly ddof?: number;
+}
+
+export interface SortOptions {
+  readonly descending?: boolean;
+}
+
+export interface ScatterOptions {
+  /** Add the updates to what is there, instead of replacing it. */
+  readonly add?: boolean;
 }
 
 /** An array of numbers on a device. Operations never change their inputs, and run when a result is needed. */
@@ -40,6 +64,11 @@ export class Tensor implements Bindable {
     this.shape = Object.freeze(value.shape);
     this.dtype = value.dtype;
     this.device = value.device;
+  }
+
+  /** @internal */
+  static of(value: Value): Tensor {
+    return new Tensor(value);
   }
 
   /** @internal Wraps the value that `build` gives, and frees the others that it made on the way. */
@@ -66,7 +95,7 @@ export class Tensor implements Bindable {
 
   /** The number of elements. */
   get size(): number {
-    return this.shape.reduce((product, length) => product * length, 1);
+    return sizeOf(this.shape);
   }
 
   /** Whether `dispose` has been called. */
@@ -94,11 +123,23 @@ export class Tensor implements Bindable {
 
   /** The same elements on another device. */
   to(device: DeviceLike): Tensor {
-    const target = resolveDevice(device);
-    const value = this.#value;
-    return Tensor.build(() =>
-      target === this.device ? value : upload(target, this.dtype, this.shape, download(value)),
-    );
+    return Tensor.build(() => moveTo(this.#value, resolveDevice(device)));
+  }
+
+  /** Queues the operations that this tensor is waiting on, without waiting for them. Gives the tensor itself. */
+  evaluate(): this {
+    evaluate(this.#value);
+    return this;
+  }
+
+  /** The Metal shader that computes this tensor, or that did, with all that is fused into it. */
+  source(): string {
+    return sourceOf(this.#value);
+  }
+
+  /** The same elements as a constant, through which no gradient passes. */
+  detach(): Tensor {
+    return Tensor.build(() => detach(this.#value));
   }
 
   /** Converts the elements. Floats are cut toward zero, and clamped, on their way to integers. */
@@ -115,248 +156,383 @@ export class Tensor implements Bindable {
 
   /** The elementwise sum. Shapes broadcast as in NumPy. */
   add(other: TensorLike): Tensor {
-    return this.#binary("add", other);
+    return this.#binary(math.add, other);
   }
 
   /** The elementwise difference. */
   sub(other: TensorLike): Tensor {
-    return this.#binary("sub", other);
+    return this.#binary(math.sub, other);
   }
 
   /** The elementwise product; see `matmul` for the matrix product. */
   mul(other: TensorLike): Tensor {
-    return this.#binary("mul", other);
+    return this.#binary(math.mul, other);
   }
 
   /** The elementwise quotient. Integers give float32. */
   div(other: TensorLike): Tensor {
-    return this.#binary("div", other);
+    return this.#binary(math.div, other);
+  }
+
+  /** The quotient, rounded down. Integers stay integers. */
+  floorDiv(other: TensorLike): Tensor {
+    return this.#binary(math.floorDiv, other);
   }
 
   /** Each element raised to a power. */
   pow(other: TensorLike): Tensor {
-    return this.#binary("pow", other);
+    return this.#binary(math.pow, other);
   }
 
   /** The remainder, with the divisor's sign, as in NumPy. */
   mod(other: TensorLike): Tensor {
-    return this.#binary("mod", other);
+    return this.#binary(math.mod, other);
+  }
+
+  /** The angle of the point (x, this), in radians. */
+  atan2(x: TensorLike): Tensor {
+    return this.#binary(math.atan2, x);
   }
 
   /** The greater of each pair of elements. */
   maximum(other: TensorLike): Tensor {
-    return this.#binary("maximum", other);
+    return this.#binary(math.maximum, other);
   }
 
   /** The lesser of each pair of elements. */
   minimum(other: TensorLike): Tensor {
-    return this.#binary("minimum", other);
+    return this.#binary(math.minimum, other);
   }
 
   /** Where the elements are equal, as bool. */
   eq(other: TensorLike): Tensor {
-    return this.#binary("eq", other);
+    return this.#binary(math.eq, other);
   }
 
   /** Where the elements differ, as bool. */
   ne(other: TensorLike): Tensor {
-    return this.#binary("ne", other);
+    return this.#binary(math.ne, other);
   }
 
   /** Where this is less, as bool. */
   lt(other: TensorLike): Tensor {
-    return this.#binary("lt", other);
+    return this.#binary(math.lt, other);
   }
 
   /** Where this is less or equal, as bool. */
   le(other: TensorLike): Tensor {
-    return this.#binary("le", other);
+    return this.#binary(math.le, other);
   }
 
   /** Where this is greater, as bool. */
   gt(other: TensorLike): Tensor {
-    return this.#binary("gt", other);
+    return this.#binary(math.gt, other);
   }
 
   /** Where this is greater or equal, as bool. */
   ge(other: TensorLike): Tensor {
-    return this.#binary("ge", other);
+    return this.#binary(math.ge, other);
   }
 
   /** Where both are nonzero, as bool. */
   and(other: TensorLike): Tensor {
-    return this.#binary("and", other);
+    return this.#binary(math.and, other);
   }
 
   /** Where either is nonzero, as bool. */
   or(other: TensorLike): Tensor {
-    return this.#binary("or", other);
+    return this.#binary(math.or, other);
+  }
+
+  /** Where exactly one is nonzero, as bool. */
+  xor(other: TensorLike): Tensor {
+    return this.#binary(math.xor, other);
   }
 
   /** Where the elements are zero, as bool. */
   not(): Tensor {
-    return this.#unary("not");
+    return this.#unary(math.not);
+  }
+
+  /** The bits that both integers have. */
+  bitwiseAnd(other: TensorLike): Tensor {
+    return this.#binary(math.bitwiseAnd, other);
+  }
+
+  /** The bits that either integer has. */
+  bitwiseOr(other: TensorLike): Tensor {
+    return this.#binary(math.bitwiseOr, other);
+  }
+
+  /** The bits that exactly one of the integers has. */
+  bitwiseXor(other: TensorLike): Tensor {
+    return this.#binary(math.bitwiseXor, other);
+  }
+
+  /** Each integer's bits, moved left. */
+  leftShift(count: TensorLike): Tensor {
+    return this.#binary(math.leftShift, count);
+  }
+
+  /** Each integer's bits, moved right. A negative one stays negative. */
+  rightShift(count: TensorLike): Tensor {
+    return this.#binary(math.rightShift, count);
   }
 
   /** Where the elements are NaN, as bool. */
   isNaN(): Tensor {
-    return this.#unary("isNaN");
+    return this.#unary(math.isNaN);
   }
 
   /** Where the elements are neither NaN nor infinite, as bool. */
   isFinite(): Tensor {
-    return this.#unary("isFinite");
+    return this.#unary(math.isFinite);
   }
 
   /** −x. */
   neg(): Tensor {
-    return this.#unary("neg");
+    return this.#unary(math.neg);
   }
 
   /** |x|. */
   abs(): Tensor {
-    return this.#unary("abs");
+    return this.#unary(math.abs);
   }
 
   /** −1, 0 or 1. */
   sign(): Tensor {
-    return this.#unary("sign");
+    return this.#unary(math.sign);
   }
 
   /** x². */
   square(): Tensor {
-    return this.#unary("square");
+    return this.#unary(math.square);
+  }
+
+  /** 1 / x. */
+  reciprocal(): Tensor {
+    return this.#unary(math.reciprocal);
   }
 
   /** √x. */
   sqrt(): Tensor {
-    return this.#unary("sqrt");
+    return this.#unary(math.sqrt);
   }
 
   /** 1 / √x. */
   rsqrt(): Tensor {
-    return this.#unary("rsqrt");
+    return this.#unary(math.rsqrt);
   }
 
   /** eˣ. */
   exp(): Tensor {
-    return this.#unary("exp");
+    return this.#unary(math.exp);
+  }
+
+  /** 2ˣ. */
+  exp2(): Tensor {
+    return this.#unary(math.exp2);
+  }
+
+  /** eˣ − 1, accurate near 0. */
+  expm1(): Tensor {
+    return this.#unary(math.expm1);
   }
 
   /** The natural logarithm. */
   log(): Tensor {
-    return this.#unary("log");
+    return this.#unary(math.log);
   }
 
   /** The logarithm to base 2. */
   log2(): Tensor {
-    return this.#unary("log2");
+    return this.#unary(math.log2);
+  }
+
+  /** The logarithm to base 10. */
+  log10(): Tensor {
+    return this.#unary(math.log10);
+  }
+
+  /** log(1 + x), accurate near 0. */
+  log1p(): Tensor {
+    return this.#unary(math.log1p);
   }
 
   /** The sine, of radians. */
   sin(): Tensor {
-    return this.#unary("sin");
+    return this.#unary(math.sin);
   }
 
   /** The cosine, of radians. */
   cos(): Tensor {
-    return this.#unary("cos");
+    return this.#unary(math.cos);
   }
 
   /** The tangent, of radians. */
   tan(): Tensor {
-    return this.#unary("tan");
+    return this.#unary(math.tan);
+  }
+
+  /** The inverse sine. */
+  asin(): Tensor {
+    return this.#unary(math.asin);
+  }
+
+  /** The inverse cosine. */
+  acos(): Tensor {
+    return this.#unary(math.acos);
+  }
+
+  /** The inverse tangent. */
+  atan(): Tensor {
+    return this.#unary(math.atan);
+  }
+
+  /** The hyperbolic sine. */
+  sinh(): Tensor {
+    return this.#unary(math.sinh);
+  }
+
+  /** The hyperbolic cosine. */
+  cosh(): Tensor {
+    return this.#unary(math.cosh);
   }
 
   /** The hyperbolic tangent. */
   tanh(): Tensor {
-    return this.#unary("tanh");
+    return this.#unary(math.tanh);
+  }
+
+  /** The inverse hyperbolic sine. */
+  asinh(): Tensor {
+    return this.#unary(math.asinh);
+  }
+
+  /** The inverse hyperbolic cosine. */
+  acosh(): Tensor {
+    return this.#unary(math.acosh);
+  }
+
+  /** The inverse hyperbolic tangent. */
+  atanh(): Tensor {
+    return this.#unary(math.atanh);
+  }
+
+  /** The error function. */
+  erf(): Tensor {
+    return this.#unary(math.erf);
   }
 
   /** 1 / (1 + e⁻ˣ). */
   sigmoid(): Tensor {
-    return this.#unary("sigmoid");
+    return this.#unary(math.sigmoid);
   }
 
   /** max(x, 0). */
   relu(): Tensor {
-    return this.#unary("relu");
+    return this.#unary(math.relu);
   }
 
   /** Rounds down. */
   floor(): Tensor {
-    return this.#unary("floor");
+    return this.#unary(math.floor);
   }
 
   /** Rounds up. */
   ceil(): Tensor {
-    return this.#unary("ceil");
+    return this.#unary(math.ceil);
+  }
+
+  /** Rounds toward zero. */
+  trunc(): Tensor {
+    return this.#unary(math.trunc);
   }
 
   /** Rounds to the nearest whole number, and halves to the even one. */
   round(): Tensor {
-    return this.#unary("round");
+    return this.#unary(math.round);
   }
 
   /** The sum over an axis, several, or all. Integers and bool give int64. */
   sum(axis?: Axes, options?: ReduceOptions): Tensor {
-    return this.#reduce("sum", axis, options);
+    return this.#reduce("sum", reductions.sum, axis, options);
   }
 
   /** The product over an axis, several, or all. */
   prod(axis?: Axes, options?: ReduceOptions): Tensor {
-    return this.#reduce("prod", axis, options);
+    return this.#reduce("prod", reductions.prod, axis, options);
   }
 
   /** The mean over an axis, several, or all. */
   mean(axis?: Axes, options?: ReduceOptions): Tensor {
-    return this.#reduce("mean", axis, options);
+    return this.#reduce("mean", reductions.mean, axis, options);
   }
 
-  /** The population variance over an axis, several, or all. */
-  var(axis?: Axes, options?: ReduceOptions): Tensor {
-    return this.#reduce("var", axis, options);
+  /** The variance over an axis, several, or all. */
+  var(axis?: Axes, options?: VarianceOptions): Tensor {
+    return this.#reduce("var", reductions.variance, axis, options, "ddof");
   }
 
-  /** The population standard deviation over an axis, several, or all. */
-  std(axis?: Axes, options?: ReduceOptions): Tensor {
-    return this.#reduce("std", axis, options);
+  /** The standard deviation over an axis, several, or all. */
+  std(axis?: Axes, options?: VarianceOptions): Tensor {
+    return this.#reduce("std", reductions.std, axis, options, "ddof");
+  }
+
+  /** The Euclidean length over an axis, several, or all. */
+  norm(axis?: Axes, options?: ReduceOptions): Tensor {
+    return this.#reduce("norm", reductions.norm, axis, options);
+  }
+
+  /** log(sum(exp(x))) over an axis, several, or all, without overflow. */
+  logSumExp(axis?: Axes, options?: ReduceOptions): Tensor {
+    return this.#reduce("logSumExp", reductions.logSumExp, axis, options);
   }
 
   /** The greatest element over an axis, several, or all. */
   max(axis?: Axes, options?: ReduceOptions): Tensor {
-    return this.#reduce("max", axis, options);
+    return this.#reduce("max", reductions.max, axis, options);
   }
 
   /** The least element over an axis, several, or all. */
   min(axis?: Axes, options?: ReduceOptions): Tensor {
-    return this.#reduce("min", axis, options);
+    return this.#reduce("min", reductions.min, axis, options);
   }
 
   /** The index of the first greatest element along an axis; with no axis, of the flattened tensor. */
   argmax(axis?: Axes, options?: ReduceOptions): Tensor {
-    return this.#reduce("argmax", axis, options);
+    return this.#reduce("argmax", reductions.argmax, axis, options);
   }
 
   /** The index of the first least element along an axis; with no axis, of the flattened tensor. */
   argmin(axis?: Axes, options?: ReduceOptions): Tensor {
-    return this.#reduce("argmin", axis, options);
+    return this.#reduce("argmin", reductions.argmin, axis, options);
   }
 
   /** Whether any element is nonzero, over an axis, several, or all. */
   any(axis?: Axes, options?: ReduceOptions): Tensor {
-    return this.#reduce("any", axis, options);
+    return this.#reduce("any", reductions.any, axis, options);
   }
 
   /** Whether every element is nonzero, over an axis, several, or all. */
   all(axis?: Axes, options?: ReduceOptions): Tensor {
-    return this.#reduce("all", axis, options);
+    return this.#reduce("all", reductions.all, axis, options);
   }
 
   /** Limits each element to a range. */
   clip(least: TensorLike, most: TensorLike): Tensor {
     const operand = (bound: TensorLike): Operand => Tensor.operandFor("clip", bound, this.device);
-    return Tensor.build(() => apply("minimum", apply("maximum", this.#value, operand(least)), operand(most)));
+    return Tensor.build(() => math.clip(this.#value, operand(least), operand(most)));
+  }
+
+  /** The running sums along an axis; with no axis, of the flattened tensor. */
+  cumsum(axis?: number): Tensor {
+    return Tensor.build(() => cumsum(...this.#alongOrFlat("cumsum", axis)));
+  }
+
+  /** The running products along an axis; with no axis, of the flattened tensor. */
+  cumprod(axis?: number): Tensor {
+    return Tensor.build(() => cumprod(...this.#alongOrFlat("cumprod", axis)));
   }
 
   /** Turns scores into probabilities along an axis; the last by default. */
@@ -367,6 +543,20 @@ export class Tensor implements Bindable {
   /** The logarithm of `softmax`, without its underflow. */
   logSoftmax(axis: number = -1): Tensor {
     return Tensor.build(() => logSoftmax(this.#value, checkAxis("logSoftmax", axis, this.shape)));
+  }
+
+  /** Sorts along an axis, the last by default. NaN counts as the greatest. */
+  sort(axis: number = -1, options: SortOptions = {}): Tensor {
+    checkOptions("sort", options, ["descending"]);
+    return Tensor.build(() => sort(this.#value, checkAxis("sort", axis, this.shape), Boolean(options.descending)));
+  }
+
+  /** The indices that would sort along an axis. Equal elements keep their order. */
+  argsort(axis: number = -1, options: SortOptions = {}): Tensor {
+    checkOptions("argsort", options, ["descending"]);
+    return Tensor.build(() =>
+      argsort(this.#value, checkAxis("argsort", axis, this.shape), Boolean(options.descending)),
+    );
   }
 
   /** The k greatest elements along an axis, greatest first, and their indices. Ties go to the lower index. */
@@ -391,11 +581,35 @@ export class Tensor implements Bindable {
     return Tensor.build(() => reshape(this.#value, given.flat()));
   }
 
+  /** Merges the axes from `first` on, which is all of them by default, into one. */
+  flatten(first: number = 0): Tensor {
+    const axis = first === 0 ? 0 : checkAxis("flatten", first, this.shape);
+    return this.reshape([...this.shape.slice(0, axis), sizeOf(this.shape.slice(axis))]);
+  }
+
   /** Reverses the axes, or puts them in the order given. */
   transpose(axes?: readonly number[]): Tensor;
   transpose(...axes: number[]): Tensor;
   transpose(...given: (number | readonly number[] | undefined)[]): Tensor {
     return Tensor.build(() => transpose(this.#value, given[0] === undefined ? undefined : (given.flat() as number[])));
+  }
+
+  /** Exchanges two axes. */
+  swapAxes(a: number, b: number): Tensor {
+    return Tensor.build(() =>
+      swapAxes(this.#value, checkAxis("swapAxes", a, this.shape), checkAxis("swapAxes", b, this.shape)),
+    );
+  }
+
+  /** Reverses the order along an axis, several, or all. */
+  flip(axis?: Axes): Tensor {
+    return Tensor.build(() => flip(this.#value, checkAxes("flip", axis, this.shape)));
+  }
+
+  /** Removes an axis of length 1, several, or all that there are. */
+  squeeze(axis?: Axes): Tensor {
+    const single = [...this.shape.keys()].filter((each) => this.shape[each] === 1);
+    return Tensor.build(() => squeeze(this.#value, checkAxes("squeeze", axis ?? single, this.shape)));
   }
 
   /** Inserts an axis of length 1. */
@@ -410,21 +624,73 @@ export class Tensor implements Bindable {
     return Tensor.build(() => broadcastTo(this.#value, shape));
   }
 
+  /** Repeats the whole tensor so many times along each axis. */
+  tile(counts: Shape): Tensor {
+    return Tensor.build(() => tile(this.#value, counts));
+  }
+
+  /** Repeats each element along an axis; with no axis, of the flattened tensor. */
+  repeat(count: number, axis?: number): Tensor {
+    checkInteger("repeat", "count", count, 0, 2 ** 32);
+    return Tensor.build(() => {
+      const [value, along] = this.#alongOrFlat("repeat", axis);
+      return repeat(value, count, along);
+    });
+  }
+
+  /** Adds elements around the edges: one width for all, or `[before, after]` for each axis. */
+  pad(widths: PadWidths, options: PadOptions = {}): Tensor {
+    return Tensor.build(() => pad(this.#value, widths, options));
+  }
+
+  /** Cuts along an axis, into so many equal parts, or at the given indices. */
+  split(parts: number | readonly number[], axis: number = 0): Tensor[] {
+    return scoped(() => split(this.#value, parts, checkAxis("split", axis, this.shape)).map(Tensor.of));
+  }
+
+  /** Zeroes what is above a diagonal of the last two axes: the main one, or the one so far above it. */
+  tril(diagonal: number = 0): Tensor {
+    return Tensor.build(() => triangle("tril", this.#value, diagonal));
+  }
+
+  /** Zeroes what is below a diagonal of the last two axes: the main one, or the one so far above it. */
+  triu(diagonal: number = 0): Tensor {
+    return Tensor.build(() => triangle("triu", this.#value, diagonal));
+  }
+
   /**
    * NumPy's indexing, with one argument for each axis: an index, `[start, stop, step]`, or null for all of it.
-   * `t.slice(0, [2, 5])` is `t[0, 2:5]`, and `t.slice(null, -1)` is `t[:, -1]`.
+   * `t.slice(0, [2, 5])` is `t[0, 2:5]`, `t.slice(null, -1)` is `t[:, -1]`, and `t.slice("...", 0)` is `t[..., 0]`.
    */
   slice(...axes: SliceSpec[]): Tensor {
     return Tensor.build(() => slice(this.#value, axes));
   }
 
+  /** A copy in which the part that `slice(...axes)` would give is replaced by `update`, which broadcasts. */
+  sliceUpdate(update: TensorLike, ...axes: SliceSpec[]): Tensor {
+    return Tensor.build(() => sliceUpdate(this.#value, axes, this.#update("sliceUpdate", update)));
+  }
+
   /** Picks entries along an axis, as NumPy's `take` does: `embeddings.gather(tokenIds)`. */
   gather(indices: TensorLike, axis: number = 0): Tensor {
-    const value = this.#value;
     const along = checkAxis("gather", axis, this.shape);
-    return Tensor.build(() =>
-      gather(value, indices instanceof Tensor ? indices.#value : uploadIndices(value, along, indices), along),
-    );
+    return Tensor.build(() => gather(this.#value, this.#indices("gather", indices, along), along));
+  }
+
+  /** A copy with `updates` in the entries that `gather` would pick. Where an index repeats, the last update wins. */
+  scatter(indices: TensorLike, updates: TensorLike, axis: number = 0, options: ScatterOptions = {}): Tensor {
+    return this.#scatter("scatter", scatter, indices, updates, axis, options);
+  }
+
+  /** Picks one element for each index, along an axis, as PyTorch's `gather` does. `indices` has as many axes. */
+  takeAlongAxis(indices: TensorLike, axis: number = -1): Tensor {
+    const along = checkAxis("takeAlongAxis", axis, this.shape);
+    return Tensor.build(() => takeAlongAxis(this.#value, this.#indices("takeAlongAxis", indices, along), along));
+  }
+
+  /** A copy with `updates` in the elements that `takeAlongAxis` would pick, as PyTorch's `scatter` gives. */
+  putAlongAxis(indices: TensorLike, updates: TensorLike, axis: number = -1, options: ScatterOptions = {}): Tensor {
+    return this.#scatter("putAlongAxis", putAlongAxis, indices, updates, axis, options);
   }
 
   toString(): string {
@@ -458,29 +724,76 @@ export class Tensor implements Bindable {
     if (device !== this.device) {
       throw new TypeError(`The tensor is on ${this.device.backend}. Move it with to("${device.backend}").`);
     }
-    verify(value.checks);
-    const own = writes ? exclusive(value) : value;
-    if (own !== value) {
-      this.#held = own;
-      value.release();
+    if (isTracked(value)) {
+      throw new TypeError("A gradient cannot pass through a shader. Use tensor.customGrad, or detach() the tensor.");
     }
-    return evaluate(own);
+    verify(value.checks);
+    if (!writes) return evaluate(value);
+    const own = scoped(() => exclusive(value).retain());
+    this.#held = own;
+    value.release();
+    const buffer = evaluate(own);
+    stored(own).source = undefined;
+    return buffer;
   }
 
-  #unary(name: OperationName): Tensor {
-    return Tensor.build(() => apply(name, this.#value));
+  #unary(operation: Elementwise): Tensor {
+    return Tensor.build(() => operation(this.#value));
   }
 
-  #binary(name: OperationName, other: TensorLike): Tensor {
-    return Tensor.build(() => apply(name, this.#value, Tensor.operandFor(name, other, this.device)));
+  #binary(operation: Elementwise, other: TensorLike): Tensor {
+    return Tensor.build(() => operation(this.#value, Tensor.operandFor(operation.operation, other, this.device)));
   }
 
-  #reduce(name: keyof typeof REDUCTIONS, axis: Axes, options: ReduceOptions = {}): Tensor {
+  #reduce(
+    name: string,
+    reduction: reductions.Reduction,
+    axis: Axes,
+    options: VarianceOptions = {},
+    ...extra: string[]
+  ): Tensor {
     if (typeof options === "number") {
       throw new TypeError(`${name}: several axes go in an array, as in ${name}(${quote([axis, options])}).`);
     }
-    checkOptions(name, options, ["keepDims"]);
+    checkOptions(name, options, ["keepDims", ...extra]);
     const axes = checkAxes(name, axis, this.shape);
-    return Tensor.build(() => REDUCTIONS[name](this.#value, axes, Boolean(options.keepDims)));
+    const ddof = checkInteger(name, "ddof", options.ddof ?? 0, 0, 2 ** 32);
+    return Tensor.build(() => reduction(this.#value, { axes, keepDims: Boolean(options.keepDims), ddof }));
+  }
+
+  #alongOrFlat(operation: string, axis: number | undefined): [Value, number] {
+    if (axis === undefined || axis === null) return [reshape(this.#value, [this.size]), 0];
+    return [this.#value, checkAxis(operation, axis, this.shape)];
+  }
+
+  #indices(operation: string, indices: TensorLike, axis: number): Value {
+    return indices instanceof Tensor
+      ? indicesFromDevice(operation, this.#value, axis, indices.#value)
+      : indicesFromHost(operation, this.#value, axis, indices);
+  }
+
+  /** Numbers from JavaScript take this tensor's dtype. */
+  #update(operation: string, update: TensorLike): Operand {
+    if (update instanceof Tensor || isScalar(update)) return Tensor.operandFor(operation, update, this.device);
+    const flat = flatten(operation, update);
+    const isWhole = Array.prototype.every.call(flat.elements, (x: Scalar) => Number.isInteger(Number(x)));
+    const dtype = isWhole ? this.dtype : flat.dtype;
+    return upload(this.device, dtype, flat.shape, encode(operation, flat, dtype));
+  }
+
+  #scatter(
+    name: string,
+    write: typeof putAlongAxis,
+    indices: TensorLike,
+    updates: TensorLike,
+    axis: number,
+    options: ScatterOptions,
+  ): Tensor {
+    checkOptions(name, options, ["add"]);
+    const along = checkAxis(name, axis, this.shape);
+    const how = options.add ? "add" : "replace";
+    return Tensor.build(() =>
+      write(this.#value, this.#indices(name, indices, along), this.#update(name, updates), along, how),
+    );
   }
 }

@@ -117,6 +117,22 @@ onEveryDevice((device) => {
         }
       });
 
+      it("handles large vocabularies that are all ties, mostly masked, or hold a bad row", () => {
+        const flat = new Float32Array(40000);
+        expect(sample(flat, { topK: 50, draw: 0.99 })).to.equal(49);
+        expect(sample(flat, { topP: 0.5, draw: 0.5 })).to.equal(9999);
+        const masked = flat
+          .map(() => -Infinity)
+          .with(39999, 0)
+          .with(7, -1);
+        const certain = noise(40000).with(30000, Infinity).with(5, Infinity);
+        for (const options of [{ topK: 50 }, { topK: 5000 }, { topP: 0.99 }]) {
+          expect(survivors(masked, options)).to.deep.equal([39999, 7]);
+          expect(sample([masked, certain], { ...options, draw: LARGEST_DRAW })).to.deep.equal([7, 30000]);
+          expect(() => sample([flat, flat.with(20000, NaN)], options)).to.throw("row 1 of the logits contains NaN");
+        }
+      });
+
       it("samples each row of a batch of large half-precision vocabularies", () => {
         const rows = [1, 2, 3].map((seed) => noise(128256, seed).map((x) => x ** 3 * 14));
         const logits = make(rows, { dtype: "bfloat16" });

@@ -5,6 +5,20 @@ import { expectClose, inBothStyles, noise } from "../support/tensors.js";
 import { merge, pool } from "#kernel/tensor/statistics.js";
 import { Tensor } from "#kernel/tensor/tensor.js";
 
+/** The first word of Threefry-2x32-20, as Salmon et al. define it. */
+function threefry(seed, first, second) {
+  const keys = [Number(seed & 0xffffffffn), Number(seed >> 32n)];
+  keys.push(keys[0] ^ keys[1] ^ 0x1bd11bda);
+  let [a, b] = [first + keys[0], second + keys[1]];
+  for (let round = 1; round <= 20; round++) {
+    const turn = [24, 13, 15, 26, 6, 17, 29, 16][round % 8];
+    a = (a + b) | 0;
+    b = ((b << turn) | (b >>> (32 - turn))) ^ a;
+    if (round % 4 === 0) [a, b] = [a + keys[(round / 4) % 3], b + keys[(round / 4 + 1) % 3] + round / 4];
+  }
+  return a;
+}
+
 onEveryDevice((device) => {
   const on = (options) => ({ device: device(), ...options });
   const make = (data, options) => tensor(data, on(options));
@@ -48,6 +62,15 @@ onEveryDevice((device) => {
       it("draws Threefry's published bits", () => {
         // Random123's known answer for a key and a counter of zeros begins 0x6b200159.
         expect(tensor.rand([1], on({ seed: 0 })).item()).to.equal(0x6b2001 / 2 ** 24);
+      });
+
+      it("draws the same bits in every release", () => {
+        const seed = 0x243f6a8885a308d3n;
+        const expected = Array.from({ length: 2000 }, (_, index) => (threefry(seed, index, 0) >>> 8) / 2 ** 24);
+        expect(tensor.rand([2000], on({ seed })).toArray()).to.deep.equal(expected);
+        tensor.seed(seed);
+        tensor.rand([1], on());
+        expect(tensor.rand([1], on()).item()).to.equal((threefry(seed, 0, 1) >>> 8) / 2 ** 24);
       });
     });
 
@@ -137,6 +160,26 @@ onEveryDevice((device) => {
       expect(compilations(() => [run(1, 0.5), run(50000, 0)])).to.equal(0);
     });
 
+    it("compiles nothing new for a reduction or a softmax of another length", () => {
+      const run = (length) => {
+        const x = make(noise(3 * length), { shape: [3, length] }).mul(length);
+        return [x.cos().sum(1), x.softmax()].map((t) => t.data());
+      };
+      expect(compilations(() => run(5))).to.equal(2);
+      expect(compilations(() => [64, 1001, 70000].map(run))).to.equal(0);
+    });
+
+    it("shows a shader that compiles, before and after it has run", () => {
+      const x = make([1, 2, 3]);
+      const chain = x.mul(x).tanh();
+      const source = chain.source();
+      expect(source).to.match(/v1 = v0 \* v0;\n +float v2 = tanh\(v1\);/);
+      expect(device().compile(source).functionNames).to.deep.equal(["elementwise"]);
+      expect(chain.evaluate().source()).to.equal(source);
+      expect(x.exp().mean().source()).to.include("kernel void reduce").and.include("exp(v0)");
+      expect(x.source()).to.include("No shader");
+    });
+
     it("keeps the graph of a long loop small", () => {
       let x = make([0]);
       const compiled = compilations(() => {
@@ -144,6 +187,26 @@ onEveryDevice((device) => {
         expect(x.item()).to.equal(20000);
       });
       expect(compiled).to.be.within(1, 2);
+    });
+  });
+
+  describe("more than 2^31 elements", () => {
+    it("are each written, read and ranked", function () {
+      if (device().backend === "cpu") this.skip();
+      const length = 2 ** 31 + 1000;
+      const marked = tensor
+        .zeros(length, on({ dtype: "uint8" }))
+        .sliceUpdate(4, -2)
+        .add(1)
+        .evaluate();
+      expect(marked.slice([-3]).toArray()).to.deep.equal([1, 5, 1]);
+      expect([marked.sum(), marked.argmax(), marked.gather([length - 2])].map((t) => t.item())).to.deep.equal([
+        length + 4,
+        length - 2,
+        5,
+      ]);
+      expect(marked.reshape([2, -1]).transpose().max(1).argmax().item()).to.equal(length / 2 - 2);
+      marked.dispose();
     });
   });
 

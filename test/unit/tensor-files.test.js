@@ -96,6 +96,42 @@ describe("tensor files", () => {
     expect(JSON.stringify(await tensor.load(join(folder, "b.safetensors")))).to.equal('{"h":[[1.5]],"é":[true]}');
   });
 
+  it("reads back a .npz, compressed or not, and notices a changed byte", async () => {
+    const path = join(folder, "a.npz");
+    const arrays = { "layer/é": tensor.arange(5000), none: tensor.zeros([0]) };
+    for (const compress of [true, false]) {
+      await tensor.save(path, arrays, { compress });
+      expect(JSON.stringify(await tensor.load(path))).to.equal(JSON.stringify(arrays));
+      expect(statSync(path).size < 20000).to.equal(compress);
+    }
+    expect(await tensor.load(path, { names: ["none"] })).to.have.keys("none");
+    const bytes = readFileSync(path);
+    expect(await rejection(load(bytes.with(9000, bytes[9000] ^ 1)))).to.include("checksum of 'layer/é' is wrong");
+    expect(await rejection(load(bytes.subarray(0, 9000)))).to.include("truncated");
+    bytes.writeUInt32LE(0xfffffff0, bytes.indexOf("PK\x01\x02") + 24);
+    expect(await rejection(load(bytes))).to.match(/header is wrong|damaged/);
+  });
+
+  it("reads back an image, with its own channels or those asked for", async () => {
+    const path = join(folder, "a.png");
+    for (const channels of [1, 2, 3, 4]) {
+      const pixels = tensor(
+        Uint8Array.from({ length: 6 * channels }, (_, i) => 10 * i + 5),
+        { shape: [2, 3, channels] },
+      );
+      await tensor.save(path, pixels);
+      expect((await tensor.fromImage(path)).toArray()).to.deep.equal(pixels.toArray());
+      for (const wanted of [1, 2, 3, 4]) {
+        expect((await tensor.fromImage(path, { channels: wanted, width: 6 })).shape).to.deep.equal([4, 6, wanted]);
+      }
+    }
+    writeFileSync(path, readFileSync(path).subarray(0, -25));
+    expect(await rejection(tensor.fromImage(path))).to.include("truncated");
+    writeFileSync(path, "version https://git-lfs.github.com/spec/v1\n");
+    expect(await rejection(tensor.fromImage(path))).to.include("Git LFS pointer");
+    expect(await rejection(tensor.save(path, tensor([[0.5]])))).to.include("takes uint8");
+  });
+
   it("saves through a link, and keeps the file's permissions", async () => {
     writeFileSync(join(folder, "real.npy"), "", { mode: 0o600 });
     symlinkSync("real.npy", join(folder, "link.npy"));
@@ -109,6 +145,7 @@ describe("tensor files", () => {
     writeFileSync(path, "old");
     expect(await rejection(tensor.save(path, sampling.sample([NaN])))).to.include("NaN");
     expect(await rejection(tensor.save(path, tensor(1, { dtype: "bfloat16" })))).to.include(".safetensors");
+    expect(await rejection(tensor.save(join(folder, "b.npz"), { a: sampling.sample([NaN]) }))).to.include("NaN");
     expect([readFileSync(path, "utf8"), readdirSync(folder)]).to.deep.equal(["old", ["a.npy"]]);
   });
 });

@@ -1,17 +1,29 @@
-// A routine on a GPU is a function of the host (native/host/cuda/routines.cc) that calls one of NVIDIA's libraries.
+// A routine on a GPU is a function of the host (native/host/cuda/routines.h) that calls one of NVIDIA's libraries.
 import type { RoutineDefines } from "../../device/backend.js";
 import type { LoadRequest } from "../host/pipelines.js";
 import type { Compiler } from "../host/toolchain.js";
-import { libraryCandidates } from "./find-libraries.js";
+import { libraryCandidates, nvrtcCandidates } from "./find-libraries.js";
 
-/** The file names that each routine's library may have, the preferred one first. */
-const libraries = new Map<string, (driverMajor: number) => string[]>();
+/** For each library, the paths that it may have, and the others to open before it. The search runs Python. */
+const found = new Map<string, { paths: string[]; companions: string[] }>();
 
-export function* routineRequests(
+function search(name: string, driverMajor: number): { paths: string[]; companions: string[] } {
+  if (name === "cublas") {
+    const names = [...new Set([driverMajor, 12])].map((major) => `libcublas.so.${major}`);
+    return { paths: [...libraryCandidates(names)], companions: [] };
+  }
+  // cuDNN compiles some of its kernels as it plans them.
+  const nvrtc = [...nvrtcCandidates(driverMajor)].find(([path]) => path.includes("/")) ?? [];
+  return { paths: [...libraryCandidates(["libcudnn.so.9"])], companions: nvrtc };
+}
+
+export function routineRequests(
   { driverMajor }: { readonly compiler: Compiler; readonly driverMajor: number },
   name: string,
   defines: RoutineDefines,
-): Generator<LoadRequest> {
-  for (const path of libraryCandidates(libraries.get(name)?.(driverMajor) ?? []))
-    yield () => ["loadRoutine", name, path, ...Object.values(defines).map(String)];
+): LoadRequest[] {
+  if (name !== "cublas" && name !== "cudnn") return [];
+  if (!found.has(name)) found.set(name, search(name, driverMajor));
+  const { paths, companions } = found.get(name)!;
+  return paths.map((path) => () => ["loadRoutine", name, path, ...Object.values(defines).map(String), ...companions]);
 }

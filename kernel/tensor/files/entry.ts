@@ -1,4 +1,3 @@
-import type { FileHandle } from "node:fs/promises";
 import { DTYPES, type DType } from "../dtype.js";
 import { sizeOf, type Shape } from "../shape.js";
 
@@ -11,12 +10,15 @@ export interface Entry {
   readonly columnMajor?: boolean;
 }
 
-/** An open file, whose errors carry its name. */
+/** Reads at least one byte into `bytes`, and gives how many; 0 at the end. */
+export type Reader = (bytes: Buffer, position: number) => Promise<number>;
+
+/** An open file, or a member of an archive, whose errors carry its name. */
 export class Source {
   constructor(
     readonly name: string,
     readonly size: number,
-    private readonly handle: FileHandle,
+    private readonly reader: Reader,
   ) {}
 
   fault(problem: string): Error {
@@ -39,9 +41,9 @@ export class Source {
 
   async readInto(bytes: Buffer, position: number): Promise<Buffer> {
     for (let done = 0; done < bytes.length;) {
-      const { bytesRead } = await this.handle.read(bytes, done, bytes.length - done, position + done);
-      if (bytesRead === 0) throw this.fault("it was truncated while being read");
-      done += bytesRead;
+      const count = await this.reader(bytes.subarray(done), position + done);
+      if (count === 0) throw this.fault("it was truncated while being read");
+      done += count;
     }
     return bytes;
   }

@@ -9,53 +9,59 @@ import { Value } from "../graph/value.js";
 import { transpose } from "../ops/views.js";
 import { sizeOf } from "../shape.js";
 import { Tensor, type DeviceLike } from "../tensor.js";
-import { byteLengthOf, elementBytes, Source, type Entry } from "./entry.js";
+import { byteLengthOf, elementBytes, Source, type Entry, type Reader } from "./entry.js";
 import { locateFile } from "./hub.js";
 import type { Location } from "./location.js";
-import { NPY_MAGIC, readNpyHeader } from "./npy.js";
+import { lookalikeOf, START_BYTES } from "./lookalikes.js";
+import { checkNpyEnd, NPY_MAGIC, readNpyHeader } from "./npy.js";
+import { readNpz } from "./npz.js";
 import { readSafetensorsHeader } from "./safetensors.js";
 
 export interface LoadOptions {
   /** `metal.device` by default. */
   readonly device?: DeviceLike;
-  /** Of a .safetensors file, load only these tensors. */
+  /** Of a .safetensors or .npz file, load only these tensors. */
   readonly names?: readonly string[];
 }
 
 /** Files pass through this much host memory, however large they are. */
 const CHUNK_BYTES = 8 << 20;
+/** The second is an empty archive's. */
+const ZIP_STARTS = ["PK\x03\x04", "PK\x05\x06"];
 
-/** What people end up with under a tensor file's name, by how it starts. */
-const LOOKALIKES: [RegExp, string][] = [
-  [/^$/, "it is empty"],
-  [/^version https:\/\/git-lfs/, "it is a Git LFS pointer, not the file itself. Run `git lfs pull`"],
-  [/^\s*<(!doctype|html)/i, "it is a web page, not the file itself. Download the raw file"],
-  [/^PK/, "it is a zip archive, such as .npz or a PyTorch checkpoint. Save it as .npy or .safetensors"],
-  [/^GGUF/, "it is a GGUF model. Use its .safetensors edition"],
-];
-
-/** Reads a .npy file as a tensor, or a .safetensors file as a record of them. `hf:owner/repo/file` reads the Hub. */
+/** Reads .npy as a tensor, and .safetensors or .npz as a record of them. `hf:owner/repo/file` reads the Hub. */
 export function load(location: `${string}.npy`, options?: LoadOptions): Promise<Tensor>;
-export function load(location: `${string}.safetensors`, options?: LoadOptions): Promise<Record<string, Tensor>>;
+export function load(
+  location: `${string}.${"safetensors" | "npz"}`,
+  options?: LoadOptions,
+): Promise<Record<string, Tensor>>;
 export function load(location: Location, options?: LoadOptions): Promise<Tensor | Record<string, Tensor>>;
 export async function load(location: Location, options: LoadOptions = {}): Promise<Tensor | Record<string, Tensor>> {
   checkOptions("load", options, ["device", "names"]);
   const { names } = options;
   if (names && !Array.isArray(names)) throw new TypeError(`load: names must be an array, but is ${quote(names)}.`);
   const device = resolveDevice(options.device);
-  const handle = await open(resolve(await locateFile("load", location)));
+  const path = resolve(await locateFile("load", location));
+  const handle = await open(path);
   try {
     const status = await handle.stat();
-    const source = new Source(String(location), status.size, handle);
+    const reader: Reader = async (bytes, position) => (await handle.read(bytes, 0, bytes.length, position)).bytesRead;
+    const source = new Source(String(location), status.size, reader);
     if (!status.isFile()) throw source.fault("it is not a file");
-    const start = (await source.read(0, Math.min(source.size, 64), "the start")).toString("latin1");
-    if (start.startsWith(NPY_MAGIC)) {
+    const start = await source.read(0, Math.min(source.size, START_BYTES), "the start");
+    const text = start.toString("latin1");
+    if (text.startsWith(NPY_MAGIC)) {
       if (names) throw source.fault("a .npy file holds one array, with no name to choose by");
-      return await readEntry(source, await readNpyHeader(source), device);
+      return await readNpy(source, device);
     }
-    if (start[8] !== "{") {
-      const lookalike = LOOKALIKES.find(([pattern]) => pattern.test(start));
-      throw source.fault(lookalike?.[1] ?? "it does not start as a .npy or a .safetensors file does");
+    if (ZIP_STARTS.some((magic) => text.startsWith(magic))) {
+      return Object.fromEntries(await readNpz(path, source, names, (member) => readNpy(member, device)));
+    }
+    if (text[8] !== "{") {
+      throw source.fault(
+        lookalikeOf(start) ??
+          "it does not start as a .npy, .npz or .safetensors file does. For an image, use fromImage",
+      );
     }
     const tensors: [string, Tensor][] = [];
     for (const [name, entry] of await readSafetensorsHeader(source, names)) {
@@ -65,6 +71,13 @@ export async function load(location: Location, options: LoadOptions = {}): Promi
   } finally {
     await handle.close();
   }
+}
+
+async function readNpy(source: Source, device: Device): Promise<Tensor> {
+  const entry = await readNpyHeader(source);
+  const result = await readEntry(source, entry, device);
+  await checkNpyEnd(source, entry);
+  return result;
 }
 
 async function readEntry(source: Source, entry: Entry, device: Device): Promise<Tensor> {

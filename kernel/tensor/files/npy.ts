@@ -33,11 +33,14 @@ const OTHER_KINDS: Record<string, string> = {
   V: "raw bytes, which is how NumPy saves bfloat16; .safetensors keeps that dtype",
 };
 
+/** Reads the source in order, up to the elements. */
 export async function readNpyHeader(source: Source): Promise<Entry> {
-  const prefix = await source.read(0, 12, "the header");
+  const prefix = await source.read(0, 8, "the header");
+  if (!prefix.toString("latin1").startsWith(NPY_MAGIC)) throw source.fault("it is not a .npy file");
   const version = prefix[6];
   if (version < 1 || version > 3) throw source.fault(`it is version ${version} of .npy, and only 1 to 3 are known`);
-  const [start, length] = version === 1 ? [10, prefix.readUInt16LE(8)] : [12, prefix.readUInt32LE(8)];
+  const start = version === 1 ? 10 : 12;
+  const length = (await source.read(8, start - 8, "the header")).readUIntLE(0, start - 8);
   if (length > MAX_HEADER_BYTES) throw source.fault(`its header claims ${length} bytes, past the limit of 1 MiB`);
   const header = (await source.read(start, length, "the header")).toString("latin1");
 
@@ -59,18 +62,21 @@ export async function readNpyHeader(source: Source): Promise<Entry> {
     bigEndian: descr[1] === ">",
     columnMajor: order[1] === "True",
   };
-  const end = entry.byteOffset + byteLengthOf(entry);
-  source.need(end, `the ${dtype} ${formatShape(shape)} array`);
+  source.need(entry.byteOffset + byteLengthOf(entry), `the ${dtype} ${formatShape(shape)} array`);
   checkShape(`Cannot load ${source.name}`, shape);
-  // Calling np.save again on an open file appends an array; like np.load, we read the first. Anything else left over
-  // means that the bytes have shifted, as when a transfer rewrites line ends.
-  if (end < source.size) {
-    const next = await source.read(end, Math.min(NPY_MAGIC.length, source.size - end), "the next array");
-    if (next.toString("latin1") !== NPY_MAGIC) {
-      throw source.fault(`it is damaged, or its header is wrong: the array ends at byte ${end} of ${source.size}`);
-    }
-  }
   return entry;
+}
+
+/**
+ * Calling np.save again on an open file appends an array; like np.load, we read the first. Anything else left over
+ * means that the bytes have shifted, as when a transfer rewrites line ends.
+ */
+export async function checkNpyEnd(source: Source, entry: Entry): Promise<void> {
+  const end = entry.byteOffset + byteLengthOf(entry);
+  const next = await source.read(end, Math.min(NPY_MAGIC.length, source.size - end), "the next array");
+  if (next.length > 0 && next.toString("latin1") !== NPY_MAGIC) {
+    throw source.fault(`it is damaged, or its header is wrong: the array ends at byte ${end} of ${source.size}`);
+  }
 }
 
 export function npyHeader(dtype: DType, shape: Shape): Buffer {

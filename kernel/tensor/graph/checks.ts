@@ -1,12 +1,15 @@
 import type { Buffer } from "../../device/buffer.js";
 
+/** Reads the fault, if there was one. */
+export type Explain = (status: Buffer) => string | undefined;
+
 /** A fault that only a shader can see, such as a bad index. It is reported when a result is read, to spare a wait. */
 export class Check {
-  #pending: { readonly status: Buffer; readonly explain: (status: Buffer) => string | undefined } | undefined;
+  #pending: { readonly status: Buffer; readonly explain: Explain } | undefined;
   #fault: string | undefined;
 
-  /** Takes over `status`, from which `explain` reads the fault, if there was one. */
-  constructor(status: Buffer, explain: (status: Buffer) => string | undefined) {
+  /** Takes over `status`. */
+  constructor(status: Buffer, explain: Explain) {
     this.#pending = { status, explain };
   }
 

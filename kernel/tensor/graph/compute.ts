@@ -1,8 +1,9 @@
 // Adds elementwise nodes to the graph, and decides when laziness stops paying.
 
 import type { DType } from "../dtype.js";
-import { broadcastShapes, checkShape, formatShape, sizeOf } from "../shape.js";
+import { broadcastShapes, checkShape, formatShape, sameShape, sizeOf, type Shape } from "../shape.js";
 import { inheritChecks } from "./checks.js";
+import type { Code } from "./code.js";
 import { evaluate } from "./evaluate.js";
 import { Value, type Computed } from "./value.js";
 
@@ -21,10 +22,6 @@ function loadsOf({ form }: Value): number {
   return form.kind === "constant" ? 0 : 1;
 }
 
-function total(operands: readonly Value[], measure: (value: Value) => number): number {
-  return operands.reduce((sum, operand) => sum + measure(operand), 0);
-}
-
 /** Call before inlining `value` into a shader. */
 export function noteUse(value: Value): void {
   if (++value.uses > MAX_USES && value.form.kind === "computed") evaluate(value);
@@ -32,37 +29,51 @@ export function noteUse(value: Value): void {
 
 export function checkSameDevice(operation: string, values: readonly Value[]): void {
   const { device } = values[0];
-  const other = values.find((value) => value.device !== device)?.device;
-  if (other) {
+  for (const { device: other } of values) {
+    if (other === device) continue;
     throw new TypeError(
       `${operation}: one tensor is on ${device.backend} and another on ${other.backend}. Move one with to().`,
     );
   }
 }
 
-export function compute(
-  operation: string,
-  dtype: DType,
-  operands: readonly Value[],
-  expression: Computed["expression"],
-  helper?: string,
-): Value {
-  checkSameDevice(operation, operands);
+function commonShape(operation: string, operands: readonly Value[]): Shape {
+  const first = operands[0].shape;
+  if (operands.every(({ shape }) => shape.length === 0 || sameShape(shape, first))) return first;
   const shapes = operands.map((operand) => operand.shape);
   const shape = broadcastShapes(shapes);
   if (!shape) throw new RangeError(`${operation}: shapes ${shapes.map(formatShape).join(" and ")} do not broadcast.`);
-  const size = sizeOf(shape);
-  if (operands.every((operand) => operand.size < size)) checkShape(operation, shape);
+  return checkShape(operation, shape);
+}
 
+/** The tape does not see this: callers that can be differentiated say how. */
+export function compute(
+  operation: string,
+  code: Code,
+  dtype: DType,
+  operands: readonly Value[],
+  operandDType?: DType,
+  table?: Value,
+): Value {
+  checkSameDevice(operation, operands);
+  const shape = commonShape(operation, operands);
+  const size = sizeOf(shape);
   for (const operand of operands) {
     // Inlined, a broadcast operand would be computed again for every element that it is stretched over.
     if (operand.form.kind === "computed" && operand.size < size) evaluate(operand);
     noteUse(operand);
   }
-  while (total(operands, stepsOf) >= MAX_STEPS || total(operands, loadsOf) > MAX_LOADS) {
+  for (;;) {
+    let steps = 1;
+    let loads = table ? 1 : 0;
+    for (const operand of operands) {
+      steps += stepsOf(operand);
+      loads += loadsOf(operand);
+    }
+    if (steps <= MAX_STEPS && loads <= MAX_LOADS) {
+      const form: Computed = { kind: "computed", code, operands, operandDType, table, steps, loads };
+      return new Value(operands[0].device, dtype, shape, form, inheritChecks(table ? [...operands, table] : operands));
+    }
     evaluate(operands.reduce((largest, operand) => (stepsOf(operand) > stepsOf(largest) ? operand : largest)));
   }
-  const [steps, loads] = [total(operands, stepsOf) + 1, total(operands, loadsOf)];
-  const form: Computed = { kind: "computed", operands, expression, helper, steps, loads };
-  return new Value(operands[0].device, dtype, shape, form, inheritChecks(operands));
 }

@@ -1,8 +1,12 @@
 import type { Buffer } from "../../device/buffer.js";
 import type { Device } from "../../device/device.js";
+import { Ambient } from "../ambient.js";
 import { DTYPES, type DType } from "../dtype.js";
+import { styleOf } from "../shaders/style.js";
 import { sizeOf, type Shape } from "../shape.js";
 import { NO_CHECKS, type Check } from "./checks.js";
+import type { Code } from "./code.js";
+import { acquire, discard } from "./commands.js";
 
 /** The elements, row-major, fill the buffer. A stored value keeps this form for life. */
 export interface Stored {
@@ -26,11 +30,12 @@ export interface Constant {
 /** An elementwise operation that has not run. */
 export interface Computed {
   readonly kind: "computed";
+  readonly code: Code;
   readonly operands: readonly Value[];
-  /** MSL for one element, given the names of the operands' elements. */
-  readonly expression: (operands: string[]) => string;
-  /** MSL functions that the expression calls. */
-  readonly helper: string | undefined;
+  /** What the operands are converted to first, if anything. */
+  readonly operandDType: DType | undefined;
+  /** A stored value that the code may read anywhere. Its pointer comes after the operands. */
+  readonly table: Value | undefined;
   /** Upper bounds on the size of the fused shader. */
   readonly steps: number;
   readonly loads: number;
@@ -38,7 +43,7 @@ export interface Computed {
 
 export type Form = Stored | View | Constant | Computed;
 
-let madeInScope: Value[] | undefined;
+const madeInScope = new Ambient<Value[] | undefined>(undefined);
 
 /**
  * A node of the lazy graph. Its elements never change while anything else refers to it, though its form may.
@@ -52,18 +57,25 @@ export class Value {
   references = 1;
   /** How many operations have been built on this value. */
   uses = 0;
+  /** The shader that wrote the elements, or a comment that says what did. */
+  source: string | undefined = undefined;
+  /** Its place in the last trace that reached it. */
+  step = 0;
 
   constructor(
     readonly device: Device,
     readonly dtype: DType,
     readonly shape: Shape,
     public form: Form,
-    readonly checks: readonly Check[] = NO_CHECKS,
+    public checks: readonly Check[] = NO_CHECKS,
   ) {
     this.size = sizeOf(shape);
     if (form.kind === "view") form.base?.retain();
-    if (form.kind === "computed") for (const operand of form.operands) operand.retain();
-    madeInScope?.push(this);
+    if (form.kind === "computed") {
+      for (const operand of form.operands) operand.retain();
+      form.table?.retain();
+    }
+    madeInScope.current?.push(this);
   }
 
   get byteLength(): number {
@@ -88,35 +100,47 @@ export class Value {
 }
 
 function releaseForm(form: Form): void {
-  if (form.kind === "stored") form.buffer.dispose();
-  if (form.kind === "view") form.base?.release();
-  if (form.kind === "computed") for (const operand of form.operands) operand.release();
+  if (form.kind === "stored") discard(form.buffer);
+  else if (form.kind === "view") form.base?.release();
+  else if (form.kind === "computed") {
+    for (const operand of form.operands) operand.release();
+    form.table?.release();
+  }
 }
 
 /** Runs `work`, then releases each value that it made. Whatever must outlive it has to be retained inside. */
 export function scoped<T>(work: () => T): T {
   const made: Value[] = [];
-  madeInScope = made;
   try {
-    return work();
+    return madeInScope.during(made, work);
   } finally {
-    // Not restored to an outer scope: an interrupt skips this block, and would leave one open for ever.
-    madeInScope = undefined;
     for (const value of made) value.release();
   }
 }
 
-/** A stored value whose elements a shader is about to write. */
-export function allocate(device: Device, dtype: DType, shape: Shape, checks?: readonly Check[]): [Value, Buffer] {
-  const buffer = device.scratch(sizeOf(shape) * DTYPES[dtype].bytes);
-  return [new Value(device, dtype, shape, { kind: "stored", buffer }, checks), buffer];
+/** Hands one reference to the current scope. */
+export function releaseWithScope(value: Value): Value {
+  madeInScope.current?.push(value);
+  return value;
+}
+
+/** Frees the temporaries of `build` as soon as it ends. Its result belongs to the scope around it. */
+export function tidily(build: () => Value): Value {
+  return releaseWithScope(scoped(() => build().retain()));
+}
+
+/** A stored value whose elements are about to be written. */
+export function allocate(device: Device, dtype: DType, shape: Shape, checks?: readonly Check[]): Value {
+  const buffer = acquire(device, sizeOf(shape) * DTYPES[dtype].bytes);
+  return new Value(device, dtype, shape, { kind: "stored", buffer }, checks);
 }
 
 export function constant(device: Device, dtype: DType, shape: Shape, scalar: number | bigint): Value {
   return new Value(device, dtype, shape, { kind: "constant", scalar });
 }
 
-/** Each element is the dot product of its coordinates with `strides`. Takes no memory. */
-export function positions(device: Device, shape: Shape, strides: readonly number[]): Value {
-  return new Value(device, "uint32", shape, { kind: "view", base: undefined, strides, offset: 0 });
+/** Each element is `offset` plus the dot product of its coordinates with `strides`. Takes no memory. */
+export function positions(device: Device, shape: Shape, strides: readonly number[], offset: number = 0): Value {
+  const dtype = styleOf(device) === "serial" ? "int64" : "uint32";
+  return new Value(device, dtype, shape, { kind: "view", base: undefined, strides, offset });
 }

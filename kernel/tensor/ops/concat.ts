@@ -1,10 +1,13 @@
+import { quote } from "../arguments.js";
 import { promote } from "../dtype.js";
 import { inheritChecks } from "../graph/checks.js";
 import { checkSameDevice } from "../graph/compute.js";
 import { writeInto } from "../graph/evaluate.js";
+import { differentiable } from "../graph/tape.js";
 import { allocate, type Value } from "../graph/value.js";
 import { checkAxis, checkShape, contiguousStrides, formatShape, sameShape, type Shape } from "../shape.js";
-import { astype } from "./elementwise.js";
+import { astype } from "./apply.js";
+import { along, slice } from "./slice.js";
 import { expandDims } from "./views.js";
 
 function checkParts(operation: string, parts: readonly Value[], rule: string, compared: (shape: Shape) => Shape): void {
@@ -20,18 +23,22 @@ export function concat(parts: readonly Value[], given: number): Value {
   const [first] = parts;
   const axis = checkAxis("concat", given, first.shape);
   checkParts("concat", parts, `may differ only along axis ${axis}`, (shape) => shape.with(axis, 0));
-  const length = parts.reduce((sum, part) => sum + part.shape[axis], 0);
-  const shape = checkShape("concat", first.shape.with(axis, length));
+  const starts = [0];
+  for (const part of parts) starts.push(starts.at(-1)! + part.shape[axis]);
+  const shape = checkShape("concat", first.shape.with(axis, starts.at(-1)!));
   const dtype = parts.reduce((common, part) => promote("concat", common, part.dtype), first.dtype);
 
-  const [result, buffer] = allocate(first.device, dtype, shape, inheritChecks(parts));
-  const strides = contiguousStrides(shape);
-  let offset = 0;
-  for (const part of parts) {
-    writeInto(astype(part, dtype), buffer, strides, offset);
-    offset += part.shape[axis] * strides[axis];
-  }
-  return result;
+  const forward = (): Value => {
+    const result = allocate(first.device, dtype, shape, inheritChecks(parts));
+    const strides = contiguousStrides(shape);
+    parts.forEach((part, at) =>
+      writeInto(result, { strides, offset: starts[at] * strides[axis] }, astype(part, dtype)),
+    );
+    return result;
+  };
+  return differentiable(parts, forward, (gradient, _, wanted) =>
+    wanted.map((wants, at) => (wants ? slice(gradient, along(axis, [starts[at], starts[at + 1]])) : undefined)),
+  );
 }
 
 export function stack(parts: readonly Value[], given: number): Value {
@@ -39,4 +46,17 @@ export function stack(parts: readonly Value[], given: number): Value {
   checkParts("stack", parts, "must be the same", (shape) => shape);
   const widened = parts.map((part) => expandDims(part, axis));
   return concat(widened, axis);
+}
+
+/** NumPy's split: into so many equal parts, or at these indices. */
+export function split(value: Value, parts: number | readonly number[], axis: number): Value[] {
+  const length = value.shape[axis];
+  const equal = typeof parts === "number";
+  if (equal ? !(Number.isInteger(parts) && parts > 0 && length % parts === 0) : !Array.isArray(parts)) {
+    throw new RangeError(
+      `split: axis ${axis} of shape ${formatShape(value.shape)} has no ${quote(parts)} equal parts.`,
+    );
+  }
+  const cuts = equal ? Array.from({ length: parts - 1 }, (_, cut) => ((cut + 1) * length) / parts) : parts;
+  return [0, ...cuts].map((start, index) => slice(value, along(axis, [start, cuts[index]])));
 }

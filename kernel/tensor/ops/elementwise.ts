@@ -1,172 +1,187 @@
-import { DTYPES, floatFor, integerRange, isFloat, isInteger, promote } from "../dtype.js";
-import type { DType, Scalar } from "../dtype.js";
-import { compute } from "../graph/compute.js";
-import { constant, Value } from "../graph/value.js";
-import { converterTo } from "../host.js";
+// The elementwise operations, each with its MSL and its gradients. At a kink, the gradients follow PyTorch's choice.
 
-export type Operand = Value | Scalar;
+import type { Value } from "../graph/value.js";
+import { ERF, ERFC, EXPM1, FLOORED_QUOTIENT, INTEGER_DIVISION, INTEGER_POWER } from "../shaders/functions.js";
+import { LOG1P, SHIFTS, WITH_SIGN_OF } from "../shaders/functions.js";
+import { defineElementwise as define, where, type Definition, type Elementwise } from "./apply.js";
 
-interface Operation {
-  /**
-   * The dtypes. "same": operands and result share one. "number": the same, with bool counted as int32. "float": the
-   * same, with integers as float32. "compare": the result is bool. "logical": all are bool.
-   */
-  readonly types: "same" | "number" | "float" | "compare" | "logical";
-  readonly msl: (...operands: string[]) => string;
-  /** Where integers need other code. */
-  readonly integerMsl?: (...operands: string[]) => string;
-  readonly helper?: string;
+type Gradient = (gradient: Value, result: Value, x: Value) => Value;
+
+const infix = (sign: string) => (a: string, b: string) => `${a} ${sign} ${b}`;
+/** Signed overflow is undefined in Metal, and unsigned arithmetic gives the same low bits. */
+const wrapping = (sign: string) => (a: string, b: string) => `ulong(${a}) ${sign} ulong(${b})`;
+
+function arithmetic(name: string, sign: string, gradients: Definition["gradients"]): Elementwise {
+  return define(name, { types: "number", msl: infix(sign), integerMsl: wrapping(sign), gradients });
 }
 
-const INTEGER_POWER = `
-template <typename T> T integer_power(T base, T exponent) {
-  if (exponent < T(0) && base != T(1) && base != T(-1)) return T(0);
-  ulong result = 1, square = ulong(base);
-  for (ulong rest = ulong(exponent); rest != 0; rest >>= 1, square *= square) if (rest & 1) result *= square;
-  return T(result);
-}`;
-
-const FLOORED_REMAINDER = `
-template <typename T> T with_sign_of(T remainder, T divisor) {
-  return remainder != T(0) && (remainder < T(0)) != (divisor < T(0)) ? T(remainder + divisor) : remainder;
-}
-template <typename T> T integer_remainder(T a, T b) {
-  return b == T(0) || (b < T(0) && b == T(-1)) ? T(0) : with_sign_of(T(a % b), b);
-}`;
-
-const math = (name: string): Operation => ({ types: "float", msl: (x) => `${name}(${x})` });
-const rounding = (name: string): Operation => ({ types: "same", msl: (x) => `${name}(${x})`, integerMsl: (x) => x });
-const infix = (types: Operation["types"], sign: string): Operation => ({ types, msl: (a, b) => `${a} ${sign} ${b}` });
-
-export const OPERATIONS = {
-  add: infix("number", "+"),
-  sub: infix("number", "-"),
-  mul: infix("number", "*"),
-  div: infix("float", "/"),
-  pow: {
-    types: "number",
-    msl: (a, b) => `pow(${a}, ${b})`,
-    integerMsl: (a, b) => `integer_power(${a}, ${b})`,
-    helper: INTEGER_POWER,
-  },
-  mod: {
-    types: "number",
-    msl: (a, b) => `with_sign_of(fmod(${a}, ${b}), ${b})`,
-    integerMsl: (a, b) => `integer_remainder(${a}, ${b})`,
-    helper: FLOORED_REMAINDER,
-  },
-  // Unlike Metal's max and min, these pass a NaN on.
-  maximum: { types: "same", msl: (a, b) => `(${a} > ${b} || ${a} != ${a}) ? ${a} : ${b}` },
-  minimum: { types: "same", msl: (a, b) => `(${a} < ${b} || ${a} != ${a}) ? ${a} : ${b}` },
-  eq: infix("compare", "=="),
-  ne: infix("compare", "!="),
-  lt: infix("compare", "<"),
-  le: infix("compare", "<="),
-  gt: infix("compare", ">"),
-  ge: infix("compare", ">="),
-  isNaN: { types: "compare", msl: (x) => `${x} != ${x}` },
-  isFinite: { types: "compare", msl: (x) => `fabs(${x}) < INFINITY`, integerMsl: () => "true" },
-  and: infix("logical", "&&"),
-  or: infix("logical", "||"),
-  not: { types: "logical", msl: (x) => `!${x}` },
-  neg: { types: "number", msl: (x) => `-${x}` },
-  abs: { types: "number", msl: (x) => `fabs(${x})`, integerMsl: (x) => `${x} < 0 ? -${x} : ${x}` },
-  sign: { types: "number", msl: (x) => `${x} > 0 ? 1 : ${x} < 0 ? -1 : ${x}` },
-  square: { types: "number", msl: (x) => `${x} * ${x}` },
-  relu: { types: "number", msl: (x) => `${x} < 0 ? 0 : ${x}` },
-  sigmoid: { types: "float", msl: (x) => `1.0f / (1.0f + exp(-${x}))` },
-  floor: rounding("floor"),
-  ceil: rounding("ceil"),
-  round: rounding("rint"),
-  exp: math("exp"),
-  log: math("log"),
-  log2: math("log2"),
-  sqrt: math("sqrt"),
-  rsqrt: math("rsqrt"),
-  sin: math("sin"),
-  cos: math("cos"),
-  tan: math("tan"),
-  tanh: math("tanh"),
-} satisfies Record<string, Operation>;
-
-export type OperationName = keyof typeof OPERATIONS;
-
-/** A plain number takes the dtype of the tensors beside it, unless it has a fraction that they could not hold. */
-function commonDType(operation: string, operands: readonly Operand[]): DType {
-  let dtype: DType = "bool";
-  for (const operand of operands) if (operand instanceof Value) dtype = promote(operation, dtype, operand.dtype);
-  const alone = !operands.some((operand) => operand instanceof Value);
-  for (const operand of operands) {
-    if (typeof operand === "number" && (alone || !Number.isInteger(operand))) dtype = floatFor(dtype);
-    else if (typeof operand === "number" && dtype === "bool") dtype = "int32";
-    else if (typeof operand === "bigint" && dtype === "bool") dtype = "int64";
-  }
-  return dtype;
+function math(name: string, gradient: Gradient, msl: string = name, ...helpers: string[]): Elementwise {
+  return define(name, { types: "float", msl: (x) => `${msl}(${x})`, helpers, gradients: [gradient] });
 }
 
-/** Any integer can be compared with any tensor, even one whose dtype could not hold it. */
-function comparableDType(dtype: DType, operands: readonly Operand[]): DType {
-  if (!isInteger(dtype)) return dtype;
-  const holdsAll = (candidate: DType): boolean => {
-    const [least, most] = integerRange(candidate);
-    return operands.every((x) => x instanceof Value || typeof x === "boolean" || (x >= least && x <= most));
-  };
-  if (holdsAll(dtype)) return dtype;
-  return dtype !== "uint64" && holdsAll("int64") ? "int64" : "float32";
+function rounding(name: string, msl: string = name): Elementwise {
+  return define(name, { types: "same", msl: (x) => `${msl}(${x})`, integerMsl: (x) => x });
 }
 
-function toValue(operation: string, operand: Operand, dtype: DType, beside: Value): Value {
-  return operand instanceof Value
-    ? operand
-    : constant(beside.device, dtype, [], converterTo(operation, dtype)(operand));
-}
+export const add: Elementwise = arithmetic("add", "+", [(g) => g, (g) => g]);
+export const sub: Elementwise = arithmetic("sub", "-", [(g) => g, (g) => neg(g)]);
+export const mul: Elementwise = arithmetic("mul", "*", [(g, _y, _a, b) => mul(g, b), (g, _y, a) => mul(g, a)]);
+export const div: Elementwise = define("div", {
+  types: "float",
+  msl: infix("/"),
+  gradients: [(g, _y, _a, b) => div(g, b), (g, y, _a, b) => neg(mul(g, div(y, b)))],
+});
+export const floorDiv: Elementwise = define("floorDiv", {
+  types: "number",
+  msl: (a, b) => `floored_quotient(${a}, ${b})`,
+  helpers: [WITH_SIGN_OF, FLOORED_QUOTIENT],
+  integerMsl: (a, b) => `integer_quotient(${a}, ${b})`,
+  integerHelpers: [WITH_SIGN_OF, INTEGER_DIVISION],
+});
+export const mod: Elementwise = define("mod", {
+  types: "number",
+  msl: (a, b) => `with_sign_of(fmod(${a}, ${b}), ${b})`,
+  helpers: [WITH_SIGN_OF],
+  integerMsl: (a, b) => `integer_remainder(${a}, ${b})`,
+  integerHelpers: [WITH_SIGN_OF, INTEGER_DIVISION],
+  gradients: [(g) => g, (g, _y, a, b) => neg(mul(g, floorDiv(a, b)))],
+});
+export const pow: Elementwise = define("pow", {
+  types: "number",
+  msl: (a, b) => `pow(${a}, ${b})`,
+  integerMsl: (a, b) => `integer_power(${a}, ${b})`,
+  integerHelpers: [INTEGER_POWER],
+  gradients: [
+    (g, _y, a, b) => where(eq(b, 0), 0, mul(g, mul(b, pow(a, sub(b, 1))))),
+    (g, y, a, b) => where(and(eq(a, 0), ge(b, 0)), 0, mul(g, mul(y, log(a)))),
+  ],
+});
+export const atan2: Elementwise = define("atan2", {
+  types: "float",
+  msl: (a, b) => `atan2(${a}, ${b})`,
+  gradients: [
+    (g, _y, a, b) => div(mul(g, b), add(square(a), square(b))),
+    (g, _y, a, b) => neg(div(mul(g, a), add(square(a), square(b)))),
+  ],
+});
 
-function convert(element: string, from: DType, to: DType): string {
-  const { computed } = DTYPES[to];
-  return DTYPES[from].computed === computed ? element : `${computed}(${element})`;
-}
+/** Unlike Metal's max and min, these pass a NaN on. */
+export const greater = (a: string, b: string): string => `(${a} > ${b} || ${a} != ${a}) ? ${a} : ${b}`;
+export const lesser = (a: string, b: string): string => `(${a} < ${b} || ${a} != ${a}) ? ${a} : ${b}`;
 
-export function apply(name: OperationName, first: Value, ...others: Operand[]): Value {
-  const { types, msl, integerMsl, helper }: Operation = OPERATIONS[name];
-  const operands = [first, ...others];
-  let dtype = types === "logical" ? "bool" : commonDType(name, operands);
-  if (types === "float") dtype = floatFor(dtype);
-  if (types === "number" && dtype === "bool") dtype = "int32";
-  if (types === "compare") dtype = comparableDType(dtype, operands);
+const shareOfWinner = (g: Value, y: Value, mine: Value, other: Value): Value =>
+  where(eq(mine, other), mul(g, 0.5), where(eq(y, other), 0, g));
+const choosing: Definition["gradients"] = [shareOfWinner, (g, y, a, b) => shareOfWinner(g, y, b, a)];
 
-  // In arithmetic a number keeps float32's precision beside a half; to be compared, it rounds as the tensor did.
-  const scalarDType = isFloat(dtype) && types !== "compare" ? "float32" : dtype;
-  const values = operands.map((operand) => toValue(name, operand, scalarDType, first));
-  const code = isFloat(dtype) ? msl : (integerMsl ?? msl);
-  const expression = (elements: string[]): string =>
-    code(...elements.map((element, index) => convert(element, values[index].dtype, dtype)));
-  return compute(name, types === "compare" ? "bool" : dtype, values, expression, helper);
-}
+export const maximum: Elementwise = define("maximum", { types: "same", msl: greater, gradients: choosing });
+export const minimum: Elementwise = define("minimum", { types: "same", msl: lesser, gradients: choosing });
+export const clip: Elementwise = define("clip", {
+  types: "same",
+  msl: (x, least, most) => lesser(`(${greater(x, least)})`, most),
+  gradients: [
+    (g, _y, x, least, most) => where(and(ge(x, least), le(x, most)), g, 0),
+    (g, _y, x, least, most) => where(and(lt(x, least), lt(least, most)), g, 0),
+    (g, _y, x, least, most) => where(or(gt(x, most), gt(least, most)), g, 0),
+  ],
+});
 
-export function where(condition: Value, whenTrue: Operand, whenFalse: Operand): Value {
-  const dtype = commonDType("where", [whenTrue, whenFalse]);
-  const [yes, no] = [whenTrue, whenFalse].map((operand) => toValue("where", operand, dtype, condition));
-  return compute(
-    "where",
-    dtype,
-    [condition, yes, no],
-    ([c, a, b]) =>
-      `${convert(c, condition.dtype, "bool")} ? ${convert(a, yes.dtype, dtype)} : ${convert(b, no.dtype, dtype)}`,
-  );
-}
+export const eq = define("eq", { types: "compare", msl: infix("==") });
+export const ne = define("ne", { types: "compare", msl: infix("!=") });
+export const lt = define("lt", { types: "compare", msl: infix("<") });
+export const le = define("le", { types: "compare", msl: infix("<=") });
+export const gt = define("gt", { types: "compare", msl: infix(">") });
+export const ge = define("ge", { types: "compare", msl: infix(">=") });
+export const isNaN = define("isNaN", { types: "compare", msl: (x) => `${x} != ${x}` });
+export const isFinite = define("isFinite", {
+  types: "compare",
+  msl: (x) => `fabs(${x}) < INFINITY`,
+  integerMsl: () => "true",
+});
 
-/** Floats saturate on their way to integers, and NaN becomes 0: left to the hardware, devices would disagree. */
-export function astype(value: Value, dtype: DType): Value {
-  if (dtype === value.dtype) return value;
-  if (!isFloat(value.dtype) || !isInteger(dtype)) {
-    return compute("astype", dtype, [value], ([x]) => convert(x, value.dtype, dtype));
-  }
-  const [least, most] = integerRange(dtype);
-  const type = DTYPES[dtype].computed;
-  return compute(
-    "astype",
-    dtype,
-    [value],
-    ([x]) => `${x} >= ${most}.0f ? ${type}(${most}ul) : ${x} == ${x} ? ${type}(fmax(${x}, ${least}.0f)) : ${type}(0)`,
-  );
-}
+export const and = define("and", { types: "logical", msl: infix("&&") });
+export const or = define("or", { types: "logical", msl: infix("||") });
+export const xor = define("xor", { types: "logical", msl: infix("!=") });
+export const not = define("not", { types: "logical", msl: (x) => `!${x}` });
+
+export const bitwiseAnd = define("bitwiseAnd", { types: "bits", msl: infix("&") });
+export const bitwiseOr = define("bitwiseOr", { types: "bits", msl: infix("|") });
+export const bitwiseXor = define("bitwiseXor", { types: "bits", msl: infix("^") });
+export const leftShift = define("leftShift", {
+  types: "bits",
+  msl: (x, n) => `shifted_left(${x}, ${n})`,
+  helpers: [SHIFTS],
+});
+export const rightShift = define("rightShift", {
+  types: "bits",
+  msl: (x, n) => `shifted_right(${x}, ${n})`,
+  helpers: [SHIFTS],
+});
+
+export const neg: Elementwise = define("neg", {
+  types: "number",
+  msl: (x) => `-${x}`,
+  integerMsl: (x) => `0ul - ulong(${x})`,
+  gradients: [(g) => neg(g)],
+});
+export const abs: Elementwise = define("abs", {
+  types: "number",
+  msl: (x) => `fabs(${x})`,
+  integerMsl: (x) => `${x} < 0 ? 0ul - ulong(${x}) : ulong(${x})`,
+  gradients: [(g, _y, x) => mul(g, sign(x))],
+});
+export const sign = define("sign", { types: "number", msl: (x) => `${x} > 0 ? 1 : ${x} < 0 ? -1 : ${x}` });
+export const square: Elementwise = define("square", {
+  types: "number",
+  msl: (x) => `${x} * ${x}`,
+  integerMsl: (x) => wrapping("*")(x, x),
+  gradients: [(g, _y, x) => mul(g, add(x, x))],
+});
+export const reciprocal: Elementwise = define("reciprocal", {
+  types: "float",
+  msl: (x) => `1.0f / ${x}`,
+  gradients: [(g, y) => neg(mul(g, square(y)))],
+});
+export const relu: Elementwise = define("relu", {
+  types: "number",
+  msl: (x) => `${x} < 0 ? 0 : ${x}`,
+  gradients: [(g, y) => where(le(y, 0), 0, g)],
+});
+export const sigmoid: Elementwise = define("sigmoid", {
+  types: "float",
+  msl: (x) => `1.0f / (1.0f + exp(-${x}))`,
+  gradients: [(g, y) => mul(g, mul(y, sub(1, y)))],
+});
+
+export const floor = rounding("floor");
+export const ceil = rounding("ceil");
+export const trunc = rounding("trunc");
+export const round = rounding("round", "rint");
+
+export const sqrt: Elementwise = math("sqrt", (g, y) => div(g, add(y, y)));
+export const rsqrt: Elementwise = math("rsqrt", (g, y) => mul(mul(g, -0.5), mul(y, square(y))));
+export const exp: Elementwise = math("exp", (g, y) => mul(g, y));
+export const exp2: Elementwise = math("exp2", (g, y) => mul(g, mul(y, Math.LN2)));
+export const expm1: Elementwise = math("expm1", (g, _y, x) => mul(g, exp(x)), "exp_minus_one", EXPM1);
+export const log: Elementwise = math("log", (g, _y, x) => div(g, x));
+export const log2: Elementwise = math("log2", (g, _y, x) => div(g, mul(x, Math.LN2)));
+export const log10: Elementwise = math("log10", (g, _y, x) => div(g, mul(x, Math.LN10)));
+export const log1p: Elementwise = math("log1p", (g, _y, x) => div(g, add(x, 1)), "log_one_plus", LOG1P);
+export const sin: Elementwise = math("sin", (g, _y, x) => mul(g, cos(x)));
+export const cos: Elementwise = math("cos", (g, _y, x) => neg(mul(g, sin(x))));
+export const tan: Elementwise = math("tan", (g, y) => mul(g, add(square(y), 1)));
+export const asin: Elementwise = math("asin", (g, _y, x) => mul(g, rsqrt(sub(1, square(x)))));
+export const acos: Elementwise = math("acos", (g, _y, x) => neg(mul(g, rsqrt(sub(1, square(x))))));
+export const atan: Elementwise = math("atan", (g, _y, x) => div(g, add(square(x), 1)));
+export const sinh: Elementwise = math("sinh", (g, _y, x) => mul(g, cosh(x)));
+export const cosh: Elementwise = math("cosh", (g, _y, x) => mul(g, sinh(x)));
+export const tanh: Elementwise = math("tanh", (g, y) => mul(g, sub(1, square(y))));
+export const asinh: Elementwise = math("asinh", (g, _y, x) => mul(g, rsqrt(add(square(x), 1))));
+export const acosh: Elementwise = math("acosh", (g, _y, x) => mul(g, rsqrt(sub(square(x), 1))));
+export const atanh: Elementwise = math("atanh", (g, _y, x) => div(g, sub(1, square(x))));
+export const erf: Elementwise = math(
+  "erf",
+  (g, _y, x) => mul(g, mul(exp(neg(square(x))), 2 / Math.sqrt(Math.PI))),
+  "error_function",
+  ERFC,
+  ERF,
+);

@@ -1,72 +1,99 @@
-import type { Buffer } from "../../device/buffer.js";
-import { DTYPES, isInteger, type DType } from "../dtype.js";
-import { Check, inheritChecks } from "../graph/checks.js";
-import { checkSameDevice } from "../graph/compute.js";
-import { evaluate, upload } from "../graph/evaluate.js";
-import { allocate, type Value } from "../graph/value.js";
-import { flatten } from "../host.js";
-import { Shader } from "../shaders/shader.js";
-import { checkShape, formatShape, sizeOf } from "../shape.js";
+// Reading and writing by index. The indices are in range: see indices.ts.
 
-function describeAxis({ shape }: Value, axis: number): string {
-  return `axis ${axis} of shape ${formatShape(shape)}`;
+import { DTYPES } from "../dtype.js";
+import { defineCode } from "../graph/code.js";
+import { compute } from "../graph/compute.js";
+import { asStrided } from "../graph/evaluate.js";
+import { differentiable } from "../graph/tape.js";
+import { constant, positions, type Value } from "../graph/value.js";
+import { scatterRows, type Combination } from "../shaders/scatter.js";
+import { broadcastShapes, checkShape, contiguousStrides, formatShape, sizeOf, type Shape } from "../shape.js";
+import { astype, where, type Operand } from "./apply.js";
+import { eq } from "./elementwise.js";
+import { replacementFor } from "./slice.js";
+import { broadcastTo, reshape } from "./views.js";
+
+const addressOf = ([start, index, stride]: string[]): string => `${start} + ${index} * ${stride}`;
+const ADDRESS = defineCode(addressOf);
+const LOOK_UP = defineCode((names, dtype) => `${DTYPES[dtype].computed}(${names[3]}[${addressOf(names)}])`);
+
+/** Lazy, like any elementwise operation. `spread` lays the value's strides over `shape`, with 0 for `axis`. */
+function lookUp(value: Value, indices: Value, axis: number, shape: Shape, spread: (of: number[]) => number[]): Value {
+  const { base, strides, offset } = asStrided(value);
+  const starts = positions(value.device, shape, spread(strides.with(axis, 0)), offset);
+  const stride = constant(value.device, starts.dtype, [], strides[axis]);
+  return compute("gather", LOOK_UP, value.dtype, [starts, indices, stride], starts.dtype, base);
 }
 
-/** Indices from JavaScript are checked at once. */
-export function uploadIndices(value: Value, axis: number, data: unknown): Value {
-  const { elements, shape } = flatten("gather", data);
-  const length = value.shape[axis];
-  const indices = Uint32Array.from(elements as ArrayLike<unknown>, (element) => {
-    const index = typeof element === "boolean" ? NaN : Number(element);
-    if (Number.isInteger(index) && index >= -length && index < length) return index < 0 ? index + length : index;
-    throw new RangeError(`gather: ${element} is not an index into ${describeAxis(value, axis)}.`);
-  });
-  return upload(value.device, "uint32", shape, indices);
+function zerosLike(value: Value): Value {
+  return constant(value.device, "float32", value.shape, 0);
 }
 
 /** NumPy's take: the axis is replaced by the axes of `indices`. */
 export function gather(value: Value, indices: Value, axis: number): Value {
-  checkSameDevice("gather", [value, indices]);
-  if (!isInteger(indices.dtype)) {
-    throw new TypeError(`gather: indices must be integers, not ${indices.dtype}. Convert them with astype("int32").`);
-  }
   const shape = checkShape("gather", value.shape.toSpliced(axis, 1, ...indices.shape));
-  const status = value.device.buffer(4);
-  const place = describeAxis(value, axis);
-  const check = new Check(status, explainer(indices.size, place));
-  const [result, buffer] = allocate(value.device, value.dtype, shape, [...inheritChecks([value, indices]), check]);
-  if (result.size === 0) return result;
-
-  // Only bits move, so dtypes of one width share a shader.
-  const type = DTYPES[`uint${DTYPES[value.dtype].bytes * 8}` as DType].stored;
-  const shader = new Shader(value.device, "gather");
-  shader.input("source", type, evaluate(value));
-  shader.input("indices", DTYPES[indices.dtype].stored, evaluate(indices));
-  shader.output("out", type, buffer);
-  shader.output("status", "atomic_uint", status);
-  const width = sizeOf(value.shape.slice(axis + 1));
-  const run = shader.serial ? width : 1;
-  shader.positions({ length: value.shape[axis], count: indices.size, width, run });
-  const { index } = shader;
-  const body = `
-  ${index} first = id * p.run, row = first / p.width, which = row % p.count;
-  long at = long(indices[which]);
-  ${DTYPES[indices.dtype].kind === "signed" ? "if (at < 0) at += long(p.length);" : ""}
-  if (at < 0 || at >= long(p.length)) {
-    atomic_fetch_max_explicit(status, uint(p.count - which), memory_order_relaxed);
-    for (${index} i = 0; i < p.run; i++) out[first + i] = 0;
-  } else {
-    ${index} from = (row / p.count * p.length + ${index}(at)) * p.width + first % p.width;
-    for (${index} i = 0; i < p.run; i++) out[first + i] = source[from + i];
-  }`;
-  shader.runThreads(body, result.size / run, run);
-  return result;
+  const forward = (): Value => {
+    const aligned = reshape(indices, [...indices.shape, ...value.shape.slice(axis + 1).map(() => 1)]);
+    return lookUp(value, aligned, axis, shape, (strides) => strides.toSpliced(axis, 1, ...indices.shape.map(() => 0)));
+  };
+  return differentiable([value, indices], forward, [
+    (gradient) => scatter(zerosLike(value), indices, gradient, axis, "add"),
+  ]);
 }
 
-/** Made apart from gather, so that the closure keeps none of its tensors alive. */
-function explainer(count: number, place: string): (status: Buffer) => string | undefined {
-  return (status) => {
-    const [fromEnd] = status.read(Uint32Array);
-    return fromEnd ? `gather: the index at position ${count - fromEnd} is out of range for ${place}.` : undefined;
-  };
+function shapeAlong(operation: string, value: Value, indices: Value, axis: number): Shape {
+  const sameRank = indices.shape.length === value.shape.length;
+  const shape = sameRank && broadcastShapes([value.shape.with(axis, 1), indices.shape]);
+  if (shape) return checkShape(operation, shape);
+  throw new RangeError(
+    `${operation}: shapes ${formatShape(value.shape)} and ${formatShape(indices.shape)} must have as many axes, ` +
+      `and broadcast along all but axis ${axis}.`,
+  );
+}
+
+const unlessSingle = (value: Value) => (strides: number[]) =>
+  strides.map((stride, axis) => (value.shape[axis] === 1 ? 0 : stride));
+
+/** NumPy's take_along_axis, which is PyTorch's gather. */
+export function takeAlongAxis(value: Value, indices: Value, axis: number): Value {
+  const shape = shapeAlong("takeAlongAxis", value, indices, axis);
+  return differentiable([value, indices], () => lookUp(value, indices, axis, shape, unlessSingle(value)), [
+    (gradient) => putAlongAxis(zerosLike(value), indices, gradient, axis, "add"),
+  ]);
+}
+
+/** The inverse of `gather`. Where an index repeats, "replace" keeps the last update, and "add" adds them in order. */
+export function scatter(
+  value: Value,
+  indices: Value,
+  given: Operand,
+  axis: number,
+  how: Combination,
+  operation = "scatter",
+): Value {
+  const shape = checkShape(operation, value.shape.toSpliced(axis, 1, ...indices.shape));
+  const updates = broadcastTo(replacementFor(operation, value, given), shape, operation);
+  return differentiable([value, updates, indices], () => scatterRows(value, indices, updates, axis, how), [
+    (gradient) => (how === "add" ? gradient : scatter(gradient, indices, 0, axis, how)),
+    (gradient) => {
+      const taken = gather(gradient, indices, axis);
+      if (how === "add") return taken;
+      // An update that a later one replaced had no effect.
+      const order = astype(positions(value.device, indices.shape, contiguousStrides(indices.shape)), "uint32");
+      const last = scatter(constant(value.device, "uint32", [value.shape[axis]], 0), indices, order, 0, how);
+      const survived = eq(gather(last, indices, 0), order);
+      return where(reshape(survived, [...indices.shape, ...value.shape.slice(axis + 1).map(() => 1)]), taken, 0);
+    },
+  ]);
+}
+
+/** The inverse of `takeAlongAxis`. */
+export function putAlongAxis(value: Value, indices: Value, given: Operand, axis: number, how: Combination): Value {
+  const shape = shapeAlong("putAlongAxis", value, indices, axis);
+  const strides = contiguousStrides(value.shape);
+  const starts = positions(value.device, shape, unlessSingle(value)(strides.with(axis, 0)));
+  const operands = [starts, indices, constant(value.device, starts.dtype, [], strides[axis])];
+  const addresses = compute("putAlongAxis", ADDRESS, "uint32", operands, starts.dtype);
+  const flat = reshape(value, [sizeOf(value.shape)]);
+  return reshape(scatter(flat, addresses, given, 0, how, "putAlongAxis"), value.shape);
 }

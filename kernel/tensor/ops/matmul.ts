@@ -1,11 +1,14 @@
-import { DTYPES, isFloat, promote, type DType } from "../dtype.js";
-import { checkSameDevice, compute } from "../graph/compute.js";
+import { promote, type DType } from "../dtype.js";
+import { checkSameDevice } from "../graph/compute.js";
+import { differentiable } from "../graph/tape.js";
 import { constant, type Value } from "../graph/value.js";
+import { productDType } from "../precision.js";
+import { multiplyByRoutine } from "../routines/matmul.js";
 import { multiplyMatrices } from "../shaders/matmul.js";
-import { broadcastShapes, checkShape, formatShape, sizeOf } from "../shape.js";
-import { astype } from "./elementwise.js";
-import { REDUCTIONS } from "./reduce.js";
-import { expandDims, reshape } from "./views.js";
+import { broadcastShapes, checkShape, formatShape, sizeOf, type Shape } from "../shape.js";
+import { astype } from "./apply.js";
+import { sumOfProducts } from "./reduce.js";
+import { expandDims, reshape, swapAxes } from "./views.js";
 
 /** NumPy's matmul: leading axes broadcast, and a vector stands for a row on the left or a column on the right. */
 export function matmul(first: Value, second: Value): Value {
@@ -23,18 +26,27 @@ export function matmul(first: Value, second: Value): Value {
 
   const shape = checkShape("matmul", [...batch, ...(a === first ? [rows] : []), ...(b === second ? [columns] : [])]);
   const common = promote("matmul", a.dtype, b.dtype);
-  const dtype = common === "bool" ? "int32" : common;
-  if (depth === 0 || sizeOf(shape) === 0) return constant(a.device, dtype, shape, 0);
-  const isVectorProduct = (rows === 1 || columns === 1) && sizeOf(shape) * depth < 2 ** 31;
-  const product = isVectorProduct ? sumProducts(a, b, dtype) : multiplyMatrices(a, b, batch, dtype);
-  return astype(reshape(product, shape), dtype);
+  const dtype = common === "bool" ? "int32" : productDType(common);
+  // Against one matrix, a stack is just more rows. That also makes the matrix's gradient a single product.
+  const flat = batch.length > 0 && b.shape.length === 2;
+  const left = flat ? reshape(a, [sizeOf(batch) * rows, depth]) : a;
+  return reshape(multiply(astype(left, dtype), astype(b, dtype), flat ? [] : batch, dtype), shape);
 }
 
-/** With a vector on one side no element is used twice, so tiles gain nothing over a fused reduction. */
-function sumProducts(a: Value, b: Value, dtype: DType): Value {
-  const wide = isFloat(dtype) ? "float32" : dtype;
-  const type = DTYPES[wide].computed;
-  const operands = [expandDims(a, a.shape.length), expandDims(b, b.shape.length - 2)];
-  const products = compute("matmul", wide, operands, ([x, y]) => `${type}(${x}) * ${type}(${y})`);
-  return REDUCTIONS.sum(products, [products.shape.length - 2], false);
+function multiply(a: Value, b: Value, batch: Shape, dtype: DType): Value {
+  const forward = (): Value => {
+    const [rows, depth] = a.shape.slice(-2);
+    const shape = [...batch, rows, b.shape.at(-1)!];
+    if (depth === 0 || sizeOf(shape) === 0) return constant(a.device, dtype, shape, 0);
+    // With a vector on one side no element is used twice, so tiles gain nothing over a fused reduction.
+    const isVectorProduct = (rows === 1 || shape.at(-1) === 1) && sizeOf(shape) * depth < 2 ** 31;
+    const byRoutine = multiplyByRoutine(a, b, batch, isVectorProduct);
+    if (byRoutine || !isVectorProduct) return byRoutine ?? multiplyMatrices(a, b, batch, dtype);
+    const [left, right] = [expandDims(a, a.shape.length), expandDims(b, b.shape.length - 2)];
+    return sumOfProducts(left, right, { axes: [shape.length - 1] }, dtype);
+  };
+  return differentiable([a, b], forward, [
+    (gradient) => matmul(gradient, swapAxes(b, -1, -2)),
+    (gradient) => matmul(swapAxes(a, -1, -2), gradient),
+  ]);
 }

@@ -3,7 +3,8 @@
 import { randomBytes } from "node:crypto";
 import type { Device } from "../../device/device.js";
 import { quote } from "../arguments.js";
-import type { FloatDType } from "../dtype.js";
+import type { DType, FloatDType } from "../dtype.js";
+import { defineCode } from "../graph/code.js";
 import { compute } from "../graph/compute.js";
 import { evaluate } from "../graph/evaluate.js";
 import { constant, positions, type Value } from "../graph/value.js";
@@ -33,11 +34,19 @@ inline void threefry(ulong seed, thread uint& a, thread uint& b) {
 ${Array.from({ length: 20 }, (_, round) => threefryRound(round)).join("\n")}
 }`;
 
-const DISTRIBUTIONS = `${THREEFRY}
+const UNIFORM = `
 inline float random_uniform(ulong seed, uint a, uint b, uint bits) {
   threefry(seed, a, b);
   return float(int(a >> (32 - bits))) / float(1 << bits);
-}
+}`;
+
+const INTEGER = `
+inline ulong random_integer(ulong seed, uint a, uint b, ulong least, ulong count) {
+  threefry(seed, a, b);
+  return least + ((ulong(a) << 32) | b) % count;
+}`;
+
+const NORMAL = `
 inline float random_normal(ulong seed, uint a, uint b) {
   threefry(seed, a, b);
   float radius = sqrt(-2.0f * log(float(int(a >> 8) + 1) / 16777216.0f));
@@ -66,18 +75,33 @@ export function randomSource(operation: string, seed: Seed | undefined): RandomS
   return source;
 }
 
-export function random(name: "rand" | "randn", device: Device, dtype: FloatDType, shape: Shape, seed?: Seed): Value {
+const CODES = {
+  rand: defineCode(
+    (names, dtype) => `random_uniform(${names.join(", ")}, ${UNIFORM_BITS[dtype as FloatDType]})`,
+    THREEFRY,
+    UNIFORM,
+  ),
+  randn: defineCode((names) => `random_normal(${names.join(", ")})`, THREEFRY, NORMAL),
+  randint: defineCode((names) => `random_integer(${names.join(", ")})`, THREEFRY, INTEGER),
+};
+
+/** `bounds` are randint's: the least integer, and how many there are. */
+export function random(
+  name: keyof typeof CODES,
+  device: Device,
+  dtype: DType,
+  shape: Shape,
+  seed: Seed | undefined,
+  ...bounds: bigint[]
+): Value {
   const source = randomSource(name, seed);
   const operands = [
     constant(device, "uint64", [], source.seed),
     positions(device, shape, contiguousStrides(shape)),
     constant(device, "uint32", [], source.stream),
+    ...bounds.map((bound) => constant(device, "uint64", [], bound)),
   ];
-  const expression = (names: string[]): string =>
-    name === "rand"
-      ? `random_uniform(${names.join(", ")}, ${UNIFORM_BITS[dtype]})`
-      : `random_normal(${names.join(", ")})`;
-  const value = compute(name, dtype, operands, expression, DISTRIBUTIONS);
+  const value = compute(name, CODES[name], dtype, operands);
   // Too costly to inline into each shader that reads it.
   evaluate(value);
   return value;

@@ -1,53 +1,135 @@
 import { DTYPES, floatFor, integerRange, isFloat, type DType } from "../dtype.js";
+import { defineCode } from "../graph/code.js";
 import { compute, noteUse } from "../graph/compute.js";
-import { constant, positions, type Value } from "../graph/value.js";
-import { reduceChunks, type Reducer } from "../shaders/reduce.js";
+import { evaluate } from "../graph/evaluate.js";
+import { differentiable, isTracked, untaped } from "../graph/tape.js";
+import { constant, positions, tidily, type Value } from "../graph/value.js";
+import { reduce, type Outcome, type Reducer } from "../shaders/reduce.js";
 import { contiguousStrides, formatShape, sizeOf, type Shape } from "../shape.js";
-import { apply, astype, OPERATIONS } from "./elementwise.js";
-import { reshape } from "./views.js";
+import { astype, where, widen } from "./apply.js";
+import * as math from "./elementwise.js";
+import { placesOf } from "./places.js";
+import { broadcastTo, reshape } from "./views.js";
 
-/** `axes` are distinct and not negative. */
-export type Reduction = (value: Value, axes: readonly number[], keepDims: boolean) => Value;
-
-function reducedShape(shape: Shape, axes: readonly number[], keepDims: boolean): Shape {
-  return shape.flatMap((length, axis) => (axes.includes(axis) ? (keepDims ? 1 : []) : length));
+export interface Folding {
+  /** Distinct, and not negative. */
+  readonly axes: readonly number[];
+  readonly keepDims?: boolean;
+  /** See `Outcome`. */
+  readonly short?: boolean;
+  /** For variances: what to take from the count before dividing by it. */
+  readonly ddof?: number;
 }
 
-function countOf({ shape }: Value, axes: readonly number[]): number {
+export type Reduction = (value: Value, folding: Folding) => Value;
+
+function reducedShape(shape: Shape, { axes, keepDims }: Folding): Shape {
+  return keepDims
+    ? shape.map((length, axis) => (axes.includes(axis) ? 1 : length))
+    : shape.filter((_, axis) => !axes.includes(axis));
+}
+
+export function countOf({ shape }: Value, axes: readonly number[]): number {
   return sizeOf(axes.map((axis) => shape[axis]));
 }
 
-function fold(value: Value, axes: readonly number[], keepDims: boolean, reducer: Reducer): Value {
-  const shape = reducedShape(value.shape, axes, keepDims);
-  if (value.size === 0) return constant(value.device, reducer.dtype, shape, reducer.identity);
-  noteUse(value);
-  const ascending = axes.toSorted((a, b) => a - b);
-  let partials = reduceChunks(value, ascending, reducer);
-  while (partials.shape[0] > 1) partials = reduceChunks(partials, [0], reducer);
-  return reshape(partials, shape);
+/** A result, or its gradient, with the folded axes back in place, so that it broadcasts against the input. */
+function unfolded(result: Value, value: Value, { axes }: Folding): Value {
+  return reshape(result, reducedShape(value.shape, { axes, keepDims: true }));
 }
 
-function adding(dtype: DType): Reducer {
-  return { dtype, identity: 0, combine: OPERATIONS.add.msl };
+function fold(value: Value, folding: Folding, reducer: Reducer, dtype: DType, empty = reducer.identity): Value {
+  const outcome: Outcome = { dtype, shape: reducedShape(value.shape, folding), short: folding.short };
+  if (value.size === 0) return constant(value.device, dtype, outcome.shape, empty);
+  noteUse(value);
+  return reduce(
+    value,
+    folding.axes.toSorted((a, b) => a - b),
+    reducer,
+    outcome,
+  );
 }
 
 /** Halves add up in float32, and integers in 64 bits. */
-function totalDType(dtype: DType): DType {
+export function totalDType(dtype: DType): DType {
   if (isFloat(dtype)) return "float32";
   return dtype === "uint64" ? dtype : "int64";
 }
 
-function narrowed(result: Value, original: DType): Value {
-  return isFloat(original) ? astype(result, original) : result;
+export function totalling(dtype: DType, sign: "+" | "*"): Reducer {
+  const combine = (a: string, b: string): string =>
+    isFloat(dtype) ? `${a} ${sign} ${b}` : `ulong(${a}) ${sign} ulong(${b})`;
+  return { dtype: totalDType(dtype), identity: Number(sign === "*"), combine };
 }
 
-function extreme(which: "maximum" | "minimum", dtype: DType): Reducer {
+export function resultOfTotal(dtype: DType): DType {
+  return isFloat(dtype) ? dtype : totalDType(dtype);
+}
+
+export const sum: Reduction = (value, folding) =>
+  differentiable([value], () => fold(value, folding, totalling(value.dtype, "+"), resultOfTotal(value.dtype)), [
+    (gradient) => broadcastTo(unfolded(gradient, value, folding), value.shape),
+  ]);
+
+const PRODUCT = defineCode(([a, b], dtype) => totalling(dtype, "*").combine(a, b));
+
+/** Rounds only the total to `dtype`. The tape does not see this. */
+export function sumOfProducts(a: Value, b: Value, folding: Folding, dtype: DType): Value {
+  const wide = totalDType(dtype);
+  return fold(compute("matmul", PRODUCT, wide, [a, b], wide), folding, totalling(dtype, "+"), dtype);
+}
+
+export const prod: Reduction = (value, folding) =>
+  differentiable([value], () => fold(value, folding, totalling(value.dtype, "*"), resultOfTotal(value.dtype)), [
+    (gradient) => {
+      // The product of the others, without dividing by a zero.
+      const kept = { axes: folding.axes, keepDims: true };
+      const isZero = math.eq(value, 0);
+      const nonzero = where(isZero, 1, widen(value));
+      const otherZeros = math.sub(sum(isZero, kept), isZero);
+      const others = where(math.gt(otherZeros, 0), 0, math.div(prod(nonzero, kept), nonzero));
+      return math.mul(unfolded(gradient, value, folding), others);
+    },
+  ]);
+
+export const mean: Reduction = (value, folding) => {
+  const adding = totalling(DTYPES[value.dtype].bytes === 8 ? "float32" : value.dtype, "+");
+  const reducer = { ...adding, finish: (total: string) => `float(${total}) / float(p.length)` };
+  return differentiable([value], () => fold(value, folding, reducer, floatFor(value.dtype), NaN), [
+    (gradient) => {
+      const share = math.div(widen(unfolded(gradient, value, folding)), countOf(value, folding.axes));
+      return broadcastTo(share, value.shape);
+    },
+  ]);
+};
+
+function wideVariance(value: Value, folding: Folding): Value {
+  const wide = widen(value);
+  const count = countOf(value, folding.axes);
+  const spread = mean(math.square(math.sub(wide, mean(wide, { ...folding, keepDims: true }))), folding);
+  return folding.ddof ? math.mul(spread, count / Math.max(count - folding.ddof, 0)) : spread;
+}
+
+/** The root of a sum of squares. Where that is 0 so is its gradient, which would otherwise be 0 / 0. */
+function rootOfSquares(squares: Value): Value {
+  return differentiable([squares], () => math.sqrt(squares), [
+    (gradient, root) => where(math.eq(root, 0), 0, math.div(gradient, math.add(root, root))),
+  ]);
+}
+
+export const variance: Reduction = (value, folding) => astype(wideVariance(value, folding), floatFor(value.dtype));
+export const std: Reduction = (value, folding) =>
+  astype(rootOfSquares(wideVariance(value, folding)), floatFor(value.dtype));
+export const norm: Reduction = (value, folding) =>
+  astype(rootOfSquares(sum(math.square(widen(value)), folding)), floatFor(value.dtype));
+
+function extreme(greatest: boolean, dtype: DType): Reducer {
   const [least, most] = isFloat(dtype) ? [-Infinity, Infinity] : integerRange(dtype);
-  const identity = which === "maximum" ? least : most;
+  const identity = greatest ? least : most;
   return {
     dtype: isFloat(dtype) ? "float32" : dtype,
     identity: DTYPES[dtype].bytes === 8 ? identity : Number(identity),
-    combine: OPERATIONS[which].msl,
+    combine: greatest ? math.greater : math.lesser,
   };
 }
 
@@ -57,69 +139,64 @@ function checkNotEmpty(operation: string, value: Value, axes: readonly number[])
   }
 }
 
-function extremeReduction(operation: string, which: "maximum" | "minimum"): Reduction {
-  return (value, axes, keepDims) => {
-    checkNotEmpty(operation, value, axes);
-    return narrowed(fold(value, axes, keepDims, extreme(which, value.dtype)), value.dtype);
+/** Ties share the gradient equally. */
+function extremeReduction(operation: string, greatest: boolean): Reduction {
+  return (value, folding) => {
+    checkNotEmpty(operation, value, folding.axes);
+    // Computed again in another shader, an element might round otherwise, and no longer equal the result.
+    if (isTracked(value)) evaluate(value);
+    return differentiable([value], () => fold(value, folding, extreme(greatest, value.dtype), value.dtype), [
+      (gradient, best) => {
+        const wins = math.eq(value, unfolded(best, value, folding));
+        const winners = sum(widen(wins), { axes: folding.axes, keepDims: true });
+        return math.mul(wins, math.div(unfolded(gradient, value, folding), winners));
+      },
+    ]);
   };
 }
 
-/** The first position that holds the extreme, counted row-major over `axes`. NaN wins, as in NumPy. */
-function positionReduction(operation: string, which: "maximum" | "minimum"): Reduction {
-  return (value, axes, keepDims) => {
+export const max = extremeReduction("max", true);
+export const min = extremeReduction("min", false);
+
+const POSITION_IF_EQUAL = defineCode(([x, wanted, at]) => `${x} == ${wanted} ? ulong(${at}) : ~0ul`);
+
+/** The first position that holds the extreme, counted row-major over the axes. NaN wins, as in NumPy. */
+function positionReduction(operation: string, greatest: boolean): Reduction {
+  return (value, folding) => {
+    const { axes } = folding;
     checkNotEmpty(operation, value, axes);
-    const best = fold(value, axes, true, extreme(which, value.dtype));
     const counted = value.shape.map((length, axis) => (axes.includes(axis) ? length : 1));
-    const dtype = sizeOf(counted) < 2 ** 31 ? "int32" : "int64";
-    const type = DTYPES[dtype].computed;
-    const candidates = compute(
-      operation,
-      dtype,
-      [value, best, positions(value.device, counted, contiguousStrides(counted))],
-      ([x, wanted, at]) => `${x} == ${wanted} || ${x} != ${x} ? ${type}(${at}) : ${type}(${integerRange(dtype)[1]})`,
-    );
-    return fold(candidates, axes, keepDims, extreme("minimum", dtype));
+    const at = positions(value.device, counted, contiguousStrides(counted));
+    let places: Value;
+    if (DTYPES[value.dtype].bytes < 8) {
+      places = placesOf(value, at, greatest ? "greatest first" : "least first, after NaN");
+    } else {
+      const best = fold(value, { axes, keepDims: true }, extreme(greatest, value.dtype), value.dtype);
+      places = compute(operation, POSITION_IF_EQUAL, "uint64", [value, best, at]);
+    }
+    const reducer = { ...extreme(false, "uint64"), finish: (total: string) => `uint(${total})` };
+    return fold(places, folding, reducer, sizeOf(counted) <= 2 ** 31 ? "int32" : "int64");
   };
 }
 
-function average(value: Value, axes: readonly number[], keepDims: boolean): Value {
-  const dtype = DTYPES[value.dtype].bytes === 8 ? "float32" : totalDType(value.dtype);
-  return apply("div", astype(fold(value, axes, keepDims, adding(dtype)), "float32"), countOf(value, axes));
+export const argmax = positionReduction("argmax", true);
+export const argmin = positionReduction("argmin", false);
+export const any: Reduction = (value, folding) => fold(astype(value, "bool"), folding, extreme(true, "bool"), "bool");
+export const all: Reduction = (value, folding) => fold(astype(value, "bool"), folding, extreme(false, "bool"), "bool");
+
+/** The greatest element along the axes, or 0 where that is not finite: what to take away before `exp`. */
+export function shiftForExp(value: Value, axes: readonly number[]): Value {
+  return untaped(() =>
+    tidily(() => {
+      const greatest = fold(value, { axes, keepDims: true }, extreme(true, "float32"), "float32");
+      return where(math.isFinite(greatest), greatest, 0);
+    }),
+  );
 }
 
-function variance(value: Value, axes: readonly number[], keepDims: boolean): Value {
-  return average(apply("square", apply("sub", value, average(value, axes, true))), axes, keepDims);
-}
-
-export const REDUCTIONS = {
-  sum: (value, axes, keepDims) => narrowed(fold(value, axes, keepDims, adding(totalDType(value.dtype))), value.dtype),
-  prod: (value, axes, keepDims) => {
-    const reducer = { dtype: totalDType(value.dtype), identity: 1, combine: OPERATIONS.mul.msl };
-    return narrowed(fold(value, axes, keepDims, reducer), value.dtype);
-  },
-  mean: (value, axes, keepDims) => astype(average(value, axes, keepDims), floatFor(value.dtype)),
-  var: (value, axes, keepDims) => astype(variance(value, axes, keepDims), floatFor(value.dtype)),
-  std: (value, axes, keepDims) => astype(apply("sqrt", variance(value, axes, keepDims)), floatFor(value.dtype)),
-  max: extremeReduction("max", "maximum"),
-  min: extremeReduction("min", "minimum"),
-  argmax: positionReduction("argmax", "maximum"),
-  argmin: positionReduction("argmin", "minimum"),
-  any: (value, axes, keepDims) => fold(astype(value, "bool"), axes, keepDims, extreme("maximum", "bool")),
-  all: (value, axes, keepDims) => fold(astype(value, "bool"), axes, keepDims, extreme("minimum", "bool")),
-} satisfies Record<string, Reduction>;
-
-function belowMaximum(value: Value, axis: number): Value {
-  const wide = astype(value, "float32");
-  return apply("sub", wide, fold(wide, [axis], true, extreme("maximum", "float32")));
-}
-
-export function softmax(value: Value, axis: number): Value {
-  const weights = apply("exp", belowMaximum(value, axis));
-  return astype(apply("div", weights, REDUCTIONS.sum(weights, [axis], true)), floatFor(value.dtype));
-}
-
-export function logSoftmax(value: Value, axis: number): Value {
-  const shifted = belowMaximum(value, axis);
-  const total = REDUCTIONS.sum(apply("exp", shifted), [axis], true);
-  return astype(apply("sub", shifted, apply("log", total)), floatFor(value.dtype));
-}
+export const logSumExp: Reduction = (value, folding) => {
+  const wide = widen(value);
+  const shift = shiftForExp(wide, folding.axes);
+  const total = sum(math.exp(math.sub(wide, shift)), folding);
+  return astype(math.add(math.log(total), reshape(shift, total.shape)), floatFor(value.dtype));
+};

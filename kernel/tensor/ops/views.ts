@@ -1,20 +1,46 @@
 // Operations that only change how stored elements are addressed.
 
 import { quote } from "../arguments.js";
-import { asView, evaluate, isContiguous } from "../graph/evaluate.js";
+import { asView, evaluate } from "../graph/evaluate.js";
+import { tape, type Rule } from "../graph/tape.js";
 import { Value, type View } from "../graph/value.js";
 import { broadcastShapes, broadcastStrides, checkAxes, checkShape, contiguousStrides } from "../shape.js";
 import { formatShape, sameShape, sizeOf, type Shape } from "../shape.js";
 
-type Bound = number | null | undefined;
-/** An index, which drops its axis; `[start, stop, step]`, as Python's `start:stop:step`; or null for the whole axis. */
-export type SliceSpec = Bound | readonly [start?: Bound, stop?: Bound, step?: Bound];
-
-function restride(value: Value, shape: Shape, change: (view: View) => Partial<View>): Value {
+/** The same memory through another window. The tape does not see this. */
+export function restride(value: Value, shape: Shape, change: (view: View) => Partial<View>): Value {
   const { device, dtype, form, checks } = value;
   if (form.kind === "constant") return new Value(device, dtype, shape, form, checks);
   const view = asView(value);
-  return new Value(device, dtype, shape, { ...view, ...change(view) }, checks);
+  const { strides = view.strides, offset = view.offset } = change(view);
+  return new Value(device, dtype, shape, { kind: "view", base: view.base, strides, offset }, checks);
+}
+
+/** The same elements as another value, which the tape does not connect with this one. */
+export function detach(value: Value): Value {
+  if (value.form.kind !== "computed") return restride(value, value.shape, () => ({}));
+  return new Value(value.device, value.dtype, value.shape, value.form, value.checks);
+}
+
+function noted(result: Value, value: Value, rule: Rule): Value {
+  return tape(result, [value], [rule]);
+}
+
+/** The strides that give a window another shape, unless that would merge axes that are not evenly spaced. */
+function restridden(from: Shape, strides: readonly number[], to: Shape): number[] | undefined {
+  const result = contiguousStrides(to);
+  if (sizeOf(from) <= 1) return result;
+  let axis = to.length - 1;
+  for (let old = from.length - 1; old >= 0; old--) {
+    if (from[old] === 1) continue;
+    const step = strides[old];
+    let run = from[old];
+    for (; old > 0 && (from[old - 1] === 1 || strides[old - 1] === step * run); old--) run *= from[old - 1];
+    let covered = 1;
+    for (; covered < run; covered *= to[axis--]) result[axis] = step * covered;
+    if (covered !== run) return undefined;
+  }
+  return result;
 }
 
 export function reshape(value: Value, wanted: Shape): Value {
@@ -27,8 +53,10 @@ export function reshape(value: Value, wanted: Shape): Value {
     );
   }
   if (sameShape(shape, value.shape)) return value;
-  if (value.form.kind === "view" && !isContiguous(value.shape, value.form.strides)) evaluate(value);
-  return restride(value, shape, () => ({ strides: contiguousStrides(shape) }));
+  const kept = value.form.kind === "view" ? restridden(value.shape, value.form.strides, shape) : undefined;
+  if (value.form.kind === "view" && !kept) evaluate(value);
+  const result = restride(value, shape, () => ({ strides: kept ?? contiguousStrides(shape) }));
+  return noted(result, value, (gradient) => reshape(gradient, value.shape));
 }
 
 export function transpose(value: Value, order?: readonly number[]): Value {
@@ -38,66 +66,71 @@ export function transpose(value: Value, order?: readonly number[]): Value {
   }
   if (axes.every((axis, index) => axis === index)) return value;
   const permute = (items: readonly number[]): number[] => axes.map((axis) => items[axis]);
-  return restride(value, permute(value.shape), ({ strides }) => ({ strides: permute(strides) }));
+  const result = restride(value, permute(value.shape), ({ strides }) => ({ strides: permute(strides) }));
+  const inverse = (): number[] => axes.map((_, axis) => axes.indexOf(axis));
+  return noted(result, value, (gradient) => transpose(gradient, inverse()));
 }
 
+/** Negative axes count from the end. */
 export function swapAxes(value: Value, a: number, b: number): Value {
-  return transpose(value, [...value.shape.keys()].with(a, b).with(b, a));
+  const axes = [...value.shape.keys()];
+  return transpose(value, axes.with(a, axes.at(b)!).with(b, axes.at(a)!));
+}
+
+export function moveAxis(value: Value, from: number, to: number): Value {
+  const rank = value.shape.length;
+  return transpose(value, [...value.shape.keys()].toSpliced(from, 1).toSpliced((to + rank) % rank, 0, from));
 }
 
 /** Inserts an axis of length 1, so that it becomes axis number `axis`. */
 export function expandDims(value: Value, axis: number): Value {
-  const shape = checkShape("expandDims", value.shape.toSpliced(axis, 0, 1));
-  return restride(value, shape, ({ strides }) => ({ strides: strides.toSpliced(axis, 0, 0) }));
+  return reshape(value, checkShape("expandDims", value.shape.toSpliced(axis, 0, 1)));
 }
 
-export function broadcastTo(value: Value, wanted: Shape): Value {
-  const shape = checkShape("broadcastTo", wanted);
+export function squeeze(value: Value, axes: readonly number[]): Value {
+  const long = axes.find((axis) => value.shape[axis] !== 1);
+  if (long !== undefined) {
+    throw new RangeError(`squeeze: axis ${long} of shape ${formatShape(value.shape)} does not have length 1.`);
+  }
+  return reshape(
+    value,
+    value.shape.filter((_, axis) => !axes.includes(axis)),
+  );
+}
+
+export function broadcastTo(value: Value, wanted: Shape, operation: string = "broadcastTo"): Value {
+  const shape = checkShape(operation, wanted);
+  if (sameShape(shape, value.shape)) return value;
   const stretched = broadcastShapes([value.shape, shape]);
   if (!stretched || !sameShape(stretched, shape)) {
-    throw new RangeError(`broadcastTo: shape ${formatShape(value.shape)} does not stretch to ${formatShape(shape)}.`);
+    throw new RangeError(`${operation}: shape ${formatShape(value.shape)} does not stretch to ${formatShape(shape)}.`);
   }
-  return restride(value, shape, ({ strides }) => ({ strides: broadcastStrides(value.shape, strides, shape) }));
+  const result = restride(value, shape, ({ strides }) => ({ strides: broadcastStrides(value.shape, strides, shape) }));
+  return noted(result, value, (gradient) => gradient);
 }
 
-interface Range {
-  readonly start: number;
-  readonly step: number;
-  /** Absent when the axis is dropped. */
-  readonly length?: number;
+/** Repeats the whole along each axis, as NumPy's tile does. */
+export function tile(value: Value, given: Shape): Value {
+  const counts = checkShape("tile", given);
+  const rank = Math.max(counts.length, value.shape.length);
+  const [times, own] = [counts, value.shape].map((shape) => [...Array(rank - shape.length).fill(1), ...shape]);
+  const spread = reshape(
+    value,
+    own.flatMap((length) => [1, length]),
+  );
+  const repeated = broadcastTo(
+    spread,
+    own.flatMap((length, axis) => [times[axis], length]),
+    "tile",
+  );
+  return reshape(
+    repeated,
+    own.map((length, axis) => length * times[axis]),
+  );
 }
 
-function resolveRange(spec: SliceSpec, axis: number, shape: Shape): Range {
-  const length = shape[axis];
-  if (typeof spec === "number" && Number.isInteger(spec)) {
-    if (spec >= -length && spec < length) return { start: spec < 0 ? spec + length : spec, step: 0 };
-    throw new RangeError(`slice: index ${spec} is out of range for axis ${axis} of shape ${formatShape(shape)}.`);
-  }
-  const bounds: unknown = spec ?? [];
-  if (!Array.isArray(bounds) || bounds.length > 3 || !bounds.every((bound) => Number.isInteger(bound ?? 0))) {
-    throw new TypeError(`slice: give each axis an integer, [start, stop, step] or null, not ${quote(spec)}.`);
-  }
-  const step: number = bounds[2] ?? 1;
-  if (step === 0) throw new RangeError("slice: a step cannot be 0.");
-  const [least, most] = step > 0 ? [0, length] : [-1, length - 1];
-  const clamp = (bound: Bound, absent: number): number =>
-    typeof bound === "number" ? Math.min(Math.max(bound < 0 ? bound + length : bound, least), most) : absent;
-  const start = clamp(bounds[0], step > 0 ? least : most);
-  const stop = clamp(bounds[1], step > 0 ? most : least);
-  return { start, step, length: Math.max(Math.ceil((stop - start) / step), 0) };
-}
-
-export function slice(value: Value, specs: readonly SliceSpec[]): Value {
-  if (specs.length > value.shape.length) {
-    throw new RangeError(
-      `slice: got ${specs.length} arguments, one for each axis, but the shape is ${formatShape(value.shape)}. ` +
-        "A range is an array: slice([start, stop]).",
-    );
-  }
-  const ranges = value.shape.map((_, axis) => resolveRange(specs[axis], axis, value.shape));
-  const shape = ranges.flatMap(({ length }) => length ?? []);
-  return restride(value, shape, ({ strides, offset }) => ({
-    strides: ranges.flatMap(({ length, step }, axis) => (length === undefined ? [] : strides[axis] * step)),
-    offset: ranges.reduce((sum, { start }, axis) => sum + start * strides[axis], offset),
-  }));
+/** Repeats each element along an axis, as NumPy's repeat does. */
+export function repeat(value: Value, count: number, axis: number): Value {
+  const repeated = broadcastTo(expandDims(value, axis + 1), value.shape.toSpliced(axis + 1, 0, count), "repeat");
+  return reshape(repeated, value.shape.with(axis, value.shape[axis] * count));
 }

@@ -1,207 +1,274 @@
-// MSL that finds a place in a row's ranking without sorting it. topK and sampling are built on it.
+// MSL with which a team finds a place in a row's ranking without sorting the row. topK and sampling are built on it.
 //
-// Each element has a distinct integer "place": its value's bits, arranged so that greater values come first, then its
-// index. find() narrows the range of places ten bits at a time, by a histogram. Weights are integers, whose sums do
-// not depend on the order in which threads add them, so the result is the same on every run.
+// Each element has a distinct integer "place": its key, then its index. The team copies the places of the few elements
+// that matter into a list, and find() narrows their range by one histogram after another. If too many matter for the
+// list, it reads them from the row each time, which is slower and gives the same result.
 
-import { DTYPES, isFloat, type DType } from "../dtype.js";
+import type { Value } from "../graph/value.js";
+import { lanesFor, MAX_LANES } from "./lanes.js";
 import type { Shader } from "./shader.js";
+import type { Style } from "./style.js";
+import { MAX_CHUNKS, passRows, type Rows } from "./summaries.js";
+import { TEAM } from "./team.js";
 
 /** The greatest element's weight is 2^40, so the weights of this many elements fit in 64 bits. */
 export const MAX_WEIGHED_LENGTH = 2 ** 23;
+export const BINS = 1024;
+export const LIST_CAPACITY = 2048;
 
-const COOPERATIVE_LANES = 512;
+/** What the teams that read the same row must agree on. */
+export const WEIGHTS = `
+#define BINS ${BINS}u
 
-const COOPERATIVE = `
-#define LANES ${COOPERATIVE_LANES}u
-#define SHARED threadgroup
-typedef atomic_uint Cell;
-inline void meet() { threadgroup_barrier(mem_flags::mem_threadgroup); }
-inline uint get(threadgroup Cell* cell) { return atomic_load_explicit(cell, memory_order_relaxed); }
-inline void put(threadgroup Cell* cell, uint x) { atomic_store_explicit(cell, x, memory_order_relaxed); }
-inline uint bump(threadgroup Cell* cell, uint x) { return atomic_fetch_add_explicit(cell, x, memory_order_relaxed); }
-inline void lower(threadgroup Cell* cell, uint x) { atomic_fetch_min_explicit(cell, x, memory_order_relaxed); }
+// A temperature of 0 stands for counting: every element weighs 1.
+inline ulong weight_of(float x, float greatest, float temperature) {
+  float share = x == greatest ? 1.0f : exp((x - greatest) / temperature);
+  return temperature == 0 ? 1 : ulong(long(share * 1099511627776.0f + 0.5f));
+}
 
-// Metal has no 64-bit atomic add: whichever thread overflows the low word carries into the high one.
-struct Sum { Cell low; Cell high; };
-inline ulong get_sum(threadgroup Sum* sum) { return (ulong(get(&sum->high)) << 32) | get(&sum->low); }
-inline void clear_sum(threadgroup Sum* sum) { put(&sum->low, 0); put(&sum->high, 0); }
-inline void add_to_sum(threadgroup Sum* sum, ulong x) {
-  uint low = uint(x), high = uint(x >> 32) + (bump(&sum->low, low) > ~low ? 1u : 0u);
-  if (high != 0) bump(&sum->high, high);
+// Coarse bins divide the distance below the greatest element evenly.
+inline float coarse_depth(float x, float greatest, float scale) {
+  float depth = x == greatest ? 0.0f : (greatest - x) * scale;
+  return depth < float(BINS - 1) ? depth : float(BINS - 1);
+}
+
+struct Extremes { uint best; uint worst; };
+inline Extremes survey(device const Summary* summaries, uint chunks, SHARED Cell* cells, uint lane, uint lanes) {
+  if (lane == 0) {
+    put(&cells[0], ~0u);
+    put(&cells[1], ~0u);
+  }
+  uint best = ~0u, worst = 0;
+  for (uint chunk = lane; chunk < chunks; chunk += lanes) {
+    best = min(best, summaries[chunk].best);
+    worst = max(worst, summaries[chunk].worst);
+  }
+  meet();
+  lower(&cells[0], best, lane);
+  lower(&cells[1], ~worst, lane);
+  meet();
+  return Extremes{get(&cells[0]), ~get(&cells[1])};
 }`;
 
-const SERIAL = `
-#define LANES 1u
-#define SHARED thread
-typedef uint Cell;
-inline void meet() {}
-inline uint get(thread Cell* cell) { return *cell; }
-inline void put(thread Cell* cell, uint x) { *cell = x; }
-inline uint bump(thread Cell* cell, uint x) { *cell += x; return *cell - x; }
-inline void lower(thread Cell* cell, uint x) { *cell = x < *cell ? x : *cell; }
+const overLiveChunks: Record<Style, (statement: string) => string> = {
+  serial: (statement) => `
+    for (uint which = 0; which < row.live; which++) {
+      uint begin = w->live[which] * row.chunk, end = min(begin + row.chunk, row.length);
+      for (uint index = begin; index < end; index++) {
+        Element x = row.elements[index];
+        ${statement}
+      }
+    }`,
+  cooperative: (statement) => `
+    for (uint which = row.lane / 32; which < row.live; which += row.lanes / 32) {
+      uint begin = w->live[which] * row.chunk, end = min(begin + row.chunk, row.length);
+      for (uint start = begin + row.lane % 32; start < end; start += 256) {
+        Element loaded[8];
+        #pragma unroll
+        for (uint k = 0; k < 8; k++) loaded[k] = row.elements[min(start + 32 * k, end - 1)];
+        #pragma unroll
+        for (uint k = 0; k < 8; k++) {
+          uint index = start + 32 * k;
+          Element x = loaded[k];
+          if (index < end) {
+            ${statement}
+          }
+        }
+      }
+    }`,
+};
 
-typedef ulong Sum;
-inline ulong get_sum(thread Sum* sum) { return *sum; }
-inline void clear_sum(thread Sum* sum) { *sum = 0; }
-inline void add_to_sum(thread Sum* sum, ulong x) { *sum += x; }`;
+/** MSL that runs `statement` for the `place` of each candidate from `first` to `last`, which are MSL too. */
+export function overCandidates(first: string, last: string, statement: string): string {
+  return `
+    for (uint slot = row.lane; slot < slots(row); slot += row.lanes) {
+      ulong place = place_in_slot(row, w, slot);
+      if (place >= ${first} && place <= ${last}) {
+        ${statement}
+      }
+    }`;
+}
 
-const RANKING = `
-#define BINS 1024u
-#define SHORTLIST 1024u
+const ranking = (style: Style): string => `
+#define LIST_CAPACITY ${LIST_CAPACITY}u
 
 struct Workspace {
-  Cell counts[BINS];
-  Cell members[BINS];
+  ulong list[LIST_CAPACITY];
   Sum weights[BINS];
-  uint shortlist[SHORTLIST];
-  Cell taken;
-  ulong block_weights[32];
-  uint block_counts[32];
+  ulong scratch[32];
   ulong weight_before;
-  uint count_before;
+  Cell counts[BINS];
+  Cell extremes[2];
+  Cell least_key;
+  Cell greatest_key_inverted;
+  Cell listed;
+  Cell live_count;
   uint bin;
+  uint inside;
+  ushort live[${MAX_CHUNKS}];
 };
 
 struct Row {
   device const Element* elements;
-  uint length;
-  uint index_bits;
-  uint lane;
-  // When not 0, the first this many places are in the shortlist, and nothing after them matters any more.
-  uint listed;
-  float greatest;
+  device const Summary* summaries;
+  uint length, index_bits, chunk, chunks, lane, lanes;
+  float greatest, scale;
+  // The candidates are all the elements from the first place to the last: so many, in so many chunks.
+  ulong first, last;
+  uint candidates, live;
 };
 
-// A place, and how many elements come up to and including it.
-struct Cut { ulong place; uint count; };
+struct Span { ulong first; ulong last; };
 
-inline ulong place_of(Row row, uint index) { return (ulong(key_of(row.elements[index])) << row.index_bits) | index; }
-inline uint index_of(Row row, ulong place) { return uint(place & ((1ul << row.index_bits) - 1)); }
-inline ulong last_place(Row row, uint key) { return (ulong(key) << row.index_bits) | index_of(row, ~0ul); }
-inline uint candidates(Row row) { return row.listed != 0 ? row.listed : row.length; }
-inline uint candidate(Row row, SHARED Workspace* w, uint i) { return row.listed != 0 ? w->shortlist[i] : i; }
+inline ulong place_of(thread const Row& row, uint key, uint index) { return (ulong(key) << row.index_bits) | index; }
+inline uint index_at(thread const Row& row, ulong place) { return uint(place & ((1ul << row.index_bits) - 1)); }
+inline uint key_at(thread const Row& row, ulong place) { return uint(place >> row.index_bits); }
+inline ulong last_place(thread const Row& row, uint key) { return place_of(row, key, index_at(row, ~0ul)); }
 
-// A temperature of 0 stands for counting: every element weighs 1.
-inline ulong weight_of(Row row, uint index, float temperature) {
-  if (temperature == 0) return 1;
-  float x = float(row.elements[index]);
-  float share = x == row.greatest ? 1.0f : exp((x - row.greatest) / temperature);
-  return ulong(long(share * 1099511627776.0f + 0.5f));
+inline uint slots(thread const Row& row) { return row.candidates <= LIST_CAPACITY ? row.candidates : row.live * row.chunk; }
+
+inline ulong place_in_slot(thread const Row& row, SHARED Workspace* w, uint slot) {
+  if (row.candidates <= LIST_CAPACITY) return w->list[slot];
+  uint index = w->live[slot / row.chunk] * row.chunk + slot % row.chunk;
+  return index < row.length ? place_of(row, key_of(row.elements[index]), index) : ~0ul;
 }
 
-inline ulong bin_weight(SHARED Workspace* w, uint bin, float temperature) {
-  return temperature == 0 ? ulong(get(&w->counts[bin])) : get_sum(&w->weights[bin]);
-}
-
-// Finds the first bin at which the running weight reaches the target, or else the last that is not empty.
-inline void choose_bin(SHARED Workspace* w, uint lane, float temperature, ulong target) {
-  for (uint block = lane; block < 32; block += LANES) {
-    ulong weight = 0;
-    uint count = 0;
-    for (uint i = 0; i < 32; i++) {
-      // Each lane starts in another memory bank.
-      uint bin = block * 32 + (i + lane) % 32;
-      weight += bin_weight(w, bin, temperature);
-      count += get(&w->counts[bin]);
-    }
-    w->block_weights[block] = weight;
-    w->block_counts[block] = count;
+// Makes candidates of the elements up to a place that are in a coarse bin. With a scale of 0, all are in bin 0.
+inline void shortlist(thread Row& row, SHARED Workspace* w, ulong last, uint bin) {
+  meet();
+  if (row.lane == 0) {
+    put(&w->least_key, ~0u);
+    put(&w->greatest_key_inverted, ~0u);
+    put(&w->listed, 0);
+    put(&w->live_count, 0);
   }
   meet();
-  if (lane == 0) {
-    uint all = 0, count = 0, block = 0;
-    ulong weight = 0;
-    for (uint i = 0; i < 32; i++) all += w->block_counts[i];
-    for (; weight + w->block_weights[block] < target && count + w->block_counts[block] < all; block++) {
-      weight += w->block_weights[block];
-      count += w->block_counts[block];
-    }
-    uint bin = block * 32;
-    for (; weight + bin_weight(w, bin, temperature) < target && count + get(&w->counts[bin]) < all; bin++) {
-      weight += bin_weight(w, bin, temperature);
-      count += get(&w->counts[bin]);
-    }
-    w->bin = bin;
-    w->weight_before = weight;
-    w->count_before = count;
+  bool binned = row.scale != 0;
+  float low = float(bin), high = low + 1;
+  for (uint chunk = row.lane; chunk < row.chunks; chunk += row.lanes) {
+    uint best = row.summaries[chunk].best;
+    bool reaches = !binned || coarse_depth(float_of_key(best), row.greatest, row.scale) < high;
+    if (reaches && place_of(row, best, chunk * row.chunk) <= last) w->live[bump(&w->live_count, 1)] = ushort(chunk);
   }
   meet();
-}
-
-// The first place, no later than \`last\`, at which the running weight reaches \`target\`, which is at least 1.
-inline Cut find(thread Row& state, SHARED Workspace* w, ulong last, float temperature, ulong target) {
-  ulong first = 0;
-  uint before = 0;
-  for (uint shift = 32 + state.index_bits;;) {
-    Row row = state;
-    shift = shift > 10 ? shift - 10 : 0;
-    for (uint bin = row.lane; bin < BINS; bin += LANES) {
-      put(&w->counts[bin], 0);
-      clear_sum(&w->weights[bin]);
-    }
-    if (row.lane == 0) put(&w->taken, 0);
-    meet();
-    for (uint i = row.lane; i < candidates(row); i += LANES) {
-      uint index = candidate(row, w, i);
-      ulong place = place_of(row, index);
-      if (place - first > last - first) continue;
-      uint bin = uint((place - first) >> shift);
-      if (bump(&w->counts[bin], 1) == 0) put(&w->members[bin], index);
-      if (temperature != 0) add_to_sum(&w->weights[bin], weight_of(row, index, temperature));
-    }
-    meet();
-    choose_bin(w, row.lane, temperature, target);
-    uint inside = get(&w->counts[w->bin]), member = get(&w->members[w->bin]);
-    target -= w->weight_before;
-    before += w->count_before;
-    first += ulong(w->bin) << shift;
-    if (last - first >= (1ul << shift)) last = first + (1ul << shift) - 1;
-
-    if (row.listed == 0 && before + inside <= SHORTLIST) {
-      for (uint index = row.lane; index < row.length; index += LANES) {
-        if (place_of(row, index) <= last) w->shortlist[bump(&w->taken, 1)] = index;
+  row.live = get(&w->live_count);
+  uint least = ~0u, greatest = 0, last_key = key_at(row, last);
+  ${overLiveChunks[style](`
+    float depth = binned ? coarse_depth(float(x), row.greatest, row.scale) : 0.0f;
+    if (binned ? (depth >= low) & (depth < high) : key_of(x) <= last_key) {
+      uint key = key_of(x);
+      ulong place = place_of(row, key, index);
+      if (place <= last) {
+        uint slot = bump(&w->listed, 1);
+        if (slot < LIST_CAPACITY) w->list[slot] = place;
+        least = min(least, key);
+        greatest = max(greatest, key);
       }
-      state.listed = before + inside;
+    }`)}
+  lower(&w->least_key, least, row.lane);
+  lower(&w->greatest_key_inverted, ~greatest, row.lane);
+  meet();
+  row.candidates = get(&w->listed);
+  row.first = place_of(row, get(&w->least_key), 0);
+  row.last = min(last, last_place(row, ~get(&w->greatest_key_inverted)));
+}
+
+// Finds the first bin at which the running weight reaches the target, or else the last that has any weight.
+inline void choose_bin(thread const Row& row, SHARED Workspace* w, uint bins, ulong target) {
+  uint share = (bins + row.lanes - 1) / row.lanes, begin = min(row.lane * share, bins), end = min(begin + share, bins);
+  ulong mine = 0;
+  for (uint bin = begin; bin < end; bin++) mine += get_sum(&w->weights[bin]);
+  Tally all = tally(w->scratch, mine, row.lane, row.lanes);
+  target = min(target, all.total);
+  ulong before = all.before;
+  if (before < target && target <= before + mine) {
+    uint bin = begin;
+    for (; before + get_sum(&w->weights[bin]) < target; bin++) before += get_sum(&w->weights[bin]);
+    w->bin = bin;
+    w->inside = get(&w->counts[bin]);
+    w->weight_before = before;
+  }
+  meet();
+}
+
+// A span of places with one candidate in it: the first, up to the last place, at which the running weight reaches
+// the target, which is at least 1.
+inline Span find(thread const Row& row, SHARED Workspace* w, ulong last, float temperature, ulong target) {
+  Span span = {row.first, min(row.last, last)};
+  for (uint inside = row.candidates; inside > 1 && span.first < span.last;) {
+    // About sixteen bins for each candidate, so that one round mostly does.
+    uint bits = min(36u - clz(inside), 10u), bins = 1u << bits;
+    ulong width = span.last - span.first;
+    uint needed = width >> 32 != 0 ? 64u - clz(uint(width >> 32)) : 32u - clz(uint(width));
+    uint shift = needed > bits ? needed - bits : 0u;
+    for (uint bin = row.lane; bin < bins; bin += row.lanes) {
+      put(&w->counts[bin], 0);
+      put_sum(&w->weights[bin], 0);
     }
     meet();
-    if (inside <= 1 || shift == 0) return Cut{place_of(row, member), before + 1};
+    ${overCandidates(
+      "span.first",
+      "span.last",
+      `uint bin = uint((place - span.first) >> shift);
+      bump(&w->counts[bin], 1);
+      add_to_sum(&w->weights[bin], temperature == 0 ? 1 : weight_of(float_of_key(key_at(row, place)), row.greatest, temperature));`,
+    )}
+    meet();
+    choose_bin(row, w, bins, target);
+    inside = w->inside;
+    target -= w->weight_before;
+    span.first += ulong(w->bin) << shift;
+    span.last = min(span.last, span.first + (1ul << shift) - 1);
   }
-}`;
-
-/** Keys run from the greatest value to the least. NaN is the greatest of all, with key 0, and −0 equals 0. */
-function keyFunction(dtype: DType): string {
-  if (!isFloat(dtype)) {
-    const bits = DTYPES[dtype].kind === "signed" ? "uint(int(element)) ^ 0x7FFFFFFFu" : "~uint(element)";
-    return `inline uint key_of(Element element) { return ${bits}; }`;
-  }
-  return `
-inline uint flip(uint bits) { return bits ^ (bits < 0x80000000u ? 0x7FFFFFFFu : 0u); }
-inline uint key_of(Element element) {
-  uint bits = as_type<uint>(float(element));
-  return (bits & 0x7FFFFFFFu) > 0x7F800000u ? 0u : flip(bits == 0x80000000u ? 0u : bits);
-}`;
+  return span;
 }
 
-/** Adds the ranking functions, for elements of at most 32 bits. Call before including code that uses them. */
-export function includeRanking(shader: Shader, dtype: DType): void {
-  shader.include(`typedef ${DTYPES[dtype].stored} Element;`);
-  shader.include(keyFunction(dtype));
-  shader.include(shader.serial ? SERIAL : COOPERATIVE);
-  shader.include(RANKING);
+// A place, no later than the last, by which at least k elements have come: one in each of the k best chunks.
+inline ulong bound_of_first(thread Row& row, SHARED Workspace* w, Extremes extremes, uint k, ulong last) {
+  if (k > row.chunks || row.length <= 256) return last;
+  if (row.lane == 0) put(&w->greatest_key_inverted, ~0u);
+  uint greatest = 0;
+  for (uint chunk = row.lane; chunk < row.chunks; chunk += row.lanes) {
+    uint best = row.summaries[chunk].best;
+    w->list[chunk] = place_of(row, best, min(chunk * row.chunk + row.chunk, row.length) - 1);
+    greatest = max(greatest, best);
+  }
+  meet();
+  lower(&w->greatest_key_inverted, ~greatest, row.lane);
+  meet();
+  row.candidates = row.chunks;
+  row.first = place_of(row, extremes.best, 0);
+  row.last = last_place(row, ~get(&w->greatest_key_inverted));
+  return min(last, find(row, w, ~0ul, 0.0f, ulong(k)).last);
+}`;
+
+const RANKING = { serial: ranking("serial"), cooperative: ranking("cooperative") };
+
+/** Passes the rows and their summaries, and adds what a team needs to weigh them. */
+export function passSummarized(shader: Shader, rows: Rows, summaries: Value): void {
+  passRows(shader, rows);
+  shader.input("summary_words", summaries);
+  shader.include(TEAM[shader.serial ? "serial" : "cooperative"]);
+  shader.include(WEIGHTS);
 }
 
-/**
- * Runs `body` with one threadgroup for each row of the shader's input `elements`. It sees `row`, the first `length`
- * of every `stride` elements, and a workspace `w`.
- */
-export function runOnRows(shader: Shader, body: string, rows: number, length: number, stride: number): void {
-  shader.scalar("length", "uint", length);
-  shader.scalar("index_bits", "uint", 32 - Math.clz32(length - 1));
-  shader.position("stride", stride);
-  const setup = `
+/** Call after `passSummarized`, and before including code that uses the ranking. */
+export function includeRanking(shader: Shader): void {
+  shader.include(RANKING[shader.serial ? "serial" : "cooperative"]);
+}
+
+/** What a body for `runOnRows` starts with. It gives `row`, its `extremes`, and a workspace `w`. */
+export const ON_A_ROW = `
   SHARED Workspace workspace;
   SHARED Workspace* w = &workspace;
-  Row row = {elements + group * p.stride, p.length, p.index_bits, lane, 0, 0.0f};`;
-  shader.runGroups(setup + body, rows, shader.serial ? 1 : COOPERATIVE_LANES);
+  device const Summary* summaries = (device const Summary*)summary_words + ulong(group) * p.chunks;
+  Row row = {elements + group * p.stride, summaries, p.length, p.index_bits, p.chunk, p.chunks, lane, LANES(p.lanes)};
+  Extremes extremes = survey(summaries, row.chunks, w->extremes, lane, row.lanes);`;
+
+/** Runs `body` with one team for each row. */
+export function runOnRows(shader: Shader, rows: Rows, body: string): void {
+  const lanes = shader.serial ? 1 : Math.max(lanesFor(rows.length, 32, MAX_LANES), 32);
+  shader.scalar("index_bits", "uint", 32 - Math.clz32(rows.length - 1));
+  shader.scalar("lanes", "uint", lanes);
+  shader.runGroups(body, rows.count, lanes);
 }

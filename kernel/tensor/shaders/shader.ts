@@ -1,13 +1,40 @@
+import type { Grid } from "../../device/backend.js";
 import type { Buffer } from "../../device/buffer.js";
 import type { Device } from "../../device/device.js";
-import type { Kernel } from "../../device/kernel.js";
+import { DTYPES, type DType } from "../dtype.js";
+import { inheritChecks, type Check } from "../graph/checks.js";
+import { issue } from "../graph/commands.js";
+import { allocate, type Stored, type Value } from "../graph/value.js";
+import type { Shape } from "../shape.js";
+import { layOutSource } from "./layout.js";
+import { Program } from "./program.js";
 import { styleOf } from "./style.js";
-
-const compiled = new WeakMap<Device, Map<string, Kernel>>();
 
 /** About how many elements are worth handing to a CPU core at once. */
 export const SERIAL_BATCH = 16384;
-const COOPERATIVE_GROUP = 256;
+export const COOPERATIVE_GROUP = 256;
+
+const BY_THREAD = "@uint id [[thread_position_in_grid]]";
+const BY_GROUP = "@uint group [[threadgroup_position_in_grid]],\n@uint lane [[thread_index_in_threadgroup]]";
+
+/** A shader's body, and the threads that run it. */
+export interface Work {
+  readonly builtIns: string;
+  readonly body: string;
+  readonly grid: Grid;
+}
+
+/** Programs by the pieces of their source. A piece that is a constant is looked up without being read again. */
+interface Branch {
+  readonly next: Map<string, Branch>;
+  program?: Program;
+}
+
+const compiled = new WeakMap<Device, Branch>();
+
+export function lineOfThreads(threads: number, threadgroup: number): Grid {
+  return { threads: [threads, 1, 1], threadgroup: [threadgroup, 1, 1] };
+}
 
 /**
  * Builds one kernel's source together with its arguments, and runs it. Every size and scalar goes in as an argument,
@@ -17,78 +44,129 @@ export class Shader {
   readonly serial: boolean;
   /** The MSL type of positions. Unsigned 32-bit arithmetic wraps, which keeps a CPU's compiler from vectorising. */
   readonly index: "long" | "uint";
-  readonly #device: Device;
+  readonly buffers: Buffer[] = [];
+  readonly scalars: (number | bigint)[] = [];
   readonly #name: string;
-  readonly #helpers = new Set<string>();
-  readonly #scalars: Record<string, number | bigint> = {};
-  readonly #arguments: Record<string, Buffer | Record<string, number | bigint>> = { p: this.#scalars };
+  readonly #helpers: string[] = [];
+  readonly #inputs: { readonly checks: readonly Check[] }[] = [];
+  readonly #results: Value[] = [];
   #fields = "";
   #pointers = "";
 
-  constructor(device: Device, name: string) {
-    this.#device = device;
+  constructor(
+    readonly device: Device,
+    name: string,
+  ) {
     this.#name = name;
     this.serial = styleOf(device) === "serial";
     this.index = this.serial ? "long" : "uint";
   }
 
-  input(name: string, type: string, buffer: Buffer): string {
-    return this.output(name, `const ${type}`, buffer);
+  buffer(name: string, type: string, buffer: Buffer): string {
+    this.#pointers += `@device ${type}* ${name},\n`;
+    this.buffers.push(buffer);
+    return name;
   }
 
-  output(name: string, type: string, buffer: Buffer): string {
-    this.#pointers += `device ${type}* ${name}, `;
-    this.#arguments[name] = buffer;
-    return name;
+  /** The results that are declared after this take on the faults that `input` may turn out to have. */
+  dependOn(input: { readonly checks: readonly Check[] }): void {
+    this.#inputs.push(input);
+  }
+
+  /** Passes the elements of a stored value. */
+  input(name: string, stored: Value): void {
+    this.dependOn(stored);
+    this.buffer(name, `const ${DTYPES[stored.dtype].stored}`, (stored.form as Stored).buffer);
+  }
+
+  /** A new value, whose elements the shader must write. */
+  result(name: string, dtype: DType, shape: Shape): Value {
+    const value = allocate(this.device, dtype, shape, inheritChecks(this.#inputs));
+    this.output(name, value);
+    return value;
+  }
+
+  output(name: string, stored: Value): void {
+    this.#results.push(stored);
+    this.buffer(name, DTYPES[stored.dtype].stored, (stored.form as Stored).buffer);
   }
 
   /** Passes a scalar, and gives the MSL that reads it. */
   scalar(name: string, type: string, value: number | bigint): string {
-    this.#fields += ` ${type} ${name};`;
-    this.#scalars[name] = value;
+    this.#fields += `${type} ${name};\n`;
+    this.scalars.push(value);
     return `p.${name}`;
   }
 
   /** Passes a size, an offset or a stride. A negative stride works as a `uint` too, by wrapping. */
   position(name: string, value: number): string {
-    return this.scalar(name, this.index, this.serial ? value : value >>> 0);
+    return this.scalar(name, this.index, value);
   }
 
   positions(values: Record<string, number>): void {
     for (const name in values) this.position(name, values[name]);
   }
 
+  /** Changes a scalar, for another run of the same shader. */
+  change(index: number, value: number): void {
+    this.scalars[index] = value;
+  }
+
   include(helper: string): void {
-    this.#helpers.add(helper);
+    if (!this.#helpers.includes(helper)) this.#helpers.push(helper);
   }
 
-  /** Runs `body` once for each `id`. `work` is about how many elements each one handles. */
-  runThreads(body: string, threads: number, work: number = 1): void {
-    if (threads === 0) return;
-    const fitting = Math.ceil(SERIAL_BATCH / Math.max(work, 1));
-    const threadgroup = this.serial ? Math.min(fitting, COOPERATIVE_GROUP) : COOPERATIVE_GROUP;
-    const kernel = this.#kernel("uint id [[thread_position_in_grid]]", body);
-    kernel.dispatch(this.#arguments, { threads, threadgroup });
+  /** `body` runs once for each `id`. `elements` is about how many each one handles. */
+  byThread(body: string, threads: number, elements: number = 1): Work {
+    const fitting = this.serial ? Math.ceil(SERIAL_BATCH / Math.max(elements, 1)) : COOPERATIVE_GROUP;
+    return { builtIns: BY_THREAD, body, grid: lineOfThreads(threads, Math.min(fitting, COOPERATIVE_GROUP)) };
   }
 
-  /** Runs `body` in whole threadgroups; each thread has its `group`, and its `lane` within it. */
+  /** `body` runs in whole threadgroups; each thread has its `group`, and its `lane` within it. */
+  byGroup(body: string, threadgroups: number, threadgroup: number): Work {
+    if (threadgroups * threadgroup >= 2 ** 32) throw new RangeError(`${this.#name}: the tensor has too many rows.`);
+    return { builtIns: BY_GROUP, body, grid: lineOfThreads(threadgroups * threadgroup, threadgroup) };
+  }
+
+  runThreads(body: string, threads: number, elements?: number): void {
+    this.run(this.byThread(body, threads, elements));
+  }
+
   runGroups(body: string, threadgroups: number, threadgroup: number): void {
-    if (threadgroups === 0) return;
-    const builtIns = "uint group [[threadgroup_position_in_grid]], uint lane [[thread_index_in_threadgroup]]";
-    this.#kernel(builtIns, body).dispatch(this.#arguments, { threadgroups, threadgroup });
+    this.run(this.byGroup(body, threadgroups, threadgroup));
   }
 
-  #kernel(builtIns: string, body: string): Kernel {
-    const source = `#include <metal_stdlib>
-using namespace metal;
-struct Parameters {${this.#fields} };
-${[...this.#helpers].join("\n")}
-kernel void ${this.#name}(${this.#pointers}constant Parameters& p, ${builtIns}) {${body}
-}`;
-    let kernels = compiled.get(this.#device);
-    if (!kernels) compiled.set(this.#device, (kernels = new Map()));
-    let kernel = kernels.get(source);
-    if (!kernel) kernels.set(source, (kernel = this.#device.compileBuiltIn(source).kernel(this.#name)));
-    return kernel;
+  run(work: Work): void {
+    if (work.grid.threads[0] === 0) return;
+    const program = this.compile(work);
+    issue(program.command([...this.scalars], work.grid), this.buffers);
+    for (const result of this.#results) result.source = program.source;
+  }
+
+  compile(work: Work): Program {
+    if (!compiled.has(this.device)) compiled.set(this.device, { next: new Map() });
+    let branch = compiled.get(this.device)!;
+    for (const piece of [this.#name, ...this.#helpers, this.#pointers + this.#fields, work.builtIns, work.body]) {
+      if (!branch.next.has(piece)) branch.next.set(piece, { next: new Map() });
+      branch = branch.next.get(piece)!;
+    }
+    return (branch.program ??= new Program(this.device, this.#name, this.source(work)));
+  }
+
+  source({ builtIns, body }: Work): string {
+    return layOutSource(`#include <metal_stdlib>
+      using namespace metal;
+
+      struct Parameters {
+        ${this.#fields}
+      };
+
+      ${this.#helpers.join("\n\n")}
+
+      kernel void ${this.#name}(
+        ${this.#pointers}@constant Parameters& p,
+        ${builtIns}) {
+        ${body}
+      }`);
   }
 }

@@ -8,11 +8,15 @@ export type Style = "cooperative" | "serial";
 
 let forced: Style | undefined;
 
-export function styleOf(device: Device): Style {
-  return forced ?? (device.backend === "cpu" ? "serial" : "cooperative");
+export function ownStyleOf(device: Device): Style {
+  return device.backend === "cpu" ? "serial" : "cooperative";
 }
 
-/** Either style is right on any device, so a machine with no GPU can test both. */
+export function styleOf(device: Device): Style {
+  return forced ?? ownStyleOf(device);
+}
+
+/** Either style is right on any device, so a machine with no GPU can test both. The other one uses no routines. */
 export function forceStyle(style: Style | undefined): void {
   forced = style;
 }

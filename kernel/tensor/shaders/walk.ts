@@ -52,7 +52,8 @@ export function locate(shader: Shader, walk: readonly WalkAxis[], index: string)
       const length = shader.position(`${index}_length${axis}`, walk[axis].length);
       coordinate = `${index}_at${axis}`;
       const next = `${index}_rest${axis}`;
-      setup += `${shader.index} ${next} = uint(${rest}) / uint(${length}), ${coordinate} = ${rest} - ${next} * ${length};\n`;
+      const quotient = shader.serial ? `uint(${rest}) / uint(${length})` : `${rest} / ${length}`;
+      setup += `${shader.index} ${next} = ${quotient}, ${coordinate} = ${rest} - ${next} * ${length};\n`;
       rest = next;
     }
     walk[axis].strides.forEach((stride, array) => {
@@ -73,7 +74,7 @@ export function combineTerms(...located: Located[]): (array: number) => string {
 
 /**
  * Divides a walk among threads that each take a run of at most `run` elements along its last axis. `setup` turns the
- * MSL value `job` into `first` and `count`; the caller then loops `i` over them, and `flat + i` is the flat index.
+ * MSL value `job` into `first` and `count`; the caller then loops `i` over them, and `row` counts the other axes.
  */
 export function locateRuns(
   shader: Shader,
@@ -87,8 +88,8 @@ export function locateRuns(
   const row = locate(shader, walk.slice(0, -1), "row");
   const column = locate(shader, walk.slice(-1), "i");
   const setup = `
-  ${shader.index} row = ${job} / uint(p.runs), first = (${job} - row * p.runs) * ${run}, flat = row * p.width;
-  ${shader.index} count = p.width - first < ${run} ? p.width - first : ${run};
+  long row = ${job} / uint(p.runs), first = (${job} - row * p.runs) * ${run};
+  long count = p.width - first < ${run} ? p.width - first : ${run};
   ${row.setup}`;
   const terms = column.terms.map((_, array) => combineTerms(row, column)(array));
   return { setup, terms, jobs: (lengthOf(walk) / width) * runs, work: Math.min(width, run) };

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "metal_stdlib/runtime/abi.h"
+
 namespace metalbook::cuda {
 
 struct Gpu;
@@ -13,7 +15,17 @@ struct Gpu;
 // addresses. An exception ends the host.
 using Routine = std::function<void(const char* arguments)>;
 
-// The first setting is the library's path. Throws if it cannot be used.
-Routine openRoutine(const Gpu& gpu, const std::string& name, const std::vector<std::string>& settings);
+inline const _mb_abi::BufferArgument* routineBuffers(const char* arguments) {
+  return reinterpret_cast<const _mb_abi::BufferArgument*>(arguments + sizeof(_mb_abi::Grid));
+}
+
+template <class Constants>
+const Constants* routineConstants(const char* arguments, size_t bufferCount) {
+  return reinterpret_cast<const Constants*>(routineBuffers(arguments) + (bufferCount + 1) / 2 * 2);
+}
+
+// The first field is the library's path. Each throws if the library cannot do the work.
+Routine openCublas(const Gpu& gpu, const std::vector<std::string>& fields);
+Routine openCudnn(const Gpu& gpu, const std::vector<std::string>& fields);
 
 }  // namespace metalbook::cuda

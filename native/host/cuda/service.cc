@@ -93,8 +93,8 @@ Handlers cudaService() {
   };
   handlers["load"] = [host](const Message& request) { return host->load(number(request, 0), request.fields.at(1)); };
   handlers["loadRoutine"] = [host](const Message& request) {
-    const Routine routine =
-        openRoutine(*host->gpu, request.fields.at(1), {request.fields.begin() + 2, request.fields.end()});
+    const auto open = request.fields.at(1) == "cublas" ? openCublas : openCudnn;
+    const Routine routine = open(*host->gpu, {request.fields.begin() + 2, request.fields.end()});
     host->pipelines.add(number(request, 0), {nullptr, new Routine(routine)});
     return Message{};
   };

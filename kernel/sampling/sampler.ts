@@ -1,0 +1,169 @@
+// The shader that filters and draws, with one team for each row.
+
+import type { Buffer } from "../device/buffer.js";
+import { floatFor } from "../tensor/dtype.js";
+import { untaped } from "../tensor/graph/tape.js";
+import { allocate, type Value } from "../tensor/graph/value.js";
+import { astype } from "../tensor/ops/apply.js";
+import { randomSource, THREEFRY } from "../tensor/ops/random.js";
+import { includeRanking, LIST_CAPACITY, ON_A_ROW, overCandidates } from "../tensor/shaders/ranking.js";
+import { passSummarized, runOnRows } from "../tensor/shaders/ranking.js";
+import { Shader } from "../tensor/shaders/shader.js";
+import { rowsOf, summarize } from "../tensor/shaders/summaries.js";
+import { fillHistogram, HISTOGRAM_WORDS, MEASURES } from "./histogram.js";
+import type { Settings } from "./options.js";
+import { REPORT } from "./report.js";
+
+const HELPERS = `
+// floor(total * fraction / 2^64), but at least 1, so that a target of nothing picks the first token.
+inline ulong share_of(ulong total, ulong fraction) {
+  ulong t0 = total & 0xFFFFFFFFul, t1 = total >> 32, f0 = fraction & 0xFFFFFFFFul, f1 = fraction >> 32;
+  ulong middle = t1 * f0 + (t0 * f0 >> 32);
+  ulong share = t1 * f1 + (middle >> 32) + ((t0 * f1 + (middle & 0xFFFFFFFFul)) >> 32);
+  return share == 0 ? 1 : share;
+}
+
+// The tokens still in the running: all those in so many coarse bins, then the candidates up to the last place.
+struct Kept { uint bins; ulong last; };
+
+inline ulong mass_of(thread const Row& row, SHARED Workspace* w, device const ulong* coarse, Kept kept, uint measure, float temperature) {
+  ulong mine = 0;
+  for (uint bin = row.lane; bin < kept.bins; bin += row.lanes) mine += coarse[measure * BINS + bin];
+  ${overCandidates("row.first", "min(row.last, kept.last)", "mine += weight_of(float_of_key(key_at(row, place)), row.greatest, temperature);")}
+  meet();
+  return tally(w->scratch, mine, row.lane, row.lanes).total;
+}
+
+inline ulong mass_of_chunks(thread const Row& row, SHARED Workspace* w) {
+  ulong mine = 0;
+  for (uint chunk = row.lane; chunk < row.chunks; chunk += row.lanes) {
+    float mass = row.summaries[chunk].mass * share_beside(float_of_key(row.summaries[chunk].best), row.greatest);
+    mine += ulong(long(mass * 1099511627776.0f + 0.5f));
+  }
+  meet();
+  return tally(w->scratch, mine, row.lane, row.lanes).total;
+}`;
+
+const BODY = `${ON_A_ROW}
+  device Report* report = reports + group;
+  uint fault = extremes.best == 0 ? 1 : extremes.best == MINUS_INFINITY_KEY ? 2 : 0;
+  if (lane == 0) report->fault = fault;
+  if (fault != 0) {
+    if (lane == 0) tokens[group] = 0;
+    return;
+  }
+
+  row.greatest = float_of_key(extremes.best);
+  device const ulong* coarse = (device const ulong*)histogram + (p.binned ? ulong(group) * 3 * BINS : 0);
+  Kept kept = {p.binned ? BINS : 0u, last_place(row, last_possible_key(extremes))};
+  if (p.binned) row.scale = coarse_scale(extremes, p.temperature);
+  else shortlist(row, w, p.by_chunks ? bound_of_first(row, w, extremes, p.top_k, kept.last) : kept.last, 0);
+  ulong whole_mass = 0;
+  if (p.needs_whole_mass) whole_mass = p.by_chunks ? mass_of_chunks(row, w) : mass_of(row, w, coarse, kept, PLAIN, 1.0f);
+
+  uint high = group, low = p.stream;
+  threefry(p.seed, high, low);
+  ulong draw = p.has_draw ? p.draw : (ulong(high) << 32) | low;
+
+  // Top-k, top-p and the draw each find where a running weight reaches a target.
+  Span span = {0, 0};
+  for (uint step = 0; step < 3; step++) {
+    if (p.explains && step > 0) {
+      uint count = uint(mass_of(row, w, coarse, kept, COUNT, 0.0f));
+      float mass = float(mass_of(row, w, coarse, kept, PLAIN, 1.0f));
+      if (lane == 0 && step == 1) {
+        report->after_top_k = count;
+        report->top_k_mass = mass;
+      }
+      if (lane == 0) report->after_top_p = count;
+    }
+    if (step == 0 ? p.top_k == p.length : step == 1 && !p.uses_top_p && !p.explains) continue;
+    float temperature = step == 0 ? 0.0f : step == 1 && !p.temperature_first ? 1.0f : p.temperature;
+    uint measure = step == 0 ? COUNT : temperature == 1.0f ? PLAIN : TEMPERED;
+    ulong available = mass_of(row, w, coarse, kept, measure, temperature);
+    ulong pool = step == 1 && !p.temperature_first ? whole_mass : available;
+    if (p.explains && step == 1 && lane == 0) report->top_p_mass = float(pool);
+    ulong target = step == 0 ? ulong(p.top_k) : share_of(pool, step == 1 ? p.top_p : draw);
+    if (target > available || (step == 1 && !p.uses_top_p)) continue;
+
+    if (p.binned) {
+      for (uint bin = lane; bin < BINS; bin += row.lanes) put_sum(&w->weights[bin], coarse[measure * BINS + bin]);
+      meet();
+      choose_bin(row, w, BINS, target);
+      target -= w->weight_before;
+      if (w->bin != kept.bins) {
+        kept.bins = w->bin;
+        shortlist(row, w, kept.last, kept.bins);
+      }
+    }
+    span = find(row, w, kept.last, temperature, target);
+    kept.last = span.last;
+  }
+
+  ${overCandidates(
+    "span.first",
+    "span.last",
+    `tokens[group] = int(index_at(row, place));
+    if (p.explains) {
+      report->token = index_at(row, place);
+      report->whole_mass = float(whole_mass);
+      report->draw = uint(draw >> 32);
+    }`,
+  )}`;
+
+function fixedPoint(fraction: number): bigint {
+  return BigInt(Math.floor(fraction * 2 ** 64));
+}
+
+/** Queues the shaders that filter and draw from every row. */
+export function runSampler(
+  operation: "sample" | "distribution",
+  logits: Value,
+  settings: Settings,
+  tokens: Value,
+  reports: Buffer,
+): void {
+  const { topK, topP, draw, vocabSize } = settings;
+  // A given draw uses up none of the global seed's numbers.
+  const { seed, stream } = randomSource(operation, settings.seed ?? (draw === undefined ? undefined : 0));
+  if (logits.size === 0) return;
+  const { device } = logits;
+  const rows = rowsOf(
+    untaped(() => astype(logits, floatFor(logits.dtype))),
+    vocabSize,
+  );
+  // Kept a normal float32, which a GPU will not flush to 0.
+  const temperature = Math.min(Math.max(settings.temperature, 1e-37), 1e37);
+  const explains = operation === "distribution";
+  const temperatureFirst = settings.order === "temperature-first";
+  const needsWholeMass = explains || (topP < 1 && !temperatureFirst);
+  // Near the number of chunks, the bound that they give lets through more tokens than the list holds.
+  const byChunks = vocabSize > LIST_CAPACITY && topK <= 0.9 * rows.chunks;
+  const binned = vocabSize > LIST_CAPACITY && !byChunks;
+
+  const histogram = binned ? allocate(device, "uint32", [rows.count, HISTOGRAM_WORDS]) : undefined;
+  const summaries = summarize(rows, byChunks && needsWholeMass, histogram);
+  if (histogram) fillHistogram(histogram, rows, summaries, temperature);
+
+  const shader = new Shader(device, "sample");
+  passSummarized(shader, rows, summaries);
+  includeRanking(shader);
+  for (const helper of [THREEFRY, MEASURES, REPORT, HELPERS]) shader.include(helper);
+  shader.input("histogram", histogram ?? summaries);
+  shader.output("tokens", tokens);
+  shader.buffer("reports", "Report", reports);
+  shader.scalar("seed", "ulong", seed);
+  shader.scalar("draw", "ulong", draw ? fixedPoint(draw) : 0);
+  shader.scalar("top_p", "ulong", fixedPoint(topP % 1));
+  shader.scalar("temperature", "float", temperature);
+  shader.scalar("stream", "uint", stream);
+  shader.scalar("top_k", "uint", topK);
+  shader.scalar("has_draw", "uint", Number(draw !== undefined));
+  shader.scalar("uses_top_p", "uint", Number(topP < 1));
+  shader.scalar("temperature_first", "uint", Number(temperatureFirst));
+  shader.scalar("needs_whole_mass", "uint", Number(needsWholeMass));
+  shader.scalar("by_chunks", "uint", Number(byChunks));
+  shader.scalar("binned", "uint", Number(binned));
+  shader.scalar("explains", "uint", Number(explains));
+  runOnRows(shader, rows, BODY);
+}

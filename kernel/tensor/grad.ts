@@ -1,0 +1,138 @@
+// Differentiates functions of tensors.
+
+import { checkInteger, checkOptions, quote } from "./arguments.js";
+import { isFloat } from "./dtype.js";
+import { differentiable, Tape, tape as note, tapes } from "./graph/tape.js";
+import { scoped, type Value } from "./graph/value.js";
+import { backpropagate } from "./ops/backward.js";
+import { detach } from "./ops/views.js";
+import { formatShape, sameShape } from "./shape.js";
+import { Tensor } from "./tensor.js";
+import { mapTree, Trainable, type Tree } from "./tree.js";
+
+export interface GradOptions {
+  /** The position of the argument to differentiate by; the first by default. */
+  readonly argument?: number;
+}
+
+/** A layer's gradient is a record like its `parameters()`. Anything else's has the same structure as itself. */
+export type Gradient<T> = T extends Trainable ? Record<string, Tensor> : T;
+
+function checkResult(operation: string, result: unknown): Value {
+  const loss: unknown = Array.isArray(result) ? result[0] : result;
+  if (!(loss instanceof Tensor)) {
+    const got = loss instanceof Promise ? "is async" : `returned ${quote(loss)}`;
+    throw new TypeError(`${operation}: the function must return a tensor, but it ${got}.`);
+  }
+  if (loss.size !== 1 || !isFloat(loss.dtype)) {
+    throw new TypeError(
+      `${operation}: the function must return a single float, but it returned ${loss.dtype} ${formatShape(loss.shape)}. ` +
+        "Reduce it with sum() or mean().",
+    );
+  }
+  return Tensor.valueFor(operation, loss);
+}
+
+function differentiate<Result>(
+  operation: string,
+  f: (...args: never[]) => Result,
+  args: readonly unknown[],
+  argument: number,
+): [Result, Tree] {
+  const subject = args[argument];
+  const originals = subject instanceof Trainable ? subject.parameters() : (subject as Tree);
+  const tape = new Tape();
+  const leaves: Value[] = [];
+  try {
+    // Each gets a value of its own, so that other uses of the same tensor count as constants.
+    const watched = mapTree(operation, originals, (leaf, path) => {
+      if (!isFloat(leaf.dtype))
+        throw new TypeError(`${operation}: ${path || "the argument"} is ${leaf.dtype}, not a float.`);
+      return Tensor.build(() => {
+        const original = Tensor.valueFor(operation, leaf);
+        const value = note(detach(original), [original], [(gradient) => gradient]);
+        leaves.push(value.retain());
+        tape.tracked.add(value);
+        return value;
+      });
+    });
+    const run = (given: unknown): Result =>
+      tapes.during([...tapes.current, tape], () => f(...(args.with(argument, given) as never[])));
+    let result: Result;
+    if (subject instanceof Trainable) {
+      try {
+        result = run(subject.update(watched as Record<string, Tensor>));
+      } finally {
+        subject.update(originals as Record<string, Tensor>);
+      }
+    } else {
+      result = run(watched);
+    }
+    return scoped(() => {
+      const gradients = backpropagate(tape, checkResult(operation, result), leaves);
+      return [result, mapTree(operation, originals, () => Tensor.of(gradients.shift()!).evaluate())];
+    });
+  } finally {
+    tape.release();
+    for (const leaf of leaves) leaf.release();
+  }
+}
+
+function argumentOf(operation: string, f: unknown, options: GradOptions): number {
+  if (typeof f !== "function") throw new TypeError(`${operation}: expected a function, but got ${quote(f)}.`);
+  checkOptions(operation, options, ["argument"]);
+  return checkInteger(operation, "argument", options.argument ?? 0, 0, 255);
+}
+
+type Loss = Tensor | readonly [loss: Tensor, ...others: unknown[]];
+
+/**
+ * Turns a function that gives a single number into one that gives `[that number, its gradient]`. The first argument
+ * may be a tensor, an array or record of tensors, or a layer. To pass other results out, return `[loss, ...others]`.
+ */
+export function valueAndGrad<First, Rest extends unknown[], Result extends Loss>(
+  f: (first: First, ...rest: Rest) => Result,
+  options: GradOptions = {},
+): (first: First, ...rest: Rest) => [Result, Gradient<First>] {
+  const argument = argumentOf("valueAndGrad", f, options);
+  return (...args) => differentiate("valueAndGrad", f as () => Result, args, argument) as [Result, Gradient<First>];
+}
+
+/** Turns a function that gives a single number into one that gives its gradient: `tensor.grad((x) => x.mul(x))(x)`. */
+export function grad<First, Rest extends unknown[]>(
+  f: (first: First, ...rest: Rest) => Loss,
+  options: GradOptions = {},
+): (first: First, ...rest: Rest) => Gradient<First> {
+  const argument = argumentOf("grad", f, options);
+  return (...args) => differentiate("grad", f as () => Loss, args, argument)[1] as Gradient<First>;
+}
+
+/**
+ * Gives a function its own gradient, as one that runs your shaders needs. `backward` gets the result's gradient, the
+ * result and the inputs, and returns a gradient, or undefined, for each input.
+ */
+export function customGrad<Inputs extends Tensor[]>(
+  forward: (...inputs: Inputs) => Tensor,
+  backward: (gradient: Tensor, result: Tensor, ...inputs: Inputs) => readonly (Tensor | undefined)[],
+): (...inputs: Inputs) => Tensor {
+  const valueOf = (item: unknown): Value => {
+    if (item instanceof Tensor) return Tensor.valueFor("customGrad", item);
+    throw new TypeError(`customGrad: expected a tensor, but got ${quote(item)}.`);
+  };
+  return (...inputs) =>
+    Tensor.build(() => {
+      const values = inputs.map(valueOf);
+      const run = (): Value => detach(valueOf(forward(...inputs)));
+      return differentiable(values, run, (gradient, result) => {
+        const found = backward(Tensor.of(gradient), Tensor.of(result), ...(values.map(Tensor.of) as Inputs));
+        if (!Array.isArray(found) || found.length !== values.length) {
+          throw new TypeError(`customGrad: expected an array of ${values.length} gradients, but got ${quote(found)}.`);
+        }
+        return found.map((each: Tensor | undefined, at) => {
+          if (each === undefined || sameShape(valueOf(each).shape, values[at].shape)) return each && valueOf(each);
+          const shapes = `${formatShape(each.shape)}, but its input has ${formatShape(values[at].shape)}`;
+          throw new RangeError(`customGrad: gradient ${at} has shape ${shapes}.`);
+        });
+      });
+    });
+}

@@ -1,0 +1,75 @@
+// The inner loop of every product: a tile of sums that stays in registers. Each sum takes its terms in order, so a
+// result does not depend on how the work was cut up.
+#pragma once
+
+#include "vectors.h"
+
+namespace {
+
+constexpr int tileRows = 6;
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int tileVectors = 4;
+#else
+constexpr int tileVectors = 2;
+#endif
+constexpr long tileColumns = tileVectors * width;
+
+// The right-hand matrix has whole vectors in each row. Its rows are evenly spaced, or lie at listed offsets.
+struct EvenRows {
+  const float* start;
+  long step;
+  const float* operator[](long k) const { return start + k * step; }
+};
+struct ListedRows {
+  const float* start;
+  const int* offsets;
+  const float* operator[](long k) const { return start + offsets[k]; }
+};
+
+struct Target {
+  float* start;
+  long step;
+  // Whether to add to what is there.
+  bool adds;
+};
+
+template <int Vectors, class Rows>
+__attribute__((noinline)) void multiplyTile(Matrix<float> left, long rows, Rows right, long depth, Target target) {
+  const float* lefts[tileRows];
+  Vector sums[tileRows][Vectors];
+  UNROLLED for (int r = 0; r < tileRows; r++) {
+    lefts[r] = left.at(lesser(r, rows - 1), 0);
+    UNROLLED for (int v = 0; v < Vectors; v++) {
+      sums[r][v] = Vector{};
+      __builtin_prefetch(target.start + r * target.step + v * width, 1);
+    }
+  }
+  _Pragma("GCC unroll 2") for (long k = 0, at = 0; k < depth; k++, at += left.columnStep) {
+    Vector rights[Vectors];
+    UNROLLED for (int v = 0; v < Vectors; v++) rights[v] = load(right[k] + v * width);
+    UNROLLED for (int r = 0; r < tileRows; r++) {
+      UNROLLED for (int v = 0; v < Vectors; v++) sums[r][v] += lefts[r][at] * rights[v];
+    }
+  }
+  UNROLLED for (int r = 0; r < tileRows; r++) {
+    if (r >= rows) break;
+    UNROLLED for (int v = 0; v < Vectors; v++) {
+      Vector& place = vectorAt(target.start + r * target.step + v * width);
+      place = target.adds ? place + sums[r][v] : sums[r][v];
+    }
+  }
+}
+
+// Multiplies any number of rows by at most `tileColumns` columns. It writes whole vectors.
+template <class Rows>
+void multiplyPanel(Matrix<float> left, long rows, Rows right, long columns, long depth, Target target) {
+  auto tile = columns <= width ? multiplyTile<1, Rows> : multiplyTile<2, Rows>;
+  if constexpr (tileVectors == 4) {
+    if (columns > 2 * width) tile = columns <= 3 * width ? multiplyTile<3, Rows> : multiplyTile<4, Rows>;
+  }
+  for (long r = 0; r < rows; r += tileRows) {
+    tile(left.from(r, 0), rows - r, right, depth, {target.start + r * target.step, target.step, target.adds});
+  }
+}
+
+}  // namespace
