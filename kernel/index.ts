@@ -13,4 +13,5 @@ export type { Sampler } from "./device/sampler.js";
 export type { Texture } from "./device/texture.js";
 export { ShaderError } from "./msl/shader-error.js";
 export { tensor, Tensor, type DType } from "./tensor/index.js";
+export { nn, Module } from "./nn/index.js";
 export { sampling, Distribution, type SamplingOptions } from "./sampling/index.js";

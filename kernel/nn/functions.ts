@@ -1,0 +1,70 @@
+// Linear maps, attention and dropout, as users call them.
+
+import { checkNumber, checkOptions, quote } from "../tensor/arguments.js";
+import { isFloat } from "../tensor/dtype.js";
+import { astype, where } from "../tensor/ops/apply.js";
+import { add, ge, mul } from "../tensor/ops/elementwise.js";
+import { matmul } from "../tensor/ops/matmul.js";
+import { random, type Seed } from "../tensor/ops/random.js";
+import { transpose } from "../tensor/ops/views.js";
+import { formatShape } from "../tensor/shape.js";
+import type { Tensor, TensorLike } from "../tensor/tensor.js";
+import { beside, checkFraction, onValue, optional } from "./arguments.js";
+import { attention as attend } from "./ops/attention.js";
+import { perChannel } from "./ops/conv.js";
+
+/** x × weightᵀ + bias, for a weight of [outputs, inputs]. */
+export function linear(x: TensorLike, weight: TensorLike, options: { readonly bias?: TensorLike } = {}): Tensor {
+  checkOptions("linear", options, ["bias"]);
+  return onValue("linear", x, (value) => {
+    const matrix = beside("linear", value, weight);
+    if (matrix.shape.length !== 2 || matrix.shape[1] !== value.shape.at(-1)) {
+      throw new RangeError(
+        `linear: an input of ${formatShape(value.shape)} does not suit a weight of ${formatShape(matrix.shape)}, ` +
+          "which should be [outputs, inputs].",
+      );
+    }
+    const product = matmul(value, transpose(matrix));
+    const bias = optional("linear", value, options.bias);
+    if (!bias) return product;
+    const total = add(product, perChannel("linear", "bias", bias, product, product.shape.length - 1));
+    return isFloat(product.dtype) ? astype(total, product.dtype) : total;
+  });
+}
+
+export interface AttentionOptions {
+  /** Broadcasts to […, heads, queries, keys]. Bool: true lets a query see a key. Float: added to the scores. */
+  readonly mask?: TensorLike;
+  /**
+   * Hides later keys. True lines the first query up with the first key, as PyTorch does. "end" lines the last ones up,
+   * as decoding with a cache needs.
+   */
+  readonly causal?: boolean | "end";
+  /** 1 / √(the length of a key) by default. */
+  readonly scale?: number;
+}
+
+/** softmax(q kᵀ × scale) v, for […, heads, positions, features]. Several heads of q may share each head of k and v. */
+export function attention(q: TensorLike, k: TensorLike, v: TensorLike, options: AttentionOptions = {}): Tensor {
+  checkOptions("attention", options, ["mask", "causal", "scale"]);
+  const { causal, scale } = options;
+  if (![undefined, true, false, "end"].includes(causal)) {
+    throw new RangeError(`attention: causal must be true, false or "end", but is ${quote(causal)}.`);
+  }
+  if (scale !== undefined) checkNumber("attention", "scale", scale);
+  return onValue("attention", q, (queries) => {
+    const [keys, values] = [k, v].map((given) => beside("attention", queries, given));
+    return attend(queries, keys, values, { mask: optional("attention", queries, options.mask), causal, scale });
+  });
+}
+
+/** Zeroes each element with this probability, and scales the others to keep the mean. */
+export function dropout(x: TensorLike, probability: number = 0.5, options: { readonly seed?: Seed } = {}): Tensor {
+  checkOptions("dropout", options, ["seed"]);
+  checkFraction("dropout", "the probability", probability);
+  return onValue("dropout", x, (value) => {
+    if (probability === 0) return value;
+    const kept = ge(random("rand", value.device, "float32", value.shape, options.seed), probability);
+    return where(kept, mul(value, probability < 1 ? 1 / (1 - probability) : 0), 0);
+  });
+}

@@ -1,0 +1,64 @@
+import { activations } from "./activations.js";
+import { adaptiveAvgPool2d, avgPool1d, avgPool2d, conv1d, conv2d, conv3d, convNormActivation } from "./convolution.js";
+import { convTranspose1d, convTranspose2d, maxPool1d, maxPool2d } from "./convolution.js";
+import { attention, dropout, linear } from "./functions.js";
+import { Conv1d, Conv2d, ConvTranspose2d, Dropout, Embedding, Linear, Sequential } from "./layers/basic.js";
+import { ConvBlock, ResidualBlock } from "./layers/blocks.js";
+import { Module } from "./layers/module.js";
+import { BatchNorm1d, BatchNorm2d, LayerNorm, RMSNorm } from "./layers/norms.js";
+import { FeedForward, MultiHeadAttention, TransformerEncoderLayer } from "./layers/transformer.js";
+import { binaryCrossEntropy, crossEntropy, mseLoss } from "./losses.js";
+import { autocast, GradScaler } from "./mixed-precision.js";
+import { batchNorm, groupNorm, layerNorm, rmsNorm } from "./normalization.js";
+import { Adam, AdamW, clipGradNorm, SGD } from "./optimizers.js";
+
+export { Module } from "./layers/module.js";
+
+/** Neural networks: operations, layers, losses and optimizers. Shapes are PyTorch's. */
+export const nn = {
+  ...activations,
+  conv1d,
+  conv2d,
+  conv3d,
+  convTranspose1d,
+  convTranspose2d,
+  convNormActivation,
+  maxPool1d,
+  maxPool2d,
+  avgPool1d,
+  avgPool2d,
+  adaptiveAvgPool2d,
+  batchNorm,
+  layerNorm,
+  rmsNorm,
+  groupNorm,
+  linear,
+  attention,
+  dropout,
+  crossEntropy,
+  binaryCrossEntropy,
+  mseLoss,
+  Module,
+  Sequential,
+  Linear,
+  Embedding,
+  Dropout,
+  Conv1d,
+  Conv2d,
+  ConvTranspose2d,
+  BatchNorm1d,
+  BatchNorm2d,
+  LayerNorm,
+  RMSNorm,
+  MultiHeadAttention,
+  ConvBlock,
+  ResidualBlock,
+  FeedForward,
+  TransformerEncoderLayer,
+  SGD,
+  Adam,
+  AdamW,
+  clipGradNorm,
+  autocast,
+  GradScaler,
+};

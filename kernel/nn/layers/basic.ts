@@ -1,0 +1,162 @@
+import { checkInteger, quote } from "../../tensor/arguments.js";
+import { randn } from "../../tensor/create.js";
+import { sizeOf } from "../../tensor/shape.js";
+import type { Tensor, TensorLike } from "../../tensor/tensor.js";
+import { checkFraction } from "../arguments.js";
+import {
+  conv1d,
+  conv2d,
+  convTranspose2d,
+  CONV_OPTIONS,
+  type ConvOptions,
+  type ConvTransposeOptions,
+} from "../convolution.js";
+import { dropout, linear } from "../functions.js";
+import { perAxis, type PerAxis } from "../ops/sliding.js";
+import { checkLayer, uniform, type Placement } from "./initial.js";
+import { Module } from "./module.js";
+
+export interface LinearOptions extends Placement {
+  /** Whether to have one. True by default. */
+  readonly bias?: boolean;
+}
+
+/** x × weightᵀ + bias. */
+export class Linear extends Module {
+  weight: Tensor;
+  bias: Tensor | undefined;
+
+  constructor(inputs: number, outputs: number, options: LinearOptions = {}) {
+    super();
+    const placement = checkLayer("Linear", { inputs, outputs }, options, ["bias"]);
+    this.weight = uniform([outputs, inputs], inputs ** -0.5, placement);
+    this.bias = (options.bias ?? true) ? uniform([outputs], inputs ** -0.5, placement) : undefined;
+  }
+
+  forward(x: TensorLike): Tensor {
+    return linear(x, this.weight, { bias: this.bias });
+  }
+}
+
+export type ConvLayerOptions = Omit<ConvOptions, "bias"> & LinearOptions;
+
+abstract class Convolution extends Module {
+  weight: Tensor;
+  bias: Tensor | undefined;
+  readonly #settings: ConvTransposeOptions;
+
+  constructor(
+    rank: number,
+    transposed: boolean,
+    channels: number,
+    filters: number,
+    size: PerAxis,
+    options: ConvLayerOptions,
+  ) {
+    super();
+    const { name } = new.target;
+    const placement = checkLayer(name, { channels, filters }, options, [
+      ...CONV_OPTIONS,
+      ...(transposed ? ["outputPadding"] : []),
+    ]);
+    const { bias = true, dtype: _, device: __, ...settings } = options;
+    const groups = checkInteger(name, "groups", options.groups ?? 1, 1, 2 ** 31);
+    if (channels % groups !== 0 || filters % groups !== 0) {
+      throw new RangeError(`${name}: ${channels} channels and ${filters} filters do not divide into ${groups} groups.`);
+    }
+    const [outer, inner] = transposed ? [channels, filters] : [filters, channels];
+    const each = [inner / groups, ...perAxis(name, "size", size, rank, 1)];
+    this.weight = uniform([outer, ...each], sizeOf(each) ** -0.5, placement);
+    this.bias = bias ? uniform([filters], sizeOf(each) ** -0.5, placement) : undefined;
+    this.#settings = settings;
+  }
+
+  protected get options(): ConvTransposeOptions {
+    return { ...this.#settings, bias: this.bias };
+  }
+}
+
+/** `conv1d` with its own weight and bias. */
+export class Conv1d extends Convolution {
+  constructor(channels: number, filters: number, size: PerAxis, options: ConvLayerOptions = {}) {
+    super(1, false, channels, filters, size, options);
+  }
+
+  forward(x: TensorLike): Tensor {
+    return conv1d(x, this.weight, this.options);
+  }
+}
+
+/** `conv2d` with its own weight and bias. */
+export class Conv2d extends Convolution {
+  constructor(channels: number, filters: number, size: PerAxis, options: ConvLayerOptions = {}) {
+    super(2, false, channels, filters, size, options);
+  }
+
+  forward(x: TensorLike): Tensor {
+    return conv2d(x, this.weight, this.options);
+  }
+}
+
+/** `convTranspose2d` with its own weight and bias. */
+export class ConvTranspose2d extends Convolution {
+  constructor(
+    channels: number,
+    filters: number,
+    size: PerAxis,
+    options: ConvLayerOptions & { readonly outputPadding?: PerAxis } = {},
+  ) {
+    super(2, true, channels, filters, size, options);
+  }
+
+  forward(x: TensorLike): Tensor {
+    return convTranspose2d(x, this.weight, this.options);
+  }
+}
+
+/** A table with a row of `features` numbers for each id. */
+export class Embedding extends Module {
+  weight: Tensor;
+
+  constructor(ids: number, features: number, options: Placement = {}) {
+    super();
+    this.weight = randn([ids, features], checkLayer("Embedding", { ids, features }, options, []));
+  }
+
+  forward(ids: TensorLike): Tensor {
+    return this.weight.gather(ids);
+  }
+}
+
+/** `dropout` while training, and nothing otherwise. */
+export class Dropout extends Module {
+  constructor(readonly probability: number = 0.5) {
+    super();
+    checkFraction("Dropout", "the probability", probability);
+  }
+
+  forward(x: Tensor): Tensor {
+    return this.training ? dropout(x, this.probability) : x;
+  }
+}
+
+type Step = (Module & { forward(x: Tensor): Tensor }) | ((x: Tensor) => Tensor);
+
+/** Runs layers and functions one after another. Each is a field, named by its position. */
+export class Sequential extends Module {
+  [position: number]: Step;
+  readonly length: number;
+
+  constructor(...steps: (Step | readonly Step[])[]) {
+    super();
+    const all = steps.flat();
+    const odd = all.findIndex((step) => !(step instanceof Module) && typeof step !== "function");
+    if (odd >= 0) throw new TypeError(`Sequential: expected layers and functions, but got ${quote(all[odd])}.`);
+    Object.assign(this, all);
+    this.length = all.length;
+  }
+
+  forward(x: Tensor): Tensor {
+    return Array.from(this).reduce((result, step) => (step instanceof Module ? step.forward(result) : step(result)), x);
+  }
+}

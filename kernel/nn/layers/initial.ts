@@ -1,0 +1,34 @@
+// The tensors that layers start with, drawn as PyTorch draws them.
+
+import { checkInteger, checkOptions } from "../../tensor/arguments.js";
+import { rand } from "../../tensor/create.js";
+import type { FloatDType } from "../../tensor/dtype.js";
+import type { Shape } from "../../tensor/shape.js";
+import type { DeviceLike, Tensor } from "../../tensor/tensor.js";
+
+export interface Placement {
+  /** Of the parameters; float32 by default. */
+  readonly dtype?: FloatDType;
+  /** `metal.device` by default. */
+  readonly device?: DeviceLike;
+}
+
+/** Checks a layer's sizes and the names of its options, and gives where its parameters go. */
+export function checkLayer(
+  layer: string,
+  sizes: Record<string, number>,
+  options: Placement,
+  known: readonly string[],
+): Placement {
+  for (const [name, size] of Object.entries(sizes)) checkInteger(layer, name, size, 1, 2 ** 31);
+  checkOptions(layer, options, [...known, "dtype", "device"]);
+  return { dtype: options.dtype, device: options.device };
+}
+
+export function uniform(shape: Shape, bound: number, { dtype = "float32", device }: Placement): Tensor {
+  return rand(shape, { device })
+    .sub(0.5)
+    .mul(2 * bound)
+    .astype(dtype)
+    .evaluate();
+}

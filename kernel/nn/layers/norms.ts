@@ -1,0 +1,123 @@
+import { where } from "../../tensor/combine.js";
+import { ones, zeros } from "../../tensor/create.js";
+import { checkShape, formatShape, sizeOf, type Shape } from "../../tensor/shape.js";
+import type { Tensor, TensorLike } from "../../tensor/tensor.js";
+import { checkFraction, checkNotNegative } from "../arguments.js";
+import { batchNorm, channelAxisOf, layerNorm, rmsNorm } from "../normalization.js";
+import type { Layout } from "../ops/sliding.js";
+import { checkLayer, type Placement } from "./initial.js";
+import { Module } from "./module.js";
+
+export interface NormLayerOptions extends Placement {
+  readonly eps?: number;
+}
+
+/** `layerNorm` over the last axes, which have this shape, with its own weight and bias. */
+export class LayerNorm extends Module {
+  weight: Tensor;
+  bias: Tensor | undefined;
+  readonly eps: number;
+
+  constructor(shape: Shape | number, options: NormLayerOptions & { readonly bias?: boolean } = {}) {
+    super();
+    const placement = checkLayer("LayerNorm", {}, options, ["eps", "bias"]);
+    this.weight = ones(checkShape("LayerNorm", shape), placement);
+    this.bias = (options.bias ?? true) ? zeros(shape, placement) : undefined;
+    this.eps = checkNotNegative("LayerNorm", "eps", options.eps ?? 1e-5);
+  }
+
+  forward(x: TensorLike): Tensor {
+    return layerNorm(x, { weight: this.weight, bias: this.bias, eps: this.eps });
+  }
+}
+
+/** `rmsNorm` over the last axes, which have this shape, with its own weight. */
+export class RMSNorm extends Module {
+  weight: Tensor;
+  readonly eps: number;
+
+  constructor(shape: Shape | number, options: NormLayerOptions = {}) {
+    super();
+    this.weight = ones(checkShape("RMSNorm", shape), checkLayer("RMSNorm", {}, options, ["eps"]));
+    this.eps = checkNotNegative("RMSNorm", "eps", options.eps ?? 1e-6);
+  }
+
+  forward(x: TensorLike): Tensor {
+    return rmsNorm(x, { weight: this.weight, eps: this.eps });
+  }
+}
+
+export interface BatchNormLayerOptions extends NormLayerOptions {
+  /** Each batch's share in the running statistics. 0.1 by default. */
+  readonly momentum?: number;
+  readonly layout?: Layout;
+}
+
+abstract class BatchNorm extends Module {
+  weight: Tensor;
+  bias: Tensor;
+  runningMean: Tensor;
+  runningVar: Tensor;
+  readonly eps: number;
+  readonly momentum: number;
+  readonly layout: Layout | undefined;
+  protected override readonly buffers = ["runningMean", "runningVar"];
+  protected abstract readonly ranks: readonly number[];
+
+  constructor(channels: number, options: BatchNormLayerOptions = {}) {
+    super();
+    const { name } = new.target;
+    const placement = checkLayer(name, { channels }, options, ["eps", "momentum", "layout"]);
+    this.weight = ones(channels, placement);
+    this.bias = zeros(channels, placement);
+    this.runningMean = zeros(channels, { device: placement.device });
+    this.runningVar = ones(channels, { device: placement.device });
+    this.eps = checkNotNegative(name, "eps", options.eps ?? 1e-5);
+    this.momentum = checkFraction(name, "momentum", options.momentum ?? 0.1);
+    this.layout = options.layout;
+  }
+
+  forward(x: Tensor): Tensor {
+    const { weight, bias, eps, layout, momentum } = this;
+    const { name } = this.constructor;
+    if (!this.ranks.includes(x.shape.length)) {
+      throw new RangeError(
+        `${name}: expected ${this.ranks.join(" or ")} axes, but the shape is ${formatShape(x.shape)}.`,
+      );
+    }
+    if (!this.training)
+      return batchNorm(x, { mean: this.runningMean, variance: this.runningVar, weight, bias, eps, layout });
+
+    const axes = [...x.shape.keys()].toSpliced(channelAxisOf(name, x, layout), 1);
+    const count = sizeOf(axes.map((axis) => x.shape[axis]));
+    if (count < 2) {
+      throw new RangeError(
+        `${name}: training needs several values for each channel, but the shape is ${formatShape(x.shape)}. Call eval() to infer.`,
+      );
+    }
+    const wide = x.astype("float32");
+    const center = wide.mean(axes, { keepDims: true });
+    const [mean, variance] = [center.flatten(), wide.sub(center).square().mean(axes)];
+    const result = batchNorm(x, { mean, variance, weight, bias, eps, layout });
+    // One batch that overflowed, as mixed precision expects some to, must not spoil the statistics for good.
+    const blend = (running: Tensor, latest: Tensor, factor: number): Tensor =>
+      where(
+        variance.isFinite(),
+        running.mul(1 - momentum).add(latest.detach().mul(momentum * factor)),
+        running,
+      ).evaluate();
+    this.runningMean = blend(this.runningMean, mean, 1);
+    this.runningVar = blend(this.runningVar, variance, count / (count - 1));
+    return result;
+  }
+}
+
+/** Batch norm of [batch, channels] or [batch, channels, length], which keeps running statistics for `eval()`. */
+export class BatchNorm1d extends BatchNorm {
+  protected readonly ranks = [2, 3];
+}
+
+/** Batch norm of images, which keeps running statistics for `eval()`. */
+export class BatchNorm2d extends BatchNorm {
+  protected readonly ranks = [4];
+}

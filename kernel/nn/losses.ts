@@ -1,0 +1,94 @@
+// Losses are float32, whatever their inputs are.
+
+import { checkChoice, checkInteger, checkOptions } from "../tensor/arguments.js";
+import { positions, type Value } from "../tensor/graph/value.js";
+import { where, widen } from "../tensor/ops/apply.js";
+import { add, div, eq, mul, ne, neg, square, sub } from "../tensor/ops/elementwise.js";
+import { indicesFromDevice } from "../tensor/ops/indices.js";
+import { mean, sum } from "../tensor/ops/reduce.js";
+import { logSoftmax } from "../tensor/ops/softmax.js";
+import { expandDims } from "../tensor/ops/views.js";
+import { checkAxis, formatShape, sameShape } from "../tensor/shape.js";
+import type { Tensor, TensorLike } from "../tensor/tensor.js";
+import { beside, checkFraction, onValue } from "./arguments.js";
+import { logSigmoid } from "./ops/activations.js";
+
+export interface LossOptions {
+  /** "mean" by default. */
+  readonly reduction?: "mean" | "sum" | "none";
+}
+
+export interface CrossEntropyOptions extends LossOptions {
+  /** The axis of the classes; the last by default. */
+  readonly axis?: number;
+  /** A target that counts for nothing, such as padding. −100 by default. */
+  readonly ignoreIndex?: number;
+  /** The share of each target that is spread over all the classes. */
+  readonly labelSmoothing?: number;
+}
+
+/** `counted` marks the losses that a mean is over, if not all are. */
+function reduced(operation: string, losses: Value, { reduction = "mean" }: LossOptions, counted?: Value): Value {
+  const everything = { axes: [...losses.shape.keys()] };
+  if (checkChoice(operation, "reduction", reduction, ["mean", "sum", "none"]) === "none") return losses;
+  if (reduction === "sum") return sum(losses, everything);
+  return counted ? div(sum(losses, everything), sum(widen(counted), everything)) : mean(losses, everything);
+}
+
+/** The loss of logits against targets, which are class indices, or probabilities in the logits' shape. */
+export function crossEntropy(logits: TensorLike, targets: TensorLike, options: CrossEntropyOptions = {}): Tensor {
+  const name = "crossEntropy";
+  checkOptions(name, options, ["reduction", "axis", "ignoreIndex", "labelSmoothing"]);
+  const smoothing = checkFraction(name, "labelSmoothing", options.labelSmoothing ?? 0);
+  const ignored = checkInteger(name, "ignoreIndex", options.ignoreIndex ?? -100, -(2 ** 31), 2 ** 32);
+  return onValue(name, logits, (scores) => {
+    const { shape, device } = scores;
+    const axis = checkAxis(name, options.axis ?? -1, shape);
+    const wanted = beside(name, scores, targets);
+    const areIndices = sameShape(wanted.shape, shape.toSpliced(axis, 1));
+    if (!areIndices && !sameShape(wanted.shape, shape)) {
+      throw new RangeError(
+        `${name}: logits of ${formatShape(shape)}, with classes along axis ${axis}, need targets of ` +
+          `${formatShape(shape.toSpliced(axis, 1))} or ${formatShape(shape)}, not ${formatShape(wanted.shape)}.`,
+      );
+    }
+    const logChances = logSoftmax(widen(scores), axis);
+    const overClasses = { axes: [axis] };
+    const smoothed = (likelihood: Value): Value =>
+      neg(smoothing ? add(mul(likelihood, 1 - smoothing), mul(mean(logChances, overClasses), smoothing)) : likelihood);
+    if (!areIndices) return reduced(name, smoothed(sum(mul(logChances, wanted), overClasses)), options);
+
+    const counted = ne(wanted, ignored);
+    const indices = indicesFromDevice(name, scores, axis, where(counted, wanted, 0), false);
+    // A comparison, unlike a lookup, has a gradient that fuses with the softmax's.
+    const isTarget = eq(positions(device, shape, shape.map(() => 0).with(axis, 1)), expandDims(indices, axis));
+    return reduced(
+      name,
+      where(counted, smoothed(sum(where(isTarget, logChances, 0), overClasses)), 0),
+      options,
+      counted,
+    );
+  });
+}
+
+function elementwiseLoss(name: string, loss: (prediction: Value, target: Value) => Value) {
+  return (predictions: TensorLike, targets: TensorLike, options: LossOptions = {}): Tensor => {
+    checkOptions(name, options, ["reduction"]);
+    return onValue(name, predictions, (value) => {
+      const wanted = beside(name, value, targets);
+      // Broadcasting [n, 1] against [n] would silently compare every pair.
+      if (!sameShape(value.shape, wanted.shape)) {
+        throw new RangeError(`${name}: shapes ${formatShape(value.shape)} and ${formatShape(wanted.shape)} differ.`);
+      }
+      return reduced(name, loss(widen(value), widen(wanted)), options);
+    });
+  };
+}
+
+/** The mean of the squared differences. */
+export const mseLoss = elementwiseLoss("mseLoss", (prediction, target) => square(sub(prediction, target)));
+
+/** The loss of logits, before any sigmoid, against targets from 0 to 1. */
+export const binaryCrossEntropy = elementwiseLoss("binaryCrossEntropy", (logit, target) =>
+  sub(mul(sub(1, target), logit), logSigmoid(logit)),
+);

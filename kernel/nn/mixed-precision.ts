@@ -1,0 +1,104 @@
+import { checkChoice, checkInteger, checkNumber, checkOptions, quote } from "../tensor/arguments.js";
+import { stack } from "../tensor/combine.js";
+import { autocastDType } from "../tensor/precision.js";
+import type { Tensor } from "../tensor/tensor.js";
+import { leavesOf, mapTree, type Tree } from "../tensor/tree.js";
+import { clipGradNorm, Optimizer } from "./optimizers.js";
+
+/**
+ * Runs `work` with its matrix products, convolutions and attention in a half dtype, and its softmaxes and layer norms in
+ * float32. "float32" turns that off again, for a part within.
+ */
+export function autocast<Result>(dtype: "float16" | "bfloat16" | "float32", work: () => Result): Result {
+  checkChoice("autocast", "the dtype", dtype, ["float16", "bfloat16", "float32"]);
+  if (typeof work !== "function") throw new TypeError(`autocast: expected a function, but got ${quote(work)}.`);
+  const result = autocastDType.during(dtype === "float32" ? undefined : dtype, work);
+  if (result instanceof Promise)
+    throw new TypeError("autocast: the function is async, but autocast ends at its first await.");
+  return result;
+}
+
+export interface GradScalerOptions {
+  /** 65,536 by default. */
+  readonly initialScale?: number;
+  /** 2 by default. */
+  readonly growthFactor?: number;
+  /** 0.5 by default. */
+  readonly backoffFactor?: number;
+  /** How many steps in a row must succeed before the scale grows. 2,000 by default. */
+  readonly growthInterval?: number;
+}
+
+export interface GradScalerStatistics {
+  readonly scale: number;
+  /** Those skipped included. */
+  readonly steps: number;
+  readonly skippedSteps: number;
+  /** How often the scale has grown. */
+  readonly growths: number;
+  readonly stepsSinceChange: number;
+}
+
+/** Multiplies the loss, so that small gradients survive in float16, and adjusts the factor so that large ones do. */
+export class GradScaler {
+  readonly #growthFactor: number;
+  readonly #backoffFactor: number;
+  readonly #growthInterval: number;
+  readonly #statistics: { -readonly [Name in keyof GradScalerStatistics]: number };
+
+  constructor(options: GradScalerOptions = {}) {
+    const name = "GradScaler";
+    checkOptions(name, options, ["initialScale", "growthFactor", "backoffFactor", "growthInterval"]);
+    const { initialScale = 65536, growthFactor = 2, backoffFactor = 0.5, growthInterval = 2000 } = options;
+    const scale = checkNumber(name, "initialScale", initialScale, "positive", (x) => x > 0);
+    this.#growthFactor = checkNumber(name, "growthFactor", growthFactor, "above 1", (x) => x > 1);
+    this.#backoffFactor = checkNumber(name, "backoffFactor", backoffFactor, "in (0, 1)", (x) => x > 0 && x < 1);
+    this.#growthInterval = checkInteger(name, "growthInterval", growthInterval, 1, 2 ** 31);
+    this.#statistics = { scale, steps: 0, skippedSteps: 0, growths: 0, stepsSinceChange: 0 };
+  }
+
+  get statistics(): GradScalerStatistics {
+    return { ...this.#statistics };
+  }
+
+  /** The loss to differentiate. */
+  scale(loss: Tensor): Tensor {
+    return loss.astype("float32").mul(this.#statistics.scale);
+  }
+
+  /** The gradients at their true size, to look at. `step` takes the scaled ones. */
+  unscale<Gradients extends Tree>(gradients: Gradients): Gradients {
+    return mapTree("unscale", gradients, (leaf) => leaf.astype("float32").div(this.#statistics.scale));
+  }
+
+  /**
+   * Unscales the gradients of a scaled loss, clips them to `maxNorm` if it is given, and steps. If any overflowed, it
+   * lowers the scale instead. Waits for the device, and gives whether it stepped.
+   */
+  step(optimizer: Optimizer, gradients: Tree, options: { readonly maxNorm?: number } = {}): boolean {
+    if (!(optimizer instanceof Optimizer))
+      throw new TypeError(`step: expected an optimizer, but got ${quote(optimizer)}.`);
+    checkOptions("step", options, ["maxNorm"]);
+    const unscaled = this.unscale(gradients);
+    const verdicts = [...leavesOf("step", unscaled).values()].map((leaf) => leaf.isFinite().all());
+    const isFinite = verdicts.length === 0 || stack(verdicts).all().item<boolean>();
+    if (isFinite) optimizer.step(options.maxNorm === undefined ? unscaled : clipGradNorm(unscaled, options.maxNorm));
+
+    const statistics = this.#statistics;
+    statistics.steps++;
+    if (!isFinite) {
+      statistics.skippedSteps++;
+      this.#rescale(this.#backoffFactor);
+    } else if (++statistics.stepsSinceChange === this.#growthInterval) {
+      statistics.growths++;
+      this.#rescale(this.#growthFactor);
+    }
+    return isFinite;
+  }
+
+  /** The scale stays a normal float32: from 0 or infinity it could never recover. */
+  #rescale(factor: number): void {
+    this.#statistics.scale = Math.min(Math.max(this.#statistics.scale * factor, 2 ** -126), 2 ** 127);
+    this.#statistics.stepsSinceChange = 0;
+  }
+}

@@ -1,0 +1,115 @@
+import { checkChoice, checkInteger, checkOptions } from "../tensor/arguments.js";
+import type { Value } from "../tensor/graph/value.js";
+import { astype } from "../tensor/ops/apply.js";
+import { reshape } from "../tensor/ops/views.js";
+import { formatShape, sizeOf } from "../tensor/shape.js";
+import type { Tensor, TensorLike } from "../tensor/tensor.js";
+import { checkNotNegative, onValue, optional } from "./arguments.js";
+import { perChannel } from "./ops/conv.js";
+import { applyAffine, channelMoments, normalize, standardize } from "./ops/norm.js";
+import type { Layout } from "./ops/sliding.js";
+
+export interface NormOptions {
+  readonly weight?: TensorLike;
+  readonly bias?: TensorLike;
+  /** Added to the variance. 1e-5 by default, and 1e-6 for `rmsNorm`. */
+  readonly eps?: number;
+}
+
+export interface LayerNormOptions extends NormOptions {
+  /** How many of the last axes to normalise over. By default, as many as the weight has, or else one. */
+  readonly axes?: number;
+}
+
+export interface BatchNormOptions extends NormOptions {
+  /** Without these two, the batch's own are used, as in training. */
+  readonly mean?: TensorLike;
+  readonly variance?: TensorLike;
+  /** By default the channels are axis 1. */
+  readonly layout?: Layout;
+}
+
+function overLastAxes(
+  name: string,
+  x: TensorLike,
+  options: LayerNormOptions,
+  usualEps: number,
+  centered: boolean,
+): Tensor {
+  checkOptions(name, options, ["weight", "bias", "eps", "axes"]);
+  const eps = checkNotNegative(name, "eps", options.eps ?? usualEps);
+  return onValue(name, x, (value) => {
+    const [weight, bias] = [options.weight, options.bias].map((given) => optional(name, value, given));
+    const rank = value.shape.length;
+    if (rank === 0) throw new RangeError(`${name}: shape [] has no axis to normalise.`);
+    const usual = Math.min((weight ?? bias)?.shape.length || 1, rank);
+    return normalize(
+      name,
+      value,
+      { weight, bias },
+      checkInteger(name, "axes", options.axes ?? usual, 1, rank),
+      eps,
+      centered,
+    );
+  });
+}
+
+/** Gives the last axis mean 0 and variance 1, then scales and shifts it. */
+export function layerNorm(x: TensorLike, options: LayerNormOptions = {}): Tensor {
+  return overLastAxes("layerNorm", x, options, 1e-5, true);
+}
+
+/** Divides the last axis by its root mean square, then scales it. */
+export function rmsNorm(x: TensorLike, options: LayerNormOptions = {}): Tensor {
+  return overLastAxes("rmsNorm", x, options, 1e-6, false);
+}
+
+export function channelAxisOf(operation: string, { shape }: Value | Tensor, layout: Layout | undefined): number {
+  if (shape.length < 2) throw new RangeError(`${operation}: shape ${formatShape(shape)} is not [batch, channels, …].`);
+  if (layout === undefined) return 1;
+  checkChoice(operation, "layout", layout, ["NCL", "NLC", "NCHW", "NHWC", "NCDHW", "NDHWC"]);
+  const missing = layout.length - shape.length;
+  if (missing === 0 || missing === 1) return layout.indexOf("C") - missing;
+  throw new RangeError(`${operation}: shape ${formatShape(shape)} is not ${layout}, with or without N.`);
+}
+
+function channelwise(
+  name: string,
+  value: Value,
+  axis: number,
+  options: BatchNormOptions,
+): Partial<Record<"weight" | "bias" | "mean" | "variance", Value>> {
+  const entries = (["weight", "bias", "mean", "variance"] as const).map((option) => {
+    const given = optional(name, value, options[option]);
+    return [option, given && perChannel(name, option, given, value, axis)];
+  });
+  return Object.fromEntries(entries);
+}
+
+/** Gives each channel mean 0 and variance 1, then scales and shifts it. */
+export function batchNorm(x: TensorLike, options: BatchNormOptions = {}): Tensor {
+  checkOptions("batchNorm", options, ["mean", "variance", "weight", "bias", "eps", "layout"]);
+  const eps = checkNotNegative("batchNorm", "eps", options.eps ?? 1e-5);
+  return onValue("batchNorm", x, (value) => {
+    const axis = channelAxisOf("batchNorm", value, options.layout);
+    const { mean, variance, ...affine } = channelwise("batchNorm", value, axis, options);
+    if (!mean !== !variance) throw new TypeError("batchNorm: give both mean and variance, or neither.");
+    return standardize(value, mean && variance ? { mean, variance } : channelMoments(value, axis), affine, eps);
+  });
+}
+
+/** Normalises each group of channels of each item of [batch, channels, …]. One channel a group is instance norm. */
+export function groupNorm(x: TensorLike, groups: number, options: NormOptions = {}): Tensor {
+  checkOptions("groupNorm", options, ["weight", "bias", "eps"]);
+  const eps = checkNotNegative("groupNorm", "eps", options.eps ?? 1e-5);
+  return onValue("groupNorm", x, (value) => {
+    const { shape } = value;
+    const channels = shape[channelAxisOf("groupNorm", value, undefined)];
+    if (channels % checkInteger("groupNorm", "groups", groups, 1, 2 ** 31) !== 0) {
+      throw new RangeError(`groupNorm: the channels of ${formatShape(shape)} do not divide into ${groups} groups.`);
+    }
+    const rows = reshape(value, [shape[0], groups, sizeOf(shape.slice(1)) / groups]);
+    const normal = reshape(normalize("groupNorm", rows, {}, 1, eps, true), shape);
+    return astype(applyAffine(normal, channelwise("groupNorm", value, 1, options)), normal.dtype);
+  });
+}

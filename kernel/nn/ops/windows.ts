@@ -1,0 +1,41 @@
+// Every position of a sliding window as a view, and the sum that undoes that. Each is the other's gradient, and
+// convolution and pooling, with their gradients, are made of the two.
+
+import type { Scalar } from "../../tensor/dtype.js";
+import { differentiable, tape } from "../../tensor/graph/tape.js";
+import type { Value } from "../../tensor/graph/value.js";
+import { astype } from "../../tensor/ops/apply.js";
+import { padWith } from "../../tensor/ops/pad.js";
+import { slice } from "../../tensor/ops/slice.js";
+import { restride } from "../../tensor/ops/views.js";
+import { checkShape } from "../../tensor/shape.js";
+import { addWindows } from "../shaders/fold.js";
+import { paddedLengths, type Sliding } from "./sliding.js";
+
+function unfoldPadded(padded: Value, sliding: Sliding): Value {
+  const { kernel, output, stride, dilation } = sliding;
+  const lead = padded.shape.length - kernel.length;
+  const shape = checkShape("A sliding window", [...padded.shape.slice(0, lead), ...kernel, ...output]);
+  const windows = restride(padded, shape, ({ strides }) => {
+    const scaled = (factors: readonly number[]): number[] => factors.map((by, axis) => by * strides[lead + axis]);
+    return { strides: [...strides.slice(0, lead), ...scaled(dilation), ...scaled(stride)] };
+  });
+  return tape(windows, [padded], [(gradient) => foldPadded(gradient, sliding)]);
+}
+
+function foldPadded(windows: Value, sliding: Sliding): Value {
+  const forward = (): Value => astype(addWindows(windows, sliding, paddedLengths(sliding)), windows.dtype);
+  return differentiable([windows], forward, [(gradient) => unfoldPadded(gradient, sliding)]);
+}
+
+/** From […, input] to […, kernel, output]. Only padding copies anything. */
+export function unfold(value: Value, sliding: Sliding, filler: Scalar = 0): Value {
+  const lead = value.shape.slice(0, -sliding.input.length).map(() => [0, 0] as const);
+  return unfoldPadded(padWith(value, [...lead, ...sliding.padding], filler), sliding);
+}
+
+/** From […, kernel, output] to […, input], adding where windows overlap. */
+export function fold(windows: Value, sliding: Sliding): Value {
+  const inside = sliding.padding.map(([before], axis) => [before, before + sliding.input[axis]] as const);
+  return slice(foldPadded(windows, sliding), ["...", ...inside]);
+}

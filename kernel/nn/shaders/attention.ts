@@ -1,0 +1,237 @@
+// Attention in one shader. Keys are taken a few at a time, and a running maximum and total keep the softmax exact.
+
+import { DTYPES } from "../../tensor/dtype.js";
+import { asStrided } from "../../tensor/graph/evaluate.js";
+import type { Value } from "../../tensor/graph/value.js";
+import { Shader } from "../../tensor/shaders/shader.js";
+import type { Shape } from "../../tensor/shape.js";
+
+/** Each is [batch, heads, rows, columns]. Several heads of queries may share each head of keys and values. */
+export interface Attention {
+  readonly queries: Value;
+  readonly keys: Value;
+  readonly values: Value;
+  /** True to allow a pair, or a float to add to its score. */
+  readonly mask: Value | undefined;
+  readonly scale: number;
+  /** If given, a query sees only the keys whose index is at most its own plus this. */
+  readonly diagonal: number | undefined;
+}
+
+export const MAX_HEAD_LENGTH = 256;
+export const FEW_QUERIES = 4;
+
+const LOCATE = `
+  uint head = job % p.heads, batch = job / p.heads, key_head = head / p.heads_per_key;
+  uint q_at = p.q_start + batch * p.q_batch + head * p.q_head, k_at = p.k_start + batch * p.k_batch + key_head * p.k_head;
+  uint v_at = p.v_start + batch * p.v_batch + key_head * p.v_head;`;
+
+const RUNNING = `
+// While a query has seen only masked keys, its greatest score is minus infinity, which must not be taken from itself.
+inline float finite_or_zero(float greatest) { return greatest == -INFINITY ? 0.0f : greatest; }
+inline float larger(float a, float b) { return a > b ? a : b; }`;
+
+/** A threadgroup takes 64 queries, and 64 keys at a time. Each of its 128 threads holds 8 × 4 of their scores. */
+const BY_TILES = `
+  // Rows are padded, so that threads which fill a column do not all meet in one bank.
+  threadgroup float4 staged[2 * 16 * 17];
+  threadgroup float4 chances[64][17];
+  threadgroup float* staged_floats = (threadgroup float*)staged;
+  // Under a causal mask the last queries have the most work, so they go first.
+  uint job = group / p.blocks, top = (p.blocks - 1 - group % p.blocks) * 64, x = lane % 16, y = lane / 16;
+  ${LOCATE}
+  uint visible = uint(clamp(long(top) + 64 + p.diagonal, 0l, long(p.keys)));
+  float greatest[8], total[8];
+  float4 sums[8][WIDTH_TILES];
+  #pragma unroll
+  for (uint r = 0; r < 8; r++) {
+    greatest[r] = -INFINITY;
+    total[r] = 0;
+    #pragma unroll
+    for (uint t = 0; t < WIDTH_TILES; t++) sums[r][t] = float4(0);
+  }
+
+  for (uint first = 0; first < visible; first += 64) {
+    float4 scores[8];
+    #pragma unroll
+    for (uint r = 0; r < 8; r++) scores[r] = float4(0);
+    for (uint done = 0; done < DEPTH; done += 16) {
+      float qs[8], ks[8];
+      uint d = min(done + x, DEPTH - 1);
+      #pragma unroll
+      for (uint r = 0; r < 8; r++) {
+        qs[r] = float(q[q_at + min(top + y + 8 * r, p.queries - 1) * p.q_row + d * p.q_column]);
+        ks[r] = float(k[k_at + min(first + y + 8 * r, p.keys - 1) * p.k_row + d * p.k_column]);
+      }
+      threadgroup_barrier(mem_flags::mem_threadgroup);
+      #pragma unroll
+      for (uint r = 0; r < 8; r++) {
+        bool inside = DEPTH % 16 == 0 || done + x < DEPTH;
+        staged_floats[x * 68 + y + 8 * r] = inside ? qs[r] : 0.0f;
+        staged_floats[(16 + x) * 68 + y + 8 * r] = inside ? ks[r] : 0.0f;
+      }
+      threadgroup_barrier(mem_flags::mem_threadgroup);
+      #pragma unroll
+      for (uint i = 0; i < 16; i++) {
+        float4 low = staged[i * 17 + 2 * y], high = staged[i * 17 + 2 * y + 1], across = staged[(16 + i) * 17 + x];
+        #pragma unroll
+        for (uint r = 0; r < 8; r++) scores[r] += (r < 4 ? low[r % 4] : high[r % 4]) * across;
+      }
+    }
+
+    bool at_edge = first + 64 > p.keys || long(first) + 63 > long(top) + p.diagonal;
+    #pragma unroll
+    for (uint r = 0; r < 8; r++) {
+      uint query = min(top + 8 * y + r, p.queries - 1);
+      float best = greatest[r];
+      #pragma unroll
+      for (uint c = 0; c < 4; c++) {
+        uint key = first + 4 * x + c;
+        float score = MASKED(scores[r][c] * p.scale, query, min(key, p.keys - 1));
+        if (at_edge && (key >= p.keys || long(key) > long(query) + p.diagonal)) score = -INFINITY;
+        scores[r][c] = score;
+        best = larger(best, score);
+      }
+      #pragma unroll
+      for (ushort reach = 1; reach < 16; reach *= 2) best = larger(best, simd_shuffle_xor(best, reach));
+      float shift = finite_or_zero(best), fade = exp(greatest[r] - shift);
+      scores[r] = exp(scores[r] - shift);
+      greatest[r] = best;
+      total[r] = total[r] * fade + (scores[r].x + scores[r].y) + (scores[r].z + scores[r].w);
+      #pragma unroll
+      for (uint t = 0; t < WIDTH_TILES; t++) sums[r][t] *= fade;
+      chances[8 * y + r][x] = scores[r];
+    }
+
+    #pragma unroll
+    for (uint t = 0; t < WIDTH_TILES; t++) {
+      for (uint done = 0; done < 64; done += 32) {
+        float vs[16];
+        uint column = min(64 * t + lane % 64, WIDTH - 1);
+        #pragma unroll
+        for (uint i = 0; i < 16; i++) {
+          uint key = first + done + lane / 64 + 2 * i;
+          vs[i] = key < p.keys ? float(v[v_at + key * p.v_row + column * p.v_column]) : 0.0f;
+        }
+        threadgroup_barrier(mem_flags::mem_threadgroup);
+        #pragma unroll
+        for (uint i = 0; i < 16; i++) staged_floats[lane + 128 * i] = vs[i];
+        threadgroup_barrier(mem_flags::mem_threadgroup);
+        #pragma unroll
+        for (uint i = 0; i < 8; i++) {
+          float4 a = staged[64 * i + x], b = staged[64 * i + 16 + x], c = staged[64 * i + 32 + x], d = staged[64 * i + 48 + x];
+          #pragma unroll
+          for (uint r = 0; r < 8; r++) {
+            float4 by = chances[8 * y + r][done / 4 + i];
+            sums[r][t] = fma(float4(by.w), d, fma(float4(by.z), c, fma(float4(by.y), b, fma(float4(by.x), a, sums[r][t]))));
+          }
+        }
+      }
+    }
+  }
+
+  #pragma unroll
+  for (uint r = 0; r < 8; r++) {
+    #pragma unroll
+    for (ushort reach = 1; reach < 16; reach *= 2) total[r] += simd_shuffle_xor(total[r], reach);
+    uint query = top + 8 * y + r;
+    float scale = total[r] == 0 ? 0.0f : 1.0f / total[r];
+    #pragma unroll
+    for (uint i = 0; i < 4 * WIDTH_TILES; i++) {
+      uint column = 64 * (i / 4) + 4 * x + i % 4;
+      if (query < p.queries && column < WIDTH) out[(job * p.queries + query) * WIDTH + column] = Out(sums[r][i / 4][i % 4] * scale);
+    }
+  }`;
+
+/** A threadgroup takes one query. Its SIMD groups share out the keys, four at a time, and merge what they found. */
+const BY_QUERY = `
+  threadgroup float all_greatest[16], all_totals[16];
+  threadgroup float all_sums[16][32 * WIDTH_SHARE];
+  uint job = group / p.queries, query = group % p.queries, member = lane % 32, team = lane / 32;
+  ${LOCATE}
+  uint visible = uint(clamp(long(query) + 1 + p.diagonal, 0l, long(p.keys)));
+  float own[DEPTH_SHARE], sums[WIDTH_SHARE] = {}, greatest = -INFINITY, total = 0;
+  #pragma unroll
+  for (uint i = 0; i < DEPTH_SHARE; i++) {
+    own[i] = member + 32 * i < DEPTH ? float(q[q_at + query * p.q_row + (member + 32 * i) * p.q_column]) : 0.0f;
+  }
+  for (uint first = 4 * team; first < visible; first += 4 * p.teams) {
+    float scores[4] = {}, vs[4][WIDTH_SHARE];
+    #pragma unroll
+    for (uint j = 0; j < 4; j++) {
+      uint key = min(first + j, visible - 1);
+      #pragma unroll
+      for (uint i = 0; i < DEPTH_SHARE; i++) {
+        if (member + 32 * i < DEPTH) scores[j] += own[i] * float(k[k_at + key * p.k_row + (member + 32 * i) * p.k_column]);
+      }
+      #pragma unroll
+      for (uint i = 0; i < WIDTH_SHARE; i++) vs[j][i] = float(v[v_at + key * p.v_row + min(member + 32 * i, WIDTH - 1) * p.v_column]);
+    }
+    #pragma unroll
+    for (uint j = 0; j < 4; j++) {
+      float product = simd_sum(scores[j]) * p.scale;
+      float score = first + j < visible ? MASKED(product, query, first + j) : -INFINITY;
+      float best = larger(greatest, score), shift = finite_or_zero(best), fade = exp(greatest - shift), weight = exp(score - shift);
+      greatest = best;
+      total = total * fade + weight;
+      #pragma unroll
+      for (uint i = 0; i < WIDTH_SHARE; i++) sums[i] = sums[i] * fade + weight * vs[j][i];
+    }
+  }
+  if (member == 0) {
+    all_greatest[team] = greatest;
+    all_totals[team] = total;
+  }
+  #pragma unroll
+  for (uint i = 0; i < WIDTH_SHARE; i++) all_sums[team][member + 32 * i] = sums[i];
+  threadgroup_barrier(mem_flags::mem_threadgroup);
+  for (uint column = lane; column < WIDTH; column += 32 * p.teams) {
+    float best = -INFINITY, whole = 0, sum = 0;
+    for (uint other = 0; other < p.teams; other++) best = larger(best, all_greatest[other]);
+    for (uint other = 0; other < p.teams; other++) {
+      float fade = exp(all_greatest[other] - finite_or_zero(best));
+      whole += fade * all_totals[other];
+      sum += fade * all_sums[other][column];
+    }
+    out[group * WIDTH + column] = Out(whole == 0 ? 0.0f : sum / whole);
+  }`;
+
+function maskMacro(mask: Value | undefined): string {
+  const element =
+    "mask[p.mask_start + batch * p.mask_batch + head * p.mask_head + (query) * p.mask_row + (key) * p.mask_column]";
+  if (!mask) return "(score)";
+  return mask.dtype === "bool" ? `(${element} != 0 ? (score) : -INFINITY)` : `((score) + float(${element}))`;
+}
+
+/** The lengths of a head are compiled in, and may be at most MAX_HEAD_LENGTH. */
+export function attendByShader({ queries, keys, values, mask, scale, diagonal }: Attention, shape: Shape): Value {
+  const [batch, heads, queryCount, depth] = queries.shape;
+  const [, keyHeads, keyCount, width] = values.shape;
+  const shader = new Shader(queries.device, "attention");
+  const pass = (name: string, number: number): string => shader.scalar(name, "uint", number);
+  for (const [name, value] of Object.entries({ q: queries, k: keys, v: values, mask })) {
+    if (!value) continue;
+    const { base, strides, offset } = asStrided(value);
+    shader.input(name, base);
+    pass(`${name}_start`, offset);
+    ["batch", "head", "row", "column"].forEach((axis, index) => pass(`${name}_${axis}`, strides[index]));
+  }
+  const result = shader.result("out", queries.dtype, shape);
+  const blocks = Math.ceil(queryCount / 64);
+  const teams = Math.min(Math.ceil(keyCount / 8), 16);
+  const counts = { heads, heads_per_key: heads / keyHeads, queries: queryCount, keys: keyCount, blocks, teams };
+  for (const [name, number] of Object.entries(counts)) pass(name, number);
+  shader.scalar("scale", "float", scale);
+  shader.scalar("diagonal", "long", diagonal ?? keyCount);
+  shader.include(RUNNING);
+  shader.include(`typedef ${DTYPES[queries.dtype].stored} Out;
+    #define DEPTH ${depth}u
+    #define WIDTH ${width}u
+    #define DEPTH_SHARE ${Math.ceil(depth / 32)}
+    #define WIDTH_SHARE ${Math.ceil(width / 32)}
+    #define WIDTH_TILES ${Math.ceil(width / 64)}
+    #define MASKED(score, query, key) ${maskMacro(mask)}`);
+  if (queryCount <= FEW_QUERIES) shader.runGroups(BY_QUERY, batch * heads * queryCount, 32 * teams);
+  else shader.runGroups(BY_TILES, batch * heads * blocks, 128);
+  return result;
+}
