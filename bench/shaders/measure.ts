@@ -60,7 +60,9 @@ async function compareOne(device: Device, ask: Ask, task: Case): Promise<Compari
   const theirs = await ask(task);
   if (!(Math.abs(ours / theirs - 1) < 1e-4)) throw new Error(`${task.name}: our sum is ${ours}, the peer's ${theirs}.`);
 
-  const count = Math.ceil(BATCH_MS / time(2));
+  let count = 1;
+  while (time(count) * count < BATCH_MS) count *= 2;
+  await ask(count);
   const samples: [number[], number[]] = [[], []];
   for (let round = 0; round < ROUNDS; round++) {
     samples[0].push(time(count));

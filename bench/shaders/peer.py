@@ -38,7 +38,7 @@ def pocl(case):
     return (
         lambda: cl.enqueue_nd_range_kernel(queue, kernel, case["threads"], case["threadgroup"]),
         queue.finish,
-        arrays[0].get,
+        lambda: arrays[0].get(),
     )
 
 

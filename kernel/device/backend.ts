@@ -100,6 +100,8 @@ export interface Backend {
   compile(source: PipelineSource): Pipeline;
   /** Undefined if this back end has no such routine, or lacks the library behind it. */
   routine(name: string, defines: RoutineDefines): Pipeline | undefined;
+  /** Does now whatever compiling this dispatch would do, so that it does not count as the device's time. */
+  prepare(pipeline: Pipeline, bindings: Bindings, grid: Grid): void;
   dispatch(pipeline: Pipeline, bindings: Bindings, grid: Grid): void;
 
   mark(): Mark;

@@ -101,6 +101,7 @@ export class Kernel {
         `${this.name} needs ${total} bytes of threadgroup memory, past the limit of ${capabilities.maxThreadgroupMemoryLength}.`,
       );
     }
+    if (kept) device.driver.prepare(pipeline, { buffers, constants, threadgroupBytes }, grid);
     return () => {
       if (grid.threads.includes(0)) return;
       if (kept) buffers = bindBuffers(slots, values, layout, device);

@@ -6,6 +6,8 @@
 
 #ifdef __CUDACC__
 #include "runtime/cuda_entry.h"
+#elif defined(_MB_PHASES)
+#include "runtime/cpu_phases.h"
 #else
 #include "runtime/cpu_entry.h"
 #endif

@@ -129,11 +129,11 @@ constexpr _MB_INLINE T determinant(const matrix<T, N, N>& a) {
   using prefix##T##columns##x2 = metal::matrix<T, columns, 2>; \
   using prefix##T##columns##x3 = metal::matrix<T, columns, 3>; \
   using prefix##T##columns##x4 = metal::matrix<T, columns, 4>;
-#define _MB_ALL_MATRIX_TYPES(prefix)                                                                     \
-  _MB_MATRIX_TYPES(prefix, float, 2)                                                                     \
-  _MB_MATRIX_TYPES(prefix, float, 3)                                                                     \
-  _MB_MATRIX_TYPES(prefix, float, 4) _MB_MATRIX_TYPES(prefix, half, 2) _MB_MATRIX_TYPES(prefix, half, 3) \
-      _MB_MATRIX_TYPES(prefix, half, 4)
+#define _MB_ALL_MATRIX_TYPES(prefix) \
+  _MB_MATRIX_TYPES(prefix, float, 2) \
+  _MB_MATRIX_TYPES(prefix, float, 3) \
+  _MB_MATRIX_TYPES(prefix, float, 4) \
+  _MB_MATRIX_TYPES(prefix, half, 2) _MB_MATRIX_TYPES(prefix, half, 3) _MB_MATRIX_TYPES(prefix, half, 4)
 _MB_ALL_MATRIX_TYPES()
 
 _MB_END

@@ -1,5 +1,5 @@
 import { availableParallelism, cpus, totalmem } from "node:os";
-import type { Backend, Capabilities, PipelineSource, RoutineDefines } from "../../device/backend.js";
+import type { Backend, Bindings, Capabilities, Grid, PipelineSource, RoutineDefines } from "../../device/backend.js";
 import { alignUp } from "../../msl/reflect/types.js";
 import type { Diagnostic } from "../../msl/shader-error.js";
 import { addon } from "../host/addon.js";
@@ -11,6 +11,7 @@ import { type Arena, type HostMemory, createArena } from "../host/host-memory.js
 import { HostProcess } from "../host/host-process.js";
 import type { LoadRequest } from "../host/pipelines.js";
 import type { Fault, Ring } from "../host/ring.js";
+import type { Tuning } from "../host/toolchain.js";
 import { SystemCompiler } from "./compiler.js";
 import { diagnose } from "./diagnosis.js";
 import { routineRequests } from "./routines.js";
@@ -39,6 +40,21 @@ function threadCount(): number {
     throw new RangeError(`METALBOOK_THREADS must be a number of threads, not "${asked}".`);
   return asked ? Number(asked) : availableParallelism();
 }
+
+// Narrower rows of threads than this are not worth vectorizing.
+const narrowestRow = 8;
+
+function tuningFor(
+  { library }: PipelineSource,
+  { buffers }: Bindings,
+  { threads, threadgroup }: Grid,
+): Tuning | undefined {
+  const isNarrow = Math.min(threads[0], threadgroup[0]) < narrowestRow;
+  const suits = library.builtIn || (!isNarrow && buffers.every(({ byteLength }) => byteLength < 2 ** 31));
+  return suits ? undefined : modest;
+}
+
+const modest: Tuning = { rewrites: "barriers" };
 
 class CpuBackend extends HostBackend {
   readonly spinMicroseconds = 30;
@@ -78,6 +94,8 @@ class CpuBackend extends HostBackend {
   start(host: HostProcess, ring: Ring): void {
     host.request("start", [this.threads], ring.memory.descriptor);
   }
+
+  protected readonly tuningFor = tuningFor;
 
   protected routineRequests(name: string, defines: RoutineDefines): LoadRequest[] {
     return routineRequests(this.compiler, name, defines);

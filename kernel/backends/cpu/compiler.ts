@@ -53,14 +53,18 @@ export class SystemCompiler implements Compiler {
     return ["-std=c++20", "-fsigned-char", "-fno-exceptions", "-fno-rtti", "-Werror=vla", "-fno-elide-type", ...own];
   }
 
-  flags({ fastMath, guarded, diagnostic }: BuildOptions): string[] {
+  flags({ fastMath, guarded, inPhases, diagnostic }: BuildOptions): string[] {
+    // Fibers' stacks have no guard pages: there would be more than a process may map.
+    const frame = inPhases ? 1 << 20 : 128 << 10;
     const vectorizing = ["-O3", ...(isX86 ? ["-mprefer-vector-width=512"] : [])];
     return [
       this.language,
       [nativeFlag, "-fPIC", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing", "-ffp-contract=fast"],
       ["-fno-threadsafe-statics", "-fcf-protection=none", "-fno-asynchronous-unwind-tables"],
-      // Fibers' stacks have no guard pages: there would be more than a process may map.
-      ["-Wframe-larger-than=131072", this.isClang ? "-Werror=frame-larger-than" : "-Werror=frame-larger-than=131072"],
+      [
+        `-Wframe-larger-than=${frame}`,
+        this.isClang ? "-Werror=frame-larger-than" : `-Werror=frame-larger-than=${frame}`,
+      ],
       // GCC would turn a division by zero that it can foresee into a trap.
       this.isClang ? [] : ["-fno-isolate-erroneous-paths-dereference", "-fno-aggressive-loop-optimizations"],
       guarded ? "-fstack-protector-strong" : "-fno-stack-protector",

@@ -13,6 +13,7 @@ import { type Fault, FaultKind, type Ring, readViolation } from "../host/ring.js
 import { type Compiler, buildKernel } from "../host/toolchain.js";
 import { Nvrtc, NvrtcCompiler } from "./compiler.js";
 import { routineRequests } from "./routines.js";
+import { tuningFor } from "./tuning.js";
 
 interface Slab extends Extent {
   /** What keeps a GPU slab alive between hosts. Absent for one in shared memory. */
@@ -92,6 +93,8 @@ class CudaBackend extends HostBackend {
   start(host: HostProcess, ring: Ring): void {
     host.request("start", [], ring.memory.descriptor);
   }
+
+  protected readonly tuningFor = tuningFor;
 
   protected routineRequests(name: string, defines: RoutineDefines): Iterable<LoadRequest> {
     return routineRequests({ compiler: this.compiler, driverMajor: this.driverMajor }, name, defines);

@@ -61,10 +61,11 @@ export class NvrtcCompiler implements Compiler {
     ];
   }
 
-  flags({ fastMath, maxThreads }: BuildOptions): string[] {
+  flags({ fastMath, maxThreads, macros = {} }: BuildOptions): string[] {
     return [
       ...this.language,
       ...(fastMath ? ["--use_fast_math"] : []),
+      ...Object.entries(macros).map(([name, value]) => `-D${name}=${value}`),
       ...(maxThreads ? [`-D_MB_MAX_THREADS=${maxThreads}`] : []),
     ];
   }

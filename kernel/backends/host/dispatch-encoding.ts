@@ -4,6 +4,7 @@ import type { Bindings, Grid } from "../../device/backend.js";
 import { constantsOffset } from "../../msl/argument-layout.js";
 import { alignUp } from "../../msl/reflect/types.js";
 import type { HostMemory } from "./host-memory.js";
+import type { HostPipeline } from "./pipelines.js";
 import { type Ring, headerBytes } from "./ring.js";
 
 const guardedFlag = 1;
@@ -18,24 +19,24 @@ export function dispatchPayloadBytes({ buffers, constants }: Bindings): number {
 export function encodeDispatch(
   ring: Ring,
   start: number,
-  pipeline: number,
-  guarded: boolean,
+  { id, source, launch }: HostPipeline,
   bindings: Bindings,
   grid: Grid,
 ): void {
   const { words } = ring;
   const { buffers, constants } = bindings;
   const gridWord = (start + headerBytes) / 4;
+  const { threadgroup } = launch ?? grid;
   let groupCount = 1;
   for (let axis = 0; axis < 3; axis++) {
-    const groups = Math.ceil(grid.threads[axis] / grid.threadgroup[axis]);
+    const groups = Math.ceil(grid.threads[axis] / threadgroup[axis] / (launch?.repeats ?? 1));
     words[gridWord + axis] = grid.threads[axis];
-    words[gridWord + 3 + axis] = grid.threadgroup[axis];
+    words[gridWord + 3 + axis] = threadgroup[axis];
     words[gridWord + 6 + axis] = groups;
     groupCount *= groups;
   }
-  words[(start + field.pipeline) / 4] = pipeline;
-  words[(start + field.flags) / 4] = guarded ? guardedFlag : 0;
+  words[(start + field.pipeline) / 4] = id;
+  words[(start + field.flags) / 4] = source?.library.builtIn === false ? guardedFlag : 0;
   words[(start + field.bufferCount) / 4] = buffers.length;
   words[(start + field.threadgroupBytes) / 4] = bindings.threadgroupBytes;
   ring.setLong(start + field.firstGroup, 0);

@@ -21,7 +21,7 @@ import type { HostMemory } from "./host-memory.js";
 import type { HostProcess } from "./host-process.js";
 import { type HostPipeline, type LoadRequest, Pipelines } from "./pipelines.js";
 import { Command, type Fault, FaultKind, type Ring, headerBytes } from "./ring.js";
-import { type Compiler, checkLibrary } from "./toolchain.js";
+import { type Compiler, type Tuning, checkLibrary } from "./toolchain.js";
 
 // Several fit in the ring at once, so that copying one overlaps the transfer of the last.
 const chunkBytes = 2 << 20;
@@ -47,6 +47,7 @@ export abstract class HostBackend implements Backend, HostLifecycle {
   abstract inquire(host: HostProcess, ring: Ring, fault: Fault): Fault;
   abstract start(host: HostProcess, ring: Ring): void;
   protected abstract locateFault(source: PipelineSource, dispatch: EncodedDispatch, fault: Fault): Diagnostic;
+  protected abstract readonly tuningFor: (source: PipelineSource, bindings: Bindings, grid: Grid) => Tuning | undefined;
   /** The ways in which a routine might be loaded, the best first. */
   protected abstract routineRequests(name: string, defines: RoutineDefines): Iterable<LoadRequest>;
 
@@ -141,14 +142,24 @@ export abstract class HostBackend implements Backend, HostLifecycle {
     return undefined;
   }
 
+  prepare(compiled: Pipeline, bindings: Bindings, grid: Grid): HostPipeline {
+    let pipeline = compiled as HostPipeline;
+    if (pipeline.variants) {
+      const [x, y, z] = grid.threadgroup;
+      const roomier = x * y * z > pipeline.maxThreads ? { maxThreads: x * y * z } : undefined;
+      const tuning = this.tuningFor(pipeline.source!, bindings, grid) ?? roomier;
+      if (tuning) pipeline = this.pipelines.variant(pipeline, tuning);
+    }
+    this.ensureLoaded(pipeline);
+    return pipeline;
+  }
+
   dispatch(compiled: Pipeline, bindings: Bindings, grid: Grid): void {
     const { stream } = this;
-    const [x, y, z] = grid.threadgroup;
-    const pipeline = this.pipelines.withRoomFor(compiled as HostPipeline, x * y * z);
-    this.ensureLoaded(pipeline);
+    const pipeline = this.prepare(compiled, bindings, grid);
     const payloadBytes = dispatchPayloadBytes(bindings);
     const start = stream.reserve(payloadBytes);
-    encodeDispatch(stream.ring, start, pipeline.id, pipeline.source?.library.builtIn === false, bindings, grid);
+    encodeDispatch(stream.ring, start, pipeline, bindings, grid);
     stream.submit(start, Command.Dispatch, payloadBytes);
   }
 

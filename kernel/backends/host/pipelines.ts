@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import type { Pipeline, PipelineSource } from "../../device/backend.js";
 import type { HostProcess } from "./host-process.js";
-import { type Compiler, buildKernel } from "./toolchain.js";
+import { type Compiler, type Tuning, buildKernel } from "./toolchain.js";
 
 /** The request that makes a host ready to run a pipeline. The pipeline's id goes before the fields. */
 export type LoadRequest = () => readonly [name: string, ...fields: string[]];
@@ -16,8 +16,9 @@ export interface HostPipeline extends Pipeline {
   /** On a GPU, a kernel's registers limit its threadgroup. */
   maxThreads: number;
   loadedIn?: HostProcess;
-  /** The same kernel, squeezed into fewer registers. */
-  roomier?: HostPipeline;
+  /** The same kernel with other tunings. Absent in those themselves. */
+  readonly variants?: Map<string, HostPipeline>;
+  readonly launch?: Tuning["launch"];
 }
 
 // Each takes several of the 65,530 mappings that Linux allows a process.
@@ -49,20 +50,20 @@ export class Pipelines {
     return this.loaded.get(id)!;
   }
 
-  create(name: string, request: LoadRequest, source?: PipelineSource, maxThreads = 0): HostPipeline {
-    return { id: this.nextId++, name, source, request, staticThreadgroupMemoryLength: 0, maxThreads };
+  create(name: string, request: LoadRequest, source?: PipelineSource): HostPipeline {
+    return { id: this.nextId++, name, source, request, staticThreadgroupMemoryLength: 0, maxThreads: Infinity };
   }
 
-  /** `maxThreads` is a threadgroup size that the compiler must leave room for. */
-  build(source: PipelineSource, maxThreads?: number): HostPipeline {
-    const request = loadFile(() => buildKernel(this.compiler, source, { maxThreads }).path);
-    return this.create(source.kernel.name, request, source, maxThreads);
+  build(source: PipelineSource, tuning?: Tuning): HostPipeline {
+    const request = loadFile(() => buildKernel(this.compiler, source, tuning).path);
+    const pipeline = this.create(source.kernel.name, request, source);
+    return tuning ? { ...pipeline, launch: tuning.launch } : { ...pipeline, variants: new Map() };
   }
 
-  withRoomFor(pipeline: HostPipeline, threads: number): HostPipeline {
-    while (pipeline.source && pipeline.maxThreads < threads)
-      pipeline = pipeline.roomier ??= this.build(pipeline.source, threads);
-    return pipeline;
+  variant({ source, variants }: HostPipeline, tuning: Tuning): HostPipeline {
+    const key = JSON.stringify(tuning);
+    if (!variants!.has(key)) variants!.set(key, this.build(source!, tuning));
+    return variants!.get(key)!;
   }
 
   load(host: HostProcess, pipeline: HostPipeline): void {

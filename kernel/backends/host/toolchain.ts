@@ -1,20 +1,32 @@
 // From a library or a kernel to a file that a host can load.
 import { writeFileSync } from "node:fs";
-import type { LibrarySource, PipelineSource } from "../../device/backend.js";
+import type { LibrarySource, PipelineSource, Size } from "../../device/backend.js";
+import { ShaderError } from "../../msl/shader-error.js";
 import type { Shader } from "../../msl/shader.js";
 import { shaderErrorFromLog } from "../../msl/translate/compiler-log.js";
 import type { Line } from "../../msl/translate/edits.js";
 import { Translation } from "../../msl/translate/translation.js";
 import { cached } from "./shader-cache.js";
 
-export interface BuildOptions {
+/** A build for some dispatches only. */
+export interface Tuning {
+  readonly macros?: Readonly<Record<string, number>>;
+  /** On the CPU, fewer rewrites than usual: only the splitting at barriers, or not even that. */
+  readonly rewrites?: "barriers" | "none";
+  /** The threadgroup size that the code must leave room for. */
+  readonly maxThreads?: number;
+  /** A launch of its own shape, in which each of the device's threads runs several of the grid's. */
+  readonly launch?: { readonly threadgroup: Size; readonly repeats: number };
+}
+
+export interface BuildOptions extends Tuning {
   readonly fastMath: boolean;
   /** A user's shader, which may stray out of bounds. */
   readonly guarded?: boolean;
+  /** Its body runs a whole threadgroup. */
+  readonly inPhases?: boolean;
   /** Slow code that can say where it faulted. */
   readonly diagnostic?: boolean;
-  /** The threadgroup size that the code must leave room for. */
-  readonly maxThreads?: number;
 }
 
 /** A C++ compiler. Its methods give the compiler's log if the code has errors. */
@@ -30,11 +42,12 @@ export interface Compiler {
 export interface Binary {
   readonly path: string;
   readonly lines: readonly Line[];
+  readonly inPhases: boolean;
 }
 
 const translations = new WeakMap<Shader, Translation>();
 
-function translationOf(shader: Shader): Translation {
+export function translationOf(shader: Shader): Translation {
   if (!translations.has(shader)) translations.set(shader, new Translation(shader));
   return translations.get(shader)!;
 }
@@ -65,10 +78,21 @@ export function buildKernel(
   options: Omit<BuildOptions, "fastMath"> = {},
 ): Binary {
   const { shader, fastMath, builtIn } = source.library;
-  const lines = translationOf(shader).kernel({ ...source, guarded: !builtIn });
-  const flags = compiler.flags({ ...options, fastMath, guarded: !builtIn });
-  return {
-    lines,
-    path: compileCached(lines, [compiler.identity, ...flags], (code, output) => compiler.build(code, flags, output)),
+  const [translation, guarded] = [translationOf(shader), !builtIn];
+  const build = (lines: readonly Line[], inPhases: boolean): Binary => {
+    const flags = compiler.flags({ ...options, fastMath, guarded, inPhases });
+    const path = compileCached(lines, [compiler.identity, ...flags], (code, output) =>
+      compiler.build(code, flags, output),
+    );
+    return { path, lines, inPhases };
   };
+  const mayBeSplit = compiler.target === "cpu" && !options.diagnostic && options.rewrites !== "none";
+  const phases = mayBeSplit && translation.kernelInPhases({ ...source, guarded }, guarded && !options.rewrites);
+  try {
+    if (phases) return build(phases, true);
+  } catch (error) {
+    // The plain build either works, or shows the user's mistake without our rewriting in the way.
+    if (!(error instanceof ShaderError)) throw error;
+  }
+  return build(translation.kernel({ ...source, guarded }), false);
 }

@@ -15,17 +15,53 @@ interface Wrap extends Span {
   readonly close: string;
 }
 
-function append<T>(lists: Map<number, T[]>, key: number, item: T): void {
+/** A map whose changes do not reach the one beneath it. */
+class Layer<T> {
+  private readonly own = new Map<number, T>();
+
+  constructor(private readonly beneath?: Layer<T>) {}
+
+  get(key: number): T | undefined {
+    return this.own.get(key) ?? this.beneath?.get(key);
+  }
+
+  set(key: number, value: T): void {
+    this.own.set(key, value);
+  }
+}
+
+function append<T>(lists: Layer<T[]>, key: number, item: T): void {
   lists.set(key, [...(lists.get(key) ?? []), item]);
 }
 
 /** Changes to the source, kept beside its tokens so that each pass sees the original. */
 export class Edits {
-  private readonly replacements = new Map<number, string>();
-  private readonly opening = new Map<number, Wrap[]>();
-  private readonly closing = new Map<number, Wrap[]>();
+  private readonly replacements: Layer<string>;
+  private readonly opening: Layer<Wrap[]>;
+  private readonly closing: Layer<Wrap[]>;
 
-  constructor(readonly code: Code) {}
+  constructor(
+    readonly code: Code,
+    base?: Edits,
+  ) {
+    this.replacements = new Layer(base?.replacements);
+    this.opening = new Layer(base?.opening);
+    this.closing = new Layer(base?.closing);
+  }
+
+  /** Edits that start from these, and leave them as they are. */
+  fork(): Edits {
+    return new Edits(this.code, this);
+  }
+
+  /** Replaces a span and the wraps inside it. One round exactly this span stays. */
+  collapse(span: Span, text: string): void {
+    const stays = ({ start, end }: Wrap): boolean => start <= span.start && end >= span.end;
+    for (let at = span.start; at < span.end; at++) {
+      this.replace(at, at === span.start ? text : "");
+      for (const wraps of [this.opening, this.closing]) wraps.set(at, wraps.get(at)?.filter(stays) ?? []);
+    }
+  }
 
   replace(at: number, text: string): void {
     this.replacements.set(at, text);
@@ -60,8 +96,8 @@ export class Edits {
       const token = this.code.tokens[at];
       let text = this.replacements.get(at) ?? token.text;
       if (token.pragma !== undefined) text = `${unrollHint(token)} ${text}`;
-      if (this.opening.has(at)) for (const { open } of innermostFirst(this.opening.get(at))) text = `${open} ${text}`;
-      if (this.closing.has(at)) for (const { close } of innermostFirst(this.closing.get(at))) text = `${text} ${close}`;
+      for (const { open } of innermostFirst(this.opening.get(at))) text = `${open} ${text}`;
+      for (const { close } of innermostFirst(this.closing.get(at))) text = `${text} ${close}`;
       if (text !== "") lines.push({ text, token });
     }
     return lines;

@@ -3,12 +3,17 @@ import { type ArgumentLayout, type Placement, constantsOffset } from "../argumen
 import { pixelFormats } from "../pixel-formats.js";
 import { parameterSpans } from "../reflect/kernels.js";
 import type { KernelParameter } from "../reflect/parameters.js";
-import { alignUp } from "../reflect/types.js";
+import { type DataType, alignUp } from "../reflect/types.js";
 import type { KernelSignature } from "../shader.js";
 import type { Edits, Line } from "./edits.js";
+import type { Schedule } from "./schedule.js";
 
-/** How the CPU runs a kernel's threads; see native/metal_stdlib/runtime/cpu_entry.h. */
-export type Schedule = "rows" | "groups" | "fibers" | "phases";
+/** Whether no part of it can be chosen by an index, so that a copy can live in registers. */
+function isFlat(type: DataType): boolean {
+  return type.kind === "struct"
+    ? type.fields.every((field) => isFlat(field.type))
+    : type.kind === "scalar" || type.kind === "vector";
+}
 
 function argument({ parameter, form, slot, offset }: Placement, constants: number): string {
   const constant = `bytes + ${constants + offset}`;
@@ -17,11 +22,11 @@ function argument({ parameter, form, slot, offset }: Placement, constants: numbe
   if (parameter.kind === "texture") {
     const { channels, channelBytes, encoding, blueFirst } = pixelFormats.get(form)!;
     const format = `{${channels}, ${channelBytes}, _mb::Encoding::${encoding}, ${blueFirst}}`;
-    return `_mb::TextureArgument{_mb::buffer(bytes, ${slot}).address, ${constant}, ${format}}`;
+    return `_mb::TextureArgument{addresses[${slot}], ${constant}, ${format}}`;
   }
   return form === "value"
-    ? `_mb::ValueArgument<${parameter.data!.size}>{${constant}}`
-    : `_mb::Address{_mb::buffer(bytes, ${slot}).address}`;
+    ? `_mb::ValueArgument<${parameter.data!.size}, ${isFlat(parameter.data!)}>{${constant}}`
+    : `_mb::Address{addresses[${slot}]}`;
 }
 
 function callee(edits: Edits, { instantiation, definition, callee: name }: KernelSignature): string {
@@ -49,7 +54,7 @@ export function entryPoint(edits: Edits, kernel: KernelSignature, { layout, sche
   const slots = kernel.parameters.map(
     (parameter, i) => `position == ${i} ? ${Math.max(placementOf(parameter)?.slot ?? 0, 0)} : `,
   );
-  const guard = guarded ? "_mb::Guard{bytes, slot_of, &thread, signs}" : "_mb::Guard{}";
+  const guard = guarded ? "_mb::Guard{&thread, bytes, slot_of, findings}" : "_mb::Guard{&thread}";
   const usesLanes = kernel.parameters.some(
     (parameter) => parameter.kind === "built-in" && /index_in/.test(parameter.attribute),
   );
@@ -62,7 +67,7 @@ export function entryPoint(edits: Edits, kernel: KernelSignature, { layout, sche
     `static constexpr _mb::Schedule schedule = _mb::Schedule::${schedule};`,
     `static constexpr bool uses_lanes = ${usesLanes || schedule === "fibers"};`,
     `static constexpr unsigned slot_of(unsigned position) { return ${slots.join("")}0; }`,
-    "static _MB_INLINE void run(const char* bytes, char* shared, const _mb::Thread& thread, int* signs) {",
+    "static _MB_INLINE void run(const char* bytes, const auto& addresses, char* shared, const _mb::Thread& thread, _mb::Findings* findings) {",
     layout.logSlot < 0 ? "" : `_mb::log_buffer = _mb::buffer(bytes, ${layout.logSlot});`,
     `_mb::call<${callee(edits, kernel)}>(${[...values, guard].join(", ")});`,
     "} };",

@@ -37,7 +37,8 @@ export function keepLanesTogether(
   function visit(statement: Statement): void {
     const { kind, children, start } = statement;
     const branches = statement.header !== undefined && code.text(start + 1) !== "constexpr";
-    if (!isCollective(statement)) return branches ? scope(statement, "Rejoin") : undefined;
+    const barrierFollows = code.text(statement.end) === "threadgroup_barrier";
+    if (!isCollective(statement)) return branches && !barrierFollows ? scope(statement, "Rejoin") : undefined;
     children.forEach(visit);
     if (!branches) return;
     // Lanes in two branches, or two rounds of a loop, could otherwise meet in a function that both call.

@@ -1,4 +1,5 @@
 import type { ArgumentLayout } from "../argument-layout.js";
+import { splitIntoPhases } from "../phases/phases.js";
 import { definedQueries } from "../reflect/function-constants.js";
 import { stageOf } from "../reflect/kernels.js";
 import type { KernelSignature, Shader } from "../shader.js";
@@ -7,12 +8,13 @@ import { type Declaration, isFunctionDefinition } from "../syntax/declarations.j
 import { localVariables } from "../syntax/statements.js";
 import { eraseAddressSpaces, shareThreadgroupVariables, unlockThreadgroupAtomics } from "./address-spaces.js";
 import { Edits, type Line } from "./edits.js";
-import { type Schedule, entryPoint } from "./entry.js";
+import { entryPoint } from "./entry.js";
 import { guardOtherStores, guardSubscripts } from "./guards.js";
 import { callersOf, keepLanesTogether } from "./lockstep.js";
 import { maskShiftCounts, saturateCasts, unifyConditionalArms } from "./operators.js";
 import { separateOverloads } from "./overloads.js";
 import { rejectWhatCannotRun } from "./rejections.js";
+import { type Schedule, knowsItsGroup, plainSchedule } from "./schedule.js";
 import { respell } from "./spelling.js";
 import { rewriteSwizzles } from "./swizzles.js";
 
@@ -83,39 +85,66 @@ export class Translation {
 
   /** The whole library, for the compiler to look for errors in. */
   whole(): Line[] {
-    return this.assemble(() => true, undefined);
+    return this.assemble(this.withConstants(undefined), () => true);
+  }
+
+  /** Whether a GPU checks some of the kernel's stores by their addresses. */
+  checksAddresses(kernel: KernelSignature): boolean {
+    return [...this.storing].some((name) => kernel.uses.has(name));
   }
 
   /** One kernel and its entry point. */
-  kernel({ kernel, layout, constants, guarded }: Specialization): Line[] {
+  kernel(specialization: Specialization): Line[] {
+    return this.withEntry(
+      specialization,
+      this.withConstants(specialization.constants),
+      plainSchedule(specialization.kernel),
+    );
+  }
+
+  /** The same for the CPU's fast path, where that applies. */
+  kernelInPhases(specialization: Specialization, vectorizes: boolean): Line[] | undefined {
+    const { kernel, constants } = specialization;
+    const edits = this.withConstants(constants);
+    const lines = splitIntoPhases(this.shader, kernel, edits, vectorizes);
+    const schedule = knowsItsGroup(kernel) ? "phases" : "merged_phases";
+    return lines && this.withEntry(specialization, edits, schedule, { end: kernel.definition.end, lines });
+  }
+
+  private withEntry(
+    { kernel, layout, guarded }: Specialization,
+    edits: Edits,
+    schedule: Schedule,
+    body?: Override,
+  ): Line[] {
     const { program, hasOneBuild: whole } = this.shader;
     const isUsed = (declaration: Declaration): boolean => {
       const names = program.namesOf(declaration);
       return whole || declaration.isMember || names.length === 0 || names.some((name) => kernel.uses.has(name));
     };
-    const entry = entryPoint(this.edits, kernel, { layout, schedule: scheduleOf(kernel), guarded });
     const written = layout.placements.filter(({ parameter }) => parameter.kind === "buffer" && parameter.writes);
-    const checksAddresses = guarded && written.length > 0 && [...this.storing].some((name) => kernel.uses.has(name));
+    const checksAddresses = guarded && written.length > 0 && this.checksAddresses(kernel);
     return [
       ...(guarded ? [generated("#define _MB_GUARDED")] : []),
       ...(checksAddresses ? [generated(`#define _MB_WRITTEN_SLOTS ${written.map(({ slot }) => slot)}`)] : []),
-      ...this.assemble(isUsed, constants, kernel.uses),
-      ...entry,
+      ...(body ? [generated("#define _MB_PHASES")] : []),
+      ...this.assemble(edits, isUsed, kernel.uses, new Map(body && [[kernel.definition.body, body]])),
+      ...entryPoint(edits, kernel, { layout, schedule, guarded }),
     ];
   }
 
   private assemble(
+    edits: Edits,
     isUsed: (declaration: Declaration) => boolean,
-    constants: Specialization["constants"] | undefined,
     alsoUsed: Iterable<string> = [],
+    overrides = new Map<number, Override>(),
   ): Line[] {
     const { program } = this.shader;
-    const overrides = this.functionConstants(constants);
     for (const declaration of program.declarations) {
       if (this.omitted.has(declaration) || !isUsed(declaration))
         overrides.set(declaration.start, { end: declaration.end, lines: [] });
     }
-    const body = this.edits.render(program.code.all, (at) => overrides.get(at));
+    const body = edits.render(program.code.all, (at) => overrides.get(at));
     const names = new Set([...body.map(({ token }) => token?.text ?? ""), ...alsoUsed]);
     return [
       ...(this.colourFields ? ["#define _MB_COLOUR_FIELDS"] : []).map(generated),
@@ -127,23 +156,16 @@ export class Translation {
     ];
   }
 
-  private functionConstants(given: Specialization["constants"] | undefined): Map<number, Override> {
-    const { code } = this.shader.program;
-    const overrides = new Map<number, Override>();
-    const override = (start: number, end: number, text: string): unknown =>
-      overrides.set(start, { end, lines: [{ text, token: code.tokens[start] }] });
+  private withConstants(given: Specialization["constants"] | undefined): Edits {
+    const edits = this.edits.fork();
     for (const { name, type, declaration } of this.shader.functionConstants) {
       const scalar = type.kind === "vector" ? type.element.name : type.name;
       // One, not zero, stands in for a value that is missing: other constants may divide by it.
       const parts = (given?.get(name) ?? [given ? 0 : 1]).map((value) => `${scalar}(${literal(value)})`);
-      override(
-        declaration.start,
-        declaration.end,
-        `constexpr ${type.name} ${name} = ${type.name}(${parts.join(", ")});`,
-      );
+      edits.collapse(declaration, `constexpr ${type.name} ${name} = ${type.name}(${parts.join(", ")});`);
     }
-    for (const { start, end, name } of definedQueries(code)) override(start, end, String(given?.has(name) ?? true));
-    return overrides;
+    for (const query of definedQueries(edits.code)) edits.collapse(query, String(given?.has(query.name) ?? true));
+    return edits;
   }
 }
 
@@ -153,16 +175,6 @@ function literal(value: number | bigint): string {
   return Number.isFinite(value)
     ? `${Object.is(value, -0) ? "-" : ""}${value.toExponential()}`
     : `${value < 0 ? "-" : ""}_mb::infinity`;
-}
-
-function scheduleOf({ uses, parameters }: KernelSignature): Schedule {
-  if (uses.has("threadgroup_barrier") || [...simdFunctions].some((name) => uses.has(name))) return "fibers";
-  const knowsItsGroup = parameters.some(
-    (parameter) =>
-      parameter.kind === "built-in" &&
-      !/^(thread_position_in_grid|threads_per_grid|grid_size)$/.test(parameter.attribute),
-  );
-  return knowsItsGroup || uses.has("threadgroup") ? "groups" : "rows";
 }
 
 /** Vertex and fragment functions, and whatever only they use. */

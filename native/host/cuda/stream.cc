@@ -57,7 +57,11 @@ class Feeder {
     }
     const unsigned sharedBytes =
         command.dispatch.threadgroupBytes + (command.dispatch.flags & Guarded ? _mb_abi::guard_bytes : 0);
-    void* parameters[] = {arguments};
+    // A kernel may declare the addresses of the first buffers as parameters too. The driver reads only what it
+    // declares.
+    void* parameters[9] = {arguments};
+    for (size_t slot = 0; slot + 1 < std::size(parameters); slot++)
+      parameters[slot + 1] = bufferArguments(arguments) + slot;
     const unsigned *groups = grid.groups, *size = grid.group_size;
     unsigned &y = grid.first_group[1], &z = grid.first_group[2];
     for (z = 0; z < groups[2]; z += std::min(groups[2] - z, maxGridHeight)) {

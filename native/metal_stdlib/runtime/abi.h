@@ -22,6 +22,9 @@ struct Progress {
   Violation violation;
 };
 
+// From a Progress to the middle of memory that nothing reads.
+constexpr unsigned waste_offset = 1 << 20;
+
 // A dispatch's arguments are a Grid, then its BufferArguments, then constants.
 struct Grid {
   unsigned threads[3];

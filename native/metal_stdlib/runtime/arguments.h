@@ -7,7 +7,7 @@ _MB_NAMESPACE(_mb)
 
 using _mb_abi::Grid;
 
-enum class Schedule { rows, groups, fibers, phases };
+enum class Schedule { rows, groups, fibers, phases, merged_phases };
 
 struct Triple {
   unsigned x, y = 0, z = 0;
@@ -68,10 +68,13 @@ _MB_INLINE Triple origin_of_group(const Grid& grid, Triple group) {
   return {group.x * grid.group_size[0], group.y * grid.group_size[1], group.z * grid.group_size[2]};
 }
 
-_MB_INLINE Thread thread_at(const Grid& grid, Triple group, Triple size, Triple local) {
-  const Triple origin = origin_of_group(grid, group);
+_MB_INLINE Thread thread_at(const Grid& grid, Triple group, Triple size, Triple origin, Triple local) {
   const Triple position{origin.x + local.x, origin.y + local.y, origin.z + local.z};
   return {grid, group, size, local, position, (local.z * size.y + local.y) * size.x + local.x};
+}
+
+_MB_INLINE Thread thread_at(const Grid& grid, Triple group, Triple size, Triple local) {
+  return thread_at(grid, group, size, origin_of_group(grid, group), local);
 }
 
 _MB_INLINE Triple position_of_index(Triple size, unsigned index) {
@@ -82,6 +85,12 @@ _MB_INLINE Triple position_of_index(Triple size, unsigned index) {
 _MB_INLINE const _mb_abi::BufferArgument& buffer(const char* bytes, unsigned slot) {
   return reinterpret_cast<const _mb_abi::BufferArgument*>(bytes + sizeof(Grid))[slot];
 }
+
+struct Addresses {
+  const char* bytes;
+
+  _MB_INLINE char* operator[](unsigned slot) const { return buffer(bytes, slot).address; }
+};
 
 struct Address {
   const char* address;
@@ -94,12 +103,13 @@ struct Address {
   }
 };
 
-template <unsigned Size>
+// Compilers optimize loops better round a copy than round a reference.
+template <unsigned Size, bool Copied>
 struct ValueArgument {
   const char* address;
 
   template <class P>
-  _MB_INLINE P as() const {
+  _MB_INLINE Choose<Copied, Bare<P>, P> as() const {
     static_assert(sizeof(P) == Size,
                   "Metalbook could not work out the layout of a parameter's type: pass it in a buffer");
     return Address{address}.as<P>();
@@ -110,12 +120,19 @@ _MB_INLINE Address threadgroup_argument(char* shared, const char* offset) {
   return {shared + *reinterpret_cast<const unsigned*>(offset)};
 }
 
-// What a user's kernel needs to check a subscript. Empty for our own kernels, and the checks then fold away.
+// What checks leave to be reported when the threads are done.
+#ifdef __CUDACC__
+using Findings = _mb_abi::Violation;
+#else
+using Findings = int;
+#endif
+
+// What a user's kernel needs to check a subscript. Our own kernels get only the thread, and the checks then fold away.
 struct Guard {
+  const Thread* thread = nullptr;
   const char* bytes = nullptr;
   unsigned (*slot_of)(unsigned position) = nullptr;
-  const Thread* thread = nullptr;
-  int* signs = nullptr;
+  Findings* findings = nullptr;
 
   template <class P>
   _MB_INLINE Guard as() const {

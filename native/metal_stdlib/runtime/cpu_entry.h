@@ -12,6 +12,8 @@
 
 _MB_NAMESPACE(_mb)
 
+constexpr unsigned max_threads = 1024;
+
 // The unmapped gap after a buffer catches every overrun but a small negative index. For that, the signs of all indices
 // are gathered, which vectorizes, and a diagnostic build then finds the culprit.
 template <class Index>
@@ -22,15 +24,29 @@ _MB_INLINE Index load_index(const Guard& guard, unsigned position, unsigned long
 #ifdef _MB_DIAGNOSTIC
     if (index < 0) _mb_report_index(guard.slot_of(position), site, index);
 #endif
-    *guard.signs |= int(sizeof index > 4 ? long(index) >> 32 : index);
+    *guard.findings |= int(sizeof index > 4 ? long(index) >> 32 : index);
   }
   return index;
 }
 
+// An index in two parts, of which only the second differs along a row of threads.
+struct Along {
+  int first;
+  long step;
+
+  _MB_INLINE operator long() const { return first + step; }
+};
+
+_MB_INLINE long load_index(const Guard& guard, unsigned position, unsigned long size, Along index) {
+  load_index(guard, position, size, int(unsigned(index.first) + unsigned(index.step)));
+  return index;
+}
+
 template <class Index>
-_MB_INLINE Index store_index(const Guard& guard, unsigned position, unsigned long size, Index index,
-                             unsigned site = __builtin_LINE()) {
-  return load_index(guard, position, size, index, site);
+_MB_INLINE auto store_index(const Guard& guard, unsigned position, unsigned long size, Index index,
+                            unsigned site = __builtin_LINE()) {
+  if constexpr (same<Index, Along>) return load_index(guard, position, size, index);
+  else return load_index(guard, position, size, index, site);
 }
 
 // A user's threadgroup variable is moved to where an overrun faults. The declared one only counts toward the limit.
@@ -58,7 +74,7 @@ _MB_INLINE void run_thread(const char* bytes, char* shared, const Thread& thread
 #ifdef _MB_DIAGNOSTIC
   _mb_announce_thread(thread.position.x, thread.position.y, thread.position.z);
 #endif
-  Kernel::run(bytes, shared, thread, &signs);
+  Kernel::run(bytes, Addresses{bytes}, shared, thread, &signs);
 }
 
 _MB_INLINE Triple group_at(const Grid& grid, unsigned long number) {
@@ -109,6 +125,26 @@ __attribute__((flatten)) int run_groups(const char* arguments, char* shared, uns
   return signs;
 }
 
+// For a kernel that loops over its threads by itself (cpu_phases.h). Neighbouring groups may merge into a wider one.
+template <class Kernel, bool Merges>
+__attribute__((flatten)) int run_phases(const char* arguments, char* shared, unsigned long first, unsigned long end) {
+  const Block<Kernel::size> block = *reinterpret_cast<const Block<Kernel::size>*>(arguments);
+  const Grid& grid = block.grid();
+  const unsigned most = Merges ? max_threads / triple(grid.group_size).volume() : 1;
+  int signs = 0;
+  for (Triple group = group_at(grid, first); first < end;) {
+    unsigned count = end - first < most ? end - first : most;
+    if (count > grid.groups[0] - group.x) count = grid.groups[0] - group.x;
+    Triple size = size_of_group(grid, {group.x + count - 1, group.y, group.z});
+    size.x += (count - 1) * grid.group_size[0];
+    run_thread<Kernel>(block.bytes, shared, thread_at(grid, group, size, {0}), signs);
+    first += count;
+    group.x += count;
+    if (group.x == grid.groups[0]) group = group_at(grid, first);
+  }
+  return signs;
+}
+
 template <class Kernel>
 int run_fibers(const char* arguments, char* shared, unsigned long first, unsigned long end) {
   struct Context {
@@ -137,7 +173,8 @@ _MB_INLINE void run(const char* arguments, char* shared, unsigned long first, un
   int signs;
   if constexpr (Kernel::schedule == Schedule::rows) signs = run_rows<Kernel>(arguments, shared, first, end);
   else if constexpr (Kernel::schedule == Schedule::groups) signs = run_groups<Kernel>(arguments, shared, first, end);
-  else signs = run_fibers<Kernel>(arguments, shared, first, end);
+  else if constexpr (Kernel::schedule == Schedule::fibers) signs = run_fibers<Kernel>(arguments, shared, first, end);
+  else signs = run_phases<Kernel, Kernel::schedule == Schedule::merged_phases>(arguments, shared, first, end);
   if (signs < 0) _mb_report_index(~0u, 0, -1);
 }
 

@@ -1,96 +1,9 @@
-// Runs one thread of a kernel on an NVIDIA GPU.
+// Runs a kernel's threads on an NVIDIA GPU. For a large grid, kernel/backends/cuda/tuning.ts says what can be assumed.
 #pragma once
 
-#include "arguments.h"
-
-extern __shared__ __align__(32) char _mb_threadgroup_memory[];
+#include "cuda_guards.h"
 
 _MB_NAMESPACE(_mb)
-
-_MB_INLINE Triple this_group(const Grid& grid) {
-  return {blockIdx.x, grid.first_group[1] + blockIdx.y, grid.first_group[2] + blockIdx.z};
-}
-
-__noinline__ void report_store(_mb_abi::Progress* progress, unsigned kind, unsigned slot, unsigned site, long index,
-                               Triple thread) {
-  _mb_abi::Violation& violation = progress->violation;
-  if (atomicCAS(&violation.kind, 0, kind) == 0) {
-    violation = {kind, slot, site, {thread.x, thread.y, thread.z}, index};
-    __threadfence_system();
-    __trap();
-  }
-}
-
-// A stray read changes nothing, and checking every read would slow inner loops.
-template <class Index>
-_MB_INLINE Index load_index(const Guard&, unsigned, unsigned long, Index index) {
-  return index;
-}
-
-// Buffers lie side by side in GPU memory, so a stray write would land in another one unnoticed.
-template <class Index>
-_MB_INLINE Index store_index(const Guard& guard, unsigned position, unsigned long size, Index index,
-                             unsigned site = __builtin_LINE()) {
-  if (!guard.bytes) return index;
-  const unsigned slot = guard.slot_of(position);
-  if (static_cast<unsigned long>(index) >= buffer(guard.bytes, slot).length / size) {
-    report_store(guard.thread->grid.progress, _mb_abi::Violation::of_index, slot, site, long(index),
-                 guard.thread->position);
-    asm volatile("exit;");
-  }
-  return index;
-}
-
-#ifdef _MB_WRITTEN_SLOTS
-
-constexpr unsigned written_count = [](auto... slots) { return sizeof...(slots); }(_MB_WRITTEN_SLOTS);
-
-// Helper functions cannot see a kernel's arguments, so every thread leaves the same copy of them here.
-struct alignas(16) Written {
-  _mb_abi::BufferArgument buffers[written_count];
-  const Grid* grid;
-};
-static_assert(sizeof(Written) <= _mb_abi::guard_bytes);
-
-_MB_INLINE Written& written() { return *reinterpret_cast<Written*>(_mb_threadgroup_memory); }
-
-__noinline__ void report_address(const char* address, unsigned site) {
-  const Grid& grid = *written().grid;
-  const unsigned slots[] = {_MB_WRITTEN_SLOTS};
-  unsigned nearest = 0;
-  const auto distance = [&](unsigned i) {
-    const long offset = address - written().buffers[i].address;
-    return offset < 0 ? -offset : offset - long(written().buffers[i].length);
-  };
-  for (unsigned i = 1; i < written_count; i++) nearest = distance(i) < distance(nearest) ? i : nearest;
-  const Triple group = this_group(grid);
-  const Thread thread = thread_at(grid, group, size_of_group(grid, group), {threadIdx.x, threadIdx.y, threadIdx.z});
-  report_store(grid.progress, _mb_abi::Violation::of_offset, slots[nearest], site,
-               address - written().buffers[nearest].address, thread.position);
-}
-
-template <class T>
-_MB_INLINE T& checked_store(unsigned site, T& place) {
-  const char* address = (const char*)&place;
-  bool inside = !__isGlobal(address);
-  _MB_EACH_LANE for (const auto& [start, length] : written().buffers) inside |= ulong(address - start) < length;
-  if (!inside) {
-    report_address(address, site);
-    asm volatile("exit;");
-  }
-  return place;
-}
-
-// A swizzle is no place in memory.
-template <class T>
-_MB_INLINE T&& checked_store(unsigned, T&& proxy) {
-  return static_cast<T&&>(proxy);
-}
-
-#undef _MB_STORE
-#define _MB_STORE(...) _mb::checked_store(__LINE__, __VA_ARGS__)
-
-#endif
 
 template <class T>
 _MB_INLINE T& shared(T& variable, const char*) {
@@ -104,46 +17,105 @@ struct Lockstep {
 };
 using Rejoin = Lockstep;
 
+#ifdef _MB_GUARDED
+constexpr unsigned own_threadgroup_bytes = _mb_abi::guard_bytes;
+#else
+constexpr unsigned own_threadgroup_bytes = 0;
+#endif
+
+// After a fault, the next host goes on from here.
+_MB_INLINE void stamp(const Grid& grid) { grid.progress->running = grid.command; }
+
+#ifdef _MB_AXES
+
+// The grid fits one launch, and has only so many axes.
+_MB_INLINE Triple within_axes(dim3 at) { return {at.x, _MB_AXES > 1 ? at.y : 0, _MB_AXES > 2 ? at.z : 0}; }
+_MB_INLINE Triple this_group(const Grid&) { return within_axes(blockIdx); }
+_MB_INLINE Triple block_size(const Grid&) { return {_MB_GROUP_X, _MB_GROUP_Y, _MB_GROUP_Z}; }
+
+#else
+
+_MB_INLINE Triple within_axes(dim3 at) { return {at.x, at.y, at.z}; }
+_MB_INLINE Triple this_group(const Grid& grid) {
+  return {blockIdx.x, grid.first_group[1] + blockIdx.y, grid.first_group[2] + blockIdx.z};
+}
+_MB_INLINE Triple block_size(const Grid& grid) { return triple(grid.group_size); }
+
+#define _MB_AXES 3
+#define _MB_WHOLE_GROUPS false
+
+#endif
+
 template <class Kernel>
 _MB_INLINE void run(const Block<Kernel::size>& block) {
   const Grid& grid = block.grid();
-  const Triple group = this_group(grid);
-  if ((group.x | group.y | group.z | threadIdx.x | threadIdx.y | threadIdx.z) == 0)
-    grid.progress->running = grid.command;
+  const Triple group = this_group(grid), whole = block_size(grid);
+  const Triple origin{group.x * whole.x, group.y * whole.y, group.z * whole.z};
+  Triple local = within_axes(threadIdx), size = whole;
+  __builtin_assume(local.x < whole.x);
+  if ((origin.x | origin.y | origin.z | local.x | local.y | local.z) == 0) stamp(grid);
 
-  const Triple size = size_of_group(grid, group);
-  Triple local{threadIdx.x, threadIdx.y, threadIdx.z};
-  if constexpr (Kernel::uses_lanes) {
-    // A group at the edge is smaller than its block. Its threads fill the first lanes, as on an Apple GPU.
-    const unsigned index = (local.z * blockDim.y + local.y) * blockDim.x + local.x;
-    if (index >= size.volume()) return;
-    if (size.x != blockDim.x || size.y != blockDim.y) local = position_of_index(size, index);
-  } else if (local.x >= size.x || local.y >= size.y || local.z >= size.z) {
-    return;
+  if constexpr (!_MB_WHOLE_GROUPS) {
+    const auto extent = [&](int axis, unsigned start, unsigned most) {
+      return axis < _MB_AXES ? ::min(grid.threads[axis] - start, most) : 1;
+    };
+    size = {extent(0, origin.x, whole.x), extent(1, origin.y, whole.y), extent(2, origin.z, whole.z)};
+    if constexpr (Kernel::uses_lanes && _MB_AXES > 1) {
+      // A group at the edge is smaller than its block. Its threads fill the first lanes, as on an Apple GPU.
+      const unsigned index = (local.z * whole.y + local.y) * whole.x + local.x;
+      if (index >= size.volume()) return;
+      if (size.x != whole.x || size.y != whole.y) local = position_of_index(size, index);
+    } else if (local.x >= size.x || local.y >= size.y || local.z >= size.z) {
+      return;
+    }
   }
-#ifdef _MB_WRITTEN_SLOTS
-  unsigned next = 0;
-  const unsigned slots[] = {_MB_WRITTEN_SLOTS};
-  _MB_EACH_LANE for (unsigned slot : slots) written().buffers[next++] = buffer(block.bytes, slot);
-  written().grid = &grid;
-#endif
-  char* shared = _mb_threadgroup_memory;
-#ifdef _MB_GUARDED
-  shared += _mb_abi::guard_bytes;
-#endif
-  Kernel::run(block.bytes, shared, thread_at(grid, group, size, local), nullptr);
+  note_written_buffers(block.bytes);
+  Kernel::run(block.bytes, Addresses{block.bytes}, _mb_threadgroup_memory + own_threadgroup_bytes,
+              thread_at(grid, group, size, origin, local), nullptr);
 }
+
+#ifdef _MB_REPEATS
+
+// For a kernel that knows nothing of its threadgroup. One thread of the GPU runs several of the grid's, because only
+// with several loads in flight can a small kernel keep memory busy.
+template <class Kernel, class... Pointers>
+_MB_INLINE void run_repeats(const Block<Kernel::size>& block, Pointers... pointers) {
+  const Grid& grid = block.grid();
+  const unsigned first = blockIdx.x * (_MB_GROUP_X * _MB_REPEATS) + threadIdx.x;
+  if (first == 0) stamp(grid);
+  char* const addresses[] = {pointers...};
+  Violation findings{};
+  const auto run_one = [&](unsigned x) {
+    Kernel::run(block.bytes, addresses, nullptr, {grid, {}, {}, {}, {x}, 0}, &findings);
+  };
+  if (blockIdx.x + 1 < gridDim.x) {
+    _MB_EACH_LANE for (unsigned i = 0; i < _MB_REPEATS; i++) run_one(first + i * _MB_GROUP_X);
+  } else {
+#pragma unroll 1
+    for (unsigned x = first; x < grid.threads[0]; x += _MB_GROUP_X) run_one(x);
+  }
+  if (findings.kind != 0) report(grid, findings);
+}
+
+#endif
 
 _MB_END
 
 #ifdef _MB_MAX_THREADS
-#define _MB_LAUNCH_BOUNDS __launch_bounds__(_MB_MAX_THREADS)
+#define _MB_KERNEL extern "C" __global__ void __launch_bounds__(_MB_MAX_THREADS) _mb_entry
 #else
-#define _MB_LAUNCH_BOUNDS
+#define _MB_KERNEL extern "C" __global__ void _mb_entry
 #endif
 
-#define _MB_ENTRY(Kernel)                                            \
-  extern "C" __global__ void _MB_LAUNCH_BOUNDS _mb_entry(            \
-      const __grid_constant__ msl::_mb::Block<Kernel::size> block) { \
-    msl::_mb::run<Kernel>(block);                                    \
+#ifdef _MB_REPEATS
+// The compiler trusts that buffers do not overlap only if it reads so in the entry's own parameters.
+#define _MB_ENTRY(Kernel)                                                                                             \
+  _MB_KERNEL(const __grid_constant__ msl::_mb::Block<Kernel::size> block, char* __restrict__ a, char* __restrict__ b, \
+             char* __restrict__ c, char* __restrict__ d, char* __restrict__ e, char* __restrict__ f,                  \
+             char* __restrict__ g, char* __restrict__ h) {                                                            \
+    msl::_mb::run_repeats<Kernel>(block, a, b, c, d, e, f, g, h);                                                     \
   }
+#else
+#define _MB_ENTRY(Kernel) \
+  _MB_KERNEL(const __grid_constant__ msl::_mb::Block<Kernel::size> block) { msl::_mb::run<Kernel>(block); }
+#endif

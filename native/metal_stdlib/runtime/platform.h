@@ -69,6 +69,13 @@ template <class T>
 using Bare = typename Strip<T>::type;
 
 template <class T>
+struct Writable {
+  using Type = T;
+};
+template <class T>
+struct Writable<const T> : Writable<T> {};
+
+template <class T>
 constexpr bool is_pointer = false;
 template <class T>
 constexpr bool is_pointer<T*> = true;

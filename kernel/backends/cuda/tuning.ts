@@ -1,0 +1,49 @@
+// A small kernel on a large grid spends much of its time finding out which thread it is. A build for the grid's shape
+// spends almost none. native/metal_stdlib/runtime/cuda_entry.h reads these macros.
+import type { Bindings, Grid, PipelineSource } from "../../device/backend.js";
+import { knowsItsGroup } from "../../msl/translate/schedule.js";
+import { type Tuning, translationOf } from "../host/toolchain.js";
+
+// Below these, a second compile would take far longer than it could ever save.
+const fewestThreads = 2 ** 16;
+const fewestThreadsToRepeat = 2 ** 21;
+
+const maxGridHeight = 65535;
+const repeats = 4;
+const repeatingGroup = 256;
+const restrictedParameters = 8;
+
+function canRepeat({ kernel, layout, library }: PipelineSource, { buffers }: Bindings, { threads }: Grid): boolean {
+  if (library.builtIn || threads[0] < fewestThreadsToRepeat || threads[1] * threads[2] > 1) return false;
+  // A kernel with a loop already has work enough between its loads.
+  if (knowsItsGroup(kernel) || kernel.uses.has("for") || kernel.uses.has("while")) return false;
+  if (translationOf(library.shader).checksAddresses(kernel)) return false;
+  const overlaps = layout.placements.some(
+    ({ parameter, slot }) =>
+      "writes" in parameter &&
+      parameter.writes &&
+      buffers.indexOf(buffers[slot]) !== buffers.lastIndexOf(buffers[slot]),
+  );
+  return !overlaps && buffers.length <= restrictedParameters;
+}
+
+export function tuningFor(source: PipelineSource, bindings: Bindings, grid: Grid): Tuning | undefined {
+  const { threads, threadgroup } = grid;
+  if (threads[0] * threads[1] * threads[2] < fewestThreads || threads[0] > 2 ** 31) return undefined;
+  if (threads[1] / threadgroup[1] > maxGridHeight || threads[2] / threadgroup[2] > maxGridHeight) return undefined;
+  if (canRepeat(source, bindings, grid)) {
+    return {
+      macros: { _MB_REPEATS: repeats, _MB_GROUP_X: repeatingGroup },
+      maxThreads: repeatingGroup,
+      launch: { threadgroup: [repeatingGroup, 1, 1], repeats },
+    };
+  }
+  const [x, y, z] = threadgroup;
+  // Our own kernels promise not to recompile for a new length.
+  const isWhole = !source.library.builtIn && threads.every((count, axis) => count % threadgroup[axis] === 0);
+  const axes = threads[2] * z > 1 ? 3 : threads[1] * y > 1 ? 2 : 1;
+  return {
+    macros: { _MB_AXES: axes, _MB_GROUP_X: x, _MB_GROUP_Y: y, _MB_GROUP_Z: z, _MB_WHOLE_GROUPS: Number(isWhole) },
+    maxThreads: x * y * z,
+  };
+}

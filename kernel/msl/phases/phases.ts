@@ -1,0 +1,86 @@
+// The CPU's fast path: a kernel's body, rewritten to run a whole threadgroup in loops that vectorize.
+import type { KernelSignature, Shader } from "../shader.js";
+import { simdFunctions } from "../standard-library.js";
+import { hasLambda } from "../syntax/expressions.js";
+import { type Statement, allStatements } from "../syntax/statements.js";
+import { hasSpecifier } from "../syntax/variables.js";
+import type { Edits, Line } from "../translate/edits.js";
+import { callersOf } from "../translate/lockstep.js";
+import { Indices } from "./indices.js";
+import { accumulatingLoops, chooseLifting } from "./lifting.js";
+import { Locals } from "./locals.js";
+import { Plan } from "./plan.js";
+import { recomputedLocals } from "./recomputing.js";
+import { Unsplittable, loopParts } from "./uniformity.js";
+import { Writer, keptLocals } from "./writer.js";
+
+// Past this many steps in all, a loop with constant bounds is lifted and not unrolled.
+const mostUnrolled = 32;
+
+const isMeeting = (name: string): boolean => name === "threadgroup_barrier" || simdFunctions.has(name);
+
+/** The steps of `for (T i = a; i < b; i++)` with constant bounds, times those of the loops inside. */
+function constantSteps({ program: { code }, resolver }: Shader, { context }: KernelSignature, loop: Statement): number {
+  const { setup, condition, steps } = loopParts(code, loop);
+  if (setup.length !== 1 || steps.length !== 1 || !code.words(steps[0]).includes("++")) return Infinity;
+  const first = resolver.integer({ span: { start: code.find(setup[0], "=") + 1, end: setup[0].end }, context });
+  const limit = resolver.integer({ span: { start: condition.start + 2, end: condition.end }, context });
+  const comparison = ["<", "<="].indexOf(code.text(condition.start + 1));
+  return first === undefined || limit === undefined || comparison < 0 ? Infinity : limit - first + comparison;
+}
+
+function split(shader: Shader, kernel: KernelSignature, edits: Edits, vectorizes: boolean): Line[] | undefined {
+  const { program } = shader;
+  const { code } = program;
+  const body = program.bodyOf(kernel.definition);
+  const waiting = callersOf(program, isMeeting);
+  const impure = callersOf(program, (name) => isMeeting(name) || /^(atomic_\w+_explicit|os_log\w*)$/.test(name));
+  const isBeyondUs = (name: string): boolean =>
+    /simdgroup_(matrix|\w+8x8)/.test(name) ||
+    (name !== code.text(kernel.definition.name) && waiting.has(name) && program.named(name).length > 0);
+  const nests = (text: string, at: number): boolean =>
+    /^(struct|class|union|enum)$/.test(text) ||
+    (text === code.text(kernel.definition.name) && (code.text(at + 1) === "(" || code.opensTemplate(at + 1)));
+  if ([...kernel.uses].some(isBeyondUs) || impure.has("operator") || hasLambda(code, body)) return undefined;
+  if (code.where(body, nests).length > 0) return undefined;
+
+  const locals = new Locals(program, kernel);
+  const meetings = code.where(body, isMeeting);
+  const totalSteps = (loop: Statement): number =>
+    allStatements(loop).reduce(
+      (total, each) => total * (each.kind === "for" ? constantSteps(shader, kernel, each) : 1),
+      1,
+    );
+  const loops = vectorizes ? accumulatingLoops(code, locals, body) : [];
+  const wishes = loops.filter((loop) => totalSteps(loop) > mostUnrolled);
+  const uniformity = chooseLifting(code, locals, body, { meetings, impure, wishes });
+  const unrolled = loops.filter((loop) => !wishes.includes(loop) && !uniformity.lifted.has(loop));
+  for (const loop of unrolled) edits.replace(loop.start, `_Pragma("GCC unroll ${mostUnrolled}") for`);
+
+  const recomputed = recomputedLocals(code, locals, uniformity);
+  const plan = new Plan(code, locals, uniformity, recomputed, (name) => program.named(name).length > 0, body);
+  const analysis = { locals, uniformity, recomputed, plan };
+  const kept = keptLocals(analysis, (local) => hasSpecifier(code, local, "auto"));
+  const indices = vectorizes ? new Indices(code, locals, uniformity, (local) => kept.has(local)) : undefined;
+  const splitsIndices = indices?.split(edits, body) ?? false;
+  const gains = meetings.length > 0 || uniformity.lifted.size > 1 || unrolled.length > 0 || splitsIndices;
+  return gains ? new Writer(edits, analysis, kept, indices).body() : undefined;
+}
+
+/**
+ * Undefined if the kernel would gain nothing, or cannot be split. `vectorizes` allows rewrites that need wide rows of
+ * threads, and buffers of under 2^31 bytes. The result may still fail to compile, and the plain kernel is then used.
+ */
+export function splitIntoPhases(
+  shader: Shader,
+  kernel: KernelSignature,
+  edits: Edits,
+  vectorizes: boolean,
+): Line[] | undefined {
+  try {
+    return split(shader, kernel, edits, vectorizes);
+  } catch (error) {
+    if (error instanceof Unsplittable) return undefined;
+    throw error;
+  }
+}
