@@ -57,7 +57,10 @@ _MB_INLINE T& shared(T& declared, const char* name) {
   if constexpr (requires { declared[0]; }) element_size = sizeof(declared[0]);
   return *static_cast<T*>(_mb_threadgroup_variable((const void*)&declared, sizeof(T), element_size, name));
 #else
-  return declared;
+  // GCC would fold a constant index into the thread-local offset, and the linker refuses one that is out of range.
+  T* address = &declared;
+  asm("" : "+r"(address));
+  return *address;
 #endif
 }
 
