@@ -7,6 +7,7 @@ const fromRoot = (path: string): string => fileURLToPath(new URL(`../../${path}`
 const python = process.env.METALBOOK_PYTHON ?? "python3";
 const deno = process.env.METALBOOK_DENO ?? "deno";
 
+// Deno sits out the rows whose peer is ipykernel. Its 20 MB display never arrives intact.
 // In a cell, the driver puts a number in place of `#`. A kernel sits out the rows for which it has no cell.
 const KERNELS = {
   Metalbook: {
@@ -33,10 +34,13 @@ const KERNELS = {
 };
 
 const LOOPS = {
-  fractions: "let total = 0; for (let i = 0; i < 2e8; i++) total += i * 0.5",
-  integers: "let total = 0; for (let i = 0; i < 4e8; i++) total = (total + i) | 0",
+  fractions: "let total = 0; for (let i = 0; i < 1e8; i++) total += i * 0.5",
+  integers: "let total = 0; for (let i = 0; i < 2e8; i++) total = (total + i) | 0",
   array: `const data = new Float32Array(1e6).fill(2); let total = 0;
     for (let pass = 0; pass < 100; pass++) for (let i = 0; i < data.length; i++) total += Math.sqrt(data[i])`,
+  calls: `const scale = 0.5; function step(x) { return x * scale } let total = 0;
+    for (let i = 0; i < 1e8; i++) total += step(i)`,
+  awaits: "let total = 0; for (let i = 0; i < 1e6; i++) total += await i",
 };
 
 /** The row, its title, and the peers whose best figure it is held to. */
@@ -50,6 +54,8 @@ const ROWS: [string, string, string[]][] = [
   ["fractions", "Top-level loop, fractions, ms", ["Node"]],
   ["integers", "Top-level loop, integers, ms", ["Node"]],
   ["array", "Top-level loop, typed array, ms", ["Node"]],
+  ["calls", "Top-level loop, calls, ms", ["Node"]],
+  ["awaits", "Top-level loop, awaits, ms", ["Node"]],
   ["memory", "Idle memory with children, MB", ["Deno"]],
   ["memorySoon", "The same 1 s after a cell, MB", ["Deno"]],
 ];

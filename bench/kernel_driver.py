@@ -15,7 +15,7 @@ ROUNDS = 7
 TRIPS = 300
 LINES = 100_000
 DISPLAY_BYTES = 20_000_000
-SETTLE_SECONDS = 4
+SETTLE_SECONDS = 3
 
 
 class Kernel:
@@ -98,7 +98,7 @@ def measure(descriptions, loops, node, folder):
             for i in range(5000):
                 kernels[name].run(declaration.replace("#", str(i)))
         trips("tripLater")
-        time.sleep(3 * SETTLE_SECONDS)
+        time.sleep(SETTLE_SECONDS)
 
         for name, code in turns(3, "lines"):
             milliseconds, outputs = kernels[name].run(code.replace("#", str(LINES)))

@@ -23,7 +23,7 @@ export interface CellHost {
 }
 
 /** What the type checker needs to know of code that ran. */
-export interface CheckedCell extends Omit<Rewritten, "output" | "deferredKeys"> {
+export interface CheckedCell extends Omit<Rewritten, "output" | "deferredKeys" | "isPlain"> {
   /** Undefined for code that only describes shaders. */
   source?: Source;
   /** The TypeScript in the source, in place. */
@@ -151,11 +151,13 @@ export class Evaluator {
       throw error instanceof ParseError ? syntaxError(error.message, { source, ...error.position }) : error;
     }
 
-    const { output, deferredKeys, ...facts } = rewritten;
+    const { output, deferredKeys, isPlain, ...facts } = rewritten;
     const url = `cell:${++this.#scriptCount}`;
     let load: () => (runtime: object, keeper: typeof keep, repetitions?: number) => Promise<Result>;
     try {
-      const { code: script, map } = transpile(output.text, { keepImports: true });
+      const { code: script, map } = isPlain
+        ? { code: output.text, map: undefined }
+        : transpile(output.text, { keepImports: true });
       this.scripts.add(url, { source, map, rewritten: output });
       const body = script.replace(new RegExp(`^var ${MARK}free\\b.*`, "m"), "");
       load = compileFunction(`${body}\nreturn ${MARK}cell;`, [], { filename: url }) as typeof load;

@@ -12,6 +12,8 @@ export interface Rewritten {
   output: MappedText;
   /** The global properties that its functions use. */
   deferredKeys: string[];
+  /** Whether the output is JavaScript already. */
+  isPlain: boolean;
   declared: Declared[];
   /** Variables that the code assigns to outside functions. */
   assigned: string[];
@@ -81,7 +83,7 @@ export function rewrite(source: string, variables: Variables, options: RewriteOp
   }
 
   const output = new MappedText();
-  output.write(`"use strict"; var ${[`${MARK}free`, ...free].join(", ")};\n`);
+  output.write(`"use strict";\nvar ${[`${MARK}free`, ...free].join(", ")};\n`);
   output.write(`async function ${MARK}cell(${MARK}, ${MARK}keep, ${MARK}left) {`);
   declarations.writePrologue(output);
   output.write(options.repeated ? `while (${MARK}left-- > 0) {\n` : "\n");
@@ -91,7 +93,8 @@ export function rewrite(source: string, variables: Variables, options: RewriteOp
   const deferredKeys = references
     .filter(({ deferred, span }) => deferred && span.start >= 0)
     .map(({ name }) => keyOf(name));
-  return { output, deferredKeys, declared, assigned, used: [...new Set(references.map(({ name }) => name))] };
+  const isPlain = surveys.every((found) => found.isPlain);
+  return { output, deferredKeys, isPlain, declared, assigned, used: [...new Set(references.map(({ name }) => name))] };
 }
 
 /** As in a console, a cell that could be an object or a block is an object. */

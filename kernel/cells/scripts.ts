@@ -15,7 +15,8 @@ export interface Place extends Position {
 
 interface Script {
   source: Source;
-  map: string | SourceMap;
+  /** Undefined if `rewritten` ran as it is. */
+  map: string | SourceMap | undefined;
   /** The text that the map leads back to. */
   rewritten: MappedText;
 }
@@ -36,15 +37,20 @@ export class Scripts {
   }
 
   /** Undefined for code that was generated. */
-  locate(url: string, { line, column }: Position): Place | undefined {
+  locate(url: string, generated: Position): Place | undefined {
     const source = this.sourceOf(url);
     if (!source) return undefined;
     const script = this.#scripts.get(url)!;
     if (typeof script.map === "string") script.map = new SourceMap(JSON.parse(script.map));
-    const entry = script.map.findEntry(line, column);
-    if (!("originalLine" in entry) || entry.generatedLine !== line) return undefined;
-    const position = { line: entry.originalLine, column: entry.originalColumn };
+    const position = script.map ? originalPosition(script.map, generated) : generated;
+    if (!position) return undefined;
     const index = script.rewritten.originOf(indexAt(script.rewritten.text, position));
     return index === undefined ? undefined : { source, ...positionAt(source.text, index) };
   }
+}
+
+function originalPosition(map: SourceMap, { line, column }: Position): Position | undefined {
+  const entry = map.findEntry(line, column);
+  if (!("originalLine" in entry) || entry.generatedLine !== line) return undefined;
+  return { line: entry.originalLine, column: entry.originalColumn };
 }

@@ -13,7 +13,9 @@ const TYPE_KEYS = new Set([
   "superTypeParams",
   "implements",
 ]);
+const TYPE_FLAGS = new Set(["optional", "definite", "declare", "thisParam"]);
 const DEFERRED = /^(Class(Declaration|Expression)|[GS]etterProperty|TsModuleDeclaration)$/;
+const NOT_PLAIN = /^(Ts|Class|Using|Import|Export)/;
 const LOOP = /^(For|ForIn|ForOf|While|DoWhile)Statement$/;
 
 export interface Binding {
@@ -46,6 +48,8 @@ export interface Survey {
   dynamicImports: Range[];
   importMetas: Range[];
   hasLoop: boolean;
+  /** Whether it holds nothing that could be TypeScript's own, or that must be lowered. */
+  isPlain: boolean;
 }
 
 export function survey(statement: object): Survey {
@@ -61,12 +65,14 @@ export function survey(statement: object): Survey {
     dynamicImports: [],
     importMetas: [],
     hasLoop: false,
+    isPlain: true,
   };
 
   function visit(node: object, parent: object, key: string, deferred: boolean): void {
     if ("type" in node) note(node as SyntaxNode, parent as SyntaxNode, key, deferred);
     const inner = deferred || "params" in node || DEFERRED.test((node as SyntaxNode).type);
     for (const [childKey, value] of Object.entries(node)) {
+      if (value && childKey !== "span" && (TYPE_KEYS.has(childKey) || TYPE_FLAGS.has(childKey))) found.isPlain = false;
       if (typeof value !== "object" || TYPE_KEYS.has(childKey)) continue;
       for (const child of Array.isArray(value) ? value : [value]) {
         if (typeof child === "object" && child !== null) visit(child, node, childKey, inner);
@@ -76,6 +82,7 @@ export function survey(statement: object): Survey {
 
   function note(node: SyntaxNode, parent: SyntaxNode, key: string, deferred: boolean): void {
     const { type, span } = node;
+    if (NOT_PLAIN.test(type) || ("params" in node && !(node as Swc.FunctionDeclaration).body)) found.isPlain = false;
     if (LOOP.test(type) && !deferred) found.hasLoop = true;
     if (type === "Identifier" && isOutermost(node)) {
       const shorthand = key === "properties" || (key === "key" && parent.type === "AssignmentPatternProperty");

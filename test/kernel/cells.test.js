@@ -66,6 +66,24 @@ describe("cells", () => {
       ["export const x1 = 1; export default function x2() { return 2 }; export { x1 as y }", "x1 + x2()"],
       "3",
     );
+    it("compiles a cell whose only TypeScript is one small mark", async () => {
+      for (const code of [
+        "((x?) => 1)()",
+        "Number<string>(1)",
+        "new Array<number>(1).length",
+        "String.raw<string>`1`.length",
+        "Number?.<string>(1)",
+        "(function (this) { return 1 })()",
+        "({ m<T>() { return 1 } }).m()",
+        "({ get g(): number { return 1 } }).g",
+        "{ function over(); function over() { return 1 }; over() }",
+        "{ declare const absent; 1 }",
+        "try { throw 1 } catch (error: unknown) { error }",
+        "[1][0]!",
+      ]) {
+        expect(await kernel().evaluate(code), code).to.equal("1");
+      }
+    });
     gives("a regular expression's v flag", ["/[\\p{L}--[a-z]]/v.test('a')"], "false");
     gives("a cell that is an object", ["{ a: 1, b: [2] }"], "{ a: 1, b: [ 2 ] }");
     gives("the result of a last block", ["{ const inner = 2; inner * 2 }"], "4");

@@ -92,7 +92,8 @@ describe("the cell rewriter", () => {
 
   it("keeps every position", async () => {
     const property = fc.asyncProperty(choices, async (steps) => {
-      const before = `${typescript(cellsOf(steps).slice(0, -1).join(""))}; throw `;
+      const language = steps[0].cut ? typescript : javascript;
+      const before = `${language(cellsOf(steps).slice(0, -1).join(""))}; throw `;
       const lines = before.split("\n");
       const { traceback } = await kernel().execute(`${before}new Error()`);
       expect(traceback, before).to.include(`]:${lines.length}:${lines.at(-1).length + 1}\n`);
