@@ -31,7 +31,7 @@ export function createCellRuntime(
     get: (name: string) => variables.get(name),
     merge: (name: string, members: object) => Object.assign(variables.get(name) as object, members),
     hold: (names: string[]) => variables.hold(names),
-    release: () => variables.release(),
+    release: (loan: unknown[]) => variables.release(loan),
     refuseAssignment: (name: string) => {
       throw new TypeError(`Assignment to constant variable '${name}'. Declare it again to replace it.`);
     },

@@ -11,6 +11,8 @@ export interface Declared {
   kind: "let" | "const" | "fixed" | "type";
   /** Whether it is a variable with a written type. */
   annotated?: boolean;
+  /** Set when it names only a type or only a value, as a class or an import does not. */
+  meaning?: "type" | "value";
 }
 
 interface UsingDeclaration extends SyntaxNode {
@@ -19,6 +21,13 @@ interface UsingDeclaration extends SyntaxNode {
 }
 
 type Item = Swc.ModuleItem | Swc.FunctionExpression | Swc.ClassExpression | UsingDeclaration;
+
+const MEANINGS: Record<string, Declared["meaning"]> = {
+  TsInterfaceDeclaration: "type",
+  TsTypeAliasDeclaration: "type",
+  VariableDeclaration: "value",
+  FunctionDeclaration: "value",
+};
 
 const quote = JSON.stringify;
 
@@ -31,7 +40,9 @@ function unwrapExport(item: Swc.ModuleItem): Item {
 export function declaredBy(statement: Swc.ModuleItem): Declared[] {
   const item = unwrapExport(statement);
   const as = (kind: Declared["kind"], names: (string | undefined)[]): Declared[] =>
-    names.filter((name) => name !== undefined).map((name) => ({ name, kind: isAmbient(item) ? "type" : kind }));
+    names
+      .filter((name) => name !== undefined)
+      .map((name) => ({ name, kind: isAmbient(item) ? "type" : kind, meaning: MEANINGS[item.type] }));
   switch (item.type) {
     case "VariableDeclaration":
       return item.declarations.flatMap(({ id }) =>

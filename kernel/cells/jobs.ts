@@ -26,6 +26,9 @@ export class Job<Origin> {
     this.#onEnd = onEnd;
   }
 
+  /** What code passes through as it resumes. See guards.ts. */
+  readonly gate = (value: unknown): [unknown] | undefined => (this.state === "stopped" ? undefined : [value]);
+
   get liveChildren(): ChildProcess[] {
     return (this.children = this.children.filter((child) => child.exitCode === null && child.signalCode === null));
   }
@@ -100,9 +103,8 @@ export class Jobs<Origin> {
       this.#running?.children.push((message as { process: ChildProcess }).process),
     );
     Object.defineProperties(globalThis, {
-      [`${MARK}await`]: { value: (awaited: unknown) => this.guard(awaited) },
-      [`${MARK}continue`]: { value: (callback: unknown) => this.#guardCallback(callback) },
-      [`${MARK}iterate`]: { value: (iterable: unknown) => this.#guardIteration(iterable) },
+      [`${MARK}gate`]: { value: () => this.#running?.gate },
+      [`${MARK}callback`]: { value: (callback: unknown) => this.#guardCallback(callback) },
     });
   }
 
@@ -146,22 +148,9 @@ export class Jobs<Origin> {
   #guardCallback(callback: unknown): unknown {
     const job = this.#running;
     if (!job || typeof callback !== "function") return callback;
-    return function (this: unknown, ...values: unknown[]): unknown {
-      return job.state === "stopped" ? new Promise(() => {}) : callback.apply(this, values);
-    };
-  }
-
-  #guardIteration(iterable: unknown): unknown {
-    const guard = this.guard.bind(this);
-    const source = iterable as Partial<AsyncIterable<unknown> & Iterable<unknown>> | undefined;
-    if (!source?.[Symbol.asyncIterator]) {
-      if (!source?.[Symbol.iterator]) return iterable;
-      return (function* () {
-        for (const item of source as Iterable<unknown>) yield guard(item);
-      })();
-    }
-    const iterator = source[Symbol.asyncIterator]!();
-    const guarded = { next: () => guard(iterator.next()), return: iterator.return?.bind(iterator) };
-    return { [Symbol.asyncIterator]: () => guarded };
+    return new Proxy(callback, {
+      apply: (_, self, values) =>
+        job.state === "stopped" ? new Promise(() => {}) : Reflect.apply(callback, self, values),
+    });
   }
 }

@@ -1,5 +1,6 @@
 // What the running program knows about the code at a cursor. Looking never calls a user's function, getter or proxy.
 import { inspect, types } from "node:util";
+import { withoutGuards } from "./guards.js";
 import { MAGICS } from "./magics.js";
 import { typescriptOf } from "./steps.js";
 import { MARK, type Variables } from "./variables.js";
@@ -87,7 +88,7 @@ export class LiveValues {
     if (!found) return { script };
     const [value] = found;
     if (typeof value === "function" && detailed)
-      return { script, value: undoRewrites(Function.prototype.toString.call(value)) };
+      return { script, value: withoutGuards(Function.prototype.toString.call(value)).replaceAll(MARK, "") };
     const limits = detailed ? {} : { depth: 0, maxArrayLength: 20, maxStringLength: 400 };
     return { script, value: inspect(value, { ...limits, showProxy: true }) };
   }
@@ -147,10 +148,4 @@ function propertiesOf(value: unknown): Candidate[] {
         type: typeof Object.getOwnPropertyDescriptor(link, text)?.value === "function" ? "method" : "property",
       })),
   );
-}
-
-function undoRewrites(code: string): string {
-  return code
-    .replace(new RegExp(`\\(globalThis\\.${MARK}\\w+ \\?\\? \\(\\(?x\\)?\\s*=>\\s*x\\)\\)`, "g"), "")
-    .replaceAll(MARK, "");
 }

@@ -2,7 +2,7 @@
 import type * as Swc from "@swc/core";
 import { type Declared, DeclarationRewriter, declaredBy } from "./declarations.js";
 import { Edits, MappedText } from "./edits.js";
-import { guardWaits } from "./guards.js";
+import { guardExpressions, guardStatements } from "./guards.js";
 import { namesIn, spanOf, type Survey, survey } from "./survey.js";
 import { parse, parses, type Range } from "./syntax.js";
 import { MARK, MAX_HELD, type Variables } from "./variables.js";
@@ -48,6 +48,7 @@ export function rewrite(source: string, variables: Variables, options: RewriteOp
 
   for (const [i, statement] of statements.entries()) {
     const found = surveys[i];
+    guardStatements(edits, found);
     for (const { name, kind } of options.repeated ? [] : allDeclaredBy(statement, found)) {
       if (kind !== "type") kinds.set(name, kind);
     }
@@ -67,7 +68,7 @@ export function rewrite(source: string, variables: Variables, options: RewriteOp
       }
       explainConstants(edits, found, isConstant);
     }
-    guardWaits(edits, found);
+    guardExpressions(edits, found);
     for (const span of found.dynamicImports) edits.replace(span, `${MARK}.import`);
     for (const span of found.importMetas) edits.replace(span, `${MARK}.meta`);
   }
@@ -147,8 +148,8 @@ function holdVariables(
   const held = [...assigned].filter((name) => canHold(name) && !found.iterated.includes(name)).slice(0, MAX_HELD);
   if (held.length === 0 || found.references.some(({ name }) => name === "eval")) return [];
 
-  const locals = `let [${held.map(keyOf).join(", ")}] = ${MARK}.hold(${JSON.stringify(held)});`;
-  edits.wrap(statement, `{${locals} try {`, `} finally {${MARK}.release();}}`);
+  const locals = `let ${MARK}loan = ${MARK}.hold(${JSON.stringify(held)}), [${held.map(keyOf).join(", ")}] = ${MARK}loan;`;
+  edits.wrap(statement, `{${locals} try {`, `} finally {${MARK}.release(${MARK}loan);}}`);
   // A line that starts with a bracket could not continue `n++`, but would continue a call.
   for (const span of found.expressionStatements) if (edits.source[span.end - 1] !== ";") edits.wrap(span, "", ";");
   return held;

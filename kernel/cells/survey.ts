@@ -41,8 +41,9 @@ export interface Survey {
   /** `var` declarations that hoist to the top, and what precedes their first binding. */
   hoistedVars: { declaration: Swc.VariableDeclaration; place: "statement" | "initializer" | "iterated" }[];
   expressionStatements: Range[];
-  awaited: Range[];
-  awaitIterated: Range[];
+  awaits: Range[];
+  /** `for await` loops and `try`s round a wait, with the blocks that the wait's end can lead to. */
+  resumingStatements: { span: Range; blocks: Range[] }[];
   /** The arguments of `.then`, `.catch` and `.finally`. */
   continuations: Range[];
   dynamicImports: Range[];
@@ -59,14 +60,17 @@ export function survey(statement: object): Survey {
     iterated: [],
     hoistedVars: [],
     expressionStatements: [],
-    awaited: [],
-    awaitIterated: [],
+    awaits: [],
+    resumingStatements: [],
     continuations: [],
     dynamicImports: [],
     importMetas: [],
     hasLoop: false,
     isPlain: true,
   };
+
+  /** From a statement to its extent with its labels. */
+  const labelled = new Map<object, Range>();
 
   function visit(node: object, parent: object, key: string, deferred: boolean): void {
     if ("type" in node) note(node as SyntaxNode, parent as SyntaxNode, key, deferred);
@@ -93,10 +97,16 @@ export function survey(statement: object): Survey {
       // Reaching a variable this way passes by any local copy of it. The empty span keeps it from being renamed.
       found.references.push({ name: property.value, span: { start: -1, end: -1 }, shorthand: false, deferred: true });
     } else if (type === "AwaitExpression") {
-      found.awaited.push(spanOf((node as Swc.AwaitExpression).argument));
+      found.awaits.push(span);
+    } else if (type === "LabeledStatement") {
+      labelled.set((node as Swc.LabeledStatement).body, labelled.get(node) ?? span);
+    } else if (type === "TryStatement") {
+      const { handler, finalizer } = node as Swc.TryStatement;
+      const blocks = [handler?.body, finalizer].flatMap((block) => block?.span ?? []);
+      if (waits(node)) found.resumingStatements.push({ span, blocks });
     } else if (type === "ForOfStatement" || type === "ForInStatement") {
-      const { left, right, await: awaits } = node as Swc.ForOfStatement;
-      if (awaits) found.awaitIterated.push(spanOf(right));
+      const { left, body, await: awaits } = node as Swc.ForOfStatement;
+      if (awaits) found.resumingStatements.push({ span: labelled.get(node) ?? span, blocks: [spanOf(body)] });
       found.iterated.push(...namesIn(left.type === "VariableDeclaration" ? left.declarations[0].id : left));
     } else if (type === "CallExpression") {
       const { callee, arguments: given } = node as Swc.CallExpression;
@@ -133,6 +143,13 @@ export function survey(statement: object): Survey {
 
   visit(statement, {}, "", false);
   return found;
+}
+
+/** Whether a node awaits, apart from in the functions that it holds. */
+function waits(node: unknown): boolean {
+  if (typeof node !== "object" || node === null || "params" in node) return false;
+  const { type, await: isForAwait } = node as { type?: string; await?: unknown };
+  return type === "AwaitExpression" || Boolean(isForAwait) || Object.values(node).some(waits);
 }
 
 export function spanOf(node: object): Range {

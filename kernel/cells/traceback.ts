@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { inspect, types } from "node:util";
+import { explainGuards } from "./guards.js";
 import type { Place, Scripts, Source } from "./scripts.js";
 import { MARK } from "./variables.js";
 
@@ -139,7 +140,7 @@ function isError(value: unknown): value is Error {
 function summarise(thrown: unknown): [name: string, message: string] {
   if (!isError(thrown)) return ["Uncaught", typeof thrown === "string" ? thrown : inspect(thrown)];
   const name = thrown.name === "Error" ? thrown.constructor?.name || "Error" : String(thrown.name);
-  return [name, String(thrown.message).replaceAll(MARK, "")];
+  return [name, explainGuards(String(thrown.message)).replaceAll(MARK, "")];
 }
 
 function labelOf({ source, line, column }: Place): string {

@@ -40,6 +40,7 @@ export class Variables {
   /** For names that would be marked but are not declared yet, the scripts whose functions mention them. */
   readonly #awaitedBy = new Map<string, Set<string>>();
   #held: string[] = [];
+  #loan?: unknown[];
 
   /** The names that cells have declared. */
   get names(): string[] {
@@ -111,14 +112,17 @@ export class Variables {
   hold(names: string[]): unknown[] {
     const values = names.map((name, slot) => keep(this.get(name), slot, this.get(name)));
     this.#held = names;
-    return values;
+    return (this.#loan = values);
   }
 
-  release(): void {
+  /** A loop that was interrupted may end much later, when the variables on loan are another's. */
+  release(loan = this.#loan): void {
+    if (loan !== this.#loan) return;
     for (const [slot, name] of this.#held.entries()) {
       globals[this.keyOf(name)] = numbers[slot] === NOT_A_NUMBER ? others[slot] : numbers[slot];
     }
     this.#held = [];
+    this.#loan = undefined;
     others.fill(undefined);
   }
 

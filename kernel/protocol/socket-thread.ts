@@ -95,16 +95,19 @@ export class SocketThread {
   }
 
   publish(origin: Origin, type: string, content: Json, metadata: Json = {}, buffers: Uint8Array[] = []): void {
+    const text = JSON.stringify(content);
+    // Text is copied twice on its way to another thread. Bytes are handed over.
+    const bytes = text.length > PIECE ? Buffer.from(text) : undefined;
     const message = {
       type,
       parent: origin.header,
-      content: JSON.stringify(content),
+      content: bytes ?? text,
       metadata: JSON.stringify(metadata),
       buffers,
     };
     const size = buffers.reduce((sum, buffer) => sum + buffer.byteLength, message.content.length);
     const total = this.#awaitRoom(size);
-    this.#post({ kind: "publish", message, total });
+    this.#post({ kind: "publish", message, total }, bytes && [bytes.buffer]);
     this.#total = total;
   }
 
@@ -143,9 +146,9 @@ export class SocketThread {
     writeSync(this.#logDescriptor, `[metalbook] ${line}\n`);
   }
 
-  #post(note: Note): void {
+  #post(note: Note, transferred?: ArrayBuffer[]): void {
     this.#syncDescriptors();
-    this.#channel.port1.postMessage(note);
+    this.#channel.port1.postMessage(note, transferred);
   }
 
   /** Lets native writes that came first go out first. */

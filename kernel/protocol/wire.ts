@@ -21,7 +21,7 @@ export interface Received {
 export interface Outgoing {
   type: string;
   parent: string;
-  content: string;
+  content: string | Uint8Array;
   metadata?: string;
   buffers?: Uint8Array[];
 }
@@ -48,7 +48,9 @@ export class Codec {
       date: new Date().toISOString(),
       version: PROTOCOL_VERSION,
     });
-    const parts = [header, message.parent, message.metadata ?? "{}", message.content].map((part) => Buffer.from(part));
+    const parts = [header, message.parent, message.metadata ?? "{}", message.content].map((part) =>
+      typeof part === "string" ? Buffer.from(part) : part,
+    );
     return [...identities, DELIMITER, this.#sign(parts), ...parts, ...(message.buffers ?? [])];
   }
 
@@ -73,7 +75,7 @@ export class Codec {
     };
   }
 
-  #sign(parts: Buffer[]): Buffer {
+  #sign(parts: Uint8Array[]): Buffer {
     if (!this.#key) return Buffer.alloc(0);
     const hmac = createHmac(this.#hash, this.#key);
     for (const part of parts) hmac.update(part);

@@ -1,3 +1,4 @@
+import { runInThisContext } from "node:vm";
 import { expect } from "chai";
 import { useKernel } from "../support/kernel-client.js";
 
@@ -114,6 +115,23 @@ describe("cells", () => {
     );
   });
 
+  it("runs microtasks in Node's order", async () => {
+    const program = `const order = [];
+      const later = async () => { await null; await Promise.resolve() };
+      async function* two() { yield 1; yield 2 }
+      let clock = Promise.resolve();
+      for (let tick = 0; tick < 30; tick++) clock = clock.then(() => order.push(tick));
+      await Promise.resolve()
+      order.push("a")
+      await later(); order.push("b");
+      try { await Promise.reject(0) } catch { order.push("c") } finally { order.push("d") }
+      outer: for await (const n of two()) { order.push("e"); continue outer }
+      for await (const n of [clock.then.call(later(), () => 0)]) order.push("f")
+      await clock;`;
+    const expected = await runInThisContext(`(async () => { ${program} return order.join() })()`);
+    expect(await kernel().evaluate(`${program} order.join()`)).to.equal(`'${expected}'`);
+  });
+
   describe("declarations", () => {
     gives("a const declared again", ["const n = 1", "const n = 2; n"], "2");
     gives("a closure sees an assignment", ["let z = 1; const f = () => z", "z = 5; f()"], "5");
@@ -206,6 +224,10 @@ describe("cells", () => {
         expect(cell.ofType("error")[0]).to.include({ ename, evalue });
         expect(cell.traceback).to.include(evalue);
       }
+    });
+
+    it("speaks of an awaited value in the user's terms", async () => {
+      expect((await kernel().execute("(await {}).go()")).reply.evalue).to.equal("(await …).go is not a function");
     });
 
     it("survives a thrown value that cannot be described", async () => {

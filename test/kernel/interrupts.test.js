@@ -75,7 +75,11 @@ describe("interrupts", () => {
     await kernel().evaluate("let k = 5, settle = []");
     await interrupted("await new Promise((resolve) => settle.push(resolve)); k = 6");
     await interrupted("try { await new Promise((_, reject) => settle.push(reject)) } catch { k = 7 }");
-    expect(await kernel().evaluate("for (const go of settle) go(); await sleep(10); k")).to.equal("5");
+    await interrupted("for await (const _ of [new Promise((resolve) => settle.push(resolve))]) k = 8");
+    await interrupted("for (let i = 0; ; i++) { await new Promise((_, reject) => settle.push(reject)); k = 9 }");
+    await interrupted("await new Promise((resolve) => settle.push(resolve)).finally(() => (k = 10))");
+    const counting = "let count = 0; for (const go of settle) { go(); await sleep(2); count++ }";
+    expect(await kernel().evaluate(counting, "[k, count]")).to.equal("[ 5, 5 ]");
   });
 
   it("leaves other cells' timers running", async () => {

@@ -61,6 +61,10 @@ describe("magics", () => {
       .to.include("half(x: number): number")
       .and.include("Halves it.");
     expect(await page("half??")).to.include("return x / 2");
+    for (const type of ["", ": number"]) {
+      await kernel().evaluate(`async function wait(x${type}) { return await half(x) }`);
+      expect(await page("wait??")).to.include("return await half(x)");
+    }
     expect(await page("unheardOf?")).to.equal("Nothing is called unheardOf.");
   });
 

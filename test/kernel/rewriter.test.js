@@ -34,6 +34,9 @@ const STATEMENTS = [
   (a, _, m) => `for (${m} of [${a}, 3]) ${m} *= 2`,
   (a, _, m) => `for await (const v of [${a}, Promise.resolve(2)]) ${m} += await v`,
   (a, _, m) => `try { for (;;) { ${m} = "t" + ${a}; throw ${m}.length } } catch (e) { ${m} = e }`,
+  (a, _, m) =>
+    `try { for (;;) ${m} = await Promise.reject(${a}) } catch (e) { ${m} = await e } finally { trace.push(0) }`,
+  (a, _, m) => `if (${a}) try { await 0 } finally { ${m}++ } else await ${a}«!»`,
   (a, b) => `{ let ${a} = 9; trace.push(${a}, ((${b}) => ${b})(4)) }`,
   (a) => `«interface ${a}Shape { ${a}: number }; »trace.push(typeof ${a})`,
 ];

@@ -95,6 +95,11 @@ describe("types", () => {
     expect((await warningsOf(use))[0]).to.include("TS2322");
   });
 
+  it("checks against a type and a value of one name from different cells", async () => {
+    const warnings = await warningsOf("type Both = string", "const Both = 2", "const b: Both = Both");
+    expect(warnings[2]).to.include("Type 'number' is not assignable to type 'string'");
+  });
+
   it("does not warn of valid code", async () => {
     const cells = [
       "let either: string | number = 1; const list = []; let unset; const n = 1",
@@ -113,6 +118,14 @@ describe("types", () => {
       "[1].last().toFixed(process)",
       "enum Colour { red }; namespace Space { export type T = 1; export const t: T = 1 }",
       "const colour: Colour = Colour.red, t: Space.T = Space.t; new WebAssembly.Memory({ initial: 0 })",
+      "const User = { id: 1 }",
+      "type User = typeof User",
+      "const user: User = User; type Pair<T> = [T, T]",
+      "const Pair = 2; const User = { id: 2, more: true }",
+      "const pair: Pair<User> = [user, { id: Pair }]; User.more",
+      "(await (await fetch('data:,{}')).json()).anything; let state: 'idle' | 'busy' = 'idle'; class Own { private a = 1 }",
+      "const work = (own: Own) => { state = 'busy' }",
+      "class Own { private a = 1 }; work(new Own()); state === 'busy'",
       "!echo\n%time const timed = 1",
       "for (const step of display.progress(2)) step.toFixed(); const make = (): Tensor => tensor.zeros([1])",
       "display(timed); using nothing = null; structuredClone(await Promise.withResolvers?.().resolve(1))",

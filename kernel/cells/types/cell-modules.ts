@@ -22,6 +22,8 @@ const DECLARATION = /\b(?:const|let|var|function|class|enum|interface|type|names
 
 export class CellModules {
   readonly #entries = new Map<string, Entry>();
+  /** The last cells to declare each name as a type alone, and as a value alone. Neither replaces the other. */
+  readonly #meanings = { type: new Map<string, CellModule>(), value: new Map<string, CellModule>() };
   /** Cells that add to global or imported types, and so matter to all that follow. */
   readonly #augmenting: CellModule[] = [];
   #count = 0;
@@ -45,6 +47,7 @@ export class CellModules {
     const module = this.#link(isObjectLiteral ? `(\n${code}\n)` : `\n${code}`, new Set(own.keys()));
     module.text += `\n;export { ${[...own.keys()].join(", ")} };`;
     for (const [name, entry] of own) this.#entries.set(name, { ...entry, from: module });
+    this.#keepOtherMeanings(module, declared);
     for (const name of new Set([...own.keys(), ...assigned])) {
       const entry = this.#entries.get(name);
       if (!entry?.annotated) continue;
@@ -58,6 +61,23 @@ export class CellModules {
   /** The module for code that is still being typed, and may not parse. */
   draft(code: string): CellModule {
     return this.#link(`\n${code}`, new Set([...code.matchAll(DECLARATION)].map(([, name]) => name)));
+  }
+
+  /** As in `const User = schema(…)`, and in another cell, `type User = Infer<typeof User>`. */
+  #keepOtherMeanings(module: CellModule, declared: Declared[]): void {
+    const { type: types, value: values } = this.#meanings;
+    for (const { name, meaning } of declared) {
+      if (meaning) this.#meanings[meaning].set(name, module);
+      else for (const known of [types, values]) known.delete(name);
+    }
+    for (const name of new Set(declared.map((entry) => entry.name))) {
+      const [type, value] = [types.get(name), values.get(name)];
+      if (!type || !value || type === value) continue;
+      module.imports.push(type === module ? value : type);
+      const other =
+        type === module ? importOf(name, { kind: "let", from: value }) : importOf(name, { kind: "type", from: type });
+      module.text = other + module.text;
+    }
   }
 
   #link(body: string, own: Set<string>): CellModule {

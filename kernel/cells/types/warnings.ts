@@ -27,10 +27,18 @@ const IGNORED = new Set(
 );
 const UNKNOWN_NAME = new Set([2304, 2503, 2552, 2580, 2581, 2582, 2583, 2584, 2591, 2592, 2593, 2867, 2868, 18004]);
 const ONLY_NULLISH = /\| (undefined|null)'[^]*\n\s*Type '(undefined|null)' is not assignable[^\n]*$/;
+/** Between cells, a function may have changed a variable, and a class may have been declared again as it was. */
+const STALE = [
+  /types '("[^"]*"|true|false|-?[\d.]+)' and '("[^"]*"|true|false|-?[\d.]+)' have no overlap/,
+  /ype '([^']+)' is not assignable to (parameter of )?type '\1'/,
+];
+
+const withoutPaths = (message: string): string => message.replace(/import\("[^"]*"\)\./g, "");
 
 function isWorthShowing({ code, severity, message }: Diagnostic, cell: CheckedCell): boolean {
   const isImplicitAny = (code >= 7000 && code < 7100) || code === 2683;
   if (severity !== ERROR_SEVERITY || isImplicitAny || IGNORED.has(code) || ONLY_NULLISH.test(message)) return false;
+  if (STALE.some((pattern) => pattern.test(withoutPaths(message)))) return false;
   if (!UNKNOWN_NAME.has(code)) return true;
   // A later cell may declare the value, and if none does, using it throws. An unknown type would never be noticed.
   const name = /'(.*?)'/.exec(message)?.[1] ?? "";
@@ -45,10 +53,7 @@ export function describeTypeErrors(diagnostics: Diagnostic[], cell: CheckedCell)
     return line >= 1 && line <= lineCount && isWorthShowing(diagnostic, cell);
   });
   const lines = found.slice(0, SHOWN_WARNINGS).flatMap(({ code, message, range: { start } }) => {
-    const [first, ...rest] = message
-      .replace(/import\("[^"]*"\)\./g, "")
-      .split("\n")
-      .slice(0, SHOWN_MESSAGE_LINES);
+    const [first, ...rest] = withoutPaths(message).split("\n").slice(0, SHOWN_MESSAGE_LINES);
     const excerpt = drawExcerpt({ source: cell.source!, line: start.line - 1, column: start.character });
     return [`Type warning: ${first} (TS${code})`, ...rest, ...excerpt];
   });

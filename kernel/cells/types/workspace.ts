@@ -3,6 +3,9 @@ import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 
+/** Node's types make a response's JSON `unknown`. Browsers and Deno let code use it, and so do notebooks. */
+const LENIENT_GLOBALS = "interface Response { json: () => Promise<any> }";
+
 /**
  * A temporary project for the language server, which wants its configuration on disk. It mirrors the path of the
  * notebook's folder, so that imports resolve as they would from there, and nothing is written beside the notebook.
@@ -44,7 +47,12 @@ export class Workspace {
       types: ["node"],
       typeRoots: [dirname(dirname(createRequire(import.meta.url).resolve("@types/node/package.json")))],
     };
-    writeFileSync(join(this.#folder, "tsconfig.json"), JSON.stringify({ compilerOptions, files: [this.document] }));
+    const globals = join(this.#folder, "ǂglobals.d.ts");
+    writeFileSync(
+      join(this.#folder, "tsconfig.json"),
+      JSON.stringify({ compilerOptions, files: [this.document, globals] }),
+    );
+    writeFileSync(globals, LENIENT_GLOBALS);
     writeFileSync(this.document, "");
   }
 
