@@ -1,4 +1,5 @@
 // The main thread: joins the protocol to cells, displays and the library.
+import { setImmediate } from "node:timers";
 import type { BreakIn } from "./cells/break-in.js";
 import { checkCompleteness } from "./cells/completeness.js";
 import { PROBE } from "./cells/debugger/names.js";
@@ -29,6 +30,7 @@ export function startSession(
   exit: (code: number) => void,
 ): void {
   const jobs = new Jobs<Origin>(() => breakIn.hasCutShort);
+  breakIn.isBystanderRunning = () => jobs.isBystanderRunning;
   const library = new Library((work) => breakIn.shield(work));
   let latestCell: Job<Origin> | undefined;
   const origin = (): Origin =>

@@ -1,4 +1,5 @@
 // The main thread's half of an interrupt. The inspector runs `prepare` on top of whatever is running there.
+import { performance } from "node:perf_hooks";
 import { SENTINEL } from "./faults.js";
 import { rescueImmediates } from "./immediates.js";
 
@@ -11,6 +12,8 @@ export const BreakState = { asked: 0, declined: 1, ready: 2, terminating: 3 } as
 /** Waited for before stopping inside Node's library, or inside a package that is loading and could not load again. */
 const LIBRARY_PATIENCE_MILLISECONDS = 10;
 const LOADER_PATIENCE_MILLISECONDS = 2000;
+/** An earlier cell's timer that happens to be running gets this long to return. */
+const BYSTANDER_PATIENCE_MILLISECONDS = 500;
 const SPIN_MILLISECONDS = 1000;
 
 /** Node's bookkeeping, which would stay half-done. */
@@ -22,6 +25,7 @@ const KERNEL = ["cells/", "protocol/", "main.js", "session.js"].map((path) => OU
 
 export class BreakIn {
   readonly slots = new Int32Array(new SharedArrayBuffer(4 * BreakSlot.count));
+  isBystanderRunning = (): boolean => false;
   #sites: NodeJS.CallSite[] = [];
   #shields = 0;
 
@@ -56,7 +60,8 @@ export class BreakIn {
     // The first two are this method and the inspector's expression.
     const sites = captureSites().slice(2);
     const isStale = Atomics.load(slots, BreakSlot.acknowledged) >= interrupt;
-    if (isStale || this.#shields > 0 || !canStopAt(sites, waited)) return this.#answer(BreakState.declined);
+    const isSpared = this.#shields > 0 || (waited < BYSTANDER_PATIENCE_MILLISECONDS && this.isBystanderRunning());
+    if (isStale || isSpared || !canStopAt(sites, waited)) return this.#answer(BreakState.declined);
 
     if (this.#sites.length === 0) this.#sites = sites;
     forgetCallbacks();

@@ -1,5 +1,6 @@
 // Node runs immediates in batches, and moves to the next in a `finally`, which an interrupt skips. If the first of a batch
 // is cut short, the others are lost and the event loop spins. If a later one is, Node trips over it for ever.
+import { setImmediate } from "node:timers";
 
 /** The parts of an immediate that Node's types leave out. */
 interface Queued {

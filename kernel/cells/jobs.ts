@@ -1,6 +1,8 @@
 import { AsyncLocalStorage, createHook, type HookCallbacks } from "node:async_hooks";
 import type { ChildProcess } from "node:child_process";
 import { subscribe } from "node:diagnostics_channel";
+// Not the globals, which a cell may replace with fake timers.
+import { clearImmediate, clearTimeout, setImmediate } from "node:timers";
 import { inspect } from "node:util";
 import { watchImmediate } from "./immediates.js";
 import { MARK } from "./variables.js";
@@ -111,6 +113,11 @@ export class Jobs<Origin> {
   /** The job that scheduled the code now running, if that is known. */
   get current(): Job<Origin> | undefined {
     return this.#storage.getStore();
+  }
+
+  /** Whether the code now running is an earlier job's, while a later one waits. */
+  get isBystanderRunning(): boolean {
+    return this.latest?.state === "running" && this.current !== undefined && this.current !== this.latest;
   }
 
   get #running(): Job<Origin> | undefined {

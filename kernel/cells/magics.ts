@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { delimiter, dirname } from "node:path";
+import { performance } from "node:perf_hooks";
 import type { Step } from "./steps.js";
 
 export type Result = [value: unknown] | undefined;

@@ -146,7 +146,7 @@ function holdVariables(
 ): string[] {
   const assigned = new Set(found.assignments.flatMap(({ names }) => names));
   const held = [...assigned].filter((name) => canHold(name) && !found.iterated.includes(name)).slice(0, MAX_HELD);
-  if (held.length === 0 || found.references.some(({ name }) => name === "eval")) return [];
+  if (held.length === 0 || found.references.some(({ name }) => name === "eval" || name === "Function")) return [];
 
   const locals = `let ${MARK}loan = ${MARK}.hold(${JSON.stringify(held)}), [${held.map(keyOf).join(", ")}] = ${MARK}loan;`;
   edits.wrap(statement, `{${locals} try {`, `} finally {${MARK}.release(${MARK}loan);}}`);

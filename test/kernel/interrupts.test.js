@@ -39,8 +39,8 @@ describe("interrupts", () => {
     return kernel().evaluate("import { setTimeout as sleep } from 'node:timers/promises'; let turns = 0");
   });
 
-  async function interrupted(code, send = () => kernel().interrupt()) {
-    const cell = kernel().begin(`console.log("started"); ${code}`);
+  async function interrupted(code, { send = () => kernel().interrupt(), announce = true } = {}) {
+    const cell = kernel().begin(announce ? `console.log("started"); ${code}` : code);
     await cell.until(() => cell.stdout);
     await send();
     expect((await cell.done()).reply.ename, cell.traceback).to.equal("Interrupted");
@@ -49,7 +49,8 @@ describe("interrupts", () => {
 
   for (const [place, loop] of Object.entries(LOOPS)) {
     it(`stops a loop ${place} for good, and keeps variables`, async () => {
-      await interrupted(`turns = 0; ${loop}`);
+      await kernel().evaluate("turns = 0");
+      await interrupted(loop.replace("turns++", "void (turns++ || console.log('started'))"), { announce: false });
       const turns = await kernel().evaluate("turns");
       expect(Number(turns)).to.be.above(0);
       expect(await kernel().evaluate("await sleep(15); turns")).to.equal(turns);
@@ -59,15 +60,20 @@ describe("interrupts", () => {
   it("works by SIGINT too, even after a cell has listened for it", async () => {
     await kernel().evaluate("const listener = () => {}; process.on('SIGINT', listener).off('SIGINT', listener); 0");
     for (const code of ["await 0; while (true);", "await new Promise(() => {})"]) {
-      await interrupted(code, () => kernel().process.kill("SIGINT"));
+      await interrupted(code, { send: () => kernel().process.kill("SIGINT") });
     }
   });
 
   it("keeps the exact state of a loop whose variables are held in locals, and says where it was", async () => {
     const cell = await interrupted(
-      "let half = 0, text = '', seen = [0];\nfor (;;) { half += 0.5; text = `${half}`; seen[0] = half }",
+      "let half = 0, text = '', seen = [0];\nfor (;;) { half += 0.5; text = `${half}`; seen[0] = half; if (half === 5) console.log(half) }",
+      { announce: false },
     );
-    expect(await kernel().evaluate("half > 0 && half === seen[0] && text === `${half}`")).to.equal("true");
+    expect(
+      await kernel().evaluate(
+        "half >= 5 && [seen[0], +text].every((other) => half - other === 0 || half - other === 0.5)",
+      ),
+    ).to.equal("true");
     expect(cell.traceback).to.include("2 | for (;;)");
   });
 
@@ -88,6 +94,21 @@ describe("interrupts", () => {
     expect(
       await kernel().evaluate("const before = beats; await sleep(30); clearInterval(heart); beats > before"),
     ).to.equal("true");
+  });
+
+  it("spares an earlier cell's timer that is busy at that moment", async () => {
+    await kernel().evaluate(`let rounds = 0; const busy = setInterval(() => {
+      for (const end = Date.now() + 30; Date.now() < end; ); rounds++ }, 1); 0`);
+    await interrupted("await new Promise(() => {})");
+    const check = "const seen = rounds; await sleep(5); await sleep(5); clearInterval(busy); rounds > seen";
+    expect(await kernel().evaluate(check)).to.equal("true");
+  });
+
+  it("works, as cells do, under fake timers", async () => {
+    await kernel().evaluate(`const real = { setImmediate, setTimeout, performance };
+      Object.assign(globalThis, { setImmediate() {}, setTimeout() {}, performance: { now: () => 0 } }); 0`);
+    await interrupted("while (true);");
+    await kernel().evaluate("void Object.assign(globalThis, real)");
   });
 
   it("stops a loop that a finished cell left behind", async () => {

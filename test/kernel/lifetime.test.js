@@ -47,7 +47,7 @@ describe("a kernel's life", () => {
   });
 
   it("restarts on the same ports with a clean slate", async () => {
-    kernel = await KernelClient.start();
+    kernel = await KernelClient.start({ transport: "tcp" });
     await kernel.evaluate("const old = 1");
     const { reply } = await kernel.send("control", "shutdown_request", { restart: true }).until(({ reply }) => reply);
     expect(reply.restart).to.equal(true);
@@ -69,7 +69,7 @@ describe("a kernel's life", () => {
   });
 
   it("says why it cannot start", async () => {
-    kernel = await KernelClient.start();
+    kernel = await KernelClient.start({ transport: "tcp" });
     function refusal(connection) {
       const path = join(kernel.folder, "other.json");
       writeFileSync(path, JSON.stringify(connection));

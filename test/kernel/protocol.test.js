@@ -3,7 +3,7 @@ import { Request } from "zeromq";
 import { useKernel } from "../support/kernel-client.js";
 
 describe("the protocol", () => {
-  const kernel = useKernel();
+  const kernel = useKernel({ transport: "tcp" });
   const typesOf = ({ messages }) => messages.map(({ header, content }) => content.execution_state ?? header.msg_type);
 
   it("welcomes a subscriber, and describes itself on shell and control", async () => {

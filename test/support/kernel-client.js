@@ -85,7 +85,7 @@ export class KernelClient extends EventEmitter {
   #sending = Promise.resolve();
 
   /** Starts a kernel in a new temporary folder, `client.folder`. `argv` may wrap or replace the command. */
-  static async start({ transport = "tcp", key = randomUUID(), env = process.env, argv } = {}) {
+  static async start({ transport = "ipc", key = randomUUID(), env = process.env, argv } = {}) {
     const client = new KernelClient();
     client.folder = realpathSync(mkdtempSync(join(tmpdir(), "metalbook-")));
     const ports = transport === "tcp" ? await freePorts() : [1, 2, 3, 4, 5];
