@@ -1,12 +1,11 @@
 // The socket thread: joins the protocol to the parts of the language that must work while a cell is busy.
-import { readFileSync } from "node:fs";
+import { readFileSync, writeSync } from "node:fs";
 import { workerData } from "node:worker_threads";
 import type { Assistance } from "./assistance.js";
 import type { DebugAdapter } from "./cells/debugger/adapter.js";
 import type { CheckedCell } from "./cells/evaluator.js";
-import { Interrupter } from "./cells/interrupter.js";
 import type { LinkSetup, Origin } from "./protocol/link.js";
-import { serve } from "./protocol/server.js";
+import { bindSockets } from "./protocol/sockets.js";
 
 export interface WorkerSetup {
   breakSlots: Int32Array;
@@ -14,6 +13,13 @@ export interface WorkerSetup {
 }
 
 const { link, extra: setup } = workerData as { link: LinkSetup; extra: WorkerSetup };
+const log = (line: string): void => void writeSync(link.logDescriptor, `[metalbook] ${line}\n`);
+// The client is already trying to connect, so the rest is loaded afterwards.
+const sockets = await bindSockets(link.connection, log);
+const [{ serve }, { Interrupter }] = await Promise.all([
+  import("./protocol/server.js"),
+  import("./cells/interrupter.js"),
+]);
 const { version, dependencies } = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8"));
 
 const info = {
@@ -34,7 +40,7 @@ const info = {
   help_links: [{ text: "TypeScript", url: "https://www.typescriptlang.org/docs/" }],
 };
 
-await serve(link, (main, iopub, log) => {
+serve(link, sockets, log, (main, iopub) => {
   const interrupter = new Interrupter(setup.breakSlots);
   // Loaded once the first cell is on its way, so that the first result does not wait for it.
   let assistance: Promise<Assistance> | undefined;

@@ -1,4 +1,3 @@
-import { writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Json, LinkSetup } from "./link.js";
@@ -6,21 +5,21 @@ import { MainThread } from "./main-thread.js";
 import { signalChildren, whenParentDies } from "./process-tree.js";
 import type { Publisher } from "./publisher.js";
 import { errorReply, type Handler, type Language, requestTables, type Session } from "./requests.js";
-import { bindSockets, type Log, type RouterChannel, type Sockets } from "./sockets.js";
+import type { Log, RouterChannel, Sockets } from "./sockets.js";
 import type { Received } from "./wire.js";
 
 const EXIT_MILLISECONDS = 1500;
 const STDIN_CONNECT_ATTEMPTS = 50;
 
 /** Serves the protocol on this thread until the kernel shuts down. */
-export async function serve(
+export function serve(
   setup: LinkSetup,
-  createLanguage: (main: MainThread, iopub: Publisher, log: Log) => Language,
-): Promise<void> {
-  const log: Log = (line) => void writeSync(setup.logDescriptor, `[metalbook] ${line}\n`);
-  const sockets = await bindSockets(setup.connection, log);
+  sockets: Sockets,
+  log: Log,
+  createLanguage: (main: MainThread, iopub: Publisher) => Language,
+): void {
   const main = new MainThread(setup, sockets.iopub);
-  const server = new Server(sockets, main, createLanguage(main, sockets.iopub, log), log);
+  const server = new Server(sockets, main, createLanguage(main, sockets.iopub), log);
 
   process.on("uncaughtException", (error) => log(`Internal error: ${error.stack}`));
   new Socket({ fd: setup.sigintDescriptor, writable: false }).on("data", (fromSelf: Buffer) => {

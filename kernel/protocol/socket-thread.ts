@@ -2,6 +2,7 @@ import { writeSync } from "node:fs";
 import { MessageChannel, receiveMessageOnPort, Worker } from "node:worker_threads";
 import type { Connection } from "./connection.js";
 import { type Command, type Json, type LinkSetup, type Note, type Origin, Slot, type StreamName } from "./link.js";
+import { serialize } from "./serialize.js";
 import { stdio } from "./stdio-addon.js";
 
 /** How much output, in characters, may be on its way before writers wait. */
@@ -95,19 +96,19 @@ export class SocketThread {
   }
 
   publish(origin: Origin, type: string, content: Json, metadata: Json = {}, buffers: Uint8Array[] = []): void {
-    const text = JSON.stringify(content);
-    // Text is copied twice on its way to another thread. Bytes are handed over.
-    const bytes = text.length > PIECE ? Buffer.from(text) : undefined;
     const message = {
       type,
       parent: origin.header,
-      content: bytes ?? text,
+      content: serialize(content),
       metadata: JSON.stringify(metadata),
       buffers,
     };
     const size = buffers.reduce((sum, buffer) => sum + buffer.byteLength, message.content.length);
     const total = this.#awaitRoom(size);
-    this.#post({ kind: "publish", message, total }, bytes && [bytes.buffer]);
+    this.#post(
+      { kind: "publish", message, total },
+      typeof message.content === "string" ? [] : [message.content.buffer],
+    );
     this.#total = total;
   }
 

@@ -1,8 +1,8 @@
 import { createRequire } from "node:module";
 import type * as ZeroMQ from "zeromq";
 import type { Connection } from "./connection.js";
-import { Publisher } from "./publisher.js";
-import { Codec, type Outgoing, type Received } from "./wire.js";
+import type { Publisher } from "./publisher.js";
+import type { Codec, Outgoing, Received } from "./wire.js";
 
 // `require` spares start-up the scan for a CommonJS module's export names.
 const zeromq = createRequire(import.meta.url)("zeromq") as typeof ZeroMQ;
@@ -83,6 +83,8 @@ export async function bindSockets(connection: Connection, log: Log): Promise<Soc
     throw failed.reason;
   }
 
+  // Only now, because a client that finds the ports closed waits a tenth of a second or more before it tries again.
+  const [{ Codec }, { Publisher }] = await Promise.all([import("./wire.js"), import("./publisher.js")]);
   const codec = new Codec(connection);
   const iopub = new Publisher(sockets.iopub, codec);
   void iopub.welcomeSubscribers();

@@ -148,8 +148,11 @@ describe("output", () => {
       expect(await refusal("display('a', { raw: true })")).to.include("A MIME bundle is an object");
     });
 
-    it("delivers 20 MB whole", async () => {
-      expect((await shownBy("display.html('x'.repeat(20e6))"))[0]["text/html"].length).to.equal(20e6);
+    it("delivers 20 MB whole, whatever its characters", async () => {
+      const piece = '<a b="\\">\n\0é😀😀';
+      const [data] = await shownBy(`display.html(${JSON.stringify(piece)}.repeat(1e6))`);
+      expect(data["text/html"] === piece.repeat(1e6)).to.equal(true);
+      expect(data["text/plain"]).to.include("text/html");
     });
   });
 });
