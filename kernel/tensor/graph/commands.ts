@@ -9,6 +9,8 @@ import { Check, type Explain } from "./checks.js";
 export type Command = (buffers: readonly Buffer[]) => void;
 
 export interface Recorder {
+  /** Whether it runs the commands that it notes itself, later. */
+  readonly defers?: boolean;
   acquire(device: Device, byteLength: number): Buffer;
   discard(buffer: Buffer): void;
   note(command: Command, buffers: readonly Buffer[]): void;
@@ -30,7 +32,7 @@ export function discard(buffer: Buffer): void {
 }
 
 export function issue(command: Command, buffers: readonly Buffer[]): void {
-  command(buffers);
+  if (!recorder.current?.defers) command(buffers);
   recorder.current?.note(command, buffers);
 }
 
