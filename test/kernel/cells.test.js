@@ -191,6 +191,14 @@ describe("cells", () => {
       expect(await kernel().evaluate("const model = 'new'; model")).to.equal("'new'");
     });
 
+    gives(
+      "a loop's variables, as generated code sees them",
+      [
+        "let live = 0; const got = []; for (const i of [1, 2]) { live += i; got.push(new Function('return live')()) }; got",
+      ],
+      "[ 1, 3 ]",
+    );
+
     it("keeps what a loop had reached when it threw", async () => {
       await kernel().execute(
         "let sum = 0, last; for (let i = 1; ; i++) { sum += i / 2; last = `${i}`; if (i === 4) throw 0 }",
