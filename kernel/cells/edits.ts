@@ -7,6 +7,8 @@ interface Insertion {
   text: string;
   /** The range that the edit as a whole belongs to. */
   owner: Range;
+  /** The text stands for nothing in the source, so a debugger does not stop in it. */
+  unmapped?: boolean;
   /** Orders insertions at one place: closers from the inside out, openers from the outside in, then replacements. */
   order: [phase: number, extent: number, sequence: number];
 }
@@ -51,12 +53,12 @@ export class Edits {
   }
 
   /** Of two wrappers with the same range, the one made first is outside. */
-  wrap(range: Range, opener: string, closer: string): void {
+  wrap(range: Range, opener: string, closer: string, { unmapped = false } = {}): void {
     const { start, end } = range;
     const sequence = this.#insertions.length;
     this.#insertions.push(
-      { at: start, resume: start, text: opener, owner: range, order: [1, -end, sequence] },
-      { at: end, resume: end, text: closer, owner: range, order: [0, -start, -sequence] },
+      { at: start, resume: start, text: opener, owner: range, unmapped, order: [1, -end, sequence] },
+      { at: end, resume: end, text: closer, owner: range, unmapped, order: [0, -start, -sequence] },
     );
   }
 
@@ -66,11 +68,11 @@ export class Edits {
     inside.sort((a, b) => a.at - b.at || a.order[0] - b.order[0] || a.order[1] - b.order[1] || a.order[2] - b.order[2]);
     let cursor = range.start;
     let replaced: Range = { start: -1, end: -1 };
-    for (const { at, resume, text, owner, order } of inside) {
+    for (const { at, resume, text, owner, unmapped, order } of inside) {
       const wrapsReplaced = order[0] !== 2 && owner.start === replaced.start && owner.end === replaced.end;
       if (owner.start >= replaced.start && owner.start < replaced.end && owner.end <= replaced.end && !wrapsReplaced)
         continue;
-      output.copy(this.source, cursor, at).write(text, owner.start);
+      output.copy(this.source, cursor, at).write(text, unmapped ? undefined : owner.start);
       cursor = resume;
       if (order[0] === 2) replaced = owner;
     }

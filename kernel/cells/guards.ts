@@ -18,8 +18,8 @@ const SCOPE = `const ${MARK}open = ${GATE};`;
 /** Call before other edits, which must end up inside these. */
 export function guardStatements(edits: Edits, found: Survey): void {
   for (const { span, blocks } of found.resumingStatements) {
-    edits.wrap(span, `{${SCOPE}`, `;${CHECK}}`);
-    for (const block of blocks) edits.wrap(block, `{${CHECK}`, "}");
+    edits.wrap(span, `{${SCOPE}`, `;${CHECK}}`, { unmapped: true });
+    for (const block of blocks) edits.wrap(block, `{${CHECK}`, "}", { unmapped: true });
   }
 }
 

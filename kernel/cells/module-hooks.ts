@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import type { MessagePort } from "node:worker_threads";
 import { guardFile } from "./guards.js";
-import { ParseError, transpile } from "./syntax.js";
+import { ParseError, parses, transpile } from "./syntax.js";
 
 export interface HookSetup {
   /** The URL that cells import from. */
@@ -15,7 +15,7 @@ export interface HookSetup {
   aliases: Record<string, string>;
   /** Counts the imports from cells that have failed. */
   failures: Int32Array;
-  /** Hears of each TypeScript file that is compiled. */
+  /** Hears of each file that is rewritten. */
   port: MessagePort;
 }
 
@@ -23,7 +23,8 @@ export interface CompiledFile {
   url: string;
   path: string;
   text: string;
-  map: string;
+  /** Undefined for JavaScript. */
+  map: string | undefined;
 }
 
 interface Context {
@@ -127,8 +128,7 @@ export function resolve(specifier: string, context: Context, next: Next): Result
     files.get(parent)?.imports.set(path, file);
     return { ...result, url: file.url };
   };
-  const result = next(specifier, context);
-  return result instanceof Promise ? result.then(withVersion) : withVersion(result);
+  return andThen(next(specifier, context), withVersion);
 }
 
 export function load(url: string, context: Context, next: Next): Result | Promise<Result> {
@@ -142,10 +142,23 @@ export function load(url: string, context: Context, next: Next): Result | Promis
       export default from(import.meta.url)(${JSON.stringify(path)});`;
     return { format: "module", source, shortCircuit: true };
   }
-  if (!/\.m?ts$/.test(path)) return next(url, context);
+  if (!/\.m?ts$/.test(path)) return andThen(next(url, context), (result) => guardJavaScript(result, url, path));
   const { code, file } = compileFile(path, url, false);
   setup.port.postMessage(file);
   return { format: "module", source: code, shortCircuit: true };
+}
+
+function guardJavaScript(result: Result, url: string, path: string): Result {
+  if (result.format !== "module" || !isLocal(path)) return result;
+  const text = readFileSync(path, "utf8");
+  // Node reports a syntax error itself.
+  if (!parses(text)) return result;
+  setup.port.postMessage({ url, path, text, map: undefined } satisfies CompiledFile);
+  return { ...result, source: guardFile(text).text };
+}
+
+function andThen(result: Result | Promise<Result>, finish: (result: Result) => Result): Result | Promise<Result> {
+  return result instanceof Promise ? result.then(finish) : finish(result);
 }
 
 function isRequire({ conditions = [] }: Context): boolean {

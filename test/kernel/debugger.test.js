@@ -62,6 +62,15 @@ describe("the debugger", () => {
     expect(await kernel().evaluate("scale(point, 1)")).to.equal("4");
   });
 
+  it("stops in the catch of a failed await, and steps on past the try", async () => {
+    const code = "try {\n  await Promise.reject(1);\n} catch {\n  Math.abs(1);\n}\nMath.abs(2);";
+    await debug.breakAt(code, 4);
+    const cell = kernel().begin(code);
+    expect([(await debug.stopped()).where, await debug.step("next")]).to.eql(["cell:4", "cell:6"]);
+    await debug.send("continue");
+    await cell.done();
+  });
+
   it("honours conditions, and forgets removed breakpoints", async () => {
     const code = "let total = 0;\nfor (let i = 0; i < 5; i++) {\n  total += i;\n}\ntotal";
     await debug.breakAt(code, { line: 3, condition: "i >= 3" });

@@ -105,6 +105,8 @@ describe("imports", () => {
     expect((await kernel().execute("import './bad.ts'")).reply.evalue).to.include("bad.ts:2:7");
     const { traceback } = await kernel().execute("import { f } from './throws.ts'; f()");
     expect(traceback).to.include("throws.ts:3:39").and.include("3 | export const f = (): never");
+    write({ "throws.mjs": "\nawait 0; throw new Error('js');" });
+    expect((await kernel().execute("import './throws.mjs'")).traceback).to.include("throws.mjs:2:16");
   });
 
   it("fails the cell when a package exits", async () => {

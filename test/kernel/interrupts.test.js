@@ -24,6 +24,7 @@ const LOOPS = {
   "of chained promises":
     "const chain = () => require('fs/promises').stat('.').then(() => (turns++, chain())); await chain()",
   "in a local file": "await require('./train.ts').train(() => turns++)",
+  "in a local JavaScript module": "await (await import('./train.mjs')).train(() => turns++)",
   "in describing what was thrown": "throw { [Symbol.for('nodejs.util.inspect.custom')]() { while (true) turns++ } }",
   "that prints": "while (true) { turns++; if (turns % 1e3 < 1) console.log({ turns }) }",
   "inside Node's library": "while (true) { turns++; require('fs').statSync('.') }",
@@ -32,10 +33,11 @@ const LOOPS = {
 describe("interrupts", () => {
   const kernel = useKernel();
   before(() => {
-    writeFileSync(
-      join(kernel().folder, "train.ts"),
-      "import { stat } from 'node:fs/promises'; export async function train(step) { for (;;) { step(); await stat('.') } }",
-    );
+    for (const name of ["train.ts", "train.mjs"])
+      writeFileSync(
+        join(kernel().folder, name),
+        "import { stat } from 'node:fs/promises'; export async function train(step) { for (;;) { step(); await stat('.') } }",
+      );
     return kernel().evaluate("import { setTimeout as sleep } from 'node:timers/promises'; let turns = 0");
   });
 
