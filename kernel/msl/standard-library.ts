@@ -18,14 +18,14 @@ export const simdFunctions = words(`
     shuffle_and_fill_down broadcast broadcast_first sum product min max and or xor prefix_inclusive_sum
     prefix_exclusive_sum prefix_inclusive_product prefix_exclusive_product all any ballot active_threads_mask is_first`,
   )}
-  simdgroup_barrier simdgroup_load simdgroup_store simdgroup_multiply simdgroup_multiply_accumulate`);
+  __metal_get_thread_index_in_simdgroup simdgroup_barrier simdgroup_load simdgroup_store simdgroup_multiply simdgroup_multiply_accumulate`);
 
 const headers: Readonly<Record<string, ReadonlySet<string>>> = {
   "core.h": words(`
-    uchar ushort uint ulong half bfloat size_t ptrdiff_t vec packed_vec array as_type threadgroup_barrier mem_flags
+    uchar ushort uint ulong half bfloat size_t ptrdiff_t vec packed_vec uniform make_uniform array as_type threadgroup_barrier mem_flags
     ${combine(scalars, "2 3 4")} ${combine("packed_", combine(scalars, "2 3 4"))} ${combine("int uint", "8_t 16_t 32_t 64_t")}`),
   "traits.h": words(`
-    integral_constant bool_constant true_type false_type declval void_t numeric_limits
+    integral_constant bool_constant true_type false_type declval void_t numeric_limits _numeric_limits_impl _conjunction _disjunction
     ${combine("enable_if conditional remove_const remove_volatile remove_cv remove_reference remove_pointer remove_extent remove_addrspace add_const decay make_signed make_unsigned make_scalar common_type", " _t")}
     ${combine("is_same is_void is_const is_integral is_floating_point is_arithmetic is_scalar is_vector is_signed is_unsigned is_pointer is_reference is_array is_enum is_class is_empty is_base_of is_convertible conjunction disjunction negation vec_elements", " _v")}`),
   "common.h": words(`
@@ -35,7 +35,7 @@ const headers: Readonly<Record<string, ReadonlySet<string>>> = {
     acos acosh asin asinh atan atan2 atanh ceil cos cosh cospi divide exp exp2 exp10 fdim floor fma fmod fract frexp ilogb
     ldexp log log2 log10 modf nextafter pow powr rint round rsqrt sin sincos sinh sinpi sqrt tan tanh tanpi trunc`),
   "integer.h": words(`
-    absdiff addsat clz ctz extract_bits hadd insert_bits mad24 madhi madsat mul24 mulhi popcount reverse_bits rhadd
+    absdiff addsat clz ctz extract_bits hadd insert_bits mad24 madhi madsat mul24 mulhi __builtin_clz __builtin_ctz __builtin_popcount popcount reverse_bits rhadd
     rotate subsat`),
   "geometric.h": words(
     "cross distance distance_squared dot faceforward length length_squared normalize reflect refract",
@@ -47,7 +47,7 @@ const headers: Readonly<Record<string, ReadonlySet<string>>> = {
     ${combine("thread_scope_", "thread simdgroup threadgroup device")}
     ${combine(combine("atomic_", "load store exchange compare_exchange_weak fetch_add fetch_sub fetch_and fetch_or fetch_xor fetch_min fetch_max min max"), "_explicit")}`),
   "simd.h": words(
-    `simd_vote quad_vote ${[...simdFunctions].filter((name) => !/^simdgroup_(?!barrier)/.test(name)).join(" ")}`,
+    `simd_vote quad_vote ${[...simdFunctions].filter((name) => !/^(__metal|simdgroup_(?!barrier))/.test(name)).join(" ")}`,
   ),
   "simdgroup_matrix.h": words(`
     simdgroup_matrix make_filled_simdgroup_matrix ${combine("simdgroup_", "half8x8 bfloat8x8 float8x8 load store multiply multiply_accumulate")}`),
@@ -60,11 +60,22 @@ const headers: Readonly<Record<string, ReadonlySet<string>>> = {
   "logging.h": words("os_log os_log_default"),
 };
 
+export const isTrait = (name: string): boolean => headers["traits.h"].has(name);
+
+/** Whether this is one of the names inside Apple's standard library that we have too. */
+export function isKnownInternal(name: string): boolean {
+  const [, plain] = /^__metal_(\w+)$/.exec(name) ?? [];
+  const isFunction = ["math.h", "common.h", "simd.h"].some((header) => headers[header].has(plain));
+  return (
+    isFunction || /^(__is_valid_simdgroup_type|__metal_get_(simdgroup_size|thread_index_in_simdgroup))$/.test(name)
+  );
+}
+
 // The types of <simd/simd.h>, which headers shared with Swift or C use.
 const sharedTypeName = /^(simd|(simd|vector|matrix)_(packed_)?(u?char|u?short|u?int|u?long|half|float)[234](x[234])?)$/;
 
 export function standardLibraryNames(): string[] {
-  return [...new Set(Object.values(headers).flatMap((names) => [...names]))].sort();
+  return [...new Set(Object.values(headers).flatMap((names) => [...names]))].filter((name) => name[0] !== "_").sort();
 }
 
 export function headersFor(names: ReadonlySet<string>): string[] {
@@ -72,5 +83,6 @@ export function headersFor(names: ReadonlySet<string>): string[] {
   const needed = Object.keys(headers).filter(
     (header) => header === "core.h" || used.some((name) => headers[header].has(name)),
   );
+  if (used.some(isKnownInternal)) needed.push("internals.h");
   return used.some((name) => sharedTypeName.test(name)) ? [...needed, "shared_types.h"] : needed;
 }

@@ -45,6 +45,14 @@ _MB_INLINE void threadgroup_barrier(mem_flags, Ordering...) {
 #endif
 }
 
+// A promise to Apple's compiler that a value is the same in all threads.
+template <class T>
+using uniform = T;
+template <class T>
+constexpr _MB_INLINE T make_uniform(T value) {
+  return value;
+}
+
 template <class T, size_t N>
 struct array {
   T elements[N];

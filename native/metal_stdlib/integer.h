@@ -41,6 +41,19 @@ _MB_INLINE int leading_zeros(T x) {
 #endif
 }
 
+// Clang's built-in functions also work in constant expressions.
+constexpr _MB_INLINE int builtin_popcount(uint x) {
+  if (!__builtin_is_constant_evaluated()) return count_ones(x);
+  int count = 0;
+  for (; x != 0; x &= x - 1) count++;
+  return count;
+}
+constexpr _MB_INLINE int builtin_ctz(uint x) { return builtin_popcount(~x & (x - 1)); }
+constexpr _MB_INLINE int builtin_clz(uint x) {
+  _MB_EACH_LANE for (int step = 1; step < 32; step *= 2) x |= x >> step;
+  return builtin_popcount(~x);
+}
+
 template <class T>
 _MB_INLINE T reversed(T x) {
 #ifdef __CUDACC__

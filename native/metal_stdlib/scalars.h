@@ -68,6 +68,11 @@ constexpr _MB_INLINE unsigned short narrow_bfloat(float value) {
     template <class T>                                                                                     \
       requires(!Scalar<T> && requires(const T& value) { static_cast<float>(value); })                      \
     constexpr _MB_INLINE explicit Name(const T& value) : Name(static_cast<float>(value)) {}                \
+    template <class T>                                                                                     \
+      requires(!Scalar<T> && requires(const T& value, float wide) { wide = value; })                       \
+    constexpr _MB_INLINE Name& operator=(const T& value) {                                                 \
+      return *this = Name(value);                                                                          \
+    }                                                                                                      \
     constexpr _MB_INLINE operator float() const { return widen(bits); }                                    \
     constexpr _MB_INLINE Name operator-() const { return bits_as<Name>((unsigned short)(bits ^ 0x8000)); } \
     constexpr _MB_INLINE Name operator+() const { return *this; }                                          \

@@ -126,15 +126,24 @@ struct disjunction : bool_constant<(bool(T::value) || ...)> {};
 template <class... T>
 constexpr bool disjunction_v = disjunction<T...>::value;
 
+template <class... T>
+using _conjunction = conjunction<T...>;
+template <class... T>
+using _disjunction = disjunction<T...>;
+
 template <class T>
 struct vec_elements : integral_constant<int, _mb::Vector<remove_cv_t<T>> ? _mb::lanes<remove_cv_t<T>> : 1> {};
 template <class T>
 constexpr int vec_elements_v = vec_elements<T>::value;
 
 template <class T>
-struct numeric_limits {
+struct _numeric_limits_impl {
   static constexpr bool is_specialized = false, has_infinity = false, has_quiet_NaN = false;
 };
+
+// Libraries give their own types limits by specializing the base, which has the same name in Apple's headers.
+template <class T>
+struct numeric_limits : _numeric_limits_impl<T> {};
 
 template <_mb::Integral T>
 struct numeric_limits<T> {

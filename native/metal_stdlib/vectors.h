@@ -139,6 +139,12 @@ struct alignas(Packed ? sizeof(T) : sizeof(T) * (N == 3 ? 4 : N)) vec : Fields<T
   }
 };
 
+template <class V, class... Parts>
+constexpr _MB_INLINE V padded(const Parts&... parts) {
+  if constexpr (((Vector<Parts> ? lanes<Parts> : 1) + ...) < lanes<V>) return padded<V>(parts..., 0);
+  else return V(parts...);
+}
+
 // Applies a scalar function to each lane. Scalar operands broadcast.
 template <class Result, class Function, class... Operands>
 constexpr _MB_INLINE Result map(Function function, const Operands&... operands) {

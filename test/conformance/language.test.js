@@ -128,6 +128,36 @@ describe("the language", () =>
         enum class Kind : uchar { a = 2, b };`,
       ));
 
+    it("has what ML libraries use of Clang and of Apple's headers", () =>
+      expectValues(
+        device(),
+        [
+          ["uint4 v = {7, uint(one)}; v", [7, 1, 0, 0]],
+          ["float sums[4] = { [1 ... 2] = 5 }; float4(sums[0], sums[1], sums[2], sums[3])", [0, 5, 5, 0]],
+          ["Block b; b.scale = 2; b.low = 3 * one; float3(float2(b.both), sizeof(Block))", [2, 3, 8]],
+          ["Plain p = Plain{4, 5}; p.count + p.mean", 9],
+          ["int4(Kind()(1.0), Kind()(1), Kind().size<3>(), Kind().size<4>())", [2, 1, 30, 4]],
+          [
+            "constexpr int bits = __builtin_ctz(8); int3(bits, __builtin_clz(one), __builtin_popcount(7 * one))",
+            [3, 31, 3],
+          ],
+          ["const uniform<int> n = make_uniform(3); float2(n, __metal_fabs(-2.0 * one, __METAL_FAST_MATH__))", [3, 2]],
+          ["metal::is_empty<int>::value + numeric_limits<Plain>::max().count", 12],
+        ],
+        `struct Block { union { struct { half scale, low; }; half2 both; }; uchar codes[4]; };
+        struct Plain { uint count; float mean; Plain() thread = default; Plain() constant = default; };
+        struct Kind {
+          template <typename T> int operator()(T) { return 1; }
+          template <> int operator()(float) { return 2; }
+          template <int N> int size() { return N; }
+          template <> int size<3>() { return 30; }
+        };
+        namespace metal {
+          template <typename T> struct is_empty { static constant constexpr int value = 5; };
+          template <> struct _numeric_limits_impl<Plain> { static constexpr Plain max() { return {7, 0}; } };
+        }`,
+      ));
+
     it("instantiates kernel templates by host name, through macros", () => {
       const library = device().compile(`${PRELUDE}
         template <typename T, int N> [[kernel]] void times(device T* data [[buffer(0)]], uint i [[thread_position_in_grid]]) {

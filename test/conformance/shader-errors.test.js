@@ -24,6 +24,7 @@ const MISTAKES = [
   ["kernel void k(§texturecube<float> sky) {}", /cube.*not supported/],
   ["kernel void k(raytracing::§primitive_acceleration_structure scene) {}", /ray tracing.*not supported/],
   ["struct Args { device float* p; };\nkernel void k(constant Args& §args) {}", /argument buffers are not supported/],
+  ["extern float4 §shade(float4 colour);", /other libraries is not supported/],
   ['#include §"absent.h"', /absent\.h/],
   ["#§error not for this target", /not for this target/],
 ];

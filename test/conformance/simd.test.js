@@ -79,6 +79,27 @@ describe("SIMD groups", () =>
       expect(run(kernel, { out: new Int32Array(128) }, { threads: 32 }).out).to.deep.equal(expected);
     });
 
+    it("does not wait at a barrier for lanes that have returned, on a small grid or a large one", () => {
+      const sums = (guard) =>
+        kernelOf(
+          device(),
+          `kernel void sums(device uint* out, uint i [[thread_position_in_grid]], uint simd [[simdgroup_index_in_threadgroup]]) {
+            for (int round = 0; round < 2; round++) {
+              if (${guard}) return;
+              const uint count = simd_sum(1u);
+              threadgroup_barrier(mem_flags::mem_none);
+              out[i] += count;
+            }
+          }`,
+        );
+      for (const threads of [64, 2 ** 16]) {
+        const counts = (guard) =>
+          run(sums(guard), { out: new Uint32Array(threads) }, { threads, threadgroup: 64 }).out.slice(-64);
+        expect(counts("i % 64 >= 40")).to.deep.equal(range(64, (i) => (i < 32 ? 64 : i < 40 ? 16 : 0)));
+        expect(counts("simd == 1")).to.deep.equal(range(64, (i) => (i < 32 ? 64 : 0)));
+      }
+    });
+
     it("shares threadgroup memory across a SIMD-group barrier", () => {
       const kernel = kernelOf(
         device(),

@@ -8,6 +8,7 @@ import { type Tuning, translationOf } from "../host/toolchain.js";
 const fewestThreads = 2 ** 16;
 const fewestThreadsToRepeat = 2 ** 21;
 
+const fewestThreadsToFill = 2 ** 17;
 const maxGridHeight = 65535;
 const repeats = 4;
 const repeatingGroup = 256;
@@ -39,11 +40,21 @@ export function tuningFor(source: PipelineSource, bindings: Bindings, grid: Grid
     };
   }
   const [x, y, z] = threadgroup;
-  // Our own kernels promise not to recompile for a new length.
-  const isWhole = !source.library.builtIn && threads.every((count, axis) => count % threadgroup[axis] === 0);
+  // Our elementwise kernels promise not to recompile for a new length.
+  const mayAssume = !source.library.builtIn || knowsItsGroup(source.kernel);
+  const isWhole = mayAssume && threads.every((count, axis) => count % threadgroup[axis] === 0);
+  // The compiler rations registers to fit many threads on a core, which a grid this small does not have.
+  const isSparse = !source.library.builtIn && threads[0] * threads[1] * threads[2] < fewestThreadsToFill;
   const axes = threads[2] * z > 1 ? 3 : threads[1] * y > 1 ? 2 : 1;
   return {
-    macros: { _MB_AXES: axes, _MB_GROUP_X: x, _MB_GROUP_Y: y, _MB_GROUP_Z: z, _MB_WHOLE_GROUPS: Number(isWhole) },
+    macros: {
+      ...(isSparse ? { _MB_MIN_GROUPS: 1 } : {}),
+      _MB_AXES: axes,
+      _MB_GROUP_X: x,
+      _MB_GROUP_Y: y,
+      _MB_GROUP_Z: z,
+      _MB_WHOLE_GROUPS: Number(isWhole),
+    },
     maxThreads: x * y * z,
   };
 }

@@ -9,6 +9,7 @@ export interface LiftingOptions {
   /** Where the threads wait for each other. */
   readonly meetings: readonly number[];
   readonly impure: ReadonlySet<string>;
+  readonly differs: RegExp;
   /** Loops that it may pay to run for all threads at once, a step at a time. */
   readonly wishes: readonly Statement[];
 }
@@ -27,7 +28,7 @@ export function accumulatingLoops(code: Code, locals: Locals, body: Statement): 
 }
 
 export function chooseLifting(code: Code, locals: Locals, body: Statement, options: LiftingOptions): Uniformity {
-  const { meetings, impure } = options;
+  const { meetings, impure, differs } = options;
   const meets = (span: Span): boolean => meetings.some((at) => span.start <= at && at < span.end);
   const needed = allStatements(body).filter((statement) => statement.kind !== "simple" && meets(statement));
   for (let { wishes } = options; ;) {
@@ -36,7 +37,7 @@ export function chooseLifting(code: Code, locals: Locals, body: Statement, optio
     for (const { header, children } of lifted) {
       if (header) for (const child of children) if (child.kind === "block") lifted.add(child);
     }
-    const uniformity = new Uniformity(code, locals, lifted, impure);
+    const uniformity = new Uniformity(code, locals, lifted, impure, differs);
     const keepsInStep = (loop: Statement): boolean =>
       !uniformity.diverges(loop) && uniformity.isUniform(loopParts(code, loop).condition);
     const granted = wishes.filter(

@@ -1,23 +1,19 @@
 // The CPU's fast path: a kernel's body, rewritten to run a whole threadgroup in loops that vectorize.
 import type { KernelSignature, Shader } from "../shader.js";
-import { simdFunctions } from "../standard-library.js";
-import { hasLambda } from "../syntax/expressions.js";
 import { type Statement, allStatements } from "../syntax/statements.js";
 import { hasSpecifier } from "../syntax/variables.js";
 import type { Edits, Line } from "../translate/edits.js";
-import { callersOf } from "../translate/lockstep.js";
 import { Indices } from "./indices.js";
 import { accumulatingLoops, chooseLifting } from "./lifting.js";
 import { Locals } from "./locals.js";
 import { Plan } from "./plan.js";
 import { recomputedLocals } from "./recomputing.js";
-import { Unsplittable, loopParts } from "./uniformity.js";
+import { survey } from "./survey.js";
+import { Unsplittable, differsByThread, loopParts } from "./uniformity.js";
 import { Writer, keptLocals } from "./writer.js";
 
 // Past this many steps in all, a loop with constant bounds is lifted and not unrolled.
 const mostUnrolled = 32;
-
-const isMeeting = (name: string): boolean => name === "threadgroup_barrier" || simdFunctions.has(name);
 
 /** The steps of `for (T i = a; i < b; i++)` with constant bounds, times those of the loops inside. */
 function constantSteps({ program: { code }, resolver }: Shader, { context }: KernelSignature, loop: Statement): number {
@@ -32,20 +28,10 @@ function constantSteps({ program: { code }, resolver }: Shader, { context }: Ker
 function split(shader: Shader, kernel: KernelSignature, edits: Edits, vectorizes: boolean): Line[] | undefined {
   const { program } = shader;
   const { code } = program;
-  const body = program.bodyOf(kernel.definition);
-  const waiting = callersOf(program, isMeeting);
-  const impure = callersOf(program, (name) => isMeeting(name) || /^(atomic_\w+_explicit|os_log\w*)$/.test(name));
-  const isBeyondUs = (name: string): boolean =>
-    /simdgroup_(matrix|\w+8x8)/.test(name) ||
-    (name !== code.text(kernel.definition.name) && waiting.has(name) && program.named(name).length > 0);
-  const nests = (text: string, at: number): boolean =>
-    /^(struct|class|union|enum)$/.test(text) ||
-    (text === code.text(kernel.definition.name) && (code.text(at + 1) === "(" || code.opensTemplate(at + 1)));
-  if ([...kernel.uses].some(isBeyondUs) || impure.has("operator") || hasLambda(code, body)) return undefined;
-  if (code.where(body, nests).length > 0) return undefined;
-
+  const found = survey(program, kernel);
+  if (!found) return undefined;
+  const { body, meetings, impure } = found;
   const locals = new Locals(program, kernel);
-  const meetings = code.where(body, isMeeting);
   const totalSteps = (loop: Statement): number =>
     allStatements(loop).reduce(
       (total, each) => total * (each.kind === "for" ? constantSteps(shader, kernel, each) : 1),
@@ -53,7 +39,7 @@ function split(shader: Shader, kernel: KernelSignature, edits: Edits, vectorizes
     );
   const loops = vectorizes ? accumulatingLoops(code, locals, body) : [];
   const wishes = loops.filter((loop) => totalSteps(loop) > mostUnrolled);
-  const uniformity = chooseLifting(code, locals, body, { meetings, impure, wishes });
+  const uniformity = chooseLifting(code, locals, body, { meetings, impure, wishes, differs: differsByThread });
   const unrolled = loops.filter((loop) => !wishes.includes(loop) && !uniformity.lifted.has(loop));
   for (const loop of unrolled) edits.replace(loop.start, `_Pragma("GCC unroll ${mostUnrolled}") for`);
 

@@ -239,7 +239,8 @@ export class Plan {
     const calls = code.where(span, (text) => simdFunctions.has(text) || barrier.test(text));
     const exchanges = calls.map((name) => {
       const open = code.opensTemplate(name + 1) ? code.after(name + 1) : name + 1;
-      if (code.text(open) !== "(" || /^simdgroup_|_barrier$|_and_fill_/.test(code.text(name))) throw new Unsplittable();
+      if (code.text(open) !== "(" || /^(simdgroup_|__)|_barrier$|_and_fill_/.test(code.text(name)))
+        throw new Unsplittable();
       return { start: operandStart(code, name), end: code.after(open), open };
     });
     for (const exchange of exchanges.sort((a, b) => a.end - b.end)) {

@@ -13,7 +13,7 @@ export interface LoopParts {
   readonly steps: readonly Span[];
 }
 
-const differsByThread = /^(thread_(position|index)_in_\w+|(simd|quad)group_index_in_threadgroup)$/;
+export const differsByThread = /^(thread_(position|index)_in_\w+|(simd|quad)group_index_in_threadgroup)$/;
 
 export const isLoop = ({ kind }: Statement): boolean => kind === "for" || kind === "while" || kind === "do";
 export const contains = (outer: Span, at: number): boolean => outer.start <= at && at < outer.end;
@@ -48,6 +48,8 @@ export class Uniformity {
     readonly lifted: ReadonlySet<Statement>,
     /** Functions whose results or effects differ between threads, whatever their arguments. */
     private readonly impure: ReadonlySet<string>,
+    /** The built-in parameters that differ between the threads in question. */
+    private readonly differs: RegExp,
   ) {
     for (const within of lifted) {
       const spans = within.header ? this.headerParts(within) : [];
@@ -129,7 +131,8 @@ export class Uniformity {
   private spread(): void {
     for (const local of this.locals.all) {
       const changesUnseen = !local.isConst && !local.isAlias && (local.exposed || local.declarator.extents.length > 0);
-      if (isThreadAttribute(local) || changesUnseen || !this.isUniform(initializerOf(local))) this.varying.add(local);
+      if (this.differs.test(local.attribute ?? "") || changesUnseen || !this.isUniform(initializerOf(local)))
+        this.varying.add(local);
     }
     for (const statement of this.lifted) {
       if (statement.header && !this.isUniform(loopParts(this.code, statement).condition)) this.divergent.add(statement);

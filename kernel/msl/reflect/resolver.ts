@@ -122,7 +122,7 @@ export class Resolver {
 
     const element = this.valueType(parseParameter(code, given[0].span), context);
     const [first, second] = given.slice(1).map((spelling) => this.integer(spelling));
-    if (code.text(at) === "atomic") return element;
+    if (code.text(at) === "atomic" || code.text(at) === "uniform") return element;
     if (!element || !first || first < 0) return undefined;
     if (code.text(at) === "array") return arrayOf(element, first);
     if (code.text(at) === "matrix") return matrixOf(element, first, second ?? first);

@@ -10,10 +10,10 @@ const closers = new Map([
 ]);
 
 const libraryTemplates = words(`
-  template static_cast reinterpret_cast const_cast as_type vec packed_vec matrix array atomic numeric_limits
+  template static_cast reinterpret_cast const_cast as_type vec packed_vec matrix array atomic uniform numeric_limits
   simdgroup_matrix make_filled_simdgroup_matrix integral_constant bool_constant declval void_t`);
 const libraryTrait =
-  /^((is|remove|add|make|has)_\w+|enable_if|conditional|conjunction|disjunction|negation|decay|common_type|vec_elements)(_[tv])?$/;
+  /^((is|remove|add|make|has)_\w+|enable_if|conditional|_?conjunction|_?disjunction|__is_\w+|negation|decay|common_type|vec_elements)(_[tv])?$/;
 
 /** The names that `template <...>` declares. Only these can tell a template's `<` from a comparison. */
 function declaredTemplates(tokens: readonly Token[]): Set<string> {

@@ -61,6 +61,11 @@ export function shaderErrorFromLog(log: string, lines: readonly Line[]): ShaderE
     if (diagnostics.has(token) || (!token && diagnostics.size > 0)) return;
     diagnostics.set(token, { message: `error: ${inMetalTerms(message, token)}`, location: token && locate(token) });
   });
+  const shared = /too much shared data \((0x\w+)/.exec(log)?.[1];
+  if (shared)
+    return new ShaderError([
+      { message: `The kernel's ${Number(shared)} bytes of threadgroup memory are past the limit of 32768.` },
+    ]);
   if (diagnostics.size === 0)
     return new ShaderError([{ message: `The compiler failed: ${log.trim().slice(0, 1000)}` }]);
   return new ShaderError([...diagnostics.values()].slice(0, maxDiagnostics));

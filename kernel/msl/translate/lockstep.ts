@@ -1,5 +1,6 @@
 // A SIMD function acts on the lanes that reach it together. Neither fibers nor NVIDIA's independently scheduled threads
 // rejoin by themselves after a branch, so branches and loops in such code are put in scopes that bring them together.
+import { stageOf } from "../reflect/kernels.js";
 import { type Declaration, isFunctionDefinition } from "../syntax/declarations.js";
 import type { Program } from "../syntax/program.js";
 import { type Statement, allStatements } from "../syntax/statements.js";
@@ -54,5 +55,7 @@ export function keepLanesTogether(
   if (!isCollective(body) || code.find({ start: definition.head, end: definition.name }, "constexpr") < definition.name)
     return;
   visit(body);
-  if (jumps(body, "return").some((statement) => statement !== body.children.at(-1))) scope(body);
+  const returns = jumps(body, "return").filter((statement) => statement !== body.children.at(-1));
+  if (stageOf(code, definition) !== "kernel") return returns.length > 0 ? scope(body) : undefined;
+  for (const { start, end } of returns) edits.replace(end - 1, `${end - start > 2 ? "," : ""} _mb::leave(_mb_guard);`);
 }

@@ -49,9 +49,11 @@ function erased(code: Code, { declaration }: Overload): string {
   const isIndirect = (span: Span): boolean => code.words(span).some((word) => /^(\*|&|&&|\[)$/.test(word));
   return [
     ...code.split(code.inside(declaration.parameters)).map((span) => isIndirect(span) && isConst(span)),
-    isConst(trailer(code, declaration)),
+    !isConstructor(code, declaration) && isConst(trailer(code, declaration)),
   ].join();
 }
+
+const isConstructor = (code: Code, { name, scope }: Declaration): boolean => code.text(name) === scope.at(-1);
 
 /** Where a method's qualifiers stand. */
 function trailer(code: Code, { parameters }: Declaration): Span {
@@ -86,18 +88,23 @@ export function separateOverloads(program: Program, edits: Edits): Declaration[]
       key: `${overload.declaration.scope} ${owner(overload.declaration)} ${withoutSpaces(overload.signature)}`,
     }));
 
+  for (const { declaration } of candidates) {
+    if (declaration.kind !== "function" || !declaration.isMember || !isConstructor(code, declaration)) continue;
+    for (const at of code.where(trailer(code, declaration), isSpace)) edits.replace(at, "");
+  }
+
   const redundant: Declaration[] = [];
   const renamed = new Set<string>();
   for (const group of groupBy(candidates, ({ key }) => key)) {
     const bySpace = groupBy(group, ({ signature }) => signature.filter(isSpace).join() || "thread");
     if (bySpace.length === 1) continue;
     const bodies = bySpace.map((overloads) => [...new Set(overloads.map(({ body }) => body))].sort().join("\n"));
-    const { kind, name, head, scope } = group[0].declaration;
+    const { kind, name, head } = group[0].declaration;
     if (new Set(bodies).size === 1) {
       // A prototype and its definition must both stay.
       const twins = groupBy(group, (overload) => `${erased(code, overload)} ${overload.body}`);
       redundant.push(...twins.flatMap((copies) => copies.slice(1).map(({ declaration }) => declaration)));
-    } else if (kind === "function" && code.text(name) !== "operator" && code.text(name) !== scope.at(-1)) {
+    } else if (kind === "function" && code.text(name) !== "operator" && !isConstructor(code, group[0].declaration)) {
       renamed.add(code.text(name));
     } else {
       const at = bySpace[1][0].declaration;

@@ -1,5 +1,6 @@
 // What C++ would accept but Apple's compiler does not, and what Metal has but we do not.
 import { fail } from "../shader-error.js";
+import { isKnownInternal } from "../standard-library.js";
 import type { Span } from "../syntax/code.js";
 import { type Declaration, isFunctionDefinition, withoutSemicolon } from "../syntax/declarations.js";
 import type { Program } from "../syntax/program.js";
@@ -9,7 +10,9 @@ import { addressSpaces, builtInType, unsupportedFeature, words } from "../syntax
 
 const notMetal = words("goto new throw try catch virtual dynamic_cast typeid thread_local register asm __asm__ __asm");
 
-const portableBuiltIns = words("__builtin_expect __builtin_unreachable __builtin_bit_cast");
+const portableBuiltIns = words(
+  "__builtin_expect __builtin_unreachable __builtin_bit_cast __builtin_clz __builtin_ctz __builtin_popcount",
+);
 // What INFINITY and NAN expand to.
 const ourConstants = words("infinity not_a_number");
 
@@ -29,7 +32,13 @@ function rejectWords(program: Program, span: Span): void {
     const feature = unsupportedFeature(text);
     const isUsed =
       /^([(<)]|::)$/.test(code.text(at + 1)) || code.isIdentifier(at + 1) || code.text(at - 1) === "namespace";
-    if (feature && isUsed && !portableBuiltIns.has(text) && program.named(text).length === 0) {
+    if (
+      feature &&
+      isUsed &&
+      !portableBuiltIns.has(text) &&
+      !isKnownInternal(text) &&
+      program.named(text).length === 0
+    ) {
       fail(token, `'${text}': ${feature} are not supported`);
     }
   }
@@ -65,6 +74,11 @@ export function rejectWhatCannotRun(program: Program, declaration: Declaration):
   const { code } = program;
   if (!declaration.isMember) rejectWords(program, declaration);
   if (declaration.kind === "other" && !declaration.isMember) rejectMutableGlobal(program, declaration);
+  if (declaration.kind === "function" && code.text(declaration.head) === "extern") {
+    const name = code.tokens[declaration.name];
+    if (!program.named(name.text).some(isFunctionDefinition))
+      fail(name, `'${name.text}' is defined elsewhere: linking to other libraries is not supported`);
+  }
   if (!isFunctionDefinition(declaration)) return;
   for (const span of code.split(code.inside(declaration.parameters))) {
     const parameter = parseParameter(code, span);

@@ -6,7 +6,9 @@ export type Schedule = "rows" | "groups" | "fibers" | "phases" | "merged_phases"
 
 /** Whether its threads wait for each other. */
 export function cooperates({ uses }: KernelSignature): boolean {
-  return uses.has("threadgroup_barrier") || [...simdFunctions].some((name) => uses.has(name));
+  return [...uses].some(
+    (name) => simdFunctions.has(name) || /^(threadgroup_barrier|simdgroup_(matrix|\w+8x8))$/.test(name),
+  );
 }
 
 const answers = new WeakMap<KernelSignature, boolean>();

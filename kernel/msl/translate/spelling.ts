@@ -1,4 +1,6 @@
 // Tokens that mean the same in C++ once they are spelt differently.
+import { isTrait } from "../standard-library.js";
+import type { Program } from "../syntax/program.js";
 import { words } from "../syntax/vocabulary.js";
 import type { Edits } from "./edits.js";
 
@@ -19,6 +21,7 @@ export function respell(edits: Edits): void {
   code.tokens.forEach(({ kind, text }, at) => {
     if (kind === "number") edits.replace(at, respellNumber(text));
     else if (newerKeywords.has(text)) edits.replace(at, `_mb_name_${text}`);
+    else if (/^__builtin_(clz|ctz|popcount)$/.test(text)) edits.replace(at, text.replace("__", "_mb::"));
     else if (text === "kernel") edits.replace(at, "");
     else if (text === "coherent")
       edits.remove({ start: at, end: code.text(at + 1) === "(" ? code.after(at + 1) : at + 1 });
@@ -28,9 +31,26 @@ export function respell(edits: Edits): void {
     edits.remove({ start: at, end: code.after(at) });
 }
 
+/** Libraries add to `metal` the traits that some versions of Metal lack, and that we may have. Theirs are used. */
+export function renameRedefinedTraits(program: Program, edits: Edits): void {
+  const { code } = program;
+  const definitions = program.declarations.filter(
+    ({ kind, scope, name }) => scope.join() === "metal" && kind !== "function" && code.text(name + 1) !== "<",
+  );
+  const names = new Set(definitions.flatMap((each) => program.namesOf(each)).filter(isTrait));
+  for (const at of code.where(code.all, (text) => names.has(text))) edits.replace(at, `_mb_name_${code.text(at)}`);
+  // Clang alone lets a specialization find its template through `using namespace`.
+  for (const { kind, scope, name } of program.declarations) {
+    const text = code.text(name);
+    const isOurs =
+      kind === "record" && isTrait(text) && program.named(text).every((each) => code.text(each.name + 1) === "<");
+    if (isOurs && scope.length === 0) edits.replace(name, `metal::${text}`);
+  }
+}
+
 function startsName({ code }: Edits, at: number): boolean {
   const before = code.text(at - 1);
-  if (before === ">") return code.partner(at - 1) < 0;
+  if (before === ">") return code.partner(at - 1) < 0 && code.tokens[at].spaced;
   if (before === ")") return code.text(code.partner(at - 1) - 1) !== "decltype";
   return (
     !code.isIdentifier(at - 1) || /^(return|else|using|const|device|thread|threadgroup|constant|typename)$/.test(before)

@@ -1,4 +1,5 @@
 import type { ArgumentLayout } from "../argument-layout.js";
+import { lanesStayTogether } from "../phases/convergence.js";
 import { splitIntoPhases } from "../phases/phases.js";
 import { definedQueries } from "../reflect/function-constants.js";
 import { stageOf } from "../reflect/kernels.js";
@@ -10,12 +11,14 @@ import { eraseAddressSpaces, shareThreadgroupVariables, unlockThreadgroupAtomics
 import { Edits, type Line } from "./edits.js";
 import { entryPoint } from "./entry.js";
 import { guardOtherStores, guardSubscripts } from "./guards.js";
+import { completeInitializers } from "./initializers.js";
 import { callersOf, keepLanesTogether } from "./lockstep.js";
 import { maskShiftCounts, saturateCasts, unifyConditionalArms } from "./operators.js";
 import { separateOverloads } from "./overloads.js";
+import { constrainMemberSpecializations, dissolveAnonymousUnions, redundantConstructors } from "./records.js";
 import { rejectWhatCannotRun } from "./rejections.js";
 import { type Schedule, knowsItsGroup, plainSchedule } from "./schedule.js";
-import { respell } from "./spelling.js";
+import { renameRedefinedTraits, respell } from "./spelling.js";
 import { rewriteSwizzles } from "./swizzles.js";
 
 export interface Specialization {
@@ -46,6 +49,7 @@ export class Translation {
     this.omitted = new Set([
       ...program.declarations.filter((each) => program.isInstantiation(each)),
       ...graphicsOnly(shader),
+      ...redundantConstructors(program),
     ]);
     const dropped = [...this.omitted];
     const kept = program.declarations.filter(
@@ -60,6 +64,9 @@ export class Translation {
     this.colourFields = rewriteSwizzles(edits).colourFields;
     maskShiftCounts(edits);
     respell(edits);
+    renameRedefinedTraits(program, edits);
+    dissolveAnonymousUnions(shader, edits);
+    constrainMemberSpecializations(program, edits);
     for (const declaration of separateOverloads(program, edits)) this.omitted.add(declaration);
 
     const collective = callersOf(program, (name) => simdFunctions.has(name));
@@ -73,12 +80,14 @@ export class Translation {
       const guarded =
         stageOf(code, declaration) === "kernel" ? guardSubscripts(program, edits, declaration, mayMovePointers) : [];
       if (!isFunctionDefinition(declaration)) continue;
-      shareThreadgroupVariables(edits, localVariables(code, program.bodyOf(declaration)));
+      const locals = localVariables(code, program.bodyOf(declaration));
+      shareThreadgroupVariables(edits, locals);
       if (guardOtherStores(program, edits, declaration, new Set(guarded)))
         this.storing.add(code.text(declaration.name));
       unlockThreadgroupAtomics(program, edits, declaration);
       saturateCasts(edits, code.inside(declaration.body));
       if (hasSmallFloats) unifyConditionalArms(edits, code.inside(declaration.body));
+      for (const variables of locals) completeInitializers(edits, variables);
       keepLanesTogether(program, edits, declaration, collective);
     }
   }
@@ -127,6 +136,7 @@ export class Translation {
     return [
       ...(guarded ? [generated("#define _MB_GUARDED")] : []),
       ...(checksAddresses ? [generated(`#define _MB_WRITTEN_SLOTS ${written.map(({ slot }) => slot)}`)] : []),
+      ...(!body && lanesStayTogether(this.shader, kernel) ? [generated("#define _MB_LANES_STAY_TOGETHER")] : []),
       ...(body ? [generated("#define _MB_PHASES")] : []),
       ...this.assemble(edits, isUsed, kernel.uses, new Map(body && [[kernel.definition.body, body]])),
       ...entryPoint(edits, kernel, { layout, schedule, guarded }),

@@ -72,6 +72,8 @@ struct Lockstep {
 // Fibers meet again at their next SIMD function without help.
 struct Rejoin {};
 
+_MB_INLINE void leave(const Guard&) {}
+
 template <class Kernel>
 _MB_INLINE void run_thread(const char* bytes, char* shared, const Thread& thread, int& signs) {
 #ifdef _MB_DIAGNOSTIC

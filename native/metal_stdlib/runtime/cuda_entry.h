@@ -10,12 +10,29 @@ _MB_INLINE T& shared(T& variable, const char*) {
   return variable;
 }
 
+#if defined(_MB_LANES_STAY_TOGETHER) && _MB_WHOLE_GROUPS && _MB_GROUP_X * _MB_GROUP_Y * _MB_GROUP_Z % 32 == 0
+
+_MB_INLINE unsigned active_lanes() { return ~0u; }
+struct Lockstep {};
+
+#else
+
+_MB_INLINE unsigned active_lanes() { return __activemask(); }
+
 // The lanes that entered a branch or a loop together leave it together.
 struct Lockstep {
   unsigned lanes = __activemask();
   _MB_INLINE ~Lockstep() { __syncwarp(lanes); }
 };
+
+#endif
+
 using Rejoin = Lockstep;
+
+// A thread that returns from the kernel must not wait for other lanes, which may be waiting for it at a barrier.
+_MB_INLINE void leave(const Guard& guard) {
+  if (guard.thread) asm volatile("exit;" ::: "memory");
+}
 
 #ifdef _MB_GUARDED
 constexpr unsigned own_threadgroup_bytes = _mb_abi::guard_bytes;
@@ -101,8 +118,12 @@ _MB_INLINE void run_repeats(const Block<Kernel::size>& block, Pointers... pointe
 
 _MB_END
 
+#ifndef _MB_MIN_GROUPS
+#define _MB_MIN_GROUPS 0
+#endif
+
 #ifdef _MB_MAX_THREADS
-#define _MB_KERNEL extern "C" __global__ void __launch_bounds__(_MB_MAX_THREADS) _mb_entry
+#define _MB_KERNEL extern "C" __global__ void __launch_bounds__(_MB_MAX_THREADS, _MB_MIN_GROUPS) _mb_entry
 #else
 #define _MB_KERNEL extern "C" __global__ void _mb_entry
 #endif

@@ -94,10 +94,10 @@ struct Here {
 
   template <class Operation, class Result, class T>
   _MB_INLINE Result run(T value, unsigned operand = 0) const {
-    return Operation::template apply<Result>(value, operand, __activemask());
+    return Operation::template apply<Result>(value, operand, active_lanes());
   }
 
-  _MB_INLINE void meet() const { __syncwarp(__activemask()); }
+  _MB_INLINE void meet() const { __syncwarp(active_lanes()); }
 };
 
 _MB_END

@@ -15,12 +15,16 @@
 #ifdef __CUDACC__
 #define _MB_INLINE __forceinline__
 #define _MB_SHARED __shared__
+#define _MB_ON_CPU(...)
+#define _MB_ON_GPU(...) __VA_ARGS__
 #define _MB_UNROLL _Pragma("unroll")
 #define _MB_EACH_LANE _Pragma("unroll")
 #else
 #define _MB_INLINE __attribute__((always_inline)) inline
 // A core runs one threadgroup at a time.
 #define _MB_SHARED static thread_local
+#define _MB_ON_CPU(...) __VA_ARGS__
+#define _MB_ON_GPU(...)
 #define _MB_UNROLL
 #define _MB_EACH_LANE _Pragma("GCC unroll 16")
 #endif

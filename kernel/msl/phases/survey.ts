@@ -1,0 +1,33 @@
+import type { KernelSignature } from "../shader.js";
+import { simdFunctions } from "../standard-library.js";
+import { hasLambda } from "../syntax/expressions.js";
+import type { Program } from "../syntax/program.js";
+import type { Statement } from "../syntax/statements.js";
+import { callersOf } from "../translate/lockstep.js";
+
+export interface Survey {
+  readonly body: Statement;
+  /** Where the threads wait for each other. */
+  readonly meetings: readonly number[];
+  /** Functions whose results or effects differ between threads, whatever their arguments. */
+  readonly impure: ReadonlySet<string>;
+}
+
+const isMeeting = (name: string): boolean => name === "threadgroup_barrier" || simdFunctions.has(name);
+
+/** Undefined unless all the kernel's meetings, and all uses of its variables, stand plainly in its own body. */
+export function survey(program: Program, { definition, uses }: KernelSignature): Survey | undefined {
+  const { code } = program;
+  const body = program.bodyOf(definition);
+  const own = code.text(definition.name);
+  const waiting = callersOf(program, isMeeting);
+  const impure = callersOf(program, (name) => isMeeting(name) || /^(atomic_\w+_explicit|os_log\w*)$/.test(name));
+  const meetsElsewhere = (name: string): boolean =>
+    /simdgroup_(matrix|\w+8x8)/.test(name) || (name !== own && waiting.has(name) && program.named(name).length > 0);
+  const nests = (text: string, at: number): boolean =>
+    /^(struct|class|union|enum)$/.test(text) ||
+    (text === own && (code.text(at + 1) === "(" || code.opensTemplate(at + 1)));
+  if ([...uses].some(meetsElsewhere) || impure.has("operator")) return undefined;
+  if (hasLambda(code, body) || code.where(body, nests).length > 0) return undefined;
+  return { body, meetings: code.where(body, isMeeting), impure };
+}
