@@ -8,6 +8,8 @@ import { fileURLToPath } from "node:url";
 import { metal, tensor, type Device } from "metalbook";
 import { casesFor, type Case } from "./tensor/cases.js";
 
+/** Long enough for V8 to optimise the calls. */
+const WARM_UP_MS = 300;
 const ROUNDS = 3;
 const SAMPLES = 3;
 /** A sample queues this much work, and then waits for it. */
@@ -62,7 +64,7 @@ async function measure(device: Device, peer: Peer, { inputs, ours, theirs, reads
     return ((performance.now() - start) * 1000) / calls;
   };
   time(2);
-  for (const end = performance.now() + 100; performance.now() < end;) time(callsFor(time(1)));
+  for (const end = performance.now() + WARM_UP_MS; performance.now() < end;) time(callsFor(time(1)));
   const ourCalls = callsFor(time(callsFor(time(1))));
   const [first] = await peer.answer<number[]>({ inputs, code: theirs, samples: 1, calls: 2 });
   const [second] = await peer.answer<number[]>({ samples: 1, calls: callsFor(first) });

@@ -54,14 +54,15 @@ export interface ScatterOptions {
 
 /** An array of numbers on a device. Operations never change their inputs, and run when a result is needed. */
 export class Tensor implements Bindable {
-  readonly shape: Shape;
   readonly dtype: DType;
   readonly device: Device;
+  readonly #lengths: Shape;
+  #frozen: Shape | undefined;
   #held: Value | undefined;
 
   private constructor(value: Value) {
     this.#held = value.retain();
-    this.shape = Object.freeze(value.shape);
+    this.#lengths = value.shape;
     this.dtype = value.dtype;
     this.device = value.device;
   }
@@ -89,13 +90,19 @@ export class Tensor implements Bindable {
   }
 
   get #value(): Value {
-    if (!this.#held) throw new Error(`This ${this.dtype} ${formatShape(this.shape)} tensor has been disposed.`);
+    if (!this.#held) throw new Error(`This ${this.dtype} ${formatShape(this.#lengths)} tensor has been disposed.`);
     return this.#held;
+  }
+
+  /** The length of each axis. */
+  get shape(): Shape {
+    // A copy, because V8 reads a frozen array slowly.
+    return (this.#frozen ??= Object.freeze([...this.#lengths]));
   }
 
   /** The number of elements. */
   get size(): number {
-    return sizeOf(this.shape);
+    return sizeOf(this.#lengths);
   }
 
   /** Whether `dispose` has been called. */
@@ -110,13 +117,15 @@ export class Tensor implements Bindable {
 
   /** Copies the elements to nested arrays. 64-bit integers come as numbers, or as bigints if any is past 2^53. */
   toArray(): Nested {
-    return nest(toScalars(this.data(), this.dtype), this.shape);
+    return nest(toScalars(this.data(), this.dtype), this.#lengths);
   }
 
   /** The only element. */
   item<T extends Scalar = number>(): T {
     if (this.size !== 1) {
-      throw new RangeError(`item: shape ${formatShape(this.shape)} has ${this.size} elements, not 1. Use toArray().`);
+      throw new RangeError(
+        `item: shape ${formatShape(this.#lengths)} has ${this.size} elements, not 1. Use toArray().`,
+      );
     }
     return toScalars(this.data(), this.dtype)[0] as T;
   }
@@ -537,32 +546,32 @@ export class Tensor implements Bindable {
 
   /** Turns scores into probabilities along an axis; the last by default. */
   softmax(axis: number = -1): Tensor {
-    return Tensor.build(() => softmax(this.#value, checkAxis("softmax", axis, this.shape)));
+    return Tensor.build(() => softmax(this.#value, checkAxis("softmax", axis, this.#lengths)));
   }
 
   /** The logarithm of `softmax`, without its underflow. */
   logSoftmax(axis: number = -1): Tensor {
-    return Tensor.build(() => logSoftmax(this.#value, checkAxis("logSoftmax", axis, this.shape)));
+    return Tensor.build(() => logSoftmax(this.#value, checkAxis("logSoftmax", axis, this.#lengths)));
   }
 
   /** Sorts along an axis, the last by default. NaN counts as the greatest. */
   sort(axis: number = -1, options: SortOptions = {}): Tensor {
     checkOptions("sort", options, ["descending"]);
-    return Tensor.build(() => sort(this.#value, checkAxis("sort", axis, this.shape), Boolean(options.descending)));
+    return Tensor.build(() => sort(this.#value, checkAxis("sort", axis, this.#lengths), Boolean(options.descending)));
   }
 
   /** The indices that would sort along an axis. Equal elements keep their order. */
   argsort(axis: number = -1, options: SortOptions = {}): Tensor {
     checkOptions("argsort", options, ["descending"]);
     return Tensor.build(() =>
-      argsort(this.#value, checkAxis("argsort", axis, this.shape), Boolean(options.descending)),
+      argsort(this.#value, checkAxis("argsort", axis, this.#lengths), Boolean(options.descending)),
     );
   }
 
   /** The k greatest elements along an axis, greatest first, and their indices. Ties go to the lower index. */
   topK(k: number, axis: number = -1): { values: Tensor; indices: Tensor } {
-    const along = checkAxis("topK", axis, this.shape);
-    checkInteger("topK", "k", k, 0, this.shape[along]);
+    const along = checkAxis("topK", axis, this.#lengths);
+    checkInteger("topK", "k", k, 0, this.#lengths[along]);
     return scoped(() => {
       const { values, indices } = topK(this.#value, k, along);
       return { values: new Tensor(values), indices: new Tensor(indices) };
@@ -583,8 +592,8 @@ export class Tensor implements Bindable {
 
   /** Merges the axes from `first` on, which is all of them by default, into one. */
   flatten(first: number = 0): Tensor {
-    const axis = first === 0 ? 0 : checkAxis("flatten", first, this.shape);
-    return this.reshape([...this.shape.slice(0, axis), sizeOf(this.shape.slice(axis))]);
+    const axis = first === 0 ? 0 : checkAxis("flatten", first, this.#lengths);
+    return this.reshape([...this.#lengths.slice(0, axis), sizeOf(this.#lengths.slice(axis))]);
   }
 
   /** Reverses the axes, or puts them in the order given. */
@@ -597,24 +606,24 @@ export class Tensor implements Bindable {
   /** Exchanges two axes. */
   swapAxes(a: number, b: number): Tensor {
     return Tensor.build(() =>
-      swapAxes(this.#value, checkAxis("swapAxes", a, this.shape), checkAxis("swapAxes", b, this.shape)),
+      swapAxes(this.#value, checkAxis("swapAxes", a, this.#lengths), checkAxis("swapAxes", b, this.#lengths)),
     );
   }
 
   /** Reverses the order along an axis, several, or all. */
   flip(axis?: Axes): Tensor {
-    return Tensor.build(() => flip(this.#value, checkAxes("flip", axis, this.shape)));
+    return Tensor.build(() => flip(this.#value, checkAxes("flip", axis, this.#lengths)));
   }
 
   /** Removes an axis of length 1, several, or all that there are. */
   squeeze(axis?: Axes): Tensor {
-    const single = [...this.shape.keys()].filter((each) => this.shape[each] === 1);
-    return Tensor.build(() => squeeze(this.#value, checkAxes("squeeze", axis ?? single, this.shape)));
+    const single = [...this.#lengths.keys()].filter((each) => this.#lengths[each] === 1);
+    return Tensor.build(() => squeeze(this.#value, checkAxes("squeeze", axis ?? single, this.#lengths)));
   }
 
   /** Inserts an axis of length 1. */
   expandDims(axis: number): Tensor {
-    const rank = this.shape.length + 1;
+    const rank = this.#lengths.length + 1;
     checkInteger("expandDims", "axis", axis, -rank, rank - 1);
     return Tensor.build(() => expandDims(this.#value, (axis + rank) % rank));
   }
@@ -645,7 +654,7 @@ export class Tensor implements Bindable {
 
   /** Cuts along an axis, into so many equal parts, or at the given indices. */
   split(parts: number | readonly number[], axis: number = 0): Tensor[] {
-    return scoped(() => split(this.#value, parts, checkAxis("split", axis, this.shape)).map(Tensor.of));
+    return scoped(() => split(this.#value, parts, checkAxis("split", axis, this.#lengths)).map(Tensor.of));
   }
 
   /** Zeroes what is above a diagonal of the last two axes: the main one, or the one so far above it. */
@@ -673,7 +682,7 @@ export class Tensor implements Bindable {
 
   /** Picks entries along an axis, as NumPy's `take` does: `embeddings.gather(tokenIds)`. */
   gather(indices: TensorLike, axis: number = 0): Tensor {
-    const along = checkAxis("gather", axis, this.shape);
+    const along = checkAxis("gather", axis, this.#lengths);
     return Tensor.build(() => gather(this.#value, this.#indices("gather", indices, along), along));
   }
 
@@ -684,7 +693,7 @@ export class Tensor implements Bindable {
 
   /** Picks one element for each index, along an axis, as PyTorch's `gather` does. `indices` has as many axes. */
   takeAlongAxis(indices: TensorLike, axis: number = -1): Tensor {
-    const along = checkAxis("takeAlongAxis", axis, this.shape);
+    const along = checkAxis("takeAlongAxis", axis, this.#lengths);
     return Tensor.build(() => takeAlongAxis(this.#value, this.#indices("takeAlongAxis", indices, along), along));
   }
 
@@ -756,14 +765,14 @@ export class Tensor implements Bindable {
       throw new TypeError(`${name}: several axes go in an array, as in ${name}(${quote([axis, options])}).`);
     }
     checkOptions(name, options, ["keepDims", ...extra]);
-    const axes = checkAxes(name, axis, this.shape);
+    const axes = checkAxes(name, axis, this.#lengths);
     const ddof = checkInteger(name, "ddof", options.ddof ?? 0, 0, 2 ** 32);
     return Tensor.build(() => reduction(this.#value, { axes, keepDims: Boolean(options.keepDims), ddof }));
   }
 
   #alongOrFlat(operation: string, axis: number | undefined): [Value, number] {
     if (axis === undefined || axis === null) return [reshape(this.#value, [this.size]), 0];
-    return [this.#value, checkAxis(operation, axis, this.shape)];
+    return [this.#value, checkAxis(operation, axis, this.#lengths)];
   }
 
   #indices(operation: string, indices: TensorLike, axis: number): Value {
@@ -790,7 +799,7 @@ export class Tensor implements Bindable {
     options: ScatterOptions,
   ): Tensor {
     checkOptions(name, options, ["add"]);
-    const along = checkAxis(name, axis, this.shape);
+    const along = checkAxis(name, axis, this.#lengths);
     const how = options.add ? "add" : "replace";
     return Tensor.build(() =>
       write(this.#value, this.#indices(name, indices, along), this.#update(name, updates), along, how),

@@ -1,8 +1,9 @@
 // Attention in one shader. Keys are taken a few at a time, and a running maximum and total keep the softmax exact.
 
 import { DTYPES } from "../../tensor/dtype.js";
-import { asStrided } from "../../tensor/graph/evaluate.js";
+import { asStrided, copyOf } from "../../tensor/graph/evaluate.js";
 import type { Value } from "../../tensor/graph/value.js";
+import { padWith } from "../../tensor/ops/pad.js";
 import { Shader } from "../../tensor/shaders/shader.js";
 import type { Shape } from "../../tensor/shape.js";
 
@@ -29,20 +30,41 @@ const LOCATE = `
 const RUNNING = `
 // While a query has seen only masked keys, its greatest score is minus infinity, which must not be taken from itself.
 inline float finite_or_zero(float greatest) { return greatest == -INFINITY ? 0.0f : greatest; }
+inline float4 four(device const Out* elements, uint at) { return float4(*(device const vec<Out, 4>*)(elements + at)); }
 inline float larger(float a, float b) { return a > b ? a : b; }`;
 
-/** A threadgroup takes 64 queries, and 64 keys at a time. Each of its 128 threads holds 8 × 4 of their scores. */
+/** MSL that starts reading 16 columns of the queries and of 64 keys, as four vectors a thread. */
+const fetchKeys = (first: string, done: string): string => `
+  #pragma unroll
+  for (uint i = 0; i < 2; i++) {
+    uint row = lane / 4 + 32 * i, column = ${done} + lane % 4 * 4;
+    bool inside = DEPTH % 16 == 0 || column < DEPTH;
+    next[i] = inside ? four(q, q_at + min(top + row, p.queries - 1) * p.q_row + column) : float4(0);
+    next[2 + i] = inside ? four(k, k_at + min(${first} + row, p.keys - 1) * p.k_row + column) : float4(0);
+  }`;
+
+/** The same for 64 columns of half the values, in the order in which the threads keep their keys' scores. */
+const fetchValues = (part: string): string => `
+  #pragma unroll
+  for (uint i = 0; i < 4; i++) {
+    uint row = y + 8 * i, key = first + ${part} % 2 * 8 + row / 4 + row % 4 * 16, column = ${part} / 2 * 64 + 4 * x;
+    next[i] = key < p.keys && (WIDTH % 64 == 0 || column < WIDTH) ? four(v, v_at + key * p.v_row + column) : float4(0);
+  }`;
+
+/**
+ * A threadgroup takes 64 queries, and 64 keys at a time. Each of its 128 threads holds 8 × 4 of their scores. While it
+ * multiplies one slab in threadgroup memory, it is already reading the next.
+ */
 const BY_TILES = `
-  // Rows are padded, so that threads which fill a column do not all meet in one bank.
-  threadgroup float4 staged[2 * 16 * 17];
+  // Rows of four vectors take five places, so that neighbouring rows fall in different banks.
+  threadgroup float4 staged[128 * 5];
   threadgroup float4 chances[64][17];
-  threadgroup float* staged_floats = (threadgroup float*)staged;
   // Under a causal mask the last queries have the most work, so they go first.
-  uint job = group / p.blocks, top = (p.blocks - 1 - group % p.blocks) * 64, x = lane % 16, y = lane / 16;
+  uint job = group % p.jobs, top = (p.blocks - 1 - group / p.jobs) * 64, x = lane % 16, y = lane / 16;
   ${LOCATE}
   uint visible = uint(clamp(long(top) + 64 + p.diagonal, 0l, long(p.keys)));
   float greatest[8], total[8];
-  float4 sums[8][WIDTH_TILES];
+  float4 sums[8][WIDTH_TILES], next[4];
   #pragma unroll
   for (uint r = 0; r < 8; r++) {
     greatest[r] = -INFINITY;
@@ -50,43 +72,46 @@ const BY_TILES = `
     #pragma unroll
     for (uint t = 0; t < WIDTH_TILES; t++) sums[r][t] = float4(0);
   }
+  ${fetchKeys("0u", "0u")}
 
   for (uint first = 0; first < visible; first += 64) {
     float4 scores[8];
     #pragma unroll
     for (uint r = 0; r < 8; r++) scores[r] = float4(0);
-    for (uint done = 0; done < DEPTH; done += 16) {
-      float qs[8], ks[8];
-      uint d = min(done + x, DEPTH - 1);
-      #pragma unroll
-      for (uint r = 0; r < 8; r++) {
-        qs[r] = float(q[q_at + min(top + y + 8 * r, p.queries - 1) * p.q_row + d * p.q_column]);
-        ks[r] = float(k[k_at + min(first + y + 8 * r, p.keys - 1) * p.k_row + d * p.k_column]);
-      }
+    for (uint done = 0; done < p.depth; done += 16) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
-      for (uint r = 0; r < 8; r++) {
-        bool inside = DEPTH % 16 == 0 || done + x < DEPTH;
-        staged_floats[x * 68 + y + 8 * r] = inside ? qs[r] : 0.0f;
-        staged_floats[(16 + x) * 68 + y + 8 * r] = inside ? ks[r] : 0.0f;
-      }
+      for (uint i = 0; i < 4; i++) staged[(lane / 4 + 32 * i) * 5 + lane % 4] = next[i];
       threadgroup_barrier(mem_flags::mem_threadgroup);
+      if (done + 16 < p.depth) {
+        ${fetchKeys("first", "done + 16")}
+      } else {
+        ${fetchValues("0u")}
+      }
       #pragma unroll
-      for (uint i = 0; i < 16; i++) {
-        float4 low = staged[i * 17 + 2 * y], high = staged[i * 17 + 2 * y + 1], across = staged[(16 + i) * 17 + x];
+      for (uint i = 0; i < 4; i++) {
+        float4 keys[4];
         #pragma unroll
-        for (uint r = 0; r < 8; r++) scores[r] += (r < 4 ? low[r % 4] : high[r % 4]) * across;
+        for (uint c = 0; c < 4; c++) keys[c] = staged[(64 + x + 16 * c) * 5 + i];
+        #pragma unroll
+        for (uint r = 0; r < 8; r++) {
+          float4 a = staged[(y + 8 * r) * 5 + i];
+          #pragma unroll
+          for (uint c = 0; c < 4; c++) {
+            scores[r][c] = fma(a.w, keys[c].w, fma(a.z, keys[c].z, fma(a.y, keys[c].y, fma(a.x, keys[c].x, scores[r][c]))));
+          }
+        }
       }
     }
 
     bool at_edge = first + 64 > p.keys || long(first) + 63 > long(top) + p.diagonal;
     #pragma unroll
     for (uint r = 0; r < 8; r++) {
-      uint query = min(top + 8 * y + r, p.queries - 1);
+      uint query = min(top + y + 8 * r, p.queries - 1);
       float best = greatest[r];
       #pragma unroll
       for (uint c = 0; c < 4; c++) {
-        uint key = first + 4 * x + c;
+        uint key = first + x + 16 * c;
         float score = MASKED(scores[r][c] * p.scale, query, min(key, p.keys - 1));
         if (at_edge && (key >= p.keys || long(key) > long(query) + p.diagonal)) score = -INFINITY;
         scores[r][c] = score;
@@ -100,29 +125,27 @@ const BY_TILES = `
       total[r] = total[r] * fade + (scores[r].x + scores[r].y) + (scores[r].z + scores[r].w);
       #pragma unroll
       for (uint t = 0; t < WIDTH_TILES; t++) sums[r][t] *= fade;
-      chances[8 * y + r][x] = scores[r];
+      chances[y + 8 * r][x] = scores[r];
     }
 
     #pragma unroll
     for (uint t = 0; t < WIDTH_TILES; t++) {
-      for (uint done = 0; done < 64; done += 32) {
-        float vs[16];
-        uint column = min(64 * t + lane % 64, WIDTH - 1);
+      for (uint done = 0; done < 2; done++) {
+        threadgroup_barrier(mem_flags::mem_threadgroup);
         #pragma unroll
-        for (uint i = 0; i < 16; i++) {
-          uint key = first + done + lane / 64 + 2 * i;
-          vs[i] = key < p.keys ? float(v[v_at + key * p.v_row + column * p.v_column]) : 0.0f;
+        for (uint i = 0; i < 4; i++) staged[lane + 128 * i] = next[i];
+        threadgroup_barrier(mem_flags::mem_threadgroup);
+        if (2 * t + done + 1 < 2 * WIDTH_TILES) {
+          ${fetchValues("(2 * t + done + 1)")}
+        } else {
+          ${fetchKeys("first + 64", "0u")}
         }
-        threadgroup_barrier(mem_flags::mem_threadgroup);
-        #pragma unroll
-        for (uint i = 0; i < 16; i++) staged_floats[lane + 128 * i] = vs[i];
-        threadgroup_barrier(mem_flags::mem_threadgroup);
         #pragma unroll
         for (uint i = 0; i < 8; i++) {
           float4 a = staged[64 * i + x], b = staged[64 * i + 16 + x], c = staged[64 * i + 32 + x], d = staged[64 * i + 48 + x];
           #pragma unroll
           for (uint r = 0; r < 8; r++) {
-            float4 by = chances[8 * y + r][done / 4 + i];
+            float4 by = chances[y + 8 * r][8 * done + i];
             sums[r][t] = fma(float4(by.w), d, fma(float4(by.z), c, fma(float4(by.y), b, fma(float4(by.x), a, sums[r][t]))));
           }
         }
@@ -134,7 +157,7 @@ const BY_TILES = `
   for (uint r = 0; r < 8; r++) {
     #pragma unroll
     for (ushort reach = 1; reach < 16; reach *= 2) total[r] += simd_shuffle_xor(total[r], reach);
-    uint query = top + 8 * y + r;
+    uint query = top + y + 8 * r;
     float scale = total[r] == 0 ? 0.0f : 1.0f / total[r];
     #pragma unroll
     for (uint i = 0; i < 4 * WIDTH_TILES; i++) {
@@ -203,13 +226,36 @@ function maskMacro(mask: Value | undefined): string {
   return mask.dtype === "bool" ? `(${element} != 0 ? (score) : -INFINITY)` : `((score) + float(${element}))`;
 }
 
+/** Copies the value, with zeros after each row if need be, unless its rows are whole, aligned vectors of four. */
+function inVectors(value: Value): Value {
+  const { strides, offset } = asStrided(value);
+  const extra = -value.shape[3] & 3;
+  if (extra > 0)
+    return padWith(
+      value,
+      [
+        [0, 0],
+        [0, 0],
+        [0, 0],
+        [0, extra],
+      ],
+      0,
+    );
+  const isAligned = strides.every((step, axis) =>
+    axis === 3 ? step === 1 : step % 4 === 0 || value.shape[axis] === 1,
+  );
+  return isAligned && offset % 4 === 0 ? value : copyOf(value);
+}
+
 /** The lengths of a head are compiled in, and may be at most MAX_HEAD_LENGTH. */
 export function attendByShader({ queries, keys, values, mask, scale, diagonal }: Attention, shape: Shape): Value {
-  const [batch, heads, queryCount, depth] = queries.shape;
+  const isFew = shape[2] <= FEW_QUERIES;
+  const [q, k, v] = [queries, keys, values].map((value) => (isFew ? value : inVectors(value)));
+  const [batch, heads, queryCount, depth] = q.shape;
   const [, keyHeads, keyCount, width] = values.shape;
   const shader = new Shader(queries.device, "attention");
   const pass = (name: string, number: number): string => shader.scalar(name, "uint", number);
-  for (const [name, value] of Object.entries({ q: queries, k: keys, v: values, mask })) {
+  for (const [name, value] of Object.entries({ q, k, v, mask })) {
     if (!value) continue;
     const { base, strides, offset } = asStrided(value);
     shader.input(name, base);
@@ -219,11 +265,19 @@ export function attendByShader({ queries, keys, values, mask, scale, diagonal }:
   const result = shader.result("out", queries.dtype, shape);
   const blocks = Math.ceil(queryCount / 64);
   const teams = Math.min(Math.ceil(keyCount / 8), 16);
-  const counts = { heads, heads_per_key: heads / keyHeads, queries: queryCount, keys: keyCount, blocks, teams };
+  const counts = {
+    heads,
+    heads_per_key: heads / keyHeads,
+    queries: queryCount,
+    keys: keyCount,
+    depth,
+    jobs: batch * heads,
+    blocks,
+    teams,
+  };
   for (const [name, number] of Object.entries(counts)) pass(name, number);
   shader.scalar("scale", "float", scale);
   shader.scalar("diagonal", "long", diagonal ?? keyCount);
-  shader.include(RUNNING);
   shader.include(`typedef ${DTYPES[queries.dtype].stored} Out;
     #define DEPTH ${depth}u
     #define WIDTH ${width}u
@@ -231,7 +285,8 @@ export function attendByShader({ queries, keys, values, mask, scale, diagonal }:
     #define WIDTH_SHARE ${Math.ceil(width / 32)}
     #define WIDTH_TILES ${Math.ceil(width / 64)}
     #define MASKED(score, query, key) ${maskMacro(mask)}`);
-  if (queryCount <= FEW_QUERIES) shader.runGroups(BY_QUERY, batch * heads * queryCount, 32 * teams);
+  shader.include(RUNNING);
+  if (isFew) shader.runGroups(BY_QUERY, batch * heads * queryCount, 32 * teams);
   else shader.runGroups(BY_TILES, batch * heads * blocks, 128);
   return result;
 }

@@ -4,11 +4,13 @@ import { DTYPES, isFloat, type DType } from "../dtype.js";
 import type { Shader } from "./shader.js";
 
 export const FLOAT_KEYS = `
-inline uint flip(uint bits) { return bits ^ (bits < 0x80000000u ? 0x7FFFFFFFu : 0u); }
+// Masks stand in for branches, which a CPU would mispredict on every other sign.
+inline uint zero_unless(bool condition, uint x) { return x & (0u - uint(condition)); }
+inline uint flip(uint bits) { return bits ^ (((bits >> 31) - 1u) >> 1); }
 // NaN is the greatest of all, with key 0, and -0 equals 0.
 inline uint float_key(float x) {
-  uint bits = as_type<uint>(x);
-  return (bits & 0x7FFFFFFFu) > 0x7F800000u ? 0u : flip(bits == 0x80000000u ? 0u : bits);
+  uint bits = as_type<uint>(x), magnitude = bits & 0x7FFFFFFFu;
+  return zero_unless(magnitude <= 0x7F800000u, flip(zero_unless(magnitude != 0, bits)));
 }
 inline float float_of_key(uint key) { return as_type<float>(flip(key)); }
 #define PLUS_INFINITY_KEY 0x007FFFFFu

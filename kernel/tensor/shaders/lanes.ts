@@ -17,9 +17,10 @@ export function acrossLanes(variable: string, type: string, combine: string, scr
     ? `as_type<${type}>(simd_shuffle_xor(as_type<uint2>(${variable}), reach))`
     : `${type}(simd_shuffle_xor(${type === "float" ? variable : `int(${variable})`}, reach))`;
   const butterfly = (width: string): string =>
-    `for (ushort reach = 1; reach < ${width}; reach *= 2) ${variable} = ${combine}(${variable}, ${shuffled});`;
+    `#pragma unroll
+    for (ushort reach = 1; reach < 32; reach *= 2) if (reach < ${width}) ${variable} = ${combine}(${variable}, ${shuffled});`;
   return `
-    ${butterfly("min(p.lanes, 32u)")}
+    ${butterfly("p.lanes")}
     if (p.lanes > 32) {
       if (lane % 32 == 0) ${scratch}[lane / 32] = ${variable};
       threadgroup_barrier(mem_flags::mem_threadgroup);

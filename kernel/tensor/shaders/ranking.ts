@@ -50,16 +50,26 @@ inline Extremes survey(device const Summary* summaries, uint chunks, SHARED Cell
   return Extremes{get(&cells[0]), ~get(&cells[1])};
 }`;
 
-const overLiveChunks: Record<Style, (statement: string) => string> = {
-  serial: (statement) => `
+/** MSL that runs `statement` for each element `x`, at `index`, that passes a `test` which most fail. */
+const overLiveChunks: Record<Style, (test: string, statement: string) => string> = {
+  serial: (test, statement) => `
     for (uint which = 0; which < row.live; which++) {
-      uint begin = w->live[which] * row.chunk, end = min(begin + row.chunk, row.length);
-      for (uint index = begin; index < end; index++) {
-        Element x = row.elements[index];
-        ${statement}
+      long begin = long(w->live[which]) * row.chunk, end = min(begin + row.chunk, long(row.length));
+      for (long start = begin; start < end; start += 32) {
+        uint passes = 0, count = uint(min(end - start, 32l));
+        device const Element* some = row.elements + start;
+        for (uint k = 0; k < count; k++) {
+          Element x = some[k];
+          passes |= uint(${test}) << k;
+        }
+        for (; passes != 0; passes &= passes - 1) {
+          uint index = uint(start) + ctz(passes);
+          Element x = row.elements[index];
+          ${statement}
+        }
       }
     }`,
-  cooperative: (statement) => `
+  cooperative: (test, statement) => `
     for (uint which = row.lane / 32; which < row.live; which += row.lanes / 32) {
       uint begin = w->live[which] * row.chunk, end = min(begin + row.chunk, row.length);
       for (uint start = begin + row.lane % 32; start < end; start += 256) {
@@ -70,7 +80,7 @@ const overLiveChunks: Record<Style, (statement: string) => string> = {
         for (uint k = 0; k < 8; k++) {
           uint index = start + 32 * k;
           Element x = loaded[k];
-          if (index < end) {
+          if (index < end && ${test}) {
             ${statement}
           }
         }
@@ -88,6 +98,16 @@ export function overCandidates(first: string, last: string, statement: string): 
       }
     }`;
 }
+
+const ENLIST = `
+  uint key = key_of(x);
+  ulong place = place_of(row, key, index);
+  if (place <= last) {
+    uint slot = bump(&w->listed, 1);
+    if (slot < LIST_CAPACITY) w->list[slot] = place;
+    least = min(least, key);
+    greatest = max(greatest, key);
+  }`;
 
 const ranking = (style: Style): string => `
 #define LIST_CAPACITY ${LIST_CAPACITY}u
@@ -133,6 +153,11 @@ inline ulong place_in_slot(thread const Row& row, SHARED Workspace* w, uint slot
   return index < row.length ? place_of(row, key_of(row.elements[index]), index) : ~0ul;
 }
 
+inline bool is_in_bin(float x, float greatest, float scale, float bin) {
+  float depth = coarse_depth(x, greatest, scale);
+  return (depth >= bin) & (depth < bin + 1);
+}
+
 // Makes candidates of the elements up to a place that are in a coarse bin. With a scale of 0, all are in bin 0.
 inline void shortlist(thread Row& row, SHARED Workspace* w, ulong last, uint bin) {
   meet();
@@ -144,27 +169,20 @@ inline void shortlist(thread Row& row, SHARED Workspace* w, ulong last, uint bin
   }
   meet();
   bool binned = row.scale != 0;
-  float low = float(bin), high = low + 1;
+  float top = row.greatest, scale = row.scale, low = float(bin);
   for (uint chunk = row.lane; chunk < row.chunks; chunk += row.lanes) {
     uint best = row.summaries[chunk].best;
-    bool reaches = !binned || coarse_depth(float_of_key(best), row.greatest, row.scale) < high;
+    bool reaches = !binned || coarse_depth(float_of_key(best), top, scale) < low + 1;
     if (reaches && place_of(row, best, chunk * row.chunk) <= last) w->live[bump(&w->live_count, 1)] = ushort(chunk);
   }
   meet();
   row.live = get(&w->live_count);
   uint least = ~0u, greatest = 0, last_key = key_at(row, last);
-  ${overLiveChunks[style](`
-    float depth = binned ? coarse_depth(float(x), row.greatest, row.scale) : 0.0f;
-    if (binned ? (depth >= low) & (depth < high) : key_of(x) <= last_key) {
-      uint key = key_of(x);
-      ulong place = place_of(row, key, index);
-      if (place <= last) {
-        uint slot = bump(&w->listed, 1);
-        if (slot < LIST_CAPACITY) w->list[slot] = place;
-        least = min(least, key);
-        greatest = max(greatest, key);
-      }
-    }`)}
+  if (binned) {
+    ${overLiveChunks[style]("is_in_bin(float(x), top, scale, low)", ENLIST)}
+  } else {
+    ${overLiveChunks[style]("key_of(x) <= last_key", ENLIST)}
+  }
   lower(&w->least_key, least, row.lane);
   lower(&w->greatest_key_inverted, ~greatest, row.lane);
   meet();

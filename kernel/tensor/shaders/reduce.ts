@@ -28,9 +28,11 @@ export interface Outcome {
 
 /** Independent running results in a CPU thread, which is what lets the compiler use vectors. */
 const ACCUMULATORS = 32;
-const COLUMNS_PER_THREAD = 512;
-/** Short runs of additions keep float32 sums accurate, and make enough jobs to fill a GPU. */
-const STEPS_PER_THREAD = 64;
+const COLUMNS_PER_THREAD = 4096;
+/** Short runs of additions keep float32 sums accurate, and shorter ones make enough jobs to fill a GPU. */
+const MOST_STEPS = 256;
+const FEWEST_STEPS = 32;
+const ENOUGH_THREADS = 2 ** 21;
 const LOADS_IN_FLIGHT = 8;
 
 interface Folding {
@@ -60,8 +62,8 @@ export function reduce(value: Value, axes: readonly number[], reducer: Reducer, 
 
   // A GPU's neighbouring threads should read neighbouring elements: along a row they share one output.
   const lanes = columnwise && outputs >= 8 ? 1 : lanesFor(length, LOADS_IN_FLIGHT, GROUP);
-  const serialChunk = columnwise ? 4 * STEPS_PER_THREAD : SERIAL_BATCH;
-  const chunk = shader.serial ? serialChunk : lanes * STEPS_PER_THREAD;
+  const steps = Math.min(Math.max(2 ** Math.floor(Math.log2(value.size / ENOUGH_THREADS)), FEWEST_STEPS), MOST_STEPS);
+  const chunk = shader.serial ? (columnwise ? MOST_STEPS : SERIAL_BATCH) : lanes * steps;
   const chunks = Math.ceil(length / chunk);
   const result = shader.result("out", outcome.dtype, outcome.shape);
   if (chunks > 1) shader.output("partials", allocate(value.device, reducer.dtype, [chunks, outputs]));
@@ -113,7 +115,16 @@ function foldCooperatively(folding: Folding, lanes: number): void {
     uint part = job / p.outputs, output = job - part * p.outputs;
     ${type} total = ${type}(p.identity);
     if (job < p.jobs && p.finishing) {
-      for (uint r = member; r < p.chunks; r += p.lanes) total = combine(total, partials[r * p.outputs + output]);
+      for (uint first = member; first < p.chunks; first += ${LOADS_IN_FLIGHT} * p.lanes) {
+        ${type} some[${LOADS_IN_FLIGHT}];
+        #pragma unroll
+        for (uint k = 0; k < ${LOADS_IN_FLIGHT}; k++) {
+          uint r = first + k * p.lanes;
+          some[k] = r < p.chunks ? ${type}(partials[r * p.outputs + output]) : ${type}(p.identity);
+        }
+        #pragma unroll
+        for (uint k = 0; k < ${LOADS_IN_FLIGHT}; k++) total = combine(total, some[k]);
+      }
     } else if (job < p.jobs) {
       ${bounds("uint", "part")}
       ${outer.setup}${declarations}
@@ -130,7 +141,7 @@ function foldCooperatively(folding: Folding, lanes: number): void {
     }`;
   shader.runGroups(body, Math.ceil((chunks * outputs * lanes) / GROUP), GROUP);
   if (chunks === 1) return;
-  const lastLanes = lanesFor(chunks, LOADS_IN_FLIGHT, GROUP);
+  const lastLanes = lanesFor(chunks, outputs < GROUP ? LOADS_IN_FLIGHT : FEWEST_STEPS, GROUP);
   folding.startFinishing();
   shader.change(first, lastLanes);
   shader.change(first + 1, outputs);

@@ -37,8 +37,8 @@ inline float plus(float a, float b) { return a + b; }
 inline float larger(float a, float b) { return a > b ? a : b; }`;
 const IDENTITY = { plus: "0.0f", larger: "-INFINITY" };
 
-/** How many elements a GPU thread keeps in registers. */
-const HELD = 16;
+/** About how many numbers a GPU thread keeps in registers. */
+const REGISTERS = 32;
 const ACCUMULATORS = 32;
 /** A CPU thread adds up this many elements at a time, which keeps a long row's sum accurate. */
 const BLOCK = 8192;
@@ -64,24 +64,36 @@ export function mapRows(value: Value, program: RowProgram, dtype: DType): Value 
 
   if (shader.serial) {
     const { before, inside } = fused.aroundLoop(position, columnWalk[0].strides);
-    shader.runThreads(serialBody(program, row, before, `${inside}float x = float(${fused.result});`), rows, 4 * length);
+    const load = `${inside}float x = float(${fused.result});`;
+    shader.runThreads(serialBody(program, row, before, load, value.form.kind === "computed"), rows, 4 * length);
   } else {
-    const lanes = lanesFor(length, HELD, MAX_LANES);
+    const held = Math.max(REGISTERS / 2 ** Math.ceil(Math.log2(fused.strides.length || 1)), 4);
+    const lanes = lanesFor(length, held, MAX_LANES / 2);
     const threadgroup = Math.max(lanes, COOPERATIVE_GROUP / 2);
     shader.positions({ lanes, rows, together: threadgroup / lanes });
-    const { declarations, loads, rest } = fused.inBatches(position, HELD);
+    const { declarations, loads, rest } = fused.inBatches(position, held);
     const batch = { declarations, loads, rest: `${rest}float x = float(${fused.result});` };
-    const body = cooperativeBody(program, row, batch, DTYPES[dtype].stored);
+    const body = cooperativeBody(program, row, held, batch, DTYPES[dtype].stored);
     shader.runGroups(body, Math.ceil((rows * lanes) / threadgroup), threadgroup);
   }
   return result;
 }
 
-function serialBody({ passes, output }: RowProgram, row: Located, before: string, load: string): string {
+function serialBody(
+  { passes, output }: RowProgram,
+  row: Located,
+  before: string,
+  load: string,
+  isComputed: boolean,
+): string {
+  // The row is copied only once it differs from what is in memory.
+  const isCopied = (done: number): boolean =>
+    done > 0 && (isComputed || passes.slice(0, done).some(({ change }) => change));
+  const read = (done: number): string => (isCopied(done) ? "float x = copy[i];" : load);
   const pass = ({ change, term, combine, name, result }: RowPass, index: number): string => {
-    const step = (total: string): string => `${index === 0 ? load : "float x = copy[i];"}
+    const step = (total: string): string => `${read(index)}
       ${change ? `x = ${change};` : ""}
-      ${change || index === 0 ? "copy[i] = x;" : ""}
+      ${change || (isComputed && index === 0) ? "copy[i] = x;" : ""}
       ${total} = ${combine}(${total}, ${term});`;
     return `
       total = ${IDENTITY[combine]};
@@ -112,7 +124,7 @@ function serialBody({ passes, output }: RowProgram, row: Located, before: string
     float total, count = float(p.length);
     ${passes.map(pass).join("")}
     for (long i = 0; i < p.length; i++) {
-      float x = copy[i];
+      ${read(passes.length)}
       copy[i] = ${output};
     }`;
 }
@@ -120,18 +132,19 @@ function serialBody({ passes, output }: RowProgram, row: Located, before: string
 function cooperativeBody(
   { passes, output }: RowProgram,
   row: Located,
+  held: number,
   { declarations, loads, rest }: ReturnType<Fused["inBatches"]>,
   stored: string,
 ): string {
   const changeOf = ({ change }: RowPass): string => (change ? `x = ${change};\n` : "");
   const eachHeld = `
     #pragma unroll
-    for (uint k = 0; k < ${HELD}; k++) {
-      uint i = min(member + k * p.lanes, p.length - 1);`;
-  const isInside = "member + k * p.lanes < p.length";
+    for (uint k = 0; k < ${held}; k++) {
+      uint i = member + k * p.lanes;
+      if (i >= p.length) continue;`;
   // What does not fit in registers is read, and brought up to date, again.
   const eachOther = (done: number): string => `
-    for (uint i = member + ${HELD} * p.lanes; i < p.length; i += p.lanes) {
+    for (uint i = member + ${held} * p.lanes; i < p.length; i += p.lanes) {
       const uint k = 0;
       ${loads}${rest}
       ${passes.slice(0, done).map(changeOf).join("")}`;
@@ -142,7 +155,7 @@ function cooperativeBody(
       ${eachHeld}
         float x = held[k];
         ${changeOf(step)}held[k] = x;
-        if (${isInside}) total = ${combine}(total, ${term});
+        total = ${combine}(total, ${term});
       }
       ${eachOther(index + 1)}total = ${combine}(total, ${term});
       }
@@ -154,7 +167,7 @@ function cooperativeBody(
     // Each run of p.lanes threads shares a row.
     uint wanted = group * p.together + lane / p.lanes, row = min(wanted, p.rows - 1), member = lane & (p.lanes - 1);
     ${row.setup}${declarations}
-    float held[${HELD}], total, count = float(p.length);
+    float held[${held}], total, count = float(p.length);
     ${eachHeld}
       ${loads}}
     ${eachHeld}
@@ -165,7 +178,7 @@ function cooperativeBody(
     if (wanted != row) return;
     ${eachHeld}
       float x = held[k];
-      if (${isInside}) out[row * p.length + i] = ${stored}(${output});
+      out[row * p.length + i] = ${stored}(${output});
     }
     ${eachOther(passes.length)}out[row * p.length + i] = ${stored}(${output});
     }`;

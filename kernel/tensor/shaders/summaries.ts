@@ -44,9 +44,18 @@ export function passRows(shader: Shader, { elements, length, chunk, chunks }: Ro
 
 const NOTE_KEY = `
   uint key = key_of(x);
-  best = key < best ? key : best;
-  key = key < MINUS_INFINITY_KEY ? key : 0u;
-  worst = key > worst ? key : worst;`;
+  best = min(best, key);
+  worst = max(worst, zero_unless(key < MINUS_INFINITY_KEY, key));`;
+
+/** On a CPU, exp spends half its time on overflow and subnormals, which a share of the greatest weight cannot need. */
+const EXP_BELOW_ZERO = `
+inline float exp_below_zero(float x) {
+  x = x > -60.0f ? x : -60.0f;
+  // Adding 1.5 * 2^23 rounds to a whole number, and leaves that in the low bits.
+  float rounded = fma(x, M_LOG2E_F, 12582912.0f), n = rounded - 12582912.0f, r = fma(n, 2.12194440e-4f, fma(n, -0.693359375f, x));
+  float series = 1 + r * (1 + r * (0.5f + r * (1 / 6.0f + r * (1 / 24.0f + r * (1 / 120.0f + r * (1 / 720.0f))))));
+  return as_type<float>(as_type<uint>(series) + (as_type<uint>(rounded) << 23));
+}`;
 
 const SERIAL = `
   device Summary* summaries = (device Summary*)summary_words;
@@ -61,8 +70,8 @@ const SERIAL = `
   float greatest = float_of_key(best), mass = 0;
   if (p.weighs) {
     float masses[32] = {};
-    long i = 0;
-    for (; i + 32 <= count; i += 32) for (long k = 0; k < 32; k++) masses[k] += share_beside(float(chunk[i + k]), greatest);
+    long i = 0, quick = fabs(greatest) < INFINITY ? count : 0;
+    for (; i + 32 <= quick; i += 32) for (long k = 0; k < 32; k++) masses[k] += exp_below_zero(float(chunk[i + k]) - greatest);
     for (; i < count; i++) mass += share_beside(float(chunk[i]), greatest);
     for (long k = 0; k < 16; k++) masses[k] += masses[k + 16];
     for (long k = 0; k < 16; k++) mass += masses[k];
@@ -112,6 +121,7 @@ export function summarize(rows: Rows, weighs: boolean, toClear?: Value): Value {
   else shader.buffer("zeros", "uint", device.emptyBuffer);
   const cleared = toClear?.size ?? 0;
   shader.positions({ jobs, weighs: Number(weighs), cleared, clears: Math.ceil(cleared / jobs) });
+  if (shader.serial) shader.include(EXP_BELOW_ZERO);
   if (shader.serial) shader.runThreads(SERIAL, jobs, rows.chunk);
   else shader.runGroups(COOPERATIVE, Math.ceil((jobs * 32) / COOPERATIVE_GROUP), COOPERATIVE_GROUP);
   return summaries;
