@@ -138,6 +138,7 @@ compareWithTorch("convolution and pooling", [
   largeConvolution([1, 300, 30, 30], [40, 300, 1, 1], {}, "float32", true),
   largeConvolution([1, 3, 9, 2500], [20, 3, 7, 7], { padding: 3, stride: 2 }, "float32"),
   largeConvolution([1, 64, 28, 28], [64, 32, 3, 3], { padding: 1, groups: 2 }, "float16", true),
+  largeConvolution([1, 3, 75, 90], [32, 3, 7, 6], { padding: [3, 2], stride: 2 }, "float16", true),
   largeConvolution([1, 64, 28, 28], [128, 64, 3, 3], { stride: 2 }, "bfloat16"),
   ...times(4, () => [pooling(2, "max"), pooling(2, "avg")]),
   pooling(1, "max"),

@@ -1,3 +1,4 @@
+import { isHalf } from "../../tensor/dtype.js";
 import { asStrided, copyOf, isContiguous } from "../../tensor/graph/evaluate.js";
 import type { Value } from "../../tensor/graph/value.js";
 import { astype, widen } from "../../tensor/ops/apply.js";
@@ -5,6 +6,7 @@ import { expandDims, moveAxis, squeeze } from "../../tensor/ops/views.js";
 import { callRoutine, cpuRoutine, ENOUGH_TASKS, evenPart, routineBackend } from "../../tensor/routines/routine.js";
 import { contiguousStrides, sizeOf, type Shape } from "../../tensor/shape.js";
 import type { Convolution } from "../ops/sliding.js";
+import { pixelBlocks } from "../shaders/blocks.js";
 import { callCudnn, isAligned, type Operand } from "./cudnn.js";
 
 /** Fewer multiplications than this are not worth a plan of cuDNN's. */
@@ -50,10 +52,33 @@ export function convolveByRoutine(
     const result = convolveByRoutine(expandDims(input, 2), expandDims(weight, 2), oneRow, channelsLast);
     return result && squeeze(result, [2]);
   }
+  const isFirstLayer = input.shape[1] <= 4 && conv.groups === 1 && sizeOf(conv.dilation) === 1 && isHalf(input.dtype);
+  if (backend === "cuda" && channelsLast && isFirstLayer && conv.stride.every((step) => step === 2))
+    return inBlocks(input, weight, conv);
   const output = layOut([input.shape[0], weight.shape[0], ...conv.output], channelsLast);
   const result =
     backend === "cpu" ? onCpu(input, weight, conv, output) : byCudnn(input, weight, conv, output, channelsLast);
   return result && (channelsLast ? moveAxis(result, 3, 1) : result);
+}
+
+/**
+ * Tensor cores idle on an image's three channels. With a stride of 2, each 2 × 2 block of pixels can count as one pixel
+ * of sixteen channels, under a kernel of half the size and a stride of 1.
+ */
+function inBlocks(input: Value, weight: Value, conv: Convolution): Value | undefined {
+  const kernel = conv.kernel.map((length) => Math.ceil(length / 2));
+  const lengths = conv.output.map((count, axis) => count + kernel[axis] - 1);
+  const image = moveAxis(
+    pixelBlocks(
+      input,
+      lengths,
+      conv.padding.map(([before]) => before),
+    ),
+    3,
+    1,
+  );
+  const plain = { ...conv, kernel, input: lengths, stride: [1, 1], padding: lengths.map(() => [0, 0] as const) };
+  return convolveByRoutine(image, moveAxis(pixelBlocks(weight, kernel, [0, 0]), 3, 1), plain, true);
 }
 
 interface Laid {

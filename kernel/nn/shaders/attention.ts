@@ -47,7 +47,7 @@ const fetchKeys = (first: string, done: string): string => `
 const fetchValues = (part: string): string => `
   #pragma unroll
   for (uint i = 0; i < 4; i++) {
-    uint row = y + 8 * i, key = first + ${part} % 2 * 8 + row / 4 + row % 4 * 16, column = ${part} / 2 * 64 + 4 * x;
+    uint row = lane / 16 + 8 * i, key = first + ${part} % 2 * 8 + row / 4 + row % 4 * 16, column = ${part} / 2 * 64 + lane % 16 * 4;
     next[i] = key < p.keys && (WIDTH % 64 == 0 || column < WIDTH) ? four(v, v_at + key * p.v_row + column) : float4(0);
   }`;
 
@@ -60,7 +60,9 @@ const BY_TILES = `
   threadgroup float4 staged[128 * 5];
   threadgroup float4 chances[64][17];
   // Under a causal mask the last queries have the most work, so they go first.
-  uint job = group % p.jobs, top = (p.blocks - 1 - group / p.jobs) * 64, x = lane % 16, y = lane / 16;
+  uint job = group % p.jobs, top = (p.blocks - 1 - group / p.jobs) * 64;
+  // Pairs of neighbouring threads then read the same vectors, which threadgroup memory serves twice as fast.
+  uint x = lane % 32 / 2, y = lane / 32 * 2 + lane % 2;
   ${LOCATE}
   uint visible = uint(clamp(long(top) + 64 + p.diagonal, 0l, long(p.keys)));
   float greatest[8], total[8];
@@ -118,7 +120,7 @@ const BY_TILES = `
         best = larger(best, score);
       }
       #pragma unroll
-      for (ushort reach = 1; reach < 16; reach *= 2) best = larger(best, simd_shuffle_xor(best, reach));
+      for (ushort reach = 2; reach < 32; reach *= 2) best = larger(best, simd_shuffle_xor(best, reach));
       float shift = finite_or_zero(best), fade = exp(greatest[r] - shift);
       scores[r] = exp(scores[r] - shift);
       greatest[r] = best;
@@ -156,7 +158,7 @@ const BY_TILES = `
   #pragma unroll
   for (uint r = 0; r < 8; r++) {
     #pragma unroll
-    for (ushort reach = 1; reach < 16; reach *= 2) total[r] += simd_shuffle_xor(total[r], reach);
+    for (ushort reach = 2; reach < 32; reach *= 2) total[r] += simd_shuffle_xor(total[r], reach);
     uint query = top + y + 8 * r;
     float scale = total[r] == 0 ? 0.0f : 1.0f / total[r];
     #pragma unroll

@@ -50,40 +50,45 @@ inline Extremes survey(device const Summary* summaries, uint chunks, SHARED Cell
   return Extremes{get(&cells[0]), ~get(&cells[1])};
 }`;
 
-/** MSL that runs `statement` for each element `x`, at `index`, that passes a `test` which most fail. */
+/** MSL that runs `statement` for each element at `start + step × k` whose bit k is set in `passes`. */
+const overPasses = (step: number, statement: string): string => `
+  for (; passes != 0; passes &= passes - 1) {
+    uint index = start + ${step} * ctz(passes);
+    Element x = row.elements[index];
+    ${statement}
+  }`;
+
+/** MSL that runs `statement` for each element `x`, at `index`, that passes a `test`. Most fail, so tests do not branch. */
 const overLiveChunks: Record<Style, (test: string, statement: string) => string> = {
   serial: (test, statement) => `
     for (uint which = 0; which < row.live; which++) {
-      long begin = long(w->live[which]) * row.chunk, end = min(begin + row.chunk, long(row.length));
-      for (long start = begin; start < end; start += 32) {
-        uint passes = 0, count = uint(min(end - start, 32l));
+      uint begin = w->live[which] * row.chunk, end = min(begin + row.chunk, row.length);
+      for (uint start = begin; start < end; start += 32) {
+        uint passes = 0, count = min(end - start, 32u);
         device const Element* some = row.elements + start;
         for (uint k = 0; k < count; k++) {
           Element x = some[k];
           passes |= uint(${test}) << k;
         }
-        for (; passes != 0; passes &= passes - 1) {
-          uint index = uint(start) + ctz(passes);
-          Element x = row.elements[index];
-          ${statement}
-        }
+        ${overPasses(1, statement)}
       }
     }`,
   cooperative: (test, statement) => `
     for (uint which = row.lane / 32; which < row.live; which += row.lanes / 32) {
       uint begin = w->live[which] * row.chunk, end = min(begin + row.chunk, row.length);
       for (uint start = begin + row.lane % 32; start < end; start += 256) {
-        Element loaded[8];
+        uint passes = 0, count = min((end - start + 31) / 32, 8u);
+        device const Element* some = row.elements + start;
+        Element loaded[8] = {};
         #pragma unroll
-        for (uint k = 0; k < 8; k++) loaded[k] = row.elements[min(start + 32 * k, end - 1)];
+        for (uint k = 0; k < 8; k++) if (k < count) loaded[k] = some[32 * k];
         #pragma unroll
         for (uint k = 0; k < 8; k++) {
-          uint index = start + 32 * k;
           Element x = loaded[k];
-          if (index < end && ${test}) {
-            ${statement}
-          }
+          passes |= uint(${test}) << k;
         }
+        passes &= (1u << count) - 1;
+        ${overPasses(32, statement)}
       }
     }`,
 };

@@ -39,6 +39,10 @@ const IDENTITY = { plus: "0.0f", larger: "-INFINITY" };
 
 /** About how many numbers a GPU thread keeps in registers. */
 const REGISTERS = 32;
+/** It skips those past the end of a short row so many at a time. */
+const TOGETHER = 4;
+/** So many threads read side by side. More would idle on short rows, and fewer would read too little at once. */
+const STEP = 16;
 const ACCUMULATORS = 32;
 /** A CPU thread adds up this many elements at a time, which keeps a long row's sum accurate. */
 const BLOCK = 8192;
@@ -67,12 +71,14 @@ export function mapRows(value: Value, program: RowProgram, dtype: DType): Value 
     const load = `${inside}float x = float(${fused.result});`;
     shader.runThreads(serialBody(program, row, before, load, value.form.kind === "computed"), rows, 4 * length);
   } else {
-    const held = Math.max(REGISTERS / 2 ** Math.ceil(Math.log2(fused.strides.length || 1)), 4);
-    const lanes = lanesFor(length, held, MAX_LANES / 2);
+    const held = Math.max(REGISTERS / 2 ** Math.ceil(Math.log2(fused.strides.length || 1)), TOGETHER);
+    const lanes = Math.max(lanesFor(length, held, MAX_LANES / 2), STEP);
     const threadgroup = Math.max(lanes, COOPERATIVE_GROUP / 2);
     shader.positions({ lanes, rows, together: threadgroup / lanes });
     const { declarations, loads, rest } = fused.inBatches(position, held);
-    const batch = { declarations, loads, rest: `${rest}float x = float(${fused.result});` };
+    // A 64-bit index cannot wrap, so a thread's addresses differ by constants. Other strides may need to wrap.
+    const index = columnWalk[0].strides.every((stride) => stride === 0 || stride === 1) ? "long" : "uint";
+    const batch = { declarations, loads, rest: `${rest}float x = float(${fused.result});`, index };
     const body = cooperativeBody(program, row, held, batch, DTYPES[dtype].stored);
     shader.runGroups(body, Math.ceil((rows * lanes) / threadgroup), threadgroup);
   }
@@ -133,53 +139,57 @@ function cooperativeBody(
   { passes, output }: RowProgram,
   row: Located,
   held: number,
-  { declarations, loads, rest }: ReturnType<Fused["inBatches"]>,
+  { declarations, loads, rest, index }: ReturnType<Fused["inBatches"]> & { readonly index: string },
   stored: string,
 ): string {
   const changeOf = ({ change }: RowPass): string => (change ? `x = ${change};\n` : "");
-  const eachHeld = `
+  const eachHeld = (statements: string): string => `
     #pragma unroll
     for (uint k = 0; k < ${held}; k++) {
-      uint i = member + k * p.lanes;
-      if (i >= p.length) continue;`;
+      if (k % ${TOGETHER} == 0 && int(k) * step >= span) break;
+      ${index} i = ${index}(start) + ${index}(k) * step;
+      bool inside = int(k) * step < left;
+      ${statements}
+    }`;
   // What does not fit in registers is read, and brought up to date, again.
-  const eachOther = (done: number): string => `
+  const eachOther = (done: number, statement: string): string => `
     for (uint i = member + ${held} * p.lanes; i < p.length; i += p.lanes) {
       const uint k = 0;
       ${loads}${rest}
-      ${passes.slice(0, done).map(changeOf).join("")}`;
-  const pass = (step: RowPass, index: number): string => {
+      ${passes.slice(0, done).map(changeOf).join("")}${statement}
+    }`;
+  const pass = (step: RowPass, at: number): string => {
     const { term, combine, name, result } = step;
     return `
       total = ${IDENTITY[combine]};
-      ${eachHeld}
-        float x = held[k];
+      ${eachHeld(`float x = held[k];
         ${changeOf(step)}held[k] = x;
-        total = ${combine}(total, ${term});
-      }
-      ${eachOther(index + 1)}total = ${combine}(total, ${term});
-      }
-      ${acrossLanes("total", "float", combine, `totals[${index}]`)}
+        float term = ${term};
+        total = inside ? ${combine}(total, term) : total;`)}
+      ${eachOther(at + 1, `total = ${combine}(total, ${term});`)}
+      ${acrossLanes("total", "float", combine, `totals[${at}]`)}
       float ${name} = ${result};`;
   };
   return `
     threadgroup float totals[${passes.length}][32];
-    // Each run of p.lanes threads shares a row.
+    // Each run of p.lanes threads shares a row, of which each ${STEP} hold a stretch.
     uint wanted = group * p.together + lane / p.lanes, row = min(wanted, p.rows - 1), member = lane & (p.lanes - 1);
+    const int step = ${STEP};
+    uint start = member / step * step * ${held} + member % step;
+    int left = int(min(p.length, ${held} * p.lanes)) - int(start), span = left + int(member % step);
     ${row.setup}${declarations}
-    float held[${held}], total, count = float(p.length);
-    ${eachHeld}
-      ${loads}}
-    ${eachHeld}
-      ${rest}
-      held[k] = x;
+    float held[${held}] = {}, total, count = float(p.length);
+    #pragma unroll
+    for (uint k = 0; k < ${held}; k++) {
+      ${index} i = ${index}(start) + ${index}(k) * step;
+      if (int(k) * step < left) {
+        ${loads}
+      }
     }
+    ${eachHeld(`if (inside) {\n${rest}\nheld[k] = x;\n}`)}
     ${passes.map(pass).join("")}
     if (wanted != row) return;
-    ${eachHeld}
-      float x = held[k];
-      out[row * p.length + i] = ${stored}(${output});
-    }
-    ${eachOther(passes.length)}out[row * p.length + i] = ${stored}(${output});
-    }`;
+    ${eachHeld(`float x = held[k];
+      if (inside) out[row * p.length + i] = ${stored}(${output});`)}
+    ${eachOther(passes.length, `out[row * p.length + i] = ${stored}(${output});`)}`;
 }

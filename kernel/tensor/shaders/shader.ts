@@ -27,10 +27,17 @@ export interface Work {
 /** Programs by the pieces of their source. A piece that is a constant is looked up without being read again. */
 interface Branch {
   readonly next: Map<string, Branch>;
-  program?: Program;
+  /** Those whose helpers and body lead here, each with its parameters. */
+  readonly programs: { readonly declarations: readonly string[]; readonly program: Program }[];
 }
 
-const compiled = new WeakMap<Device, Branch>();
+const compiled = new Map<Device, Branch>();
+
+function branchAt<Key>(branches: Map<Key, Branch>, key: Key): Branch {
+  let branch = branches.get(key);
+  if (!branch) branches.set(key, (branch = { next: new Map(), programs: [] }));
+  return branch;
+}
 
 export function lineOfThreads(threads: number, threadgroup: number): Grid {
   return { threads: [threads, 1, 1], threadgroup: [threadgroup, 1, 1] };
@@ -50,8 +57,8 @@ export class Shader {
   readonly #helpers: string[] = [];
   readonly #inputs: { readonly checks: readonly Check[] }[] = [];
   readonly #results: Value[] = [];
-  #fields = "";
-  #pointers = "";
+  /** For each parameter, three pieces: "device" for a pointer or "" for a scalar, its type, and its name. */
+  readonly #declarations: string[] = [];
 
   constructor(
     readonly device: Device,
@@ -63,7 +70,7 @@ export class Shader {
   }
 
   buffer(name: string, type: string, buffer: Buffer): string {
-    this.#pointers += `@device ${type}* ${name},\n`;
+    this.#declarations.push("device", type, name);
     this.buffers.push(buffer);
     return name;
   }
@@ -93,7 +100,7 @@ export class Shader {
 
   /** Passes a scalar, and gives the MSL that reads it. */
   scalar(name: string, type: string, value: number | bigint): string {
-    this.#fields += `${type} ${name};\n`;
+    this.#declarations.push("", type, name);
     this.scalars.push(value);
     return `p.${name}`;
   }
@@ -144,27 +151,37 @@ export class Shader {
   }
 
   compile(work: Work): Program {
-    if (!compiled.has(this.device)) compiled.set(this.device, { next: new Map() });
-    let branch = compiled.get(this.device)!;
-    for (const piece of [this.#name, ...this.#helpers, this.#pointers + this.#fields, work.builtIns, work.body]) {
-      if (!branch.next.has(piece)) branch.next.set(piece, { next: new Map() });
-      branch = branch.next.get(piece)!;
-    }
-    return (branch.program ??= new Program(this.device, this.#name, this.source(work)));
+    let branch = branchAt(branchAt(compiled, this.device).next, this.#name);
+    for (const helper of this.#helpers) branch = branchAt(branch.next, helper);
+    const { programs } = branchAt(branchAt(branch.next, work.builtIns).next, work.body);
+    const own = this.#declarations;
+    const known = programs.find(
+      ({ declarations }) => declarations.length === own.length && declarations.every((piece, at) => piece === own[at]),
+    );
+    if (known) return known.program;
+    const program = new Program(this.device, this.#name, this.source(work));
+    programs.push({ declarations: [...own], program });
+    return program;
   }
 
   source({ builtIns, body }: Work): string {
+    let [fields, pointers] = ["", ""];
+    for (let at = 0; at < this.#declarations.length; at += 3) {
+      const [space, type, name] = this.#declarations.slice(at, at + 3);
+      if (space) pointers += `@${space} ${type}* ${name},\n`;
+      else fields += `${type} ${name};\n`;
+    }
     return layOutSource(`#include <metal_stdlib>
       using namespace metal;
 
       struct Parameters {
-        ${this.#fields}
+        ${fields}
       };
 
       ${this.#helpers.join("\n\n")}
 
       kernel void ${this.#name}(
-        ${this.#pointers}@constant Parameters& p,
+        ${pointers}@constant Parameters& p,
         ${builtIns}) {
         ${body}
       }`);

@@ -27,23 +27,20 @@ inline void add_to_sum(threadgroup Sum* sum, ulong x) {
   if (high != 0) bump(&sum->high, high);
 }
 
-inline ulong running_in_simdgroup(ulong x, uint lane) {
-  for (ushort reach = 1; reach < 32; reach *= 2) {
-    ulong other = as_type<ulong>(simd_shuffle_up(as_type<uint2>(x), reach));
-    if (lane % 32 >= reach) x += other;
-  }
-  return x;
-}
-
 // The sum of x over the earlier threads, and over all. The team must meet before it calls this again.
 struct Tally { ulong before; ulong total; };
 inline Tally tally(threadgroup ulong* scratch, ulong x, uint lane, uint lanes) {
-  ulong running = running_in_simdgroup(x, lane);
+  // SIMD functions take 32 bits, so x goes in three parts that cannot overflow.
+  uint3 parts = simd_prefix_inclusive_sum(uint3(uint(x) & 0x3FFFFFu, uint(x >> 22) & 0x3FFFFFu, uint(x >> 44)));
+  ulong running = ulong(parts.x) + (ulong(parts.y) << 22) + (ulong(parts.z) << 44);
   if (lane % 32 == 31) scratch[lane / 32] = running;
   meet();
-  ulong own = lane % 32 < lanes / 32 ? scratch[lane % 32] : 0, all = running_in_simdgroup(own, lane);
-  ulong earlier = as_type<ulong>(simd_shuffle(as_type<uint2>(all - own), ushort(lane / 32)));
-  return Tally{earlier + running - x, as_type<ulong>(simd_shuffle(as_type<uint2>(all), 31))};
+  Tally sums = {running - x, 0};
+  for (uint other = 0; other < lanes / 32; other++) {
+    sums.total += scratch[other];
+    sums.before += other < lane / 32 ? scratch[other] : 0;
+  }
+  return sums;
 }`;
 
 const SERIAL = `
