@@ -6,8 +6,11 @@ import { BINS, passSummarized } from "../tensor/shaders/ranking.js";
 import { Shader } from "../tensor/shaders/shader.js";
 import type { Rows } from "../tensor/shaders/summaries.js";
 
-/** For each row, a 64-bit sum in each bin for each of the three measures. */
-export const HISTOGRAM_WORDS = 3 * BINS * 2;
+/**
+ * For each row, a 64-bit sum in each bin for each of the three measures, then how many slices of the row began to add
+ * theirs. That is too many only if an interrupt made the shader run again.
+ */
+export const HISTOGRAM_WORDS = (3 * BINS + 1) * 2;
 
 export const MEASURES = `
 #define COUNT 0u
@@ -94,8 +97,9 @@ const body = (loop: string): string => `
   bool heats = p.temperature != 1.0f;
   device const Element* logits = elements + row * p.stride;
   ${loop}
-  meet();
   device atomic_uint* totals = (device atomic_uint*)histogram + ulong(row) * ${HISTOGRAM_WORDS};
+  if (lane == 0) atomic_fetch_add_explicit(totals + 2 * 3 * BINS, 1u, memory_order_relaxed);
+  meet();
   for (uint bin = lane; bin < BINS; bin += lanes) {
     if (get(&all.counts[bin]) == 0) continue;
     atomic_fetch_add_explicit(totals + 2 * bin, get(&all.counts[bin]), memory_order_relaxed);
@@ -105,8 +109,8 @@ const body = (loop: string): string => `
 
 const [SERIAL, COOPERATIVE] = [body(SERIAL_LOOP), body(COOPERATIVE_LOOP)];
 
-/** Adds to `histogram`, which starts as zeros. The tempered measure is left out when the temperature is 1. */
-export function fillHistogram(histogram: Value, rows: Rows, summaries: Value, temperature: number): void {
+/** Adds to `histogram`, which starts as zeros, and gives the number of slices. At temperature 1, TEMPERED is left out. */
+export function fillHistogram(histogram: Value, rows: Rows, summaries: Value, temperature: number): number {
   const shader = new Shader(histogram.device, "weigh_in_bins");
   passSummarized(shader, rows, summaries);
   shader.include(MEASURES);
@@ -119,4 +123,5 @@ export function fillHistogram(histogram: Value, rows: Rows, summaries: Value, te
   shader.scalar("slices", "uint", slices);
   shader.scalar("temperature", "float", temperature);
   shader.runGroups(shader.serial ? SERIAL : COOPERATIVE, rows.count * slices, shader.serial ? 1 : TEAM_SIZE);
+  return slices;
 }

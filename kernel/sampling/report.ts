@@ -26,7 +26,12 @@ struct Report {
 };`;
 export const REPORT_BYTES = 32;
 
-const FAULTS = [undefined, "contains NaN", "is all −∞, so no token can be chosen"];
+const FAULTS = [
+  undefined,
+  "contains NaN",
+  "is all −∞, so no token can be chosen",
+  "was interrupted while it was weighed",
+];
 
 /** The first row's report. */
 export function readReport(reports: Buffer): Report {

@@ -46,7 +46,8 @@ inline ulong mass_of_chunks(thread const Row& row, SHARED Workspace* w) {
 
 const BODY = `${ON_A_ROW}
   device Report* report = reports + group;
-  uint fault = extremes.best == 0 ? 1 : extremes.best == MINUS_INFINITY_KEY ? 2 : 0;
+  device const ulong* coarse = (device const ulong*)histogram + (p.binned ? ulong(group) * ${HISTOGRAM_WORDS / 2} : 0);
+  uint fault = extremes.best == 0 ? 1 : extremes.best == MINUS_INFINITY_KEY ? 2 : p.binned && coarse[3 * BINS] != p.slices ? 3 : 0;
   if (lane == 0) report->fault = fault;
   if (fault != 0) {
     if (lane == 0) tokens[group] = 0;
@@ -54,7 +55,6 @@ const BODY = `${ON_A_ROW}
   }
 
   row.greatest = float_of_key(extremes.best);
-  device const ulong* coarse = (device const ulong*)histogram + (p.binned ? ulong(group) * 3 * BINS : 0);
   Kept kept = {p.binned ? BINS : 0u, last_place(row, last_possible_key(extremes))};
   if (p.binned) row.scale = coarse_scale(extremes, p.temperature);
   else shortlist(row, w, p.by_chunks ? bound_of_first(row, w, extremes, p.top_k, kept.last) : kept.last, 0);
@@ -143,7 +143,7 @@ export function runSampler(
 
   const histogram = binned ? allocate(device, "uint32", [rows.count, HISTOGRAM_WORDS]) : undefined;
   const summaries = summarize(rows, byChunks && needsWholeMass, histogram);
-  if (histogram) fillHistogram(histogram, rows, summaries, temperature);
+  const slices = histogram ? fillHistogram(histogram, rows, summaries, temperature) : 0;
 
   const shader = new Shader(device, "sample");
   passSummarized(shader, rows, summaries);
@@ -163,6 +163,7 @@ export function runSampler(
   shader.scalar("temperature_first", "uint", Number(temperatureFirst));
   shader.scalar("needs_whole_mass", "uint", Number(needsWholeMass));
   shader.scalar("by_chunks", "uint", Number(byChunks));
+  shader.scalar("slices", "uint", slices);
   shader.scalar("binned", "uint", Number(binned));
   shader.scalar("explains", "uint", Number(explains));
   runOnRows(shader, rows, BODY);

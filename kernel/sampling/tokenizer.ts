@@ -10,7 +10,7 @@ export interface Tokenizer {
 /** Loads a model's tokenizer.json, given the file, its folder, or `hf:owner/repo`. */
 export async function loadTokenizer(location: string): Promise<Tokenizer> {
   const file = /\.json$/i.test(location) ? location : `${location.replace(/\/$/, "")}/tokenizer.json`;
-  const text = await readFile(await locateFile("loadTokenizer", file), "utf8");
+  const text = new TextDecoder().decode(await readFile(await locateFile("loadTokenizer", file)));
   const { Tokenizer } = await import("@huggingface/tokenizers");
   try {
     const tokenizer = new Tokenizer(JSON.parse(text), {});

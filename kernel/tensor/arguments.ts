@@ -1,4 +1,5 @@
 import { inspect } from "node:util";
+import { isBindable } from "../device/bindable.js";
 
 /** A user's value, short enough to quote in an error. */
 export function quote(value: unknown): string {
@@ -7,7 +8,7 @@ export function quote(value: unknown): string {
 
 /** Refuses a misspelt option, which would otherwise be ignored and give a wrong result. */
 export function checkOptions(operation: string, options: unknown, known: readonly string[]): void {
-  if (typeof options !== "object" || options === null || Array.isArray(options)) {
+  if (typeof options !== "object" || options === null || Symbol.iterator in options || isBindable(options)) {
     throw new TypeError(`${operation}: expected options such as { ${known.join(", ")} }, but got ${quote(options)}.`);
   }
   for (const name of Object.keys(options)) {

@@ -528,8 +528,10 @@ export class Tensor implements Bindable {
     return this.#reduce("all", reductions.all, axis, options);
   }
 
-  /** Limits each element to a range. */
-  clip(least: TensorLike, most: TensorLike): Tensor {
+  /** Limits each element to a range. A null bound leaves that side open. */
+  clip(least: TensorLike | null, most: TensorLike | null = null): Tensor {
+    if (least === null) return most === null ? this.astype(this.dtype) : this.minimum(most);
+    if (most === null) return this.maximum(least);
     const operand = (bound: TensorLike): Operand => Tensor.operandFor("clip", bound, this.device);
     return Tensor.build(() => math.clip(this.#value, operand(least), operand(most)));
   }
@@ -647,7 +649,7 @@ export class Tensor implements Bindable {
     });
   }
 
-  /** Adds elements around the edges: one width for all, or `[before, after]` for each axis. */
+  /** Adds elements around the edges: one width, or `[before, after]`, for all axes, or such a pair for each. */
   pad(widths: PadWidths, options: PadOptions = {}): Tensor {
     return Tensor.build(() => pad(this.#value, widths, options));
   }

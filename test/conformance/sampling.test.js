@@ -1,7 +1,7 @@
 import { expect } from "chai";
 import { sampling, tensor } from "metalbook";
 import { onEveryDevice } from "../support/devices.js";
-import { expectClose, generator, inBothStyles, noise } from "../support/tensors.js";
+import { expectClose, generator, inBothStyles, noise, withEachDispatchTwice } from "../support/tensors.js";
 
 const LARGEST_DRAW = 1 - 2 ** -53;
 
@@ -158,6 +158,11 @@ onEveryDevice((device) => {
       expect(counts.reduce((sum, count) => sum + count)).to.equal(rows);
       // The 99.9th percentile with 4 degrees of freedom.
       expect(chiSquared).to.be.below(18.47);
+    });
+
+    it("gives no wrong token if an interrupt makes a shader run again", () => {
+      const token = withEachDispatchTwice(device(), () => sampling.sample(make(noise(5000)), { topP: 0.9 }));
+      expect(() => token.item()).to.throw("was interrupted");
     });
 
     it("remembers a bad row through a long loop that reads nothing", () => {

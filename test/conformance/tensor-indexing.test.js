@@ -2,9 +2,17 @@ import { expect } from "chai";
 import fc from "fast-check";
 import { tensor } from "metalbook";
 import { onEveryDevice } from "../support/devices.js";
-import { coordinates, expectClose, inBothStyles, noise, positionOf, sizeOf } from "../support/tensors.js";
+import {
+  coordinates,
+  expectClose,
+  inBothStyles,
+  noise,
+  positionOf,
+  sizeOf,
+  withEachDispatchTwice,
+} from "../support/tensors.js";
 
-onEveryDevice(() => {
+onEveryDevice((device) => {
   const grid = () => tensor.arange(6).reshape([2, 3]);
 
   describe("writing by index", () => {
@@ -34,6 +42,11 @@ onEveryDevice(() => {
             .grad((updates) => write(updates).sum())(tensor([5, 6, 7]))
             .toArray(),
         ).to.deep.equal([0, 1, 1]);
+      });
+
+      it("adds once, even if an interrupt makes its shader run again", () => {
+        const added = withEachDispatchTwice(device(), () => tensor([1, 2]).scatter([1, 1], 10, 0, { add: true }));
+        expect(added.toArray()).to.deep.equal([1, 22]);
       });
 
       it("adds repeated indices in order, and halves in float32", () => {

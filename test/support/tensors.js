@@ -54,3 +54,14 @@ export async function rejection(promise) {
   );
   return error.message;
 }
+
+/** A new host process runs again the shader that its predecessor was stopped in. */
+export function withEachDispatchTwice({ driver }, work) {
+  const { dispatch } = driver;
+  driver.dispatch = (...given) => [1, 2].forEach(() => dispatch.apply(driver, given));
+  try {
+    return work();
+  } finally {
+    delete driver.dispatch;
+  }
+}

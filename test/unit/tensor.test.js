@@ -52,6 +52,14 @@ describe("a tensor", () => {
     expect(() => t.slice(0, 1, 2)).to.throw("slice([start, stop])");
   });
 
+  it("pads and clips as NumPy does", () => {
+    expect(tensor([1, 2]).pad([1, 2], { value: 9 }).toArray()).to.deep.equal([9, 1, 2, 9, 9]);
+    expect(tensor([1, 2, 3]).pad([0, 5], { mode: "reflect" }).toArray()).to.deep.equal([1, 2, 3, 2, 1, 2, 3, 2]);
+    expect(tensor([1, 5]).clip(null, 3).toArray()).to.deep.equal([1, 3]);
+    expect(() => tensor([1]).pad(-1)).to.throw("pad: shape [1] takes one width");
+    expect(() => tensor([1]).pad(1, tensor(0))).to.throw("expected options");
+  });
+
   it("stacks, and names shapes that do not join", () => {
     expect(tensor.stack([tensor([1, 2]), [3, 4]]).toArray()).to.deep.equal([
       [1, 2],

@@ -52,7 +52,7 @@ function padFromWithin(value: Value, widths: Widths, mode: keyof typeof PAD_MODE
   }, value);
 }
 
-export type PadWidths = number | Widths;
+export type PadWidths = number | Widths[number] | Widths;
 
 export interface PadOptions {
   /** "constant" by default. The others are NumPy's too. */
@@ -66,9 +66,10 @@ export function pad(value: Value, given: PadWidths, options: PadOptions): Value 
   const mode = checkChoice("pad", "mode", options.mode ?? "constant", ["constant", "edge", "reflect", "wrap"]);
   const filler = options.value ?? 0;
   if (!isScalar(filler)) throw new TypeError(`pad: value must be a number, but is ${quote(filler)}.`);
-  const widths: Widths = typeof given === "number" ? value.shape.map(() => [given, given]) : given;
   const isPair = (pair: unknown): boolean =>
     Array.isArray(pair) && pair.length === 2 && pair.every((width) => Number.isSafeInteger(width) && width >= 0);
+  const shared = typeof given === "number" ? [given, given] : given;
+  const widths = (isPair(shared) ? value.shape.map(() => shared) : shared) as Widths;
   if (!Array.isArray(widths) || widths.length !== value.shape.length || !widths.every(isPair)) {
     throw new RangeError(
       `pad: shape ${formatShape(value.shape)} takes one width, or [before, after] for each axis, not ${quote(given)}.`,

@@ -4,8 +4,8 @@ import { quote } from "../arguments.js";
 import { isFloat, isInteger, promote } from "../dtype.js";
 import { inheritChecks } from "../graph/checks.js";
 import { checkSameDevice } from "../graph/compute.js";
-import { copyOf, evaluate, writeInto } from "../graph/evaluate.js";
-import { differentiable, isTaping, tape } from "../graph/tape.js";
+import { copyOf, writeInto } from "../graph/evaluate.js";
+import { differentiable, tape } from "../graph/tape.js";
 import { constant, Value } from "../graph/value.js";
 import type { Window } from "../shaders/elementwise.js";
 import { contiguousStrides, formatShape, type Shape } from "../shape.js";
@@ -123,16 +123,4 @@ export function sliceUpdate(value: Value, specs: readonly SliceSpec[], given: Op
     (gradient) => sliceUpdate(gradient, specs, 0),
     (gradient) => slice(gradient, specs),
   ]);
-}
-
-/**
- * `sliceUpdate` for a caller that has no further use for the old elements, as with a model's state. When its reference
- * is the only one, nothing is copied, and the result is `value` itself.
- */
-export function overwrite(value: Value, specs: readonly SliceSpec[], given: Value): Value {
-  evaluate(value);
-  if (isTaping() || value.references > 1 || value.form.kind !== "stored") return sliceUpdate(value, specs, given);
-  const part = resolvePart("sliceUpdate", value.shape, specs);
-  value.checks = inheritChecks([value, given]);
-  return write(value, part, broadcastTo(replacementFor("sliceUpdate", value, given), part.shape, "sliceUpdate"));
 }
