@@ -94,7 +94,13 @@ _MB_FUNCTION1(saturate, CommonFloat, float, _mb::clamped(x, 0.0f, 1.0f))
 _MB_FUNCTION3(mix, CommonFloat, float, x + (y - x) * z)
 _MB_FUNCTION2(step, CommonFloat, _MB_OWN_TYPE, y < x ? 0.0f : 1.0f)
 _MB_FUNCTION3(smoothstep, CommonFloat, float, _mb::hermite(_mb::clamped((z - x) / (y - x), 0.0f, 1.0f)))
-_MB_FUNCTION1(sign, CommonFloat, float, x > 0 ? 1.0f : x < 0 ? -1.0f : x == x ? x : 0.0f)
+
+// Metal has none for integers, and generated shaders bring their own.
+template <class A>
+  requires _mb::Floating<_mb::Element<A>>
+constexpr _MB_INLINE auto sign(A a) {
+  return _mb::map<_mb::Common<A>>([](float x) { return x > 0 ? 1.0f : x < 0 ? -1.0f : x == x ? x : 0.0f; }, a);
+}
 
 #define _MB_ORDER_FUNCTIONS(prefix, Result)                                              \
   _MB_FUNCTION2(prefix##min, Result, _MB_OWN_TYPE, _mb::smaller(x, y))                   \

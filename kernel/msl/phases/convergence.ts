@@ -18,7 +18,7 @@ export function lanesStayTogether({ program }: Shader, kernel: KernelSignature):
     ({ kind, isMember, name, scope }) =>
       kind === "function" && (isMember ? kernel.uses.has(scope.at(-1)!) : code.text(name) === "operator"),
   );
-  const calls = code.where(kernel.definition, (text) => simdFunctions.has(text));
+  const calls = found?.meetings.filter((at) => simdFunctions.has(code.text(at))) ?? [];
   if (!found || isOpaque || calls.length === 0) return false;
   try {
     const { body, impure } = found;

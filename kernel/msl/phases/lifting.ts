@@ -3,7 +3,7 @@ import type { Code, Span } from "../syntax/code.js";
 import { isStoredTo } from "../syntax/expressions.js";
 import { type Statement, allStatements } from "../syntax/statements.js";
 import type { Locals } from "./locals.js";
-import { Uniformity, isLoop, loopParts } from "./uniformity.js";
+import { Uniformity, Unsplittable, isLoop, loopParts } from "./uniformity.js";
 
 export interface LiftingOptions {
   /** Where the threads wait for each other. */
@@ -31,6 +31,7 @@ export function chooseLifting(code: Code, locals: Locals, body: Statement, optio
   const { meetings, impure, differs } = options;
   const meets = (span: Span): boolean => meetings.some((at) => span.start <= at && at < span.end);
   const needed = allStatements(body).filter((statement) => statement.kind !== "simple" && meets(statement));
+  if (needed.some(({ kind }) => kind === "label")) throw new Unsplittable();
   for (let { wishes } = options; ;) {
     const wished = wishes.flatMap((loop) => [loop, ...locals.ancestorsOf(loop)]);
     const lifted = new Set([body, ...needed, ...wished]);

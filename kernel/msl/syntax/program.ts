@@ -1,3 +1,4 @@
+import { isTrait } from "../standard-library.js";
 import type { Token } from "../token.js";
 import { Code, type Span } from "./code.js";
 import { type Declaration, readDeclarations, recordName, withoutSemicolon } from "./declarations.js";
@@ -32,6 +33,8 @@ export class Program {
     const { code } = this;
     const { kind, name, head, body } = declaration;
     if (this.isInstantiation(declaration)) return [];
+    // Our library may use a specialization of its templates, though the source never names it.
+    if (kind === "record" && code.text(name + 1) === "<" && isTrait(code.text(name))) return [];
     if (kind === "function") return [code.text(name)];
     if (kind === "other" && code.text(head) === "using")
       return code.text(head + 2) === "=" ? [code.text(head + 1)] : [];
