@@ -1,13 +1,10 @@
 // What a cell has besides the library. Nothing imports these: the language service shows their types and comments.
 import type { Display } from "./display/display.js";
-import type { Progress } from "./display/progress.js";
+import type { Extras } from "./display/extras.js";
 import type { Comms } from "./protocol/comms.js";
 
 /** Shows a value under the cell, and returns a handle that can update it. `display.html` and its kin show markup. */
-export declare const display: Display & {
-  /** Shows a bar while a loop runs: `for (const x of display.progress(items))`. */
-  progress: Progress;
-};
+export declare const display: Display & Extras;
 
 /**
  * Asks the user for a line of text, and waits for it.

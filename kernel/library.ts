@@ -2,6 +2,10 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import type { Drawer } from "./display/bundle.js";
+import type { Display } from "./display/display.js";
+import type { Extras, Load } from "./display/extras.js";
+import type { Stage } from "./display/interact.js";
+import { isRecords } from "./display/records.js";
 
 export const LIBRARY_URL = new URL("./index.js", import.meta.url).href;
 
@@ -52,10 +56,18 @@ export class Library {
     return this.#load("./display/progress.js");
   }
 
-  readonly draw: Drawer = (value) =>
-    this.queuedWork && typeof value === "object"
-      ? this.#load<{ draw: Drawer }>("./display/draw.js").draw(value)
-      : undefined;
+  displayExtras(display: Display, stage: Stage): Extras {
+    const { createExtras } = this.#load<typeof import("./display/extras.js")>("./display/extras.js");
+    const load: Load = (path) => this.#load(`./display/${path}`);
+    return createExtras(display, stage, this.draw, load);
+  }
+
+  readonly draw: Drawer = (value) => {
+    if (typeof value !== "object") return undefined;
+    const drawn = this.queuedWork && this.#load<{ draw: Drawer }>("./display/draw.js").draw(value);
+    if (drawn || !isRecords(value)) return drawn;
+    return this.#load<typeof import("./display/draw-records.js")>("./display/draw-records.js").drawRecords(value);
+  };
 
   compileShaders(source: string, { name, firstLine }: { name: string; firstLine: number }): Record<string, unknown> {
     const opening = /^\s*#\s*include\s*<metal_stdlib>/m.test(source) ? [] : SHADER_OPENING;

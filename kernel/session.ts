@@ -1,4 +1,5 @@
 // The main thread: joins the protocol to cells, displays and the library.
+import { AsyncLocalStorage } from "node:async_hooks";
 import { setImmediate } from "node:timers";
 import type { BreakIn } from "./cells/break-in.js";
 import { checkCompleteness } from "./cells/completeness.js";
@@ -11,6 +12,7 @@ import { LiveValues } from "./cells/live-values.js";
 import { loadCompiler } from "./cells/syntax.js";
 import { bundleOf } from "./display/bundle.js";
 import { createDisplay, isDisplayHandle } from "./display/display.js";
+import type { Publish, Stage } from "./display/interact.js";
 import { Library, LIBRARY_URL, libraryNames } from "./library.js";
 import { type CommCall, CommRegistry } from "./protocol/comms.js";
 import type { ExecuteCall, Execution, Json, Origin } from "./protocol/link.js";
@@ -35,8 +37,18 @@ export function startSession(
   let latestCell: Job<Origin> | undefined;
   const origin = (): Origin =>
     (jobs.current ?? latestCell)?.origin ?? { header: "{}", silent: true, allowStdin: false };
-  const publish = (type: string, content: Json): void => {
-    if (!origin().silent) sockets.publish(origin(), type, content);
+  const redirects = new AsyncLocalStorage<{ job: Job<Origin> | undefined; to: Publish }>();
+  // An interrupt can leave a redirect in place, so each holds only for the job that made it.
+  const redirect = (): Publish | undefined => {
+    const found = redirects.getStore();
+    return found?.job === jobs.current ? found?.to : undefined;
+  };
+  const publishTo = (to: Origin, type: string, content: Json): void => {
+    if (!to.silent) sockets.publish(to, type, content);
+  };
+  const publish: Publish = (type, content) => {
+    const elsewhere = redirect();
+    return elsewhere ? elsewhere(type, content) : publishTo(origin(), type, content);
   };
 
   const evaluator = new Evaluator(
@@ -64,9 +76,13 @@ export function startSession(
 
   for (const name of libraryNames("index.js")) variables.preload(name, () => library.exports[name]);
   const display = createDisplay({ publish, draw: library.draw });
-  variables.preload("display", () =>
-    Object.assign(display, { progress: library.progressBars.createProgress(display) }),
-  );
+  const stage: Stage = {
+    open: comms.api.open,
+    thisCell: () => publishTo.bind(undefined, origin()),
+    redirect: (to, work) => redirects.run({ job: jobs.current, to }, work),
+    traceback: (thrown) => tracebacks.report(thrown).traceback.join("\n"),
+  };
+  variables.preload("display", () => Object.assign(display, library.displayExtras(display, stage)));
   listenToDownloads((name, totalBytes) => library.progressBars.downloadBar(display, name, totalBytes));
   variables.preload("prompt", () => prompt);
   variables.preload("comms", () => comms.api);
@@ -77,7 +93,7 @@ export function startSession(
   });
 
   function showFault(heading: string, thrown: unknown): void {
-    sockets.stream(origin(), "stderr", `${heading}:\n${tracebacks.report(thrown).traceback.join("\n")}\n`);
+    sockets.stream(origin(), "stderr", `${heading}:\n${stage.traceback(thrown)}\n`);
   }
 
   async function execute({ code, count, storeHistory, userExpressions }: ExecuteCall): Promise<Execution> {
@@ -100,7 +116,7 @@ export function startSession(
     const [value] = result ?? [];
     if (value !== undefined && !isDisplayHandle(value) && !origin().silent) {
       const data = await jobs.guard(bundleOf(value, library.draw));
-      publish("execute_result", { execution_count: count, data, metadata: {} });
+      publishTo(origin(), "execute_result", { execution_count: count, data, metadata: {} });
       execution.output = String(data["text/plain"]).slice(0, 10_000);
     }
     for (const [name, text] of Object.entries(userExpressions)) {
@@ -150,7 +166,9 @@ export function startSession(
   }
 
   sockets.captureDescriptors();
-  replaceStandardStreams((name, text) => sockets.stream(origin(), name, text));
+  replaceStandardStreams((name, text) =>
+    redirect() ? publish("stream", { name, text }) : sockets.stream(origin(), name, text),
+  );
   surviveFaults(showFault, (error) => {
     const job = jobs.current;
     if (job?.state !== "running") return false;

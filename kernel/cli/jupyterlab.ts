@@ -19,7 +19,14 @@ export function findOrInstallJupyterLab(): string {
     const base = suitablePython();
     console.log(`JupyterLab is not on PATH. Installing it, once, in ${folder}`);
     step("1/2 Creating a virtual environment", base.executable, ["-m", "venv", "--clear", folder]);
-    step("2/2 Installing JupyterLab", python, ["-m", "pip", "install", "--no-compile", "jupyterlab>=4,<5"]);
+    step("2/2 Installing JupyterLab", python, [
+      "-m",
+      "pip",
+      "install",
+      "--no-compile",
+      "jupyterlab>=4,<5",
+      "jupyterlab_widgets>=3,<4",
+    ]);
     writeFileSync(finished, "");
   }
   return join(folder, "bin", "jupyter-lab");

@@ -1,12 +1,4 @@
-import { escape, MONO, SMALL, tag } from "./html.js";
-
-export interface Picture {
-  readonly type: "image/png" | "image/svg+xml";
-  readonly bytes: Buffer;
-  readonly width: number;
-  readonly height: number;
-  readonly alt: string;
-}
+import { escape, image, MONO, type Picture, SMALL, tag } from "./html.js";
 
 /** Labels spread evenly from one end of an axis to the other. */
 export function ticks(labels: readonly string[], direction: "row" | "column"): string {
@@ -19,10 +11,8 @@ export function ticks(labels: readonly string[], direction: "row" | "column"): s
 }
 
 /** A picture with labels on its left and below it. They are HTML, so that they take the theme's colour. */
-export function withAxes({ type, bytes, width, height, alt }: Picture, left: string[], below: string[]): string {
-  const src = `data:${type};base64,${bytes.toString("base64")}`;
-  const image = tag("img", "display:block;margin:0;max-width:none", "", { src, width, height, alt });
-  const frame = tag("div", "border:1px solid rgba(128,128,128,0.35)", image);
+export function withAxes(picture: Picture, left: string[], below: string[]): string {
+  const frame = tag("div", "border:1px solid rgba(128,128,128,0.35)", image(picture));
   const grid = "display:grid;grid-template-columns:auto auto;justify-content:start;column-gap:6px;row-gap:3px";
   return tag("div", grid, [ticks(left, "column"), frame, tag("div", ""), ticks(below, "row")]);
 }

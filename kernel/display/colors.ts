@@ -7,6 +7,18 @@ export const ORANGE: Color = [240, 125, 25, 1];
 export const NAN_COLOR: Color = [235, 30, 150, 1];
 export const INFINITY_COLOR: Color = [128, 128, 128, 1];
 
+/** After the two above come Okabe and Ito's, less the yellow and black that one theme or the other would hide. */
+export const GREEN: Color = [0, 158, 115, 1];
+export const VERMILION: Color = [213, 94, 0, 1];
+export const SERIES_COLORS: readonly Color[] = [
+  BLUE,
+  ORANGE,
+  GREEN,
+  [204, 121, 167, 1],
+  [86, 180, 233, 1],
+  INFINITY_COLOR,
+];
+
 /** Zero is clear, and so takes the page's own colour. */
 const DIVERGING: Color[] = [
   [25, 100, 225, 1],

@@ -42,6 +42,11 @@ export function isDisplayHandle(value: unknown): boolean {
   return handles.has(value as object);
 }
 
+export function registerHandle<Value>(handle: DisplayHandle<Value>): DisplayHandle<Value> {
+  handles.add(handle);
+  return handle;
+}
+
 export function createDisplay(screen: Screen): Display {
   function show<Value>(
     first: Value,
@@ -62,11 +67,9 @@ export function createDisplay(screen: Screen): Display {
       );
     }
     send("display_data", first, firstOptions);
-    const handle: DisplayHandle<Value> = {
+    return registerHandle<Value>({
       update: (value, options) => send("update_display_data", value, { ...firstOptions, ...options }),
-    };
-    handles.add(handle);
-    return handle;
+    });
   }
 
   const showText =

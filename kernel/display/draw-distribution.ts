@@ -1,10 +1,12 @@
 import type { Distribution } from "../sampling/distribution.js";
-import type { Line } from "../sampling/explanation.js";
+import type { Explanation, Line } from "../sampling/explanation.js";
 import { describeCut, describeSettings, formatPercent, nameOf } from "../sampling/format.js";
 import { BLUE, css, ORANGE } from "./colors.js";
-import { BARE, card, chip, escape, FAINT, figure, MONO, tag } from "./html.js";
+import { BARE, card, chip, escape, FAINT, figure, MONO, SMALL, tag } from "./html.js";
+import { TABLE } from "./table.js";
 
 const BAR_PIXELS = 260;
+const STRIP_PIXELS = 520;
 const BEFORE = "rgba(128,128,128,0.8)";
 const CELL = "border:none;padding:1px 8px;white-space:nowrap;vertical-align:middle;max-width:none";
 
@@ -63,9 +65,29 @@ function headerRow(): string {
   ]);
 }
 
+/** The survivors' chances laid end to end, from 0 to 1, and the draw as a pin among them. */
+function drawStrip({ lines, draw }: Explanation): string {
+  const pieces = lines
+    .filter(({ after }) => after > 0)
+    .map((line, index) => {
+      const width = line.after * STRIP_PIXELS;
+      const fill = line.token?.drawn ? css(ORANGE, 0.6) : css(BLUE, index % 2 ? 0.22 : 0.4);
+      const name = nameOf(line);
+      const style = `width:${width.toFixed(2)}px;height:20px;line-height:20px;overflow:hidden;white-space:nowrap;text-align:center`;
+      return tag("div", `${style};background:${fill}`, name.length * 7 < width ? escape(name) : "", { title: name });
+    });
+  const label = `draw ${(Math.floor(draw * 1000) / 1000).toFixed(3)}`;
+  const pin = tag(
+    "div",
+    `${SMALL};margin-left:${Math.round(draw * STRIP_PIXELS) - 5}px;white-space:nowrap`,
+    `▲ ${label}`,
+  );
+  return tag("div", "margin:8px 0 0 8px", [tag("div", `display:flex;${MONO};font-size:11px`, pieces), pin]);
+}
+
 export function drawDistribution(distribution: Distribution): Record<string, string> {
   const { explanation } = distribution;
-  const { lines, keptMass, entropy, draw } = explanation;
+  const { lines, keptMass, entropy } = explanation;
   const longest = Math.max(lines[0].after, lines[0].before);
   const rows = lines.map((line, index) => {
     const startsCut = index > 0 && line.fate !== lines[index - 1].fate;
@@ -77,11 +99,9 @@ export function drawDistribution(distribution: Distribution): Record<string, str
     chip(steps, css(BLUE, 0.16)),
     figure("mass kept", formatPercent(keptMass)),
     figure("entropy", `${entropy.toFixed(2)} bits`),
-    figure("draw", (Math.floor(draw * 1000) / 1000).toFixed(3)),
   ];
-  const style = "font-size:12px;border:none;border-collapse:collapse;table-layout:auto;margin:0;width:auto";
   return {
-    "text/html": card(heading, tag("table", style, [headerRow(), ...rows])),
+    "text/html": card(heading, tag("table", TABLE, [headerRow(), ...rows]) + drawStrip(explanation)),
     "text/plain": String(distribution),
   };
 }

@@ -1,4 +1,3 @@
-import { createRequire } from "node:module";
 import { formatNumber } from "../tensor/numbers.js";
 import type { Shape } from "../tensor/shape.js";
 import { extentOf, type Extent, type Pooled, type Statistics } from "../tensor/statistics.js";
@@ -6,6 +5,7 @@ import { indexEnds, ticks, withAxes } from "./axes.js";
 import { css, INFINITY_COLOR, NAN_COLOR, scaleFor, type Color, type Scale } from "./colors.js";
 import { facets } from "./facets.js";
 import { tag } from "./html.js";
+import { Raster } from "./raster.js";
 
 const MAX_CELL_PIXELS = 24;
 /** A few NaNs or infinities are drawn at least this large, so that one in millions is seen. */
@@ -33,19 +33,13 @@ function cellPixels([, rows, columns]: Extent, [count, down, across]: Extent): [
   return [fit(columns, wide / 3, across), fit(rows, tall / 3, down)];
 }
 
-/** Enlarged here, because an untrusted notebook cannot ask the browser not to blur. */
-function paint(cells: readonly Statistics[], across: number, [wide, tall]: [number, number], scale: Scale): Buffer {
-  const { PNG } = createRequire(import.meta.url)("pngjs") as typeof import("pngjs");
-  const png = new PNG({ width: across * wide, height: (cells.length / across) * tall });
-  const pixels = new Uint32Array(png.data.buffer, png.data.byteOffset, png.width * png.height);
-  const fill = (index: number, [red, green, blue, alpha]: Color, least: number): void => {
+function paint(cells: readonly Statistics[], across: number, [wide, tall]: [number, number], scale: Scale): Raster {
+  const raster = new Raster(across * wide, (cells.length / across) * tall);
+  const fill = (index: number, color: Color, least: number): void => {
     const [width, height] = [Math.max(wide, least), Math.max(tall, least)];
     const left = (index % across) * wide - ((width - wide) >> 1);
     const top = Math.floor(index / across) * tall - ((height - tall) >> 1);
-    const pixel = red | (green << 8) | (blue << 16) | (Math.round(alpha * 255) << 24);
-    for (let y = Math.max(top, 0); y < Math.min(top + height, png.height); y++) {
-      pixels.fill(pixel, y * png.width + Math.max(left, 0), y * png.width + Math.min(left + width, png.width));
-    }
+    raster.fill(left, top, width, height, color);
   };
   cells.forEach((cell, index) => fill(index, faultColor(cell) ?? scale.colorOf(cell.mean), 0));
   const faults = [...cells.keys()].filter((index) => faultColor(cells[index]));
@@ -53,7 +47,7 @@ function paint(cells: readonly Statistics[], across: number, [wide, tall]: [numb
     for (const index of faults) fill(index, [255, 255, 255, 1], MARK_PIXELS + 2);
     for (const index of faults) fill(index, faultColor(cells[index])!, MARK_PIXELS);
   }
-  return PNG.sync.write(png, { filterType: 0, deflateLevel: 6, deflateStrategy: 0 });
+  return raster;
 }
 
 function legend({ low, high, clipped, stops }: Scale): string {
@@ -70,10 +64,8 @@ export function heatmap(shape: Shape, { block, grid, cells }: Pooled, descriptio
   const scale = scaleFor(cells.filter((cell) => cell.finite > 0).map((cell) => cell.mean));
   const pixels = cellPixels(extent, grid);
   const pictures = Array.from({ length: count }, (_, index) => {
-    const bytes = paint(cells.slice(index * down * across, (index + 1) * down * across), across, pixels, scale);
-    const size = { width: across * pixels[0], height: down * pixels[1] };
-    const picture = { type: "image/png" as const, bytes, ...size, alt: `Heatmap of ${description}` };
-    return withAxes(picture, indexEnds(extent[1]), indexEnds(extent[2]));
+    const raster = paint(cells.slice(index * down * across, (index + 1) * down * across), across, pixels, scale);
+    return withAxes(raster.toPicture(`Heatmap of ${description}`), indexEnds(extent[1]), indexEnds(extent[2]));
   });
   return tag("div", "display:flex;align-items:flex-start;column-gap:14px", [
     facets(shape, pictures, block[0], extent[0]),

@@ -39,3 +39,58 @@ export function card(heading: string[], body: string): string {
   const line = "display:flex;flex-wrap:wrap;align-items:baseline;column-gap:12px;row-gap:2px;margin-bottom:6px";
   return tag("div", `${FONT};padding:2px 0`, [tag("div", line, heading.join(" ")), body]);
 }
+
+export function code(text: string): string {
+  return tag("span", `${MONO};font-size:12px;white-space:pre-wrap`, escape(text));
+}
+
+export function bold(text: string): string {
+  return tag("span", "font-weight:bold", escape(text));
+}
+
+export function note(text: string): string {
+  return tag("div", `${SMALL};margin-top:3px`, escape(text));
+}
+
+/** A patch of colour and its meaning. */
+export function swatch(fill: string, text: string): string {
+  const patch = `display:inline-block;width:10px;height:10px;border-radius:2px;margin-right:5px;background:${fill}`;
+  return tag("span", "white-space:nowrap", tag("span", patch) + escape(text));
+}
+
+/** A bar that fills a share of its track. */
+export function meter(share: number, fill: string, pixels: number): string {
+  const width = Math.round(Math.min(Math.max(share, 0), 1) * pixels);
+  const filled = tag("div", `width:${width}px;height:8px;border-radius:4px;background:${fill}`);
+  return tag("div", `width:${pixels}px;border-radius:4px;background:${GREY}`, filled);
+}
+
+export function sideBySide(parts: readonly string[]): string {
+  const style = "display:flex;flex-wrap:wrap;align-items:flex-start;column-gap:28px;row-gap:10px";
+  return tag("div", style, [...parts]);
+}
+
+/** A section that opens on a click, with no script. */
+export function fold(title: string, body: string, open: boolean = false): string {
+  const summary = tag("summary", "display:list-item;cursor:pointer;font-size:12px", escape(title));
+  return tag("details", "margin-top:6px", [summary, body], open ? { open: "" } : {});
+}
+
+export interface Picture {
+  readonly type: string;
+  readonly bytes: Buffer;
+  readonly width: number;
+  readonly height: number;
+  readonly alt: string;
+}
+
+export function image({ type, bytes, width, height, alt }: Picture, style: string = "display:block"): string {
+  const src = `data:${type};base64,${bytes.toString("base64")}`;
+  return tag("img", `${style};margin:0;max-width:none`, "", { src, width, height, alt });
+}
+
+/** An untrusted notebook drops inline SVG, but keeps it as an image. */
+export function svgPicture(width: number, height: number, content: string, alt: string): Picture {
+  const svg = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${width} ${height}" fill="none">${content}</svg>`;
+  return { type: "image/svg+xml", bytes: Buffer.from(svg), width, height, alt };
+}

@@ -2,6 +2,7 @@ import { formatNumber } from "../tensor/numbers.js";
 import type { Extent, Pooled, Statistics } from "../tensor/statistics.js";
 import { indexEnds, withAxes } from "./axes.js";
 import { BLUE, css, INFINITY_COLOR, NAN_COLOR } from "./colors.js";
+import { svgPicture } from "./html.js";
 
 const WIDTH = 640;
 const HEIGHT = 130;
@@ -29,12 +30,10 @@ export function profile(length: number, { cells }: Pooled, whole: Statistics, de
     line += cells[index - 1]?.finite ? `L${x(index)} ${y(cell.mean)}` : `M${x(index)} ${y(cell.mean)}h0`;
   });
   const svg =
-    `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${WIDTH} ${HEIGHT}" fill="none">` +
     (min < 0 && max > 0 ? `<path d="M0 ${y(0)}H${WIDTH}" stroke="${css(INFINITY_COLOR, 0.45)}"/>` : "") +
     `<path d="${band}" stroke="${css(BLUE, 0.35)}" stroke-width="${step.toFixed(2)}"/>` +
     `<path d="${line}" stroke="${css(BLUE)}" stroke-width="1.6" stroke-linejoin="round" stroke-linecap="round"/>` +
-    `${marks}</svg>`;
-  const picture = { bytes: Buffer.from(svg), width: WIDTH, height: HEIGHT, alt: `Line chart of ${description}` };
+    marks;
   const range = whole.finite > 0 ? [max, min].map((value) => formatNumber(value, 3)) : [];
-  return withAxes({ type: "image/svg+xml", ...picture }, range, indexEnds(length));
+  return withAxes(svgPicture(WIDTH, HEIGHT, svg, `Line chart of ${description}`), range, indexEnds(length));
 }

@@ -2,7 +2,7 @@ import { checkOptions, quote } from "../tensor/arguments.js";
 import type { DownloadProgress } from "../tensor/files/download-listener.js";
 import { formatCount } from "../tensor/numbers.js";
 import { BLUE, css, ORANGE } from "./colors.js";
-import { escape, FAINT, FONT, GREY, tag } from "./html.js";
+import { escape, FAINT, FONT, meter, tag } from "./html.js";
 import { formatBytes, formatDuration } from "./units.js";
 
 /** The part of `display` that a bar needs. */
@@ -70,15 +70,9 @@ class Bar {
       stopped: `stopped after ${formatDuration(seconds)}`,
     }[state];
 
-    const color = css(state === "stopped" ? ORANGE : BLUE);
-    const filled = tag(
-      "div",
-      `width:${Math.round(share * BAR_PIXELS)}px;height:8px;border-radius:4px;background:${color}`,
-    );
-    const track = tag("div", `width:${BAR_PIXELS}px;border-radius:4px;background:${GREY}`, filled);
     const parts = [
       label && tag("span", "min-width:130px", escape(label)),
-      track,
+      meter(share, css(state === "stopped" ? ORANGE : BLUE), BAR_PIXELS),
       tag("span", "", amount),
       tag("span", FAINT, time),
     ];

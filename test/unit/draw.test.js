@@ -4,9 +4,8 @@ import { sampling, tensor } from "metalbook";
 import { PNG } from "pngjs";
 import { draw } from "#kernel/display/draw.js";
 import { createProgress } from "#kernel/display/progress.js";
+import { expectSafe, picturesOf, textOf } from "../support/displays.js";
 import { expectClose, noise } from "../support/tensors.js";
-
-const textOf = (html) => html.replace(/<[^>]*>/g, " ").replace(/\s+/g, " ");
 
 describe("drawing", () => {
   it("leaves other values alone", () => {
@@ -23,16 +22,18 @@ describe("drawing", () => {
         { device: "cpu" },
       ),
     );
-    expect(textOf(bundle["text/html"])).to.include("min -3 max 8 mean 2 std 4.546 1 NaN").and.include("1 NaN 8");
-    expect(bundle["text/plain"]).to.match(/^Tensor float32 \[2, 2\] on cpu, min -3, .*1 NaN\n\[\[ {2}1, {2}-3\]/);
+    expect(textOf(bundle)).to.include("min -3 max 8 mean 2 std 4.546 1 NaN").and.include("1 NaN 8");
+    expect(bundle["text/plain"]).to.match(
+      /^Tensor float32 \[2, 2\] on cpu, 16 B, min -3, .*1 NaN \|█ █ {2}█\|\n\[\[ {2}1, {2}-3\]/,
+    );
   });
 
   it("marks one NaN in millions, where it is, in a small picture", () => {
-    const html = draw(tensor(noise(1024 * 1536).with(512 * 1536 + 768, NaN), { shape: [1024, 1536] }))["text/html"];
-    const { width, height, data } = PNG.sync.read(Buffer.from(/base64,([^"]+)/.exec(html)[1], "base64"));
+    const bundle = draw(tensor(noise(1024 * 1536).with(512 * 1536 + 768, NaN), { shape: [1024, 1536] }));
+    const { width, height, data } = PNG.sync.read(picturesOf(bundle).at(-1));
     const centre = 4 * ((height / 2) * width + width / 2);
     expect([...data.subarray(centre + 8, centre + 12)]).to.deep.equal([235, 30, 150, 255]);
-    expect(html.length).to.be.below(300_000);
+    expect(bundle["text/html"].length).to.be.below(300_000);
   });
 
   it("draws any shape and any values, with only what an untrusted notebook keeps", () => {
@@ -41,9 +42,7 @@ describe("drawing", () => {
       for (const value of [0, NaN, -Infinity, 3e38]) {
         const bundle = draw(tensor.full(shape, value));
         expect(bundle["text/plain"]).to.include(`[${shape.join(", ")}]`);
-        expect(bundle["text/html"] ?? "").to.not.match(
-          /<script|<style|<svg|var\(|hsl\(|undefined|NaNpx|(?<!title)="NaN/,
-        );
+        expectSafe(bundle);
       }
     }
   });
@@ -61,7 +60,7 @@ describe("drawing", () => {
     expect(totals("count")).to.deep.equal([24, 176, 800, 1]);
     expectClose(totals("before"), [share(0, 24), share(24, 200), share(200, 1000), 0]);
     expect(lines.filter((line) => line.token?.drawn).map((line) => line.token.id)).to.deep.equal([result.token]);
-    for (const text of [textOf(draw(result)["text/html"]), inspect(result)]) {
+    for (const text of [textOf(draw(result)), inspect(result)]) {
       expect(text).to.include("24 of 1,001 tokens kept").and.include("sum to 50.4%").and.include("the 200 likeliest");
     }
   });

@@ -1,0 +1,28 @@
+// What it costs to draw a very large tensor, beside one pass over it.
+import { metal, tensor } from "metalbook";
+import { draw } from "#kernel/display/draw.js";
+import { median, rounded } from "./shaders/measure.js";
+
+const SHAPES = [[100_000_000], [10_000, 10_000], [100, 1000, 1000]];
+
+function milliseconds(work: () => unknown): number {
+  const times = Array.from({ length: 6 }, () => {
+    const start = performance.now();
+    work();
+    return performance.now() - start;
+  });
+  // The first run compiles.
+  return rounded(median(times.slice(1)));
+}
+
+export async function run(): Promise<void> {
+  using numbers = tensor.randn([100_000_000], { seed: 1 }).evaluate();
+  const sum = milliseconds(() => numbers.sum().item());
+  console.log(`${metal.device.name}: summing 100 million float32s takes ${sum} ms`);
+  const rows = SHAPES.map((shape) => {
+    using shaped = numbers.reshape(shape);
+    const kB = rounded(Buffer.byteLength(JSON.stringify(draw(shaped))) / 1000);
+    return { shape: shape.join(" × "), ms: milliseconds(() => draw(shaped)), kB };
+  });
+  console.table(rows);
+}

@@ -1,0 +1,147 @@
+// Several distributions at once, and a distribution beside what was really drawn from it.
+
+import { Distribution } from "../sampling/distribution.js";
+import type { Line } from "../sampling/explanation.js";
+import { describeSettings, formatPercent, nameOf } from "../sampling/format.js";
+import { quote } from "../tensor/arguments.js";
+import { formatCount, formatNumber } from "../tensor/numbers.js";
+import { Tensor } from "../tensor/tensor.js";
+import { BLUE, css, ORANGE } from "./colors.js";
+import { bold, card, chip, code, escape, FAINT, figure, FONT, note, swatch, tag } from "./html.js";
+import { table, textTable } from "./table.js";
+
+const MOST_TOKENS = 14;
+
+/** The likeliest tokens of any of them, by id. */
+function leadersOf(distributions: readonly Distribution[]): Map<number, Line> {
+  const lines = distributions.flatMap(({ explanation }) => explanation.lines.filter((line) => line.token));
+  const best = new Map<number, Line>();
+  for (const line of lines.sort((a, b) => b.after - a.after || b.before - a.before)) {
+    if (!best.has(line.token!.id) && best.size < MOST_TOKENS) best.set(line.token!.id, line);
+  }
+  return new Map([...best].sort(([, a], [, b]) => b.before - a.before));
+}
+
+/** Each leader's chance, then that of all the other survivors. */
+function chancesOf({ tokenIds, probabilities }: Distribution, leaders: readonly number[]): number[] {
+  const chances = leaders.map((id) => probabilities[tokenIds.indexOf(id)] ?? 0);
+  return [...chances, tokenIds.reduce((sum, id, rank) => sum + (leaders.includes(id) ? 0 : probabilities[rank]), 0)];
+}
+
+function bar(pixels: number, fill: string, height: number = 10): string {
+  return tag("div", `width:${Math.ceil(pixels)}px;height:${height}px;background:${fill};border-radius:0 2px 2px 0`);
+}
+
+const nameCell = (name: string, isToken: boolean): string =>
+  isToken ? code(name) : tag("span", "font-style:italic", name);
+
+/** One row for each token, and one column for each distribution, all on one scale. */
+export function drawComparison(
+  named: readonly (readonly [name: string, distribution: Distribution])[],
+): Record<string, string> {
+  const leaders = leadersOf(named.map(([, distribution]) => distribution));
+  const ids = [...leaders.keys()];
+  const columns = named.map(([name, distribution]) => {
+    const { explanation } = distribution;
+    const fateOf = (id: number): string => explanation.lines.find((line) => line.token?.id === id)?.fate ?? "cut";
+    const chances = chancesOf(distribution, ids);
+    const texts = chances.map((chance, row) =>
+      chance > 0 ? formatPercent(chance) : row < ids.length ? fateOf(ids[row]) : "–",
+    );
+    const facts = `${formatCount(explanation.kept)} kept, ${explanation.entropy.toFixed(2)} bits`;
+    return {
+      title: name || describeSettings(explanation)[1],
+      facts,
+      chances,
+      texts,
+      drawn: ids.indexOf(distribution.token),
+    };
+  });
+  const longest = Math.max(...columns.flatMap(({ chances }) => chances));
+  const pixels = Math.max(Math.round(680 / columns.length) - 70, 50);
+  const hasOthers = columns.some(({ chances }) => chances.at(-1)! > 0);
+  const names = [...[...leaders.values()].map(nameOf), ...(hasOthers ? ["all others"] : [])];
+  const rows = names.map((name, row) => [
+    nameCell(name, row < ids.length),
+    ...columns.map(({ chances, texts, drawn }) => {
+      if (chances[row] === 0) return tag("span", "font-size:11px;opacity:0.55", texts[row]);
+      const fill = css(row === (drawn < 0 ? ids.length : drawn) ? ORANGE : BLUE, row < ids.length ? 1 : 0.5);
+      return tag("div", "display:flex;align-items:center;column-gap:6px", [
+        bar((chances[row] / longest) * pixels, fill),
+        texts[row],
+      ]);
+    }),
+  ]);
+  const titles = columns.map(
+    ({ title, facts }) => chip(title, css(BLUE, 0.16)) + tag("div", `${FAINT};margin:3px 0`, facts),
+  );
+  const key = tag("div", "font-size:11px;margin-top:4px", swatch(css(ORANGE), "drawn"));
+  return {
+    "text/html": tag("div", FONT, table([], [["", ...titles], ...rows]) + key),
+    "text/plain": textTable([
+      ["", ...columns.map(({ title }) => title)],
+      ["", ...columns.map(({ facts }) => facts)],
+      ...names.map((name, row) => [name, ...columns.map(({ texts }) => texts[row])]),
+    ]),
+  };
+}
+
+export function drawDraws(distribution: Distribution, tokenIds: Tensor | ArrayLike<number>): Record<string, string> {
+  if (!(distribution instanceof Distribution)) {
+    throw new TypeError(`display.draws: expected a result of sampling.distribution, but got ${quote(distribution)}.`);
+  }
+  const draws = Array.from(
+    (tokenIds instanceof Tensor ? tokenIds.data() : (tokenIds ?? [])) as ArrayLike<number>,
+    Number,
+  );
+  if (draws.length === 0 || !draws.every(Number.isInteger)) {
+    throw new TypeError(`display.draws: expected the ids of the tokens that were drawn, but got ${quote(tokenIds)}.`);
+  }
+  const survivors = new Set(distribution.tokenIds);
+  const leaders = [...leadersOf([distribution])].filter(([id]) => survivors.has(id));
+  const ids = leaders.map(([id]) => id);
+  const chances = [...chancesOf(distribution, ids), 0];
+  const counts = chances.map(() => 0);
+  for (const id of draws) counts[ids.includes(id) ? ids.indexOf(id) : ids.length + Number(!survivors.has(id))]++;
+
+  const longest = Math.max(...chances, ...counts.map((count) => count / draws.length));
+  const rows = [...leaders.map(([, line]) => nameOf(line)), "other survivors", "tokens that were cut"]
+    .map((name, row) => {
+      const [chance, count] = [chances[row], counts[row]];
+      const expected = chance * draws.length;
+      const spread = Math.sqrt(expected * (1 - chance));
+      const gap =
+        spread > 0 ? `${count < expected ? "−" : "+"}${(Math.abs(count - expected) / spread).toFixed(1)} σ` : "";
+      const seen = tag(
+        "div",
+        "margin-top:-10px;margin-bottom:4px",
+        bar((count / draws.length / longest) * 260, css(ORANGE), 6),
+      );
+      const texts = [formatNumber(expected, 4), String(count), chance === 0 ? "impossible" : gap];
+      const bars = bar((chance / longest) * 260, css(BLUE, 0.45), 14) + seen;
+      return { name, texts, cells: [nameCell(name, row < ids.length), bars, ...texts.map(escape)] };
+    })
+    .filter((_, row) => chances[row] > 0 || counts[row] > 0);
+  const title = `${formatCount(draws.length)} draws`;
+  const { explanation } = distribution;
+  const heading = [
+    bold(title),
+    chip(describeSettings(explanation)[1], css(BLUE, 0.16)),
+    figure("survivors", formatCount(explanation.kept)),
+    swatch(css(BLUE, 0.45), "expected"),
+    swatch(css(ORANGE), "observed"),
+  ];
+  const body = table(
+    ["token", "", "expected", "observed", "gap"],
+    rows.map(({ cells }) => cells),
+    "llrrr",
+  );
+  const text = textTable(
+    [["token", "expected", "observed", "gap"], ...rows.map(({ name, texts }) => [name, ...texts])],
+    "lrrr",
+  );
+  return {
+    "text/html": card(heading, body + note("By chance alone, about 1 gap in 20 is past 2 σ.")),
+    "text/plain": `${title}\n${text}`,
+  };
+}

@@ -1,0 +1,153 @@
+// Controls are ipywidgets, spoken to over comms. What they draw is an ordinary output that is updated in place, so it is
+// saved with the notebook, and shows where there are no widgets.
+
+import { randomUUID } from "node:crypto";
+import { quote } from "../tensor/arguments.js";
+import type { Bundle } from "./bundle.js";
+import { type Control, type ValueOf, widgetFor } from "./controls.js";
+import { type Display, isDisplayHandle, type Screen } from "./display.js";
+import { briefly } from "./draw-records.js";
+import { card, figure, note } from "./html.js";
+import { isPlainObject } from "./records.js";
+
+export type Interact = <Controls extends Record<string, Control>>(
+  controls: Controls,
+  draw: (values: { [Name in keyof Controls]: ValueOf<Controls[Name]> }) => unknown,
+) => void;
+
+type Json = Record<string, unknown>;
+export type Publish = (type: Parameters<Screen["publish"]>[0] | "stream", content: Json) => void;
+
+interface Channel {
+  readonly id: string;
+  send(data: Json): void;
+  onMessage?(message: { data: Json }): unknown;
+}
+
+/** What controls need of the kernel. */
+export interface Stage {
+  open(target: string, data: Json, extras: { metadata: Json }): Channel;
+  /** Publishes to the cell that is running now, whenever it is called. */
+  thisCell(): Publish;
+  /** Sends all that `work` prints or displays, now or later, to `publish`. */
+  redirect<Result>(publish: Publish, work: () => Result): Result;
+  traceback(thrown: unknown): string;
+}
+
+const CONTROLS = { module: "@jupyter-widgets/controls", version: "2.0.0" };
+const PROTOCOL = { metadata: { version: "2.1.0" } };
+
+/** Opens a model in the front end, keeps `state` in step with it, and gives its id. */
+function openModel(stage: Stage, model: string, state: Json, onChange?: () => void): string {
+  const { module, version } = CONTROLS;
+  const isStyle = model.endsWith("Style");
+  const identity = {
+    _model_name: `${model}Model`,
+    _model_module: module,
+    _model_module_version: version,
+    _view_name: isStyle ? "StyleView" : `${model}View`,
+    _view_module: isStyle ? "@jupyter-widgets/base" : module,
+    _view_module_version: version,
+  };
+  const whole = (): Json => ({ state: { ...identity, ...state }, buffer_paths: [] });
+  const channel = stage.open("jupyter.widget", whole(), PROTOCOL);
+  channel.onMessage = ({ data }) => {
+    // A page that has been reloaded asks for the state again.
+    if (data.method === "request_state") channel.send({ method: "update", ...whole() });
+    if (data.method !== "update") return;
+    Object.assign(state, data.state);
+    channel.send({ method: "echo_update", state: data.state, buffer_paths: [] });
+    onChange?.();
+  };
+  return channel.id;
+}
+
+/** The outputs under the controls. Each run draws over the last one's, in order, so nothing flickers. */
+class Panel {
+  readonly #slots: string[] = [];
+  #runs = 0;
+
+  constructor(private readonly toCell: Publish) {}
+
+  /** A run falls silent once a later one starts. */
+  begin(): { publish: Publish; end(): void } {
+    const run = ++this.#runs;
+    const places = new Map<unknown, number>();
+    let [used, printed] = [0, ""];
+    const publish: Publish = (type, { data, metadata, transient, text }) => {
+      if (run !== this.#runs) return;
+      if (type === "clear_output") return void (([used, printed] = [0, ""]), places.clear());
+      const key = type === "stream" ? type : (transient as Json).display_id;
+      // An output from outside the function keeps its own place.
+      if (type === "update_display_data" && !places.has(key)) return this.toCell(type, { data, metadata, transient });
+      if (!places.has(key)) places.set(key, used++);
+      this.#show(
+        places.get(key)!,
+        type === "stream" ? { "text/plain": (printed += text) } : (data as Bundle),
+        metadata,
+      );
+    };
+    const end = (): void => {
+      if (run !== this.#runs) return;
+      for (let place = used; place < this.#slots.length; place++) this.#show(place, { "text/plain": "" });
+    };
+    return { publish, end };
+  }
+
+  #show(place: number, data: Bundle, metadata: unknown = {}): void {
+    const type = this.#slots[place] ? "update_display_data" : "display_data";
+    this.toCell(type, { data, metadata, transient: { display_id: (this.#slots[place] ??= randomUUID()) } });
+  }
+}
+
+export function createInteract(stage: Stage, display: Display): Interact {
+  return (controls, draw) => {
+    if (!isPlainObject(controls) || typeof draw !== "function") {
+      throw new TypeError(
+        `display.interact: expected controls such as { size: [1, 10] } and a function, but got ${quote(controls)} and ${quote(draw)}.`,
+      );
+    }
+    const widgets = Object.entries(controls).map(([name, control]) => ({ name, ...widgetFor(name, control) }));
+    const panel = new Panel(stage.thisCell());
+    const run = (isFirst: boolean): void => {
+      const { publish, end } = panel.begin();
+      const finish = (value: unknown): void => {
+        if (value !== undefined && !isDisplayHandle(value)) display(value);
+        end();
+      };
+      const fail = (thrown: unknown): void => {
+        display({ "text/plain": stage.traceback(thrown) }, { raw: true });
+        end();
+      };
+      stage.redirect(publish, () => {
+        try {
+          const result = draw(Object.fromEntries(widgets.map(({ name, read }) => [name, read()])) as never);
+          if (result instanceof Promise) result.then(finish).catch(fail);
+          else finish(result);
+        } catch (thrown) {
+          if (isFirst) throw thrown;
+          fail(thrown);
+        }
+      });
+    };
+
+    const longest = Math.max(...widgets.map(({ name }) => name.length), 0);
+    const style = `IPY_MODEL_${openModel(stage, "DescriptionStyle", { description_width: `${longest + 1}ch` })}`;
+    const children = widgets.map(({ name, model, state }) => {
+      const id = openModel(stage, model, Object.assign(state, { description: name, style }), () => run(false));
+      return `IPY_MODEL_${id}`;
+    });
+    const settings = widgets.map(({ name, read }) => [name, briefly(read())] as const);
+    const view = { version_major: 2, version_minor: 0, model_id: openModel(stage, "VBox", { children }) };
+    const bundle = {
+      "application/vnd.jupyter.widget-view+json": view,
+      "text/html": card(
+        settings.map((pair) => figure(...pair)),
+        note("Run this cell in JupyterLab with ipywidgets to change these."),
+      ),
+      "text/plain": settings.map((pair) => pair.join(" = ")).join(", "),
+    };
+    display(bundle, { raw: true });
+    run(true);
+  };
+}

@@ -1,0 +1,34 @@
+import { createRequire } from "node:module";
+import type { Color } from "./colors.js";
+import type { Picture } from "./html.js";
+
+/** RGBA pixels. Pictures are enlarged here, because an untrusted notebook cannot ask the browser not to blur. */
+export class Raster {
+  readonly #pixels: Uint32Array;
+
+  constructor(
+    readonly width: number,
+    readonly height: number,
+  ) {
+    this.#pixels = new Uint32Array(width * height);
+  }
+
+  set(x: number, y: number, [red, green, blue, alpha]: Color): void {
+    this.#pixels[y * this.width + x] = red | (green << 8) | (blue << 16) | (Math.round(alpha * 255) << 24);
+  }
+
+  fill(left: number, top: number, width: number, height: number, color: Color): void {
+    for (let y = Math.max(top, 0); y < Math.min(top + height, this.height); y++) {
+      for (let x = Math.max(left, 0); x < Math.min(left + width, this.width); x++) this.set(x, y, color);
+    }
+  }
+
+  /** A smooth picture packs best when each row is filtered; one of flat cells, when none is. */
+  toPicture(alt: string, isSmooth: boolean = false): Picture {
+    const { PNG } = createRequire(import.meta.url)("pngjs") as typeof import("pngjs");
+    const { width, height } = this;
+    const png = Object.assign(new PNG(), { width, height, data: Buffer.from(this.#pixels.buffer) });
+    const bytes = PNG.sync.write(png, { filterType: isSmooth ? 4 : 0, deflateLevel: 6, deflateStrategy: 0 });
+    return { type: "image/png", bytes, width, height, alt };
+  }
+}

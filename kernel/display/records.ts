@@ -1,0 +1,23 @@
+// Loaded at start-up, so that a plain value costs no more than these tests.
+import { types } from "node:util";
+
+export type Row = Readonly<Record<string, unknown>>;
+
+export function isPlainObject(value: unknown): value is Row {
+  if (typeof value !== "object" || value === null || types.isProxy(value)) return false;
+  const prototype: unknown = Object.getPrototypeOf(value);
+  return prototype === Object.prototype || prototype === null;
+}
+
+/** Two or more plain objects. */
+export function isRecords(value: unknown): value is Row[] {
+  return Array.isArray(value) && value.length > 1 && value.findIndex((row) => !isPlainObject(row)) < 0;
+}
+
+/** An object's own entries. Showing a value must not call its getters. */
+export function dataEntries(object: object): [string, unknown][] {
+  return Object.keys(object).map((key) => {
+    const { value, get } = Object.getOwnPropertyDescriptor(object, key)!;
+    return [key, get ? "[Getter]" : value];
+  });
+}

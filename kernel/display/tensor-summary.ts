@@ -1,0 +1,48 @@
+import { isFloat } from "../tensor/dtype.js";
+import { headline } from "../tensor/format.js";
+import type { Value } from "../tensor/graph/value.js";
+import { formatCount, formatNumber } from "../tensor/numbers.js";
+import type { Statistics } from "../tensor/statistics.js";
+import { countElements } from "./bins.js";
+import { css, INFINITY_COLOR, NAN_COLOR } from "./colors.js";
+import { chip } from "./html.js";
+import { smallHistogram, textHistogram } from "./sparkline.js";
+import { formatBytes } from "./units.js";
+
+const MOST_BINS = 32;
+
+export interface Summary {
+  /** All of it, on one line. */
+  readonly text: string;
+  /** None if no element is finite. */
+  readonly figures: readonly (readonly [name: string, value: string])[];
+  /** HTML; empty if the elements are all alike. */
+  readonly histogram: string;
+  /** HTML. */
+  readonly faults: readonly string[];
+}
+
+export function summarize(value: Value, { finite, nan, infinite, min, max, mean, deviation }: Statistics): Summary {
+  const figures = Object.entries(finite > 0 ? { min, max, mean, std: deviation } : {}).map(
+    ([name, x]) => [name, formatNumber(x as number, 4)] as const,
+  );
+  const faults = [
+    { count: nan, text: `${formatCount(nan)} NaN`, color: NAN_COLOR },
+    { count: infinite, text: `${formatCount(infinite)} infinite`, color: INFINITY_COLOR },
+  ].filter(({ count }) => count > 0);
+  // A few whole numbers get a bin each, so that none falls between bins.
+  const bins = Math.min(isFloat(value.dtype) ? 4 + Math.ceil(Math.sqrt(finite)) : max - min + 1, MOST_BINS);
+  const counts = max > min ? countElements(value, min, max, bins) : undefined;
+  const parts = [
+    headline(value),
+    formatBytes(value.byteLength),
+    ...figures.map((pair) => pair.join(" ")),
+    ...faults.map(({ text }) => text),
+  ];
+  return {
+    text: parts.join(", ") + (counts ? ` |${textHistogram(counts, 16)}|` : ""),
+    figures,
+    histogram: counts ? smallHistogram(counts, `Histogram from ${figures[0][1]} to ${figures[1][1]}`) : "",
+    faults: faults.map(({ text, color }) => chip(text, css(color, 0.45))),
+  };
+}
