@@ -59,7 +59,11 @@ export class Device {
   #empty: Buffer | undefined;
 
   /** @internal */
-  constructor(driver: Backend) {
+  constructor(
+    driver: Backend,
+    /** @internal Where kernels are checked. */
+    readonly cpu: () => Device,
+  ) {
     const { capabilities } = driver;
     this.driver = driver;
     this.allocations = new Allocations(driver);

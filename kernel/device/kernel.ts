@@ -1,9 +1,13 @@
-import { type ArgumentForm, type ArgumentLayout, layOutArguments } from "../msl/argument-layout.js";
+import { type ArgumentForm, layOutArguments } from "../msl/argument-layout.js";
 import type { KernelSignature } from "../msl/shader.js";
 import { type Arguments, type Slot, bindBuffers, formOf, likelyForm, packConstants } from "./arguments.js";
-import type { Pipeline, PipelineSource } from "./backend.js";
+import type { Memory, Pipeline, PipelineSource } from "./backend.js";
 import type { Device } from "./device.js";
 import { type GridOptions, resolveGrid } from "./grid.js";
+import { type BenchmarkResult, benchmark } from "./inspection/benchmark.js";
+import { type CheckResult, checkResult } from "./inspection/check.js";
+import { type Planned, observe } from "./inspection/observed.js";
+import { Trace, mostTraced } from "./inspection/trace.js";
 import type { KernelOptions, Library } from "./library.js";
 import { knownKeys } from "./validate.js";
 
@@ -17,7 +21,7 @@ export interface KernelParameter {
 }
 
 interface Variant {
-  readonly layout: ArgumentLayout;
+  readonly source: PipelineSource;
   readonly pipeline: Pipeline;
   readonly constants: Uint8Array;
   readonly constantsView: DataView;
@@ -66,6 +70,25 @@ export class Kernel {
     this.plan(args, grid, false)();
   }
 
+  /**
+   * Looks for accesses out of bounds, races, reads of uninitialized threadgroup memory and divergent barriers. It runs
+   * on the CPU, on copies of the arguments.
+   */
+  check(args: Arguments, grid: GridOptions): CheckResult {
+    return checkResult(this.name, observe(this.bind(args, grid), 0));
+  }
+
+  /** Records which thread touches which element. It runs on the CPU, on copies of the arguments. */
+  trace(args: Arguments, grid: GridOptions): Trace {
+    return new Trace(this.name, observe(this.bind(args, grid), mostTraced));
+  }
+
+  /** Warms up, then times many dispatches on the device. They write to copies of the arguments. */
+  benchmark(args: Arguments, grid: GridOptions): BenchmarkResult {
+    const planned = this.bind(args, grid);
+    return benchmark(planned, planned.pipeline);
+  }
+
   /** The same kernel with these function constants. */
   specialize(options: KernelOptions): Kernel {
     return this.#library.kernel(this.name, options);
@@ -83,31 +106,38 @@ export class Kernel {
   /** @internal Checks a dispatch, and gives the function that queues it. One that is `kept` has its own constants. */
   plan(args: Arguments, options: GridOptions, kept: boolean): () => void {
     const { device } = this;
+    const { source, pipeline, values, grid, bindings } = this.bind(args, options);
+    const { layout } = source;
+    const constants = kept ? bindings.constants.slice() : bindings.constants;
+    if (kept) device.driver.prepare(pipeline, bindings, grid);
+    return () => {
+      if (grid.threads.includes(0)) return;
+      const buffers = kept ? bindBuffers(this.#slots, values, layout, device) : (bindings.buffers as Memory[]);
+      if (layout.logSlot >= 0) buffers[layout.logSlot] = device.log.open();
+      device.driver.dispatch(pipeline, { buffers, constants, threadgroupBytes: bindings.threadgroupBytes }, grid);
+    };
+  }
+
+  private bind(args: Arguments, options: GridOptions): Planned & { readonly pipeline: Pipeline } {
+    const { device } = this;
     const { capabilities } = device.driver;
     const slots = this.#slots;
     knownKeys(this.name, "parameter", args, this.#names);
     const grid = resolveGrid(options, capabilities);
     const values = this.#names.map((name) => (Object.hasOwn(args, name) ? args[name] : undefined));
-    const variant = this.variant(slots.map((slot, i) => formOf(slot, values[i], device)));
-    const { layout, pipeline } = variant;
+    const { source, pipeline, constants, constantsView } = this.variant(
+      slots.map((slot, i) => formOf(slot, values[i], device)),
+    );
     // Before the constants are packed, because a pending tensor may be computed by this same kernel.
-    let buffers = bindBuffers(slots, values, layout, device);
-    const threadgroupBytes = packConstants(slots, values, layout, variant.constantsView);
-    const constants = kept ? variant.constants.slice() : variant.constants;
-
+    const buffers = bindBuffers(slots, values, source.layout, device);
+    const threadgroupBytes = packConstants(slots, values, source.layout, constantsView);
     const total = threadgroupBytes + pipeline.staticThreadgroupMemoryLength;
     if (total > capabilities.maxThreadgroupMemoryLength) {
       throw new RangeError(
         `${this.name} needs ${total} bytes of threadgroup memory, past the limit of ${capabilities.maxThreadgroupMemoryLength}.`,
       );
     }
-    if (kept) device.driver.prepare(pipeline, { buffers, constants, threadgroupBytes }, grid);
-    return () => {
-      if (grid.threads.includes(0)) return;
-      if (kept) buffers = bindBuffers(slots, values, layout, device);
-      if (layout.logSlot >= 0) buffers[layout.logSlot] = device.log.open();
-      device.driver.dispatch(pipeline, { buffers, constants, threadgroupBytes }, grid);
-    };
+    return { device, source, pipeline, values, grid, bindings: { buffers, constants, threadgroupBytes } };
   }
 
   private variant(forms: readonly ArgumentForm[]): Variant {
@@ -122,14 +152,10 @@ export class Kernel {
           `${this.name}: arguments passed by value take ${layout.constantBytes} bytes, past the limit of ${maxConstantBytes}. Pass the largest in a Buffer.`,
         );
       }
-      const pipeline = this.device.driver.compile({
-        library: this.#library.source,
-        kernel,
-        layout,
-        constants: this.#constants,
-      });
+      const source = { library: this.#library.source, kernel, layout, constants: this.#constants };
+      const pipeline = this.device.driver.compile(source);
       const constants = new Uint8Array(layout.constantBytes);
-      variant = { layout, pipeline, constants, constantsView: new DataView(constants.buffer) };
+      variant = { source, pipeline, constants, constantsView: new DataView(constants.buffer) };
       this.#variants.set(key, variant);
     }
     return variant;

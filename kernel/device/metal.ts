@@ -23,7 +23,9 @@ export function provideBackends(available: typeof providers): void {
 function find(backend: BackendName): { devices: Device[]; reason?: string } {
   if (!found.has(backend)) {
     try {
-      found.set(backend, { devices: providers[backend]().map((driver) => new Device(driver)) });
+      found.set(backend, {
+        devices: providers[backend]().map((driver) => new Device(driver, () => resolveDevice("cpu"))),
+      });
     } catch (error) {
       found.set(backend, { devices: [], reason: (error as Error).message });
     }

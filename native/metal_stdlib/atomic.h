@@ -19,9 +19,44 @@ _MB_INLINE T updated(T old, T operand) {
   else return operand;
 }
 
+// `updates` tells the checker that the load and the store are halves of one operation.
+template <class T>
+_MB_INLINE T load(const T* place, bool updates) {
+#ifdef _MB_CHECKED
+  T value;
+  _mb_checked_load(&value, place, sizeof value, updates);
+  return value;
+#else
+  return *static_cast<const volatile T*>(place);
+#endif
+}
+
+template <class T>
+_MB_INLINE void store(T* place, T value, bool updates) {
+#ifdef _MB_CHECKED
+  _mb_checked_store(place, &value, sizeof value, updates);
+#else
+  *static_cast<volatile T*>(place) = value;
+#endif
+}
+
+// Right only where one core has the memory to itself.
+template <Update U, class T>
+_MB_INLINE T update_without_lock(T* place, T operand) {
+  const T old = load(place, true);
+  store(place, updated<U>(old, operand), true);
+  return old;
+}
+
 template <class T>
 _MB_INLINE bool compare_exchange(T* place, T* expected, T desired) {
-#ifdef __CUDACC__
+#if defined(_MB_CHECKED)
+  const T found = load(place, true);
+  const bool matches = __builtin_memcmp(&found, expected, sizeof found) == 0;
+  if (matches) store(place, desired, true);
+  *expected = found;
+  return matches;
+#elif defined(__CUDACC__)
   if constexpr (sizeof(T) == 1) {
     // The GPU swaps whole words.
     unsigned* word = reinterpret_cast<unsigned*>(reinterpret_cast<unsigned long>(place) & ~3ul);
@@ -46,7 +81,9 @@ _MB_INLINE bool compare_exchange(T* place, T* expected, T desired) {
 template <Update U, class T>
 _MB_INLINE T fetch_and_update(T* place, T operand) {
   constexpr bool is_word = one_of<T, int, unsigned>;
-#ifdef __CUDACC__
+#if defined(_MB_CHECKED)
+  if constexpr (true) return update_without_lock<U>(place, operand);
+#elif defined(__CUDACC__)
   if constexpr (U == Update::add && (is_word || same<T, float>)) return atomicAdd(place, operand);
   else if constexpr (U == Update::subtract && (is_word || same<T, float>)) return atomicAdd(place, -operand);
   else if constexpr (U == Update::bit_and && is_word) return atomicAnd(place, operand);
@@ -95,7 +132,7 @@ using atomic_float = atomic<float>;
 _MB_INLINE void atomic_thread_fence(mem_flags, memory_order order, thread_scope = thread_scope_device) {
 #ifdef __CUDACC__
   if (order != memory_order_relaxed) __threadfence();
-#else
+#elif !defined(_MB_CHECKED)
   if (order != memory_order_relaxed) __atomic_thread_fence(__ATOMIC_SEQ_CST);
 #endif
 }
@@ -124,13 +161,13 @@ _MB_NAMESPACE(metal)
 template <class T, class... Scope>
 _MB_INLINE T atomic_load_explicit(const volatile atomic<T>* object, memory_order order, Scope...) {
   const _mb::Ordered ordered(order);
-  return *static_cast<volatile T*>(object->_mb_address());
+  return _mb::load(object->_mb_address(), false);
 }
 
 template <class T, class... Scope>
 _MB_INLINE void atomic_store_explicit(volatile atomic<T>* object, _mb::Exactly<T> value, memory_order order, Scope...) {
   const _mb::Ordered ordered(order);
-  *static_cast<volatile T*>(object->_mb_address()) = value;
+  _mb::store(object->_mb_address(), value, false);
 }
 
 template <class T, class... Scope>
@@ -152,9 +189,7 @@ _MB_INLINE bool atomic_compare_exchange_weak_explicit(volatile atomic<T>* object
                                         Scope...) {                                                              \
     T* place = object->_mb_address();                                                                            \
     if constexpr (_MB_NEEDS_NO_LOCK) {                                                                           \
-      const T old = *static_cast<volatile T*>(place);                                                            \
-      *static_cast<volatile T*>(place) = _mb::updated<_mb::Update::update>(old, operand);                        \
-      return old;                                                                                                \
+      return _mb::update_without_lock<_mb::Update::update>(place, operand);                                      \
     } else {                                                                                                     \
       const _mb::Ordered ordered(order);                                                                         \
       return _mb::fetch_and_update<_mb::Update::update>(place, operand);                                         \

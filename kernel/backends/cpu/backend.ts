@@ -1,5 +1,13 @@
 import { availableParallelism, cpus, totalmem } from "node:os";
-import type { Backend, Bindings, Capabilities, Grid, PipelineSource, RoutineDefines } from "../../device/backend.js";
+import type {
+  Backend,
+  Bindings,
+  Capabilities,
+  Grid,
+  Observations,
+  PipelineSource,
+  RoutineDefines,
+} from "../../device/backend.js";
 import { alignUp } from "../../msl/reflect/types.js";
 import type { Diagnostic } from "../../msl/shader-error.js";
 import { addon } from "../host/addon.js";
@@ -14,7 +22,9 @@ import type { Fault, Ring } from "../host/ring.js";
 import type { Tuning } from "../host/toolchain.js";
 import { SystemCompiler } from "./compiler.js";
 import { diagnose } from "./diagnosis.js";
+import { observe } from "./observation.js";
 import { routineRequests } from "./routines.js";
+import { SideHost } from "./side-host.js";
 
 // Shared memory is granted first and paid for when touched, so we must refuse before the system starts to kill.
 const usableMemoryShare = 0.75;
@@ -60,6 +70,7 @@ class CpuBackend extends HostBackend {
   readonly spinMicroseconds = 30;
   protected readonly heaps: readonly Heap[];
   private readonly arena: Arena = createArena(this.capabilities.maxBufferLength);
+  private readonly sideHost = new SideHost(() => this.open());
   private readonly threads = threadCount();
 
   constructor() {
@@ -95,6 +106,22 @@ class CpuBackend extends HostBackend {
     host.request("start", [this.threads], ring.memory.descriptor);
   }
 
+  observe(
+    source: PipelineSource,
+    bindings: Bindings,
+    grid: Grid,
+    elementSizes: readonly number[],
+    mostTraced: number,
+  ): Observations {
+    this.wait();
+    return observe(this.compiler, this.sideHost, { source, bindings, grid, elementSizes, mostTraced });
+  }
+
+  override cancel(): void {
+    this.sideHost.stop();
+    super.cancel();
+  }
+
   protected readonly tuningFor = tuningFor;
 
   protected routineRequests(name: string, defines: RoutineDefines): LoadRequest[] {
@@ -102,7 +129,7 @@ class CpuBackend extends HostBackend {
   }
 
   protected locateFault(source: PipelineSource, dispatch: EncodedDispatch, first: Fault): Diagnostic {
-    const { fault, token } = diagnose(this.compiler, () => this.open(), source, dispatch, first);
+    const { fault, token } = diagnose(this.compiler, this.sideHost, source, dispatch, first);
     return explainFault(source, dispatch, fault, token);
   }
 }

@@ -53,7 +53,7 @@ export class SystemCompiler implements Compiler {
     return ["-std=c++20", "-fsigned-char", "-fno-exceptions", "-fno-rtti", "-Werror=vla", "-fno-elide-type", ...own];
   }
 
-  flags({ fastMath, guarded, inPhases, diagnostic }: BuildOptions): string[] {
+  flags({ fastMath, guarded, inPhases, diagnostic, checked }: BuildOptions): string[] {
     // Fibers' stacks have no guard pages: there would be more than a process may map.
     const frame = inPhases ? 1 << 20 : 128 << 10;
     const vectorizing = ["-O3", ...(isX86 ? ["-mprefer-vector-width=512"] : [])];
@@ -69,6 +69,7 @@ export class SystemCompiler implements Compiler {
       this.isClang ? [] : ["-fno-isolate-erroneous-paths-dereference", "-fno-aggressive-loop-optimizations"],
       guarded ? "-fstack-protector-strong" : "-fno-stack-protector",
       diagnostic ? ["-Og", "-g", "-D_MB_DIAGNOSTIC"] : vectorizing,
+      checked ? ["-fsanitize=thread", "-D_MB_CHECKED"] : [],
       fastMath ? ["-funsafe-math-optimizations"] : [],
     ].flat();
   }

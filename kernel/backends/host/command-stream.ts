@@ -3,7 +3,7 @@
 import type { Mark } from "../../device/backend.js";
 import { EncodedDispatch } from "./dispatch-encoding.js";
 import { HostEnded, type HostProcess } from "./host-process.js";
-import { Command, type Fault, Ring, headerBytes } from "./ring.js";
+import { Command, type Fault, Ring } from "./ring.js";
 
 export interface Failure {
   readonly fault: Fault;
@@ -148,8 +148,7 @@ export class CommandStream {
     for (let command = ring.completed; command < ring.submitted; command++) {
       const start = ring.startOf(command);
       if (ring.words[start / 4] !== Command.Dispatch) continue;
-      const view = new DataView(ring.view.buffer, start, headerBytes + ring.words[start / 4 + 1]);
-      pending.push({ command, dispatch: new EncodedDispatch(view) });
+      pending.push({ command, dispatch: EncodedDispatch.inRing(ring, start, ring.words[start / 4 + 1]) });
     }
     return pending;
   }

@@ -19,7 +19,7 @@ export function dispatchPayloadBytes({ buffers, constants }: Bindings): number {
 export function encodeDispatch(
   ring: Ring,
   start: number,
-  { id, source, launch }: HostPipeline,
+  { id, source, launch }: Pick<HostPipeline, "id" | "source" | "launch">,
   bindings: Bindings,
   grid: Grid,
 ): void {
@@ -53,6 +53,10 @@ export function encodeDispatch(
 export class EncodedDispatch {
   constructor(private readonly view: DataView) {}
 
+  static inRing(ring: Ring, start: number, payloadBytes: number): EncodedDispatch {
+    return new EncodedDispatch(new DataView(ring.view.buffer, start, headerBytes + payloadBytes));
+  }
+
   get pipeline(): number {
     return this.view.getUint32(field.pipeline, true);
   }
@@ -70,13 +74,13 @@ export class EncodedDispatch {
     return new EncodedDispatch(new DataView(buffer.slice(byteOffset, byteOffset + byteLength)));
   }
 
-  /** Writes it into a ring as a harmless second run of some of its threadgroups, and gives its payload's size. */
-  encodeDiagnostic(ring: Ring, start: number, pipeline: number, firstGroup: number, endGroup: number): number {
+  /** Writes it into a ring as a harmless run of the first pipeline, and gives its payload's size. */
+  encodeDiagnostic(ring: Ring, start: number, groups?: { firstGroup: number; endGroup: number }): number {
     ring.bytes.set(new Uint8Array(this.view.buffer, this.view.byteOffset, this.view.byteLength), start);
-    ring.words[(start + field.pipeline) / 4] = pipeline;
+    ring.words[(start + field.pipeline) / 4] = 0;
     ring.words[(start + field.flags) / 4] = guardedFlag | diagnosticFlag;
-    ring.setLong(start + field.firstGroup, firstGroup);
-    ring.setLong(start + field.endGroup, endGroup);
+    if (groups) ring.setLong(start + field.firstGroup, groups.firstGroup);
+    if (groups) ring.setLong(start + field.endGroup, groups.endGroup);
     return this.view.byteLength - headerBytes;
   }
 }

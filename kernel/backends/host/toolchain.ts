@@ -27,6 +27,8 @@ export interface BuildOptions extends Tuning {
   readonly inPhases?: boolean;
   /** Slow code that can say where it faulted. */
   readonly diagnostic?: boolean;
+  /** A diagnostic build that also reports every load and store. */
+  readonly checked?: boolean;
 }
 
 /** A C++ compiler. Its methods give the compiler's log if the code has errors. */

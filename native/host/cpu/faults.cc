@@ -83,9 +83,9 @@ void onSignal(int signal, siginfo_t* info, void* raw) {
     fault.violation.index = stray->offset;
     ring->die(FaultKind::Offset);
   }
-  if (const auto stray = attributeToThreadgroup(address)) {
-    strncpy(fault.message, stray->name, sizeof fault.message - 1);
-    fault.violation.index = stray->index;
+  if (const auto slot = nearestThreadgroupSlot(address)) {
+    strncpy(fault.message, slot->name, sizeof fault.message - 1);
+    fault.violation.index = (address - slot->start) / slot->elementSize;
     ring->die(FaultKind::Threadgroup);
   }
   ring->die(std::labs(address - stackOf(context)) < 4096 ? FaultKind::Stack : FaultKind::Address);
@@ -110,6 +110,8 @@ void prepareThreadForFaults() {
   sigaltstack(&stack, nullptr);
   prepareThreadgroupMemory();
 }
+
+const unsigned* announcedPosition(unsigned fiber) { return announced[fiber].position; }
 
 void announceGroups(Range next) { groups = next; }
 

@@ -17,4 +17,7 @@ void announceGroups(Range groups);
 
 unsigned currentFiber();
 
+// Known only in a diagnostic build.
+const unsigned* announcedPosition(unsigned fiber);
+
 }  // namespace metalbook

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "host/cpu/checker/checker.h"
 #include "host/cpu/context.h"
 #include "host/cpu/faults.h"
 #include "host/cpu/memory.h"
@@ -25,6 +26,7 @@ struct Fiber {
 struct Scheduler {
   Fiber fibers[maxThreads];
   void* data[maxThreads];
+  const void* barriers[maxThreads];
   char* stacks = reserve(maxThreads * stackSize, PROT_READ | PROT_WRITE);
   void* home;
   void (*body)(const void*, unsigned);
@@ -49,6 +51,7 @@ struct Scheduler {
       }
     }
     waiting &= ~ready;
+    checker::lanesMeet();
     if (leader->combine) leader->combine(data + base, ready);
   }
 
@@ -69,6 +72,7 @@ thread_local Scheduler* scheduler;
 
 void fiberMain() {
   scheduler->body(scheduler->context, scheduler->current);
+  scheduler->barriers[scheduler->current] = nullptr;
   scheduler->suspend();
 }
 
@@ -91,7 +95,8 @@ void _mb_run_fibers(void (*body)(const void*, unsigned), const void* context, un
     s.fibers[i] = {prepareContext(s.stacks + (i + 1) * stackSize, fiberMain), nullptr, 0, 0};
     alive[i / simdWidth] |= 1u << i % simdWidth;
   }
-  for (bool more = true; more;) {
+  checker::groupStarts();
+  for (bool more = true; more; checker::groupMeets(s.barriers, count)) {
     more = false;
     for (s.base = 0; s.base < count; s.base += simdWidth) {
       unsigned& lanes = alive[s.base / simdWidth];
@@ -107,6 +112,7 @@ void _mb_run_fibers(void (*body)(const void*, unsigned), const void* context, un
 }
 
 void _mb_barrier() {
+  scheduler->barriers[scheduler->current] = __builtin_return_address(0);
   scheduler->atBarrier |= scheduler->laneBit();
   scheduler->suspend();
 }

@@ -7,6 +7,7 @@
 #include <memory>
 #include <thread>
 
+#include "host/cpu/checker/checker.h"
 #include "host/cpu/faults.h"
 #include "host/cpu/threadgroup-memory.h"
 
@@ -27,6 +28,7 @@ struct Pipeline {
 
 struct Host {
   Ring* ring = nullptr;
+  bool checks = false;
   std::unique_ptr<Memory> memory;
   std::unique_ptr<Workers> workers;
   PipelineTable<Pipeline*> pipelines;
@@ -46,6 +48,7 @@ struct Host {
     }
 
     Pipeline& pipeline = *pipelines.at(fields.pipeline);
+    if (checks) checker::begin(arguments, fields.bufferCount, reinterpret_cast<void*>(pipeline.entry));
     const unsigned* size = command.grid().group_size;
     const double groupThreads = size[0] * size[1] * size[2];
     const double groupCost = pipeline.nanosecondsPerThread * groupThreads;
@@ -135,6 +138,14 @@ Handlers cpuService() {
     host->pipelines.add(number(request, 0), new Pipeline{reinterpret_cast<Entry>(entry)});
     return Message{{"1024", std::to_string(threadgroupBytes(path))}};
   };
+  handlers["check"] = [host](const Message& request) {
+    std::vector<uint32_t> elementSizes;
+    for (size_t field = 3; field < request.fields.size(); field++) elementSizes.push_back(number(request, field));
+    checker::configure(number(request, 0), number(request, 1), number(request, 2), elementSizes);
+    host->checks = true;
+    return Message{};
+  };
+  handlers["report"] = [](const Message&) { return checker::report(); };
   handlers["start"] = [host](const Message& request) {
     host->ring = &mapRing(request.descriptor);
     catchFaults(*host->ring, *host->memory);

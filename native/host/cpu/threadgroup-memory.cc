@@ -1,5 +1,7 @@
 #include "host/cpu/threadgroup-memory.h"
 
+#include <algorithm>
+
 #include "host/mapping.h"
 #include "metal_stdlib/runtime/abi.h"
 
@@ -10,23 +12,16 @@ constexpr size_t capacity = 64 << 10, stride = 16 << 20, slotCount = 256;
 // An unsigned index that went below zero reaches this far, into float4s.
 constexpr size_t reserved = slotCount * stride + (64ull << 30);
 
-struct Slot {
-  const void* key;
-  char* start;
-  unsigned elementSize;
-  const char* name;
-};
-
 thread_local char* area;
-thread_local Slot slots[slotCount];
+thread_local ThreadgroupSlot slots[slotCount];
 thread_local unsigned used, opened;
 
 char* take(const void* key, unsigned size, unsigned elementSize, const char* name) {
   if (used == slotCount) __builtin_trap();
   char* end = area + used * stride + stride / 2;
   if (used == opened && mprotect(end - capacity, capacity, PROT_READ | PROT_WRITE) == 0) opened++;
-  slots[used++] = {key, end - size, elementSize, name};
-  return end - size;
+  slots[used] = {used, key, end - size, size, elementSize, name};
+  return slots[used++].start;
 }
 
 }  // namespace
@@ -38,11 +33,12 @@ char* resetThreadgroupMemory(uint32_t bytes) {
   return take(nullptr, bytes, 1, "");
 }
 
-std::optional<ThreadgroupStray> attributeToThreadgroup(const char* address) {
+const ThreadgroupSlot& threadgroupSlot(unsigned number) { return slots[number]; }
+
+std::optional<ThreadgroupSlot> nearestThreadgroupSlot(const char* address) {
   if (address < area || address >= area + reserved) return std::nullopt;
-  const size_t number = (address - area) / stride;
-  if (number >= used) return ThreadgroupStray{"", 0};
-  return ThreadgroupStray{slots[number].name, (address - slots[number].start) / slots[number].elementSize};
+  // The reach of an unsigned index that went below zero is a multiple of all the slots' span.
+  return slots[std::min<size_t>((address - area) / stride % slotCount, used - 1)];
 }
 
 }  // namespace metalbook

@@ -12,13 +12,18 @@ void prepareThreadgroupMemory();
 // Forgets the last kernel's variables, and gives `bytes` for this one's arguments.
 char* resetThreadgroupMemory(uint32_t bytes);
 
-struct ThreadgroupStray {
-  // Empty if it is not known to be a variable.
+// The first holds the arguments, and has no name.
+struct ThreadgroupSlot {
+  unsigned number;
+  const void* key;
+  char* start;
+  unsigned size, elementSize;
   const char* name;
-  long index;
 };
 
-// Safe in a signal handler.
-std::optional<ThreadgroupStray> attributeToThreadgroup(const char* address);
+const ThreadgroupSlot& threadgroupSlot(unsigned number);
+
+// The slot that an address was most likely computed from. Safe in a signal handler.
+std::optional<ThreadgroupSlot> nearestThreadgroupSlot(const char* address);
 
 }  // namespace metalbook

@@ -10,6 +10,13 @@
 #define _MB_INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
+// Only code that is inlined can be traced to a line of the user's.
+#ifdef _MB_DIAGNOSTIC
+#define _MB_FIBER_BODY __attribute__((flatten))
+#else
+#define _MB_FIBER_BODY
+#endif
+
 _MB_NAMESPACE(_mb)
 
 constexpr unsigned max_threads = 1024;
@@ -21,7 +28,9 @@ _MB_INLINE Index load_index(const Guard& guard, unsigned position, unsigned long
                             unsigned site = __builtin_LINE()) {
   if constexpr (Signed<Index>) {
     if (!guard.bytes) return index;
-#ifdef _MB_DIAGNOSTIC
+#if defined(_MB_CHECKED)
+    return index;
+#elif defined(_MB_DIAGNOSTIC)
     if (index < 0) _mb_report_index(guard.slot_of(position), site, index);
 #endif
     *guard.findings |= int(sizeof index > 4 ? long(index) >> 32 : index);
@@ -49,13 +58,16 @@ _MB_INLINE auto store_index(const Guard& guard, unsigned position, unsigned long
   else return load_index(guard, position, size, index, site);
 }
 
+template <class T>
+constexpr unsigned element_size = sizeof(T);
+template <class T, unsigned long N>
+constexpr unsigned element_size<T[N]> = element_size<T>;
+
 // A user's threadgroup variable is moved to where an overrun faults. The declared one only counts toward the limit.
 template <class T>
 _MB_INLINE T& shared(T& declared, const char* name) {
 #ifdef _MB_GUARDED
-  unsigned element_size = sizeof(T);
-  if constexpr (requires { declared[0]; }) element_size = sizeof(declared[0]);
-  return *static_cast<T*>(_mb_threadgroup_variable((const void*)&declared, sizeof(T), element_size, name));
+  return *static_cast<T*>(_mb_threadgroup_variable((const void*)&declared, sizeof(T), element_size<T>, name));
 #else
   // GCC would fold a constant index into the thread-local offset, and the linker refuses one that is out of range.
   T* address = &declared;
@@ -158,7 +170,7 @@ int run_fibers(const char* arguments, char* shared, unsigned long first, unsigne
     Triple group, size;
     mutable int signs;
   } context{*reinterpret_cast<const Grid*>(arguments), shared};
-  const auto body = [](const void* raw, unsigned index) {
+  const auto body = [](const void* raw, unsigned index) _MB_FIBER_BODY {
     const Context& context = *static_cast<const Context*>(raw);
     const Thread thread = thread_at(context.grid, context.group, context.size, position_of_index(context.size, index));
     int signs = 0;
@@ -176,10 +188,14 @@ int run_fibers(const char* arguments, char* shared, unsigned long first, unsigne
 template <class Kernel>
 _MB_INLINE void run(const char* arguments, char* shared, unsigned long first, unsigned long end) {
   int signs;
+#ifdef _MB_CHECKED
+  signs = run_fibers<Kernel>(arguments, shared, first, end);
+#else
   if constexpr (Kernel::schedule == Schedule::rows) signs = run_rows<Kernel>(arguments, shared, first, end);
   else if constexpr (Kernel::schedule == Schedule::groups) signs = run_groups<Kernel>(arguments, shared, first, end);
   else if constexpr (Kernel::schedule == Schedule::fibers) signs = run_fibers<Kernel>(arguments, shared, first, end);
   else signs = run_phases<Kernel, Kernel::schedule == Schedule::merged_phases>(arguments, shared, first, end);
+#endif
   if (signs < 0) _mb_report_index(~0u, 0, -1);
 }
 

@@ -90,11 +90,16 @@ struct Here {
         static_cast<Lane*>(lanes[__builtin_ctz(rest)])->result = out[__builtin_ctz(rest)];
       }
     };
-    _mb_simd(site, combine, &mine);
+    meet(combine, &mine);
     return mine.result;
   }
 
-  _MB_INLINE void meet() const { _mb_simd(site, nullptr, nullptr); }
+  _MB_INLINE void meet(void (*combine)(void* const*, unsigned) = nullptr, void* data = nullptr) const {
+    _mb_simd(site, combine, data);
+#ifdef _MB_CHECKED
+    _mb_lanes_met();
+#endif
+  }
 };
 
 _MB_INLINE unsigned this_lane() { return _mb_lane(); }

@@ -1,0 +1,118 @@
+// Runs a dispatch under the CPU's eye, on copies of its arguments, and puts what it saw in the shader's own terms.
+import type { Placement } from "../../msl/argument-layout.js";
+import type { Bindings, Grid, Memory, Observations, PipelineSource, Size } from "../backend.js";
+import type { Buffer } from "../buffer.js";
+import type { Device } from "../device.js";
+import { Texture } from "../texture.js";
+
+/** A dispatch whose arguments have been checked. */
+export interface Planned {
+  readonly device: Device;
+  readonly source: PipelineSource;
+  readonly values: readonly unknown[];
+  readonly bindings: Bindings;
+  readonly grid: Grid;
+}
+
+/** A buffer, a texture, or a threadgroup argument or variable. */
+export interface NamedMemory {
+  readonly name: string;
+  readonly space: "device" | "threadgroup";
+  readonly elementSize: number;
+  /** In elements. */
+  readonly length: number;
+}
+
+export interface Observed extends Observations {
+  readonly grid: Grid;
+  readonly named: readonly NamedMemory[];
+  /** Undefined for memory that is not the user's. */
+  place(memory: number, byteOffset: number): { memory: number; index: number } | undefined;
+}
+
+const mostThreads = 2 ** 26;
+const logBytes = 1 << 10;
+
+export function positionOf(thread: number, [width, height]: Size): Size {
+  return [thread % width, Math.floor(thread / width) % height, Math.floor(thread / (width * height))];
+}
+
+function elementSizeOf({ parameter }: Placement, value: unknown): number {
+  if (value instanceof Texture) return value.layout.channels * value.layout.channelBytes;
+  const data = "data" in parameter ? parameter.data : undefined;
+  // A struct that ends in `float values[1]` stands for an array of any length.
+  const last = data?.kind === "struct" && data.fields.length === 1 ? data.fields[0].type : data;
+  return (last?.kind === "array" ? last.element.size : last?.size) ?? 4;
+}
+
+/** A copy on `target` for each argument that `needsCopy`. Slots that hold the same argument share it. */
+export function copyArguments(
+  { device, source, values, bindings }: Planned,
+  target: Device,
+  needsCopy: (value: unknown) => boolean,
+): { buffers: Memory[]; copies: Buffer[] } {
+  const copies = new Map<unknown, Buffer>();
+  const buffers = [...bindings.buffers];
+  source.layout.placements.forEach(({ slot }, i) => {
+    if (slot < 0 || !needsCopy(values[i])) return;
+    const memory = bindings.buffers[slot];
+    if (!copies.has(values[i])) {
+      const bytes = target === device ? undefined : new Uint8Array(memory.byteLength);
+      if (bytes) device.driver.read(memory, 0, bytes);
+      const copy = bytes ? target.buffer(bytes) : target.scratch(memory.byteLength);
+      if (!bytes) device.driver.copy(memory, 0, copy.use("A copy", true), 0, memory.byteLength);
+      copies.set(values[i], copy);
+    }
+    buffers[slot] = copies.get(values[i])!.use("A copy", true);
+  });
+  const log = source.layout.logSlot >= 0 ? [target.buffer(logBytes)] : [];
+  for (const buffer of log) buffers[source.layout.logSlot] = buffer.use("The shader log", true);
+  return { buffers, copies: [...copies.values(), ...log] };
+}
+
+export function observe(planned: Planned, mostTraced: number): Observed {
+  const { source, values, bindings, grid } = planned;
+  const { placements, bufferCount } = source.layout;
+  const threads = grid.threads[0] * grid.threads[1] * grid.threads[2];
+  if (threads > mostThreads) throw new RangeError(`The checker runs at most ${mostThreads} threads, not ${threads}.`);
+  const elementSizes = Array.from({ length: bufferCount }, () => 4);
+  placements.forEach((each, i) => each.slot >= 0 && (elementSizes[each.slot] = elementSizeOf(each, values[i])));
+
+  const cpu = planned.device.cpu();
+  const { buffers, copies } = copyArguments(planned, cpu, () => true);
+  let observations: Observations = { memories: [], problems: [], accesses: [], counts: new Uint32Array() };
+  try {
+    if (threads > 0)
+      observations = cpu.driver.observe!(source, { ...bindings, buffers }, grid, elementSizes, mostTraced);
+  } finally {
+    for (const copy of copies) copy.dispose();
+  }
+
+  const parts: { host: number; start: number; memory: NamedMemory }[] = [];
+  const add = (host: number, start: number, name: string, elementSize: number, byteLength: number): unknown => {
+    const space = host < bufferCount ? "device" : "threadgroup";
+    return parts.push({
+      host,
+      start,
+      memory: { name, space, elementSize, length: Math.floor(byteLength / elementSize) },
+    });
+  };
+  const constants = new DataView(bindings.constants.buffer, bindings.constants.byteOffset);
+  placements.forEach((placement, i) => {
+    const { parameter, slot, offset } = placement;
+    const size = elementSizeOf(placement, values[i]);
+    if (slot >= 0) add(slot, 0, parameter.name, size, buffers[slot].byteLength);
+    else if (parameter.kind === "threadgroup" && values[i])
+      add(bufferCount, constants.getUint32(offset, true), parameter.name, size, (values[i] as { bytes: number }).bytes);
+  });
+  observations.memories.forEach(
+    ({ name, elementSize, byteLength }, host) => name && add(host, 0, name, elementSize, byteLength),
+  );
+
+  const place: Observed["place"] = (host, byteOffset) => {
+    const memory = parts.findLastIndex((part) => part.host === host && part.start <= Math.max(byteOffset, 0));
+    const part = parts[memory];
+    return part && { memory, index: Math.floor((byteOffset - part.start) / part.memory.elementSize) };
+  };
+  return { ...observations, grid, named: parts.map(({ memory }) => memory), place };
+}

@@ -1,0 +1,290 @@
+#include "host/cpu/checker/checker.h"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <map>
+#include <tuple>
+
+#include "host/cpu/checker/shadow.h"
+#include "host/cpu/faults.h"
+#include "host/cpu/threadgroup-memory.h"
+#include "host/ring.h"
+
+namespace metalbook::checker {
+namespace {
+
+// kernel/backends/cpu/observation.ts reads these layouts.
+enum class Problem : uint32_t { OutOfBounds, RaceInGroup, RaceBetweenGroups, Uninitialized, DivergentBarrier };
+
+struct Finding {
+  Problem problem;
+  uint32_t memory;
+  int64_t offset;
+  Touch touch, other;
+  uint64_t count;
+};
+
+struct Access {
+  uint32_t thread, phase, site;
+  uint16_t memory;
+  Kind kind;
+  int64_t offset;
+  uint32_t size, fiber;
+};
+
+static_assert(sizeof(Finding) == 56 && sizeof(Access) == 32);
+
+struct Region {
+  char* start;
+  uint64_t size;
+  bool isThreadgroup;
+  std::optional<Shadow> shadow;
+  std::string name;
+  uint32_t elementSize;
+};
+
+// A write that raced with another is harmless if it turns out to store what was there.
+struct PendingRace {
+  Finding finding;
+  const char* address;
+  std::string before;
+};
+
+constexpr int64_t bufferReach = 1ll << 37;
+
+uint64_t watchedSlots;
+bool watchesBetweenGroups;
+uint32_t mostTraced;
+std::vector<uint32_t> elementSizes;
+
+const _mb_abi::Grid* grid;
+const char* library;
+std::vector<Region> regions;
+uint32_t bufferCount;
+uint32_t now, groupStart, phaseStart, phase, meetingTime;
+uint32_t laneMeetings[1024];
+std::map<std::tuple<Problem, uint32_t, uint32_t, uint32_t>, Finding> findings;
+std::optional<PendingRace> pending;
+std::vector<Access> accesses;
+Access latest;
+std::vector<std::array<uint32_t, 4>> counts;
+
+uint32_t threadNumber(unsigned fiber) {
+  const unsigned* position = announcedPosition(fiber);
+  return (position[2] * grid->threads[1] + position[1]) * grid->threads[0] + position[0];
+}
+
+Touch touchAt(const void* instruction, unsigned fiber, Kind kind) {
+  // A return address lies just past its call.
+  const uint32_t site = instruction ? static_cast<const char*>(instruction) - library - 1 : 0;
+  return {now, threadNumber(fiber), site, uint16_t(fiber), kind};
+}
+
+void note(const Finding& finding) {
+  const auto key = std::tuple(finding.problem, finding.memory, finding.touch.site, finding.other.site);
+  findings.try_emplace(key, finding).first->second.count++;
+}
+
+void settle() {
+  if (pending && memcmp(pending->address, pending->before.data(), pending->before.size()) != 0) note(pending->finding);
+  pending.reset();
+}
+
+bool isBefore(const Touch& earlier, const Touch& touch, const Region& region) {
+  if (earlier.kind == Kind::None || earlier.thread == touch.thread) return true;
+  if (earlier.time < groupStart) return region.isThreadgroup || !watchesBetweenGroups;
+  return earlier.time < phaseStart ||
+         (earlier.fiber / 32 == touch.fiber / 32 && earlier.time < laneMeetings[touch.fiber]);
+}
+
+bool clashes(Kind a, Kind b) {
+  const auto writes = [](Kind kind) { return kind != Kind::Read && kind != Kind::AtomicRead; };
+  return (writes(a) || writes(b)) && (a < Kind::AtomicRead || b < Kind::AtomicRead);
+}
+
+void watch(uint32_t memory, int64_t offset, uint64_t size, const Touch& touch) {
+  Region& region = regions[memory];
+  std::optional<Touch> rival;
+  bool isInitialized = false;
+  region.shadow->visit(offset, size, [&](Cell& cell) {
+    for (const Touch& earlier : {cell.write, cell.others[0], cell.others[1]}) {
+      if (!isBefore(earlier, touch, region) && clashes(earlier.kind, touch.kind)) rival = earlier;
+    }
+    isInitialized |= cell.initializedAt >= groupStart;
+    if (touch.kind == Kind::Write || touch.kind == Kind::AtomicWrite) cell.initializedAt = now;
+    if (touch.kind == Kind::Write) cell.write = touch;
+    else if (isBefore(cell.others[0], touch, region)) cell.others[0] = touch;
+    else if (isBefore(cell.others[1], touch, region)) cell.others[1] = touch;
+  });
+  const bool reads = touch.kind != Kind::Write && touch.kind != Kind::AtomicWrite;
+  if (region.isThreadgroup && reads && !isInitialized) note({Problem::Uninitialized, memory, offset, touch, {}, 0});
+  if (!rival) return;
+  const Problem problem = rival->time < groupStart ? Problem::RaceBetweenGroups : Problem::RaceInGroup;
+  const Finding race{problem, memory, offset, touch, *rival, 0};
+  if (touch.kind != Kind::Write || rival->kind != Kind::Write) return note(race);
+  pending = {race, region.start + offset, std::string(region.start + offset, size)};
+}
+
+void trace(uint32_t memory, int64_t offset, uint64_t size, const Touch& touch) {
+  // The fields of a vector or a struct, one after another, count as one access.
+  const bool continues = latest.thread == touch.thread && latest.memory == memory && latest.kind == touch.kind &&
+                         latest.offset + latest.size == offset && offset % regions[memory].elementSize != 0;
+  const bool isKept = accesses.size() <= mostTraced;
+  if (continues) {
+    latest.size += size;
+    if (isKept) accesses.back() = latest;
+    return;
+  }
+  latest = {touch.thread, phase, touch.site, uint16_t(memory), touch.kind, offset, uint32_t(size), touch.fiber};
+  if (isKept) accesses.push_back(latest);
+  const bool writes = touch.kind != Kind::Read && touch.kind != Kind::AtomicRead;
+  counts[touch.thread][2 * regions[memory].isThreadgroup + writes]++;
+}
+
+std::optional<uint32_t> regionOf(const char* address) {
+  for (uint32_t slot = 0; slot < bufferCount; slot++) {
+    if (uint64_t(address - regions[slot].start + bufferReach / 4) < bufferReach) return slot;
+  }
+  const std::optional<ThreadgroupSlot> slot = nearestThreadgroupSlot(address);
+  if (!slot) return std::nullopt;
+  while (regions.size() <= bufferCount + slot->number) {
+    const ThreadgroupSlot next = threadgroupSlot(regions.size() - bufferCount);
+    regions.push_back({next.start, next.size, true, Shadow(next.size), next.name, next.elementSize});
+  }
+  return bufferCount + slot->number;
+}
+
+// The access cannot be skipped, so it is given pages that nothing else uses.
+void makeHarmless(const char* address, uint64_t size) {
+  const uintptr_t page = sysconf(_SC_PAGESIZE), first = reinterpret_cast<uintptr_t>(address) / page * page;
+  mprotect(reinterpret_cast<void*>(first), reinterpret_cast<uintptr_t>(address) + size - first, PROT_READ | PROT_WRITE);
+}
+
+void access(const void* place, uint64_t size, Kind kind, const void* instruction) {
+  const char* address = static_cast<const char*>(place);
+  const std::optional<uint32_t> memory = regionOf(address);
+  if (pending) settle();
+  if (!memory || size == 0) return;
+  const Region& region = regions[*memory];
+  const int64_t offset = address - region.start;
+  const Touch touch = touchAt(instruction, currentFiber(), kind);
+  if (mostTraced > 0) trace(*memory, offset, size, touch);
+  if (offset < 0 || offset + size > region.size) {
+    note({Problem::OutOfBounds, *memory, offset, touch, {}, 0});
+    makeHarmless(address, size);
+  } else if (region.shadow) {
+    watch(*memory, offset, size, touch);
+  }
+}
+
+template <class T>
+std::string bytesOf(const std::vector<T>& items) {
+  return {reinterpret_cast<const char*>(items.data()), items.size() * sizeof(T)};
+}
+
+}  // namespace
+
+void configure(uint64_t slots, bool betweenGroups, uint32_t traced, std::vector<uint32_t> sizes) {
+  watchedSlots = slots, watchesBetweenGroups = betweenGroups, mostTraced = traced, elementSizes = sizes;
+}
+
+void begin(char* arguments, uint32_t count, const void* entry) {
+  Dl_info info;
+  dladdr(entry, &info);
+  library = static_cast<const char*>(info.dli_fbase);
+  grid = reinterpret_cast<const _mb_abi::Grid*>(arguments);
+  bufferCount = count;
+  for (uint32_t slot = 0; slot < count; slot++) {
+    const auto [start, size] = bufferArguments(arguments)[slot];
+    regions.push_back({start, size, false, std::nullopt, "", elementSizes.at(slot)});
+    if (watchedSlots >> slot & 1) regions.back().shadow.emplace(size);
+  }
+  if (mostTraced > 0) counts.resize(uint64_t(grid->threads[0]) * grid->threads[1] * grid->threads[2]);
+}
+
+void groupStarts() {
+  if (!grid) return;
+  groupStart = phaseStart = ++now;
+  phase = 0;
+}
+
+void lanesMeet() {
+  if (grid) meetingTime = ++now;
+}
+
+void groupMeets(const void* const* barriers, unsigned count) {
+  if (!grid) return;
+  const unsigned waiting = std::find_if(barriers, barriers + count, [](const void* at) { return at; }) - barriers;
+  if (waiting == count) return;
+  const unsigned absent =
+      std::find_if(barriers, barriers + count, [&](const void* at) { return at != barriers[waiting]; }) - barriers;
+  if (absent < count) {
+    const Touch other = touchAt(barriers[absent], absent, Kind::Read);
+    note({Problem::DivergentBarrier, 0, 0, touchAt(barriers[waiting], waiting, Kind::Read), other, 0});
+  }
+  phaseStart = ++now;
+  phase++;
+}
+
+Message report() {
+  settle();
+  std::string memories;
+  for (const Region& region : regions) {
+    memories += std::to_string(region.size) + " " + std::to_string(region.elementSize) + " " + region.name + "\n";
+  }
+  std::vector<Finding> all;
+  for (const auto& [key, finding] : findings) all.push_back(finding);
+  return {{memories, bytesOf(all), bytesOf(accesses), bytesOf(counts)}};
+}
+
+}  // namespace metalbook::checker
+
+using namespace metalbook;
+using checker::Kind;
+
+// The calls that -fsanitize=thread puts before each load and store.
+#define METALBOOK_ACCESS(name, parameters, size, kind) \
+  extern "C" void __tsan_##name parameters { checker::access(place, size, kind, __builtin_return_address(0)); }
+#define METALBOOK_ACCESSES(size)                                          \
+  METALBOOK_ACCESS(read##size, (void* place), size, Kind::Read)           \
+  METALBOOK_ACCESS(write##size, (void* place), size, Kind::Write)         \
+  METALBOOK_ACCESS(unaligned_read##size, (void* place), size, Kind::Read) \
+  METALBOOK_ACCESS(unaligned_write##size, (void* place), size, Kind::Write)
+
+METALBOOK_ACCESSES(1)
+METALBOOK_ACCESSES(2)
+METALBOOK_ACCESSES(4)
+METALBOOK_ACCESSES(8)
+METALBOOK_ACCESSES(16)
+METALBOOK_ACCESS(read_range, (void* place, unsigned long size), size, Kind::Read)
+METALBOOK_ACCESS(write_range, (void* place, unsigned long size), size, Kind::Write)
+
+extern "C" void __tsan_init() {}
+extern "C" void __tsan_func_entry(void*) {}
+extern "C" void __tsan_func_exit() {}
+
+// Clang leaves the copies of structs to these.
+extern "C" void* __tsan_memmove(void* to, const void* from, size_t size) {
+  checker::access(from, size, Kind::Read, __builtin_return_address(0));
+  checker::access(to, size, Kind::Write, __builtin_return_address(0));
+  return memmove(to, from, size);
+}
+extern "C" void* __tsan_memcpy(void*, const void*, size_t) __attribute__((alias("__tsan_memmove")));
+extern "C" void* __tsan_memset(void* to, int byte, size_t size) {
+  checker::access(to, size, Kind::Write, __builtin_return_address(0));
+  return memset(to, byte, size);
+}
+
+// One core runs all threads, so an atomic operation is a plain copy that the checker knows to be atomic.
+void _mb_checked_load(void* to, const void* place, unsigned size, bool updates) {
+  checker::access(place, size, updates ? Kind::AtomicUpdate : Kind::AtomicRead, __builtin_return_address(0));
+  memcpy(to, place, size);
+}
+
+void _mb_checked_store(void* place, const void* from, unsigned size, bool updates) {
+  if (!updates) checker::access(place, size, Kind::AtomicWrite, __builtin_return_address(0));
+  memcpy(place, from, size);
+}
+
+void _mb_lanes_met() { checker::laneMeetings[currentFiber()] = checker::meetingTime; }

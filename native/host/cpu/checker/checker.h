@@ -1,0 +1,22 @@
+// Watches every access of a shader that was built to report them, on one core, in a host that is then thrown away.
+#pragma once
+
+#include "common/message.h"
+#include "metal_stdlib/runtime/abi.h"
+
+namespace metalbook::checker {
+
+// Before the dispatch. A buffer whose bit is not in `watchedSlots` is never written, and needs no shadow.
+void configure(uint64_t watchedSlots, bool betweenGroups, uint32_t mostTraced, std::vector<uint32_t> elementSizes);
+void begin(char* arguments, uint32_t bufferCount, const void* entry);
+
+// The scheduler's events. They do nothing unless a check has begun.
+void groupStarts();
+void lanesMeet();
+// `barriers` holds the barrier at which each thread waits, or null if it has returned.
+void groupMeets(const void* const* barriers, unsigned count);
+
+// The memories, the findings, the traced accesses, then the counts by thread.
+Message report();
+
+}  // namespace metalbook::checker
