@@ -10,7 +10,9 @@ import { onEveryDevice } from "../support/devices.js";
 import { WORDS_PER_THREAD, randomKernel } from "../support/random-kernels.js";
 import { PRELUDE, kernelOf, range, run, sum } from "../support/shaders.js";
 
-const [firstSeed, lastSeed] = (process.env.METALBOOK_SEEDS ?? "1-6").split("-").map(Number);
+const [firstSeed, lastSeed] = process.env.METALBOOK_SEEDS?.split("-").map(Number) ?? [];
+// 25 meets a fault in GCC's loop splitting, 44 parks all threads after some have returned, and 83 parts lanes in a loop.
+const SEEDS = firstSeed ? range(lastSeed - firstSeed + 1, (i) => firstSeed + i) : [1, 2, 3, 8, 25, 44, 83];
 // A kernel that defines a type of its own is left to the fibers.
 const KEEP_WHOLE = "struct Unsplit {};";
 
@@ -25,7 +27,7 @@ function isSplit(source) {
 
 describe("a kernel that the CPU splits into phases", () =>
   onEveryDevice((device) => {
-    for (let seed = firstSeed; seed <= lastSeed; seed++) {
+    for (const seed of SEEDS) {
       it(`agrees with the fibers on generated kernel ${seed}`, () => {
         const source = randomKernel(seed);
         expect([isSplit(source()), isSplit(source(KEEP_WHOLE))], source()).to.deep.equal([true, false]);
@@ -41,6 +43,16 @@ describe("a kernel that the CPU splits into phases", () =>
         }
       });
     }
+
+    it("runs a do-while loop once when its condition is false from the start", () => {
+      const source = `kernel void k(device uint* out, constant uint& rounds, uint i [[thread_position_in_grid]]) {
+        uint round = 0, total = 1;
+        do total = total * 31 + (i < round ? 1 : out[8 + round]); while (++round < rounds);
+        out[i] = total;
+      }`;
+      const { out } = run(kernelOf(device(), source), { out: new Uint32Array(32), rounds: 0 }, { threads: 8 });
+      expect(out.slice(0, 8)).to.deep.equal(range(8, () => 31));
+    });
 
     it("indexes through arithmetic that wraps round", () => {
       const source = `kernel void k(device uint* out, device const uint* data, constant uint& back, uint i [[thread_position_in_grid]]) {

@@ -67,6 +67,8 @@ export class SystemCompiler implements Compiler {
       ],
       // GCC would turn a division by zero that it can foresee into a trap.
       this.isClang ? [] : ["-fno-isolate-erroneous-paths-dereference", "-fno-aggressive-loop-optimizations"],
+      // GCC 12 splits a do-while loop that compares its counter into two, and runs both.
+      this.isClang ? [] : ["-fno-split-loops"],
       guarded ? "-fstack-protector-strong" : "-fno-stack-protector",
       diagnostic ? ["-Og", "-g", "-D_MB_DIAGNOSTIC"] : vectorizing,
       checked ? ["-fsanitize=thread", "-D_MB_CHECKED"] : [],

@@ -105,6 +105,8 @@ export class Plan {
     let mayBeEmpty = false;
     this.group("{");
     for (const statement of statements) {
+      // A branch must not park threads ahead of the test below, which would skip the code that resumes them.
+      if (mayBeEmpty && this.uniformity.lifted.has(statement)) this.open = undefined;
       const before = { open: this.open, count: this.steps.length };
       this.statement(statement);
       // With no thread left, the group must not go on to read memory or loop. The open phase is safe as it is.

@@ -3,7 +3,8 @@
 import { stageOf } from "../reflect/kernels.js";
 import { type Declaration, isFunctionDefinition } from "../syntax/declarations.js";
 import type { Program } from "../syntax/program.js";
-import { type Statement, allStatements } from "../syntax/statements.js";
+import { type Statement, allStatements, declaredBy, localVariables } from "../syntax/statements.js";
+import { hasSpecifier, parseParameter } from "../syntax/variables.js";
 import type { Edits } from "./edits.js";
 
 /** The given names, and every function that calls one of them, directly or not. */
@@ -21,6 +22,20 @@ export function callersOf(program: Program, isTarget: (name: string) => boolean)
   return names;
 }
 
+/** The parameters and variables of a function whose values the compiler may not know. */
+function unknownValues(program: Program, definition: Declaration): Set<string> {
+  const { code } = program;
+  const parameters = code.split(code.inside(definition.parameters)).flatMap((span) => parseParameter(code, span) ?? []);
+  const unknown = new Set(parameters.map(({ declarator }) => code.text(declarator.name)));
+  for (const variables of localVariables(code, program.bodyOf(definition))) {
+    const isConst = ["const", "constexpr"].some((word) => hasSpecifier(code, variables, word));
+    for (const declarator of variables.declarators) {
+      if (!isConst || code.words(declarator).some((word) => unknown.has(word))) unknown.add(code.text(declarator.name));
+    }
+  }
+  return unknown;
+}
+
 export function keepLanesTogether(
   program: Program,
   edits: Edits,
@@ -35,6 +50,12 @@ export function keepLanesTogether(
   const scope = (statement: Statement, type = "Lockstep"): void =>
     edits.wrap(statement, `{ _mb::${type} _mb_scope;`, "}");
 
+  function hasUnknownBounds(loop: Statement): boolean {
+    const counters = declaredBy(code, loop)?.declarators.map(({ name }) => code.text(name)) ?? [];
+    const unknown = unknownValues(program, definition);
+    return code.words(loop.header!).some((word) => unknown.has(word) && !counters.includes(word));
+  }
+
   function visit(statement: Statement): void {
     const { kind, children, start } = statement;
     const branches = statement.header !== undefined && code.text(start + 1) !== "constexpr";
@@ -42,6 +63,9 @@ export function keepLanesTogether(
     if (!isCollective(statement)) return branches && !barrierFollows ? scope(statement, "Rejoin") : undefined;
     children.forEach(visit);
     if (!branches) return;
+    // Unrolled, a loop would send lanes with different counts of rounds through different copies of its body.
+    if (kind !== "if" && kind !== "switch" && code.tokens[start].pragma === undefined && hasUnknownBounds(statement))
+      edits.replace(start, `_MB_ROLLED ${kind}`);
     // Lanes in two branches, or two rounds of a loop, could otherwise meet in a function that both call.
     const separate =
       kind === "if"

@@ -83,6 +83,7 @@ struct Lockstep {
 
 // Fibers meet again at their next SIMD function without help.
 struct Rejoin {};
+#define _MB_ROLLED
 
 _MB_INLINE void leave(const Guard&) {}
 

@@ -14,10 +14,12 @@ _MB_INLINE T& shared(T& variable, const char*) {
 
 _MB_INLINE unsigned active_lanes() { return ~0u; }
 struct Lockstep {};
+#define _MB_ROLLED
 
 #else
 
 _MB_INLINE unsigned active_lanes() { return __activemask(); }
+#define _MB_ROLLED _Pragma("unroll 1")
 
 // The lanes that entered a branch or a loop together leave it together.
 struct Lockstep {
