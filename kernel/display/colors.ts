@@ -9,15 +9,9 @@ export const INFINITY_COLOR: Color = [128, 128, 128, 1];
 
 /** After the two above come Okabe and Ito's, less the yellow and black that one theme or the other would hide. */
 export const GREEN: Color = [0, 158, 115, 1];
+export const PURPLE: Color = [204, 121, 167, 1];
 export const VERMILION: Color = [213, 94, 0, 1];
-export const SERIES_COLORS: readonly Color[] = [
-  BLUE,
-  ORANGE,
-  GREEN,
-  [204, 121, 167, 1],
-  [86, 180, 233, 1],
-  INFINITY_COLOR,
-];
+export const SERIES_COLORS: readonly Color[] = [BLUE, ORANGE, GREEN, PURPLE, [86, 180, 233, 1], INFINITY_COLOR];
 
 /** Zero is clear, and so takes the page's own colour. */
 const DIVERGING: Color[] = [

@@ -1,28 +1,43 @@
 import { Buffer } from "../device/buffer.js";
 import { Device } from "../device/device.js";
+import { BenchmarkResult } from "../device/inspection/benchmark.js";
+import { CheckResult } from "../device/inspection/check.js";
+import { Trace } from "../device/inspection/trace.js";
 import { Kernel } from "../device/kernel.js";
 import { Library } from "../device/library.js";
 import { Texture } from "../device/texture.js";
 import { Module } from "../nn/index.js";
+import { Grade } from "../puzzles/grade.js";
+import { Puzzle } from "../puzzles/puzzle.js";
 import { Distribution } from "../sampling/distribution.js";
 import { Tensor } from "../tensor/tensor.js";
 import { drawComparison } from "./compare-distributions.js";
+import { drawBenchmarks } from "./draw-benchmarks.js";
+import { drawCheck } from "./draw-check.js";
 import { drawDistribution } from "./draw-distribution.js";
+import { drawGrade, drawPuzzle } from "./draw-puzzle.js";
 import { drawBuffer, drawDevices, drawKernel, drawLibrary, drawTexture } from "./draw-resources.js";
 import { drawTensor } from "./draw-tensor.js";
+import { drawTrace } from "./draw-trace.js";
 import { drawTree, leavesOf } from "./draw-tree.js";
 import { dataEntries, isPlainObject, isRecords } from "./records.js";
 
-const MOST_COMPARED = 8;
+const MOST_COMPARED = 16;
 
-function drawCollection(value: unknown): Record<string, unknown> | undefined {
+/** The members of a short array or an object, if all are of one class. Those of an array have no names. */
+function membersOf<Member>(value: unknown, kind: Function & { prototype: Member }): [string, Member][] | undefined {
   const isList = Array.isArray(value);
   const members = (isList && value.length <= MOST_COMPARED) || isPlainObject(value) ? dataEntries(value) : [];
-  const holdsOnly = (kind: typeof Device | typeof Distribution): boolean =>
-    members.length > 0 && members.length <= MOST_COMPARED && members.every(([, member]) => member instanceof kind);
-  if (isList && holdsOnly(Device)) return drawDevices(value);
-  if (holdsOnly(Distribution))
-    return drawComparison(members.map(([key, one]) => [isList ? "" : key, one as Distribution]));
+  if (members.length === 0 || members.length > MOST_COMPARED) return undefined;
+  if (!members.every(([, member]) => member instanceof kind)) return undefined;
+  return members.map(([key, member]) => [isList ? "" : key, member as Member]);
+}
+
+function drawCollection(value: unknown): Record<string, unknown> | undefined {
+  if (Array.isArray(value) && membersOf(value, Device)) return drawDevices(value);
+  const [distributions, benchmarks] = [membersOf(value, Distribution), membersOf(value, BenchmarkResult)];
+  if (distributions) return drawComparison(distributions);
+  if (benchmarks) return drawBenchmarks(benchmarks);
   const leaves = leavesOf(value);
   // Records of scalars, such as a log of losses, read better as their own table.
   if (!leaves || (isRecords(value) && leaves.every(([, leaf]) => !(leaf instanceof Tensor) || leaf.size === 1)))
@@ -40,5 +55,10 @@ export function draw(value: unknown): Record<string, unknown> | undefined {
   if (value instanceof Texture) return drawTexture(value);
   if (value instanceof Kernel) return drawKernel(value);
   if (value instanceof Library) return drawLibrary(value);
+  if (value instanceof CheckResult) return drawCheck(value);
+  if (value instanceof Trace) return drawTrace(value);
+  if (value instanceof BenchmarkResult) return drawBenchmarks([["", value]]);
+  if (value instanceof Puzzle) return drawPuzzle(value);
+  if (value instanceof Grade) return drawGrade(value);
   return drawCollection(value);
 }

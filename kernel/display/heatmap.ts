@@ -14,8 +14,12 @@ const MAX_ENLARGED_MARKS = 50;
 
 /** The most cells that a tensor's heatmap has. */
 export function heatmapGrid(shape: Shape): Extent {
-  const [matrices] = extentOf(shape);
-  if (matrices === 1) return [1, 256, 384];
+  const [matrices, rows, columns] = extentOf(shape);
+  if (matrices === 1) {
+    // Square blocks keep a circle round, but a thin matrix would be left with too few.
+    const block = Math.ceil(Math.max(rows / 256, columns / 384));
+    return [1, Math.max(Math.ceil(rows / block), 96), Math.max(Math.ceil(columns / block), 192)];
+  }
   return matrices <= 4 ? [4, 128, 128] : [16, 64, 64];
 }
 

@@ -94,3 +94,11 @@ export function svgPicture(width: number, height: number, content: string, alt: 
   const svg = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${width} ${height}" fill="none">${content}</svg>`;
   return { type: "image/svg+xml", bytes: Buffer.from(svg), width, height, alt };
 }
+
+/** Text in which backticks mark code. */
+export function prose(text: string): string {
+  return text
+    .split("`")
+    .map((part, index) => (index % 2 ? code(part) : escape(part)))
+    .join("");
+}

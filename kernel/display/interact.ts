@@ -9,24 +9,18 @@ import { type Display, isDisplayHandle, type Screen } from "./display.js";
 import { briefly } from "./draw-records.js";
 import { card, figure, note } from "./html.js";
 import { isPlainObject } from "./records.js";
+import { type Json, type OpenComm, WidgetModel } from "./widget-model.js";
 
 export type Interact = <Controls extends Record<string, Control>>(
   controls: Controls,
   draw: (values: { [Name in keyof Controls]: ValueOf<Controls[Name]> }) => unknown,
 ) => void;
 
-type Json = Record<string, unknown>;
 export type Publish = (type: Parameters<Screen["publish"]>[0] | "stream", content: Json) => void;
-
-interface Channel {
-  readonly id: string;
-  send(data: Json): void;
-  onMessage?(message: { data: Json }): unknown;
-}
 
 /** What controls need of the kernel. */
 export interface Stage {
-  open(target: string, data: Json, extras: { metadata: Json }): Channel;
+  open: OpenComm;
   /** Publishes to the cell that is running now, whenever it is called. */
   thisCell(): Publish;
   /** Sends all that `work` prints or displays, now or later, to `publish`. */
@@ -34,37 +28,15 @@ export interface Stage {
   traceback(thrown: unknown): string;
 }
 
-const CONTROLS = { module: "@jupyter-widgets/controls", version: "2.0.0" };
-const PROTOCOL = { metadata: { version: "2.1.0" } };
-
-/** Opens a model in the front end, keeps `state` in step with it, and gives its id. */
-function openModel(stage: Stage, model: string, state: Json, onChange?: () => void): string {
-  const { module, version } = CONTROLS;
-  const isStyle = model.endsWith("Style");
-  const identity = {
-    _model_name: `${model}Model`,
-    _model_module: module,
-    _model_module_version: version,
-    _view_name: isStyle ? "StyleView" : `${model}View`,
-    _view_module: isStyle ? "@jupyter-widgets/base" : module,
-    _view_module_version: version,
-  };
-  const whole = (): Json => ({ state: { ...identity, ...state }, buffer_paths: [] });
-  const channel = stage.open("jupyter.widget", whole(), PROTOCOL);
-  channel.onMessage = ({ data }) => {
-    // A page that has been reloaded asks for the state again.
-    if (data.method === "request_state") channel.send({ method: "update", ...whole() });
-    if (data.method !== "update") return;
-    Object.assign(state, data.state);
-    channel.send({ method: "echo_update", state: data.state, buffer_paths: [] });
-    onChange?.();
-  };
-  return channel.id;
-}
+const RESTORED = {
+  "text/html": note("The page has reconnected, so the controls now draw here, above their old output."),
+};
 
 /** The outputs under the controls. Each run draws over the last one's, in order, so nothing flickers. */
 class Panel {
-  readonly #slots: string[] = [];
+  /** A reloaded page has forgotten which outputs can be updated, so from then on they go to a widget too. */
+  mirror?: WidgetModel;
+  readonly #slots: { id: string; data: Bundle; metadata: unknown }[] = [];
   #runs = 0;
 
   constructor(private readonly toCell: Publish) {}
@@ -96,7 +68,13 @@ class Panel {
 
   #show(place: number, data: Bundle, metadata: unknown = {}): void {
     const type = this.#slots[place] ? "update_display_data" : "display_data";
-    this.toCell(type, { data, metadata, transient: { display_id: (this.#slots[place] ??= randomUUID()) } });
+    const id = this.#slots[place]?.id ?? randomUUID();
+    this.#slots[place] = { id, data, metadata };
+    this.toCell(type, { data, metadata, transient: { display_id: id } });
+    const outputs = [...this.#slots, { data: RESTORED, metadata: {} }];
+    this.mirror?.set({
+      outputs: outputs.map(({ data, metadata }) => ({ output_type: "display_data", data, metadata })),
+    });
   }
 }
 
@@ -132,13 +110,24 @@ export function createInteract(stage: Stage, display: Display): Interact {
     };
 
     const longest = Math.max(...widgets.map(({ name }) => name.length), 0);
-    const style = `IPY_MODEL_${openModel(stage, "DescriptionStyle", { description_width: `${longest + 1}ch` })}`;
-    const children = widgets.map(({ name, model, state }) => {
-      const id = openModel(stage, model, Object.assign(state, { description: name, style }), () => run(false));
-      return `IPY_MODEL_${id}`;
-    });
+    const style = new WidgetModel(stage.open, "DescriptionStyle", { description_width: `${longest + 1}ch` }).reference;
+    const models = widgets.map(
+      ({ name, model, state }) =>
+        new WidgetModel(stage.open, model, Object.assign(state, { description: name, style })),
+    );
+    const children = models.map(({ reference }) => reference);
+    const box = new WidgetModel(stage.open, "VBox", { children });
+    for (const model of models) {
+      model.onChange = () => {
+        if (box.wasRestored && !panel.mirror) {
+          panel.mirror = new WidgetModel(stage.open, "Output", { outputs: [] });
+          box.set({ children: [...children, panel.mirror.reference] });
+        }
+        run(false);
+      };
+    }
     const settings = widgets.map(({ name, read }) => [name, briefly(read())] as const);
-    const view = { version_major: 2, version_minor: 0, model_id: openModel(stage, "VBox", { children }) };
+    const view = { version_major: 2, version_minor: 0, model_id: box.id };
     const bundle = {
       "application/vnd.jupyter.widget-view+json": view,
       "text/html": card(

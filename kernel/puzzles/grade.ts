@@ -1,0 +1,166 @@
+import { inspect } from "node:util";
+import type { Arguments } from "../device/arguments.js";
+import { choices } from "../device/describe.js";
+import type { CheckResult } from "../device/inspection/check.js";
+import type { Trace } from "../device/inspection/trace.js";
+import { Kernel } from "../device/kernel.js";
+import { quote } from "../tensor/arguments.js";
+import { tensor, type Tensor } from "../tensor/index.js";
+import { formatNumber } from "../tensor/numbers.js";
+import { type Budget, COUNTED, type PuzzleArray, type PuzzleDefinition } from "./definition.js";
+
+export interface Verdict {
+  readonly name: "checker" | "answers" | "budget" | "coalescing";
+  readonly ok: boolean;
+  readonly detail: string;
+}
+
+/** The first output that came out wrong. */
+export interface Mistake {
+  readonly array: PuzzleArray;
+  readonly inputs: Readonly<Record<string, readonly number[]>>;
+  readonly expected: ArrayLike<number>;
+  readonly actual: ArrayLike<number>;
+  /** The indices at which they differ. */
+  readonly wrong: readonly number[];
+}
+
+const TRIALS = 5;
+
+/** How an attempt at a puzzle did. */
+export class Grade {
+  readonly ok: boolean;
+
+  /** @internal */
+  constructor(
+    readonly title: string,
+    readonly verdicts: readonly Verdict[],
+    readonly check: CheckResult,
+    readonly trace: Trace,
+    /** @internal */
+    readonly arrays: readonly PuzzleArray[],
+    /** @internal */
+    readonly mistake: Mistake | undefined,
+  ) {
+    this.ok = verdicts.every(({ ok }) => ok);
+  }
+
+  [inspect.custom](): string {
+    const lines = this.verdicts.map(({ name, ok, detail }) => `${ok ? "✓" : "✗"} ${name}: ${detail}`);
+    const findings = this.check.ok ? [] : ["", inspect(this.check)];
+    return [`${this.title}: ${this.ok ? "solved" : "not solved yet"}`, ...lines, ...findings].join("\n");
+  }
+}
+
+/** One set of random arguments, on the kernel's device. */
+class Trial {
+  readonly args: Arguments;
+  readonly #inputs: Record<string, number[]> = {};
+  readonly #tensors: Record<string, Tensor> = {};
+
+  constructor(
+    private readonly definition: PuzzleDefinition,
+    private readonly arrays: readonly PuzzleArray[],
+    private readonly kernel: Kernel,
+  ) {
+    for (const { name, shape, isOutput, make } of arrays) {
+      const values = make();
+      if (!isOutput) this.#inputs[name] = Array.from(values);
+      this.#tensors[name] = tensor(values, { shape, device: kernel.device });
+    }
+    // A kernel need not declare what it does not use.
+    const offered: Arguments = { ...this.#tensors, ...definition.constants };
+    const entries = kernel.parameters.map(({ name }) => {
+      if (Object.hasOwn(offered, name)) return [name, offered[name]];
+      throw new TypeError(
+        `${definition.title}: the puzzle has no argument "${name}". ${choices(name, Object.keys(offered))}`,
+      );
+    });
+    this.args = Object.fromEntries(entries);
+  }
+
+  run(): Mistake | undefined {
+    const { title, grid } = this.definition;
+    const answers = this.definition.solve(structuredClone(this.#inputs));
+    this.kernel.dispatch(this.args, grid);
+    for (const array of this.arrays.filter(({ isOutput }) => isOutput)) {
+      const [expected, actual] = [answers?.[array.name], this.#tensors[array.name].data() as Float32Array];
+      // An answer of NaN would match an element that was never written.
+      if (expected?.length !== actual.length || !Array.from(expected).every(Number.isFinite)) {
+        throw new TypeError(
+          `${title}: solve must give ${actual.length} finite numbers for ${array.name}, not ${quote(expected)}.`,
+        );
+      }
+      // Any order of adding floats is right.
+      const slack = (x: number): number => (array.dtype === "float32" ? 1e-3 + 1e-4 * Math.abs(x) : 0);
+      const wrong = [...actual.keys()].filter((i) => !(Math.abs(actual[i] - expected[i]) <= slack(expected[i])));
+      if (wrong.length > 0) return { array, inputs: this.#inputs, expected, actual, wrong };
+    }
+    return undefined;
+  }
+
+  [Symbol.dispose](): void {
+    for (const each of Object.values(this.#tensors)) each.dispose();
+  }
+}
+
+function describeMistake({ array, expected, actual, wrong }: Mistake): string {
+  const [first] = wrong;
+  const found = Number.isNaN(actual[first]) ? "was never written, or is NaN" : `is ${formatNumber(actual[first], 6)}`;
+  return `${array.name}[${first}] should be ${formatNumber(expected[first], 6)}, but ${found}. ${wrong.length} of ${actual.length} wrong.`;
+}
+
+function judgeAccesses({ counts, coalescing, memories, accesses }: Trace, budget: Budget): Verdict[] {
+  const verdicts: Verdict[] = [];
+  const limits = (Object.keys(COUNTED) as (keyof typeof COUNTED)[])
+    .filter((kind) => budget[kind] !== undefined)
+    .map((kind) => ({ kind, limit: budget[kind]!, most: counts[kind].reduce((a, b) => Math.max(a, b), 0) }));
+  if (limits.length > 0 && accesses.length > 0) {
+    const over = limits.filter(({ most, limit }) => most > limit);
+    const said = (over.length > 0 ? over : limits).map(
+      ({ kind, most, limit }) => `${COUNTED[kind]} ${most} (limit ${limit})`,
+    );
+    const advice = over.length > 0 ? " Every access in the source counts, so keep what you reuse in a variable." : "";
+    verdicts.push({
+      name: "budget",
+      ok: over.length === 0,
+      detail: `In the busiest thread: ${said.join(", ")}.${advice}`,
+    });
+  }
+  const [worst] = coalescing.toSorted((a, b) => a.efficiency - b.efficiency);
+  if (budget.coalescing !== undefined && worst) {
+    const { efficiency, kind, memory, line } = worst;
+    const [reached, needed] = [efficiency, budget.coalescing].map((share) => `${Math.floor(share * 100)}%`);
+    const ok = efficiency >= budget.coalescing;
+    const detail = ok
+      ? `${reached} at worst.`
+      : `The ${kind} of ${memories[memory].name} on line ${line} uses ${reached} of the memory that it moves, and must use ${needed}.`;
+    verdicts.push({ name: "coalescing", ok, detail });
+  }
+  return verdicts;
+}
+
+export function grade(definition: PuzzleDefinition, arrays: readonly PuzzleArray[], kernel: Kernel): Grade {
+  const { title, grid, budget = {} } = definition;
+  if (!(kernel instanceof Kernel))
+    throw new TypeError(`${title}: grade takes a kernel, as a %%metal cell declares, not ${quote(kernel)}.`);
+  using first = new Trial(definition, arrays, kernel);
+  const [check, trace] = [kernel.check(first.args, grid), kernel.trace(first.args, grid)];
+  if (!check.ok) {
+    // Not run: a divergent barrier can hang a GPU, and a race can be right by luck.
+    const kinds = [...new Set(check.findings.map(({ kind }) => kind))];
+    const verdict = { name: "checker", ok: false, detail: `Found: ${kinds.join(", ")}.` } as const;
+    return new Grade(title, [verdict, ...judgeAccesses(trace, budget)], check, trace, arrays, undefined);
+  }
+  let mistake = first.run();
+  for (let trial = 1; trial < TRIALS && !mistake; trial++) {
+    using next = new Trial(definition, arrays, kernel);
+    mistake = next.run();
+  }
+  const verdicts: Verdict[] = [
+    { name: "answers", ok: !mistake, detail: mistake ? describeMistake(mistake) : `Right on ${TRIALS} random inputs.` },
+    { name: "checker", ok: true, detail: "No problems found." },
+    ...judgeAccesses(trace, budget),
+  ];
+  return new Grade(title, verdicts, check, trace, arrays, mistake);
+}

@@ -1,0 +1,33 @@
+import { inspect } from "node:util";
+import type { Kernel } from "../device/kernel.js";
+import { arraysOf, type PuzzleArray, type PuzzleDefinition } from "./definition.js";
+import { type Grade, grade } from "./grade.js";
+
+/** A task for a kernel, which can mark an attempt. */
+export class Puzzle {
+  readonly definition: PuzzleDefinition;
+  /** @internal */
+  readonly arrays: readonly PuzzleArray[];
+
+  /** @internal */
+  constructor(definition: PuzzleDefinition) {
+    this.arrays = arraysOf(definition);
+    this.definition = definition;
+  }
+
+  /** Runs the checker on a kernel, tries it on random inputs, and counts its accesses. */
+  grade(kernel: Kernel): Grade {
+    return grade(this.definition, this.arrays, kernel);
+  }
+
+  [inspect.custom](): string {
+    return `Puzzle(${this.definition.title})`;
+  }
+}
+
+/** Makes a puzzle of your own. */
+export function define<Input extends string, Output extends string>(
+  definition: PuzzleDefinition<Input, Output>,
+): Puzzle {
+  return new Puzzle(definition as PuzzleDefinition);
+}

@@ -1,0 +1,84 @@
+import { inspect } from "node:util";
+import { expect } from "chai";
+import { metal, puzzles } from "metalbook";
+import { draw } from "#kernel/display/draw.js";
+import { expectSafe, HOSTILE, textOf } from "../support/displays.js";
+
+function attempt(body, parameters = "device const float* a, device float* out") {
+  const source = `#include <metal_stdlib>
+    using namespace metal;
+    kernel void attempt(${parameters}, uint i [[thread_position_in_grid]]) {\n${body}\n}`;
+  return metal.compile(source).kernel("attempt");
+}
+
+const failures = (grade) => grade.verdicts.filter(({ ok }) => !ok).map(({ name }) => name);
+
+describe("puzzles", () => {
+  const shared = (barrier) =>
+    attempt(`threadgroup float t[8]; t[i] = a[i];\n${barrier}\nout[i] = t[(i + 1) % 8] - t[i];`);
+
+  it("pass a right answer, and fail it without its barrier", () => {
+    const solved = puzzles.differences.grade(shared("threadgroup_barrier(mem_flags::mem_threadgroup);"));
+    expect([solved.ok, failures(solved)]).to.deep.equal([true, []]);
+    const racing = puzzles.differences.grade(shared(""));
+    expect([racing.ok, failures(racing)]).to.deep.equal([false, ["checker"]]);
+    expect(textOf(draw(racing)))
+      .to.include("not solved yet")
+      .and.include("Race");
+  });
+
+  it("fail a constant, and show it beside the right answer", () => {
+    const grade = puzzles.twice.grade(attempt("out[i] = 100;", "device float* out"));
+    expect(failures(grade)).to.deep.equal(["answers"]);
+    expect(inspect(grade)).to.match(/out\[0\] should be -?[\d.]+, but is 100\. 8 of 8 wrong/);
+    expect(textOf(draw(grade))).to.match(/wanted( -?[\d.]+){8} yours( 100){8}/);
+  });
+
+  it("fail an answer that leaves an element unwritten, even where 0 is right", () => {
+    const grade = puzzles.guarded.grade(attempt("if (i < 11) { float x = a[i]; if (x > 0) out[i] = x; }"));
+    expect(inspect(grade)).to.include("should be 0, but was never written");
+  });
+
+  it("fail a right answer that reads too much, or does not coalesce", () => {
+    const greedy = puzzles.differences.grade(attempt("out[i] = a[(i + 1) % 8] - a[i];"));
+    expect(failures(greedy)).to.deep.equal(["budget"]);
+    expect(inspect(greedy)).to.include("device reads 2 (limit 1)");
+    const runs = attempt("for (uint k = 4 * i; k < 4 * i + 4; k++) { float x = a[k]; out[k] = x * x; }");
+    expect(failures(puzzles.strided.grade(runs))).to.deep.equal(["coalescing"]);
+  });
+
+  describe("of a teacher's own", () => {
+    const negate = attempt("out[i] = -a[i];");
+    const definition = {
+      title: HOSTILE,
+      task: `Negate \`${HOSTILE}\``,
+      hint: HOSTILE,
+      inputs: { a: [4] },
+      outputs: { out: [4] },
+      grid: { threads: 4 },
+      solve: ({ a }) => ({ out: a.map((x) => -x) }),
+    };
+
+    it("get new inputs for each trial, and keep their text as text", () => {
+      const seen = new Set();
+      const puzzle = puzzles.define({
+        ...definition,
+        solve: (inputs) => (seen.add(`${inputs.a}`), definition.solve(inputs)),
+      });
+      const grade = puzzle.grade(negate);
+      expect([grade.ok, seen.size]).to.deep.equal([true, 5]);
+      for (const value of [puzzle, grade]) expectSafe(draw(value));
+    });
+
+    it("say what is wrong with the definition, or with the attempt", () => {
+      const changed = (changes) => () => puzzles.define({ ...definition, ...changes }).grade(negate);
+      expect(changed({ solve: undefined })).to.throw("solve must be a function");
+      expect(changed({ budget: { read: 1 } })).to.throw('no option "read"');
+      expect(changed({ inputs: { a: [0] } })).to.throw("a: expected a shape");
+      expect(changed({ inputs: { out: [4] } })).to.throw('two arguments are called "out"');
+      expect(changed({ inputs: { b: [4] } })).to.throw('the puzzle has no argument "a"');
+      expect(changed({ solve: () => ({ out: [1] }) })).to.throw("solve must give 4 finite numbers for out");
+      expect(() => puzzles.twice.grade("out[i] = 1")).to.throw("grade takes a kernel");
+    });
+  });
+});
