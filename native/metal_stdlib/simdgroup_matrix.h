@@ -150,8 +150,9 @@ template <class T>
 _MB_INLINE void simdgroup_store(simdgroup_matrix<T, 8> matrix, _mb::Exactly<T>* target, ulong stride = 8,
                                 ulong2 origin = 0, bool transposed = false, unsigned site = __builtin_LINE()) {
   _mb::Here{site}.meet();
-  _MB_EACH_LANE for (int i = 0; i < 2; i++) target[_mb::matrix_offset(i, stride, origin, transposed)] =
-      matrix._mb_pair[i];
+  _MB_EACH_LANE for (int i = 0; i < 2; i++) {
+    _MB_STORE_AT(site, target[_mb::matrix_offset(i, stride, origin, transposed)]) = matrix._mb_pair[i];
+  }
   _mb::Here{site}.meet();
 }
 

@@ -57,6 +57,18 @@ describe("faults", () =>
       expect(message).to.match(/line 3: thread \(9, 3, 0\) accessed index 39 of "out"/);
     });
 
+    it("catches an atomic, and a SIMD-group matrix, that go past the end", () => {
+      const counting =
+        "kernel void k(device atomic_uint* out) { atomic_fetch_add_explicit(out + 4, 1, memory_order_relaxed); }";
+      expect(fault(counting, { out: new Uint32Array(4) }, { threads: 1 }).message).to.match(
+        /line 3: thread 0 accessed index 4 of "out"/,
+      );
+      const storing = "kernel void k(device float* out) { simdgroup_store(simdgroup_float8x8(1), out); }";
+      expect(fault(storing, { out: new Float32Array(63) }, { threads: 32 }).message).to.match(
+        /line 3: thread 31 accessed index 63 of "out"/,
+      );
+    });
+
     it("survives a wild pointer, with its tensors and the work queued on them", () => {
       const kept = tensor([1, 2, 3]).mul(2);
       kept.data();

@@ -25,6 +25,8 @@ const MISTAKES = [
   ["kernel void k(raytracing::§primitive_acceleration_structure scene) {}", /ray tracing.*not supported/],
   ["struct Args { device float* p; };\nkernel void k(constant Args& §args) {}", /argument buffers are not supported/],
   ["extern float4 §shade(float4 colour);", /other libraries is not supported/],
+  [inKernel("threadgroup float* p = §out + 1;"), /device memory.*threadgroup pointer/],
+  [`void clear(device const float* p) {}\n${inKernel("clear(§&in[2]);")}`, /constant memory.*device pointer/],
   ['#include §"absent.h"', /absent\.h/],
   ["#§error not for this target", /not for this target/],
 ];

@@ -22,6 +22,10 @@ const FUNCTIONS = {
   "simd_shuffle_up(x, 3)": (_, at, lane) => at(lane >= 3 ? lane - 3 : lane),
   "simd_shuffle_xor(x, 5)": (_, at, lane) => at(lane ^ 5),
   "simd_shuffle_rotate_down(x, 3)": (_, at, lane) => at((lane + 3) % 32),
+  "simd_shuffle_and_fill_down(x, -x, 3, 8)": (_, at, lane) => {
+    const value = at((lane & ~7) + ((lane + 3) % 8));
+    return value && (lane % 8 < 5 ? value : -value);
+  },
   "simd_any(x == 11) + 2 * simd_all(x > 1)": (lanes, at) =>
     Number(lanes.map(at).includes(11)) + 2 * Number(!lanes.map(at).includes(1)),
   "ulong(simd_ballot(x > 5))": (lanes, at) => sum(lanes.filter((lane) => at(lane) > 5).map((lane) => 2 ** lane)) | 0,

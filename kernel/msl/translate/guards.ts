@@ -109,5 +109,16 @@ export function guardOtherStores(
       (span) => !guarded.has(span.start) && isPlace(span) && spaceOfExpression(program, definition, span) === "device",
     );
   for (const span of targets) edits.wrap(span, "_MB_STORE(", ")");
-  return targets.length > 0;
+
+  const body = code.inside(definition.body);
+  const atomics = code
+    .where(
+      body,
+      (text, at) =>
+        /^atomic_(?!load)\w+_explicit$/.test(text) && code.text(at + 1) === "(" && program.named(text).length === 0,
+    )
+    .flatMap((at) => code.split(code.inside(at + 1)).slice(0, 1))
+    .filter((span) => !guarded.has(span.start + 1) && spaceOfExpression(program, definition, span) === "device");
+  for (const span of atomics) edits.wrap(span, "&_MB_STORE(*(", "))");
+  return targets.length + atomics.length + code.where(body, (text) => text === "simdgroup_store").length > 0;
 }

@@ -7,6 +7,7 @@ import type { Program } from "../syntax/program.js";
 import { localVariables } from "../syntax/statements.js";
 import { type Variables, hasSpecifier, parseParameter, parseVariables } from "../syntax/variables.js";
 import { addressSpaces, builtInType, unsupportedFeature, words } from "../syntax/vocabulary.js";
+import { rejectSpaceMismatches } from "./space-mismatches.js";
 
 const notMetal = words("goto new throw try catch virtual dynamic_cast typeid thread_local register asm __asm__ __asm");
 
@@ -80,6 +81,7 @@ export function rejectWhatCannotRun(program: Program, declaration: Declaration):
       fail(name, `'${name.text}' is defined elsewhere: linking to other libraries is not supported`);
   }
   if (!isFunctionDefinition(declaration)) return;
+  rejectSpaceMismatches(program, declaration);
   for (const span of code.split(code.inside(declaration.parameters))) {
     const parameter = parseParameter(code, span);
     if (parameter) rejectBarePointers(program, { ...parameter, declarators: [parameter.declarator] });

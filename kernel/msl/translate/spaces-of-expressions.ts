@@ -35,15 +35,21 @@ function variablesOf(program: Program, definition: Declaration): Variable[] {
   return variables.get(definition)!;
 }
 
+/** The parameters and local variables that the name at `at` might mean, the likeliest last. */
+export function variablesNamed(program: Program, definition: Declaration, at: number): Variable[] {
+  const { code } = program;
+  return variablesOf(program, definition).filter(
+    ({ declarator }) => declarator.end <= at && code.text(declarator.name) === code.text(at),
+  );
+}
+
 /** The address space of what an expression points to or names: that of its cast, or else of its first variable. */
 export function spaceOfExpression(program: Program, caller: Declaration, span: Span): string | undefined {
   const { code } = program;
   const [first] = code.where(span, (text, at) => code.isIdentifier(at) && !/^(const|volatile|\w+_cast)$/.test(text));
   if (first === undefined || isSpace(code.text(first))) return code.tokens[first]?.text;
 
-  const variable = variablesOf(program, caller).findLast(
-    ({ declarator }) => declarator.end <= first && code.text(declarator.name) === code.text(first),
-  );
+  const variable = variablesNamed(program, caller, first).at(-1);
   if (!variable) {
     const outer = program.named(code.text(first)).filter(({ kind }) => kind === "other");
     return outer.length === 1 ? spaceIn(code, outer[0]) : undefined;

@@ -100,8 +100,8 @@ _MB_INLINE T&& checked_store(unsigned, T&& proxy) {
   return static_cast<T&&>(proxy);
 }
 
-#undef _MB_STORE
-#define _MB_STORE(...) _mb::checked_store(__LINE__, __VA_ARGS__)
+#undef _MB_STORE_AT
+#define _MB_STORE_AT(site, ...) _mb::checked_store(site, __VA_ARGS__)
 
 #else
 

@@ -30,7 +30,8 @@
 #endif
 
 // Marks a place in device memory that is written to.
-#define _MB_STORE(...) (__VA_ARGS__)
+#define _MB_STORE(...) _MB_STORE_AT(__LINE__, __VA_ARGS__)
+#define _MB_STORE_AT(site, ...) (__VA_ARGS__)
 
 _MB_NAMESPACE(_mb)
 
