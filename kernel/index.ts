@@ -19,3 +19,4 @@ export { tensor, Tensor, type DType } from "./tensor/index.js";
 export { nn, Module } from "./nn/index.js";
 export { sampling, Distribution, type SamplingOptions } from "./sampling/index.js";
 export { puzzles, type Grade, type Puzzle } from "./puzzles/index.js";
+export { coreml } from "./coreml/index.js";

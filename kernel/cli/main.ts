@@ -20,6 +20,11 @@ const COMMANDS: Record<string, Command> = {
     summary: "Register the kernel with Jupyter, VS Code and other front ends.",
     load: () => import("./install.js"),
   },
+  export: {
+    usage: "MODEL [-o OUT.mlpackage] [--context TOKENS] [--weights float16 | int8 | int4] [--force]",
+    summary: "Convert a GPT-2 or Llama language model to a Core ML package with a KV cache.",
+    load: () => import("./export.js"),
+  },
   doctor: {
     usage: "",
     summary: "List the devices, test each, and say why any is missing.",

@@ -14,8 +14,8 @@ print(json.dumps({"executable": sys.executable, "prefix": sys.prefix, "version":
                   "hasVenv": importlib.util.find_spec("ensurepip") is not None}))`;
 
 /** The Python 3 on PATH, if there is one that runs. */
-export function findPython(): Python | undefined {
-  for (const command of ["python3", "python"]) {
+export function findPython(commands: readonly string[] = ["python3", "python"]): Python | undefined {
+  for (const command of commands) {
     const { status, stdout } = spawnSync(command, ["-I", "-c", PROBE], { encoding: "utf8" });
     if (status === 0) return JSON.parse(stdout) as Python;
   }

@@ -1,3 +1,4 @@
+import { Generation, Model, Profile } from "../coreml/index.js";
 import { Buffer } from "../device/buffer.js";
 import { Device } from "../device/device.js";
 import { BenchmarkResult } from "../device/inspection/benchmark.js";
@@ -16,6 +17,8 @@ import { drawBenchmarks } from "./draw-benchmarks.js";
 import { drawCheck } from "./draw-check.js";
 import { drawDistribution } from "./draw-distribution.js";
 import { drawGrade, drawPuzzle } from "./draw-puzzle.js";
+import { drawGeneration } from "./draw-generation.js";
+import { drawModel, drawProfile } from "./draw-model.js";
 import { drawBuffer, drawDevices, drawKernel, drawLibrary, drawTexture } from "./draw-resources.js";
 import { drawTensor } from "./draw-tensor.js";
 import { drawTrace } from "./draw-trace.js";
@@ -60,5 +63,8 @@ export function draw(value: unknown): Record<string, unknown> | undefined {
   if (value instanceof BenchmarkResult) return drawBenchmarks([["", value]]);
   if (value instanceof Puzzle) return drawPuzzle(value);
   if (value instanceof Grade) return drawGrade(value);
+  if (value instanceof Model) return drawModel(value);
+  if (value instanceof Profile) return drawProfile(value);
+  if (value instanceof Generation) return drawGeneration(value);
   return drawCollection(value);
 }

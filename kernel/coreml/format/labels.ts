@@ -1,0 +1,10 @@
+import type { Message } from "./message.js";
+
+/** The strings or the integers that a model lists, in whichever of two fields it has. */
+export function labelsOf(
+  model: Message,
+  strings: string = "stringClassLabels",
+  integers: string = "int64ClassLabels",
+): (string | number)[] {
+  return model.has(strings) ? model.child(strings).texts("vector") : model.child(integers).numbers("vector");
+}

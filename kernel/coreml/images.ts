@@ -1,0 +1,56 @@
+// Between images as users have them, [height, width, channels] in RGB order, and as models do.
+
+import type { Texture } from "../device/texture.js";
+import type { DType } from "../tensor/dtype.js";
+import { evaluate } from "../tensor/graph/evaluate.js";
+import { allocate, type Value } from "../tensor/graph/value.js";
+import { astype, widen } from "../tensor/ops/apply.js";
+import { add, mul, round } from "../tensor/ops/elementwise.js";
+import { flip, slice } from "../tensor/ops/slice.js";
+import { broadcastTo, reshape, transpose } from "../tensor/ops/views.js";
+import type { ColorSpace, Feature } from "./format/description.js";
+
+/** How much red, green and blue each give to grey (ITU-R BT.601). */
+const LUMA = [0.299, 0.587, 0.114];
+
+/** A texture's pixels, from 0 to 255. */
+export function pixelsOf(texture: Texture): Value {
+  const { width, height, format, textureType, layout } = texture;
+  const dtype = /8Unorm|8Uint/.test(format)
+    ? "uint8"
+    : /(16|32)Float/.test(format)
+      ? (`float${8 * layout.channelBytes}` as DType)
+      : undefined;
+  if (textureType !== "2D" || !dtype) {
+    throw new TypeError(`An image is a 2D texture of 8-bit or float pixels, not a ${textureType} one of ${format}.`);
+  }
+  const pixels = allocate(texture.device, dtype, [height, width, layout.channels]);
+  texture.buffer.copyTo(evaluate(pixels));
+  const ordered = format.startsWith("bgr") ? slice(pixels, [null, null, [2, null, -1]]) : pixels;
+  return dtype === "uint8" ? ordered : mul(widen(ordered), 255);
+}
+
+/** As float32 [1, channels, height, width]. Alpha is left out. */
+export function toPlanes(pixels: Value, colorSpace: ColorSpace): Value {
+  const [height, width, channels = 1] = pixels.shape;
+  const planes = slice(transpose(reshape(pixels, [1, height, width, channels]), [0, 3, 1, 2]), [
+    null,
+    [0, channels < 3 ? 1 : 3],
+  ]);
+  if (colorSpace !== "grayscale")
+    return widen(broadcastTo(colorSpace === "BGR" ? flip(planes, [1]) : planes, [1, 3, height, width]));
+  if (channels < 3) return widen(planes);
+  return round(
+    LUMA.map((share, at) => mul(widen(slice(planes, [null, [at, at + 1]])), share)).reduce((sum, part) =>
+      add(sum, part),
+    ),
+  );
+}
+
+export function fromPlanes(planes: Value, { colorSpace, dtype }: Feature): Value {
+  const lengths = planes.shape.slice(-2);
+  const colors = (): Value => transpose(reshape(planes, [3, ...lengths]), [1, 2, 0]);
+  const pixels =
+    colorSpace === "grayscale" ? reshape(planes, lengths) : colorSpace === "BGR" ? flip(colors(), [2]) : colors();
+  return astype(dtype === "uint8" ? round(pixels) : pixels, dtype as DType);
+}

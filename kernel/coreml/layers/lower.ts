@@ -1,0 +1,147 @@
+// Makes a graph of a NeuralNetwork.
+
+import { evaluate } from "../../tensor/graph/evaluate.js";
+import type { Value } from "../../tensor/graph/value.js";
+import { add, mul, sub } from "../../tensor/ops/elementwise.js";
+import { reshape } from "../../tensor/ops/views.js";
+import { sizeOf, type Shape } from "../../tensor/shape.js";
+import type { Description, Feature } from "../format/description.js";
+import { labelsOf } from "../format/labels.js";
+import type { Message } from "../format/message.js";
+import type { NetworkParts } from "../network.js";
+import { Names, type Node, type Op } from "../run/graph.js";
+import { Known } from "../run/items.js";
+import type { Weights } from "../weights.js";
+import { IMAGE_LAYERS } from "./images.js";
+import type { Layer, WeightReader } from "./layer.js";
+import { SEQUENCE_LAYERS } from "./sequences.js";
+import { TENSOR_LAYERS } from "./tensors.js";
+import { decodeWeights } from "./weight-params.js";
+
+export const LAYERS: ReadonlyMap<string, Layer> = new Map(
+  Object.entries({ ...IMAGE_LAYERS, ...SEQUENCE_LAYERS, ...TENSOR_LAYERS }),
+);
+
+/** The fields of a layer from this number on are its kinds. */
+const FIRST_KIND = 100;
+
+const kindOf = (layer: Message): string => layer.choice(FIRST_KIND) ?? "a layer of unknown kind";
+
+export function unsupportedLayers(network: Message): string[] {
+  return network
+    .children("layers")
+    .map(kindOf)
+    .filter((kind) => !LAYERS.has(kind));
+}
+
+/** Older networks see every array as [sequence, batch, channels, height, width]. */
+export const hasFiveAxes = (network: Message): boolean => network.number("arrayInputShapeMapping") === 0;
+
+function withFiveAxes(declared: Shape, given: Shape): Shape {
+  const shape = declared.length === 1 && given.length <= 3 ? [...given, 1, 1] : given;
+  return [1, 1, 1, 1, ...shape].slice(-5);
+}
+
+function fromFiveAxes(declared: Shape | undefined, shape: Shape): Shape {
+  if (declared && sizeOf(declared) === sizeOf(shape)) return declared;
+  return shape.length === 5 && shape[0] * shape[1] === 1 ? shape.slice(2) : shape;
+}
+
+function preprocess({ colorSpace }: Feature, steps: Message | undefined, read: WeightReader): (image: Value) => Value {
+  if (steps?.has("meanImage")) {
+    const mean = read(steps.child("meanImage"), undefined);
+    return (image) => sub(image, reshape(mean, image.shape));
+  }
+  if (!steps?.has("scaler")) return (image) => image;
+  const scaler = steps.child("scaler");
+  const colors = { grayscale: ["gray"], RGB: ["red", "green", "blue"], BGR: ["blue", "green", "red"] }[colorSpace!];
+  const biases = new Known(
+    "float32",
+    [colors.length, 1, 1],
+    colors.map((color) => scaler.number(`${color}Bias`)),
+  );
+  return (image) => add(mul(image, scaler.number("channelScale") || 1), biases.on(image.device));
+}
+
+export function lowerNetwork(
+  network: Message,
+  description: Description,
+  isClassifier: boolean,
+  weights: Weights,
+): NetworkParts {
+  const read: WeightReader = (params, shape, channelAxis = 0) => {
+    const { floats, fileBytes } = decodeWeights(params, shape, channelAxis);
+    const value = weights.allocate("float32", shape ?? [floats.length]);
+    evaluate(value).write(floats);
+    weights.fileBytes += fileBytes;
+    return value;
+  };
+  const [names, current, nodes] = [new Names(), new Map<string, string>(), [] as Node[]];
+  const define = (blob: string): string => current.set(blob, names.fresh(blob)).get(blob)!;
+  const resolve = (blob: string): string => {
+    if (!current.has(blob)) throw new Error(`it uses "${blob}" before any layer makes it`);
+    return current.get(blob)!;
+  };
+  const addNode = (type: string, run: Op, from: readonly string[], to: readonly string[]): void => {
+    const values = from.map(resolve);
+    const inputs = { values, x: values.slice(0, 1), y: values.slice(1, 2) };
+    nodes.push({ type, run, inputs, outputs: to.map(define), dtypes: to.map(() => "float32"), blocks: [] });
+  };
+
+  const inputs = description.inputs.map(({ name }) => define(name));
+  for (const feature of description.inputs) {
+    const { name, type, shape = [] } = feature;
+    if (type === "image") {
+      const prepare = preprocess(
+        feature,
+        network.children("preprocessing").find((steps) => [name, ""].includes(steps.text("featureName"))),
+        read,
+      );
+      const lead = network.number("imageInputShapeMapping") === 0 ? [1] : [];
+      addNode("preprocessing", ({ x }) => reshape(prepare(x), [...lead, ...x.shape]), [name], [name]);
+    } else if (hasFiveAxes(network))
+      addNode("input", ({ x }) => reshape(x, withFiveAxes(shape, x.shape)), [name], [name]);
+  }
+
+  const layers = network.children("layers");
+  for (const layer of layers) {
+    const kind = kindOf(layer);
+    try {
+      const run = LAYERS.get(kind)!(layer.child(kind), read);
+      // A NeuralNetwork has no scalars: they are vectors of one element.
+      const asVector = (item: unknown): unknown => {
+        const { shape } = item as Value;
+        return shape.length > 0
+          ? item
+          : item instanceof Known
+            ? new Known(item.dtype, [1], item.data)
+            : reshape(item as Value, [1]);
+      };
+      addNode(kind, (a) => [run(a)].flat().map(asVector) as Value[], layer.texts("input"), layer.texts("output"));
+    } catch (cause) {
+      throw new Error(`its ${kind} layer "${layer.text("name")}" is damaged: ${(cause as Error).message}`, { cause });
+    }
+  }
+
+  const { predictedFeatureName: labelName = "", predictedProbabilitiesName: probabilitiesName } = description;
+  const scores = (isClassifier && network.text("labelProbabilityLayerName")) || layers.at(-1)?.texts("output")[0];
+  const classifier = isClassifier
+    ? { labels: labelsOf(network), source: resolve(scores ?? ""), labelName, probabilitiesName }
+    : undefined;
+  const outputs = new Map<string, string>();
+  for (const { name, type, shape } of description.outputs) {
+    if (isClassifier && (name === labelName || name === probabilitiesName)) continue;
+    if (hasFiveAxes(network) && type === "multiArray")
+      addNode("output", ({ x }) => reshape(x, fromFiveAxes(shape, x.shape)), [name], [name]);
+    outputs.set(name, resolve(name));
+  }
+  const graph = {
+    inputs,
+    nodes,
+    outputs: [],
+    constants: new Map(),
+    states: [],
+    inputDTypes: inputs.map(() => "float32" as const),
+  };
+  return { graph, outputs, operations: layers.map(kindOf), classifier };
+}

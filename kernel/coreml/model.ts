@@ -1,0 +1,202 @@
+import { basename } from "node:path";
+import { inspect, isDeepStrictEqual, type InspectOptions } from "node:util";
+import type { Device } from "../device/device.js";
+import type { Texture } from "../device/texture.js";
+import { checkOptions, quote } from "../tensor/arguments.js";
+import { isFloat } from "../tensor/dtype.js";
+import { scoped, Value } from "../tensor/graph/value.js";
+import { astype } from "../tensor/ops/apply.js";
+import { Tensor, type TensorLike } from "../tensor/tensor.js";
+import { describeType } from "./describe.js";
+import type { Description, Feature } from "./format/description.js";
+import { fromPlanes } from "./images.js";
+import { readInputs, TooLong } from "./inputs.js";
+import type { Features, FeatureValue, Label, Predictor, PredictorOptions } from "./predictor.js";
+import { measure, type Profile } from "./profile.js";
+import { Known, toValue } from "./run/items.js";
+import { State } from "./state.js";
+import type { Weights } from "./weights.js";
+
+export type Input =
+  TensorLike | Texture | string | readonly string[] | Readonly<Record<string, number>> | ReadonlyMap<Label, number>;
+export type Inputs = Readonly<Record<string, Input | undefined>>;
+
+/** A Tensor, a number, a string, a sequence, or a record of label to probability. Which one, only the model says. */
+// oxlint-disable-next-line typescript/no-explicit-any
+export type Outputs = Record<string, any>;
+
+export interface PredictOptions {
+  /** Intermediate values to give beside the outputs, from `model.valueNames`. */
+  readonly include?: readonly string[];
+}
+
+interface Parts {
+  readonly location: string;
+  readonly kind: string;
+  readonly description: Description;
+  readonly functionNames: readonly string[];
+  readonly functionName: string | undefined;
+  readonly predictor: Predictor;
+  readonly weights: Weights;
+}
+
+/** A Core ML model, ready to run on one device. */
+export class Model {
+  /** Its path or its address on the Hub, and the last part of that. */
+  readonly location: string;
+  readonly name: string;
+  /** In Core ML's words: "mlProgram", "neuralNetworkClassifier", "pipelineRegressor" and so on. */
+  readonly kind: string;
+  readonly description: Description;
+  readonly device: Device;
+  /** An ML program's functions, and the one that was loaded. */
+  readonly functionNames: readonly string[];
+  readonly functionName: string | undefined;
+  /** The size of its constants, as its files hold them. */
+  readonly weightBytes: number;
+  /** How many it has of each op, layer or stage, the commonest first. */
+  readonly operationCounts: Readonly<Record<string, number>>;
+  /** The intermediate values that `predict` can `include`. */
+  readonly valueNames: readonly string[];
+  #predictor: Predictor | undefined;
+  readonly #weights: Weights;
+
+  /** @internal */
+  constructor({ location, kind, description, functionNames, functionName, predictor, weights }: Parts) {
+    this.location = location;
+    this.name = basename(location);
+    this.kind = kind;
+    this.description = description;
+    this.device = weights.device;
+    this.functionNames = functionNames;
+    this.functionName = functionName;
+    this.weightBytes = weights.fileBytes;
+    const counts = new Map<string, number>();
+    for (const type of predictor.operations) counts.set(type, (counts.get(type) ?? 0) + 1);
+    this.operationCounts = Object.fromEntries([...counts].sort((a, b) => b[1] - a[1]));
+    this.valueNames = [...new Set(predictor.valueNames)];
+    this.#predictor = predictor;
+    this.#weights = weights;
+  }
+
+  /** A state of zeros, independent of any other. For a model with no state, it is empty. */
+  makeState(): State {
+    return new State(this);
+  }
+
+  /** Queues the model, and gives its outputs by name. A model that has state needs one, and changes it. */
+  predict(inputs: Inputs, state?: State, options?: PredictOptions): Outputs;
+  predict(inputs: Inputs, options: PredictOptions): Outputs;
+  predict(inputs: Inputs, second?: State | PredictOptions, third: PredictOptions = {}): Outputs {
+    const isOptions = typeof second === "object" && second !== null && Object.hasOwn(second, "include");
+    const [state, options] = isOptions ? [undefined, second as PredictOptions] : [second as State | undefined, third];
+    checkOptions("predict", options, ["include"]);
+    const { include = [] } = options;
+    const unknown = Array.isArray(include) ? include.find((name) => !this.valueNames.includes(name)) : include;
+    if (unknown !== undefined) {
+      throw new RangeError(
+        `predict: include takes a list of names from model.valueNames, and ${quote(unknown)} is not one.`,
+      );
+    }
+    return scoped(() => {
+      const results = this.run("predict", this.#read("predict", inputs), state, { include })!;
+      const wanted = [...include.map((name) => ({ name })), ...this.description.outputs];
+      return Object.fromEntries(
+        wanted.map((feature) => [feature.name, this.#present(feature, results.get(feature.name))]),
+      );
+    });
+  }
+
+  /** Times each operation of a prediction. It works on a copy of the state, or on a new one. */
+  profile(inputs: Inputs, state?: State): Profile {
+    if (state !== undefined) this.checkState("profile", state);
+    return measure(this.device, (options) => {
+      using copy = state?.clone() ?? this.makeState();
+      scoped(() => this.run("profile", this.#read("profile", inputs), copy, options));
+    });
+  }
+
+  /** Frees the weights now, without waiting for the garbage collector. Outputs and states stay readable. */
+  dispose(): void {
+    const predictor = this.#predictor;
+    this.#predictor = undefined;
+    predictor?.dispose();
+    this.#weights.dispose();
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
+  }
+
+  toString(): string {
+    const { inputs, outputs, states } = this.description;
+    const lines = Object.entries({ input: inputs, output: outputs, state: states }).flatMap(([role, features]) =>
+      features.map((feature) => `  ${role.padEnd(7)}${feature.name}: ${describeType(feature)}`),
+    );
+    return [this.#headline, ...lines].join("\n");
+  }
+
+  [inspect.custom](depth: number | null, options: InspectOptions): string {
+    return depth !== null && depth < (options.depth ?? Infinity) ? this.#headline : this.toString();
+  }
+
+  /** @internal The results belong to the current scope. */
+  run(operation: string, inputs: Features, state: State | undefined, options: PredictorOptions): Features | undefined {
+    if (!this.#predictor) throw new Error(`${operation}: the model has been disposed.`);
+    const { states } = this.description;
+    if (state !== undefined) this.checkState(operation, state);
+    else if (states.length > 0) {
+      throw new TypeError(
+        `${operation}: this model has state (${states.map(({ name }) => name).join(", ")}). ` +
+          "Make one with model.makeState(), and pass it after the inputs.",
+      );
+    }
+    const proceed = (): boolean => {
+      const proceeds = options.proceed?.() ?? true;
+      if (proceeds && state && states.length > 0) state.tokenIds = undefined;
+      return proceeds;
+    };
+    return this.#predictor.predict(state ? new Map([...inputs, ...state.values]) : inputs, { ...options, proceed });
+  }
+
+  /** @internal As in Core ML, the functions of one package may share a state. */
+  checkState(operation: string, state: unknown): void {
+    if (!(state instanceof State))
+      throw new TypeError(`${operation}: expected a state from model.makeState(), but got ${quote(state)}.`);
+    const owner = state.owner as Model;
+    const isSibling = (): boolean =>
+      owner.location === this.location &&
+      owner.functionName !== this.functionName &&
+      owner.device === this.device &&
+      isDeepStrictEqual(owner.description.states, this.description.states);
+    if (owner === this || isSibling()) return;
+    throw new TypeError(
+      `${operation}: the state belongs to another model, ${owner.name}. Make one with this model's makeState().`,
+    );
+  }
+
+  get #headline(): string {
+    return `Model ${this.name} (${this.kind}, ${this.#predictor ? `on ${this.device.backend}` : "disposed"})`;
+  }
+
+  #read(operation: string, inputs: Inputs): Features {
+    try {
+      return readInputs(operation, this.description, inputs, this.device);
+    } catch (error) {
+      if (!(error instanceof TooLong)) throw error;
+      const hint = this.description.states.length > 0 ? " The cache is full: the model's context holds no more." : "";
+      throw new RangeError(error.message + hint);
+    }
+  }
+
+  #present(feature: Partial<Feature>, result: FeatureValue | undefined): unknown {
+    if (result instanceof Map) return Object.fromEntries(result);
+    if (!(result instanceof Value || result instanceof Known)) return result;
+    const value = toValue(result, this.device);
+    if (feature.type === "image") return Tensor.of(fromPlanes(value, feature as Feature));
+    if (feature.type === "double" || feature.type === "int64")
+      return (result instanceof Known ? result : Known.read(result)).data[0];
+    // A NeuralNetwork computes everything in floats.
+    return Tensor.of(feature.dtype === "int32" && isFloat(value.dtype) ? astype(value, "int32") : value);
+  }
+}

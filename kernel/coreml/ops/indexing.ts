@@ -1,0 +1,158 @@
+// Gathering and scattering.
+
+import { DTYPES, isFloat } from "../../tensor/dtype.js";
+import { copyOf, stored } from "../../tensor/graph/evaluate.js";
+import { constant, type Value } from "../../tensor/graph/value.js";
+import { astype, where } from "../../tensor/ops/apply.js";
+import { add, lt, mul, neg, sub } from "../../tensor/ops/elementwise.js";
+import { gather, scatter, takeAlongAxis } from "../../tensor/ops/gather.js";
+import { indicesFromDevice, indicesFromHost } from "../../tensor/ops/indices.js";
+import { slice } from "../../tensor/ops/slice.js";
+import { broadcastTo, moveAxis, reshape } from "../../tensor/ops/views.js";
+import { Shader } from "../../tensor/shaders/shader.js";
+import { contiguousStrides, formatShape, sizeOf, type Shape } from "../../tensor/shape.js";
+import type { Args } from "../run/args.js";
+import type { Op } from "../run/graph.js";
+import { Known, type Numeric } from "../run/items.js";
+import { alongAxis } from "./elementwise.js";
+import { coordinates } from "./shapes.js";
+
+/** Negative ones count from the end. One that is out of range is an error: at once if known, or else at a read. */
+export function safeIndices(x: Value, axis: number, indices: Numeric): Value {
+  if (!(indices instanceof Known)) return indicesFromDevice("A model's gather or scatter", x, axis, indices);
+  return reshape(indicesFromHost("index", x, axis, indices.data), indices.shape);
+}
+
+/** `indices` are safe. The first `batchRank` axes of both are paired. */
+function gatherBatched(x: Value, indices: Value, axis: number, batchRank: number): Value {
+  if (batchRank === 0) return gather(x, indices, axis);
+  const [batch, before, after] = [x.shape.slice(0, batchRank), x.shape.slice(batchRank, axis), x.shape.slice(axis + 1)];
+  const own = indices.shape.slice(batchRank);
+  const rows = reshape(x, [sizeOf(batch), sizeOf(before), x.shape[axis], sizeOf(after)]);
+  const taken = takeAlongAxis(rows, reshape(indices, [sizeOf(batch), 1, sizeOf(own), 1]), 2);
+  return reshape(taken, [...batch, ...before, ...own, ...after]);
+}
+
+/** Merges the axes of `x` that each tuple of `indices` names, from `first` on, and gives positions along the result. */
+function mergeIndexed(x: Value, tuples: Value, first: number): { merged: Value; indices: Value } {
+  const depth = tuples.shape.at(-1)!;
+  const lengths = x.shape.slice(first, first + depth);
+  if (lengths.length !== depth) throw new RangeError(`${depth} indices are too many for ${formatShape(x.shape)}`);
+  const terms = contiguousStrides(lengths).map((stride, at) =>
+    mul(safeIndices(x, first + at, slice(tuples, ["...", at])), stride),
+  );
+  return {
+    merged: reshape(x, x.shape.toSpliced(first, depth, sizeOf(lengths))),
+    indices: terms.reduce((sum, term) => add(sum, term)),
+  };
+}
+
+export function gatherNd(x: Value, tuples: Value, batchRank: number): Value {
+  const { merged, indices } = mergeIndexed(x, tuples, batchRank);
+  return gatherBatched(merged, indices, batchRank, batchRank);
+}
+
+export function gatherAlongAxis(x: Value, indices: Numeric, axis: number): Value {
+  const within = x.shape.map((length, at) => [0, at === axis ? length : indices.shape[at]] as const);
+  return takeAlongAxis(slice(x, within), safeIndices(x, axis, indices), axis);
+}
+
+/** Updates rows in the order of their indices, with one thread for each column. */
+function combineRows(data: Value, indices: Value, updates: Value, combined: string): Value {
+  const result = copyOf(data);
+  const { stored: storedType, computed } = DTYPES[data.dtype];
+  const width = sizeOf(data.shape.slice(1));
+  const shader = new Shader(data.device, "combine_rows");
+  shader.input("indices", stored(indices));
+  shader.input("updates", stored(updates));
+  shader.output("out", result);
+  shader.positions({ count: indices.size, width });
+  const body = `
+    for (${shader.index} which = 0; which < p.count; which++) {
+      ${shader.index} to = indices[which] * p.width + id;
+      ${computed} a = ${computed}(out[to]), b = ${computed}(updates[which * p.width + id]);
+      out[to] = ${storedType}(${combined});
+    }`;
+  shader.runThreads(body, width, indices.size);
+  return result;
+}
+
+type Scatter = (data: Value, indices: Value, updates: Value) => Value;
+
+/** Each works along the first axis. */
+export const SCATTERS: Record<string, Scatter> = {
+  update: (data, indices, updates) => scatter(data, indices, updates, 0, "replace"),
+  add: (data, indices, updates) => scatter(data, indices, updates, 0, "add"),
+  sub: (data, indices, updates) => scatter(data, indices, neg(updates), 0, "add"),
+  mul: (...operands) => combineRows(...operands, "a * b"),
+  div: (...operands) =>
+    combineRows(...operands, isFloat(operands[0].dtype) ? "a / b" : "b == 0 ? 0 : long(a) / long(b)"),
+  max: (...operands) => combineRows(...operands, "a > b ? a : b"),
+  min: (...operands) => combineRows(...operands, "a < b ? a : b"),
+};
+
+function scatterRows(a: Args, data: Value, indices: Value, updates: Value): Value {
+  const shape: Shape = [indices.size, ...data.shape.slice(1)];
+  const rows = astype(reshape(updates, shape), data.dtype);
+  return a.choice("mode", SCATTERS, "add")(data, reshape(indices, [indices.size]), rows);
+}
+
+export const INDEXING: Record<string, Op> = {
+  gather: (a) => {
+    const [x, indices] = [a.numeric("x"), a.numeric("indices")];
+    if (x instanceof Known && indices instanceof Known && x.shape.length === 1) {
+      const data = indices.data.map((index) => x.data.at(index)!);
+      if (!data.includes(undefined!)) return new Known(x.dtype, indices.shape, data);
+    }
+    const [table, axis] = [a.x, a.axis(x.shape, 0)];
+    return gatherBatched(table, safeIndices(table, axis, indices), axis, a.number("batch_dims", 0));
+  },
+  gather_along_axis: (a) => gatherAlongAxis(a.x, a.numeric("indices"), a.axis(a.x.shape, 0)),
+  gather_nd: (a) => gatherNd(a.x, a.tensor("indices"), a.number("batch_dims", 0)),
+  scatter: (a) => {
+    const data = a.tensor("data");
+    const axis = a.axis(data.shape, 0);
+    const indices = safeIndices(data, axis, a.numeric("indices"));
+    const updates = reshape(a.tensor("updates"), data.shape.with(axis, indices.size));
+    return moveAxis(scatterRows(a, moveAxis(data, axis, 0), indices, moveAxis(updates, axis, 0)), 0, axis);
+  },
+  scatter_along_axis: (a) => {
+    const data = a.tensor("data");
+    const axis = a.axis(data.shape, 0);
+    const indices = safeIndices(data, axis, a.numeric("indices"));
+    const { shape } = indices;
+    if (shape.length !== data.shape.length || shape.some((length, at) => at !== axis && length > data.shape[at])) {
+      throw new RangeError(`indices of ${formatShape(shape)} do not fit data of ${formatShape(data.shape)}`);
+    }
+    const addresses = contiguousStrides(data.shape).reduce(
+      (sum, stride, at) =>
+        add(sum, mul(at === axis ? indices : astype(coordinates(data, shape, at), "uint32"), stride)),
+      constant(data.device, "uint32", shape, 0),
+    );
+    return reshape(scatterRows(a, reshape(data, [data.size]), addresses, a.tensor("updates")), data.shape);
+  },
+  scatter_nd: (a) => {
+    const data = a.tensor("data");
+    const { merged, indices } = mergeIndexed(data, a.tensor("indices"), 0);
+    return reshape(scatterRows(a, merged, indices, a.tensor("updates")), data.shape);
+  },
+  reverse_sequence: (a) => {
+    const { x } = a;
+    const axis = a.axis(x.shape, 0, "seq_axis");
+    const lengths = alongAxis(a.tensor("lengths"), x, a.axis(x.shape, 0, "batch_axis"));
+    const steps = coordinates(x, x.shape, axis);
+    return gatherAlongAxis(
+      x,
+      broadcastTo(where(lt(steps, lengths), sub(sub(lengths, 1), steps), steps), x.shape),
+      axis,
+    );
+  },
+  non_zero: (a) => {
+    const [{ shape }, elements] = [a.numeric("x"), a.numbers("x")];
+    const strides = contiguousStrides(shape);
+    const data = elements.flatMap((x, at) =>
+      x === 0 ? [] : strides.map((step, axis) => Math.floor(at / step) % shape[axis]),
+    );
+    return new Known("int32", [data.length / shape.length, shape.length], data);
+  },
+};

@@ -1,0 +1,70 @@
+// Matrix products and attention.
+
+import { attention } from "../../nn/ops/attention.js";
+import { asView } from "../../tensor/graph/evaluate.js";
+import type { Value } from "../../tensor/graph/value.js";
+import { astype, widen } from "../../tensor/ops/apply.js";
+import { add } from "../../tensor/ops/elementwise.js";
+import { matmul } from "../../tensor/ops/matmul.js";
+import { slice } from "../../tensor/ops/slice.js";
+import { repeat, reshape, swapAxes, transpose } from "../../tensor/ops/views.js";
+import { sameShape } from "../../tensor/shape.js";
+import type { Op } from "../run/graph.js";
+import { targetShape } from "./shapes.js";
+
+/** x × weightᵀ + bias. */
+export function linear(x: Value, weight: Value, bias: Value | undefined): Value {
+  const product = matmul(x, transpose(astype(weight, x.dtype)));
+  return bias ? add(widen(product), bias) : product;
+}
+
+/**
+ * The reshape with which a model repeats each head of its cached keys or values for several heads of queries. Attention
+ * can share a head by itself, so this gives each just once, and copies nothing.
+ */
+export const shareHeads: Op = (a) => {
+  const { x } = a;
+  const wanted = targetShape(x.shape, a.numbers("shape"));
+  const [batch, heads, copies, ...rest] = x.shape;
+  const merged = [batch, heads * copies, ...rest];
+  const merges =
+    x.shape.length === 5 &&
+    sameShape(
+      wanted.map((length, axis) => (length < 0 ? merged[axis] : length)),
+      merged,
+    );
+  return merges && copies > 0 && asView(x).strides[2] === 0 ? slice(x, [null, null, 0]) : reshape(x, wanted);
+};
+
+export const PRODUCTS: Record<string, Op> = {
+  linear: (a) => linear(a.x, a.tensor("weight"), a.optional("bias")),
+  matmul: (a) => {
+    const [x, y] = ["x", "y"].map((name) => {
+      const operand = a.tensor(name);
+      return a.flag(`transpose_${name}`) && operand.shape.length > 1 ? swapAxes(operand, -1, -2) : operand;
+    });
+    return matmul(x, y);
+  },
+  // Core ML's only equation multiplies matrices that lie along the last axis and the third from last.
+  einsum: (a) => {
+    const [, left, right, result] = /^(\w+),(\w+)->(\w+)$/.exec(a.text("equation").replaceAll(" ", "")) ?? [];
+    const expected = left && [
+      left.slice(0, -3) + left.at(-1) + left.at(-2) + right.at(-1),
+      left.slice(0, -1) + right.at(-1),
+    ];
+    if (right !== expected?.[0] || result !== expected?.[1] || !left) {
+      throw new RangeError(`its equation "${a.text("equation")}" is not of the form nchw,nwhu->nchu`);
+    }
+    const [x, y] = a.tensors("values").map((operand) => swapAxes(operand, -3, -2));
+    return swapAxes(matmul(x, y), -3, -2);
+  },
+  scaled_dot_product_attention: (a) => {
+    const [query, key, value] = ["query", "key", "value"].map((name) => a.tensor(name));
+    const heads = Math.max(key.shape.at(-3) ?? 1, value.shape.at(-3) ?? 1);
+    // `shareHeads` may have left only one of the two unrepeated.
+    const [keys, values] = [key, value].map((x) =>
+      x.shape.length === 4 && x.shape[1] < heads ? repeat(x, heads / x.shape[1], 1) : x,
+    );
+    return attention(query, keys, values, { mask: a.optional("attn_mask") });
+  },
+};

@@ -1,0 +1,37 @@
+// What runs a model, or one stage of a pipeline.
+
+import type { Node } from "./run/graph.js";
+import type { Numeric } from "./run/items.js";
+import type { RunOptions } from "./run/plan.js";
+
+export type Label = string | number;
+export type Dictionary = ReadonlyMap<Label, number>;
+
+/** An image is [1, channels, height, width], from 0 to 255, in the model's own order of channels. */
+export type FeatureValue = Numeric | Label | Dictionary | readonly Label[];
+export type Features = ReadonlyMap<string, FeatureValue>;
+
+export interface PredictorOptions extends RunOptions {
+  /** Intermediate values to give as well. Each predictor gives those that it has. */
+  readonly include?: readonly string[];
+  /** Told how long a stage took that runs on the host. */
+  readonly timed?: (stage: Pick<Node, "type" | "outputs">, milliseconds: number) => void;
+}
+
+export interface Predictor {
+  /** The type of each op, layer or stage. */
+  readonly operations: readonly string[];
+  readonly valueNames: readonly string[];
+  /** States are among the inputs. The results belong to the current scope; there are none if it did not proceed. */
+  predict(inputs: Features, options: PredictorOptions): Features | undefined;
+  dispose(): void;
+}
+
+/** A classifier's two outputs. The first of several likeliest labels wins. */
+export function classification(labels: readonly Label[], probabilities: readonly number[]): [Label, Dictionary] {
+  if (labels.length !== probabilities.length || labels.length === 0) {
+    throw new RangeError(`The model has ${labels.length} labels, but gave ${probabilities.length} probabilities.`);
+  }
+  const best = probabilities.reduce((winner, chance, index) => (chance > probabilities[winner] ? index : winner), 0);
+  return [labels[best], new Map(labels.map((label, index) => [label, probabilities[index]]))];
+}

@@ -1,0 +1,125 @@
+// The kinds of value that flow through a model.
+
+import type { Device } from "../../device/device.js";
+import { DTYPES, type DType } from "../../tensor/dtype.js";
+import { defineCode } from "../../tensor/graph/code.js";
+import { compute } from "../../tensor/graph/compute.js";
+import { download, upload } from "../../tensor/graph/evaluate.js";
+import { constant, positions, Value } from "../../tensor/graph/value.js";
+import { converterTo, decode, encode } from "../../tensor/host.js";
+import { contiguousStrides, sizeOf, type Shape } from "../../tensor/shape.js";
+
+/** Shapes, positions and settings stay on the host up to this many elements, so that no step waits to read them. */
+export const MAX_KNOWN = 4096;
+
+/** A small tensor whose elements the host knows. */
+export class Known {
+  /** A constant's copy on the device. */
+  resident: Value | undefined = undefined;
+
+  constructor(
+    readonly dtype: DType,
+    readonly shape: Shape,
+    readonly data: readonly number[],
+  ) {}
+
+  static integers(data: readonly number[]): Known {
+    return new Known("int32", [data.length], data);
+  }
+
+  static read(value: Value): Known {
+    const elements = decode(download(value), value.dtype) as ArrayLike<number | bigint>;
+    return new Known(value.dtype, value.shape, Array.from(elements, Number));
+  }
+
+  /** As a cast on the device would: floats round, and saturate on their way to integers, while integers wrap. */
+  astype(dtype: DType): Known {
+    if (dtype === this.dtype) return this;
+    return new Known(dtype, this.shape, this.data.map(rounderTo(dtype, DTYPES[this.dtype].kind === "float")));
+  }
+
+  on(device: Device): Value {
+    const { dtype, shape, data } = this;
+    if (data.length === 1) return constant(device, dtype, shape, data[0]);
+    const flat = { elements: data as number[], shape, dtype: "float32" } as const;
+    return this.resident ?? upload(device, dtype, shape, encode("A constant", flat, dtype));
+  }
+}
+
+export function rounderTo(dtype: DType, saturates: boolean = false): (x: number) => number {
+  const { kind, bytes } = DTYPES[dtype];
+  if (kind === "float" || kind === "bool") return converterTo("cast", dtype) as (x: number) => number;
+  const count = 2 ** (8 * bytes);
+  const least = kind === "signed" ? -count / 2 : 0;
+  return (x) => {
+    const whole = Math.trunc(x) || 0;
+    if (whole >= least && whole < least + count) return whole;
+    if (saturates) return whole < least ? least : least + count - 1;
+    return ((((whole - least) % count) + count) % count) + least;
+  };
+}
+
+export class Texts {
+  constructor(readonly data: readonly string[]) {}
+}
+
+/** An element may straddle two bytes, so the table has one to spare. */
+const UNPACK = defineCode(([at, bits, bytes], dtype) => {
+  const [byte, shift] = [`ulong(${at}) * ${bits} / 8`, `uint(ulong(${at}) * ${bits} % 8)`];
+  const field = `(uint(${bytes}[${byte}]) | uint(${bytes}[${byte} + 1]) << 8) >> ${shift} << (32 - ${bits})`;
+  return `${dtype === "int8" ? "int" : "uint"}(${field}) >> (32 - ${bits})`;
+});
+
+/** Integers of fewer than eight bits, low bits first. */
+export class Packed {
+  constructor(
+    readonly bytes: Value,
+    readonly bits: number,
+    readonly dtype: "int8" | "uint8",
+    readonly shape: Shape,
+  ) {}
+
+  unpack(): Value {
+    const { bytes, shape } = this;
+    const at = positions(bytes.device, shape, contiguousStrides(shape));
+    return compute(
+      "unpack",
+      UNPACK,
+      this.dtype,
+      [at, constant(bytes.device, "uint32", [], this.bits)],
+      undefined,
+      bytes,
+    );
+  }
+}
+
+/** Lists are values too: writing makes another. An element that was never written reads as zeros. */
+export class List {
+  constructor(
+    readonly elements: readonly (Value | undefined)[],
+    readonly dtype: DType,
+    readonly elementShape: Shape | undefined,
+    readonly grows: boolean,
+  ) {}
+}
+
+export type Numeric = Value | Known;
+export type Item = Numeric | Texts | Packed | List;
+
+export function valuesIn(item: Item | undefined): readonly Value[] {
+  if (item instanceof Value) return [item];
+  if (item instanceof List) return item.elements.filter((element) => element !== undefined);
+  if (item instanceof Packed) return [item.bytes];
+  return item instanceof Known && item.resident ? [item.resident] : [];
+}
+
+export function toValue(item: Item, device: Device): Value {
+  if (item instanceof Value) return item;
+  if (item instanceof Known) return item.on(device);
+  if (item instanceof Packed) return item.unpack();
+  throw new TypeError("expected a tensor");
+}
+
+export function isSmall(shape: Shape): boolean {
+  return sizeOf(shape) <= MAX_KNOWN;
+}
