@@ -22,7 +22,7 @@ export function vectorOf(value: FeatureValue | undefined, width: number = 0): re
   if (value instanceof Known) return value.data;
   if (value instanceof Value) return Known.read(value).data;
   if (!(value instanceof Map)) throw new TypeError("One of the model's stages needs numbers, and was not given any.");
-  const dense = new Array<number>(width).fill(0);
+  const dense = Array<number>(width).fill(0);
   for (const [index, number] of value) {
     if (!(Number.isInteger(index) && index >= 0 && index < width)) {
       throw new RangeError(`The key ${index} is not an index into the model's ${width} features.`);

@@ -29,27 +29,8 @@ const PLAIN: Record<string, string> = {
   minBroadcastable: "minimum",
   maxBroadcastable: "maximum",
   whereNonZero: "non_zero",
-  ceil: "ceil",
-  floor: "floor",
 };
-const FUNCTIONS = [
-  "sign",
-  "round",
-  "exp2",
-  "sin",
-  "cos",
-  "tan",
-  "asin",
-  "acos",
-  "atan",
-  "sinh",
-  "cosh",
-  "tanh",
-  "asinh",
-  "acosh",
-  "atanh",
-  "erf",
-] as const;
+const SAME_NAMES = "ceil floor sign round exp2 sin cos tan asin acos atan sinh cosh tanh atanh erf".split(" ");
 const COMPARISONS = {
   equal: "equal",
   notEqual: "not_equal",
@@ -130,7 +111,9 @@ export const TENSOR_LAYERS: Record<string, Layer> = {
   ...table(REDUCTIONS, (type) =>
     like(type, (p) => ({ axes: p.flag("reduceAll") ? undefined : p.numbers("axes"), keep_dims: p.flag("keepDims") })),
   ),
-  ...Object.fromEntries(FUNCTIONS.map((name): [string, Layer] => [name, () => (a) => math[name](a.x)])),
+  ...Object.fromEntries(SAME_NAMES.map((name) => [name, like(name)])),
+  asinh: () => (a) => math.asinh(a.x),
+  acosh: () => (a) => math.acosh(a.x),
   unary,
   add: combining("add", true),
   multiply: combining("mul", true),

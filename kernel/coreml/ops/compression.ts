@@ -1,18 +1,19 @@
 // Quantised, palettised and sparse numbers.
 
-import { stored } from "../../tensor/graph/evaluate.js";
-import { constant, type Value } from "../../tensor/graph/value.js";
+import { DTYPES, isFloat } from "../../tensor/dtype.js";
+import { copyOf, stored } from "../../tensor/graph/evaluate.js";
+import { constant, Value } from "../../tensor/graph/value.js";
 import { astype, where, widen } from "../../tensor/ops/apply.js";
 import { cumsum } from "../../tensor/ops/cumulative.js";
 import { add, div, minimum, mul, round, sub } from "../../tensor/ops/elementwise.js";
 import { gather, scatter } from "../../tensor/ops/gather.js";
 import { padWith } from "../../tensor/ops/pad.js";
 import { slice } from "../../tensor/ops/slice.js";
-import { moveAxis, repeat, reshape } from "../../tensor/ops/views.js";
-import { checkShape, formatShape, sizeOf, type Shape } from "../../tensor/shape.js";
+import { broadcastTo, moveAxis, repeat, reshape } from "../../tensor/ops/views.js";
+import { checkShape, formatShape, sameShape, sizeOf, type Shape } from "../../tensor/shape.js";
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
-import { Packed } from "../run/items.js";
+import { Packed, Quantized } from "../run/quantized.js";
 import { alongAxis, dtypeNamed } from "./elementwise.js";
 import { coordinates } from "./shapes.js";
 
@@ -82,6 +83,33 @@ function perAxis(a: Args, name: string, x: Value): Value | number {
 
 function dequantize(a: Args, x: Value): Value {
   return mul(sub(widen(x), perAxis(a, "zero_point", x)), perAxis(a, "scale", x));
+}
+
+/** A block is a whole number of these, which is what `project` reads at a time. */
+const BLOCK_UNIT = 32;
+
+/** The matrix that a dequantising op makes, still as levels, if they are laid out as `Quantized` needs. */
+export function keepQuantized(a: Args): Quantized | undefined {
+  const isAffine = a.node.type === "constexpr_affine_dequantize";
+  if (!isAffine && a.node.type !== "constexpr_blockwise_shift_scale") return undefined;
+  const [levels, scale] = [a.item(isAffine ? "quantized_data" : "data"), a.tensor("scale")];
+  const isBytes = levels instanceof Value && DTYPES[levels.dtype].bytes === 1;
+  if (!(isBytes || (levels instanceof Packed && levels.bits === 4)) || levels.shape.length !== 2) return undefined;
+  const shape = [levels.shape[0], isAffine ? 1 : scale.shape[1]];
+  const offset = a.optional(isAffine ? "zero_point" : "offset");
+  const isByRow = (table: Value): boolean =>
+    isAffine ? table.size === 1 || (table.size === shape[0] && a.number("axis") === 0) : sameShape(table.shape, shape);
+  if (
+    !isFloat(scale.dtype) ||
+    !isByRow(scale) ||
+    (offset && !isByRow(offset)) ||
+    levels.shape[1] % (shape[1] * BLOCK_UNIT) !== 0
+  )
+    return undefined;
+  const [scales, offsets] = [scale, offset].map(
+    (table) => table && copyOf(broadcastTo(reshape(table, [-1, shape[1]]), shape)),
+  );
+  return new Quantized(levels, scales!, offsets);
 }
 
 export const COMPRESSION: Record<string, Op> = {

@@ -2,7 +2,7 @@
 
 import * as activations from "../../nn/ops/activations.js";
 import { isFloat, promote, type DType } from "../../tensor/dtype.js";
-import type { Value } from "../../tensor/graph/value.js";
+import { constant, type Value } from "../../tensor/graph/value.js";
 import { astype, where, widen, type Elementwise } from "../../tensor/ops/apply.js";
 import * as math from "../../tensor/ops/elementwise.js";
 import { reshape } from "../../tensor/ops/views.js";
@@ -54,6 +54,22 @@ const pow: Op = (a) => {
   return exponent === 3 && isFloat(x.dtype) ? mul(math.square(a.wide), a.x) : generalPow(a);
 };
 
+const generalMul = binary(mul, (x, y) => x * y);
+const GREATEST_FLOAT32 = 2 ** 128 - 2 ** 104;
+
+/**
+ * A transformer makes its mask as (1 − keep) × the lowest float32, and coremltools stores that number as a float16
+ * infinity. Taken at its word, it would give NaN for each token that is kept.
+ */
+const multiply: Op = (a) => {
+  const y = a.item("y");
+  const isOverflow =
+    y instanceof Known && y.dtype === "float16" && y.data.length === 1 && Math.abs(y.data[0]) === Infinity;
+  return isOverflow
+    ? mul(a.wide, constant(a.device, "float32", y.shape, Math.sign(y.data[0]) * GREATEST_FLOAT32))
+    : generalMul(a);
+};
+
 const select: Op = (a) => {
   const operands = ["cond", "a", "b"].map((name) => a.numeric(name));
   const known = computeKnown(operands, (condition, yes, no) => (condition ? yes : no), operands[1].dtype);
@@ -85,31 +101,13 @@ const GELUS: Record<string, (x: Value) => Value> = {
   sigmoid_approximation: (x) => mul(widen(x), math.sigmoid(mul(widen(x), 1.702))),
 };
 
-const PLAIN = [
-  "acos",
-  "asin",
-  "atan",
-  "atanh",
-  "cos",
-  "cosh",
-  "erf",
-  "exp",
-  "exp2",
-  "relu",
-  "round",
-  "sigmoid",
-  "sign",
-  "sin",
-  "sinh",
-  "square",
-  "tan",
-  "tanh",
-] as const;
-const PLAIN_ACTIVATIONS = ["relu6", "silu", "softplus", "softsign"] as const;
+/** Those that have the same name, and no settings. */
+const PLAIN =
+  "acos asin atan atanh cos cosh erf exp exp2 relu round sigmoid sign sin sinh square tan tanh relu6 silu softplus softsign";
+const plain = Object.entries({ ...math, ...activations }).filter(([name]) => PLAIN.split(" ").includes(name));
 
 export const ELEMENTWISE: Record<string, Op> = {
-  ...Object.fromEntries(PLAIN.map((name) => [name, unary(math[name])])),
-  ...Object.fromEntries(PLAIN_ACTIVATIONS.map((name) => [name, unary(activations[name])])),
+  ...Object.fromEntries(plain.map(([name, op]) => [name, unary(op as Elementwise)])),
   abs: unary(math.abs, Math.abs),
   ceil: unary(math.ceil, Math.ceil),
   floor: unary(math.floor, Math.floor),
@@ -121,7 +119,7 @@ export const ELEMENTWISE: Record<string, Op> = {
 
   add: binary(add, (x, y) => x + y),
   sub: binary(math.sub, (x, y) => x - y),
-  mul: binary(mul, (x, y) => x * y),
+  mul: multiply,
   real_div: binary(div, (x, y) => x / y, "float32"),
   floor_div: binary(math.floorDiv, (x, y) => Math.floor(x / y)),
   mod: binary(math.mod, (x, y) => (x % y !== 0 && x < 0 !== y < 0 ? (x % y) + y : x % y)),

@@ -14,6 +14,7 @@ import { contiguousStrides, formatShape, sizeOf, type Shape } from "../../tensor
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
 import { Known, type Numeric } from "../run/items.js";
+import { Quantized } from "../run/quantized.js";
 import { alongAxis } from "./elementwise.js";
 import { coordinates } from "./shapes.js";
 
@@ -99,6 +100,10 @@ function scatterRows(a: Args, data: Value, indices: Value, updates: Value): Valu
 
 export const INDEXING: Record<string, Op> = {
   gather: (a) => {
+    const matrix = a.item("x");
+    if (matrix instanceof Quantized && a.axis(matrix.shape, 0) === 0) {
+      return matrix.expand(safeIndices(constant(a.device, "bool", matrix.shape, 0), 0, a.numeric("indices")));
+    }
     const [x, indices] = [a.numeric("x"), a.numeric("indices")];
     if (x instanceof Known && indices instanceof Known && x.shape.length === 1) {
       const data = indices.data.map((index) => x.data.at(index)!);

@@ -2,20 +2,40 @@
 
 import { attention } from "../../nn/ops/attention.js";
 import { asView } from "../../tensor/graph/evaluate.js";
-import type { Value } from "../../tensor/graph/value.js";
-import { astype, widen } from "../../tensor/ops/apply.js";
-import { add } from "../../tensor/ops/elementwise.js";
+import { positions, tidily, type Value } from "../../tensor/graph/value.js";
+import { astype } from "../../tensor/ops/apply.js";
+import { concat } from "../../tensor/ops/concat.js";
 import { matmul } from "../../tensor/ops/matmul.js";
 import { slice } from "../../tensor/ops/slice.js";
 import { repeat, reshape, swapAxes, transpose } from "../../tensor/ops/views.js";
 import { sameShape } from "../../tensor/shape.js";
+import { attendFew } from "../decoding/attend.js";
+import { finish, normalized, projectFew, type Projection } from "../decoding/project.js";
 import type { Op } from "../run/graph.js";
+import { Quantized } from "../run/quantized.js";
 import { targetShape } from "./shapes.js";
+
+/** Quantised weights are expanded about this many at a time. */
+const EXPANDED_WEIGHTS = 2 ** 21;
+
+function timesTransposed(x: Value, weight: Value | Quantized): Value {
+  if (!(weight instanceof Quantized)) return matmul(x, transpose(astype(weight, x.dtype)));
+  const [outputs, depth] = weight.shape;
+  const step = Math.ceil(EXPANDED_WEIGHTS / depth);
+  const parts = Array.from({ length: Math.ceil(outputs / step) }, (_, part) => {
+    const rows = (): Value => positions(x.device, [Math.min(step, outputs - part * step)], [1], part * step);
+    return tidily(() => timesTransposed(x, weight.expand(rows())));
+  });
+  return parts.length === 1 ? parts[0] : concat(parts, -1);
+}
+
+function project(projection: Projection): Value {
+  return projectFew(projection) ?? finish(projection, timesTransposed(normalized(projection), projection.weight));
+}
 
 /** x × weightᵀ + bias. */
 export function linear(x: Value, weight: Value, bias: Value | undefined): Value {
-  const product = matmul(x, transpose(astype(weight, x.dtype)));
-  return bias ? add(widen(product), bias) : product;
+  return project({ x, weight, bias });
 }
 
 /**
@@ -37,7 +57,19 @@ export const shareHeads: Op = (a) => {
 };
 
 export const PRODUCTS: Record<string, Op> = {
-  linear: (a) => linear(a.x, a.tensor("weight"), a.optional("bias")),
+  // `mergeProjections` gives it the norm and the residual.
+  linear: (a) => {
+    const weight = a.item("weight");
+    return project({
+      x: a.x,
+      weight: weight instanceof Quantized ? weight : a.tensor("weight"),
+      bias: a.optional("bias"),
+      norm: a.has("gamma")
+        ? { weight: a.tensor("gamma"), bias: a.tensor("beta"), eps: a.number("epsilon") }
+        : undefined,
+      residual: a.optional("residual"),
+    });
+  },
   matmul: (a) => {
     const [x, y] = ["x", "y"].map((name) => {
       const operand = a.tensor(name);
@@ -65,6 +97,7 @@ export const PRODUCTS: Record<string, Op> = {
     const [keys, values] = [key, value].map((x) =>
       x.shape.length === 4 && x.shape[1] < heads ? repeat(x, heads / x.shape[1], 1) : x,
     );
-    return attention(query, keys, values, { mask: a.optional("attn_mask") });
+    const mask = a.optional("attn_mask");
+    return attendFew(query, keys, values, mask) ?? attention(query, keys, values, { mask });
   },
 };

@@ -3,6 +3,7 @@
 import { shareHeads } from "../ops/products.js";
 import { consumersOf, usesOf, writesState, type Graph, type Node } from "../run/graph.js";
 import { Known, Texts } from "../run/items.js";
+import { mergeProjections } from "./projections.js";
 import { protectFromWrites, writeSlicesInPlace } from "./state.js";
 
 function prune(graph: Graph): Graph {
@@ -78,7 +79,7 @@ function shareRepeatedHeads(graph: Graph): Graph {
 }
 
 export function optimize(graph: Graph): Graph {
-  const passes = [mergeRepeats, writeSlicesInPlace, prune, shareRepeatedHeads];
+  const passes = [mergeRepeats, writeSlicesInPlace, prune, mergeProjections, prune, shareRepeatedHeads];
   return protectFromWrites(
     passes.reduce((result, pass) => pass(result), graph),
     graph.states,

@@ -8,7 +8,8 @@ import { reshape } from "../../tensor/ops/views.js";
 import { sameShape, sizeOf } from "../../tensor/shape.js";
 import { byteLengthOf, traitsOf, type ElementType, type Literal } from "../format/program.js";
 import type { Blob, WeightFiles } from "../format/weight-files.js";
-import { isSmall, Known, Packed, rounderTo, Texts, type Item } from "../run/items.js";
+import { isSmall, Known, rounderTo, Texts, type Item } from "../run/items.js";
+import { Packed } from "../run/quantized.js";
 import type { Weights } from "../weights.js";
 
 /** More floats than this are weights, which no plan needs to know. */

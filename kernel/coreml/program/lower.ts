@@ -1,14 +1,14 @@
 // Makes a graph of one function of an ML program.
 
 import { stored } from "../../tensor/graph/evaluate.js";
-import { scoped, Value } from "../../tensor/graph/value.js";
 import type { Binding, Block, Operation } from "../format/program.js";
 import type { WeightFiles } from "../format/weight-files.js";
 import type { Classifier, NetworkParts } from "../network.js";
+import { keepQuantized } from "../ops/compression.js";
 import { OPS } from "../ops/index.js";
 import { numbersOf } from "../run/args.js";
 import { Frame } from "../run/frame.js";
-import { Names, type Body, type Node } from "../run/graph.js";
+import { Names, type Body, type Node, type Op } from "../run/graph.js";
 import { Texts, valuesIn, type Item } from "../run/items.js";
 import type { Weights } from "../weights.js";
 import { Constants, dtypeFor } from "./constants.js";
@@ -21,6 +21,18 @@ export function operationsIn({ operations }: Block): string[] {
 
 export function unsupportedOperations(fn: Block): string[] {
   return operationsIn(fn).filter((type) => !OPS.has(type) && type !== "classify");
+}
+
+/** The values that something reads other than as a linear layer's weights or as a table of embeddings. */
+function wholeUses({ operations, outputs }: Block): Binding[] {
+  const uses = operations.flatMap(({ type, inputs, blocks }) => {
+    const byRow = type === "linear" ? "weight" : type === "gather" ? "x" : undefined;
+    return [
+      ...[...inputs].flatMap(([parameter, bindings]) => (parameter === byRow ? [] : bindings)),
+      ...blocks.flatMap(wholeUses),
+    ];
+  });
+  return [...uses, ...outputs];
 }
 
 /** From the model's names for what is in sight to the graph's. */
@@ -52,6 +64,7 @@ class Lowering {
     const define = (name: string): string => sight.names.set(name, this.#names.fresh(name)).get(name)!;
     const inputs = block.inputs.map(({ name }) => define(name));
     const nodes: Node[] = [];
+    const readWhole = new Set(wholeUses(block));
     for (const operation of block.operations) {
       const { type, outputs } = operation;
       if (type === "const") {
@@ -75,7 +88,7 @@ class Lowering {
         blocks,
       };
       if (type === "classify") this.classifier = this.#classifierOf(node, !outer);
-      else if (type.startsWith("constexpr_")) this.#fold(node, operation);
+      else if (type.startsWith("constexpr_")) this.#fold(node, operation, !readWhole.has(outputs[0]?.name));
       else nodes.push(node);
     }
     return { inputs, nodes, outputs: block.outputs.map((name) => resolve(sight, name)) };
@@ -103,13 +116,14 @@ class Lowering {
     return item;
   }
 
-  /** Expands compressed weights, once. */
-  #fold(node: Node, operation: Operation): void {
+  /** Expands compressed weights, once, unless their readers can take them as they are. */
+  #fold(node: Node, operation: Operation, mayStay: boolean): void {
     const frame = new Frame(this.weights.device, (name) => this.#constant(name));
-    frame.execute({ node, uses: [], releases: [], stores: true });
+    const run: Op = (a) => (mayStay && keepQuantized(a)) || node.run(a);
+    frame.execute({ node: { ...node, run }, uses: [], releases: [], stores: true });
     for (const name of node.outputs) {
       const item = frame.get(name);
-      if (item instanceof Value) scoped(() => [stored(item), item].map((value) => this.weights.keep(value)));
+      for (const value of valuesIn(item)) for (const part of new Set([stored(value), value])) this.weights.keep(part);
       this.constants.set(name, item);
     }
     frame.clear();

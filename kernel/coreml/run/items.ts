@@ -2,12 +2,11 @@
 
 import type { Device } from "../../device/device.js";
 import { DTYPES, type DType } from "../../tensor/dtype.js";
-import { defineCode } from "../../tensor/graph/code.js";
-import { compute } from "../../tensor/graph/compute.js";
 import { download, upload } from "../../tensor/graph/evaluate.js";
-import { constant, positions, Value } from "../../tensor/graph/value.js";
+import { constant, Value } from "../../tensor/graph/value.js";
 import { converterTo, decode, encode } from "../../tensor/host.js";
-import { contiguousStrides, sizeOf, type Shape } from "../../tensor/shape.js";
+import { sizeOf, type Shape } from "../../tensor/shape.js";
+import { Packed, Quantized } from "./quantized.js";
 
 /** Shapes, positions and settings stay on the host up to this many elements, so that no step waits to read them. */
 export const MAX_KNOWN = 4096;
@@ -63,36 +62,6 @@ export class Texts {
   constructor(readonly data: readonly string[]) {}
 }
 
-/** An element may straddle two bytes, so the table has one to spare. */
-const UNPACK = defineCode(([at, bits, bytes], dtype) => {
-  const [byte, shift] = [`ulong(${at}) * ${bits} / 8`, `uint(ulong(${at}) * ${bits} % 8)`];
-  const field = `(uint(${bytes}[${byte}]) | uint(${bytes}[${byte} + 1]) << 8) >> ${shift} << (32 - ${bits})`;
-  return `${dtype === "int8" ? "int" : "uint"}(${field}) >> (32 - ${bits})`;
-});
-
-/** Integers of fewer than eight bits, low bits first. */
-export class Packed {
-  constructor(
-    readonly bytes: Value,
-    readonly bits: number,
-    readonly dtype: "int8" | "uint8",
-    readonly shape: Shape,
-  ) {}
-
-  unpack(): Value {
-    const { bytes, shape } = this;
-    const at = positions(bytes.device, shape, contiguousStrides(shape));
-    return compute(
-      "unpack",
-      UNPACK,
-      this.dtype,
-      [at, constant(bytes.device, "uint32", [], this.bits)],
-      undefined,
-      bytes,
-    );
-  }
-}
-
 /** Lists are values too: writing makes another. An element that was never written reads as zeros. */
 export class List {
   constructor(
@@ -104,12 +73,13 @@ export class List {
 }
 
 export type Numeric = Value | Known;
-export type Item = Numeric | Texts | Packed | List;
+export type Item = Numeric | Texts | Packed | Quantized | List;
 
 export function valuesIn(item: Item | undefined): readonly Value[] {
   if (item instanceof Value) return [item];
   if (item instanceof List) return item.elements.filter((element) => element !== undefined);
   if (item instanceof Packed) return [item.bytes];
+  if (item instanceof Quantized) return [item.bytes, item.scales, ...valuesIn(item.offsets)];
   return item instanceof Known && item.resident ? [item.resident] : [];
 }
 
@@ -117,6 +87,7 @@ export function toValue(item: Item, device: Device): Value {
   if (item instanceof Value) return item;
   if (item instanceof Known) return item.on(device);
   if (item instanceof Packed) return item.unpack();
+  if (item instanceof Quantized) return item.expand();
   throw new TypeError("expected a tensor");
 }
 

@@ -136,6 +136,8 @@ def elementwise(op):
         "logical_xor",
     ]:
         op(name, x=whole[0], y=whole[1])
+    keep = np.float16([0, 1, 0])
+    op("mul", np.where(keep, -np.inf, 0), x=Fed(keep), y=np.float16(-np.inf))
     op("logical_not", x=whole[0])
     op("select", cond=whole[0], a=x, b=floats(4))
     op("pow", x=positive, y=unit)

@@ -1,0 +1,66 @@
+// Attention for one query at a time, over keys and values of ELEMENT that are read where they lie, such as in a cache.
+// Their rows are dense, and whole vectors long. A task takes one query of one head.
+#include "../metal_stdlib/runtime/cpu_math.h"
+#include "halves.h"
+
+namespace {
+
+struct Heads {
+  long offset, batchStep, headStep, rowStep;
+
+  template <class T>
+  const T* start(const _mb_abi::BufferArgument& buffer, long batch, long head) const {
+    return reinterpret_cast<const T*>(buffer.address) + offset + batch * batchStep + head * headStep;
+  }
+};
+
+struct Problem {
+  Heads q, k, v, mask;
+  long maskStep, heads, headsPerKey, queries, keys, depth, valueWidth;
+  float scale;
+};
+
+constexpr long blockKeys = 64, maxHeadLength = 256;
+constexpr float hidden = -__builtin_inff();
+
+void attend(const Problem& p, const ELEMENT* q, const ELEMENT* k, const ELEMENT* v, const MASK* mask, ELEMENT* out) {
+  float query[maxHeadLength], sums[maxHeadLength] = {}, greatest = hidden, total = 0;
+  for (long i = 0; i < p.depth; i += width) vectorAt(query + i) = widen(q + i) * p.scale;
+  for (long first = 0; first < p.keys; first += blockKeys) {
+    const long count = lesser(blockKeys, p.keys - first);
+    float scores[blockKeys], best = greatest;
+    for (long j = 0; j < count; j++) {
+      Vector products = {};
+      __builtin_prefetch(v + (first + j) * p.v.rowStep);
+      for (long i = 0; i < p.depth; i += width) products += vectorAt(query + i) * widen(k + (first + j) * p.k.rowStep + i);
+      scores[j] = sumOf(products) + (MASKED ? widenOne(mask[(first + j) * p.maskStep]) : 0);
+      best = best > scores[j] ? best : scores[j];
+    }
+    const float shift = best == hidden ? 0 : best, fade = msl::_mb::elementary::exp(greatest - shift);
+    greatest = best;
+    // Some processors are very slow with subnormals, and beside a weight of 1 they count for nothing.
+    for (long j = 0; j < count; j++) scores[j] = scores[j] - shift < -80 ? 0 : msl::_mb::elementary::exp(scores[j] - shift);
+    total *= fade;
+    for (long j = 0; j < count; j++) total += scores[j];
+    for (long i = 0; i < p.valueWidth; i += width) {
+      Vector mixed = vectorAt(sums + i) * fade;
+      for (long j = 0; j < count; j++) mixed += scores[j] * widen(v + (first + j) * p.v.rowStep + i);
+      vectorAt(sums + i) = mixed;
+    }
+  }
+  for (long i = 0; i < p.valueWidth; i++) out[i] = ELEMENT(total == 0 ? 0 : sums[i] / total);
+}
+
+}  // namespace
+
+void _mb_entry(const char* arguments, char*, unsigned long first, unsigned long end) {
+  const auto& [grid, buffers, p] = *reinterpret_cast<const Arguments<5, Problem>*>(arguments);
+  for (long task = first; task < long(end); task++) {
+    const long row = task % p.queries, head = task / p.queries % p.heads, batch = task / p.queries / p.heads;
+    const long shared = head / p.headsPerKey;
+    attend(p, p.q.start<ELEMENT>(buffers[0], batch, head) + row * p.q.rowStep,
+           p.k.start<ELEMENT>(buffers[1], batch, shared), p.v.start<ELEMENT>(buffers[2], batch, shared),
+           p.mask.start<MASK>(buffers[3], batch, head) + row * p.mask.rowStep,
+           reinterpret_cast<ELEMENT*>(buffers[4].address) + task * p.valueWidth);
+  }
+}
