@@ -10,7 +10,7 @@ import { concat } from "../../tensor/ops/concat.js";
 import { add } from "../../tensor/ops/elementwise.js";
 import { matmul } from "../../tensor/ops/matmul.js";
 import { sumOfProducts } from "../../tensor/ops/reduce.js";
-import { slice } from "../../tensor/ops/slice.js";
+import { flip, slice } from "../../tensor/ops/slice.js";
 import { moveAxis, reshape, swapAxes } from "../../tensor/ops/views.js";
 import { productDType } from "../../tensor/precision.js";
 import { checkShape, formatShape, sameShape, sizeOf } from "../../tensor/shape.js";
@@ -97,7 +97,22 @@ function convolveByProducts(input: Value, weight: Value, conv: Convolution): Val
 
 /** The gradient of a convolution's input, which is also the transposed convolution. */
 function spread(output: Value, weight: Value, conv: Convolution): Value {
-  const channels = weight.shape[1] * conv.groups;
+  const { groups, kernel } = conv;
+  const [filters, channels] = [weight.shape[0] / groups, weight.shape[1] * groups];
+  const padding = conv.padding.map(([before], axis) => {
+    const reach = reachOf(conv, axis) - 1;
+    return [reach - before, conv.input[axis] + before - conv.output[axis]] as const;
+  });
+  // With no stride it is a convolution too, by the mirrored kernel with its channels and filters exchanged.
+  if (sizeOf(conv.stride) === 1 && padding.flat().every((width) => width >= 0)) {
+    const exchanged = swapAxes(reshape(weight, [groups, filters, channels / groups, ...kernel]), 1, 2);
+    const mirrored = flip(
+      exchanged,
+      kernel.map((_, axis) => 3 + axis),
+    );
+    const backwards = { ...conv, padding, input: conv.output, output: conv.input };
+    return convolve(output, reshape(mirrored, [channels, filters, ...kernel]), backwards, false);
+  }
   const parts = inParts(output.shape[0], channels, conv, (part) => {
     const images = part(output);
     const product = matmul(swapAxes(weightMatrix(weight, conv), 1, 2), outputMatrix(images, conv));

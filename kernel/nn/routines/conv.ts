@@ -29,8 +29,7 @@ export function convolveByRoutine(
 ): Value | undefined {
   const backend = routineBackend(input.device);
   const products = input.shape[0] * weight.size * sizeOf(conv.output);
-  const suits =
-    backend === "cpu" ? weight.shape[0] / conv.groups > 2 : backend === "cuda" && products >= LEAST_FOR_CUDNN;
+  const suits = backend === "cpu" || (backend === "cuda" && products >= LEAST_FOR_CUDNN);
   if (!suits || conv.kernel.length > 2) return undefined;
   if (conv.kernel.length === 1) {
     const [kernel, stride, dilation, lengths, output] = [

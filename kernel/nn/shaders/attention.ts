@@ -51,6 +51,13 @@ const fetchValues = (part: string): string => `
     next[i] = key < p.keys && (WIDTH % 64 == 0 || column < WIDTH) ? four(v, v_at + key * p.v_row + column) : float4(0);
   }`;
 
+const eachScore = (statement: string): string => `
+  #pragma unroll
+  for (uint i = 0; i < 32; i++) {
+    uint r = i / 4, c = i % 4, query = top + y + 8 * r, key = first + x + 16 * c;
+    ${statement}
+  }`;
+
 /**
  * A threadgroup takes 64 queries, and 64 keys at a time. Each of its 128 threads holds 8 × 4 of their scores. While it
  * multiplies one slab in threadgroup memory, it is already reading the next.
@@ -92,35 +99,35 @@ const BY_TILES = `
       }
       #pragma unroll
       for (uint i = 0; i < 4; i++) {
-        float4 keys[4];
+        // All twelve are read before any is used up, so that their delays overlap.
+        float4 lefts[8], rights[4];
         #pragma unroll
-        for (uint c = 0; c < 4; c++) keys[c] = staged[(64 + x + 16 * c) * 5 + i];
+        for (uint r = 0; r < 8; r++) lefts[r] = staged[(y + 8 * r) * 5 + i];
         #pragma unroll
-        for (uint r = 0; r < 8; r++) {
-          float4 a = staged[(y + 8 * r) * 5 + i];
-          #pragma unroll
-          for (uint c = 0; c < 4; c++) {
-            scores[r][c] = fma(a.w, keys[c].w, fma(a.z, keys[c].z, fma(a.y, keys[c].y, fma(a.x, keys[c].x, scores[r][c]))));
-          }
-        }
+        for (uint c = 0; c < 4; c++) rights[c] = staged[(64 + x + 16 * c) * 5 + i];
+        #pragma unroll
+        for (uint j = 0; j < 128; j++) scores[j / 4 % 8][j % 4] += lefts[j / 4 % 8][j / 32] * rights[j % 4][j / 32];
       }
     }
 
-    bool at_edge = first + 64 > p.keys || long(first) + 63 > long(top) + p.diagonal;
+    ${eachScore("scores[r][c] = MASKED(scores[r][c] * p.scale, min(query, p.queries - 1), min(key, p.keys - 1));")}
+    if (first + 64 > p.keys || long(first) + 63 > long(top) + p.diagonal) {
+      ${eachScore("if (key >= p.keys || long(key) > long(query) + p.diagonal) scores[r][c] = -INFINITY;")}
+    }
+    // A NaN score is no maximum, but it still reaches the total.
+    float4 bests[2];
     #pragma unroll
     for (uint r = 0; r < 8; r++) {
-      uint query = min(top + y + 8 * r, p.queries - 1);
-      float best = greatest[r];
-      #pragma unroll
-      for (uint c = 0; c < 4; c++) {
-        uint key = first + x + 16 * c;
-        float score = MASKED(scores[r][c] * p.scale, query, min(key, p.keys - 1));
-        if (at_edge && (key >= p.keys || long(key) > long(query) + p.diagonal)) score = -INFINITY;
-        scores[r][c] = score;
-        best = larger(best, score);
-      }
-      #pragma unroll
-      for (ushort reach = 2; reach < 32; reach *= 2) best = larger(best, simd_shuffle_xor(best, reach));
+      bests[r / 4][r % 4] = fmax(fmax(fmax(scores[r].x, scores[r].y), fmax(scores[r].z, scores[r].w)), greatest[r]);
+    }
+    #pragma unroll
+    for (ushort reach = 2; reach < 32; reach *= 2) {
+      bests[0] = fmax(bests[0], simd_shuffle_xor(bests[0], reach));
+      bests[1] = fmax(bests[1], simd_shuffle_xor(bests[1], reach));
+    }
+    #pragma unroll
+    for (uint r = 0; r < 8; r++) {
+      float best = bests[r / 4][r % 4];
       float shift = finite_or_zero(best), fade = exp(greatest[r] - shift);
       scores[r] = exp(scores[r] - shift);
       greatest[r] = best;

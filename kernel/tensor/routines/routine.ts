@@ -13,7 +13,7 @@ import { ownStyleOf, styleOf } from "../shaders/style.js";
 import type { Shape } from "../shape.js";
 
 /** How many tasks keep the cores evenly busy. No result depends on it. */
-export const ENOUGH_TASKS = 2 * availableParallelism();
+export const ENOUGH_TASKS = 2 * (Number(process.env.METALBOOK_THREADS) || availableParallelism());
 
 /** Whose routines may be used on this device, if anyone's. */
 export function routineBackend(device: Device): BackendName | undefined {

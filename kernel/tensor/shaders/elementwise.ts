@@ -35,7 +35,7 @@ function build(trace: Trace, buffer: Buffer, window: Window | undefined): [Shade
   const { device, dtype, shape, size } = trace.root;
   const type = DTYPES[dtype].stored;
   const shader = new Shader(device, "elementwise");
-  const fused = new Fused(shader, trace);
+  const fused = new Fused(shader, trace, true);
   shader.buffer("out", type, buffer);
   shader.position("start", window?.offset ?? 0);
   const out = fused.strides.length;

@@ -30,8 +30,8 @@ export class Fused {
   readonly result: string;
   readonly #steps: Step[] = [];
 
-  /** Passes the trace's buffers and scalars to `shader`, in the trace's order. */
-  constructor(shader: Shader, { steps, buffers, root }: Trace) {
+  /** Passes the trace's buffers and scalars to `shader`, in the trace's order. Storing the result may do its rounding. */
+  constructor(shader: Shader, { steps, buffers, root }: Trace, isStored: boolean = false) {
     let bufferCount = 0;
     const pointerTo = ({ dtype }: Value): string =>
       shader.buffer(`in${bufferCount}`, `const ${DTYPES[dtype].stored}`, buffers[bufferCount++]);
@@ -51,7 +51,7 @@ export class Fused {
         );
         const exact = code.expression(table ? [...names, pointerTo(table)] : names, dtype);
         // Rounding each step keeps a half-precision result the same whether or not the step was fused.
-        const text = isHalf(dtype) ? `float(${stored}(float(${exact})))` : exact;
+        const text = isHalf(dtype) && !(isStored && value === root) ? `float(${stored}(float(${exact})))` : exact;
         const arrays = operands.reduce((bits, operand) => bits | this.#steps[operand.step].arrays, 0);
         this.#steps.push({ type, arrays, text: () => text });
       } else {

@@ -79,15 +79,18 @@ const overLiveChunks: Record<Style, (test: string, statement: string) => string>
       for (uint start = begin + row.lane % 32; start < end; start += 256) {
         uint passes = 0, count = min((end - start + 31) / 32, 8u);
         device const Element* some = row.elements + start;
-        Element loaded[8] = {};
-        #pragma unroll
-        for (uint k = 0; k < 8; k++) if (k < count) loaded[k] = some[32 * k];
-        #pragma unroll
-        for (uint k = 0; k < 8; k++) {
-          Element x = loaded[k];
-          passes |= uint(${test}) << k;
+        if (count == 8) {
+          #pragma unroll
+          for (uint k = 0; k < 8; k++) {
+            Element x = some[32 * k];
+            passes |= ${test} ? 1u << k : 0u;
+          }
+        } else {
+          for (uint k = 0; k < count; k++) {
+            Element x = some[32 * k];
+            passes |= uint(${test}) << k;
+          }
         }
-        passes &= (1u << count) - 1;
         ${overPasses(32, statement)}
       }
     }`,
@@ -158,11 +161,6 @@ inline ulong place_in_slot(thread const Row& row, SHARED Workspace* w, uint slot
   return index < row.length ? place_of(row, key_of(row.elements[index]), index) : ~0ul;
 }
 
-inline bool is_in_bin(float x, float greatest, float scale, float bin) {
-  float depth = coarse_depth(x, greatest, scale);
-  return (depth >= bin) & (depth < bin + 1);
-}
-
 // Makes candidates of the elements up to a place that are in a coarse bin. With a scale of 0, all are in bin 0.
 inline void shortlist(thread Row& row, SHARED Workspace* w, ulong last, uint bin) {
   meet();
@@ -184,7 +182,12 @@ inline void shortlist(thread Row& row, SHARED Workspace* w, ulong last, uint bin
   row.live = get(&w->live_count);
   uint least = ~0u, greatest = 0, last_key = key_at(row, last);
   if (binned) {
-    ${overLiveChunks[style]("is_in_bin(float(x), top, scale, low)", ENLIST)}
+    // A quick test that every member of the bin passes comes first. The last bin has no far edge.
+    float middle = low + 0.5f, radius = bin == BINS - 1 ? INFINITY : 0.51f;
+    ${overLiveChunks[style](
+      "!(fabs((top - float(x)) * scale - middle) > radius)",
+      `if (floor(coarse_depth(float(x), top, scale)) != low) continue;${ENLIST}`,
+    )}
   } else {
     ${overLiveChunks[style]("key_of(x) <= last_key", ENLIST)}
   }

@@ -57,8 +57,7 @@ export function reduce(value: Value, axes: readonly number[], reducer: Reducer, 
   const kept = planWalk(value.shape, keptAxes, fused.strides);
   const folded = planWalk(value.shape, axes, fused.strides);
   const [outputs, length] = [lengthOf(kept), lengthOf(folded)];
-  const unitStrides = (walk: Walk): number => walk.at(-1)!.strides.filter((stride) => stride === 1).length;
-  const columnwise = outcome.short || unitStrides(kept) * Number(outputs > 1) > unitStrides(folded);
+  const columnwise = outcome.short || (outputs > 1 && contiguity(kept, folded) > contiguity(folded, kept));
 
   // A GPU's neighbouring threads should read neighbouring elements: along a row they share one output.
   const lanes = columnwise && outputs >= 8 ? 1 : lanesFor(length, LOADS_IN_FLIGHT, GROUP);
@@ -90,6 +89,12 @@ export function reduce(value: Value, axes: readonly number[], reducer: Reducer, 
   if (shader.serial) foldSerially(folding, columnwise ? byColumns(folding, chunk) : byRows(folding, chunk));
   else foldCooperatively(folding, lanes);
   return result;
+}
+
+/** How much of what is read lies side by side along `walk`. An array that is broadcast along `other` counts for little. */
+function contiguity(walk: Walk, other: Walk): number {
+  const weightOf = (array: number): number => (other.at(-1)!.strides[array] === 0 ? 1 : 4);
+  return walk.at(-1)!.strides.reduce((sum, stride, array) => sum + (stride === 1 ? weightOf(array) : 0), 0);
 }
 
 function bounds(index: string, part: string): string {

@@ -152,11 +152,20 @@ function cooperativeBody(
       ${statements}
     }`;
   // What does not fit in registers is read, and brought up to date, again.
+  const batch = Math.min(held, 8);
   const eachOther = (done: number, statement: string): string => `
-    for (uint i = member + ${held} * p.lanes; i < p.length; i += p.lanes) {
-      const uint k = 0;
-      ${loads}${rest}
-      ${passes.slice(0, done).map(changeOf).join("")}${statement}
+    for (uint first = member + ${held} * p.lanes; first < p.length; first += ${batch} * p.lanes) {
+      #pragma unroll
+      for (uint k = 0; k < ${batch}; k++) {
+        uint i = min(first + k * p.lanes, p.length - 1);
+        ${loads}
+      }
+      #pragma unroll
+      for (uint k = 0; k < ${batch}; k++) {
+        uint i = min(first + k * p.lanes, p.length - 1);
+        ${rest}
+        ${passes.slice(0, done).map(changeOf).join("")}if (first + k * p.lanes < p.length) ${statement}
+      }
     }`;
   const pass = (step: RowPass, at: number): string => {
     const { term, combine, name, result } = step;

@@ -27,20 +27,21 @@ inline void add_to_sum(threadgroup Sum* sum, ulong x) {
   if (high != 0) bump(&sum->high, high);
 }
 
+// SIMD functions take 32 bits, so x goes in three parts that cannot overflow.
+inline ulong running_in_simdgroup(ulong x) {
+  uint3 parts = simd_prefix_inclusive_sum(uint3(uint(x) & 0x3FFFFFu, uint(x >> 22) & 0x3FFFFFu, uint(x >> 44)));
+  return ulong(parts.x) + (ulong(parts.y) << 22) + (ulong(parts.z) << 44);
+}
+
 // The sum of x over the earlier threads, and over all. The team must meet before it calls this again.
 struct Tally { ulong before; ulong total; };
 inline Tally tally(threadgroup ulong* scratch, ulong x, uint lane, uint lanes) {
-  // SIMD functions take 32 bits, so x goes in three parts that cannot overflow.
-  uint3 parts = simd_prefix_inclusive_sum(uint3(uint(x) & 0x3FFFFFu, uint(x >> 22) & 0x3FFFFFu, uint(x >> 44)));
-  ulong running = ulong(parts.x) + (ulong(parts.y) << 22) + (ulong(parts.z) << 44);
+  ulong running = running_in_simdgroup(x);
   if (lane % 32 == 31) scratch[lane / 32] = running;
   meet();
-  Tally sums = {running - x, 0};
-  for (uint other = 0; other < lanes / 32; other++) {
-    sums.total += scratch[other];
-    sums.before += other < lane / 32 ? scratch[other] : 0;
-  }
-  return sums;
+  if (lane < 32) scratch[lane] = running_in_simdgroup(lane < lanes / 32 ? scratch[lane] : 0);
+  meet();
+  return Tally{(lane < 32 ? 0 : scratch[lane / 32 - 1]) + running - x, scratch[31]};
 }`;
 
 const SERIAL = `
