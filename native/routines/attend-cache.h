@@ -32,14 +32,16 @@ void attend(const Problem& p, const ELEMENT* q, const ELEMENT* k, const ELEMENT*
     for (long j = 0; j < count; j++) {
       Vector products = {};
       __builtin_prefetch(v + (first + j) * p.v.rowStep);
-      for (long i = 0; i < p.depth; i += width) products += vectorAt(query + i) * widen(k + (first + j) * p.k.rowStep + i);
+      for (long i = 0; i < p.depth; i += width)
+        products += vectorAt(query + i) * widen(k + (first + j) * p.k.rowStep + i);
       scores[j] = sumOf(products) + (MASKED ? widenOne(mask[(first + j) * p.maskStep]) : 0);
       best = best > scores[j] ? best : scores[j];
     }
     const float shift = best == hidden ? 0 : best, fade = msl::_mb::elementary::exp(greatest - shift);
     greatest = best;
     // Some processors are very slow with subnormals, and beside a weight of 1 they count for nothing.
-    for (long j = 0; j < count; j++) scores[j] = scores[j] - shift < -80 ? 0 : msl::_mb::elementary::exp(scores[j] - shift);
+    for (long j = 0; j < count; j++)
+      scores[j] = scores[j] - shift < -80 ? 0 : msl::_mb::elementary::exp(scores[j] - shift);
     total *= fade;
     for (long j = 0; j < count; j++) total += scores[j];
     for (long i = 0; i < p.valueWidth; i += width) {

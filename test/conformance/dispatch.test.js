@@ -137,6 +137,21 @@ describe("dispatch", () =>
       expect(() => run(kernel, { ...args, b: { bytes: 32768 } }, { threads: 5 })).to.throw(/limit of 32768/);
     });
 
+    it("allows exactly 32 KiB of threadgroup variables, of any type", () => {
+      const source = (extra) => `struct Tagged { float value; int tag = 7; };
+        kernel void full(device float* out, uint i [[thread_index_in_threadgroup]]) {
+          alignas(16) threadgroup float4 left[64][16];
+          threadgroup Tagged right[2048 + ${extra}];
+          left[i][i % 16] = i; right[i].value = 100;
+          threadgroup_barrier(mem_flags::mem_threadgroup);
+          *(out + i) = left[63 - i][(63 - i) % 16].w + right[63 - i].value;
+        }`;
+      const dispatch = (extra) =>
+        run(kernelOf(device(), source(extra)), { out: new Float32Array(64) }, { threads: 64 }).out;
+      expect(dispatch(0)).to.deep.equal(range(64, (i) => 163 - i));
+      expect(() => dispatch(2)).to.throw(/32784 bytes.*limit of 32768/);
+    });
+
     it("specializes for function constants and defines", () => {
       const library = device().compile(
         `${PRELUDE}constant bool twice [[function_constant(0)]];

@@ -33,7 +33,7 @@ export class Trace {
   readonly threads: Size;
   readonly threadgroup: Size;
   readonly memories: readonly NamedMemory[];
-  /** In the order of each thread. */
+  /** In the order of each thread. Those out of bounds are left out. */
   readonly accesses: readonly TracedAccess[];
   /** `accesses` and `coalescing` cover only the first 200,000 accesses. `counts` always covers all. */
   readonly truncated: boolean;
@@ -55,7 +55,8 @@ export class Trace {
       const { thread, phase, kind, token } = access;
       const place = observed.place(access.memory, access.byteOffset);
       if (!lines.has(token)) lines.set(token, locate(token!).line);
-      return place
+      const isInside = place && place.index >= 0 && place.index < this.memories[place.memory].length;
+      return isInside
         ? [[access, { thread, group: this.groupOf(thread), phase, ...place, kind, line: lines.get(token)! }] as const]
         : [];
     });

@@ -50,18 +50,23 @@ export function shareThreadgroupVariables(edits: Edits, locals: readonly Variabl
   const { code } = edits;
   for (const variables of locals.filter((candidate) => isThreadgroupVariable(code, candidate))) {
     const { specifiers, declarators } = variables;
-    let start = specifiers.start;
-    while (code.skipAttributes(start) > start) start = code.skipAttributes(start);
-    edits.wrap({ start, end: specifiers.end }, "_MB_SHARED", "");
+    const whole = { start: specifiers.start, end: declarators.at(-1)!.end };
+    // The declaration only names types. Their storage is plain bytes, well aligned, which no constructor touches.
+    for (const at of code.outermost(whole)) {
+      if (/^(static|alignas|__attribute__)$/.test(code.text(at)))
+        edits.remove({ start: at, end: Math.max(code.skipAttributes(at), at + 1) });
+    }
+    edits.wrap(specifiers, "typedef", "");
     const bindings = declarators.map(({ name, initializer, end }) => {
       const variable = code.text(name);
-      edits.replace(name, `_mb_shared_${variable}`);
-      const binding = `; auto& ${variable} = _mb::shared(_mb_shared_${variable}, "${variable}")`;
+      const [type, bytes] = [`_mb_Shared_${variable}`, `_mb_shared_${variable}`];
+      edits.replace(name, type);
+      const binding = `; _MB_SHARED _mb::Bytes<${type}> ${bytes}; ${type}& ${variable} = _mb::shared(${bytes}, "${variable}")`;
       if (initializer === end) return binding;
       if (declarators.length > 1)
         fail(code.tokens[name], "an initialized threadgroup variable needs a statement of its own");
       // Every thread stores the value as it passes, as on a GPU.
-      const copy = `; { decltype(_mb_shared_${variable}) _mb_first`;
+      const copy = `; { ${type} _mb_first`;
       edits.wrap({ start: initializer, end }, binding + copy, `; _mb::assign(${variable}, _mb_first); }`);
       return "";
     });

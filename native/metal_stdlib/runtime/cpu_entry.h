@@ -65,12 +65,12 @@ constexpr unsigned element_size<T[N]> = element_size<T>;
 
 // A user's threadgroup variable is moved to where an overrun faults. The declared one only counts toward the limit.
 template <class T>
-_MB_INLINE T& shared(T& declared, const char* name) {
+_MB_INLINE T& shared(Bytes<T>& declared, const char* name) {
 #ifdef _MB_GUARDED
-  return *static_cast<T*>(_mb_threadgroup_variable((const void*)&declared, sizeof(T), element_size<T>, name));
+  return *static_cast<T*>(_mb_threadgroup_variable(&declared, sizeof(T), element_size<T>, name));
 #else
   // GCC would fold a constant index into the thread-local offset, and the linker refuses one that is out of range.
-  T* address = &declared;
+  T* address = reinterpret_cast<T*>(&declared);
   asm("" : "+r"(address));
   return *address;
 #endif

@@ -6,8 +6,8 @@
 _MB_NAMESPACE(_mb)
 
 template <class T>
-_MB_INLINE T& shared(T& variable, const char*) {
-  return variable;
+_MB_INLINE T& shared(Bytes<T>& variable, const char*) {
+  return reinterpret_cast<T&>(variable);
 }
 
 #if defined(_MB_LANES_STAY_TOGETHER) && _MB_WHOLE_GROUPS && _MB_GROUP_X * _MB_GROUP_Y * _MB_GROUP_Z % 32 == 0

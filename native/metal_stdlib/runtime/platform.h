@@ -89,6 +89,12 @@ constexpr bool is_pointer<T*> = true;
 template <class T>
 using Exactly = typename Strip<T>::type;
 
+// Room for a threadgroup variable. Shaders read an array of scalars as vectors, too.
+template <class T>
+struct alignas(sizeof(T) >= 16 && alignof(T) < 16 ? 16 : alignof(T)) Bytes {
+  char bytes[sizeof(T)];
+};
+
 template <class T>
 T&& some();
 
