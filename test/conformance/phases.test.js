@@ -67,6 +67,29 @@ describe("a kernel that the CPU splits into phases", () =>
       );
     });
 
+    it("reads memory in its turn, when one thread goes on alone", () => {
+      const source = `kernel void k(device uint& total, device uint* out, uint i [[thread_position_in_grid]]) {
+        threadgroup_barrier(mem_flags::mem_none);
+        if (i != 3) return;
+        total += i;
+        const uint seen = total;
+        out[0] = seen;
+      }`;
+      const args = { total: Uint32Array.of(10), out: new Uint32Array(1) };
+      expect(isSplit(source)).to.equal(true);
+      expect(run(kernelOf(device(), source), args, { threads: 64 }).out).to.deep.equal([13]);
+    });
+
+    it("keeps the high bits of an index", () => {
+      const source = `kernel void k(device uint* out, constant ulong& far, uint2 at [[thread_position_in_grid]]) {
+        out[at.y * 64 + at.x] = 1;
+        out[far + at.x] = 2;
+      }`;
+      const dispatch = () =>
+        run(kernelOf(device(), source), { out: new Uint32Array(64), far: 2 ** 32 }, { threads: 64 });
+      expect(dispatch).to.throw(/index 42949\d+ of "out"/);
+    });
+
     it("reads nothing for a threadgroup whose threads have all returned", () => {
       const source = `kernel void k(device uint* out, device const uint* lengths, uint i [[thread_position_in_grid]],
           uint group [[threadgroup_position_in_grid]]) {

@@ -6,7 +6,8 @@ import { type Local, type Locals, initializerOf } from "./locals.js";
 import { neverChanges } from "./recomputing.js";
 import type { Uniformity } from "./uniformity.js";
 
-const wideInteger = /^(u?int|u?long|unsigned|u?int(32|64)_t|size_t)$/;
+const wordType = /^(u?int|unsigned|u?int32_t)$/;
+const longestCopy = 1000;
 const countsThreads = /^thread_(position_in_(grid|threadgroup)|index_in_threadgroup)$/;
 const binds = /^([*/%.([]|->|::|template)$/;
 
@@ -22,7 +23,7 @@ export class Indices {
   constructor(
     private readonly code: Code,
     private readonly locals: Locals,
-    uniformity: Uniformity,
+    private readonly uniformity: Uniformity,
     isKept: (local: Local) => boolean,
   ) {
     for (const local of locals.all.filter((each) => neverChanges(each) && !isKept(each))) {
@@ -32,7 +33,7 @@ export class Indices {
         continue;
       }
       const value = { start: declarator.initializer + 1, end: declarator.end };
-      const isInteger = wideInteger.test(code.text(type.start)) && !/char|short/.test(code.text(type.end - 1));
+      const isInteger = wordType.test(code.text(type.start)) && !/char|short|long/.test(code.text(type.end - 1));
       const isValue = declarator.pointers === 0 && !declarator.reference && code.text(declarator.initializer) === "=";
       // The initializer will be evaluated twice.
       const repeats =
@@ -50,13 +51,15 @@ export class Indices {
   split(edits: Edits, span: Span): boolean {
     const { code } = this;
     let helped = false;
-    for (const open of code.where(span, (text, at) => text === "[" && code.endsOperand(at - 1))) {
+    for (const open of code.where(span, (text, at) => text === "[" && code.endsOperand(at - 1)).reverse()) {
       const index = code.inside(open);
-      const term = this.termOf(index);
-      if (!term) continue;
+      const term = this.uniformity.isPure(index) && this.termOf(index);
+      const whole = term ? edits.text(index) : "";
+      if (!term || whole.length > longestCopy) continue;
       helped ||= term.local.attribute !== "thread_position_in_grid" || term.end - term.start < index.end - index.start;
       edits.collapse(term, firstOf(term.local));
-      edits.wrap(index, "_mb::along(_mb_lane, (", "))");
+      // Only 32-bit arithmetic is sure to give the same index in two parts, and only that needs the help.
+      edits.wrap(index, `sizeof(${whole}) > 4 ? _mb::unsplit(${whole}) : _mb::along(_mb_lane, (`, "))");
     }
     return helped;
   }
@@ -99,9 +102,9 @@ export class Indices {
   private single({ start, end }: Span): Term | undefined {
     const { code } = this;
     if (code.text(start) === "(" && code.after(start) === end) return this.termOf(code.inside(start));
-    const isCast = code.text(start) === "(" && wideInteger.test(code.text(start + 1)) && code.text(start + 2) === ")";
+    const isCast = code.text(start) === "(" && wordType.test(code.text(start + 1)) && code.text(start + 2) === ")";
     const isConversion =
-      wideInteger.test(code.text(start)) && code.text(start + 1) === "(" && code.after(start + 1) === end;
+      wordType.test(code.text(start)) && code.text(start + 1) === "(" && code.after(start + 1) === end;
     // Only a bare variable is sure not to be rounded by a cast.
     if (isCast) return this.variable({ start: start + 3, end });
     return this.variable(isConversion ? code.inside(start + 1) : { start, end });

@@ -37,6 +37,11 @@ export function initializerOf({ declarator }: Local): Span {
   return { start: declarator.initializer, end: declarator.end };
 }
 
+/** What a reference names may change at any store, unless it is in the constant address space. An array is only an address. */
+export function mayChangeUnseen(code: Code, { isAlias, declarator, specifiers }: Local): boolean {
+  return isAlias && declarator.extents.length === 0 && !code.words(specifiers).includes("constant");
+}
+
 export class Locals {
   readonly all: Local[] = [];
   private readonly code: Code;

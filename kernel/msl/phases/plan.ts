@@ -5,7 +5,7 @@ import type { Code, Span } from "../syntax/code.js";
 import { operandStart } from "../syntax/expressions.js";
 import type { Statement } from "../syntax/statements.js";
 import { hasSpecifier } from "../syntax/variables.js";
-import { type Local, type Locals, initializerOf } from "./locals.js";
+import { type Local, type Locals, initializerOf, mayChangeUnseen } from "./locals.js";
 import { type Uniformity, Unsplittable, contains, isLoop, loopParts } from "./uniformity.js";
 
 /** A call of a SIMD function, whose operands are left in one phase and whose result is taken in the next. */
@@ -222,7 +222,10 @@ export class Plan {
       initializerOf(local),
       (text, at) => /^(\[|->|\*|\()$/.test(text) && !(text === "*" && this.code.endsOperand(at - 1)),
     );
-    if (mayLoad.length === 0 && !this.isGlobal(local.name)) this.hoist(step);
+    const namesMemory = this.locals
+      .mentionedIn(initializerOf(local))
+      .some((input) => mayChangeUnseen(this.code, input));
+    if (mayLoad.length === 0 && !namesMemory && !this.isGlobal(local.name)) this.hoist(step);
     else this.group(...step.pieces);
   }
 

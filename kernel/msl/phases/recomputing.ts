@@ -2,7 +2,7 @@
 // computed afresh in each phase, and not kept in memory between them.
 import type { Code } from "../syntax/code.js";
 import { builtInType } from "../syntax/vocabulary.js";
-import { type Local, type Locals, initializerOf } from "./locals.js";
+import { type Local, type Locals, initializerOf, mayChangeUnseen } from "./locals.js";
 import { type Uniformity, contains, isThreadAttribute } from "./uniformity.js";
 
 const cheapOperator = /^([-+*&|^~!?:(){},.=<>]|<<|>>|[<>=!]=|&&|\|\||::)$/;
@@ -16,11 +16,8 @@ export function recomputedLocals(code: Code, locals: Locals, uniformity: Uniform
 
   function staysPut(input: Local, user: Local): boolean {
     const lifetime = { start: user.declarator.name, end: user.owner.end };
-    // What a reference names may change, unless it is in the constant address space. An array is only an address.
-    const isMemory =
-      input.isAlias && input.declarator.extents.length === 0 && !code.words(input.specifiers).includes("constant");
     if (!uniformity.isUniformLocal(input)) return recomputed.has(input);
-    return !isMemory && !input.writes.some((at) => contains(lifetime, at));
+    return !mayChangeUnseen(code, input) && !input.writes.some((at) => contains(lifetime, at));
   }
 
   function isCheap(at: number, user: Local): boolean {

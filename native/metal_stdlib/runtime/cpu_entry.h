@@ -40,14 +40,15 @@ _MB_INLINE Index load_index(const Guard& guard, unsigned position, unsigned long
 
 // An index in two parts, of which only the second differs along a row of threads.
 struct Along {
-  int first;
-  long step;
+  long first, step;
+  // Negative if the index is.
+  int sign;
 
   _MB_INLINE operator long() const { return first + step; }
 };
 
 _MB_INLINE long load_index(const Guard& guard, unsigned position, unsigned long size, Along index) {
-  load_index(guard, position, size, int(unsigned(index.first) + unsigned(index.step)));
+  load_index(guard, position, size, index.sign);
   return index;
 }
 

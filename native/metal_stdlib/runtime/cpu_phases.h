@@ -142,7 +142,12 @@ _MB_INLINE unsigned whole(T value) {
 // An index, from its value in the row's first thread. That one may be out of range, on either side.
 template <class T>
 _MB_INLINE Along along(const Lane& lane, T first) {
-  return {int(whole(first)), lane.step};
+  return {int(whole(first)), lane.step, int(whole(first) + unsigned(lane.step))};
+}
+
+template <class T>
+_MB_INLINE Along unsplit(T index) {
+  return {long(index), 0, Signed<T> ? int(long(index) >> 32) : 0};
 }
 
 template <class Operation, class Result, class T>
