@@ -4,7 +4,7 @@ import { type Color, BLUE, css, GREEN, VERMILION } from "./colors.js";
 import { bold, card, chip, escape, FAINT, MONO, prose, tag } from "./html.js";
 
 const MOST_FINDINGS = 20;
-const MOST_COLUMNS = 100;
+const MOST_COLUMNS = 160;
 const NAMES = {
   "out-of-bounds": "Out of bounds",
   race: "Race",
@@ -36,7 +36,8 @@ function sourceLine({ location, thread }: Witness, color: Color): string {
   if (!location) return "";
   const { source, line, column } = location;
   const [start, end] = spanAround(source, column - 1);
-  const before = source.slice(Math.max(start - MOST_COLUMNS, 0), start).trimStart();
+  const before =
+    start > MOST_COLUMNS ? `…${source.slice(start - MOST_COLUMNS, start)}` : source.slice(0, start).trimStart();
   const [word, after] = [source.slice(start, end), source.slice(end, end + MOST_COLUMNS)];
   const marked = tag("span", `background:${css(color, 0.3)};border-bottom:2px solid ${css(color)}`, escape(word));
   return [

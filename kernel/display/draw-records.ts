@@ -23,6 +23,7 @@ export function drawRecords(records: readonly Row[]): Record<string, string> {
   const indices = Array.from({ length: count }, (_, i) => (i < MOST_ROWS / 2 ? i : records.length - count + i));
   const shown = indices.map((index) => new Map(dataEntries(records[index])));
   const allKeys = [...new Set(shown.flatMap((row) => [...row.keys()]))];
+  if (allKeys.length === 0) return {};
   const keys = allKeys.slice(0, MOST_COLUMNS);
   const isNumeric = (key: string): boolean => shown.every((row) => /number|bigint/.test(typeof (row.get(key) ?? 0)));
   const align = `r${keys.map((key) => (isNumeric(key) ? "r" : "l")).join("")}`;

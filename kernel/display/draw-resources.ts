@@ -9,13 +9,12 @@ import type { Library } from "../device/library.js";
 import type { Texture } from "../device/texture.js";
 import { formatCount, formatNumber } from "../tensor/numbers.js";
 import { bold, card, chip, code, escape, FAINT, FONT, image, note, tag } from "./html.js";
-import { pictureOf, pixelsOfTexture } from "./pixels.js";
+import { pixelsOfTexture, thumbnail } from "./pixels.js";
 import { table } from "./table.js";
 import { formatBytes } from "./units.js";
 
 const WORDS_SHOWN = 8;
 const KERNELS_SHOWN = 50;
-const [TEXTURE_WIDTH, TEXTURE_HEIGHT] = [480, 360];
 
 const faint = (text: string): string => tag("span", FAINT, escape(text));
 
@@ -61,9 +60,7 @@ export function drawBuffer(buffer: Buffer): Record<string, string> | undefined {
 export function drawTexture(texture: Texture): Record<string, string> | undefined {
   if (texture.buffer.disposed) return undefined;
   const { width, height, depth, arrayLength, format, textureType, device, buffer } = texture;
-  const fitting = Math.min(TEXTURE_WIDTH / width, TEXTURE_HEIGHT / height);
-  const zoom = fitting < 1 ? fitting : Math.max(Math.floor(fitting / 2), 1);
-  const picture = pictureOf(pixelsOfTexture(texture), zoom, inspect(texture));
+  const picture = thumbnail(pixelsOfTexture(texture), inspect(texture));
   const slices = depth * arrayLength;
   const heading = [
     bold(`Texture ${width} × ${height}${slices > 1 ? ` × ${slices}` : ""}`),

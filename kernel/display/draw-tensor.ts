@@ -4,11 +4,26 @@ import { formatShape, sizeOf } from "../tensor/shape.js";
 import { merge, pool, type Pooled } from "../tensor/statistics.js";
 import { Tensor } from "../tensor/tensor.js";
 import { heatmap, heatmapGrid } from "./heatmap.js";
-import { card, chip, FAINT, figure, MONO, note, tag } from "./html.js";
+import { card, chip, FAINT, figure, image, MONO, note, tag } from "./html.js";
+import { pixelsOfTensor, thumbnail } from "./pixels.js";
 import { profile, PROFILE_GRID } from "./profile.js";
 import { summarize } from "./tensor-summary.js";
 import { fitsTable, tensorTable } from "./tensor-table.js";
 import { formatBytes } from "./units.js";
+
+/** A picture is made on the host, which would be slow for more. */
+const MOST_IMAGE_ELEMENTS = 50e6;
+
+function isImage({ dtype, shape, size }: Tensor): boolean {
+  const [height, width, channels] = shape;
+  return (
+    dtype === "uint8" &&
+    shape.length === 3 &&
+    Math.min(height, width) >= 8 &&
+    channels <= 4 &&
+    size <= MOST_IMAGE_ELEMENTS
+  );
+}
 
 function poolingNote({ block }: Pooled, isLine: boolean): string {
   if (sizeOf(block) === 1) return "";
@@ -29,7 +44,13 @@ export function drawTensor(tensor: Tensor): Record<string, string> {
   const { text, figures, histogram, faults } = summarize(value, whole);
 
   const alt = text.split(" |")[0];
-  const chart = (): string => (isLine ? profile(tensor.size, pooled, whole, alt) : heatmap(shape, pooled, alt));
+  const body = (): string => {
+    if (isImage(tensor)) return image(thumbnail(pixelsOfTensor(tensor), `Image of ${alt}`));
+    if (fitsTable(tensor)) return tensorTable(tensor, whole);
+    return (
+      (isLine ? profile(tensor.size, pooled, whole, alt) : heatmap(shape, pooled, alt)) + poolingNote(pooled, isLine)
+    );
+  };
   const heading = [
     tag("span", `${MONO};font-weight:bold`, `${dtype} ${formatShape(shape)}`),
     chip(device.backend),
@@ -38,7 +59,7 @@ export function drawTensor(tensor: Tensor): Record<string, string> {
     ...faults,
   ];
   return {
-    "text/html": card(heading, fitsTable(tensor) ? tensorTable(tensor, whole) : chart() + poolingNote(pooled, isLine)),
+    "text/html": card(heading, body()),
     "text/plain": `${text}\n${formatElements(value)}`,
   };
 }

@@ -7,7 +7,7 @@ import { merge, pool } from "../tensor/statistics.js";
 import { Tensor } from "../tensor/tensor.js";
 import { briefly } from "./draw-records.js";
 import { bold, card, code, FAINT, fold, note, tag } from "./html.js";
-import { dataEntries, isPlainObject } from "./records.js";
+import { entriesUpTo } from "./records.js";
 import { table, textTable } from "./table.js";
 import { summarize } from "./tensor-summary.js";
 import { formatBytes } from "./units.js";
@@ -21,9 +21,8 @@ const HEADINGS = ["", "tensor", "size", "min", "", "max", "mean", "std", ""];
 type Leaf = readonly [path: string, value: unknown];
 
 function childrenOf(value: unknown): [string, unknown][] | undefined {
-  if (Array.isArray(value)) return value.length > MOST_VISITS ? undefined : dataEntries(value);
   if (value instanceof Map) return value.size > MOST_VISITS ? undefined : [...value].map(([k, v]) => [briefly(k), v]);
-  return isPlainObject(value) ? dataEntries(value) : undefined;
+  return entriesUpTo(MOST_VISITS, value);
 }
 
 /** A branch with no tensor in it is one leaf. Undefined if there is no tensor, or too much to search. */
@@ -47,7 +46,11 @@ function rowOf([path, leaf]: Leaf): { cells: string[]; text: string } {
   const value = Tensor.valueFor("display", leaf);
   const { text, figures, histogram, faults } = summarize(value, merge(pool(value, [8, 32, 32]).cells));
   const [min = "", max = "", mean = "", std = ""] = figures.map(([, shown]) => shown);
-  const kind = code(`${leaf.dtype} ${formatShape(leaf.shape)} ${leaf.device.backend}`);
+  const kind = tag(
+    "span",
+    "white-space:nowrap",
+    `${leaf.dtype} ${formatShape(leaf.shape)} ${tag("span", FAINT, leaf.device.backend)}`,
+  );
   const size = tag("span", FAINT, formatBytes(value.byteLength));
   return { cells: [code(path), kind, size, min, histogram, max, mean, std, faults.join(" ")], text };
 }

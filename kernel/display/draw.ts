@@ -23,17 +23,15 @@ import { drawBuffer, drawDevices, drawKernel, drawLibrary, drawTexture } from ".
 import { drawTensor } from "./draw-tensor.js";
 import { drawTrace } from "./draw-trace.js";
 import { drawTree, leavesOf } from "./draw-tree.js";
-import { dataEntries, isPlainObject, isRecords } from "./records.js";
+import { entriesUpTo, isRecords } from "./records.js";
 
 const MOST_COMPARED = 16;
 
 /** The members of a short array or an object, if all are of one class. Those of an array have no names. */
 function membersOf<Member>(value: unknown, kind: Function & { prototype: Member }): [string, Member][] | undefined {
-  const isList = Array.isArray(value);
-  const members = (isList && value.length <= MOST_COMPARED) || isPlainObject(value) ? dataEntries(value) : [];
-  if (members.length === 0 || members.length > MOST_COMPARED) return undefined;
-  if (!members.every(([, member]) => member instanceof kind)) return undefined;
-  return members.map(([key, member]) => [isList ? "" : key, member as Member]);
+  const members = entriesUpTo(MOST_COMPARED, value);
+  if (!members?.length || !members.every(([, member]) => member instanceof kind)) return undefined;
+  return members.map(([key, member]) => [Array.isArray(value) ? "" : key, member as Member]);
 }
 
 function drawCollection(value: unknown): Record<string, unknown> | undefined {

@@ -99,6 +99,8 @@ export function svgPicture(width: number, height: number, content: string, alt: 
 export function prose(text: string): string {
   return text
     .split("`")
-    .map((part, index) => (index % 2 ? code(part) : escape(part)))
+    .map((part, index) =>
+      index % 2 ? tag("span", `background:${GREY};border-radius:3px;padding:0 3px`, code(part)) : escape(part),
+    )
     .join("");
 }

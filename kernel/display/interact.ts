@@ -111,9 +111,10 @@ export function createInteract(stage: Stage, display: Display): Interact {
 
     const longest = Math.max(...widgets.map(({ name }) => name.length), 0);
     const style = new WidgetModel(stage.open, "DescriptionStyle", { description_width: `${longest + 1}ch` }).reference;
+    const layout = new WidgetModel(stage.open, "Layout", { width: "460px", max_width: "100%" }).reference;
     const models = widgets.map(
       ({ name, model, state }) =>
-        new WidgetModel(stage.open, model, Object.assign(state, { description: name, style })),
+        new WidgetModel(stage.open, model, Object.assign(state, { description: name, style, layout })),
     );
     const children = models.map(({ reference }) => reference);
     const box = new WidgetModel(stage.open, "VBox", { children });

@@ -27,6 +27,8 @@ export interface Pixels {
 }
 
 const MOST_PIXELS = 2 ** 26;
+const [THUMBNAIL_WIDTH, THUMBNAIL_HEIGHT] = [480, 320];
+const THUMBNAIL_BYTES = 200_000;
 const SIGNATURES = {
   "image/png": /^\x89PNG/,
   "image/jpeg": /^\xff\xd8\xff/,
@@ -50,7 +52,7 @@ export function pixelsOfTexture(texture: Texture): Pixels {
   return { data: texture.read(), width, height, channels, full, order };
 }
 
-function pixelsOfTensor(tensor: Tensor): Pixels {
+export function pixelsOfTensor(tensor: Tensor): Pixels {
   const { shape, dtype } = tensor;
   const [height, width, channels = 1] = shape;
   if (shape.length < 2 || shape.length > 3 || channels > 4 || tensor.size === 0) {
@@ -65,7 +67,7 @@ function pixelsOfTensor(tensor: Tensor): Pixels {
 }
 
 /** Enlarging repeats pixels, and shrinking averages them. */
-export function pictureOf({ data, width, height, channels, full, order }: Pixels, zoom: number, alt: string): Picture {
+function pictureOf({ data, width, height, channels, full, order }: Pixels, zoom: number, alt: string): Picture {
   const [wide, tall] = [width, height].map((length) => Math.max(Math.round(length * zoom), 1));
   if (wide * tall > MOST_PIXELS) {
     throw new RangeError(
@@ -94,6 +96,15 @@ export function pictureOf({ data, width, height, channels, full, order }: Pixels
     }
   }
   return raster.toPicture(alt, true);
+}
+
+/** Small enough to keep in a notebook, and large enough to see. */
+export function thumbnail(pixels: Pixels, alt: string): Picture {
+  const fitting = Math.min(THUMBNAIL_WIDTH / pixels.width, THUMBNAIL_HEIGHT / pixels.height);
+  for (let zoom = fitting < 1 ? fitting : Math.max(Math.floor(fitting / 2), 1); ; zoom *= 0.75) {
+    const picture = pictureOf(pixels, zoom, alt);
+    if (picture.bytes.length <= THUMBNAIL_BYTES) return picture;
+  }
 }
 
 export function drawImage(source: Tensor | Texture | Uint8Array, options: ImageOptions): Bundle {

@@ -21,3 +21,9 @@ export function dataEntries(object: object): [string, unknown][] {
     return [key, get ? "[Getter]" : value];
   });
 }
+
+/** Undefined for anything but an array or a plain object of at most that many. */
+export function entriesUpTo(most: number, value: unknown): [string, unknown][] | undefined {
+  const count = Array.isArray(value) ? value.length : isPlainObject(value) ? Object.keys(value).length : Infinity;
+  return count <= most ? dataEntries(value as object) : undefined;
+}

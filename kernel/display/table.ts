@@ -1,13 +1,14 @@
 import { BARE, escape, FAINT, tag } from "./html.js";
 
-const CELL = "border:none;padding:2px 14px 2px 0;vertical-align:middle;max-width:none";
+const CELL = "border:none;padding:2px 12px 2px 0;vertical-align:middle;max-width:none";
 const RULE = "border-bottom:1px solid rgba(128,128,128,0.4)";
 
 export const TABLE = "font-size:12px;border:none;border-collapse:collapse;table-layout:auto;margin:0;width:auto";
 
 /** The headings are text, and the cells HTML. `align` has an "l" or an "r" for each column, and is "l" past its end. */
 export function table(headings: readonly string[], rows: readonly (readonly string[])[], align: string = ""): string {
-  const style = (column: number): string => `${CELL};text-align:${align[column] === "r" ? "right" : "left"}`;
+  const style = (column: number): string =>
+    `${CELL};text-align:${align[column] === "r" ? "right;white-space:nowrap" : "left"}`;
   const head = headings.map((text, column) =>
     tag("th", `${style(column)};${RULE};font-weight:normal;white-space:nowrap;${FAINT}`, escape(text)),
   );

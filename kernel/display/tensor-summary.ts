@@ -22,9 +22,14 @@ export interface Summary {
   readonly faults: readonly string[];
 }
 
+/** Statistics are float32, whose last digits are not to be trusted past 2^24. */
+function formatFigure(x: number): string {
+  return Math.abs(x) < 2 ** 24 ? formatNumber(x, 4) : Number(x.toPrecision(4)).toExponential();
+}
+
 export function summarize(value: Value, { finite, nan, infinite, min, max, mean, deviation }: Statistics): Summary {
   const figures = Object.entries(finite > 0 ? { min, max, mean, std: deviation } : {}).map(
-    ([name, x]) => [name, formatNumber(x as number, 4)] as const,
+    ([name, x]) => [name, formatFigure(x as number)] as const,
   );
   const faults = [
     { count: nan, text: `${formatCount(nan)} NaN`, color: NAN_COLOR },

@@ -11,7 +11,8 @@ interface Channel {
 export type OpenComm = (target: string, data: Json, extras: { metadata: Json }) => Channel;
 
 function identityOf(name: string): Json {
-  const [module, version] = name === "Output" ? ["output", "1.0.0"] : ["controls", "2.0.0"];
+  const module = name === "Output" ? "output" : name === "Layout" ? "base" : "controls";
+  const version = module === "output" ? "1.0.0" : "2.0.0";
   const isStyle = name.endsWith("Style");
   return {
     _model_name: `${name}Model`,

@@ -85,6 +85,11 @@ describe("images", () => {
     expect(pixelsOf(picturesOf(draw(texture))[0]).slice(0, 4)).to.deep.equal([30, 20, 10, 255]);
   });
 
+  it("are what a tensor of bytes with channels last draws as", () => {
+    const orange = tensor([255, 128, 0], { dtype: "uint8" }).broadcastTo([9, 12, 3]);
+    expect(pixelsOf(picturesOf(draw(orange)).at(-1)).slice(-4)).to.deep.equal([255, 128, 0, 255]);
+  });
+
   it("refuse what is not a picture", () => {
     expect(() => drawImage(tensor.zeros([3, 8, 8]), {})).to.throw("transpose(1, 2, 0)");
     expect(() => drawImage(Uint8Array.of(1, 2), {})).to.throw("not a PNG");
