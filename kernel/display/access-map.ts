@@ -48,11 +48,6 @@ export function groupBy<Item>(items: readonly Item[], keyOf: (item: Item) => num
   return groups;
 }
 
-/** A stray index could be anything, and would squeeze the rest out of the picture. */
-export function accessesInBounds({ accesses, memories }: Trace): TracedAccess[] {
-  return accesses.filter(({ memory, index }) => index >= 0 && index < memories[memory].length);
-}
-
 /** A position with as many axes as the grid has. */
 export function nameOfThread({ threads }: Trace, thread: number): string {
   return threadName(positionOf(thread, threads).slice(0, threads.findLastIndex((count) => count > 1) + 1 || 1));

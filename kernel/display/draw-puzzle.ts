@@ -4,7 +4,7 @@ import type { Grade, Mistake } from "../puzzles/grade.js";
 import type { Puzzle } from "../puzzles/puzzle.js";
 import { formatNumber } from "../tensor/numbers.js";
 import { formatShape } from "../tensor/shape.js";
-import { accessesInBounds, accessLegend, nameOfThread, paintMarks } from "./access-map.js";
+import { accessLegend, nameOfThread, paintMarks } from "./access-map.js";
 import { css, VERMILION } from "./colors.js";
 import { drawFindings, outcome } from "./draw-check.js";
 import { drawAccesses, formatExtent } from "./draw-trace.js";
@@ -80,8 +80,7 @@ function drawMistake({ array, inputs, expected, actual, wrong }: Mistake): strin
 
 /** Each array in its own shape, with what one thread touched, and more faintly what its threadgroup did. */
 function followThread(trace: Trace, arrays: readonly PuzzleArray[]): string {
-  const { memories } = trace;
-  const accesses = accessesInBounds(trace);
+  const { accesses, memories } = trace;
   if (accesses.length === 0 || trace.threads[1] === 1) return "";
   // One off the diagonal, where rows and columns cannot be confused.
   const threads = [...new Set(accesses.map(({ thread }) => thread))].sort((a, b) => a - b);

@@ -1,7 +1,7 @@
-import type { Trace, TracedAccess } from "../device/inspection/trace.js";
+import type { Trace } from "../device/inspection/trace.js";
 import { COUNTED } from "../puzzles/definition.js";
 import { formatCount } from "../tensor/numbers.js";
-import { accessesInBounds, accessLegend, accessMap, groupBy } from "./access-map.js";
+import { accessLegend, accessMap, groupBy } from "./access-map.js";
 import { BLUE, css, ORANGE } from "./colors.js";
 import { bold, card, code, FAINT, fold, meter, note, sideBySide, tag } from "./html.js";
 import { smallHistogram } from "./sparkline.js";
@@ -38,23 +38,23 @@ function countRows({ counts }: Trace): { texts: string[]; bars: string }[] {
   });
 }
 
-function drawGroups(trace: Trace, accesses: readonly TracedAccess[]): string {
-  const groups = [...groupBy(accesses, ({ group }) => group)].sort(([a], [b]) => a - b);
-  if (groups.length === 1 && groups[0][0] === 0) return accessMap(trace, accesses);
-  const shown = groups.length > MOST_GROUPS ? [...groups.slice(0, MOST_GROUPS - 1), groups.at(-1)!] : groups;
-  const maps = shown.map(([group, own], index) => {
-    const rows = new Set(own.map(({ thread, phase }) => `${thread} ${phase}`)).size;
-    return fold(`threadgroup ${formatCount(group)}`, accessMap(trace, own), index === 0 || rows < MOST_ROWS_UNFOLDED);
-  });
-  const rest = groups.length - shown.length;
-  return maps.join("") + (rest > 0 ? note(`${formatCount(rest)} more threadgroups are not drawn.`) : "");
-}
-
 export function drawAccesses(trace: Trace): string {
-  if (trace.accesses.length === 0) return note("No thread touched memory.");
-  const accesses = accessesInBounds(trace);
-  const strays = trace.accesses.length - accesses.length;
-  return drawGroups(trace, accesses) + (strays > 0 ? note(`${formatCount(strays)} out of bounds, and not drawn.`) : "");
+  const groups = [...groupBy(trace.accesses, ({ group }) => group)].sort(([a], [b]) => a - b);
+  if (groups.length === 0) return note("No thread touched memory.");
+  if (groups.length === 1 && groups[0][0] === 0) return accessMap(trace, trace.accesses);
+  const shown = groups.length > MOST_GROUPS ? [...groups.slice(0, MOST_GROUPS - 1), groups.at(-1)!] : groups;
+  const maps = shown.map(([group, accesses], index) => {
+    const rows = new Set(accesses.map(({ thread, phase }) => `${thread} ${phase}`)).size;
+    return fold(
+      `threadgroup ${formatCount(group)}`,
+      accessMap(trace, accesses),
+      index === 0 || rows < MOST_ROWS_UNFOLDED,
+    );
+  });
+  return (
+    maps.join("") +
+    (shown === groups ? "" : note(`${formatCount(groups.length - MOST_GROUPS)} threadgroups are not drawn.`))
+  );
 }
 
 export function drawTrace(trace: Trace): Record<string, string> {

@@ -45,12 +45,6 @@ describe("drawing what a kernel did", () => {
     expectSafe(bundle);
   });
 
-  it("leaves a stray access out of the picture, and says so", () => {
-    const bundle = draw(gather.trace(args(1000, 2), { threads: 2 }));
-    expect(cellsOf(picturesOf(bundle)[0], 2)).to.deep.equal(["r.", ".."]);
-    expect(textOf(bundle)).to.include("1 out of bounds");
-  });
-
   it("stays small for a large grid, and draws an empty one", () => {
     const bundle = draw(gather.trace(args(1, 110_000), { threads: 110_000, threadgroup: 1024 }));
     expect(bundle["text/html"].length).to.be.below(60_000);
