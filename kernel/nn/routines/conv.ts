@@ -51,7 +51,12 @@ export function convolveByRoutine(
     const result = convolveByRoutine(expandDims(input, 2), expandDims(weight, 2), oneRow, channelsLast);
     return result && squeeze(result, [2]);
   }
-  const isFirstLayer = input.shape[1] <= 4 && conv.groups === 1 && sizeOf(conv.dilation) === 1 && isHalf(input.dtype);
+  const isFirstLayer =
+    input.shape[1] <= 4 &&
+    conv.kernel[1] <= 8 &&
+    conv.groups === 1 &&
+    sizeOf(conv.dilation) === 1 &&
+    isHalf(input.dtype);
   if (backend === "cuda" && channelsLast && isFirstLayer && conv.stride.every((step) => step === 2))
     return inBlocks(input, weight, conv);
   const output = layOut([input.shape[0], weight.shape[0], ...conv.output], channelsLast);
@@ -61,23 +66,22 @@ export function convolveByRoutine(
 }
 
 /**
- * Tensor cores idle on an image's three channels. With a stride of 2, each 2 × 2 block of pixels can count as one pixel
- * of sixteen channels, under a kernel of half the size and a stride of 1.
+ * Tensor cores idle on an image's three channels. With a stride of 2, two rows of a window can count as the channels of
+ * one pixel, under a kernel that is one pixel wide and half as tall, with a stride of 1.
  */
 function inBlocks(input: Value, weight: Value, conv: Convolution): Value | undefined {
-  const kernel = conv.kernel.map((length) => Math.ceil(length / 2));
-  const lengths = conv.output.map((count, axis) => count + kernel[axis] - 1);
-  const image = moveAxis(
-    pixelBlocks(
-      input,
-      lengths,
-      conv.padding.map(([before]) => before),
-    ),
-    3,
-    1,
+  const [height, span] = conv.kernel.map((length) => Math.ceil(length / 2));
+  const lengths = [conv.output[0] + height - 1, conv.output[1]];
+  const corner = conv.padding.map(([before]) => before);
+  const image = moveAxis(pixelBlocks(input, [...lengths, span], corner), 3, 1);
+  const filters = moveAxis(pixelBlocks(weight, [height, 1, span], [0, 0]), 3, 1);
+  const padding = lengths.map(() => [0, 0] as const);
+  return convolveByRoutine(
+    image,
+    filters,
+    { ...conv, kernel: [height, 1], input: lengths, stride: [1, 1], padding },
+    true,
   );
-  const plain = { ...conv, kernel, input: lengths, stride: [1, 1], padding: lengths.map(() => [0, 0] as const) };
-  return convolveByRoutine(image, moveAxis(pixelBlocks(weight, kernel, [0, 0]), 3, 1), plain, true);
 }
 
 interface Laid {

@@ -5,7 +5,7 @@ import { Shader } from "../../tensor/shaders/shader.js";
 import { checkShape, type Shape } from "../../tensor/shape.js";
 
 const BODY = `
-  uint block = id / 4, line = block / p.across, image = line / p.down;
+  uint place = id / 4 / p.span, block = place + (id / 4 - place * p.span), line = place / p.across, image = line / p.down;
   // A coordinate in the padding wraps around, to past the end.
   uint y = (line - image * p.down) * 2 + id / 2 % 2 - p.top, x = (block - line * p.across) * 2 + id % 2 - p.side;
   uint at = p.start + image * p.image_step + y * p.row_step + x * p.column_step;
@@ -14,19 +14,19 @@ const BODY = `
   ((device Pixel*)out)[id] = pixel;`;
 
 /**
- * From [images, up to 4 channels, height, width] to [images, down, across, 16], in which each 2 × 2 block of pixels is
- * one. The first block starts `before` the corner, and what is missing is 0.
+ * From [images, up to 4 channels, height, width] to [images, down, across, 16 × span]. Each place holds its own
+ * 2 × 2 block of pixels and the next `span` − 1 to its right. The first starts at (−top, −side); what is missing is 0.
  */
-export function pixelBlocks(value: Value, [down, across]: Shape, [top, side]: readonly number[]): Value {
+export function pixelBlocks(value: Value, [down, across, span]: Shape, [top, side]: readonly number[]): Value {
   const [count, channels, height, width] = value.shape;
   const { base, strides, offset } = asStrided(value);
   const shader = new Shader(value.device, "pixel_blocks");
   shader.include(`typedef vec<${DTYPES[value.dtype].stored}, 4> Pixel;`);
   shader.input("images", base);
-  const result = shader.result("out", value.dtype, checkShape("conv2d", [count, down, across, 16]));
+  const result = shader.result("out", value.dtype, checkShape("conv2d", [count, down, across, 16 * span]));
   const [image_step, channel_step, row_step, column_step] = strides;
   shader.positions({ start: offset, image_step, channel_step, row_step, column_step });
-  shader.positions({ channels, height, width, down, across, top, side });
+  shader.positions({ channels, height, width, down, across, span, top, side });
   shader.runThreads(BODY, result.size / 4);
   return result;
 }
