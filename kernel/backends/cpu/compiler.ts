@@ -72,6 +72,7 @@ export class SystemCompiler implements Compiler {
       guarded ? "-fstack-protector-strong" : "-fno-stack-protector",
       diagnostic ? ["-Og", "-g", "-D_MB_DIAGNOSTIC"] : vectorizing,
       checked ? ["-fsanitize=thread", "-D_MB_CHECKED"] : [],
+      checked && this.isClang ? ["-mllvm", "-tsan-instrument-read-before-write"] : [],
       fastMath ? ["-funsafe-math-optimizations"] : [],
     ].flat();
   }
