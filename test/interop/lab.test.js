@@ -43,8 +43,8 @@ describe("metalbook lab, in Chromium", function () {
     });
     browser = await chromium.launch({ executablePath: executablePath.trim() });
     // Tall enough for every cell, since JupyterLab draws only those in view.
-    page = await browser.newPage({ viewport: { width: 1280, height: 3600 } });
-    page.setDefaultTimeout(120_000);
+    page = await browser.newPage({ viewport: { width: 1280, height: 6000 } });
+    page.setDefaultTimeout(60_000);
     await page.goto(address);
   });
 
@@ -56,17 +56,82 @@ describe("metalbook lab, in Chromium", function () {
   const command = (id, ...args) =>
     page.evaluate((call) => void globalThis.jupyterapp.commands.execute(...call), [id, ...args]);
 
-  it("opens the tour on the Metalbook kernel, and draws its outputs", async () => {
-    await page.getByText("Metalbook | Idle").waitFor();
+  const idle = () => page.getByText("Metalbook | Idle").waitFor();
+
+  /** Types into a new cell at the end, and gives the cell. */
+  async function typeCell(code) {
+    await page.evaluate(() => {
+      const notebook = globalThis.jupyterapp.shell.currentWidget.content;
+      notebook.activeCellIndex = notebook.widgets.length - 1;
+    });
+    await command("notebook:insert-cell-below");
+    const cell = page.locator(".jp-CodeCell.jp-mod-active");
+    await cell.locator(".cm-content").click();
+    await page.keyboard.insertText(code);
+    return cell;
+  }
+
+  it("shows the saved tour, which it does not trust, with its pictures and layout", async () => {
+    await idle();
+    const outputs = page.locator(".jp-OutputArea-output");
+    const map = outputs.getByAltText("16 accesses to numbers after 0 barriers").first();
+    expect(await map.evaluate((image) => image.complete && image.naturalWidth)).to.be.above(100);
+    expect(await page.locator(".jp-RenderedHTML.jp-mod-trusted").count()).to.equal(0);
+    const [numbers, partial] = await Promise.all(
+      [map, outputs.getByAltText("16 accesses to partial after 0").first()].map((each) => each.boundingBox()),
+    );
+    expect([partial.y, partial.x > numbers.x]).to.deep.equal([numbers.y, true]);
+  });
+
+  it("runs the tour on the Metalbook kernel, and draws its outputs", async () => {
+    await command("notebook:clear-all-cell-outputs");
     await command("notebook:run-all-cells");
     const outputs = page.locator(".jp-OutputArea-output");
-    await outputs.getByText("14304", { exact: true }).first().waitFor();
+    await page.locator(".jp-RenderedHTML.jp-mod-trusted", { hasText: "Out of bounds" }).waitFor();
 
     expect(await page.locator('[data-mime-type="application/vnd.jupyter.stderr"]').count()).to.equal(0);
     const heatmap = outputs.getByAltText(/^Heatmap of Tensor float32 \[128, 320\]/);
     expect(await heatmap.evaluate((image) => image.naturalWidth)).to.equal(640);
     const chart = await outputs.filter({ hasText: "4 of 9 tokens kept" }).innerText();
     expect(chart).to.match(/mat[^]*keyboard[^]*cut by top-p[^]*roof[^]*cut by top-k[^]*theorem/);
+  });
+
+  it("redraws the distribution as a slider is dragged, and still does after a reload", async () => {
+    const drag = async (pixels) => {
+      const handle = page.locator(".widget-slider", { hasText: "topP" }).locator(".noUi-handle");
+      await handle.hover();
+      const { x, y } = await handle.boundingBox();
+      await page.mouse.down();
+      await page.mouse.move(x + pixels, y, { steps: 8 });
+      await page.mouse.up();
+    };
+    await drag(-300);
+    await page.getByText("1 of 9 tokens kept").waitFor();
+    expect(await page.getByText("4 of 9 tokens kept").count()).to.equal(0);
+
+    await page.evaluate(() => globalThis.jupyterapp.commands.execute("docmanager:save").then(() => {}));
+    await page.reload();
+    await idle();
+    await drag(300);
+    await page.getByText("7 of 9 tokens kept").waitFor();
+  });
+
+  it("interrupts an endless loop, and keeps its variables", async () => {
+    const cell = await typeCell('let laps = 0; console.log("off"); while (true) laps++;');
+    await command("notebook:run-cell");
+    await cell.locator(".jp-OutputArea").getByText("off").waitFor();
+    await page.getByRole("button", { name: "Interrupt the kernel" }).click();
+    await cell.getByText("The cell was stopped").waitFor();
+    const next = await typeCell("`ran: ${laps > 0}`");
+    await command("notebook:run-cell");
+    await next.getByText("ran: true").waitFor();
+  });
+
+  it("completes a name", async () => {
+    const cell = await typeCell("water.arg");
+    await page.keyboard.press("Tab");
+    await page.locator(".jp-Completer-item", { hasText: "argsort" }).click();
+    expect(await cell.locator(".cm-content").innerText()).to.equal("water.argsort");
   });
 
   it("stops at a breakpoint that was clicked, shows a local's value, and steps", async () => {

@@ -1,14 +1,37 @@
 import { execFileSync } from "node:child_process";
+import { readdirSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { expect } from "chai";
+import { puzzles } from "metalbook";
 import { CLI, python, useNotebookFolder } from "../support/notebooks.js";
+
+const FOLDER = new URL("../../notebooks/", import.meta.url);
+const NAMES = readdirSync(FOLDER, { recursive: true })
+  .filter((name) => /^[^.]*\.ipynb$/.test(name))
+  .sort();
+const PUZZLES = Object.keys(puzzles).length - 1;
+
+describe("the notebooks, as saved", () => {
+  for (const name of NAMES) {
+    it(`${name} has been run, without errors, and its links lead somewhere`, () => {
+      const text = readFileSync(new URL(name, FOLDER), "utf8");
+      const cells = JSON.parse(text).cells.filter((cell) => cell.cell_type === "code");
+      expect(cells.map((cell) => cell.execution_count)).to.deep.equal(cells.map((_, index) => index + 1));
+      expect(text).to.not.match(/"output_type": "error"|"name": "stderr"|widget-view/);
+      const links = Array.from(text.matchAll(/\]\(([^):]+\.ipynb)\)/g), ([, link]) => join(dirname(name), link));
+      expect(NAMES).to.include.members(links);
+    });
+  }
+});
 
 describe("the notebooks, under nbclient", function () {
   this.timeout(600_000);
   const inFolder = useNotebookFolder();
   before(() => execFileSync(process.execPath, [CLI, "install", "--prefix", inFolder("prefix")]));
+  const cache = () => ({ HF_HUB_CACHE: inFolder("hub") });
 
-  /** The text of every output. An error in any cell fails the run. */
-  function execute(name, lastCell = "", env = {}) {
+  /** The text of every output. An error or a type warning in any cell fails the run. */
+  function execute(name, lastCell = "") {
     const program = `
 import json, nbclient, nbformat
 notebook = nbformat.read(${JSON.stringify(name)}, as_version=4)
@@ -17,29 +40,46 @@ nbclient.execute(notebook, timeout=500)
 nbformat.validate(notebook)
 outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
 print(json.dumps([output.get("text") or output.data["text/plain"] for output in outputs]))`;
-    return python(program, inFolder(), { JUPYTER_PATH: inFolder("prefix/share/jupyter"), ...env });
+    const outputs = python(program, inFolder(), { JUPYTER_PATH: inFolder("prefix/share/jupyter"), ...cache() });
+    expect(outputs.filter((text) => text.includes("Type warning"))).to.deep.equal([]);
+    return outputs;
   }
 
-  it("runs the tour, whose pond matches NumPy's", () => {
-    const text = execute("00-tour.ipynb", 'await tensor.save("water.npy", water)').join("\n");
-    expect(text).to.include("4 of 9 tokens kept").and.include("[2016, 6112, 10208, 14304]");
-    const error = python(
-      `
+  /** Tests a notebook's outputs. Those that have no such test are only run. */
+  const tested = new Set();
+  function itRuns(name, claim, test, lastCell) {
+    tested.add(name);
+    it(`runs ${name}, ${claim}`, () => {
+      const outputs = execute(name, lastCell);
+      test(outputs.join("\n"), outputs);
+    });
+  }
+
+  itRuns(
+    "00-tour.ipynb",
+    "whose pond matches NumPy's",
+    (text) => {
+      expect(text).to.include("4 of 9 tokens kept").and.include("[120, 376]").and.include("numbers[30]");
+      const error = python(
+        `
 import numpy as np
 y, x = np.mgrid[:128, :320]
 expected = sum(np.cos(2 * np.pi * r / 16) * np.exp(-r / 200) for r in (np.hypot(x - c, y - 64) for c in (130, 190)))
 print(np.abs(np.load("water.npy") - expected).max())`,
-      inFolder(),
-    );
-    expect(error).to.be.below(1e-4);
-  });
+        inFolder(),
+      );
+      expect(error).to.be.below(1e-4);
+    },
+    'await tensor.save("water.npy", water)',
+  );
 
-  it("downloads the embeddings with a progress bar, and scores them as NumPy does", () => {
-    const cache = { HF_HUB_CACHE: inFolder("hub") };
-    const outputs = execute("01-embeddings.ipynb", 'await tensor.save("scores.npy", scores)', cache);
-    // Offline, so the Hub's own library must find the files in the cache that the kernel filled.
-    const { error, nearest } = python(
-      `
+  itRuns(
+    "12-embeddings.ipynb",
+    "which downloads with a progress bar, and scores as NumPy does",
+    (text, outputs) => {
+      // Offline, so the Hub's own library must find the files in the cache that the kernel filled.
+      const { error, nearest } = python(
+        `
 import json, numpy as np
 from huggingface_hub import hf_hub_download
 from safetensors import safe_open
@@ -51,15 +91,106 @@ expected = rows @ rows[vocabulary["Ġguitar"]]
 names = {index: name.replace("Ġ", "␣") for name, index in vocabulary.items()}
 nearest = [names[index] for index in np.argsort(-expected)[1:6]]
 print(json.dumps({"error": np.abs(np.load("scores.npy") - expected).max(), "nearest": nearest}))`,
+        inFolder(),
+        { ...cache(), HF_HUB_OFFLINE: "1" },
+      );
+      expect(error).to.be.below(1e-5);
+      expect(text).to.match(/model\.safetensors █+ 353 MB of 353 MB/);
+      const [neighbours, analogy] = outputs
+        .filter((text) => text.startsWith("Distribution"))
+        .map((text) => text.split("\n"));
+      expect(neighbours.slice(2, 7).map((line) => line.split(" ")[0])).to.deep.equal(nearest);
+      expect(analogy[2]).to.include("Tokyo");
+    },
+    'await tensor.save("scores.npy", scores)',
+  );
+
+  itRuns("02-memory.ipynb", "in which a copy down columns wastes three quarters of its traffic", (text) => {
+    expect(text)
+      .to.include("1111, 2111")
+      .and.match(/read from +100%[^]*read from +25%/);
+  });
+
+  itRuns("03-barriers.ipynb", "in which a barrier mends the race", (text) => {
+    expect(text).to.match(/device reads +4 +48[^]*race, line[^]*patient: no problems[^]*device reads +1 to 2 +15/);
+    expect(text).to.include("[6, 10, 14, 18, 22, 26, 30, 34, 38, 42, 46, 50]");
+  });
+
+  itRuns(
+    "04-reductions.ipynb",
+    "whose sums agree with a loop's",
+    (_, outputs) => {
+      for (const error of JSON.parse(outputs.at(-1))) expect(error).to.be.closeTo(0, 1e-4);
+    },
+    "const exact = (numbers.data() as Float32Array).reduce((a, b) => a + b);\n[sums.sum().item() / exact - 1, total.item() / exact - 1]",
+  );
+
+  itRuns("05-matmul.ipynb", "whose three kernels are right", (text) => {
+    const errors = Array.from(text.matchAll(/'largest error': ([^,]+),\s+checker: 'passes'/g), ([, x]) => Number(x));
+    expect(errors.map((error) => error < 1e-4)).to.deep.equal([true, true, true]);
+  });
+
+  itRuns("07-finding-bugs.ipynb", "whose bugs are all found", (text, outputs) => {
+    const kinds = outputs.slice(0, -1).map((output) => /^[\w-]+(?=,)|no problems/.exec(output)[0]);
+    expect(kinds.join()).to.equal("out-of-bounds,race,no problems,race,no problems,uninitialized,divergent-barrier");
+    expect(text).to.include("1 NaN");
+  });
+
+  itRuns(
+    "09-gpt2.ipynb",
+    "whose logits match those of PyTorch's own layers",
+    () => {
+      const error = python(
+        `
+import numpy as np, torch
+import torch.nn.functional as F
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+weights = load_file(hf_hub_download("distilbert/distilgpt2", "model.safetensors"))
+w = lambda name: weights["transformer." + name]
+norm = lambda x, name: F.layer_norm(x, (768,), w(name + ".weight"), w(name + ".bias"))
+linear = lambda x, name: F.linear(x, w(name + ".weight").T, w(name + ".bias"))
+ids = torch.tensor(np.load("ids.npy")).long()
+x = w("wte.weight")[ids] + w("wpe.weight")[: len(ids)]
+for h in (f"h.{layer}." for layer in range(6)):
+    q, k, v = linear(norm(x, h + "ln_1"), h + "attn.c_attn").view(-1, 3, 12, 64).permute(1, 2, 0, 3)
+    x = x + linear(F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(0, 1).flatten(1), h + "attn.c_proj")
+    x = x + linear(F.gelu(linear(norm(x, h + "ln_2"), h + "mlp.c_fc"), approximate="tanh"), h + "mlp.c_proj")
+print(np.abs((w("wte.weight") @ norm(x, "ln_f")[-1]).numpy() - np.load("logits.npy")).max())`,
+        inFolder(),
+        { ...cache(), HF_HUB_OFFLINE: "1" },
+      );
+      expect(error).to.be.below(2e-3);
+    },
+    'await tensor.save("logits.npy", logits); await tensor.save("ids.npy", tensor(ids))',
+  );
+
+  itRuns("10-training.ipynb", "which learns, after skipping some steps", (text) => {
+    expect(text)
+      .to.match(/skippedSteps: [1-9]/)
+      .and.include("100% of the points");
+  });
+
+  itRuns("puzzles.ipynb", "in which nothing is solved", (text) => {
+    expect(text.match(/: (not solved yet|solved)$/gm)).to.deep.equal(Array(PUZZLES + 1).fill(": not solved yet"));
+  });
+
+  itRuns("solutions/puzzles.ipynb", "in which every puzzle is", (text) => {
+    expect(new Set(text.match(/^.*: solved$/gm)).size).to.equal(PUZZLES);
+  });
+
+  for (const name of NAMES.filter((name) => !tested.has(name))) {
+    itRuns(name, "to its end", (_, outputs) => expect(outputs.at(-1)).to.equal("'end'"), "'end'");
+  }
+
+  it("exports what they drew through nbconvert, with its pictures and without its controls", () => {
+    const html = python(
+      `import json, nbconvert; print(json.dumps(nbconvert.HTMLExporter().from_filename("00-tour.ipynb")[0]))`,
       inFolder(),
-      { ...cache, HF_HUB_OFFLINE: "1" },
     );
-    expect(error).to.be.below(1e-5);
-    expect(outputs.join("\n")).to.match(/model\.safetensors █+ 353 MB of 353 MB/);
-    const [neighbours, analogy] = outputs
-      .filter((text) => text.startsWith("Distribution"))
-      .map((text) => text.split("\n"));
-    expect(neighbours.slice(2, 7).map((line) => line.split(" ")[0])).to.deep.equal(nearest);
-    expect(analogy[2]).to.include("Tokyo");
+    expect(html)
+      .to.match(/alt="Heatmap of Tensor float32 \[128, 320\]/)
+      .and.include("4 of 9 tokens kept");
+    expect(html).to.include("Run this cell in JupyterLab").and.not.include("No description has been provided");
   });
 });
