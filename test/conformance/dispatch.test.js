@@ -149,7 +149,7 @@ describe("dispatch", () =>
       const dispatch = (extra) =>
         run(kernelOf(device(), source(extra)), { out: new Float32Array(64) }, { threads: 64 }).out;
       expect(dispatch(0)).to.deep.equal(range(64, (i) => 163 - i));
-      expect(() => dispatch(2)).to.throw(/32784 bytes.*limit of 32768/);
+      expect(() => dispatch(2)).to.throw(/threadgroup memory, past the limit of 32768/);
     });
 
     it("specializes for function constants and defines", () => {

@@ -5,12 +5,12 @@ import { buildKernel } from "#kernel/backends/host/toolchain.js";
 import { resolveDevice } from "#kernel/device/metal.js";
 
 const compiler = new NvrtcCompiler(new Nvrtc(13), 90);
-const { driver } = resolveDevice("cpu");
-const compileForCpu = driver.compile.bind(driver);
+const cpu = Object.getPrototypeOf(resolveDevice("cpu").driver);
+const compileForCpu = cpu.compile;
 let count = 0;
 
-driver.compile = (source) => {
-  const pipeline = compileForCpu(source);
+cpu.compile = function (source) {
+  const pipeline = compileForCpu.call(this, source);
   buildKernel(compiler, source);
   count++;
   return pipeline;
