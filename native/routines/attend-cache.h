@@ -1,5 +1,6 @@
 // Attention for one query at a time, over keys and values of ELEMENT that are read where they lie, such as in a cache.
-// Their rows are dense, and whole vectors long. A task takes one query of one head.
+// Their rows are dense, and whole vectors long. A task takes one query of one head. With APPENDS, each head of keys
+// and values gets one new row first. kernel/coreml/decoding/attend.ts lays out the arguments.
 #include "../metal_stdlib/runtime/cpu_math.h"
 #include "halves.h"
 
@@ -9,31 +10,40 @@ struct Heads {
   long offset, batchStep, headStep, rowStep;
 
   template <class T>
-  const T* start(const _mb_abi::BufferArgument& buffer, long batch, long head) const {
-    return reinterpret_cast<const T*>(buffer.address) + offset + batch * batchStep + head * headStep;
+  T* start(const _mb_abi::BufferArgument& buffer, long batch, long head) const {
+    return reinterpret_cast<T*>(buffer.address) + offset + batch * batchStep + head * headStep;
   }
 };
 
 struct Problem {
-  Heads q, k, v, mask;
-  long maskStep, heads, headsPerKey, queries, keys, depth, valueWidth;
-  float scale;
+  Heads q, k, v, mask, newKeys, newValues;
+  long maskStep, heads, headsPerKey, queries, keys, depth, valueWidth, appended;
 };
 
 constexpr long blockKeys = 64, maxHeadLength = 256;
 constexpr float hidden = -__builtin_inff();
 
-void attend(const Problem& p, const ELEMENT* q, const ELEMENT* k, const ELEMENT* v, const MASK* mask, ELEMENT* out) {
+// Other tasks share the cache, so all read the new row from where it came, and one stores it.
+struct Rows {
+  ELEMENT* cached;
+  long step;
+  const ELEMENT* fresh;
+  long appended;
+
+  const ELEMENT* operator[](long row) const { return APPENDS && row == appended ? fresh : cached + row * step; }
+  void append(long length) const { __builtin_memcpy(cached + appended * step, fresh, length * sizeof(ELEMENT)); }
+};
+
+void attend(const Problem& p, const ELEMENT* q, Rows k, Rows v, const MASK* mask, ELEMENT* out) {
   float query[maxHeadLength], sums[maxHeadLength] = {}, greatest = hidden, total = 0;
-  for (long i = 0; i < p.depth; i += width) vectorAt(query + i) = widen(q + i) * p.scale;
+  for (long i = 0; i < p.depth; i += width) vectorAt(query + i) = widen(q + i) / __builtin_sqrtf(p.depth);
   for (long first = 0; first < p.keys; first += blockKeys) {
     const long count = lesser(blockKeys, p.keys - first);
     float scores[blockKeys], best = greatest;
     for (long j = 0; j < count; j++) {
       Vector products = {};
-      __builtin_prefetch(v + (first + j) * p.v.rowStep);
-      for (long i = 0; i < p.depth; i += width)
-        products += vectorAt(query + i) * widen(k + (first + j) * p.k.rowStep + i);
+      __builtin_prefetch(v[first + j]);
+      for (long i = 0; i < p.depth; i += width) products += vectorAt(query + i) * widen(k[first + j] + i);
       scores[j] = sumOf(products) + (MASKED ? widenOne(mask[(first + j) * p.maskStep]) : 0);
       best = best > scores[j] ? best : scores[j];
     }
@@ -46,7 +56,7 @@ void attend(const Problem& p, const ELEMENT* q, const ELEMENT* k, const ELEMENT*
     for (long j = 0; j < count; j++) total += scores[j];
     for (long i = 0; i < p.valueWidth; i += width) {
       Vector mixed = vectorAt(sums + i) * fade;
-      for (long j = 0; j < count; j++) mixed += scores[j] * widen(v + (first + j) * p.v.rowStep + i);
+      for (long j = 0; j < count; j++) mixed += scores[j] * widen(v[first + j] + i);
       vectorAt(sums + i) = mixed;
     }
   }
@@ -56,13 +66,17 @@ void attend(const Problem& p, const ELEMENT* q, const ELEMENT* k, const ELEMENT*
 }  // namespace
 
 void _mb_entry(const char* arguments, char*, unsigned long first, unsigned long end) {
-  const auto& [grid, buffers, p] = *reinterpret_cast<const Arguments<5, Problem>*>(arguments);
+  const auto& [grid, buffers, p] = *reinterpret_cast<const Arguments<7, Problem>*>(arguments);
   for (long task = first; task < long(end); task++) {
     const long row = task % p.queries, head = task / p.queries % p.heads, batch = task / p.queries / p.heads;
     const long shared = head / p.headsPerKey;
-    attend(p, p.q.start<ELEMENT>(buffers[0], batch, head) + row * p.q.rowStep,
-           p.k.start<ELEMENT>(buffers[1], batch, shared), p.v.start<ELEMENT>(buffers[2], batch, shared),
+    const Rows keys{p.k.start<ELEMENT>(buffers[1], batch, shared), p.k.rowStep,
+                    p.newKeys.start<ELEMENT>(buffers[4], batch, shared), p.appended};
+    const Rows values{p.v.start<ELEMENT>(buffers[2], batch, shared), p.v.rowStep,
+                      p.newValues.start<ELEMENT>(buffers[5], batch, shared), p.appended};
+    attend(p, p.q.start<ELEMENT>(buffers[0], batch, head) + row * p.q.rowStep, keys, values,
            p.mask.start<MASK>(buffers[3], batch, head) + row * p.mask.rowStep,
-           reinterpret_cast<ELEMENT*>(buffers[4].address) + task * p.valueWidth);
+           reinterpret_cast<ELEMENT*>(buffers[6].address) + task * p.valueWidth);
+    if (APPENDS && head % p.headsPerKey == 0) keys.append(p.depth), values.append(p.valueWidth);
   }
 }

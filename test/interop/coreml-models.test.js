@@ -18,7 +18,7 @@ describe("Core ML models from coremltools", function () {
   before(() => {
     folder = mkdtempSync(join(tmpdir(), "metalbook-coreml-"));
     converter("-m", "pip", "install", "--quiet", "--no-compile", "scikit-learn==1.5.1");
-    runScript("cases.py", folder, "ops", "layers", "networks", "classic", "facts");
+    runScript("cases.py", folder, "ops", "layers", "networks", "decoders", "classic", "facts");
     [cases, facts] = ["cases", "facts"].map((name) => JSON.parse(readFileSync(join(folder, `${name}.json`), "utf8")));
   });
   after(() => rmSync(folder, { recursive: true, force: true }));

@@ -8,8 +8,8 @@ import { concat } from "../../tensor/ops/concat.js";
 import { matmul } from "../../tensor/ops/matmul.js";
 import { slice } from "../../tensor/ops/slice.js";
 import { repeat, reshape, swapAxes, transpose } from "../../tensor/ops/views.js";
-import { sameShape } from "../../tensor/shape.js";
-import { attendFew } from "../decoding/attend.js";
+import type { Shape } from "../../tensor/shape.js";
+import { attendFew, windowOn } from "../decoding/attend.js";
 import { finish, normalized, projectFew, type Projection } from "../decoding/project.js";
 import type { Op } from "../run/graph.js";
 import { Quantized } from "../run/quantized.js";
@@ -38,22 +38,21 @@ export function linear(x: Value, weight: Value, bias: Value | undefined): Value 
   return project({ x, weight, bias });
 }
 
+/** Whether reshaping [batch, heads, copies, rows, columns] to `given` only merges the heads with their copies. */
+export function mergesCopies(shape: Shape, given: Shape): boolean {
+  const merged = [shape[0], shape[1] * shape[2], shape[3], shape[4]];
+  const wanted = targetShape(shape, given);
+  return shape.length === 5 && wanted.length === 4 && wanted.every((length, axis) => length === -1 || length === merged[axis]);
+}
+
 /**
  * The reshape with which a model repeats each head of its cached keys or values for several heads of queries. Attention
  * can share a head by itself, so this gives each just once, and copies nothing.
  */
 export const shareHeads: Op = (a) => {
-  const { x } = a;
-  const wanted = targetShape(x.shape, a.numbers("shape"));
-  const [batch, heads, copies, ...rest] = x.shape;
-  const merged = [batch, heads * copies, ...rest];
-  const merges =
-    x.shape.length === 5 &&
-    sameShape(
-      wanted.map((length, axis) => (length < 0 ? merged[axis] : length)),
-      merged,
-    );
-  return merges && copies > 0 && asView(x).strides[2] === 0 ? slice(x, [null, null, 0]) : reshape(x, wanted);
+  const [x, given] = [a.x, a.numbers("shape")];
+  const isRepeated = mergesCopies(x.shape, given) && x.size > 0 && asView(x).strides[2] === 0;
+  return isRepeated ? slice(x, [null, null, 0]) : reshape(x, targetShape(x.shape, given));
 };
 
 export const PRODUCTS: Record<string, Op> = {
@@ -98,6 +97,7 @@ export const PRODUCTS: Record<string, Op> = {
       x.shape.length === 4 && x.shape[1] < heads ? repeat(x, heads / x.shape[1], 1) : x,
     );
     const mask = a.optional("attn_mask");
-    return attendFew(query, keys, values, mask) ?? attention(query, keys, values, { mask });
+    const few = { queries: windowOn(query), keys: windowOn(keys), values: windowOn(values), mask: mask && windowOn(mask) };
+    return attendFew(few) ?? attention(query, keys, values, { mask });
   },
 };

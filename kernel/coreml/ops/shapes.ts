@@ -60,7 +60,8 @@ function knownParts(a: Args, rank: number): Known[] | undefined {
 }
 
 function joinKnown(parts: readonly Known[]): Known {
-  const data = parts.flatMap((part) => part.data);
+  const data: number[] = [];
+  for (const part of parts) for (const number of part.data) data.push(number);
   return new Known(parts[0].dtype, [data.length], data);
 }
 

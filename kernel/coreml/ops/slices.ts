@@ -20,7 +20,7 @@ export interface Bounds {
   readonly squeezes: readonly number[];
 }
 
-export function specsOf({ begin, end, stride, fromStart, toEnd, squeezes }: Bounds): SliceSpec[] {
+function specsOf({ begin, end, stride, fromStart, toEnd, squeezes }: Bounds): SliceSpec[] {
   return begin.map((first, axis) => {
     if (squeezes[axis]) return fromStart[axis] ? 0 : first;
     return [fromStart[axis] ? null : first, toEnd[axis] ? null : end[axis], stride[axis] ?? 1];
@@ -29,8 +29,8 @@ export function specsOf({ begin, end, stride, fromStart, toEnd, squeezes }: Boun
 
 const NONE: readonly number[] = [];
 
-function specsIn(a: Args): SliceSpec[] {
-  return specsOf({
+export function boundsIn(a: Args): Bounds {
+  return ({
     begin: a.numbers("begin"),
     end: a.numbers("end"),
     stride: a.numbers("stride", NONE),
@@ -80,7 +80,7 @@ function checkRoom(a: Args, specs: readonly SliceSpec[], state: Value, update: V
 /** Given the bounds of a slice as well, it writes only that part. */
 const writeState: Op = (a) => {
   const [state, data] = [a.tensor("input"), a.tensor("data")];
-  const specs = a.has("begin") ? specsIn(a) : [];
+  const specs = a.has("begin") ? specsOf(boundsIn(a)) : [];
   checkRoom(a, specs, state, data);
   const part = slice(state, specs);
   writeInto(state, part.form as View, apartFrom([state], astype(fitted(data, part.shape), state.dtype)));
@@ -88,7 +88,7 @@ const writeState: Op = (a) => {
 };
 
 export const SLICES: Record<string, Op> = {
-  slice_by_index: (a) => sliced(a, specsIn(a)),
+  slice_by_index: (a) => sliced(a, specsOf(boundsIn(a))),
   slice_by_size: (a) => {
     const [{ shape }, sizes] = [a.numeric("x"), a.numbers("size")];
     const firsts = a.numbers("begin").map((first, axis) => (first < 0 ? first + shape[axis] : first));
@@ -98,7 +98,7 @@ export const SLICES: Record<string, Op> = {
     );
   },
   slice_update: (a) => {
-    const [x, specs] = [a.x, specsIn(a)];
+    const [x, specs] = [a.x, specsOf(boundsIn(a))];
     return sliceUpdate(x, specs, astype(fitted(a.tensor("update"), slice(x, specs).shape), x.dtype));
   },
   read_state: (a) => detach(a.tensor("input")),

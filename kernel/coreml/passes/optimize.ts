@@ -3,6 +3,7 @@
 import { shareHeads } from "../ops/products.js";
 import { consumersOf, usesOf, writesState, type Graph, type Node } from "../run/graph.js";
 import { Known, Texts } from "../run/items.js";
+import { mergeCacheSteps } from "./cache-steps.js";
 import { mergeProjections } from "./projections.js";
 import { protectFromWrites, writeSlicesInPlace } from "./state.js";
 
@@ -80,8 +81,5 @@ function shareRepeatedHeads(graph: Graph): Graph {
 
 export function optimize(graph: Graph): Graph {
   const passes = [mergeRepeats, writeSlicesInPlace, prune, mergeProjections, prune, shareRepeatedHeads];
-  return protectFromWrites(
-    passes.reduce((result, pass) => pass(result), graph),
-    graph.states,
-  );
+  return mergeCacheSteps(protectFromWrites(passes.reduce((result, pass) => pass(result), graph), graph.states));
 }

@@ -57,8 +57,9 @@ export function protectFromWrites<T extends Body>(body: T, states: readonly stri
     const guarded = [...new Set(crossed.flatMap((write) => nodes[write].inputs.input ?? states))];
     if (guarded.length === 0) return node;
     const run: Node["run"] = (a) => {
-      const results = [node.run(a)].flat() as Item[];
-      return results.map((item) => (item instanceof Value ? apartFrom(a.tensors("#states"), item) : item));
+      const isolate = (item: Item): Item => (item instanceof Value ? apartFrom(a.tensors("#states"), item) : item);
+      const made = node.run(a);
+      return Array.isArray(made) ? made.map(isolate) : isolate(made as Item);
     };
     return { ...node, run, inputs: { ...node.inputs, "#states": guarded } };
   };

@@ -6,7 +6,7 @@ import { untaped } from "../../tensor/graph/tape.js";
 import { scoped, Value } from "../../tensor/graph/value.js";
 import { astype } from "../../tensor/ops/apply.js";
 import { autocastDType } from "../../tensor/precision.js";
-import { allNodes, usesOf, writesState, type Graph } from "./graph.js";
+import { allNodes, usesOf, type Graph } from "./graph.js";
 import { isSmall, Known, type Numeric } from "./items.js";
 import { Plan, type Inputs, type Results, type RunOptions } from "./plan.js";
 
@@ -40,7 +40,7 @@ export class Executor {
   ) {
     this.#planned = plannedValues(graph);
     const isStraight = graph.nodes.every(({ type, blocks }) => blocks.length === 0 && type !== "make_list");
-    this.#isDecoder = isStraight && graph.nodes.some(writesState);
+    this.#isDecoder = isStraight && graph.states.length > 0;
   }
 
   run(given: Inputs, options: RunOptions): Results | undefined {
