@@ -112,18 +112,15 @@ async function answers(device: Device): Promise<void> {
 
 async function decoding(device: Device, peer: (task: string) => Timer): Promise<void> {
   using model = await coreml.load(packageOf(DECODERS[0]), { device });
-  const peers = {
-    "PyTorch's generate()": "generate",
-    ...(device.backend === "cuda" && { "PyTorch as a CUDA graph": "graph" }),
-  };
-  const ours = await timerOf(() => coreml.generate(model, DECODING), device.backend === "cuda" ? 3 : 1);
-  const seconds = await race(ours, ...Object.values(peers).map((task) => peer(`${task} ${device.backend} 1`)));
-  const [own, ...rates] = seconds.map((each) => DECODING.maxTokens / each);
+  const onGpu = device.backend === "cuda";
+  const ours = await timerOf(() => coreml.generate(model, DECODING), onGpu ? 10 : 1);
+  const seconds = await race(ours, peer(onGpu ? "graph cuda 10" : "generate cpu 1"));
+  const [own, theirs] = seconds.map((each) => DECODING.maxTokens / each);
   console.log(`  GPT-2 decoding: ${own.toFixed(0)} tokens/s`);
   const compare = (name: string, rate: number): void =>
     console.log(`    ${(own / rate).toFixed(2)} times the ${rate.toFixed(0)} of ${name}`);
-  Object.keys(peers).forEach((name, index) => compare(name, rates[index]));
-  if (device.backend !== "cpu") return;
+  compare(onGpu ? "PyTorch as a CUDA graph" : "PyTorch's generate()", theirs);
+  if (onGpu) return;
   const llama = llamaBench();
   if (llama) compare("llama.cpp at F16, which does not sample", llama);
   else console.log("    llama-bench is not on PATH");

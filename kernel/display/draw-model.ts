@@ -5,7 +5,7 @@ import type { Model } from "../coreml/model.js";
 import type { Profile } from "../coreml/profile.js";
 import { formatPercent } from "../sampling/format.js";
 import { BLUE, css } from "./colors.js";
-import { card, chip, escape, FAINT, figure, MONO, tag } from "./html.js";
+import { card, chip, escape, FAINT, figure, fold, MONO, tag } from "./html.js";
 import { table } from "./table.js";
 import { formatBytes } from "./units.js";
 
@@ -16,8 +16,6 @@ const MAX_TEXT = 400;
 const row = (...cells: [content: string, style?: string][]): string[] =>
   cells.map(([content, style = ""]) => tag("div", style, content));
 const rows = (lines: string[][]): string => table([], lines);
-const folded = (summary: string, body: string): string =>
-  tag("details", "margin-top:4px", [tag("summary", "cursor:pointer", escape(summary)), body]);
 /** Metadata may hold a whole list of labels. */
 const brief = (text: string): string => escape(text.length > MAX_TEXT ? `${text.slice(0, MAX_TEXT)}…` : text);
 
@@ -52,9 +50,9 @@ export function drawModel(model: Model): Record<string, string> {
     [
       description ? tag("div", "margin-bottom:4px", brief(description)) : "",
       rows(features),
-      folded(`${total} operations`, tag("div", "display:flex;flex-wrap:wrap;gap:4px;margin:4px 0", chips)),
+      fold(`${total} operations`, tag("div", "display:flex;flex-wrap:wrap;gap:4px;margin:4px 0", chips)),
       facts.length > 0
-        ? folded("metadata", rows(facts.map(([key, text]) => row([brief(key), FAINT], [brief(text)]))))
+        ? fold("metadata", rows(facts.map(([key, text]) => row([brief(key), FAINT], [brief(text)]))))
         : "",
     ].join(""),
   );
@@ -78,7 +76,7 @@ export function drawProfile(profile: Profile): Record<string, string> {
   const html = card(
     [tag("b", "", "Profile"), chip(device.backend, css(BLUE, 0.2)), figure("total", `${totalMs.toFixed(3)} ms`)],
     rows(byType.map(({ type, count, ms }) => line(type, `× ${count}`, ms))) +
-      folded("slowest operations", rows(slowest.map(({ name, type, ms }) => line(name, type, ms)))),
+      fold("slowest operations", rows(slowest.map(({ name, type, ms }) => line(name, type, ms)))),
   );
   return { "text/html": html, "text/plain": String(profile) };
 }

@@ -193,6 +193,9 @@ describe("Core ML models", () => {
         });
         expect((await coreml.generate(decoder, { ...options, cache: false })).tokenIds).to.deep.equal(tokenIds);
         expect((await coreml.generate(decoder, { ...options, seed: 6 })).tokenIds).to.not.deep.equal(tokenIds);
+        const first = decoderLogits(TABLE, [2, 0, 1]).map(Math.exp);
+        const [{ drawn, likeliest }] = result.alternatives(1);
+        expectClose([drawn.probability / likeliest[0].probability], [first[tokenIds[0]] / Math.max(...first)]);
         expect(draw(result)["text/html"]).to.include(`token ${tokenIds[0]}`);
       });
 

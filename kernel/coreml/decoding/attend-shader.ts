@@ -108,7 +108,8 @@ const programs = new WeakMap<Device, Map<string, Program>>();
 /** A team has to divide a SIMD group, and all but the mask are read in aligned vectors. */
 export function suitsGpu({ integers }: Launch): boolean {
   const depth = integers[DEPTH];
-  const isAligned = (step: number, at: number): boolean => step % 4 === 0 || at >= 4 * INPUTS.length || (at >= MASK && at < MASK + 4);
+  const isAligned = (step: number, at: number): boolean =>
+    step % 4 === 0 || at >= 4 * INPUTS.length || (at >= MASK && at < MASK + 4);
   return depth === integers[WIDTH] && (depth & (depth - 1)) === 0 && integers.every(isAligned);
 }
 
@@ -118,7 +119,9 @@ export function attendOnGpu({ dtype, inputs, integers, defines, shape }: Launch)
   const key = `${defines.ELEMENT} ${defines.MASK} ${defines.MASKED} ${defines.APPENDS} ${integers[DEPTH]}`;
   let program = programs.get(device)!.get(key);
   if (!program) {
-    const macros = Object.entries({ ...defines, DEPTH: integers[DEPTH] }).map(([name, text]) => `#define ${name} ${text}\n`);
+    const macros = Object.entries({ ...defines, DEPTH: integers[DEPTH] }).map(
+      ([name, text]) => `#define ${name} ${text}\n`,
+    );
     const source = layOutSource(`#include <metal_stdlib>\nusing namespace metal;\n\n${macros.join("")}${SOURCE}`);
     programs.get(device)!.set(key, (program = new Program(device, "attend_cache", source)));
   }

@@ -40,7 +40,12 @@ export interface Launch {
   readonly inputs: readonly Value[];
   /** For each input, its offset and its first three strides. Then `maskStep` and the sizes, as in attend-cache.h. */
   readonly integers: readonly number[];
-  readonly defines: { readonly ELEMENT: string; readonly MASK: string; readonly MASKED: number; readonly APPENDS: number };
+  readonly defines: {
+    readonly ELEMENT: string;
+    readonly MASK: string;
+    readonly MASKED: number;
+    readonly APPENDS: number;
+  };
   readonly shape: Shape;
 }
 
@@ -56,10 +61,22 @@ function isWellFormed({ queries, keys, values, mask }: FewQueries): boolean {
   const matches = ({ base, shape, strides }: Window): boolean =>
     base.dtype === dtype && shape.length === 4 && shape[0] === batch && strides[3] === 1 && !shape.includes(0);
   return (
-    isFloat(dtype) && matches(queries) && matches(keys) && matches(values) &&
-    keys.shape[1] === keyHeads && keys.shape[2] === keyCount && keys.shape[3] === depth && heads % keyHeads === 0 &&
-    count <= MAX_QUERIES && Math.max(depth, width) <= MAX_HEAD_LENGTH && depth % VECTOR === 0 && width % VECTOR === 0 &&
-    (!mask || (isFloat(mask.base.dtype) && mask.shape.length === 4 && mask.shape.every((length, axis) => length === 1 || length === scores[axis])))
+    isFloat(dtype) &&
+    matches(queries) &&
+    matches(keys) &&
+    matches(values) &&
+    keys.shape[1] === keyHeads &&
+    keys.shape[2] === keyCount &&
+    keys.shape[3] === depth &&
+    heads % keyHeads === 0 &&
+    count <= MAX_QUERIES &&
+    Math.max(depth, width) <= MAX_HEAD_LENGTH &&
+    depth % VECTOR === 0 &&
+    width % VECTOR === 0 &&
+    (!mask ||
+      (isFloat(mask.base.dtype) &&
+        mask.shape.length === 4 &&
+        mask.shape.every((length, axis) => length === 1 || length === scores[axis])))
   );
 }
 
@@ -77,10 +94,26 @@ export function attendFew(problem: FewQueries): Value | undefined {
   }
   const maskStep = mask && mask.shape[3] > 1 ? mask.strides[3] : 0;
   integers.push(maskStep, heads, heads / keyHeads, count, keyCount, depth, width, appended?.row ?? 0);
-  const defines = { ELEMENT: DTYPES[dtype].stored, MASK: DTYPES[windows[3].base.dtype].stored, MASKED: mask ? 1 : 0, APPENDS: appended ? 1 : 0 };
-  const launch = { dtype, inputs: windows.map(({ base }) => base), integers, defines, shape: [batch, heads, count, width] };
+  const defines = {
+    ELEMENT: DTYPES[dtype].stored,
+    MASK: DTYPES[windows[3].base.dtype].stored,
+    MASKED: mask ? 1 : 0,
+    APPENDS: appended ? 1 : 0,
+  };
+  const launch = {
+    dtype,
+    inputs: windows.map(({ base }) => base),
+    integers,
+    defines,
+    shape: [batch, heads, count, width],
+  };
   if (styleOf(device) === "cooperative") return suitsGpu(launch) ? attendOnGpu(launch) : undefined;
   if (routineBackend(device) !== "cpu") return undefined;
-  const call = { ...cpuRoutine(device, "attend-cache", defines), inputs: launch.inputs, integers, tasks: batch * heads * count };
+  const call = {
+    ...cpuRoutine(device, "attend-cache", defines),
+    inputs: launch.inputs,
+    integers,
+    tasks: batch * heads * count,
+  };
   return callRoutine(call, dtype, launch.shape);
 }

@@ -37,6 +37,8 @@ const SAMPLING_OPTIONS = ["topK", "topP", "temperature", "vocabSize", "draw", "s
 const MAX_TOKENS = 2 ** 20;
 /** How long the event loop may wait for its turn. */
 const YIELD_MS = 25;
+/** A GPU idles while a token is read, so it draws this many between reads. */
+const RUN_AHEAD = 16;
 
 function encodePrompt(prompt: unknown, tokenizer: Tokenizer | undefined, ends: readonly number[]): number[] {
   if (typeof prompt === "string") {
@@ -116,29 +118,45 @@ export async function generate(model: Model, options: GenerateOptions): Promise<
     return decoder.feed(tokens, start, state);
   };
   const draws: Draw[] = [];
+  /** Drawn on the device, and not yet read. */
+  const unread: (Omit<Draw, "token"> & { readonly token: Tensor })[] = [];
   const started = performance.now();
   let [firstAt, yieldedAt] = [started, started];
+  let hasEnded = false;
+  const read = (): boolean => {
+    for (const draw of unread.splice(0)) {
+      const token = hasEnded ? undefined : draw.token.item();
+      draw.token.dispose();
+      if (token === undefined) continue;
+      if (draws.push({ ...draw, token }) === 1) firstAt = performance.now();
+      tokens.push(token);
+      hasEnded = ends.includes(token);
+    }
+    return !hasEnded;
+  };
+  const steps = usesCache && decoder.steps;
+  // Steps that run past the end token do no harm to a state that is then thrown away.
+  const mostUnread = steps && !kept && decoder.capacity < Infinity && model.device.backend !== "cpu" ? RUN_AHEAD : 1;
+
   let logits = maxTokens > 0 ? feedFrom(usesCache ? reusableLength(decoder, state, tokens) : 0) : undefined;
   if (logits) resolveSettings("generate", logits.shape, sampling);
-  let stopReason: StopReason | undefined = logits ? undefined : "maxTokens";
-  while (logits) {
-    const drawn = { ...sampling, draw: sampling.draw ?? fractions[draws.length] };
-    using token = sample(logits, drawn);
-    const position = tokens.length;
-    if (signal?.aborted) stopReason = "aborted";
-    else if (draws.length + 1 === maxTokens) stopReason = "maxTokens";
-    else if (position === decoder.capacity) stopReason = "cacheFull";
-    const isUnfinished = (): boolean => !ends.includes((tokens[position] ??= token.item()));
-    // The next step is planned while the device is still busy with this one.
-    let next =
-      usesCache && decoder.steps && !stopReason ? decoder.step(token, position, state, isUnfinished) : undefined;
-    if (isUnfinished()) stream?.add(tokens[position]);
-    else stopReason = "endToken";
-    if (draws.push({ token: tokens[position], logits, options: drawn }) === 1) firstAt = performance.now();
-    if (!stopReason) next ??= feedFrom(usesCache ? position : 0);
-    logits = next;
-    if (kept) kept.tokenIds = tokens.slice(0, next ? position + 1 : position);
-    if (next && performance.now() - yieldedAt > YIELD_MS) {
+  let limit: StopReason | undefined = logits ? undefined : "maxTokens";
+  for (let count = 0; logits; count++) {
+    const drawn = { ...sampling, draw: sampling.draw ?? fractions[count] };
+    const [token, position] = [sample(logits, drawn), promptTokenIds.length + count];
+    unread.push({ token, logits, options: drawn });
+    if (signal?.aborted) limit = "aborted";
+    else if (count + 1 === maxTokens) limit = "maxTokens";
+    else if (position === decoder.capacity) limit = "cacheFull";
+    // The next step is planned while the device is still busy with this one, and reads its token there.
+    const proceed = (): boolean => (count > 0 && unread.length < mostUnread) || read();
+    if (steps && !limit) logits = decoder.step(token, position, state, proceed);
+    else logits = read() && !limit ? feedFrom(usesCache ? position : 0) : undefined;
+    // Only now, since `onText` may itself use the model.
+    while (stream && stream.pieces.length < draws.length - Number(hasEnded))
+      stream.add(draws[stream.pieces.length].token);
+    if (kept) kept.tokenIds = tokens.slice(0, logits ? position + 1 : position);
+    if (logits && performance.now() - yieldedAt > YIELD_MS) {
       await setImmediate();
       yieldedAt = performance.now();
     }
@@ -153,7 +171,7 @@ export async function generate(model: Model, options: GenerateOptions): Promise<
     pieces: stream?.pieces,
     draws,
     tokenizer,
-    stopReason: stopReason!,
+    stopReason: hasEnded ? "endToken" : limit!,
     prefillMs: firstAt - started,
     decodeMs,
   });

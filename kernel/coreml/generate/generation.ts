@@ -2,13 +2,14 @@ import { inspect, type InspectOptions } from "node:util";
 import { distribution, type Distribution } from "../../sampling/distribution.js";
 import type { SamplingOptions } from "../../sampling/options.js";
 import type { Tokenizer } from "../../sampling/tokenizer.js";
+import { checkInteger } from "../../tensor/arguments.js";
 import { download } from "../../tensor/graph/evaluate.js";
 import { scoped } from "../../tensor/graph/value.js";
 import { widen } from "../../tensor/ops/apply.js";
-import { exp, sub } from "../../tensor/ops/elementwise.js";
-import { logSumExp } from "../../tensor/ops/reduce.js";
-import { slice } from "../../tensor/ops/slice.js";
+import { softmax } from "../../tensor/ops/softmax.js";
+import { topK } from "../../tensor/ops/sort.js";
 import { Tensor } from "../../tensor/tensor.js";
+import { Known } from "../run/items.js";
 
 export type StopReason = "endToken" | "maxTokens" | "cacheFull" | "aborted";
 
@@ -17,6 +18,17 @@ export interface Draw {
   readonly token: number;
   readonly logits: Tensor;
   readonly options: SamplingOptions;
+}
+
+export interface Choice {
+  readonly id: number;
+  readonly text: string | undefined;
+  readonly probability: number;
+}
+
+export interface Alternatives {
+  readonly drawn: Choice;
+  readonly likeliest: readonly Choice[];
 }
 
 interface Transcript {
@@ -65,12 +77,24 @@ export class Generation {
     this.steps = steps;
   }
 
-  /** Each token's probability under the model itself, before any filter or temperature. */
-  probabilities(): number[] {
-    return this.#record.draws.map(({ token, logits }) =>
+  /** For each step, the model's own probabilities, before any filter or temperature: of its token, and of the likeliest. */
+  alternatives(count: number = 4): Alternatives[] {
+    checkInteger("alternatives", "count", count, 0, 2 ** 31);
+    const { draws, tokenizer } = this.#record;
+    return draws.map(({ token, logits }) =>
       scoped(() => {
-        const row = widen(Tensor.valueFor("probabilities", logits));
-        return download(exp(sub(slice(row, [token]), logSumExp(row, { axes: [0] }))))[0] as number;
+        const chances = softmax(widen(Tensor.valueFor("alternatives", logits)), 0);
+        const { values, indices } = topK(chances, Math.min(count, chances.size), 0);
+        const [ids, probabilities] = [indices, values].map((value) => Known.read(value).data);
+        const choice = (id: number, probability: number): Choice => ({
+          id,
+          text: tokenizer?.decode([id]),
+          probability,
+        });
+        return {
+          drawn: choice(token, download(chances, token, 1)[0] as number),
+          likeliest: ids.map((id, rank) => choice(id, probabilities[rank])),
+        };
       }),
     );
   }

@@ -42,7 +42,11 @@ export function linear(x: Value, weight: Value, bias: Value | undefined): Value 
 export function mergesCopies(shape: Shape, given: Shape): boolean {
   const merged = [shape[0], shape[1] * shape[2], shape[3], shape[4]];
   const wanted = targetShape(shape, given);
-  return shape.length === 5 && wanted.length === 4 && wanted.every((length, axis) => length === -1 || length === merged[axis]);
+  return (
+    shape.length === 5 &&
+    wanted.length === 4 &&
+    wanted.every((length, axis) => length === -1 || length === merged[axis])
+  );
 }
 
 /**
@@ -97,7 +101,12 @@ export const PRODUCTS: Record<string, Op> = {
       x.shape.length === 4 && x.shape[1] < heads ? repeat(x, heads / x.shape[1], 1) : x,
     );
     const mask = a.optional("attn_mask");
-    const few = { queries: windowOn(query), keys: windowOn(keys), values: windowOn(values), mask: mask && windowOn(mask) };
+    const few = {
+      queries: windowOn(query),
+      keys: windowOn(keys),
+      values: windowOn(values),
+      mask: mask && windowOn(mask),
+    };
     return attendFew(few) ?? attention(query, keys, values, { mask });
   },
 };

@@ -30,14 +30,14 @@ function specsOf({ begin, end, stride, fromStart, toEnd, squeezes }: Bounds): Sl
 const NONE: readonly number[] = [];
 
 export function boundsIn(a: Args): Bounds {
-  return ({
+  return {
     begin: a.numbers("begin"),
     end: a.numbers("end"),
     stride: a.numbers("stride", NONE),
     fromStart: a.numbers("begin_mask", NONE),
     toEnd: a.numbers("end_mask", NONE),
     squeezes: a.numbers("squeeze_mask", NONE),
-  });
+  };
 }
 
 function sliced(a: Args, specs: readonly SliceSpec[]): Numeric {

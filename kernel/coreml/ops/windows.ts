@@ -9,6 +9,7 @@ import { add, mul, sqrt, square } from "../../tensor/ops/elementwise.js";
 import { gather } from "../../tensor/ops/gather.js";
 import { padWith, type Widths } from "../../tensor/ops/pad.js";
 import { slice } from "../../tensor/ops/slice.js";
+import { callRoutine, cpuRoutine, routineBackend } from "../../tensor/routines/routine.js";
 import { sizeOf, type Shape } from "../../tensor/shape.js";
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
@@ -40,9 +41,23 @@ function withBias(a: Args, result: Value): Value {
   return a.has("bias") ? add(widen(result), alongAxis(a.tensor("bias"), result, 1)) : result;
 }
 
+const WIDENED_PER_TASK = 2 ** 14;
+
+/** A CPU computes on floats, and is slow to convert halves one by one inside a window. */
+function forWindows(x: Value): Value {
+  if (x.dtype !== "float16" || routineBackend(x.device) !== "cpu") return x;
+  if (x.form.kind !== "stored") return widen(x);
+  const routine = cpuRoutine(x.device, "widen", { TASK: WIDENED_PER_TASK });
+  return callRoutine(
+    { ...routine, inputs: [x], integers: [x.size], tasks: Math.ceil(x.size / WIDENED_PER_TASK) },
+    "float32",
+    x.shape,
+  );
+}
+
 function convolve(a: Args, weight: Value): Value {
   const settings = { ...geometryOf(a, weight.shape.slice(2)), groups: a.number("groups", 1) };
-  return withBias(a, conv("conv", a.x, weight, settings));
+  return withBias(a, conv("conv", forWindows(a.x), forWindows(weight), settings));
 }
 
 /** Works out the whole result, and then takes from it the part that the padding and the stated shape leave. */
@@ -91,7 +106,7 @@ export const WINDOWS: Record<string, Op> = {
   conv_quantized: (a) =>
     convolve(a, astype(a.choice("quantization_type", DEQUANTIZERS)(a.tensor("weight"), a), a.x.dtype)),
   conv_transpose: transposed,
-  max_pool: pooling((a, kernel, settings) => maxPool("max_pool", a.x, kernel, settings)),
+  max_pool: pooling((a, kernel, settings) => maxPool("max_pool", forWindows(a.x), kernel, settings)),
   avg_pool: pooling((a, kernel, settings) =>
     avgPool("avg_pool", a.x, kernel, { ...settings, countIncludePad: !a.flag("exclude_padding_from_average") }),
   ),

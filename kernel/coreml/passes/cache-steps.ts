@@ -1,6 +1,6 @@
 // Makes one node of a layer's two writes to its KV cache and the attention that follows them.
 
-import { stepCache, type Side } from "../decoding/cache-step.js";
+import { cacheStep, type Side } from "../decoding/cache-step.js";
 import { consumersOf, producersOf, usesOf, type Graph, type Node } from "../run/graph.js";
 
 const READ = /^read_state( slice_by_index)*( expand_dims tile reshape)?$/;
@@ -15,7 +15,10 @@ export function mergeCacheSteps(graph: Graph): Graph {
   /** The nodes from a write of the state up to this input of attention. */
   const sideOf = (attention: Node, parameter: string): (Side & { all: Node[]; state: string }) | undefined => {
     const chain: Node[] = [];
-    for (let name = attention.inputs[parameter]?.[0]; consumers.get(name)?.length === 1 && !graph.outputs.includes(name) && producers.has(name);) {
+    for (
+      let name = attention.inputs[parameter]?.[0];
+      consumers.get(name)?.length === 1 && !graph.outputs.includes(name) && producers.has(name);
+    ) {
       chain.unshift(producers.get(name)!);
       name = chain[0].inputs.x?.[0];
     }
@@ -34,13 +37,17 @@ export function mergeCacheSteps(graph: Graph): Graph {
     const group = [...keys.all, ...values.all, attention].sort((a, b) => indices.get(a)! - indices.get(b)!);
     const others = nodes.slice(indices.get(group[0]), indices.get(attention)).filter((node) => !group.includes(node));
     // The writes move to where the attention is, past nothing that could tell.
-    const touchesState = (node: Node): boolean => node.type === "write_state" || node.type === "read_state" || node.blocks.length > 0;
+    const touchesState = (node: Node): boolean =>
+      node.type === "write_state" || node.type === "read_state" || node.blocks.length > 0;
     const settings = group.flatMap(({ inputs }) => SLICE_SETTINGS.flatMap((name) => inputs[name] ?? []));
     if (others.some(touchesState) || !settings.every((name) => graph.constants.has(name))) continue;
     const block = { inputs: [], nodes: group, outputs: attention.outputs };
-    const run: Node["run"] = ({ scope }) => stepCache(attention, keys, values, scope) ?? scope.runBlock(block, []);
+    const step = cacheStep(attention, [keys, values], graph.constants);
+    const run: Node["run"] = ({ scope }) => step(scope) ?? scope.runBlock(block, []);
     for (const node of group) replacements.set(node, []);
-    replacements.set(attention, [{ ...attention, run, inputs: { all: usesOf({ ...attention, inputs: {}, blocks: [block] }) } }]);
+    replacements.set(attention, [
+      { ...attention, run, inputs: { all: usesOf({ ...attention, inputs: {}, blocks: [block] }) } },
+    ]);
   }
   return { ...graph, nodes: nodes.flatMap((node) => replacements.get(node) ?? node) };
 }

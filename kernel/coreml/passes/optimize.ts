@@ -3,6 +3,7 @@
 import { shareHeads } from "../ops/products.js";
 import { consumersOf, usesOf, writesState, type Graph, type Node } from "../run/graph.js";
 import { Known, Texts } from "../run/items.js";
+import { mergeAttention } from "./attention.js";
 import { mergeCacheSteps } from "./cache-steps.js";
 import { mergeProjections } from "./projections.js";
 import { protectFromWrites, writeSlicesInPlace } from "./state.js";
@@ -80,6 +81,11 @@ function shareRepeatedHeads(graph: Graph): Graph {
 }
 
 export function optimize(graph: Graph): Graph {
-  const passes = [mergeRepeats, writeSlicesInPlace, prune, mergeProjections, prune, shareRepeatedHeads];
-  return mergeCacheSteps(protectFromWrites(passes.reduce((result, pass) => pass(result), graph), graph.states));
+  const passes = [mergeRepeats, writeSlicesInPlace, prune, mergeProjections, mergeAttention, prune, shareRepeatedHeads];
+  return mergeCacheSteps(
+    protectFromWrites(
+      passes.reduce((result, pass) => pass(result), graph),
+      graph.states,
+    ),
+  );
 }

@@ -20,11 +20,13 @@ const MAX_HELD = 100_000;
 export class Pool {
   readonly statuses: { readonly status: Buffer; readonly explain: Explain }[] = [];
   readonly #owned = new Set<Buffer>();
+  readonly #used = new Set<Buffer>();
   readonly #spare = new Map<number, Buffer[]>();
 
   acquire(device: Device, byteLength: number): Buffer {
     const buffer = this.#spare.get(byteLength)?.pop() ?? device.scratch(byteLength);
     this.#owned.add(buffer);
+    this.#used.add(buffer);
     return buffer;
   }
 
@@ -38,6 +40,17 @@ export class Pool {
   /** Frees the buffer with the pool. */
   adopt(buffer: Buffer): void {
     this.#owned.add(buffer);
+  }
+
+  /** Makes everything spare for the next run, but frees what this run had no use for. */
+  recycle(): void {
+    this.statuses.length = 0;
+    this.#spare.clear();
+    for (const buffer of this.#owned) {
+      if (this.#used.has(buffer)) this.takeBack(buffer);
+      else if (this.#owned.delete(buffer)) buffer.dispose();
+    }
+    this.#used.clear();
   }
 
   dispose(): void {
@@ -54,8 +67,6 @@ const submitPlainly: Submit = (entries) => {
 
 export class Journal implements Recorder {
   readonly defers = true;
-  /** For the work that is planned anew in each run. */
-  readonly passing = new Pool();
   /** False once the work depends on more than shapes and known numbers. */
   repeatable = true;
   node: Node | undefined = undefined;
@@ -66,6 +77,8 @@ export class Journal implements Recorder {
 
   constructor(
     private readonly lasting: Pool,
+    /** For the work that is planned anew in each run. */
+    private readonly passing: Pool,
     private readonly submit: Submit = submitPlainly,
   ) {}
 

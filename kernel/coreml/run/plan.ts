@@ -78,6 +78,7 @@ export class Plan {
   /** False if the work turned out to depend on the inputs' elements. */
   repeatable = true;
   readonly #pool = new Pool();
+  readonly #passing = new Pool();
   readonly #outlines = new Map<string, Outline | undefined>();
   readonly #varying = new Set<string>();
   /** What live steps read of the recorded work's results. */
@@ -195,11 +196,13 @@ export class Plan {
 
   dispose(): void {
     this.#pool.dispose();
+    this.#passing.dispose();
   }
 
   #run(inputs: Inputs, { submit, proceed, unchecked }: RunOptions, work: (run: Run) => boolean): Results | undefined {
     const { graph, device } = this;
-    const journal = new Journal(this.#pool, submit);
+    this.#passing.recycle();
+    const journal = new Journal(this.#pool, this.#passing, submit);
     // A step may store a view that it is given, in memory that lasts only for this run. So it gets a view of its own.
     const lookUp = (name: string): Item => {
       const item = this.#fixed.get(name)!;
@@ -232,7 +235,6 @@ export class Plan {
         for (const value of run.linked) value.release();
       });
       if (!isQueued) for (const result of run.results.values()) result.release();
-      journal.passing.dispose();
       for (const { port } of [...this.#inputs, ...this.#outputs]) if (port) port.target = undefined;
     }
   }

@@ -1,0 +1,70 @@
+// Recognises attention that a model spells out, so that its scores are never stored.
+
+import { attention } from "../../nn/ops/attention.js";
+import { isFloat } from "../../tensor/dtype.js";
+import type { Value } from "../../tensor/graph/value.js";
+import { swapAxes } from "../../tensor/ops/views.js";
+import { broadcastShapes, sameShape } from "../../tensor/shape.js";
+import { Args, type Scope } from "../run/args.js";
+import { consumersOf, producersOf, usesOf, type Graph, type Node } from "../run/graph.js";
+import { Known, toValue } from "../run/items.js";
+
+interface Pattern {
+  /** From the product of queries and keys to the product with the values. */
+  readonly nodes: readonly Node[];
+  readonly scale: number;
+  readonly mask: string | undefined;
+}
+
+/** Undefined unless the shapes are those of plain attention. */
+function attend({ nodes, scale, mask: maskName }: Pattern, scope: Scope): Value | undefined {
+  const [scores, mixing] = [nodes[0], nodes.at(-1)!].map((node) => new Args(node, scope));
+  const [queries, right, values] = [scores.x, scores.tensor("y"), mixing.tensor("y")];
+  const isPlain = ({ shape, dtype, size }: Value): boolean =>
+    shape.length >= 3 &&
+    sameShape(shape.slice(0, -2), queries.shape.slice(0, -2)) &&
+    dtype === queries.dtype &&
+    size > 0;
+  if (![queries, right, values].every(isPlain) || !isFloat(queries.dtype)) return undefined;
+  if (scores.flag("transpose_x") || mixing.flag("transpose_x") || mixing.flag("transpose_y")) return undefined;
+  const keys = scores.flag("transpose_y") ? right : swapAxes(right, -1, -2);
+  const [mask, shape] = [
+    maskName === undefined ? undefined : toValue(scope.get(maskName), scope.device),
+    queries.shape.with(-1, keys.shape.at(-2)!),
+  ];
+  const fits = !mask || (isFloat(mask.dtype) && sameShape(broadcastShapes([mask.shape, shape]) ?? [], shape));
+  return fits ? attention(queries, keys, values, { mask, scale }) : undefined;
+}
+
+export function mergeAttention(graph: Graph): Graph {
+  const [consumers, producers] = [consumersOf(graph), producersOf(graph)];
+  const numberIn = (names: readonly string[] | undefined): number => {
+    const item = graph.constants.get(names?.[0] ?? "");
+    return item instanceof Known && item.shape.length === 0 ? item.data[0] : NaN;
+  };
+  const match = (last: Node): Pattern | undefined => {
+    const nodes = [last];
+    const take = (type: string, suits: (node: Node) => boolean = () => true): Node | undefined => {
+      const [name] = nodes[0].inputs.x ?? [];
+      const source = producers.get(name);
+      if (source?.type !== type || consumers.get(name)!.length > 1 || graph.outputs.includes(name) || !suits(source))
+        return undefined;
+      nodes.unshift(source);
+      return source;
+    };
+    if (last.type !== "matmul" || !take("softmax", ({ inputs }) => numberIn(inputs.axis) === -1)) return undefined;
+    const mask = take("add")?.inputs.y?.[0];
+    const byNumber = ({ inputs }: Node): boolean => Number.isFinite(numberIn(inputs.y)) && numberIn(inputs.y) > 0;
+    const scaling = take("mul", byNumber) ?? take("real_div", byNumber);
+    const scale = scaling ? numberIn(scaling.inputs.y) ** (scaling.type === "mul" ? 1 : -1) : 1;
+    return take("matmul") && { nodes, scale, mask };
+  };
+  const merge = (node: Node): Node => {
+    const pattern = match(node);
+    if (!pattern) return node;
+    const block = { inputs: [], nodes: pattern.nodes, outputs: node.outputs };
+    const run: Node["run"] = ({ scope }) => attend(pattern, scope) ?? scope.runBlock(block, []);
+    return { ...node, type: "attention", run, inputs: { all: usesOf({ ...node, inputs: {}, blocks: [block] }) } };
+  };
+  return { ...graph, nodes: graph.nodes.map(merge) };
+}
