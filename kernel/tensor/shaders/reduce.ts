@@ -27,8 +27,7 @@ export interface Outcome {
 }
 
 /** Independent running results in a CPU thread, which is what lets the compiler use vectors. */
-const ACCUMULATORS = Number(process.env.ACC ?? 32);
-const STRETCHES = Number(process.env.STR ?? 2);
+const ACCUMULATORS = 32;
 const COLUMNS_PER_THREAD = 4096;
 /** Short runs of additions keep float32 sums accurate, and shorter ones make enough jobs to fill a GPU. */
 const MOST_STEPS = 256;
@@ -221,17 +220,12 @@ function byRows({ shader, fused, kept, folded, type, chunks, deliver }: Folding,
       long first = begin - row * p.width, last = end - row * p.width < p.width ? end - row * p.width : p.width;
       begin += last - first;
       ${rows.setup}${before}
-      // Several stretches are read at once, since a CPU fetches only so far ahead in each.
-      long stretch = (last - first) / ${ACCUMULATORS} * ${ACCUMULATORS / STRETCHES};
-      for (long done = 0; done < stretch; done += ${ACCUMULATORS / STRETCHES}) {
-        for (long which = 0; which < ${STRETCHES}; which++) {
-          for (long k = 0; k < ${ACCUMULATORS / STRETCHES}; k++) {
-            long i = first + which * stretch + done + k, slot = which * ${ACCUMULATORS / STRETCHES} + k;
-            ${inside}totals[slot] = combine(totals[slot], ${type}(${fused.result}));
-          }
+      for (; first + ${ACCUMULATORS} <= last; first += ${ACCUMULATORS}) {
+        for (long k = 0; k < ${ACCUMULATORS}; k++) {
+          long i = first + k;
+          ${inside}totals[k] = combine(totals[k], ${type}(${fused.result}));
         }
       }
-      first += ${STRETCHES} * stretch;
       for (long i = first; i < last; i++) {
         ${inside}total = combine(total, ${type}(${fused.result}));
       }

@@ -43,7 +43,7 @@ const REGISTERS = 32;
 const TOGETHER = 4;
 /** So many threads read side by side. More would idle on short rows, and fewer would read too little at once. */
 const STEP = 16;
-const ACCUMULATORS = Number(process.env.ACC ?? 32);
+const ACCUMULATORS = 32;
 /** A CPU thread adds up this many elements at a time, which keeps a long row's sum accurate. */
 const BLOCK = 8192;
 
