@@ -30,7 +30,7 @@ export class Network implements Predictor {
   readonly operations: readonly string[];
   readonly valueNames: readonly string[];
   /** Asking for an intermediate value changes what can be fused, so it takes an executor of its own. */
-  #executors: { usual?: Executor; other?: { key: string; executor: Executor } } = {};
+  #executors: { usual?: Executor; stateOnly?: Executor; other?: { key: string; executor: Executor } } = {};
 
   constructor(
     private readonly parts: NetworkParts,
@@ -42,8 +42,13 @@ export class Network implements Predictor {
 
   predict(inputs: Features, options: PredictorOptions): Features | undefined {
     const { graph, outputs, classifier } = this.parts;
+    const arrays = inputs as ReadonlyMap<string, Numeric>;
+    if (options.stateOnly) {
+      this.#executors.stateOnly ??= new Executor(optimize({ ...graph, outputs: [] }), this.device);
+      return this.#executors.stateOnly.run(arrays, options);
+    }
     const extras = options.include?.filter((name) => this.valueNames.includes(name) || graph.constants.has(name)) ?? [];
-    const values = this.#executorFor(extras).run(inputs as ReadonlyMap<string, Numeric>, options);
+    const values = this.#executorFor(extras).run(arrays, options);
     if (!values) return undefined;
     values.forEach(releaseWithScope);
     const results = new Map<string, FeatureValue>(extras.map((name) => [name, values.get(name)!]));
@@ -58,6 +63,7 @@ export class Network implements Predictor {
 
   dispose(): void {
     this.#executors.usual?.dispose();
+    this.#executors.stateOnly?.dispose();
     this.#executors.other?.executor.dispose();
     this.#executors = {};
   }

@@ -36,7 +36,7 @@ export class Pipeline implements Predictor {
     if (options.proceed?.() === false) return undefined;
     const features = new Map(inputs);
     for (const { predictor } of this.stages) {
-      for (const [name, value] of predictor.predict(features, { ...options, proceed: undefined })!)
+      for (const [name, value] of predictor.predict(features, { ...options, proceed: undefined, stateOnly: false })!)
         features.set(name, value);
     }
     return features;

@@ -14,6 +14,8 @@ export type Features = ReadonlyMap<string, FeatureValue>;
 export interface PredictorOptions extends RunOptions {
   /** Intermediate values to give as well. Each predictor gives those that it has. */
   readonly include?: readonly string[];
+  /** Only the change of state is wanted, so the outputs may be left out. */
+  readonly stateOnly?: boolean;
   /** Told how long a stage took that runs on the host. */
   readonly timed?: (stage: Pick<Node, "type" | "outputs">, milliseconds: number) => void;
 }

@@ -2,6 +2,7 @@
 // key at a time, eight columns each, and keeps a running softmax. The teams merge theirs at the end.
 
 import type { Device } from "../../device/device.js";
+import { DTYPES } from "../../tensor/dtype.js";
 import { inheritChecks } from "../../tensor/graph/checks.js";
 import { issue } from "../../tensor/graph/commands.js";
 import { evaluate } from "../../tensor/graph/evaluate.js";
@@ -103,7 +104,7 @@ kernel void attend_cache(
   out[group * DEPTH + lane] = ELEMENT(whole == 0 ? 0.0f : sum / whole);
 }`;
 
-const programs = new WeakMap<Device, Map<string, Program>>();
+const programs = new WeakMap<Device, Map<number, Program>>();
 
 /** A team has to divide a SIMD group, and all but the mask are read in aligned vectors. */
 export function suitsGpu({ integers }: Launch): boolean {
@@ -115,13 +116,14 @@ export function suitsGpu({ integers }: Launch): boolean {
 
 export function attendOnGpu({ dtype, inputs, integers, defines, shape }: Launch): Value {
   const [{ device }] = inputs;
+  const depth = integers[DEPTH];
   if (!programs.has(device)) programs.set(device, new Map());
-  const key = `${defines.ELEMENT} ${defines.MASK} ${defines.MASKED} ${defines.APPENDS} ${integers[DEPTH]}`;
+  const key =
+    (((DTYPES[dtype].id * 16 + DTYPES[inputs[3].dtype].id) * 2 + defines.MASKED) * 2 + defines.APPENDS) * THREADS +
+    depth;
   let program = programs.get(device)!.get(key);
   if (!program) {
-    const macros = Object.entries({ ...defines, DEPTH: integers[DEPTH] }).map(
-      ([name, text]) => `#define ${name} ${text}\n`,
-    );
+    const macros = Object.entries({ ...defines, DEPTH: depth }).map(([name, text]) => `#define ${name} ${text}\n`);
     const source = layOutSource(`#include <metal_stdlib>\nusing namespace metal;\n\n${macros.join("")}${SOURCE}`);
     programs.get(device)!.set(key, (program = new Program(device, "attend_cache", source)));
   }

@@ -17,7 +17,7 @@ import type { PredictorOptions } from "../predictor.js";
 import { Known, toValue, type Numeric } from "../run/items.js";
 import type { State } from "../state.js";
 
-/** A prompt goes in this many tokens at a time, which bounds the memory for its logits. */
+/** A prompt goes in this many tokens at a time, which bounds the memory for its intermediate values. */
 const PREFILL_TOKENS = 64;
 
 /** The least length that the last axis may have, among those of at least `wanted`. */
@@ -71,13 +71,20 @@ export class Decoder {
   /** The logits after `tokens`, of which the state already holds the first `start`. */
   feed(tokens: readonly number[], start: number, state: State): Tensor {
     const most = this.isStateful ? Math.min(longestOf(this.#ids), lengthFor(this.#ids, PREFILL_TOKENS)) : Infinity;
-    for (let first = start; ; first += most) {
-      const part = tokens.slice(first, first + most);
+    // Only the last token's logits are needed, and they are much of the work. So it goes alone, if it can.
+    const lastAlone = this.steps ? tokens.length - 1 : tokens.length;
+    for (let first = start, end; ; first = end) {
+      end = first < lastAlone ? Math.min(first + most, lastAlone) : tokens.length;
+      const part = tokens.slice(first, end);
       const padded = [...part, ...Array(this.#paddedLength(part.length) - part.length).fill(0)];
       const ids = new Known(dtypeOf(this.#ids), shapeFor(this.#ids, padded.length), padded);
-      const logits = this.#run(() => ids, first, part.length, state, {})!;
-      if (first + most >= tokens.length) return logits;
-      logits.dispose();
+      const logits = this.#run(() => ids, first, part.length, state, { stateOnly: end < tokens.length });
+      if (!logits) continue;
+      const odd = tokens.find((token) => token >= logits.size);
+      if (odd === undefined) return logits;
+      throw new RangeError(
+        `generate: token ${odd} is out of range for the model's ${logits.size} tokens. Is the tokenizer its own?`,
+      );
     }
   }
 
@@ -118,7 +125,7 @@ export class Decoder {
         inputs.set(feature.name, new Known(dtypeOf(feature), shapeFor(feature, data.length), data));
       }
       const results = model.run("generate", withDefaults(model.description, inputs, model.device), state, options);
-      if (!results) return undefined;
+      if (!results || options.stateOnly) return undefined;
       const logits = toValue(results.get(this.#logits) as Numeric, model.device);
       const rows = reshape(logits, [-1, logits.shape.at(-1)!]);
       return Tensor.of(rows.shape[0] === 1 ? reshape(rows, [-1]) : copyOf(slice(rows, [count - 1])));

@@ -11,33 +11,15 @@ import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
 import { Known, type Numeric } from "../run/items.js";
 
-export interface Bounds {
-  readonly begin: readonly number[];
-  readonly end: readonly number[];
-  readonly stride: readonly number[];
-  readonly fromStart: readonly number[];
-  readonly toEnd: readonly number[];
-  readonly squeezes: readonly number[];
-}
-
-function specsOf({ begin, end, stride, fromStart, toEnd, squeezes }: Bounds): SliceSpec[] {
-  return begin.map((first, axis) => {
+function specsIn(a: Args): SliceSpec[] {
+  const [stride, fromStart, toEnd, squeezes] = ["stride", "begin_mask", "end_mask", "squeeze_mask"].map((name) =>
+    a.numbers(name, []),
+  );
+  const end = a.numbers("end");
+  return a.numbers("begin").map((first, axis) => {
     if (squeezes[axis]) return fromStart[axis] ? 0 : first;
     return [fromStart[axis] ? null : first, toEnd[axis] ? null : end[axis], stride[axis] ?? 1];
   });
-}
-
-const NONE: readonly number[] = [];
-
-export function boundsIn(a: Args): Bounds {
-  return {
-    begin: a.numbers("begin"),
-    end: a.numbers("end"),
-    stride: a.numbers("stride", NONE),
-    fromStart: a.numbers("begin_mask", NONE),
-    toEnd: a.numbers("end_mask", NONE),
-    squeezes: a.numbers("squeeze_mask", NONE),
-  };
 }
 
 function sliced(a: Args, specs: readonly SliceSpec[]): Numeric {
@@ -80,7 +62,7 @@ function checkRoom(a: Args, specs: readonly SliceSpec[], state: Value, update: V
 /** Given the bounds of a slice as well, it writes only that part. */
 const writeState: Op = (a) => {
   const [state, data] = [a.tensor("input"), a.tensor("data")];
-  const specs = a.has("begin") ? specsOf(boundsIn(a)) : [];
+  const specs = a.has("begin") ? specsIn(a) : [];
   checkRoom(a, specs, state, data);
   const part = slice(state, specs);
   writeInto(state, part.form as View, apartFrom([state], astype(fitted(data, part.shape), state.dtype)));
@@ -88,7 +70,7 @@ const writeState: Op = (a) => {
 };
 
 export const SLICES: Record<string, Op> = {
-  slice_by_index: (a) => sliced(a, specsOf(boundsIn(a))),
+  slice_by_index: (a) => sliced(a, specsIn(a)),
   slice_by_size: (a) => {
     const [{ shape }, sizes] = [a.numeric("x"), a.numbers("size")];
     const firsts = a.numbers("begin").map((first, axis) => (first < 0 ? first + shape[axis] : first));
@@ -98,7 +80,7 @@ export const SLICES: Record<string, Op> = {
     );
   },
   slice_update: (a) => {
-    const [x, specs] = [a.x, specsOf(boundsIn(a))];
+    const [x, specs] = [a.x, specsIn(a)];
     return sliceUpdate(x, specs, astype(fitted(a.tensor("update"), slice(x, specs).shape), x.dtype));
   },
   read_state: (a) => detach(a.tensor("input")),

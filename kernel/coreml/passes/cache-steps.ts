@@ -2,9 +2,9 @@
 
 import { cacheStep, type Side } from "../decoding/cache-step.js";
 import { consumersOf, producersOf, usesOf, type Graph, type Node } from "../run/graph.js";
+import { Known } from "../run/items.js";
 
 const READ = /^read_state( slice_by_index)*( expand_dims tile reshape)?$/;
-const SLICE_SETTINGS = ["stride", "begin_mask", "end_mask", "squeeze_mask"];
 
 /** Run it last: other passes cannot see into the nodes that it makes. */
 export function mergeCacheSteps(graph: Graph): Graph {
@@ -30,19 +30,42 @@ export function mergeCacheSteps(graph: Graph): Graph {
     return { write, slices, repeat: chain.slice(1 + slices.length), all: [write, ...chain], state };
   };
 
+  const isPlainJoin = (node: Node | undefined): boolean => {
+    const interleaves = graph.constants.get(node?.inputs.interleave?.[0] ?? "");
+    return (
+      node?.type === "concat" &&
+      (!node.inputs.interleave || (interleaves instanceof Known && interleaves.data[0] === 0))
+    );
+  };
+
   const replacements = new Map<Node, Node[]>();
   for (const attention of nodes.filter(({ type }) => type === "scaled_dot_product_attention")) {
     const [keys, values] = ["key", "value"].map((parameter) => sideOf(attention, parameter));
     if (!keys || !values || keys.state === values.state || keys.repeat.length !== values.repeat.length) continue;
-    const group = [...keys.all, ...values.all, attention].sort((a, b) => indices.get(a)! - indices.get(b)!);
-    const others = nodes.slice(indices.get(group[0]), indices.get(attention)).filter((node) => !group.includes(node));
+    const own = [...keys.all, ...values.all, attention];
+    // The lists of bounds that only this layer uses need not be made, but for the fallback.
+    const joins = new Map(
+      own
+        .flatMap(({ inputs }) => [...(inputs.begin ?? []), ...(inputs.end ?? [])])
+        .filter(
+          (name) =>
+            isPlainJoin(producers.get(name)) &&
+            !graph.outputs.includes(name) &&
+            consumers.get(name)!.every((node) => own.includes(node)),
+        )
+        .map((name) => [name, producers.get(name)!]),
+    );
+    const group = [...own, ...joins.values()].sort((a, b) => indices.get(a)! - indices.get(b)!);
+    const others = nodes
+      .slice(Math.min(indices.get(keys.write)!, indices.get(values.write)!), indices.get(attention))
+      .filter((node) => !group.includes(node));
     // The writes move to where the attention is, past nothing that could tell.
     const touchesState = (node: Node): boolean =>
       node.type === "write_state" || node.type === "read_state" || node.blocks.length > 0;
-    const settings = group.flatMap(({ inputs }) => SLICE_SETTINGS.flatMap((name) => inputs[name] ?? []));
-    if (others.some(touchesState) || !settings.every((name) => graph.constants.has(name))) continue;
+    const partsOf = (name: string): readonly string[] => joins.get(name)?.inputs.values ?? [name];
+    const step = cacheStep(attention, [keys, values], { constants: graph.constants, partsOf });
+    if (!step || others.some(touchesState)) continue;
     const block = { inputs: [], nodes: group, outputs: attention.outputs };
-    const step = cacheStep(attention, [keys, values], graph.constants);
     const run: Node["run"] = ({ scope }) => step(scope) ?? scope.runBlock(block, []);
     for (const node of group) replacements.set(node, []);
     replacements.set(attention, [

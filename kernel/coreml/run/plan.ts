@@ -206,7 +206,9 @@ export class Plan {
     // A step may store a view that it is given, in memory that lasts only for this run. So it gets a view of its own.
     const lookUp = (name: string): Item => {
       const item = this.#fixed.get(name)!;
-      return item instanceof Value && item.form.kind !== "stored" ? detach(item) : item;
+      return item instanceof Value && item.form.kind !== "stored"
+        ? new Value(device, item.dtype, item.shape, item.form)
+        : item;
     };
     const run: Run = { journal, frame: new Frame(device, lookUp), results: new Map(), linked: [] };
     let isQueued = false;
