@@ -87,7 +87,7 @@ describe("Core ML files", () => {
       expect(
         sums(await coreml.load(join(cache, "models--owner--repo/snapshots", commit, "Adder.mlpackage"))),
       ).to.deep.equal(SUMS);
-      expect(await refusal("hf:owner/repo/Other.mlpackage")).to.include("has no file Manifest.json");
+      expect(await refusal("hf:owner/repo/Other.mlpackage")).to.include("has no file Other.mlpackage/Manifest.json");
       expect(await refusal("hf:owner/repo")).to.include("hf:owner/repo/Model.mlpackage");
     } finally {
       server.close();

@@ -36,18 +36,22 @@ export class Folder {
     return new Folder(this.root, this.#fromRoot(relative));
   }
 
-  /** The path on disk of one of its files, if it has that file. */
-  async find(relative: string): Promise<string | undefined> {
+  /** The path on disk of one of its files. */
+  async locate(relative: string): Promise<string> {
     const name = this.#fromRoot(relative);
-    const path = await (this.root.startsWith("hf:") ? this.#download(name) : this.#follow(name));
-    if (path) await checkFile(path, name);
+    const path = await (this.root.startsWith("hf:")
+      ? locateFile("coreml.load", `${this.root}/${name}`)
+      : this.#follow(name));
+    await checkFile(path, name);
     return path;
   }
 
-  async locate(relative: string): Promise<string> {
-    const path = await this.find(relative);
-    if (!path) throw new Error(`it has no file ${this.#fromRoot(relative)}`);
-    return path;
+  /** The same, or undefined if it has no such file. */
+  find(relative: string): Promise<string | undefined> {
+    return this.locate(relative).catch((error: Error) => {
+      if (/has no file|not in the cache/.test(error.message)) return undefined;
+      throw error;
+    });
   }
 
   async text(relative: string): Promise<string> {
@@ -71,22 +75,14 @@ export class Folder {
     return name;
   }
 
-  #download(name: string): Promise<string | undefined> {
-    return locateFile("coreml.load", `${this.root}/${name}`).catch((error: Error) => {
-      if (/has no file|not in the cache/.test(error.message)) return undefined;
-      throw error;
-    });
-  }
-
-  async #follow(name: string): Promise<string | undefined> {
+  async #follow(name: string): Promise<string> {
     const root = await realpath(this.root);
     const path = await realpath(join(root, name)).catch((error: NodeJS.ErrnoException) => {
-      if (error.code === "ENOENT" || error.code === "ENOTDIR") return undefined;
-      throw error;
+      throw error.code === "ENOENT" || error.code === "ENOTDIR" ? new Error(`it has no file ${name}`) : error;
     });
     // In the Hub's cache, every file of a snapshot is a link into the "blobs" folder beside the snapshots.
     const blobs = /^(.*)\/snapshots\//.exec(root)?.[1].concat("/blobs");
-    if (!path || path.startsWith(join(root, sep)) || dirname(path) === blobs) return path;
+    if (path.startsWith(join(root, sep)) || dirname(path) === blobs) return path;
     throw new Error(`${name} is a link to ${path}, which leaves the model's folder`);
   }
 }
