@@ -99,5 +99,10 @@ export async function bindSockets(connection: Connection, log: Log): Promise<Soc
 }
 
 async function echo(heartbeat: ZeroMQ.Reply): Promise<void> {
-  for await (const frames of heartbeat) await heartbeat.send(frames);
+  try {
+    for await (const frames of heartbeat) await heartbeat.send(frames);
+  } catch (error) {
+    // A ping can arrive just as the kernel shuts down.
+    if (!heartbeat.closed) throw error;
+  }
 }

@@ -171,6 +171,11 @@ print(np.abs((w("wte.weight") @ norm(x, "ln_f")[-1]).numpy() - np.load("logits.n
       .and.include("100% of the points");
   });
 
+  itRuns("11-core-ml.ipynb", "which writes the same text with the cache as without", (text) => {
+    const texts = Array.from(text.matchAll(/text: '(.+)'/g), ([, written]) => written.trim());
+    expect(texts).to.deep.equal(Array(2).fill("The lighthouse keeper climbed the stairs at dusk and lit the lamp"));
+  });
+
   itRuns("puzzles.ipynb", "in which nothing is solved", (text) => {
     expect(text.match(/: (not solved yet|solved)$/gm)).to.deep.equal(Array(PUZZLES + 1).fill(": not solved yet"));
   });
