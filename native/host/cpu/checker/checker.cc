@@ -161,23 +161,6 @@ void makeHarmless(const char* address, uint64_t size) {
   mprotect(reinterpret_cast<void*>(first), reinterpret_cast<uintptr_t>(address) + size - first, PROT_READ | PROT_WRITE);
 }
 
-void access(const void* place, uint64_t size, Kind kind, const void* instruction) {
-  const char* address = static_cast<const char*>(place);
-  const std::optional<uint32_t> memory = regionOf(address);
-  if (pending) settle();
-  if (!memory || size == 0) return;
-  const Region& region = regions[*memory];
-  const int64_t offset = address - region.start;
-  const Touch touch = touchAt(instruction, currentFiber(), kind);
-  if (mostTraced > 0) trace(*memory, offset, size, touch);
-  if (offset < 0 || offset + size > region.size) {
-    note({Problem::OutOfBounds, *memory, offset, touch, {}, 0});
-    makeHarmless(address, size);
-  } else if (region.shadow) {
-    watch(*memory, offset, size, touch);
-  }
-}
-
 template <class T>
 std::string bytesOf(const std::vector<T>& items) {
   return {reinterpret_cast<const char*>(items.data()), items.size() * sizeof(T)};
@@ -203,6 +186,23 @@ void begin(char* arguments, uint32_t count, const void* entry) {
   if (mostTraced > 0) counts.resize(uint64_t(grid->threads[0]) * grid->threads[1] * grid->threads[2]);
 }
 
+void access(const void* place, uint64_t size, Kind kind, const void* instruction) {
+  const char* address = static_cast<const char*>(place);
+  const std::optional<uint32_t> memory = regionOf(address);
+  if (pending) settle();
+  if (!memory || size == 0) return;
+  const Region& region = regions[*memory];
+  const int64_t offset = address - region.start;
+  const Touch touch = touchAt(instruction, currentFiber(), kind);
+  if (mostTraced > 0) trace(*memory, offset, size, touch);
+  if (offset < 0 || offset + size > region.size) {
+    note({Problem::OutOfBounds, *memory, offset, touch, {}, 0});
+    makeHarmless(address, size);
+  } else if (region.shadow) {
+    watch(*memory, offset, size, touch);
+  }
+}
+
 void groupStarts() {
   if (!grid) return;
   groupStart = phaseStart = ++now;
@@ -212,6 +212,8 @@ void groupStarts() {
 void lanesMeet() {
   if (grid) meetingTime = ++now;
 }
+
+void laneResumes() { laneMeetings[currentFiber()] = meetingTime; }
 
 void groupMeets(const void* const* barriers, unsigned count) {
   if (!grid) return;
@@ -239,52 +241,3 @@ Message report() {
 }
 
 }  // namespace metalbook::checker
-
-using namespace metalbook;
-using checker::Kind;
-
-// The calls that -fsanitize=thread puts before each load and store.
-#define METALBOOK_ACCESS(name, parameters, size, kind) \
-  extern "C" void __tsan_##name parameters { checker::access(place, size, kind, __builtin_return_address(0)); }
-#define METALBOOK_ACCESSES(size)                                          \
-  METALBOOK_ACCESS(read##size, (void* place), size, Kind::Read)           \
-  METALBOOK_ACCESS(write##size, (void* place), size, Kind::Write)         \
-  METALBOOK_ACCESS(unaligned_read##size, (void* place), size, Kind::Read) \
-  METALBOOK_ACCESS(unaligned_write##size, (void* place), size, Kind::Write)
-
-METALBOOK_ACCESSES(1)
-METALBOOK_ACCESSES(2)
-METALBOOK_ACCESSES(4)
-METALBOOK_ACCESSES(8)
-METALBOOK_ACCESSES(16)
-METALBOOK_ACCESS(read_range, (void* place, unsigned long size), size, Kind::Read)
-METALBOOK_ACCESS(write_range, (void* place, unsigned long size), size, Kind::Write)
-
-extern "C" void __tsan_init() {}
-extern "C" void __tsan_func_entry(void*) {}
-extern "C" void __tsan_func_exit() {}
-
-// Clang leaves the copies of structs to these.
-extern "C" void* __tsan_memmove(void* to, const void* from, size_t size) {
-  checker::access(from, size, Kind::Read, __builtin_return_address(0));
-  checker::access(to, size, Kind::Write, __builtin_return_address(0));
-  return memmove(to, from, size);
-}
-extern "C" void* __tsan_memcpy(void*, const void*, size_t) __attribute__((alias("__tsan_memmove")));
-extern "C" void* __tsan_memset(void* to, int byte, size_t size) {
-  checker::access(to, size, Kind::Write, __builtin_return_address(0));
-  return memset(to, byte, size);
-}
-
-// One core runs all threads, so an atomic operation is a plain copy that the checker knows to be atomic.
-void _mb_checked_load(void* to, const void* place, unsigned size, bool updates) {
-  checker::access(place, size, updates ? Kind::AtomicUpdate : Kind::AtomicRead, __builtin_return_address(0));
-  memcpy(to, place, size);
-}
-
-void _mb_checked_store(void* place, const void* from, unsigned size, bool updates) {
-  if (!updates) checker::access(place, size, Kind::AtomicWrite, __builtin_return_address(0));
-  memcpy(place, from, size);
-}
-
-void _mb_lanes_met() { checker::laneMeetings[currentFiber()] = checker::meetingTime; }

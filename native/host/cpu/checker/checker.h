@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/message.h"
+#include "host/cpu/checker/shadow.h"
 #include "metal_stdlib/runtime/abi.h"
 
 namespace metalbook::checker {
@@ -9,6 +10,10 @@ namespace metalbook::checker {
 // Before the dispatch. A buffer whose bit is not in `watchedSlots` is never written, and needs no shadow.
 void configure(uint64_t watchedSlots, bool betweenGroups, uint32_t mostTraced, std::vector<uint32_t> elementSizes);
 void begin(char* arguments, uint32_t bufferCount, const void* entry);
+
+// The shader's events.
+void access(const void* place, uint64_t size, Kind kind, const void* instruction);
+void laneResumes();
 
 // The scheduler's events. They do nothing unless a check has begun.
 void groupStarts();
