@@ -5,6 +5,7 @@ import { type ArgumentParameter, type KernelParameter, ParameterReader } from ".
 import { Resolver } from "./reflect/resolver.js";
 import { Program } from "./syntax/program.js";
 import type { SourceFile, Token } from "./token.js";
+import { withVolatileStoresInLockstep } from "./volatile-lanes.js";
 
 export interface KernelSignature extends KernelSource {
   readonly token: Token;
@@ -27,7 +28,7 @@ export class Shader {
     readonly file: SourceFile,
     options: PreprocessOptions = {},
   ) {
-    this.program = new Program(preprocess(file, options));
+    this.program = withVolatileStoresInLockstep(new Program(preprocess(file, options)));
     this.resolver = new Resolver(this.program);
     this.kernels = findKernels(this.program, this.resolver);
     this.functionConstants = findFunctionConstants(this.program, this.resolver);

@@ -56,7 +56,7 @@ const headers: Readonly<Record<string, ReadonlySet<string>>> = {
     ${combine(combine("unpack_", "unorm4x8 snorm4x8 unorm4x8_srgb unorm2x16 snorm2x16 unorm10a2 unorm565"), "_to_float _to_half")}`),
   "texture.h": words(`
     texture1d texture1d_array texture2d texture2d_array texture3d texture_buffer access sampler coord address s_address
-    t_address r_address filter mag_filter min_filter mip_filter border_color component level lod_clamp max_anisotropy is_null_texture`),
+    t_address r_address filter mag_filter min_filter mip_filter border_color component level gradient2d gradient3d lod_clamp max_anisotropy is_null_texture`),
   "logging.h": words("os_log os_log_default"),
 };
 

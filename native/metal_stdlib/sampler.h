@@ -23,6 +23,12 @@ struct level {
   float value;
   constexpr explicit level(float value) : value(value) {}
 };
+template <int Axes>
+struct _mb_gradient : level {
+  constexpr _mb_gradient(vec<float, Axes>, vec<float, Axes>) : level(0) {}
+};
+using gradient2d = _mb_gradient<2>;
+using gradient3d = _mb_gradient<3>;
 struct lod_clamp {
   constexpr lod_clamp(float, float) {}
 };

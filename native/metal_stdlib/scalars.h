@@ -73,6 +73,13 @@ constexpr _MB_INLINE unsigned short narrow_bfloat(float value) {
     constexpr _MB_INLINE Name& operator=(const T& value) {                                                 \
       return *this = Name(value);                                                                          \
     }                                                                                                      \
+    template <class = void>                                                                                \
+    _MB_INLINE Name(const volatile Name& other) : bits(other.bits) {}                                      \
+    template <class = void>                                                                                \
+    _MB_INLINE void operator=(Name other) volatile {                                                       \
+      bits = other.bits;                                                                                   \
+    }                                                                                                      \
+    _MB_INLINE operator float() const volatile { return widen(bits); }                                     \
     constexpr _MB_INLINE operator float() const { return widen(bits); }                                    \
     constexpr _MB_INLINE Name operator-() const { return bits_as<Name>((unsigned short)(bits ^ 0x8000)); } \
     constexpr _MB_INLINE Name operator+() const { return *this; }                                          \
@@ -102,12 +109,17 @@ concept SmallPair = (SmallFloat<A> || SmallFloat<B>) && Scalar<A> && Scalar<B>;
     using Common = CommonScalar<A, B>;                   \
     return Result(float(Common(a)) op float(Common(b))); \
   }
-#define _MB_SMALL_ARITHMETIC(op)                         \
-  _MB_SMALL_OPERATOR(op, Common)                         \
-  template <class A, class B>                            \
-    requires SmallPair<A, B>                             \
-  constexpr _MB_INLINE A& operator op## = (A & a, B b) { \
-    return a = A(a op b);                                \
+#define _MB_SMALL_ARITHMETIC(op)                          \
+  _MB_SMALL_OPERATOR(op, Common)                          \
+  template <class A, class B>                             \
+    requires SmallPair<A, B>                              \
+  constexpr _MB_INLINE A& operator op## = (A & a, B b) {  \
+    return a = A(a op b);                                 \
+  }                                                       \
+  template <class A, class B>                             \
+    requires SmallPair<A, B>                              \
+  _MB_INLINE void operator op## = (volatile A & a, B b) { \
+    a = A(A(a) op b);                                     \
   }
 _MB_SMALL_ARITHMETIC(+)
 _MB_SMALL_ARITHMETIC(-)

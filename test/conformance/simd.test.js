@@ -104,6 +104,27 @@ describe("SIMD groups", () =>
       }
     });
 
+    it("keeps lanes in lockstep through volatile threadgroup memory", () => {
+      const kernel = kernelOf(
+        device(),
+        `void fold(volatile threadgroup half* v, uint t) { v[t] += v[t + 32]; v[t] += v[t + 16]; v[t] += v[t + 8]; }
+        kernel void k(device float2* out, uint t [[thread_index_in_threadgroup]]) {
+          threadgroup half folded[64];
+          threadgroup volatile float scanned[64];
+          folded[t] = t;
+          scanned[t] = t;
+          threadgroup_barrier(mem_flags::mem_threadgroup);
+          if (t >= 32) return;
+          fold(folded, t);
+          for (uint step = 1; step < 32; step *= 2) if (t >= step) scanned[t] += scanned[t - step];
+          out[t] = float2(folded[t % 8], float(scanned[t]));
+        }`,
+      );
+      expect(run(kernel, { out: new Float32Array(64) }, { threads: 64 }).out).to.deep.equal(
+        range(32).flatMap((t) => [sum(range(8, (k) => (t % 8) + 8 * k)), (t * (t + 1)) / 2]),
+      );
+    });
+
     it("shares threadgroup memory across a SIMD-group barrier", () => {
       const kernel = kernelOf(
         device(),
