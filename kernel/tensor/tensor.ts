@@ -111,8 +111,8 @@ export class Tensor implements Bindable {
   }
 
   /** Copies the elements to a flat typed array. Halves come as a Float32Array, and bool as a Uint8Array. */
-  data(): TypedArray {
-    return decode(download(this.#value), this.dtype);
+  data<T extends TypedArray = Float32Array>(): T {
+    return decode(download(this.#value), this.dtype) as T;
   }
 
   /** Copies the elements to nested arrays. 64-bit integers come as numbers, or as bigints if any is past 2^53. */
