@@ -44,6 +44,13 @@ _MB_INLINE Vector& vectorAt(float* floats) { return *reinterpret_cast<Vector*>(f
 template <class T>
 _MB_INLINE Vector load(const T* from) {
   if constexpr (msl::_mb::same<T, float>) return *reinterpret_cast<const Vector*>(from);
+#ifdef __F16C__
+  if constexpr (msl::_mb::same<T, half>) {
+    Vector widened;
+    asm("vcvtph2ps %1, %0" : "=v"(widened) : "m"(*reinterpret_cast<const char (*)[2 * width]>(from)));
+    return widened;
+  }
+#endif
   float wide[width];
   for (int i = 0; i < width; i++) wide[i] = float(from[i]);
   return vectorAt(wide);
