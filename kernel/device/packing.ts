@@ -2,7 +2,7 @@
 import type { DataType, ScalarType, SequenceType } from "../msl/reflect/types.js";
 import { describe } from "./describe.js";
 import { encodeHalf } from "./half.js";
-import { bytesOf, isBytes, knownKeys } from "./validate.js";
+import { bytesOf, isBytes, isList, knownKeys } from "./validate.js";
 
 /** The value of a scalar, checked against its type. `what` names it in errors. */
 export function scalarValue(what: string, type: ScalarType, value: unknown): number | bigint {
@@ -38,9 +38,6 @@ function packScalar(what: string, type: ScalarType, value: unknown, view: DataVi
       true,
     );
 }
-
-const isList = (value: unknown): value is ArrayLike<unknown> =>
-  Array.isArray(value) || (ArrayBuffer.isView(value) && !(value instanceof DataView));
 
 /** The parts of a vector, a matrix or an array. A matrix takes its columns, or all its numbers column by column. */
 export function elementsOf(what: string, type: SequenceType, value: unknown): ArrayLike<unknown> {

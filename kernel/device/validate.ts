@@ -1,3 +1,4 @@
+import { types } from "node:util";
 import { choices, describe } from "./describe.js";
 
 export function wholeNumber(what: string, value: unknown, least = 0): number {
@@ -29,6 +30,10 @@ export type Bytes = ArrayBufferView | ArrayBufferLike;
 
 export function isBytes(value: unknown): value is Bytes {
   return ArrayBuffer.isView(value) || value instanceof ArrayBuffer || value instanceof SharedArrayBuffer;
+}
+
+export function isList(value: unknown): value is ArrayLike<unknown> {
+  return Array.isArray(value) || types.isTypedArray(value);
 }
 
 export function bytesOf(what: string, data: unknown): Uint8Array {

@@ -2,6 +2,7 @@
 
 import { positionOf } from "../device/inspection/observed.js";
 import type { Trace, TracedAccess } from "../device/inspection/trace.js";
+import { groupBy } from "../msl/group-by.js";
 import { ticks } from "./axes.js";
 import { BLUE, type Color, css, GREEN, ORANGE, PURPLE } from "./colors.js";
 import { threadName } from "./draw-check.js";
@@ -37,15 +38,6 @@ export interface Mark {
   readonly y: number;
   readonly kind: TracedAccess["kind"];
   readonly isFaint?: boolean;
-}
-
-export function groupBy<Item>(items: readonly Item[], keyOf: (item: Item) => number): Map<number, Item[]> {
-  const groups = new Map<number, Item[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
-  }
-  return groups;
 }
 
 /** A position with as many axes as the grid has. */

@@ -1,7 +1,8 @@
 import type { Trace } from "../device/inspection/trace.js";
 import { COUNTED } from "../puzzles/definition.js";
 import { formatCount } from "../tensor/numbers.js";
-import { accessLegend, accessMap, groupBy } from "./access-map.js";
+import { groupBy } from "../msl/group-by.js";
+import { accessLegend, accessMap } from "./access-map.js";
 import { BLUE, css, ORANGE } from "./colors.js";
 import { bold, card, code, FAINT, fold, meter, note, sideBySide, tag } from "./html.js";
 import { smallHistogram } from "./sparkline.js";

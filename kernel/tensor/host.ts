@@ -5,6 +5,7 @@ import { quote } from "./arguments.js";
 import { DTYPES, integerRange, isFloat, isHalf, isScalar } from "./dtype.js";
 import type { DType, Scalar, TypedArray } from "./dtype.js";
 import { decodeHalf, encodeHalf } from "../device/half.js";
+import { isList } from "../device/validate.js";
 import { checkShape, formatShape, MAX_RANK, sizeOf, type Shape } from "./shape.js";
 
 export type HostData = Scalar | TypedArray | readonly HostData[];
@@ -15,10 +16,6 @@ export interface FlatData {
   readonly shape: Shape;
   /** The dtype that the data has when none is asked for. */
   readonly dtype: DType;
-}
-
-function isList(data: unknown): data is ArrayLike<unknown> {
-  return Array.isArray(data) || types.isTypedArray(data);
 }
 
 function naturalDType(sample: unknown): DType {

@@ -1,5 +1,6 @@
 // Declarations that differ only by address space collide once address spaces are erased. Copies of one body become a
 // single declaration. Different bodies get different names, and each call is given the name that its arguments select.
+import { groupBy } from "../group-by.js";
 import { fail } from "../shader-error.js";
 import type { Code, Span } from "../syntax/code.js";
 import { type Declaration, isFunctionDefinition } from "../syntax/declarations.js";
@@ -63,12 +64,6 @@ function trailer(code: Code, { parameters }: Declaration): Span {
   return { start, end };
 }
 
-function groupBy<T>(items: readonly T[], key: (item: T) => string): T[][] {
-  const groups = new Map<string, T[]>();
-  for (const item of items) groups.set(key(item), [...(groups.get(key(item)) ?? []), item]);
-  return [...groups.values()];
-}
-
 /** Gives the declarations to leave out. */
 export function separateOverloads(program: Program, edits: Edits): Declaration[] {
   const { code } = program;
@@ -95,14 +90,14 @@ export function separateOverloads(program: Program, edits: Edits): Declaration[]
 
   const redundant: Declaration[] = [];
   const renamed = new Set<string>();
-  for (const group of groupBy(candidates, ({ key }) => key)) {
-    const bySpace = groupBy(group, ({ signature }) => signature.filter(isSpace).join() || "thread");
+  for (const group of groupBy(candidates, ({ key }) => key).values()) {
+    const bySpace = [...groupBy(group, ({ signature }) => signature.filter(isSpace).join() || "thread").values()];
     if (bySpace.length === 1) continue;
     const bodies = bySpace.map((overloads) => [...new Set(overloads.map(({ body }) => body))].sort().join("\n"));
     const { kind, name, head } = group[0].declaration;
     if (new Set(bodies).size === 1) {
       // A prototype and its definition must both stay.
-      const twins = groupBy(group, (overload) => `${erased(code, overload)} ${overload.body}`);
+      const twins = [...groupBy(group, (overload) => `${erased(code, overload)} ${overload.body}`).values()];
       redundant.push(...twins.flatMap((copies) => copies.slice(1).map(({ declaration }) => declaration)));
     } else if (kind === "function" && code.text(name) !== "operator" && !isConstructor(code, group[0].declaration)) {
       renamed.add(code.text(name));
