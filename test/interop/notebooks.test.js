@@ -74,7 +74,7 @@ print(np.abs(np.load("water.npy") - expected).max())`,
   );
 
   itRuns(
-    "12-embeddings.ipynb",
+    "01-embeddings.ipynb",
     "which downloads with a progress bar, and scores as NumPy does",
     (text, outputs) => {
       // Offline, so the Hub's own library must find the files in the cache that the kernel filled.
@@ -105,19 +105,19 @@ print(json.dumps({"error": np.abs(np.load("scores.npy") - expected).max(), "near
     'await tensor.save("scores.npy", scores)',
   );
 
-  itRuns("02-memory.ipynb", "in which a copy down columns wastes three quarters of its traffic", (text) => {
+  itRuns("03-memory.ipynb", "in which a copy down columns wastes three quarters of its traffic", (text) => {
     expect(text)
       .to.include("1111, 2111")
       .and.match(/read from +100%[^]*read from +25%/);
   });
 
-  itRuns("03-barriers.ipynb", "in which a barrier mends the race", (text) => {
+  itRuns("04-barriers.ipynb", "in which a barrier mends the race", (text) => {
     expect(text).to.match(/device reads +4 +48[^]*race, line[^]*patient: no problems[^]*device reads +1 to 2 +15/);
     expect(text).to.include("[6, 10, 14, 18, 22, 26, 30, 34, 38, 42, 46, 50]");
   });
 
   itRuns(
-    "04-reductions.ipynb",
+    "05-reductions.ipynb",
     "whose sums agree with a loop's",
     (_, outputs) => {
       for (const error of JSON.parse(outputs.at(-1))) expect(error).to.be.closeTo(0, 1e-4);
@@ -125,19 +125,19 @@ print(json.dumps({"error": np.abs(np.load("scores.npy") - expected).max(), "near
     "const exact = (numbers.data() as Float32Array).reduce((a, b) => a + b);\n[sums.sum().item() / exact - 1, total.item() / exact - 1]",
   );
 
-  itRuns("05-matmul.ipynb", "whose three kernels are right", (text) => {
+  itRuns("06-matmul.ipynb", "whose three kernels are right", (text) => {
     const errors = Array.from(text.matchAll(/'largest error': ([^,]+),\s+checker: 'passes'/g), ([, x]) => Number(x));
     expect(errors.map((error) => error < 1e-4)).to.deep.equal([true, true, true]);
   });
 
-  itRuns("07-finding-bugs.ipynb", "whose bugs are all found", (text, outputs) => {
+  itRuns("08-finding-bugs.ipynb", "whose bugs are all found", (text, outputs) => {
     const kinds = outputs.slice(0, -1).map((output) => /^[\w-]+(?=,)|no problems/.exec(output)[0]);
     expect(kinds.join()).to.equal("out-of-bounds,race,no problems,race,no problems,uninitialized,divergent-barrier");
     expect(text).to.include("1 NaN");
   });
 
   itRuns(
-    "09-gpt2.ipynb",
+    "10-gpt2.ipynb",
     "whose logits match those of PyTorch's own layers",
     () => {
       const error = python(
@@ -165,13 +165,13 @@ print(np.abs((w("wte.weight") @ norm(x, "ln_f")[-1]).numpy() - np.load("logits.n
     'await tensor.save("logits.npy", logits); await tensor.save("ids.npy", tensor(ids))',
   );
 
-  itRuns("10-training.ipynb", "which learns, after skipping some steps", (text) => {
+  itRuns("11-training.ipynb", "which learns, after skipping some steps", (text) => {
     expect(text)
       .to.match(/skippedSteps: [1-9]/)
       .and.include("100% of the points");
   });
 
-  itRuns("11-core-ml.ipynb", "which writes the same text with the cache as without", (text) => {
+  itRuns("12-core-ml.ipynb", "which writes the same text with the cache as without", (text) => {
     const texts = Array.from(text.matchAll(/text: '(.+)'/g), ([, written]) => written.trim());
     expect(texts).to.deep.equal(Array(2).fill("The lighthouse keeper climbed the stairs at dusk and lit the lamp"));
   });
