@@ -1,59 +1,26 @@
 // Builds native/ with the system's compiler alone: node-gyp would also need make, Python and a download.
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, readdirSync, renameSync, writeFileSync } from "node:fs";
-import { createRequire } from "node:module";
-import { dirname, join } from "node:path";
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { promisify } from "node:util";
-import { cxx, missingCompiler, nativeBuild, nativeSources } from "./native-paths.js";
-
-interface Target {
-  readonly output: string;
-  readonly folder: string;
-  readonly flags: readonly string[];
-}
-
-const require = createRequire(import.meta.url);
-const packageFolder = (name: string): string => dirname(require.resolve(`${name}/package.json`));
-
-const addonFlags = [
-  ["-shared", "-fPIC", "-fvisibility=hidden", "-DNAPI_VERSION=8", "-DNAPI_CPP_EXCEPTIONS"],
-  // An interrupt leaves JavaScript terminating, and an addon that throws then would abort the process.
-  ["-DNODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS"],
-  ["-isystem", packageFolder("node-addon-api"), "-isystem", join(packageFolder("node-api-headers"), "include")],
-].flat();
-
-const targets: readonly Target[] = [
-  { output: "metalbook.node", folder: "addon", flags: addonFlags },
-  { output: "stdio.node", folder: "stdio", flags: addonFlags },
-  // Shaders link against nothing, and find the scheduler and libm in the host.
-  { output: "metalbook-host", folder: "host", flags: ["-rdynamic", "-Wl,--no-as-needed", "-lm", "-ldl"] },
-];
+import { buildLogOf, cxx, missingCompiler, nativeBuild, nativeSources } from "./native-paths.js";
+import { type Target, filesIn, nativeTargets, sourcesOf } from "./native-targets.js";
 
 // A newer compiler's new warning must not stop a user's installation.
-const warnings = ["-Wall", "-Wextra", ...(process.env.METALBOOK_WERROR ? ["-Werror"] : [])];
+const strictness = process.env.METALBOOK_WERROR ? ["-Werror"] : [];
 
-function filesIn(folder: string): string[] {
-  return readdirSync(join(nativeSources, folder), { recursive: true, encoding: "utf8" })
-    .filter((file) => /\.(cc|h)$/.test(file))
-    .map((file) => join(nativeSources, folder, file))
-    .sort();
-}
-
-async function build({ output, folder, flags }: Target): Promise<void> {
-  const path = join(nativeBuild, output);
-  const files = filesIn(folder);
-  const sources = files.filter((file) => file.endsWith(".cc"));
-  const command = ["-std=c++17", "-O2", "-pthread", ...warnings, "-I", nativeSources, ...sources, ...flags];
+async function build(target: Target): Promise<void> {
+  const path = join(nativeBuild, target.output);
+  const command = [...target.compileFlags, ...strictness, ...sourcesOf(target), ...target.linkFlags];
 
   const hash = createHash("sha256").update([cxx, ...command].join("\0"));
-  for (const file of [...files, ...filesIn("common"), join(nativeSources, "metal_stdlib/runtime/abi.h")]) {
-    hash.update(readFileSync(file));
-  }
+  const abi = join(nativeSources, "metal_stdlib/runtime/abi.h");
+  for (const file of [...filesIn(target.folder), ...filesIn("common"), abi]) hash.update(readFileSync(file));
   const stamp = hash.digest("hex");
   if (existsSync(path) && existsSync(`${path}.stamp`) && readFileSync(`${path}.stamp`, "utf8") === stamp) return;
 
-  console.log(`Compiling ${output}`);
+  console.log(`Compiling ${target.output}`);
   // A running kernel may have the old file mapped, so it is replaced and not overwritten.
   const { stderr } = await promisify(execFile)(cxx, [...command, "-o", `${path}.new`]);
   process.stderr.write(stderr);
@@ -61,9 +28,23 @@ async function build({ output, folder, flags }: Target): Promise<void> {
   writeFileSync(`${path}.stamp`, stamp);
 }
 
+async function buildOrLog(target: Target): Promise<void> {
+  const log = buildLogOf(target.output);
+  rmSync(log, { force: true });
+  try {
+    await build(target);
+  } catch (error) {
+    const { stderr, message } = error as Error & { stderr?: string };
+    // An older build would not match the JavaScript beside it.
+    rmSync(join(nativeBuild, target.output), { force: true });
+    writeFileSync(log, stderr || message);
+    console.warn(`${target.output} did not compile, and Metalbook will do without it. The log is ${log}`);
+  }
+}
+
 mkdirSync(nativeBuild, { recursive: true });
 try {
-  await Promise.all(targets.map(build));
+  await Promise.all(nativeTargets(process.platform).map((target) => (target.optional ? buildOrLog : build)(target)));
 } catch (error) {
   const { code, message } = error as NodeJS.ErrnoException;
   console.error(code === "ENOENT" ? missingCompiler : message);

@@ -8,6 +8,9 @@ export const nativeBuild: string = join(packageRoot, "build", "native");
 export const shaderHeaders: string = join(nativeSources, "metal_stdlib");
 export const hostProgram: string = join(nativeBuild, "metalbook-host");
 
+/** Exists only if an optional target failed to compile. */
+export const buildLogOf = (output: string): string => join(nativeBuild, `${output}.log`);
+
 export const cxx: string = process.env.CXX ?? "c++";
 
 export const missingCompiler: string =
