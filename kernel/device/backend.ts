@@ -117,6 +117,8 @@ export interface Watcher {
 export interface Backend {
   readonly capabilities: Capabilities;
   readonly watcher: Watcher;
+  /** The name and version of what compiles its shaders. */
+  readonly compilerName: string;
 
   /** Undefined when the device is full. `mapped` memory starts on a page, and always has a view. */
   allocate(byteLength: number, mapped: boolean): Memory | undefined;

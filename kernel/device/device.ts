@@ -76,6 +76,11 @@ export class Device {
     this.recommendedMaxWorkingSetSize = capabilities.recommendedMaxWorkingSetSize;
   }
 
+  /** The name and version of what compiles its shaders, such as "GCC 12.2.0". */
+  get compiler(): string {
+    return this.driver.compilerName;
+  }
+
   /** The bytes that live buffers, textures and tensors take. */
   get allocatedSize(): number {
     return this.allocations.allocatedSize;

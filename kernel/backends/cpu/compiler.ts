@@ -42,6 +42,11 @@ export class SystemCompiler implements Compiler {
     return this.macros;
   }
 
+  get name(): string {
+    const version = /^#define __VERSION__ "(.*)"$/m.exec(this.identity)![1];
+    return this.isClang ? version : `GCC ${version}`;
+  }
+
   private get isClang(): boolean {
     return this.identity.includes("__clang__");
   }

@@ -43,6 +43,7 @@ export class Nvrtc {
 
 export class NvrtcCompiler implements Compiler {
   readonly target = "cuda";
+  readonly name: string;
   readonly identity: string;
   private readonly language: readonly string[];
 
@@ -51,6 +52,7 @@ export class NvrtcCompiler implements Compiler {
     private readonly nvrtc: Nvrtc,
     architecture: number,
   ) {
+    this.name = `NVRTC ${Math.floor(nvrtc.version / 100)}.${nvrtc.version % 100}`;
     this.identity = `NVRTC ${nvrtc.version} sm_${architecture}`;
     this.language = [
       `--gpu-architecture=sm_${architecture}`,

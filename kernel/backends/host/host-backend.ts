@@ -51,6 +51,10 @@ export abstract class HostBackend implements Backend, HostLifecycle {
   /** The ways in which a routine might be loaded, the best first. */
   protected abstract routineRequests(name: string, defines: RoutineDefines): Iterable<LoadRequest>;
 
+  get compilerName(): string {
+    return this.compiler.name;
+  }
+
   protected get stream(): CommandStream {
     return (this.opened ??= new CommandStream(this));
   }

@@ -34,6 +34,8 @@ export interface BuildOptions extends Tuning {
 /** A C++ compiler. Its methods give the compiler's log if the code has errors. */
 export interface Compiler {
   readonly target: "cpu" | "cuda";
+  /** With its version. */
+  readonly name: string;
   /** Changes with the compiler's version and with the hardware that it builds for. */
   readonly identity: string;
   flags(options: BuildOptions): string[];
