@@ -26,7 +26,16 @@ const addonFlags = [
   ["-isystem", packageFolder("node-addon-api"), "-isystem", join(packageFolder("node-api-headers"), "include")],
 ].flat();
 
-const appleFrameworks = ["Foundation", "Metal", "MetalPerformanceShadersGraph", "CoreML", "CoreVideo"];
+// Without Core Graphics, a program that has no window gets no default Metal device.
+const appleFrameworks = [
+  "Foundation",
+  "CoreGraphics",
+  "Metal",
+  "MetalPerformanceShaders",
+  "MetalPerformanceShadersGraph",
+  "CoreML",
+  "CoreVideo",
+];
 
 export function nativeTargets(platform: NodeJS.Platform): Target[] {
   const isApple = platform === "darwin";
@@ -46,7 +55,7 @@ export function nativeTargets(platform: NodeJS.Platform): Target[] {
   const apple: Target = {
     output: "apple.node",
     folder: "apple",
-    compileFlags: [...addonFlags, "-fobjc-arc", "-mmacosx-version-min=13.0"],
+    compileFlags: [...addonFlags, "-fobjc-arc", "-mmacosx-version-min=14.0"],
     linkFlags: [...addonLinking, ...appleFrameworks.flatMap((name) => ["-framework", name])],
     optional: true,
   };
