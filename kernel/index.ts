@@ -14,6 +14,7 @@ export type { CheckResult, Finding } from "./device/inspection/check.js";
 export type { Trace } from "./device/inspection/trace.js";
 export type { Sampler } from "./device/sampler.js";
 export type { Texture } from "./device/texture.js";
+export type { Provenance } from "./provenance/provenance.js";
 export { ShaderError } from "./msl/shader-error.js";
 export { tensor, Tensor, type DType } from "./tensor/index.js";
 export { nn, Module } from "./nn/index.js";

@@ -1,7 +1,9 @@
 // The kernel's view of the Metalbook library, which is loaded only when a cell first needs it.
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import type { Drawer } from "./display/bundle.js";
+import type { Device } from "./device/device.js";
+import type { Metal } from "./device/metal.js";
+import type { Artist, Drawer } from "./display/bundle.js";
 import type { Display } from "./display/display.js";
 import type { Extras, Load } from "./display/extras.js";
 import type { Stage } from "./display/interact.js";
@@ -28,8 +30,9 @@ interface QueuedWork {
 
 const require = createRequire(import.meta.url);
 
-export class Library {
+export class Library implements Artist {
   readonly #shield: <Result>(work: () => Result) => Result;
+  #essences?: typeof import("./display/essence.js");
 
   /** `shield` holds interrupts off, because an ES module that is stopped while it loads can never load again. */
   constructor(shield: <Result>(work: () => Result) => Result) {
@@ -59,7 +62,7 @@ export class Library {
   displayExtras(display: Display, stage: Stage): Extras {
     const { createExtras } = this.#load<typeof import("./display/extras.js")>("./display/extras.js");
     const load: Load = (path) => this.#load(`./display/${path}`);
-    return createExtras(display, stage, this.draw, load);
+    return createExtras(display, stage, this, load);
   }
 
   readonly draw: Drawer = (value) => {
@@ -68,6 +71,17 @@ export class Library {
     if (drawn || !isRecords(value)) return drawn;
     return this.#load<typeof import("./display/draw-records.js")>("./display/draw-records.js").drawRecords(value);
   };
+
+  readonly essence = (value: object): unknown =>
+    this.queuedWork && (this.#essences ??= this.#load("./display/essence.js"))!.essenceOf(value);
+
+  get provenance(): typeof import("./provenance/provenance.js") {
+    return this.#load("./provenance/provenance.js");
+  }
+
+  findDevice(): Device {
+    return (this.exports.metal as Metal).device;
+  }
 
   compileShaders(source: string, { name, firstLine }: { name: string; firstLine: number }): Record<string, unknown> {
     const opening = /^\s*#\s*include\s*<metal_stdlib>/m.test(source) ? [] : SHADER_OPENING;

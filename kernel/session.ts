@@ -12,6 +12,7 @@ import { LiveValues } from "./cells/live-values.js";
 import { loadCompiler } from "./cells/syntax.js";
 import { bundleOf } from "./display/bundle.js";
 import { createDisplay, isDisplayHandle } from "./display/display.js";
+import { metadataFor } from "./display/fingerprint.js";
 import type { Publish, Stage } from "./display/interact.js";
 import { Library, LIBRARY_URL, libraryNames } from "./library.js";
 import { type CommCall, CommRegistry } from "./protocol/comms.js";
@@ -20,6 +21,7 @@ import { signalChildren } from "./protocol/process-tree.js";
 import type { SocketThread } from "./protocol/socket-thread.js";
 import { replaceStandardStreams } from "./protocol/standard-streams.js";
 import { listenToDownloads } from "./tensor/files/download-listener.js";
+import { serveRunner, withProvenance } from "./witness.js";
 
 class Interrupted extends Error {
   override name = "Interrupted";
@@ -44,7 +46,7 @@ export function startSession(
     return found?.job === jobs.current ? found?.to : undefined;
   };
   const publishTo = (to: Origin, type: string, content: Json): void => {
-    if (!to.silent) sockets.publish(to, type, content);
+    if (!to.silent) sockets.publish(to, type, withProvenance(content, library));
   };
   const publish: Publish = (type, content) => {
     const elsewhere = redirect();
@@ -75,7 +77,7 @@ export function startSession(
   }
 
   for (const name of libraryNames("index.js")) variables.preload(name, () => library.exports[name]);
-  const display = createDisplay({ publish, draw: library.draw });
+  const display = createDisplay({ publish, draw: library.draw, essence: library.essence });
   const stage: Stage = {
     open: comms.api.open,
     thisCell: () => publishTo.bind(undefined, origin()),
@@ -86,6 +88,7 @@ export function startSession(
   listenToDownloads((name, totalBytes) => library.progressBars.downloadBar(display, name, totalBytes));
   variables.preload("prompt", () => prompt);
   variables.preload("comms", () => comms.api);
+  serveRunner(comms.api, library);
 
   let probe: Probe | undefined;
   Object.defineProperty(globalThis, Symbol.for(PROBE), {
@@ -116,7 +119,8 @@ export function startSession(
     const [value] = result ?? [];
     if (value !== undefined && !isDisplayHandle(value) && !origin().silent) {
       const data = await jobs.guard(bundleOf(value, library.draw));
-      publishTo(origin(), "execute_result", { execution_count: count, data, metadata: {} });
+      const metadata = metadataFor(value, library.essence);
+      publishTo(origin(), "execute_result", { execution_count: count, data, metadata });
       execution.output = String(data["text/plain"]).slice(0, 10_000);
     }
     for (const [name, text] of Object.entries(userExpressions)) {

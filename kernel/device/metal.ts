@@ -1,3 +1,6 @@
+import { fileURLToPath } from "node:url";
+import { noteFile } from "../provenance/files.js";
+import { type DeviceRecord, Provenance, provideDevices } from "../provenance/provenance.js";
 import type { BackendName, BackendProvider } from "./backend.js";
 import { type CompileOptions, Device } from "./device.js";
 import { readImage } from "./image-file.js";
@@ -64,6 +67,18 @@ export function knownDevices(): Device[] {
   return [...found.values()].flatMap(({ devices }) => devices);
 }
 
+function recordOf(device: Device): DeviceRecord {
+  const { backend, name } = device;
+  try {
+    return { backend, name, compiler: device.compiler };
+  } catch {
+    // Buffers work without one, and the first shader says what is wrong.
+    return { backend, name, compiler: "none" };
+  }
+}
+
+provideDevices(() => Array.from(new Set(chosen ? [chosen, ...knownDevices()] : knownDevices()), recordOf));
+
 export interface Metal {
   /** The default device: the one that METALBOOK_DEVICE names, or else the first of metal, cuda and cpu. */
   readonly device: Device;
@@ -75,6 +90,8 @@ export interface Metal {
   compile(source: string, options?: CompileOptions): Library;
   /** Reads a PNG, JPEG, WebP, GIF or TIFF file into an "rgba8Unorm" texture. */
   loadTexture(path: string | URL, options?: { readonly device?: Device | DeviceName }): Promise<Texture>;
+  /** What this run's results depend on: versions, devices, compilers, seeds, and the files loaded so far. */
+  about(): Provenance;
 }
 
 export const metal: Metal = {
@@ -87,5 +104,14 @@ export const metal: Metal = {
   devices: () => byPreference.flatMap((backend) => find(backend).devices),
   use: (device) => (chosen = resolveDevice(device)),
   compile: (source, options) => metal.device.compile(source, options),
-  loadTexture: async (path, options = {}) => resolveDevice(options.device).texture(await readImage(path)),
+  async loadTexture(path, options = {}) {
+    const texture = resolveDevice(options.device).texture(await readImage(path));
+    noteFile(path instanceof URL ? fileURLToPath(path) : path);
+    return texture;
+  },
+  about() {
+    // Finds the default device, if nothing has yet.
+    resolveDevice(undefined);
+    return new Provenance();
+  },
 };

@@ -6,6 +6,13 @@ export type Bundle = Record<string, unknown>;
 /** Draws the values that it knows, such as tensors. */
 export type Drawer = (value: unknown) => Bundle | undefined;
 
+/** What the library knows of its own classes. Each function gives undefined for any other value. */
+export interface Artist {
+  readonly draw: Drawer;
+  /** Plain data that stands for the value when runs are compared. */
+  essence(value: object): unknown;
+}
+
 const DRAWS_ITSELF = Symbol.for("Jupyter.display");
 const MIME_TYPE = /^[\w.+-]+\/[\w.+-]+$/;
 const JSON_TYPE = /^application\/(.*\+)?json$/;
@@ -14,16 +21,19 @@ export function formatValue(value: unknown): string {
   return inspect(value, { depth: 4, breakLength: 100, maxStringLength: 100_000 });
 }
 
+export function drawsItself(value: unknown): boolean {
+  // Asked first, because a proxy such as a mock or a remote client answers any key.
+  return DRAWS_ITSELF in Object(value) && typeof (value as Record<symbol, unknown>)[DRAWS_ITSELF] === "function";
+}
+
 /** The bundle that shows a value. It is a promise if the value draws itself asynchronously. */
 export function bundleOf(value: unknown, draw: Drawer): Bundle | Promise<Bundle> {
-  // Asked first, because a proxy such as a mock or a remote client answers any key.
-  const method = DRAWS_ITSELF in Object(value) && (value as Record<symbol, unknown>)[DRAWS_ITSELF];
   const complete = (drawn: unknown): Bundle => {
     const bundle = drawn === undefined || drawn === null ? {} : checkBundle(drawn);
     return { ...bundle, "text/plain": bundle["text/plain"] ?? formatValue(value) };
   };
-  if (typeof method !== "function") return complete(draw(value));
-  const drawn: unknown = method.call(value);
+  if (!drawsItself(value)) return complete(draw(value));
+  const drawn = (value as Record<symbol, () => unknown>)[DRAWS_ITSELF]();
   return drawn instanceof Promise ? drawn.then(complete) : complete(drawn);
 }
 

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { type Bundle, bundleOf, checkBundle, type Drawer } from "./bundle.js";
+import { type Artist, type Bundle, bundleOf, checkBundle } from "./bundle.js";
+import { metadataFor } from "./fingerprint.js";
 
 export interface DisplayOptions {
   /** The value is a MIME bundle already, such as `{ "text/html": "<b>hi</b>" }`. */
@@ -30,9 +31,8 @@ export interface Display {
 }
 
 /** Where displays go. */
-export interface Screen {
+export interface Screen extends Artist {
   publish(type: "display_data" | "update_display_data" | "clear_output", content: Record<string, unknown>): void;
-  draw: Drawer;
 }
 
 const handles = new WeakSet<object>();
@@ -57,7 +57,7 @@ export function createDisplay(screen: Screen): Display {
     let updates = 0;
     function send(type: "display_data" | "update_display_data", value: Value, options: DisplayOptions): void {
       const bundle = toBundle(value, options);
-      const metadata = options.metadata ?? {};
+      const metadata = { ...options.metadata, ...(!options.raw && metadataFor(value, screen.essence)) };
       const mine = ++updates;
       if (!(bundle instanceof Promise)) return screen.publish(type, { data: bundle, metadata, transient });
       // An empty output holds its place in the cell meanwhile.

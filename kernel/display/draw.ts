@@ -8,6 +8,7 @@ import { Kernel } from "../device/kernel.js";
 import { Library } from "../device/library.js";
 import { Texture } from "../device/texture.js";
 import { Module } from "../nn/index.js";
+import { Provenance } from "../provenance/provenance.js";
 import { Grade } from "../puzzles/grade.js";
 import { Puzzle } from "../puzzles/puzzle.js";
 import { Distribution } from "../sampling/distribution.js";
@@ -17,6 +18,7 @@ import { drawBenchmarks } from "./draw-benchmarks.js";
 import { drawCheck } from "./draw-check.js";
 import { drawDistribution } from "./draw-distribution.js";
 import { drawGrade, drawPuzzle } from "./draw-puzzle.js";
+import { drawProvenance } from "./draw-provenance.js";
 import { drawGeneration } from "./draw-generation.js";
 import { drawModel, drawProfile } from "./draw-model.js";
 import { drawBuffer, drawDevices, drawKernel, drawLibrary, drawTexture } from "./draw-resources.js";
@@ -64,5 +66,6 @@ export function draw(value: unknown): Record<string, unknown> | undefined {
   if (value instanceof Model) return drawModel(value);
   if (value instanceof Profile) return drawProfile(value);
   if (value instanceof Generation) return drawGeneration(value);
+  if (value instanceof Provenance) return drawProvenance(value);
   return drawCollection(value);
 }

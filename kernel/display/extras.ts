@@ -4,8 +4,9 @@ import type { Texture } from "../device/texture.js";
 import type { Distribution } from "../sampling/distribution.js";
 import { quote } from "../tensor/arguments.js";
 import type { Tensor } from "../tensor/tensor.js";
-import { type Bundle, bundleOf, checkBundle, type Drawer } from "./bundle.js";
-import { type Display, type DisplayHandle, registerHandle } from "./display.js";
+import { type Artist, type Bundle, bundleOf, checkBundle } from "./bundle.js";
+import { type Display, type DisplayHandle, type DisplayOptions, registerHandle } from "./display.js";
+import { metadataFor } from "./fingerprint.js";
 import type { HistogramOptions } from "./histogram.js";
 import { createInteract, type Interact, type Stage } from "./interact.js";
 import type { ImageOptions } from "./pixels.js";
@@ -44,14 +45,20 @@ interface Drawings {
 /** Loads a module of this folder. Those that draw bring the tensor library with them. */
 export type Load = <Path extends keyof Drawings>(path: Path) => Drawings[Path];
 
-export function createExtras(display: Display, stage: Stage, draw: Drawer, load: Load): Extras {
+export function createExtras(display: Display, stage: Stage, { draw, essence }: Artist, load: Load): Extras {
+  /** `subject` gives the data behind the picture, which is what runs are compared by. */
   function show<Value>(
     first: Value,
     toBundle: (value: Value) => Bundle,
-    metadata?: Record<string, unknown>,
+    subject: (value: Value) => unknown,
+    hints?: Record<string, unknown>,
   ): DisplayHandle<Value> {
-    const handle = display(toBundle(first), { raw: true, metadata });
-    return registerHandle({ update: (value: Value) => handle.update(toBundle(value)) });
+    const optionsFor = (value: Value): DisplayOptions => ({
+      raw: true,
+      metadata: { ...hints, ...metadataFor(subject(value), essence) },
+    });
+    const handle = display(toBundle(first), optionsFor(first));
+    return registerHandle({ update: (value: Value) => handle.update(toBundle(value), optionsFor(value)) });
   }
 
   function row(values: readonly unknown[] | Record<string, unknown>): Bundle {
@@ -70,17 +77,36 @@ export function createExtras(display: Display, stage: Stage, draw: Drawer, load:
   return {
     progress: createProgress(display),
     interact: createInteract(stage, display),
-    plot: (first, options = {}) => show(first, (data) => load("./plot.js").drawPlot(data, options)),
-    histogram: (first, options = {}) => show(first, (data) => load("./histogram.js").drawHistogram(data, options)),
+    plot: (first, options = {}) =>
+      show(
+        first,
+        (data) => load("./plot.js").drawPlot(data, options),
+        (data) => ({ [options.yLabel ?? "y"]: data, options }),
+      ),
+    histogram: (first, options = {}) =>
+      show(
+        first,
+        (data) => load("./histogram.js").drawHistogram(data, options),
+        (data) => ({ [options.xLabel ?? "x"]: data, options }),
+      ),
     image: (first, options = {}) => {
       const size = { width: options?.width };
       const metadata = size.width
         ? { "image/png": size, "image/jpeg": size, "image/gif": size, "image/webp": size }
         : {};
-      return show(first, (source) => load("./pixels.js").drawImage(source, options), metadata);
+      return show(
+        first,
+        (source) => load("./pixels.js").drawImage(source, options),
+        (source) => source,
+        metadata,
+      );
     },
-    row: (first) => show(first, row),
+    row: (first) => show(first, row, (values) => values),
     draws: (first, tokenIds) =>
-      show(first, (expected) => load("./compare-distributions.js").drawDraws(expected, tokenIds)),
+      show(
+        first,
+        (expected) => load("./compare-distributions.js").drawDraws(expected, tokenIds),
+        (expected) => ({ expected, tokenIds }),
+      ),
   };
 }

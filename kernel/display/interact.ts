@@ -7,6 +7,7 @@ import type { Bundle } from "./bundle.js";
 import { type Control, type ValueOf, widgetFor } from "./controls.js";
 import { type Display, isDisplayHandle, type Screen } from "./display.js";
 import { briefly } from "./draw-records.js";
+import { metadataFor } from "./fingerprint.js";
 import { card, figure, note } from "./html.js";
 import { isPlainObject } from "./records.js";
 import { type Json, type OpenComm, WidgetModel } from "./widget-model.js";
@@ -137,7 +138,7 @@ export function createInteract(stage: Stage, display: Display): Interact {
       ),
       "text/plain": settings.map((pair) => pair.join(" = ")).join(", "),
     };
-    display(bundle, { raw: true });
+    display(bundle, { raw: true, metadata: metadataFor({ controls: Object.fromEntries(settings) }) });
     run(true);
   };
 }

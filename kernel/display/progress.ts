@@ -2,14 +2,16 @@ import { checkOptions, quote } from "../tensor/arguments.js";
 import type { DownloadProgress } from "../tensor/files/download-listener.js";
 import { formatCount } from "../tensor/numbers.js";
 import { BLUE, css, ORANGE } from "./colors.js";
+import type { DisplayOptions } from "./display.js";
+import { INCIDENTAL, metadataFor } from "./fingerprint.js";
 import { escape, FAINT, FONT, meter, tag } from "./html.js";
 import { formatBytes, formatDuration } from "./units.js";
 
 /** The part of `display` that a bar needs. */
 export type Show = (
   bundle: Record<string, string>,
-  options: { raw: true },
-) => { update(bundle: Record<string, string>): void };
+  options: DisplayOptions,
+) => { update(bundle: Record<string, string>, options: DisplayOptions): void };
 
 export interface ProgressOptions {
   readonly label?: string;
@@ -41,8 +43,9 @@ class Bar {
     private readonly label: string,
     private readonly total: number | undefined,
     private readonly format: (amount: number) => string,
+    private readonly isIncidental: boolean = false,
   ) {
-    this.#handle = show(this.#bundle("running"), { raw: true });
+    this.#handle = show(this.#bundle("running"), this.#options("running"));
   }
 
   /** Goes by the clock, not a timer, which could not fire during a busy loop. */
@@ -51,11 +54,18 @@ class Bar {
     const now = performance.now();
     if (now - this.#drawn < REDRAW_MS) return;
     this.#drawn = now;
-    this.#handle.update(this.#bundle("running"));
+    this.#handle.update(this.#bundle("running"), this.#options("running"));
   }
 
   finish(complete: boolean = this.#done === this.total): void {
-    this.#handle.update(this.#bundle(complete ? "finished" : "stopped"));
+    const state = complete ? "finished" : "stopped";
+    this.#handle.update(this.#bundle(state), this.#options(state));
+  }
+
+  #options(state: State): DisplayOptions {
+    // How far a running bar had come when it was last drawn is a matter of timing.
+    const progress = { label: this.label, state, done: state === "running" ? undefined : this.#done };
+    return { raw: true, metadata: this.isIncidental ? INCIDENTAL : metadataFor({ progress }) };
   }
 
   #bundle(state: State): Record<string, string> {
@@ -139,5 +149,6 @@ export function createProgress(show: Show): Progress {
 }
 
 export function downloadBar(show: Show, name: string, totalBytes: number): DownloadProgress {
-  return new Bar(show, name, totalBytes, formatBytes);
+  // Only a run with a cold cache has one.
+  return new Bar(show, name, totalBytes, formatBytes, true);
 }

@@ -50,7 +50,8 @@ async function openCompiled(folder: Folder): Promise<Container> {
   return { folder, program, description: data ? compiledDescription(await readFile(data)) : undefined };
 }
 
-async function openFile(path: string, folder: Folder): Promise<Container> {
+async function openFile(location: string, folder: Folder): Promise<Container> {
+  const path = await locateFile("coreml.load", location);
   await checkFile(path, "it");
   return { folder, model: Message.decode("Model", await readFile(path)) };
 }
@@ -61,7 +62,7 @@ async function openOnHub(address: string): Promise<Container> {
   if (!/\.mlmodel$/i.test(address)) {
     throw new Error("name the model within its repository, as in hf:owner/repo/Model.mlpackage");
   }
-  return openFile(await locateFile("coreml.load", address), new Folder(posix.dirname(address)));
+  return openFile(address, new Folder(posix.dirname(address)));
 }
 
 /** `path` is an absolute path or an `hf:` address. */

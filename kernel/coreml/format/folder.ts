@@ -2,6 +2,7 @@
 
 import { open, readFile, realpath, stat } from "node:fs/promises";
 import { dirname, join, posix, sep } from "node:path";
+import { noteFile } from "../../provenance/files.js";
 import { locateFile } from "../../tensor/files/hub.js";
 import { lookalikeOf, START_BYTES } from "../../tensor/files/lookalikes.js";
 
@@ -82,7 +83,10 @@ export class Folder {
     });
     // In the Hub's cache, every file of a snapshot is a link into the "blobs" folder beside the snapshots.
     const blobs = /^(.*)\/snapshots\//.exec(root)?.[1].concat("/blobs");
-    if (path.startsWith(join(root, sep)) || dirname(path) === blobs) return path;
-    throw new Error(`${name} is a link to ${path}, which leaves the model's folder`);
+    if (!path.startsWith(join(root, sep)) && dirname(path) !== blobs) {
+      throw new Error(`${name} is a link to ${path}, which leaves the model's folder`);
+    }
+    noteFile(join(this.root, name));
+    return path;
   }
 }

@@ -2,10 +2,11 @@
 // The JavaScript library's own cache function reports no progress, keeps no refs, and needs an API that mirrors lack.
 
 import { createHash } from "node:crypto";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { symlink, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
-import { dirname, join, relative } from "node:path";
+import { basename, dirname, join, relative } from "node:path";
+import { noteFile } from "../../provenance/files.js";
 import { replaceAtomically } from "./atomic.js";
 import { announceDownload } from "./download-listener.js";
 import { expandHome, localPath, type Location } from "./location.js";
@@ -127,14 +128,14 @@ async function download(file: HubFile, version: Version, target: string): Promis
   }
 }
 
-async function cachedCopy(file: HubFile): Promise<string> {
+async function cachedCopy(file: HubFile): Promise<{ path: string; commit: string }> {
   const cache = process.env.HF_HUB_CACHE || process.env.HUGGINGFACE_HUB_CACHE || join(hubHome(), "hub");
   const folder = join(expandHome(cache), `${file.type}s--${file.repo.replace("/", "--")}`);
   const snapshot = (commit: string): string => join(folder, "snapshots", commit, file.path);
   const ref = join(folder, "refs", file.revision);
   const pinned = COMMIT.test(file.revision);
   const known = pinned ? file.revision : readIfPresent(ref);
-  const kept = known && existsSync(snapshot(known)) ? snapshot(known) : undefined;
+  const kept = known && existsSync(snapshot(known)) ? { path: snapshot(known), commit: known } : undefined;
   if (pinned && kept) return kept;
 
   let version: Version;
@@ -153,11 +154,19 @@ async function cachedCopy(file: HubFile): Promise<string> {
   }
   if (!pinned && known !== version.commit)
     await replaceAtomically(ref, (temporary) => writeFile(temporary, version.commit));
-  return path;
+  return { path, commit: version.commit };
 }
 
-/** The local path of a file, which is first downloaded if it is an `hf:` address. */
+/** The local path of a file that is to be loaded, which is first downloaded if it is an `hf:` address. */
 export async function locateFile(operation: string, location: Location): Promise<string> {
-  const onHub = typeof location === "string" && location.startsWith("hf:");
-  return onHub ? cachedCopy(parseAddress(location)) : localPath(operation, location);
+  if (typeof location !== "string" || !location.startsWith("hf:")) {
+    const path = localPath(operation, location);
+    noteFile(path);
+    return path;
+  }
+  const { path, commit } = await cachedCopy(parseAddress(location));
+  // The cache names a large file by its hash, which was checked when it was downloaded.
+  const blob = basename(realpathSync(path));
+  noteFile(path, { path: location, revision: commit, ...(SHA256.test(blob) && { sha256: blob }) });
+  return path;
 }

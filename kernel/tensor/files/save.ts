@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { chmod, realpath, stat, writeFile } from "node:fs/promises";
 import { extname } from "node:path";
 import type { Readable } from "node:stream";
+import { hashLargeFiles } from "../../provenance/files.js";
 import { checkOptions, quote } from "../arguments.js";
 import { DTYPES } from "../dtype.js";
 import { download } from "../graph/evaluate.js";
@@ -82,6 +83,7 @@ export async function save(
   for (const [, value] of tensors) value.retain();
   try {
     const replacing = existsSync(path);
+    if (replacing) hashLargeFiles(path);
     await replaceAtomically(replacing ? await realpath(path) : path, async (temporary) => {
       await writeFile(temporary, await format.encode(tensors, options), { flush: true });
       if (replacing) await chmod(temporary, (await stat(path)).mode);

@@ -1,7 +1,7 @@
 // Counter-based random numbers: element i depends only on (seed, stream, i), so every device gives the same bits.
 
-import { randomBytes } from "node:crypto";
 import type { Device } from "../../device/device.js";
+import { noteSeed, useDefaultSeed } from "../../provenance/seeds.js";
 import { quote } from "../arguments.js";
 import type { DType, FloatDType } from "../dtype.js";
 import { defineCode } from "../graph/code.js";
@@ -59,8 +59,12 @@ const UNIFORM_BITS: Record<FloatDType, number> = { float32: 24, float16: 11, bfl
 let global: RandomSource | undefined;
 
 function checkSeed(operation: string, seed: unknown): bigint {
-  if (typeof seed === "bigint" || Number.isInteger(seed)) return BigInt.asUintN(64, BigInt(seed as Seed));
-  throw new RangeError(`${operation}: seed must be an integer, but is ${quote(seed)}.`);
+  if (typeof seed !== "bigint" && !Number.isInteger(seed)) {
+    throw new RangeError(`${operation}: seed must be an integer, but is ${quote(seed)}.`);
+  }
+  const bits = BigInt.asUintN(64, BigInt(seed as Seed));
+  noteSeed(bits);
+  return bits;
 }
 
 export function seedGlobally(seed: Seed): void {
@@ -70,7 +74,7 @@ export function seedGlobally(seed: Seed): void {
 /** A call's own seed is stream 0 of that seed. Without one, each call takes the next stream of the global seed. */
 export function randomSource(operation: string, seed: Seed | undefined): RandomSource {
   if (seed !== undefined) return { seed: checkSeed(operation, seed), stream: 0 };
-  const source = global ?? { seed: randomBytes(8).readBigUInt64LE(), stream: 0 };
+  const source = global ?? { seed: useDefaultSeed(), stream: 0 };
   global = { seed: source.seed, stream: (source.stream + 1) >>> 0 };
   return source;
 }

@@ -1,0 +1,75 @@
+// What stands for each of the library's values when two runs are compared: its data, without its device or its timings.
+
+import { inspect } from "node:util";
+import { Generation, Model, Profile } from "../coreml/index.js";
+import { Buffer } from "../device/buffer.js";
+import { Device } from "../device/device.js";
+import { BenchmarkResult } from "../device/inspection/benchmark.js";
+import { Texture } from "../device/texture.js";
+import { Module } from "../nn/index.js";
+import { type Elements, Numbers } from "../provenance/numbers.js";
+import { Provenance } from "../provenance/provenance.js";
+import { Grade } from "../puzzles/grade.js";
+import { Distribution } from "../sampling/distribution.js";
+import { DTYPES, type DType } from "../tensor/dtype.js";
+import { verify } from "../tensor/graph/checks.js";
+import { download, evaluate } from "../tensor/graph/evaluate.js";
+import { decode } from "../tensor/host.js";
+import { sketchOnDevice } from "../tensor/sketch.js";
+import { Tensor } from "../tensor/tensor.js";
+
+/** Fewer are read sooner than a shader is compiled. */
+const LEAST_ON_DEVICE = 2 ** 20;
+
+function ofTensor(tensor: Tensor): Numbers {
+  const value = Tensor.valueFor("display", tensor);
+  const { dtype, shape, size } = value;
+  const read = (): Elements => decode(download(value), dtype);
+  if (size < LEAST_ON_DEVICE) return new Numbers(dtype, shape, read);
+  return new Numbers(dtype, shape, read, (blocks) => {
+    const sketch = sketchOnDevice(evaluate(value), dtype, size, blocks);
+    verify(value.checks);
+    return sketch;
+  });
+}
+
+/** A buffer has no element type, so its bits must be the same. */
+function ofBuffer(buffer: Buffer): Numbers {
+  const dtype: DType = buffer.byteLength % 4 === 0 ? "uint32" : "uint8";
+  const size = buffer.byteLength / DTYPES[dtype].bytes;
+  const read = (): Elements => buffer.read(DTYPES[dtype].array as Uint8ArrayConstructor);
+  if (size < LEAST_ON_DEVICE) return new Numbers(dtype, [size], read);
+  return new Numbers(dtype, [size], read, (blocks) => sketchOnDevice(buffer, dtype, size, blocks));
+}
+
+function ofTexture(texture: Texture): Numbers {
+  const { format, arrayLength, depth, height, width, layout } = texture;
+  return new Numbers(format, [arrayLength * depth, height, width, layout.channels], () => texture.read() as Elements);
+}
+
+function ofDistribution({ token, tokenIds, probabilities, explanation }: Distribution): object {
+  const { lines, draw } = explanation;
+  const labels = JSON.stringify(lines.map((line) => [line.token?.label ?? line.token?.id, line.fate]));
+  return { token, tokenIds, probabilities, before: lines.map(({ before }) => before), draw, labels };
+}
+
+export function essenceOf(value: object): unknown {
+  if (value instanceof Tensor) return value.disposed ? undefined : ofTensor(value);
+  if (value instanceof Buffer) return value.disposed ? undefined : ofBuffer(value);
+  if (value instanceof Texture) return value.buffer.disposed ? undefined : ofTexture(value);
+  if (value instanceof Distribution) return ofDistribution(value);
+  if (value instanceof Module) return { layers: String(value), state: value.state() };
+  if (value instanceof Generation) {
+    const { prompt, text, tokenIds, stopReason } = value;
+    return { prompt, text, tokenIds, stopReason };
+  }
+  if (value instanceof Model) return { model: inspect(value), operations: value.operationCounts };
+  // Its inputs are new each time.
+  if (value instanceof Grade)
+    return { title: value.title, verdicts: value.verdicts.map(({ name, ok }) => `${name}: ${ok}`) };
+  if (value instanceof BenchmarkResult) return { benchmark: value.kernel, bytes: value.bytes };
+  if (value instanceof Profile) return "a profile";
+  // These are compared as provenance.
+  if (value instanceof Device) return "a device";
+  return value instanceof Provenance ? "the provenance" : undefined;
+}
