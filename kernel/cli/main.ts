@@ -20,6 +20,17 @@ const COMMANDS: Record<string, Command> = {
     summary: "Register the kernel with Jupyter, VS Code and other front ends.",
     load: () => import("./install.js"),
   },
+  run: {
+    usage:
+      "IN.ipynb [-o OUT.ipynb] [-p NAME VALUE]… [-r NAME TEXT]… [--seed N] [--timeout SECONDS] [--check [--tolerance T]]",
+    summary: "Run a notebook and save it; with --check, compare it with its stored outputs instead.",
+    load: () => import("./run.js"),
+  },
+  papermill: {
+    usage: "[--python PATH | --target DIR]",
+    summary: "Teach papermill to pass parameters to TypeScript.",
+    load: () => import("./papermill.js"),
+  },
   export: {
     usage: "MODEL [-o OUT.mlpackage] [--context TOKENS] [--weights float16 | int8 | int4] [--force]",
     summary: "Convert a GPT-2 or Llama language model to a Core ML package with a KV cache.",
@@ -44,7 +55,7 @@ async function main([name = "--help", ...args]: string[]): Promise<number> {
     console.log(help(Object.keys(COMMANDS)));
   } else if (!Object.hasOwn(COMMANDS, name)) {
     throw new Error(`There is no command "${name}".\n\n${help(Object.keys(COMMANDS))}`);
-  } else if (args.includes("--help") || args.includes("-h")) {
+  } else if (args.some((word, at) => ["--help", "-h"].includes(word) && !["-p", "-r"].includes(args[at - 2]))) {
     console.log(help([name]));
   } else {
     return (await COMMANDS[name].load()).run(args);

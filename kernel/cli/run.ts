@@ -1,0 +1,89 @@
+import { existsSync, readFileSync, statSync } from "node:fs";
+import { constants } from "node:os";
+import { dirname, resolve } from "node:path";
+import { stripVTControlCharacters } from "node:util";
+import { Check, DEFAULT_TOLERANCE } from "../notebook/check.js";
+import { executeNotebook, type Failure, type RunOptions } from "../notebook/execute.js";
+import { hasTag, nameOf, type Notebook, openingOf } from "../notebook/notebook.js";
+import { injectParameters } from "../notebook/parameters.js";
+import { readNotebook } from "../notebook/read.js";
+import { isSameFile, prepareToWrite, spareName, writeNotebook } from "../notebook/write.js";
+import { parseSeed } from "../provenance/seeds.js";
+import { type Options, parseOptions } from "./run-options.js";
+
+const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+
+function showProgress(notebook: Notebook): RunOptions["onCell"] {
+  return (cell, done, total) => {
+    const started = performance.now();
+    const count = `${String(done + 1).padStart(String(total).length)}/${total}`;
+    process.stderr.write(`[${count}] cell ${notebook.cells.indexOf(cell) + 1}: ${openingOf(cell)}`);
+    return () => process.stderr.write(`  (${((performance.now() - started) / 1000).toFixed(1)} s)\n`);
+  };
+}
+
+function describeFailure(notebook: Notebook, { cell, what, traceback }: Failure): string {
+  const text = traceback.join("\n");
+  const shown = process.stderr.isTTY ? text : stripVTControlCharacters(text);
+  return `${nameOf(notebook, cell)} ${what}: ${openingOf(cell)}\n${shown}`.trimEnd();
+}
+
+/** The input gives way only to a whole run of what it still holds. Any other run is saved beside it. */
+function saveInPlace(input: string, original: Buffer, notebook: Notebook, hasFailed: boolean): string {
+  const isEdited = !existsSync(input) || !readFileSync(input).equals(original);
+  if (!hasFailed && !isEdited) {
+    writeNotebook(input, notebook);
+    return `Wrote ${input}`;
+  }
+  const spare = spareName(input, hasFailed ? "failed" : "run");
+  writeNotebook(spare, notebook, statSync(input, { throwIfNoEntry: false }));
+  return `${input} ${isEdited ? "was edited during the run, and is left as it is" : "is unchanged"}. This run is in ${spare}`;
+}
+
+function seedFor({ seed }: Options, check: Check | undefined): string | undefined {
+  const { METALBOOK_SEED } = process.env;
+  return seed ?? check?.seed ?? (METALBOOK_SEED ? String(parseSeed("METALBOOK_SEED", METALBOOK_SEED)) : undefined);
+}
+
+/** `metalbook run` */
+export async function run(args: string[]): Promise<number> {
+  const options = parseOptions(args);
+  const { input, output, parameters, timeoutSeconds } = options;
+  const { notebook, bytes } = readNotebook(input);
+  const isInPlace = output === undefined ? !options.check : isSameFile(input, output);
+  if (isInPlace && options.check) throw new Error("--check never overwrites the stored outputs. Give -o another file.");
+  const check = options.check ? new Check(notebook, options.tolerance ?? DEFAULT_TOLERANCE) : undefined;
+  if (parameters.length > 0) injectParameters(notebook, parameters);
+  if (isInPlace || output) prepareToWrite(output ?? input);
+
+  const stopper = new AbortController();
+  for (const name of SIGNALS) process.on(name, () => stopper.abort(name));
+  // A closed terminal or pipe must not cost the run.
+  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+  const failure = await executeNotebook(notebook, {
+    folder: dirname(resolve(input)),
+    seed: seedFor(options, check),
+    timeoutSeconds,
+    signal: stopper.signal,
+    mayThrow: (cell) => hasTag(cell, "raises-exception") || (check?.threwBefore(cell) ?? false),
+    onCell: showProgress(notebook),
+  });
+
+  const lines: string[] = [];
+  if (isInPlace) {
+    lines.push(saveInPlace(input, bytes, notebook, failure !== undefined));
+  } else if (output) {
+    writeNotebook(output, notebook);
+    lines.push(`Wrote ${output}`);
+  }
+  const problems = [check?.firstDifference(failure?.cell), failure && describeFailure(notebook, failure)].filter(
+    Boolean,
+  );
+  if (check) lines.unshift(...(problems.length > 0 ? [] : check.verdict()), ...check.provenanceChanges(!failure));
+  if (problems.length === 0) {
+    console.log(lines.join("\n"));
+    return 0;
+  }
+  console.error([...problems.map((problem) => `\n${input}: ${problem}`), "", ...lines].join("\n"));
+  return stopper.signal.aborted ? 128 + constants.signals[stopper.signal.reason as (typeof SIGNALS)[number]] : 1;
+}

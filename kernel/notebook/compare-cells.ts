@@ -1,0 +1,84 @@
+// Compares a cell's stored outputs with those of a new run. Each function gives undefined if they agree.
+
+import { compareText, settled } from "./compare-text.js";
+import { compareFingerprints } from "./compare-values.js";
+import type { Comparison } from "./comparison.js";
+import { canonicalJson } from "./json.js";
+import { type Cell, isJsonType, isRich, joinLines, type Lines, type RichOutput, WIDGET_VIEW } from "./notebook.js";
+import { fingerprintOf, noteOf } from "./notes.js";
+
+/** The text of a tensor of more than one element, or of an array or object that Node has cut short. */
+const ABRIDGED = /Tensor \w+ \[[\d, ]*([2-9]|\d\d)|\.\.\. \d+ more (item|character)|\[(Object|Array)\]/;
+
+const prefixed = (subject: string, difference: string | undefined): string | undefined =>
+  difference && `${subject} ${difference}`;
+
+/** In one piece, since where a stream is cut depends on timing. */
+function printedTo(name: string, { outputs = [] }: Cell): string {
+  const pieces = outputs.map((output) => (output.output_type === "stream" && output.name === name ? output.text : ""));
+  return settled(pieces.map(joinLines).join(""));
+}
+
+function errorOf({ outputs = [] }: Cell): string {
+  const error = outputs.find((output) => output.output_type === "error");
+  return error ? `${error.ename}: ${error.evalue}` : "no error";
+}
+
+function contentOf({ data }: RichOutput, type: string): string {
+  if (isJsonType(type)) return canonicalJson(data[type]);
+  const text = joinLines(data[type] as Lines);
+  return isText(type) ? text : text.replace(/\s/g, "");
+}
+
+const isText = (type: string): boolean => /^text\/|\+xml$|javascript$/.test(type) || isJsonType(type);
+
+/** An empty output holds a place under a control. */
+function shownBy({ outputs = [] }: Cell): RichOutput[] {
+  const isEmpty = (output: RichOutput): boolean => Object.keys(output.data).every((type) => !contentOf(output, type));
+  return outputs.filter(isRich).filter((output) => !noteOf(output, "incidental") && !isEmpty(output));
+}
+
+function compareShown(subject: string, was: RichOutput, now: RichOutput, comparison: Comparison): string | undefined {
+  const [before, after] = [was, now].map((output) => fingerprintOf(output, "fingerprint"));
+  if (before && after) return compareFingerprints(subject, before, after, comparison);
+  // A fingerprint stands for a picture of ours. If one side has none, the text is all that the two share.
+  const types = before || after ? ["text/plain"] : [...new Set([was, now].flatMap(({ data }) => Object.keys(data)))];
+  comparison.isPartial ||= Boolean(after);
+  for (const type of types
+    .filter((type) => type !== WIDGET_VIEW)
+    .sort()
+    .reverse()) {
+    if (!(type in was.data && type in now.data))
+      return `${subject} ${type in was.data ? "has lost" : "now has"} ${type}`;
+    const [old, fresh] = [contentOf(was, type), contentOf(now, type)];
+    const difference = isText(type) ? compareText(old, fresh, comparison) : old === fresh ? undefined : "differs";
+    if (difference) return `${subject}${type === "text/plain" ? "" : `, as ${type},`} ${difference}`;
+    comparison.isPartial ||= ABRIDGED.test(old) && type === "text/plain";
+  }
+  return undefined;
+}
+
+function comparePrinted(was: Cell, now: Cell, comparison: Comparison): string | undefined {
+  const [before, after] = [was, now].map((cell) => fingerprintOf(cell, "printed"));
+  const [stdout, stderr] = ["stdout", "stderr"].map((name) => [printedTo(name, was), printedTo(name, now)] as const);
+  comparison.isPartial ||= !(before && after) && ABRIDGED.test(stdout[0] + stderr[0]);
+  return (
+    (before && after && compareFingerprints("the printed value", before, after, comparison)) ??
+    prefixed("the printed text", compareText(...stdout, comparison)) ??
+    prefixed("the text on stderr", compareText(...stderr, comparison))
+  );
+}
+
+export function compareCells(was: Cell, now: Cell, comparison: Comparison): string | undefined {
+  const difference =
+    prefixed("the error", compareText(errorOf(was), errorOf(now), comparison)) ?? comparePrinted(was, now, comparison);
+  if (difference) return difference;
+  const [before, after] = [was, now].map(shownBy);
+  for (let at = 0; at < Math.min(before.length, after.length); at++) {
+    const subject = before[at].output_type === "execute_result" ? "the result" : `display ${at + 1}`;
+    const found = compareShown(subject, before[at], after[at], comparison);
+    if (found) return found;
+  }
+  if (before.length === after.length) return undefined;
+  return `it had ${before.length} result${before.length === 1 ? "" : "s"} or displays, and now has ${after.length}`;
+}

@@ -1,0 +1,37 @@
+import type { LoadedFile } from "../provenance/files.js";
+import { describeFile, factsOf, type ProvenanceRecord } from "../provenance/provenance.js";
+
+const MOST_FILES_SHOWN = 10;
+
+/** A hash that one side lacks says nothing. */
+function isSame(a: LoadedFile, b: LoadedFile): boolean {
+  return a.bytes === b.bytes && a.revision === b.revision && (!a.sha256 || !b.sha256 || a.sha256 === b.sha256);
+}
+
+function compareFiles(was: readonly LoadedFile[], now: readonly LoadedFile[], isComplete: boolean): string[] {
+  const lines = [...new Set([...was, ...now].map(({ path }) => path))].flatMap((path) => {
+    const [before, after] = [was, now].map((files) => files.filter((file) => file.path === path));
+    if (!isComplete) after.splice(before.length);
+    if (before.length === after.length && before.every((file, at) => isSame(file, after[at]))) return [];
+    const [old, fresh] = [before, after].map((files) => files.map(describeFile).join(", then ") || "not loaded");
+    return [`${path}: ${old} → ${fresh}`];
+  });
+  const more = lines.splice(MOST_FILES_SHOWN).length;
+  return more > 0 ? [...lines, `… and ${more} more files`] : lines;
+}
+
+/** A line for each change. A record that came with an output is not complete: it knows only what came before it. */
+export function compareProvenance(was: ProvenanceRecord, now: ProvenanceRecord, isComplete: boolean): string[] {
+  const upToThen = {
+    ...now,
+    devices: now.devices.slice(0, was.devices.length),
+    seeds: { ...now.seeds, given: now.seeds.given.slice(0, was.seeds.given.length) },
+  };
+  const [before, after] = [was, isComplete ? now : upToThen].map(factsOf);
+  const isSeedIdle = !now.seeds.defaultWasUsed || was.seeds.default === now.seeds.default;
+  const facts = before.flatMap(([name, text], at) =>
+    text === after[at][1] || (name === "default seed" && isSeedIdle) ? [] : [`${name}: ${text} → ${after[at][1]}`],
+  );
+  const others = isComplete && was.otherFiles?.sha256 !== now.otherFiles?.sha256 ? ["a file past the first 1,000"] : [];
+  return [...facts, ...compareFiles(was.files ?? [], now.files ?? [], isComplete), ...others];
+}

@@ -1,0 +1,101 @@
+// Compares text: fractions within the tolerance, timings not at all, and all else exactly.
+
+import { stripVTControlCharacters } from "node:util";
+import { TIMING_NAME } from "../provenance/fingerprint.js";
+import { changeBetween, type Comparison } from "./comparison.js";
+
+const SHOWN_CHARACTERS = 160;
+const NUMBER = "(?<![\\w.#])-?\\d+(?:\\.\\d+)?(?:e[+-]?\\d+)?(?!\\w|\\.\\d)";
+const AMOUNT = "(?<![\\w.])\\d+(?:,\\d{3}){0,4}(?:\\.\\d+)?(?:e[+-]?\\d+)?";
+const RATE = "(?:[kMGT]i?)?(?:B|FLOP|tok|tokens|it|ops|steps|samples|images)/s|(?:\\w+ )?(?:a|per) second";
+
+const TIMINGS = [
+  // %timeit, console.time past a minute, a printed benchmark, and a printed profile
+  "(?<=std\\. dev\\. of )\\d+ runs, [\\d,]+ loops? each",
+  "(?<!\\d)\\d+(?::\\d\\d)+\\.\\d{3} \\([hm:]+ss\\.mmm\\)",
+  "(?<=BenchmarkResult \\{\\n  kernel: '\\w+',)[^}]*",
+  "Profile: [\\d.]+ ms on \\w+(?:\\n +[\\d.]+ ms .*)*",
+  `(?:${AMOUNT} min )?${AMOUNT} ?(?:ns|[µμu]s|ms|s|secs?|(?:milli)?seconds?|${RATE})(?![\\p{L}\\d/])`,
+  `(?<=(?:${TIMING_NAME})["']?(?::| ?=) ?)${AMOUNT}`,
+].join("|");
+const TIMING = new RegExp(TIMINGS, "gu");
+/** Stands where a timing was. */
+const CLOCK = "⏱";
+
+/** The device is compared as provenance. */
+const DEVICE = /(?<=\] on |shared, |private, )(?:cpu|cuda|metal)\b/g;
+/** The checker runs beside the cell, so its warning may come at any time, or too late. */
+const TYPE_WARNING = /^Type warning: .*\n(?: {2}.*\n)*? *\d+ \| .*\n +\| .*\n(?:… and \d+ more\n)?/gm;
+
+/** What a terminal or JupyterLab is left showing: a carriage return or a backspace lets later text write over earlier. */
+export function settled(printed: string): string {
+  const text = stripVTControlCharacters(printed).replace(TYPE_WARNING, "");
+  const overwritten = (line: string): string => {
+    const cells: string[] = [];
+    let at = 0;
+    for (const character of line) {
+      if (character === "\r") at = 0;
+      else if (character !== "\b") cells[at++] = character;
+      else if (at > 0) cells.splice(--at, 1);
+    }
+    return cells.join("");
+  };
+  // oxlint-disable-next-line no-control-regex
+  return text
+    .split("\n")
+    .map((line) => (/[\r\b]/.test(line) ? overwritten(line) : line))
+    .join("\n");
+}
+
+function linesAgree(was: string, now: string, comparison: Comparison): boolean {
+  const [before, after] = [was, now].map((line) => line.split(new RegExp(`(${NUMBER})`)));
+  const isWhole = (number: string): boolean => !/[.e]/.test(number);
+  const numbersChanged = before.some((piece, at) => at % 2 === 1 && piece !== after[at]);
+  // Columns shift when a number gets longer.
+  const words = (piece: string): string => (numbersChanged ? piece.replace(/ +/g, "") : piece);
+  return (
+    before.length === after.length &&
+    before.every((piece, at) => {
+      if (at % 2 === 0 || piece === after[at]) return words(piece) === words(after[at]);
+      if (isWhole(piece) && isWhole(after[at])) return false;
+      const [old, fresh] = [Number(piece), Number(after[at])];
+      return comparison.allows(changeBetween(old, fresh, Math.min(Math.abs(old), 1)) || Number.MIN_VALUE);
+    })
+  );
+}
+
+function excerpts(was: string | undefined, now: string | undefined): string {
+  let same = 0;
+  while (was && now && same < was.length && was[same] === now[same]) same++;
+  const start = same < SHOWN_CHARACTERS - 20 ? 0 : same - 40;
+  const show = (line: string | undefined): string => {
+    if (line === undefined) return "(nothing)";
+    const shown = line
+      .slice(start, start + SHOWN_CHARACTERS)
+      .replace(/\p{Cc}/gu, " ")
+      .toWellFormed();
+    return `${start > 0 ? "…" : ""}${shown}${line.length > start + SHOWN_CHARACTERS ? "…" : ""}`;
+  };
+  return `  stored: ${show(was)}\n  now:    ${show(now)}`;
+}
+
+/** Undefined if they agree. Otherwise it completes a sentence that starts with what they are. */
+export function compareText(was: string, now: string, comparison: Comparison): string | undefined {
+  if (was === now) return undefined;
+  const [timingsBefore, timingsAfter] = [was, now].map((text) => text.match(TIMING) ?? []);
+  const [before, after] = [was, now].map((text) =>
+    text
+      .replace(TIMING, CLOCK)
+      .replace(DEVICE, "…")
+      .replace(/(?<! ) *⏱/g, " ⏱")
+      .split("\n"),
+  );
+  for (let line = 0; line < Math.max(before.length, after.length); line++) {
+    const [old, fresh]: (string | undefined)[] = [before[line], after[line]];
+    if (old === fresh || (old !== undefined && fresh !== undefined && linesAgree(old, fresh, comparison))) continue;
+    const where = Math.max(before.length, after.length) > 1 ? ` on line ${line + 1}` : "";
+    return `differs${where}:\n${excerpts(old, fresh)}`;
+  }
+  comparison.changedTimings += timingsBefore.filter((timing, at) => timing !== timingsAfter[at]).length;
+  return undefined;
+}

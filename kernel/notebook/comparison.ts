@@ -1,0 +1,29 @@
+/** The tolerance of a check, and what it has let pass, which is told at the end. */
+export class Comparison {
+  /** The largest change that was within the tolerance. 0 if every value was the same, bit for bit. */
+  largestChange = 0;
+  changedTimings = 0;
+  /** Whether something in the current cell could be compared only in part. */
+  isPartial = false;
+
+  constructor(readonly tolerance: number) {}
+
+  /** `change` is in parts of the value's size. */
+  allows(change: number): boolean {
+    if (!(change <= this.tolerance)) return false;
+    this.largestChange = Math.max(this.largestChange, change);
+    return true;
+  }
+}
+
+/** `scale` is what a change to a value near zero is measured against. */
+export function changeBetween(was: number, now: number, scale: number): number {
+  if (Object.is(was, now)) return 0;
+  if (was === now) return Number.MIN_VALUE;
+  const change = Math.abs(now - was) / (Math.abs(was) + scale);
+  return Number.isNaN(change) ? Infinity : change;
+}
+
+export function formatChange(change: number): string {
+  return change.toExponential(1);
+}

@@ -1,0 +1,128 @@
+// Runs a notebook's cells in a new kernel, and puts their outputs and the provenance in it.
+
+import { randomUUID } from "node:crypto";
+import type { Json } from "../protocol/link.js";
+import { type Report, RUNNER_TARGET } from "../provenance/fingerprint.js";
+import { KernelDied, KernelProcess } from "./kernel-process.js";
+import { type Cell, codeOf, isToRun, type Notebook } from "./notebook.js";
+import { setNote } from "./notes.js";
+import { forSaving, Outputs } from "./outputs.js";
+
+export interface RunOptions {
+  /** The kernel's working directory. */
+  readonly folder: string;
+  /** The default seed. */
+  readonly seed?: string;
+  /** For each cell. */
+  readonly timeoutSeconds?: number;
+  /** Stops the run. */
+  readonly signal: AbortSignal;
+  /** Whether the run goes on if this cell throws. */
+  mayThrow(cell: Cell): boolean;
+  /** Told of each cell as it starts. The result is called when it ends. */
+  onCell(cell: Cell, done: number, total: number): () => void;
+}
+
+export interface Failure {
+  readonly cell: Cell;
+  /** Completes "The cell …". */
+  readonly what: string;
+  readonly traceback: readonly string[];
+}
+
+const KERNELSPEC = { display_name: "Metalbook", language: "typescript", name: "metalbook" };
+/** How long an interrupt may take before the kernel is killed. */
+const GRACE_MILLISECONDS = 3000;
+/** Hashing files is no part of a cell's time, but a timer that the cell left spinning must not hold the run for ever. */
+const REPORT_SECONDS = 60;
+
+class Run {
+  readonly #outputs = new Outputs();
+  readonly #comm = randomUUID();
+
+  constructor(
+    private readonly notebook: Notebook,
+    private readonly kernel: KernelProcess,
+    private readonly options: RunOptions,
+  ) {}
+
+  async start(): Promise<void> {
+    const { metadata } = this.notebook;
+    const info = await this.kernel.request("kernel_info_request", {});
+    metadata.kernelspec = { ...KERNELSPEC, ...(metadata.kernelspec as Json) };
+    metadata.language_info = { ...(metadata.language_info as Json), ...(info.language_info as Json) };
+    await this.kernel.request("comm_open", { comm_id: this.#comm, target_name: RUNNER_TARGET, data: {} });
+    await this.report(undefined, false);
+  }
+
+  /** Asked after every cell, so that a kernel that dies has still left its seed. */
+  async report(cell: Cell | undefined, isLast: boolean): Promise<void> {
+    await this.kernel.request("comm_msg", { comm_id: this.#comm, data: { isLast } }, ({ type, content }) => {
+      if (type !== "comm_msg") return;
+      const { provenance, printed } = content.data as Report;
+      setNote(this.notebook, "provenance", provenance);
+      if (cell) setNote(cell, "printed", printed);
+    });
+  }
+
+  async execute(cell: Cell, isLast: boolean): Promise<Failure | undefined> {
+    const { timeoutSeconds, signal, mayThrow } = this.options;
+    const timers: NodeJS.Timeout[] = [];
+    let stopped: string | undefined;
+    const stop = (why: string): void => {
+      if (stopped) return;
+      stopped = why;
+      void this.kernel.interrupt();
+      timers.push(setTimeout(() => this.kernel.kill(), GRACE_MILLISECONDS));
+    };
+    const abort = (): void => stop(`was interrupted by ${signal.reason}`);
+    signal.addEventListener("abort", abort);
+    const allow = (seconds: number): void => {
+      clearTimeout(timers.pop());
+      timers.push(setTimeout(stop, seconds * 1000, `timed out after ${seconds} s`));
+    };
+    if (timeoutSeconds) allow(timeoutSeconds);
+    try {
+      const content = { code: codeOf(cell), silent: false, allow_stdin: false, stop_on_error: false };
+      const reply = await this.kernel.request("execute_request", content, (message) =>
+        this.#outputs.hear(cell, message),
+      );
+      if (timeoutSeconds && !stopped) allow(Math.max(timeoutSeconds, REPORT_SECONDS));
+      await this.report(cell, isLast);
+      if (!stopped && (reply.status === "ok" || mayThrow(cell))) return undefined;
+      return { cell, what: stopped ?? "failed", traceback: (reply.traceback ?? []) as string[] };
+    } catch (error) {
+      if (!(error instanceof KernelDied)) throw error;
+      const traceback = [error.message];
+      this.#outputs.add(cell, { ename: error.name, evalue: error.message, output_type: "error", traceback });
+      return { cell, what: stopped ?? "ended the kernel", traceback };
+    } finally {
+      signal.removeEventListener("abort", abort);
+      for (const timer of timers) clearTimeout(timer);
+    }
+  }
+}
+
+/** Stops at the first failure. The cells after it are left with no outputs, so that none is taken for this run's. */
+export async function executeNotebook(notebook: Notebook, options: RunOptions): Promise<Failure | undefined> {
+  const cleared = notebook.cells.filter(isToRun);
+  for (const cell of cleared)
+    setNote(Object.assign(cell, { outputs: [], execution_count: null }), "printed", undefined);
+  const cells = cleared.filter((cell) => codeOf(cell).trim() !== "");
+  const kernel = new KernelProcess(options.folder, options.seed === undefined ? {} : { METALBOOK_SEED: options.seed });
+  try {
+    const run = new Run(notebook, kernel, options);
+    await run.start();
+    for (const [done, cell] of cells.entries()) {
+      if (options.signal.aborted)
+        return { cell, what: `was not started, after ${options.signal.reason}`, traceback: [] };
+      const finish = options.onCell(cell, done, cells.length);
+      const failure = await run.execute(cell, done === cells.length - 1).finally(finish);
+      if (failure) return failure;
+    }
+    return undefined;
+  } finally {
+    await kernel.stop();
+    for (const cell of cleared) cell.outputs = cell.outputs!.map(forSaving);
+  }
+}

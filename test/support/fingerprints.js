@@ -1,0 +1,15 @@
+import { essenceOf } from "#kernel/display/essence.js";
+import { Fingerprinter } from "#kernel/display/fingerprint.js";
+import { compareFingerprints } from "#kernel/notebook/compare-values.js";
+import { Comparison } from "#kernel/notebook/comparison.js";
+
+export function fingerprint(value) {
+  return JSON.parse(new Fingerprinter(essenceOf).add(value).finish());
+}
+
+/** How a check would describe the change from one value to the other, or "close" or "same". */
+export function difference(was, now, tolerance = 1e-4) {
+  const comparison = new Comparison(tolerance);
+  const found = compareFingerprints("the result", fingerprint(was), fingerprint(now), comparison);
+  return found ?? (comparison.largestChange > 0 ? "close" : "same");
+}
