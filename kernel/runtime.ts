@@ -1,6 +1,7 @@
 // What the Jupyter kernel needs of the library beyond its public names.
 import * as cpu from "./backends/cpu/backend.js";
 import * as cuda from "./backends/cuda/backend.js";
+import * as apple from "./backends/metal/backend.js";
 import type { Origin } from "./device/device.js";
 import type { Kernel } from "./device/kernel.js";
 import { knownDevices, metal, provideBackends } from "./device/metal.js";
@@ -11,9 +12,7 @@ export { standardLibraryNames } from "./msl/standard-library.js";
 provideBackends({
   cpu: cpu.findDevices,
   cuda: cuda.findDevices,
-  metal: () => {
-    throw new Error("This version of Metalbook has no back end for Apple's Metal.");
-  },
+  metal: apple.findDevices,
 });
 
 const isVariableName = (name: string): boolean => /^[\p{ID_Start}_$][\p{ID_Continue}$]*$/u.test(name);

@@ -2,7 +2,7 @@
 // we ask it to collect as device memory grows.
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
-import type { Backend, Memory } from "./backend.js";
+import type { Backend, Hidden, Memory } from "./backend.js";
 import { byteCount } from "./describe.js";
 
 let collector: ((options?: { type: "minor" }) => void) | undefined;
@@ -39,7 +39,7 @@ export class Allocations {
     return this.bytes;
   }
 
-  allocate(byteLength: number, mapped: boolean): Memory {
+  allocate(byteLength: number, mapped: boolean, hidden?: Hidden): Memory {
     const { name, maxBufferLength, recommendedMaxWorkingSetSize } = this.backend.capabilities;
     if (byteLength > maxBufferLength) {
       throw new RangeError(
@@ -49,7 +49,9 @@ export class Allocations {
     if (this.hasOutgrown(this.afterMinor, 0.25, byteLength)) this.collect(false);
     if (this.hasOutgrown(this.afterMajor, 1, byteLength / 2)) this.collect(true);
     const attempt = (): Memory | undefined =>
-      this.bytes + byteLength > recommendedMaxWorkingSetSize ? undefined : this.backend.allocate(byteLength, mapped);
+      this.bytes + byteLength > recommendedMaxWorkingSetSize
+        ? undefined
+        : this.backend.allocate(byteLength, mapped, hidden);
     let memory = attempt();
     if (!memory) {
       this.collect(true);

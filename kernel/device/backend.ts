@@ -2,6 +2,7 @@
 import type { ArgumentLayout } from "../msl/argument-layout.js";
 import type { KernelSignature, Shader } from "../msl/shader.js";
 import type { Token } from "../msl/token.js";
+import type { CoreML } from "./core-ml.js";
 
 export type BackendName = "metal" | "cuda" | "cpu";
 
@@ -23,6 +24,18 @@ export interface Memory {
   /** What it takes of the device's memory. */
   readonly footprint: number;
 }
+
+export interface TextureShape {
+  readonly textureType: "1D" | "1DArray" | "2D" | "2DArray" | "3D";
+  readonly format: string;
+  readonly width: number;
+  readonly height: number;
+  readonly depth: number;
+  readonly arrayLength: number;
+}
+
+/** Memory that never has a view. Whatever form it takes, a texture is read, written and copied as rows of bytes. */
+export type Hidden = "private" | TextureShape;
 
 export interface LibrarySource {
   readonly shader: Shader;
@@ -119,9 +132,11 @@ export interface Backend {
   readonly watcher: Watcher;
   /** The name and version of what compiles its shaders. */
   readonly compilerName: string;
+  /** Apple's own runtime for models. */
+  readonly coreML?: CoreML;
 
   /** Undefined when the device is full. `mapped` memory starts on a page, and always has a view. */
-  allocate(byteLength: number, mapped: boolean): Memory | undefined;
+  allocate(byteLength: number, mapped: boolean, hidden?: Hidden): Memory | undefined;
   /** Queued work may still be using it. */
   free(memory: Memory): void;
   /** Hands unused memory back to the system, all but `keepBytes`. Waits for the device. */

@@ -1,6 +1,6 @@
 import { Shader } from "../msl/shader.js";
 import { Allocations } from "./allocations.js";
-import type { Backend, BackendName, Mark, RoutineDefines } from "./backend.js";
+import type { Backend, BackendName, Hidden, Mark, RoutineDefines } from "./backend.js";
 import { Buffer, type Storage } from "./buffer.js";
 import { byteCount, describe } from "./describe.js";
 import { Event, Fence, SharedEvent } from "./events.js";
@@ -94,6 +94,7 @@ export class Device {
     const memory = this.allocations.allocate(
       bytes?.length ?? wholeNumber("A buffer's length", byteLengthOrData),
       false,
+      storage === "private" ? storage : undefined,
     );
     const buffer = new Buffer(this, memory, storage);
     if (bytes) this.driver.write(memory, 0, bytes);
@@ -162,8 +163,8 @@ export class Device {
   }
 
   /** @internal A buffer with whatever its memory last held. */
-  scratch(byteLength: number): Buffer {
-    return new Buffer(this, this.allocations.allocate(byteLength, false), "shared");
+  scratch(byteLength: number, hidden?: Hidden): Buffer {
+    return new Buffer(this, this.allocations.allocate(byteLength, false, hidden), hidden ? "private" : "shared");
   }
 
   /** @internal Stands in for an optional argument that was left out. */
@@ -179,11 +180,14 @@ export class Device {
   /** @internal Undefined where a shader has to do the work. */
   routine(name: string, defines: RoutineDefines = {}): Routine | undefined {
     const key = JSON.stringify([name, defines]);
-    if (!this.#routines.has(key)) {
-      const pipeline = this.driver.routine(name, defines);
-      this.#routines.set(key, pipeline && new Routine(this, pipeline));
-    }
+    if (!this.#routines.has(key)) this.#routines.set(key, this.newRoutine(name, defines));
     return this.#routines.get(key);
+  }
+
+  /** @internal The same, but the device does not keep it. */
+  newRoutine(name: string, defines: RoutineDefines): Routine | undefined {
+    const pipeline = this.driver.routine(name, defines);
+    return pipeline && new Routine(this, pipeline);
   }
 
   /** @internal */

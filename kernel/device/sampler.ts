@@ -37,6 +37,12 @@ export class Sampler {
     this.normalizedCoordinates = normalizedCoordinates;
   }
 
+  /** @internal The inverse of `words`. */
+  static fromWords([inPixels, filter, ...modes]: readonly number[]): Sampler {
+    const addressMode = modes.map((mode) => addressModes[mode]);
+    return new Sampler({ filter: filters[filter], addressMode, normalizedCoordinates: !inPixels });
+  }
+
   /** @internal The fields of the shader's struct. */
   get words(): number[] {
     return [

@@ -1,11 +1,12 @@
 import { type PixelFormat, type PixelLayout, pixelFormats } from "../msl/pixel-formats.js";
+import type { TextureShape } from "./backend.js";
 import type { Buffer, TypedArrayType } from "./buffer.js";
 import { describe } from "./describe.js";
 import type { Device } from "./device.js";
 import { decodeHalf, encodeHalf } from "./half.js";
 import { type Bytes, bytesOf, knownKeys, oneOf, wholeNumber } from "./validate.js";
 
-export type TextureType = "1D" | "1DArray" | "2D" | "2DArray" | "3D";
+export type TextureType = TextureShape["textureType"];
 
 export interface TextureOptions {
   readonly width: number;
@@ -71,8 +72,15 @@ export class Texture {
     this.format = oneOf("A texture's format", format, [...pixelFormats.keys()]) as PixelFormat;
     this.layout = pixelFormats.get(format)!;
     const pixels = this.width * this.height * this.depth * this.arrayLength;
-    this.buffer = device.buffer(pixels * this.layout.channels * this.layout.channelBytes, { storage: "private" });
-    if (data !== undefined) this.write(data);
+    this.buffer = device.scratch(pixels * this.layout.channels * this.layout.channelBytes, this.shape);
+    if (data === undefined) device.driver.clear(this.buffer.use("device.texture", true));
+    else this.write(data);
+  }
+
+  /** @internal It must not refer to the texture, or the memory would keep the texture alive. */
+  get shape(): TextureShape {
+    const { textureType, format, width, height, depth, arrayLength } = this;
+    return { textureType, format, width, height, depth, arrayLength };
   }
 
   /** Waits for queued work, and gives the pixels in the format's own type: bytes for 8 bits, floats for 16Float and 32Float. */

@@ -1,4 +1,4 @@
-import { type PreprocessOptions, preprocess } from "./preprocess/preprocessor.js";
+import { type Inclusion, type PreprocessOptions, preprocess } from "./preprocess/preprocessor.js";
 import { type FunctionConstant, findFunctionConstants } from "./reflect/function-constants.js";
 import { type KernelSource, findKernels, parameterSpans } from "./reflect/kernels.js";
 import { type ArgumentParameter, type KernelParameter, ParameterReader } from "./reflect/parameters.js";
@@ -21,6 +21,8 @@ export class Shader {
   readonly program: Program;
   readonly functionConstants: readonly FunctionConstant[];
   readonly resolver: Resolver;
+  readonly inclusions: Inclusion[] = [];
+  readonly defines: NonNullable<PreprocessOptions["defines"]>;
   private readonly kernels: ReadonlyMap<string, KernelSource>;
   private readonly signatures = new Map<string, KernelSignature>();
 
@@ -28,7 +30,8 @@ export class Shader {
     readonly file: SourceFile,
     options: PreprocessOptions = {},
   ) {
-    this.program = withVolatileStoresInLockstep(new Program(preprocess(file, options)));
+    this.program = withVolatileStoresInLockstep(new Program(preprocess(file, options, this.inclusions)));
+    this.defines = { ...options.defines };
     this.resolver = new Resolver(this.program);
     this.kernels = findKernels(this.program, this.resolver);
     this.functionConstants = findFunctionConstants(this.program, this.resolver);

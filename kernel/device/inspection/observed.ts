@@ -59,7 +59,8 @@ export function copyArguments(
     if (!copies.has(values[i])) {
       const bytes = target === device ? undefined : new Uint8Array(memory.byteLength);
       if (bytes) device.driver.read(memory, 0, bytes);
-      const copy = bytes ? target.buffer(bytes) : target.scratch(memory.byteLength);
+      const shape = values[i] instanceof Texture ? values[i].shape : undefined;
+      const copy = bytes ? target.buffer(bytes) : target.scratch(memory.byteLength, shape);
       if (!bytes) device.driver.copy(memory, 0, copy.use("A copy", true), 0, memory.byteLength);
       copies.set(values[i], copy);
     }

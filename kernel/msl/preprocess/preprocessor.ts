@@ -12,6 +12,16 @@ export interface PreprocessOptions {
   readonly includePaths?: readonly string[];
 }
 
+/** An `#include` of one of the user's files. */
+export interface Inclusion {
+  /** The file that has the directive, and the directive's place in it. */
+  readonly from: SourceFile;
+  readonly start: number;
+  readonly end: number;
+  /** Absent if it had been read, and is read only once. Each inclusion of a file has an object of its own. */
+  readonly file: SourceFile | undefined;
+}
+
 interface Conditional {
   readonly opening: Token;
   active: boolean;
@@ -40,7 +50,10 @@ class Preprocessor {
   private unexpanded: Token[] = [];
   private sourceLength = 0;
 
-  constructor(private readonly options: PreprocessOptions) {
+  constructor(
+    private readonly options: PreprocessOptions,
+    private readonly inclusions: Inclusion[],
+  ) {
     predefinedLines ??= Object.entries(predefinedMacros).map(([name, value]) => definitionLine(name, value));
     for (const [name, ...rest] of predefinedLines) this.macros.define(name, rest);
     for (const [name, value] of Object.entries(options.defines ?? {})) {
@@ -80,7 +93,7 @@ class Preprocessor {
       const start = at;
       while (at < tokens.length && !tokens[at].startsLine) at++;
       const [name, ...rest] = tokens.slice(start, at);
-      if (name && !this.conditional(name, rest, conditionals) && active) this.directive(name, rest, depth);
+      if (name && !this.conditional(name, rest, conditionals) && active) this.directive(first, name, rest, depth);
     }
     if (conditionals.length > 0) fail(conditionals.at(-1)!.opening, "this #if has no #endif");
   }
@@ -139,7 +152,7 @@ class Preprocessor {
     return result;
   }
 
-  private directive(name: Token, rest: Token[], depth: number): void {
+  private directive(hash: Token, name: Token, rest: Token[], depth: number): void {
     switch (name.text) {
       case "define":
         this.flush();
@@ -149,7 +162,7 @@ class Preprocessor {
         return this.macros.undefine(macroName(name, rest).text);
       case "include":
       case "import":
-        return this.include(name, rest, depth);
+        return this.include(hash, name, rest, depth);
       case "pragma":
         if (rest[0]?.text === "once") this.readOnce.add(name.file.name);
         else this.unexpanded.push(...pragmaOperator(name, spell(this.macros.expand(rest))));
@@ -171,17 +184,20 @@ class Preprocessor {
       .find((path) => isFile(path));
   }
 
-  private include(name: Token, rest: Token[], depth: number): void {
+  private include(hash: Token, name: Token, rest: Token[], depth: number): void {
     const header = headerName(name, rest[0]?.kind === "identifier" ? this.macros.expand(rest) : rest);
     if (unsupportedHeader.test(header)) fail(rest[0], `<${header}>: Metal 4 tensors are not supported`);
     const path = rest[0].text === "<" && standardHeader.test(header) ? undefined : this.find(header, name.file);
     if (!path && standardHeader.test(header)) return;
     if (!path) fail(rest[0], `'${header}' was not found in ${resolve(name.file.folder)} or in includePaths`);
-    if (this.readOnce.has(path)) return;
+    const directive = { from: name.file, start: hash.offset, end: rest.at(-1)!.offset + rest.at(-1)!.text.length };
+    if (this.readOnce.has(path)) return void this.inclusions.push({ ...directive, file: undefined });
     if (name.text === "import") this.readOnce.add(path);
     if (depth >= maxIncludeDepth) fail(name, `#include nests more than ${maxIncludeDepth} deep`);
     if (statSync(path).size > maxSourceLength) fail(rest[0], `'${header}' is longer than ${maxSourceLength >> 20} MiB`);
-    this.read({ name: path, text: readFileSync(path, "utf8"), firstLine: 1, folder: dirname(path) }, depth + 1);
+    const file = { name: path, text: readFileSync(path, "utf8"), firstLine: 1, folder: dirname(path) };
+    this.inclusions.push({ ...directive, file });
+    this.read(file, depth + 1);
   }
 }
 
@@ -225,6 +241,7 @@ function attachPragmas(tokens: readonly Token[]): Token[] {
   return result;
 }
 
-export function preprocess(file: SourceFile, options: PreprocessOptions = {}): Token[] {
-  return new Preprocessor(options).run(file);
+/** Adds to `inclusions` as it reads. */
+export function preprocess(file: SourceFile, options: PreprocessOptions = {}, inclusions: Inclusion[] = []): Token[] {
+  return new Preprocessor(options, inclusions).run(file);
 }

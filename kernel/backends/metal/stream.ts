@@ -1,0 +1,160 @@
+// Gathers commands into batches, each of which becomes one command buffer. JavaScript may be interrupted between any
+// two lines here, so every step can be taken again.
+import type { Mark } from "../../device/backend.js";
+import { ShaderError } from "../../msl/shader-error.js";
+import { type Addon, type Command, type DeviceHandle, type Handle, waitSliceMs } from "./addon.js";
+import type { MetalMemory } from "./memory.js";
+
+export interface Work {
+  readonly command: Command;
+  readonly reads: readonly MetalMemory[];
+  readonly writes: readonly MetalMemory[];
+  /** It sets every byte of what it writes. */
+  readonly replaces?: boolean;
+  /** The name of the user's kernel, if it is one. */
+  readonly kernel?: string;
+  readonly logs?: boolean;
+}
+
+/** Users' dispatches share no batch with our own work, so that their faults and interrupts cost no tensor. */
+interface Batch {
+  readonly serial: number;
+  readonly isUsers: boolean;
+  works: Work[];
+  state: "open" | "closed" | "committed";
+  /** Nobody waits for it any more, since an interrupt. */
+  isAbandoned: boolean;
+  error?: string;
+  /** When it ended, in milliseconds that the GPU has been busy. */
+  time?: number;
+}
+
+// Metal cannot take back what has been committed, so little is.
+const batchCommands = { users: 16, own: 64 };
+const mostCommandsInFlight = 256;
+const mostBatchesInFlight = 32;
+
+function spreadLoss({ reads, writes, replaces }: Work, hasFailed: boolean): void {
+  const isLost = hasFailed || reads.some((memory) => memory.isLost);
+  for (const memory of writes) memory.isLost = isLost || (memory.isLost && !replaces);
+}
+
+function explain({ isUsers, works, error }: Batch): Error {
+  if (!isUsers) return new Error(`Metal could not run a tensor operation or a copy, whose results are lost: ${error}`);
+  const names = [...new Set(works.map(({ kernel }) => `"${kernel}"`))].join(" or ");
+  return new ShaderError([
+    { message: `error: Metal stopped ${names}: ${error}` },
+    { message: "kernel.check(args, grid) finds an access out of bounds, with its argument, thread and line." },
+  ]);
+}
+
+export class Stream {
+  private readonly queue: Handle<"queue">;
+  /** Those that have not been seen to end. Only the last may be uncommitted. */
+  private readonly batches: Batch[] = [];
+  private nextSerial = 1;
+  private clock = { serial: 0, busyMs: 0, endSeconds: 0 };
+  private failure: Error | undefined;
+
+  constructor(
+    private readonly addon: Addon,
+    device: DeviceHandle,
+  ) {
+    this.queue = addon.newQueue({ device });
+  }
+
+  add(work: Work): void {
+    const batch = this.batchFor(work.kernel !== undefined);
+    for (const { block } of [...work.reads, ...work.writes]) block.lastUse = batch.serial;
+    spreadLoss(work, false);
+    batch.works.push(work);
+    if (batch.works.length >= batchCommands[batch.isUsers ? "users" : "own"]) this.flush();
+  }
+
+  flush(): void {
+    const batch = this.batches.at(-1);
+    if (!batch || batch.state === "committed") return;
+    const { serial, works } = batch;
+    batch.state = "closed";
+    const commands = works.map(({ command }) => command);
+    batch.error ??= this.addon.commit({ queue: this.queue, serial, commands, logs: works.some(({ logs }) => logs) });
+    batch.state = "committed";
+  }
+
+  hasRun(serial: number): boolean {
+    while (this.isPending(serial) && this.retire(0)) continue;
+    return !this.isPending(serial);
+  }
+
+  mark(): Mark & { readonly serial: number } {
+    this.flush();
+    const { busyMs } = this.clock;
+    const batch = this.batches.at(-1) ?? { serial: 0, time: busyMs };
+    const hasRun = (): boolean => this.hasRun(batch.serial);
+    return {
+      serial: batch.serial,
+      get time(): number | undefined {
+        return hasRun() ? batch.time : undefined;
+      },
+    };
+  }
+
+  /** Waits for the batches up to `serial`; by default for all, but those that an interrupt left running. */
+  wait(serial: number = this.batches.findLast(({ isAbandoned }) => !isAbandoned)?.serial ?? 0): void {
+    this.flush();
+    while (this.isPending(serial)) this.retire(waitSliceMs);
+    for (const message of this.addon.takeLog({ queue: this.queue }))
+      process.stdout.write(message.endsWith("\n") ? message : `${message}\n`);
+    const { failure } = this;
+    this.failure = undefined;
+    if (failure) throw failure;
+  }
+
+  cancel(): void {
+    const last = this.batches.at(-1);
+    if (last?.isUsers && last.state === "open") last.works = [];
+    for (const batch of this.batches) batch.isAbandoned = batch.isUsers;
+    this.flush();
+  }
+
+  private isPending(serial: number): boolean {
+    return this.batches.length > 0 && this.batches[0].serial <= serial;
+  }
+
+  private batchFor(isUsers: boolean): Batch {
+    const { batches } = this;
+    const last = batches.at(-1);
+    if (last?.state === "open" && last.isUsers === isUsers) return last;
+    this.flush();
+    const inFlight = (): number => batches.reduce((sum, { works }) => sum + works.length, 0);
+    while (batches.length >= mostBatchesInFlight || inFlight() >= mostCommandsInFlight) this.retire(waitSliceMs);
+    batches.push({ serial: this.nextSerial++, isUsers, works: [], state: "open", isAbandoned: false });
+    return batches.at(-1)!;
+  }
+
+  /** Whether the oldest batch ended in time. */
+  private retire(timeoutMs: number): boolean {
+    const { batches, clock } = this;
+    const [batch] = batches;
+    const { serial } = batch;
+    const outcome = batch.state === "committed" && this.addon.outcome({ queue: this.queue, serial, timeoutMs });
+    if (!outcome) return false;
+    if (clock.serial < serial) {
+      // Counting only busy time keeps the host's pauses out of the time between two marks.
+      const busy = outcome.startSeconds && outcome.endSeconds - Math.max(outcome.startSeconds, clock.endSeconds);
+      const endSeconds = Math.max(outcome.endSeconds, clock.endSeconds);
+      this.clock = { serial, busyMs: clock.busyMs + 1000 * Math.max(busy, 0), endSeconds };
+    }
+    batch.time = this.clock.busyMs;
+    batch.error ??= outcome.error;
+    if (batch.error !== undefined) this.fail(batch);
+    batches.shift();
+    return true;
+  }
+
+  private fail(failed: Batch): void {
+    if (!failed.isAbandoned) this.failure ??= explain(failed);
+    if (failed.isUsers) return;
+    for (const batch of this.batches) for (const work of batch.works) spreadLoss(work, batch === failed);
+  }
+}

@@ -1,0 +1,130 @@
+// Builds an MPSGraph from the list of nodes that kernel/tensor/routines/mps-graph.ts writes.
+#import <MetalPerformanceShadersGraph/MetalPerformanceShadersGraph.h>
+
+#include "apple/encoder.h"
+
+@interface MetalbookGraph : NSObject {
+ @public
+  MPSGraph* graph;
+  // The inputs, then the output: the order of a command's buffers.
+  std::vector<MPSGraphTensor*> stored;
+}
+@end
+
+@implementation MetalbookGraph
+@end
+
+namespace metalbook {
+namespace {
+
+const std::map<std::string, MPSDataType> dataTypes{
+    {"float32", MPSDataTypeFloat32},
+    {"float16", MPSDataTypeFloat16},
+    {"bfloat16", MPSDataTypeBFloat16},
+};
+
+MPSGraphTensor* convolve(MPSGraph* graph, MPSGraphTensor* images, MPSGraphTensor* weights, const Fields& node) {
+  const auto stride = node.counts("stride"), dilation = node.counts("dilation"), padding = node.counts("padding");
+  MPSGraphConvolution2DOpDescriptor* descriptor =
+      [MPSGraphConvolution2DOpDescriptor descriptorWithStrideInX:stride.at(1)
+                                                       strideInY:stride.at(0)
+                                                 dilationRateInX:dilation.at(1)
+                                                 dilationRateInY:dilation.at(0)
+                                                          groups:node.count("groups")
+                                                     paddingLeft:padding.at(2)
+                                                    paddingRight:padding.at(3)
+                                                      paddingTop:padding.at(0)
+                                                   paddingBottom:padding.at(1)
+                                                    paddingStyle:MPSGraphPaddingStyleExplicit
+                                                      dataLayout:MPSGraphTensorNamedDataLayoutNCHW
+                                                   weightsLayout:MPSGraphTensorNamedDataLayoutOIHW];
+  return [graph convolution2DWithSourceTensor:images
+                                weightsTensor:weights
+                                   descriptor:required(descriptor, nil)
+                                         name:nil];
+}
+
+MPSGraphPooling2DOpDescriptor* windowsOf(const Fields& node) {
+  const auto kernel = node.counts("kernel"), stride = node.counts("stride");
+  return required([MPSGraphPooling2DOpDescriptor descriptorWithKernelWidth:kernel.at(1)
+                                                              kernelHeight:kernel.at(0)
+                                                                 strideInX:stride.at(1)
+                                                                 strideInY:stride.at(0)
+                                                              paddingStyle:MPSGraphPaddingStyleExplicit
+                                                                dataLayout:MPSGraphTensorNamedDataLayoutNCHW],
+                  nil);
+}
+
+MPSGraphTensor* build(MPSGraph* graph, const Fields& node, const std::vector<MPSGraphTensor*>& earlier) {
+  const std::string op = node.word("op");
+  const auto operands = node.counts("operands");
+  const auto x = [&](size_t position) { return earlier.at(operands.at(position)); };
+  const auto dtype = [&] { return named(dataTypes, node.word("dtype")); };
+  const auto lastAxis = [&] { return static_cast<NSInteger>(node.integers("shape").count) - 1; };
+  if (op == "input") return [graph placeholderWithShape:node.integers("shape") dataType:dtype() name:nil];
+  // JSON has no infinity, so the number comes as text.
+  if (op == "scalar") return [graph constantWithScalar:std::stod(node.word("value")) dataType:dtype()];
+  if (op == "cast") return [graph castTensor:x(0) toType:dtype() name:nil];
+  if (op == "reshape") return [graph reshapeTensor:x(0) withShape:node.integers("shape") name:nil];
+  if (op == "broadcast") return [graph broadcastTensor:x(0) toShape:node.integers("shape") name:nil];
+  if (op == "transpose") return [graph transposeTensor:x(0) permutation:node.integers("axes") name:nil];
+  if (op == "add") return [graph additionWithPrimaryTensor:x(0) secondaryTensor:x(1) name:nil];
+  if (op == "sub") return [graph subtractionWithPrimaryTensor:x(0) secondaryTensor:x(1) name:nil];
+  if (op == "mul") return [graph multiplicationWithPrimaryTensor:x(0) secondaryTensor:x(1) name:nil];
+  if (op == "div") return [graph divisionWithPrimaryTensor:x(0) secondaryTensor:x(1) name:nil];
+  if (op == "equal") return [graph equalWithPrimaryTensor:x(0) secondaryTensor:x(1) name:nil];
+  if (op == "sqrt") return [graph squareRootWithTensor:x(0) name:nil];
+  if (op == "isNaN") return [graph isNaNWithTensor:x(0) name:nil];
+  if (op == "select")
+    return [graph selectWithPredicateTensor:x(0) truePredicateTensor:x(1) falsePredicateTensor:x(2) name:nil];
+  if (op == "mean") return [graph meanOfTensor:x(0) axes:@[ @(lastAxis()) ] name:nil];
+  if (op == "max") return [graph reductionMaximumWithTensor:x(0) axis:lastAxis() name:nil];
+  if (op == "softmax") return [graph softMaxWithTensor:x(0) axis:lastAxis() name:nil];
+  if (op == "matmul") return [graph matrixMultiplicationWithPrimaryTensor:x(0) secondaryTensor:x(1) name:nil];
+  if (op == "convolve") return convolve(graph, x(0), x(1), node);
+  if (op == "maxPool") return [graph maxPooling2DWithSourceTensor:x(0) descriptor:windowsOf(node) name:nil];
+  if (op == "avgPool") return [graph avgPooling2DWithSourceTensor:x(0) descriptor:windowsOf(node) name:nil];
+  throw std::runtime_error("A graph has no operation \"" + op + "\".");
+}
+
+Napi::Value newGraph(const Fields& in) {
+  MetalbookGraph* self = [MetalbookGraph new];
+  self->graph = [MPSGraph new];
+  std::vector<MPSGraphTensor*> tensors;
+  for (const Fields& node : in.records("nodes")) {
+    tensors.push_back(build(self->graph, node, tensors));
+    if (node.word("op") == "input") self->stored.push_back(tensors.back());
+  }
+  self->stored.push_back(tensors.back());
+  return toHandle(in.env(), self);
+}
+
+}  // namespace
+
+void encodeGraph(NSMutableArray<id<MTLCommandBuffer>>* buffers, const Fields& command) {
+  MetalbookGraph* self = command.object("graph");
+  NSMutableDictionary<MPSGraphTensor*, MPSGraphTensorData*>* feeds = [NSMutableDictionary new];
+  NSMutableDictionary<MPSGraphTensor*, MPSGraphTensorData*>* results = [NSMutableDictionary new];
+  const std::vector<Fields> operands = command.records("operands");
+  for (size_t i = 0; i < operands.size(); i++) {
+    const Fields& operand = operands[i];
+    MPSGraphTensorData* data = [[MPSGraphTensorData alloc] initWithMTLBuffer:operand.object("buffer")
+                                                                       shape:operand.integers("shape")
+                                                                    dataType:named(dataTypes, operand.word("dtype"))];
+    (i + 1 < operands.size() ? feeds : results)[self->stored.at(i)] = required(data, nil);
+  }
+  MPSCommandBuffer* continuing = [MPSCommandBuffer commandBufferWithCommandBuffer:buffers.lastObject];
+  const auto failure = attempt([&] {
+    [self->graph encodeToCommandBuffer:continuing
+                                 feeds:feeds
+                      targetOperations:nil
+                     resultsDictionary:results
+                   executionDescriptor:nil];
+  });
+  if (continuing.rootCommandBuffer != buffers.lastObject) [buffers addObject:continuing.rootCommandBuffer];
+  if (failure) throw std::runtime_error(*failure);
+}
+
+void exportGraphs(Napi::Object exports) { define(exports, "newGraph", newGraph); }
+
+}  // namespace metalbook
