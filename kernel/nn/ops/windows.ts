@@ -12,7 +12,8 @@ import { checkShape } from "../../tensor/shape.js";
 import { addWindows } from "../shaders/fold.js";
 import { paddedLengths, type Sliding } from "./sliding.js";
 
-function unfoldPadded(padded: Value, sliding: Sliding): Value {
+/** From […, padded input] to […, kernel, output]. */
+export function unfoldPadded(padded: Value, sliding: Sliding): Value {
   const { kernel, output, stride, dilation } = sliding;
   const lead = padded.shape.length - kernel.length;
   const shape = checkShape("A sliding window", [...padded.shape.slice(0, lead), ...kernel, ...output]);
@@ -28,10 +29,14 @@ function foldPadded(windows: Value, sliding: Sliding): Value {
   return differentiable([windows], forward, [(gradient) => unfoldPadded(gradient, sliding)]);
 }
 
-/** From […, input] to […, kernel, output]. Only padding copies anything. */
-export function unfold(value: Value, sliding: Sliding, filler: Scalar = 0): Value {
+export function padFor(value: Value, sliding: Sliding, filler: Scalar = 0): Value {
   const lead = value.shape.slice(0, -sliding.input.length).map(() => [0, 0] as const);
-  return unfoldPadded(padWith(value, [...lead, ...sliding.padding], filler), sliding);
+  return padWith(value, [...lead, ...sliding.padding], filler);
+}
+
+/** From […, input] to […, kernel, output]. Only padding copies anything. */
+export function unfold(value: Value, sliding: Sliding): Value {
+  return unfoldPadded(padFor(value, sliding), sliding);
 }
 
 /** From […, kernel, output] to […, input], adding where windows overlap. */

@@ -6,6 +6,7 @@ import { callRoutine, cpuRoutine, routineBackend } from "../../tensor/routines/r
 import { contiguousStrides, sizeOf, type Shape } from "../../tensor/shape.js";
 import { FEW_QUERIES, type Attention } from "../shaders/attention.js";
 import { callCudnn, isAligned, type Operand } from "./cudnn.js";
+import { attendByMps } from "./mps.js";
 
 /** cuDNN compiles a kernel for each shape, which fewer multiplications than this would never repay. */
 const LEAST_FOR_CUDNN = 2 ** 29;
@@ -17,6 +18,7 @@ export function attendByRoutine(attention: Attention, shape: Shape): Value | und
   const { queries, keys, values, mask, diagonal = 0 } = attention;
   const backend = routineBackend(queries.device);
   if (backend === "cpu") return onCpu(attention, shape);
+  if (backend === "metal") return attendByMps(attention, shape);
   const isLarge = queries.shape[2] > FEW_QUERIES && (queries.size + sizeOf(shape)) * keys.shape[2] >= LEAST_FOR_CUDNN;
   const isPlain =
     !mask && diagonal === 0 && attention.scale > 0 && [keys, values].every(({ shape }) => shape[3] % 8 === 0);

@@ -8,6 +8,7 @@ import { pixelBlocks } from "../shaders/blocks.js";
 import { convolveOnCpu } from "./conv-cpu.js";
 import { callCudnn } from "./cudnn.js";
 import { dense, layOut, type Laid } from "./image-layout.js";
+import { convolveByMps } from "./mps.js";
 
 /** Fewer multiplications than this are not worth a plan of cuDNN's. */
 const LEAST_FOR_CUDNN = 2 ** 22;
@@ -21,7 +22,7 @@ export function convolveByRoutine(
 ): Value | undefined {
   const backend = routineBackend(input.device);
   const products = input.shape[0] * weight.size * sizeOf(conv.output);
-  const suits = backend === "cpu" || (backend === "cuda" && products >= LEAST_FOR_CUDNN);
+  const suits = backend === "cpu" || backend === "metal" || (backend === "cuda" && products >= LEAST_FOR_CUDNN);
   if (!suits || conv.kernel.length > 2) return undefined;
   if (conv.kernel.length === 1) {
     const [kernel, stride, dilation, lengths, output] = [
@@ -52,8 +53,11 @@ export function convolveByRoutine(
   if (backend === "cuda" && channelsLast && isFirstLayer && conv.stride.every((step) => step === 2))
     return inBlocks(input, weight, conv);
   const output = layOut([input.shape[0], weight.shape[0], ...conv.output], channelsLast);
-  const result =
-    backend === "cpu" ? convolveOnCpu(input, weight, conv, output) : byCudnn(input, weight, conv, output, channelsLast);
+  const result = {
+    cpu: () => convolveOnCpu(input, weight, conv, output),
+    cuda: () => byCudnn(input, weight, conv, output, channelsLast),
+    metal: () => convolveByMps(input, weight, conv, channelsLast),
+  }[backend]();
   return result && (channelsLast ? moveAxis(result, 3, 1) : result);
 }
 

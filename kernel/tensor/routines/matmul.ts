@@ -4,6 +4,7 @@ import type { Value } from "../graph/value.js";
 import { astype } from "../ops/apply.js";
 import { broadcastTo, reshape } from "../ops/views.js";
 import { sizeOf, type Shape } from "../shape.js";
+import { MpsGraph, suitsMpsGraph } from "./mps-graph.js";
 import { callRoutine, cpuRoutine, ENOUGH_TASKS, evenPart, routineBackend } from "./routine.js";
 
 /** Fewer multiplications than this are not worth loading cuBLAS for. */
@@ -20,11 +21,14 @@ export function multiplyByRoutine(a: Value, b: Value, batch: Shape, isVectorProd
   const backend = routineBackend(a.device);
   const [rows, depth] = a.shape.slice(-2);
   const shape = [...batch, rows, b.shape.at(-1)!];
-  const stacked = (value: Value): Value => {
-    const matrix = value.shape.slice(-2);
-    return reshape(broadcastTo(value, [...batch, ...matrix], "matmul"), [sizeOf(batch), ...matrix]);
-  };
+  const stackShape = (value: Value): Shape => [sizeOf(batch), ...value.shape.slice(-2)];
+  const stacked = (value: Value): Value =>
+    reshape(broadcastTo(value, [...batch, ...value.shape.slice(-2)], "matmul"), stackShape(value));
   if (backend === "cpu" && !isVectorProduct) return onCpu(stacked(a), stacked(b), shape);
+  if (!isVectorProduct && suitsMpsGraph(a.device, sizeOf(shape) * depth, shape, ...[a, b].map(stackShape))) {
+    const graph = new MpsGraph();
+    return graph.run(graph.matmul(graph.input(stacked(a)), graph.input(stacked(b))), shape);
+  }
   const suitsCublas = sizeOf(shape) * depth >= LEAST_FOR_CUBLAS && Math.max(sizeOf(batch), depth, ...shape) < 2 ** 31;
   const routine = backend === "cuda" && suitsCublas && a.device.routine("cublas");
   if (!routine) return undefined;
