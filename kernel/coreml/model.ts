@@ -14,6 +14,7 @@ import { readInputs, TooLong } from "./inputs.js";
 import type { Features, FeatureValue, Label, Predictor, PredictorOptions } from "./predictor.js";
 import { measure, type Profile } from "./profile.js";
 import { Known, toValue } from "./run/items.js";
+import { DeviceState } from "./state-store.js";
 import { State } from "./state.js";
 import type { Weights } from "./weights.js";
 
@@ -30,12 +31,16 @@ export interface PredictOptions {
   readonly include?: readonly string[];
 }
 
-interface Parts {
+export type Runtime = "apple" | "metalbook";
+
+export interface Parts {
   readonly location: string;
+  readonly runtime: Runtime;
   readonly kind: string;
   readonly description: Description;
-  readonly functionNames: readonly string[];
-  readonly functionName: string | undefined;
+  readonly functionNames?: readonly string[];
+  readonly functionName?: string;
+  readonly operations: readonly string[];
   readonly predictor: Predictor;
   readonly weights: Weights;
 }
@@ -49,6 +54,8 @@ export class Model {
   readonly kind: string;
   readonly description: Description;
   readonly device: Device;
+  /** Whose code runs it: Apple's Core ML, or Metalbook's own. */
+  readonly runtime: Runtime;
   /** An ML program's functions, and the one that was loaded. */
   readonly functionNames: readonly string[];
   readonly functionName: string | undefined;
@@ -62,7 +69,9 @@ export class Model {
   readonly #weights: Weights;
 
   /** @internal */
-  constructor({ location, kind, description, functionNames, functionName, predictor, weights }: Parts) {
+  constructor(parts: Parts) {
+    const { location, runtime, kind, description, functionNames = [], functionName, predictor, weights } = parts;
+    this.runtime = runtime;
     this.location = location;
     this.name = basename(location);
     this.kind = kind;
@@ -72,7 +81,7 @@ export class Model {
     this.functionName = functionName;
     this.weightBytes = weights.fileBytes;
     const counts = new Map<string, number>();
-    for (const type of predictor.operations) counts.set(type, (counts.get(type) ?? 0) + 1);
+    for (const type of parts.operations) counts.set(type, (counts.get(type) ?? 0) + 1);
     this.operationCounts = Object.fromEntries([...counts].sort((a, b) => b[1] - a[1]));
     this.valueNames = [...new Set(predictor.valueNames)];
     this.#predictor = predictor;
@@ -81,7 +90,11 @@ export class Model {
 
   /** A state of zeros, independent of any other. For a model with no state, it is empty. */
   makeState(): State {
-    return new State(this);
+    const { states } = this.description;
+    const isApples = this.runtime === "apple" && states.length > 0;
+    return new State(this, () =>
+      isApples ? this.#live("makeState").newState!() : new DeviceState(this.device, states),
+    );
   }
 
   /** Queues the model, and gives its outputs by name. A model that has state needs one, and changes it. */
@@ -93,6 +106,11 @@ export class Model {
     checkOptions("predict", options, ["include"]);
     const { include = [] } = options;
     const unknown = Array.isArray(include) ? include.find((name) => !this.valueNames.includes(name)) : include;
+    if (unknown !== undefined && this.runtime === "apple") {
+      throw new RangeError(
+        `predict: Apple's Core ML gives no intermediate values. Load the model with { runtime: "metalbook" }.`,
+      );
+    }
     if (unknown !== undefined) {
       throw new RangeError(
         `predict: include takes a list of names from model.valueNames, and ${quote(unknown)} is not one.`,
@@ -142,7 +160,7 @@ export class Model {
 
   /** @internal The results belong to the current scope. */
   run(operation: string, inputs: Features, state: State | undefined, options: PredictorOptions): Features | undefined {
-    if (!this.#predictor) throw new Error(`${operation}: the model has been disposed.`);
+    const predictor = this.#live(operation);
     const { states } = this.description;
     if (state !== undefined) this.checkState(operation, state);
     else if (states.length > 0) {
@@ -156,7 +174,9 @@ export class Model {
       if (proceeds && state && states.length > 0) state.tokenIds = undefined;
       return proceeds;
     };
-    return this.#predictor.predict(state ? new Map([...inputs, ...state.values]) : inputs, { ...options, proceed });
+    const store = states.length > 0 ? state!.store : undefined;
+    const features = store instanceof DeviceState ? new Map([...inputs, ...store.values]) : inputs;
+    return predictor.predict(features, { ...options, proceed, state: store });
   }
 
   /** @internal As in Core ML, the functions of one package may share a state. */
@@ -168,6 +188,7 @@ export class Model {
       owner.location === this.location &&
       owner.functionName !== this.functionName &&
       owner.device === this.device &&
+      owner.runtime === this.runtime &&
       isDeepStrictEqual(owner.description.states, this.description.states);
     if (owner === this || isSibling()) return;
     throw new TypeError(
@@ -177,6 +198,11 @@ export class Model {
 
   get #headline(): string {
     return `Model ${this.name} (${this.kind}, ${this.#predictor ? `on ${this.device.backend}` : "disposed"})`;
+  }
+
+  #live(operation: string): Predictor {
+    if (!this.#predictor) throw new Error(`${operation}: the model has been disposed.`);
+    return this.#predictor;
   }
 
   #read(operation: string, inputs: Inputs): Features {

@@ -22,12 +22,10 @@ export interface NetworkParts {
   readonly graph: Graph;
   /** The graph's value for each output. */
   readonly outputs: ReadonlyMap<string, string>;
-  readonly operations: readonly string[];
   readonly classifier: Classifier | undefined;
 }
 
 export class Network implements Predictor {
-  readonly operations: readonly string[];
   readonly valueNames: readonly string[];
   /** Asking for an intermediate value changes what can be fused, so it takes an executor of its own. */
   #executors: { usual?: Executor; stateOnly?: Executor; other?: { key: string; executor: Executor } } = {};
@@ -36,7 +34,6 @@ export class Network implements Predictor {
     private readonly parts: NetworkParts,
     private readonly device: Device,
   ) {
-    this.operations = parts.operations;
     this.valueNames = parts.graph.nodes.flatMap((node) => node.outputs);
   }
 

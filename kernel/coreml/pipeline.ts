@@ -8,7 +8,6 @@ export interface Stage {
 
 /** Models in a row. Each finds its inputs, by name, among the pipeline's own and the outputs so far. */
 export class Pipeline implements Predictor {
-  readonly operations: readonly string[];
   readonly valueNames: readonly string[];
 
   constructor(
@@ -25,7 +24,6 @@ export class Pipeline implements Predictor {
       for (const { name } of description.outputs) made.add(name);
     }
     check(outputs);
-    this.operations = stages.flatMap(({ predictor }) => predictor.operations);
     this.valueNames = stages.flatMap(({ description, predictor }) => [
       ...predictor.valueNames,
       ...description.outputs.map(({ name }) => name),

@@ -3,6 +3,7 @@
 import type { Node } from "./run/graph.js";
 import type { Numeric } from "./run/items.js";
 import type { RunOptions } from "./run/plan.js";
+import type { StateStore } from "./state-store.js";
 
 export type Label = string | number;
 export type Dictionary = ReadonlyMap<Label, number>;
@@ -14,6 +15,7 @@ export type Features = ReadonlyMap<string, FeatureValue>;
 export interface PredictorOptions extends RunOptions {
   /** Intermediate values to give as well. Each predictor gives those that it has. */
   readonly include?: readonly string[];
+  readonly state?: StateStore;
   /** Only the change of state is wanted, so the outputs may be left out. */
   readonly stateOnly?: boolean;
   /** Told how long a stage took that runs on the host. */
@@ -21,10 +23,10 @@ export interface PredictorOptions extends RunOptions {
 }
 
 export interface Predictor {
-  /** The type of each op, layer or stage. */
-  readonly operations: readonly string[];
   readonly valueNames: readonly string[];
-  /** States are among the inputs. The results belong to the current scope; there are none if it did not proceed. */
+  /** For one that keeps state in memory of its own. */
+  newState?(): StateStore;
+  /** A state on the device is among the inputs. The results belong to the current scope; there are none if it did not proceed. */
   predict(inputs: Features, options: PredictorOptions): Features | undefined;
   dispose(): void;
 }

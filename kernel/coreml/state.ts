@@ -1,16 +1,14 @@
 import { inspect } from "node:util";
 import type { Device } from "../device/device.js";
 import { quote } from "../tensor/arguments.js";
-import type { DType } from "../tensor/dtype.js";
 import { verify } from "../tensor/graph/checks.js";
-import { CLEAR } from "../tensor/graph/commands.js";
-import { copyOf, evaluate, fill } from "../tensor/graph/evaluate.js";
-import { allocate, scoped, type Value } from "../tensor/graph/value.js";
+import { scoped } from "../tensor/graph/value.js";
 import { formatShape } from "../tensor/shape.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
 import type { Feature } from "./format/description.js";
 import { arrayFor } from "./inputs.js";
 import { toValue } from "./run/items.js";
+import type { StateStore } from "./state-store.js";
 
 /** What a state knows of the model that made it. */
 export interface StateOwner {
@@ -23,16 +21,16 @@ export interface StateOwner {
 export class State {
   /** @internal The tokens that `generate` has put in it, unless something else has changed it since. */
   tokenIds: readonly number[] | undefined = [];
-  #values: Map<string, Value> | undefined;
+  #store: StateStore | undefined;
+  readonly #newStore: () => StateStore;
 
   /** @internal */
-  constructor(readonly owner: StateOwner) {
-    const make = ({ name, dtype, shape }: Feature): [string, Value] => [
-      name,
-      allocate(owner.device, dtype as DType, shape!).retain(),
-    ];
-    this.#values = scoped(() => new Map(owner.description.states.map(make)));
-    this.reset();
+  constructor(
+    readonly owner: StateOwner,
+    newStore: () => StateStore,
+  ) {
+    this.#newStore = newStore;
+    this.#store = newStore();
   }
 
   /** The names of its arrays. A model with no state has none. */
@@ -41,33 +39,32 @@ export class State {
   }
 
   /** @internal */
-  get values(): ReadonlyMap<string, Value> {
-    if (!this.#values) throw new Error("The state has been disposed.");
-    return this.#values;
+  get store(): StateStore {
+    if (!this.#store) throw new Error("The state has been disposed.");
+    return this.#store;
   }
 
   /** A copy of one array, which later predictions leave as it is. */
   read(name: string): Tensor {
-    return Tensor.build(() => copyOf(this.#value("read", name)));
+    return Tensor.build(() => this.store.read(this.#feature("read", name)));
   }
 
   /** Replaces one array. */
   write(name: string, data: TensorLike): void {
-    const target = this.#value("write", name);
-    const feature = this.owner.description.states.find((state) => state.name === name)!;
+    const [{ store }, { device }, feature] = [this, this.owner, this.#feature("write", name)];
     scoped(() => {
-      const value = toValue(arrayFor("state.write", feature, data, target.device), target.device);
+      const value = toValue(arrayFor("state.write", feature, data, device), device);
       verify(value.checks);
       this.tokenIds = undefined;
-      fill(evaluate(target), value);
+      store.write(feature, value);
     });
   }
 
   /** An independent copy, from which a generation can go another way. */
   clone(): State {
-    const { values } = this;
-    const copy = new State(this.owner);
-    for (const [name, value] of values) evaluate(value).copyTo(evaluate(copy.values.get(name)!));
+    const { store } = this;
+    const copy = new State(this.owner, this.#newStore);
+    for (const feature of this.owner.description.states) scoped(() => copy.store.write(feature, store.read(feature)));
     copy.tokenIds = this.tokenIds;
     return copy;
   }
@@ -75,15 +72,15 @@ export class State {
   /** Sets everything back to zero. */
   reset(): void {
     this.tokenIds = undefined;
-    for (const value of this.values.values()) CLEAR([evaluate(value)]);
+    this.store.reset();
     this.tokenIds = [];
   }
 
   /** Frees the memory now, without waiting for the garbage collector. */
   dispose(): void {
-    const values = this.#values;
-    this.#values = undefined;
-    for (const value of values?.values() ?? []) evaluate(value).dispose();
+    const store = this.#store;
+    this.#store = undefined;
+    store?.dispose();
   }
 
   [Symbol.dispose](): void {
@@ -94,12 +91,12 @@ export class State {
     const arrays = this.owner.description.states.map(
       ({ name, dtype, shape }) => `${name}: ${dtype} ${formatShape(shape!)}`,
     );
-    return `State(${arrays.join(", ") || "empty"}${this.#values ? "" : ", disposed"})`;
+    return `State(${arrays.join(", ") || "empty"}${this.#store ? "" : ", disposed"})`;
   }
 
-  #value(method: string, name: string): Value {
-    const value = this.values.get(name);
-    if (value) return value;
+  #feature(method: string, name: string): Feature {
+    const feature = this.owner.description.states.find((state) => state.name === name);
+    if (feature) return feature;
     throw new RangeError(
       `state.${method}: there is no state ${quote(name)}. The model has ${this.names.join(", ") || "none"}.`,
     );

@@ -15,7 +15,6 @@ export function hostPredictor(type: string, params: Message, description: Descri
   const run = STAGES.get(type)!(params, description);
   const outputs = description.outputs.map(({ name }) => name);
   return {
-    operations: [type],
     valueNames: [],
     predict(inputs, { timed }) {
       const start = performance.now();

@@ -58,7 +58,7 @@ const COLOR_SPACES: Record<number, ColorSpace> = { 10: "grayscale", 20: "RGB", 3
 const HALF_GRAYSCALE = 40;
 
 /** Leaves out what is not set, so that a description prints briefly. */
-function withoutBlanks<T extends object>(fields: T): T {
+export function withoutBlanks<T extends object>(fields: T): T {
   return Object.fromEntries(Object.entries(fields).filter(([, field]) => field !== undefined && field !== "")) as T;
 }
 

@@ -27,11 +27,10 @@ const FIRST_KIND = 100;
 
 const kindOf = (layer: Message): string => layer.choice(FIRST_KIND) ?? "a layer of unknown kind";
 
+export const layerKinds = (network: Message): string[] => network.children("layers").map(kindOf);
+
 export function unsupportedLayers(network: Message): string[] {
-  return network
-    .children("layers")
-    .map(kindOf)
-    .filter((kind) => !LAYERS.has(kind));
+  return layerKinds(network).filter((kind) => !LAYERS.has(kind));
 }
 
 /** Older networks see every array as [sequence, batch, channels, height, width]. */
@@ -143,5 +142,5 @@ export function lowerNetwork(
     states: [],
     inputDTypes: inputs.map(() => "float32" as const),
   };
-  return { graph, outputs, operations: layers.map(kindOf), classifier };
+  return { graph, outputs, classifier };
 }

@@ -157,5 +157,5 @@ export async function lowerFunction(fn: Block, files: WeightFiles, weights: Weig
   for (const name of [classifier?.labelName, classifier?.probabilitiesName]) outputs.delete(name!);
   const inputDTypes = fn.inputs.map(({ type }) => type.element && dtypeFor(type.element));
   const graph = { ...body, constants, states, inputDTypes };
-  return { graph, outputs, operations: operationsIn(fn), classifier };
+  return { graph, outputs, classifier };
 }

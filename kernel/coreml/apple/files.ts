@@ -1,0 +1,36 @@
+// Core ML takes a whole folder, so all of its files are checked as our own runtime checks those that it reads.
+
+import { existsSync } from "node:fs";
+import { readdir, realpath, stat } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import type { ModelFiles } from "../../device/core-ml.js";
+import { locateFile } from "../../tensor/files/hub.js";
+import type { Container } from "../format/container.js";
+import { Folder } from "../format/folder.js";
+import type { Outline } from "../outline.js";
+
+/** Fetches what opening the container has not, and gives the model's path in the Hub's cache. */
+export async function download(address: string, { folder }: Container, { weightPaths }: Outline): Promise<string> {
+  if (/\.mlmodel$/i.test(address)) return locateFile("coreml.load", address);
+  for (const path of new Set(weightPaths)) await folder.locate(path.replace(/^@model_path\//, ""));
+  const root = new Folder(address);
+  if (/\.mlpackage$/i.test(address)) return dirname(await root.locate("Manifest.json"));
+  for (const name of ["metadata.json", "analytics/coremldata.bin"]) await root.find(name);
+  return dirname(await root.locate("model.mil"));
+}
+
+export async function filesOf(path: string): Promise<ModelFiles> {
+  if (!(await stat(path)).isDirectory()) return { kind: "mlmodel", path, files: new Map([["", await realpath(path)]]) };
+  const folder = new Folder(path);
+  const files = new Map<string, string>();
+  const visit = async (inner: string): Promise<void> => {
+    for (const entry of await readdir(join(path, inner), { withFileTypes: true })) {
+      const name = join(inner, entry.name);
+      if (entry.isDirectory()) await visit(name);
+      // The Finder rewrites its notes whenever it shows the folder.
+      else if (entry.name !== ".DS_Store") files.set(name, await folder.locate(name));
+    }
+  };
+  await visit("");
+  return { kind: existsSync(join(path, "Manifest.json")) ? "mlpackage" : "mlmodelc", path, files };
+}

@@ -1,0 +1,37 @@
+// Hands a model to Apple's Core ML.
+
+import { existsSync } from "node:fs";
+import { stat } from "node:fs/promises";
+import { join } from "node:path";
+import type { ComputeUnits } from "../../device/core-ml.js";
+import { openContainer } from "../format/container.js";
+import type { Parts } from "../model.js";
+import { outlineOf } from "../outline.js";
+import type { Weights } from "../weights.js";
+import { descriptionFrom } from "./description.js";
+import { download, filesOf } from "./files.js";
+import { ApplePredictor } from "./predictor.js";
+
+/** A compiled model that is not an ML program. Its form is undocumented. */
+const isOpaque = (path: string): boolean =>
+  existsSync(join(path, "coremldata.bin")) && !existsSync(join(path, "model.mil"));
+
+export async function loadInApples(
+  location: string,
+  weights: Weights,
+  wanted: string | undefined,
+  units: ComputeUnits,
+): Promise<Parts> {
+  // Our reading of the files is preferred, since Core ML's description has no order and no default values.
+  const container = isOpaque(location) ? undefined : await openContainer(location);
+  const outline = container && outlineOf(container, wanted);
+  if (!outline && wanted !== undefined && wanted !== "main") throw new Error("only an ML program has functions");
+  const files = await filesOf(location.startsWith("hf:") ? await download(location, container!, outline!) : location);
+  // Naming a function needs macOS 15.
+  const functionName = outline?.functionNames?.length === 1 ? undefined : outline?.functionName;
+  const model = await weights.device.driver.coreML!.load(files, units, functionName);
+  const description = outline?.description ?? descriptionFrom(model.describe());
+  for (const path of files.files.values()) weights.fileBytes += (await stat(path)).size;
+  const predictor = new ApplePredictor(model, description, weights.device);
+  return { kind: "compiled", operations: [], ...outline, location, runtime: "apple", description, predictor, weights };
+}
