@@ -1,36 +1,22 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { availableParallelism, cpus, release, totalmem, type } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
+import { byteCount } from "../device/describe.js";
 import type { Device } from "../device/device.js";
 import { missingDevices } from "../device/metal.js";
 import { metal } from "../index.js";
+import type { Progress } from "./doctor/examine.js";
+import { packageRoot } from "./paths.js";
 
-const THREADS = 256;
-const GROUP = 64;
-
-// Uses threadgroup memory and a barrier, which is what a broken driver or compiler gets wrong first.
-const SOURCE = `
-#include <metal_stdlib>
-using namespace metal;
-kernel void mirror(device const float* in, device float* out, constant float& scale,
-                   uint i [[thread_position_in_grid]], uint lane [[thread_position_in_threadgroup]]) {
-  threadgroup float staged[${GROUP}];
-  staged[lane] = in[i];
-  threadgroup_barrier(mem_flags::mem_threadgroup);
-  out[i] = staged[${GROUP - 1} - lane] * scale;
-}`;
-
-function selfTest(device: Device): void {
-  const numbers = Float32Array.from({ length: THREADS }, (_, index) => index);
-  const out = device.buffer(numbers.byteLength);
-  // The constant defeats the cache, which would hide a compiler that no longer works.
-  const mirror = device.compile(`${SOURCE}\nconstant uint run = ${Date.now() >>> 0}u;`).kernel("mirror");
-  mirror.dispatch({ in: device.buffer(numbers), out, scale: 2 }, { threads: THREADS, threadgroup: GROUP });
-  const results = out.read(Float32Array);
-  const wrong = results.findIndex((result, index) => result !== 2 * (index ^ (GROUP - 1)));
-  if (wrong >= 0) throw new Error(`element ${wrong} of the result is wrong: ${results[wrong]}`);
-}
+const CHECK_TIMEOUT_MS = 120_000;
 
 function report(label: string, verdict: string, detail: string): void {
-  console.log(`${label.padEnd(8)} ${verdict.padEnd(7)} ${detail.replaceAll("\n", `\n${" ".repeat(17)}`)}`);
+  console.log(`${label.padEnd(8)} ${verdict.padEnd(7)} ${detail.trim().replaceAll("\n", `\n${" ".repeat(17)}`)}`);
 }
 
 function attempt(label: string, work: () => string): boolean {
@@ -43,17 +29,66 @@ function attempt(label: string, work: () => string): boolean {
   }
 }
 
-/** `metalbook doctor` */
-export function run(args: string[]): number {
-  parseArgs({ args });
-  console.log(`Node ${process.version} on ${process.platform} ${process.arch}\n`);
-  const results = metal.devices().map((device) =>
-    attempt(device.backend, () => {
-      const started = performance.now();
-      selfTest(device);
-      return `${device.name}: compiled and ran a shader in ${Math.round(performance.now() - started)} ms`;
-    }),
+function describeMachine(): string[] {
+  const { version } = JSON.parse(readFileSync(join(packageRoot, "package.json"), "utf8")) as { version: string };
+  const settings = Object.entries(process.env).filter(([name]) =>
+    /^(METALBOOK_.*|CXX|CUDA_VISIBLE_DEVICES)$/.test(name),
   );
+  return [
+    `Metalbook ${version}, Node ${process.version}, ${type()} ${release()} ${process.arch}`,
+    `${cpus()[0]?.model.trim() ?? "CPU"}, ${availableParallelism()} cores, ${byteCount(totalmem())}`,
+    ...settings.map(([name, value]) => `${name}=${value}`),
+  ];
+}
+
+/** In a process of its own, so that a driver that crashes or hangs still leaves a report. */
+async function examine(device: Device, ordinal: number): Promise<boolean> {
+  const child = spawn(process.execPath, [fileURLToPath(new URL("doctor/examine.js", import.meta.url))], {
+    env: { ...process.env, METALBOOK_DEVICE: `${device.backend}:${ordinal}` },
+    stdio: ["ignore", "pipe", "inherit"],
+  });
+  process.once("exit", () => child.kill());
+  const exit = once(child, "exit");
+  const timer = setTimeout(() => child.kill("SIGKILL"), CHECK_TIMEOUT_MS);
+  let [running, passed, failed] = ["opening the device", 0, 0];
+  for await (const line of createInterface({ input: child.stdout })) {
+    const { check, ms, error } = JSON.parse(line) as Progress;
+    timer.refresh();
+    running = check;
+    if (error !== undefined) report("", "FAILED", `${check}: ${error}`);
+    else if (ms !== undefined) report("", "ok", `${check} (${Math.round(ms)} ms)`);
+    if (error !== undefined) failed++;
+    else if (ms !== undefined) passed++;
+  }
+  const [code, signal] = await exit;
+  clearTimeout(timer);
+  const ending = child.killed
+    ? `it took more than ${CHECK_TIMEOUT_MS / 1000} s`
+    : `the process ended with ${signal ?? code}`;
+  if (code !== 0) report("", "FAILED", `${running}: ${ending}`);
+  const isWell = code === 0 && failed === 0;
+  report(
+    device.backend,
+    isWell ? "ok" : "FAILED",
+    `${passed} of ${passed + failed + Number(code !== 0)} checks passed`,
+  );
+  return isWell;
+}
+
+/** `metalbook doctor` */
+export async function run(args: string[]): Promise<number> {
+  parseArgs({ args });
+  // The reader of a pipe, such as `head`, has left.
+  process.stdout.once("error", () => process.exit(1));
+  console.log(`${describeMachine().join("\n")}\n`);
+  const [devices, results] = [metal.devices(), [] as boolean[]];
+  for (const device of devices) {
+    const { backend, name, recommendedMaxWorkingSetSize: memory } = device;
+    report(backend, "found", `${name}, ${byteCount(memory)}`);
+    results.push(attempt("", () => `compiler: ${device.compiler}`));
+    results.push(await examine(device, devices.filter((each) => each.backend === backend).indexOf(device)));
+    console.log();
+  }
   for (const { backend, reason } of missingDevices()) report(backend, "absent", reason);
   results.push(attempt("default", () => metal.device.backend));
   return results.every(Boolean) ? 0 : 1;

@@ -41,7 +41,7 @@ describe("the command line", () => {
     it("tests each device, and gives a reason for each that is absent", () => {
       const { status, stdout } = doctor();
       expect(stdout)
-        .to.match(/^cpu +ok +.*ran a shader/m)
+        .to.match(/^ +ok +.*ran a shader[^]*^cpu +ok +(\d+) of \1 checks passed/m)
         .and.match(/^(metal|cuda) +absent +\w+/m);
       expect(status).to.equal(0);
     });
