@@ -12,7 +12,7 @@ describe("buffers", () =>
     it("has capabilities that agree with each other", () => {
       const { name, backend, hasUnifiedMemory, maxBufferLength, maxThreadsPerThreadgroup } = device();
       expect(name).to.match(/\w/);
-      expect(hasUnifiedMemory).to.equal(backend === "cpu");
+      expect(hasUnifiedMemory).to.equal(backend !== "cuda");
       expect(maxBufferLength).to.be.within(2 ** 28, device().recommendedMaxWorkingSetSize);
       expect(maxThreadsPerThreadgroup).to.equal(1024);
       expect(metal.devices()).to.include(device());

@@ -51,11 +51,17 @@ describe("Core ML models from coremltools", function () {
     expect(fieldsOf("Model").map(({ name }) => name)).to.include.members([...STAGES.keys()]);
   });
 
-  onEveryDevice(() => {
-    it("gives the right answers, when it plans and when it replays", async () => {
-      const failures = [];
-      for (const each of cases) await checkCase(each).catch((error) => failures.push(`${each.name}: ${error.message}`));
-      expect(failures).to.deep.equal([]);
-    });
-  });
+  async function expectRightAnswers(runtime) {
+    const failures = [];
+    for (const each of cases) {
+      const options = { ...each.options, runtime };
+      await checkCase({ ...each, options }).catch((error) => failures.push(`${each.name}: ${error.message}`));
+    }
+    expect(failures).to.deep.equal([]);
+  }
+
+  onEveryDevice(() =>
+    it("gives the right answers, when it plans and when it replays", () => expectRightAnswers("metalbook")),
+  );
+  onEveryDevice(() => it("gives them through Apple's Core ML", () => expectRightAnswers("apple")), ["metal"]);
 });

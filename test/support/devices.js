@@ -2,8 +2,8 @@ import { metal } from "metalbook";
 import { missingDevices, resolveDevice } from "#kernel/device/metal.js";
 
 /** Declares a suite once for each back end. `device()` gives its Device; an absent back end's tests are skipped. */
-export function onEveryDevice(suite) {
-  for (const backend of ["cpu", "cuda"]) {
+export function onEveryDevice(suite, backends = ["cpu", "cuda", "metal"]) {
+  for (const backend of backends) {
     describe(`on ${backend}`, () => {
       let previous;
       before(function () {

@@ -1,0 +1,101 @@
+// Layers large enough for MPSGraph, cuBLAS or cuDNN to take over, against the cpu device, which PyTorch vouches for.
+import { expect } from "chai";
+import { metal, nn, tensor } from "metalbook";
+import { onEveryDevice } from "../support/devices.js";
+import { expectClose, noise, sizeOf } from "../support/tensors.js";
+
+const noisy = (...shape) => tensor(noise(sizeOf(shape), sizeOf(shape) + shape[0]), { shape });
+const someHidden = () => noisy(2, 1, 96, 80).gt(-0.5).mul(tensor.arange(96).gt(0).reshape(96, 1)).astype("bool");
+const gradientOf = (f, x) => tensor.grad((input) => f(input).square().sum())(x);
+
+const CASES = {
+  "a product": () => noisy(130, 70).matmul(noisy(70, 129)),
+  "a product of transposed and broadcast stacks": () =>
+    noisy(1, 64, 72)
+      .transpose([0, 2, 1])
+      .matmul(noisy(64, 5, 48).transpose([1, 0, 2])),
+  "a product of slices": () =>
+    noisy(140, 90)
+      .slice([9, 140], [0, 70])
+      .matmul(noisy(70, 258).slice(null, [0, 258, 2])),
+  "a product in float16": () => noisy(130, 70).astype("float16").matmul(noisy(70, 129).astype("float16")),
+  "a product in bfloat16": () => noisy(130, 70).astype("bfloat16").matmul(noisy(70, 129).astype("bfloat16")),
+  "a grouped, strided and dilated convolution": () =>
+    nn.conv2d(noisy(2, 16, 40, 50), noisy(24, 8, 3, 2), {
+      groups: 2,
+      stride: [2, 1],
+      dilation: [1, 3],
+      padding: [
+        [1, 2],
+        [0, 3],
+      ],
+    }),
+  "a convolution with channels last": () => nn.conv2d(noisy(1, 30, 34, 16), noisy(16, 16, 3, 3), { layout: "NHWC" }),
+  "a convolution along one axis": () => nn.conv1d(noisy(2, 16, 900), noisy(16, 16, 3), { padding: 1 }),
+  "max pooling, with a NaN and overhang": () => {
+    const x = noisy(2, 8, 201, 150).sub(2);
+    return nn.maxPool2d(tensor.where(x.gt(-1.001), NaN, x), [3, 2], {
+      stride: [2, 1],
+      padding: [1, 0],
+      ceilMode: true,
+    });
+  },
+  "average pooling that leaves the padding out": () =>
+    nn.avgPool2d(noisy(2, 8, 200, 150), [3, 2], { stride: [2, 1], padding: 1, countIncludePad: false }),
+  "layer norm": () => nn.layerNorm(noisy(4, 512, 512).add(30), { weight: noisy(512), bias: noisy(512) }),
+  "RMS norm in float16": () => nn.rmsNorm(noisy(2048, 512).mul(1000).astype("float16")),
+  "causal attention with shared heads": () =>
+    nn.attention(noisy(2, 4, 96, 24), noisy(2, 2, 80, 24), noisy(2, 2, 80, 16), { causal: "end" }),
+  "attention with a row that sees nothing": () =>
+    nn.attention(noisy(2, 4, 96, 24), noisy(2, 4, 80, 24), noisy(2, 4, 80, 16), { mask: someHidden() }),
+  "attention with a mask to add": () =>
+    nn.attention(noisy(2, 4, 96, 24), noisy(2, 4, 80, 24), noisy(2, 4, 80, 16), { mask: noisy(96, 80) }),
+};
+
+const TOLERANCES = { float32: 2e-4, float16: 1e-2, bfloat16: 6e-2 };
+
+function onCpu(make) {
+  const previous = metal.device;
+  metal.use("cpu");
+  try {
+    return make();
+  } finally {
+    metal.use(previous);
+  }
+}
+
+function expectAsOnCpu(make) {
+  const [actual, expected] = [make(), onCpu(make)];
+  expect([actual.dtype, actual.shape]).to.deep.equal([expected.dtype, expected.shape]);
+  expectClose(actual.data(), expected.data(), TOLERANCES[expected.dtype]);
+}
+
+describe("heavy layers", () =>
+  onEveryDevice(
+    (device) => {
+      let graphs;
+      before(() => {
+        const { driver } = device();
+        const { routine } = driver;
+        driver.routine = (name, defines) => (
+          (graphs += Number(name === "mpsgraph")),
+          routine.call(driver, name, defines)
+        );
+      });
+      after(() => delete device().driver.routine);
+
+      for (const [title, make] of Object.entries(CASES)) {
+        it(`computes ${title}`, () => {
+          graphs = 0;
+          expectAsOnCpu(make);
+          expect(graphs).to.equal(Number(device().backend === "metal"));
+        });
+      }
+
+      it("differentiates through pooling", () => {
+        for (const pool of [nn.avgPool2d, nn.maxPool2d])
+          expectAsOnCpu(() => gradientOf((x) => pool(x, 3, { stride: 2, padding: 1 }), noisy(2, 8, 200, 150)));
+      });
+    },
+    ["cuda", "metal"],
+  ));
