@@ -21,7 +21,7 @@ import { signalChildren } from "./protocol/process-tree.js";
 import type { SocketThread } from "./protocol/socket-thread.js";
 import { replaceStandardStreams } from "./protocol/standard-streams.js";
 import { listenToDownloads } from "./tensor/files/download-listener.js";
-import { serveRunner, withProvenance } from "./witness.js";
+import { serveRunner, withNotes } from "./witness.js";
 
 class Interrupted extends Error {
   override name = "Interrupted";
@@ -46,7 +46,7 @@ export function startSession(
     return found?.job === jobs.current ? found?.to : undefined;
   };
   const publishTo = (to: Origin, type: string, content: Json): void => {
-    if (!to.silent) sockets.publish(to, type, withProvenance(content, library));
+    if (!to.silent) sockets.publish(to, type, withNotes(content, library));
   };
   const publish: Publish = (type, content) => {
     const elsewhere = redirect();

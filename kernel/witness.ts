@@ -3,16 +3,20 @@ import { Fingerprinter } from "./display/fingerprint.js";
 import type { Library } from "./library.js";
 import type { Comms } from "./protocol/comms.js";
 import type { Json } from "./protocol/link.js";
-import { type OutputNotes, type Report, RUNNER_TARGET } from "./provenance/fingerprint.js";
+import { hashOf, type OutputNotes, type Report, RUNNER_TARGET } from "./provenance/fingerprint.js";
 
 const PRINTERS = ["log", "info", "debug", "warn", "error", "dir", "table"] as const;
 
-/** A kernel cannot write to the notebook's metadata, so each output that has metadata of its own takes the provenance. */
-export function withProvenance(content: Json, library: Library): Json {
-  const metadata = content.metadata as { metalbook?: OutputNotes } | undefined;
-  if (!metadata || !library.queuedWork) return content;
-  const provenance = JSON.stringify(library.provenance.briefProvenance());
-  return { ...content, metadata: { ...metadata, metalbook: { ...metadata.metalbook, provenance } } };
+/** Completes the notes of a message that is an output with metadata. */
+export function withNotes(content: Json, library: Library): Json {
+  const { data, metadata } = content as { data?: Json; metadata?: { metalbook?: OutputNotes } };
+  if (!data || !metadata || !(metadata.metalbook || library.queuedWork)) return content;
+  const metalbook: OutputNotes = {
+    ...metadata.metalbook,
+    textHash: metadata.metalbook?.fingerprint && hashOf(String(data["text/plain"])),
+    provenance: library.queuedWork && JSON.stringify(library.provenance.briefProvenance()),
+  };
+  return { ...content, metadata: { ...metadata, metalbook } };
 }
 
 export function serveRunner(comms: Comms, library: Library): void {

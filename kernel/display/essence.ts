@@ -5,6 +5,7 @@ import { Generation, Model, Profile } from "../coreml/index.js";
 import { Buffer } from "../device/buffer.js";
 import { Device } from "../device/device.js";
 import { BenchmarkResult } from "../device/inspection/benchmark.js";
+import { Trace } from "../device/inspection/trace.js";
 import { Texture } from "../device/texture.js";
 import { Module } from "../nn/index.js";
 import { type Elements, Numbers } from "../provenance/numbers.js";
@@ -18,8 +19,8 @@ import { decode } from "../tensor/host.js";
 import { sketchOnDevice } from "../tensor/sketch.js";
 import { Tensor } from "../tensor/tensor.js";
 
-/** Fewer are read sooner than a shader is compiled. */
-const LEAST_ON_DEVICE = 2 ** 20;
+/** Fewer take the host a millisecond or two, and need no shader. */
+const LEAST_ON_DEVICE = 2 ** 17;
 
 function ofTensor(tensor: Tensor): Numbers {
   const value = Tensor.valueFor("display", tensor);
@@ -53,11 +54,23 @@ function ofDistribution({ token, tokenIds, probabilities, explanation }: Distrib
   return { token, tokenIds, probabilities, before: lines.map(({ before }) => before), draw, labels };
 }
 
+/** In columns, since it may have 200,000 accesses. */
+function ofTrace(trace: Trace): object {
+  const { accesses } = trace;
+  const names = ["thread", "phase", "memory", "index", "line"] as const;
+  const columns = names.map((name) => [name, Uint32Array.from(accesses, (access) => access[name])]);
+  return {
+    ...trace,
+    accesses: { ...Object.fromEntries(columns), kinds: accesses.map(({ kind }) => kind[0]).join("") },
+  };
+}
+
 export function essenceOf(value: object): unknown {
   if (value instanceof Tensor) return value.disposed ? undefined : ofTensor(value);
   if (value instanceof Buffer) return value.disposed ? undefined : ofBuffer(value);
   if (value instanceof Texture) return value.buffer.disposed ? undefined : ofTexture(value);
   if (value instanceof Distribution) return ofDistribution(value);
+  if (value instanceof Trace) return ofTrace(value);
   if (value instanceof Module) return { layers: String(value), state: value.state() };
   if (value instanceof Generation) {
     const { prompt, text, tokenIds, stopReason } = value;

@@ -2,7 +2,7 @@
 
 import { createHash, type Hash } from "node:crypto";
 import { inspect, types } from "node:util";
-import { type Fingerprint, type OutputNotes, type Part, TIMING_NAME } from "../provenance/fingerprint.js";
+import { type Fingerprint, hashOf, type OutputNotes, type Part, TIMING_NAME } from "../provenance/fingerprint.js";
 import { type Elements, Numbers } from "../provenance/numbers.js";
 import { type Artist, drawsItself } from "./bundle.js";
 import { dataEntries } from "./records.js";
@@ -25,7 +25,12 @@ const [ROOM, LEAST_ROOM, MOST_ROOM] = [8192, 16, 2048];
 const MOST_PRINTED = 100;
 
 const IS_TIMING = new RegExp(`(?:${TIMING_NAME})$`);
-const hashOf = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 32);
+
+function textOf(value: unknown): string {
+  if (typeof value === "string") return JSON.stringify(value);
+  // Far quicker than `inspect`, which tells -0 from 0.
+  return typeof value === "number" && value !== 0 ? String(value) : inspect(value, { maxStringLength: null });
+}
 
 function numbersIn(value: object): Numbers | undefined {
   if (types.isAnyArrayBuffer(value)) return numbersIn(new Uint8Array(value));
@@ -126,7 +131,7 @@ export class Fingerprinter {
 
   #addLeaf(value: unknown, path: string, isTiming: boolean, isHidden: boolean): void {
     if (this.onlyUnprinted && !isHidden && !(typeof value === "string" && value.length > MOST_CHARACTERS)) return;
-    const text = typeof value === "string" ? JSON.stringify(value) : inspect(value, { maxStringLength: null });
+    const text = textOf(value);
     if (!isHidden && this.#named++ < MOST_NAMED) {
       const kept = text.length <= MOST_CHARACTERS ? text : `#${hashOf(text)}`;
       this.#parts.push({ path, value: kept, isTiming: isTiming || undefined });

@@ -1,5 +1,6 @@
 // Compares a cell's stored outputs with those of a new run. Each function gives undefined if they agree.
 
+import { hashOf } from "../provenance/fingerprint.js";
 import { compareText, settled } from "./compare-text.js";
 import { compareFingerprints } from "./compare-values.js";
 import type { Comparison } from "./comparison.js";
@@ -7,8 +8,12 @@ import { canonicalJson } from "./json.js";
 import { type Cell, isJsonType, isRich, joinLines, type Lines, type RichOutput, WIDGET_VIEW } from "./notebook.js";
 import { fingerprintOf, noteOf } from "./notes.js";
 
-/** The text of a tensor of more than one element, or of an array or object that Node has cut short. */
-const ABRIDGED = /Tensor \w+ \[[\d, ]*([2-9]|\d\d)|\.\.\. \d+ more (item|character)|\[(Object|Array)\]/;
+/** The marks of an array, an object or a string that Node has cut short. */
+const ABRIDGED = /\.\.\. \d+ more (item|character)|\[(Object|Array)\]/;
+const TENSOR = /Tensor \w+ \[[\d, ]+\] on \w+(\n[^…T]*…|(?!\n\[|\w|:))/g;
+
+/** How many tensors a text shows only the name or the corners of. */
+const abridgedTensors = (text: string): number => text.match(TENSOR)?.length ?? 0;
 
 const prefixed = (subject: string, difference: string | undefined): string | undefined =>
   difference && `${subject} ${difference}`;
@@ -39,11 +44,13 @@ function shownBy({ outputs = [] }: Cell): RichOutput[] {
 }
 
 function compareShown(subject: string, was: RichOutput, now: RichOutput, comparison: Comparison): string | undefined {
+  const isEdited = !("text/plain" in was.data) || noteOf(was, "textHash") !== hashOf(contentOf(was, "text/plain"));
   const [before, after] = [was, now].map((output) => fingerprintOf(output, "fingerprint"));
-  if (before && after) return compareFingerprints(subject, before, after, comparison);
-  // A fingerprint stands for a picture of ours. If one side has none, the text is all that the two share.
+  const byValue = before && after && compareFingerprints(subject, before, after, comparison);
+  if (byValue || (before && after && !isEdited)) return byValue;
+  // A fingerprint stands for a picture of ours. If one side has none to trust, the text is all that the two share.
   const types = before || after ? ["text/plain"] : [...new Set([was, now].flatMap(({ data }) => Object.keys(data)))];
-  comparison.isPartial ||= Boolean(after);
+  comparison.isPartial ||= Boolean(after && !before);
   for (const type of types
     .filter((type) => type !== WIDGET_VIEW)
     .sort()
@@ -53,7 +60,7 @@ function compareShown(subject: string, was: RichOutput, now: RichOutput, compari
     const [old, fresh] = [contentOf(was, type), contentOf(now, type)];
     const difference = isText(type) ? compareText(old, fresh, comparison) : old === fresh ? undefined : "differs";
     if (difference) return `${subject}${type === "text/plain" ? "" : `, as ${type},`} ${difference}`;
-    comparison.isPartial ||= ABRIDGED.test(old) && type === "text/plain";
+    comparison.isPartial ||= type === "text/plain" && (ABRIDGED.test(old) || abridgedTensors(old) > 0);
   }
   return undefined;
 }
@@ -61,7 +68,8 @@ function compareShown(subject: string, was: RichOutput, now: RichOutput, compari
 function comparePrinted(was: Cell, now: Cell, comparison: Comparison): string | undefined {
   const [before, after] = [was, now].map((cell) => fingerprintOf(cell, "printed"));
   const [stdout, stderr] = ["stdout", "stderr"].map((name) => [printedTo(name, was), printedTo(name, now)] as const);
-  comparison.isPartial ||= !(before && after) && ABRIDGED.test(stdout[0] + stderr[0]);
+  const text = stdout[0] + stderr[0];
+  comparison.isPartial ||= abridgedTensors(text) > (before?.parts.length ?? 0) || (!before && ABRIDGED.test(text));
   return (
     (before && after && compareFingerprints("the printed value", before, after, comparison)) ??
     prefixed("the printed text", compareText(...stdout, comparison)) ??

@@ -73,6 +73,7 @@ function checkOutput(output: unknown): boolean {
 function checkCell(cell: unknown, name: string): void {
   need(isObject(cell), `${name} is not an object`);
   const type = cell.cell_type;
+  need(type, `${name} has no cell_type`);
   need(
     isString(type) && Object.hasOwn(CELL_KEYS, type),
     `${name} has the type ${JSON.stringify(type)}, not code, markdown or raw`,

@@ -1,5 +1,6 @@
 // What the kernel keeps with an output so that a later run can be compared with it, and how a runner asks for more.
 
+import { createHash } from "node:crypto";
 import type { NumbersRecord } from "./numbers.js";
 import type { ProvenanceRecord } from "./provenance.js";
 
@@ -22,6 +23,8 @@ export interface Fingerprint {
 export interface OutputNotes {
   /** A `Fingerprint`. */
   readonly fingerprint?: string;
+  /** Of the plain text that the fingerprint came with, which shows if the output has been edited since. */
+  readonly textHash?: string;
   /** A `ProvenanceRecord`, since a kernel cannot write to the notebook's own metadata. */
   readonly provenance?: string;
   /** The output is no result, and another run need not have it. */
@@ -35,6 +38,10 @@ export interface Report {
   readonly provenance: ProvenanceRecord;
   /** A `Fingerprint` of the tensors and long arrays that were printed since the last report, if any were. */
   readonly printed?: string;
+}
+
+export function hashOf(text: string): string {
+  return createHash("sha256").update(text).digest("hex").slice(0, 32);
 }
 
 const TIME_UNIT = "(?:ns|[µμu]s|ms|secs?|seconds|millis(?:econds)?)";

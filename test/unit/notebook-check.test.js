@@ -3,6 +3,7 @@ import fc from "fast-check";
 import { compareCells } from "#kernel/notebook/compare-cells.js";
 import { compareText } from "#kernel/notebook/compare-text.js";
 import { Comparison } from "#kernel/notebook/comparison.js";
+import { hashOf } from "#kernel/provenance/fingerprint.js";
 import { difference, fingerprint } from "../support/fingerprints.js";
 import { codeCell } from "../support/runs.js";
 
@@ -149,9 +150,23 @@ describe("comparing cells", () => {
     expect(compare([], [shown({ "text/plain": "1" })])).to.include("now has 1");
   });
 
+  it("goes by the fingerprint and not the picture, unless the text has been edited", () => {
+    const metalbook = { fingerprint: JSON.stringify(fingerprint([1])), textHash: hashOf("[ 1 ]") };
+    const drawn = (text, html) => [shown({ "text/plain": text, "text/html": html }, { metalbook })];
+    expect(compare(drawn("[ 1 ]", "old"), drawn("[1]", "new"))).to.equal(undefined);
+    expect(compare(drawn("[ 2 ]", "old"), drawn("[ 1 ]", "old"))).to.include("stored: [ 2 ]");
+  });
+
   it("says when the notebook holds only some of a value", () => {
-    const comparison = new Comparison(1e-4);
-    const printed = [stream("stdout", "Tensor float32 [1000] on cpu\n[0, 1, 2, …, 997, 998, 999]\n")];
-    expect([compare(printed, printed, comparison), comparison.isPartial]).to.deep.equal([undefined, true]);
+    const isPartial = (text) => {
+      const comparison = new Comparison(1e-4);
+      compare([stream("stdout", text)], [stream("stdout", text)], comparison);
+      return comparison.isPartial;
+    };
+    const [long, short] = ["[1000] on cpu\n[0, 1, 2, …, 997, 998, 999]\n", "[2] on cpu\n[0, 1]\n"];
+    const abridged = [`Tensor float32 ${long}`, "{ x: Tensor int8 [2, 2] on cuda }", "[ 1, ... 5 more items ]"];
+    for (const text of abridged) expect(isPartial(text), text).to.equal(true);
+    for (const text of [`Tensor float32 ${short}`, "Tensor float32 [1] on cpu: [3]"])
+      expect(isPartial(text), text).to.equal(false);
   });
 });
