@@ -1,8 +1,13 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { expect } from "chai";
-import { puzzles } from "metalbook";
+import { metal, puzzles } from "metalbook";
+import { compareCells } from "#kernel/notebook/compare-cells.js";
+import { Comparison } from "#kernel/notebook/comparison.js";
+import { hasTag, isToRun } from "#kernel/notebook/notebook.js";
+import { readNotebook } from "#kernel/notebook/read.js";
 import { CLI, python, useNotebookFolder } from "../support/notebooks.js";
 
 const FOLDER = new URL("../../notebooks/", import.meta.url);
@@ -30,6 +35,13 @@ describe("the notebooks, under nbclient", function () {
   before(() => execFileSync(process.execPath, [CLI, "install", "--prefix", inFolder("prefix")]));
   const cache = () => ({ HF_HUB_CACHE: inFolder("hub") });
 
+  const savedProvenance = (name) => readNotebook(inFolder(name)).notebook.metadata.metalbook.provenance;
+  /** Another processor or compiler rounds in another way. */
+  function needSavedDevice(test, name) {
+    const [saved] = savedProvenance(name).devices;
+    if (!isDeepStrictEqual(saved, metal.about().devices[0])) test.skip();
+  }
+
   /** The text of every output. An error or a type warning in any cell fails the run. */
   function execute(name, lastCell = "") {
     const program = `
@@ -38,9 +50,15 @@ notebook = nbformat.read(${JSON.stringify(name)}, as_version=4)
 notebook.cells.append(nbformat.v4.new_code_cell(${JSON.stringify(lastCell)}))
 nbclient.execute(notebook, timeout=500)
 nbformat.validate(notebook)
+nbformat.write(notebook, ${JSON.stringify(`${name}.again`)})
 outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
 print(json.dumps([output.get("text") or output.data["text/plain"] for output in outputs]))`;
-    const outputs = python(program, inFolder(), { JUPYTER_PATH: inFolder("prefix/share/jupyter"), ...cache() });
+    const METALBOOK_SEED = String(savedProvenance(name).seeds.default);
+    const outputs = python(program, inFolder(), {
+      JUPYTER_PATH: inFolder("prefix/share/jupyter"),
+      METALBOOK_SEED,
+      ...cache(),
+    });
     expect(outputs.filter((text) => text.includes("Type warning"))).to.deep.equal([]);
     return outputs;
   }
@@ -52,6 +70,15 @@ print(json.dumps([output.get("text") or output.data["text/plain"] for output in 
     it(`runs ${name}, ${claim}`, () => {
       const outputs = execute(name, lastCell);
       test(outputs.join("\n"), outputs);
+    });
+    // What `--check` does, without a second run. `metalbook run` on the notebook brings it up to date.
+    it(`gets the outputs that ${name} was saved with`, function () {
+      needSavedDevice(this, name);
+      const [saved, again] = [name, `${name}.again`].map((file) => readNotebook(inFolder(file)).notebook.cells);
+      saved.forEach((cell, at) => {
+        if (!isToRun(cell) || hasTag(cell, "ignore-output")) return;
+        expect(compareCells(cell, again[at], new Comparison(1e-4)), `cell ${at + 1}`).to.equal(undefined);
+      });
     });
   }
 
@@ -187,6 +214,12 @@ print(np.abs((w("wte.weight") @ norm(x, "ln_f")[-1]).numpy() - np.load("logits.n
   for (const name of NAMES.filter((name) => !tested.has(name))) {
     itRuns(name, "to its end", (_, outputs) => expect(outputs.at(-1)).to.equal("'end'"), "'end'");
   }
+
+  it("passes metalbook run --check on the tour", function () {
+    needSavedDevice(this, "00-tour.ipynb");
+    const args = [CLI, "run", inFolder("00-tour.ipynb"), "--check"];
+    expect(execFileSync(process.execPath, args, { encoding: "utf8", stdio: "pipe" })).to.match(/^\d+ cells match/);
+  });
 
   it("exports what they drew through nbconvert, with its pictures and without its controls", () => {
     const html = python(
