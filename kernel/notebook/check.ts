@@ -83,7 +83,7 @@ export class Check {
         false,
       );
     });
-    if (changes.length === 0) return ["The provenance is the same."];
+    if (changes.length === 0) return [`The provenance is the same${isWholeRun ? "" : ", as far as the run went"}.`];
     return ["The provenance has changed:", ...changes.map((line) => `  ${line.replace(/\p{Cc}/gu, " ")}`)];
   }
 

@@ -56,7 +56,7 @@ function compareSketches(was: NumbersRecord, now: NumbersRecord, comparison: Com
   const [block, length] = [changes.indexOf(largest), Math.ceil(size / before.length)];
   const ends = [block * length, Math.min((block + 1) * length, size) - 1].map((index) => positionOf(index, was.shape));
   if (largest === Number.MIN_VALUE) return "differs in its last bits";
-  return `differs by about ${formatChange(largest)}${block < 0 ? " overall" : `, most between ${ends.join(" and ")}`}`;
+  return `differs by ${formatChange(largest)}${block < 0 ? " overall" : `, summed over the elements between ${ends.join(" and ")}`}`;
 }
 
 function comparePart(was: Part["value"], now: Part["value"], comparison: Comparison): string | undefined {

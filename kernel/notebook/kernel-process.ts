@@ -25,7 +25,7 @@ export class KernelDied extends Error {
 
 export class KernelProcess {
   readonly #folder = mkdtempSync(
-    join(Buffer.byteLength(tmpdir()) > MOST_FOLDER_BYTES ? "/tmp" : tmpdir(), "metalbook-"),
+    join(Buffer.byteLength(tmpdir()) > MOST_FOLDER_BYTES ? "/tmp" : tmpdir(), "metalbook-run-"),
   );
   readonly #codec: Codec;
   readonly #process: ChildProcess;

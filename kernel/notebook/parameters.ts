@@ -1,7 +1,16 @@
 // Turns parameters into a cell of literals. kernel/cli/papermill_translator.py does the same for papermill.
 
 import { isObject, parseJson, Verbatim } from "./json.js";
-import { type Cell, codeOf, hasTag, MINOR_WITH_IDS, newCellId, type Notebook, splitLines } from "./notebook.js";
+import {
+  type Cell,
+  codeOf,
+  hasTag,
+  isToRun,
+  MINOR_WITH_IDS,
+  newCellId,
+  type Notebook,
+  splitLines,
+} from "./notebook.js";
 
 export interface Parameter {
   readonly name: string;
@@ -82,6 +91,15 @@ function checkName(name: string, cells: readonly Cell[]): void {
   }
 }
 
+/** With no tagged cell the parameters go first, where the notebook's own defaults would undo them. */
+function checkNotRedeclared(name: string, cells: readonly Cell[]): void {
+  const declares = (cell: Cell): boolean =>
+    [...codeOf(cell).matchAll(DECLARATION)].some(([line, , declared]) => declared === name && /^\S/.test(line));
+  const at = cells.findIndex((cell) => isToRun(cell) && !hasTag(cell, "injected-parameters") && declares(cell));
+  if (at >= 0)
+    throw new Error(`Cell ${at + 1} declares ${name}, and would undo the parameter. Tag that cell "parameters".`);
+}
+
 /** Puts the cell where papermill does: over an earlier one, else after the cell tagged "parameters", else first. */
 export function injectParameters(notebook: Notebook, parameters: readonly Parameter[]): Cell {
   const { cells } = notebook;
@@ -92,6 +110,7 @@ export function injectParameters(notebook: Notebook, parameters: readonly Parame
   const lines = new Map<string, string>();
   for (const { name, text, isRaw } of parameters) {
     checkName(name, cells);
+    if (tagged < 0) checkNotRedeclared(name, cells);
     const [, keyword = "let", , byDefault = ""] = declarations.findLast((match) => match[2] === name) ?? [];
     lines.set(name, `${keyword} ${name} = ${literalOf(likeDefault(name, isRaw ? text : valueOf(text), byDefault))};\n`);
   }

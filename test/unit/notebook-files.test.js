@@ -143,6 +143,13 @@ describe("parameters", () => {
     expect(() => inject("const seed = 1", "see", "1")).to.throw("Check its spelling");
   });
 
+  it("go first if no cell is tagged, unless a default would undo them", () => {
+    const [free, declared] = [notebookOf("x + 1"), notebookOf("1", "const x = 0")];
+    injectParameters(free, [{ name: "x", text: "2" }]);
+    expect(free.cells.map(codeOf)).to.deep.equal(["// Parameters\nlet x = 2;\n", "x + 1"]);
+    expect(() => injectParameters(declared, [{ name: "x", text: "2" }])).to.throw("Cell 2 declares x");
+  });
+
   it("replace those of an earlier run", () => {
     const notebook = notebookOf("0", codeCell("let x = 1", "parameters"), "x");
     for (const text of ["2", "3"]) injectParameters(notebook, [{ name: "x", text }]);
