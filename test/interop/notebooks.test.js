@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { expect } from "chai";
@@ -74,6 +74,7 @@ print(json.dumps([output.get("text") or output.data["text/plain"] for output in 
     // What `--check` does, without a second run. `metalbook run` on the notebook brings it up to date.
     it(`gets the outputs that ${name} was saved with`, function () {
       needSavedDevice(this, name);
+      if (!existsSync(inFolder(`${name}.again`))) execute(name);
       const [saved, again] = [name, `${name}.again`].map((file) => readNotebook(inFolder(file)).notebook.cells);
       saved.forEach((cell, at) => {
         if (!isToRun(cell) || hasTag(cell, "ignore-output")) return;
