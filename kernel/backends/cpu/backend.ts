@@ -1,4 +1,4 @@
-import { availableParallelism, cpus, totalmem } from "node:os";
+import { cpus, totalmem } from "node:os";
 import type {
   Backend,
   Bindings,
@@ -21,6 +21,7 @@ import type { LoadRequest } from "../host/pipelines.js";
 import type { Fault, Ring } from "../host/ring.js";
 import type { Tuning } from "../host/toolchain.js";
 import { SystemCompiler } from "./compiler.js";
+import { threadCount } from "./cores.js";
 import { diagnose } from "./diagnosis.js";
 import { observe } from "./observation.js";
 import { routineRequests } from "./routines.js";
@@ -31,9 +32,11 @@ const usableMemoryShare = 0.75;
 
 function capabilities(): Capabilities {
   const memory = Math.floor(Math.min(totalmem(), process.constrainedMemory() || Infinity) * usableMemoryShare);
+  // Linux does not name most Arm processors.
+  const model = cpus()[0]?.model.trim();
   return {
     backend: "cpu",
-    name: cpus()[0]?.model.trim() ?? "CPU",
+    name: model && model !== "unknown" ? model : `${process.arch} CPU`,
     hasUnifiedMemory: true,
     maxBufferLength: memory,
     recommendedMaxWorkingSetSize: memory,
@@ -42,13 +45,6 @@ function capabilities(): Capabilities {
     maxThreadgroupSize: [1024, 1024, 1024],
     maxThreadgroupMemoryLength: 32768,
   };
-}
-
-function threadCount(): number {
-  const asked = process.env.METALBOOK_THREADS;
-  if (asked && !/^[1-9]\d{0,3}$/.test(asked))
-    throw new RangeError(`METALBOOK_THREADS must be a number of threads, not "${asked}".`);
-  return asked ? Number(asked) : availableParallelism();
 }
 
 // Narrower rows of threads than this are not worth vectorizing.
