@@ -19,6 +19,29 @@ _MB_INLINE T updated(T old, T operand) {
   else return operand;
 }
 
+// A buffer ends on a page, so one of odd length starts anywhere. Arm's atomic instructions fault on such a place.
+template <class T>
+_MB_INLINE bool needs_lock(const T* place) {
+#if defined(__aarch64__) && !defined(__CUDACC__) && !defined(_MB_CHECKED)
+  unsigned long address = reinterpret_cast<unsigned long>(place);
+  // The compiler would take the type's word for its alignment.
+  asm("" : "+r"(address));
+  return __builtin_expect(address % sizeof(T) != 0, false);
+#else
+  return false;
+#endif
+}
+
+struct Locked {
+#ifndef __CUDACC__
+  static inline bool taken;
+  _MB_INLINE Locked() {
+    while (__atomic_test_and_set(&taken, __ATOMIC_ACQUIRE)) continue;
+  }
+  _MB_INLINE ~Locked() { __atomic_clear(&taken, __ATOMIC_RELEASE); }
+#endif
+};
+
 // `updates` tells the checker that the load and the store are halves of one operation.
 template <class T>
 _MB_INLINE T load(const T* place, bool updates) {
@@ -48,14 +71,21 @@ _MB_INLINE T update_without_lock(T* place, T operand) {
   return old;
 }
 
+#ifndef __CUDACC__
 template <class T>
-_MB_INLINE bool compare_exchange(T* place, T* expected, T desired) {
-#if defined(_MB_CHECKED)
+_MB_INLINE bool compare_exchange_without_lock(T* place, T* expected, T desired) {
   const T found = load(place, true);
   const bool matches = __builtin_memcmp(&found, expected, sizeof found) == 0;
   if (matches) store(place, desired, true);
   *expected = found;
   return matches;
+}
+#endif
+
+template <class T>
+_MB_INLINE bool compare_exchange(T* place, T* expected, T desired) {
+#if defined(_MB_CHECKED)
+  return compare_exchange_without_lock(place, expected, desired);
 #elif defined(__CUDACC__)
   if constexpr (sizeof(T) == 1) {
     // The GPU swaps whole words.
@@ -74,6 +104,7 @@ _MB_INLINE bool compare_exchange(T* place, T* expected, T desired) {
     return found == wanted;
   }
 #else
+  if (needs_lock(place)) return Locked(), compare_exchange_without_lock(place, expected, desired);
   return __atomic_compare_exchange(place, expected, &desired, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
 #endif
 }
@@ -93,6 +124,7 @@ _MB_INLINE T fetch_and_update(T* place, T operand) {
   else if constexpr (U == Update::maximum && is_word) return atomicMax(place, operand);
   else if constexpr (U == Update::exchange && is_word) return atomicExch(place, operand);
 #else
+  if (needs_lock(place)) return Locked(), update_without_lock<U>(place, operand);
   if constexpr (U == Update::add && is_word) return __atomic_fetch_add(place, operand, __ATOMIC_RELAXED);
   else if constexpr (U == Update::subtract && is_word) return __atomic_fetch_sub(place, operand, __ATOMIC_RELAXED);
 #endif
@@ -161,12 +193,14 @@ _MB_NAMESPACE(metal)
 template <class T, class... Scope>
 _MB_INLINE T atomic_load_explicit(const volatile atomic<T>* object, memory_order order, Scope...) {
   const _mb::Ordered ordered(order);
+  if (_mb::needs_lock(object->_mb_address())) return _mb::Locked(), _mb::load(object->_mb_address(), false);
   return _mb::load(object->_mb_address(), false);
 }
 
 template <class T, class... Scope>
 _MB_INLINE void atomic_store_explicit(volatile atomic<T>* object, _mb::Exactly<T> value, memory_order order, Scope...) {
   const _mb::Ordered ordered(order);
+  if (_mb::needs_lock(object->_mb_address())) return _mb::Locked(), _mb::store(object->_mb_address(), value, false);
   _mb::store(object->_mb_address(), value, false);
 }
 

@@ -1,6 +1,6 @@
 import { expect } from "chai";
 import { onEveryDevice } from "../support/devices.js";
-import { inChild, kernelOf } from "../support/shaders.js";
+import { inChild, kernelOf, run } from "../support/shaders.js";
 
 describe("device memory", () =>
   onEveryDevice((device) => {
@@ -39,6 +39,21 @@ describe("device memory", () =>
       device().finish();
       expect(Array.from(kept.read(Uint8Array))).to.deep.equal([1, 2, 3]);
       expect(device().buffer(1 << 26).byteLength).to.equal(1 << 26);
+    });
+
+    it("holds atomics when its length is odd", () => {
+      const kernel = kernelOf(
+        device(),
+        `kernel void count(device atomic_uint* words, uint i [[thread_position_in_grid]]) {
+          atomic_fetch_add_explicit(words, 1, memory_order_relaxed);
+          atomic_fetch_max_explicit(words + 1, i, memory_order_relaxed);
+          uint seen = atomic_load_explicit(words + 2, memory_order_relaxed);
+          while (!atomic_compare_exchange_weak_explicit(words + 2, &seen, seen + 2, memory_order_relaxed, memory_order_relaxed));
+          atomic_store_explicit(words + 3, 7, memory_order_relaxed);
+        }`,
+      );
+      const { words } = run(kernel, { words: new Uint8Array(19) }, { threads: 50_000 });
+      expect([...new Uint32Array(Uint8Array.from(words).buffer, 0, 4)]).to.deep.equal([50_000, 49_999, 100_000, 7]);
     });
 
     it("stays flat through 100,000 tiny dispatches", () => {
