@@ -1,6 +1,4 @@
 // Memory shared with a host. It has no name in the file system, so a killed kernel leaves nothing behind.
-#include <sys/mman.h>
-
 #include "addon/addon.h"
 #include "common/futex.h"
 
@@ -11,7 +9,7 @@ char* pointer(const Napi::Value& address) { return reinterpret_cast<char*>(integ
 
 Napi::Value createSharedMemory(const Napi::CallbackInfo& info) {
   const size_t size = integer(info[0]);
-  const int descriptor = memfd_create("metalbook", MFD_CLOEXEC);
+  const int descriptor = os::createSharedFile();
   if (descriptor < 0 || ftruncate(descriptor, size) != 0) throw systemError(info.Env(), "create shared memory");
   void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, descriptor, 0);
   if (address == MAP_FAILED) {
@@ -19,10 +17,7 @@ Napi::Value createSharedMemory(const Napi::CallbackInfo& info) {
     close(descriptor);
     throw systemError(info.Env(), "map shared memory", code);
   }
-  // A core dump would fill in every hole of the mapping.
-  madvise(address, size, MADV_DONTDUMP);
-  // A fork for a child process would otherwise keep this memory alive.
-  madvise(address, size, MADV_DONTFORK);
+  os::keepToThisProcess(address, size);
   Napi::Object memory = Napi::Object::New(info.Env());
   memory["descriptor"] = descriptor;
   memory["address"] = static_cast<double>(reinterpret_cast<uintptr_t>(address));
@@ -35,7 +30,7 @@ Napi::Value view(const Napi::CallbackInfo& info) {
 
 void detach(const Napi::CallbackInfo& info) { info[0].As<Napi::ArrayBuffer>().Detach(); }
 
-void discard(const Napi::CallbackInfo& info) { madvise(pointer(info[0]), integer(info[1]), MADV_REMOVE); }
+void discard(const Napi::CallbackInfo& info) { os::discardPages(pointer(info[0]), integer(info[1])); }
 
 void copyIn(const Napi::CallbackInfo& info) {
   const auto bytes = info[1].As<Napi::Uint8Array>();

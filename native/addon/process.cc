@@ -8,8 +8,6 @@
 #include "addon/addon.h"
 #include "common/message.h"
 
-extern char** environ;
-
 namespace metalbook {
 namespace {
 
@@ -27,7 +25,7 @@ Napi::Value spawn(const Napi::CallbackInfo& info) {
   argv.push_back(nullptr);
 
   int sockets[2];
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0) throw systemError(info.Env(), "open a socket");
+  if (os::openSocketPair(sockets) != 0) throw systemError(info.Env(), "open a socket");
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, sockets[1], STDIN_FILENO);
@@ -36,7 +34,7 @@ Napi::Value spawn(const Napi::CallbackInfo& info) {
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
   pid_t pid;
-  const int failure = posix_spawn(&pid, argv[0], &actions, &attributes, argv.data(), environ);
+  const int failure = posix_spawn(&pid, argv[0], &actions, &attributes, argv.data(), os::environment());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   close(sockets[1]);
@@ -57,9 +55,8 @@ void stop(const Napi::CallbackInfo& info) {
   close(integer(info[1]));
 }
 
-Napi::Value hasHungUp(const Napi::CallbackInfo& info) {
-  pollfd socket{static_cast<int>(integer(info[0])), 0, 0};
-  return Napi::Boolean::New(info.Env(), poll(&socket, 1, 0) > 0);
+Napi::Value isClosed(const Napi::CallbackInfo& info) {
+  return Napi::Boolean::New(info.Env(), hasHungUp(integer(info[0]), 0));
 }
 
 void sendFields(const Napi::CallbackInfo& info) {
@@ -87,7 +84,7 @@ Napi::Value receiveFields(const Napi::CallbackInfo& info) {
 void exportProcess(Napi::Env env, Napi::Object exports) {
   exports["spawn"] = Napi::Function::New<spawn>(env);
   exports["stop"] = Napi::Function::New<stop>(env);
-  exports["hasHungUp"] = Napi::Function::New<hasHungUp>(env);
+  exports["hasHungUp"] = Napi::Function::New<isClosed>(env);
   exports["send"] = Napi::Function::New<sendFields>(env);
   exports["receive"] = Napi::Function::New<receiveFields>(env);
 }

@@ -1,15 +1,11 @@
 // Waiting on a word that threads or processes share.
 #pragma once
 
-#include <linux/futex.h>
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <chrono>
-#include <climits>
 #include <cstdint>
+
+#include "common/system.h"
 
 namespace metalbook {
 
@@ -21,7 +17,7 @@ struct alignas(64) Counter {
   std::atomic<uint32_t> sleepers;
 
   void wake() {
-    if (sleepers.load() != 0) syscall(SYS_futex, &value, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+    if (sleepers.load() != 0) os::wakeAll(&value);
   }
 
   void publish(uint32_t next) {
@@ -29,21 +25,20 @@ struct alignas(64) Counter {
     wake();
   }
 
-  // Yields while it spins, because the writer may need this very core.
   bool spinWhile(uint32_t seen, Microseconds limit) {
     const auto deadline = std::chrono::steady_clock::now() + limit;
     while (value.load() == seen) {
       if (std::chrono::steady_clock::now() >= deadline) return false;
-      sched_yield();
+      os::relax();
     }
     return true;
   }
 
   // May return early.
   void sleepWhile(uint32_t seen, Microseconds limit) {
-    const timespec timeout{limit.count() / 1000000, limit.count() % 1000000 * 1000};
     sleepers.fetch_add(1);
-    syscall(SYS_futex, &value, FUTEX_WAIT, seen, &timeout, nullptr, 0);
+    // This load is ordered after the addition, which the kernel's own need not be on Arm.
+    if (value.load() == seen) os::sleepOn(&value, seen, limit.count());
     sleepers.fetch_sub(1);
   }
 

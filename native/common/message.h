@@ -1,6 +1,7 @@
 // Messages on the socket between Node and a host: a list of byte strings, and at most one descriptor.
 #pragma once
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -10,6 +11,8 @@
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "common/system.h"
 
 namespace metalbook {
 
@@ -62,6 +65,12 @@ inline bool receiveAll(int socket, void* data, size_t size) {
 
 }  // namespace detail
 
+// Waits only until there is something to read, since macOS reports a hang-up to no one but a reader.
+inline bool hasHungUp(int socket, int timeoutMs) {
+  pollfd watched{socket, POLLIN, 0};
+  return poll(&watched, 1, timeoutMs) > 0 && (watched.revents & (POLLHUP | POLLERR | POLLNVAL)) != 0;
+}
+
 // False once the other side has gone.
 inline bool sendMessage(int socket, const Message& message) {
   detail::Envelope envelope;
@@ -87,7 +96,7 @@ inline bool sendMessage(int socket, const Message& message) {
 // Empty once the other side has gone.
 inline std::optional<Message> receiveMessage(int socket) {
   detail::Envelope envelope;
-  if (detail::retrying([&] { return recvmsg(socket, &envelope.header, MSG_WAITALL | MSG_CMSG_CLOEXEC); }) <= 0) {
+  if (detail::retrying([&] { return recvmsg(socket, &envelope.header, MSG_WAITALL | os::receiveFlags); }) <= 0) {
     return std::nullopt;
   }
   Message message;

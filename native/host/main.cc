@@ -1,5 +1,4 @@
 // The device host. Shaders run here so that one that faults or never ends costs Node nothing.
-#include <poll.h>
 #include <sys/resource.h>
 
 #include <cstdio>
@@ -19,8 +18,8 @@ namespace {
 
 // On a thread of its own, because the others may be stuck in a shader or a driver.
 void exitWhenNodeDoes() {
-  pollfd socket{STDIN_FILENO, 0, 0};
-  while (poll(&socket, 1, -1) <= 0) continue;
+  // A request wakes this thread too, and is left for `serve` to read.
+  while (!hasHungUp(STDIN_FILENO, -1)) std::this_thread::sleep_for(std::chrono::milliseconds(10));
   _exit(0);
 }
 

@@ -82,6 +82,8 @@ struct Ring {
 
   // The host never goes on after a fault: Node starts another.
   [[noreturn]] void die(FaultKind kind) {
+    // Node takes the kind to mean that the rest is there.
+    std::atomic_thread_fence(std::memory_order_release);
     fault.kind = kind;
     std::atomic_thread_fence(std::memory_order_seq_cst);
     completed.wake();

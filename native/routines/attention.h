@@ -39,10 +39,10 @@ struct Head {
 };
 
 void attend(const Problem& p, const Head& head, long top, long count) {
-  SCRATCH float queryMemory[maxHeadLength * tileColumns], sumMemory[maxHeadLength * tileColumns];
-  SCRATCH float scoreMemory[blockKeys * tileColumns], maskMemory[blockKeys * tileColumns];
-  float* __restrict const queries = queryMemory, * __restrict const sums = sumMemory;
-  float* __restrict const scores = scoreMemory, * __restrict const mask = maskMemory;
+  SCRATCH(float, queries, maxHeadLength* tileColumns);
+  SCRATCH(float, sums, maxHeadLength* tileColumns);
+  SCRATCH(float, scores, blockKeys* tileColumns);
+  SCRATCH(float, mask, blockKeys* tileColumns);
   float greatest[tileColumns], total[tileColumns] = {}, shift[tileColumns], fade[tileColumns];
   for (long i = 0; i < tileColumns; i++) greatest[i] = hidden;
   for (long i = 0; i < p.valueWidth * tileColumns; i++) sums[i] = 0;

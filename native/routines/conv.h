@@ -48,10 +48,9 @@ void fillPlane(const float* channel, const Axis& y, const Axis& x, long top, lon
 
 void convolve(const Problem& p, const float* input, const float* weights, float* out, long filters, long top,
               long side) {
-  SCRATCH float patchMemory[maxPatch], sumMemory[maxSums];
-  SCRATCH int offsetMemory[maxDepth];
-  float *const patch = patchMemory, *const sums = sumMemory;
-  int* const offsets = offsetMemory;
+  SCRATCH(float, patch, maxPatch);
+  SCRATCH(float, sums, maxSums);
+  SCRATCH(int, offsets, maxDepth);
   const auto &y = p.y, &x = p.x;
   const long tall = lesser(y.task, y.output - top), wide = lesser(x.task, x.output - side);
   const long pitch = wide + x.halo(), rows = tall + y.halo(), columns = (tall - 1) * pitch + wide;

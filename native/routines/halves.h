@@ -29,6 +29,8 @@ _MB_INLINE Vector widen(const half* from) {
 }
 
 _MB_INLINE float widenOne(half element) { return _cvtsh_ss(element.bits); }
+#elif defined(__aarch64__)
+_MB_INLINE float widenOne(half element) { return __builtin_bit_cast(__fp16, element.bits); }
 #endif
 
 _MB_INLINE float sumOf(Vector vector) {

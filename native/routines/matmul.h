@@ -23,9 +23,9 @@ constexpr long leftStep = blockDepth + 16;
 
 void multiply(Matrix<ELEMENT> left, Matrix<ELEMENT> right, float* out, long outStep, long rows, long depth,
               long columns) {
-  SCRATCH float packedRight[blockDepth * maxTaskColumns], packedLeft[blockRows * leftStep];
-  SCRATCH float edge[tileRows * tileColumns];
-  float *const rights = packedRight, *const lefts = packedLeft;
+  SCRATCH(float, rights, blockDepth* maxTaskColumns);
+  SCRATCH(float, lefts, blockRows* leftStep);
+  SCRATCH(float, edge, tileRows* tileColumns);
   for (long done = 0; done < depth; done += blockDepth) {
     const long some = lesser(blockDepth, depth - done);
     // A few rows at a time, so that each is read from end to end.

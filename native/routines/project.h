@@ -84,7 +84,7 @@ void multiply(const Problem& p, Weights weights, const long (&outputs)[together]
 // The rows of the input, in the order in which `multiply` reads them.
 const float* arrange(const float* x, long count) {
   if (BITS != 4) return x;
-  SCRATCH float arranged[MAX_INPUTS];
+  SCRATCH(float, arranged, MAX_INPUTS);
   for (long k = 0; k < count; k += 2 * width) {
     for (int i = 0; i < width; i++) arranged[k + i] = x[k + 2 * i], arranged[k + width + i] = x[k + 2 * i + 1];
   }

@@ -33,8 +33,10 @@ typedef int Lanes __attribute__((vector_size(4 * width)));
 #define INTERLEAVE(a, b, lanes) __builtin_shuffle(a, b, Lanes{lanes})
 #endif
 #define UNROLLED _Pragma("GCC unroll 16")
-// Each core has its own.
-#define SCRATCH alignas(64) static thread_local
+// Declares a pointer to an array of which each core has its own.
+#define SCRATCH(Type, name, length)                          \
+  alignas(64) static thread_local Type name##Memory[length]; \
+  Type* __restrict const name = _MB_OF_THIS_CORE(name##Memory)
 
 _MB_INLINE long lesser(long a, long b) { return a < b ? a : b; }
 _MB_INLINE long greater(long a, long b) { return a > b ? a : b; }
@@ -48,6 +50,14 @@ _MB_INLINE Vector load(const T* from) {
   if constexpr (msl::_mb::same<T, half>) {
     Vector widened;
     asm("vcvtph2ps %1, %0" : "=v"(widened) : "m"(*reinterpret_cast<const char (*)[2 * width]>(from)));
+    return widened;
+  }
+#elif defined(__aarch64__)
+  if constexpr (msl::_mb::same<T, half>) {
+    double halves;
+    __builtin_memcpy(&halves, from, sizeof halves);
+    Vector widened;
+    asm("fcvtl %0.4s, %1.4h" : "=w"(widened) : "w"(halves));
     return widened;
   }
 #endif

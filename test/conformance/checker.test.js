@@ -20,6 +20,7 @@ const BUGS = {
     "given[t * 2] = 0;",
     `atomic_fetch_add_explicit(&counts[i], 1, ${RELAXED});`,
     "for (uint k = 0; k <= 128; k++) out[i] += in[k];",
+    "if (i == 0) for (uint k = 0; k <= 128; k++) out[k] = 1.5f;",
   ],
   race: [
     "s[t] = in[i]; out[i] = s[63 - t];",
@@ -36,6 +37,8 @@ const BUGS = {
     `if (t == 0) *(device uint*)counts = 0; atomic_fetch_add_explicit(counts, 1, ${RELAXED});`,
     "((device uchar*)out)[i] = 1; if (i == 100) out[0] = 7;",
     "if (t == 0) out[0] = i;",
+    "struct Row { float a[40]; }; if (t == 0) *(device Row*)out = ((device const Row*)in)[i / 64];",
+    "if (i < 2) for (uint k = 0; k < 60 + i; k++) out[k] = i ? 0.0f : 1.5f;",
   ],
   uninitialized: [
     "out[i] = s[t];",

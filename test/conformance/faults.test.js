@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { expect } from "chai";
 import { ShaderError, tensor } from "metalbook";
@@ -15,6 +16,8 @@ const SLOW = `kernel void slow(device uint* state) {
 }`;
 
 function hostOf(device) {
+  if (process.platform === "darwin")
+    return Number(execFileSync("pgrep", ["-n", "-P", process.pid, "-f", `metalbook-host ${device.backend}$`]));
   const children = readFileSync(`/proc/${process.pid}/task/${process.pid}/children`, "utf8").trim().split(" ");
   return Number(
     children.findLast((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").endsWith(`\0${device.backend}\0`)),
@@ -130,6 +133,14 @@ describe("faults", () =>
       expect(read("out[i] = *(a + i + 1);", 100)).to.match(/line 5: thread 99 accessed index 100 of "a"/);
       expect(read("out[i] = simd_sum(a[i]);", 99)).to.match(/line 5: thread 99 accessed index 99 of "a"/);
       expect(read("out[i] = i > 70 ? 0 : list.items[i];", 1)).to.match(/thread 70 accessed byte 280 of "list"/);
+    });
+
+    onCpuOnly("leaves a buffer as the fault did, though the kernel runs again to find its line", () => {
+      const source = "kernel void k(volatile device uint* data) { data[0] = data[0] + 1; data[2] = 1; }";
+      const data = device().buffer(Uint32Array.of(5, 0));
+      kernelOf(device(), source).dispatch({ data }, { threads: 1 });
+      expect(() => device().synchronize()).to.throw(/line 3: thread 0 accessed index 2/);
+      expect(data.read(Uint32Array)[0]).to.equal(6);
     });
 
     onCpuOnly("catches a write that runs off a thread's own array", () => {

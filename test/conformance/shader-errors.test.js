@@ -5,11 +5,11 @@ import { kernelOf, thrownBy } from "../support/shaders.js";
 
 const inKernel = (statements) => `kernel void k(device float* out, constant float* in) {\n${statements}\n}`;
 
-// A source, with § before the token at fault, and what the error says.
+// A source, with § before the token at fault, and what the error says. Where Clang blames another, ¶ marks that.
 const MISTAKES = [
   [inKernel("  out[0] = §missing + 1;"), /missing/],
   [inKernel("float2 v = 0; out[0] = v.§xyz.x;"), /swizzle named 'xyz'/],
-  [inKernel("float3 v = 0; float2 w = §v; out[0] = w.x;"), /float3.*float2|float2.*float3/],
+  [inKernel("float3 v = 0; float2 ¶w = §v; out[0] = w.x;"), /float3.*float2|float2.*float3/],
   [inKernel("/* é😀 */ out[0] = §sinn(1.0);"), /sinn/],
   [`#define TWICE(x) (x + x)\n${inKernel("out[0] = TWICE(§nowhere);")}`, /nowhere/],
   [inKernel("out[0] = §(1 + 2;"), /no matching/],
@@ -35,8 +35,9 @@ describe("a shader with a mistake", () =>
   onEveryDevice((device) => {
     for (const [marked, message] of MISTAKES) {
       it(`points at it: ${message.source}`, () => {
-        const above = marked.split("§")[0].split("\n");
-        const source = marked.replace("§", "");
+        const mark = marked.includes("¶") && /clang/i.test(device().compiler) ? "¶" : "§";
+        const above = marked.split(mark)[0].replace(/[§¶]/, "").split("\n");
+        const source = marked.replace(/[§¶]/g, "");
         const error = thrownBy(() => kernelOf(device(), source));
         expect(error).to.be.instanceOf(ShaderError);
         expect(error.diagnostics[0].message).to.match(message);

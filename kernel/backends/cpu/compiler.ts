@@ -1,20 +1,26 @@
-// The system's C++ compiler: GCC 11 or Clang 16, or newer.
+// The system's C++ compiler: GCC 11 or Clang 15, or newer.
 import { spawnSync } from "node:child_process";
 import { cxx, missingCompiler, shaderHeaders } from "../host/native-paths.js";
 import type { BuildOptions, Compiler } from "../host/toolchain.js";
+import { withLineTable } from "./source-lines.js";
 
 const timeoutMinutes = 5;
-const isX86 = process.arch === "x64";
-const nativeFlag = isX86 ? "-march=native" : "-mcpu=native";
 
-function run(flags: readonly string[], input: string): { output: string; log: string | undefined } {
+/** A compiler, and the system that it builds for. */
+export interface Machine {
+  readonly command: string;
+  readonly platform: NodeJS.Platform;
+  readonly arch: NodeJS.Architecture;
+}
+
+function run(command: string, flags: readonly string[], input: string): { output: string; log: string | undefined } {
   // A kernel may be started with no PATH, and the compiler looks there for its assembler and linker.
   const env = {
     ...process.env,
     LC_ALL: "C",
     PATH: [process.env.PATH, "/usr/local/bin:/usr/bin:/bin"].filter(Boolean).join(":"),
   };
-  const { error, status, signal, stdout, stderr } = spawnSync(cxx, flags, {
+  const { error, status, signal, stdout, stderr } = spawnSync(command, flags, {
     input,
     env,
     encoding: "utf8",
@@ -24,19 +30,41 @@ function run(flags: readonly string[], input: string): { output: string; log: st
   const code = (error as NodeJS.ErrnoException | undefined)?.code;
   if (code === "ENOENT") throw new Error(missingCompiler);
   if (code === "ETIMEDOUT") throw new Error(`The shader took more than ${timeoutMinutes} minutes to compile.`);
-  return { output: stdout, log: status === 0 ? undefined : stderr || `${cxx} ended with ${signal ?? error?.message}` };
+  return {
+    output: stdout,
+    log: status === 0 ? undefined : stderr || `${command} ended with ${signal ?? error?.message}`,
+  };
 }
+
+// A buffer ends on a page, so it may start anywhere, and x86's aligned moves would fault. The others are as fast.
+const withUnalignedMoves = (assembly: string): string =>
+  assembly.replace(/^(\s+v?mov)(?:a(p[sd])|(dq)a)/gm, (_, move, floats, integers) =>
+    floats ? `${move}u${floats}` : `${move}${integers}u`,
+  );
+
+// Before version 16, Clang leaves the copies of structs to the C library, where its own runtime would intercept them.
+const withCheckedCopies = (assembly: string): string =>
+  assembly.replace(/^(\s+(?:callq?|jmp|bl?)\s+_?)(mem(?:cpy|move|set)\b)/gm, "$1__tsan_$2");
 
 export class SystemCompiler implements Compiler {
   readonly target = "cpu";
   private macros: string | undefined;
+  private readonly command: string;
+  private readonly isApple: boolean;
+  private readonly isX86: boolean;
+
+  constructor({ command, platform, arch }: Machine = { command: cxx, platform: process.platform, arch: process.arch }) {
+    this.command = command;
+    this.isApple = platform === "darwin";
+    this.isX86 = arch === "x64";
+  }
 
   /** The predefined macros name the compiler's version and every feature of this processor. */
   get identity(): string {
     if (this.macros === undefined) {
-      const { output, log } = run([nativeFlag, "-std=c++20", "-E", "-dM", "-x", "c++", "-"], "");
+      const { output, log } = run(this.command, [...this.processor, "-std=c++20", "-E", "-dM", "-x", "c++", "-"], "");
       if (log !== undefined)
-        throw new Error(`${cxx} cannot compile shaders, which need GCC 11 or Clang 16, or newer: ${log}`);
+        throw new Error(`${this.command} cannot compile shaders, which need GCC 11 or Clang 15, or newer: ${log}`);
       this.macros = output;
     }
     return this.macros;
@@ -51,6 +79,14 @@ export class SystemCompiler implements Compiler {
     return this.identity.includes("__clang__");
   }
 
+  private get processor(): string[] {
+    if (this.isX86) return ["-march=native"];
+    // Apple's Clang builds for the M1 unless told, and does not always know the processor that it runs on.
+    if (this.isApple) return [];
+    // The helpers for atomics are in a static library, and shaders link against none.
+    return ["-mcpu=native", "-mno-outline-atomics"];
+  }
+
   private get language(): string[] {
     const own = this.isClang
       ? ["-Wno-c++11-narrowing", "-fno-caret-diagnostics"]
@@ -61,10 +97,11 @@ export class SystemCompiler implements Compiler {
   flags({ fastMath, guarded, inPhases, diagnostic, checked }: BuildOptions): string[] {
     // Fibers' stacks have no guard pages: there would be more than a process may map.
     const frame = inPhases ? 1 << 20 : 128 << 10;
-    const vectorizing = ["-O3", ...(isX86 ? ["-mprefer-vector-width=512"] : [])];
+    const vectorizing = ["-O3", ...(this.isX86 ? ["-mprefer-vector-width=512"] : [])];
     return [
       this.language,
-      [nativeFlag, "-fPIC", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing", "-ffp-contract=fast"],
+      this.processor,
+      ["-fPIC", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing", "-ffp-contract=fast"],
       ["-fno-threadsafe-statics", "-fcf-protection=none", "-fno-asynchronous-unwind-tables"],
       [
         `-Wframe-larger-than=${frame}`,
@@ -75,27 +112,30 @@ export class SystemCompiler implements Compiler {
       // GCC 12 splits a do-while loop that compares its counter into two, and runs both.
       this.isClang ? [] : ["-fno-split-loops"],
       guarded ? "-fstack-protector-strong" : "-fno-stack-protector",
-      diagnostic ? ["-Og", "-g", "-D_MB_DIAGNOSTIC"] : vectorizing,
+      diagnostic ? ["-Og", this.isClang ? "-gline-tables-only" : "-g", "-D_MB_DIAGNOSTIC"] : vectorizing,
       checked ? ["-fsanitize=thread", "-D_MB_CHECKED"] : [],
-      checked && this.isClang ? ["-mllvm", "-tsan-instrument-read-before-write"] : [],
+      // Clang would turn a loop of stores into a call such as memset_pattern16, which the checker cannot see into.
+      checked && this.isClang ? ["-fno-builtin", "-mllvm", "-tsan-instrument-read-before-write"] : [],
       fastMath ? ["-funsafe-math-optimizations"] : [],
     ].flat();
   }
 
   check(code: string): string | undefined {
-    return run([...this.language, "-iquote", shaderHeaders, "-fsyntax-only", "-x", "c++", "-"], code).log;
+    return run(this.command, [...this.language, "-iquote", shaderHeaders, "-fsyntax-only", "-x", "c++", "-"], code).log;
   }
 
+  /** In two steps, so the second never hears of -fsanitize=thread, and links no runtime for it. */
   build(code: string, flags: readonly string[], output: string): string | undefined {
-    const { output: assembly, log } = run(
-      [...flags, "-iquote", shaderHeaders, "-S", "-o", "-", "-x", "c++", "-"],
-      code,
-    );
-    if (log !== undefined) return log;
-    // A buffer ends on a page, so it may start anywhere, and x86's aligned moves would fault. The others are as fast.
-    const tolerant = assembly.replace(/^(\s+v?mov)(?:a(p[sd])|(dq)a)/gm, (_, move, floats, integers) =>
-      floats ? `${move}u${floats}` : `${move}${integers}u`,
-    );
-    return run(["-shared", "-nostdlib", "-o", output, "-x", "assembler", "-"], tolerant).log;
+    const compiled = run(this.command, [...flags, "-iquote", shaderHeaders, "-S", "-o", "-", "-x", "c++", "-"], code);
+    if (compiled.log !== undefined) return compiled.log;
+    let assembly = this.isX86 ? withUnalignedMoves(compiled.output) : compiled.output;
+    if (this.isClang && flags.includes("-D_MB_CHECKED")) assembly = withCheckedCopies(assembly);
+    if (this.isClang && flags.includes("-D_MB_DIAGNOSTIC")) assembly = withLineTable(assembly, this.isApple ? "_" : "");
+    // What a shader calls is found in the host when it is loaded. macOS loads nothing that does not link libSystem.
+    const linking = this.isApple ? ["-bundle", "-undefined", "dynamic_lookup", "-lSystem"] : ["-shared"];
+    // Clang's assembly for Arm does not say which instructions the assembler is to allow.
+    const assembling = this.isX86 ? [] : this.processor;
+    return run(this.command, [...assembling, "-nostdlib", "-o", output, "-x", "assembler", "-", ...linking], assembly)
+      .log;
   }
 }

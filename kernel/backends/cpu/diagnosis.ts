@@ -4,7 +4,7 @@ import type { Token } from "../../msl/token.js";
 import type { EncodedDispatch } from "../host/dispatch-encoding.js";
 import type { Fault } from "../host/ring.js";
 import { type Compiler, buildKernel } from "../host/toolchain.js";
-import { type SideHost, tokensAt } from "./side-host.js";
+import type { SideHost } from "./side-host.js";
 
 // The first run may have changed the data so that the second never ends.
 const patienceMs = 10_000;
@@ -24,6 +24,6 @@ export function diagnose(
   const { fault } = side.ring;
   return {
     fault,
-    token: fault.site ? binary.lines[fault.site - 1]?.token : tokensAt(binary, [Number(fault.instruction)])[0],
+    token: fault.site ? binary.lines[fault.site - 1]?.token : side.tokensAt([Number(fault.instruction)])[0],
   };
 }

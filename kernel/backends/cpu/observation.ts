@@ -3,8 +3,8 @@ import type { Access, Bindings, Grid, Observations, PipelineSource, Problem, Tou
 import { ShaderError } from "../../msl/shader-error.js";
 import { EncodedDispatch, dispatchPayloadBytes, encodeDispatch } from "../host/dispatch-encoding.js";
 import { explainFault } from "../host/fault-message.js";
-import { type Binary, type Compiler, buildKernel } from "../host/toolchain.js";
-import { type SideHost, tokensAt } from "./side-host.js";
+import { type Compiler, buildKernel } from "../host/toolchain.js";
+import type { SideHost } from "./side-host.js";
 
 export interface Request {
   readonly source: PipelineSource;
@@ -27,14 +27,14 @@ const [findingBytes, accessBytes] = [56, 32];
 const starts = ({ length }: Buffer, size: number): number[] =>
   Array.from({ length: length / size }, (_, i) => i * size);
 
-function decode(binary: Binary, [memories, findings, accesses, counts]: readonly Buffer[]): Observations {
+function decode(side: SideHost, [memories, findings, accesses, counts]: readonly Buffer[]): Observations {
   const sites = [
     ...new Set([
       ...starts(findings, findingBytes).flatMap((at) => [at + 24, at + 40].map((site) => findings.readUInt32LE(site))),
       ...starts(accesses, accessBytes).map((at) => accesses.readUInt32LE(at + 8)),
     ]),
   ];
-  const tokens = new Map(tokensAt(binary, sites).map((token, i) => [sites[i], sites[i] === 0 ? undefined : token]));
+  const tokens = new Map(side.tokensAt(sites).map((token, i) => [sites[i], sites[i] === 0 ? undefined : token]));
   const touch = (at: number): Touch | undefined => {
     const kind = touchKinds[findings[at + 14]];
     return kind && { kind, thread: findings.readUInt32LE(at + 4), token: tokens.get(findings.readUInt32LE(at + 8)) };
@@ -89,10 +89,10 @@ export function observe(compiler: Compiler, side: SideHost, request: Request): O
       dispatch = EncodedDispatch.inRing(side.ring, start, dispatchPayloadBytes(bindings));
       return dispatch.encodeDiagnostic(side.ring, start);
     });
-    if (finished) return decode(binary, host.request("report").fields);
+    if (finished) return decode(side, host.request("report").fields);
     if (!side.ring.hasFault) throw new Error("The checker was killed, perhaps for lack of memory. Try a smaller grid.");
     const { fault } = side.ring;
-    throw new ShaderError([explainFault(source, dispatch!, fault, tokensAt(binary, [Number(fault.instruction)])[0])]);
+    throw new ShaderError([explainFault(source, dispatch!, fault, side.tokensAt([Number(fault.instruction)])[0])]);
   } finally {
     side.stop();
   }

@@ -151,6 +151,7 @@ function describeGpus(host: HostProcess): string[] {
 }
 
 export function findDevices(): Backend[] {
+  if (process.platform === "darwin") throw new Error("NVIDIA makes no CUDA driver for macOS.");
   const host = new HostProcess("cuda");
   try {
     const [driverVersion, ...fields] = describeGpus(host);

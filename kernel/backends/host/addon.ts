@@ -21,7 +21,7 @@ interface Addon extends Watcher {
   createSharedMemory(size: number): SharedMemory;
   view(address: number, length: number): ArrayBuffer;
   detach(view: ArrayBuffer): void;
-  /** Gives the pages back to the system. */
+  /** Gives the pages back to the system. They then hold anything. */
   discard(address: number, length: number): void;
   copyIn(address: number, bytes: Uint8Array): void;
   copyOut(address: number, bytes: Uint8Array): void;

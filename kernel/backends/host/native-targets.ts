@@ -49,7 +49,7 @@ export function nativeTargets(platform: NodeJS.Platform): Target[] {
       folder: "host",
       compileFlags: commonFlags,
       // Shaders link against nothing, and find the scheduler and libm in the host.
-      linkFlags: ["-rdynamic", "-Wl,--no-as-needed", "-lm", "-ldl"],
+      linkFlags: isApple ? ["-rdynamic"] : ["-rdynamic", "-Wl,--no-as-needed", "-lm", "-ldl"],
     },
   ];
   const apple: Target = {

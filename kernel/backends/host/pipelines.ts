@@ -21,8 +21,9 @@ export interface HostPipeline extends Pipeline {
   readonly launch?: Tuning["launch"];
 }
 
-// Each takes several of the 65,530 mappings that Linux allows a process.
-const maxLoaded = 2048;
+// Each takes several of the 65,530 mappings that Linux allows a process. On macOS each that has threadgroup variables
+// takes one of 512 thread-specific keys.
+const maxLoaded = process.platform === "darwin" ? 448 : 2048;
 
 /** Builds a file now, and again if the cache has been emptied by the time that a host needs it. */
 export function loadFile(build: () => string): LoadRequest {

@@ -61,7 +61,7 @@ export function shareThreadgroupVariables(edits: Edits, locals: readonly Variabl
       const variable = code.text(name);
       const [type, bytes] = [`_mb_Shared_${variable}`, `_mb_shared_${variable}`];
       edits.replace(name, type);
-      const binding = `; _MB_SHARED _mb::Bytes<${type}> ${bytes}; ${type}& ${variable} = _mb::shared(${bytes}, "${variable}")`;
+      const binding = `; _MB_SHARED _mb::Bytes<${type}> ${bytes}; ${type}& ${variable} = _mb::shared(_MB_OF_THIS_CORE(${bytes}), "${variable}")`;
       if (initializer === end) return binding;
       if (declarators.length > 1)
         fail(code.tokens[name], "an initialized threadgroup variable needs a statement of its own");

@@ -160,7 +160,7 @@ export class Translation {
       ...(this.colourFields ? ["#define _MB_COLOUR_FIELDS"] : []).map(generated),
       ...(names.has("thread_elements") ? ["#define _MB_APPLE_MATRIX_LAYOUT"] : []).map(generated),
       ...headersFor(names).map((header) => generated(`#include "${header}"`)),
-      generated("namespace { namespace msl {"),
+      generated("_MB_SHOW_LINES namespace { namespace msl {"),
       ...body,
       generated("} }"),
     ];

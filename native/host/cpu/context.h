@@ -2,7 +2,8 @@
 #pragma once
 
 // Saves the caller's registers on its stack, stores that stack in `from`, and resumes `to`.
-extern "C" void metalbook_switch(void** from, void* to);
+// The label keeps Mach-O from putting an underscore before its name.
+extern "C" void metalbook_switch(void** from, void* to) asm("metalbook_switch");
 
 namespace metalbook {
 

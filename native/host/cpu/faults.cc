@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 #include <signal.h>
-#include <sys/mman.h>
-#include <ucontext.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -38,10 +36,10 @@ Fault& claimFault() {
   return fault;
 }
 
-#if defined(__x86_64__)
+char* instructionOf(ucontext_t& context) { return reinterpret_cast<char*>(os::programCounter(context)); }
+char* stackOf(ucontext_t& context) { return reinterpret_cast<char*>(os::stackPointer(context)); }
 
-char* instructionOf(ucontext_t& context) { return reinterpret_cast<char*>(context.uc_mcontext.gregs[REG_RIP]); }
-char* stackOf(ucontext_t& context) { return reinterpret_cast<char*>(context.uc_mcontext.gregs[REG_RSP]); }
+#if defined(__x86_64__)
 
 // Metal's integer division never traps. x86's does, so step over it and leave zero as quotient and remainder.
 bool skipDivision(ucontext_t& context) {
@@ -53,17 +51,14 @@ bool skipDivision(ucontext_t& context) {
   unsigned base = *code++ & 7;
   if (mode != 3 && base == 4) base = *code++ & 7;
   code += mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0;
-  greg_t* registers = context.uc_mcontext.gregs;
-  registers[REG_RIP] = reinterpret_cast<greg_t>(code);
-  registers[REG_RAX] = 0;
-  if (!singleByte) registers[REG_RDX] = 0;
+  os::programCounter(context) = reinterpret_cast<uintptr_t>(code);
+  os::rax(context) = 0;
+  if (!singleByte) os::rdx(context) = 0;
   return true;
 }
 
 #else
 
-char* instructionOf(ucontext_t& context) { return reinterpret_cast<char*>(context.uc_mcontext.pc); }
-char* stackOf(ucontext_t& context) { return reinterpret_cast<char*>(context.uc_mcontext.sp); }
 bool skipDivision(ucontext_t&) { return false; }
 
 #endif
@@ -76,6 +71,7 @@ void onSignal(int signal, siginfo_t* info, void* raw) {
   if (dladdr(instructionOf(context), &library) && strstr(library.dli_fname, ".shader")) {
     fault.instruction = instructionOf(context) - static_cast<char*>(library.dli_fbase);
   }
+  // An access to a gap is SIGSEGV on Linux, and SIGBUS on macOS.
   if (signal != SIGSEGV && signal != SIGBUS) ring->die(FaultKind::Instruction);
   const char* address = static_cast<char*>(info->si_addr);
   if (const auto stray = memory->attribute(address)) {
@@ -108,7 +104,7 @@ void prepareThreadForFaults() {
   stack.ss_size = 256 << 10;
   stack.ss_sp = reserve(stack.ss_size, PROT_READ | PROT_WRITE);
   sigaltstack(&stack, nullptr);
-  prepareThreadgroupMemory();
+  prepareThreadgroupMemory(memory->gapAfter());
 }
 
 const unsigned* announcedPosition(unsigned fiber) { return announced[fiber].position; }
@@ -121,8 +117,7 @@ using namespace metalbook;
 
 void _mb_announce_thread(unsigned x, unsigned y, unsigned z) { announced[currentFiber()] = {true, {x, y, z}}; }
 
-// Users' shaders are compiled to call this when they have overwritten their own stack frame.
-extern "C" void __stack_chk_fail() {
+void _mb_report_overwritten_frame() {
   claimFault();
   ring->die(FaultKind::LocalArray);
 }

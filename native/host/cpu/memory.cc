@@ -11,7 +11,7 @@ namespace {
 constexpr uint64_t chunkSize = 2 << 20;
 constexpr uint64_t windowCount = 192;
 // Past the reach of a 32-bit index into float4s, and no multiple of that reach.
-constexpr uint64_t widestStride = 257ull << 30;
+constexpr uint64_t widestStride = 257ull << 30, narrowestStride = widestStride >> 9;
 
 void protect(char* address, uint64_t length, int protection) {
   if (mprotect(address, length, protection) != 0) mapped(MAP_FAILED);
@@ -27,9 +27,7 @@ Memory::Memory(int descriptor, uint64_t size)
       stride(widestStride) {
   // Some kernels and limits give a process far less address space.
   void* space;
-  while ((space = mmap(nullptr, stride * windowCount, PROT_NONE, anonymous, -1, 0)) == MAP_FAILED && stride > 1 << 30) {
-    stride /= 2;
-  }
+  while ((space = os::reserveGap(stride * windowCount)) == MAP_FAILED && stride > narrowestStride) stride /= 2;
   for (uint64_t i = 0; i < windowCount; i++) windows[i].centre = mapped(space) + i * stride + stride / 4;
 }
 
@@ -68,10 +66,8 @@ Memory::Window& Memory::windowOnto(uint64_t offset, uint64_t length, bool scratc
   // Node places every buffer so that it ends at the end of a page.
   const uint64_t slack = offset % sysconf(_SC_PAGESIZE);
   window = {window.centre, window.centre + slack, offset, length, slack + length, clock, 0, true, scratch};
-  const int sharing = scratch ? MAP_PRIVATE | MAP_NORESERVE : MAP_SHARED | MAP_POPULATE;
-  if (window.mapped != 0) {
-    mapped(mmap(window.centre, window.mapped, PROT_READ | PROT_WRITE, sharing | MAP_FIXED, descriptor, offset - slack));
-  }
+  const auto map = scratch ? os::mapCopy : os::mapShared;
+  if (window.mapped != 0) mapped(map(window.centre, window.mapped, descriptor, offset - slack));
   return window;
 }
 

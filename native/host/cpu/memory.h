@@ -27,6 +27,9 @@ class Memory {
   // Which isolated argument an address was computed from. Safe in a signal handler.
   std::optional<Stray> attribute(const char* address) const;
 
+  // How far past the start of a buffer an access is still sure to fault.
+  uint64_t gapAfter() const { return stride / 4; }
+
  private:
   struct Window {
     char* centre = nullptr;

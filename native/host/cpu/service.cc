@@ -2,14 +2,13 @@
 #include "host/service.h"
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <memory>
-#include <thread>
 
 #include "host/cpu/checker/checker.h"
 #include "host/cpu/faults.h"
 #include "host/cpu/threadgroup-memory.h"
+#include "host/cpu/threads.h"
 
 namespace metalbook {
 namespace {
@@ -22,6 +21,9 @@ constexpr double shareNanoseconds = 10000;
 
 struct Pipeline {
   Entry entry;
+  // Where its library is loaded.
+  const char* base;
+  const _mb_abi::LineRow* lines;
   // From the last dispatch; zero before the first.
   double nanosecondsPerThread = 0;
 };
@@ -48,7 +50,7 @@ struct Host {
     }
 
     Pipeline& pipeline = *pipelines.at(fields.pipeline);
-    if (checks) checker::begin(arguments, fields.bufferCount, reinterpret_cast<void*>(pipeline.entry));
+    if (checks) checker::begin(arguments, fields.bufferCount, memory->gapAfter(), pipeline.base);
     const unsigned* size = command.grid().group_size;
     const double groupThreads = size[0] * size[1] * size[2];
     const double groupCost = pipeline.nanosecondsPerThread * groupThreads;
@@ -103,22 +105,23 @@ struct Host {
   }
 };
 
-// Threadgroup variables are the only thread-local storage that a shader has.
-size_t threadgroupBytes(const std::string& path) {
-  struct Search {
-    const std::string& path;
-    size_t bytes;
-  } search{path, 0};
-  const auto visit = [](dl_phdr_info* library, size_t, void* raw) {
-    Search& search = *static_cast<Search*>(raw);
-    if (search.path != library->dlpi_name) return 0;
-    for (int i = 0; i < library->dlpi_phnum; i++) {
-      if (library->dlpi_phdr[i].p_type == PT_TLS) search.bytes = library->dlpi_phdr[i].p_memsz;
-    }
-    return 1;
-  };
-  dl_iterate_phdr(visit, &search);
-  return search.bytes;
+Pipeline load(const std::string& path) {
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = library ? dlsym(library, "_mb_entry") : nullptr;
+  if (!entry) throw std::runtime_error(dlerror());
+  Dl_info info;
+  dladdr(entry, &info);
+  return {reinterpret_cast<Entry>(entry), static_cast<const char*>(info.dli_fbase),
+          static_cast<const _mb_abi::LineRow*>(dlsym(library, "_mb_lines"))};
+}
+
+// Pairs of 32-bit words: an offset into the library, and the line of the code from there on.
+std::string describeLines(const Pipeline& pipeline) {
+  std::vector<uint32_t> words;
+  for (const auto* row = pipeline.lines; row && row->instruction; row++) {
+    words.insert(words.end(), {uint32_t(row->instruction - pipeline.base), uint32_t(row->line)});
+  }
+  return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(uint32_t)};
 }
 
 }  // namespace
@@ -131,12 +134,13 @@ Handlers cpuService() {
     return Message{};
   };
   handlers["load"] = [host](const Message& request) {
-    const std::string& path = request.fields.at(1);
-    void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    void* entry = library ? dlsym(library, "_mb_entry") : nullptr;
-    if (!entry) throw std::runtime_error(dlerror());
-    host->pipelines.add(number(request, 0), new Pipeline{reinterpret_cast<Entry>(entry)});
-    return Message{{"1024", std::to_string(threadgroupBytes(path))}};
+    Pipeline* pipeline = new Pipeline(load(request.fields.at(1)));
+    host->pipelines.add(number(request, 0), pipeline);
+    // Threadgroup variables are the only thread-local storage that a shader has.
+    return Message{{"1024", std::to_string(os::threadLocalBytes(pipeline->base))}};
+  };
+  handlers["lines"] = [host](const Message& request) {
+    return Message{{describeLines(*host->pipelines.at(number(request, 0)))}};
   };
   handlers["check"] = [host](const Message& request) {
     std::vector<uint32_t> elementSizes;
@@ -149,7 +153,7 @@ Handlers cpuService() {
   handlers["start"] = [host](const Message& request) {
     host->ring = &mapRing(request.descriptor);
     catchFaults(*host->ring, *host->memory);
-    std::thread([host, count = number(request, 0)] { host->run(count); }).detach();
+    startThread([host, count = number(request, 0)] { host->run(count); });
     return Message{};
   };
   return handlers;

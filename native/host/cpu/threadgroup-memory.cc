@@ -9,24 +9,26 @@ namespace metalbook {
 namespace {
 
 constexpr size_t capacity = 64 << 10, stride = 16 << 20, slotCount = 256;
-// An unsigned index that went below zero reaches this far, into float4s.
-constexpr size_t reserved = slotCount * stride + (64ull << 30);
 
 thread_local char* area;
+thread_local uint64_t reserved;
 thread_local ThreadgroupSlot slots[slotCount];
 thread_local unsigned used, opened;
 
 char* take(const void* key, unsigned size, unsigned elementSize, const char* name) {
   if (used == slotCount) __builtin_trap();
   char* end = area + used * stride + stride / 2;
-  if (used == opened && mprotect(end - capacity, capacity, PROT_READ | PROT_WRITE) == 0) opened++;
+  if (used == opened) openPages(end - capacity, capacity), opened++;
   slots[used] = {used, key, end - size, size, elementSize, name};
   return slots[used++].start;
 }
 
 }  // namespace
 
-void prepareThreadgroupMemory() { area = reserve(reserved, PROT_NONE); }
+void prepareThreadgroupMemory(uint64_t gap) {
+  reserved = slotCount * stride + gap;
+  area = mapped(os::reserveGap(reserved));
+}
 
 char* resetThreadgroupMemory(uint32_t bytes) {
   used = 0;

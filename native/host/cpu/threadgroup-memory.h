@@ -6,8 +6,8 @@
 
 namespace metalbook {
 
-// Each thread that runs shaders calls this first.
-void prepareThreadgroupMemory();
+// Each thread that runs shaders calls this first. The `gap` is for unsigned indices that go below zero.
+void prepareThreadgroupMemory(uint64_t gap);
 
 // Forgets the last kernel's variables, and gives `bytes` for this one's arguments.
 char* resetThreadgroupMemory(uint32_t bytes);

@@ -1,7 +1,8 @@
 #include "host/cpu/workers.h"
 
 #include <algorithm>
-#include <thread>
+
+#include "host/cpu/threads.h"
 
 namespace metalbook {
 namespace {
@@ -15,10 +16,10 @@ constexpr uint64_t sharesPerThread = 16;
 Workers::Workers(unsigned count, void (*prepare)()) : count(count) {
   prepare();
   for (unsigned i = 1; i < count; i++) {
-    std::thread([this, prepare] {
+    startThread([this, prepare] {
       prepare();
       help();
-    }).detach();
+    });
   }
 }
 

@@ -46,6 +46,13 @@ struct BufferArgument {
   unsigned long length;
 };
 
+// Clang's diagnostic builds export a list of these, which ends in a null. kernel/backends/cpu/source-lines.ts writes
+// it.
+struct LineRow {
+  const char* instruction;
+  unsigned long line;
+};
+
 }  // namespace _mb_abi
 
 #ifndef __CUDACC__
@@ -68,5 +75,6 @@ void _mb_checked_load(void* to, const void* place, unsigned size, bool updates);
 void _mb_checked_store(void* place, const void* from, unsigned size, bool updates);
 void _mb_lanes_met();
 [[noreturn]] void _mb_report_index(unsigned slot, unsigned site, long index);
+[[noreturn]] void _mb_report_overwritten_frame();
 }
 #endif

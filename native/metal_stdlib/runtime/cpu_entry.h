@@ -17,6 +17,11 @@
 #define _MB_FIBER_BODY
 #endif
 
+// What -fstack-protector calls. On macOS the C library's would win over one in the host.
+#ifdef _MB_GUARDED
+extern "C" __attribute__((visibility("hidden"), used)) void __stack_chk_fail() { _mb_report_overwritten_frame(); }
+#endif
+
 _MB_NAMESPACE(_mb)
 
 constexpr unsigned max_threads = 1024;
@@ -100,6 +105,9 @@ _MB_INLINE Triple group_at(const Grid& grid, unsigned long number) {
   const unsigned long row = number / grid.groups[0];
   return {unsigned(number % grid.groups[0]), unsigned(row % grid.groups[1]), unsigned(row / grid.groups[1])};
 }
+
+// The user's code is inlined into these, and keeps its lines only if they have some.
+_MB_SHOW_LINES;
 
 // For a kernel that knows nothing of its threadgroup: neighbouring groups merge into long rows.
 template <class Kernel>
@@ -200,6 +208,8 @@ _MB_INLINE void run(const char* arguments, char* shared, unsigned long first, un
 #endif
   if (signs < 0) _mb_report_index(~0u, 0, -1);
 }
+
+_MB_HIDE_LINES;
 
 _MB_END
 

@@ -29,6 +29,31 @@
 #define _MB_EACH_LANE _Pragma("GCC unroll 16")
 #endif
 
+// Every use of a thread-local variable goes through this. Clang for x86 takes the C library's search for one to spare
+// the registers of AVX-512, which it does not, so that search must lie behind a real call. The call also hides the
+// variable's alignment, which macOS does not honour past 16 bytes.
+#if defined(__clang__) && !defined(__CUDACC__)
+#define _MB_OF_THIS_CORE(variable)    \
+  (*[]() __attribute__((noinline)) {  \
+    auto* address = &variable;        \
+    asm volatile("" : "+r"(address)); \
+    return address;                   \
+  }())
+#else
+#define _MB_OF_THIS_CORE(variable) variable
+#endif
+
+// Code with no lines of its own takes the line of the call that it is inlined at, which is the user's. That holds from
+// here to the last header, after which the translator ends it.
+#if defined(_MB_DIAGNOSTIC) && defined(__clang__)
+#define _MB_HIDE_LINES _Pragma("clang attribute push(__attribute__((nodebug)), apply_to = hasType(functionType))")
+#define _MB_SHOW_LINES _Pragma("clang attribute pop")
+#else
+#define _MB_HIDE_LINES
+#define _MB_SHOW_LINES
+#endif
+_MB_HIDE_LINES;
+
 // Marks a place in device memory that is written to.
 #define _MB_STORE(...) _MB_STORE_AT(__LINE__, __VA_ARGS__)
 #define _MB_STORE_AT(site, ...) (__VA_ARGS__)

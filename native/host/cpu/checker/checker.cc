@@ -1,7 +1,5 @@
 #include "host/cpu/checker/checker.h"
 
-#include <dlfcn.h>
-
 #include <array>
 #include <map>
 #include <tuple>
@@ -51,8 +49,6 @@ struct PendingRace {
   std::string before;
 };
 
-constexpr int64_t bufferReach = 1ll << 37;
-
 uint64_t watchedSlots;
 bool watchesBetweenGroups;
 uint32_t mostTraced;
@@ -62,6 +58,7 @@ const _mb_abi::Grid* grid;
 const char* library;
 std::vector<Region> regions;
 uint32_t bufferCount;
+uint64_t bufferGap;
 uint32_t now, groupStart, phaseStart, phase, meetingTime;
 uint32_t laneMeetings[1024];
 std::map<std::tuple<Problem, uint32_t, uint32_t, uint32_t>, Finding> findings;
@@ -144,7 +141,7 @@ void trace(uint32_t memory, int64_t offset, uint64_t size, const Touch& touch) {
 
 std::optional<uint32_t> regionOf(const char* address) {
   for (uint32_t slot = 0; slot < bufferCount; slot++) {
-    if (uint64_t(address - regions[slot].start + bufferReach / 4) < bufferReach) return slot;
+    if (uint64_t(address - regions[slot].start) + bufferGap < 4 * bufferGap) return slot;
   }
   const std::optional<ThreadgroupSlot> slot = nearestThreadgroupSlot(address);
   if (!slot) return std::nullopt;
@@ -153,12 +150,6 @@ std::optional<uint32_t> regionOf(const char* address) {
     regions.push_back({next.start, next.size, true, Shadow(next.size), next.name, next.elementSize});
   }
   return bufferCount + slot->number;
-}
-
-// The access cannot be skipped, so it is given pages that nothing else uses.
-void makeHarmless(const char* address, uint64_t size) {
-  const uintptr_t page = sysconf(_SC_PAGESIZE), first = reinterpret_cast<uintptr_t>(address) / page * page;
-  mprotect(reinterpret_cast<void*>(first), reinterpret_cast<uintptr_t>(address) + size - first, PROT_READ | PROT_WRITE);
 }
 
 template <class T>
@@ -172,10 +163,9 @@ void configure(uint64_t slots, bool betweenGroups, uint32_t traced, std::vector<
   watchedSlots = slots, watchesBetweenGroups = betweenGroups, mostTraced = traced, elementSizes = sizes;
 }
 
-void begin(char* arguments, uint32_t count, const void* entry) {
-  Dl_info info;
-  dladdr(entry, &info);
-  library = static_cast<const char*>(info.dli_fbase);
+void begin(char* arguments, uint32_t count, uint64_t gap, const char* base) {
+  library = base;
+  bufferGap = gap;
   grid = reinterpret_cast<const _mb_abi::Grid*>(arguments);
   bufferCount = count;
   for (uint32_t slot = 0; slot < count; slot++) {
@@ -197,7 +187,8 @@ void access(const void* place, uint64_t size, Kind kind, const void* instruction
   if (mostTraced > 0) trace(*memory, offset, size, touch);
   if (offset < 0 || offset + size > region.size) {
     note({Problem::OutOfBounds, *memory, offset, touch, {}, 0});
-    makeHarmless(address, size);
+    // The access cannot be skipped, so it is given pages that nothing else uses.
+    openPages(address, size);
   } else if (region.shadow) {
     watch(*memory, offset, size, touch);
   }

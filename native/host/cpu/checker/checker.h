@@ -9,7 +9,8 @@ namespace metalbook::checker {
 
 // Before the dispatch. A buffer whose bit is not in `watchedSlots` is never written, and needs no shadow.
 void configure(uint64_t watchedSlots, bool betweenGroups, uint32_t mostTraced, std::vector<uint32_t> elementSizes);
-void begin(char* arguments, uint32_t bufferCount, const void* entry);
+// `gap` is how far on each side of a buffer's start an address can only have come from that buffer.
+void begin(char* arguments, uint32_t bufferCount, uint64_t gap, const char* library);
 
 // The shader's events.
 void access(const void* place, uint64_t size, Kind kind, const void* instruction);

@@ -26,12 +26,15 @@ extern "C" void __tsan_func_entry(void*) {}
 extern "C" void __tsan_func_exit() {}
 
 // Clang leaves the copies of structs to these.
-extern "C" void* __tsan_memmove(void* to, const void* from, size_t size) {
-  checker::access(from, size, Kind::Read, __builtin_return_address(0));
-  checker::access(to, size, Kind::Write, __builtin_return_address(0));
-  return memmove(to, from, size);
-}
-extern "C" void* __tsan_memcpy(void*, const void*, size_t) __attribute__((alias("__tsan_memmove")));
+#define METALBOOK_COPY(name)                                                \
+  extern "C" void* __tsan_##name(void* to, const void* from, size_t size) { \
+    checker::access(from, size, Kind::Read, __builtin_return_address(0));   \
+    checker::access(to, size, Kind::Write, __builtin_return_address(0));    \
+    return memmove(to, from, size);                                         \
+  }
+METALBOOK_COPY(memcpy)
+METALBOOK_COPY(memmove)
+
 extern "C" void* __tsan_memset(void* to, int byte, size_t size) {
   checker::access(to, size, Kind::Write, __builtin_return_address(0));
   return memset(to, byte, size);
