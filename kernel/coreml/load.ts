@@ -1,4 +1,5 @@
-import { resolve } from "node:path";
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
 import type { ComputeUnits } from "../device/core-ml.js";
 import type { Device } from "../device/device.js";
 import { resolveDevice } from "../device/metal.js";
@@ -39,11 +40,15 @@ async function loadInOurs(location: string, weights: Weights, functionName: stri
   }
 }
 
-function choose(options: LoadOptions, units: ComputeUnits): { device: Device; runtime: Runtime } {
+/** A program without the rest of a compiled model, which Apple's Core ML cannot load. */
+const isBare = (path: string): boolean =>
+  existsSync(join(path, "model.mil")) && !existsSync(join(path, "coremldata.bin"));
+
+function choose(source: string, options: LoadOptions, units: ComputeUnits): { device: Device; runtime: Runtime } {
   const asked =
     options.runtime === undefined ? undefined : checkChoice("coreml.load", "runtime", options.runtime, RUNTIMES);
   const device = resolveDevice(options.device ?? (asked === "apple" ? "metal" : undefined));
-  const runtime = asked ?? (device.driver.coreML ? "apple" : "metalbook");
+  const runtime = asked ?? (device.driver.coreML && !isBare(source) ? "apple" : "metalbook");
   if (runtime === "apple" && !device.driver.coreML)
     throw new TypeError(`coreml.load: Apple's Core ML needs the metal device, not ${device.backend}.`);
   const staysOnCpu = runtime === "metalbook" && !options.device && units !== "all" && units !== "cpuAndGPU";
@@ -54,11 +59,11 @@ function choose(options: LoadOptions, units: ComputeUnits): { device: Device; ru
 export async function load(location: Location, options: LoadOptions = {}): Promise<Model> {
   checkOptions("coreml.load", options, ["device", "runtime", "computeUnits", "functionName"]);
   const units = checkChoice("coreml.load", "computeUnits", options.computeUnits ?? "all", COMPUTE_UNITS);
-  const { device, runtime } = choose(options, units);
   const source =
     typeof location === "string" && location.startsWith("hf:")
       ? location.replace(/\/+$/, "")
       : resolve(localPath("coreml.load", location));
+  const { device, runtime } = choose(source, options, units);
   const weights = new Weights(device);
   try {
     return new Model(

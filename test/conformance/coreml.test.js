@@ -20,16 +20,13 @@ const rejection = (promise) =>
     (error) => error.message,
   );
 
-// These files are too bare for Apple's Core ML, which core-ml-by-apple.test.js tests.
-const load = (path, options) => coreml.load(path, { runtime: "metalbook", ...options });
-
 describe("Core ML models", () => {
   const write = useModelFolders();
-  const program = (...parts) => load(write({ "model.mil": milText(...parts) }));
+  const program = (...parts) => coreml.load(write({ "model.mil": milText(...parts) }));
 
   onEveryDevice((device) => {
     let decoder;
-    before(async () => (decoder = await load(write(decoderFiles(TABLE)))));
+    before(async () => (decoder = await coreml.load(write(decoderFiles(TABLE)))));
 
     it("says what it expects of a wrong input", () => {
       const [state, good] = [decoder.makeState(), step(1, 0)];
@@ -69,7 +66,7 @@ describe("Core ML models", () => {
       for (let position = 0; position < DECODER.context; position++)
         decoder.predict(step(position % 11, position), state);
       const full = state.read("cache").data();
-      const twin = await load(decoder.location);
+      const twin = await coreml.load(decoder.location);
       expect(() => decoder.predict(step(1, 0))).to.throw(/model.makeState\(\)/);
       expect(() => twin.predict(step(1, 0), state)).to.throw(/belongs to another model/);
       expect(() => decoder.predict(step(1, 12), state)).to.throw(/the cache is full: "cache".* room for 12/);

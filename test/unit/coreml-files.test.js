@@ -2,7 +2,7 @@ import { renameSync, symlinkSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect } from "chai";
-import { coreml } from "metalbook";
+import { coreml, metal } from "metalbook";
 import { parseProgram } from "#kernel/coreml/format/program-text.js";
 import { draw } from "#kernel/display/draw.js";
 import {
@@ -51,6 +51,10 @@ const tree = (trueChildNodeId) => ({
 });
 
 describe("Core ML files", () => {
+  // On a Mac, the default would be Apple's runtime.
+  let usual;
+  before(() => ([usual] = [metal.device, metal.use("cpu")]));
+  after(() => metal.use(usual));
   const write = useModelFolders();
   const writePackage = (changes, options) => write({ ...adderPackage(options), ...changes }, "Adder.mlpackage");
   const writeModel = (model) => join(write({ "m.mlmodel": encodeModel(model) }), "m.mlmodel");
