@@ -89,6 +89,7 @@ void define(Napi::Object exports, const char* name, Entry entry);
 using Result = std::function<Napi::Value(Napi::Env)>;
 Napi::Value startJob(Napi::Env env, std::function<Result()> work,
                      dispatch_queue_t queue = dispatch_get_global_queue(QOS_CLASS_USER_INITIATED, 0));
+bool endsWithin(dispatch_group_t running, NSUInteger timeoutMs);
 
 void exportJobs(Napi::Object exports);
 void exportResources(Napi::Object exports);

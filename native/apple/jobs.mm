@@ -22,12 +22,15 @@ Napi::Value startJob(Napi::Env env, std::function<Result()> work, dispatch_queue
   return toHandle(env, job);
 }
 
+bool endsWithin(dispatch_group_t running, NSUInteger timeoutMs) {
+  return dispatch_group_wait(running, dispatch_time(DISPATCH_TIME_NOW, timeoutMs * NSEC_PER_MSEC)) == 0;
+}
+
 namespace {
 
 Napi::Value hasFinished(const Fields& in) {
   MetalbookJob* job = in.object("job");
-  const dispatch_time_t deadline = dispatch_time(DISPATCH_TIME_NOW, in.count("timeoutMs") * NSEC_PER_MSEC);
-  return Napi::Boolean::New(in.env(), dispatch_group_wait(job->running, deadline) == 0);
+  return Napi::Boolean::New(in.env(), endsWithin(job->running, in.count("timeoutMs")));
 }
 
 Napi::Value takeResult(const Fields& in) {

@@ -12,15 +12,20 @@ struct Log {
   std::vector<std::string> messages;
 };
 
+struct Batch {
+  // None, if Metal would not make one.
+  NSArray<id<MTLCommandBuffer>>* buffers;
+  // Unlike a command buffer, it can be waited for with a timeout.
+  dispatch_group_t running;
+};
+
 }  // namespace metalbook
 
 @interface MetalbookQueue : NSObject {
  @public
   id<MTLCommandQueue> queue;
   id<MTLFence> fence;
-  // Each batch ends by raising it to its serial number. Unlike a command buffer, it can be waited for with a timeout.
-  id<MTLSharedEvent> progress;
-  std::map<NSUInteger, NSArray<id<MTLCommandBuffer>>*> batches;
+  std::map<NSUInteger, metalbook::Batch> batches;
   id logState;
   std::shared_ptr<metalbook::Log> log;
 }
@@ -41,7 +46,6 @@ Napi::Value newQueue(const Fields& in) {
   MetalbookQueue* self = [MetalbookQueue new];
   self->queue = required([device newCommandQueueWithMaxCommandBufferCount:maxCommandBuffers], nil);
   self->fence = required([device newFence], nil);
-  self->progress = required([device newSharedEvent], nil);
   self->log = std::make_shared<Log>();
   return toHandle(in.env(), self);
 }
@@ -75,36 +79,36 @@ Napi::Value commit(const Fields& in) {
   const NSUInteger serial = in.count("serial");
   if (self->batches.count(serial) > 0) return in.env().Undefined();
   NSMutableArray<id<MTLCommandBuffer>>* buffers = [NSMutableArray new];
-  [buffers addObject:newCommandBuffer(self, in.flag("logs"))];
   const auto failure = attempt([&] {
+    [buffers addObject:newCommandBuffer(self, in.flag("logs"))];
     Encoder encoder(buffers, self->fence);
     for (const Fields& command : in.records("commands")) encoder.encode(command);
   });
-  [buffers.lastObject encodeSignalEvent:self->progress value:serial];
-  [buffers.lastObject commit];
-  self->batches[serial] = buffers;
+  dispatch_group_t running = dispatch_group_create();
+  if (id<MTLCommandBuffer> last = buffers.lastObject) {
+    dispatch_group_enter(running);
+    [last addCompletedHandler:^(id<MTLCommandBuffer>) {
+      dispatch_group_leave(running);
+    }];
+    [last commit];
+  }
+  self->batches[serial] = {buffers, running};
   return failure ? Napi::Value(Napi::String::New(in.env(), *failure)) : in.env().Undefined();
 }
 
 Napi::Value outcome(const Fields& in) {
   MetalbookQueue* self = in.object("queue");
-  const NSUInteger serial = in.count("serial"), timeout = in.count("timeoutMs");
+  const NSUInteger serial = in.count("serial");
   self->batches.erase(self->batches.begin(), self->batches.lower_bound(serial));
-  NSArray<id<MTLCommandBuffer>>* buffers = self->batches.at(serial);
-  const auto hasEnded = [](id<MTLCommandBuffer> buffer) {
-    return buffer.status == MTLCommandBufferStatusCompleted || buffer.status == MTLCommandBufferStatusError;
-  };
-  // A command buffer that fails may never raise the event.
-  if (!hasEnded(buffers.lastObject) && !(timeout > 0 && [self->progress waitUntilSignaledValue:serial
-                                                                                     timeoutMS:timeout]))
-    return in.env().Undefined();
+  const Batch batch = self->batches.at(serial);
+  if (!endsWithin(batch.running, in.count("timeoutMs"))) return in.env().Undefined();
   Napi::Object out = Napi::Object::New(in.env());
-  for (id<MTLCommandBuffer> buffer in buffers) {
+  for (id<MTLCommandBuffer> buffer in batch.buffers) {
     [buffer waitUntilCompleted];
     if (buffer.status == MTLCommandBufferStatusError) out["error"] = toJS(in.env(), buffer.error.localizedDescription);
   }
-  out["startSeconds"] = buffers.firstObject.GPUStartTime;
-  out["endSeconds"] = buffers.lastObject.GPUEndTime;
+  out["startSeconds"] = batch.buffers.firstObject.GPUStartTime;
+  out["endSeconds"] = batch.buffers.lastObject.GPUEndTime;
   return out;
 }
 
