@@ -71,10 +71,12 @@ Constant named(const std::map<std::string, Constant>& constants, const std::stri
   return found->second;
 }
 
+inline constexpr const char* unexplained = "It failed, and gave no reason.";
+
 // Cocoa's rule: only a nil result says that the error was set.
 template <typename Object>
 Object required(Object result, NSError* error) {
-  if (!result) throw std::runtime_error(error ? utf8(error.localizedDescription) : "It failed, and gave no reason.");
+  if (!result) throw std::runtime_error(error ? utf8(error.localizedDescription) : unexplained);
   return result;
 }
 

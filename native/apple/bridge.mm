@@ -77,6 +77,8 @@ std::optional<std::string> attempt(const std::function<void()>& work) {
       }
     } catch (const std::exception& error) {
       return error.what();
+    } catch (...) {
+      return unexplained;
     }
   }
   return std::nullopt;

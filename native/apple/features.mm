@@ -2,6 +2,7 @@
 
 #import <CoreVideo/CoreVideo.h>
 
+#include <algorithm>
 #include <cstring>
 
 namespace metalbook {

@@ -1,6 +1,8 @@
 // Builds an MPSGraph from the list of nodes that kernel/tensor/routines/mps-graph.ts writes.
 #import <MetalPerformanceShadersGraph/MetalPerformanceShadersGraph.h>
 
+#include <cstdlib>
+
 #include "apple/encoder.h"
 
 @interface MetalbookGraph : NSObject {
@@ -63,7 +65,8 @@ MPSGraphTensor* build(MPSGraph* graph, const Fields& node, const std::vector<MPS
   const auto lastAxis = [&] { return static_cast<NSInteger>(node.integers("shape").count) - 1; };
   if (op == "input") return [graph placeholderWithShape:node.integers("shape") dataType:dtype() name:nil];
   // JSON has no infinity, so the number comes as text.
-  if (op == "scalar") return [graph constantWithScalar:std::stod(node.word("value")) dataType:dtype()];
+  if (op == "scalar")
+    return [graph constantWithScalar:std::strtod(node.word("value").c_str(), nullptr) dataType:dtype()];
   if (op == "cast") return [graph castTensor:x(0) toType:dtype() name:nil];
   if (op == "reshape") return [graph reshapeTensor:x(0) withShape:node.integers("shape") name:nil];
   if (op == "broadcast") return [graph broadcastTensor:x(0) toShape:node.integers("shape") name:nil];

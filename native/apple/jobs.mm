@@ -34,7 +34,8 @@ Napi::Value hasFinished(const Fields& in) {
 }
 
 Napi::Value takeResult(const Fields& in) {
-  MetalbookJob* job = in.object("job");
+  // Otherwise ARC may free the job while its result is being made.
+  __attribute__((objc_precise_lifetime)) MetalbookJob* job = in.object("job");
   // The garbage collector cannot see how much the result holds.
   in.handle("job").object = nil;
   if (job->failure) throw std::runtime_error(*job->failure);
