@@ -8,6 +8,7 @@
 @interface MetalbookGraph : NSObject {
  @public
   MPSGraph* graph;
+  MPSGraphExecutionDescriptor* execution;
   // The inputs, then the output: the order of a command's buffers.
   std::vector<MPSGraphTensor*> stored;
 }
@@ -52,6 +53,12 @@ MPSGraphPooling2DOpDescriptor* windowsOf(const Fields& node) {
                                                               kernelHeight:kernel.at(0)
                                                                  strideInX:stride.at(1)
                                                                  strideInY:stride.at(0)
+                                                           dilationRateInX:1
+                                                           dilationRateInY:1
+                                                               paddingLeft:0
+                                                              paddingRight:0
+                                                                paddingTop:0
+                                                             paddingBottom:0
                                                               paddingStyle:MPSGraphPaddingStyleExplicit
                                                                 dataLayout:MPSGraphTensorNamedDataLayoutNCHW],
                   nil);
@@ -90,9 +97,19 @@ MPSGraphTensor* build(MPSGraph* graph, const Fields& node, const std::vector<MPS
   throw std::runtime_error("A graph has no operation \"" + op + "\".");
 }
 
+// By default MPSGraph may move operations to the Neural Engine, which is slow to compile for and less precise.
+MPSGraphExecutionDescriptor* onGpuOnly() {
+  MPSGraphCompilationDescriptor* compilation = [MPSGraphCompilationDescriptor new];
+  compilation.optimizationLevel = MPSGraphOptimizationLevel0;
+  MPSGraphExecutionDescriptor* execution = [MPSGraphExecutionDescriptor new];
+  execution.compilationDescriptor = compilation;
+  return execution;
+}
+
 Napi::Value newGraph(const Fields& in) {
   MetalbookGraph* self = [MetalbookGraph new];
   self->graph = [MPSGraph new];
+  self->execution = onGpuOnly();
   std::vector<MPSGraphTensor*> tensors;
   for (const Fields& node : in.records("nodes")) {
     tensors.push_back(build(self->graph, node, tensors));
@@ -122,7 +139,7 @@ void encodeGraph(NSMutableArray<id<MTLCommandBuffer>>* buffers, const Fields& co
                                  feeds:feeds
                       targetOperations:nil
                      resultsDictionary:results
-                   executionDescriptor:nil];
+                   executionDescriptor:self->execution];
   });
   if (continuing.rootCommandBuffer != buffers.lastObject) [buffers addObject:continuing.rootCommandBuffer];
   if (failure) throw std::runtime_error(*failure);
