@@ -93,7 +93,6 @@ MPSGraphTensor* build(MPSGraph* graph, const Fields& node, const std::vector<MPS
   if (op == "matmul") return [graph matrixMultiplicationWithPrimaryTensor:x(0) secondaryTensor:x(1) name:nil];
   if (op == "convolve") return convolve(graph, x(0), x(1), node);
   if (op == "maxPool") return [graph maxPooling2DWithSourceTensor:x(0) descriptor:windowsOf(node) name:nil];
-  if (op == "avgPool") return [graph avgPooling2DWithSourceTensor:x(0) descriptor:windowsOf(node) name:nil];
   throw std::runtime_error("A graph has no operation \"" + op + "\".");
 }
 

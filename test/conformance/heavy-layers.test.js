@@ -18,6 +18,7 @@ const CASES = {
     noisy(140, 90)
       .slice([9, 140], [0, 70])
       .matmul(noisy(70, 258).slice(null, [0, 258, 2])),
+  "a product of one row repeated": () => noisy(1, 70).broadcastTo([130, 70]).matmul(noisy(70, 128)),
   "a product in float16": () => noisy(130, 70).astype("float16").matmul(noisy(70, 129).astype("float16")),
   "a product in bfloat16": () => noisy(130, 70).astype("bfloat16").matmul(noisy(70, 129).astype("bfloat16")),
   "a grouped, strided and dilated convolution": () =>
@@ -40,8 +41,6 @@ const CASES = {
       ceilMode: true,
     });
   },
-  "average pooling that leaves the padding out": () =>
-    nn.avgPool2d(noisy(2, 8, 200, 150), [3, 2], { stride: [2, 1], padding: 1, countIncludePad: false }),
   "layer norm": () => nn.layerNorm(noisy(4, 512, 512).add(30), { weight: noisy(512), bias: noisy(512) }),
   "RMS norm in float16": () => nn.rmsNorm(noisy(2048, 512).mul(1000).astype("float16")),
   "causal attention with shared heads": () =>
@@ -50,6 +49,15 @@ const CASES = {
     nn.attention(noisy(2, 4, 96, 24), noisy(2, 4, 80, 24), noisy(2, 4, 80, 16), { mask: someHidden() }),
   "attention with a mask to add": () =>
     nn.attention(noisy(2, 4, 96, 24), noisy(2, 4, 80, 24), noisy(2, 4, 80, 16), { mask: noisy(96, 80) }),
+};
+
+/** MPSGraph is known to get these wrong on some Macs. */
+const KEPT_FROM_MPSGRAPH = {
+  "a product along a very long axis": () => noisy(16, 32767).mul(0.01).matmul(noisy(32767, 16)),
+  "a very wide product": () => noisy(9, 4).matmul(noisy(4, 32769)),
+  "a convolution with a very long kernel": () => nn.conv2d(noisy(2, 8, 256, 130), noisy(16, 1, 256, 1), { groups: 8 }),
+  "average pooling that leaves the padding out": () =>
+    nn.avgPool2d(noisy(2, 8, 200, 150), [3, 2], { stride: [2, 1], padding: 1, countIncludePad: false }),
 };
 
 const TOLERANCES = { float32: 2e-4, float16: 1e-2, bfloat16: 6e-2 };
@@ -84,11 +92,11 @@ describe("heavy layers", () =>
       });
       after(() => delete device().driver.routine);
 
-      for (const [title, make] of Object.entries(CASES)) {
+      for (const [title, make] of Object.entries({ ...CASES, ...KEPT_FROM_MPSGRAPH })) {
         it(`computes ${title}`, () => {
           graphs = 0;
           expectAsOnCpu(make);
-          expect(graphs).to.equal(Number(device().backend === "metal"));
+          expect(graphs).to.equal(Number(device().backend === "metal" && title in CASES));
         });
       }
 

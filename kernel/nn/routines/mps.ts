@@ -11,8 +11,8 @@ import { sizeOf, type Shape } from "../../tensor/shape.js";
 import type { Convolution, Sliding } from "../ops/sliding.js";
 import { FEW_QUERIES, type Attention } from "../shaders/attention.js";
 
-/** PyTorch's MPS back end refuses more, which gave wrong results before macOS 15.1. */
-const MOST_CHANNELS = 2 ** 16;
+/** A kernel of 256 overruns MPSGraph's threadgroup memory, and gives wrong results. The batch counts too, hence the margin. */
+const LONGEST_KERNEL = 64;
 
 /** Over two axes. The result is [images, channels, height, width], or has its channels last. */
 export function convolveByMps(
@@ -23,7 +23,7 @@ export function convolveByMps(
 ): Value | undefined {
   const shape = [input.shape[0], weight.shape[0], ...conv.output];
   const products = input.shape[0] * weight.size * sizeOf(conv.output);
-  const isUsual = Math.max(...shape, ...input.shape) <= MOST_CHANNELS && conv.padding.flat().every((n) => n >= 0);
+  const isUsual = Math.max(...conv.kernel) <= LONGEST_KERNEL && conv.padding.flat().every((n) => n >= 0);
   if (!isUsual || !suitsMpsGraph(input.device, products, shape, input.shape, weight.shape)) return undefined;
   const graph = new MpsGraph();
   const { stride, dilation, groups } = conv;
@@ -34,6 +34,8 @@ export function convolveByMps(
 
 /** Of an input that has been padded already, so that no rule of Apple's for the edges matters. */
 export function poolByMps(op: "maxPool" | "avgPool", padded: Value, sliding: Sliding): Value | undefined {
+  // MPSGraph's averages carry rounding errors from one window into the next.
+  if (op === "avgPool") return undefined;
   const { kernel, stride, dilation, output } = sliding;
   const shape = [...padded.shape.slice(0, 2), ...output];
   const isUsual = isFloat(padded.dtype) && kernel.length === 2 && sizeOf(dilation) === 1;
@@ -41,12 +43,9 @@ export function poolByMps(op: "maxPool" | "avgPool", padded: Value, sliding: Sli
   const graph = new MpsGraph();
   const x = graph.cast(graph.input(padded), "float32");
   const pool = (node: Node): Node => graph.node(op, [node], shape, { kernel, stride });
-  let result = pool(x);
-  if (op === "maxPool") {
-    // Apple does not say whether a NaN wins.
-    const isClean = graph.map("equal", pool(graph.cast(graph.map("isNaN", x), "float32")), graph.scalar(0));
-    result = graph.map("select", isClean, result, graph.scalar(NaN));
-  }
+  // Apple does not say whether a NaN wins.
+  const isClean = graph.map("equal", pool(graph.cast(graph.map("isNaN", x), "float32")), graph.scalar(0));
+  const result = graph.map("select", isClean, pool(x), graph.scalar(NaN));
   return graph.run(graph.cast(result, padded.dtype));
 }
 
@@ -73,14 +72,10 @@ export function normalizeByMps(
 
 /** As floats to add to the scores, with each axis that is only broadcast left at one. */
 function penaltiesOf(mask: Value): Value {
-  if (mask.dtype !== "bool") return mask;
   const { strides } = asView(mask);
   const lengths = mask.shape.map((length, axis) => (strides[axis] === 0 ? 1 : length));
-  return where(
-    restride(mask, lengths, () => ({})),
-    0,
-    -Infinity,
-  );
+  const distinct = restride(mask, lengths, () => ({}));
+  return mask.dtype === "bool" ? where(distinct, 0, -Infinity) : distinct;
 }
 
 /** It stores the scores, so the shader, which does not, takes the largest problems. */
@@ -91,14 +86,14 @@ export function attendByMps(
   const [batch, heads, queryCount, depth] = queries.shape;
   const [, keyHeads, keyCount] = keys.shape;
   const scoresShape = [batch, heads, queryCount, keyCount];
-  const shapes = [scoresShape, shape, queries.shape, keys.shape, values.shape];
+  // The heads that share a key head count as more of its queries.
+  const groupedRows = [batch, keyHeads, (heads / keyHeads) * queryCount];
+  const shapes = [scoresShape, groupedRows, shape, queries.shape, keys.shape, values.shape];
   if (queryCount <= FEW_QUERIES || !suitsMpsGraph(queries.device, sizeOf(scoresShape) * depth, ...shapes))
     return undefined;
   const graph = new MpsGraph();
   const wide = (value: Value): Node => graph.cast(graph.input(value), "float32");
-  // The heads that share a key head count as more of its queries.
-  const grouped = (node: Node): Node =>
-    graph.reshape(node, [batch, keyHeads, (heads / keyHeads) * queryCount, node.shape[3]]);
+  const grouped = (node: Node): Node => graph.reshape(node, [...groupedRows, node.shape[3]]);
 
   const products = graph.matmul(grouped(wide(queries)), graph.transpose(wide(keys), [0, 1, 3, 2]));
   let scores = graph.map("mul", graph.reshape(products, scoresShape), graph.scalar(scale));

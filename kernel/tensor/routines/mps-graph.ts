@@ -12,6 +12,11 @@ import { callRoutine, routineBackend } from "./routine.js";
 /** Each new graph takes milliseconds to compile, which less work than this would never repay. */
 const LEAST_WORK = 2 ** 20;
 const MOST_ELEMENTS = 2 ** 28;
+/**
+ * Past this, matrix products are silently wrong: along the summed axis on every M1 and M2, and along any before macOS
+ * 14.4. So are convolutions, past twice this.
+ */
+const LONGEST_AXIS = 2 ** 15 - 2;
 const MOST_GRAPHS = 512;
 
 export interface Node {
@@ -22,7 +27,7 @@ export interface Node {
 
 /** `work` counts multiplications, or elements read. `shapes` are those of the largest values. */
 export function suitsMpsGraph(device: Device, work: number, ...shapes: Shape[]): boolean {
-  const fits = (shape: Shape): boolean => sizeOf(shape) <= MOST_ELEMENTS;
+  const fits = (shape: Shape): boolean => sizeOf(shape) <= MOST_ELEMENTS && Math.max(...shape) <= LONGEST_AXIS;
   return routineBackend(device) === "metal" && work >= LEAST_WORK && shapes.every(fits);
 }
 
@@ -37,14 +42,17 @@ export class MpsGraph {
     return { id, shape, dtype };
   }
 
-  /** A transposed or broadcast view of a buffer's start is passed as it lies. Anything else is copied. */
+  /** A view of a buffer's start that is transposed, or repeats whole matrices, is passed as it lies. Others are copied. */
   input(value: Value): Node {
     const { base, strides, offset } = asStrided(value);
     const lengths = value.shape.map((length, axis) => (strides[axis] === 0 ? 1 : length));
     const long = [...lengths.keys()].filter((axis) => lengths[axis] > 1).sort((a, b) => strides[b] - strides[a]);
     const order = lengths.map((length, axis) => (length > 1 ? long.shift()! : axis));
     const [storedShape, storedStrides] = [lengths, strides].map((list) => order.map((axis) => list[axis]));
-    if (offset !== 0 || !isContiguous(storedShape, storedStrides)) return this.input(copyOf(value));
+    // MPSGraph has been seen to skip rows when it multiplies a matrix that has a stride of 0.
+    const repeatsRowsOrColumns = !sameShape(lengths.slice(-2), value.shape.slice(-2));
+    if (offset !== 0 || repeatsRowsOrColumns || !isContiguous(storedShape, storedStrides))
+      return this.input(copyOf(value));
     this.#inputs.push(base);
     const stored = this.node("input", [], storedShape, {}, value.dtype);
     const axes = order.map((_, axis) => order.indexOf(axis));

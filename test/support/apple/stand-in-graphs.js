@@ -71,7 +71,10 @@ const OPS = {
   scalar: ({ value }) => ({ shape: [], data: Float32Array.of(Number(value)) }),
   cast: (_, x) => x,
   reshape: ({ shape }, { data }) => (assert.equal(sizeOf(shape), data.length), { shape, data }),
-  broadcast: ({ shape }, x) => build(shape, reader(x)),
+  broadcast({ shape }, x) {
+    assert.deepEqual(shape.slice(-2), x.shape.slice(-2), "a matrix with a stride of 0");
+    return build(shape, reader(x));
+  },
   transpose({ axes }, x) {
     const pick = (list) => axes.map((axis) => list[axis]);
     return build(pick(x.shape), reader(x, pick(stridesOf(x.shape))));
@@ -101,7 +104,6 @@ const OPS = {
   },
   convolve,
   maxPool: pool(greatest),
-  avgPool: pool((window) => total(window) / window.length),
 };
 
 export const graphOperations = ["input", ...Object.keys(OPS)];
