@@ -40,6 +40,8 @@ function spreadLoss({ reads, writes, replaces }: Work, hasFailed: boolean): void
 }
 
 function explain({ isUsers, works, error }: Batch): Error {
+  if (error!.includes("SubmissionsIgnored"))
+    return new Error(`Metal ignored some work because of earlier faults. If it goes on, restart the kernel: ${error}`);
   if (!isUsers) return new Error(`Metal could not run a tensor operation or a copy, whose results are lost: ${error}`);
   const names = [...new Set(works.map(({ kernel }) => `"${kernel}"`))].join(" or ");
   return new ShaderError([
@@ -49,7 +51,8 @@ function explain({ isUsers, works, error }: Batch): Error {
 }
 
 export class Stream {
-  private readonly queue: Handle<"queue">;
+  private queue: Handle<"queue">;
+  private hasQueueFailed = false;
   /** Those that have not been seen to end. Only the last may be uncommitted. */
   private readonly batches: Batch[] = [];
   private nextSerial = 1;
@@ -58,7 +61,7 @@ export class Stream {
 
   constructor(
     private readonly addon: Addon,
-    device: DeviceHandle,
+    private readonly device: DeviceHandle,
   ) {
     this.queue = addon.newQueue({ device });
   }
@@ -103,8 +106,7 @@ export class Stream {
   wait(serial: number = this.batches.findLast(({ isAbandoned }) => !isAbandoned)?.serial ?? 0): void {
     this.flush();
     while (this.isPending(serial)) this.retire(waitSliceMs);
-    for (const message of this.addon.takeLog({ queue: this.queue }))
-      process.stdout.write(message.endsWith("\n") ? message : `${message}\n`);
+    this.printLog();
     const { failure } = this;
     this.failure = undefined;
     if (failure) throw failure;
@@ -115,6 +117,19 @@ export class Stream {
     if (last?.isUsers && last.state === "open") last.works = [];
     for (const batch of this.batches) batch.isAbandoned = batch.isUsers;
     this.flush();
+  }
+
+  private printLog(): void {
+    for (const message of this.addon.takeLog({ queue: this.queue }))
+      process.stdout.write(message.endsWith("\n") ? message : `${message}\n`);
+  }
+
+  /** After a fault or two, macOS ignores a queue for good. Two queues keep no order, so the old one must be idle. */
+  private replaceFailedQueue(): void {
+    if (!this.hasQueueFailed || this.batches.length > 0) return;
+    this.printLog();
+    this.queue = this.addon.newQueue({ device: this.device });
+    this.hasQueueFailed = false;
   }
 
   private isPending(serial: number): boolean {
@@ -128,6 +143,7 @@ export class Stream {
     this.flush();
     const inFlight = (): number => batches.reduce((sum, { works }) => sum + works.length, 0);
     while (batches.length >= mostBatchesInFlight || inFlight() >= mostCommandsInFlight) this.retire(waitSliceMs);
+    this.replaceFailedQueue();
     batches.push({ serial: this.nextSerial++, isUsers, works: [], state: "open", isAbandoned: false });
     return batches.at(-1)!;
   }
@@ -153,6 +169,7 @@ export class Stream {
   }
 
   private fail(failed: Batch): void {
+    this.hasQueueFailed = true;
     if (!failed.isAbandoned) this.failure ??= explain(failed);
     if (failed.isUsers) return;
     for (const batch of this.batches) for (const work of batch.works) spreadLoss(work, batch === failed);

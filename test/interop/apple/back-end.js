@@ -88,6 +88,16 @@ describe("the back end on metal", () => {
     expect(kept.add(1).toArray()).to.deep.equal([3, 5]);
   });
 
+  it("goes on after many faults, and says when macOS has ignored work", () => {
+    const [count, total] = [kernelOf(device(), COUNT), device().buffer(4)];
+    const run = (at) => (count.dispatch({ total, at }, { threads: 1 }), total.read(Uint32Array)[0]);
+    for (let round = 0; round < 3; round++) expect(() => run(1 << 20)).to.throw(/Metal stopped "count"/);
+    expect(run(0)).to.equal(1);
+    standIn.queue.faults = Infinity;
+    expect(() => run(0)).to.throw(/earlier faults.*restart the kernel/);
+    expect(run(0)).to.equal(2);
+  });
+
   it("never gives out values whose work failed, nor what was computed from them", () => {
     const [source, lost, derived, other] = [1, 0, 0, 5].map((n) => device().buffer(Uint32Array.of(n)));
     device().synchronize();

@@ -5,6 +5,7 @@ import { runGraph } from "./stand-in-graphs.js";
 import { compileLibrary, compilePipeline, runDispatch } from "./stand-in-shaders.js";
 
 const MEMORY = 2 ** 32;
+const MOST_FAULTS = 2;
 const cpu = () => resolveDevice("cpu");
 const viewed = new WeakMap();
 
@@ -38,11 +39,13 @@ function runBatch(queue, batch) {
   process.stdout.write = (text) => batch.logs && queue.log.push(text);
   const outcome = { startSeconds: performance.now() / 1000 };
   try {
+    if (queue.faults >= MOST_FAULTS) throw new Error("Ignored (kIOGPUCommandBufferCallbackErrorSubmissionsIgnored)");
     if (queue.failsNext) throw new Error("Discarded (victim of GPU error/recovery)");
     batch.commands.forEach(run);
     cpu().synchronize();
   } catch (error) {
     outcome.error = error.message;
+    queue.faults++;
   } finally {
     process.stdout.write = write;
     queue.failsNext = false;
@@ -51,7 +54,7 @@ function runBatch(queue, batch) {
 }
 
 export function standInForMetal(asJob) {
-  const queue = { batches: new Map(), log: [], failsNext: false, committed: 0 };
+  const queue = { batches: new Map(), log: [], failsNext: false, faults: 0, committed: 0 };
   return {
     /** For tests to look at, and to fail a batch. */
     queue,
@@ -98,7 +101,13 @@ export function standInForMetal(asJob) {
     newPipeline: asJob(compilePipeline),
     newGraph: ({ nodes }) => ({ nodes }),
 
-    newQueue: () => queue,
+    newQueue() {
+      assert(
+        [...queue.batches.values()].every(({ outcome }) => outcome),
+        "two queues at work keep no order",
+      );
+      return Object.assign(queue, { faults: 0 });
+    },
     commit({ serial, commands, logs }) {
       if (queue.batches.has(serial)) return;
       assert(serial > queue.committed);
