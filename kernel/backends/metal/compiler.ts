@@ -1,6 +1,7 @@
 import type { LibrarySource, Pipeline, PipelineSource } from "../../device/backend.js";
 import { pack } from "../../device/packing.js";
 import { ShaderError } from "../../msl/shader-error.js";
+import { attributesIn } from "../../msl/syntax/variables.js";
 import { type Addon, type DeviceHandle, type Handle, type PipelineFacts, finish } from "./addon.js";
 import { WholeSource } from "./source.js";
 
@@ -20,6 +21,12 @@ function constantBytes({ library, constants }: PipelineSource): { name: string; 
     pack(name, type, type.kind === "vector" ? parts : parts[0], view, 0);
     return { name, bytes: new Uint8Array(view.buffer) };
   });
+}
+
+function statesItsLimit({ library, kernel: { definition, instantiation = definition } }: PipelineSource): boolean {
+  return [definition, instantiation]
+    .flatMap((declaration) => attributesIn(library.shader.program.code, declaration))
+    .some(({ name }) => name === "max_total_threads_per_threadgroup");
 }
 
 /** Apple's compiler, which keeps a cache of its own on disk. */
@@ -55,7 +62,9 @@ export class AppleCompiler {
   }
 
   makeRoom(pipeline: ShaderPipeline, threads: number): void {
-    if (threads > pipeline.facts.maxThreads) pipeline.facts = this.build(pipeline.source, threads);
+    // Metal does not let a pipeline's limit differ from the one in its kernel's source.
+    if (threads > pipeline.facts.maxThreads && !statesItsLimit(pipeline.source))
+      pipeline.facts = this.build(pipeline.source, threads);
     if (threads <= pipeline.facts.maxThreads) return;
     throw new RangeError(
       `A threadgroup of ${threads} threads is past the limit of ${pipeline.facts.maxThreads} that this GPU sets for ${pipeline.source.kernel.name}.`,

@@ -80,6 +80,8 @@ export class Dispatcher {
     const key = words.join();
     if (!this.samplers.has(key)) {
       const { filter, addressMode, normalizedCoordinates } = Sampler.fromWords(words);
+      if (!normalizedCoordinates && addressMode.some((mode) => !mode.startsWith("clamp")))
+        throw new TypeError('On Apple\'s GPU, a sampler that counts pixels needs "clampToEdge" or "clampToZero".');
       const [s, t, r] = addressMode;
       this.samplers.set(key, this.addon.newSampler({ device: this.device, filter, s, t, r, normalizedCoordinates }));
     }

@@ -64,6 +64,31 @@ describe("the back end on metal", () => {
     rmSync(folder, { recursive: true });
   });
 
+  it("keeps to the threadgroup that a kernel states", () => {
+    const [count, total] = [
+      kernelOf(device(), `[[max_total_threads_per_threadgroup(64)]] ${COUNT}`),
+      device().buffer(4),
+    ];
+    const run = (threadgroup) => count.dispatch({ total, at: 0 }, { threads: 128, threadgroup });
+    expect(() => run(128)).to.throw(RangeError, /past the limit of 64/);
+    run(64);
+  });
+
+  it("refuses a sampler whose results Metal leaves undefined", () => {
+    const sample = kernelOf(
+      device(),
+      "kernel void k(texture2d<float> image, sampler how, device float4* out) { *out = image.sample(how, float2(9)); }",
+    );
+    const [image, out] = [device().texture({ width: 2, height: 2 }), device().buffer(16)];
+    const run = (addressMode) =>
+      sample.dispatch(
+        { image, out, how: device().sampler({ addressMode, normalizedCoordinates: false }) },
+        { threads: 1 },
+      );
+    expect(() => run("repeat")).to.throw(/counts pixels needs "clampToEdge"/);
+    run("clampToZero");
+  });
+
   it("commits many dispatches in few command buffers, and keeps few in flight", () => {
     const [count, total] = [kernelOf(device(), COUNT), device().buffer(4)];
     let most = 0;

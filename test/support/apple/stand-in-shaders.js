@@ -48,7 +48,9 @@ function constantValue(type, bytes) {
   return type.kind === "vector" ? parts : parts[0];
 }
 
-export function compilePipeline({ library: { library }, name, constants, maxThreads }) {
+export function compilePipeline({ library: { library, source }, name, constants, maxThreads }) {
+  const stated = Number(/max_total_threads_per_threadgroup\((\d+)\)/.exec(source)?.[1]);
+  assert(!stated || !maxThreads || stated === maxThreads, "the pipeline's limit is not the kernel's");
   const { shader } = library.source;
   const typeOf = (constant) => shader.functionConstants.find((each) => each.name === constant).type;
   const values = Object.fromEntries(constants.map((each) => [each.name, constantValue(typeOf(each.name), each.bytes)]));
@@ -57,7 +59,7 @@ export function compilePipeline({ library: { library }, name, constants, maxThre
   const parameters = shader.signature(name).arguments;
   const forms = parameters.map((parameter) => likelyForm(parameter));
   const facts = {
-    maxThreads: maxThreads || USUAL_MAX_THREADS,
+    maxThreads: stated || maxThreads || USUAL_MAX_THREADS,
     staticThreadgroupMemoryLength: kernel.variant(forms).pipeline.staticThreadgroupMemoryLength,
     bindings: parameters.map((each) => ({ name: each.name, index: each.index, isUsed: isUsed(each) })),
   };
