@@ -11,7 +11,7 @@ import { sizeOf, type Shape } from "../../tensor/shape.js";
 import type { Convolution, Sliding } from "../ops/sliding.js";
 import { FEW_QUERIES, type Attention } from "../shaders/attention.js";
 
-/** A kernel of 256 overruns MPSGraph's threadgroup memory, and gives wrong results. The batch counts too, hence the margin. */
+/** Near 256, depending on the batch, MPSGraph overruns its threadgroup memory and gives wrong results. */
 const LONGEST_KERNEL = 64;
 
 /** Over two axes. The result is [images, channels, height, width], or has its channels last. */

@@ -42,7 +42,7 @@ export class MpsGraph {
     return { id, shape, dtype };
   }
 
-  /** A view of a buffer's start that is transposed, or repeats whole matrices, is passed as it lies. Others are copied. */
+  /** A view of a buffer's start is passed as it lies if it is only transposed, or repeats whole matrices. */
   input(value: Value): Node {
     const { base, strides, offset } = asStrided(value);
     const lengths = value.shape.map((length, axis) => (strides[axis] === 0 ? 1 : length));
