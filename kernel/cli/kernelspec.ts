@@ -1,9 +1,12 @@
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { findOrBuildNative } from "../installation/native-folder.js";
 import { packageRoot } from "./paths.js";
 
 /** Writes the kernelspec under a Jupyter data folder, and returns the kernelspec's own folder. */
 export function writeKernelspec(dataFolder: string): string {
+  // Now, while there is a terminal to say what is missing: Jupyter would only report a dead kernel.
+  findOrBuildNative();
   const templates = join(packageRoot, "kernelspec");
   const folder = join(dataFolder, "kernels", "metalbook");
   mkdirSync(folder, { recursive: true });

@@ -1,6 +1,15 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { cpSync, mkdtempSync, rmSync, statSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { constants, tmpdir } from "node:os";
 import { basename, delimiter, dirname, join, resolve, sep } from "node:path";
 import { findOrInstallJupyterLab } from "./jupyterlab.js";
@@ -14,12 +23,12 @@ export async function run(args: string[]): Promise<number> {
   const theirs = args.filter((arg, index) => index !== pathAt && arg !== "--");
   const opening = openingOptions(pathAt < 0 ? undefined : args[pathAt], theirs);
   const asRoot = process.getuid?.() === 0 && !sets(theirs, /allow[-_]root/) ? ["--allow-root"] : [];
-  const command = findOrInstallJupyterLab();
 
   // A kernelspec of its own, so that this copy of Metalbook runs, whatever has been installed.
   const dataFolder = mkdtempSync(join(tmpdir(), "metalbook-lab-"));
   try {
     writeKernelspec(dataFolder);
+    const command = findOrInstallJupyterLab();
     const JUPYTER_PATH = [dataFolder, process.env.JUPYTER_PATH].filter(Boolean).join(delimiter);
     return await runInForeground(command, [...opening, ...asRoot, ...theirs], { ...process.env, JUPYTER_PATH });
   } finally {
@@ -49,11 +58,21 @@ function tour(): string {
   // An installed package may be read-only, and an upgrade would erase what the user saved in it.
   if (packageRoot.split(sep).includes("node_modules")) {
     const copy = resolve("metalbook-notebooks");
-    cpSync(folder, copy, { recursive: true, force: false });
+    copyMissing(folder, copy);
     console.log(`Your copies of the notebooks are in ${copy}`);
     folder = copy;
   }
   return join(folder, "00-tour.ipynb");
+}
+
+/** Only the contents are copied: the permissions of a read-only package would keep the user from saving. */
+function copyMissing(from: string, to: string): void {
+  mkdirSync(to, { recursive: true });
+  for (const entry of readdirSync(from, { withFileTypes: true })) {
+    const [source, copy] = [from, to].map((folder) => join(folder, entry.name));
+    if (entry.isDirectory()) copyMissing(source, copy);
+    else if (!existsSync(copy)) writeFileSync(copy, readFileSync(source));
+  }
 }
 
 async function runInForeground(command: string, args: string[], env: NodeJS.ProcessEnv): Promise<number> {

@@ -1,8 +1,7 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 
-export const packageRoot: string = fileURLToPath(new URL("../..", import.meta.url));
+export { packageRoot } from "../installation/package-root.js";
 
 /** Where Jupyter looks for this user's kernels; the same rule as `jupyter --data-dir`. */
 export function jupyterDataFolder(): string {

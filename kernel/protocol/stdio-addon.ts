@@ -1,4 +1,6 @@
 import { createRequire } from "node:module";
+import { join } from "node:path";
+import { findOrBuildNative } from "../installation/native-folder.js";
 
 interface StdioAddon {
   /** A copy of a descriptor that child processes do not inherit. */
@@ -14,4 +16,4 @@ interface StdioAddon {
   leadsProcessGroup(): boolean;
 }
 
-export const stdio = createRequire(import.meta.url)("../../build/native/stdio.node") as StdioAddon;
+export const stdio = createRequire(import.meta.url)(join(findOrBuildNative(), "stdio.node")) as StdioAddon;

@@ -1,30 +1,35 @@
 // Builds native/ with the system's compiler alone: node-gyp would also need make, Python and a download.
-import { execFile } from "node:child_process";
+import { execFile, spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
+import { finishedMark } from "../../installation/native-folder.js";
+import { takeTurns } from "../../installation/take-turns.js";
 import { buildLogOf, cxx, missingCompiler, nativeBuild, nativeSources } from "./native-paths.js";
 import { type Target, filesIn, nativeTargets, sourcesOf } from "./native-targets.js";
 
 // A newer compiler's new warning must not stop a user's installation.
 const strictness = process.env.METALBOOK_WERROR ? ["-Werror"] : [];
+// A kernel may be started with no PATH, and the compiler looks there for its assembler and linker.
+const env = { ...process.env, PATH: process.env.PATH || "/usr/local/bin:/usr/bin:/bin" };
 
 async function build(target: Target): Promise<void> {
   const path = join(nativeBuild, target.output);
   const command = [...target.compileFlags, ...strictness, ...sourcesOf(target), ...target.linkFlags];
 
-  const hash = createHash("sha256").update([cxx, ...command].join("\0"));
+  const hash = createHash("sha256").update([process.platform, process.arch, cxx, ...command].join("\0"));
   const abi = join(nativeSources, "metal_stdlib/runtime/abi.h");
   for (const file of [...filesIn(target.folder), ...filesIn("common"), abi]) hash.update(readFileSync(file));
   const stamp = hash.digest("hex");
   if (existsSync(path) && existsSync(`${path}.stamp`) && readFileSync(`${path}.stamp`, "utf8") === stamp) return;
 
-  console.log(`Compiling ${target.output}`);
+  console.log(`Compiling Metalbook's ${target.output}`);
   // A running kernel may have the old file mapped, so it is replaced and not overwritten.
-  const { stderr } = await promisify(execFile)(cxx, [...command, "-o", `${path}.new`]);
+  const fresh = `${path}.${process.pid}`;
+  const { stderr } = await promisify(execFile)(cxx, [...command, "-o", fresh], { env });
   process.stderr.write(stderr);
-  renameSync(`${path}.new`, path);
+  renameSync(fresh, path);
   writeFileSync(`${path}.stamp`, stamp);
 }
 
@@ -42,11 +47,17 @@ async function buildOrLog(target: Target): Promise<void> {
   }
 }
 
-mkdirSync(nativeBuild, { recursive: true });
-try {
+async function buildAll(): Promise<void> {
+  // It is run, not just found: a Mac without the developer tools has a `c++` that only fails.
+  if (spawnSync(cxx, ["--version"], { env }).status !== 0) throw new Error(missingCompiler);
   await Promise.all(nativeTargets(process.platform).map((target) => (target.optional ? buildOrLog : build)(target)));
+  writeFileSync(finishedMark(nativeBuild), "");
+}
+
+try {
+  mkdirSync(nativeBuild, { recursive: true });
+  await takeTurns(join(nativeBuild, "lock"), buildAll);
 } catch (error) {
-  const { code, message } = error as NodeJS.ErrnoException;
-  console.error(code === "ENOENT" ? missingCompiler : message);
+  console.error((error as Error).message);
   process.exitCode = 1;
 }

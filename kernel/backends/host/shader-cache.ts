@@ -1,8 +1,8 @@
 // Compiled shaders on disk. Entries appear by rename and never change, so any number of processes can share the folder.
 import { createHash, randomUUID } from "node:crypto";
 import * as fs from "node:fs";
-import { homedir } from "node:os";
 import { join } from "node:path";
+import { codeCache } from "../../installation/code-cache.js";
 import { shaderHeaders } from "./native-paths.js";
 
 const maxEntries = 10_000;
@@ -11,26 +11,7 @@ const digestBytes = 32;
 
 const digest = (bytes: Uint8Array | string): Buffer => createHash("sha256").update(bytes).digest();
 
-export function cacheFolder(): string {
-  const root =
-    process.env.METALBOOK_CACHE_DIR || join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "metalbook");
-  const folder = join(root, "shaders");
-  try {
-    fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
-    // What is in here gets executed, so nobody else may have been able to write to it.
-    const { uid, mode } = fs.statSync(folder);
-    if (uid !== process.getuid!()) throw new Error("it belongs to another user");
-    if (mode & 0o022)
-      for (const name of fs.readdirSync(folder)) if (/\.(shader|part)$/.test(name)) fs.rmSync(join(folder, name));
-    if (mode & 0o077) fs.chmodSync(folder, 0o700);
-  } catch (error) {
-    throw new Error(
-      `The shader cache ${folder} cannot be used: ${(error as Error).message}. Set METALBOOK_CACHE_DIR to a folder of your own.`,
-      { cause: error },
-    );
-  }
-  return folder;
-}
+export const cacheFolder = (): string => codeCache("shaders", /\.(shader|part)$/);
 
 let headersDigest: string | undefined;
 

@@ -1,0 +1,12 @@
+// These scripts are JavaScript because they run before anything has been compiled.
+import { spawnSync } from "node:child_process";
+import { existsSync } from "node:fs";
+
+/** False in a packed copy, which has `dist` in place of the TypeScript. */
+export const isCheckout = existsSync("tsconfig.json");
+
+/** Runs a Node program. If it fails, so does this one, and adds nothing to its message. */
+export function node(...args) {
+  const { status } = spawnSync(process.execPath, args, { stdio: "inherit" });
+  if (status !== 0) process.exit(status ?? 1);
+}
