@@ -1,25 +1,18 @@
-import { spawnSync } from "node:child_process";
-import { existsSync, readdirSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { existsSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { listing, ownPipFolder, pipFolders } from "./pip-folders.js";
 
 // Older releases lack C++20; a newer major release than the driver's makes code that it cannot load.
 const oldestMajor = 12;
 
-const listing = (folder: string): string[] => (existsSync(folder) ? readdirSync(folder) : []);
-
-/** PyTorch and JAX bring NVIDIA's libraries along as pip packages. */
-function pipFolders(): string[] {
-  const script = "import sys; print(*sys.path, sep='\\n')";
-  return [process.env.METALBOOK_PYTHON ?? "python3"]
-    .flatMap((python) => spawnSync(python, ["-c", script], { encoding: "utf8" }).stdout?.split("\n") ?? [])
-    .filter((folder) => folder.endsWith("-packages"))
-    .flatMap((folder) => listing(join(folder, "nvidia")).map((name) => join(folder, "nvidia", name, "lib")));
-}
-
 function* folders(): Generator<string> {
   const { METALBOOK_CUDA_LIBRARIES, CUDA_HOME, CUDA_PATH, CONDA_PREFIX } = process.env;
-  if (METALBOOK_CUDA_LIBRARIES) return yield* METALBOOK_CUDA_LIBRARIES.split(":");
-  for (const root of [CUDA_HOME, CUDA_PATH, "/usr/local/cuda", "/opt/cuda"]) if (root) yield join(root, "lib64");
+  if (METALBOOK_CUDA_LIBRARIES) {
+    return yield* METALBOOK_CUDA_LIBRARIES.split(":").map((folder) => folder && resolve(folder));
+  }
+  for (const root of [CUDA_HOME, CUDA_PATH, "/usr/local/cuda", "/opt/cuda"]) {
+    if (root) yield* [join(root, "lib64"), join(root, "lib")];
+  }
   if (CONDA_PREFIX) yield join(CONDA_PREFIX, "lib");
   // The loader's own search path.
   yield "";
@@ -44,9 +37,23 @@ export function* nvrtcCandidates(driverMajor: number): Generator<string[]> {
   }
 }
 
+const forShell = (word: string): string => `'${word.replaceAll("'", "'\\''")}'`;
+
 export function missingNvrtc(driverMajor: number): string {
-  if (driverMajor < oldestMajor)
-    return `The NVIDIA driver supports CUDA ${driverMajor}, and Metalbook needs ${oldestMajor} or newer.`;
-  const name = driverMajor === 12 ? "nvidia-cuda-nvrtc-cu12" : `"nvidia-cuda-nvrtc==${driverMajor}.*"`;
-  return `NVRTC, NVIDIA's compiler, was not found. Run: pip install ${name}; or install the CUDA Toolkit; or set METALBOOK_CUDA_LIBRARIES to the folder of libnvrtc.so.`;
+  if (driverMajor < oldestMajor) {
+    return `The NVIDIA driver supports CUDA ${driverMajor}, and Metalbook needs ${oldestMajor} or newer. Update the driver.`;
+  }
+  const named = process.env.METALBOOK_CUDA_LIBRARIES;
+  if (named) {
+    return (
+      `METALBOOK_CUDA_LIBRARIES is "${named}", which has no libnvrtc.so.${driverMajor} that loads. ` +
+      "Name the folder of NVRTC, NVIDIA's compiler, or unset it to search the usual places."
+    );
+  }
+  const wheel = driverMajor === 12 ? "nvidia-cuda-nvrtc-cu12" : `nvidia-cuda-nvrtc==${driverMajor}.*`;
+  return (
+    "NVRTC, NVIDIA's compiler, was not found. Run this, and restart the kernel:\n" +
+    `  python3 -m pip install --target ${forShell(ownPipFolder())} ${forShell(wheel)}\n` +
+    `Or install the CUDA Toolkit ${driverMajor}, or set METALBOOK_CUDA_LIBRARIES to the folder of libnvrtc.so.${driverMajor}.`
+  );
 }
