@@ -16,9 +16,11 @@ const { link, extra: setup } = workerData as { link: LinkSetup; extra: WorkerSet
 const log = (line: string): void => void writeSync(link.logDescriptor, `[metalbook] ${line}\n`);
 // The client is already trying to connect, so the rest is loaded afterwards.
 const sockets = await bindSockets(link.connection, log);
-const [{ serve }, { Interrupter }] = await Promise.all([
+const [{ serve }, { hireUndertaker }, { Interrupter }, { WORKSPACE_PREFIX }] = await Promise.all([
   import("./protocol/server.js"),
+  import("./protocol/undertaker.js"),
   import("./cells/interrupter.js"),
+  import("./cells/types/workspace-prefix.js"),
 ]);
 const { version, dependencies } = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8"));
 
@@ -41,6 +43,7 @@ const info = {
 };
 
 serve(link, sockets, log, (main, iopub) => {
+  const dismissUndertaker = hireUndertaker(WORKSPACE_PREFIX, log);
   const interrupter = new Interrupter(setup.breakSlots);
   // Loaded once the first cell is on its way, so that the first result does not wait for it.
   let assistance: Promise<Assistance> | undefined;
@@ -68,6 +71,9 @@ serve(link, sockets, log, (main, iopub) => {
       await (await adapter)?.terminate();
       await interrupter.breakIn(onStuck);
     },
-    close: async () => (await assistance)?.close(),
+    close: async () => {
+      (await assistance)?.close();
+      dismissUndertaker();
+    },
   };
 });

@@ -13,10 +13,22 @@ interface Insertion {
   order: [phase: number, extent: number, sequence: number];
 }
 
+/** What a MappedText knows, as JSON. */
+export interface Mapping {
+  readonly text: string;
+  readonly pieces: readonly { at: number; origin?: number; copied: boolean }[];
+}
+
+/** The index in the source that a character of the text came from. */
+export function originOf({ pieces }: Mapping, index: number): number | undefined {
+  const piece = pieces.findLast(({ at }) => at <= index);
+  return piece?.copied ? piece.origin! + index - piece.at : piece?.origin;
+}
+
 /** Text made of pieces of a source and of new text, which can say where each of its characters came from. */
-export class MappedText {
+export class MappedText implements Mapping {
   text = "";
-  readonly #pieces: { at: number; origin: number | undefined; copied: boolean }[] = [];
+  readonly pieces: Mapping["pieces"][number][] = [];
 
   /** Adds new text, which is attributed to the index `origin` if one is given. */
   write(text: string, origin?: number): this {
@@ -27,13 +39,8 @@ export class MappedText {
     return this.#add(source.slice(start, end), start, true);
   }
 
-  originOf(index: number): number | undefined {
-    const piece = this.#pieces.findLast(({ at }) => at <= index);
-    return piece?.copied ? piece.origin! + index - piece.at : piece?.origin;
-  }
-
   #add(text: string, origin: number | undefined, copied: boolean): this {
-    if (text) this.#pieces.push({ at: this.text.length, origin, copied });
+    if (text) this.pieces.push({ at: this.text.length, origin, copied });
     this.text += text;
     return this;
   }

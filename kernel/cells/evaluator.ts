@@ -1,5 +1,6 @@
 import { compileFunction } from "node:vm";
 import { createCellRuntime } from "./cell-runtime.js";
+import { originOf } from "./edits.js";
 import type { Jobs } from "./jobs.js";
 import { MAGICS, type MagicContext, type Result } from "./magics.js";
 import { Modules } from "./modules.js";
@@ -47,7 +48,6 @@ export class Evaluator {
   readonly #host: CellHost;
   readonly #jobs: Jobs<unknown>;
   readonly #runtime: object;
-  #scriptCount = 0;
 
   constructor(host: CellHost, jobs: Jobs<unknown>) {
     this.#host = host;
@@ -152,13 +152,13 @@ export class Evaluator {
     }
 
     const { output, deferredKeys, isPlain, ...facts } = rewritten;
-    const url = `cell:${++this.#scriptCount}`;
+    let url = "";
     let load: () => (runtime: object, keeper: typeof keep, repetitions?: number) => Promise<Result>;
     try {
       const { code: script, map } = isPlain
         ? { code: output.text, map: undefined }
         : transpile(output.text, { keepImports: true });
-      this.scripts.add(url, { source, map, rewritten: output });
+      url = this.scripts.addCell({ source, map, rewritten: output });
       const body = script.replace(new RegExp(`^var ${MARK}free\\b.*`, "m"), "");
       load = compileFunction(`${body}\nreturn ${MARK}cell;`, [], { filename: url }) as typeof load;
     } catch (error) {
@@ -176,7 +176,7 @@ export class Evaluator {
   /** Some errors are found only in the rewritten code, by swc or by V8. */
   #placeOfLateError(error: Error, source: Source, url: string, output: Rewritten["output"]): Place | undefined {
     if (error instanceof ParseError) {
-      const index = output.originOf(indexAt(output.text, error.position));
+      const index = originOf(output, indexAt(output.text, error.position));
       return index === undefined ? undefined : { source, ...positionAt(source.text, index) };
     }
     const [, line, indent] = /^cell:\d+:(\d+)\n.*\n( *)/.exec(String(error.stack)) ?? [];

@@ -1,5 +1,6 @@
 import { SourceMap } from "node:module";
-import type { MappedText } from "./edits.js";
+import { Archive } from "./archive.js";
+import { type Mapping, originOf } from "./edits.js";
 import { indexAt, type Position, positionAt } from "./syntax.js";
 
 /** Text that a user wrote: a cell, or a TypeScript file. */
@@ -16,36 +17,65 @@ export interface Place extends Position {
 interface Script {
   source: Source;
   /** Undefined if `rewritten` ran as it is. */
-  map: string | SourceMap | undefined;
+  map: string | undefined;
   /** The text that the map leads back to. */
-  rewritten: MappedText;
+  rewritten: Mapping;
 }
+
+interface OpenScript extends Script {
+  parsedMap?: SourceMap;
+}
+
+const MAX_RECENT = 128;
 
 /** Knows, for each script that was compiled from TypeScript, where its code came from. */
 export class Scripts {
   /** Called before each look-up, to add scripts that were compiled elsewhere. */
   refresh: () => void = () => {};
-  readonly #scripts = new Map<string, Script>();
+  readonly #files = new Map<string, Script>();
+  /** A function from any cell may yet throw, so none is forgotten. */
+  readonly #cells = new Archive<Script>();
+  /** A loop that throws asks about the same few again and again. */
+  readonly #recent = new Map<string, OpenScript>();
 
   add(url: string, script: Script): void {
-    this.#scripts.set(url, script);
+    this.#files.set(url, script);
+    this.#recent.delete(url);
+  }
+
+  /** Returns the URL that the cell's script must be given. */
+  addCell(script: Script): string {
+    this.#cells.push(script);
+    return `cell:${this.#cells.length}`;
   }
 
   sourceOf(url: string): Source | undefined {
-    this.refresh();
-    return this.#scripts.get(url)?.source;
+    return this.#find(url)?.source;
   }
 
   /** Undefined for code that was generated. */
   locate(url: string, generated: Position): Place | undefined {
-    const source = this.sourceOf(url);
-    if (!source) return undefined;
-    const script = this.#scripts.get(url)!;
-    if (typeof script.map === "string") script.map = new SourceMap(JSON.parse(script.map));
-    const position = script.map ? originalPosition(script.map, generated) : generated;
+    const script = this.#find(url);
+    if (!script) return undefined;
+    const { source, map, rewritten } = script;
+    const position = map
+      ? originalPosition((script.parsedMap ??= new SourceMap(JSON.parse(map))), generated)
+      : generated;
     if (!position) return undefined;
-    const index = script.rewritten.originOf(indexAt(script.rewritten.text, position));
+    const index = originOf(rewritten, indexAt(rewritten.text, position));
     return index === undefined ? undefined : { source, ...positionAt(source.text, index) };
+  }
+
+  #find(url: string): OpenScript | undefined {
+    this.refresh();
+    if (!this.#recent.has(url)) {
+      const [, number] = /^cell:([1-9]\d*)$/.exec(url) ?? [];
+      const script = number ? this.#cells.at(Number(number) - 1) : this.#files.get(url);
+      if (!script) return undefined;
+      if (this.#recent.size >= MAX_RECENT) this.#recent.clear();
+      this.#recent.set(url, { ...script });
+    }
+    return this.#recent.get(url);
   }
 }
 

@@ -1,5 +1,6 @@
 import { execFileSync, spawnSync } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "chai";
@@ -66,6 +67,36 @@ describe("a kernel's life", () => {
     await cell.until(() => cell.stdout);
     kernel.process.kill("SIGKILL");
     await allEnd(pids);
+  });
+
+  it("leaves no child and no temporary file when it is killed, and touches no others", async () => {
+    const TMPDIR = mkdtempSync(join(tmpdir(), "metalbook $* '"));
+    writeFileSync(join(TMPDIR, "metalbook-types-another"), "");
+    kernel = await KernelClient.start({ env: { ...process.env, TMPDIR } });
+    const child = Number(await kernel.evaluate(START_CHILD));
+    await kernel.request("complete_request", { code: "Math.si" });
+    expect(readdirSync(TMPDIR)).to.have.length(2);
+    kernel.process.kill("SIGKILL");
+    await allEnd([child]);
+    for (let waited = 0; waited < 10_000 && readdirSync(TMPDIR).length > 1; waited += 20) await sleep(20);
+    expect(readdirSync(TMPDIR)).to.eql(["metalbook-types-another"]);
+    rmSync(TMPDIR, { recursive: true });
+  });
+
+  it("keeps little of each cell, and still shows the line of an early one that throws", async () => {
+    kernel = await KernelClient.start({ argv: [process.execPath, "--expose-gc", KERNEL_MAIN] });
+    await kernel.evaluate("function early(): never {\n  throw new Error('é');\n}");
+    // Each user expression is compiled and kept as a cell is, without a round trip of its own.
+    const cells = Array.from({ length: 512 }, (_, i) => [i, `const a = ${i}, b = [a, a + 1]; let c = b.length; c`]);
+    async function heapAfterCells() {
+      await kernel.execute("", { user_expressions: Object.fromEntries(cells) });
+      return Number(await kernel.evaluate("gc(); gc(); process.memoryUsage().heapUsed"));
+    }
+    const before = await heapAfterCells();
+    expect(((await heapAfterCells()) - before) / cells.length).to.be.below(1000);
+    expect((await kernel.execute("early()")).traceback)
+      .to.include("In [1]:2:9")
+      .and.include("2 |   throw new Error('é');");
   });
 
   it("says why it cannot start", async () => {

@@ -1,7 +1,7 @@
 import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { WORKSPACE_PREFIX } from "./workspace-prefix.js";
 
 /** Node's types make a response's JSON `unknown`. Browsers and Deno let code use it, and so do notebooks. */
 const LENIENT_GLOBALS = "interface Response { json: () => Promise<any> }";
@@ -12,7 +12,7 @@ const LENIENT_GLOBALS = "interface Response { json: () => Promise<any> }";
  */
 export class Workspace {
   readonly document: string;
-  readonly #root = mkdtempSync(join(tmpdir(), "metalbook-types-"));
+  readonly #root = mkdtempSync(WORKSPACE_PREFIX);
   readonly #folder: string;
   readonly #written = new Set<string>();
 
