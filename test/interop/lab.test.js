@@ -1,75 +1,23 @@
-import { execFileSync, spawn } from "node:child_process";
-import { once } from "node:events";
-import { delimiter } from "node:path";
 import { expect } from "chai";
-import { chromium } from "playwright-core";
-import { CLI, python, useNotebookFolder } from "../support/notebooks.js";
-
-/** Resolves with the address that JupyterLab prints for the user to open. */
-function addressOf(lab) {
-  return new Promise((resolve, reject) => {
-    let log = "";
-    lab.stderr.on("data", (chunk) => {
-      const address = /http:\/\/127\.0\.0\.1:\d+\/lab\S*token=\w+(?=\s)/.exec((log += chunk));
-      if (address) resolve(address[0]);
-    });
-    lab.on("exit", () => reject(new Error(`JupyterLab ended:\n${log}`)));
-  });
-}
+import { jupyterEnvironment, openLab, startLab } from "../support/jupyterlab.js";
+import { CLI, useNotebookFolder } from "../support/notebooks.js";
 
 describe("metalbook lab, in Chromium", function () {
   this.timeout(300_000);
   const inFolder = useNotebookFolder();
-  let lab, browser, page;
+  let lab, browser, page, command, typeCell, interruptLoop, idle;
 
   before(async () => {
-    const scripts = python("import json, sysconfig; print(json.dumps(sysconfig.get_path('scripts')))");
-    const env = {
-      ...process.env,
-      PATH: [scripts, process.env.PATH].join(delimiter),
-      JUPYTER_CONFIG_DIR: inFolder(".config"),
-      JUPYTER_DATA_DIR: inFolder(".data"),
-    };
-    const offline = [
-      "--LabApp.news_url=None",
-      "--LabApp.extension_manager=readonly",
-      "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-    ];
-    const args = [CLI, "lab", inFolder("00-tour.ipynb"), "--no-browser", "--expose-app-in-browser", ...offline];
-    lab = spawn(process.execPath, args, { env, stdio: ["ignore", "ignore", "pipe"] });
-    const address = await addressOf(lab);
-    const executablePath = execFileSync("sh", ["-c", "command -v chromium || command -v chromium-browser"], {
-      encoding: "utf8",
-    });
-    browser = await chromium.launch({ executablePath: executablePath.trim() });
-    // Tall enough for every cell, since JupyterLab draws only those in view.
-    page = await browser.newPage({ viewport: { width: 1280, height: 6000 } });
-    page.setDefaultTimeout(60_000);
-    await page.goto(address);
+    const env = jupyterEnvironment(inFolder());
+    lab = await startLab([process.execPath, CLI, "lab", inFolder("00-tour.ipynb")], { env });
+    // Tall enough for every cell.
+    ({ browser, page, command, typeCell, interruptLoop, idle } = await openLab(lab.address, 6000));
   });
 
   after(async () => {
     await browser?.close();
-    if (lab?.kill()) await once(lab, "exit");
+    await lab?.stop();
   });
-
-  const command = (id, ...args) =>
-    page.evaluate((call) => void globalThis.jupyterapp.commands.execute(...call), [id, ...args]);
-
-  const idle = () => page.getByText("Metalbook | Idle").waitFor();
-
-  /** Types into a new cell at the end, and gives the cell. */
-  async function typeCell(code) {
-    await page.evaluate(() => {
-      const notebook = globalThis.jupyterapp.shell.currentWidget.content;
-      notebook.activeCellIndex = notebook.widgets.length - 1;
-    });
-    await command("notebook:insert-cell-below");
-    const cell = page.locator(".jp-CodeCell.jp-mod-active");
-    await cell.locator(".cm-content").click();
-    await page.keyboard.insertText(code);
-    return cell;
-  }
 
   it("shows the saved tour, which it does not trust, with its pictures and layout", async () => {
     await idle();
@@ -116,16 +64,7 @@ describe("metalbook lab, in Chromium", function () {
     await page.getByText("7 of 9 tokens kept").waitFor();
   });
 
-  it("interrupts an endless loop, and keeps its variables", async () => {
-    const cell = await typeCell('let laps = 0; console.log("off"); while (true) laps++;');
-    await command("notebook:run-cell");
-    await cell.locator(".jp-OutputArea").getByText("off").waitFor();
-    await page.getByRole("button", { name: "Interrupt the kernel" }).click();
-    await cell.getByText("The cell was stopped").waitFor();
-    const next = await typeCell("`ran: ${laps > 0}`");
-    await command("notebook:run-cell");
-    await next.getByText("ran: true").waitFor();
-  });
+  it("interrupts an endless loop, and keeps its variables", () => interruptLoop());
 
   it("completes a name", async () => {
     const cell = await typeCell("water.arg");

@@ -14,7 +14,7 @@ import { Dealer, Subscriber } from "zeromq";
 export const KERNEL_MAIN = fileURLToPath(new URL("../../dist/main.js", import.meta.url));
 const CHANNELS = ["shell", "control", "stdin", "iopub", "hb"];
 
-async function freePorts() {
+export async function freePorts() {
   const servers = CHANNELS.map(() => createServer().listen(0, "127.0.0.1"));
   await Promise.all(servers.map((server) => once(server, "listening")));
   const ports = servers.map((server) => server.address().port);

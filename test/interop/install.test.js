@@ -1,0 +1,173 @@
+// Installs the package in each way that docs/install.md gives, outside the checkout, and uses it there.
+import { execFile } from "node:child_process";
+import { once } from "node:events";
+import * as fs from "node:fs";
+import { get } from "node:http";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { promisify } from "node:util";
+import { expect } from "chai";
+import { jupyterEnvironment, startLab } from "../support/jupyterlab.js";
+import { KernelClient } from "../support/kernel-client.js";
+
+const CHECKOUT = fileURLToPath(new URL("../..", import.meta.url));
+
+const PROGRAM = `import { tensor, type Tensor } from "metalbook";
+using doubled: Tensor = tensor([1, 2, 3]).mul(2);
+const total: number = doubled.sum().item();
+// @ts-expect-error It would pass if the types were missing, and everything were any.
+const wrong: string = doubled.shape;
+console.log(total);`;
+
+// Four builds of the native code would take most of the time. After the first, this compiler only sees that every
+// source and header is there, and hands over the first's result.
+const THRIFTY_COMPILER = `#!/bin/bash
+output="\${!#}"
+[[ "$output" == */build/native/* ]] || exec c++ "$@"
+kept="$0-$(basename "\${output%.*}")"
+if [ -f "$kept" ]; then c++ -M "\${@:1:$#-2}" >/dev/null && cp "$kept" "$output"; else c++ "$@" && cp "$output" "$kept"; fi
+`;
+
+const WAYS = [
+  { name: "a tarball, globally", source: "tarball", isGlobal: true },
+  { name: "a tarball, as a dependency, without scripts", source: "tarball", flags: ["--ignore-scripts"] },
+  { name: "a git URL, globally", source: "git", isGlobal: true },
+  { name: "a git URL, as a dependency", source: "git" },
+];
+
+describe("an installed package", function () {
+  this.timeout(600_000);
+  const sources = {};
+  let root, base;
+
+  async function run([command, ...args], cwd, env = base) {
+    const { stdout } = await promisify(execFile)(command, args, { cwd, env }).catch((error) => {
+      throw new Error(`${error.message}${error.stdout}`);
+    });
+    return stdout;
+  }
+
+  /** A repository of the working tree, so that what is tested is what would be committed. */
+  async function commitCopy(repository) {
+    const git = (...args) => run(["git", `--git-dir=${repository}`, `--work-tree=${CHECKOUT}`, ...args], CHECKOUT);
+    await run(["git", "init", "--bare", repository], root);
+    await git("add", "--all");
+    await git("-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "--no-gpg-sign", "-m", "Test");
+  }
+
+  before(async () => {
+    root = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "metalbook install ")));
+    // Without what `npm run` adds, which a user's shell does not have.
+    base = Object.fromEntries(Object.entries(jupyterEnvironment(root)).filter(([name]) => !name.startsWith("npm_")));
+    base.PATH = base.PATH.replace(/[^:]*node_modules[^:]*:/g, "");
+    base.CXX = join(root, "c++");
+    fs.writeFileSync(base.CXX, THRIFTY_COMPILER, { mode: 0o755 });
+    // Other tests are using `dist`, so it is packed as it stands.
+    const [{ filename }] = JSON.parse(
+      await run(["npm", "pack", "--json", "--ignore-scripts", "--pack-destination", root], CHECKOUT),
+    );
+    sources.tarball = join(root, filename);
+    await commitCopy(join(root, "repository.git"));
+    sources.git = `git+${pathToFileURL(join(root, "repository.git"))}`;
+  });
+  after(() => fs.rmSync(root, { recursive: true, force: true }));
+
+  it("has nothing compiled for this machine in its tarball, and no registry in its lockfile", async () => {
+    expect(await run(["tar", "-tf", sources.tarball], root)).to.not.match(/^package\/(build|test)\/|\.node$/m);
+    expect(fs.readFileSync(join(CHECKOUT, "package-lock.json"), "utf8")).to.not.include('"resolved"');
+  });
+
+  for (const [index, { name, source, isGlobal, flags = [] }] of WAYS.entries()) {
+    describe(`from ${name}`, () => {
+      let project, installed, bin, env;
+      const metalbook = (...args) => run([bin, ...args], project, env);
+
+      before(async () => {
+        const prefix = join(root, `prefix-${index}`);
+        project = join(root, `project-${index}`);
+        env = { ...base, JUPYTER_DATA_DIR: join(project, ".data") };
+        fs.mkdirSync(project);
+        fs.writeFileSync(join(project, "package.json"), '{ "type": "module" }');
+        const where = isGlobal ? ["--global", "--prefix", prefix] : [];
+        await run(["npm", "install", "--prefer-offline", "--no-audit", ...where, ...flags, sources[source]], project);
+        installed = join(isGlobal ? join(prefix, "lib") : project, "node_modules/metalbook");
+        bin = isGlobal ? join(prefix, "bin/metalbook") : join(project, "node_modules/.bin/metalbook");
+        // Node does not look among global packages, so a project links to the one that it wants.
+        if (isGlobal) await run(["npm", "install", "--no-audit", installed], project);
+      });
+
+      it("passes the doctor's tests", async () => {
+        expect(await metalbook("doctor")).to.match(/^cpu +ok/m);
+      });
+
+      it("is imported by plain Node, with types", async () => {
+        fs.writeFileSync(join(project, "main.ts"), PROGRAM);
+        const tsc = join(CHECKOUT, "node_modules/typescript/bin/tsc");
+        await run(
+          [
+            process.execPath,
+            tsc,
+            "--strict",
+            "--skipLibCheck",
+            "--module",
+            "nodenext",
+            "--target",
+            "es2022",
+            "main.ts",
+          ],
+          project,
+        );
+        expect(await run([process.execPath, "main.js"], project)).to.equal("12\n");
+      });
+
+      it("registers a kernel that knows the library's types", async () => {
+        await metalbook("install");
+        const { argv } = JSON.parse(fs.readFileSync(join(project, ".data/kernels/metalbook/kernel.json"), "utf8"));
+        expect(argv[1]).to.equal(join(installed, "dist/main.js"));
+        const kernel = await KernelClient.start({ argv: argv.slice(0, -1), env });
+        try {
+          const { data } = await kernel.request("inspect_request", { code: "tensor([1]).sum().item" });
+          expect(data["text/plain"]).to.match(/Tensor\.item\b/);
+        } finally {
+          await kernel.stop();
+        }
+      });
+
+      it("opens a copy of the tour in JupyterLab, which starts the kernel", async () => {
+        const lab = await startLab([bin, "lab"], { cwd: project, env: base });
+        try {
+          const { origin, search } = new URL(lab.address);
+          const api = async (path, options) => (await fetch(`${origin}/api/${path}${search}`, options)).json();
+          expect((await api("contents/00-tour.ipynb")).writable).to.equal(true);
+          const { id } = await api("kernels", { method: "POST", body: '{ "name": "metalbook" }' });
+          // The server opens the socket once the kernel has answered it.
+          const key = Buffer.alloc(16).toString("base64");
+          const headers = {
+            Connection: "Upgrade",
+            Upgrade: "websocket",
+            "Sec-WebSocket-Version": 13,
+            "Sec-WebSocket-Key": key,
+          };
+          const [, socket] = await once(get(`${origin}/api/kernels/${id}/channels${search}`, { headers }), "upgrade");
+          for await (const frames of socket) if (frames.includes('"execution_state": "idle"')) break;
+        } finally {
+          await lab.stop();
+        }
+      });
+
+      it("runs that copy of the tour", async () => {
+        await metalbook("run", "metalbook-notebooks/00-tour.ipynb", "-o", "ran.ipynb");
+        const { cells } = JSON.parse(fs.readFileSync(join(project, "ran.ipynb"), "utf8"));
+        const outputs = JSON.stringify(cells.flatMap(({ outputs = [] }) => outputs));
+        expect(outputs).to.include("4 of 9 tokens kept").and.include("[120, 376]").and.not.include('"stderr"');
+      });
+
+      it("has the Python files that its commands need", () => {
+        const programs = (folder) =>
+          fs.readdirSync(join(folder, "kernel"), { recursive: true }).filter((file) => file.endsWith(".py"));
+        expect(programs(installed)).to.have.members(programs(CHECKOUT)).and.include("cli/papermill_translator.py");
+      });
+    });
+  }
+});
