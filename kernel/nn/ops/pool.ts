@@ -6,12 +6,12 @@ import { differentiable } from "../../tensor/graph/tape.js";
 import { positions, type Value } from "../../tensor/graph/value.js";
 import { astype, where, widen } from "../../tensor/ops/apply.js";
 import { stack } from "../../tensor/ops/concat.js";
-import { div, eq, mul } from "../../tensor/ops/elementwise.js";
+import { eq, mul } from "../../tensor/ops/elementwise.js";
 import { argmax, max, mean, type Folding } from "../../tensor/ops/reduce.js";
 import { along, slice } from "../../tensor/ops/slice.js";
-import { broadcastTo, reshape } from "../../tensor/ops/views.js";
+import { reshape } from "../../tensor/ops/views.js";
 import { contiguousStrides, formatShape, sizeOf, type Shape } from "../../tensor/shape.js";
-import { poolByMps } from "../routines/mps.js";
+import { maxPoolByMps } from "../routines/mps.js";
 import {
   paddedLengths,
   perAxis,
@@ -21,7 +21,7 @@ import {
   type PerAxis,
   type Sliding,
 } from "./sliding.js";
-import { padFor, unfoldPadded } from "./windows.js";
+import { padFor, unfold, unfoldPadded } from "./windows.js";
 
 export interface PoolSettings {
   /** The window's size by default. */
@@ -73,7 +73,7 @@ export function maxPool(operation: string, input: Value, size: PerAxis, settings
   const padded = padFor(input, sliding, isFloat(input.dtype) ? -Infinity : integerRange(input.dtype)[0]);
   const windows = unfoldPadded(padded, sliding);
   const folding = overWindows(sliding);
-  return differentiable([windows], () => poolByMps("maxPool", padded, sliding) ?? max(windows, folding), [
+  return differentiable([windows], () => maxPoolByMps(padded, sliding) ?? max(windows, folding), [
     (gradient) => {
       // Only the first of several equal winners gets the gradient.
       const winners = argmax(windows, { ...folding, keepDims: true });
@@ -93,20 +93,10 @@ function outerProduct(beside: Value, lengths: Shape, factor: (axis: number, posi
   return upload(beside.device, "float32", lengths, Float32Array.from(products));
 }
 
-/** Padding counts as zeros. */
-function averageWindows(input: Value, sliding: Sliding, convert = (value: Value): Value => value): Value {
-  const padded = padFor(input, sliding);
-  const windows = convert(unfoldPadded(padded, sliding));
-  const forward = (): Value => poolByMps("avgPool", convert(padded), sliding) ?? mean(windows, overWindows(sliding));
-  const spread = [...input.shape.slice(0, 2), ...sliding.kernel.map(() => 1), ...sliding.output];
-  return differentiable([windows], forward, [
-    (gradient) => broadcastTo(reshape(div(gradient, sizeOf(sliding.kernel)), spread), windows.shape),
-  ]);
-}
-
 export function avgPool(operation: string, input: Value, size: PerAxis, settings: PoolSettings): Value {
   const plain = resolvePool(operation, input, size, settings);
   const sliding = settings.ceilMode ? withOverhang(plain) : plain;
+  const windows = unfold(input, sliding);
   const padded = paddedLengths(plain);
   const counted = (axis: number, position: number): number => {
     const [start, [before]] = [position * sliding.stride[axis], plain.padding[axis]];
@@ -115,13 +105,13 @@ export function avgPool(operation: string, input: Value, size: PerAxis, settings
   };
   const isWhole = (length: number, axis: number): boolean =>
     counted(axis, 0) === length && counted(axis, sliding.output[axis] - 1) === length;
-  if (sliding.kernel.every(isWhole)) return averageWindows(input, sliding);
+  if (sliding.kernel.every(isWhole)) return mean(windows, overWindows(sliding));
   const correction = outerProduct(
     input,
     sliding.output,
     (axis, position) => sliding.kernel[axis] / counted(axis, position),
   );
-  return astype(mul(averageWindows(input, sliding, widen), correction), floatFor(input.dtype));
+  return astype(mul(mean(widen(windows), overWindows(sliding)), correction), floatFor(input.dtype));
 }
 
 /** Averages over windows chosen to give so many outputs along each axis. */

@@ -32,17 +32,18 @@ export function convolveByMps(
   return graph.run(channelsLast ? graph.transpose(result, [0, 2, 3, 1]) : result);
 }
 
-/** Of an input that has been padded already, so that no rule of Apple's for the edges matters. */
-export function poolByMps(op: "maxPool" | "avgPool", padded: Value, sliding: Sliding): Value | undefined {
-  // MPSGraph's averages carry rounding errors from one window into the next.
-  if (op === "avgPool") return undefined;
+/**
+ * Of an input that has been padded already, so that no rule of Apple's for the edges matters. Averages stay with our
+ * shaders, because MPSGraph's carry rounding errors from one window into the next.
+ */
+export function maxPoolByMps(padded: Value, sliding: Sliding): Value | undefined {
   const { kernel, stride, dilation, output } = sliding;
   const shape = [...padded.shape.slice(0, 2), ...output];
   const isUsual = isFloat(padded.dtype) && kernel.length === 2 && sizeOf(dilation) === 1;
   if (!isUsual || !suitsMpsGraph(padded.device, sizeOf(shape) * sizeOf(kernel), padded.shape)) return undefined;
   const graph = new MpsGraph();
   const x = graph.cast(graph.input(padded), "float32");
-  const pool = (node: Node): Node => graph.node(op, [node], shape, { kernel, stride });
+  const pool = (node: Node): Node => graph.node("maxPool", [node], shape, { kernel, stride });
   // Apple does not say whether a NaN wins.
   const isClean = graph.map("equal", pool(graph.cast(graph.map("isNaN", x), "float32")), graph.scalar(0));
   const result = graph.map("select", isClean, pool(x), graph.scalar(NaN));

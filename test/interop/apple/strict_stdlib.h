@@ -55,18 +55,20 @@ using Lane =
 template <typename T, int N>
 struct alignas(sizeof(T) * (N == 3 ? 4 : N)) Vector;
 
-#define ARITHMETIC(N)                      \
-  Vector() = default;                      \
-  Vector(T);                               \
-  template <typename U>                    \
-  explicit Vector(Vector<U, N>);           \
-  T& operator[](int);                      \
-  T operator[](int) const;                 \
-  Vector& operator+=(Vector);              \
-  Vector& operator*=(Vector);              \
-  friend Vector operator+(Vector, Vector); \
-  friend Vector operator-(Vector, Vector); \
-  friend Vector operator*(Vector, Vector); \
+#define ARITHMETIC(N)                       \
+  Vector() = default;                       \
+  Vector(T);                                \
+  template <typename U>                     \
+  explicit Vector(Vector<U, N>);            \
+  T& operator[](int);                       \
+  T operator[](int) const;                  \
+  Vector& operator+=(Vector);               \
+  Vector& operator*=(Vector);               \
+  friend Vector operator+(Vector, Vector);  \
+  friend Vector operator-(Vector, Vector);  \
+  friend Vector operator*(Vector, Vector);  \
+  friend Vector operator<<(Vector, Vector); \
+  friend Vector operator>>(Vector, Vector); \
   friend Vector operator/(Vector, Vector);
 
 template <typename T>
@@ -98,6 +100,7 @@ struct Vector<T, 4> {
 
 }  // namespace strict
 
+using int4 = strict::Vector<int, 4>;
 using uint2 = strict::Vector<uint, 2>;
 using uint3 = strict::Vector<uint, 3>;
 using uint4 = strict::Vector<uint, 4>;

@@ -22,7 +22,8 @@ function fromArray({ dtype, shape, bytes }) {
 }
 
 function toArray(value, dtype) {
-  const { shape } = value;
+  // Core ML has no arrays without axes.
+  const shape = value.shape.length > 0 ? value.shape : [1];
   const [width, numbers] = [shape.at(-1), value.data()];
   const stored = new ARRAYS[dtype]((value.size / width) * (width + GAP)).fill(77);
   numbers.forEach(
