@@ -156,6 +156,22 @@ describe("the checker", () =>
       expect(coalescing.map(({ efficiency }) => efficiency)).to.deep.equal([1, 1 / 8]);
     });
 
+    it("counts a vector's lanes as one access in any order, and a lane that is read again as another", () => {
+      const readsIn = (statements) => {
+        const kernel = kernelOf(
+          device(),
+          `kernel void k(device const float4* in, device float* out) { ${statements} }`,
+        );
+        const { accesses } = kernel.trace({ in: device().buffer(32), out: device().buffer(8) }, { threads: 1 });
+        return accesses.filter(({ kind }) => kind === "read").map(({ index }) => index);
+      };
+      expect(readsIn("*out = length(in[1].wzyx);")).to.deep.equal([1]);
+      expect(readsIn("*out = in[0].x * in[1].w + in[0].z * in[1].y;")).to.have.members([0, 1]);
+      expect(readsIn("volatile device const float* x = (device const float*)in; *out = *x + *x;")).to.deep.equal([
+        0, 0,
+      ]);
+    });
+
     it("benchmarks on copies, and gives more work more time", () => {
       const kernel = kernelOf(
         device(),

@@ -1,6 +1,7 @@
 #include "host/cpu/checker/checker.h"
 
 #include <array>
+#include <deque>
 #include <map>
 #include <tuple>
 
@@ -49,6 +50,16 @@ struct PendingRace {
   std::string before;
 };
 
+// A traced access that later ones may add to.
+struct Recent {
+  Access access;
+  uint64_t number;
+  // A bit for each byte of its element that it has touched, if that is as small as a vector.
+  uint32_t bytes;
+};
+
+constexpr uint32_t widestVector = 16, mostRecent = 8;
+
 uint64_t watchedSlots;
 bool watchesBetweenGroups;
 uint32_t mostTraced;
@@ -64,7 +75,9 @@ uint32_t laneMeetings[1024];
 std::map<std::tuple<Problem, uint32_t, uint32_t, uint32_t>, Finding> findings;
 std::optional<PendingRace> pending;
 std::vector<Access> accesses;
-Access latest;
+uint64_t accessCount;
+// The end of one thread's unbroken run of reads, or of writes.
+std::deque<Recent> recent;
 std::vector<std::array<uint32_t, 4>> counts;
 
 uint32_t threadNumber(unsigned fiber) {
@@ -123,18 +136,40 @@ void watch(uint32_t memory, int64_t offset, uint64_t size, const Touch& touch) {
   pending = {race, region.start + offset, std::string(region.start + offset, size)};
 }
 
-void trace(uint32_t memory, int64_t offset, uint64_t size, const Touch& touch) {
-  // The fields of a vector or a struct, one after another, count as one access.
-  const bool continues = latest.thread == touch.thread && latest.memory == memory && latest.kind == touch.kind &&
-                         latest.offset + latest.size == offset && offset % regions[memory].elementSize != 0;
-  const bool isKept = accesses.size() <= mostTraced;
-  if (continues) {
-    latest.size += size;
-    if (isKept) accesses.back() = latest;
-    return;
+// The fields of a struct, one after another, count as one access. So do the lanes of a vector in any order, since each
+// compiler has its own.
+bool joinsRecent(const Access& next, uint32_t bytes) {
+  const int64_t elementSize = regions[next.memory].elementSize, end = next.offset + next.size;
+  for (auto each = recent.rbegin(); each != recent.rend(); each++) {
+    Access& access = each->access;
+    if (access.memory != next.memory) continue;
+    const int64_t reached = access.offset + access.size;
+    const bool follows = each == recent.rbegin() && reached == next.offset && next.offset % elementSize != 0;
+    const bool isOtherLane = bytes != 0 && each->bytes != 0 && (each->bytes & bytes) == 0 &&
+                             access.offset / elementSize == next.offset / elementSize;
+    if (!follows && !isOtherLane) continue;
+    access.offset = std::min(access.offset, next.offset);
+    access.size = std::max(reached, end) - access.offset;
+    each->bytes |= bytes;
+    if (each->number < accesses.size()) accesses[each->number] = access;
+    return true;
   }
-  latest = {touch.thread, phase, touch.site, uint16_t(memory), touch.kind, offset, uint32_t(size), touch.fiber};
-  if (isKept) accesses.push_back(latest);
+  return false;
+}
+
+void trace(uint32_t memory, int64_t offset, uint64_t size, const Touch& touch) {
+  const Access next{touch.thread, phase, touch.site, uint16_t(memory), touch.kind, offset, uint32_t(size), touch.fiber};
+  if (!recent.empty()) {
+    const Access& last = recent.back().access;
+    if (last.thread != next.thread || last.phase != next.phase || last.kind != next.kind) recent.clear();
+  }
+  const uint32_t elementSize = regions[memory].elementSize;
+  const bool isInVector = elementSize <= widestVector && offset >= 0 && offset % elementSize + size <= elementSize;
+  const uint32_t bytes = isInVector ? ((1u << size) - 1) << offset % elementSize : 0;
+  if (joinsRecent(next, bytes)) return;
+  if (recent.size() == mostRecent) recent.pop_front();
+  recent.push_back({next, accessCount++, bytes});
+  if (accesses.size() <= mostTraced) accesses.push_back(next);
   const bool writes = touch.kind != Kind::Read && touch.kind != Kind::AtomicRead;
   counts[touch.thread][2 * regions[memory].isThreadgroup + writes]++;
 }
