@@ -1,5 +1,5 @@
-// How many threads the cpu device runs. Node counts the cores in this process's affinity mask, but only some of its
-// versions also read a container's quota, and those only in the innermost control group.
+// How many threads the cpu device runs. Node counts the cores in this process's affinity mask, but Node 20 knows
+// nothing of a container's quota.
 import { readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { dirname, join, relative } from "node:path";
