@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <tuple>
+#include <utility>
 
 #include "host/cpu/checker/shadow.h"
 #include "host/cpu/faults.h"
@@ -48,6 +49,8 @@ struct PendingRace {
   Finding finding;
   const char* address;
   std::string before;
+  // GCC announces a copy's write before its read, and only then copies.
+  bool mayAwaitRead = true;
 };
 
 // A traced access that later ones may add to.
@@ -96,8 +99,9 @@ void note(const Finding& finding) {
   findings.try_emplace(key, finding).first->second.count++;
 }
 
-void settle() {
-  if (pending && memcmp(pending->address, pending->before.data(), pending->before.size()) != 0) note(pending->finding);
+void settle(Kind next) {
+  if (memcmp(pending->address, pending->before.data(), pending->before.size()) != 0) note(pending->finding);
+  else if (next == Kind::Read && std::exchange(pending->mayAwaitRead, false)) return;
   pending.reset();
 }
 
@@ -214,7 +218,7 @@ void begin(char* arguments, uint32_t count, uint64_t gap, const char* base) {
 void access(const void* place, uint64_t size, Kind kind, const void* instruction) {
   const char* address = static_cast<const char*>(place);
   const std::optional<uint32_t> memory = regionOf(address);
-  if (pending) settle();
+  if (pending) settle(kind);
   if (!memory || size == 0) return;
   const Region& region = regions[*memory];
   const int64_t offset = address - region.start;
@@ -256,7 +260,7 @@ void groupMeets(const void* const* barriers, unsigned count) {
 }
 
 Message report() {
-  settle();
+  if (pending) settle(Kind::None);
   std::string memories;
   for (const Region& region : regions) {
     memories += std::to_string(region.size) + " " + std::to_string(region.elementSize) + " " + region.name + "\n";
