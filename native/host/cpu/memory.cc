@@ -63,9 +63,10 @@ Memory::Window& Memory::windowOnto(uint64_t offset, uint64_t length, bool scratc
   if (length > stride / 2) throw std::runtime_error("a buffer is too large for this process's address space");
   Window& window = *oldest;
   if (window.mapped != 0) mapped(mmap(window.centre, window.mapped, PROT_NONE, anonymous | MAP_FIXED, -1, 0));
-  // Node places every buffer so that it ends at the end of a page.
-  const uint64_t slack = offset % sysconf(_SC_PAGESIZE);
-  window = {window.centre, window.centre + slack, offset, length, slack + length, clock, 0, true, scratch};
+  // Node places a buffer so that it ends at the end of a page, unless the user asked for one that starts at a page.
+  const uint64_t page = sysconf(_SC_PAGESIZE), slack = offset % page,
+                 extent = (slack + length + page - 1) / page * page;
+  window = {window.centre, window.centre + slack, offset, length, extent, clock, 0, true, scratch};
   const auto map = scratch ? os::mapCopy : os::mapShared;
   if (window.mapped != 0) mapped(map(window.centre, window.mapped, descriptor, offset - slack));
   return window;
