@@ -25,10 +25,9 @@ export async function endAndInspect(kernel, temporary, occupation, ending) {
   );
   await kernel.begin(`console.log("started"); ${occupation}`).until(({ stdout }) => stdout);
   await sleep(200);
-  const paths = processesIn(kernel.folder).flatMap(({ pid }) => [
-    ...mappings(pid),
-    ...openFiles(pid).map(({ path }) => path),
-  ]);
+  const running = processesIn(kernel.folder);
+  expect(running.map(({ name }) => name)).to.include.members(["metalbook-host", "sleep"]);
+  const paths = running.flatMap(({ pid }) => [...mappings(pid), ...openFiles(pid).map(({ path }) => path)]);
 
   ending(kernel);
   await kernel.exited;

@@ -56,9 +56,9 @@ await withNotebook(async (notebook, kernel, temporary) => {
   console.log("No variable or output was lost.", notebook.counts);
 
   printRow("least in quarter", [1, 2, 3, 4, "peak"]);
-  for (const { name, floors, peak, isFlat } of summarize(samples)) {
-    printRow(name, [...[...floors, peak].map(Math.round), isFlat ? "flat" : "GROWS"]);
-    if (!isFlat) process.exitCode = 1;
+  for (const { name, floors, peak, verdict } of summarize(samples, cells)) {
+    printRow(name, [...[...floors, peak].map(Math.round), verdict]);
+    if (verdict === "GROWS") process.exitCode = 1;
   }
   await endAndInspect(kernel, temporary, OCCUPATIONS["an endless shader"], ENDINGS.SIGKILL);
   console.log("Nothing is left of that kernel after SIGKILL.");

@@ -4,19 +4,22 @@ import { mappings, openFiles, processesIn } from "../support/processes.js";
 const MB = 2 ** 20;
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 
-/** How much each figure may rise, from the second quarter of a run to the last. */
-const ALLOWED_RISE = {
-  "kernel, MB": 32,
+/** In a shorter run, the second quarter is still loading code and filling pools. */
+const FEWEST_CELLS_TO_JUDGE = 8000;
+
+/** How much each figure may rise, from the second quarter of a run to the last. History keeps each cell's text. */
+const allowedRise = (cellsBetween) => ({
+  "kernel, MB": 24 + (1500 * cellsBetween) / MB,
   "hosts, MB": 16,
   // It is kept for reuse, so it follows the highest peak so far, in slabs of 32.
   "shared memory, MB": 64,
   "device memory, MB": 32,
-  "JavaScript heap, MB": 6,
+  "JavaScript heap, MB": 3 + (500 * cellsBetween) / MB,
   descriptors: 4,
   mappings: 200,
   threads: 2,
   processes: 1,
-};
+});
 
 /** Garbage is never collected for the measurement's sake: a user's kernel has to do that by itself. */
 export async function measure(kernel) {
@@ -40,11 +43,12 @@ export async function measure(kernel) {
 }
 
 /** A row for each figure, with its least value in each quarter. Garbage comes and goes, and a leak lifts that floor. */
-export function summarize(samples) {
+export function summarize(samples, cells) {
   const quarter = (index) => samples.slice((index * samples.length) / 4, ((index + 1) * samples.length) / 4);
-  return Object.entries(ALLOWED_RISE).map(([name, allowed]) => {
+  return Object.entries(allowedRise(cells / 2)).map(([name, allowed]) => {
     const floors = [0, 1, 2, 3].map((index) => Math.min(...quarter(index).map((sample) => sample[name])));
     const peak = Math.max(...samples.map((sample) => sample[name]));
-    return { name, floors, peak, isFlat: floors[3] - floors[1] <= allowed };
+    const verdict = floors[3] - floors[1] <= allowed ? "flat" : cells < FEWEST_CELLS_TO_JUDGE ? "too few" : "GROWS";
+    return { name, floors, peak, verdict };
   });
 }

@@ -18,11 +18,12 @@ export function processesIn(folder) {
     unlessGone(() => {
       if (readlinkSync(`/proc/${pid}/cwd`) !== folder) return [];
       const status = readFileSync(`/proc/${pid}/status`, "utf8");
-      const field = (name) => new RegExp(`^${name}:\\s*(\\S+)`, "m").exec(status)[1];
+      const field = (name) => new RegExp(`^${name}:\\s*(\\S+)`, "m").exec(status)?.[1];
       return {
         pid: Number(pid),
         name: field("Name"),
-        privateBytes: 1024 * field("RssAnon"),
+        // Some sandboxes give only the whole resident size.
+        privateBytes: 1024 * (field("RssAnon") ?? field("VmRSS")),
         threads: Number(field("Threads")),
       };
     }),
