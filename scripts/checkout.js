@@ -7,6 +7,7 @@ export const isCheckout = existsSync("tsconfig.json");
 
 /** Runs a Node program. If it fails, so does this one, and adds nothing to its message. */
 export function node(...args) {
-  const { status } = spawnSync(process.execPath, args, { stdio: "inherit" });
+  // Standard output is left to `npm pack`, which prints the tarball's name there.
+  const { status } = spawnSync(process.execPath, args, { stdio: ["ignore", 2, 2] });
   if (status !== 0) process.exit(status ?? 1);
 }

@@ -5,7 +5,7 @@ import { isCheckout, node } from "./checkout.js";
 
 const { npm_execpath: npm, npm_config_cache: cache, npm_config_global_prefix: prefix } = process.env;
 const here = process.cwd();
-const onlyHere = ["--global=false", "--location=project", "--prefix", here];
+const onlyHere = ["--global=false", "--location=project", "--prefix", here, "--no-dry-run"];
 const compiler = "node_modules/typescript/bin/tsc";
 
 /**
@@ -28,5 +28,5 @@ if (isCheckout) {
   // The build needs no development dependency.
   if (!existsSync(compiler)) node(npm, "ci", ...onlyHere, "--omit=dev", "--ignore-scripts");
   node(compiler);
-  if (!isTemporary) node("dist/backends/host/build-native.js");
+  if (!isTemporary && process.env.npm_command !== "pack") node("dist/backends/host/build-native.js");
 }
