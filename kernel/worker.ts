@@ -23,6 +23,8 @@ const [{ serve }, { hireUndertaker }, { Interrupter }, { WORKSPACE_PREFIX }] = a
   import("./cells/types/workspace-prefix.js"),
 ]);
 const { version, dependencies } = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8"));
+const appleProblem =
+  process.platform === "darwin" ? (await import("./backends/metal/addon.js")).appleProblem() : undefined;
 
 const info = {
   implementation: "metalbook",
@@ -35,7 +37,9 @@ const info = {
     pygments_lexer: "typescript",
     codemirror_mode: "typescript",
   },
-  banner: `Metalbook ${version}: TypeScript and Metal shaders on Node ${process.version}`,
+  banner: [`Metalbook ${version}: TypeScript and Metal shaders on Node ${process.version}`, appleProblem]
+    .join("\n")
+    .trim(),
   supported_features: ["debugger"],
   // What front ends read before protocol 5.5.
   debugger: true,

@@ -1,11 +1,12 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { availableParallelism, cpus, release, totalmem, type } from "node:os";
+import { cpus, release, totalmem, type } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
+import { usableCores } from "../backends/cpu/cores.js";
 import { byteCount } from "../device/describe.js";
 import type { Device } from "../device/device.js";
 import { missingDevices } from "../device/metal.js";
@@ -36,7 +37,7 @@ function describeMachine(): string[] {
   );
   return [
     `Metalbook ${version}, Node ${process.version}, ${type()} ${release()} ${process.arch}`,
-    `${cpus()[0]?.model.trim() ?? "CPU"}, ${availableParallelism()} cores, ${byteCount(totalmem())}`,
+    `${cpus()[0]?.model.trim() ?? "CPU"}, ${usableCores()} cores, ${byteCount(totalmem())}`,
     ...settings.map(([name, value]) => `${name}=${value}`),
   ];
 }

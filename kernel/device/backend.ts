@@ -176,5 +176,8 @@ export interface Backend {
   cancel(): void;
 }
 
+/** The machine has such a device, and lacks the software for it. */
+export class NeedsSetup extends Error {}
+
 /** Finds one kind of device, or throws an Error that says why there is none. */
 export type BackendProvider = () => Backend[];

@@ -1,7 +1,7 @@
 import { fileURLToPath } from "node:url";
 import { noteFile } from "../provenance/files.js";
 import { type DeviceRecord, Provenance, provideDevices } from "../provenance/provenance.js";
-import type { BackendName, BackendProvider } from "./backend.js";
+import { type BackendName, type BackendProvider, NeedsSetup } from "./backend.js";
 import { type CompileOptions, Device } from "./device.js";
 import { readImage } from "./image-file.js";
 import type { Library } from "./library.js";
@@ -13,24 +13,30 @@ export interface MissingDevice {
   readonly reason: string;
 }
 
+interface Search {
+  readonly devices: Device[];
+  readonly reason?: string;
+  readonly needsSetup?: boolean;
+}
+
 const byPreference: readonly BackendName[] = ["metal", "cuda", "cpu"];
 
 let providers: Readonly<Record<BackendName, BackendProvider>>;
-const found = new Map<BackendName, { devices: Device[]; reason?: string }>();
+const found = new Map<BackendName, Search>();
 let chosen: Device | undefined;
 
 export function provideBackends(available: typeof providers): void {
   providers = available;
 }
 
-function find(backend: BackendName): { devices: Device[]; reason?: string } {
+function find(backend: BackendName): Search {
   if (!found.has(backend)) {
     try {
       found.set(backend, {
         devices: providers[backend]().map((driver) => new Device(driver, () => resolveDevice("cpu"))),
       });
     } catch (error) {
-      found.set(backend, { devices: [], reason: (error as Error).message });
+      found.set(backend, { devices: [], reason: (error as Error).message, needsSetup: error instanceof NeedsSetup });
     }
   }
   return found.get(backend)!;
@@ -44,6 +50,16 @@ function named(what: string, name: unknown): Device {
   throw new Error(
     `${what} is "${name}", but there is no such device: ${reason ?? `this machine has ${devices.length} of that kind.`}`,
   );
+}
+
+function preferred(): Device {
+  const backend = byPreference.find((each) => find(each).devices.length > 0) ?? "cpu";
+  for (const passed of byPreference.slice(0, byPreference.indexOf(backend))) {
+    const { reason, needsSetup } = find(passed);
+    // Otherwise a GPU would sit idle with no word of why.
+    if (needsSetup) console.warn(`Metalbook is using ${backend}, not ${passed}. ${reason}`);
+  }
+  return named("The device", backend);
 }
 
 /** A back end's name, with a number after it to choose among several GPUs: "cuda:1". */
@@ -97,9 +113,7 @@ export interface Metal {
 export const metal: Metal = {
   get device(): Device {
     const wanted = process.env.METALBOOK_DEVICE;
-    return (chosen ??= wanted
-      ? named("METALBOOK_DEVICE", wanted)
-      : named("The device", byPreference.find((backend) => find(backend).devices.length > 0) ?? "cpu"));
+    return (chosen ??= wanted ? named("METALBOOK_DEVICE", wanted) : preferred());
   },
   devices: () => byPreference.flatMap((backend) => find(backend).devices),
   use: (device) => (chosen = resolveDevice(device)),

@@ -729,7 +729,6 @@ export class Tensor implements Bindable {
     return isNested && this.#held && this.size > 1 ? headline(this) : this.toString();
   }
 
-  /** @internal */
   [bind]({ device, writes }: Binding): Buffer {
     const value = this.#value;
     if (device !== this.device) {

@@ -7,6 +7,7 @@ import { fileURLToPath } from "node:url";
 import { expect } from "chai";
 import { nativeTargets, sourcesOf } from "#kernel/backends/host/native-targets.js";
 import { writeHeaders } from "../support/apple/headers.js";
+import { KernelClient } from "../support/kernel-client.js";
 
 const root = fileURLToPath(new URL("../..", import.meta.url));
 
@@ -124,6 +125,21 @@ describe("the Apple back end", function () {
         );
       }
     });
+  });
+
+  it("says in the kernel's banner why it is missing", async () => {
+    // The banner is written on the worker thread, which must first have loaded Linux's zeromq.
+    const code = `if (!require("node:worker_threads").isMainThread) {
+      require(${JSON.stringify(join(root, "node_modules/zeromq"))});
+      Object.defineProperty(process, "platform", { value: "darwin" });
+    }`;
+    writeFileSync(join(folder, "mac.cjs"), code);
+    const kernel = await KernelClient.start({
+      env: { ...process.env, NODE_OPTIONS: `--require ${join(folder, "mac.cjs")}` },
+    });
+    const { banner } = await kernel.request("kernel_info_request", {});
+    await kernel.stop();
+    expect(banner).to.match(/^Metalbook .*\nThe Apple back end.*did not load: .*apple\.node/);
   });
 
   it("lets the installation finish when it does not compile, and says why", async () => {

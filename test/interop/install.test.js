@@ -105,17 +105,7 @@ describe("an installed package", function () {
         fs.writeFileSync(join(project, "main.ts"), PROGRAM);
         const tsc = join(CHECKOUT, "node_modules/typescript/bin/tsc");
         await run(
-          [
-            process.execPath,
-            tsc,
-            "--strict",
-            "--skipLibCheck",
-            "--module",
-            "nodenext",
-            "--target",
-            "es2022",
-            "main.ts",
-          ],
+          [process.execPath, tsc, "--strict", "--module", "nodenext", "--target", "es2022", "main.ts"],
           project,
         );
         expect(await run([process.execPath, "main.js"], project)).to.equal("12\n");

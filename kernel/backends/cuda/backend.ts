@@ -23,6 +23,7 @@ interface Slab extends Extent {
 // Enough for any vector type, and for coalesced access.
 const granule = 512;
 const oldestArchitecture = 70;
+const oldestForNvrtc13 = 75;
 
 class CudaBackend extends HostBackend {
   readonly spinMicroseconds = 2000;
@@ -156,11 +157,25 @@ export function findDevices(): Backend[] {
   try {
     const [driverVersion, ...fields] = describeGpus(host);
     const driverMajor = Math.floor(Number(driverVersion) / 1000);
-    const nvrtc = new Nvrtc(driverMajor);
-    const backends: Backend[] = [];
-    for (let ordinal = 0; ordinal < fields.length / 2; ordinal++) {
+    const gpus = Array.from({ length: fields.length / 2 }, (_, ordinal) => {
       const [memory, x, y, z, major, minor, ...features] = fields[2 * ordinal + 1].split(" ").map(Number);
-      if (major * 10 + minor < oldestArchitecture || features.includes(0)) continue;
+      const architecture = major * 10 + minor;
+      return {
+        ordinal,
+        memory,
+        x,
+        y,
+        z,
+        architecture,
+        isUsable: architecture >= oldestArchitecture && !features.includes(0),
+      };
+    }).filter(({ isUsable }) => isUsable);
+    if (gpus.length === 0)
+      throw new Error("No NVIDIA GPU has compute capability 7.0 and memory that processes can share.");
+    const needsNvrtc12 = gpus.some(({ architecture }) => architecture < oldestForNvrtc13);
+    const nvrtc = new Nvrtc(needsNvrtc12 ? Math.min(driverMajor, 12) : driverMajor);
+    const backends: Backend[] = [];
+    for (const { ordinal, memory, x, y, z, architecture } of gpus) {
       const capabilities: Capabilities = {
         backend: "cuda",
         name: fields[2 * ordinal],
@@ -175,15 +190,13 @@ export function findDevices(): Backend[] {
       backends.push(
         new CudaBackend(
           capabilities,
-          new NvrtcCompiler(nvrtc, major * 10 + minor),
+          new NvrtcCompiler(nvrtc, architecture),
           ordinal,
           driverMajor,
           backends.length === 0 ? host : undefined,
         ),
       );
     }
-    if (backends.length === 0)
-      throw new Error("No NVIDIA GPU has compute capability 7.0 and memory that processes can share.");
     return backends;
   } catch (error) {
     host.stop();

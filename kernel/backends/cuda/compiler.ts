@@ -1,4 +1,5 @@
 import { writeFileSync } from "node:fs";
+import { NeedsSetup } from "../../device/backend.js";
 import { generatedFileName } from "../../msl/translate/compiler-log.js";
 import { HostProcess } from "../host/host-process.js";
 import { shaderHeaders } from "../host/native-paths.js";
@@ -23,7 +24,7 @@ export class Nvrtc {
       }
     }
     this.process.stop();
-    throw new Error(missingNvrtc(driverMajor));
+    throw new NeedsSetup(missingNvrtc(driverMajor));
   }
 
   compile(code: string, flags: readonly string[]): { binary: Buffer; log: string | undefined } {

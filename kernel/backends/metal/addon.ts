@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import type { Size, TextureShape } from "../../device/backend.js";
+import { NeedsSetup, type Size, type TextureShape } from "../../device/backend.js";
 import type * as ml from "../../device/core-ml.js";
 import { buildLogOf, nativeBuild } from "../host/native-paths.js";
 
@@ -149,20 +149,20 @@ export function loadAddon(): Addon {
   if (existsSync(log)) {
     const text = readFileSync(log, "utf8");
     const cause = /^.*error:.*$/m.exec(text)?.[0] ?? text.trim().split("\n")[0];
-    throw new Error(`The Apple back end did not compile: ${cause} (the whole log is ${log}).`);
+    throw new NeedsSetup(`The Apple back end did not compile: ${cause} (the whole log is ${log}).`);
   }
   try {
     return createRequire(import.meta.url)(join(nativeBuild, "apple.node")) as Addon;
   } catch (cause) {
     const reason = (cause as Error).message.split("\n")[0];
-    throw new Error(`The Apple back end, which needs macOS 14 or later, did not load: ${reason}`, { cause });
+    throw new NeedsSetup(`The Apple back end, which needs macOS 14 or later, did not load: ${reason}`, { cause });
   }
 }
 
-/** Why a Mac has no Apple back end. Undefined if it has, or if this is no Mac. */
+/** Why a Mac has no Apple back end. Undefined if it has. */
 export function appleProblem(): string | undefined {
   try {
-    if (process.platform === "darwin") loadAddon();
+    loadAddon();
     return undefined;
   } catch (error) {
     return (error as Error).message;
