@@ -24,8 +24,11 @@ function hostOf(device) {
   );
 }
 
+// On Apple's GPU these are undefined, and could hang it.
+const onGuardedDevices = (suite) => onEveryDevice(suite, ["cpu", "cuda"]);
+
 describe("faults", () =>
-  onEveryDevice((device) => {
+  onGuardedDevices((device) => {
     let neighbours;
     beforeEach(() => (neighbours = range(4, () => device().buffer(new Uint32Array(100).fill(7)))));
     afterEach("other buffers are intact, and the next dispatch works", () => {

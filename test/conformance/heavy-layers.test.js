@@ -81,16 +81,16 @@ function expectAsOnCpu(make) {
 describe("heavy layers", () =>
   onEveryDevice(
     (device) => {
-      let graphs;
+      let graphs, driver;
       before(() => {
-        const { driver } = device();
+        ({ driver } = device());
         const { routine } = driver;
         driver.routine = (name, defines) => (
           (graphs += Number(name === "mpsgraph")),
           routine.call(driver, name, defines)
         );
       });
-      after(() => delete device().driver.routine);
+      after(() => delete driver?.routine);
 
       for (const [title, make] of Object.entries({ ...CASES, ...KEPT_FROM_MPSGRAPH })) {
         it(`computes ${title}`, () => {

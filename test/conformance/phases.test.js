@@ -135,7 +135,8 @@ describe("a large grid", () =>
       expect(out.read(Uint32Array).every((value, i) => value === 3 * i)).to.equal(true);
     });
 
-    it("names the thread that writes past the end", () => {
+    it("names the thread that writes past the end", function () {
+      if (device().backend === "metal") this.skip();
       const [a, out] = [device().buffer(4 * length), device().buffer(4 * length - 4)];
       kernelOf(device(), ADD).dispatch({ out, a, b: a }, { threads: length });
       expect(() => device().synchronize()).to.throw(

@@ -21,7 +21,10 @@ describe("the test shaders", function () {
   });
 
   it("raise no false alarm in the checker", () => {
-    const printed = runWith("also-check", ["test/conformance/{language,textures}.test.js", ...outside]);
+    const printed = runWith("also-check", [
+      ...["language", "textures"].map((name) => `test/conformance/${name}.test.js`),
+      ...outside,
+    ]);
     expect(Number(/checker passed (\d+)/.exec(printed)[1])).to.be.above(250);
   });
 });
