@@ -11,7 +11,12 @@ export const SHADERS = `%%metal
 kernel void fill(device int* out, constant int& first, uint i [[thread_position_in_grid]]) { out[i] = first + int(i); }
 kernel void stray(device int* out, constant uint& stride, uint i [[thread_position_in_grid]]) { out[i * stride] = 1; }
 kernel void clash(device int* out, uint i [[thread_position_in_grid]]) { out[0] = int(i); }
-kernel void spin(device atomic_uint* flag) { while (atomic_load_explicit(flag, memory_order_relaxed) == 0); }`;
+// Bounded, so that a GPU is never left spinning, but far longer than any wait here.
+kernel void spin(device uint* flag) {
+  uint x = *flag;
+  for (ulong i = 0; i < 20000000000ul; i++) x = (x ^ (x >> 7)) * 1664525 + 1;
+  *flag = x;
+}`;
 
 export const OPENING = `import { writeSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";

@@ -5,7 +5,7 @@ import { expect } from "chai";
 import { mappings, openFiles, processesIn, survivorsIn } from "../support/processes.js";
 
 export const OCCUPATIONS = {
-  "an endless shader": "spin.dispatch({ flag }, { threads: 1 }); flag.read(Uint32Array)",
+  "a long shader": "spin.dispatch({ flag }, { threads: 1 }); flag.read(Uint32Array)",
   "an endless loop": "while (true);",
   "a shell command": "\n!sleep 1000",
   "a compiler": 'for (let i = 0; ; i++) metal.compile(`kernel void k(device int* o) { *o = ${i}; }`).kernel("k")',

@@ -60,7 +60,7 @@ await withNotebook(async (notebook, kernel, temporary) => {
     printRow(name, [...[...floors, peak].map(Math.round), verdict]);
     if (verdict === "GROWS") process.exitCode = 1;
   }
-  await endAndInspect(kernel, temporary, OCCUPATIONS["an endless shader"], ENDINGS.SIGKILL);
+  await endAndInspect(kernel, temporary, OCCUPATIONS["a long shader"], ENDINGS.SIGKILL);
   console.log("Nothing is left of that kernel after SIGKILL.");
 });
 
