@@ -11,7 +11,8 @@ kernel void spin(device atomic_uint* flag) {
 }`;
 
 describe("shaders in a kernel", () => {
-  const kernel = useKernel();
+  // A GPU must not be left spinning, and Apple's reports no stray write.
+  const kernel = useKernel({ env: { ...process.env, METALBOOK_DEVICE: "cpu" } });
   const scatter = (stride) => `scatter.dispatch({ out, stride: ${stride} }, { threads: 3 })`;
   let shaderCell;
   before(async () => {
