@@ -52,12 +52,13 @@ export function createDisplay(screen: Screen): Display {
     first: Value,
     firstOptions: DisplayOptions,
     toBundle: (value: Value, options: DisplayOptions) => Bundle | Promise<Bundle>,
+    notesFor: (value: Value) => object = () => ({}),
   ): DisplayHandle<Value> {
     const transient = { display_id: randomUUID() };
     let updates = 0;
     function send(type: "display_data" | "update_display_data", value: Value, options: DisplayOptions): void {
       const bundle = toBundle(value, options);
-      const metadata = { ...options.metadata, ...(!options.raw && metadataFor(value, screen.essence)) };
+      const metadata = { ...options.metadata, ...(!options.raw && notesFor(value)) };
       const mine = ++updates;
       if (!(bundle instanceof Promise)) return screen.publish(type, { data: bundle, metadata, transient });
       // An empty output holds its place in the cell meanwhile.
@@ -86,7 +87,13 @@ export function createDisplay(screen: Screen): Display {
       });
 
   const display = (value: unknown, options: DisplayOptions = {}): DisplayHandle =>
-    show(value, options, (shown, { raw }) => (raw ? checkBundle(shown) : bundleOf(shown, screen.draw)));
+    show(
+      value,
+      options,
+      (shown, { raw }) => (raw ? checkBundle(shown) : bundleOf(shown, screen.draw)),
+      // Unlike text, which its output holds whole.
+      (shown) => metadataFor(shown, screen.essence),
+    );
   return Object.assign(display, {
     html: showText("html", "text/html"),
     markdown: showText("markdown", "text/markdown"),
