@@ -88,7 +88,12 @@ export function createInteract(stage: Stage, display: Display): Interact {
     }
     const widgets = Object.entries(controls).map(([name, control]) => ({ name, ...widgetFor(name, control) }));
     const panel = new Panel(stage.thisCell());
+    let drawnFor: unknown[] = [];
     const run = (isFirst: boolean): void => {
+      const values = widgets.map(({ read }) => read());
+      // A front end also sends updates as it first draws a control, and another run would use up random numbers.
+      if (!isFirst && values.every((value, at) => value === drawnFor[at])) return;
+      drawnFor = values;
       const { publish, end } = panel.begin();
       const finish = (value: unknown): void => {
         if (value !== undefined && !isDisplayHandle(value)) display(value);
@@ -100,7 +105,7 @@ export function createInteract(stage: Stage, display: Display): Interact {
       };
       stage.redirect(publish, () => {
         try {
-          const result = draw(Object.fromEntries(widgets.map(({ name, read }) => [name, read()])) as never);
+          const result = draw(Object.fromEntries(widgets.map(({ name }, at) => [name, values[at]])) as never);
           if (result instanceof Promise) result.then(finish).catch(fail);
           else finish(result);
         } catch (thrown) {

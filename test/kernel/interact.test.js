@@ -38,6 +38,15 @@ describe("display.interact", () => {
     expect(reloaded.ofType("comm_msg")[0].data.state).to.include({ index: 1, _model_name: "DropdownModel" });
   });
 
+  it("runs again only when a value has changed", async () => {
+    const cell = await kernel().execute("let runs = 0; display.interact({ t: [0, 0.6] }, ({ t }) => `${t} ${++runs}`)");
+    await set(cell, "t", { value: 0.1 + 0.2 });
+    await set(cell, "t", { _view_count: 1 });
+    expect(shown(cell)).to.eql(["'0.3 1'"]);
+    await set(cell, "t", { value: 0.4 });
+    expect(shown(cell)).to.eql(["'0.4 2'"]);
+  });
+
   it("draws prints, displays and errors over those of the last run", async () => {
     const cell = await kernel().execute(`display.interact({ n: [0, 4] }, ({ n }) => {
       if (n === 4) throw new RangeError("too many");
