@@ -22,7 +22,7 @@ const COMMANDS: Record<string, Command> = {
   },
   run: {
     usage:
-      "IN.ipynb [-o OUT.ipynb] [-p NAME VALUE]… [-r NAME TEXT]… [--seed N] [--timeout SECONDS] [--check [--tolerance T]]",
+      "IN.ipynb [-o OUT.ipynb] [-p NAME VALUE]… [-r NAME TEXT]… [--cwd DIR] [--seed N] [--timeout SECONDS] [--check [--tolerance T]]",
     summary: "Run a notebook and save it; with --check, compare it with its stored outputs instead.",
     load: () => import("./run.js"),
   },

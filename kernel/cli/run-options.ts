@@ -1,9 +1,11 @@
+import { statSync } from "node:fs";
 import type { Parameter } from "../notebook/parameters.js";
 import { parseSeed } from "../provenance/seeds.js";
 
 export interface Options {
   input: string;
   output?: string;
+  cwd?: string;
   parameters: Parameter[];
   check: boolean;
   seed?: string;
@@ -38,6 +40,10 @@ export function parseOptions(args: readonly string[]): Options {
     } else if (option === "-o" || option === "--output") {
       options.output = take("a file name");
       if (/^(-|$)/.test(options.output)) throw new Error(`${option} needs a file name, not "${options.output}".`);
+    } else if (option === "--cwd") {
+      options.cwd = take("a folder");
+      if (!statSync(options.cwd, { throwIfNoEntry: false })?.isDirectory())
+        throw new Error(`--cwd needs a folder, and there is none at ${options.cwd}.`);
     } else if (word === "--check") {
       options.check = true;
     } else if (option === "--seed") {

@@ -5,6 +5,7 @@ import { stripVTControlCharacters } from "node:util";
 import { Check, DEFAULT_TOLERANCE } from "../notebook/check.js";
 import { executeNotebook, type Failure, type RunOptions } from "../notebook/execute.js";
 import { hasTag, nameOf, type Notebook, openingOf } from "../notebook/notebook.js";
+import { noteOrigin, originOf } from "../notebook/origin.js";
 import { injectParameters } from "../notebook/parameters.js";
 import { readNotebook } from "../notebook/read.js";
 import { isSameFile, prepareToWrite, spareName, writeNotebook } from "../notebook/write.js";
@@ -56,12 +57,17 @@ export async function run(args: string[]): Promise<number> {
   if (parameters.length > 0) injectParameters(notebook, parameters);
   if (isInPlace || output) prepareToWrite(output ?? input);
 
+  const origin = check ? originOf(notebook, input) : input;
+  noteOrigin(notebook, origin, output ?? input);
+  const folder = resolve(options.cwd ?? dirname(origin));
+  if (folder !== resolve(dirname(input))) console.error(`Running in ${folder}`);
+
   const stopper = new AbortController();
   for (const name of SIGNALS) process.on(name, () => stopper.abort(name));
   // A closed terminal or pipe must not cost the run.
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
   const failure = await executeNotebook(notebook, {
-    folder: dirname(resolve(input)),
+    folder,
     seed: seedFor(options, check),
     timeoutSeconds,
     signal: stopper.signal,

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "chai";
 import { KernelClient } from "../support/kernel-client.js";
@@ -143,6 +143,16 @@ describe("metalbook run", () => {
       expect(text).to.match(/cell 3 \(id c3\) differs.*\nThe printed value .* between \[2500\] and \[2509\]/);
       expect(text).to.match(new RegExp(`x.npy: .*${sha256(data)} → .*${sha256(changed)}`));
       expect(folder.text("a.ipynb")).to.equal(stored);
+    });
+
+    it("runs a result that was saved elsewhere beside its notebook, while that is there", async () => {
+      folder.write("x.npy", npy(ramp()));
+      folder.write("a.ipynb", notebookOf('require("node:fs").statSync("x.npy").size'));
+      await folder.run("a.ipynb", "-o", "runs/b.ipynb");
+      const check = async (...args) => (await folder.run("runs/b.ipynb", "--check", ...args)).status;
+      expect(await check()).to.equal(0);
+      rmSync(folder.path("a.ipynb"));
+      expect(await Promise.all([check(), check("--cwd", ".")])).to.deep.equal([1, 0]);
     });
 
     it("takes a notebook that a front end saved, whose seed is only with its outputs", async () => {
