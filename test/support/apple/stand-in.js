@@ -18,7 +18,7 @@ export const standIn = {
     object.isReleased = true;
     object.onRelease?.();
   },
-  systemVersion: () => "stand-in",
+  systemVersion: () => "0.0 (stand-in)",
 };
 
 /** Makes a job of a function, which may be async. */
