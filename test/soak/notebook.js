@@ -1,10 +1,12 @@
 // Runs the soak's cells in one kernel, and checks each against what it said it would do.
+import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "chai";
 import { OPENING, randomCell, SHADERS } from "./cells.js";
 
 const HANG_MILLISECONDS = 120_000;
+const HANGS = "The kernel hangs.";
 const TYPING_CHANCE = 1 / 200;
 const PAUSE_CHANCE = 1 / 200;
 /** Long enough for the type checker to start. */
@@ -18,8 +20,21 @@ function seeded(seed) {
 
 async function unlessHung(work) {
   const timer = new AbortController();
-  const hung = sleep(HANG_MILLISECONDS, undefined, timer).then(() => expect.fail("The kernel hangs."));
+  const hung = sleep(HANG_MILLISECONDS, undefined, timer).then(() => expect.fail(HANGS));
   return Promise.race([work, hung]).finally(() => timer.abort());
+}
+
+/** What the cell has sent, what each thread waits for, and where an interrupt finds the cell. */
+async function cluesToHang(kernel, exchange) {
+  const sent = exchange.messages.map(({ header, content }) => content.execution_state ?? header.msg_type);
+  const reply = exchange.reply?.status ?? "none";
+  const pid = String(kernel.process.pid);
+  const threads = spawnSync("ps", ["-L", "-o", "pid,stat,pcpu,wchan:24,comm", "-p", pid, "--ppid", pid]).stdout;
+  const soon = (promise) => Promise.race([promise, sleep(5000)]);
+  const answers = Boolean(await soon(kernel.interrupt().then(() => true)));
+  await soon(exchange.done());
+  const facts = `Sent: ${sent.join(" ")}. Reply: ${reply}. Answers an interrupt: ${answers}.`;
+  return [facts, exchange.traceback, kernel.log, threads].join("\n");
 }
 
 export class Notebook {
@@ -44,8 +59,10 @@ export class Notebook {
   async runCell(id) {
     const cell = randomCell(id, this.#random, this.#variables);
     this.counts[cell.kind] = (this.counts[cell.kind] ?? 0) + 1;
-    await unlessHung(this.#run(cell)).catch((error) => {
-      error.message = `Cell ${id}:\n${cell.code}\n\n${error.message}`;
+    const exchange = this.#kernel.begin(cell.code);
+    await unlessHung(this.#run(cell, exchange)).catch(async (error) => {
+      const clues = error.message === HANGS ? await cluesToHang(this.#kernel, exchange) : "";
+      error.message = `Cell ${id}:\n${cell.code}\n\n${error.message}\n${clues}`;
       throw error;
     });
   }
@@ -77,9 +94,8 @@ export class Notebook {
     return this.audit();
   }
 
-  async #run(cell) {
+  async #run(cell, exchange) {
     const kernel = this.#kernel;
-    const exchange = kernel.begin(cell.code);
     if (cell.interruptAfter !== undefined) {
       await exchange.until(({ messages, reply }) => reply || messages.some(({ content }) => content.text));
       await sleep(cell.interruptAfter);
