@@ -84,7 +84,10 @@ describe("a kernel's life", () => {
   });
 
   it("keeps little of each cell, and still shows the line of an early one that throws", async () => {
-    kernel = await KernelClient.start({ argv: [process.execPath, "--expose-gc", KERNEL_MAIN] });
+    // From Node 22, V8's own cache keeps each script until it has aged.
+    kernel = await KernelClient.start({
+      argv: [process.execPath, "--expose-gc", "--no-compilation-cache", KERNEL_MAIN],
+    });
     await kernel.evaluate("function early(): never {\n  throw new Error('é');\n}");
     // Each user expression is compiled and kept as a cell is, without a round trip of its own.
     const cells = Array.from({ length: 512 }, (_, i) => [i, `const a = ${i}, b = [a, a + 1]; let c = b.length; c`]);

@@ -29,6 +29,10 @@ async function withNotebook(work) {
     const notebook = new Notebook(kernel, values.seed);
     await notebook.open();
     await work(notebook, kernel, temporary);
+  } catch (error) {
+    // Now, since a process that is stuck in a driver may never exit.
+    console.error(error.message);
+    throw error;
   } finally {
     kernel.process.kill("SIGKILL");
     await kernel.exited;

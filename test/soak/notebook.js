@@ -29,7 +29,9 @@ async function cluesToHang(kernel, exchange) {
   const sent = exchange.messages.map(({ header, content }) => content.execution_state ?? header.msg_type);
   const reply = exchange.reply?.status ?? "none";
   const pid = String(kernel.process.pid);
-  const threads = spawnSync("ps", ["-L", "-o", "pid,stat,pcpu,wchan:24,comm", "-p", pid, "--ppid", pid]).stdout;
+  const threads = spawnSync("ps", ["-L", "-o", "pid,stat,pcpu,wchan:24,comm", "-p", pid, "--ppid", pid], {
+    timeout: 5000,
+  }).stdout;
   const soon = (promise) => Promise.race([promise, sleep(5000)]);
   const answers = Boolean(await soon(kernel.interrupt().then(() => true)));
   await soon(exchange.done());
