@@ -1,8 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
 import { cpus, release, totalmem, type } from "node:os";
-import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
@@ -12,7 +10,7 @@ import type { Device } from "../device/device.js";
 import { missingDevices } from "../device/metal.js";
 import { metal } from "../index.js";
 import type { Progress } from "./doctor/examine.js";
-import { packageRoot } from "./paths.js";
+import { packageVersion } from "../installation/package-root.js";
 
 const CHECK_TIMEOUT_MS = 120_000;
 
@@ -31,12 +29,11 @@ function attempt(label: string, work: () => string): boolean {
 }
 
 function describeMachine(): string[] {
-  const { version } = JSON.parse(readFileSync(join(packageRoot, "package.json"), "utf8")) as { version: string };
   const settings = Object.entries(process.env).filter(([name]) =>
     /^(METALBOOK_.*|CXX|CUDA_VISIBLE_DEVICES)$/.test(name),
   );
   return [
-    `Metalbook ${version}, Node ${process.version}, ${type()} ${release()} ${process.arch}`,
+    `Metalbook ${packageVersion()}, Node ${process.version}, ${type()} ${release()} ${process.arch}`,
     `${cpus()[0]?.model.trim() ?? "CPU"}, ${usableCores()} cores, ${byteCount(totalmem())}`,
     ...settings.map(([name, value]) => `${name}=${value}`),
   ];

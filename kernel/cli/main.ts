@@ -1,7 +1,5 @@
 #!/usr/bin/env node
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
-import { packageRoot } from "./paths.js";
+import { packageVersion } from "../installation/package-root.js";
 
 interface Command {
   readonly usage: string;
@@ -50,7 +48,7 @@ function help(names: string[]): string {
 
 async function main([name = "--help", ...args]: string[]): Promise<number> {
   if (name === "--version" || name === "-v") {
-    console.log(JSON.parse(readFileSync(join(packageRoot, "package.json"), "utf8")).version);
+    console.log(packageVersion());
   } else if (["--help", "-h", "help"].includes(name)) {
     console.log(help(Object.keys(COMMANDS)));
   } else if (!Object.hasOwn(COMMANDS, name)) {

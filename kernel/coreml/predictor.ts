@@ -1,11 +1,12 @@
 // What runs a model, or one stage of a pipeline.
 
+import type { Label } from "../device/core-ml.js";
 import type { Node } from "./run/graph.js";
 import type { Numeric } from "./run/items.js";
 import type { RunOptions } from "./run/plan.js";
 import type { StateStore } from "./state-store.js";
 
-export type Label = string | number;
+export type { Label };
 export type Dictionary = ReadonlyMap<Label, number>;
 
 /** An image is [1, channels, height, width], from 0 to 255, in the model's own order of channels. */

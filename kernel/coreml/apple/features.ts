@@ -2,6 +2,7 @@
 
 import type { ArrayDType, ArrayInput, ArrayOutput, FeatureInput, FeatureOutput } from "../../device/core-ml.js";
 import type { Device } from "../../device/device.js";
+import { bytesOf } from "../../device/validate.js";
 import { DTYPES, type DType } from "../../tensor/dtype.js";
 import { download, upload } from "../../tensor/graph/evaluate.js";
 import { constant, Value } from "../../tensor/graph/value.js";
@@ -16,9 +17,6 @@ import { fromPlanes, toPlanes } from "../images.js";
 import type { Dictionary, FeatureValue, Label } from "../predictor.js";
 import type { Numeric } from "../run/items.js";
 
-const bytesOf = ({ buffer, byteOffset, byteLength }: ArrayBufferView): Uint8Array =>
-  new Uint8Array(buffer, byteOffset, byteLength);
-
 export function arrayInput(feature: Feature, array: Numeric): ArrayInput {
   const [dtype, { shape }] = [feature.dtype as ArrayDType, array];
   const own = dtype === "float64" ? "float32" : dtype;
@@ -30,7 +28,7 @@ export function arrayInput(feature: Feature, array: Numeric): ArrayInput {
         : encode("predict", { elements: array.data as number[], shape, dtype: "float32" }, own);
   const bits = dtype === "float64" ? Float64Array.from(elements as ArrayLike<number>) : (elements as ArrayBufferView);
   // Core ML has no arrays without axes.
-  return { type: "multiArray", dtype, shape: shape.length > 0 ? shape : [1], bytes: bytesOf(bits) };
+  return { type: "multiArray", dtype, shape: shape.length > 0 ? shape : [1], bytes: bytesOf("predict", bits) };
 }
 
 function imageInput(feature: Feature, planes: Value): FeatureInput {
@@ -38,7 +36,7 @@ function imageInput(feature: Feature, planes: Value): FeatureInput {
   const pixels = fromPlanes(planes, feature);
   const isGray = feature.colorSpace === "grayscale";
   const opaque = constant(planes.device, "uint8", [height, width, 1], 255);
-  const bytes = bytesOf(download(isGray ? pixels : concat([flip(pixels, [2]), opaque], 2)));
+  const bytes = bytesOf("predict", download(isGray ? pixels : concat([flip(pixels, [2]), opaque], 2)));
   return {
     type: "image",
     format: !isGray ? "bgra" : pixels.dtype === "uint8" ? "gray" : "grayHalf",

@@ -25,7 +25,11 @@ export function multiplyByRoutine(a: Value, b: Value, batch: Shape, isVectorProd
   const stacked = (value: Value): Value =>
     reshape(broadcastTo(value, [...batch, ...value.shape.slice(-2)], "matmul"), stackShape(value));
   if (backend === "cpu" && !isVectorProduct) return onCpu(stacked(a), stacked(b), shape);
-  if (!isVectorProduct && suitsMpsGraph(a.device, sizeOf(shape) * depth, shape, ...[a, b].map(stackShape))) {
+  if (
+    backend === "metal" &&
+    !isVectorProduct &&
+    suitsMpsGraph(a.device, sizeOf(shape) * depth, shape, ...[a, b].map(stackShape))
+  ) {
     const graph = new MpsGraph();
     return graph.run(graph.matmul(graph.input(stacked(a)), graph.input(stacked(b))), shape);
   }
