@@ -4,7 +4,7 @@ import { cpus, release, totalmem, type } from "node:os";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
-import { usableCores } from "../backends/cpu/cores.js";
+import { usableCores } from "../installation/cores.js";
 import { byteCount } from "../device/describe.js";
 import type { Device } from "../device/device.js";
 import { missingDevices } from "../device/metal.js";

@@ -125,7 +125,8 @@ export interface Watcher {
 
 /**
  * Work runs in the order of the calls, and a call returns once its work is queued. Any call that waits may throw the
- * error of an earlier dispatch, and the back end is then ready for more. JavaScript may be interrupted at any point.
+ * error of an earlier dispatch, and the back end is then ready for more. JavaScript may be interrupted at any point,
+ * even on entry to a built-in function such as `Atomics.store`, with its arguments already evaluated.
  */
 export interface Backend {
   readonly capabilities: Capabilities;

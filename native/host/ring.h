@@ -47,7 +47,21 @@ struct alignas(64) Command {
   _mb_abi::Grid& grid() { return *reinterpret_cast<_mb_abi::Grid*>(payload()); }
 };
 
-enum class FaultKind : uint32_t { None, Index, Offset, Address, Stack, Threadgroup, Instruction, Driver, LocalArray };
+enum class FaultKind : uint32_t {
+  None,
+  Index,
+  Offset,
+  Address,
+  Stack,
+  Threadgroup,
+  Instruction,
+  Driver,
+  LocalArray,
+  // Written by a GPU that has caught a stray store. Work that was launched behind it may still be running.
+  Strayed = _mb_abi::Progress::strayed,
+  // That work is done, and the host waits to be started again.
+  Paused,
+};
 
 struct alignas(64) Fault {
   FaultKind kind;
@@ -80,13 +94,19 @@ struct Ring {
     if (static_cast<int32_t>(count - awaited.load()) >= 0) completed.wake();
   }
 
-  // The host never goes on after a fault: Node starts another.
-  [[noreturn]] void die(FaultKind kind) {
+  bool hasStrayed() const { return static_cast<const volatile FaultKind&>(fault.kind) == FaultKind::Strayed; }
+
+  void announce(FaultKind kind) {
     // Node takes the kind to mean that the rest is there.
     std::atomic_thread_fence(std::memory_order_release);
     fault.kind = kind;
     std::atomic_thread_fence(std::memory_order_seq_cst);
     completed.wake();
+  }
+
+  // Node starts another host.
+  [[noreturn]] void die(FaultKind kind) {
+    announce(kind);
     _exit(1);
   }
 

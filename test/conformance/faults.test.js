@@ -1,8 +1,7 @@
-import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
 import { expect } from "chai";
 import { ShaderError, tensor } from "metalbook";
 import { onEveryDevice } from "../support/devices.js";
+import { hostsOf } from "../support/processes.js";
 import { kernelOf, range, run, thrownBy } from "../support/shaders.js";
 
 const STORE = `kernel void store(device float* out, constant int& shift, uint i [[thread_position_in_grid]]) {
@@ -15,14 +14,7 @@ const SLOW = `kernel void slow(device uint* state) {
   *state = x;
 }`;
 
-function hostOf(device) {
-  if (process.platform === "darwin")
-    return Number(execFileSync("pgrep", ["-n", "-P", process.pid, "-f", `metalbook-host ${device.backend}$`]));
-  const children = readFileSync(`/proc/${process.pid}/task/${process.pid}/children`, "utf8").trim().split(" ");
-  return Number(
-    children.findLast((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").endsWith(`\0${device.backend}\0`)),
-  );
-}
+const hostOf = (device) => hostsOf(device).at(-1);
 
 // On Apple's GPU these are undefined, and could hang it.
 const onGuardedDevices = (suite) => onEveryDevice(suite, ["cpu", "cuda"]);
@@ -38,11 +30,12 @@ describe("faults", () =>
     });
 
     const fault = (source, args, grid) => thrownBy(() => run(kernelOf(device(), source), args, grid));
-    const onCpuOnly = (title, test) =>
+    const onlyOn = (backend) => (title, test) =>
       it(title, function () {
-        if (device().backend !== "cpu") this.skip();
+        if (device().backend !== backend) this.skip();
         test();
       });
+    const [onCpuOnly, onCudaOnly] = [onlyOn("cpu"), onlyOn("cuda")];
 
     it("names the argument, index, thread and line of a write past either end", () => {
       const past = fault(STORE, { out: new Float32Array(1000), shift: 1 }, { threads: 1000 });
@@ -94,6 +87,51 @@ describe("faults", () =>
       expect([commands.status, ...out.read(Float32Array)]).to.deep.equal(["error", 0, 0]);
     });
 
+    it("does the rest of the work round a fault once each, in order, and reports the first fault", () => {
+      const store = kernelOf(device(), STORE);
+      const [before, out, copied] = range(3, () => device().buffer(Float32Array.of(2, 3)));
+      const commands = device().queue().commandBuffer();
+      commands.dispatch(store, { out: before, shift: 0 }, { threads: 1 });
+      commands.dispatch(store, { out, shift: 5 }, { threads: 1 });
+      commands.dispatch(store, { out, shift: 0 }, { threads: 2 });
+      commands.copy(out, copied);
+      commands.copy(before, out);
+      commands.dispatch(store, { out, shift: 9 }, { threads: 1 });
+      commands.commit();
+      expect(() => commands.waitUntilCompleted()).to.throw(/accessed index 5 [^]*2 queued dispatches did not run/);
+      expect([...copied.read(Float32Array), ...out.read(Float32Array)]).to.deep.equal([2, 3, 1, 3]);
+    });
+
+    it("reports a fault in which millions of threads stray, and drops a dispatch as large", () => {
+      const [store, threads] = [kernelOf(device(), STORE), 2 ** 21];
+      const out = device().buffer(4 * threads);
+      const commands = device().queue().commandBuffer();
+      commands.dispatch(store, { out, shift: threads }, { threads });
+      commands.dispatch(store, { out, shift: 0 }, { threads });
+      commands.commit();
+      expect(() => commands.waitUntilCompleted()).to.throw(/out of bounds[^]*1 queued dispatch did not run/);
+      expect(out.read(Float32Array).includes(1)).to.equal(false);
+    });
+
+    it("reports a fault without waiting for the kernel's other threads", () => {
+      const source = `kernel void k(device uint* state, uint i [[thread_position_in_grid]]) {
+        uint x = *state;
+        for (ulong lap = 0; lap < 100000000000ul * (i / 32); lap++) x = (x ^ (x >> 7)) * 1664525 + 1;
+        state[i == 0] = x;
+      }`;
+      const { message } = fault(source, { state: new Uint32Array(1) }, { threads: 33, threadgroup: 32 });
+      expect(message).to.match(/thread 0 accessed index 1 of "state"/);
+    });
+
+    onCudaOnly("keeps its host through stray stores, since a GPU's faults are the driver's to clean up", () => {
+      const host = hostOf(device());
+      for (let shift = 3; shift < 20; shift++) {
+        const { message } = fault(STORE, { out: new Float32Array(3), shift }, { threads: 1 });
+        expect(message).to.contain(`accessed index ${shift} of`);
+      }
+      expect(hostOf(device())).to.equal(host);
+    });
+
     it("cancels a shader that would run for minutes", () => {
       kernelOf(device(), SLOW).dispatch({ state: device().buffer(4) }, { threads: 1 });
       device().cancel();
@@ -101,7 +139,9 @@ describe("faults", () =>
     });
 
     it("reports a host that was killed", () => {
-      kernelOf(device(), SLOW).dispatch({ state: device().buffer(4) }, { threads: 1 });
+      const state = device().buffer(4);
+      device().synchronize();
+      kernelOf(device(), SLOW).dispatch({ state }, { threads: 1 });
       process.kill(hostOf(device()), "SIGKILL");
       expect(() => device().synchronize()).to.throw(/host process was killed.*"slow"/);
     });

@@ -1,4 +1,5 @@
 // What Linux's /proc says of a kernel and of everything that it started.
+import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -28,6 +29,16 @@ export function processesIn(folder) {
       };
     }),
   );
+}
+
+/** The hosts that this process runs for a device, the newest last. This one works on macOS too. */
+export function hostsOf({ backend }) {
+  if (process.platform === "darwin") {
+    const found = execFileSync("pgrep", ["-P", process.pid, "-f", `metalbook-host ${backend}$`], { encoding: "utf8" });
+    return found.trim().split("\n").map(Number);
+  }
+  const children = readFileSync(`/proc/${process.pid}/task/${process.pid}/children`, "utf8").trim().split(" ");
+  return children.filter((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").endsWith(`\0${backend}\0`)).map(Number);
 }
 
 /** Resolves to the processes that are still there after a wait. */

@@ -8,9 +8,11 @@ import type {
   PipelineSource,
   RoutineDefines,
 } from "../../device/backend.js";
+import { threadCount } from "../../installation/cores.js";
 import { alignUp } from "../../msl/reflect/types.js";
 import type { Diagnostic } from "../../msl/shader-error.js";
 import { addon } from "../host/addon.js";
+import type { Inquest } from "../host/command-stream.js";
 import type { EncodedDispatch } from "../host/dispatch-encoding.js";
 import { explainFault } from "../host/fault-message.js";
 import { Heap } from "../host/heap.js";
@@ -21,7 +23,6 @@ import type { LoadRequest } from "../host/pipelines.js";
 import type { Fault, Ring } from "../host/ring.js";
 import type { Tuning } from "../host/toolchain.js";
 import { SystemCompiler } from "./compiler.js";
-import { threadCount } from "./cores.js";
 import { diagnose } from "./diagnosis.js";
 import { observe } from "./observation.js";
 import { routineRequests } from "./routines.js";
@@ -66,7 +67,7 @@ class CpuBackend extends HostBackend {
   readonly spinMicroseconds = 30;
   protected readonly heaps: readonly Heap[];
   private readonly arena: Arena = createArena(this.capabilities.maxBufferLength);
-  private readonly sideHost = new SideHost(() => this.open());
+  private readonly sideHost = new SideHost(this);
   private readonly threads = threadCount();
 
   constructor() {
@@ -88,14 +89,16 @@ class CpuBackend extends HostBackend {
     return { byteLength, footprint: block.size, offset, address: this.arena.address + offset, heap, block };
   }
 
-  open(): HostProcess {
-    const host = new HostProcess("cpu");
-    host.request("open", [this.arena.size], this.arena.descriptor);
-    return host;
+  spawn(): HostProcess {
+    return new HostProcess("cpu");
   }
 
-  inquire(_host: HostProcess, _ring: Ring, fault: Fault): Fault {
-    return fault;
+  open(host: HostProcess): void {
+    host.request("open", [this.arena.size], this.arena.descriptor);
+  }
+
+  inquire(_host: HostProcess, ring: Ring): Inquest {
+    return { fault: ring.fault, culprit: ring.completed };
   }
 
   start(host: HostProcess, ring: Ring): void {

@@ -1,5 +1,6 @@
 // A host of its own for one slow run of a diagnostic build, on one core, whose writes are thrown away.
 import type { Token } from "../../msl/token.js";
+import type { HostLifecycle } from "../host/command-stream.js";
 import type { HostProcess } from "../host/host-process.js";
 import { Command, Ring } from "../host/ring.js";
 import type { Binary } from "../host/toolchain.js";
@@ -10,7 +11,7 @@ export class SideHost {
   private host: HostProcess | undefined;
   private loaded: { binary: Binary; table: Buffer } | undefined;
 
-  constructor(private readonly open: () => HostProcess) {}
+  constructor(private readonly lifecycle: Pick<HostLifecycle, "spawn" | "open">) {}
 
   get ring(): Ring {
     return (this.opened ??= new Ring());
@@ -22,7 +23,8 @@ export class SideHost {
     this.stop();
     ring.reset();
     ring.completed = ring.submitted;
-    const host = (this.host = this.open());
+    const host = (this.host = this.lifecycle.spawn());
+    this.lifecycle.open(host);
     host.request("load", [0, binary.path]);
     // Now, because a host that has faulted answers nothing.
     this.loaded = { binary, table: host.request("lines", [0]).fields[0] };

@@ -2,6 +2,7 @@ import { closeSync } from "node:fs";
 import type { Backend, Capabilities, PipelineSource, RoutineDefines } from "../../device/backend.js";
 import type { Diagnostic } from "../../msl/shader-error.js";
 import { addon } from "../host/addon.js";
+import type { Inquest } from "../host/command-stream.js";
 import type { EncodedDispatch } from "../host/dispatch-encoding.js";
 import { explainFault } from "../host/fault-message.js";
 import { type Extent, Heap, slabAlignment } from "../host/heap.js";
@@ -64,9 +65,13 @@ class CudaBackend extends HostBackend {
     return block && { byteLength, footprint: block.size, offset: block.offset, address, heap, block };
   }
 
-  open(): HostProcess {
+  spawn(): HostProcess {
     const host = this.warm?.hasEnded === false ? this.warm : new HostProcess("cuda");
     this.warm = undefined;
+    return host;
+  }
+
+  open(host: HostProcess): void {
     try {
       host.request("open", [this.ordinal, this.arenaSize]);
       for (const slab of this.slabs.values()) this.placeSlab(host, slab);
@@ -76,19 +81,20 @@ class CudaBackend extends HostBackend {
       host.stop();
       throw new Error(`${this.capabilities.name} could not be opened: ${(error as Error).message}`, { cause: error });
     }
-    return host;
   }
 
-  inquire(host: HostProcess, ring: Ring, fault: Fault): Fault {
+  /** Reads a Progress, of native/metal_stdlib/runtime/abi.h. */
+  inquire(host: HostProcess, ring: Ring): Inquest {
     const [progress] = host.request("takeProgress").fields;
     const view = new DataView(progress.buffer, progress.byteOffset);
-    // The stamp is the low 32 bits of one more than the number of the last command that began.
-    const running = ring.submitted - ((ring.submitted - view.getUint32(0, true)) >>> 0) - 1;
-    if (running > ring.completed) ring.completed = running;
-    const kind: FaultKind = view.getUint32(8, true);
-    return kind === FaultKind.None || fault.kind === FaultKind.None
-      ? fault
-      : { ...fault, ...readViolation(view, 8, true), kind };
+    const [running, culprit, kind] = [0, 4, 8].map((at) => view.getUint32(at, true));
+    // A stamp has the low bits of one more than a command's number.
+    const commandOf = (stamp: number): number => ring.submitted - ((ring.submitted + 1 - stamp) & 0x7fffffff);
+    ring.completed = Math.max(ring.completed, commandOf(running));
+    return {
+      fault: kind === FaultKind.None ? ring.fault : { ...ring.fault, ...readViolation(view, 8, true), kind },
+      culprit: culprit === 0 ? ring.completed : commandOf(culprit >>> 1),
+    };
   }
 
   start(host: HostProcess, ring: Ring): void {
@@ -151,53 +157,49 @@ function describeGpus(host: HostProcess): string[] {
   }
 }
 
+interface Gpu {
+  readonly ordinal: number;
+  /** A compute capability, such as 90. */
+  readonly architecture: number;
+  readonly capabilities: Capabilities;
+}
+
+/** Undefined for one that we cannot use. */
+function readGpu(ordinal: number, name: string, numbers: string): Gpu | undefined {
+  const [memory, x, y, z, major, minor, ...features] = numbers.split(" ").map(Number);
+  const architecture = major * 10 + minor;
+  if (architecture < oldestArchitecture || features.includes(0)) return undefined;
+  const capabilities: Capabilities = {
+    backend: "cuda",
+    name,
+    hasUnifiedMemory: false,
+    maxBufferLength: memory,
+    recommendedMaxWorkingSetSize: memory,
+    maxThreadsPerThreadgroup: x,
+    maxThreadgroupSize: [x, y, z],
+    // Apple's limit, so that what runs here runs there.
+    maxThreadgroupMemoryLength: 32768,
+  };
+  return { ordinal, architecture, capabilities };
+}
+
 export function findDevices(): Backend[] {
   if (process.platform === "darwin") throw new Error("NVIDIA makes no CUDA driver for macOS.");
   const host = new HostProcess("cuda");
   try {
     const [driverVersion, ...fields] = describeGpus(host);
     const driverMajor = Math.floor(Number(driverVersion) / 1000);
-    const gpus = Array.from({ length: fields.length / 2 }, (_, ordinal) => {
-      const [memory, x, y, z, major, minor, ...features] = fields[2 * ordinal + 1].split(" ").map(Number);
-      const architecture = major * 10 + minor;
-      return {
-        ordinal,
-        memory,
-        x,
-        y,
-        z,
-        architecture,
-        isUsable: architecture >= oldestArchitecture && !features.includes(0),
-      };
-    }).filter(({ isUsable }) => isUsable);
+    const gpus = Array.from({ length: fields.length / 2 }, (_, ordinal) =>
+      readGpu(ordinal, fields[2 * ordinal], fields[2 * ordinal + 1]),
+    ).filter((gpu) => gpu !== undefined);
     if (gpus.length === 0)
       throw new Error("No NVIDIA GPU has compute capability 7.0 and memory that processes can share.");
     const needsNvrtc12 = gpus.some(({ architecture }) => architecture < oldestForNvrtc13);
     const nvrtc = new Nvrtc(needsNvrtc12 ? Math.min(driverMajor, 12) : driverMajor);
-    const backends: Backend[] = [];
-    for (const { ordinal, memory, x, y, z, architecture } of gpus) {
-      const capabilities: Capabilities = {
-        backend: "cuda",
-        name: fields[2 * ordinal],
-        hasUnifiedMemory: false,
-        maxBufferLength: memory,
-        recommendedMaxWorkingSetSize: memory,
-        maxThreadsPerThreadgroup: x,
-        maxThreadgroupSize: [x, y, z],
-        // Apple's limit, so that what runs here runs there.
-        maxThreadgroupMemoryLength: 32768,
-      };
-      backends.push(
-        new CudaBackend(
-          capabilities,
-          new NvrtcCompiler(nvrtc, architecture),
-          ordinal,
-          driverMajor,
-          backends.length === 0 ? host : undefined,
-        ),
-      );
-    }
-    return backends;
+    return gpus.map(({ ordinal, architecture, capabilities }, at) => {
+      const compiler = new NvrtcCompiler(nvrtc, architecture);
+      return new CudaBackend(capabilities, compiler, ordinal, driverMajor, at === 0 ? host : undefined);
+    });
   } catch (error) {
     host.stop();
     throw error;

@@ -11,6 +11,8 @@ export class Nvrtc {
   readonly version: number;
   private readonly libraries: readonly string[];
   private process = new HostProcess("nvrtc");
+  /** Differs from `process` if an interrupt left that one half started. */
+  private opened = this.process;
 
   constructor(driverMajor: number) {
     for (const candidate of nvrtcCandidates(driverMajor)) {
@@ -28,11 +30,11 @@ export class Nvrtc {
   }
 
   compile(code: string, flags: readonly string[]): { binary: Buffer; log: string | undefined } {
-    if (this.process.isBusy || this.process.hasEnded) {
+    if (this.process !== this.opened || this.process.isBusy || this.process.hasEnded) {
       this.process.stop();
-      const fresh = new HostProcess("nvrtc");
-      fresh.request("open", this.libraries);
-      this.process = fresh;
+      this.process = new HostProcess("nvrtc");
+      this.process.request("open", this.libraries);
+      this.opened = this.process;
     }
     // Its own cache would start the GPU driver in that process, only to repeat ours.
     const uncached = this.version >= 1209 ? ["--no-cache"] : [];

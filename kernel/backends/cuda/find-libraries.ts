@@ -37,7 +37,7 @@ export function* nvrtcCandidates(driverMajor: number): Generator<string[]> {
   }
 }
 
-const forShell = (word: string): string => `'${word.replaceAll("'", "'\\''")}'`;
+export const forShell = (word: string): string => `'${word.replaceAll("'", "'\\''")}'`;
 
 export function missingNvrtc(driverMajor: number): string {
   if (driverMajor < oldestMajor) {

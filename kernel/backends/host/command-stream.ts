@@ -1,9 +1,10 @@
 // Keeps a host running the ring. When one faults, is killed or is cancelled, the next takes over the same ring: users'
 // dispatches that were still queued are dropped, and all other work is done, so no tensor is left half computed.
+// A GPU's host outlives a stray store, and takes over from itself.
 import type { Mark } from "../../device/backend.js";
 import { EncodedDispatch } from "./dispatch-encoding.js";
 import { HostEnded, type HostProcess } from "./host-process.js";
-import { Command, type Fault, Ring } from "./ring.js";
+import { Command, type Fault, FaultKind, Ring } from "./ring.js";
 
 export interface Failure {
   readonly fault: Fault;
@@ -13,12 +14,19 @@ export interface Failure {
   readonly dropped: number;
 }
 
+export interface Inquest {
+  readonly fault: Fault;
+  /** The command at fault. Later ones may be complete. */
+  readonly culprit: number;
+}
+
 export interface HostLifecycle {
   readonly spinMicroseconds: number;
-  /** A new host with the device's memory in place, which does not read the ring yet. */
-  open(): HostProcess;
-  /** Learns from the new host what its dead predecessor could not say: how far it came, and why it ended. */
-  inquire(host: HostProcess, ring: Ring, fault: Fault): Fault;
+  spawn(): HostProcess;
+  /** Puts the device's memory in place in a new host, which does not read the ring yet. */
+  open(host: HostProcess): void;
+  /** Learns from a host that does not read the ring yet how far the work came, and why it stopped. */
+  inquire(host: HostProcess, ring: Ring): Inquest;
   load(host: HostProcess, pipeline: number): void;
   start(host: HostProcess, ring: Ring): void;
   explain(failure: Failure): Error;
@@ -41,11 +49,13 @@ class RingMark implements Mark {
 const sleepMicroseconds = 5000;
 // Restarting a GPU's host takes long enough that it is worth a moment to see whether the work ends by itself.
 const cancelGraceMs = 20;
+// A thread that strays ends, and the others of its kernel may be waiting for it for ever.
+const strayGraceMs = 1000;
 
 export class CommandStream {
   readonly ring: Ring = new Ring();
   private running: HostProcess | undefined;
-  /** The last host that was opened, which an interrupt may have left half started. */
+  /** The last host that was spawned, which an interrupt may have left half started. */
   private latest: HostProcess | undefined;
   private readonly marks: RingMark[] = [];
   private lastRetried = -1;
@@ -57,8 +67,11 @@ export class CommandStream {
   }
 
   get host(): HostProcess {
-    if (!this.running) this.start(this.reopen(this.ring.fault).host);
-    return this.running!;
+    if (this.running) return this.running;
+    const host = this.reopen();
+    this.lifecycle.inquire(host, this.ring);
+    this.start(host);
+    return host;
   }
 
   /** Talks to the host, and deals with its death. */
@@ -142,10 +155,10 @@ export class CommandStream {
     }
   }
 
-  private pendingDispatches(): { command: number; dispatch: EncodedDispatch }[] {
+  private pendingDispatches(from: number = this.ring.completed): { command: number; dispatch: EncodedDispatch }[] {
     const { ring } = this;
     const pending = [];
-    for (let command = ring.completed; command < ring.submitted; command++) {
+    for (let command = from; command < ring.submitted; command++) {
       const start = ring.startOf(command);
       if (ring.words[start / 4] !== Command.Dispatch) continue;
       pending.push({ command, dispatch: EncodedDispatch.inRing(ring, start, ring.words[start / 4 + 1]) });
@@ -157,16 +170,27 @@ export class CommandStream {
     this.ring.words[this.ring.startOf(command) / 4] = Command.Skip;
   }
 
-  private dropUserDispatches(): number {
-    const dropped = this.pendingDispatches().filter(({ dispatch }) => dispatch.guarded);
+  private dropUserDispatches(from?: number): number {
+    const dropped = this.pendingDispatches(from).filter(({ dispatch }) => dispatch.guarded);
     for (const { command } of dropped) this.skip(command);
     return dropped.length;
   }
 
-  private reopen(fault: Fault): { host: HostProcess; fault: Fault } {
+  private reopen(): HostProcess {
     this.stop();
-    const host = (this.latest = this.lifecycle.open());
-    return { host, fault: this.lifecycle.inquire(host, this.ring, fault) };
+    const host = (this.latest = this.lifecycle.spawn());
+    this.lifecycle.open(host);
+    return host;
+  }
+
+  /** The running host, if it pauses after a stray store. Until it is started again, an interrupt replaces it. */
+  private takeSurvivor(): HostProcess | undefined {
+    const { ring, running: host } = this;
+    const isLiveAnd = (kind: FaultKind): boolean => ring.faultKind === kind && host?.hasEnded === false;
+    this.running = undefined;
+    for (const end = performance.now() + strayGraceMs; isLiveAnd(FaultKind.Strayed) && performance.now() < end;)
+      ring.sleep(sleepMicroseconds);
+    return isLiveAnd(FaultKind.Paused) ? host : undefined;
   }
 
   private start(host: HostProcess): void {
@@ -179,16 +203,15 @@ export class CommandStream {
 
   private recover(): Error {
     const { ring } = this;
-    this.stop();
-    const faulted = ring.hasFault;
-    const { host, fault } = this.reopen(ring.fault);
-    const culprit = ring.completed;
-    const [first] = this.pendingDispatches();
+    const host = this.takeSurvivor() ?? this.reopen();
+    const { fault, culprit } = this.lifecycle.inquire(host, ring);
+    const faulted = fault.kind !== FaultKind.None;
+    const [first] = this.pendingDispatches(culprit);
     const dispatch = first?.command === culprit ? first.dispatch.copy() : undefined;
     // Work that a killed host left gets one more chance, since it may itself be what exhausts the machine.
     if (culprit < ring.submitted && (faulted || culprit === this.lastRetried)) this.skip(culprit);
     this.lastRetried = culprit;
-    const dropped = this.dropUserDispatches();
+    const dropped = this.dropUserDispatches(culprit);
     this.start(host);
     return this.lifecycle.explain({ fault, dispatch, dropped });
   }

@@ -14,7 +14,7 @@ import type {
 } from "../../device/backend.js";
 import { type Diagnostic, ShaderError } from "../../msl/shader-error.js";
 import { addon } from "./addon.js";
-import { CommandStream, type Failure, type HostLifecycle } from "./command-stream.js";
+import { CommandStream, type Failure, type HostLifecycle, type Inquest } from "./command-stream.js";
 import { type EncodedDispatch, dispatchPayloadBytes, encodeDispatch } from "./dispatch-encoding.js";
 import type { Heap } from "./heap.js";
 import type { HostMemory } from "./host-memory.js";
@@ -43,8 +43,9 @@ export abstract class HostBackend implements Backend, HostLifecycle {
   }
 
   abstract allocate(byteLength: number, mapped: boolean): HostMemory | undefined;
-  abstract open(): HostProcess;
-  abstract inquire(host: HostProcess, ring: Ring, fault: Fault): Fault;
+  abstract spawn(): HostProcess;
+  abstract open(host: HostProcess): void;
+  abstract inquire(host: HostProcess, ring: Ring): Inquest;
   abstract start(host: HostProcess, ring: Ring): void;
   protected abstract locateFault(source: PipelineSource, dispatch: EncodedDispatch, fault: Fault): Diagnostic;
   protected abstract readonly tuningFor: (source: PipelineSource, bindings: Bindings, grid: Grid) => Tuning | undefined;
@@ -179,8 +180,9 @@ export abstract class HostBackend implements Backend, HostLifecycle {
     this.opened?.cancel();
   }
 
-  load(host: HostProcess, pipeline: number): void {
-    this.pipelines.load(host, this.pipelines.get(pipeline));
+  load(host: HostProcess, id: number): void {
+    const pipeline = this.pipelines.get(id);
+    if (pipeline.loadedIn !== host) this.pipelines.load(host, pipeline);
   }
 
   explain({ fault, dispatch, dropped }: Failure): Error {

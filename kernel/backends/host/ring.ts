@@ -22,6 +22,8 @@ export const enum FaultKind {
   Instruction,
   Driver,
   LocalArray,
+  Strayed,
+  Paused,
 }
 
 export interface Violation {
@@ -59,7 +61,8 @@ export class Ring {
   readonly words: Uint32Array;
   readonly bytes: Uint8Array;
   readonly view: DataView;
-  submitted = 0;
+  /** Some recent count of commands, which lends the shared one its high bits. */
+  private recent = 0;
   private head = offsets.commands;
 
   constructor() {
@@ -71,8 +74,14 @@ export class Ring {
     this.view = new DataView(buffer);
   }
 
+  /** Read from the word that the host reads, since an interrupt can come between any two updates. */
+  get submitted(): number {
+    return this.recent + ((this.words[offsets.submitted / 4] - this.recent) >>> 0);
+  }
+
   get completed(): number {
-    return this.submitted - ((this.submitted - Atomics.load(this.words, offsets.completed / 4)) >>> 0);
+    const { submitted } = this;
+    return submitted - ((submitted - Atomics.load(this.words, offsets.completed / 4)) >>> 0);
   }
 
   /** Only while no host runs. */
@@ -97,14 +106,14 @@ export class Ring {
   }
 
   submit(start: number, kind: Command, payloadBytes: number): void {
-    const { words } = this;
-    const head = start + headerBytes + alignUp(payloadBytes, 64);
-    // No JavaScript function is called between these stores, so an interrupt cannot part them.
+    const { words, submitted } = this;
     words[start / 4] = kind;
     words[start / 4 + 1] = payloadBytes;
-    words[offsets.starts / 4 + (this.submitted % slots)] = start - offsets.commands;
-    this.head = head;
-    Atomics.store(words, offsets.submitted / 4, ++this.submitted);
+    words[offsets.starts / 4 + (submitted % slots)] = start - offsets.commands;
+    this.head = start + headerBytes + alignUp(payloadBytes, 64);
+    this.recent = submitted;
+    // Until here, an interrupt has only wasted some room.
+    Atomics.store(words, offsets.submitted / 4, submitted + 1);
     if (Atomics.load(words, offsets.submitted / 4 + 1) !== 0) this.wakeHost();
   }
 
@@ -120,13 +129,22 @@ export class Ring {
       addon().waitWhile(this.memory.address + offsets.completed, completed, spinMicroseconds, sleepMicroseconds);
   }
 
+  /** Returns sooner if the host announces a fault, or completes a command. */
+  sleep(microseconds: number): void {
+    addon().waitWhile(this.memory.address + offsets.completed, this.completed, 0, microseconds);
+  }
+
   setLong(at: number, value: number): void {
     this.words[at / 4] = value;
     this.words[at / 4 + 1] = Math.floor(value / 2 ** 32);
   }
 
+  get faultKind(): FaultKind {
+    return Atomics.load(this.words, offsets.fault / 4);
+  }
+
   get hasFault(): boolean {
-    return Atomics.load(this.words, offsets.fault / 4) !== FaultKind.None;
+    return this.faultKind !== FaultKind.None;
   }
 
   get fault(): Fault {
@@ -142,7 +160,7 @@ export class Ring {
     };
   }
 
-  /** Forgets the last host: its fault, and that it may have died asleep. */
+  /** Forgets the last fault, and that its host may have died asleep. */
   reset(): void {
     this.bytes.fill(0, offsets.fault, offsets.starts);
     this.words[offsets.submitted / 4 + 1] = 0;

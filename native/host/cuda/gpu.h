@@ -75,12 +75,17 @@ struct Gpu {
   _mb_abi::Progress takeProgress() const {
     _mb_abi::Progress last;
     driver.check(driver.copy(addressOf(&last), progress(), sizeof last, stream));
-    clearProgress(offsetof(_mb_abi::Progress, violation));
+    clearProgress(offsetof(_mb_abi::Progress, culprit));
     return last;
   }
 
   void clearProgress(size_t from) const {
     driver.check(driver.fillBytes(progress() + from, 0, sizeof(_mb_abi::Progress) - from, stream));
+    driver.check(driver.synchronize(stream));
+  }
+
+  void setAlarm(void* word) const {
+    driver.check(driver.copy(progress() + offsetof(_mb_abi::Progress, alarm), addressOf(&word), sizeof word, stream));
     driver.check(driver.synchronize(stream));
   }
 
@@ -100,6 +105,7 @@ struct Pipeline {
   const Routine* routine;
 };
 
-[[noreturn]] void runRing(const Gpu& gpu, Ring& ring, PipelineTable<Pipeline>& pipelines);
+// After a stray store it pauses, until `starts` moves on.
+[[noreturn]] void runRing(const Gpu& gpu, Ring& ring, PipelineTable<Pipeline>& pipelines, Counter& starts);
 
 }  // namespace metalbook::cuda

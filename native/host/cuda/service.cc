@@ -13,6 +13,7 @@ struct Host {
   std::unique_ptr<Driver> driver;
   std::unique_ptr<Gpu> gpu;
   PipelineTable<Pipeline> pipelines;
+  Counter starts{};
 
   const Driver& cu() {
     if (!driver) {
@@ -99,10 +100,14 @@ Handlers cudaService() {
     return Message{};
   };
   handlers["start"] = [host](const Message& request) {
-    Ring& ring = mapRing(request.descriptor);
-    // Pinned, so that transfers go straight to and from the ring without blocking the stream.
-    host->cu().check(host->cu().pin(ring.commands, Ring::bytes, 0));
-    std::thread([host, &ring] { runRing(*host->gpu, ring, host->pipelines); }).detach();
+    if (host->starts.value.load() == 0) {
+      Ring& ring = mapRing(request.descriptor);
+      // Pinned, so that transfers go straight to and from the ring without blocking the stream.
+      host->cu().check(host->cu().pin(&ring, sizeof ring, pinForDevice));
+      std::thread([host, &ring] { runRing(*host->gpu, ring, host->pipelines, host->starts); }).detach();
+    }
+    close(request.descriptor);
+    host->starts.publish(host->starts.value.load() + 1);
     return Message{};
   };
   return handlers;

@@ -16,9 +16,12 @@ constexpr Microseconds pollLimit(5000), nap(50);
 class Feeder {
  public:
   Feeder(const Gpu& gpu, Ring& ring, PipelineTable<Pipeline>& pipelines)
-      : gpu(gpu), cu(gpu.driver), ring(ring), pipelines(pipelines), next(ring.completed.value.load()) {}
+      : gpu(gpu), cu(gpu.driver), ring(ring), pipelines(pipelines) {}
 
-  [[noreturn]] void run() {
+  // Returns when a shader has strayed, and all that was launched is done.
+  void run() {
+    gpu.setAlarm(&ring.fault.kind);
+    next = ring.completed.value.load();
     for (;;) {
       ring.submitted.waitWhile(next, Microseconds(200));
       for (auto lastWork = Clock::now(); ring.completed.value.load() != ring.submitted.value.load();) {
@@ -27,7 +30,10 @@ class Feeder {
           while (++next != ring.submitted.value.load());
           lastWork = Clock::now();
         }
-        report();
+        const uint32_t reached = progress();
+        // Looked at second: a kernel that has finished has raised its alarm.
+        if (ring.hasStrayed()) return drain();
+        if (reached != ring.completed.value.load()) ring.complete(reached);
         if (Clock::now() - lastWork > pollLimit) ring.submitted.sleepWhile(next, nap);
       }
     }
@@ -106,8 +112,10 @@ class Feeder {
     }
   }
 
+  // How many commands are done, which also gives marks their times.
   // Times add up from one mark to the next, since a float's interval from a fixed start would lose precision.
-  void report() {
+  uint32_t progress() {
+    uint32_t reached = ring.completed.value.load();
     while (!events.empty() && cu.isFinished(cu.queryEvent(events.front().event))) {
       const auto [command, event] = events.front();
       events.pop_front();
@@ -119,16 +127,23 @@ class Feeder {
       }
       lastEvent = event;
       ring.at(command).time = clock;
-      ring.complete(command + 1);
+      reached = command + 1;
     }
-    if (events.empty() && cu.isFinished(cu.queryStream(gpu.stream))) ring.complete(next);
+    return events.empty() && cu.isFinished(cu.queryStream(gpu.stream)) ? next : reached;
+  }
+
+  // Nothing is reported complete, or Node's wait would return without the error. The stamp tells it the rest.
+  void drain() {
+    stamp();
+    cu.check(cu.synchronize(gpu.stream));
+    progress();
   }
 
   const Gpu& gpu;
   const Driver& cu;
   Ring& ring;
   PipelineTable<Pipeline>& pipelines;
-  uint32_t next;
+  uint32_t next = 0;
   std::deque<PendingEvent> events;
   std::vector<Event> spareEvents;
   Event lastEvent = nullptr;
@@ -137,9 +152,14 @@ class Feeder {
 
 }  // namespace
 
-void runRing(const Gpu& gpu, Ring& ring, PipelineTable<Pipeline>& pipelines) try {
+void runRing(const Gpu& gpu, Ring& ring, PipelineTable<Pipeline>& pipelines, Counter& starts) try {
   gpu.makeCurrent();
-  Feeder(gpu, ring, pipelines).run();
+  Feeder feeder(gpu, ring, pipelines);
+  for (uint32_t served = 0;; served++) {
+    starts.waitWhile(served, Microseconds(0));
+    feeder.run();
+    ring.announce(FaultKind::Paused);
+  }
 } catch (const std::exception& error) {
   ring.die(error.what());
 }

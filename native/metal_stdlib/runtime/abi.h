@@ -17,9 +17,16 @@ struct Violation {
 
 // On a GPU this lies in memory that outlives the host, so that the next host can read it.
 struct Progress {
+  // Numbered as in FaultKind.
+  static constexpr unsigned strayed = 9;
+  // Odd, so that zero can mean none.
+  static constexpr unsigned culprit_for(unsigned command) { return 2 * command + 1; }
+
   unsigned running;
-  unsigned unused;
+  unsigned culprit;
   Violation violation;
+  // A word of the host's own memory, which the first thread to stray sets to `strayed`.
+  unsigned* alarm;
 };
 
 // From a Progress to the middle of memory that nothing reads.

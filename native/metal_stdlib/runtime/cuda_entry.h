@@ -68,6 +68,7 @@ _MB_INLINE Triple block_size(const Grid& grid) { return triple(grid.group_size);
 template <class Kernel>
 _MB_INLINE void run(const Block<Kernel::size>& block) {
   const Grid& grid = block.grid();
+  if (is_dropped(grid)) return;
   const Triple group = this_group(grid), whole = block_size(grid);
   const Triple origin{group.x * whole.x, group.y * whole.y, group.z * whole.z};
   Triple local = within_axes(threadIdx), size = whole;
@@ -100,6 +101,7 @@ _MB_INLINE void run(const Block<Kernel::size>& block) {
 template <class Kernel, class... Pointers>
 _MB_INLINE void run_repeats(const Block<Kernel::size>& block, Pointers... pointers) {
   const Grid& grid = block.grid();
+  if (is_dropped(grid)) return;
   const unsigned first = blockIdx.x * (_MB_GROUP_X * _MB_REPEATS) + threadIdx.x;
   if (first == 0) stamp(grid);
   char* const addresses[] = {pointers...};

@@ -8,18 +8,33 @@ extern __shared__ __align__(32) char _mb_threadgroup_memory[];
 
 _MB_NAMESPACE(_mb)
 
+using _mb_abi::Progress;
 using _mb_abi::Violation;
 
-// The first thread to get here ends the kernel.
+// Ends only this thread. A trap would poison the host, and make the driver reset the channel and log an error.
 _MB_INLINE void report(const Grid& grid, const Violation& found) {
-  Violation& violation = grid.progress->violation;
-  if (atomicCAS(&violation.kind, 0, found.kind) == 0) {
-    violation = found;
+  Progress& progress = *grid.progress;
+  // Millions of threads may get here, and a load is far cheaper than an exchange.
+  const bool is_first = *static_cast<volatile unsigned*>(&progress.culprit) == 0 &&
+                        atomicCAS(&progress.culprit, 0, Progress::culprit_for(grid.command)) == 0;
+  if (is_first) {
+    progress.violation = found;
     __threadfence_system();
-    __trap();
+    *static_cast<volatile unsigned*>(progress.alarm) = Progress::strayed;
+    __threadfence_system();
   }
   asm volatile("exit;");
   __builtin_unreachable();
+}
+
+// Users' dispatches that were launched behind one that strayed must do nothing. All threads get the same answer.
+_MB_INLINE bool is_dropped(const Grid& grid) {
+#ifdef _MB_GUARDED
+  const unsigned culprit = grid.progress->culprit;
+  return culprit != 0 && culprit != Progress::culprit_for(grid.command);
+#else
+  return false;
+#endif
 }
 
 template <class Index>
