@@ -3,7 +3,7 @@
 import { asStrided } from "../../tensor/graph/evaluate.js";
 import type { Value } from "../../tensor/graph/value.js";
 import { astype, widen } from "../../tensor/ops/apply.js";
-import { callRoutine, cpuRoutine, ENOUGH_TASKS, evenPart } from "../../tensor/routines/routine.js";
+import { callRoutine, cpuRoutine, enoughTasks, evenPart } from "../../tensor/routines/routine.js";
 import { contiguousStrides, sizeOf } from "../../tensor/shape.js";
 import type { Convolution } from "../ops/sliding.js";
 import { dense, type Laid } from "./image-layout.js";
@@ -63,7 +63,7 @@ export function convolveOnCpu(input: Value, weight: Value, conv: Convolution, ou
     Math.ceil(filters / taskFilters) *
     Math.ceil(y.output / taskHeight) *
     Math.ceil(x.output / taskWidth);
-  while (tasks() < ENOUGH_TASKS) {
+  while (tasks() < enoughTasks()) {
     if (taskHeight > 1 && taskHeight * taskWidth >= 256) taskHeight = Math.ceil(taskHeight / 2);
     else if (taskFilters > 48) taskFilters = evenPart(taskFilters, Math.ceil(taskFilters / 2), 6);
     else break;

@@ -5,7 +5,7 @@ import { astype } from "../ops/apply.js";
 import { broadcastTo, reshape } from "../ops/views.js";
 import { sizeOf, type Shape } from "../shape.js";
 import { MpsGraph, suitsMpsGraph } from "./mps-graph.js";
-import { callRoutine, cpuRoutine, ENOUGH_TASKS, evenPart, routineBackend } from "./routine.js";
+import { callRoutine, cpuRoutine, enoughTasks, evenPart, routineBackend } from "./routine.js";
 
 /** Fewer multiplications than this are not worth loading cuBLAS for. */
 const LEAST_FOR_CUBLAS = 2 ** 17;
@@ -64,7 +64,7 @@ function onCpu(a: Value, b: Value, shape: Shape): Value {
   let [taskRows, taskColumns] = [evenPart(rows, MAX_TASK_ROWS, 6), evenPart(columns, MAX_TASK_COLUMNS, 64)];
   const tasks = (): number => count * Math.ceil(rows / taskRows) * Math.ceil(columns / taskColumns);
   // Each task packs its own part of both matrices, so tasks stay near square, and as large as the cores allow.
-  while (tasks() < ENOUGH_TASKS && taskRows * taskColumns * depth > 2 ** 20 && Math.max(taskRows, taskColumns) > 64) {
+  while (tasks() < enoughTasks() && taskRows * taskColumns * depth > 2 ** 20 && Math.max(taskRows, taskColumns) > 64) {
     if (taskRows > taskColumns) taskRows = evenPart(taskRows, Math.ceil(taskRows / 2), 6);
     else taskColumns = evenPart(taskColumns, taskColumns / 2, 64);
   }

@@ -1,9 +1,9 @@
 // Runs a back end's own code for a heavy operation, in place of a shader.
 
-import { availableParallelism } from "node:os";
 import type { BackendName, RoutineDefines } from "../../device/backend.js";
 import type { Device } from "../../device/device.js";
 import type { Routine } from "../../device/routine.js";
+import { threadCount } from "../../installation/cores.js";
 import type { DType } from "../dtype.js";
 import { inheritChecks } from "../graph/checks.js";
 import { issue } from "../graph/commands.js";
@@ -12,8 +12,10 @@ import { allocate, type Value } from "../graph/value.js";
 import { ownStyleOf, styleOf } from "../shaders/style.js";
 import type { Shape } from "../shape.js";
 
+let threads: number | undefined;
+
 /** How many tasks keep the cores evenly busy. No result depends on it. */
-export const ENOUGH_TASKS = 2 * (Number(process.env.METALBOOK_THREADS) || availableParallelism());
+export const enoughTasks = (): number => 2 * (threads ??= threadCount());
 
 /** Whose routines may be used on this device, if anyone's. */
 export function routineBackend(device: Device): BackendName | undefined {
