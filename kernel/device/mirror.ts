@@ -10,7 +10,8 @@ const alwaysCompared = 64 << 10;
 export class Mirror {
   readonly bytes: Uint8Array<ArrayBuffer>;
   /** The device's bytes as they were when the two last agreed, which tells the user's changes from the device's. */
-  private readonly agreed: Uint8Array;
+  private agreed: Uint8Array;
+  private spare: Uint8Array | undefined;
   private deviceWrote = false;
   private lent = false;
   private disposed = false;
@@ -64,8 +65,12 @@ export class Mirror {
   private takeBack(_owner: object): void {
     if (this.deviceWrote && !this.disposed) {
       this.uploadChanges();
-      this.device.driver.read(this.memory, 0, this.agreed);
-      this.bytes.set(this.agreed);
+      // If an interrupt left `agreed` newer than `bytes`, the stale bytes would pass for the user's changes.
+      const fetched = this.spare ?? new Uint8Array(this.bytes.length);
+      this.device.driver.read(this.memory, 0, fetched);
+      this.bytes.set(fetched);
+      this.spare = this.agreed;
+      this.agreed = fetched;
     }
     this.lent = this.deviceWrote = false;
   }

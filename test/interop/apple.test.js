@@ -99,8 +99,8 @@ describe("the Apple back end", function () {
 
     it("passes the conformance suite, the sample models, and tests of its own", async () => {
       const suites = ["test/conformance", "test/interop/coreml-samples.test.js", "test/interop/apple/back-end.js"];
-      // These two would measure the stand-in.
-      const chosen = "on metal(?!.*(100,000 tiny|2\\^31 elements))";
+      // An interrupt would stop the stand-in where it cannot stop an addon, and the last two would measure it.
+      const chosen = "^(?!an interrupt at any point).*on metal(?!.*(100,000 tiny|2\\^31 elements))";
       const env = {
         ...process.env,
         NODE_OPTIONS: `--import ${new URL("../support/apple/stand-in.js", import.meta.url)}`,
