@@ -1,15 +1,10 @@
 // Other suites, run once more on the CPU with something watching their shaders.
-import { spawnSync } from "node:child_process";
 import { expect } from "chai";
+import { runMocha } from "../support/mocha.js";
 
 const outside = ["axonml", "spirv-cross", "tinygrad"].map((name) => `test/interop/${name}.test.js`);
 
-function runWith(hook, suites) {
-  const options = ["--require", `./test/support/${hook}.js`, "--grep", "on cpu"];
-  const { status, stdout, stderr } = spawnSync("npx", ["mocha", ...options, ...suites], { encoding: "utf8" });
-  expect(status, stdout + stderr).to.equal(0);
-  return stdout;
-}
+const runWith = (hook, suites) => runMocha(["--require", `./test/support/${hook}.js`, "--grep", "on cpu", ...suites]);
 
 describe("the test shaders", function () {
   this.timeout(900_000);
