@@ -16,11 +16,12 @@ const { link, extra: setup } = workerData as { link: LinkSetup; extra: WorkerSet
 const log = (line: string): void => void writeSync(link.logDescriptor, `[metalbook] ${line}\n`);
 // The client is already trying to connect, so the rest is loaded afterwards.
 const sockets = await bindSockets(link.connection, log);
-const [{ serve }, { hireUndertaker }, { Interrupter }, { WORKSPACE_PREFIX }] = await Promise.all([
+const [{ serve }, { hireUndertaker }, { Interrupter }, { WORKSPACE_PREFIX }, { trimHeapSoon }] = await Promise.all([
   import("./protocol/server.js"),
   import("./protocol/undertaker.js"),
   import("./cells/interrupter.js"),
   import("./cells/types/workspace-prefix.js"),
+  import("./trim-heap.js"),
 ]);
 const { version, dependencies } = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8"));
 const appleProblem =
@@ -60,6 +61,7 @@ serve(link, sockets, log, (main, iopub) => {
     const { cell, origin } = event as { cell: CheckedCell; origin: Origin };
     (await assist()).check(cell, (text) => origin.silent || iopub.stream("stderr", origin.header, text));
   });
+  main.on("answer", trimHeapSoon);
   return {
     info,
     complete: async (...request) => (await assist()).complete(...request),

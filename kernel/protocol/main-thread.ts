@@ -14,6 +14,8 @@ interface Capture {
 interface Events {
   input: [prompt: string, password: boolean];
   event: [event: unknown];
+  /** A call has been answered. */
+  answer: [];
   close: [];
 }
 
@@ -88,6 +90,7 @@ export class MainThread extends EventEmitter<Events> {
       case "event":
         return void this.emit("event", note.event);
       case "result":
+        this.emit("answer");
         return this.#call?.resolve(note.value);
       case "failure":
         return this.#call?.reject(new Error(note.reason));

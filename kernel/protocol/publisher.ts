@@ -21,6 +21,7 @@ export class Publisher {
   onSent: (total: number | undefined) => void = () => {};
   readonly #socket: XPublisher;
   readonly #codec: Codec;
+  readonly #closed: AbortSignal;
   #queue: { message: Outgoing; topic?: Buffer; total?: number }[] = [];
   #backlog = 0;
   #batch?: Batch;
@@ -29,9 +30,10 @@ export class Publisher {
   // A client's IOPub socket often connects after its shell socket, and would miss the first cell's output.
   #awaitingSubscriber = true;
 
-  constructor(socket: XPublisher, codec: Codec) {
+  constructor(socket: XPublisher, codec: Codec, closed: AbortSignal) {
     this.#socket = socket;
     this.#codec = codec;
+    this.#closed = closed;
     setTimeout(() => this.#open(), FIRST_SUBSCRIBER_MILLISECONDS).unref();
   }
 
@@ -106,12 +108,11 @@ export class Publisher {
 
   async #sendFrames(frames: Uint8Array[]): Promise<void> {
     // A publishing socket always polls as writable, so a full one can only be tried again.
-    for (;;) {
+    while (!this.#closed.aborted) {
       try {
         return await this.#socket.send(frames);
       } catch (error) {
-        if (!this.#socket.closed && (error as NodeJS.ErrnoException).code !== "EAGAIN") throw error;
-        if (this.#socket.closed) return;
+        if (!this.#closed.aborted && (error as NodeJS.ErrnoException).code !== "EAGAIN") throw error;
         await sleep(1);
       }
     }

@@ -37,6 +37,7 @@ class Server implements Session {
   readonly #log: Log;
   readonly #shellQueue: Received[] = [];
   readonly #aborted = new WeakSet<Received>();
+  #servingShell?: Promise<void>;
   #awaitingInput = false;
   #shuttingDown = false;
 
@@ -50,7 +51,7 @@ class Server implements Session {
     const tables = requestTables(this);
     this.iopub.publish("status", "{}", { execution_state: "starting" });
     void sockets.shell.listen((request) => {
-      if (this.#shellQueue.push(request) === 1) void this.#serveShellQueue(tables.shell);
+      if (this.#shellQueue.push(request) === 1) this.#servingShell = this.#serveShellQueue(tables.shell);
     });
     // Control requests do not wait for each other: an interrupt must get past a debugger request that is stuck.
     void sockets.control.listen((request) => void this.#answer(sockets.control, tables.control, request));
@@ -84,10 +85,10 @@ class Server implements Session {
       process.kill(process.pid, "SIGKILL");
     }, EXIT_MILLISECONDS);
     this.abortQueued();
-    await Promise.race([this.interrupt().then(() => this.iopub.flush()), sleep(EXIT_MILLISECONDS / 3)]);
+    const answered = this.interrupt().then(() => this.#servingShell);
+    await Promise.race([answered.then(() => this.iopub.flush()), sleep(EXIT_MILLISECONDS / 3)]);
     await this.language.close();
-    // Exiting while a receive is pending aborts the process, so the sockets close first.
-    this.#sockets.close();
+    await this.#sockets.close();
     this.main.requestExit();
   }
 

@@ -18,12 +18,14 @@ export class RouterChannel {
   readonly #socket: ZeroMQ.Router;
   readonly #codec: Codec;
   readonly #log: Log;
+  readonly #closed: AbortSignal;
   #lastSend: Promise<void> = Promise.resolve();
 
-  constructor(socket: ZeroMQ.Router, codec: Codec, log: Log) {
+  constructor(socket: ZeroMQ.Router, codec: Codec, log: Log, closed: AbortSignal) {
     this.#socket = socket;
     this.#codec = codec;
     this.#log = log;
+    this.#closed = closed;
   }
 
   async listen(onMessage: (message: Received) => void): Promise<void> {
@@ -42,7 +44,10 @@ export class RouterChannel {
   /** Sends in turn, since a socket takes one message at a time. */
   send(identities: Buffer[], message: Outgoing): Promise<void> {
     const frames = this.#codec.encode(identities, message);
-    const sending = this.#lastSend.then(() => this.#socket.send(frames));
+    const sending = this.#lastSend.then(() => {
+      this.#closed.throwIfAborted();
+      return this.#socket.send(frames);
+    });
     this.#lastSend = sending.catch(() => {});
     return sending;
   }
@@ -53,7 +58,8 @@ export interface Sockets {
   control: RouterChannel;
   stdin: RouterChannel;
   iopub: Publisher;
-  close(): void;
+  /** Nothing calls ZeroMQ once this resolves. A call while this thread is being ended would abort the process. */
+  close(): Promise<void>;
 }
 
 export async function bindSockets(connection: Connection, log: Log): Promise<Sockets> {
@@ -68,7 +74,13 @@ export async function bindSockets(connection: Connection, log: Log): Promise<Soc
     hb: new zeromq.Reply(common),
   };
   sockets.iopub.verbosity = "allSubs";
-  const close = (): void => Object.values(sockets).forEach((socket) => socket.close());
+  const closing = new AbortController();
+  async function close(): Promise<void> {
+    closing.abort(new Error("the kernel is shutting down"));
+    for (const socket of Object.values(sockets)) socket.close();
+    // The loops that were receiving each ask their socket once more.
+    await new Promise(setImmediate);
+  }
 
   const bindings = await Promise.allSettled(
     Object.entries(connection.addresses).map(([name, address]) =>
@@ -79,20 +91,20 @@ export async function bindSockets(connection: Connection, log: Log): Promise<Soc
   );
   const failed = bindings.find((binding) => binding.status === "rejected");
   if (failed) {
-    close();
+    await close();
     throw failed.reason;
   }
 
   // Only now, because a client that finds the ports closed waits a tenth of a second or more before it tries again.
   const [{ Codec }, { Publisher }] = await Promise.all([import("./wire.js"), import("./publisher.js")]);
   const codec = new Codec(connection);
-  const iopub = new Publisher(sockets.iopub, codec);
+  const iopub = new Publisher(sockets.iopub, codec, closing.signal);
   void iopub.welcomeSubscribers();
   void echo(sockets.hb);
   return {
-    shell: new RouterChannel(sockets.shell, codec, log),
-    control: new RouterChannel(sockets.control, codec, log),
-    stdin: new RouterChannel(sockets.stdin, codec, log),
+    shell: new RouterChannel(sockets.shell, codec, log, closing.signal),
+    control: new RouterChannel(sockets.control, codec, log, closing.signal),
+    stdin: new RouterChannel(sockets.stdin, codec, log, closing.signal),
     iopub,
     close,
   };

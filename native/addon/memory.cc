@@ -32,6 +32,8 @@ void detach(const Napi::CallbackInfo& info) { info[0].As<Napi::ArrayBuffer>().De
 
 void discard(const Napi::CallbackInfo& info) { os::discardPages(pointer(info[0]), integer(info[1])); }
 
+void trimHeap(const Napi::CallbackInfo&) { os::trimHeap(); }
+
 void copyIn(const Napi::CallbackInfo& info) {
   const auto bytes = info[1].As<Napi::Uint8Array>();
   memmove(pointer(info[0]), bytes.Data(), bytes.ElementLength());
@@ -60,6 +62,7 @@ void exportMemory(Napi::Env env, Napi::Object exports) {
   exports["view"] = Napi::Function::New<view>(env);
   exports["detach"] = Napi::Function::New<detach>(env);
   exports["discard"] = Napi::Function::New<discard>(env);
+  exports["trimHeap"] = Napi::Function::New<trimHeap>(env);
   exports["copyIn"] = Napi::Function::New<copyIn>(env);
   exports["copyOut"] = Napi::Function::New<copyOut>(env);
   exports["wake"] = Napi::Function::New<wake>(env);

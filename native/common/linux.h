@@ -3,6 +3,7 @@
 
 #include <link.h>
 #include <linux/futex.h>
+#include <malloc.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -38,6 +39,13 @@ inline void keepToThisProcess(void* address, size_t size) {
 
 // Gives pages of a shared file back. They then hold anything.
 inline void discardPages(void* address, size_t size) { madvise(address, size, MADV_REMOVE); }
+
+// Gives back what malloc holds and nothing uses. By itself, glibc returns only what lies past the last block in use.
+inline void trimHeap() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
 
 // Addresses that fault, and cost nothing however many there are. Mapping over them brings them into use.
 inline void* reserveGap(size_t size) {

@@ -56,6 +56,9 @@ inline void keepToThisProcess(void* address, size_t size) { minherit(address, si
 // The pages stay until the system wants them, and are then dropped, not swapped.
 inline void discardPages(void* address, size_t size) { madvise(address, size, MADV_FREE); }
 
+// Its allocator answers the system's memory pressure by itself.
+inline void trimHeap() {}
+
 // mmap would spend an entry of the kernel's on every 128 MB. A range that mprotect can never open takes only one.
 inline void* reserveGap(size_t size) {
   vm_address_t address = 0;

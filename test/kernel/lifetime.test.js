@@ -47,6 +47,20 @@ describe("a kernel's life", () => {
     await allEnd([child]);
   });
 
+  it("answers the busy cell, and those behind it, before it shuts down", async () => {
+    kernel = await KernelClient.start({ env: { ...process.env, METALBOOK_DEVICE: "cpu" } });
+    // A running shader is given a moment to end, so this cell answers well after the interrupt is heard.
+    await kernel.evaluate("%%metal\nkernel void spin(volatile device int* flag) { while (*flag == 0); }");
+    const busy = "spin.dispatch({ flag: metal.device.buffer(4) }, { threads: 1 }); console.log(0); while (true);";
+    const cells = [busy, "1", "2"].map((code) => kernel.begin(code));
+    await cells[0].until(({ stdout }) => stdout);
+    kernel.send("control", "shutdown_request", { restart: false });
+    expect(await kernel.exited).to.eql([0, null]);
+    for (let waited = 0; waited < 5000 && !cells[2].reply; waited += 20) await sleep(20);
+    expect(cells.map(({ reply }) => reply?.ename ?? reply?.status)).to.eql(["Interrupted", "aborted", "aborted"]);
+    expect(kernel.log).to.equal("");
+  });
+
   it("restarts on the same ports with a clean slate", async () => {
     kernel = await KernelClient.start({ transport: "tcp" });
     await kernel.evaluate("const old = 1");
@@ -100,6 +114,18 @@ describe("a kernel's life", () => {
     expect((await kernel.execute("early()")).traceback)
       .to.include("In [1]:2:9")
       .and.include("2 |   throw new Error('é');");
+  });
+
+  it("gives freed memory back, though live arrays lie among it", async function () {
+    if (!process.report.getReport().header.glibcVersionRuntime) this.skip();
+    kernel = await KernelClient.start({ argv: [process.execPath, "--expose-gc", KERNEL_MAIN] });
+    const megabytes = async () => Number(await kernel.evaluate("process.memoryUsage.rss() / 2 ** 20"));
+    // Blocks of 100 KB are too small for mappings of their own.
+    await kernel.evaluate("let arrays = Array.from({ length: 2000 }, () => new Uint8Array(100_000).fill(1));");
+    const full = await megabytes();
+    await kernel.evaluate("arrays = arrays.filter((_, i) => i % 100 === 99); gc(); gc();");
+    for (let waited = 0; waited < 20_000 && (await megabytes()) > full - 150; waited += 100) await sleep(100);
+    expect(await megabytes()).to.be.below(full - 150);
   });
 
   it("says why it cannot start", async () => {

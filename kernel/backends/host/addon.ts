@@ -23,6 +23,8 @@ interface Addon extends Watcher {
   detach(view: ArrayBuffer): void;
   /** Gives the pages back to the system. They then hold anything. */
   discard(address: number, length: number): void;
+  /** Gives back the pages that this process's allocator holds unused. */
+  trimHeap(): void;
   copyIn(address: number, bytes: Uint8Array): void;
   copyOut(address: number, bytes: Uint8Array): void;
   wake(counter: number): void;
