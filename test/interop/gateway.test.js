@@ -42,7 +42,8 @@ describe("behind Jupyter Kernel Gateway, with JupyterLab elsewhere", function ()
   async function resultOf(code) {
     const cell = await ui.typeCell(code);
     await ui.command("notebook:run-cell");
-    return cell.locator(".jp-OutputArea-executeResult .jp-OutputArea-output").innerText();
+    // The element is there a moment before its text.
+    return cell.locator(".jp-OutputArea-executeResult .jp-OutputArea-output", { hasText: /\S/ }).innerText();
   }
 
   it("refuses a client without the token", async () => {
@@ -71,6 +72,8 @@ describe("behind Jupyter Kernel Gateway, with JupyterLab elsewhere", function ()
     const old = hosts().map(({ pid }) => pid);
     expect(old).to.not.have.length(0);
     await ui.page.evaluate(() => globalThis.jupyterapp.shell.currentWidget.sessionContext.restartKernel());
+    // Behind a gateway, a page's connection does not always survive a restart, with ipykernel either.
+    await ui.page.reload();
     await ui.idle();
     expect(await resultOf("`${typeof laps} ${tensor([1, 2]).sum().item()}`")).to.equal("'undefined 3'");
     expect(hosts().filter(({ pid }) => old.includes(pid))).to.deep.equal([]);
