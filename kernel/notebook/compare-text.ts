@@ -40,7 +40,6 @@ export function settled(printed: string): string {
     }
     return cells.join("");
   };
-  // oxlint-disable-next-line no-control-regex
   return text
     .split("\n")
     .map((line) => (/[\r\b]/.test(line) ? overwritten(line) : line))

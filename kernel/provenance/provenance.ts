@@ -1,8 +1,8 @@
 // What a result depends on, besides the program.
 
 import { createHash } from "node:crypto";
-import { createRequire } from "node:module";
 import { inspect } from "node:util";
+import { packageVersion } from "../installation/package-root.js";
 import { countFiles, filesSoFar, hashLargeFiles, type LoadedFile } from "./files.js";
 import { type Seeds, seedsSoFar } from "./seeds.js";
 
@@ -28,8 +28,11 @@ const MOST_FILES = 1000;
 const MOST_BRIEF_FILES = 8;
 const MOST_BRIEF_SEEDS = 8;
 
-const { version } = createRequire(import.meta.url)("../../package.json") as { version: string };
-const VERSIONS = { metalbook: version, node: process.versions.node, platform: `${process.platform} ${process.arch}` };
+const VERSIONS = {
+  metalbook: packageVersion(),
+  node: process.versions.node,
+  platform: `${process.platform} ${process.arch}`,
+};
 
 let listDevices = (): readonly DeviceRecord[] => [];
 
