@@ -77,7 +77,7 @@ export function essenceOf(value: object): unknown {
     return { prompt, text, tokenIds, stopReason };
   }
   if (value instanceof Model) return { model: inspect(value), operations: value.operationCounts };
-  // Its inputs are new each time.
+  // A teacher's inputs need not follow the seed.
   if (value instanceof Grade)
     return { title: value.title, verdicts: value.verdicts.map(({ name, ok }) => `${name}: ${ok}`) };
   if (value instanceof BenchmarkResult) return { benchmark: value.kernel, bytes: value.bytes };

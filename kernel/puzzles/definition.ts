@@ -1,6 +1,7 @@
 import type { GridOptions } from "../device/grid.js";
 import { checkChoice, checkNumber, checkOptions, quote } from "../tensor/arguments.js";
 import { type Shape, sizeOf } from "../tensor/shape.js";
+import { type Random, seededRandom } from "./random-inputs.js";
 
 /** A shape alone means floats: random ones from −10 to 10 for an input, and NaN for an output until it is written. */
 export type ArrayDefinition =
@@ -9,8 +10,8 @@ export type ArrayDefinition =
       readonly shape: Shape;
       /** "float32" by default. */
       readonly dtype?: "float32" | "int32" | "uint32";
-      /** What each element starts as. */
-      readonly fill?: number | (() => number);
+      /** What each element starts as. `random` is like `Math.random`, but follows the notebook's seed. */
+      readonly fill?: number | ((random: Random) => number);
     };
 
 /** The most accesses that any one thread may make. An atomic counts as a write. */
@@ -61,9 +62,9 @@ const MOST_ELEMENTS = 2 ** 20;
 const OPERATION = "puzzles.define";
 
 /** Few digits, so that a learner can check a wrong answer by eye. */
-function randomFill(dtype: PuzzleArray["dtype"]): () => number {
-  if (dtype === "float32") return () => Math.floor(Math.random() * 2000 - 1000) / 100;
-  return () => Math.floor(Math.random() * 200) - (dtype === "int32" ? 100 : 0);
+function randomFill(dtype: PuzzleArray["dtype"]): (random: Random) => number {
+  if (dtype === "float32") return (random) => Math.floor(random() * 2000 - 1000) / 100;
+  return (random) => Math.floor(random() * 200) - (dtype === "int32" ? 100 : 0);
 }
 
 function arrayOf(name: string, definition: ArrayDefinition, isOutput: boolean): PuzzleArray {
@@ -76,8 +77,10 @@ function arrayOf(name: string, definition: ArrayDefinition, isOutput: boolean): 
   }
   const dtype = checkChoice(where, "dtype", given.dtype ?? "float32", ["float32", "int32", "uint32"]);
   const fill = given.fill ?? (isOutput && dtype === "float32" ? NaN : randomFill(dtype));
-  const make = (): ReturnType<PuzzleArray["make"]> =>
-    new TYPED_ARRAYS[dtype](sizeOf(shape)).map(() => (typeof fill === "function" ? fill() : fill));
+  const make = (): ReturnType<PuzzleArray["make"]> => {
+    const random = seededRandom();
+    return new TYPED_ARRAYS[dtype](sizeOf(shape)).map(() => (typeof fill === "function" ? fill(random) : fill));
+  };
   return { name, isOutput, shape, dtype, make };
 }
 

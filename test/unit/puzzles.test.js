@@ -1,6 +1,6 @@
 import { inspect } from "node:util";
 import { expect } from "chai";
-import { metal, puzzles } from "metalbook";
+import { metal, puzzles, tensor } from "metalbook";
 import { draw } from "#kernel/display/draw.js";
 import { expectSafe, HOSTILE, textOf } from "../support/displays.js";
 
@@ -68,6 +68,26 @@ describe("puzzles", () => {
       const grade = puzzle.grade(negate);
       expect([grade.ok, seen.size]).to.deep.equal([true, 5]);
       for (const value of [puzzle, grade]) expectSafe(draw(value));
+    });
+
+    it("get inputs that follow the seed, and use up none of the tensors' random numbers", () => {
+      function inputsFor(seed) {
+        const seen = [];
+        const inputs = { a: [4], b: { shape: [2000], fill: (random) => random() } };
+        tensor.seed(seed);
+        puzzles
+          .define({ ...definition, inputs, solve: (given) => (seen.push(given), definition.solve(given)) })
+          .grade(negate);
+        return seen;
+      }
+      const first = inputsFor(1);
+      expect(tensor.rand([3]).toArray()).to.deep.equal(tensor.rand([3], { seed: 1 }).toArray());
+      expect(inputsFor(1)).to.deep.equal(first);
+      expect(inputsFor(2)[0].a).to.not.deep.equal(first[0].a);
+      const tenths = Array(10).fill(0);
+      for (const x of first.flatMap(({ b }) => b)) tenths[Math.floor(10 * x)]++;
+      expect(tenths).to.have.length(10);
+      for (const count of tenths) expect(count).to.be.closeTo(1000, 120);
     });
 
     it("say what is wrong with the definition, or with the attempt", () => {

@@ -57,6 +57,7 @@ inline float random_normal(ulong seed, uint a, uint b) {
 const UNIFORM_BITS: Record<FloatDType, number> = { float32: 24, float16: 11, bfloat16: 8 };
 
 let global: RandomSource | undefined;
+let sideStream = 0;
 
 function checkSeed(operation: string, seed: unknown): bigint {
   if (typeof seed !== "bigint" && !Number.isInteger(seed)) {
@@ -69,6 +70,12 @@ function checkSeed(operation: string, seed: unknown): bigint {
 
 export function seedGlobally(seed: Seed): void {
   global = { seed: checkSeed("seed", seed), stream: 0 };
+  sideStream = 0;
+}
+
+/** For another generator. It follows the global seed, and leaves the numbers of tensors as they would have been. */
+export function sideSource(): RandomSource {
+  return { seed: global?.seed ?? useDefaultSeed(), stream: sideStream++ >>> 0 };
 }
 
 /** A call's own seed is stream 0 of that seed. Without one, each call takes the next stream of the global seed. */
