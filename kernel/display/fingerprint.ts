@@ -61,12 +61,32 @@ function contentsOf(value: unknown): Numbers | ReturnType<typeof childrenOf> {
   }
 }
 
+/** Parts that are too many to name: fractions in one array, and all else under one hash. */
+class Remainder {
+  readonly #floats: number[] = [];
+  #text?: Hash;
+
+  add(path: string, text: string, value?: unknown): void {
+    const isFloat = typeof value === "number" && !Number.isInteger(value);
+    if (isFloat) this.#floats.push(value);
+    (this.#text ??= createHash("sha256")).update(`${path}\0${isFloat ? "float" : text}\0`);
+  }
+
+  finish(): Part[] {
+    const parts: Part[] = [];
+    const floats = numbersIn(this.#floats);
+    if (this.#text) parts.push({ path: " (the rest)", value: `#${this.#text.digest("hex").slice(0, 32)}` });
+    if (floats) parts.push({ path: " (the other numbers)", value: floats.record(MOST_ROOM / 2) });
+    return parts;
+  }
+}
+
 /** Visits values, and makes one fingerprint of them all. */
 export class Fingerprinter {
   readonly #parts: (Omit<Part, "value"> & { value: Part["value"] | Numbers })[] = [];
-  readonly #restFloats: number[] = [];
+  readonly #rest = new Remainder();
+  readonly #otherTimings = new Remainder();
   readonly #above = new Set<object>();
-  #restText?: Hash;
   #named = 0;
   #arrays = 0;
   #visits = 0;
@@ -91,12 +111,11 @@ export class Fingerprinter {
 
   /** Undefined if there was nothing to record. */
   finish(): string | undefined {
-    const parts = [...this.#parts] as Part[];
-    const floats = numbersIn(this.#restFloats);
-    if (this.#restText) parts.push({ path: " (the rest)", value: `#${this.#restText.digest("hex").slice(0, 32)}` });
-    if (floats) parts.push({ path: " (the other numbers)", value: floats.record(MOST_ROOM / 2) });
-    if (parts.length === 0 && !this.#isPartial) return undefined;
-    return JSON.stringify({ parts, isPartial: this.#isPartial || undefined } satisfies Fingerprint);
+    const parts = [...(this.#parts as Part[]), ...this.#rest.finish()];
+    const timings = this.#otherTimings.finish();
+    const otherTimings = timings.length > 0 ? timings : undefined;
+    if (parts.length === 0 && !otherTimings && !this.#isPartial) return undefined;
+    return JSON.stringify({ parts, otherTimings, isPartial: this.#isPartial || undefined } satisfies Fingerprint);
   }
 
   #visit(given: unknown, path: string, isTiming: boolean, isHidden: boolean): void {
@@ -135,10 +154,8 @@ export class Fingerprinter {
     if (!isHidden && this.#named++ < MOST_NAMED) {
       const kept = text.length <= MOST_CHARACTERS ? text : `#${hashOf(text)}`;
       this.#parts.push({ path, value: kept, isTiming: isTiming || undefined });
-    } else if (!isTiming) {
-      const isFloat = typeof value === "number" && !Number.isInteger(value);
-      if (isFloat) this.#restFloats.push(value);
-      this.#addToRest(path, isFloat ? "float" : text);
+    } else {
+      this.#remainder(isTiming).add(path, text, value);
     }
   }
 
@@ -149,13 +166,13 @@ export class Fingerprinter {
       this.#parts.push({ path, value: numbers, isTiming: isTiming || undefined });
     } else if (isSmall) {
       Array.from(numbers.read(), (x) => this.#addLeaf(x, `${path} ${numbers.dtype} ${numbers.shape}`, isTiming, true));
-    } else if (!isTiming) {
-      this.#addToRest(path, `${numbers.dtype} ${numbers.shape} ${numbers.sketch(1).hash}`);
+    } else {
+      this.#remainder(isTiming).add(path, `${numbers.dtype} ${numbers.shape} ${numbers.sketch(1).hash}`);
     }
   }
 
-  #addToRest(path: string, text: string): void {
-    (this.#restText ??= createHash("sha256")).update(`${path}\0${text}\0`);
+  #remainder(isTiming: boolean): Remainder {
+    return isTiming ? this.#otherTimings : this.#rest;
   }
 }
 

@@ -1,6 +1,7 @@
 // Holds what a notebook had stored while it is run again, and then says how the two compare.
 
 import type { ProvenanceRecord } from "../provenance/provenance.js";
+import { printsTiming, readsClock } from "./clocks.js";
 import { compareCells } from "./compare-cells.js";
 import { compareProvenance } from "./compare-provenance.js";
 import { Comparison, formatChange } from "./comparison.js";
@@ -27,6 +28,7 @@ export class Check {
   readonly #isProvenanceComplete: boolean;
   readonly #comparison: Comparison;
   readonly #partial: Cell[] = [];
+  readonly #retimed: Cell[] = [];
 
   /** Made before the run, which changes `notebook`. */
   constructor(
@@ -51,15 +53,21 @@ export class Check {
   /** Among the cells before `failed`, or all. */
   firstDifference(failed: Cell | undefined): string | undefined {
     const { notebook } = this;
+    const comparison = this.#comparison;
+    let hasReadClock = false;
     for (const [cell, stored] of this.#stored) {
       if (failed && notebook.cells.indexOf(cell) >= notebook.cells.indexOf(failed)) break;
+      hasReadClock ||= readsClock(codeOf(cell));
       if (hasTag(cell, "ignore-output")) continue;
       const name = nameOf(notebook, cell);
-      this.#comparison.isPartial = false;
-      const difference = orDamaged(name, () => compareCells(stored, cell, this.#comparison));
+      const { changedTimings } = comparison;
+      comparison.isPartial = false;
+      comparison.ignoresTimings = hasReadClock || printsTiming(codeOf(cell));
+      const difference = orDamaged(name, () => compareCells(stored, cell, comparison));
       if (difference)
         return `${name} differs: ${openingOf(cell)}\n${difference[0].toUpperCase()}${difference.slice(1)}`;
-      if (this.#comparison.isPartial) this.#partial.push(cell);
+      if (comparison.isPartial) this.#partial.push(cell);
+      if (comparison.changedTimings > changedTimings) this.#retimed.push(cell);
     }
     return undefined;
   }
@@ -100,7 +108,7 @@ export class Check {
         : "exactly";
     return [
       `${count} ${count === 1 ? "cell matches" : "cells match"} ${closeness}.`,
-      changedTimings > 0 && `Timings that changed, and were ignored: ${changedTimings}.`,
+      changedTimings > 0 && `Timings that changed, and were ignored: ${changedTimings}, in ${list(this.#retimed)}.`,
       ignored.length > 0 && `Not compared, for the tag ignore-output: ${list(ignored)}.`,
       this.#partial.length > 0 &&
         `Compared only in part, since the notebook does not hold the whole value: ${list(this.#partial)}.`,

@@ -50,7 +50,8 @@ function compareShown(subject: string, was: RichOutput, now: RichOutput, compari
   if (byValue || (before && after && !isEdited)) return byValue;
   // A fingerprint stands for a picture of ours. If one side has none to trust, the text is all that the two share.
   const types = before || after ? ["text/plain"] : [...new Set([was, now].flatMap(({ data }) => Object.keys(data)))];
-  comparison.isPartial ||= Boolean(after && !before);
+  // That text may be a progress bar's, which has its own clock.
+  if (after && !before) comparison.isPartial = comparison.ignoresTimings = true;
   for (const type of types
     .filter((type) => type !== WIDGET_VIEW)
     .sort()

@@ -19,6 +19,7 @@ const TIMINGS = [
   `(?<=(?:${TIMING_NAME})["']?(?::| ?=) ?)${AMOUNT}`,
 ].join("|");
 const TIMING = new RegExp(TIMINGS, "gu");
+const NOTHING = /(?!)/g;
 /** Stands where a timing was. */
 const CLOCK = "⏱";
 
@@ -81,10 +82,11 @@ function excerpts(was: string | undefined, now: string | undefined): string {
 /** Undefined if they agree. Otherwise it completes a sentence that starts with what they are. */
 export function compareText(was: string, now: string, comparison: Comparison): string | undefined {
   if (was === now) return undefined;
-  const [timingsBefore, timingsAfter] = [was, now].map((text) => text.match(TIMING) ?? []);
+  const timing = comparison.ignoresTimings ? TIMING : NOTHING;
+  const [timingsBefore, timingsAfter] = [was, now].map((text) => text.match(timing) ?? []);
   const [before, after] = [was, now].map((text) =>
     text
-      .replace(TIMING, CLOCK)
+      .replace(timing, CLOCK)
       .replace(DEVICE, "…")
       .replace(/(?<! ) *⏱/g, " ⏱")
       .split("\n"),
@@ -95,6 +97,6 @@ export function compareText(was: string, now: string, comparison: Comparison): s
     const where = Math.max(before.length, after.length) > 1 ? ` on line ${line + 1}` : "";
     return `differs${where}:\n${excerpts(old, fresh)}`;
   }
-  comparison.changedTimings += timingsBefore.filter((timing, at) => timing !== timingsAfter[at]).length;
+  comparison.changedTimings += timingsBefore.filter((old, at) => old !== timingsAfter[at]).length;
   return undefined;
 }

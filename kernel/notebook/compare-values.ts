@@ -69,20 +69,19 @@ function comparePart(was: Part["value"], now: Part["value"], comparison: Compari
   return difference && `(${kindOf(was)}) ${difference}`;
 }
 
-export function compareFingerprints(
+function compareParts(
   subject: string,
-  was: Fingerprint,
-  now: Fingerprint,
+  was: readonly Part[],
+  now: readonly Part[],
   comparison: Comparison,
 ): string | undefined {
-  comparison.isPartial ||= Boolean(was.isPartial);
   const name = ({ path }: Part): string => `${subject}${path.replace(/^\./, "'s ").replace(/\p{Cc}/gu, " ")}`;
-  const count = Math.max(was.parts.length, now.parts.length);
+  const count = Math.max(was.length, now.length);
   for (let at = 0; at < count; at++) {
-    const [old, fresh]: (Part | undefined)[] = [was.parts[at], now.parts[at]];
+    const [old, fresh]: (Part | undefined)[] = [was[at], now[at]];
     if (!old || !fresh) return old ? `${name(old)} is gone` : `${name(fresh!)} is new`;
     if (old.path !== fresh.path) return `${name(old)} has given way to ${name(fresh)}`;
-    if (old.isTiming) {
+    if (old.isTiming && comparison.ignoresTimings) {
       comparison.changedTimings += Number(JSON.stringify(old.value) !== JSON.stringify(fresh.value));
       continue;
     }
@@ -90,4 +89,20 @@ export function compareFingerprints(
     if (difference) return `${name(old)} ${difference}`;
   }
   return undefined;
+}
+
+export function compareFingerprints(
+  subject: string,
+  was: Fingerprint,
+  now: Fingerprint,
+  comparison: Comparison,
+): string | undefined {
+  const hasDurations = !comparison.ignoresTimings && now.otherTimings !== undefined;
+  comparison.isPartial ||= Boolean(was.isPartial) || (hasDurations && !was.otherTimings);
+  return (
+    compareParts(subject, was.parts, now.parts, comparison) ??
+    (hasDurations && was.otherTimings
+      ? compareParts(subject, was.otherTimings, now.otherTimings, comparison)
+      : undefined)
+  );
 }

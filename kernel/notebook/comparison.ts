@@ -3,6 +3,8 @@ export class Comparison {
   /** The largest change that was within the tolerance. 0 if every value was the same, bit for bit. */
   largestChange = 0;
   changedTimings = 0;
+  /** False for a cell that can have read no clock, in which a duration is a result like any other. */
+  ignoresTimings = true;
   /** Whether something in the current cell could be compared only in part. */
   isPartial = false;
 

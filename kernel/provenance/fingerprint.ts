@@ -15,6 +15,8 @@ export interface Part {
 
 export interface Fingerprint {
   readonly parts: readonly Part[];
+  /** Stands for all the parts that are named as timings, and are not among `parts`. */
+  readonly otherTimings?: readonly Part[];
   /** The value was too large to visit all of it. */
   readonly isPartial?: true;
 }

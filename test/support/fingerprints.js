@@ -8,8 +8,8 @@ export function fingerprint(value) {
 }
 
 /** How a check would describe the change from one value to the other, or "close" or "same". */
-export function difference(was, now, tolerance = 1e-4) {
-  const comparison = new Comparison(tolerance);
+export function difference(was, now, tolerance = 1e-4, ignoresTimings = true) {
+  const comparison = Object.assign(new Comparison(tolerance), { ignoresTimings });
   const found = compareFingerprints("the result", fingerprint(was), fingerprint(now), comparison);
   return found ?? (comparison.largestChange > 0 ? "close" : "same");
 }

@@ -1,5 +1,6 @@
 import { expect } from "chai";
 import fc from "fast-check";
+import { printsTiming, readsClock } from "#kernel/notebook/clocks.js";
 import { compareCells } from "#kernel/notebook/compare-cells.js";
 import { compareText } from "#kernel/notebook/compare-text.js";
 import { Comparison } from "#kernel/notebook/comparison.js";
@@ -85,6 +86,16 @@ describe("comparing values", () => {
     }
   });
 
+  it("compares those too where no clock was read, however many there are", () => {
+    const rows = (at, delayMs) =>
+      Array.from({ length: 3000 }, (_, i) => ({ delayMs: i === at ? delayMs : i + 0.5, tapsMs: [i, 1] }));
+    for (const at of [0, 70, 2000]) {
+      expect(difference(rows(), rows(at, 0.25)), at).to.equal("same");
+      expect(difference(rows(), rows(at, 0.25), 1e-4, false), at).to.include("differs");
+      expect(difference(rows(), rows(at, (at + 0.5) * (1 + 1e-7)), 1e-4, false), at).to.equal("close");
+    }
+  });
+
   it("calls no getter, ends on cycles, and says when it gave up", () => {
     const value = { proxy: Proxy.revocable({}, {}).proxy, bytes: new ArrayBuffer(8) };
     structuredClone(value.bytes, { transfer: [value.bytes] });
@@ -124,6 +135,37 @@ describe("comparing text", () => {
   ];
   for (const pair of alike) it(`passes ${JSON.stringify(pair)}`, () => void expect(agrees(...pair)).to.equal(true));
   for (const pair of unlike) it(`fails ${JSON.stringify(pair)}`, () => void expect(agrees(...pair)).to.equal(false));
+});
+
+describe("a cell's clocks", () => {
+  const clocks = [
+    "const t = performance.now()",
+    "new Date()",
+    "process.hrtime.bigint()",
+    'console.timeEnd("a")',
+    "add.benchmark(args, grid).medianMs",
+    "commands.gpuTime",
+    "await coreml.generate(model, options)",
+    'import { lap } from "./watch.ts"',
+    'import fs from "node:fs"\nimport "./watch.ts"',
+    'import fs from "node:fs"; const lap = require("lap")',
+    "let x\n!./bench > times.npy",
+  ];
+  const none = [
+    "const time = 2 * Math.PI * Math.sqrt(length / g); `${time} s`",
+    'import { readFileSync as read,\n  statSync } from "node:fs"; const path = require("path"); await import("fs/promises")',
+    "%%metal\nkernel void update(device float* time) {}",
+    "for (const step of display.progress(9));",
+    "%timeit f()",
+  ];
+  it("are found wherever a time could reach a variable", () => {
+    expect(clocks.filter((code) => !readsClock(code))).to.deep.equal([]);
+    expect(none.filter(readsClock)).to.deep.equal([]);
+  });
+
+  it("include the magics that print one", () => {
+    expect(["%%time\nf()", "f()\n%timeit g()", "%npm install x", "x %time"].filter(printsTiming)).to.have.length(3);
+  });
 });
 
 describe("comparing cells", () => {
