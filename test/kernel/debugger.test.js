@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
@@ -106,17 +107,29 @@ describe("the debugger", () => {
     expect((await cell.done()).result).to.equal("8");
   });
 
-  it("pauses a running loop, which an interrupt then ends", async () => {
-    const cell = kernel().begin("let turns = 0; console.log('looping');\nwhile (true) turns++;");
-    await cell.until(() => cell.stdout);
-    await debug.send("pause");
-    expect(await debug.stopped()).to.include({ reason: "pause", where: "cell:2" });
-    const { result } = await debug.send("evaluate", { expression: "turns" });
-    await kernel().interrupt();
-    expect((await cell.done()).reply.ename).to.equal("Interrupted");
-    // A hot loop sometimes runs on for a moment first.
-    expect(Number(await kernel().evaluate("turns"))).to.be.at.least(Number(result));
-  });
+  const LOOPS = [
+    "while (true) turns++;",
+    "for (let i = 0; ; i++) { turns++; turns += i % 2; }",
+    "const turn = () => turns++; for (;;) turn();",
+    "for (;;);",
+  ];
+  for (const loop of LOOPS) {
+    it(`pauses ${loop} and an interrupt then ends it with no further turn`, async () => {
+      // Which of V8's compilers has the loop depends on how long it has run.
+      for (const wait of [0, 3, 10, 30]) {
+        const cell = kernel().begin(`let turns = ${wait}; console.log("looping");\n${loop}`);
+        await cell.until(() => cell.stdout);
+        await sleep(wait);
+        await debug.send("pause");
+        const { reason, where } = await debug.stopped();
+        expect([reason, where.split(" < ").at(-1)]).to.eql(["pause", "cell:2"]);
+        const { result } = await debug.send("evaluate", { expression: "turns" });
+        await kernel().interrupt();
+        expect((await cell.done()).reply.ename).to.equal("Interrupted");
+        expect(await kernel().evaluate("turns")).to.equal(result);
+      }
+    });
+  }
 
   it("ends a loop at its breakpoint, with no further turn", async () => {
     const cell = kernel().begin("let rounds = 0;\nwhile (true) if (++rounds === 3) debugger;");

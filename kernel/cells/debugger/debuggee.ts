@@ -4,6 +4,8 @@ import { Target, type UserPlace } from "./target.js";
 
 const OUR_FOLDER = new URL("../..", import.meta.url).href;
 const NOT_THE_USERS = ["^node:", "/node_modules/", `^${OUR_FOLDER.replace(/[^\w/]/g, "\\$&")}`];
+/** A loop with no statement in it has nowhere to step to. */
+const SETTLE_MILLISECONDS = 100;
 
 export interface Breakpoint {
   line: number;
@@ -16,6 +18,13 @@ export interface Frame {
 }
 
 export type Step = "stepOver" | "stepInto" | "stepOut" | "pause";
+
+interface Stepping {
+  kind: Step;
+  from?: Frame;
+  depth?: number;
+  hasSettled?: boolean;
+}
 
 interface Listener {
   stopped(reason: string, text?: string): void;
@@ -33,7 +42,8 @@ export class Debuggee {
   readonly #installed = new Map<string, string[]>();
   #installing: Promise<unknown> = Promise.resolve();
   #handshakeScripts = new Set<string>();
-  #step?: { kind: Step; from?: Frame; depth?: number };
+  #step?: Stepping;
+  #pauseAgain?: NodeJS.Timeout;
 
   constructor(listener: Listener) {
     this.#listener = listener;
@@ -55,6 +65,7 @@ export class Debuggee {
 
   /** Lets the main thread run on. */
   async detach(): Promise<void> {
+    this.#step = undefined;
     await this.target.call("attach", false);
     await this.target.post("Debugger.disable");
     this.target.session.disconnect();
@@ -102,10 +113,13 @@ export class Debuggee {
       return this.target.post("Debugger.resume");
     }
 
-    const places = await Promise.all(callFrames.map(async ({ location }) => (await this.target.locate([location]))[0]));
-    const frames = callFrames.flatMap((callFrame, i) => (places[i] ? [{ place: places[i], callFrame }] : []));
+    clearTimeout(this.#pauseAgain);
     const isException = reason === "exception" || reason === "promiseRejection";
     const isBreakpoint = Boolean(hitBreakpoints?.length);
+    if (step?.kind === "pause" && !step.hasSettled && !isException && !isBreakpoint) return this.#settle(step);
+
+    const places = await Promise.all(callFrames.map(async ({ location }) => (await this.target.locate([location]))[0]));
+    const frames = callFrames.flatMap((callFrame, i) => (places[i] ? [{ place: places[i], callFrame }] : []));
     if (step && !isException && !isBreakpoint) {
       // One line of the user's can be several statements, some of them generated.
       const { from, depth } = step;
@@ -121,6 +135,15 @@ export class Debuggee {
     if (isException)
       return this.#listener.stopped("exception", (data as { description?: string }).description?.split("\n")[0]);
     this.#listener.stopped(isBreakpoint || !step ? "breakpoint" : step.kind === "pause" ? "pause" : "step");
+  }
+
+  /** Code that V8 paused as it ran can go on for a while after an interrupt. At the end of a step, it cannot. */
+  async #settle(step: Stepping): Promise<void> {
+    step.hasSettled = true;
+    this.#pauseAgain = setTimeout(() => {
+      if (this.#step === step) void this.target.post("Debugger.pause");
+    }, SETTLE_MILLISECONDS);
+    await this.target.post("Debugger.stepInto");
   }
 
   /** Makes the scripts' breakpoints match the user's, in one source or in any. */
