@@ -1,4 +1,5 @@
 // The cuda back end, as far as a machine with no GPU can check it. None of NVIDIA's code runs here.
+import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -25,6 +26,28 @@ describe("the cuda back end over a stand-in for the driver", function () {
     const files = SUITES.map((name) => `test/conformance/${name}.test.js`);
     const stdout = runMocha(["--grep", "on cuda", ...files], env);
     expect(Number(/(\d+) passing/.exec(stdout)[1])).to.be.above(50);
+  });
+
+  it("leaves no helper behind when searches for the GPU are interrupted", () => {
+    const program = `import { runInNewContext } from "node:vm";
+      import { metal } from "metalbook";
+      import { hostsOf } from "./test/support/processes.js";
+      // A timeout can stop inside Node's loader, which a kernel's interrupt never does.
+      (await import("#kernel/backends/host/addon.js")).addon();
+      let interrupts = 0;
+      for (;;) {
+        try {
+          runInNewContext("metal.device", { metal }, { timeout: interrupts + 1 });
+          break;
+        } catch (error) {
+          if (error.code !== "ERR_SCRIPT_EXECUTION_TIMEOUT") throw error;
+          interrupts++;
+        }
+      }
+      metal.device.buffer(4).read(Int32Array);
+      console.log(JSON.stringify([interrupts > 0, ...["cuda", "nvrtc"].map((backend) => hostsOf({ backend }).length)]));`;
+    const printed = execFileSync(process.execPath, ["--input-type=module", "-e", program], { env });
+    expect(JSON.parse(printed)).to.deep.equal([true, 1, 1]);
   });
 
   const FAULTS = {

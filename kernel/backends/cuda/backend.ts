@@ -183,9 +183,17 @@ function readGpu(ordinal: number, name: string, numbers: string): Gpu | undefine
   return { ordinal, architecture, capabilities };
 }
 
+/** There is a second search only if the first was interrupted, which runs no `catch`. */
+const helpersOfSearch: Partial<Record<"driver" | "nvrtc", HostProcess>> = {};
+
+function stopHelpers(): void {
+  for (const helper of Object.values(helpersOfSearch)) helper.stop();
+}
+
 export function findDevices(): Backend[] {
   if (process.platform === "darwin") throw new Error("NVIDIA makes no CUDA driver for macOS.");
-  const host = new HostProcess("cuda");
+  stopHelpers();
+  const host = (helpersOfSearch.driver = new HostProcess("cuda"));
   try {
     const [driverVersion, ...fields] = describeGpus(host);
     const driverMajor = Math.floor(Number(driverVersion) / 1000);
@@ -195,13 +203,14 @@ export function findDevices(): Backend[] {
     if (gpus.length === 0)
       throw new Error("No NVIDIA GPU has compute capability 7.0 and memory that processes can share.");
     const needsNvrtc12 = gpus.some(({ architecture }) => architecture < oldestForNvrtc13);
-    const nvrtc = new Nvrtc(needsNvrtc12 ? Math.min(driverMajor, 12) : driverMajor);
+    helpersOfSearch.nvrtc = new HostProcess("nvrtc");
+    const nvrtc = new Nvrtc(needsNvrtc12 ? Math.min(driverMajor, 12) : driverMajor, helpersOfSearch.nvrtc);
     return gpus.map(({ ordinal, architecture, capabilities }, at) => {
       const compiler = new NvrtcCompiler(nvrtc, architecture);
       return new CudaBackend(capabilities, compiler, ordinal, driverMajor, at === 0 ? host : undefined);
     });
   } catch (error) {
-    host.stop();
+    stopHelpers();
     throw error;
   }
 }

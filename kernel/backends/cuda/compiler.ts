@@ -10,11 +10,14 @@ import { missingNvrtc, nvrtcCandidates } from "./find-libraries.js";
 export class Nvrtc {
   readonly version: number;
   private readonly libraries: readonly string[];
-  private process = new HostProcess("nvrtc");
   /** Differs from `process` if an interrupt left that one half started. */
-  private opened = this.process;
+  private opened: HostProcess;
 
-  constructor(driverMajor: number) {
+  constructor(
+    driverMajor: number,
+    private process: HostProcess = new HostProcess("nvrtc"),
+  ) {
+    this.opened = process;
     for (const candidate of nvrtcCandidates(driverMajor)) {
       try {
         const [major, minor] = this.process.request("open", candidate).fields.map(Number);
