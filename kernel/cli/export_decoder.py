@@ -6,6 +6,7 @@
 import json
 import logging
 import sys
+import uuid
 import warnings
 from pathlib import Path
 
@@ -147,6 +148,26 @@ def quantize(package, weights):
     return optimize.linear_quantize_weights(package, optimize.OptimizationConfig(global_config=config))
 
 
+def make_repeatable(output):
+    """Leaves nothing that changes from one export to the next, since provenance takes a new hash for a new model."""
+    manifest_path = Path(output, "Manifest.json")
+    manifest = json.loads(manifest_path.read_text())
+    root = manifest["itemInfoEntries"][manifest["rootModelIdentifier"]]
+
+    def identifier(item):
+        return str(uuid.uuid5(uuid.NAMESPACE_URL, item["path"]))
+
+    manifest["itemInfoEntries"] = {identifier(item): item for item in manifest["itemInfoEntries"].values()}
+    manifest["rootModelIdentifier"] = identifier(root)
+    # In coremltools' own layout, since it writes this file again whenever it opens the package.
+    manifest_path.write_text(json.dumps(manifest, indent=4, sort_keys=True) + "\n")
+
+    spec_path = Path(output, "Data", root["path"])
+    spec = ct.proto.Model_pb2.Model.FromString(spec_path.read_bytes())
+    spec.description.metadata.userDefined.pop("com.github.apple.coremltools.conversion_date", None)
+    spec_path.write_bytes(spec.SerializeToString(deterministic=True))
+
+
 def main(name, output, context, weights):
     try:
         config = transformers.AutoConfig.from_pretrained(name)
@@ -169,6 +190,7 @@ def main(name, output, context, weights):
     package.user_defined_metadata["co.huggingface.exporters.name"] = name
     package.user_defined_metadata["eos_token_id"] = json.dumps([] if ends is None else np.ravel(ends).tolist())
     package.save(output)
+    make_repeatable(output)
     tokenizer.backend_tokenizer.save(str(Path(output, "tokenizer.json")))
 
 
