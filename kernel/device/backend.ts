@@ -133,6 +133,8 @@ export interface Backend {
   readonly watcher: Watcher;
   /** The name and version of what compiles its shaders. */
   readonly compilerName: string;
+  /** What shaders are built for, where the name does not say. Virtual machines give many processors one name. */
+  readonly instructions?: string;
   /** Apple's own runtime for models. */
   readonly coreML?: CoreML;
 

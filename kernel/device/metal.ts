@@ -86,7 +86,8 @@ export function knownDevices(): Device[] {
 function recordOf(device: Device): DeviceRecord {
   const { backend, name } = device;
   try {
-    return { backend, name, compiler: device.compiler };
+    const { instructions } = device.driver;
+    return { backend, name, compiler: device.compiler, ...(instructions && { instructions }) };
   } catch {
     // Buffers work without one, and the first shader says what is wrong.
     return { backend, name, compiler: "none" };

@@ -27,11 +27,12 @@ export function compareProvenance(was: ProvenanceRecord, now: ProvenanceRecord, 
     devices: now.devices.slice(0, was.devices.length),
     seeds: { ...now.seeds, given: now.seeds.given.slice(0, was.seeds.given.length) },
   };
-  const [before, after] = [was, isComplete ? now : upToThen].map(factsOf);
+  const [before, after] = [was, isComplete ? now : upToThen].map((record) => new Map(factsOf(record)));
   const isSeedIdle = !now.seeds.defaultWasUsed || was.seeds.default === now.seeds.default;
-  const facts = before.flatMap(([name, text], at) =>
-    text === after[at][1] || (name === "default seed" && isSeedIdle) ? [] : [`${name}: ${text} → ${after[at][1]}`],
-  );
+  const facts = [...before].flatMap(([name, text]) => {
+    const fresh = after.get(name) ?? text;
+    return text === fresh || (name === "default seed" && isSeedIdle) ? [] : [`${name}: ${text} → ${fresh}`];
+  });
   const others = isComplete && was.otherFiles?.sha256 !== now.otherFiles?.sha256 ? ["a file past the first 1,000"] : [];
   return [...facts, ...compareFiles(was.files ?? [], now.files ?? [], isComplete), ...others];
 }

@@ -10,6 +10,8 @@ export interface DeviceRecord {
   readonly backend: string;
   readonly name: string;
   readonly compiler: string;
+  /** For a CPU, such as "AVX2 (5d41402a)". The hash covers every feature that the compiler builds for. */
+  readonly instructions?: string;
 }
 
 export interface ProvenanceRecord {
@@ -89,12 +91,15 @@ export function describeFile({ bytes, sha256, revision }: LoadedFile): string {
 
 /** All but the files, as names and text. */
 export function factsOf({ versions, devices, seeds }: ProvenanceRecord): [name: string, text: string][] {
-  return [
+  const instructions = devices.flatMap((device) => device.instructions ?? []).join(", ");
+  const facts: [name: string, text: string][] = [
     ["Metalbook", versions.metalbook],
     ["Node", `${versions.node} on ${versions.platform}`],
     ["device", devices.map(({ backend, name }) => `${backend} (${name})`).join(", ") || "none"],
     ["compiler", devices.map(({ compiler }) => compiler).join(", ") || "none"],
+    ["instructions", instructions],
     ["default seed", `${seeds.default}${seeds.defaultWasUsed ? "" : " (not used)"}`],
     ["seeds given", seeds.given.join(", ") || "none"],
   ];
+  return facts.filter(([, text]) => text !== "");
 }

@@ -1,7 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { isDeepStrictEqual } from "node:util";
 import { expect } from "chai";
 import { metal, puzzles } from "metalbook";
 import { compareCells } from "#kernel/notebook/compare-cells.js";
@@ -39,7 +38,11 @@ describe("the notebooks, under nbclient", function () {
   /** Another processor or compiler rounds in another way. */
   function needSavedDevice(test, name) {
     const [saved] = savedProvenance(name).devices;
-    if (!isDeepStrictEqual(saved, metal.about().devices[0])) test.skip();
+    const { backend } = metal.device;
+    const present = metal.about().devices.find((device) => device.backend === backend);
+    // Other vectors stay within the tolerance, except where a text is sampled from float16 logits.
+    const facts = ["backend", "name", "compiler", ...(name === "12-core-ml.ipynb" ? ["instructions"] : [])];
+    if (facts.some((fact) => saved[fact] !== present[fact])) test.skip();
   }
 
   /** The text of every output. An error or a type warning in any cell fails the run. */

@@ -1,8 +1,9 @@
 import { execFileSync } from "node:child_process";
-import { truncateSync } from "node:fs";
+import { readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
 import { coreml, metal, tensor } from "metalbook";
+import { SystemCompiler } from "#kernel/backends/cpu/compiler.js";
 import { draw } from "#kernel/display/draw.js";
 import { compareProvenance } from "#kernel/notebook/compare-provenance.js";
 import { noteFile } from "#kernel/provenance/files.js";
@@ -32,6 +33,29 @@ describe("metal.about()", () => {
     const bundle = draw(metal.about());
     expectSafe(bundle);
     expect(textOf(bundle)).to.include("<script>.npy").and.include(metal.device.compiler);
+  });
+
+  it("tells apart processors of one name, by the instructions that shaders are built for", function () {
+    const flags = process.platform === "linux" ? readFileSync("/proc/cpuinfo", "utf8") : "";
+    if (!/ avx2 /.test(flags)) this.skip();
+    metal.devices();
+    const now = metal.about();
+    const cpu = now.devices.find(({ backend }) => backend === "cpu");
+    expect(cpu.instructions).to.match(/ avx512f /.test(flags) ? /^AVX-512 / : /^AVX2 /);
+
+    const without = (feature) => {
+      const command = folder.path(`without-${feature}`);
+      writeFileSync(command, `#!/bin/sh\nexec c++ "$@" -mno-${feature}\n`, { mode: 0o700 });
+      return new SystemCompiler({ command, platform: "linux", arch: "x64" }).instructions;
+    };
+    const [narrow, noHalves] = ["avx", "f16c"].map(without);
+    expect(narrow).to.match(/^SSE /);
+    expect(noHalves).to.not.equal(cpu.instructions);
+
+    const changesFrom = (instructions) =>
+      compareProvenance({ ...now, devices: [{ ...cpu, instructions }] }, { ...now, devices: [cpu] }, true);
+    expect(changesFrom(narrow)).to.deep.equal([`instructions: ${narrow} → ${cpu.instructions}`]);
+    expect(changesFrom(undefined)).to.deep.equal([]);
   });
 
   it("has a model's weights", async () => {

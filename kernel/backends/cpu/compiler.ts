@@ -1,10 +1,20 @@
 // The system's C++ compiler: GCC 11 or Clang 15, or newer.
 import { spawnSync } from "node:child_process";
+import { createHash } from "node:crypto";
 import { cxx, missingCompiler, shaderHeaders } from "../host/native-paths.js";
 import type { BuildOptions, Compiler } from "../host/toolchain.js";
 import { withLineTable } from "./source-lines.js";
 
 const timeoutMinutes = 5;
+/** The widest first. */
+const vectorMacros = {
+  "AVX-512": "__AVX512F__",
+  AVX2: "__AVX2__",
+  AVX: "__AVX__",
+  SSE: "__SSE2__",
+  SVE: "__ARM_FEATURE_SVE",
+  Neon: "__ARM_NEON",
+};
 
 /** A compiler, and the system that it builds for. */
 export interface Machine {
@@ -73,6 +83,13 @@ export class SystemCompiler implements Compiler {
   get name(): string {
     const version = /^#define __VERSION__ "(.*)"$/m.exec(this.identity)![1];
     return this.isClang ? version : `GCC ${version}`;
+  }
+
+  /** Its vectors, and a hash that tells apart processors which differ in any other feature, or in tuning. */
+  get instructions(): string {
+    const vectors = Object.entries(vectorMacros).find(([, macro]) => this.identity.includes(`#define ${macro} `));
+    const hash = createHash("sha256").update(this.identity.split("\n").sort().join("\n")).digest("hex");
+    return `${vectors?.[0] ?? "scalar"} (${hash.slice(0, 8)})`;
   }
 
   private get isClang(): boolean {

@@ -56,6 +56,10 @@ export abstract class HostBackend implements Backend, HostLifecycle {
     return this.compiler.name;
   }
 
+  get instructions(): string | undefined {
+    return this.compiler.instructions;
+  }
+
   protected get stream(): CommandStream {
     return (this.opened ??= new CommandStream(this));
   }

@@ -36,6 +36,8 @@ export interface Compiler {
   readonly target: "cpu" | "cuda";
   /** With its version. */
   readonly name: string;
+  /** What it builds for, where the device's name does not say. */
+  readonly instructions?: string;
   /** Changes with the compiler's version and with the hardware that it builds for. */
   readonly identity: string;
   flags(options: BuildOptions): string[];
