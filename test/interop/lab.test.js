@@ -1,6 +1,20 @@
+import { fileURLToPath } from "node:url";
 import { expect } from "chai";
 import { jupyterEnvironment, openLab, startLab } from "../support/jupyterlab.js";
 import { CLI, useNotebookFolder } from "../support/notebooks.js";
+
+describe("npm start", function () {
+  this.timeout(120_000);
+  const inFolder = useNotebookFolder();
+
+  it("takes JupyterLab with it when it is ended", async () => {
+    const options = { env: jupyterEnvironment(inFolder()), cwd: fileURLToPath(new URL("../..", import.meta.url)) };
+    // Without its `prestart`, which would rebuild what other tests are using.
+    const lab = await startLab(["npm", "start", "--ignore-scripts", "--", inFolder()], options);
+    await lab.stop();
+    expect(await fetch(`${lab.origin}/api`).catch(() => "refused")).to.equal("refused");
+  });
+});
 
 describe("metalbook lab, in Chromium", function () {
   this.timeout(300_000);
