@@ -1,4 +1,5 @@
 import { type ArgumentForm, layOutArguments } from "../msl/argument-layout.js";
+import { scalarOf } from "../msl/reflect/types.js";
 import type { KernelSignature } from "../msl/shader.js";
 import { type Arguments, type Slot, bindBuffers, formOf, likelyForm, packConstants } from "./arguments.js";
 import type { Memory, Pipeline, PipelineSource } from "./backend.js";
@@ -96,6 +97,12 @@ export class Kernel {
 
   [Symbol.for("nodejs.util.inspect.custom")](): string {
     return `kernel ${this.name}(${this.parameters.map(({ type, name }) => `${type} ${name}`).join(", ")})`;
+  }
+
+  /** @internal The dtype that a tensor must have, if the parameter's type decides that. */
+  dtypeOf(name: string): string | undefined {
+    const parameter = this.#signature.arguments.find((each) => each.name === name);
+    return parameter?.kind === "buffer" && parameter.data ? scalarOf(parameter.data)?.dtype : undefined;
   }
 
   /** @internal Compiles the variant that most dispatches will need. */

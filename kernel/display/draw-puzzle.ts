@@ -1,5 +1,5 @@
 import type { Trace } from "../device/inspection/trace.js";
-import { COUNTED, type PuzzleArray, type PuzzleDefinition } from "../puzzles/definition.js";
+import { COUNTED, METAL_TYPES, type PuzzleArray, type PuzzleDefinition } from "../puzzles/definition.js";
 import type { Grade, Mistake } from "../puzzles/grade.js";
 import type { Puzzle } from "../puzzles/puzzle.js";
 import { formatNumber } from "../tensor/numbers.js";
@@ -13,7 +13,6 @@ import { table } from "./table.js";
 
 const ELEMENTS_SHOWN = 10;
 const MOST_SIDE = 64;
-const TYPES = { float32: "float", int32: "int", uint32: "uint" };
 
 function describeGrid({ threads, threadgroups, threadgroup }: PuzzleDefinition["grid"]): string {
   const extent = (size: number | readonly number[]): string => formatExtent([size].flat());
@@ -24,7 +23,8 @@ function describeGrid({ threads, threadgroups, threadgroup }: PuzzleDefinition["
 
 export function drawPuzzle({ definition, arrays }: Puzzle): Record<string, string> {
   const { title, task, hint, constants = {}, grid, budget = {} } = definition;
-  const declare = ({ name, dtype, shape }: PuzzleArray): string => `\`${name}\` ${TYPES[dtype]} ${formatShape(shape)}`;
+  const declare = ({ name, dtype, shape }: PuzzleArray): string =>
+    `\`${name}\` ${METAL_TYPES[dtype]} ${formatShape(shape)}`;
   const given = [
     ...arrays.filter(({ isOutput }) => !isOutput).map(declare),
     ...Object.entries(constants).map(([name, value]) => `\`${name}\` = ${JSON.stringify(value)}`),

@@ -57,6 +57,8 @@ export const COUNTED = {
   threadgroupWrites: "threadgroup writes",
 } as const;
 
+export const METAL_TYPES = { float32: "float", int32: "int", uint32: "uint" } as const;
+
 const TYPED_ARRAYS = { float32: Float32Array, int32: Int32Array, uint32: Uint32Array };
 const MOST_ELEMENTS = 2 ** 20;
 const OPERATION = "puzzles.define";

@@ -7,7 +7,7 @@ import { Kernel } from "../device/kernel.js";
 import { quote } from "../tensor/arguments.js";
 import { tensor, type Tensor } from "../tensor/index.js";
 import { formatNumber } from "../tensor/numbers.js";
-import { type Budget, COUNTED, type PuzzleArray, type PuzzleDefinition } from "./definition.js";
+import { type Budget, COUNTED, METAL_TYPES, type PuzzleArray, type PuzzleDefinition } from "./definition.js";
 
 export interface Verdict {
   readonly name: "checker" | "answers" | "budget" | "coalescing";
@@ -144,6 +144,13 @@ export function grade(definition: PuzzleDefinition, arrays: readonly PuzzleArray
   const { title, grid, budget = {} } = definition;
   if (!(kernel instanceof Kernel))
     throw new TypeError(`${title}: grade takes a kernel, as a %%metal cell declares, not ${quote(kernel)}.`);
+  for (const { name, dtype } of arrays) {
+    // A dispatch would advise converting the tensor, which a learner cannot do.
+    if ((kernel.dtypeOf(name) ?? dtype) !== dtype)
+      throw new TypeError(
+        `${title}: the elements of "${name}" are of type ${METAL_TYPES[dtype]}. Declare it so in ${kernel.name}.`,
+      );
+  }
   using first = new Trial(definition, arrays, kernel);
   const [check, trace] = [kernel.check(first.args, grid), kernel.trace(first.args, grid)];
   if (!check.ok) {

@@ -97,6 +97,7 @@ describe("puzzles", () => {
       expect(changed({ inputs: { a: [0] } })).to.throw("a: expected a shape");
       expect(changed({ inputs: { out: [4] } })).to.throw('two arguments are called "out"');
       expect(changed({ inputs: { b: [4] } })).to.throw('the puzzle has no argument "a"');
+      expect(changed({ inputs: { a: { shape: [4], dtype: "int32" } } })).to.throw('"a" are of type int. Declare it so');
       expect(changed({ solve: () => ({ out: [1] }) })).to.throw("solve must give 4 finite numbers for out");
       expect(() => puzzles.twice.grade("out[i] = 1")).to.throw("grade takes a kernel");
     });
