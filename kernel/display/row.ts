@@ -1,6 +1,9 @@
 import { type Bundle, formatValue } from "./bundle.js";
 import { bold, code, FONT, sideBySide, tag } from "./html.js";
 
+/** A long line of statistics wraps before a column moves to the next row. */
+const RICH_COLUMN = "flex:1 1 320px";
+
 function htmlOf(bundle: Bundle): string {
   if (typeof bundle["text/html"] === "string") return bundle["text/html"];
   const type = Object.keys(bundle).find((name) => name.startsWith("image/"));
@@ -12,7 +15,7 @@ function htmlOf(bundle: Bundle): string {
 /** Outputs side by side, each under its title if it has one. */
 export function drawRow(parts: readonly (readonly [title: string, bundle: Bundle])[]): Bundle {
   const columns = parts.map(([title, bundle]) =>
-    tag("div", "", [title && tag("div", FONT, bold(title)), htmlOf(bundle)]),
+    tag("div", "text/html" in bundle ? RICH_COLUMN : "", [title && tag("div", FONT, bold(title)), htmlOf(bundle)]),
   );
   return {
     "text/html": sideBySide(columns),
