@@ -9,6 +9,8 @@ import { type Cell, codeOf, hasTag, isToRun, nameOf, type Notebook, openingOf } 
 import { noteOf, provenanceOf } from "./notes.js";
 
 export const DEFAULT_TOLERANCE = 1e-4;
+const UNRECORDED =
+  "It does not cover edits to cells, imported code, files that cells read themselves, or Math.random().";
 
 function orDamaged<Result>(what: string, read: () => Result): Result {
   try {
@@ -29,6 +31,7 @@ export class Check {
   readonly #comparison: Comparison;
   readonly #partial: Cell[] = [];
   readonly #retimed: Cell[] = [];
+  #differs = false;
 
   /** Made before the run, which changes `notebook`. */
   constructor(
@@ -64,6 +67,7 @@ export class Check {
       comparison.isPartial = false;
       comparison.ignoresTimings = hasReadClock || printsTiming(codeOf(cell));
       const difference = orDamaged(name, () => compareCells(stored, cell, comparison));
+      this.#differs = Boolean(difference);
       if (difference)
         return `${name} differs: ${openingOf(cell)}\n${difference[0].toUpperCase()}${difference.slice(1)}`;
       if (comparison.isPartial) this.#partial.push(cell);
@@ -91,7 +95,11 @@ export class Check {
         false,
       );
     });
-    if (changes.length === 0) return [`The provenance is the same${isWholeRun ? "" : ", as far as the run went"}.`];
+    if (changes.length === 0)
+      return [
+        `The provenance is the same${isWholeRun ? "" : ", as far as the run went"}.`,
+        ...(this.#differs ? [UNRECORDED] : []),
+      ];
     return ["The provenance has changed:", ...changes.map((line) => `  ${line.replace(/\p{Cc}/gu, " ")}`)];
   }
 

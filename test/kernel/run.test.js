@@ -167,6 +167,7 @@ describe("metalbook run", () => {
       const printed = await runWith("2.84", "2010", "--check");
       expect(printed.status).to.equal(1);
       expect(printed.text).to.match(/cell 2 .* differs[^]*period 2.01 s[^]*period 2.84 s/);
+      expect([same, printed].map(({ text }) => text.includes("files that cells read"))).to.deep.equal([false, true]);
       const shown = await runWith("2.01", "2840", "--check");
       expect(shown.status).to.equal(1);
       expect(shown.text).to.match(/cell 3 .* differs[^]*periodMs/);
