@@ -56,9 +56,17 @@ const withUnalignedMoves = (assembly: string): string =>
 const withCheckedCopies = (assembly: string): string =>
   assembly.replace(/^(\s+(?:callq?|jmp|bl?)\s+_?)(mem(?:cpy|move|set)\b)/gm, "$1__tsan_$2");
 
+/** The vectors, and a hash that tells apart processors which differ in any other feature, or in tuning. */
+function describeInstructions(macros: string): string {
+  const vectors = Object.entries(vectorMacros).find(([, macro]) => macros.includes(`#define ${macro} `));
+  const hash = createHash("sha256").update(macros.split("\n").sort().join("\n")).digest("hex");
+  return `${vectors?.[0] ?? "scalar"} (${hash.slice(0, 8)})`;
+}
+
 export class SystemCompiler implements Compiler {
   readonly target = "cpu";
   private macros: string | undefined;
+  private described: string | undefined;
   private readonly command: string;
   private readonly isApple: boolean;
   private readonly isX86: boolean;
@@ -85,11 +93,9 @@ export class SystemCompiler implements Compiler {
     return this.isClang ? version : `GCC ${version}`;
   }
 
-  /** Its vectors, and a hash that tells apart processors which differ in any other feature, or in tuning. */
   get instructions(): string {
-    const vectors = Object.entries(vectorMacros).find(([, macro]) => this.identity.includes(`#define ${macro} `));
-    const hash = createHash("sha256").update(this.identity.split("\n").sort().join("\n")).digest("hex");
-    return `${vectors?.[0] ?? "scalar"} (${hash.slice(0, 8)})`;
+    // Kept, since it goes with every output.
+    return (this.described ??= describeInstructions(this.identity));
   }
 
   private get isClang(): boolean {
