@@ -1,4 +1,5 @@
 import type { ChildProcess } from "node:child_process";
+import { constants } from "node:os";
 import { stdio } from "./stdio-addon.js";
 
 const PARENT_POLL_MILLISECONDS = 500;
@@ -8,7 +9,7 @@ const PARENT_POLL_MILLISECONDS = 500;
  * in another way shares its group with strangers, and signals only the children that it is given.
  */
 export function signalChildren(signal: NodeJS.Signals, known: ChildProcess[] = []): void {
-  if (stdio.leadsProcessGroup()) process.kill(-process.pid, signal);
+  if (stdio.leadsProcessGroup()) stdio.signalGroup(constants.signals[signal]);
   else for (const child of known) child.kill(signal);
 }
 

@@ -14,6 +14,8 @@ interface StdioAddon {
   /** Takes over SIGINT. The returned pipe gets a byte for each: 1 if this process sent it, otherwise 0. */
   catchSigint(): number;
   leadsProcessGroup(): boolean;
+  /** `process.kill` expects to die of this, and runs Node's exit hooks, which can end the inspector for good. */
+  signalGroup(signal: number): void;
 }
 
 export const stdio = createRequire(import.meta.url)(join(findOrBuildNative(), "stdio.node")) as StdioAddon;

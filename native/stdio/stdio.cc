@@ -1,5 +1,5 @@
 // What the kernel needs from the operating system and Node does not offer: replacing descriptors 1 and 2, asking
-// whether a pipe holds data without reading it, and hearing SIGINT while the main thread is busy.
+// whether a pipe holds data without reading it, hearing SIGINT while the main thread is busy, and outliving its own.
 #include <fcntl.h>
 #include <napi.h>
 #include <poll.h>
@@ -100,6 +100,10 @@ Napi::Value LeadsProcessGroup(const Napi::CallbackInfo& info) {
   return Napi::Boolean::New(info.Env(), getpgrp() == getpid());
 }
 
+void SignalGroup(const Napi::CallbackInfo& info) {
+  Check(info.Env(), kill(0, info[0].As<Napi::Number>().Int32Value()), "kill");
+}
+
 Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports["duplicate"] = Napi::Function::New(env, Duplicate);
   exports["redirect"] = Napi::Function::New(env, Redirect);
@@ -107,6 +111,7 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports["doorbell"] = Napi::Function::New(env, Doorbell);
   exports["catchSigint"] = Napi::Function::New(env, CatchSigint);
   exports["leadsProcessGroup"] = Napi::Function::New(env, LeadsProcessGroup);
+  exports["signalGroup"] = Napi::Function::New(env, SignalGroup);
   return exports;
 }
 

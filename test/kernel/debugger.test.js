@@ -139,6 +139,17 @@ describe("the debugger", () => {
     expect(await kernel().evaluate("rounds")).to.equal("3");
   });
 
+  it("still evaluates, and interrupts, after an interrupt has signalled a command", async () => {
+    for (const code of ["!sleep 100", "while (true);"]) {
+      const cell = kernel().begin(`console.log("started");\n${code}`);
+      await cell.until(() => cell.stdout);
+      await kernel().interrupt();
+      expect((await cell.done()).reply.ename).to.equal("Interrupted");
+      expect((await debug.send("evaluate", { expression: "1 + 1" })).result).to.equal("2");
+    }
+    expect(kernel().log).to.equal("");
+  });
+
   it("lets a paused cell finish when it detaches", async () => {
     const cell = kernel().begin("debugger; 5");
     await debug.stopped();
