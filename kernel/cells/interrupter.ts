@@ -16,6 +16,7 @@ export function connectToMainThread(): Inspector.Session {
 export class Interrupter {
   readonly #slots: Int32Array;
   #count = 0;
+  #isStuck = false;
   #previous: Promise<void> = Promise.resolve();
 
   constructor(slots: Int32Array) {
@@ -25,6 +26,8 @@ export class Interrupter {
   /** Ends whatever keeps the main thread from its event loop, until it acknowledges the interrupt just sent to it. */
   breakIn(onStuck: () => void): Promise<void> {
     const interrupt = ++this.#count;
+    // A child may have outlived the last one. Only the user repeats it, since the child may be saving its work.
+    if (this.#isStuck) onStuck();
     return (this.#previous = this.#previous.then(() => this.#persist(interrupt, onStuck)));
   }
 
@@ -47,10 +50,14 @@ export class Interrupter {
       const evaluated = new Promise((resolve) =>
         session.post("Runtime.evaluate", { expression, silent: true }, resolve),
       );
-      const stuck = setTimeout(onStuck, STUCK_MILLISECONDS);
+      const stuck = setTimeout(() => {
+        this.#isStuck = true;
+        onStuck();
+      }, STUCK_MILLISECONDS);
       // With the stack nearly full, the expression throws before it can answer.
       await Promise.race([Atomics.waitAsync(slots, BreakSlot.state, BreakState.asked).value, evaluated]);
       clearTimeout(stuck);
+      this.#isStuck = false;
       if (Atomics.load(slots, BreakSlot.state) !== BreakState.ready) return void (await evaluated);
 
       const terminated = new Promise((resolve) => session.post("Runtime.terminateExecution", resolve));

@@ -144,6 +144,21 @@ describe("interrupts", () => {
     await interrupted("/(a+)+$/.test('a'.repeat(60) + 'b')");
   });
 
+  it("signals a child again when it is repeated, and not by itself", async () => {
+    const child =
+      "let count = 0; process.on('SIGINT', () => (console.log(++count), count < 2 || process.exit())); console.log(0); setInterval(() => {}, 1e3)";
+    const cell = kernel().begin(
+      `require('child_process').execFileSync(process.execPath, ['-e', "${child}"], { stdio: 'inherit' })`,
+    );
+    await cell.until(() => cell.stdout);
+    await kernel().interrupt();
+    await cell.until(() => cell.stdout.includes("1"));
+    await sleep(200);
+    expect([cell.reply, cell.stdout.includes("2")]).to.eql([undefined, false]);
+    await kernel().interrupt();
+    expect((await cell.done()).reply.ename).to.equal("Interrupted");
+  });
+
   it("stops a local file that hangs as it loads, and can load it afterwards", async () => {
     writeFileSync(
       join(kernel().folder, "hangs.ts"),
