@@ -73,10 +73,7 @@ serve(link, sockets, log, (main, iopub) => {
       );
       return (await adapter).handle(request);
     },
-    breakIn: async (onStuck) => {
-      await (await adapter)?.terminate();
-      await interrupter.breakIn(onStuck);
-    },
+    breakIn: async (onStuck) => interrupter.breakIn(onStuck, (await adapter)?.debuggee),
     close: async () => {
       (await assistance)?.close();
       dismissUndertaker();

@@ -51,6 +51,7 @@ export class BreakIn {
   /** Ends the current interrupt. Returns the stack that it cut short, if it did. */
   acknowledge(): NodeJS.CallSite[] {
     Atomics.add(this.slots, BreakSlot.acknowledged, 1);
+    Atomics.notify(this.slots, BreakSlot.acknowledged);
     return this.#sites.splice(0);
   }
 

@@ -131,6 +131,47 @@ describe("the debugger", () => {
     });
   }
 
+  for (const command of ["continue", "stepOut"]) {
+    it(`pauses and interrupts again after ${command}, in a loop that was hot before it attached`, async () => {
+      await debug.send("disconnect");
+      const cell = kernel().begin('console.log("looping");\nfor (let i = 0; ; ) i++;');
+      await cell.until(() => cell.stdout);
+      await sleep(100);
+      await debug.attach();
+      for (let round = 0; round < 2; round++) {
+        expect(await debug.step("pause")).to.equal("cell:2");
+        await debug.send(command);
+        await sleep(50);
+      }
+      await kernel().interrupt();
+      expect((await cell.done()).reply.ename).to.equal("Interrupted");
+    });
+  }
+
+  const OCCUPATIONS = [
+    "for (;;);",
+    "for (;;) await 0;",
+    "for (;;) debugger;",
+    'require("child_process").execSync("sleep 100")',
+  ];
+  for (const code of OCCUPATIONS) {
+    it(`interrupts ${code} while a pause is on its way, and can still stop afterwards`, async () => {
+      for (const gap of [0, 1, 2, 5]) {
+        const cell = kernel().begin(`console.log("started");\n${code}`);
+        await cell.until(() => cell.stdout);
+        const paused = debug.send("pause");
+        await sleep(gap);
+        await Promise.all([kernel().interrupt(), paused]);
+        expect((await cell.done()).reply.ename).to.equal("Interrupted");
+      }
+      debug.forgetStops();
+      const cell = kernel().begin("1;\ndebugger;");
+      expect((await debug.stopped()).where).to.equal("cell:2");
+      await debug.send("continue");
+      await cell.done();
+    });
+  }
+
   it("ends a loop at its breakpoint, with no further turn", async () => {
     const cell = kernel().begin("let rounds = 0;\nwhile (true) if (++rounds === 3) debugger;");
     await debug.stopped();

@@ -31,11 +31,17 @@ export class DebugClient {
     return path;
   }
 
+  get #stops() {
+    return this.#exchanges.flatMap((each) => each.ofType("debug_event")).filter(({ event }) => event === "stopped");
+  }
+
+  forgetStops() {
+    this.#stopsSeen = this.#stops.length;
+  }
+
   /** Waits for the next stop. Resolves to its reason and its frames. */
   async stopped() {
-    const stops = () =>
-      this.#exchanges.flatMap((each) => each.ofType("debug_event")).filter(({ event }) => event === "stopped");
-    const { body } = await this.#kernel.until(() => stops()[this.#stopsSeen]);
+    const { body } = await this.#kernel.until(() => this.#stops[this.#stopsSeen]);
     this.#stopsSeen++;
     const { stackFrames: frames } = await this.send("stackTrace", { threadId: body.threadId });
     return {

@@ -122,9 +122,8 @@ export class DebugAdapter {
     }
   }
 
-  /** Ends a paused cell, for an interrupt. */
-  async terminate(): Promise<void> {
-    await this.#debuggee?.terminate();
+  get debuggee(): Debuggee | undefined {
+    return this.#debuggee;
   }
 
   get #attached(): Debuggee {

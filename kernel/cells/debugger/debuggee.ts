@@ -1,4 +1,6 @@
 import type { Debugger } from "node:inspector";
+import type { Pauser } from "../interrupter.js";
+import { keepLoopsInterruptible, optimizeLoopsAgain } from "./hot-loops.js";
 import { HANDSHAKE_URL } from "./names.js";
 import { Target, type UserPlace } from "./target.js";
 
@@ -32,7 +34,7 @@ interface Listener {
 }
 
 /** Breakpoints, pausing and stepping, by the lines that the user wrote. */
-export class Debuggee {
+export class Debuggee implements Pauser {
   readonly target = new Target();
   /** By path. */
   readonly breakpoints = new Map<string, Breakpoint[]>();
@@ -44,6 +46,8 @@ export class Debuggee {
   #handshakeScripts = new Set<string>();
   #step?: Stepping;
   #pauseAgain?: NodeJS.Timeout;
+  /** Until it settles, V8 may be paused though there are no frames. */
+  #transition?: Promise<void>;
 
   constructor(listener: Listener) {
     this.#listener = listener;
@@ -54,10 +58,11 @@ export class Debuggee {
       scripts.set(scriptId, url);
       if (this.breakpoints.size > 0) void this.#install([scriptId]);
     });
-    session.on("Debugger.paused", ({ params }) => void this.#onPause(params));
+    session.on("Debugger.paused", ({ params }) => void (this.#transition = this.#onPause(params)));
   }
 
   async attach(): Promise<void> {
+    await keepLoopsInterruptible(this.target);
     await this.target.post("Debugger.enable");
     await this.target.post("Debugger.setBlackboxPatterns", { patterns: NOT_THE_USERS });
     await this.target.call("attach", true);
@@ -68,6 +73,7 @@ export class Debuggee {
     this.#step = undefined;
     await this.target.call("attach", false);
     await this.target.post("Debugger.disable");
+    optimizeLoopsAgain();
     this.target.session.disconnect();
   }
 
@@ -80,7 +86,7 @@ export class Debuggee {
     const { frames } = this;
     if (!frames) throw new Error("Nothing is paused");
     this.#step = kind && { kind, from: frames[0], depth: frames.length };
-    await this.#leavePause(`Debugger.${kind ?? "resume"}`);
+    await (this.#transition = this.#leavePause(`Debugger.${kind ?? "resume"}`));
   }
 
   async pause(): Promise<void> {
@@ -88,12 +94,18 @@ export class Debuggee {
     await this.target.post("Debugger.pause");
   }
 
-  /** Ends paused code where it stands, for an interrupt. */
-  async terminate(): Promise<void> {
+  async forbidPauses(): Promise<void> {
+    // The answer comes after the news of any pause that has begun.
+    await this.target.post("Debugger.setSkipAllPauses", { skip: true });
+    await this.#transition;
     this.#step = undefined;
     if (!this.frames) return;
     await this.target.call("prepareToTerminate");
     await this.#leavePause("Debugger.resume", { terminateOnResume: true });
+  }
+
+  allowPauses(): Promise<void> {
+    return this.target.post("Debugger.setSkipAllPauses", { skip: false });
   }
 
   async #leavePause(method: string, parameters?: object): Promise<void> {
