@@ -4,20 +4,20 @@ import { mappings, openFiles, processesIn } from "../support/processes.js";
 const MB = 2 ** 20;
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 
-/** In a shorter run, the second quarter is still loading code and filling pools. */
+/** Code loads, and V8's heaps and the buffer pool grow to their working size, for about half as many. */
 const FEWEST_CELLS_TO_JUDGE = 8000;
 
-/** How much each figure may rise, from the second quarter of a run to the last. History keeps each cell's text. */
+/** How much each figure may rise, from the third quarter of a run to the last. History keeps each cell's text. */
 const allowedRise = (cellsBetween) => ({
-  "kernel, MB": 24 + (1500 * cellsBetween) / MB,
-  "hosts, MB": 16,
+  "kernel, MB": 12 + (1500 * cellsBetween) / MB,
+  "hosts, MB": 8,
   // It is kept for reuse, so it follows the highest peak so far, in slabs of 32.
   "shared memory, MB": 64,
-  "device memory, MB": 32,
-  "JavaScript heap, MB": 3 + (500 * cellsBetween) / MB,
-  descriptors: 4,
-  mappings: 200,
-  threads: 2,
+  "device memory, MB": 16,
+  "JavaScript heap, MB": 1.5 + (500 * cellsBetween) / MB,
+  descriptors: 2,
+  mappings: 100,
+  threads: 1,
   processes: 1,
 });
 
@@ -45,10 +45,10 @@ export async function measure(kernel) {
 /** A row for each figure, with its least value in each quarter. Garbage comes and goes, and a leak lifts that floor. */
 export function summarize(samples, cells) {
   const quarter = (index) => samples.slice((index * samples.length) / 4, ((index + 1) * samples.length) / 4);
-  return Object.entries(allowedRise(cells / 2)).map(([name, allowed]) => {
+  return Object.entries(allowedRise(cells / 4)).map(([name, allowed]) => {
     const floors = [0, 1, 2, 3].map((index) => Math.min(...quarter(index).map((sample) => sample[name])));
     const peak = Math.max(...samples.map((sample) => sample[name]));
-    const verdict = floors[3] - floors[1] <= allowed ? "flat" : cells < FEWEST_CELLS_TO_JUDGE ? "too few" : "GROWS";
+    const verdict = floors[3] - floors[2] <= allowed ? "flat" : cells < FEWEST_CELLS_TO_JUDGE ? "too few" : "GROWS";
     return { name, floors, peak, verdict };
   });
 }
