@@ -15,9 +15,10 @@ const allowedRise = (cellsBetween) => ({
   "shared memory, MB": 64,
   "device memory, MB": 16,
   "JavaScript heap, MB": 1.5 + (500 * cellsBetween) / MB,
-  descriptors: 2,
-  mappings: 100,
-  threads: 1,
+  // One host's worth: on cuda the checker has its own, which comes and goes.
+  descriptors: 6,
+  mappings: 200,
+  threads: 2,
   processes: 1,
 });
 
