@@ -42,6 +42,7 @@ export class Interrupter {
     const started = performance.now();
     // An idle main thread needs only the message, and its other callbacks should not pay.
     if (await this.#isAcknowledgedSoon(interrupt)) return;
+    // Forbidding pauses may itself end the code, so it takes the place of the first attempt.
     // The debugger may detach at any time, and then has no pauses to forbid or allow.
     if (pauser) await this.#awaitMain(pauser.forbidPauses(), onStuck).catch(() => {});
     else await this.#attempt(interrupt, 0, onStuck);
