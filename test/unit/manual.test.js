@@ -74,8 +74,9 @@ describe("the manual", () => {
 
   it("names everything in tensor and nn", () => {
     const methods = Object.getOwnPropertyNames(Object.getPrototypeOf(tensor(1))).filter((name) => !(name in {}));
-    const missing = (names, page) => names.filter((name) => !new RegExp(`[\`.]${name}\\b`).test(readPage(page)));
-    expect(missing([...Object.keys(tensor), ...methods], "tensors.md")).to.deep.equal([]);
+    const missing = (names, ...pages) =>
+      names.filter((name) => !pages.some((page) => new RegExp(`[\`.]${name}\\b`).test(readPage(page))));
+    expect(missing([...Object.keys(tensor), ...methods], "tensors.md", "gradients.md", "files.md")).to.deep.equal([]);
     expect(missing(Object.keys(nn), "nn.md")).to.deep.equal([]);
   });
 
