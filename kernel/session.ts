@@ -1,6 +1,7 @@
 // The main thread: joins the protocol to cells, displays and the library.
 import { AsyncLocalStorage } from "node:async_hooks";
 import { setImmediate } from "node:timers";
+import { connectInterrupts } from "./base/interrupts.js";
 import type { BreakIn } from "./cells/break-in.js";
 import { checkCompleteness } from "./cells/completeness.js";
 import { PROBE } from "./cells/debugger/names.js";
@@ -36,6 +37,7 @@ export function startSession(
   const jobs = new Jobs<Origin>(() => breakIn.hasCutShort);
   breakIn.isBystanderRunning = () => jobs.isBystanderRunning;
   const library = new Library((work) => breakIn.shield(work));
+  connectInterrupts({ shield: (work) => breakIn.shield(work), signal: () => jobs.current?.signal });
   let latestCell: Job<Origin> | undefined;
   const origin = (): Origin =>
     (jobs.current ?? latestCell)?.origin ?? { header: "{}", silent: true, allowStdin: false };

@@ -22,6 +22,7 @@ export class Job<Origin> {
   readonly #onEnd: (outcome: Outcome<never>) => void;
   #timers: Timer[] = [];
   #pruneAt = MIN_TRACKED_TIMERS;
+  #stopper?: AbortController;
 
   constructor(origin: Origin, onEnd: (outcome: Outcome<never>) => void) {
     this.origin = origin;
@@ -30,6 +31,11 @@ export class Job<Origin> {
 
   /** What code passes through as it resumes. See guards.ts. */
   readonly gate = (value: unknown): [unknown] | undefined => (this.state === "stopped" ? undefined : [value]);
+
+  /** Aborts when the job is stopped. Few jobs ask for it, so it is made on demand. */
+  get signal(): AbortSignal {
+    return this.state === "stopped" ? AbortSignal.abort() : (this.#stopper ??= new AbortController()).signal;
+  }
 
   get liveChildren(): ChildProcess[] {
     return (this.children = this.children.filter((child) => child.exitCode === null && child.signalCode === null));
@@ -63,6 +69,7 @@ export class Job<Origin> {
       if ("refresh" in timer) clearTimeout(timer);
       else clearImmediate(timer);
     }
+    this.#stopper?.abort();
     this.#onEnd({ thrown });
   }
 }
