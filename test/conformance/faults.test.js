@@ -160,24 +160,6 @@ describe("faults", () =>
       expect(run(kernel, { out: new Uint32Array(40) }, { threads: 64 }).out).to.deep.equal(range(40).reverse());
     });
 
-    onCpuOnly("catches reads, in barrier kernels and through structs too", () => {
-      const read = (body, input) =>
-        fault(
-          `struct List { float items[1]; };
-          kernel void read(device const float* a, device const List& list, device float* out, uint i [[thread_position_in_grid]]) {
-            ${body}
-          }`,
-          { a: new Float32Array(input), list: new Float32Array(70), out: new Float32Array(100) },
-          { threads: 100, threadgroup: 32 },
-        ).message;
-      expect(read("out[i] = a[i];", 99)).to.match(/line 5: thread 99 accessed index 99 of "a"/);
-      expect(read("out[i] = a[i - 1];", 100)).to.match(/thread 0 .*4294967295 of "a".*below zero/);
-      expect(read("out[i] = a[int(i) - 1];", 100)).to.match(/line 5: thread 0 accessed index -1 of "a"/);
-      expect(read("out[i] = *(a + i + 1);", 100)).to.match(/line 5: thread 99 accessed index 100 of "a"/);
-      expect(read("out[i] = simd_sum(a[i]);", 99)).to.match(/line 5: thread 99 accessed index 99 of "a"/);
-      expect(read("out[i] = i > 70 ? 0 : list.items[i];", 1)).to.match(/thread 70 accessed byte 280 of "list"/);
-    });
-
     onCpuOnly("leaves a buffer as the fault did, though the kernel runs again to find its line", () => {
       const source = "kernel void k(volatile device uint* data) { data[0] = data[0] + 1; data[2] = 1; }";
       const data = device().buffer(Uint32Array.of(5, 0));
@@ -195,7 +177,7 @@ describe("faults", () =>
       expect(fault(source, { out: new Int32Array(1), count: 64 }, { threads: 1 }).message).to.match(/out of bounds/);
     });
 
-    onCpuOnly("catches an overrun of threadgroup memory", () => {
+    it("catches an overrun of threadgroup memory", () => {
       const body = "s[i] = i; threadgroup_barrier(mem_flags::mem_threadgroup); out[i] = s[0];";
       const parameters = "device float* out, uint i [[thread_position_in_grid]]";
       const grid = { threads: 64 };

@@ -2,7 +2,7 @@
 import type { PipelineSource } from "../../device/backend.js";
 import type { Token } from "../../msl/token.js";
 import type { EncodedDispatch } from "../host/dispatch-encoding.js";
-import type { Fault } from "../host/ring.js";
+import { type Fault, FaultKind } from "../host/ring.js";
 import { type Compiler, buildKernel } from "../host/toolchain.js";
 import type { SideHost } from "./side-host.js";
 
@@ -17,10 +17,14 @@ export function diagnose(
   first: Fault,
 ): { fault: Fault; token?: Token } {
   const binary = buildKernel(compiler, source, { diagnostic: true });
-  side.start(binary);
-  side.run((start) => dispatch.encodeDiagnostic(side.ring, start, first), patienceMs);
-  side.stop();
-  if (!side.ring.hasFault) return { fault: first };
+  const faultsIn = (groups?: Fault): boolean => {
+    side.start(binary);
+    side.run((start) => dispatch.encodeDiagnostic(side.ring, start, groups), patienceMs);
+    side.stop();
+    return side.ring.hasFault;
+  };
+  // An access just before a buffer is reported by whichever core finishes first.
+  if (!faultsIn(first) && !(first.kind === FaultKind.Index && faultsIn())) return { fault: first };
   const { fault } = side.ring;
   return {
     fault,

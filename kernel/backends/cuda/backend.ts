@@ -1,18 +1,19 @@
 import { closeSync } from "node:fs";
-import type { Backend, Capabilities, PipelineSource, RoutineDefines } from "../../device/backend.js";
+import type { Backend, Bindings, Capabilities, Grid, PipelineSource, RoutineDefines } from "../../device/backend.js";
 import type { Diagnostic } from "../../msl/shader-error.js";
 import { addon } from "../host/addon.js";
 import type { Inquest } from "../host/command-stream.js";
 import type { EncodedDispatch } from "../host/dispatch-encoding.js";
 import { explainFault } from "../host/fault-message.js";
 import { type Extent, Heap, slabAlignment } from "../host/heap.js";
-import { HostBackend } from "../host/host-backend.js";
+import { type Choice, HostBackend } from "../host/host-backend.js";
 import { type Arena, type HostMemory, addressSpaceFor, createArena } from "../host/host-memory.js";
 import { HostProcess } from "../host/host-process.js";
-import type { LoadRequest } from "../host/pipelines.js";
+import type { HostPipeline, LoadRequest } from "../host/pipelines.js";
 import { type Fault, FaultKind, type Ring, readViolation } from "../host/ring.js";
 import { type Compiler, buildKernel } from "../host/toolchain.js";
 import { Nvrtc, NvrtcCompiler } from "./compiler.js";
+import { Repeats } from "./repeats.js";
 import { routineRequests } from "./routines.js";
 import { tuningFor } from "./tuning.js";
 
@@ -23,6 +24,10 @@ interface Slab extends Extent {
 
 // Enough for any vector type, and for coalesced access.
 const granule = 512;
+// An overrun through a pointer that may lead to several buffers shows only if it lands in none of them.
+const gapBytes = 256;
+// A gap after a larger buffer would waste much of a slab.
+const mostPadded = 1 << 20;
 const oldestArchitecture = 70;
 const oldestForNvrtc13 = 75;
 
@@ -31,6 +36,7 @@ class CudaBackend extends HostBackend {
   protected readonly heaps: readonly [onGpu: Heap, shared: Heap];
   private readonly arenaSize = addressSpaceFor(this.capabilities.maxBufferLength);
   private readonly slabs = new Map<number, Slab>();
+  private readonly repeats = new Repeats();
   private sharedArena: Arena | undefined;
 
   constructor(
@@ -60,7 +66,7 @@ class CudaBackend extends HostBackend {
 
   allocate(byteLength: number, mapped: boolean): HostMemory | undefined {
     const heap = this.heaps[Number(mapped)];
-    const block = heap.allocate(byteLength);
+    const block = heap.allocate(byteLength + (byteLength <= mostPadded ? gapBytes : 0));
     const address = block && mapped ? this.sharedAddress(block.offset) : undefined;
     return block && { byteLength, footprint: block.size, offset: block.offset, address, heap, block };
   }
@@ -85,6 +91,7 @@ class CudaBackend extends HostBackend {
 
   /** Reads a Progress, of native/metal_stdlib/runtime/abi.h. */
   inquire(host: HostProcess, ring: Ring): Inquest {
+    this.repeats.forget();
     const [progress] = host.request("takeProgress").fields;
     const view = new DataView(progress.buffer, progress.byteOffset);
     const [running, culprit, kind] = [0, 4, 8].map((at) => view.getUint32(at, true));
@@ -101,17 +108,32 @@ class CudaBackend extends HostBackend {
     host.request("start", [], ring.memory.descriptor);
   }
 
+  override cancel(): void {
+    this.repeats.forget();
+    super.cancel();
+  }
+
   protected readonly tuningFor = tuningFor;
+
+  protected override choose(compiled: HostPipeline, bindings: Bindings, grid: Grid): Choice {
+    const { source } = compiled;
+    const tuning = source && tuningFor(source, bindings, grid);
+    const builds = source && this.repeats.buildsFor(source, bindings, grid, tuning);
+    if (!builds) return { pipeline: this.variant(compiled, tuning, grid) };
+    // Built at once, so that one warm-up leaves no compile for the timed runs.
+    const repeat = this.variant(compiled, builds.repeat, grid);
+    return { pipeline: builds.isRepeat ? repeat : this.variant(compiled, builds.first, grid), onQueued: builds.remember };
+  }
 
   protected routineRequests(name: string, defines: RoutineDefines): Iterable<LoadRequest> {
     return routineRequests({ compiler: this.compiler, driverMajor: this.driverMajor }, name, defines);
   }
 
   protected locateFault(source: PipelineSource, dispatch: EncodedDispatch, fault: Fault): Diagnostic {
-    if (fault.kind !== FaultKind.Driver)
-      return explainFault(source, dispatch, fault, buildKernel(this.compiler, source).lines[fault.site - 1]?.token);
-    const { message } = explainFault(source, dispatch, fault, undefined);
-    return { message: `${message} On the cpu device, an access out of bounds gives its argument, thread and line.` };
+    if (fault.kind === FaultKind.Driver) return explainFault(source, dispatch, fault, undefined);
+    const message = fault.kind === FaultKind.Threadgroup && fault.slot > 0 ? source.library.shader.program.code.text(fault.slot) : "";
+    const token = buildKernel(this.compiler, source).lines[fault.site - 1]?.token;
+    return explainFault(source, dispatch, { ...fault, message }, token);
   }
 
   private sharedAddress(offset: number): number {

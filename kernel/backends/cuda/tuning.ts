@@ -2,7 +2,7 @@
 // spends almost none. native/metal_stdlib/runtime/cuda_entry.h reads these macros.
 import type { Bindings, Grid, PipelineSource } from "../../device/backend.js";
 import { knowsItsGroup } from "../../msl/translate/schedule.js";
-import { type Tuning, translationOf } from "../host/toolchain.js";
+import { type Tuning, guardsOf } from "../host/toolchain.js";
 
 // Below these, a second compile would take far longer than it could ever save.
 const fewestThreads = 2 ** 16;
@@ -14,11 +14,12 @@ const repeats = 4;
 const repeatingGroup = 256;
 const restrictedParameters = 8;
 
-function canRepeat({ kernel, layout, library }: PipelineSource, { buffers }: Bindings, { threads }: Grid): boolean {
+function canRepeat(source: PipelineSource, { buffers }: Bindings, { threads }: Grid): boolean {
+  const { kernel, layout, library } = source;
   if (library.builtIn || threads[0] < fewestThreadsToRepeat || threads[1] * threads[2] > 1) return false;
   // A kernel with a loop already has work enough between its loads.
   if (knowsItsGroup(kernel) || kernel.uses.has("for") || kernel.uses.has("while")) return false;
-  if (translationOf(library.shader).checksAddresses(kernel)) return false;
+  if (guardsOf(source).checksAddresses) return false;
   const overlaps = layout.placements.some(
     ({ parameter, slot }) =>
       "writes" in parameter &&

@@ -28,6 +28,11 @@ const chunkBytes = 2 << 20;
 // Up to here, queueing a write is cheaper than waiting for the device.
 const queuedWriteBytes = 256 << 10;
 
+export interface Choice {
+  readonly pipeline: HostPipeline;
+  onQueued?(): void;
+}
+
 export abstract class HostBackend implements Backend, HostLifecycle {
   abstract readonly spinMicroseconds: number;
   protected abstract readonly heaps: readonly Heap[];
@@ -151,25 +156,18 @@ export abstract class HostBackend implements Backend, HostLifecycle {
     return undefined;
   }
 
-  prepare(compiled: Pipeline, bindings: Bindings, grid: Grid): HostPipeline {
-    let pipeline = compiled as HostPipeline;
-    if (pipeline.variants) {
-      const [x, y, z] = grid.threadgroup;
-      const roomier = x * y * z > pipeline.maxThreads ? { maxThreads: x * y * z } : undefined;
-      const tuning = this.tuningFor(pipeline.source!, bindings, grid) ?? roomier;
-      if (tuning) pipeline = this.pipelines.variant(pipeline, tuning);
-    }
-    this.ensureLoaded(pipeline);
-    return pipeline;
+  prepare(compiled: Pipeline, bindings: Bindings, grid: Grid): void {
+    this.choose(compiled as HostPipeline, bindings, grid);
   }
 
   dispatch(compiled: Pipeline, bindings: Bindings, grid: Grid): void {
     const { stream } = this;
-    const pipeline = this.prepare(compiled, bindings, grid);
+    const { pipeline, onQueued } = this.choose(compiled as HostPipeline, bindings, grid);
     const payloadBytes = dispatchPayloadBytes(bindings);
     const start = stream.reserve(payloadBytes);
     encodeDispatch(stream.ring, start, pipeline, bindings, grid);
     stream.submit(start, Command.Dispatch, payloadBytes);
+    onQueued?.();
   }
 
   mark(): Mark {
@@ -204,6 +202,18 @@ export abstract class HostBackend implements Backend, HostLifecycle {
         ...skipped.map(({ message }) => message),
       ].join(" "),
     );
+  }
+
+  /** The build that is to run a dispatch, loaded. */
+  protected choose(compiled: HostPipeline, bindings: Bindings, grid: Grid): Choice {
+    return { pipeline: this.variant(compiled, compiled.source && this.tuningFor(compiled.source, bindings, grid), grid) };
+  }
+
+  protected variant(compiled: HostPipeline, tuning: Tuning | undefined, { threadgroup: [x, y, z] }: Grid): HostPipeline {
+    const roomier = compiled.source && x * y * z > compiled.maxThreads ? { maxThreads: x * y * z } : undefined;
+    const pipeline = tuning || roomier ? this.pipelines.variant(compiled, (tuning ?? roomier)!) : compiled;
+    this.ensureLoaded(pipeline);
+    return pipeline;
   }
 
   private ensureLoaded(pipeline: HostPipeline): void {

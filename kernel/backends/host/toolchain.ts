@@ -1,6 +1,7 @@
 // From a library or a kernel to a file that a host can load.
 import { writeFileSync } from "node:fs";
 import type { LibrarySource, PipelineSource, Size } from "../../device/backend.js";
+import type { KernelGuards } from "../../msl/bounds/guards.js";
 import { ShaderError } from "../../msl/shader-error.js";
 import type { Shader } from "../../msl/shader.js";
 import { shaderErrorFromLog } from "../../msl/translate/compiler-log.js";
@@ -13,6 +14,8 @@ export interface Tuning {
   readonly macros?: Readonly<Record<string, number>>;
   /** On the CPU, fewer rewrites than usual: only the splitting at barriers, or not even that. */
   readonly rewrites?: "barriers" | "none";
+  /** For a dispatch like one that has passed, whose repeatable reads need no checks. */
+  readonly repeat?: boolean;
   /** The threadgroup size that the code must leave room for. */
   readonly maxThreads?: number;
   /** A launch of its own shape, in which each of the device's threads runs several of the grid's. */
@@ -53,9 +56,17 @@ export interface Binary {
 
 const translations = new WeakMap<Shader, Translation>();
 
-export function translationOf(shader: Shader): Translation {
+function translationOf(shader: Shader): Translation {
   if (!translations.has(shader)) translations.set(shader, new Translation(shader));
   return translations.get(shader)!;
+}
+
+const guards = new WeakMap<PipelineSource, KernelGuards>();
+
+/** What the fastest build of a user's kernel still checks. */
+export function guardsOf(source: PipelineSource): KernelGuards {
+  if (!guards.has(source)) guards.set(source, translationOf(source.library.shader).guardsOf({ ...source, repeat: true }));
+  return guards.get(source)!;
 }
 
 function compileCached(
@@ -100,5 +111,5 @@ export function buildKernel(
     // The plain build either works, or shows the user's mistake without our rewriting in the way.
     if (!(error instanceof ShaderError)) throw error;
   }
-  return build(translation.kernel({ ...source, guarded }), false);
+  return build(translation.kernel({ ...source, guarded, repeat: options.repeat }), false);
 }

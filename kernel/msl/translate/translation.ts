@@ -1,4 +1,5 @@
 import type { ArgumentLayout } from "../argument-layout.js";
+import { Guards, type KernelGuards } from "../bounds/guards.js";
 import { lanesStayTogether } from "../phases/convergence.js";
 import { splitIntoPhases } from "../phases/phases.js";
 import { definedQueries } from "../reflect/function-constants.js";
@@ -10,7 +11,6 @@ import { localVariables } from "../syntax/statements.js";
 import { eraseAddressSpaces, shareThreadgroupVariables, unlockThreadgroupAtomics } from "./address-spaces.js";
 import { Edits, type Line } from "./edits.js";
 import { entryPoint } from "./entry.js";
-import { guardOtherStores, guardSubscripts } from "./guards.js";
 import { completeInitializers } from "./initializers.js";
 import { callersOf, keepLanesTogether } from "./lockstep.js";
 import { maskShiftCounts, saturateCasts, unifyConditionalArms } from "./operators.js";
@@ -26,8 +26,10 @@ export interface Specialization {
   readonly layout: ArgumentLayout;
   /** The components of each function constant that was given. */
   readonly constants: ReadonlyMap<string, readonly (number | bigint)[]>;
-  /** A user's kernel, whose subscripts are checked. */
+  /** A user's kernel, whose accesses are checked. */
   readonly guarded: boolean;
+  /** For a dispatch like one that has passed, whose repeatable reads need no checks. */
+  readonly repeat?: boolean;
 }
 
 type Override = { end: number; lines: Line[] };
@@ -40,8 +42,7 @@ export class Translation {
   /** Declarations that no build includes. */
   private readonly omitted: Set<Declaration>;
   private readonly colourFields: boolean;
-  /** The functions with stores whose addresses are checked. */
-  private readonly storing = new Set<string>();
+  private readonly guards: Guards;
 
   constructor(private readonly shader: Shader) {
     const { program } = shader;
@@ -70,20 +71,17 @@ export class Translation {
     for (const declaration of separateOverloads(program, edits)) this.omitted.add(declaration);
 
     const collective = callersOf(program, (name) => simdFunctions.has(name));
-    const takesPointerReferences =
-      code.where(code.all, (text, at) => text === "&" && /^(\*|auto|thread)$/.test(code.text(at - 1))).length > 0;
+    this.guards = new Guards(program, edits);
     const hasSmallFloats = code.tokens.some(({ kind, text }) =>
       (kind === "number" ? /(h|bf)$/i : /^(packed_|simdgroup_)?(half|bfloat)/).test(text),
     );
     for (const declaration of kept.filter(({ kind }) => kind === "function")) {
-      const mayMovePointers = takesPointerReferences || code.text(declaration.template) === "<";
-      const guarded =
-        stageOf(code, declaration) === "kernel" ? guardSubscripts(program, edits, declaration, mayMovePointers) : [];
+      const isKernel = stageOf(code, declaration) === "kernel";
+      if (isKernel) this.guards.addParameter(declaration);
       if (!isFunctionDefinition(declaration)) continue;
       const locals = localVariables(code, program.bodyOf(declaration));
       shareThreadgroupVariables(edits, locals);
-      if (guardOtherStores(program, edits, declaration, new Set(guarded)))
-        this.storing.add(code.text(declaration.name));
+      this.guards.guard(declaration, isKernel);
       unlockThreadgroupAtomics(program, edits, declaration);
       saturateCasts(edits, code.inside(declaration.body));
       if (hasSmallFloats) unifyConditionalArms(edits, code.inside(declaration.body));
@@ -97,9 +95,8 @@ export class Translation {
     return this.assemble(this.withConstants(undefined), () => true);
   }
 
-  /** Whether a GPU checks some of the kernel's stores by their addresses. */
-  checksAddresses(kernel: KernelSignature): boolean {
-    return [...this.storing].some((name) => kernel.uses.has(name));
+  guardsOf({ kernel, layout, repeat = false }: Pick<Specialization, "kernel" | "layout" | "repeat">): KernelGuards {
+    return this.guards.forKernel(kernel, layout, (declaration) => this.isUsedBy(kernel, declaration), repeat);
   }
 
   /** One kernel and its entry point. */
@@ -120,22 +117,17 @@ export class Translation {
     return lines && this.withEntry(specialization, edits, schedule, { end: kernel.definition.end, lines });
   }
 
-  private withEntry(
-    { kernel, layout, guarded }: Specialization,
-    edits: Edits,
-    schedule: Schedule,
-    body?: Override,
-  ): Line[] {
+  private isUsedBy(kernel: KernelSignature, declaration: Declaration): boolean {
     const { program, hasOneBuild: whole } = this.shader;
-    const isUsed = (declaration: Declaration): boolean => {
-      const names = program.namesOf(declaration);
-      return whole || declaration.isMember || names.length === 0 || names.some((name) => kernel.uses.has(name));
-    };
-    const written = layout.placements.filter(({ parameter }) => parameter.kind === "buffer" && parameter.writes);
-    const checksAddresses = guarded && written.length > 0 && this.checksAddresses(kernel);
+    const names = program.namesOf(declaration);
+    return whole || declaration.isMember || names.length === 0 || names.some((name) => kernel.uses.has(name));
+  }
+
+  private withEntry(specialization: Specialization, edits: Edits, schedule: Schedule, body?: Override): Line[] {
+    const { kernel, layout, guarded } = specialization;
+    const isUsed = (declaration: Declaration): boolean => this.isUsedBy(kernel, declaration);
     return [
-      ...(guarded ? [generated("#define _MB_GUARDED")] : []),
-      ...(checksAddresses ? [generated(`#define _MB_WRITTEN_SLOTS ${written.map(({ slot }) => slot)}`)] : []),
+      ...(guarded ? ["#define _MB_GUARDED", ...this.guardsOf(specialization).defines] : []).map(generated),
       ...(!body && lanesStayTogether(this.shader, kernel) ? [generated("#define _MB_LANES_STAY_TOGETHER")] : []),
       ...(body ? [generated("#define _MB_PHASES")] : []),
       ...this.assemble(edits, isUsed, kernel.uses, new Map(body && [[kernel.definition.body, body]])),

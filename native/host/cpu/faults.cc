@@ -63,6 +63,20 @@ bool skipDivision(ucontext_t&) { return false; }
 
 #endif
 
+[[noreturn]] void dieOfAccess(Fault& fault, const char* address, FaultKind otherwise) {
+  if (const auto stray = memory->attribute(address)) {
+    fault.violation.slot = stray->slot;
+    fault.violation.index = stray->offset;
+    ring->die(FaultKind::Offset);
+  }
+  if (const auto slot = nearestThreadgroupSlot(address)) {
+    strncpy(fault.message, slot->name, sizeof fault.message - 1);
+    fault.violation.index = (address - slot->start) / slot->elementSize;
+    ring->die(FaultKind::Threadgroup);
+  }
+  ring->die(otherwise);
+}
+
 void onSignal(int signal, siginfo_t* info, void* raw) {
   ucontext_t& context = *static_cast<ucontext_t*>(raw);
   if (signal == SIGFPE && skipDivision(context)) return;
@@ -74,17 +88,7 @@ void onSignal(int signal, siginfo_t* info, void* raw) {
   // An access to a gap is SIGSEGV on Linux, and SIGBUS on macOS.
   if (signal != SIGSEGV && signal != SIGBUS) ring->die(FaultKind::Instruction);
   const char* address = static_cast<char*>(info->si_addr);
-  if (const auto stray = memory->attribute(address)) {
-    fault.violation.slot = stray->slot;
-    fault.violation.index = stray->offset;
-    ring->die(FaultKind::Offset);
-  }
-  if (const auto slot = nearestThreadgroupSlot(address)) {
-    strncpy(fault.message, slot->name, sizeof fault.message - 1);
-    fault.violation.index = (address - slot->start) / slot->elementSize;
-    ring->die(FaultKind::Threadgroup);
-  }
-  ring->die(std::labs(address - stackOf(context)) < 4096 ? FaultKind::Stack : FaultKind::Address);
+  dieOfAccess(fault, address, std::labs(address - stackOf(context)) < 4096 ? FaultKind::Stack : FaultKind::Address);
 }
 
 }  // namespace
@@ -120,6 +124,12 @@ void _mb_announce_thread(unsigned x, unsigned y, unsigned z) { announced[current
 void _mb_report_overwritten_frame() {
   claimFault();
   ring->die(FaultKind::LocalArray);
+}
+
+void _mb_report_address(unsigned site, const char* address) {
+  Fault& fault = claimFault();
+  fault.violation.site = site;
+  dieOfAccess(fault, address, FaultKind::Address);
 }
 
 void _mb_report_index(unsigned slot, unsigned site, long index) {

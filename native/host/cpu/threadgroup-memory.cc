@@ -8,7 +8,7 @@
 namespace metalbook {
 namespace {
 
-constexpr size_t capacity = 64 << 10, stride = 16 << 20, slotCount = 256;
+constexpr size_t capacity = _mb_abi::most_slack, stride = _mb_abi::threadgroup_stride, slotCount = 256;
 
 thread_local char* area;
 thread_local uint64_t reserved;
@@ -27,7 +27,9 @@ char* take(const void* key, unsigned size, unsigned elementSize, const char* nam
 
 void prepareThreadgroupMemory(uint64_t gap) {
   reserved = slotCount * stride + gap;
-  area = mapped(os::reserveGap(reserved));
+  area = mapped(os::reserveGap(reserved + stride));
+  // Shaders rely on a variable's address having the same low bits on every core.
+  area += -reinterpret_cast<uintptr_t>(area) % stride;
 }
 
 char* resetThreadgroupMemory(uint32_t bytes) {

@@ -84,8 +84,11 @@ struct Gpu {
     driver.check(driver.synchronize(stream));
   }
 
-  void setAlarm(void* word) const {
-    driver.check(driver.copy(progress() + offsetof(_mb_abi::Progress, alarm), addressOf(&word), sizeof word, stream));
+  // Fills in the part of the Progress that shaders only read.
+  void describeHost(void* alarm) const {
+    const _mb_abi::Progress known{0, 0, {}, static_cast<unsigned*>(alarm), {reinterpret_cast<char*>(arena), sharedArena}, arenaSize};
+    constexpr size_t from = offsetof(_mb_abi::Progress, alarm);
+    driver.check(driver.copy(progress() + from, addressOf(&known) + from, sizeof known - from, stream));
     driver.check(driver.synchronize(stream));
   }
 

@@ -20,7 +20,7 @@ class Feeder {
 
   // Returns when a shader has strayed, and all that was launched is done.
   void run() {
-    gpu.setAlarm(&ring.fault.kind);
+    gpu.describeHost(&ring.fault.kind);
     next = ring.completed.value.load();
     for (;;) {
       ring.submitted.waitWhile(next, Microseconds(200));
@@ -55,6 +55,7 @@ class Feeder {
     }
     auto& grid = *reinterpret_cast<_mb_abi::Grid*>(arguments);
     grid.command = next + 1;
+    grid.threadgroup_bytes = command.dispatch.threadgroupBytes;
     grid.progress = reinterpret_cast<_mb_abi::Progress*>(gpu.progress());
     const auto [function, routine] = pipelines.at(command.dispatch.pipeline);
     if (routine) {

@@ -5,9 +5,10 @@ namespace _mb_abi {
 
 // The first stray access of a dispatch.
 struct Violation {
-  // Whether `index` counts elements or bytes, numbered as in FaultKind. Zero while there is none.
-  static constexpr unsigned of_index = 1, of_offset = 2;
+  // Numbered as in FaultKind. Zero while there is none. `index` counts bytes for an offset, and otherwise elements.
+  static constexpr unsigned of_index = 1, of_offset = 2, of_address = 3, of_threadgroup = 5;
   unsigned kind;
+  // For a threadgroup variable on a GPU, the token that declares it.
   unsigned slot;
   // The line of generated code, or zero.
   unsigned site;
@@ -27,6 +28,9 @@ struct Progress {
   Violation violation;
   // A word of the host's own memory, which the first thread to stray sets to `strayed`.
   unsigned* alarm;
+  // Where buffers may be: in the GPU's memory, and in memory that is shared with Node.
+  const char* arenas[2];
+  unsigned long arena_size;
 };
 
 // From a Progress to the middle of memory that nothing reads.
@@ -40,12 +44,15 @@ struct Grid {
   // A GPU launches a tall grid in parts.
   unsigned first_group[3];
   unsigned command;
-  unsigned unused;
+  unsigned threadgroup_bytes;
   Progress* progress;
 };
 
-// On a GPU, a user's kernel has this much threadgroup memory before its arguments', for the checks on its stores.
-constexpr unsigned guard_bytes = 512;
+// On a GPU, a user's kernel has this much threadgroup memory before its arguments', for the checks on its accesses.
+constexpr unsigned guard_bytes = 1024;
+
+// On the CPU, at most this much is mapped before a buffer or a threadgroup variable. Those variables lie a stride apart.
+constexpr unsigned most_slack = 64 << 10, threadgroup_stride = 16 << 20;
 
 struct BufferArgument {
   // Node writes an offset into device memory, and the host turns it into an address.
@@ -82,6 +89,7 @@ void _mb_checked_load(void* to, const void* place, unsigned size, bool updates);
 void _mb_checked_store(void* place, const void* from, unsigned size, bool updates);
 void _mb_lanes_met();
 [[noreturn]] void _mb_report_index(unsigned slot, unsigned site, long index);
+[[noreturn]] void _mb_report_address(unsigned site, const char* address);
 [[noreturn]] void _mb_report_overwritten_frame();
 }
 #endif

@@ -1,7 +1,7 @@
 // Runs a range of threadgroups on one core.
 #pragma once
 
-#include "arguments.h"
+#include "cpu_guards.h"
 
 // Threads that share no barrier may run in any order, so the compiler need not prove their accesses apart.
 #ifdef __clang__
@@ -25,44 +25,6 @@ extern "C" __attribute__((visibility("hidden"), used)) void __stack_chk_fail() {
 _MB_NAMESPACE(_mb)
 
 constexpr unsigned max_threads = 1024;
-
-// The unmapped gap after a buffer catches every overrun but a small negative index. For that, the signs of all indices
-// are gathered, which vectorizes, and a diagnostic build then finds the culprit.
-template <class Index>
-_MB_INLINE Index load_index(const Guard& guard, unsigned position, unsigned long, Index index,
-                            unsigned site = __builtin_LINE()) {
-  if constexpr (Signed<Index>) {
-    if (!guard.bytes) return index;
-#if defined(_MB_CHECKED)
-    return index;
-#elif defined(_MB_DIAGNOSTIC)
-    if (index < 0) _mb_report_index(guard.slot_of(position), site, index);
-#endif
-    *guard.findings |= int(sizeof index > 4 ? long(index) >> 32 : index);
-  }
-  return index;
-}
-
-// An index in two parts, of which only the second differs along a row of threads.
-struct Along {
-  long first, step;
-  // Negative if the index is.
-  int sign;
-
-  _MB_INLINE operator long() const { return first + step; }
-};
-
-_MB_INLINE long load_index(const Guard& guard, unsigned position, unsigned long size, Along index) {
-  load_index(guard, position, size, index.sign);
-  return index;
-}
-
-template <class Index>
-_MB_INLINE auto store_index(const Guard& guard, unsigned position, unsigned long size, Index index,
-                            unsigned site = __builtin_LINE()) {
-  if constexpr (same<Index, Along>) return load_index(guard, position, size, index);
-  else return load_index(guard, position, size, index, site);
-}
 
 template <class T>
 constexpr unsigned element_size = sizeof(T);
@@ -197,6 +159,7 @@ int run_fibers(const char* arguments, char* shared, unsigned long first, unsigne
 
 template <class Kernel>
 _MB_INLINE void run(const char* arguments, char* shared, unsigned long first, unsigned long end) {
+  note_arguments(arguments, shared);
   int signs;
 #ifdef _MB_CHECKED
   signs = run_fibers<Kernel>(arguments, shared, first, end);
@@ -206,7 +169,7 @@ _MB_INLINE void run(const char* arguments, char* shared, unsigned long first, un
   else if constexpr (Kernel::schedule == Schedule::fibers) signs = run_fibers<Kernel>(arguments, shared, first, end);
   else signs = run_phases<Kernel, Kernel::schedule == Schedule::merged_phases>(arguments, shared, first, end);
 #endif
-  if (signs < 0) _mb_report_index(~0u, 0, -1);
+  if (signs < 0 || has_strayed) _mb_report_index(~0u, 0, -1);
 }
 
 _MB_HIDE_LINES;

@@ -147,7 +147,7 @@ _MB_INLINE Along along(const Lane& lane, T first) {
 
 template <class T>
 _MB_INLINE Along unsplit(T index) {
-  return {long(index), 0, Signed<T> ? int(long(index) >> 32) : 0};
+  return {long(index), 0, int(long(index) >> 32)};
 }
 
 template <class Operation, class Result, class T>

@@ -89,9 +89,9 @@ _MB_INLINE void run(const Block<Kernel::size>& block) {
       return;
     }
   }
-  note_written_buffers(block.bytes);
-  Kernel::run(block.bytes, Addresses{block.bytes}, _mb_threadgroup_memory + own_threadgroup_bytes,
-              thread_at(grid, group, size, origin, local), nullptr);
+  char* const shared = _mb_threadgroup_memory + own_threadgroup_bytes;
+  note_arguments(block.bytes, shared);
+  Kernel::run(block.bytes, Addresses{block.bytes}, shared, thread_at(grid, group, size, origin, local), nullptr);
 }
 
 #ifdef _MB_REPEATS

@@ -54,10 +54,6 @@
 #endif
 _MB_HIDE_LINES;
 
-// Marks a place in device memory that is written to.
-#define _MB_STORE(...) _MB_STORE_AT(__LINE__, __VA_ARGS__)
-#define _MB_STORE_AT(site, ...) (__VA_ARGS__)
-
 _MB_NAMESPACE(_mb)
 
 template <class A, class B>

@@ -21,6 +21,8 @@ inline bool __isGlobal(const void* address) {
   return !standInIsOnStack(address) && (address < &__ehdr_start || address >= &_end);
 }
 
+inline bool __isShared(const void* address) { return address >= &__ehdr_start && address < &_end; }
+
 inline void __threadfence() {}
 inline void __threadfence_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
