@@ -151,7 +151,8 @@ _MB_INLINE void simdgroup_store(simdgroup_matrix<T, 8> matrix, _mb::Exactly<T>* 
                                 ulong2 origin = 0, bool transposed = false, unsigned site = __builtin_LINE()) {
   _mb::Here{site}.meet();
   _MB_EACH_LANE for (int i = 0; i < 2; i++) {
-    _MB_AT_SITE(_MB_MATRIX_STORES, site, target[_mb::matrix_offset(i, stride, origin, transposed)]) = matrix._mb_pair[i];
+    _MB_AT_SITE(_MB_MATRIX_STORES, site, target[_mb::matrix_offset(i, stride, origin, transposed)]) =
+        matrix._mb_pair[i];
   }
   _mb::Here{site}.meet();
 }

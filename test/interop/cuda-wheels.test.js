@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { expect } from "chai";
 import { python, useNotebookFolder } from "../support/notebooks.js";
 
-const PROGRAM = `import { Nvrtc } from ${JSON.stringify(import.meta.resolve("#kernel/backends/cuda/compiler.js"))};
+const PROGRAM = `import { Nvrtc } from ${JSON.stringify(import.meta.resolve("#kernel/backends/cuda/nvrtc.js"))};
 const { binary, log } = new Nvrtc(13).compile("__global__ void k(int* out) { *out = 1; }", ["-arch=sm_90"]);
 console.log(log ?? binary.toString("latin1", 1, 4));`;
 

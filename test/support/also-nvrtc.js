@@ -1,6 +1,7 @@
 // Loaded before a suite, this has NVRTC compile every kernel that the suite builds for the CPU. It needs no GPU.
 import "metalbook";
-import { Nvrtc, NvrtcCompiler } from "#kernel/backends/cuda/compiler.js";
+import { NvrtcCompiler } from "#kernel/backends/cuda/compiler.js";
+import { Nvrtc } from "#kernel/backends/cuda/nvrtc.js";
 import { buildKernel } from "#kernel/backends/host/toolchain.js";
 import { resolveDevice } from "#kernel/device/metal.js";
 

@@ -1,5 +1,14 @@
 import { closeSync } from "node:fs";
-import type { Backend, Bindings, Capabilities, Grid, PipelineSource, RoutineDefines } from "../../device/backend.js";
+import {
+  type Backend,
+  type Bindings,
+  type Capabilities,
+  type Grid,
+  NeedsSetup,
+  type PipelineSource,
+  type RoutineDefines,
+} from "../../device/backend.js";
+import { byteCount } from "../../device/describe.js";
 import type { Diagnostic } from "../../msl/shader-error.js";
 import { addon } from "../host/addon.js";
 import type { Inquest } from "../host/command-stream.js";
@@ -12,7 +21,10 @@ import { HostProcess } from "../host/host-process.js";
 import type { HostPipeline, LoadRequest } from "../host/pipelines.js";
 import { type Fault, FaultKind, type Ring, readViolation } from "../host/ring.js";
 import { type Compiler, buildKernel } from "../host/toolchain.js";
-import { Nvrtc, NvrtcCompiler } from "./compiler.js";
+import { NvrtcCompiler } from "./compiler.js";
+import { type Gpu, computeCapability, findGpus } from "./find-gpus.js";
+import { tooNewNvrtc } from "./find-libraries.js";
+import { Nvrtc } from "./nvrtc.js";
 import { Repeats } from "./repeats.js";
 import { routineRequests } from "./routines.js";
 import { tuningFor } from "./tuning.js";
@@ -28,8 +40,8 @@ const granule = 512;
 const gapBytes = 256;
 // A gap after a larger buffer would waste much of a slab.
 const mostPadded = 1 << 20;
-const oldestArchitecture = 70;
-const oldestForNvrtc13 = 75;
+// Under WSL, an allocation of 4 GiB cannot be shared between processes. A larger slab is pieces that are mapped in a row.
+const largestPiece = 2 ** 31;
 
 class CudaBackend extends HostBackend {
   readonly spinMicroseconds = 2000;
@@ -48,11 +60,11 @@ class CudaBackend extends HostBackend {
     private warm: HostProcess | undefined,
   ) {
     super(capabilities, compiler);
-    const release = (slab: Extent): void => this.releaseSlab(slab);
+    const release = (slab: Extent): void => this.releaseWithin(slab);
     this.heaps = [
       // The first slab is the hosts' own, for their record of progress.
       new Heap(
-        { create: (slab) => this.stream.withHost((host) => this.createSlab(host, slab)), release },
+        { create: (slab) => this.createPieces(slab), release },
         { offset: slabAlignment, size: this.arenaSize - slabAlignment },
         granule,
       ),
@@ -82,7 +94,7 @@ class CudaBackend extends HostBackend {
       host.request("open", [this.ordinal, this.arenaSize]);
       for (const slab of this.slabs.values()) this.placeSlab(host, slab);
       if (this.slabs.size === 0 && !this.createSlab(host, { offset: 0, size: slabAlignment }))
-        throw new Error("its memory is full");
+        throw new Error("other programs have filled its memory");
     } catch (error) {
       host.stop();
       throw new Error(`${this.capabilities.name} could not be opened: ${(error as Error).message}`, { cause: error });
@@ -122,7 +134,10 @@ class CudaBackend extends HostBackend {
     if (!builds) return { pipeline: this.variant(compiled, tuning, grid) };
     // Built at once, so that one warm-up leaves no compile for the timed runs.
     const repeat = this.variant(compiled, builds.repeat, grid);
-    return { pipeline: builds.isRepeat ? repeat : this.variant(compiled, builds.first, grid), onQueued: builds.remember };
+    return {
+      pipeline: builds.isRepeat ? repeat : this.variant(compiled, builds.first, grid),
+      onQueued: builds.remember,
+    };
   }
 
   protected routineRequests(name: string, defines: RoutineDefines): Iterable<LoadRequest> {
@@ -131,7 +146,8 @@ class CudaBackend extends HostBackend {
 
   protected locateFault(source: PipelineSource, dispatch: EncodedDispatch, fault: Fault): Diagnostic {
     if (fault.kind === FaultKind.Driver) return explainFault(source, dispatch, fault, undefined);
-    const message = fault.kind === FaultKind.Threadgroup && fault.slot > 0 ? source.library.shader.program.code.text(fault.slot) : "";
+    const message =
+      fault.kind === FaultKind.Threadgroup && fault.slot > 0 ? source.library.shader.program.code.text(fault.slot) : "";
     const token = buildKernel(this.compiler, source).lines[fault.site - 1]?.token;
     return explainFault(source, dispatch, { ...fault, message }, token);
   }
@@ -140,9 +156,9 @@ class CudaBackend extends HostBackend {
     return this.sharedArena!.address + offset - this.arenaSize;
   }
 
-  private placeSlab(host: HostProcess, { offset, size, descriptor }: Slab): void {
-    if (descriptor === undefined) host.request("pinSlab", [offset, size], this.sharedArena!.descriptor);
-    else host.request("adoptSlab", [offset, size], descriptor);
+  private placeSlab(host: HostProcess, slab: Slab): void {
+    if (slab.descriptor !== undefined) host.request("adoptSlab", [slab.offset, slab.size], slab.descriptor);
+    else if (!this.pinSlab(host, slab)) throw new Error("the system would not lock the memory that it shares");
   }
 
   private createSlab(host: HostProcess, { offset, size }: Extent): boolean {
@@ -151,58 +167,46 @@ class CudaBackend extends HostBackend {
     return descriptor >= 0;
   }
 
+  private createPieces(slab: Extent): boolean {
+    let done = 0;
+    try {
+      for (; done < slab.size; done += largestPiece) {
+        const piece = { offset: slab.offset + done, size: Math.min(largestPiece, slab.size - done) };
+        if (!this.stream.withHost((host) => this.createSlab(host, piece))) return false;
+      }
+      return true;
+    } finally {
+      if (done < slab.size) this.releaseWithin(slab);
+    }
+  }
+
   private createSharedSlab(slab: Extent): boolean {
     this.sharedArena ??= createArena(this.capabilities.maxBufferLength);
-    this.stream.withHost((host) => this.placeSlab(host, slab));
+    if (!this.stream.withHost((host) => this.pinSlab(host, slab))) {
+      throw new RangeError(
+        `Out of memory: the system would not lock another ${byteCount(slab.size)} for ${this.capabilities.name} to share. ` +
+          "WSL allows little. Use device.buffer(), which is in the GPU's own memory, in place of device.allocate().",
+      );
+    }
     this.slabs.set(slab.offset, slab);
     return true;
   }
 
-  private releaseSlab({ offset, size }: Extent): void {
-    const { descriptor } = this.slabs.get(offset)!;
+  private pinSlab(host: HostProcess, { offset, size }: Extent): boolean {
+    return String(host.request("pinSlab", [offset, size], this.sharedArena!.descriptor).fields[0]) === "1";
+  }
+
+  private releaseWithin({ offset, size }: Extent): void {
+    for (const slab of this.slabs.values())
+      if (slab.offset >= offset && slab.offset < offset + size) this.releaseSlab(slab);
+  }
+
+  private releaseSlab({ offset, size, descriptor }: Slab): void {
     this.stream.withHost((host) => host.request("releaseSlab", [offset, size]));
     this.slabs.delete(offset);
     if (descriptor === undefined) addon().discard(this.sharedAddress(offset), size);
     else closeSync(descriptor);
   }
-}
-
-function describeGpus(host: HostProcess): string[] {
-  try {
-    return host.request("describe").fields.map(String);
-  } catch (error) {
-    const { message } = error as Error;
-    throw new Error(
-      `${message.includes("libcuda.so") ? "No NVIDIA driver was found" : "The NVIDIA driver did not start"}: ${message}`,
-      { cause: error },
-    );
-  }
-}
-
-interface Gpu {
-  readonly ordinal: number;
-  /** A compute capability, such as 90. */
-  readonly architecture: number;
-  readonly capabilities: Capabilities;
-}
-
-/** Undefined for one that we cannot use. */
-function readGpu(ordinal: number, name: string, numbers: string): Gpu | undefined {
-  const [memory, x, y, z, major, minor, ...features] = numbers.split(" ").map(Number);
-  const architecture = major * 10 + minor;
-  if (architecture < oldestArchitecture || features.includes(0)) return undefined;
-  const capabilities: Capabilities = {
-    backend: "cuda",
-    name,
-    hasUnifiedMemory: false,
-    maxBufferLength: memory,
-    recommendedMaxWorkingSetSize: memory,
-    maxThreadsPerThreadgroup: x,
-    maxThreadgroupSize: [x, y, z],
-    // Apple's limit, so that what runs here runs there.
-    maxThreadgroupMemoryLength: 32768,
-  };
-  return { ordinal, architecture, capabilities };
 }
 
 /** There is a second search only if the first was interrupted, which runs no `catch`. */
@@ -217,17 +221,20 @@ export function findDevices(): Backend[] {
   stopHelpers();
   const host = (helpersOfSearch.driver = new HostProcess("cuda"));
   try {
-    const [driverVersion, ...fields] = describeGpus(host);
-    const driverMajor = Math.floor(Number(driverVersion) / 1000);
-    const gpus = Array.from({ length: fields.length / 2 }, (_, ordinal) =>
-      readGpu(ordinal, fields[2 * ordinal], fields[2 * ordinal + 1]),
-    ).filter((gpu) => gpu !== undefined);
-    if (gpus.length === 0)
-      throw new Error("No NVIDIA GPU has compute capability 7.0 and memory that processes can share.");
-    const needsNvrtc12 = gpus.some(({ architecture }) => architecture < oldestForNvrtc13);
-    helpersOfSearch.nvrtc = new HostProcess("nvrtc");
-    const nvrtc = new Nvrtc(needsNvrtc12 ? Math.min(driverMajor, 12) : driverMajor, helpersOfSearch.nvrtc);
-    return gpus.map(({ ordinal, architecture, capabilities }, at) => {
+    const { driverMajor, gpus } = findGpus(host);
+    const wanted = gpus.filter(({ obstacle }) => !obstacle).map(({ architecture }) => architecture);
+    if (wanted.length === 0) throw new NeedsSetup(gpus.map(({ obstacle }) => obstacle).join(" "));
+    const nvrtc = new Nvrtc(driverMajor, wanted, helpersOfSearch);
+    const obstacleOf = ({ obstacle, architecture, capabilities }: Gpu): string | undefined =>
+      obstacle ??
+      (nvrtc.targetFor(architecture)
+        ? undefined
+        : tooNewNvrtc(nvrtc.name, capabilities.name, computeCapability(architecture)));
+    const usable = gpus.filter((gpu) => !obstacleOf(gpu));
+    const obstacles = gpus.flatMap((gpu) => obstacleOf(gpu) ?? []).join(" ");
+    if (usable.length === 0) throw new NeedsSetup(obstacles);
+    if (obstacles) console.warn(`Metalbook is not using every GPU. ${obstacles}`);
+    return usable.map(({ ordinal, architecture, capabilities }, at) => {
       const compiler = new NvrtcCompiler(nvrtc, architecture);
       return new CudaBackend(capabilities, compiler, ordinal, driverMajor, at === 0 ? host : undefined);
     });

@@ -39,6 +39,11 @@ export function* nvrtcCandidates(driverMajor: number): Generator<string[]> {
 
 export const forShell = (word: string): string => `'${word.replaceAll("'", "'\\''")}'`;
 
+function howToInstall(major: number): string {
+  const wheel = major === 12 ? "nvidia-cuda-nvrtc-cu12" : `nvidia-cuda-nvrtc==${major}.*`;
+  return `Run this, and restart the kernel:\n  python3 -m pip install --target ${forShell(ownPipFolder())} ${forShell(wheel)}`;
+}
+
 export function missingNvrtc(driverMajor: number): string {
   if (driverMajor < oldestMajor) {
     return `The NVIDIA driver supports CUDA ${driverMajor}, and Metalbook needs ${oldestMajor} or newer. Update the driver.`;
@@ -50,10 +55,12 @@ export function missingNvrtc(driverMajor: number): string {
       "Name the folder of NVRTC, NVIDIA's compiler, or unset it to search the usual places."
     );
   }
-  const wheel = driverMajor === 12 ? "nvidia-cuda-nvrtc-cu12" : `nvidia-cuda-nvrtc==${driverMajor}.*`;
   return (
-    "NVRTC, NVIDIA's compiler, was not found. Run this, and restart the kernel:\n" +
-    `  python3 -m pip install --target ${forShell(ownPipFolder())} ${forShell(wheel)}\n` +
+    `NVRTC, NVIDIA's compiler, was not found. ${howToInstall(driverMajor)}\n` +
     `Or install the CUDA Toolkit ${driverMajor}, or set METALBOOK_CUDA_LIBRARIES to the folder of libnvrtc.so.${driverMajor}.`
   );
+}
+
+export function tooNewNvrtc(nvrtc: string, gpu: string, capability: string): string {
+  return `${nvrtc} cannot compile for ${gpu}, of compute capability ${capability}. Version ${oldestMajor} can. ${howToInstall(oldestMajor)}`;
 }

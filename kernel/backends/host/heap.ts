@@ -96,9 +96,13 @@ export class Heap {
     const size = alignUp(Math.max(needed, smallestSlab), slabAlignment);
     const offset = this.addresses.take(size);
     if (offset === undefined) return false;
-    const created = this.source.create({ offset, size });
+    let created = false;
+    try {
+      created = this.source.create({ offset, size });
+    } finally {
+      if (!created) this.addresses.give(offset, size);
+    }
     if (created) this.slabs.add({ offset, size, free: new FreeRanges({ start: offset, end: offset + size }) });
-    else this.addresses.give(offset, size);
     return created;
   }
 }

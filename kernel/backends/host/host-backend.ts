@@ -206,10 +206,16 @@ export abstract class HostBackend implements Backend, HostLifecycle {
 
   /** The build that is to run a dispatch, loaded. */
   protected choose(compiled: HostPipeline, bindings: Bindings, grid: Grid): Choice {
-    return { pipeline: this.variant(compiled, compiled.source && this.tuningFor(compiled.source, bindings, grid), grid) };
+    return {
+      pipeline: this.variant(compiled, compiled.source && this.tuningFor(compiled.source, bindings, grid), grid),
+    };
   }
 
-  protected variant(compiled: HostPipeline, tuning: Tuning | undefined, { threadgroup: [x, y, z] }: Grid): HostPipeline {
+  protected variant(
+    compiled: HostPipeline,
+    tuning: Tuning | undefined,
+    { threadgroup: [x, y, z] }: Grid,
+  ): HostPipeline {
     const roomier = compiled.source && x * y * z > compiled.maxThreads ? { maxThreads: x * y * z } : undefined;
     const pipeline = tuning || roomier ? this.pipelines.variant(compiled, (tuning ?? roomier)!) : compiled;
     this.ensureLoaded(pipeline);

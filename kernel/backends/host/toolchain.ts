@@ -65,7 +65,8 @@ const guards = new WeakMap<PipelineSource, KernelGuards>();
 
 /** What the fastest build of a user's kernel still checks. */
 export function guardsOf(source: PipelineSource): KernelGuards {
-  if (!guards.has(source)) guards.set(source, translationOf(source.library.shader).guardsOf({ ...source, repeat: true }));
+  if (!guards.has(source))
+    guards.set(source, translationOf(source.library.shader).guardsOf({ ...source, repeat: true }));
   return guards.get(source)!;
 }
 

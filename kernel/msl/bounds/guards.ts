@@ -108,14 +108,14 @@ export class Guards {
         : kernel.uses.has(program.code.text(definition.name));
     const defines = checks.map((check) => {
       const isOn = isReached(check) && !(repeat && isSkipped(check));
-      const allowed = isOn && check.by === "address" && regions.allow(origins.of(check.definition, check), check.isStore);
+      const allowed =
+        isOn && check.by === "address" && regions.allow(origins.of(check.definition, check), check.isStore);
       return `#define _MB_CHECK_${check.id} ${allowed || Number(isOn)}`;
     });
     const movesMatrices = kernel.uses.has("simdgroup_load") || kernel.uses.has("simdgroup_store");
     const anywhere = (isStore: boolean): string => (movesMatrices ? regions.allow(new Set(["unknown"]), isStore) : "0");
     defines.push(`#define _MB_MATRIX_LOADS ${anywhere(false)}`, `#define _MB_MATRIX_STORES ${anywhere(true)}`);
-    for (const variable of noted)
-      defines.push(`#define _MB_NOTE_${variable} ${regions.noteOf(variable)}`);
+    for (const variable of noted) defines.push(`#define _MB_NOTE_${variable} ${regions.noteOf(variable)}`);
     return {
       defines: [...defines, ...regions.defines()],
       checksAddresses: regions.areUsed,

@@ -72,12 +72,17 @@ export class Origins {
     const variables = variablesNamed(program, definition, root);
     if (variables.length === 0) {
       const outer = program.named(name);
-      return [outer.length > 0 && outer.every(({ kind, isMember }) => kind === "other" && !isMember) ? "unchecked" : "unknown"];
+      return [
+        outer.length > 0 && outer.every(({ kind, isMember }) => kind === "other" && !isMember)
+          ? "unchecked"
+          : "unknown",
+      ];
     }
     return variables.flatMap(({ specifiers, declarator }) => {
       if (seen.has(declarator)) return [];
       seen.add(declarator);
-      if (!this.sources.has(declarator)) this.sources.set(declarator, this.sourcesOf(definition, specifiers, declarator));
+      if (!this.sources.has(declarator))
+        this.sources.set(declarator, this.sourcesOf(definition, specifiers, declarator));
       return this.sources.get(declarator)!;
     });
   }
@@ -133,7 +138,11 @@ export class Origins {
 
   private mentionsOf(name: string): number[] {
     const { code } = this.program;
-    if (!this.mentions.has(name)) this.mentions.set(name, code.where(code.all, (text) => text === name));
+    if (!this.mentions.has(name))
+      this.mentions.set(
+        name,
+        code.where(code.all, (text) => text === name),
+      );
     return this.mentions.get(name)!;
   }
 }

@@ -163,7 +163,8 @@ export function placesIn(program: Program, definition: Declaration): Place[] {
       access(at, "element", { start: chainStart(code, at - 1), end: code.after(at) });
     else if (text === "->" && code.endsOperand(at - 1) && code.text(at - 1) !== "this")
       access(at, "pointer", { start: chainStart(code, at - 1), end: at });
-    else if (isDereference(code, at, statementStarts)) access(at, "element", { start: at, end: unaryEnd(code, at + 1) });
+    else if (isDereference(code, at, statementStarts))
+      access(at, "element", { start: at, end: unaryEnd(code, at + 1) });
     else if (references.has(text) && chainStart(code, at) === at && !/^(\[|::)$/.test(code.text(at + 1)))
       access(at, "element", { start: at, end: at + 1 });
     else if (/^atomic_\w+_explicit$/.test(text) && code.text(at + 1) === "(" && code.text(at + 2) !== "&") {

@@ -114,7 +114,8 @@ class DataFlow {
       const parts = code.split(header, ";");
       const condition = kind === "for" && parts.length === 3 ? parts[1] : header;
       // A range-for declares a variable that is not followed.
-      if (this.usesData(condition)) for (const span of isLoop(statement) ? [statement] : children) this.markConditional(span);
+      if (this.usesData(condition))
+        for (const span of isLoop(statement) ? [statement] : children) this.markConditional(span);
       this.spreadThroughOperators(header);
     }
     if (kind !== "simple") return;
@@ -122,8 +123,12 @@ class DataFlow {
     const word = code.text(statement.start);
     if (!/^(return|break|continue)$/.test(word) || !this.isConditional(statement.start)) return;
     const ancestors = this.locals.ancestorsOf(statement);
-    if (word === "return") this.markConditional({ ...this.body, start: (ancestors.findLast(isLoop) ?? statement).start });
-    else this.markConditional(ancestors.find((each) => isLoop(each) || (word === "break" && each.kind === "switch")) ?? this.body);
+    if (word === "return")
+      this.markConditional({ ...this.body, start: (ancestors.findLast(isLoop) ?? statement).start });
+    else
+      this.markConditional(
+        ancestors.find((each) => isLoop(each) || (word === "break" && each.kind === "switch")) ?? this.body,
+      );
   }
 
   /** What follows `?`, `&&` or `||` runs or not, by what comes before it. */

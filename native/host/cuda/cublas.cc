@@ -34,6 +34,12 @@ struct Cublas {
     check(create(&handle));
     check(setStream(handle, gpu.stream));
     check(setMathMode(handle, noReducedPrecisionReduction));
+    // A release that is older than the GPU opens, and fails only at its first product.
+    constexpr int side = 32, float32 = 0;
+    const float one = 1, zero = 0;
+    float* waste = reinterpret_cast<float*>(gpu.progress() + _mb_abi::waste_offset);
+    check(multiply(handle, 0, 0, side, side, side, &one, waste, float32, side, 0, waste, float32, side, 0, &zero,
+                   waste + side * side, float32, side, 0, 1, computeInFloat32, anyAlgorithm));
   }
 
   void check(int status) const {

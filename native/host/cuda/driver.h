@@ -28,7 +28,6 @@ enum Attribute {
   MaxBlockZ = 4,
   ComputeMajor = 75,
   ComputeMinor = 76,
-  UsesHostAddresses = 91,
   SupportsDescriptors = 103,
 };
 
@@ -64,6 +63,7 @@ struct Driver {
   Result (*retainContext)(Context*, int) = library["cuDevicePrimaryCtxRetain"];
   Result (*setContext)(Context) = library["cuCtxSetCurrent"];
 
+  Result (*memoryInfo)(size_t*, size_t*) = library["cuMemGetInfo_v2"];
   Result (*reserveAddresses)(Address*, size_t, size_t, Address, unsigned long long) = library["cuMemAddressReserve"];
   Result (*create)(Allocation*, size_t, const AllocationProperties*, unsigned long long) = library["cuMemCreate"];
   Result (*release)(Allocation) = library["cuMemRelease"];
@@ -73,6 +73,7 @@ struct Driver {
   Result (*unmap)(Address, size_t) = library["cuMemUnmap"];
   Result (*setAccess)(Address, size_t, const Access*, size_t) = library["cuMemSetAccess"];
   Result (*pin)(void*, size_t, unsigned) = library["cuMemHostRegister_v2"];
+  Result (*pinnedAddress)(Address*, void*, unsigned) = library["cuMemHostGetDevicePointer_v2"];
   Result (*unpin)(void*) = library["cuMemHostUnregister"];
 
   Result (*copy)(Address, Address, size_t, Stream) = library["cuMemcpyAsync"];

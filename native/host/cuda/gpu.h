@@ -2,6 +2,8 @@
 // this whole process, and the next host can then map the same slabs.
 #pragma once
 
+#include <map>
+#include <mutex>
 #include <optional>
 
 #include "host/cuda/driver.h"
@@ -32,12 +34,31 @@ struct Gpu {
 
   void makeCurrent() const { driver.check(driver.setContext(context)); }
 
-  Address address(uint64_t offset) const {
+  // For copies, which take the host's own addresses.
+  Address copyAddress(uint64_t offset) const {
     return offset < arenaSize ? arena + offset : addressOf(sharedArena + (offset - arenaSize));
+  }
+
+  // For kernels and fills.
+  Address address(uint64_t offset) const {
+    if (offset < arenaSize) return arena + offset;
+    const std::lock_guard lock(pinnedMutex);
+    const auto [start, address] = *std::prev(pinned.upper_bound(offset));
+    return address + (offset - start);
+  }
+
+  // Under WSL, the GPU sees pinned memory at another address than the host does.
+  Address addressOfPinned(void* memory) const {
+    Address address;
+    driver.check(driver.pinnedAddress(&address, memory, 0));
+    return address;
   }
 
   // Empty when the GPU is full.
   std::optional<int> createSlab(uint64_t offset, uint64_t size) const {
+    size_t free, total;
+    driver.check(driver.memoryInfo(&free, &total));
+    if (free < size + headroom) return std::nullopt;
     const AllocationProperties properties{pinnedAllocation, posixDescriptor, {deviceLocation, device}};
     Allocation slab;
     const Result result = driver.create(&slab, size, &properties, 0);
@@ -57,16 +78,25 @@ struct Gpu {
     place(slab, offset, size);
   }
 
-  void pinSlab(int descriptor, uint64_t offset, uint64_t size) const {
+  // False when the system will lock no more.
+  bool pinSlab(int descriptor, uint64_t offset, uint64_t size) {
     void* slab = sharedArena + (offset - arenaSize);
     mapped(mmap(slab, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, descriptor, offset - arenaSize));
     close(descriptor);
-    driver.check(driver.pin(slab, size, pinForDevice));
+    const Result result = driver.pin(slab, size, pinForDevice);
+    if (result == outOfMemory) return false;
+    driver.check(result);
+    const Address address = addressOfPinned(slab);
+    const std::lock_guard lock(pinnedMutex);
+    pinned[offset] = address;
+    return true;
   }
 
-  void releaseSlab(uint64_t offset, uint64_t size) const {
-    driver.check(offset < arenaSize ? driver.unmap(arena + offset, size)
-                                    : driver.unpin(sharedArena + (offset - arenaSize)));
+  void releaseSlab(uint64_t offset, uint64_t size) {
+    if (offset < arenaSize) return driver.check(driver.unmap(arena + offset, size));
+    driver.check(driver.unpin(sharedArena + (offset - arenaSize)));
+    const std::lock_guard lock(pinnedMutex);
+    pinned.erase(offset);
   }
 
   // Node keeps the start of the arena for this.
@@ -85,14 +115,22 @@ struct Gpu {
   }
 
   // Fills in the part of the Progress that shaders only read.
-  void describeHost(void* alarm) const {
-    const _mb_abi::Progress known{0, 0, {}, static_cast<unsigned*>(alarm), {reinterpret_cast<char*>(arena), sharedArena}, arenaSize};
+  void describeHost(Address alarm) const {
+    const _mb_abi::Progress known{
+        0, 0, {}, reinterpret_cast<unsigned*>(alarm), {reinterpret_cast<char*>(arena), sharedArena}, arenaSize};
     constexpr size_t from = offsetof(_mb_abi::Progress, alarm);
     driver.check(driver.copy(progress() + from, addressOf(&known) + from, sizeof known - from, stream));
     driver.check(driver.synchronize(stream));
   }
 
  private:
+  // The driver needs memory of its own to load a kernel and to launch it, and a launch that fails ends this host.
+  static constexpr size_t headroom = 64 << 20;
+
+  // The GPU's address of each shared slab, by offset. The ring's thread reads it.
+  std::map<uint64_t, Address> pinned;
+  mutable std::mutex pinnedMutex;
+
   // The mapping keeps the slab alive, so its handle can go.
   void place(Allocation slab, uint64_t offset, uint64_t size) const {
     const Access access{{deviceLocation, device}, readWrite};

@@ -20,6 +20,10 @@ struct Nvrtc {
   int (*log)(Program, char*) = library["nvrtcGetProgramLog"];
   int (*binarySize)(Program, size_t*) = library["nvrtcGetCUBINSize"];
   int (*binary)(Program, char*) = library["nvrtcGetCUBIN"];
+  int (*ptxSize)(Program, size_t*) = library["nvrtcGetPTXSize"];
+  int (*ptx)(Program, char*) = library["nvrtcGetPTX"];
+  int (*architectureCount)(int*) = library["nvrtcGetNumSupportedArchs"];
+  int (*architectures)(int*) = library["nvrtcGetSupportedArchs"];
 };
 
 std::string fetch(Program program, int (*getSize)(Program, size_t*), int (*get)(Program, char*)) {
@@ -35,12 +39,18 @@ std::string fetch(Program program, int (*getSize)(Program, size_t*), int (*get)(
 Handlers nvrtcService() {
   auto opened = std::make_shared<std::optional<Nvrtc>>();
   Handlers handlers;
-  // [library, the libraries that it opens by name...]
+  // [library, the libraries that it opens by name...] gives [major, minor, the architectures that it builds for...].
   handlers["open"] = [opened](const Message& request) {
     for (size_t i = 1; i < request.fields.size(); i++) Library{request.fields[i]};
-    int major = 0, minor = 0;
-    opened->emplace(Nvrtc{Library(request.fields.at(0))}).version(&major, &minor);
-    return Message{{std::to_string(major), std::to_string(minor)}};
+    const Nvrtc& nvrtc = opened->emplace(Nvrtc{Library(request.fields.at(0))});
+    int count = 0;
+    nvrtc.architectureCount(&count);
+    std::vector<int> numbers(2 + count);
+    nvrtc.version(&numbers[0], &numbers[1]);
+    nvrtc.architectures(numbers.data() + 2);
+    Message reply;
+    for (int number : numbers) reply.fields.push_back(std::to_string(number));
+    return reply;
   };
   // [file name, source, options...] gives [status, log, binary].
   handlers["compile"] = [opened](const Message& request) {
@@ -52,8 +62,10 @@ Handlers nvrtcService() {
       throw std::runtime_error("NVRTC could not create a program");
     }
     const int status = nvrtc.compile(program, options.size(), options.data());
-    Message reply{{std::to_string(status), fetch(program, nvrtc.logSize, nvrtc.log).c_str(),
-                   status == 0 ? fetch(program, nvrtc.binarySize, nvrtc.binary) : ""}};
+    std::string binary = status == 0 ? fetch(program, nvrtc.binarySize, nvrtc.binary) : "";
+    // A virtual architecture has no machine code.
+    if (status == 0 && binary.empty()) binary = fetch(program, nvrtc.ptxSize, nvrtc.ptx);
+    Message reply{{std::to_string(status), fetch(program, nvrtc.logSize, nvrtc.log).c_str(), binary}};
     nvrtc.destroy(&program);
     return reply;
   };

@@ -38,8 +38,7 @@ struct Host {
       cu().check(cu().deviceName(name, sizeof name, device));
       cu().check(cu().totalMemory(&memory, device));
       std::string numbers = std::to_string(memory);
-      for (Attribute attribute :
-           {MaxBlockX, MaxBlockY, MaxBlockZ, ComputeMajor, ComputeMinor, SupportsDescriptors, UsesHostAddresses}) {
+      for (Attribute attribute : {MaxBlockX, MaxBlockY, MaxBlockZ, ComputeMajor, ComputeMinor, SupportsDescriptors}) {
         cu().check(cu().deviceAttribute(&value, attribute, device));
         numbers += " " + std::to_string(value);
       }
@@ -85,8 +84,7 @@ Handlers cudaService() {
     return Message{};
   };
   handlers["pinSlab"] = [host](const Message& request) {
-    host->gpu->pinSlab(request.descriptor, number(request, 0), number(request, 1));
-    return Message{};
+    return Message{{std::to_string(host->gpu->pinSlab(request.descriptor, number(request, 0), number(request, 1)))}};
   };
   handlers["takeProgress"] = [host](const Message&) {
     const _mb_abi::Progress progress = host->gpu->takeProgress();

@@ -20,7 +20,7 @@ class Feeder {
 
   // Returns when a shader has strayed, and all that was launched is done.
   void run() {
-    gpu.describeHost(&ring.fault.kind);
+    gpu.describeHost(gpu.addressOfPinned(&ring) + (addressOf(&ring.fault.kind) - addressOf(&ring)));
     next = ring.completed.value.load();
     for (;;) {
       ring.submitted.waitWhile(next, Microseconds(200));
@@ -97,15 +97,15 @@ class Feeder {
         return launch(command);
       case CommandKind::Copy:
         stamp();
-        return cu.check(cu.copy(gpu.address(destination), gpu.address(source), length, gpu.stream));
+        return cu.check(cu.copy(gpu.copyAddress(destination), gpu.copyAddress(source), length, gpu.stream));
       case CommandKind::Fill:
         stamp();
         return cu.check(cu.fillBytes(gpu.address(destination), 0, length, gpu.stream));
       case CommandKind::Upload:
         stamp();
-        return cu.check(cu.copy(gpu.address(destination), addressOf(command.payload()), length, gpu.stream));
+        return cu.check(cu.copy(gpu.copyAddress(destination), addressOf(command.payload()), length, gpu.stream));
       case CommandKind::Download:
-        return cu.check(cu.copy(addressOf(command.payload()), gpu.address(source), length, gpu.stream));
+        return cu.check(cu.copy(addressOf(command.payload()), gpu.copyAddress(source), length, gpu.stream));
       case CommandKind::Mark:
         return record();
       case CommandKind::Skip:

@@ -51,7 +51,8 @@ struct Grid {
 // On a GPU, a user's kernel has this much threadgroup memory before its arguments', for the checks on its accesses.
 constexpr unsigned guard_bytes = 1024;
 
-// On the CPU, at most this much is mapped before a buffer or a threadgroup variable. Those variables lie a stride apart.
+// On the CPU, at most this much is mapped before a buffer or a threadgroup variable. Those variables lie a stride
+// apart.
 constexpr unsigned most_slack = 64 << 10, threadgroup_stride = 16 << 20;
 
 struct BufferArgument {

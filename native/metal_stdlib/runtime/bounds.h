@@ -28,7 +28,8 @@ constexpr unsigned slot_of_region(unsigned region) {
 template <unsigned long Regions, unsigned Region = 0, class Visit>
 _MB_INLINE void each_region(const Visit& visit) {
   if constexpr (has_region(Regions, Region)) visit.template operator()<Region>();
-  if constexpr ((Regions & (buffer_regions | threadgroup_regions)) >> Region > 1) each_region<Regions, Region + 1>(visit);
+  if constexpr ((Regions & (buffer_regions | threadgroup_regions)) >> Region > 1)
+    each_region<Regions, Region + 1>(visit);
 }
 
 // An access to an element, of which `size` bytes must be there.
@@ -41,7 +42,8 @@ struct Access {
 template <unsigned long Regions>
 _MB_INLINE void check_address(const Access& access);
 // `name` is the token that declares the variable.
-_MB_INLINE void check_within(const Guard& guard, const Access& access, const char* variable, unsigned long length, unsigned name);
+_MB_INLINE void check_within(const Guard& guard, const Access& access, const char* variable, unsigned long length,
+                             unsigned name);
 _MB_INLINE void note_variable(unsigned region, const char* variable, unsigned long length, unsigned name);
 
 template <class T>
@@ -111,11 +113,17 @@ _MB_INLINE T& noted(T& variable) {
 
 _MB_END
 
-#define _MB_INDEX(on, position, pointer, whole) _mb::Indexed<on, position, sizeof *pointer, whole ? sizeof *pointer : 1>{_mb_guard}
-#define _MB_AT(regions, whole) _mb::Checked<_mb::InRegions<regions, whole>>{}
+#define _MB_INDEX(on, position, pointer, whole) \
+  _mb::Indexed<on, position, sizeof *pointer, whole ? sizeof *pointer : 1> { _mb_guard }
+#define _MB_AT(regions, whole) \
+  _mb::Checked<_mb::InRegions<regions, whole>> {}
 #define _MB_THROUGH(regions, whole) _mb::through<regions, whole>
-#define _MB_WITHIN(on, whole, name, variable) \
-  _mb::Checked<_mb::InVariable<on, whole, name>> { {_mb_guard, &variable, sizeof variable} }
+#define _MB_WITHIN(on, whole, name, variable)      \
+  _mb::Checked<_mb::InVariable<on, whole, name>> { \
+    {                                              \
+      _mb_guard, &variable, sizeof variable        \
+    }                                              \
+  }
 #define _MB_NOTED(note, variable) _mb::noted<note>(variable)
 // For the library's own accesses, which are reported at the line of the call.
 #define _MB_AT_SITE(regions, site, place) _MB_AT(regions, true)(place, site)

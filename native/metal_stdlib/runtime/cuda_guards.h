@@ -57,7 +57,8 @@ struct Indexed {
     const auto [x, y, z] = guard.thread->position;
     const bool strays = static_cast<unsigned long>(index) >= (length + Size - Needed) / Size;
 #ifdef _MB_REPEATS
-    // A branch here would keep the next repeat's loads from starting, so the access goes to waste and is reported later.
+    // A branch here would keep the next repeat's loads from starting, so the access goes to waste and is reported
+    // later.
     if (Size < _mb_abi::waste_offset / 2) {
       if (strays && guard.findings->kind == 0) *guard.findings = {Violation::of_index, slot, site, {x, y, z}, index};
       const long waste = reinterpret_cast<char*>(grid.progress) + _mb_abi::waste_offset - address;
@@ -108,7 +109,8 @@ _MB_INLINE void report_here(const Grid& grid, unsigned kind, unsigned slot, unsi
 }
 
 _MB_INLINE void report_variable(const Grid& grid, const Access& access, const char* variable, unsigned name) {
-  report_here(grid, Violation::of_threadgroup, name, access.site, (access.address - variable) / long(access.element_size));
+  report_here(grid, Violation::of_threadgroup, name, access.site,
+              (access.address - variable) / long(access.element_size));
 }
 
 // Blames the nearest region.
@@ -119,7 +121,8 @@ __noinline__ void report_address(Access access) {
   unsigned long least = ~0ul;
   each_region<Regions>([&]<unsigned Region>() {
     const auto [start, length] = regions[Region];
-    const long offset = access.address - start, past = offset - long(Region < threadgroup_arguments ? length : unsigned(length));
+    const long offset = access.address - start,
+               past = offset - long(Region < threadgroup_arguments ? length : unsigned(length));
     const unsigned long distance = offset < 0 ? -offset : past < 0 ? 0 : past;
     if (distance >= least) return;
     least = distance, nearest = Region;
@@ -127,13 +130,16 @@ __noinline__ void report_address(Access access) {
   });
   const auto [start, length] = regions[nearest];
   if (nearest >= threadgroup_arguments) report_variable(*grid, access, start, length >> 32);
-  report_here(*grid, slot == ~0u ? Violation::of_address : Violation::of_offset, slot, access.site, access.address - start);
+  report_here(*grid, slot == ~0u ? Violation::of_address : Violation::of_offset, slot, access.site,
+              access.address - start);
 }
 
 // Tables and the arguments that are passed by value are global memory too, but lie outside the buffers' arenas.
 _MB_INLINE bool is_in_an_arena(const char* address) {
   const Progress& progress = *bounds().grid->progress;
-  const auto is_in = [&](const char* arena) { return static_cast<unsigned long>(address - arena) < progress.arena_size; };
+  const auto is_in = [&](const char* arena) {
+    return static_cast<unsigned long>(address - arena) < progress.arena_size;
+  };
   return is_in(progress.arenas[0]) || is_in(progress.arenas[1]);
 }
 

@@ -4,6 +4,7 @@
 #include "threads.h"
 
 #define __CUDACC__
+// Whatever the target, since later ones have matrix instructions that we use.
 #define __CUDA_ARCH__ 700
 #define __global__
 #define __grid_constant__
@@ -104,6 +105,8 @@ template <class Block, class... Pointers>
 constexpr unsigned standInBytes(void (*)(Block, Pointers...)) {
   return sizeof(Block);
 }
+
+extern "C" const int standInTarget = STAND_IN_TARGET;
 
 struct StandInKernel {
   void (*entry)(const void*);

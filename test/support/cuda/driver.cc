@@ -5,24 +5,33 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstring>
 #include <deque>
 #include <functional>
+#include <map>
 #include <mutex>
 #include <thread>
 #include <vector>
 
 #include "threads.h"
+#include "traits.h"
 
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr int outOfMemory = 2, notReady = 600, illegalAddress = 700;
-constexpr size_t memoryBytes = size_t(4) << 30;
+constexpr int invalidValue = 1, outOfMemory = 2, noBinary = 209, notReady = 600, illegalAddress = 700;
+const size_t memoryBytes = trait("MEMORY_MIB", 4096) << 20;
+const int architecture = trait("ARCHITECTURE", 70);
+// Under WSL the GPU has addresses of its own for pinned memory, little can be pinned, and 4 GiB cannot be shared.
+const bool isWsl = trait("WSL", 0);
+const size_t mostPinned = isWsl ? 500 << 20 : ~size_t(0), mostShared = isWsl ? (size_t(4) << 30) - 1 : ~size_t(0);
+// What loading a module takes of the GPU's memory, for a moment.
+constexpr size_t moduleBytes = 8 << 20;
 // A launch waits while this many are queued, as the real driver's does.
 constexpr size_t queueLength = 1024;
 // Long enough for interrupts to land in.
@@ -76,6 +85,24 @@ int mapAt(void* address, size_t size, int protection, int flags, int file) {
   return mmap(address, size, protection, flags | MAP_FIXED | MAP_NORESERVE, file, 0) == MAP_FAILED;
 }
 
+// A desktop takes its share.
+std::atomic<size_t> usedBytes = trait("TAKEN_MIB", 0) << 20;
+
+struct Pinned {
+  char* alias;
+  size_t size;
+};
+std::map<const char*, Pinned> pinned;
+std::mutex pinnedMutex;
+
+// Whether a kernel or a fill would fault at this address, which only the host has.
+bool isHostOnly(const void* address) {
+  std::lock_guard lock(pinnedMutex);
+  return isWsl && std::any_of(pinned.begin(), pinned.end(), [&](const auto& each) {
+           return size_t(static_cast<const char*>(address) - each.first) < each.second.size;
+         });
+}
+
 template <class T, class Value>
 int give(T* result, Value value) {
   *result = value;
@@ -95,17 +122,20 @@ void standInFault(int error) {
 
 extern "C" {
 
-int cuInit() { return 0; }
-int cuDriverGetVersion(int* version) { return give(version, 12000); }
+int cuInit() { return trait("INIT_ERROR", 0); }
+int cuDriverGetVersion(int* version) { return give(version, trait("DRIVER", 12000)); }
 int cuGetErrorString(int, const char** text) { return give(text, "the stand-in failed"); }
-int cuDeviceGetCount(int* count) { return give(count, 1); }
-int cuDeviceGet(int* device) { return give(device, 0); }
+int cuDeviceGetCount(int* count) { return give(count, trait("SECOND_ARCHITECTURE", 0) ? 2 : 1); }
+int cuDeviceGet(int* device, int ordinal) { return give(device, ordinal); }
 int cuDeviceGetName(char* name) { return !strcpy(name, "CUDA stand-in"); }
 int cuDeviceTotalMem_v2(size_t* bytes) { return give(bytes, memoryBytes); }
 
-// Compute capability 7.0, which has no matrix instructions that we use.
-int cuDeviceGetAttribute(int* value, int attribute) {
-  const int values[][2] = {{2, 1024}, {3, 1024}, {4, 64}, {75, 7}, {76, 0}, {91, 1}, {103, 1}};
+int cuMemGetInfo_v2(size_t* free, size_t* total) { return *total = memoryBytes, give(free, memoryBytes - usedBytes); }
+
+int cuDeviceGetAttribute(int* value, int attribute, int device) {
+  const long own = device == 0 ? architecture : trait("SECOND_ARCHITECTURE", 0);
+  const long values[][2] = {
+      {2, 1024}, {3, 1024}, {4, 64}, {75, own / 10}, {76, own % 10}, {91, !isWsl}, {103, trait("SHARES", 1)}};
   for (const auto [known, answer] : values) {
     if (known == attribute) return give(value, answer);
   }
@@ -125,7 +155,7 @@ int cuMemAddressReserve(void** address, size_t size) {
 }
 
 int cuMemCreate(long* slab, size_t size) {
-  if (size > memoryBytes) return outOfMemory;
+  if (size > memoryBytes - usedBytes || size > mostShared) return outOfMemory;
   *slab = memfd_create("stand-in", MFD_CLOEXEC);
   return ftruncate(*slab, size) ? outOfMemory : fault.load();
 }
@@ -134,18 +164,45 @@ int cuMemRelease(long slab) { return close(slab); }
 int cuMemExportToShareableHandle(int* file, long slab) { return give(file, fcntl(slab, F_DUPFD_CLOEXEC, 0)); }
 int cuMemImportFromShareableHandle(long* slab, long file) { return give(slab, fcntl(file, F_DUPFD_CLOEXEC, 0)); }
 int cuMemMap(void* address, size_t size, size_t, long slab) {
+  usedBytes += size;
   return mapAt(address, size, PROT_NONE, MAP_SHARED, slab);
 }
 int cuMemSetAccess(void* address, size_t size) { return mprotect(address, size, PROT_READ | PROT_WRITE); }
-int cuMemUnmap(void* address, size_t size) { return mapAt(address, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1); }
-int cuMemHostRegister_v2() { return fault; }
-int cuMemHostUnregister() { return stream.finish(); }
+
+int cuMemUnmap(void* address, size_t size) {
+  usedBytes -= size;
+  return mapAt(address, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+}
+
+int cuMemHostRegister_v2(char* memory, size_t size) {
+  std::lock_guard lock(pinnedMutex);
+  size_t total = size;
+  for (const auto& each : pinned) total += each.second.size;
+  if (total > mostPinned) return outOfMemory;
+  // With no old size, this maps the same pages a second time.
+  pinned[memory] = {isWsl ? static_cast<char*>(mremap(memory, 0, size, MREMAP_MAYMOVE)) : memory, size};
+  return fault;
+}
+
+int cuMemHostGetDevicePointer_v2(char** address, char* memory) {
+  std::lock_guard lock(pinnedMutex);
+  return pinned.count(memory) ? give(address, pinned[memory].alias) : invalidValue;
+}
+
+int cuMemHostUnregister(char* memory) {
+  stream.finish();
+  std::lock_guard lock(pinnedMutex);
+  if (isWsl) munmap(pinned.at(memory).alias, pinned.at(memory).size);
+  pinned.erase(memory);
+  return fault;
+}
 
 int cuMemcpyAsync(void* to, const void* from, size_t size) {
   return stream.add([=] { memmove(to, from, size); });
 }
 
 int cuMemsetD8Async(void* to, unsigned char byte, size_t count) {
+  if (isHostOnly(to)) return invalidValue;
   return stream.add([=] { memset(to, byte, count); });
 }
 
@@ -156,7 +213,11 @@ int cuMemsetD32Async(unsigned* to, unsigned word, size_t count) {
 // The real one may wait for the GPU too.
 int cuModuleLoad(void** module, const char* path) {
   if (stream.finish()) return fault;
-  return !(*module = dlopen(path, RTLD_NOW));
+  if (memoryBytes - usedBytes < moduleBytes) return outOfMemory;
+  if (!(*module = dlopen(path, RTLD_NOW))) return invalidValue;
+  // Machine code runs within its generation, and PTX on any later GPU. The stand-in for NVRTC makes PTX's negative.
+  const int target = *static_cast<int*>(dlsym(*module, "standInTarget"));
+  return abs(target) <= architecture && (target < 0 || target / 10 == architecture / 10) ? 0 : noBinary;
 }
 
 int cuModuleGetFunction(void** function, void* module) { return give(function, dlsym(module, "standInKernel")); }
@@ -169,8 +230,14 @@ int cuLaunchKernel(const Kernel* kernel, unsigned gridX, unsigned gridY, unsigne
   };
   std::vector<Piece> arguments(kernel->argumentBytes / sizeof(Piece));
   memcpy(arguments.data(), parameters[0], kernel->argumentBytes);
-  return stream.add(
-      [=] { standInRunGrid(kernel->entry, arguments.data(), {gridX, gridY, gridZ}, {blockX, blockY, blockZ}); });
+  return stream.add([=] {
+    // The grid ends in the address of the Progress, whose sixth word is that of the alarm. The buffers follow.
+    void* const* words = reinterpret_cast<void* const*>(arguments.data());
+    if (isHostOnly(static_cast<void**>(words[7])[5]) ||
+        std::any_of(words, words + kernel->argumentBytes / 8, isHostOnly))
+      standInFault(illegalAddress);
+    standInRunGrid(kernel->entry, arguments.data(), {gridX, gridY, gridZ}, {blockX, blockY, blockZ});
+  });
 }
 
 int cuStreamCreate() {

@@ -1,5 +1,6 @@
 // The cuda back end with no GPU: our host and our CUDA headers run over a driver and an NVRTC of our own, built with
-// GCC. That checks our logic, and says nothing of NVIDIA's. As a command, it runs its arguments on that device.
+// GCC. That checks our logic, and says nothing of NVIDIA's. As a command, it runs its arguments on that device,
+// or on the one of MACHINES that the first names.
 import { execFileSync, spawnSync } from "node:child_process";
 import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -19,6 +20,27 @@ const IN_PLAIN_CPP = [
   [/^extern __shared__.*/gm, ""],
   [/^#define _MB_ENTRY\((?:.*\\\n)*.*/gm, "$& STAND_IN_KERNEL"],
 ];
+
+/** Releases of NVRTC, with the compute capabilities from 7.0 on that each builds for. */
+const RELEASES = {
+  12.4: [70, 72, 75, 80, 86, 87, 89, 90],
+  12.8: [70, 72, 75, 80, 86, 87, 89, 90, 100, 101, 120],
+  "13.0": [75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121],
+};
+
+/** Kinds of machine, as traits.h reads them. */
+export const MACHINES = {
+  wsl: { WSL: 1, ARCHITECTURE: 86, MEMORY_MIB: 12288, DRIVER: 13000 },
+  small: { ARCHITECTURE: 86, MEMORY_MIB: 2048, TAKEN_MIB: 700 },
+  newer: { ARCHITECTURE: 120, DRIVER: 13000 },
+};
+
+/** The stand-in's environment for a machine with these traits, and these releases of NVRTC in the order of the search. */
+export function withTraits(env, traits, releases = ["12.4"]) {
+  const named = Object.entries(traits).map(([name, value]) => [`STAND_IN_${name}`, String(value)]);
+  const folders = releases.map((release) => join(env.LD_LIBRARY_PATH, release));
+  return { ...env, ...Object.fromEntries(named), METALBOOK_CUDA_LIBRARIES: folders.join(":") };
+}
 
 function copyHeaders(folder) {
   cpSync(shaderHeaders, folder, { recursive: true });
@@ -49,18 +71,26 @@ export function buildStandIn(folder) {
   const flags = ["-std=c++20", "-O2", "-Wall", "-Wextra", "-Werror", "-U_FORTIFY_SOURCE", "-shared", "-fPIC"];
   const build = (...rest) => execFileSync("g++", [...flags, ...rest], { cwd: here });
   build("driver.cc", "threads.cc", "-o", driver);
-  build("nvrtc.cc", `-DCOMPILE_SCRIPT=${JSON.stringify(forShell(script))}`, "-o", join(folder, "libnvrtc.so.12"));
+  for (const [release, architectures] of Object.entries(RELEASES)) {
+    const [major, minor] = release.split(".");
+    const macros = {
+      COMPILE_SCRIPT: JSON.stringify(forShell(script)),
+      MAJOR: major,
+      MINOR: minor,
+      ARCHITECTURES: architectures,
+    };
+    mkdirSync(join(folder, release));
+    const defines = Object.entries(macros).map(([name, value]) => `-D${name}=${value}`);
+    build("nvrtc.cc", ...defines, "-o", join(folder, release, `libnvrtc.so.${major}`));
+  }
   // A kernel is linked to this very driver, so none may come from another run's cache.
-  return {
-    ...process.env,
-    METALBOOK_CACHE_DIR: join(folder, "cache"),
-    LD_LIBRARY_PATH: folder,
-    METALBOOK_CUDA_LIBRARIES: folder,
-    METALBOOK_DEVICE: "cuda",
-  };
+  const env = { METALBOOK_CACHE_DIR: join(folder, "cache"), LD_LIBRARY_PATH: folder, METALBOOK_DEVICE: "cuda" };
+  return withTraits({ ...process.env, ...env }, {});
 }
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {
-  const env = buildStandIn(join(here, "../../../build/cuda-stand-in"));
-  process.exitCode = spawnSync(process.argv[2], process.argv.slice(3), { env, stdio: "inherit" }).status ?? 1;
+  const words = process.argv.slice(2);
+  const traits = words[0] in MACHINES ? MACHINES[words.shift()] : {};
+  const env = withTraits(buildStandIn(join(here, "../../../build/cuda-stand-in")), traits);
+  process.exitCode = spawnSync(words[0], words.slice(1), { env, stdio: "inherit" }).status ?? 1;
 }

@@ -1,0 +1,79 @@
+// Which reads a GPU may leave unchecked once a dispatch has passed. A wrong yes would let a stray read through.
+import { expect } from "chai";
+import { layOutArguments } from "#kernel/msl/argument-layout.js";
+import { repeatableIn } from "#kernel/msl/bounds/repeatable.js";
+import { Shader } from "#kernel/msl/shader.js";
+
+/** For the subscript of `x` in the body. `n` is passed by value, and `m` in a buffer. */
+function isRepeatable(body, declarations = "") {
+  const text = `${declarations} kernel void k(device float* x, device uint* d, constant uint& n, constant uint& m,
+    uint i [[thread_position_in_grid]]) { float s = 0; uint j = 0; ${body} }`;
+  const shader = new Shader({ name: "", text, firstLine: 1, folder: "." });
+  const [kernel, { code }] = [shader.signature("k"), shader.program];
+  const start = code.where(code.all, (word, at) => word === "x" && code.text(at + 1) === "[").at(-1);
+  const layout = layOutArguments(kernel, ["buffer", "buffer", "value", "buffer"]);
+  return repeatableIn(shader.program, kernel, layout)({ start, end: code.after(start + 1) });
+}
+
+describe("a read is repeatable", () => {
+  it("if the grid and values decide it", () => {
+    const bodies = [
+      "s = x[i + n];",
+      "if (i >= n) return; for (uint k = 0; k < n; k++) s += x[i * n + k];",
+      "x += i; j = min(j + 2, n); s = x[j];",
+      "if (d[0]) s = 1; s += x[i];",
+      "if (x[i] > 0) d[i] = 1;",
+      "s = d[0] + (i < n ? x[i] : 0);",
+      "for (; j < d[0]; j++) if (j == 9) break; s = x[i];",
+    ];
+    expect(bodies.filter((body) => !isRepeatable(body))).to.deep.equal([]);
+  });
+
+  it("unless memory chooses its address", () => {
+    const bodies = [
+      "s = x[d[i]];",
+      "s = x[*d];",
+      "s = x[m];",
+      "uint k = d[i], l = k + 1; s = x[l];",
+      "for (int k = 0; k < 2; k++) { s += x[j]; j = d[0]; }",
+      "x += d[0]; s = x[i];",
+      "x = x + *d; s = x[i];",
+      "if (d[0]) j++; s = x[j];",
+      "d[0] && (j = 5); s = x[j];",
+      "while (d[j]) j++; s = x[j];",
+      "uint own[1]; own[0] = d[0]; s = x[own[0]];",
+      "uint2 v = 0; v.y = d[0]; s = x[v.y];",
+      "thread uint& r = j; r = d[0]; s = x[j];",
+      "thread uint* p = &j; *p = d[0]; s = x[j];",
+      "threadgroup uint t; t = d[0]; s = x[t];",
+      "auto p = d + i; s = x[p[0]];",
+      "auto& p = x; p += d[0]; s = x[0];",
+      "set(j, d); s = x[j];",
+      "modf(float(d[0]), s); s = x[uint(s)];",
+      "uint own[1] = {d[0]}; for (uint k : own) s = x[k];",
+      "[&] { j = d[0]; }(); s = x[j];",
+      "switch (d[0]) { case 1: j = 9; } s = x[j];",
+    ];
+    const helper = "void set(thread uint& to, device uint* from) { to = *from; }";
+    expect(bodies.filter((body) => isRepeatable(body, helper))).to.deep.equal([]);
+    const setter = "struct Setter { Setter(thread uint& to, uint value) { to = value; } };";
+    expect(isRepeatable("Setter setter(j, d[0]); s = x[j];", setter)).to.equal(false);
+  });
+
+  it("unless memory chooses whether it happens", () => {
+    const bodies = [
+      "if (d[0]) s = x[i];",
+      "if (d[0]) s = 1; else s = x[i];",
+      "if (i >= m) return; s = x[i];",
+      "s = d[0] ? x[i] : 0;",
+      "s = d[0] > 1 || x[i] > 0;",
+      "for (; j < d[0]; j++) s += x[i];",
+      "for (; j < n; j++) { s += x[j]; if (s > 9) break; }",
+      "for (; j < n; j++) { s += x[j]; if (d[0]) return; }",
+      "for (; j < n; j++) { if (d[0]) continue; s += x[j]; }",
+      "do s += x[j++]; while (s < 9);",
+      "if (uint k = d[0]) s = x[i];",
+    ];
+    expect(bodies.filter((body) => isRepeatable(body))).to.deep.equal([]);
+  });
+});
