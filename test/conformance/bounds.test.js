@@ -131,7 +131,7 @@ describe("bounds", () =>
         });
       });
 
-      it("gives the same bits at a large dispatch's first run, when all is checked, and at its repeats", () => {
+      it("gives the same bits at a large dispatch's first run, which is checked in full, and at its repeats", () => {
         const kernel = kernelOf(
           device(),
           `kernel void k(${IN_AND_OUT}, device const float* b) {
@@ -151,9 +151,9 @@ describe("bounds", () =>
       describe("of a large dispatch that has passed before", () => {
         const threads = 2 ** 16;
         const SOURCE = `kernel void k(${IN_AND_OUT}, device const uint* index, constant uint& shift) {
-          float sum = a[i + shift] + a[index[i]];
+          float sum = a[index[i]]; for (uint j = 0; j <= shift; j++) sum += a[i + j];
           if (index[0] == 7) sum += a[i + 1];
-          o[i] = sum;
+          o[i] += sum;
         }`;
         let kernel, args;
         const dispatch = (changes = {}, grid = { threads }) => {
@@ -167,7 +167,7 @@ describe("bounds", () =>
           );
           args = { a, o, index, shift: 0 };
           for (let lap = 0; lap < 2; lap++) dispatch();
-          expect(o.read(Float32Array)[threads - 1]).to.equal(threads - 1);
+          expect(o.read(Float32Array)[threads - 1]).to.equal(3 * (threads - 1));
         });
 
         it("are checked again for another value, buffer size or grid, and after a fault", () => {

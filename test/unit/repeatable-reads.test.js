@@ -1,18 +1,25 @@
 // Which reads a GPU may leave unchecked once a dispatch has passed. A wrong yes would let a stray read through.
 import { expect } from "chai";
 import { layOutArguments } from "#kernel/msl/argument-layout.js";
-import { repeatableIn } from "#kernel/msl/bounds/repeatable.js";
+import { Repeatability } from "#kernel/msl/bounds/repeatable.js";
 import { Shader } from "#kernel/msl/shader.js";
 
-/** For the subscript of `x` in the body. `n` is passed by value, and `m` in a buffer. */
-function isRepeatable(body, declarations = "") {
-  const text = `${declarations} kernel void k(device float* x, device uint* d, constant uint& n, constant uint& m,
-    uint i [[thread_position_in_grid]]) { float s = 0; uint j = 0; ${body} }`;
+/** The last subscript of `x` is the read. `n` and `p` are passed by value, and `m` in a buffer. */
+function analyse(body, declarations = "") {
+  const text = `struct P { float time; uint width, seed; }; ${declarations}
+    kernel void k(device float* x, device uint* d, constant uint& n, constant uint& m, constant P& p,
+      uint i [[thread_position_in_grid]]) { float s = 0; uint j = 0; ${body} }`;
   const shader = new Shader({ name: "", text, firstLine: 1, folder: "." });
-  const [kernel, { code }] = [shader.signature("k"), shader.program];
+  const [kernel, { code, declarations: all }] = [shader.signature("k"), shader.program];
   const start = code.where(code.all, (word, at) => word === "x" && code.text(at + 1) === "[").at(-1);
-  const layout = layOutArguments(kernel, ["buffer", "buffer", "value", "buffer"]);
-  return repeatableIn(shader.program, kernel, layout)({ start, end: code.after(start + 1) });
+  const read = { start, end: code.after(start + 1), definition: all.find(({ end }) => end > start) };
+  const layout = layOutArguments(kernel, ["buffer", "buffer", "value", "buffer", "value"]);
+  return { reads: [read], repeatability: new Repeatability(shader.program, kernel, layout) };
+}
+
+function isRepeatable(body, declarations) {
+  const { reads, repeatability } = analyse(body, declarations);
+  return repeatability.among(reads).length === 1;
 }
 
 describe("a read is repeatable", () => {
@@ -27,6 +34,36 @@ describe("a read is repeatable", () => {
       "for (; j < d[0]; j++) if (j == 9) break; s = x[i];",
     ];
     expect(bodies.filter((body) => !isRepeatable(body))).to.deep.equal([]);
+  });
+
+  it("in a helper, if that holds for each of its calls", () => {
+    const helpers = `float get(device float* x, uint j) { return x[j]; }
+      float row(device float* y, constant P& p, uint j) { return get(y + p.width, j); }`;
+    const inHelper = (body) => isRepeatable(body, helpers);
+    expect(["s = get(x + n, i) + row(x, p, 2);"].map(inHelper)).to.deep.equal([true]);
+    const others = [
+      "s = get(x, i) + get(x, d[0]);",
+      "s = row(x + d[0], p, i);",
+      "if (d[0]) s = row(x, p, i);",
+      "s = row(x, *(constant P*)d, i);",
+      "auto f = get; s = f(x, d[0]);",
+    ];
+    expect(others.filter(inHelper)).to.deep.equal([]);
+  });
+
+  it("while the values that steer it stay the same", () => {
+    const steering = (body) => {
+      const { reads, repeatability } = analyse(body);
+      return repeatability
+        .steeringValues(reads)
+        .map(({ parameter, field, offset, size }) => [field ?? parameter, offset, size]);
+    };
+    expect(steering("s = p.time * n + x[i * p.width] + p.seed;")).to.deep.equal([["width", 8, 4]]);
+    expect(steering("if (i >= n) return; if (p.time > 1) j++; s = x[j];")).to.deep.equal([
+      ["n", 0, 4],
+      ["time", 4, 4],
+    ]);
+    expect(steering("P copy = p; s = x[i];")).to.deep.equal([]);
   });
 
   it("unless memory chooses its address", () => {
@@ -44,10 +81,10 @@ describe("a read is repeatable", () => {
       "uint own[1]; own[0] = d[0]; s = x[own[0]];",
       "uint2 v = 0; v.y = d[0]; s = x[v.y];",
       "thread uint& r = j; r = d[0]; s = x[j];",
-      "thread uint* p = &j; *p = d[0]; s = x[j];",
+      "thread uint* q = &j; *q = d[0]; s = x[j];",
       "threadgroup uint t; t = d[0]; s = x[t];",
-      "auto p = d + i; s = x[p[0]];",
-      "auto& p = x; p += d[0]; s = x[0];",
+      "auto q = d + i; s = x[q[0]];",
+      "auto& q = x; q += d[0]; s = x[0];",
       "set(j, d); s = x[j];",
       "modf(float(d[0]), s); s = x[uint(s)];",
       "uint own[1] = {d[0]}; for (uint k : own) s = x[k];",

@@ -4,7 +4,9 @@ import {
   type Bindings,
   type Capabilities,
   type Grid,
+  type Memory,
   NeedsSetup,
+  type Pipeline,
   type PipelineSource,
   type RoutineDefines,
 } from "../../device/backend.js";
@@ -15,7 +17,7 @@ import type { Inquest } from "../host/command-stream.js";
 import type { EncodedDispatch } from "../host/dispatch-encoding.js";
 import { explainFault } from "../host/fault-message.js";
 import { type Extent, Heap, slabAlignment } from "../host/heap.js";
-import { type Choice, HostBackend } from "../host/host-backend.js";
+import { HostBackend } from "../host/host-backend.js";
 import { type Arena, type HostMemory, addressSpaceFor, createArena } from "../host/host-memory.js";
 import { HostProcess } from "../host/host-process.js";
 import type { HostPipeline, LoadRequest } from "../host/pipelines.js";
@@ -25,7 +27,7 @@ import { NvrtcCompiler } from "./compiler.js";
 import { type Gpu, computeCapability, findGpus } from "./find-gpus.js";
 import { tooNewNvrtc } from "./find-libraries.js";
 import { Nvrtc } from "./nvrtc.js";
-import { Repeats } from "./repeats.js";
+import { Rehearsals, isWorthRehearsing, writtenSlots } from "./rehearsals.js";
 import { routineRequests } from "./routines.js";
 import { tuningFor } from "./tuning.js";
 
@@ -48,7 +50,9 @@ class CudaBackend extends HostBackend {
   protected readonly heaps: readonly [onGpu: Heap, shared: Heap];
   private readonly arenaSize = addressSpaceFor(this.capabilities.maxBufferLength);
   private readonly slabs = new Map<number, Slab>();
-  private readonly repeats = new Repeats();
+  private readonly rehearsals = new Rehearsals();
+  /** Those of the rehearsal that is being queued, by their originals. An interrupt runs no `finally`. */
+  private readonly copies = new Map<Memory, HostMemory>();
   private sharedArena: Arena | undefined;
 
   constructor(
@@ -103,7 +107,7 @@ class CudaBackend extends HostBackend {
 
   /** Reads a Progress, of native/metal_stdlib/runtime/abi.h. */
   inquire(host: HostProcess, ring: Ring): Inquest {
-    this.repeats.forget();
+    this.rehearsals.forget();
     const [progress] = host.request("takeProgress").fields;
     const view = new DataView(progress.buffer, progress.byteOffset);
     const [running, culprit, kind] = [0, 4, 8].map((at) => view.getUint32(at, true));
@@ -120,25 +124,33 @@ class CudaBackend extends HostBackend {
     host.request("start", [], ring.memory.descriptor);
   }
 
+  override prepare(compiled: Pipeline, bindings: Bindings, grid: Grid): HostPipeline {
+    const { source } = compiled as HostPipeline;
+    const tuning = source && tuningFor(source, bindings, grid);
+    if (!source || !isWorthRehearsing(source, bindings, grid, tuning !== undefined))
+      return this.variant(compiled, tuning, grid);
+    const [x, y, z] = grid.threadgroup;
+    return this.variant(
+      compiled,
+      { maxThreads: x * y * z, ...tuningFor(source, bindings, grid, true), repeat: true },
+      grid,
+    );
+  }
+
+  override dispatch(compiled: Pipeline, bindings: Bindings, grid: Grid): void {
+    const pipeline = this.prepare(compiled, bindings, grid);
+    const rehearse = (): boolean => this.rehearse(compiled as HostPipeline, bindings, grid);
+    const isReady = !pipeline.tuning?.repeat || this.rehearsals.ensure(pipeline.source!, bindings, grid, rehearse);
+    this.submit(isReady ? pipeline : super.prepare(compiled, bindings, grid), bindings, grid);
+  }
+
   override cancel(): void {
-    this.repeats.forget();
+    this.rehearsals.forget();
+    this.freeCopies();
     super.cancel();
   }
 
   protected readonly tuningFor = tuningFor;
-
-  protected override choose(compiled: HostPipeline, bindings: Bindings, grid: Grid): Choice {
-    const { source } = compiled;
-    const tuning = source && tuningFor(source, bindings, grid);
-    const builds = source && this.repeats.buildsFor(source, bindings, grid, tuning);
-    if (!builds) return { pipeline: this.variant(compiled, tuning, grid) };
-    // Built at once, so that one warm-up leaves no compile for the timed runs.
-    const repeat = this.variant(compiled, builds.repeat, grid);
-    return {
-      pipeline: builds.isRepeat ? repeat : this.variant(compiled, builds.first, grid),
-      onQueued: builds.remember,
-    };
-  }
 
   protected routineRequests(name: string, defines: RoutineDefines): Iterable<LoadRequest> {
     return routineRequests({ compiler: this.compiler, driverMajor: this.driverMajor }, name, defines);
@@ -150,6 +162,31 @@ class CudaBackend extends HostBackend {
       fault.kind === FaultKind.Threadgroup && fault.slot > 0 ? source.library.shader.program.code.text(fault.slot) : "";
     const token = buildKernel(this.compiler, source).lines[fault.site - 1]?.token;
     return explainFault(source, dispatch, { ...fault, message }, token);
+  }
+
+  /** Runs a kernel with every check, on copies of what it writes. False if the GPU has no room for those. */
+  private rehearse(compiled: HostPipeline, bindings: Bindings, grid: Grid): boolean {
+    const checked = this.variant(compiled, undefined, grid);
+    try {
+      for (const written of new Set(writtenSlots(compiled.source!).map((slot) => bindings.buffers[slot]))) {
+        const copy = this.allocate(written.byteLength, false);
+        if (!copy) return false;
+        this.copies.set(written, copy);
+        this.copy(written, 0, copy, 0, written.byteLength);
+      }
+      this.submit(
+        checked,
+        { ...bindings, buffers: bindings.buffers.map((each) => this.copies.get(each) ?? each) },
+        grid,
+      );
+      return true;
+    } finally {
+      this.freeCopies();
+    }
+  }
+
+  private freeCopies(): void {
+    for (const [original, copy] of this.copies) if (this.copies.delete(original)) this.free(copy);
   }
 
   private sharedAddress(offset: number): number {

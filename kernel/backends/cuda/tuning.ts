@@ -1,6 +1,7 @@
 // A small kernel on a large grid spends much of its time finding out which thread it is. A build for the grid's shape
 // spends almost none. native/metal_stdlib/runtime/cuda_entry.h reads these macros.
 import type { Bindings, Grid, PipelineSource } from "../../device/backend.js";
+import type { KernelSignature } from "../../msl/shader.js";
 import { knowsItsGroup } from "../../msl/translate/schedule.js";
 import { type Tuning, guardsOf } from "../host/toolchain.js";
 
@@ -14,12 +15,14 @@ const repeats = 4;
 const repeatingGroup = 256;
 const restrictedParameters = 8;
 
-function canRepeat(source: PipelineSource, { buffers }: Bindings, { threads }: Grid): boolean {
+export const hasLoops = ({ uses }: KernelSignature): boolean => uses.has("for") || uses.has("while");
+
+function canRepeat(source: PipelineSource, { buffers }: Bindings, { threads }: Grid, isRehearsed: boolean): boolean {
   const { kernel, layout, library } = source;
   if (library.builtIn || threads[0] < fewestThreadsToRepeat || threads[1] * threads[2] > 1) return false;
   // A kernel with a loop already has work enough between its loads.
-  if (knowsItsGroup(kernel) || kernel.uses.has("for") || kernel.uses.has("while")) return false;
-  if (guardsOf(source).checksAddresses) return false;
+  if (knowsItsGroup(kernel) || hasLoops(kernel)) return false;
+  if (guardsOf(source)[isRehearsed ? "repeat" : "all"].checksAddresses) return false;
   const overlaps = layout.placements.some(
     ({ parameter, slot }) =>
       "writes" in parameter &&
@@ -29,11 +32,16 @@ function canRepeat(source: PipelineSource, { buffers }: Bindings, { threads }: G
   return !overlaps && buffers.length <= restrictedParameters;
 }
 
-export function tuningFor(source: PipelineSource, bindings: Bindings, grid: Grid): Tuning | undefined {
+export function tuningFor(
+  source: PipelineSource,
+  bindings: Bindings,
+  grid: Grid,
+  isRehearsed: boolean = false,
+): Tuning | undefined {
   const { threads, threadgroup } = grid;
   if (threads[0] * threads[1] * threads[2] < fewestThreads || threads[0] > 2 ** 31) return undefined;
   if (threads[1] / threadgroup[1] > maxGridHeight || threads[2] / threadgroup[2] > maxGridHeight) return undefined;
-  if (canRepeat(source, bindings, grid)) {
+  if (canRepeat(source, bindings, grid, isRehearsed)) {
     return {
       macros: { _MB_REPEATS: repeats, _MB_GROUP_X: repeatingGroup },
       maxThreads: repeatingGroup,
@@ -45,11 +53,14 @@ export function tuningFor(source: PipelineSource, bindings: Bindings, grid: Grid
   const mayAssume = !source.library.builtIn || knowsItsGroup(source.kernel);
   const isWhole = mayAssume && threads.every((count, axis) => count % threadgroup[axis] === 0);
   // The compiler rations registers to fit many threads on a core, which a grid this small does not have.
-  const isSparse = !source.library.builtIn && threads[0] * threads[1] * threads[2] < fewestThreadsToFill;
+  const isSparse = threads[0] * threads[1] * threads[2] < fewestThreadsToFill;
+  // Nor does a loop that waits for no other thread gain from that: with more registers it keeps more loads in flight.
+  const wantsRegisters =
+    !source.library.builtIn && (isSparse || (hasLoops(source.kernel) && !knowsItsGroup(source.kernel)));
   const axes = threads[2] * z > 1 ? 3 : threads[1] * y > 1 ? 2 : 1;
   return {
     macros: {
-      ...(isSparse ? { _MB_MIN_GROUPS: 1 } : {}),
+      ...(wantsRegisters ? { _MB_MIN_GROUPS: 1 } : {}),
       _MB_AXES: axes,
       _MB_GROUP_X: x,
       _MB_GROUP_Y: y,

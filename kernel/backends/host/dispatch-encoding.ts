@@ -19,11 +19,12 @@ export function dispatchPayloadBytes({ buffers, constants }: Bindings): number {
 export function encodeDispatch(
   ring: Ring,
   start: number,
-  { id, source, launch }: Pick<HostPipeline, "id" | "source" | "launch">,
+  { id, source, tuning }: Pick<HostPipeline, "id" | "source" | "tuning">,
   bindings: Bindings,
   grid: Grid,
 ): void {
   const { words } = ring;
+  const launch = tuning?.launch;
   const { buffers, constants } = bindings;
   const gridWord = (start + headerBytes) / 4;
   const { threadgroup } = launch ?? grid;

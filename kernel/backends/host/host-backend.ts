@@ -28,11 +28,6 @@ const chunkBytes = 2 << 20;
 // Up to here, queueing a write is cheaper than waiting for the device.
 const queuedWriteBytes = 256 << 10;
 
-export interface Choice {
-  readonly pipeline: HostPipeline;
-  onQueued?(): void;
-}
-
 export abstract class HostBackend implements Backend, HostLifecycle {
   abstract readonly spinMicroseconds: number;
   protected abstract readonly heaps: readonly Heap[];
@@ -156,18 +151,13 @@ export abstract class HostBackend implements Backend, HostLifecycle {
     return undefined;
   }
 
-  prepare(compiled: Pipeline, bindings: Bindings, grid: Grid): void {
-    this.choose(compiled as HostPipeline, bindings, grid);
+  prepare(compiled: Pipeline, bindings: Bindings, grid: Grid): HostPipeline {
+    const { source } = compiled as HostPipeline;
+    return this.variant(compiled, source && this.tuningFor(source, bindings, grid), grid);
   }
 
   dispatch(compiled: Pipeline, bindings: Bindings, grid: Grid): void {
-    const { stream } = this;
-    const { pipeline, onQueued } = this.choose(compiled as HostPipeline, bindings, grid);
-    const payloadBytes = dispatchPayloadBytes(bindings);
-    const start = stream.reserve(payloadBytes);
-    encodeDispatch(stream.ring, start, pipeline, bindings, grid);
-    stream.submit(start, Command.Dispatch, payloadBytes);
-    onQueued?.();
+    this.submit(this.prepare(compiled, bindings, grid), bindings, grid);
   }
 
   mark(): Mark {
@@ -204,22 +194,21 @@ export abstract class HostBackend implements Backend, HostLifecycle {
     );
   }
 
-  /** The build that is to run a dispatch, loaded. */
-  protected choose(compiled: HostPipeline, bindings: Bindings, grid: Grid): Choice {
-    return {
-      pipeline: this.variant(compiled, compiled.source && this.tuningFor(compiled.source, bindings, grid), grid),
-    };
-  }
-
-  protected variant(
-    compiled: HostPipeline,
-    tuning: Tuning | undefined,
-    { threadgroup: [x, y, z] }: Grid,
-  ): HostPipeline {
-    const roomier = compiled.source && x * y * z > compiled.maxThreads ? { maxThreads: x * y * z } : undefined;
-    const pipeline = tuning || roomier ? this.pipelines.variant(compiled, (tuning ?? roomier)!) : compiled;
+  /** The build with a tuning, loaded. */
+  protected variant(compiled: Pipeline, tuning: Tuning | undefined, { threadgroup: [x, y, z] }: Grid): HostPipeline {
+    let pipeline = compiled as HostPipeline;
+    if (pipeline.source && x * y * z > pipeline.maxThreads) tuning ??= { maxThreads: x * y * z };
+    if (tuning) pipeline = this.pipelines.variant(pipeline, tuning);
     this.ensureLoaded(pipeline);
     return pipeline;
+  }
+
+  protected submit(pipeline: HostPipeline, bindings: Bindings, grid: Grid): void {
+    const { stream } = this;
+    const payloadBytes = dispatchPayloadBytes(bindings);
+    const start = stream.reserve(payloadBytes);
+    encodeDispatch(stream.ring, start, pipeline, bindings, grid);
+    stream.submit(start, Command.Dispatch, payloadBytes);
   }
 
   private ensureLoaded(pipeline: HostPipeline): void {

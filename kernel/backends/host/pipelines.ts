@@ -18,7 +18,7 @@ export interface HostPipeline extends Pipeline {
   loadedIn?: HostProcess;
   /** The same kernel with other tunings. Absent in those themselves. */
   readonly variants?: Map<string, HostPipeline>;
-  readonly launch?: Tuning["launch"];
+  readonly tuning?: Tuning;
 }
 
 // Each takes several of the 65,530 mappings that Linux allows a process. On macOS each that has threadgroup variables
@@ -58,7 +58,7 @@ export class Pipelines {
   build(source: PipelineSource, tuning?: Tuning): HostPipeline {
     const request = loadFile(() => buildKernel(this.compiler, source, tuning).path);
     const pipeline = this.create(source.kernel.name, request, source);
-    return tuning ? { ...pipeline, launch: tuning.launch } : { ...pipeline, variants: new Map() };
+    return tuning ? { ...pipeline, tuning } : { ...pipeline, variants: new Map() };
   }
 
   variant({ source, variants }: HostPipeline, tuning: Tuning): HostPipeline {

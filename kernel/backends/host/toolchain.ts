@@ -61,12 +61,16 @@ function translationOf(shader: Shader): Translation {
   return translations.get(shader)!;
 }
 
-const guards = new WeakMap<PipelineSource, KernelGuards>();
+const guards = new WeakMap<PipelineSource, Record<"all" | "repeat", KernelGuards>>();
 
-/** What the fastest build of a user's kernel still checks. */
-export function guardsOf(source: PipelineSource): KernelGuards {
-  if (!guards.has(source))
-    guards.set(source, translationOf(source.library.shader).guardsOf({ ...source, repeat: true }));
+/** What a user's kernel checks, in its first build and in the one for repeats. */
+export function guardsOf(source: PipelineSource): Record<"all" | "repeat", KernelGuards> {
+  if (!guards.has(source)) {
+    const [all, repeat] = [false, true].map((repeat) =>
+      translationOf(source.library.shader).guardsOf({ ...source, repeat }),
+    );
+    guards.set(source, { all, repeat });
+  }
   return guards.get(source)!;
 }
 

@@ -14,7 +14,7 @@ import { variablesNamed } from "../translate/spaces-of-expressions.js";
 import { Origins, mayBeAliased } from "./origins.js";
 import { type Place, mayLeaveRoot, placesIn } from "./places.js";
 import { Regions } from "./regions.js";
-import { repeatableIn } from "./repeatable.js";
+import { Repeatability, type Value } from "./repeatable.js";
 
 /**
  * How a place is checked: by its index into a parameter that never moves, against the threadgroup variable that it
@@ -26,7 +26,9 @@ export interface KernelGuards {
   /** The macros that say what each check allows. */
   readonly defines: readonly string[];
   readonly checksAddresses: boolean;
-  readonly hasRepeatableReads: boolean;
+  /** How many checks a repeat leaves out, and the values that decide what those would find. */
+  readonly repeatableChecks: number;
+  steeringValues(): readonly Value[];
 }
 
 export class Guards {
@@ -100,14 +102,18 @@ export class Guards {
     const noted = new Set([...this.escapes].flatMap(([definition, found]) => (isUsed(definition) ? found : [])));
     const origins = new Origins(program, kernel, noted);
     const regions = new Regions(program, kernel, layout);
-    const isRepeatable = repeatableIn(program, kernel, layout);
-    const isSkipped = (check: Check): boolean => !check.isStore && isRepeatable(check);
     const isReached = ({ definition }: Check): boolean =>
       definition.isMember
         ? kernel.uses.has(definition.scope.at(-1)!)
         : kernel.uses.has(program.code.text(definition.name));
+    // A stray store could spoil another buffer, so none goes unchecked.
+    const mayBeSkipped = (check: Check): boolean =>
+      repeat && isReached(check) && (!check.isStore || check.by === "variable");
+    const repeatability = new Repeatability(program, kernel, layout);
+    const skipped = new Set(repeatability.among(checks.filter(mayBeSkipped)));
+    let steering: Value[] | undefined;
     const defines = checks.map((check) => {
-      const isOn = isReached(check) && !(repeat && isSkipped(check));
+      const isOn = isReached(check) && !skipped.has(check);
       const allowed =
         isOn && check.by === "address" && regions.allow(origins.of(check.definition, check), check.isStore);
       return `#define _MB_CHECK_${check.id} ${allowed || Number(isOn)}`;
@@ -119,7 +125,8 @@ export class Guards {
     return {
       defines: [...defines, ...regions.defines()],
       checksAddresses: regions.areUsed,
-      hasRepeatableReads: this.checks.get(kernel.definition)!.some(isSkipped),
+      repeatableChecks: skipped.size,
+      steeringValues: () => (steering ??= repeatability.steeringValues([...skipped])),
     };
   }
 

@@ -3,11 +3,12 @@
 import { parameterSpans } from "../reflect/kernels.js";
 import type { KernelSignature } from "../shader.js";
 import type { Span } from "../syntax/code.js";
-import { type Declaration, isFunctionDefinition } from "../syntax/declarations.js";
+import type { Declaration } from "../syntax/declarations.js";
 import { hasAddressTaken, hasLambda } from "../syntax/expressions.js";
 import type { Program } from "../syntax/program.js";
 import { type Declarator, hasSpecifier } from "../syntax/variables.js";
 import { spaceIn, variablesNamed } from "../translate/spaces-of-expressions.js";
+import { callsOf } from "./calls.js";
 import { mayLeaveRoot, pointerFields, rootOf } from "./places.js";
 
 /** The token that declares a parameter or a variable of the kernel, memory that is not checked, or anything at all. */
@@ -36,8 +37,6 @@ export function mayBeAliased(program: Program, at: number): boolean {
 }
 
 export class Origins {
-  private readonly definitions: readonly Declaration[];
-  private readonly mentions = new Map<string, number[]>();
   private readonly sources = new Map<Declarator, readonly Source[]>();
 
   constructor(
@@ -45,9 +44,7 @@ export class Origins {
     private readonly kernel: KernelSignature,
     /** The threadgroup variables whose bounds are left for helper functions to find. */
     private readonly noted: ReadonlySet<number>,
-  ) {
-    this.definitions = program.declarations.filter(isFunctionDefinition);
-  }
+  ) {}
 
   of(definition: Declaration, span: Span): Set<Origin> {
     const origins = new Set<Origin>();
@@ -90,7 +87,6 @@ export class Origins {
   private sourcesOf(definition: Declaration, specifiers: Span, declarator: Declarator): Source[] {
     const { code } = this.program;
     const { name, pointers, reference, extents, initializer, end } = declarator;
-    const isEntry = definition === this.kernel.definition;
     const isParameter = name < definition.body;
     const space = spaceIn(code, specifiers);
     if (space === "thread") return ["unchecked"];
@@ -103,9 +99,12 @@ export class Origins {
     if (holdsPointers || hasLambda(code, code.inside(definition.body))) return ["unknown"];
 
     const sources: Source[] = [];
-    if (isParameter) sources.push(...(isEntry ? [name] : this.argumentsFor(definition, name)));
+    if (isParameter)
+      sources.push(...(definition === this.kernel.definition ? [name] : this.argumentsFor(definition, name)));
     else if (initializer < end) sources.push({ definition, span: { start: initializer + 1, end } });
-    const changes = reference ? [] : this.mentionsOf(code.text(name)).filter((at) => at > name && at < definition.end);
+    const changes = reference
+      ? []
+      : code.where({ start: name + 1, end: definition.end }, (text) => text === code.text(name));
     for (const at of changes.filter((mention) => !code.isMemberName(mention))) {
       if (mayBeAliased(this.program, at)) return ["unknown"];
       if (code.text(at + 1) !== "=" || code.text(at - 1) === "*") continue;
@@ -118,32 +117,13 @@ export class Origins {
 
   /** What the calls of a helper pass for the parameter that `name` declares. */
   private argumentsFor(helper: Declaration, name: number): Source[] {
-    const { code } = this.program;
-    const parameters = parameterSpans(code, helper);
-    const position = parameters.findIndex(({ end }) => name < end);
-    const isVariadic = (open: number): boolean => code.words(code.inside(open)).includes("...");
-    if (helper.isMember || code.text(helper.name) === "operator" || isVariadic(helper.parameters)) return ["unknown"];
-    const declared = new Set(this.program.named(code.text(helper.name)).map((each) => each.name));
-    return this.mentionsOf(code.text(helper.name)).flatMap((at): Source[] => {
-      if (declared.has(at)) return [];
-      const caller = this.definitions.find(({ body, end }) => body < at && at < end);
-      const isUsed = caller?.isMember || this.kernel.uses.has(code.text(caller?.name ?? -1));
-      if (caller && !isUsed) return [];
-      const open = code.opensTemplate(at + 1) ? code.after(at + 1) : at + 1;
-      if (!caller || code.text(open) !== "(" || isVariadic(open)) return ["unknown"];
-      const span = code.split(code.inside(open))[position];
-      return span ? [{ definition: caller, span }] : [];
-    });
-  }
-
-  private mentionsOf(name: string): number[] {
-    const { code } = this.program;
-    if (!this.mentions.has(name))
-      this.mentions.set(
-        name,
-        code.where(code.all, (text) => text === name),
-      );
-    return this.mentions.get(name)!;
+    const position = parameterSpans(this.program.code, helper).findIndex(({ end }) => name < end);
+    const calls = callsOf(this.program, this.kernel, helper);
+    return (
+      calls?.flatMap(({ caller, arguments: given }) =>
+        given[position] ? { definition: caller, span: given[position] } : [],
+      ) ?? ["unknown"]
+    );
   }
 }
 

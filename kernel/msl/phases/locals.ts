@@ -51,14 +51,14 @@ export class Locals {
 
   constructor(
     private readonly program: Program,
-    { definition, parameters }: KernelSignature,
+    { definition, parameters }: Pick<KernelSignature, "definition" | "parameters">,
   ) {
     const code = (this.code = program.code);
     const body = program.bodyOf(definition);
     const visible = new Map<string, Local>();
     parameterSpans(code, definition).forEach((span, i) => {
       const { declarator, ...parts } = parseParameter(code, span)!;
-      const attribute = parameters[i].kind === "built-in" ? parameters[i].attribute : undefined;
+      const attribute = parameters[i]?.kind === "built-in" ? parameters[i].attribute : undefined;
       if (declarator.name >= 0)
         this.declare(
           { ...parts, declarators: [] },

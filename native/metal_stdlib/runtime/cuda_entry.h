@@ -68,12 +68,16 @@ _MB_INLINE Triple block_size(const Grid& grid) { return triple(grid.group_size);
 template <class Kernel>
 _MB_INLINE void run(const Block<Kernel::size>& block) {
   const Grid& grid = block.grid();
-  if (is_dropped(grid)) return;
   const Triple group = this_group(grid), whole = block_size(grid);
+  // One branch for both, since a short kernel feels each instruction before its first load.
+  if (__builtin_expect((culprit(grid) != 0) | ((group.x | group.y | group.z) == 0), 0)) {
+    if (is_dropped(grid)) return;
+    asm volatile("" ::: "memory");
+    stamp(grid);
+  }
   const Triple origin{group.x * whole.x, group.y * whole.y, group.z * whole.z};
   Triple local = within_axes(threadIdx), size = whole;
   __builtin_assume(local.x < whole.x);
-  if ((origin.x | origin.y | origin.z | local.x | local.y | local.z) == 0) stamp(grid);
 
   if constexpr (!_MB_WHOLE_GROUPS) {
     const auto extent = [&](int axis, unsigned start, unsigned most) {

@@ -27,14 +27,17 @@ _MB_INLINE void report(const Grid& grid, const Violation& found) {
   __builtin_unreachable();
 }
 
+_MB_INLINE unsigned culprit(const Grid& grid) {
+#ifdef _MB_GUARDED
+  return grid.progress->culprit;
+#else
+  return 0;
+#endif
+}
+
 // Users' dispatches that were launched behind one that strayed must do nothing. All threads get the same answer.
 _MB_INLINE bool is_dropped(const Grid& grid) {
-#ifdef _MB_GUARDED
-  const unsigned culprit = grid.progress->culprit;
-  return culprit != 0 && culprit != Progress::culprit_for(grid.command);
-#else
-  return false;
-#endif
+  return culprit(grid) != 0 && culprit(grid) != Progress::culprit_for(grid.command);
 }
 
 #ifdef _MB_GUARDED
