@@ -1,5 +1,5 @@
 import { inspect } from "node:util";
-import { formatCount, formatNumber } from "../tensor/numbers.js";
+import { formatCount, formatFaithfully } from "../tensor/numbers.js";
 import { escape, FAINT, FONT, note, tag } from "./html.js";
 import { dataEntries, type Row } from "./records.js";
 import { table } from "./table.js";
@@ -11,7 +11,7 @@ const MOST_CHARACTERS = 120;
 
 /** Any value, on one short line. */
 export function briefly(value: unknown): string {
-  if (typeof value === "number") return Number.isInteger(value) ? String(value) : formatNumber(value, 6);
+  if (typeof value === "number") return formatFaithfully(value);
   // Within an array, so that a tensor gives its one line.
   const nested = (): string => inspect([value], { depth: 2, breakLength: Infinity, compact: true }).slice(2, -2);
   const text = (typeof value === "string" ? value : nested()).replaceAll("\n", "↵");

@@ -22,7 +22,7 @@ export function table(headings: readonly string[], rows: readonly (readonly stri
 
 /** The same in plain text. */
 export function textTable(rows: readonly (readonly string[])[], align: string = ""): string {
-  const widths = (rows[0] ?? []).map((_, column) => Math.max(...rows.map((row) => row[column].length)));
+  const widths = (rows[0] ?? []).map((_, column) => rows.reduce((most, row) => Math.max(most, row[column].length), 0));
   const pad = (text: string, column: number): string =>
     align[column] === "r" ? text.padStart(widths[column]) : text.padEnd(widths[column]);
   return rows.map((row) => row.map(pad).join("  ").trimEnd()).join("\n");

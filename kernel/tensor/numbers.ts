@@ -6,6 +6,26 @@ export function formatNumber(value: number, digits: number): string {
   return String(magnitude >= 10 ** digits ? Math.round(value) : Number(value.toPrecision(digits)));
 }
 
+/** The fewest digits that float32 reads back as the same number. */
+export function formatFloat32(value: number): string {
+  let digits = 1;
+  while (digits < 9 && Math.fround(Number(value.toPrecision(digits))) !== value) digits++;
+  return formatNumber(Number(value.toPrecision(digits)), digits);
+}
+
+/** Any decimal of this many digits comes back from a float64 as it was written. */
+const WRITTEN_DIGITS = 15;
+
+/** A user's own number, with every digit that they could have written. One that arithmetic made longer ends in "…". */
+export function formatFaithfully(value: number): string {
+  const text = String(value);
+  const [, whole, fraction, exponent] = /^(-?\d+)\.(\d+)(.*)/.exec(text) ?? [];
+  if (!fraction || Number(value.toPrecision(WRITTEN_DIGITS)) === value) return text;
+  const zeros = Number(whole) === 0 ? fraction.search(/[1-9]/) : 0;
+  const kept = Math.abs(Number(whole)) < 1e4 ? zeros + 6 - String(Math.abs(Number(whole)) || "").length : 2;
+  return kept < fraction.length ? `${whole}.${fraction.slice(0, kept)}…${exponent}` : text;
+}
+
 export function formatCount(count: number): string {
   return count.toLocaleString("en-US");
 }
