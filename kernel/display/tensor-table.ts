@@ -1,6 +1,7 @@
-import type { Scalar } from "../tensor/dtype.js";
+import { isFloat, type Scalar } from "../tensor/dtype.js";
 import { formatScalar } from "../tensor/format.js";
-import { toScalars } from "../tensor/host.js";
+import { scalarReader } from "../tensor/host.js";
+import { formatFloat32 } from "../tensor/numbers.js";
 import { extentOf, type Statistics } from "../tensor/statistics.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { BLUE, css, INFINITY_COLOR, NAN_COLOR, ORANGE } from "./colors.js";
@@ -16,7 +17,7 @@ export function fitsTable({ shape, size }: Tensor): boolean {
 export function tensorTable(tensor: Tensor, { min, max }: Statistics): string {
   const { shape, dtype } = tensor;
   const [matrices, rows, columns] = extentOf(shape);
-  const elements = toScalars(tensor.data(), dtype);
+  const scalarAt = scalarReader(tensor.data(), dtype);
   const reach = Math.max(-min, max) || 1;
   const fill = (x: number): string => {
     if (!Number.isFinite(x)) return css(Number.isNaN(x) ? NAN_COLOR : INFINITY_COLOR, 0.5);
@@ -25,7 +26,7 @@ export function tensorTable(tensor: Tensor, { min, max }: Statistics): string {
   const spacing = "border:none;padding:3px 9px;text-align:right";
   const cell = (x: Scalar): string =>
     tag("td", `${spacing};background:${fill(Number(x))}`, formatScalar(x, dtype, 4), {
-      title: formatScalar(x, dtype, 8),
+      title: isFloat(dtype) && !Number.isSafeInteger(x) ? formatFloat32(x as number) : String(x),
     });
   const label = (index: number | string): string =>
     tag("th", `${spacing};font-size:10px;font-weight:normal;opacity:0.55`, String(index));
@@ -38,7 +39,7 @@ export function tensorTable(tensor: Tensor, { min, max }: Statistics): string {
     const body = times(rows, (row) =>
       line(
         row,
-        times(columns, (c) => cell(elements[(matrix * rows + row) * columns + c])),
+        times(columns, (c) => cell(scalarAt((matrix * rows + row) * columns + c))),
       ),
     );
     const style = `${MONO};font-size:12px;border:none;border-collapse:separate;border-spacing:2px;margin:0;width:auto`;

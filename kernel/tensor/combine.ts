@@ -1,13 +1,16 @@
 // Functions of several tensors, none of which is the natural `this`.
 
+import type { Device } from "../device/device.js";
+import { resolveDevice } from "../device/metal.js";
 import { quote } from "./arguments.js";
 import type { Value } from "./graph/value.js";
-import { concat as concatValues, stack as stackValues } from "./ops/concat.js";
+import { conditionFor, operandsFor, valuesFor } from "./operands.js";
+import { concat as concatValues, MAX_PARTS, stack as stackValues } from "./ops/concat.js";
 import { where as whereValues } from "./ops/apply.js";
 import { Tensor, type TensorLike } from "./tensor.js";
 
-function firstTensor(items: readonly TensorLike[]): Tensor | undefined {
-  return items.find((item) => item instanceof Tensor);
+function deviceOf(items: readonly TensorLike[]): Device {
+  return items.find((item) => item instanceof Tensor)?.device ?? resolveDevice(undefined);
 }
 
 function valuesOf(operation: string, parts: readonly TensorLike[]): Value[] {
@@ -16,8 +19,10 @@ function valuesOf(operation: string, parts: readonly TensorLike[]): Value[] {
       `${operation}: expected an array of tensors, as in ${operation}([a, b]), but got ${quote(parts)}.`,
     );
   }
-  const device = firstTensor(parts)?.device;
-  return parts.map((part) => Tensor.valueFor(operation, part, device));
+  if (parts.length > MAX_PARTS) {
+    throw new RangeError(`${operation}: that is past the limit of a million parts. Join them in batches.`);
+  }
+  return valuesFor(operation, [...parts].map(Tensor.unwrap), deviceOf(parts));
 }
 
 /** Joins tensors along an axis that they have. */
@@ -33,8 +38,9 @@ export function stack(parts: readonly TensorLike[], axis: number = 0): Tensor {
 /** Takes from `whenTrue` where the condition is nonzero, and from `whenFalse` elsewhere. All three broadcast. */
 export function where(condition: TensorLike, whenTrue: TensorLike, whenFalse: TensorLike): Tensor {
   return Tensor.build(() => {
-    const test = Tensor.valueFor("where", condition, firstTensor([whenTrue, whenFalse])?.device);
-    const [yes, no] = [whenTrue, whenFalse].map((choice) => Tensor.operandFor("where", choice, test.device));
+    const device = deviceOf([condition, whenTrue, whenFalse]);
+    const test = conditionFor("where", Tensor.unwrap(condition), device);
+    const [yes, no] = operandsFor("where", [Tensor.unwrap(whenTrue), Tensor.unwrap(whenFalse)], device);
     return whereValues(test, yes, no);
   });
 }

@@ -1,19 +1,20 @@
 import type { Device } from "../device/device.js";
 import { resolveDevice } from "../device/metal.js";
-import { checkInteger, checkNumber, checkOptions, quote } from "./arguments.js";
+import { checkInteger, quote } from "./arguments.js";
 import { checkDType, isFloat, isInteger, isScalar, type DType, type FloatDType, type Scalar } from "./dtype.js";
-import { defineCode } from "./graph/code.js";
-import { compute } from "./graph/compute.js";
-import { upload } from "./graph/evaluate.js";
 import { constant, positions, type Value } from "./graph/value.js";
-import { converterTo, encode, flatten } from "./host.js";
+import { converterTo } from "./host.js";
+import { List } from "./lists.js";
 import { astype } from "./ops/apply.js";
-import { add, eq, mul } from "./ops/elementwise.js";
+import { eq } from "./ops/elementwise.js";
 import { random, type Seed } from "./ops/random.js";
+import { sequenceOn, spanning, stepping, type Bound } from "./ops/sequence.js";
 import { argsort } from "./ops/sort.js";
 import { reshape } from "./ops/views.js";
 import { checkShape, type Shape } from "./shape.js";
 import { Tensor, type DeviceLike, type TensorLike } from "./tensor.js";
+import { defaultDType, uploadList } from "./upload.js";
+import { checkCallOptions, usageOf } from "./usage.js";
 
 export interface CreateOptions {
   readonly dtype?: DType;
@@ -32,13 +33,16 @@ export interface RandomOptions extends CreateOptions {
   readonly seed?: Seed;
 }
 
-function resolve(operation: string, options: CreateOptions, usual: DType, ...extra: string[]): [Device, DType] {
-  checkOptions(operation, options, ["dtype", "device", ...extra]);
-  return [resolveDevice(options.device), checkDType(operation, options.dtype ?? usual)];
+/** `usual` is the dtype if none is asked for, or the numbers that decide it. */
+function resolve(operation: string, options: CreateOptions, usual: DType | List, ...extra: string[]): [Device, DType] {
+  checkCallOptions(operation, options, ["dtype", "device", ...extra]);
+  const dtype = options.dtype ?? (usual instanceof List ? defaultDType(operation, usual) : usual);
+  return [resolveDevice(options.device), checkDType(operation, dtype)];
 }
 
 export function fromData(data: TensorLike, options: DataOptions = {}): Tensor {
-  const shaped = (value: Value): Value => (options.shape ? reshape(value, options.shape) : value);
+  const shaped = (value: Value): Value =>
+    options.shape === undefined || options.shape === null ? value : reshape(value, options.shape);
   if (data instanceof Tensor) {
     const [device, dtype] = resolve("tensor", options, data.dtype, "shape");
     const moved = data.to(options.device ? device : data.device);
@@ -46,14 +50,14 @@ export function fromData(data: TensorLike, options: DataOptions = {}): Tensor {
     moved.dispose();
     return result;
   }
-  const flat = flatten("tensor", data);
-  const [device, dtype] = resolve("tensor", options, flat.dtype, "shape");
-  return Tensor.build(() => shaped(upload(device, dtype, flat.shape, encode("tensor", flat, dtype))));
+  const list = new List("tensor", data);
+  const [device, dtype] = resolve("tensor", options, list, "shape");
+  return Tensor.build(() => shaped(uploadList("tensor", list, device, dtype)));
 }
 
 function filled(operation: string, shape: Shape | number, value: Scalar, options: CreateOptions): Tensor {
   if (!isScalar(value)) throw new TypeError(`${operation}: the value must be a number, but is ${quote(value)}.`);
-  const [device, dtype] = resolve(operation, options, flatten(operation, value).dtype);
+  const [device, dtype] = resolve(operation, options, new List(operation, value));
   const scalar = converterTo(operation, dtype)(value);
   return Tensor.build(() => constant(device, dtype, checkShape(operation, shape), scalar));
 }
@@ -73,57 +77,27 @@ export function full(shape: Shape | number, value: Scalar, options: CreateOption
   return filled("full", shape, value, options);
 }
 
-function checkFinite(operation: string, numbers: Record<string, unknown>): void {
-  for (const [name, value] of Object.entries(numbers)) checkNumber(operation, name, value);
-}
-
-/** A sequence this short is worked out in float64 on the host, so that each element is the nearest there is. */
-const MAX_HOST_SEQUENCE = 2 ** 20;
-
-/** Each half counts from its own end, which makes both ends exact. */
-const LINE = defineCode(
-  ([i, n, a, b, by]) => `${i} < ${n} / 2 ? ${a} + float(${i}) * ${by} : ${b} - float(${n} - ${i}) * ${by}`,
-);
-
-function sequence(operation: string, start: number, last: number, count: number, options: CreateOptions): Tensor {
-  const [device, dtype] = resolve(operation, options, "float32");
-  const shape = checkShape(operation, count);
-  const steps = Math.max(count - 1, 1);
-  const step = (last - start) / steps;
-  const whole = Number.isInteger(start) && Number.isInteger(step);
-  if (count <= MAX_HOST_SEQUENCE) {
-    const elements = new Float64Array(count);
-    for (let i = 0; i < count; i++)
-      elements[i] = whole ? start + i * step : start * (1 - i / steps) + last * (i / steps);
-    return fromData(elements, { device, dtype });
+/** Evenly spaced numbers from `start` (0 by default) up to but not including `stop`. float32, or int64 for bigints. */
+export function arange(stop: Bound, options?: CreateOptions): Tensor;
+export function arange(start: Bound, stop: Bound, options?: CreateOptions): Tensor;
+export function arange(start: Bound, stop: Bound, step: Bound, options?: CreateOptions): Tensor;
+export function arange(...given: (Bound | CreateOptions | undefined)[]): Tensor {
+  const isBound = typeof given.at(-1) === "number" || typeof given.at(-1) === "bigint";
+  const options = (isBound ? {} : (given.pop() ?? {})) as CreateOptions;
+  if (given.length === 0 || given.length > 3) {
+    throw new TypeError(`arange: expected one to three numbers, but got ${given.length}.${usageOf("arange")}`);
   }
-  [start, last].forEach(converterTo(operation, dtype));
-  return Tensor.build(() => {
-    const index = positions(device, shape, [1]);
-    if (whole) return astype(add(mul(astype(index, "int64"), step), start), dtype);
-    const scalars = [start, last, step].map((scalar) => constant(device, "float32", [], scalar));
-    const operands = [index, constant(device, "uint32", [], steps), ...scalars];
-    return astype(compute(operation, LINE, "float32", operands), dtype);
-  });
-}
-
-/** Evenly spaced numbers from `start` (0 by default) up to but not including `stop`. float32 by default. */
-export function arange(stop: number, options?: CreateOptions): Tensor;
-export function arange(start: number, stop: number, options?: CreateOptions): Tensor;
-export function arange(start: number, stop: number, step: number, options?: CreateOptions): Tensor;
-export function arange(...given: (number | CreateOptions | undefined)[]): Tensor {
-  const options = (typeof given.at(-1) === "number" ? {} : (given.pop() ?? {})) as CreateOptions;
-  const [start, stop, step = 1] = (given.length <= 1 ? [0, ...given] : given) as number[];
-  checkFinite("arange", { start, stop, step });
-  if (step === 0) throw new RangeError("arange: step cannot be 0.");
-  const count = Math.max(Math.ceil((stop - start) / step), 0);
-  return sequence("arange", start, start + (count - 1) * step, count, options);
+  const [start, stop, step = 1] = (given.length === 1 ? [0, ...given] : given) as Bound[];
+  const sequence = stepping(start, stop, step);
+  const [device, dtype] = resolve("arange", options, new List("arange", sequence.samples));
+  return Tensor.build(() => sequenceOn("arange", sequence, device, dtype));
 }
 
 /** `count` evenly spaced numbers from `start` to `stop`, both included. */
 export function linspace(start: number, stop: number, count: number = 50, options: CreateOptions = {}): Tensor {
-  checkFinite("linspace", { start, stop });
-  return sequence("linspace", start, stop, checkInteger("linspace", "count", count, 0, 2 ** 32), options);
+  const sequence = spanning(start, stop, checkInteger("linspace", "count", count, 0, 2 ** 32));
+  const [device, dtype] = resolve("linspace", options, new List("linspace", sequence.samples));
+  return Tensor.build(() => sequenceOn("linspace", sequence, device, dtype));
 }
 
 /** The identity matrix. */
@@ -167,7 +141,7 @@ export function randint(
 
 /** The integers below `count`, as int32, in a random order. */
 export function permutation(count: number, options: Pick<RandomOptions, "device" | "seed"> = {}): Tensor {
-  checkOptions("permutation", options, ["device", "seed"]);
+  checkCallOptions("permutation", options, ["device", "seed"]);
   const shape = [checkInteger("permutation", "count", count, 0, 2 ** 31 - 1)];
   const device = resolveDevice(options.device);
   return Tensor.build(() => argsort(random("randint", device, "uint32", shape, options.seed, 0n, 1n << 32n), 0, false));

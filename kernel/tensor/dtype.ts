@@ -80,6 +80,11 @@ export function isInteger(dtype: DType): boolean {
   return !isFloat(dtype) && dtype !== "bool";
 }
 
+/** Whether it has integers that float32 does not hold. */
+export function isWideInteger(dtype: DType): boolean {
+  return isInteger(dtype) && DTYPES[dtype].bytes >= 4;
+}
+
 export function isScalar(value: unknown): value is Scalar {
   return typeof value === "number" || typeof value === "bigint" || typeof value === "boolean";
 }

@@ -3,8 +3,8 @@
 import { isFloat, type DType, type Scalar } from "./dtype.js";
 import { download } from "./graph/evaluate.js";
 import type { Value } from "./graph/value.js";
-import { decode, toScalars } from "./host.js";
-import { formatNumber } from "./numbers.js";
+import { decode, scalarReader } from "./host.js";
+import { formatFloat32, formatNumber } from "./numbers.js";
 import { contiguousStrides, formatShape, type Shape } from "./shape.js";
 
 /** Past this many elements, each long axis shows only its ends. */
@@ -17,8 +17,14 @@ export function headline({ dtype, shape, device }: Pick<Value, "dtype" | "shape"
   return `Tensor ${dtype} ${formatShape(shape)} on ${device.backend}`;
 }
 
+/** A float is rounded to `digits`, unless a large one would then pass for a whole number that it is not. */
 export function formatScalar(value: Scalar, dtype: DType, digits: number): string {
-  return isFloat(dtype) ? formatNumber(value as number, digits) : String(value);
+  if (!isFloat(dtype)) return String(value);
+  const x = value as number;
+  const text = formatNumber(x, digits);
+  const shown = Number(text);
+  const misleads = Math.abs(shown) >= 1000 && Number.isSafeInteger(shown) && Math.fround(shown) !== x;
+  return misleads ? formatFloat32(x) : text;
 }
 
 function shownIndices(shape: Shape, size: number): number[][] {
@@ -35,8 +41,10 @@ function shownIndices(shape: Shape, size: number): number[][] {
 /** The elements, in aligned rows. Only those that are shown leave the device. */
 export function formatElements(value: Value): string {
   const { shape, dtype, size } = value;
-  const read = (start: number, count: number): string[] =>
-    Array.from(toScalars(decode(download(value, start, count), dtype), dtype), (x) => formatScalar(x, dtype, 5));
+  const read = (start: number, count: number): string[] => {
+    const scalarAt = scalarReader(decode(download(value, start, count), dtype), dtype);
+    return Array.from({ length: count }, (_, index) => formatScalar(scalarAt(index), dtype, 5));
+  };
   if (size === 0) return "[]";
   if (shape.length === 0) return read(0, 1)[0];
 

@@ -1,15 +1,10 @@
 // Converts between JavaScript's numbers and arrays, and the bits that a device stores.
 
-import { types } from "node:util";
-import { quote } from "./arguments.js";
-import { DTYPES, integerRange, isFloat, isHalf, isScalar } from "./dtype.js";
+import { DTYPES, integerRange, isFloat, isHalf } from "./dtype.js";
 import type { DType, Scalar, TypedArray } from "./dtype.js";
 import { decodeHalf, encodeHalf } from "../device/half.js";
-import { isList } from "../device/validate.js";
-import { checkShape, formatShape, MAX_RANK, sizeOf, type Shape } from "./shape.js";
-
-export type HostData = Scalar | TypedArray | readonly HostData[];
-export type Nested = Scalar | Nested[];
+import { List } from "./lists.js";
+import { sizeOf, type Shape } from "./shape.js";
 
 export interface FlatData {
   readonly elements: TypedArray | Scalar[];
@@ -18,47 +13,16 @@ export interface FlatData {
   readonly dtype: DType;
 }
 
-function naturalDType(sample: unknown): DType {
-  if (sample instanceof Uint8ClampedArray) return "uint8";
-  if (typeof sample === "boolean") return "bool";
-  if (typeof sample === "bigint") return "int64";
-  const dtypes = Object.keys(DTYPES) as DType[];
-  return dtypes.find((dtype) => !isHalf(dtype) && sample instanceof DTYPES[dtype].array) ?? "float32";
-}
-
+/** The numbers in one typed array, unchanged if they are of one type. Booleans become 0 and 1. */
 export function flatten(operation: string, data: unknown): FlatData {
-  if (types.isTypedArray(data)) {
-    return { elements: data as TypedArray, shape: [data.length], dtype: naturalDType(data) };
-  }
-  const lengths: number[] = [];
-  for (let item = data; isList(item) && lengths.length <= MAX_RANK; item = item[0]) lengths.push(item.length);
-  const shape = checkShape(operation, lengths);
-
-  const elements: Scalar[] = [];
-  const found = new Set<DType>();
-  const path: number[] = [];
-  let lastType = "";
-  const visit = (item: unknown, axis: number, typed: boolean): void => {
-    if (axis === shape.length && isScalar(item)) {
-      if (!typed && typeof item !== lastType) {
-        lastType = typeof item;
-        found.add(naturalDType(item));
-      }
-      elements.push(item);
-    } else if (isList(item) && item.length === shape[axis]) {
-      const isTyped = !Array.isArray(item);
-      if (isTyped) found.add(naturalDType(item));
-      for (path[axis] = 0; path[axis] < item.length; path[axis]++) visit(item[path[axis]], axis + 1, isTyped);
-    } else {
-      const place = axis === 0 ? "the data" : `the item at ${formatShape(path.slice(0, axis))}`;
-      const wanted = axis === shape.length ? "a number" : `an array of ${shape[axis]}, like the first`;
-      throw new TypeError(`${operation}: ${place} should be ${axis ? wanted : "numbers"}, but is ${quote(item)}.`);
-    }
-  };
-  visit(data, 0, false);
-  // Whoever writes a bigint means it to stay exact.
-  const mixed = found.has("int64") && elements.every((x) => Number.isInteger(Number(x))) ? "int64" : "float32";
-  return { elements, shape, dtype: found.size === 1 ? [...found][0] : mixed };
+  const list = new List(operation, data);
+  const { shape, dtype } = list;
+  if (ArrayBuffer.isView(data)) return { elements: data as TypedArray, shape, dtype };
+  const isNumbers = list.isPlain && dtype === "float32";
+  const elements = new (isNumbers ? Float64Array : DTYPES[dtype].array)(sizeOf(shape));
+  const convert = isNumbers ? Number : converterTo(operation, dtype);
+  list.forEach((element, position) => (elements[position] = convert(element)));
+  return { elements, shape, dtype };
 }
 
 /** Rounds numbers as `dtype` holds them. An integer that does not fit is an error, never another integer. */
@@ -71,17 +35,30 @@ export function converterTo(operation: string, dtype: DType): (scalar: Scalar) =
   return (scalar) => {
     const whole = typeof scalar === "bigint" ? scalar : Math.trunc(Number(scalar));
     if (!(whole >= least && whole <= most)) {
-      throw new RangeError(`${operation}: ${scalar} does not fit in ${dtype}, which holds ${least} to ${most}.`);
+      throw new RangeError(
+        `${operation}: ${scalar} does not fit in ${dtype}, which holds ${least} to ${most}. ` +
+          `Use the dtype "${dtypeHolding(whole)}".`,
+      );
     }
     return wide ? BigInt(whole) : Number(whole);
   };
+}
+
+function dtypeHolding(whole: number | bigint): DType {
+  const holds = (dtype: DType): boolean => whole >= integerRange(dtype)[0] && whole <= integerRange(dtype)[1];
+  return (["int32", "int64", "uint64"] as const).find(holds) ?? "float32";
+}
+
+/** Gives a number's bits, as an element of the dtype's typed array. */
+export function encoderTo(operation: string, dtype: DType): (scalar: Scalar) => number | bigint {
+  return isHalf(dtype) ? (scalar) => encodeHalf(Number(scalar), dtype) : converterTo(operation, dtype);
 }
 
 /** The elements as a device stores them. May be the same array. */
 export function encode(operation: string, { elements, dtype: natural }: FlatData, dtype: DType): TypedArray {
   const { array } = DTYPES[dtype];
   if (natural === dtype && elements instanceof array) return elements as TypedArray;
-  const convert = isHalf(dtype) ? (x: Scalar) => encodeHalf(Number(x), dtype) : converterTo(operation, dtype);
+  const convert = encoderTo(operation, dtype);
   const bits = new array(elements.length);
   for (let index = 0; index < bits.length; index++) bits[index] = convert(elements[index]);
   return bits;
@@ -95,19 +72,14 @@ export function decode(bits: TypedArray, dtype: DType): TypedArray {
   return values;
 }
 
-/** Booleans for bool; 64-bit integers become numbers unless that would change one of them. */
-export function toScalars(values: TypedArray, dtype: DType): ArrayLike<Scalar> {
-  if (dtype === "bool") return Array.from(values as Uint8Array, Boolean);
-  if (DTYPES[dtype].bytes < 8) return values;
-  const numbers = Array.from(values as BigInt64Array, Number);
-  return numbers.every(Number.isSafeInteger) ? numbers : values;
+/** Whether any of a dtype's decoded values is past 2^53, where a number would change it. */
+export function needsBigints(values: TypedArray, dtype: DType): boolean {
+  return DTYPES[dtype].bytes === 8 && (values as BigInt64Array).some((x) => !Number.isSafeInteger(Number(x)));
 }
 
-export function nest(scalars: ArrayLike<Scalar>, shape: Shape, start: number = 0): Nested {
-  if (shape.length === 0) return scalars[start];
-  const inner = shape.slice(1);
-  const step = sizeOf(inner);
-  const items: Nested[] = [];
-  for (let index = 0; index < shape[0]; index++) items.push(nest(scalars, inner, start + index * step));
-  return items;
+/** Reads booleans for bool, and 64-bit integers as numbers unless that would change one of them. */
+export function scalarReader(values: TypedArray, dtype: DType): (position: number) => Scalar {
+  if (dtype === "bool") return (position) => values[position] !== 0;
+  if (DTYPES[dtype].bytes < 8 || needsBigints(values, dtype)) return (position) => values[position];
+  return (position) => Number(values[position]);
 }

@@ -1,4 +1,5 @@
 import { quote } from "./arguments.js";
+import { usageOf } from "./usage.js";
 
 export type Shape = readonly number[];
 
@@ -20,16 +21,28 @@ export function sameShape(a: Shape, b: Shape): boolean {
   return a === b || (a.length === b.length && a.every((length, axis) => length === b[axis]));
 }
 
+/** Call before copying a list that has an item for each axis: it may be of any length. */
+export function checkRank(operation: string, items: readonly unknown[]): void {
+  if (items.length > MAX_RANK) throw new RangeError(`${operation}: a tensor has at most ${MAX_RANK} axes.`);
+}
+
 export function checkShape(operation: string, given: unknown): Shape {
   const shape: unknown = typeof given === "number" ? [given] : given;
+  if (Array.isArray(shape)) checkRank(operation, shape);
   if (!Array.isArray(shape) || ![...shape].every((length) => Number.isSafeInteger(length) && length >= 0)) {
     throw new TypeError(`${operation}: a shape is an array of whole numbers, such as [2, 3], but got ${quote(given)}.`);
   }
-  if (shape.length > MAX_RANK) throw new RangeError(`${operation}: a tensor has at most ${MAX_RANK} axes.`);
   if (sizeOf(shape.map((length) => length || 1)) > MAX_ELEMENTS) {
     throw new RangeError(`${operation}: shape ${formatShape(shape)} is past the limit of 4 billion elements.`);
   }
   return [...shape];
+}
+
+/** A shape for users, who cannot change it, and can count its axes from the end as in Python: `shape[-1]`. */
+export function publicShape(shape: Shape): Shape {
+  const copy = [...shape];
+  shape.forEach((value, axis) => Object.defineProperty(copy, axis - shape.length, { value }));
+  return Object.freeze(copy);
 }
 
 export function contiguousStrides(shape: Shape): number[] {
@@ -60,7 +73,7 @@ export function checkAxis(operation: string, axis: unknown, shape: Shape): numbe
   if (typeof axis === "number" && Number.isInteger(axis) && axis >= -shape.length && axis < shape.length) {
     return axis < 0 ? axis + shape.length : axis;
   }
-  throw new RangeError(`${operation}: shape ${formatShape(shape)} has no axis ${quote(axis)}.`);
+  throw new RangeError(`${operation}: shape ${formatShape(shape)} has no axis ${quote(axis)}.${usageOf(operation)}`);
 }
 
 export type Axes = number | readonly number[] | null | undefined;
@@ -68,6 +81,7 @@ export type Axes = number | readonly number[] | null | undefined;
 /** One axis, several, or all of them when none is given. */
 export function checkAxes(operation: string, given: Axes, shape: Shape): number[] {
   if (given === undefined || given === null) return shape.map((_, axis) => axis);
+  if (Array.isArray(given)) checkRank(operation, given);
   const axes = (Array.isArray(given) ? [...given] : [given]).map((axis) => checkAxis(operation, axis, shape));
   if (new Set(axes).size < axes.length) throw new RangeError(`${operation}: ${quote(given)} names an axis twice.`);
   return axes;

@@ -3,30 +3,38 @@ import { bind, type Bindable, type Binding } from "../device/bindable.js";
 import type { Buffer } from "../device/buffer.js";
 import type { Device } from "../device/device.js";
 import { resolveDevice, type DeviceName } from "../device/metal.js";
-import { checkInteger, checkOptions, quote } from "./arguments.js";
-import { checkDType, isScalar, type DType, type Scalar, type TypedArray } from "./dtype.js";
+import { checkInteger, quote } from "./arguments.js";
+import { checkDType, DTYPES, isScalar, type DType, type Scalar, type TypedArray } from "./dtype.js";
 import { formatTensor, headline } from "./format.js";
 import { verify } from "./graph/checks.js";
-import { download, evaluate, exclusive, sourceOf, stored, upload } from "./graph/evaluate.js";
+import { download, evaluate, exclusive, sourceOf, stored } from "./graph/evaluate.js";
 import { isTracked } from "./graph/tape.js";
 import { scoped, type Value } from "./graph/value.js";
-import { decode, encode, flatten, nest, toScalars, type HostData, type Nested } from "./host.js";
+import { HABITS } from "./habits.js";
+import { decode, needsBigints, scalarReader } from "./host.js";
+import { List, type HostData } from "./lists.js";
+import { checkNestable, nest, type Nested } from "./nested.js";
+import { applyBinary, checkFiller, operandsFor, updateFor, valuesFor, type Given } from "./operands.js";
 import { astype, type Elementwise, type Operand } from "./ops/apply.js";
 import { split } from "./ops/concat.js";
 import { cumprod, cumsum } from "./ops/cumulative.js";
 import * as math from "./ops/elementwise.js";
+import { checkedForFloat } from "./ops/float-range.js";
 import { gather, putAlongAxis, scatter, takeAlongAxis } from "./ops/gather.js";
 import { indicesFromDevice, indicesFromHost } from "./ops/indices.js";
 import { matmul } from "./ops/matmul.js";
 import { pad, type PadOptions, type PadWidths } from "./ops/pad.js";
 import * as reductions from "./ops/reduce.js";
+import { roundTo } from "./ops/round.js";
 import { flip, slice, sliceUpdate, type SliceSpec } from "./ops/slice.js";
 import { logSoftmax, softmax } from "./ops/softmax.js";
 import { argsort, sort, topK } from "./ops/sort.js";
 import { moveTo } from "./ops/transfer.js";
 import { triangle } from "./ops/triangle.js";
 import { broadcastTo, detach, expandDims, repeat, reshape, squeeze, swapAxes, tile, transpose } from "./ops/views.js";
-import { checkAxes, checkAxis, formatShape, sizeOf, type Axes, type Shape } from "./shape.js";
+import { checkAxes, checkAxis, formatShape, publicShape, sizeOf, type Axes, type Shape } from "./shape.js";
+import { defaultDType, uploadList } from "./upload.js";
+import { checkCallOptions, checkFlag, usageOf } from "./usage.js";
 
 /** A tensor, or numbers from which one can be made. */
 export type TensorLike = Tensor | HostData;
@@ -52,6 +60,11 @@ export interface ScatterOptions {
   readonly add?: boolean;
 }
 
+/** Numbers that were given in one array, or as separate arguments. */
+function spread<T>(given: readonly (number | T)[]): T {
+  return (given.length === 1 && typeof given[0] !== "number" ? given[0] : given) as T;
+}
+
 /** An array of numbers on a device. Operations never change their inputs, and run when a result is needed. */
 export class Tensor implements Bindable {
   readonly dtype: DType;
@@ -59,6 +72,10 @@ export class Tensor implements Bindable {
   readonly #lengths: Shape;
   #frozen: Shape | undefined;
   #held: Value | undefined;
+
+  static {
+    Object.setPrototypeOf(this.prototype, HABITS);
+  }
 
   private constructor(value: Value) {
     this.#held = value.retain();
@@ -80,8 +97,13 @@ export class Tensor implements Bindable {
   /** @internal Anything but a tensor is uploaded to `device`. */
   static valueFor(operation: string, data: TensorLike, device?: Device): Value {
     if (data instanceof Tensor) return data.#value;
-    const flat = flatten(operation, data);
-    return upload(resolveDevice(device), flat.dtype, flat.shape, encode(operation, flat, flat.dtype));
+    const list = new List(operation, data);
+    return uploadList(operation, list, resolveDevice(device), defaultDType(operation, list));
+  }
+
+  /** @internal A tensor's value; anything else stays as it is. */
+  static unwrap(data: TensorLike): Given {
+    return data instanceof Tensor ? data.#value : data;
   }
 
   /** @internal A scalar stays one, to take its dtype from the tensors beside it. */
@@ -94,10 +116,16 @@ export class Tensor implements Bindable {
     return this.#held;
   }
 
-  /** The length of each axis. */
+  /** The length of each axis. `shape[-1]` is that of the last. */
   get shape(): Shape {
     // A copy, because V8 reads a frozen array slowly.
-    return (this.#frozen ??= Object.freeze([...this.#lengths]));
+    return (this.#frozen ??= publicShape(this.#lengths));
+  }
+
+  /** The length of the first axis, as Python's `len` gives. */
+  get length(): number {
+    if (this.#lengths.length > 0) return this.#lengths[0];
+    throw new TypeError("A tensor with no axes has no length. Use item() for its number.");
   }
 
   /** The number of elements. */
@@ -117,7 +145,8 @@ export class Tensor implements Bindable {
 
   /** Copies the elements to nested arrays. 64-bit integers come as numbers, or as bigints if any is past 2^53. */
   toArray(): Nested {
-    return nest(toScalars(this.data(), this.dtype), this.#lengths);
+    checkNestable("toArray", this.#lengths, this.dtype);
+    return nest(this.data(), this.dtype, this.#lengths);
   }
 
   /** The only element. */
@@ -127,11 +156,14 @@ export class Tensor implements Bindable {
         `item: shape ${formatShape(this.#lengths)} has ${this.size} elements, not 1. Use toArray().`,
       );
     }
-    return toScalars(this.data(), this.dtype)[0] as T;
+    return scalarReader(this.data(), this.dtype)(0) as T;
   }
 
   /** The same elements on another device. */
   to(device: DeviceLike): Tensor {
+    if (typeof device === "string" && Object.hasOwn(DTYPES, device)) {
+      throw new TypeError(`to: expected a device. For another dtype, write astype("${device}").`);
+    }
     return Tensor.build(() => moveTo(this.#value, resolveDevice(device)));
   }
 
@@ -370,17 +402,17 @@ export class Tensor implements Bindable {
 
   /** The sine, of radians. */
   sin(): Tensor {
-    return this.#unary(math.sin);
+    return this.#periodic(math.sin);
   }
 
   /** The cosine, of radians. */
   cos(): Tensor {
-    return this.#unary(math.cos);
+    return this.#periodic(math.cos);
   }
 
   /** The tangent, of radians. */
   tan(): Tensor {
-    return this.#unary(math.tan);
+    return this.#periodic(math.tan);
   }
 
   /** The inverse sine. */
@@ -458,9 +490,13 @@ export class Tensor implements Bindable {
     return this.#unary(math.trunc);
   }
 
-  /** Rounds to the nearest whole number, and halves to the even one. */
-  round(): Tensor {
-    return this.#unary(math.round);
+  /** Rounds to so many decimal places, and halves to even. −1 rounds to tens, and so on. */
+  round(decimals: number = 0): Tensor {
+    if (typeof decimals !== "number") {
+      throw new TypeError(`round: decimals must be a number, but is ${quote(decimals)}.${usageOf("round")}`);
+    }
+    checkInteger("round", "decimals", decimals, -308, 308);
+    return Tensor.build(() => roundTo(this.#value, decimals));
   }
 
   /** The sum over an axis, several, or all. Integers and bool give int64. */
@@ -530,10 +566,14 @@ export class Tensor implements Bindable {
 
   /** Limits each element to a range. A null bound leaves that side open. */
   clip(least: TensorLike | null, most: TensorLike | null = null): Tensor {
-    if (least === null) return most === null ? this.astype(this.dtype) : this.minimum(most);
+    if (least?.constructor === Object || (least === undefined && most === null)) {
+      throw new TypeError(`clip: expected a bound, but got ${quote(least)}.${usageOf("clip")}`);
+    }
+    if (least === null || least === undefined) return most === null ? this.astype(this.dtype) : this.minimum(most);
     if (most === null) return this.maximum(least);
-    const operand = (bound: TensorLike): Operand => Tensor.operandFor("clip", bound, this.device);
-    return Tensor.build(() => math.clip(this.#value, operand(least), operand(most)));
+    return Tensor.build(() =>
+      math.clip(...operandsFor("clip", [this.#value, Tensor.unwrap(least), Tensor.unwrap(most)], this.device)),
+    );
   }
 
   /** The running sums along an axis; with no axis, of the flattened tensor. */
@@ -558,16 +598,12 @@ export class Tensor implements Bindable {
 
   /** Sorts along an axis, the last by default. NaN counts as the greatest. */
   sort(axis: number = -1, options: SortOptions = {}): Tensor {
-    checkOptions("sort", options, ["descending"]);
-    return Tensor.build(() => sort(this.#value, checkAxis("sort", axis, this.#lengths), Boolean(options.descending)));
+    return this.#sort("sort", sort, axis, options);
   }
 
   /** The indices that would sort along an axis. Equal elements keep their order. */
   argsort(axis: number = -1, options: SortOptions = {}): Tensor {
-    checkOptions("argsort", options, ["descending"]);
-    return Tensor.build(() =>
-      argsort(this.#value, checkAxis("argsort", axis, this.#lengths), Boolean(options.descending)),
-    );
+    return this.#sort("argsort", argsort, axis, options);
   }
 
   /** The k greatest elements along an axis, greatest first, and their indices. Ties go to the lower index. */
@@ -582,27 +618,40 @@ export class Tensor implements Bindable {
 
   /** The matrix product over the last two axes. Leading axes broadcast, and either side may be a vector. */
   matmul(other: TensorLike): Tensor {
-    return Tensor.build(() => matmul(this.#value, Tensor.valueFor("matmul", other, this.device)));
+    return Tensor.build(() => {
+      const [a, b] = valuesFor("matmul", [this.#value, Tensor.unwrap(other)], this.device);
+      return matmul(a, b);
+    });
   }
 
   /** The same elements in another shape. One length may be −1, to be worked out. */
   reshape(shape: Shape): Tensor;
   reshape(...shape: number[]): Tensor;
   reshape(...given: (number | Shape)[]): Tensor {
-    return Tensor.build(() => reshape(this.#value, given.flat()));
+    return Tensor.build(() => reshape(this.#value, spread(given)));
   }
 
-  /** Merges the axes from `first` on, which is all of them by default, into one. */
-  flatten(first: number = 0): Tensor {
-    const axis = first === 0 ? 0 : checkAxis("flatten", first, this.#lengths);
-    return this.reshape([...this.#lengths.slice(0, axis), sizeOf(this.#lengths.slice(axis))]);
+  /** Merges the axes from `first` to `last`, which is all of them by default, into one. */
+  flatten(first: number = 0, last: number = -1): Tensor {
+    const shape = this.#lengths.length > 0 ? this.#lengths : [1];
+    const [from, to] = [checkAxis("flatten", first, shape), checkAxis("flatten", last, shape)];
+    if (from > to) throw new RangeError(`flatten: the first axis, ${first}, comes after the last, ${last}.`);
+    return this.reshape(shape.toSpliced(from, to - from + 1, sizeOf(shape.slice(from, to + 1))));
   }
 
   /** Reverses the axes, or puts them in the order given. */
   transpose(axes?: readonly number[]): Tensor;
   transpose(...axes: number[]): Tensor;
   transpose(...given: (number | readonly number[] | undefined)[]): Tensor {
-    return Tensor.build(() => transpose(this.#value, given[0] === undefined ? undefined : (given.flat() as number[])));
+    const order = given.length === 0 ? undefined : (spread(given) ?? undefined);
+    const rank = this.#lengths.length;
+    if (given.length === 2 && rank === 2 && checkAxes("transpose", order, this.#lengths)[0] === 0) {
+      throw new TypeError(
+        `transpose(${given.join(", ")}) exchanges the axes in PyTorch, and keeps them in NumPy. ` +
+          "Write swapAxes(0, 1) for the first, or transpose([0, 1]) for the second.",
+      );
+    }
+    return Tensor.build(() => transpose(this.#value, order));
   }
 
   /** Exchanges two axes. */
@@ -613,14 +662,20 @@ export class Tensor implements Bindable {
   }
 
   /** Reverses the order along an axis, several, or all. */
-  flip(axis?: Axes): Tensor {
-    return Tensor.build(() => flip(this.#value, checkAxes("flip", axis, this.#lengths)));
+  flip(axis?: Axes): Tensor;
+  flip(...axes: number[]): Tensor;
+  flip(...given: Axes[]): Tensor {
+    const axes = given.length === 0 ? undefined : spread(given);
+    return Tensor.build(() => flip(this.#value, checkAxes("flip", axes, this.#lengths)));
   }
 
   /** Removes an axis of length 1, several, or all that there are. */
-  squeeze(axis?: Axes): Tensor {
+  squeeze(axis?: Axes): Tensor;
+  squeeze(...axes: number[]): Tensor;
+  squeeze(...given: Axes[]): Tensor {
+    const axes = given.length === 0 ? undefined : spread(given);
     const single = [...this.#lengths.keys()].filter((each) => this.#lengths[each] === 1);
-    return Tensor.build(() => squeeze(this.#value, checkAxes("squeeze", axis ?? single, this.#lengths)));
+    return Tensor.build(() => squeeze(this.#value, checkAxes("squeeze", axes ?? single, this.#lengths)));
   }
 
   /** Inserts an axis of length 1. */
@@ -636,12 +691,17 @@ export class Tensor implements Bindable {
   }
 
   /** Repeats the whole tensor so many times along each axis. */
-  tile(counts: Shape): Tensor {
-    return Tensor.build(() => tile(this.#value, counts));
+  tile(counts: Shape): Tensor;
+  tile(...counts: [number, ...number[]]): Tensor;
+  tile(first: number | Shape, ...rest: number[]): Tensor {
+    return Tensor.build(() => tile(this.#value, spread([first, ...rest])));
   }
 
   /** Repeats each element along an axis; with no axis, of the flattened tensor. */
   repeat(count: number, axis?: number): Tensor {
+    if (typeof count !== "number") {
+      throw new TypeError(`repeat: count must be one number, but is ${quote(count)}.${usageOf("repeat")}`);
+    }
     checkInteger("repeat", "count", count, 0, 2 ** 32);
     return Tensor.build(() => {
       const [value, along] = this.#alongOrFlat("repeat", axis);
@@ -651,6 +711,7 @@ export class Tensor implements Bindable {
 
   /** Adds elements around the edges: one width, or `[before, after]`, for all axes, or such a pair for each. */
   pad(widths: PadWidths, options: PadOptions = {}): Tensor {
+    checkFiller(this.#value, options ?? {});
     return Tensor.build(() => pad(this.#value, widths, options));
   }
 
@@ -709,7 +770,14 @@ export class Tensor implements Bindable {
   }
 
   toJSON(): Nested {
-    return this.toArray();
+    checkNestable("toJSON", this.#lengths, this.dtype);
+    const values = this.data();
+    if (needsBigints(values, this.dtype)) {
+      throw new RangeError(
+        "toJSON: an integer past 2^53 would change when the JSON is read. Use Array.from(t.data(), String) for their digits.",
+      );
+    }
+    return nest(values, this.dtype, this.#lengths);
   }
 
   [Symbol.dispose](): void {
@@ -752,7 +820,18 @@ export class Tensor implements Bindable {
   }
 
   #binary(operation: Elementwise, other: TensorLike): Tensor {
-    return Tensor.build(() => operation(this.#value, Tensor.operandFor(operation.operation, other, this.device)));
+    return Tensor.build(() => applyBinary(operation, this.#value, Tensor.unwrap(other)));
+  }
+
+  /** An integer that was rounded on its way in would give quite another result. */
+  #periodic(operation: Elementwise): Tensor {
+    return Tensor.build(() => operation(checkedForFloat(operation.operation, this.#value, "float32")));
+  }
+
+  #sort(name: string, order: typeof sort, axis: number, options: SortOptions): Tensor {
+    checkCallOptions(name, options, ["descending"]);
+    const descending = checkFlag(name, "descending", options.descending);
+    return Tensor.build(() => order(this.#value, checkAxis(name, axis, this.#lengths), descending));
   }
 
   #reduce(
@@ -765,10 +844,11 @@ export class Tensor implements Bindable {
     if (typeof options === "number") {
       throw new TypeError(`${name}: several axes go in an array, as in ${name}(${quote([axis, options])}).`);
     }
-    checkOptions(name, options, ["keepDims", ...extra]);
+    checkCallOptions(name, options, ["keepDims", ...extra]);
     const axes = checkAxes(name, axis, this.#lengths);
     const ddof = checkInteger(name, "ddof", options.ddof ?? 0, 0, 2 ** 32);
-    return Tensor.build(() => reduction(this.#value, { axes, keepDims: Boolean(options.keepDims), ddof }));
+    const keepDims = checkFlag(name, "keepDims", options.keepDims);
+    return Tensor.build(() => reduction(this.#value, { axes, keepDims, ddof }));
   }
 
   #alongOrFlat(operation: string, axis: number | undefined): [Value, number] {
@@ -782,13 +862,8 @@ export class Tensor implements Bindable {
       : indicesFromHost(operation, this.#value, axis, indices);
   }
 
-  /** Numbers from JavaScript take this tensor's dtype. */
   #update(operation: string, update: TensorLike): Operand {
-    if (update instanceof Tensor || isScalar(update)) return Tensor.operandFor(operation, update, this.device);
-    const flat = flatten(operation, update);
-    const isWhole = Array.prototype.every.call(flat.elements, (x: Scalar) => Number.isInteger(Number(x)));
-    const dtype = isWhole ? this.dtype : flat.dtype;
-    return upload(this.device, dtype, flat.shape, encode(operation, flat, dtype));
+    return updateFor(operation, Tensor.unwrap(update), this.#value);
   }
 
   #scatter(
@@ -799,9 +874,9 @@ export class Tensor implements Bindable {
     axis: number,
     options: ScatterOptions,
   ): Tensor {
-    checkOptions(name, options, ["add"]);
+    checkCallOptions(name, options, ["add"]);
     const along = checkAxis(name, axis, this.#lengths);
-    const how = options.add ? "add" : "replace";
+    const how = checkFlag(name, "add", options.add) ? "add" : "replace";
     return Tensor.build(() =>
       write(this.#value, this.#indices(name, indices, along), this.#update(name, updates), along, how),
     );

@@ -101,7 +101,12 @@ export function download(value: Value, start: number = 0, count: number = value.
 
 export function upload(device: Device, dtype: DType, shape: Shape, bits: TypedArray): Value {
   const value = allocate(device, dtype, shape);
-  const kept = recorder.current ? bits.slice() : bits;
-  if (bits.length > 0) issue(([buffer]) => buffer.write(kept, 0), [evaluate(value)]);
+  writeBits(value, bits, 0);
   return value;
+}
+
+/** Copies elements into a value that has just been allocated, from position `start` on. */
+export function writeBits(value: Value, bits: TypedArray, start: number): void {
+  const kept = recorder.current ? bits.slice() : bits;
+  if (bits.length > 0) issue(([buffer]) => buffer.write(kept, start * kept.BYTES_PER_ELEMENT), [evaluate(value)]);
 }

@@ -15,6 +15,7 @@ export type Operand = Value | Scalar;
 export interface Elementwise {
   (...operands: Operand[]): Value;
   readonly operation: string;
+  readonly types: Definition["types"];
 }
 
 export interface Definition {
@@ -34,7 +35,7 @@ export interface Definition {
 }
 
 /** A plain number takes the dtype of the tensors beside it, unless it has a fraction that they could not hold. */
-function commonDType(operation: string, operands: readonly Operand[]): DType {
+export function commonDType(operation: string, operands: readonly Operand[]): DType {
   let dtype: DType = "bool";
   let alone = true;
   for (const operand of operands) {
@@ -48,17 +49,6 @@ function commonDType(operation: string, operands: readonly Operand[]): DType {
     else if (typeof operand === "bigint" && dtype === "bool") dtype = "int64";
   }
   return dtype;
-}
-
-/** Any integer can be compared with any tensor, even one whose dtype could not hold it. */
-function comparableDType(dtype: DType, operands: readonly Operand[]): DType {
-  if (!isInteger(dtype)) return dtype;
-  const holdsAll = (candidate: DType): boolean => {
-    const [least, most] = integerRange(candidate);
-    return operands.every((x) => x instanceof Value || typeof x === "boolean" || (x >= least && x <= most));
-  };
-  if (holdsAll(dtype)) return dtype;
-  return dtype !== "uint64" && holdsAll("int64") ? "int64" : "float32";
 }
 
 const NO_AXES: readonly number[] = [];
@@ -78,7 +68,6 @@ export function defineElementwise(name: string, definition: Definition): Element
     let dtype = types === "logical" ? "bool" : commonDType(name, operands);
     if (types === "float") dtype = floatFor(dtype);
     else if (types === "number" && dtype === "bool") dtype = "int32";
-    else if (types === "compare") dtype = comparableDType(dtype, operands);
     const float = isFloat(dtype);
     if (types === "bits" && float) throw new TypeError(`${name}: expected integers, but got ${dtype}.`);
 
@@ -94,7 +83,7 @@ export function defineElementwise(name: string, definition: Definition): Element
     );
     return tape(result, values, rules);
   };
-  return Object.assign(apply, { operation: name });
+  return Object.assign(apply, { operation: name, types });
 }
 
 const WHERE = defineCode(([condition, yes, no], dtype) => {

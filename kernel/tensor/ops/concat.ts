@@ -6,6 +6,7 @@ import { writeInto } from "../graph/evaluate.js";
 import { differentiable } from "../graph/tape.js";
 import { allocate, type Value } from "../graph/value.js";
 import { checkAxis, checkShape, contiguousStrides, formatShape, sameShape, type Shape } from "../shape.js";
+import { usageOf } from "../usage.js";
 import { astype } from "./apply.js";
 import { along, slice } from "./slice.js";
 import { expandDims } from "./views.js";
@@ -48,14 +49,22 @@ export function stack(parts: readonly Value[], given: number): Value {
   return concat(widened, axis);
 }
 
+/** Each part is an object on JavaScript's heap. */
+export const MAX_PARTS = 1_000_000;
+
 /** NumPy's split: into so many equal parts, or at these indices. */
 export function split(value: Value, parts: number | readonly number[], axis: number): Value[] {
   const length = value.shape[axis];
   const equal = typeof parts === "number";
-  if (equal ? !(Number.isInteger(parts) && parts > 0 && length % parts === 0) : !Array.isArray(parts)) {
-    throw new RangeError(
-      `split: axis ${axis} of shape ${formatShape(value.shape)} has no ${quote(parts)} equal parts.`,
-    );
+  if ((equal ? parts : parts?.length + 1) > MAX_PARTS) {
+    throw new RangeError("split: that is past the limit of a million parts. Take each with slice() as you need it.");
+  }
+  const isValid = equal
+    ? Number.isInteger(parts) && parts > 0 && length % parts === 0
+    : Array.isArray(parts) && [...parts].every(Number.isInteger);
+  if (!isValid) {
+    const problem = equal ? `has no ${parts} equal parts` : `cannot be cut at ${quote(parts)}`;
+    throw new RangeError(`split: axis ${axis} of shape ${formatShape(value.shape)} ${problem}.${usageOf("split")}`);
   }
   const cuts = equal ? Array.from({ length: parts - 1 }, (_, cut) => ((cut + 1) * length) / parts) : parts;
   return [0, ...cuts].map((start, index) => slice(value, along(axis, [start, cuts[index]])));

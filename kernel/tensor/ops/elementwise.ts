@@ -4,6 +4,7 @@ import type { Value } from "../graph/value.js";
 import { ERF, ERFC, EXPM1, FLOORED_QUOTIENT, INTEGER_DIVISION, INTEGER_POWER } from "../shaders/functions.js";
 import { LOG1P, SHIFTS, WITH_SIGN_OF } from "../shaders/functions.js";
 import { defineElementwise as define, where, type Definition, type Elementwise } from "./apply.js";
+import { defineComparison } from "./compare.js";
 
 type Gradient = (gradient: Value, result: Value, x: Value) => Value;
 
@@ -85,12 +86,12 @@ export const clip: Elementwise = define("clip", {
   ],
 });
 
-export const eq = define("eq", { types: "compare", msl: infix("==") });
-export const ne = define("ne", { types: "compare", msl: infix("!=") });
-export const lt = define("lt", { types: "compare", msl: infix("<") });
-export const le = define("le", { types: "compare", msl: infix("<=") });
-export const gt = define("gt", { types: "compare", msl: infix(">") });
-export const ge = define("ge", { types: "compare", msl: infix(">=") });
+export const eq = defineComparison("eq", "==");
+export const ne = defineComparison("ne", "!=");
+export const lt = defineComparison("lt", "<");
+export const le = defineComparison("le", "<=");
+export const gt = defineComparison("gt", ">");
+export const ge = defineComparison("ge", ">=");
 export const isNaN = define("isNaN", { types: "compare", msl: (x) => `${x} != ${x}` });
 export const isFinite = define("isFinite", {
   types: "compare",

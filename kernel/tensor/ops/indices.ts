@@ -6,9 +6,9 @@ import { checksFrom, CLEAR, issue } from "../graph/commands.js";
 import { checkSameDevice } from "../graph/compute.js";
 import { stored, upload } from "../graph/evaluate.js";
 import type { Value } from "../graph/value.js";
-import { flatten } from "../host.js";
+import { List } from "../lists.js";
 import { Shader } from "../shaders/shader.js";
-import { formatShape } from "../shape.js";
+import { formatShape, sizeOf } from "../shape.js";
 
 function describeAxis({ shape }: Value, axis: number): string {
   return `axis ${axis} of shape ${formatShape(shape)}`;
@@ -16,14 +16,17 @@ function describeAxis({ shape }: Value, axis: number): string {
 
 /** Indices from JavaScript into an axis of `value`, checked at once. Negative ones count from the end. */
 export function indicesFromHost(operation: string, value: Value, axis: number, data: unknown): Value {
-  const { elements, shape } = flatten(operation, data);
+  const list = new List(operation, data);
   const length = value.shape[axis];
-  const indices = Uint32Array.from(elements as ArrayLike<unknown>, (element) => {
+  const indices = new Uint32Array(sizeOf(list.shape));
+  list.forEach((element, position) => {
     const index = typeof element === "boolean" ? NaN : Number(element);
-    if (Number.isInteger(index) && index >= -length && index < length) return index < 0 ? index + length : index;
-    throw new RangeError(`${operation}: ${element} is not an index into ${describeAxis(value, axis)}.`);
+    if (!(Number.isInteger(index) && index >= -length && index < length)) {
+      throw new RangeError(`${operation}: ${element} is not an index into ${describeAxis(value, axis)}.`);
+    }
+    indices[position] = index < 0 ? index + length : index;
   });
-  return upload(value.device, "uint32", shape, indices);
+  return upload(value.device, "uint32", list.shape, indices);
 }
 
 /** The same for indices on the device. One that is out of range becomes 0, and is reported when a result is read. */
@@ -32,7 +35,8 @@ export function indicesFromDevice(operation: string, value: Value, axis: number,
   // Plain numbers make float32 tensors, so those serve as indices too. A half could not count far enough.
   const isFloat32 = indices.dtype === "float32";
   if (!isInteger(indices.dtype) && !isFloat32) {
-    throw new TypeError(`${operation}: indices must be integers, not ${indices.dtype}.`);
+    const remedy = indices.dtype === "bool" ? " To apply a mask, use tensor.where(mask, a, b)." : "";
+    throw new TypeError(`${operation}: indices must be integers, not ${indices.dtype}.${remedy}`);
   }
   const [length, count, place] = [value.shape[axis], indices.size, describeAxis(value, axis)];
   if (length === 0 && count > 0) throw new RangeError(`${operation}: every index is out of range for ${place}.`);

@@ -1,8 +1,9 @@
-import { checkChoice, checkOptions, quote } from "../arguments.js";
+import { checkChoice, quote } from "../arguments.js";
 import { isScalar, type Scalar } from "../dtype.js";
 import { constant, type Value } from "../graph/value.js";
 import { converterTo } from "../host.js";
 import { checkShape, formatShape, type Shape } from "../shape.js";
+import { checkCallOptions } from "../usage.js";
 import { gather } from "./gather.js";
 import { indicesFromHost } from "./indices.js";
 import { sliceUpdate } from "./slice.js";
@@ -62,15 +63,15 @@ export interface PadOptions {
 }
 
 export function pad(value: Value, given: PadWidths, options: PadOptions): Value {
-  checkOptions("pad", options, ["mode", "value"]);
+  checkCallOptions("pad", options, ["mode", "value"]);
   const mode = checkChoice("pad", "mode", options.mode ?? "constant", ["constant", "edge", "reflect", "wrap"]);
   const filler = options.value ?? 0;
   if (!isScalar(filler)) throw new TypeError(`pad: value must be a number, but is ${quote(filler)}.`);
   const isPair = (pair: unknown): boolean =>
-    Array.isArray(pair) && pair.length === 2 && pair.every((width) => Number.isSafeInteger(width) && width >= 0);
+    Array.isArray(pair) && pair.length === 2 && [...pair].every((width) => Number.isSafeInteger(width) && width >= 0);
   const shared = typeof given === "number" ? [given, given] : given;
   const widths = (isPair(shared) ? value.shape.map(() => shared) : shared) as Widths;
-  if (!Array.isArray(widths) || widths.length !== value.shape.length || !widths.every(isPair)) {
+  if (!Array.isArray(widths) || widths.length !== value.shape.length || ![...widths].every(isPair)) {
     throw new RangeError(
       `pad: shape ${formatShape(value.shape)} takes one width, or [before, after] for each axis, not ${quote(given)}.`,
     );

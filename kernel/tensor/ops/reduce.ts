@@ -1,4 +1,4 @@
-import { DTYPES, floatFor, integerRange, isFloat, type DType } from "../dtype.js";
+import { DTYPES, floatFor, integerRange, isFloat, isWideInteger, type DType } from "../dtype.js";
 import { defineCode } from "../graph/code.js";
 import { compute, noteUse } from "../graph/compute.js";
 import { evaluate } from "../graph/evaluate.js";
@@ -7,6 +7,7 @@ import { constant, positions, tidily, type Value } from "../graph/value.js";
 import { reduce, type Outcome, type Reducer } from "../shaders/reduce.js";
 import { contiguousStrides, formatShape, sizeOf, type Shape } from "../shape.js";
 import { astype, where, widen } from "./apply.js";
+import { difference } from "./difference.js";
 import * as math from "./elementwise.js";
 import { placesOf } from "./places.js";
 import { broadcastTo, reshape } from "./views.js";
@@ -92,8 +93,16 @@ export const prod: Reduction = (value, folding) =>
     },
   ]);
 
+/** The exact total may overflow, and a float32 one may cancel, so the second tells whether to trust the first. */
+function meanOf64Bits(value: Value, folding: Folding): Value {
+  const rough = sum(widen(value), folding);
+  const total = where(math.lt(math.abs(rough), 2 ** 62), widen(sum(value, folding)), rough);
+  return math.div(total, countOf(value, folding.axes));
+}
+
 export const mean: Reduction = (value, folding) => {
-  const adding = totalling(DTYPES[value.dtype].bytes === 8 ? "float32" : value.dtype, "+");
+  if (DTYPES[value.dtype].bytes === 8) return meanOf64Bits(value, folding);
+  const adding = totalling(value.dtype, "+");
   const reducer = { ...adding, finish: (total: string) => `float(${total}) / float(p.length)` };
   return differentiable([value], () => fold(value, folding, reducer, floatFor(value.dtype), NaN), [
     (gradient) => {
@@ -103,9 +112,14 @@ export const mean: Reduction = (value, folding) => {
   ]);
 };
 
-function wideVariance(value: Value, folding: Folding): Value {
-  const wide = widen(value);
-  const count = countOf(value, folding.axes);
+/** For work that a shift does not change: large integers less the greatest of them, whose gaps float32 then keeps. */
+export function shiftedToFloat(value: Value, axes: readonly number[]): Value {
+  if (!isWideInteger(value.dtype) || value.size === 0) return value;
+  return difference(value, max(value, { axes, keepDims: true }));
+}
+
+function wideVariance(wide: Value, folding: Folding): Value {
+  const count = countOf(wide, folding.axes);
   const spread = mean(math.square(math.sub(wide, mean(wide, { ...folding, keepDims: true }))), folding);
   return folding.ddof ? math.mul(spread, count / Math.max(count - folding.ddof, 0)) : spread;
 }
@@ -117,11 +131,21 @@ function rootOfSquares(squares: Value): Value {
   ]);
 }
 
-export const variance: Reduction = (value, folding) => astype(wideVariance(value, folding), floatFor(value.dtype));
+/** The squares of 64-bit integers would overflow float32 as they add up. */
+const SCALE_OF_64_BITS = 2 ** 24;
+
+/** Runs `measure`, whose result grows as this power of its input, in float32. */
+function measured(value: Value, dtype: DType, power: number, measure: (wide: Value) => Value): Value {
+  if (DTYPES[dtype].bytes < 8) return astype(measure(widen(value)), floatFor(dtype));
+  return math.mul(measure(math.div(value, SCALE_OF_64_BITS)), SCALE_OF_64_BITS ** power);
+}
+
+export const variance: Reduction = (value, folding) =>
+  measured(shiftedToFloat(value, folding.axes), value.dtype, 2, (wide) => wideVariance(wide, folding));
 export const std: Reduction = (value, folding) =>
-  astype(rootOfSquares(wideVariance(value, folding)), floatFor(value.dtype));
+  measured(shiftedToFloat(value, folding.axes), value.dtype, 1, (wide) => rootOfSquares(wideVariance(wide, folding)));
 export const norm: Reduction = (value, folding) =>
-  astype(rootOfSquares(sum(math.square(widen(value)), folding)), floatFor(value.dtype));
+  measured(value, value.dtype, 1, (wide) => rootOfSquares(sum(math.square(wide), folding)));
 
 function extreme(greatest: boolean, dtype: DType): Reducer {
   const [least, most] = isFloat(dtype) ? [-Infinity, Infinity] : integerRange(dtype);

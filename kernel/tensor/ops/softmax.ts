@@ -5,7 +5,7 @@ import { autocastsToFloat32 } from "../precision.js";
 import { mapRows, type RowPass, type RowProgram } from "../shaders/rows.js";
 import { astype, widen } from "./apply.js";
 import { div, exp, log, mul, sub } from "./elementwise.js";
-import { shiftForExp, sum } from "./reduce.js";
+import { shiftedToFloat, shiftForExp, sum } from "./reduce.js";
 
 const GREATEST: RowPass = { term: "x", combine: "larger", name: "greatest", result: "total" };
 
@@ -25,7 +25,8 @@ const LOG_SOFTMAX: RowProgram = {
 };
 
 /** `byReductions` serves the other axes than the last, along which a row's elements lie far apart. */
-function normalised(value: Value, axis: number, program: RowProgram, byReductions: (shifted: Value) => Value): Value {
+function normalised(given: Value, axis: number, program: RowProgram, byReductions: (shifted: Value) => Value): Value {
+  const value = shiftedToFloat(given, [axis]);
   const dtype = autocastsToFloat32() ? "float32" : floatFor(value.dtype);
   if (axis === value.shape.length - 1) return astype(mapRows(value, program, dtype), dtype);
   const wide = widen(value);

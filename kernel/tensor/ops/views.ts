@@ -5,7 +5,8 @@ import { asView, evaluate } from "../graph/evaluate.js";
 import { tape, type Rule } from "../graph/tape.js";
 import { Value, type View } from "../graph/value.js";
 import { broadcastShapes, broadcastStrides, checkAxes, checkShape, contiguousStrides } from "../shape.js";
-import { formatShape, sameShape, sizeOf, type Shape } from "../shape.js";
+import { formatShape, MAX_RANK, sameShape, sizeOf, type Shape } from "../shape.js";
+import { usageOf } from "../usage.js";
 
 /** The same memory through another window. The tape does not see this. */
 export function restride(value: Value, shape: Shape, change: (view: View) => Partial<View>): Value {
@@ -44,12 +45,12 @@ function restridden(from: Shape, strides: readonly number[], to: Shape): number[
 }
 
 export function reshape(value: Value, wanted: Shape): Value {
-  const unknown = Array.isArray(wanted) ? wanted.indexOf(-1) : -1;
+  const unknown = Array.isArray(wanted) && wanted.length <= MAX_RANK ? wanted.indexOf(-1) : -1;
   const known = checkShape("reshape", unknown < 0 ? wanted : wanted.with(unknown, 1));
   const shape = unknown < 0 ? known : known.with(unknown, Math.floor(value.size / sizeOf(known)));
   if (sizeOf(shape) !== value.size) {
     throw new RangeError(
-      `reshape: shape ${formatShape(value.shape)} has ${value.size} elements, which do not fit ${formatShape(wanted)}.`,
+      `reshape: shape ${formatShape(value.shape)} has ${value.size} elements, which do not fit ${formatShape(unknown < 0 ? known : wanted)}.`,
     );
   }
   if (sameShape(shape, value.shape)) return value;
@@ -60,9 +61,11 @@ export function reshape(value: Value, wanted: Shape): Value {
 }
 
 export function transpose(value: Value, order?: readonly number[]): Value {
-  const axes = order ? checkAxes("transpose", order, value.shape) : [...value.shape.keys()].reverse();
+  const axes = order !== undefined ? checkAxes("transpose", order, value.shape) : [...value.shape.keys()].reverse();
   if (axes.length !== value.shape.length) {
-    throw new RangeError(`transpose: ${quote(order)} must name every axis of shape ${formatShape(value.shape)}.`);
+    throw new RangeError(
+      `transpose: ${quote(order)} must name every axis of shape ${formatShape(value.shape)}.${usageOf("transpose")}`,
+    );
   }
   if (axes.every((axis, index) => axis === index)) return value;
   const permute = (items: readonly number[]): number[] => axes.map((axis) => items[axis]);

@@ -1,0 +1,101 @@
+// What arrays, PyTorch and NumPy have and a tensor has not. JavaScript would give undefined, or do nothing.
+
+const ARRAY_METHODS = "map forEach filter reduce find findIndex indexOf includes join some every keys entries";
+
+/** What to write for each name. */
+const INSTEAD: Readonly<Record<string, string>> = {
+  ...Object.fromEntries(ARRAY_METHODS.split(" ").map((name) => [name, `t.toArray().${name}(…)`])),
+  at: "t.slice(i), and item() for its number",
+  get: "t.slice(i, j).item()",
+  set: "t = t.sliceUpdate(value, i)",
+  fill: "tensor.full(t.shape, value)",
+  push: "t = tensor.concat([t, more])",
+  concat: "tensor.concat([a, b], axis)",
+  reverse: "t.flip(0)",
+  flat: "t.flatten()",
+  values: "t.toArray() for the numbers. max, min and sort give the values themselves",
+  indices: "t.argmax(axis), t.argmin(axis) or t.argsort(axis)",
+  T: "t.transpose()",
+  t: "t.transpose()",
+  mT: "t.swapAxes(-1, -2)",
+  permute: "t.transpose([2, 0, 1])",
+  swapaxes: "t.swapAxes(a, b)",
+  view: "t.reshape(shape)",
+  ravel: "t.flatten()",
+  unsqueeze: "t.expandDims(axis)",
+  expand: "t.broadcastTo(shape)",
+  chunk: "t.split(count, axis)",
+  ndim: "t.shape.length",
+  dim: "t.shape.length",
+  rank: "t.shape.length",
+  numel: "t.size",
+  tolist: "t.toArray()",
+  numpy: "t.data() or t.toArray()",
+  clone: "tensor(t)",
+  copy: "tensor(t)",
+  cpu: 't.to("cpu")',
+  cuda: 't.to("cuda")',
+  float: 't.astype("float32")',
+  half: 't.astype("float16")',
+  int: 't.astype("int32")',
+  long: 't.astype("int64")',
+  bool: 't.astype("bool")',
+  clamp: "t.clip(least, most)",
+  dot: "a.matmul(b)",
+  mm: "a.matmul(b)",
+  topk: "t.topK(k, axis)",
+  where: "tensor.where(condition, a, b)",
+  masked_fill: "tensor.where(mask, value, t)",
+  ...Object.fromEntries(
+    ["grad", "backward", "requires_grad", "requires_grad_", "requiresGrad"].map((name) => [name, "tensor.grad(f)(t)"]),
+  ),
+};
+
+/** What brackets make of an index, of a range such as "0:2", of a list of indices, or of a tensor. */
+const INDEX = /^[-\d:[]|^(\.\.\.|Tensor |(NaN|undefined|null|true|false)\b)/;
+
+function refuseLoop(): never {
+  throw new TypeError(
+    "A tensor cannot be looped over or spread. Use t.toArray() for nested arrays, t.data() for a flat typed array, " +
+      "or t.slice(i) for each row.",
+  );
+}
+
+function isIndex(key: string | symbol): key is string {
+  return typeof key === "string" && INDEX.test(key);
+}
+
+function checkName(key: string | symbol): void {
+  if (typeof key === "string" && Object.hasOwn(INSTEAD, key)) {
+    throw new TypeError(`A tensor has no "${key}". Write ${INSTEAD[key]}.`);
+  }
+}
+
+/** The prototype behind Tensor's own. Only a name that a tensor lacks gets this far, so the others cost no more. */
+export const HABITS: object = new Proxy(
+  {},
+  {
+    get(target, key, receiver) {
+      if (key === Symbol.iterator) return refuseLoop;
+      if (isIndex(key)) {
+        throw new TypeError(
+          "A tensor cannot be indexed with brackets. Write t.slice(1) for t[1], t.slice([0, 2]) for t[0:2], " +
+            "or t.gather(indices). Then item() gives a number, and toArray() an array.",
+        );
+      }
+      checkName(key);
+      return Reflect.get(target, key, receiver);
+    },
+    set(target, key, value, receiver) {
+      if (isIndex(key)) {
+        throw new TypeError(
+          "A tensor cannot be assigned to with brackets. Write t = t.sliceUpdate(9, 0) for t[0] = 9.",
+        );
+      }
+      checkName(key);
+      return Reflect.set(target, key, value, receiver);
+    },
+    // Array's methods skip an index that is absent, and would find the tensor empty.
+    has: (target, key) => (typeof key === "string" && /^\d+$/.test(key)) || Reflect.has(target, key),
+  },
+);
