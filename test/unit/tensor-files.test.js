@@ -88,6 +88,99 @@ describe("tensor files", () => {
     });
   }
 
+  const doubles = (values, shape = `(${values.length},)`, fortran = "False") =>
+    npy("'<f8'", shape, bytesOf(Float64Array.from(values)), fortran);
+  const IDS = [20240101, 20240102, 20240103];
+
+  it("keeps the whole numbers in a float64 file, or names the dtype that does", async () => {
+    expect(await rejection(load(doubles(IDS)))).to.match(/20240101 to 20240100.*\{ dtype: "int32" \}/);
+    expect((await load(doubles(IDS), { dtype: "int32" })).toArray()).to.deep.equal(IDS);
+    expect((await load(doubles(IDS), { dtype: "float32" })).toArray()).to.deep.equal([20240100, 20240102, 20240104]);
+    expect(await rejection(load(doubles([2 ** 40 + 1])))).to.include('"int64"');
+    expect(await rejection(load(doubles([NaN, ...IDS])))).to.include("No dtype holds both");
+    expect((await load(doubles([3, 1e12, 2 ** 30]))).dtype).to.equal("float32");
+
+    const ids = { dtype: "F64", shape: [3], data_offsets: [0, 24] };
+    const file = safetensors({ ids, x: entry([1], [24, 32], "F64") }, bytesOf(Float64Array.of(...IDS, 0.5)));
+    expect(await rejection(load(file))).to.include('{ dtype: { "ids": "int32" } }');
+    expect(JSON.stringify(await load(file, { dtype: { ids: "int32" } }))).to.equal(`{"ids":[${IDS}],"x":[0.5]}`);
+    expect(await rejection(load(file, { dtype: "int32" }))).to.match(/'x' from .*0.5 is not a whole number.*by name/);
+    expect(await rejection(load(file, { dtype: { id: "int32" } }))).to.include("dtype names 'id'");
+  });
+
+  it("finds a table's column of ids, in either order and past the first chunk", async () => {
+    const rows = 400_000;
+    const cell = (row, column) => (column !== 1 ? row + 0.5 : row === rows - 1 ? IDS[0] : row);
+    const byRow = Float64Array.from({ length: 3 * rows }, (_, i) => cell(Math.floor(i / 3), i % 3));
+    const byColumn = Float64Array.from({ length: 3 * rows }, (_, i) => cell(i % rows, Math.floor(i / rows)));
+    for (const file of [doubles(byRow, `(${rows}, 3)`), doubles(byColumn, `(${rows}, 3)`, "True")]) {
+      expect(await rejection(load(file))).to.include("in column 1 float32 would change the whole number 20240101");
+    }
+    expect((await load(doubles([0.5, IDS[0], 1, 2.5], "(2, 2)"))).dtype).to.equal("float32");
+  });
+
+  it("converts to the dtype asked for, and never clips or wraps", async () => {
+    const longs = (...values) => npy("'<i8'", `(${values.length},)`, bytesOf(BigInt64Array.from(values)));
+    const halves = npy("'>f2'", "(2,)", Buffer.of(0x3c, 0, 0xc0, 0));
+    for (const dtype of ["float32", "float16", "bfloat16", "int8", "int64"]) {
+      for (const file of [doubles([1, -2]), longs(1n, -2n), halves]) {
+        const loaded = await load(file, { dtype });
+        expect([loaded.dtype, loaded.toArray()]).to.deep.equal([dtype, [1, -2]]);
+      }
+    }
+    expect((await load(longs(2n ** 63n - 1n), { dtype: "uint64" })).item()).to.equal(2n ** 63n - 1n);
+    expect((await load(doubles([0, 1]), { dtype: "bool" })).toArray()).to.deep.equal([false, true]);
+    for (const [file, dtype, cause] of [
+      [doubles([256]), "uint8", "256 does not fit in uint8"],
+      [doubles([2 ** 63]), "int64", "does not fit in int64"],
+      [doubles([NaN]), "int32", "NaN is not a whole number"],
+      [doubles([70000]), "float16", "too large for float16"],
+      [longs(-1n), "uint64", "-1 does not fit"],
+      [longs(1n), "float64", "no float64"],
+      [longs(1n), { a: "int8" }, "no name to choose by"],
+    ]) {
+      expect(await rejection(load(file, { dtype }))).to.include(cause);
+    }
+    const path = join(folder, "a.npz");
+    await tensor.save(path, { ids: tensor([2049], { dtype: "int32" }), x: tensor([0.1]) });
+    expect(await rejection(tensor.load(path, { dtype: "float16" }))).to.include("change the whole number 2049 to 2048");
+    const { ids, x } = await tensor.load(path, { dtype: { x: "float16" } });
+    expect([ids.item(), x.dtype]).to.deep.equal([2049, "float16"]);
+  });
+
+  it("ignores no option", async () => {
+    const [one, file] = [tensor([1]), doubles([1])];
+    expect(await rejection(load(file, { names: [] }))).to.include("no name to choose by");
+    for (const names of ["a", [0], null]) expect(await rejection(load(file, { names }))).to.include("array of strings");
+    const saving = (name, options) => rejection(tensor.save(join(folder, name), { one }, options));
+    expect(await saving("a.safetensors", { compress: false })).to.include("only for .npz");
+    expect(await saving("a.npz", { compress: "no" })).to.include("true or false");
+  });
+
+  it("reads a sharded model in the order of its index, and says what is amiss with one", async () => {
+    await tensor.save(join(folder, "1.safetensors"), { a: tensor(1), c: tensor(3) });
+    await tensor.save(join(folder, "2.safetensors"), { b: tensor(2) });
+    const sharded = (text, options) => {
+      writeFileSync(join(folder, "model.safetensors.index.json"), text);
+      return tensor.load(join(folder, "model.safetensors.index.json"), options);
+    };
+    const index = (b) => `\ufeff${JSON.stringify({ weight_map: { c: "1.safetensors", b, a: "1.safetensors" } })}`;
+    expect(JSON.stringify(await sharded(index("2.safetensors")))).to.equal('{"c":3,"b":2,"a":1}');
+    const { a } = await sharded(index("absent.safetensors"), { names: ["a"], dtype: { a: "int8" } });
+    expect([a.dtype, a.item()]).to.deep.equal(["int8", 1]);
+    for (const [text, cause, options] of [
+      [index("absent.safetensors"), "absent.safetensors"],
+      [index("1.safetensors"), "has no tensor 'b'"],
+      [index("2.safetensors"), "has no tensor 'z'", { names: ["z"] }],
+      [index("../2.safetensors"), "not a file in its folder"],
+      [index("pytorch_model-00002.bin"), "Pickles"],
+      ["null", "weight_map"],
+      ['{"weight_map": {', "not JSON"],
+    ]) {
+      expect(await rejection(sharded(text, options))).to.include(cause);
+    }
+  });
+
   it("reads back what it saves, across chunks", async () => {
     const data = Int32Array.from({ length: 2_200_000 }, (_, index) => index);
     await tensor.save(join(folder, "a.npy"), tensor(data));

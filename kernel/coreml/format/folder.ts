@@ -2,9 +2,10 @@
 
 import { open, readFile, realpath, stat } from "node:fs/promises";
 import { dirname, join, posix, sep } from "node:path";
+import { lookalikeOf, START_BYTES } from "../../base/lookalikes.js";
 import { noteFile } from "../../provenance/files.js";
 import { locateFile } from "../../tensor/files/hub.js";
-import { lookalikeOf, START_BYTES } from "../../tensor/files/lookalikes.js";
+import { isMissingFile, missingFile } from "../../tensor/files/location.js";
 
 async function startOf(path: string): Promise<Buffer> {
   const handle = await open(path);
@@ -47,10 +48,10 @@ export class Folder {
     return path;
   }
 
-  /** The same, or undefined if it has no such file. */
+  /** The same, or undefined if it has no such file. A file that is only out of reach is an error. */
   find(relative: string): Promise<string | undefined> {
     return this.locate(relative).catch((error: Error) => {
-      if (/has no file|not in the cache/.test(error.message)) return undefined;
+      if (isMissingFile(error)) return undefined;
       throw error;
     });
   }
@@ -79,11 +80,13 @@ export class Folder {
   async #follow(name: string): Promise<string> {
     const root = await realpath(this.root);
     const path = await realpath(join(root, name)).catch((error: NodeJS.ErrnoException) => {
-      throw error.code === "ENOENT" || error.code === "ENOTDIR" ? new Error(`it has no file ${name}`) : error;
+      throw error.code === "ENOENT" || error.code === "ENOTDIR" ? missingFile(`it has no file ${name}`) : error;
     });
-    // In the Hub's cache, every file of a snapshot is a link into the "blobs" folder beside the snapshots.
-    const blobs = /^(.*)\/snapshots\//.exec(root)?.[1].concat("/blobs");
-    if (!path.startsWith(join(root, sep)) && dirname(path) !== blobs) {
+    // In the Hub's cache, every file of a snapshot is a link into the "blobs" folder beside the snapshots. From there
+    // Python may link on, to the one that all repositories share.
+    const repo = /^(.*)\/snapshots\//.exec(root)?.[1];
+    const isBlob = repo && (dirname(path) === join(repo, "blobs") || join(path, "../..") === join(repo, "../blobs"));
+    if (!path.startsWith(join(root, sep)) && !isBlob) {
       throw new Error(`${name} is a link to ${path}, which leaves the model's folder`);
     }
     noteFile(join(this.root, name));

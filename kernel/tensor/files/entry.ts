@@ -21,6 +21,11 @@ export class Source {
     private readonly reader: Reader,
   ) {}
 
+  /** The same bytes, under another name. */
+  called(name: string): Source {
+    return new Source(name, this.size, this.reader);
+  }
+
   fault(problem: string): Error {
     return new Error(`Cannot load ${this.name}: ${problem}.`);
   }

@@ -12,46 +12,56 @@ const MAX_COMPRESSION = 1032;
 /** Finder adds these when it makes an archive. */
 const isLitter = (path: string): boolean => /(^|\/)(__MACOSX\/|\.DS_Store$)|\/$/.test(path);
 
-/** Calls `read` for each member called `names`, or for all. It must read its source in order, and to the end. */
+/**
+ * Calls `check` with the names of the members to be read, which are `names` or all, and then `read` for each. It must
+ * read its source in order, and to the end.
+ */
 export async function readNpz<T>(
   path: string,
   archive: Source,
   names: readonly string[] | undefined,
-  read: (member: Source) => Promise<T>,
+  signal: AbortSignal,
+  check: (names: readonly string[]) => void,
+  read: (member: Source, name: string) => Promise<T>,
 ): Promise<[string, T][]> {
   const damaged = (error: Error): never => {
     throw archive.fault(`it is a truncated or damaged zip archive (${error.message.replace(/\.$/, "")})`);
   };
   const { openPromise } = await import("yauzl");
   const zip = await openPromise(path, { autoClose: false }).catch(damaged);
+  let stream: Readable | undefined;
+  const close = (): void => {
+    stream?.destroy();
+    zip.close();
+  };
+  signal.addEventListener("abort", close);
   try {
     const members = await listMembers(zip).catch(damaged);
     if ([...members.keys()].some((name) => /(^|\/)data\.pkl$/.test(name))) {
       throw archive.fault("it is a PyTorch checkpoint, which is a pickle. Save it as .safetensors");
     }
     const arrays: [string, T][] = [];
-    for (const name of names ?? members.keys()) {
+    const chosen = names ?? [...members.keys()];
+    check(chosen);
+    for (const name of chosen) {
       const member = members.get(name);
       if (!member) throw archive.fault(`it has no array ${quote(name)}; it has ${quote([...members.keys()])}`);
       if (member.uncompressedSize > member.compressedSize * MAX_COMPRESSION || member.compressedSize > archive.size) {
         throw archive.fault(`its header is wrong: ${quote(name)} cannot hold ${member.uncompressedSize} bytes`);
       }
-      const stream = await zip.openReadStreamPromise(member).catch(damaged);
-      try {
-        const reader = new MemberReader(stream);
-        const next = (bytes: Buffer): Promise<number> => reader.read(bytes).catch(damaged);
-        arrays.push([
-          name,
-          await read(new Source(`${quote(name)} from ${archive.name}`, member.uncompressedSize, next)),
-        ]);
-        if (reader.checksum !== member.crc32) damaged(new Error(`the checksum of ${quote(name)} is wrong`));
-      } finally {
-        stream.destroy();
-      }
+      stream = await zip.openReadStreamPromise(member).catch(damaged);
+      const reader = new MemberReader(stream);
+      const next = (bytes: Buffer): Promise<number> => reader.read(bytes).catch(damaged);
+      arrays.push([
+        name,
+        await read(new Source(`${quote(name)} from ${archive.name}`, member.uncompressedSize, next), name),
+      ]);
+      if (reader.checksum !== member.crc32) damaged(new Error(`the checksum of ${quote(name)} is wrong`));
+      stream.destroy();
     }
     return arrays;
   } finally {
-    zip.close();
+    close();
   }
 }
 

@@ -1,7 +1,8 @@
-import { existsSync } from "node:fs";
-import { chmod, realpath, stat, writeFile } from "node:fs/promises";
+import { accessSync, constants, statSync } from "node:fs";
 import { extname } from "node:path";
-import type { Readable } from "node:stream";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { uninterrupted } from "../../base/interrupts.js";
+import { announceSave } from "../../provenance/events.js";
 import { hashLargeFiles } from "../../provenance/files.js";
 import { checkOptions, quote } from "../arguments.js";
 import { DTYPES } from "../dtype.js";
@@ -9,14 +10,18 @@ import { download } from "../graph/evaluate.js";
 import type { Value } from "../graph/value.js";
 import { Tensor } from "../tensor.js";
 import { isRecord } from "../tree.js";
-import { replaceAtomically } from "./atomic.js";
+import { Replacement } from "./atomic.js";
 import { encodeImage } from "./image.js";
-import { localPath, type Location } from "./location.js";
+import { interruptible } from "./interruptible.js";
+import { localPath, realPath, type Location } from "./location.js";
 import { npyHeader } from "./npy.js";
 import { npzStream } from "./npz.js";
 import { safetensorsHeader } from "./safetensors.js";
+import { SaveTurn } from "./save-order.js";
 
 const CHUNK_ELEMENTS = 2 << 20;
+/** So that a loop which never awaits still leaves its checkpoints, a file this small is written within the call. */
+const MOST_BYTES_AT_ONCE = 64 << 20;
 
 export interface SaveOptions {
   /** For .npz. */
@@ -24,17 +29,27 @@ export interface SaveOptions {
 }
 
 type Named = [name: string, value: Value][];
-type Bytes = Buffer | Iterable<Uint8Array> | Readable;
+type Bytes = Iterable<Uint8Array> | Promise<Iterable<Uint8Array> | AsyncIterable<Uint8Array>>;
 
 interface Format {
   readonly isNamed: boolean;
-  encode(tensors: Named, options: SaveOptions): Bytes | Promise<Bytes>;
+  encode(tensors: Named, options: SaveOptions): Bytes;
+}
+
+interface Job {
+  readonly named: string;
+  /** Where the bytes go. It differs from `named` only while a notebook is being checked. */
+  readonly path: string;
+  readonly values: readonly Value[];
+  encode(): Bytes;
+  /** An interrupt may come between this and the promise's settling. */
+  hasLanded: boolean;
 }
 
 const npyBytes = (value: Value): Iterable<Uint8Array> => chunks(npyHeader(value.dtype, value.shape), [value]);
 const image = (format: "png" | "jpeg"): Format => ({
   isNamed: false,
-  encode: ([[, value]]) => encodeImage(value, format),
+  encode: ([[, value]]) => encodeImage(value, format).then((bytes) => [bytes]),
 });
 
 const FORMATS: Record<string, Format> = {
@@ -64,33 +79,87 @@ const FORMATS: Record<string, Format> = {
 };
 
 /**
- * Writes a tensor as .npy, .png or .jpg, or a record of tensors as .safetensors or .npz. An existing file is replaced
- * whole or not at all.
+ * Writes a tensor as .npy, .png or .jpg, or a record of tensors as .safetensors or .npz, with the values that they have
+ * now. An existing file is replaced whole or not at all.
  */
 export async function save(
   location: Location,
   contents: Tensor | Record<string, Tensor>,
   options: SaveOptions = {},
 ): Promise<void> {
-  const path = localPath("save", location);
-  const extension = extname(path).toLowerCase();
+  const named = localPath("save", location);
+  const extension = extname(named).toLowerCase();
   const format = FORMATS[extension];
   if (!format) throw new TypeError(`save: the file's name must end in one of ${Object.keys(FORMATS).join(", ")}.`);
   checkOptions("save", options, ["compress"]);
-  if (options.compress && extension !== ".npz") throw new TypeError("save: only .npz can be compressed.");
+  const { compress } = options;
+  if (compress !== undefined && extension !== ".npz") throw new TypeError("save: compress is only for .npz.");
+  if (compress !== undefined && typeof compress !== "boolean") {
+    throw new TypeError(`save: compress must be true or false, but is ${quote(compress)}.`);
+  }
   const tensors = tensorsIn(contents, extension, format.isNamed);
+  const values = tensors.map(([, value]) => value);
+  // Computed now, so that only copying is left for later.
+  for (const value of values) download(value, 0, 0);
+  const job = {
+    named,
+    path: announceSave(named, contents),
+    values,
+    encode: () => format.encode(tensors, options),
+    hasLanded: false,
+  };
+  await interruptible(`The save of ${location}`, (signal) => write(job, signal)).catch(
+    (cause: NodeJS.ErrnoException) => {
+      if (job.hasLanded) return;
+      if (!cause.syscall) throw cause;
+      // The system's message goes on to name the temporary file.
+      throw Object.assign(new Error(`Cannot save ${location}: ${cause.message.split(",")[0]}.`, { cause }), {
+        code: cause.code,
+      });
+    },
+  );
+}
+
+async function write(job: Job, signal: AbortSignal): Promise<void> {
+  const { values } = job;
+  const file = replacementFor(job.path, signal);
+  const turn = new SaveTurn(job.named, signal);
   // Held, so that the file has the values as they are now, whatever is written to or disposed meanwhile.
-  for (const [, value] of tensors) value.retain();
+  for (const value of values) value.retain();
   try {
-    const replacing = existsSync(path);
-    if (replacing) hashLargeFiles(path);
-    await replaceAtomically(replacing ? await realpath(path) : path, async (temporary) => {
-      await writeFile(temporary, await format.encode(tensors, options), { flush: true });
-      if (replacing) await chmod(temporary, (await stat(path)).mode);
+    const bytes = job.encode();
+    const isSmall = values.reduce((total, value) => total + value.byteLength, 0) <= MOST_BYTES_AT_ONCE;
+    if (isSmall && !(bytes instanceof Promise)) {
+      for (const chunk of bytes) file.write(chunk);
+      file.flushSync();
+    } else {
+      for await (const chunk of await bytes) {
+        if (turn.isOvertaken) return;
+        uninterrupted(() => file.write(chunk));
+        await nextTurn(undefined, { signal });
+      }
+      await file.flush();
+    }
+    turn.land(() => {
+      file.commit();
+      job.hasLanded = true;
     });
   } finally {
-    for (const [, value] of tensors) value.release();
+    file.discard();
+    turn.end();
+    for (const value of values) value.release();
   }
+}
+
+function replacementFor(path: string, signal: AbortSignal): Replacement {
+  const target = realPath(path);
+  const existing = statSync(target, { throwIfNoEntry: false });
+  if (!existing) return new Replacement(target, signal);
+  if (!existing.isFile()) throw new Error(`Cannot save ${path}: it is not a file.`);
+  // Renaming would replace even a file that was made read-only to protect it.
+  accessSync(target, constants.W_OK);
+  hashLargeFiles(target);
+  return new Replacement(target, signal, existing.mode & 0o777);
 }
 
 function tensorsIn(contents: Tensor | Record<string, Tensor>, extension: string, isNamed: boolean): Named {
