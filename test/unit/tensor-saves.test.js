@@ -75,6 +75,13 @@ describe("saves", () => {
     await Promise.all(saves);
   });
 
+  it("writes the same .npz whenever and wherever it runs", async () => {
+    await tensor.save(at("a.npz"), { x: tensor(1) });
+    const bytes = readFileSync(at("a.npz"));
+    // Midnight on 1 January 1980, and no field for the time in UTC.
+    expect([bytes.readUInt32LE(10), bytes.includes("UT\x05")]).to.deep.equal([0x21 << 16, false]);
+  });
+
   it("keeps a file's mode, which an unfinished one never exceeds", async () => {
     for (const mode of [0o600, 0o666]) {
       writeFileSync(at("a.npz"), "");

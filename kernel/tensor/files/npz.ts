@@ -9,6 +9,9 @@ import { Source } from "./entry.js";
 /** Deflate cannot do better, so a member that claims to has a wrong header. */
 const MAX_COMPRESSION = 1032;
 
+/** Zip's earliest date, which NumPy writes too, so that the same arrays give the same file. */
+const NO_DATE = { mtime: new Date(1980, 0, 1), forceDosTimestamp: true };
+
 /** Finder adds these when it makes an archive. */
 const isLitter = (path: string): boolean => /(^|\/)(__MACOSX\/|\.DS_Store$)|\/$/.test(path);
 
@@ -105,7 +108,7 @@ export async function npzStream(
   for (const [name, bytes] of files) {
     if (/\\|^\/|^[a-z]:|(^|\/)\.\.\//i.test(name))
       throw new TypeError(`save: ${quote(name)} cannot be a name in .npz.`);
-    zip.addReadStreamLazy(`${name}.npy`, { compress }, (give) =>
+    zip.addReadStreamLazy(`${name}.npy`, { compress, ...NO_DATE }, (give) =>
       give(
         null,
         Readable.from(bytes, { objectMode: false }).on("error", (error) => output.destroy(error)),
