@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { expect } from "chai";
 import { tensor } from "metalbook";
+import { allSaves } from "#kernel/tensor/files/save-order.js";
 import { useInterrupts } from "../support/pretend-interrupts.js";
 import { rejection } from "../support/tensors.js";
 
@@ -73,6 +74,13 @@ describe("saves", () => {
     interrupt();
     expect(readdirSync(folder)).to.deep.equal(["1.safetensors", "2.safetensors"]);
     await Promise.all(saves);
+  });
+
+  it("can all be waited for", async () => {
+    void tensor.save(at("a.png"), filled([2, 2], 1));
+    void tensor.save(at("b.npz"), { x: tensor(1) });
+    await allSaves();
+    expect(readdirSync(folder)).to.deep.equal(["a.png", "b.npz"]);
   });
 
   it("writes the same .npz whenever and wherever it runs", async () => {

@@ -45,3 +45,8 @@ export async function savesTo(path: string): Promise<void> {
   const real = realPath(path);
   await Promise.all(underway.filter((turn) => turn.path === real).map((turn) => turn.ended));
 }
+
+/** Waits for every save that has been called so far. */
+export async function allSaves(): Promise<void> {
+  await Promise.all(underway.map((turn) => turn.ended));
+}
