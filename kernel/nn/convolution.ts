@@ -5,7 +5,7 @@ import { astype } from "../tensor/ops/apply.js";
 import { add } from "../tensor/ops/elementwise.js";
 import type { Tensor, TensorLike } from "../tensor/tensor.js";
 import { resolveActivation, type Activation } from "./activations.js";
-import { beside, onValue, optional } from "./arguments.js";
+import { beside, checkFlag, onValue, optional } from "./arguments.js";
 import { batchNorm, type BatchNormOptions } from "./normalization.js";
 import { conv, convTranspose, perChannel, type ConvSettings } from "./ops/conv.js";
 import { adaptiveAvgPool, avgPool, maxPool, type PoolSettings } from "./ops/pool.js";
@@ -42,6 +42,8 @@ function convolution(name: string, rank: number, operation: typeof conv, ...extr
 function pooling(name: string, rank: number, operation: typeof maxPool, extra: string) {
   return (x: TensorLike, size: PerAxis, options: PoolSettings & Laid = {}): Tensor => {
     checkOptions(name, options, ["stride", "padding", extra, "ceilMode", "layout"]);
+    checkFlag(name, "ceilMode", options.ceilMode, false);
+    checkFlag(name, "countIncludePad", options.countIncludePad, true);
     return onValue(name, x, (value) =>
       channelsFirst(name, value, rank, options.layout, (input) => operation(name, input, size, options)),
     );
@@ -101,6 +103,8 @@ export interface ConvNormActivationOptions extends ConvOptions {
 export function convNormActivation(x: TensorLike, weight: TensorLike, options: ConvNormActivationOptions = {}): Tensor {
   checkOptions("convNormActivation", options, [...CONV_OPTIONS, "norm", "activation"]);
   const { norm, activation = "relu", ...settings } = options;
+  if (norm !== undefined)
+    checkOptions("convNormActivation's norm", norm, ["mean", "variance", "weight", "bias", "eps"]);
   const activate = resolveActivation("convNormActivation", activation);
   const convolved = conv2d(x, weight, settings);
   return activate(norm ? batchNorm(convolved, { ...norm, layout: options.layout ?? "NCHW" }) : convolved);

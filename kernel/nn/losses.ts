@@ -1,16 +1,18 @@
 // Losses are float32, whatever their inputs are.
 
 import { checkChoice, checkInteger, checkOptions } from "../tensor/arguments.js";
+import { isInteger } from "../tensor/dtype.js";
 import { positions, type Value } from "../tensor/graph/value.js";
-import { where, widen } from "../tensor/ops/apply.js";
-import { add, div, eq, mul, ne, neg, square, sub } from "../tensor/ops/elementwise.js";
-import { indicesFromDevice } from "../tensor/ops/indices.js";
+import { flatten } from "../tensor/host.js";
+import { astype, where, widen } from "../tensor/ops/apply.js";
+import { add, div, eq, mul, neg, square, sub } from "../tensor/ops/elementwise.js";
 import { mean, sum } from "../tensor/ops/reduce.js";
 import { logSoftmax } from "../tensor/ops/softmax.js";
 import { expandDims } from "../tensor/ops/views.js";
 import { checkAxis, formatShape, sameShape } from "../tensor/shape.js";
-import type { Tensor, TensorLike } from "../tensor/tensor.js";
+import { Tensor, type TensorLike } from "../tensor/tensor.js";
 import { beside, checkFraction, onValue } from "./arguments.js";
+import { idsFor } from "./ids.js";
 import { logSigmoid } from "./ops/activations.js";
 
 export interface LossOptions {
@@ -44,7 +46,7 @@ export function crossEntropy(logits: TensorLike, targets: TensorLike, options: C
   return onValue(name, logits, (scores) => {
     const { shape, device } = scores;
     const axis = checkAxis(name, options.axis ?? -1, shape);
-    const wanted = beside(name, scores, targets);
+    const wanted = targets instanceof Tensor ? targets : flatten(name, targets);
     const areIndices = sameShape(wanted.shape, shape.toSpliced(axis, 1));
     if (!areIndices && !sameShape(wanted.shape, shape)) {
       throw new RangeError(
@@ -52,19 +54,29 @@ export function crossEntropy(logits: TensorLike, targets: TensorLike, options: C
           `${formatShape(shape.toSpliced(axis, 1))} or ${formatShape(shape)}, not ${formatShape(wanted.shape)}.`,
       );
     }
+    if (!areIndices && options.ignoreIndex !== undefined) {
+      throw new TypeError(
+        `${name}: ignoreIndex needs class indices, but targets in the logits' shape are probabilities.`,
+      );
+    }
+    if (!areIndices && shape[axis] === 1) {
+      throw new RangeError(
+        `${name}: logits of ${formatShape(shape)} have one class, so the loss is always 0. Use binaryCrossEntropy.`,
+      );
+    }
     const logChances = logSoftmax(widen(scores), axis);
     const overClasses = { axes: [axis] };
     const smoothed = (likelihood: Value): Value =>
       neg(smoothing ? add(mul(likelihood, 1 - smoothing), mul(mean(logChances, overClasses), smoothing)) : likelihood);
-    if (!areIndices) return reduced(name, smoothed(sum(mul(logChances, wanted), overClasses)), options);
+    if (!areIndices)
+      return reduced(name, smoothed(sum(mul(logChances, beside(name, scores, targets)), overClasses)), options);
 
-    const counted = ne(wanted, ignored);
-    const indices = indicesFromDevice(name, scores, axis, where(counted, wanted, 0), false);
+    const { ids: indices, counted } = idsFor(name, scores, axis, targets, ignored);
     // A comparison, unlike a lookup, has a gradient that fuses with the softmax's.
     const isTarget = eq(positions(device, shape, shape.map(() => 0).with(axis, 1)), expandDims(indices, axis));
     return reduced(
       name,
-      where(counted, smoothed(sum(where(isTarget, logChances, 0), overClasses)), 0),
+      where(counted!, smoothed(sum(where(isTarget, logChances, 0), overClasses)), 0),
       options,
       counted,
     );
@@ -80,15 +92,20 @@ function elementwiseLoss(name: string, loss: (prediction: Value, target: Value) 
       if (!sameShape(value.shape, wanted.shape)) {
         throw new RangeError(`${name}: shapes ${formatShape(value.shape)} and ${formatShape(wanted.shape)} differ.`);
       }
-      return reduced(name, loss(widen(value), widen(wanted)), options);
+      return reduced(name, loss(value, wanted), options);
     });
   };
 }
 
 /** The mean of the squared differences. */
-export const mseLoss = elementwiseLoss("mseLoss", (prediction, target) => square(sub(prediction, target)));
+export const mseLoss = elementwiseLoss("mseLoss", (prediction, target) => {
+  // float32 would round large integers before it subtracted them.
+  const dtype = isInteger(prediction.dtype) && isInteger(target.dtype) ? "int64" : "float32";
+  return square(widen(sub(astype(prediction, dtype), astype(target, dtype))));
+});
 
 /** The loss of logits, before any sigmoid, against targets from 0 to 1. */
-export const binaryCrossEntropy = elementwiseLoss("binaryCrossEntropy", (logit, target) =>
-  sub(mul(sub(1, target), logit), logSigmoid(logit)),
-);
+export const binaryCrossEntropy = elementwiseLoss("binaryCrossEntropy", (given, target) => {
+  const logit = widen(given);
+  return sub(mul(sub(1, widen(target)), logit), logSigmoid(logit));
+});

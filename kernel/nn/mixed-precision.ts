@@ -1,9 +1,15 @@
+import { uninterrupted } from "../base/interrupts.js";
 import { checkChoice, checkInteger, checkNumber, checkOptions, quote } from "../tensor/arguments.js";
 import { stack } from "../tensor/combine.js";
+import { origins } from "../tensor/parameters/origins.js";
 import { autocastDType } from "../tensor/precision.js";
-import type { Tensor } from "../tensor/tensor.js";
+import { Tensor } from "../tensor/tensor.js";
 import { leavesOf, mapTree, type Tree } from "../tensor/tree.js";
-import { clipGradNorm, Optimizer } from "./optimizers.js";
+import { checkNotNegative } from "./arguments.js";
+import { adviseOn, refuseAssignments, SCALER_ADVICE } from "./habits.js";
+import { checkClipped, clipGradNorm } from "./optimizers/clip.js";
+import { gradientsIn } from "./optimizers/matching.js";
+import { Optimizer, withStep } from "./optimizers/optimizer.js";
 
 /**
  * Runs `work` with its matrix products, convolutions and attention in a half dtype, and its softmaxes and layer norms in
@@ -45,6 +51,10 @@ export class GradScaler {
   readonly #backoffFactor: number;
   readonly #growthInterval: number;
   readonly #statistics: { -readonly [Name in keyof GradScalerStatistics]: number };
+  /** What the last loss was multiplied by. A step of one optimizer may change the scale before another's. */
+  #applied: number | undefined;
+  /** The origins of the gradients that `unscale` has given. */
+  readonly #unscaled = new WeakSet<object>();
 
   constructor(options: GradScalerOptions = {}) {
     const name = "GradScaler";
@@ -58,17 +68,19 @@ export class GradScaler {
   }
 
   get statistics(): GradScalerStatistics {
-    return { ...this.#statistics };
+    return Object.freeze({ ...this.#statistics });
   }
 
   /** The loss to differentiate. */
   scale(loss: Tensor): Tensor {
-    return loss.astype("float32").mul(this.#statistics.scale);
+    if (!(loss instanceof Tensor)) throw new TypeError(`scale: expected the loss, a tensor, but got ${quote(loss)}.`);
+    this.#applied = this.#statistics.scale;
+    return loss.astype("float32").mul(this.#applied);
   }
 
   /** The gradients at their true size, to look at. `step` takes the scaled ones. */
   unscale<Gradients extends Tree>(gradients: Gradients): Gradients {
-    return mapTree("unscale", gradients, (leaf) => leaf.astype("float32").div(this.#statistics.scale));
+    return this.#unscale("unscale", gradients);
   }
 
   /**
@@ -79,11 +91,42 @@ export class GradScaler {
     if (!(optimizer instanceof Optimizer))
       throw new TypeError(`step: expected an optimizer, but got ${quote(optimizer)}.`);
     checkOptions("step", options, ["maxNorm"]);
-    const unscaled = this.unscale(gradients);
+    const { maxNorm } = options;
+    if (maxNorm !== undefined) checkNotNegative("step", "maxNorm", maxNorm);
+    checkClipped(gradientsIn("step", gradients).values());
+    const unscaled = this.#unscale("step", gradients);
     const verdicts = [...leavesOf("step", unscaled).values()].map((leaf) => leaf.isFinite().all());
-    const isFinite = verdicts.length === 0 || stack(verdicts).all().item<boolean>();
-    if (isFinite) optimizer.step(options.maxNorm === undefined ? unscaled : clipGradNorm(unscaled, options.maxNorm));
+    const isFinite = stack(verdicts).all().item<boolean>();
+    const count = (): void => this.#count(isFinite);
+    if (!isFinite) uninterrupted(count);
+    else
+      withStep.during(count, () => optimizer.step(maxNorm === undefined ? unscaled : clipGradNorm(unscaled, maxNorm)));
+    return isFinite;
+  }
 
+  #unscale<Gradients extends Tree>(operation: string, gradients: Gradients): Gradients {
+    return mapTree(operation, gradients, (leaf) => {
+      const origin = origins.get(leaf);
+      const factor = origin ? this.#applied : this.#statistics.scale;
+      if (factor === undefined) {
+        throw new Error(`${operation}: the loss was not scaled. Differentiate scaler.scale(loss).`);
+      }
+      if (origin && this.#unscaled.has(origin)) {
+        throw new Error(
+          `${operation}: these gradients are unscaled already. Pass the scaled ones; to clip them, write ` +
+            "scaler.step(optimizer, gradients, { maxNorm }).",
+        );
+      }
+      const unscaled = leaf.astype("float32").div(factor);
+      if (!origin) return unscaled;
+      const copy = { ...origin };
+      origins.set(unscaled, copy);
+      this.#unscaled.add(copy);
+      return unscaled;
+    });
+  }
+
+  #count(isFinite: boolean): void {
     const statistics = this.#statistics;
     statistics.steps++;
     if (!isFinite) {
@@ -93,7 +136,6 @@ export class GradScaler {
       statistics.growths++;
       this.#rescale(this.#growthFactor);
     }
-    return isFinite;
   }
 
   /** The scale stays a normal float32: from 0 or infinity it could never recover. */
@@ -102,3 +144,6 @@ export class GradScaler {
     this.#statistics.stepsSinceChange = 0;
   }
 }
+
+adviseOn(GradScaler, SCALER_ADVICE);
+refuseAssignments([GradScaler], () => "Its settings are fixed when it is made.");

@@ -1,107 +1,18 @@
-// Optimizers follow PyTorch's formulas. Their state is float32, and so is the copy that they keep of a half parameter.
+// The optimizers, which follow PyTorch's formulas.
 
 import { checkNumber, checkOptions, quote } from "../tensor/arguments.js";
-import { stack } from "../tensor/combine.js";
-import { formatShape, sameShape } from "../tensor/shape.js";
-import { Tensor } from "../tensor/tensor.js";
 import { evaluate } from "../tensor/graph/evaluate.js";
-import { untaped } from "../tensor/graph/tape.js";
-import { constant, scoped, type Value } from "../tensor/graph/value.js";
-import { astype, widen } from "../tensor/ops/apply.js";
+import { constant, type Value } from "../tensor/graph/value.js";
 import { add, div, mul, sqrt, square, sub } from "../tensor/ops/elementwise.js";
-import { moveTo } from "../tensor/ops/transfer.js";
-import { isRecord, leavesOf, mapTree, Trainable, type Tree } from "../tensor/tree.js";
-import { checkNotNegative } from "./arguments.js";
+import type { Parameters } from "../tensor/parameters/locate.js";
+import { checkFlag, checkNotNegative } from "./arguments.js";
+import { refuseAssignments } from "./habits.js";
+import { Optimizer } from "./optimizers/optimizer.js";
 
-/** What an optimizer knows of one parameter. */
-interface State {
-  readonly steps: number;
-  readonly moments: readonly Tensor[];
-  /** For a half parameter: the one that the last step gave, and the float32 that it was rounded from. */
-  readonly master?: readonly [rounded: Value, exact: Tensor];
-}
+export { clipGradNorm } from "./optimizers/clip.js";
 
-export type Parameters = Trainable | Tree;
-
-export abstract class Optimizer<Target extends Parameters = Parameters> {
-  /** The learning rate. A schedule may change it between steps. */
-  lr: number;
-  /** The layer, or the latest parameters. */
-  target: Target;
-  #states = new Map<string, State>();
-
-  constructor(target: Target, lr: number) {
-    const { name } = new.target;
-    if (!(target instanceof Trainable)) leavesOf(name, target);
-    this.target = target;
-    this.lr = checkNotNegative(name, "lr", lr);
-  }
-
-  /** @internal The parameter's new value, then its new moments. `step` counts from 1. */
-  protected abstract advance(parameter: Value, gradient: Value, moments: readonly Value[], step: number): Value[];
-
-  /**
-   * Moves each parameter that has a gradient. A layer, an array or a record is updated where it is. Gives the target,
-   * which is how to get the new value of a lone tensor.
-   */
-  step(gradients: Tree): Target {
-    const { target } = this;
-    checkNotNegative("step", "lr", this.lr);
-    const current = target instanceof Trainable ? target.parameters() : (target as Tree);
-    const parameters = leavesOf("step", current);
-    const states = new Map(this.#states);
-    const moved = new Map<string, Tensor>();
-    for (const [name, gradient] of leavesOf("step", gradients)) {
-      const parameter = parameters.get(name);
-      if (!parameter) throw new RangeError(`step: there is a gradient for ${quote(name)}, but no such parameter.`);
-      if (!sameShape(parameter.shape, gradient.shape)) {
-        const shapes = `${formatShape(parameter.shape)}, but its gradient has ${formatShape(gradient.shape)}`;
-        throw new RangeError(`step: ${name || "the parameter"} has shape ${shapes}.`);
-      }
-      const [next, state] = untaped(() => scoped(() => this.#move(parameter, gradient, states.get(name))));
-      moved.set(name, next);
-      states.set(name, state);
-    }
-
-    // Nothing has changed until here, so a step that fails leaves everything as it was.
-    if (target instanceof Trainable) target.update(Object.fromEntries(moved));
-    else
-      this.target = replaceLeaves(
-        target as Tree,
-        mapTree("step", current, (leaf, name) => moved.get(name) ?? leaf),
-      ) as Target;
-    const previous = this.#states;
-    this.#states = states;
-    for (const name of moved.keys()) {
-      const { moments = [], master } = previous.get(name) ?? {};
-      for (const tensor of moments) tensor.dispose();
-      master?.[0].release();
-      master?.[1].dispose();
-    }
-    return this.target;
-  }
-
-  #move(parameter: Tensor, gradient: Tensor, state: State | undefined): [Tensor, State] {
-    const valueOf = (tensor: Tensor): Value => moveTo(Tensor.valueFor("step", tensor), parameter.device);
-    const rounded = valueOf(parameter);
-    // Whatever has replaced the parameter, or written to it, since the last step outranks the copy.
-    const exact = state?.master?.[0] === rounded ? valueOf(state.master[1]) : widen(rounded);
-    const steps = (state?.steps ?? 0) + 1;
-    const [next, ...moments] = this.advance(exact, widen(valueOf(gradient)), state?.moments.map(valueOf) ?? [], steps);
-    const result = astype(next, parameter.dtype);
-    for (const value of [...moments, next, result]) evaluate(value);
-    const master = result === next ? undefined : ([result.retain(), Tensor.of(next)] as const);
-    return [Tensor.of(result), { steps, moments: moments.map(Tensor.of), master }];
-  }
-}
-
-/** Puts the tensors of `next` into the same places of `tree`. */
-function replaceLeaves(tree: Tree, next: Tree): Tree {
-  if (!Array.isArray(tree) && !isRecord(tree)) return next;
-  const holder = tree as Record<string, Tree>;
-  for (const [key, child] of Object.entries(next)) holder[key] = replaceLeaves(holder[key], child);
-  return tree;
-}
+const SGD_OPTIONS = ["lr", "momentum", "nesterov", "weightDecay"];
+const ADAM_OPTIONS = ["lr", "betas", "eps", "weightDecay"];
 
 export interface SGDOptions {
   /** 0.001 by default. */
@@ -118,11 +29,22 @@ export class SGD<Target extends Parameters> extends Optimizer<Target> {
   readonly weightDecay: number;
 
   constructor(target: Target, options: SGDOptions = {}) {
-    checkOptions("SGD", options, ["lr", "momentum", "nesterov", "weightDecay"]);
+    checkOptions("SGD", options, SGD_OPTIONS);
     super(target, options.lr ?? 1e-3);
-    this.momentum = checkNotNegative("SGD", "momentum", options.momentum ?? 0);
+    this.momentum = options.momentum ?? 0;
     this.nesterov = options.nesterov ?? false;
-    this.weightDecay = checkNotNegative("SGD", "weightDecay", options.weightDecay ?? 0);
+    this.weightDecay = options.weightDecay ?? 0;
+    this.checkSettings("SGD");
+  }
+
+  /** @internal */
+  protected override checkSettings(operation: string): void {
+    super.checkSettings(operation);
+    checkNotNegative(operation, "momentum", this.momentum);
+    checkNotNegative(operation, "weightDecay", this.weightDecay);
+    if (checkFlag(operation, "nesterov", this.nesterov, false) && this.momentum === 0) {
+      throw new RangeError(`${operation}: nesterov needs a momentum, such as 0.9.`);
+    }
   }
 
   /** @internal */
@@ -155,14 +77,25 @@ export class Adam<Target extends Parameters> extends Optimizer<Target> {
 
   constructor(target: Target, options: AdamOptions = {}) {
     const { name } = new.target;
-    checkOptions(name, options, ["lr", "betas", "eps", "weightDecay"]);
+    checkOptions(name, options, ADAM_OPTIONS);
     super(target, options.lr ?? 1e-3);
     const { betas = [0.9, 0.999] } = options;
-    const beta = (index: number): number =>
-      checkNumber(name, `betas[${index}]`, betas?.[index], "in [0, 1)", (x) => x >= 0 && x < 1);
-    this.betas = [beta(0), beta(1)];
-    this.eps = checkNotNegative(name, "eps", options.eps ?? 1e-8);
-    this.weightDecay = checkNotNegative(name, "weightDecay", options.weightDecay ?? (this instanceof AdamW ? 0.01 : 0));
+    this.betas = Array.isArray(betas) ? [...(betas as [number, number])] : betas;
+    this.eps = options.eps ?? 1e-8;
+    this.weightDecay = options.weightDecay ?? (this instanceof AdamW ? 0.01 : 0);
+    this.checkSettings(name);
+  }
+
+  /** @internal */
+  protected override checkSettings(operation: string): void {
+    super.checkSettings(operation);
+    const { betas } = this;
+    if (!Array.isArray(betas) || betas.length !== 2) {
+      throw new TypeError(`${operation}: betas must be two numbers, such as [0.9, 0.999], but is ${quote(betas)}.`);
+    }
+    for (const at of [0, 1]) checkNumber(operation, `betas[${at}]`, betas[at], "in [0, 1)", (x) => x >= 0 && x < 1);
+    checkNotNegative(operation, "eps", this.eps);
+    checkNotNegative(operation, "weightDecay", this.weightDecay);
   }
 
   /** @internal */
@@ -186,14 +119,5 @@ export class Adam<Target extends Parameters> extends Optimizer<Target> {
 /** Adam whose weight decay shrinks the parameters directly. */
 export class AdamW<Target extends Parameters> extends Adam<Target> {}
 
-/** Scales gradients down, if need be, so that their Euclidean length as one vector is at most `maxNorm`. */
-export function clipGradNorm<Gradients extends Tree>(gradients: Gradients, maxNorm: number): Gradients {
-  checkNotNegative("clipGradNorm", "maxNorm", maxNorm);
-  const leaves = [...leavesOf("clipGradNorm", gradients).values()];
-  if (leaves.length === 0) return gradients;
-  const norm = stack(leaves.map((leaf) => leaf.astype("float32").square().sum()))
-    .sum()
-    .sqrt();
-  const factor = norm.add(1e-6).reciprocal().mul(maxNorm).minimum(1);
-  return mapTree("clipGradNorm", gradients, (leaf) => leaf.mul(factor).astype(leaf.dtype));
-}
+refuseAssignments([SGD], () => `Its settings are ${SGD_OPTIONS.join(", ")}.`);
+refuseAssignments([Adam, AdamW], () => `Its settings are ${ADAM_OPTIONS.join(", ")}.`);

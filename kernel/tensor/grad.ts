@@ -2,13 +2,16 @@
 
 import { checkInteger, checkOptions, quote } from "./arguments.js";
 import { isFloat } from "./dtype.js";
-import { differentiable, Tape, tape as note, tapes } from "./graph/tape.js";
+import { isTracked, Tape, tape as note, tapes } from "./graph/tape.js";
 import { scoped, type Value } from "./graph/value.js";
 import { backpropagate } from "./ops/backward.js";
 import { detach } from "./ops/views.js";
+import { losses } from "./parameters/origins.js";
+import type { Trainable } from "./parameters/owners.js";
+import { StandIns } from "./parameters/stand-ins.js";
 import { formatShape, sameShape } from "./shape.js";
 import { Tensor } from "./tensor.js";
-import { mapTree, Trainable, type Tree } from "./tree.js";
+import type { Tree } from "./tree.js";
 
 export interface GradOptions {
   /** The position of the argument to differentiate by; the first by default. */
@@ -16,7 +19,11 @@ export interface GradOptions {
 }
 
 /** A layer's gradient is a record like its `parameters()`. Anything else's has the same structure as itself. */
-export type Gradient<T> = T extends Trainable ? Record<string, Tensor> : T;
+export type Gradient<T> = T extends Tensor
+  ? T
+  : T extends Trainable
+    ? Record<string, Tensor>
+    : { [Key in keyof T]: Gradient<T[Key]> };
 
 function checkResult(operation: string, result: unknown): Value {
   const loss: unknown = Array.isArray(result) ? result[0] : result;
@@ -30,6 +37,7 @@ function checkResult(operation: string, result: unknown): Value {
         "Reduce it with sum() or mean().",
     );
   }
+  losses.add(loss);
   return Tensor.valueFor(operation, loss);
 }
 
@@ -39,42 +47,18 @@ function differentiate<Result>(
   args: readonly unknown[],
   argument: number,
 ): [Result, Tree] {
-  const subject = args[argument];
-  const originals = subject instanceof Trainable ? subject.parameters() : (subject as Tree);
   const tape = new Tape();
-  const leaves: Value[] = [];
+  const standIns = new StandIns(operation, args[argument], tape);
   try {
-    // Each gets a value of its own, so that other uses of the same tensor count as constants.
-    const watched = mapTree(operation, originals, (leaf, path) => {
-      if (!isFloat(leaf.dtype))
-        throw new TypeError(`${operation}: ${path || "the argument"} is ${leaf.dtype}, not a float.`);
-      return Tensor.build(() => {
-        const original = Tensor.valueFor(operation, leaf);
-        const value = note(detach(original), [original], [(gradient) => gradient]);
-        leaves.push(value.retain());
-        tape.tracked.add(value);
-        return value;
-      });
-    });
-    const run = (given: unknown): Result =>
-      tapes.during([...tapes.current, tape], () => f(...(args.with(argument, given) as never[])));
-    let result: Result;
-    if (subject instanceof Trainable) {
-      try {
-        result = run(subject.update(watched as Record<string, Tensor>));
-      } finally {
-        subject.update(originals as Record<string, Tensor>);
-      }
-    } else {
-      result = run(watched);
-    }
-    return scoped(() => {
-      const gradients = backpropagate(tape, checkResult(operation, result), leaves);
-      return [result, mapTree(operation, originals, () => Tensor.of(gradients.shift()!).evaluate())];
+    return standIns.during((given) => {
+      const result = tapes.during([...tapes.current, tape], () => f(...(args.with(argument, given) as never[])));
+      const loss = checkResult(operation, result);
+      standIns.checkUse(loss);
+      return scoped(() => [result, standIns.gradients(backpropagate(tape, loss, standIns.leaves), loss)]);
     });
   } finally {
     tape.release();
-    for (const leaf of leaves) leaf.release();
+    standIns.release();
   }
 }
 
@@ -88,7 +72,7 @@ type Loss = Tensor | readonly [loss: Tensor, ...others: unknown[]];
 
 /**
  * Turns a function that gives a single number into one that gives `[that number, its gradient]`. The first argument
- * may be a tensor, an array or record of tensors, or a layer. To pass other results out, return `[loss, ...others]`.
+ * may be a tensor, a layer, or an array or record of them. To pass other results out, return `[loss, ...others]`.
  */
 export function valueAndGrad<First, Rest extends unknown[], Result extends Loss>(
   f: (first: First, ...rest: Rest) => Result,
@@ -115,6 +99,10 @@ export function customGrad<Inputs extends Tensor[]>(
   forward: (...inputs: Inputs) => Tensor,
   backward: (gradient: Tensor, result: Tensor, ...inputs: Inputs) => readonly (Tensor | undefined)[],
 ): (...inputs: Inputs) => Tensor {
+  for (const given of [forward, backward]) {
+    if (typeof given !== "function")
+      throw new TypeError(`customGrad: expected two functions, but got ${quote(given)}.`);
+  }
   const valueOf = (item: unknown): Value => {
     if (item instanceof Tensor) return Tensor.valueFor("customGrad", item);
     throw new TypeError(`customGrad: expected a tensor, but got ${quote(item)}.`);
@@ -122,8 +110,16 @@ export function customGrad<Inputs extends Tensor[]>(
   return (...inputs) =>
     Tensor.build(() => {
       const values = inputs.map(valueOf);
-      const run = (): Value => detach(valueOf(forward(...inputs)));
-      return differentiable(values, run, (gradient, result) => {
+      // The tapes stay open, to catch a tensor that reaches `forward` some other way.
+      const constants = inputs.map((input, at) => (isTracked(values[at]) ? input.detach() : input)) as Inputs;
+      const output = valueOf(forward(...constants));
+      if (isTracked(output)) {
+        throw new TypeError(
+          "customGrad: the function uses a tensor that needs a gradient, but is not one of its inputs. " +
+            "Pass it as an input, or detach() it.",
+        );
+      }
+      return note(detach(output), values, (gradient, result) => {
         const found = backward(Tensor.of(gradient), Tensor.of(result), ...(values.map(Tensor.of) as Inputs));
         if (!Array.isArray(found) || found.length !== values.length) {
           throw new TypeError(`customGrad: expected an array of ${values.length} gradients, but got ${quote(found)}.`);

@@ -1,8 +1,9 @@
 import { checkInteger, quote } from "../../tensor/arguments.js";
 import { randn } from "../../tensor/create.js";
+import { gather } from "../../tensor/ops/gather.js";
 import { sizeOf } from "../../tensor/shape.js";
-import type { Tensor, TensorLike } from "../../tensor/tensor.js";
-import { checkFraction } from "../arguments.js";
+import { Tensor, type TensorLike } from "../../tensor/tensor.js";
+import { checkFlag, checkFraction } from "../arguments.js";
 import {
   conv1d,
   conv2d,
@@ -12,9 +13,13 @@ import {
   type ConvTransposeOptions,
 } from "../convolution.js";
 import { dropout, linear } from "../functions.js";
+import { refuseAssignments } from "../habits.js";
+import { idsFor } from "../ids.js";
 import { perAxis, type PerAxis } from "../ops/sliding.js";
+import { checkTraining } from "./calls.js";
 import { checkLayer, uniform, type Placement } from "./initial.js";
 import { Module } from "./module.js";
+import { skipPrivateFields } from "./private-fields.js";
 
 export interface LinearOptions extends Placement {
   /** Whether to have one. True by default. */
@@ -30,7 +35,9 @@ export class Linear extends Module {
     super();
     const placement = checkLayer("Linear", { inputs, outputs }, options, ["bias"]);
     this.weight = uniform([outputs, inputs], inputs ** -0.5, placement);
-    this.bias = (options.bias ?? true) ? uniform([outputs], inputs ** -0.5, placement) : undefined;
+    this.bias = checkFlag("Linear", "bias", options.bias, true)
+      ? uniform([outputs], inputs ** -0.5, placement)
+      : undefined;
   }
 
   forward(x: TensorLike): Tensor {
@@ -59,7 +66,7 @@ abstract class Convolution extends Module {
       ...CONV_OPTIONS,
       ...(transposed ? ["outputPadding"] : []),
     ]);
-    const { bias = true, dtype: _, device: __, ...settings } = options;
+    const { bias, dtype: _, device: __, ...settings } = options;
     const groups = checkInteger(name, "groups", options.groups ?? 1, 1, 2 ** 31);
     if (channels % groups !== 0 || filters % groups !== 0) {
       throw new RangeError(`${name}: ${channels} channels and ${filters} filters do not divide into ${groups} groups.`);
@@ -67,7 +74,7 @@ abstract class Convolution extends Module {
     const [outer, inner] = transposed ? [channels, filters] : [filters, channels];
     const each = [inner / groups, ...perAxis(name, "size", size, rank, 1)];
     this.weight = uniform([outer, ...each], sizeOf(each) ** -0.5, placement);
-    this.bias = bias ? uniform([filters], sizeOf(each) ** -0.5, placement) : undefined;
+    this.bias = checkFlag(name, "bias", bias, true) ? uniform([filters], sizeOf(each) ** -0.5, placement) : undefined;
     this.#settings = settings;
   }
 
@@ -124,7 +131,10 @@ export class Embedding extends Module {
   }
 
   forward(ids: TensorLike): Tensor {
-    return this.weight.gather(ids);
+    return Tensor.build(() => {
+      const table = Tensor.valueFor("Embedding", this.weight);
+      return gather(table, idsFor("Embedding", table, 0, ids).ids, 0);
+    });
   }
 }
 
@@ -136,7 +146,9 @@ export class Dropout extends Module {
   }
 
   forward(x: Tensor): Tensor {
-    return this.training ? dropout(x, this.probability) : x;
+    if (!this.training) return x;
+    if (this.probability > 0) checkTraining(this);
+    return dropout(x, this.probability);
   }
 }
 
@@ -160,3 +172,9 @@ export class Sequential extends Module {
     return Array.from(this).reduce((result, step) => (step instanceof Module ? step.forward(result) : step(result)), x);
   }
 }
+
+skipPrivateFields(Convolution);
+refuseAssignments([Conv1d, Conv2d, ConvTranspose2d], (name) =>
+  [...CONV_OPTIONS, "outputPadding"].includes(name) ? "Its options are fixed when it is made." : undefined,
+);
+refuseAssignments([Dropout], (name) => (name === "p" ? "Set its probability." : undefined));

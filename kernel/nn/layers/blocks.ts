@@ -2,12 +2,14 @@
 
 import type { Tensor } from "../../tensor/tensor.js";
 import { resolveActivation, type Activation } from "../activations.js";
+import { checkFlag } from "../arguments.js";
 import { CONV_OPTIONS } from "../convolution.js";
 import { perAxis, type Layout, type PerAxis } from "../ops/sliding.js";
 import { Conv2d, Sequential, type ConvLayerOptions } from "./basic.js";
 import { checkLayer, type Placement } from "./initial.js";
 import { Module } from "./module.js";
 import { BatchNorm2d } from "./norms.js";
+import { skipPrivateFields } from "./private-fields.js";
 
 export interface ConvBlockOptions extends ConvLayerOptions {
   /** Whether to have batch norm, which makes a bias needless. True by default. */
@@ -26,6 +28,7 @@ export class ConvBlock extends Module {
     super();
     const placement = checkLayer("ConvBlock", { channels, filters }, options, [...CONV_OPTIONS, "norm", "activation"]);
     const { norm = true, activation = "relu", ...settings } = options;
+    checkFlag("ConvBlock", "norm", norm, true);
     const dilation = perAxis("ConvBlock", "dilation", options.dilation ?? 1, 2, 1);
     const halves = perAxis("ConvBlock", "size", size, 2, 1).map(
       (length, axis) => Math.floor((length - 1) / 2) * dilation[axis],
@@ -80,3 +83,6 @@ export class ResidualBlock extends Module {
     return this.#activate(this.bn2.forward(this.conv2.forward(inner)).add(this.downsample?.forward(x) ?? x));
   }
 }
+
+skipPrivateFields(ConvBlock);
+skipPrivateFields(ResidualBlock);

@@ -2,7 +2,7 @@
 
 import { checkInteger, checkOptions } from "../../tensor/arguments.js";
 import { rand } from "../../tensor/create.js";
-import type { FloatDType } from "../../tensor/dtype.js";
+import { checkDType, isFloat, type FloatDType } from "../../tensor/dtype.js";
 import type { Shape } from "../../tensor/shape.js";
 import type { DeviceLike, Tensor } from "../../tensor/tensor.js";
 
@@ -22,6 +22,9 @@ export function checkLayer(
 ): Placement {
   for (const [name, size] of Object.entries(sizes)) checkInteger(layer, name, size, 1, 2 ** 31);
   checkOptions(layer, options, [...known, "dtype", "device"]);
+  if (!isFloat(checkDType(layer, options.dtype ?? "float32"))) {
+    throw new TypeError(`${layer}: parameters are floats, not ${options.dtype}.`);
+  }
   return { dtype: options.dtype, device: options.device };
 }
 

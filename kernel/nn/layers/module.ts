@@ -1,26 +1,42 @@
 import { inspect } from "node:util";
+import { uninterrupted } from "../../base/interrupts.js";
+import { resolveDevice } from "../../device/metal.js";
 import { checkOptions, quote } from "../../tensor/arguments.js";
 import { checkDType, isFloat, type FloatDType } from "../../tensor/dtype.js";
 import { formatCount } from "../../tensor/numbers.js";
+import { forgetRecentListings, noteListing } from "../../tensor/parameters/listings.js";
+import { CHECK_COMPLETE, FIELDS, fieldsAround, homesOf, noteCreated } from "../../tensor/parameters/owners.js";
+import { replacing, searchNewLayers, Trainable, write, type Field } from "../../tensor/parameters/owners.js";
+import { checkWritable } from "../../tensor/parameters/slot.js";
+import { alias } from "../../tensor/parameters/stand-ins.js";
 import { formatShape, sameShape } from "../../tensor/shape.js";
 import { Tensor, type DeviceLike } from "../../tensor/tensor.js";
-import { isRecord, Trainable } from "../../tensor/tree.js";
+import { isRecord } from "../../tensor/tree.js";
+import { checkFlag } from "../arguments.js";
+import { adviseOn, LAYER_ADVICE, plainName } from "../habits.js";
+import { HOLD_IT, straysOf, watchCalls } from "./calls.js";
+import { skipPrivateFields } from "./private-fields.js";
+import { forgetSearches, hasRun, search } from "./search.js";
 
-/** Where a layer keeps a tensor. */
-interface Slot {
-  readonly name: string;
-  readonly holder: Record<string, unknown>;
-  readonly key: string;
-  readonly tensor: Tensor;
-  readonly isParameter: boolean;
+const aliasOf = (tensor: Tensor): Tensor => Tensor.build(() => alias(Tensor.valueFor("update", tensor)));
+
+function recordOf(operation: string, fields: readonly Field[]): Record<string, Tensor> {
+  const tensors = new Map<string, Tensor>();
+  for (const { name, tensor } of fields) {
+    if (tensors.has(name)) throw new TypeError(`${operation}: two tensors have the name ${quote(name)}.`);
+    tensors.set(name, tensor);
+  }
+  return Object.fromEntries(tensors);
 }
 
-/** PyTorch writes running_mean where we write runningMean. */
-const plainName = (name: string): string => name.replaceAll("_", "").toLowerCase();
+function checkRecord(operation: string, tensors: unknown): void {
+  if (!isRecord(tensors)) throw new TypeError(`${operation}: expected a record of tensors, but got ${quote(tensors)}.`);
+}
 
 /**
- * A layer, or a network of them. Subclass it, keep tensors and other layers in fields, or in arrays or records in
- * fields, and write `forward`. Every float tensor is a parameter, unless its field is listed in `buffers`.
+ * A layer, or a network of them. Subclass it, keep tensors and other layers in fields, or in arrays, records, Maps or
+ * other objects in fields, and write `forward`. Every float tensor is a parameter, unless its field is listed in
+ * `buffers`.
  */
 export abstract class Module extends Trainable {
   /** Whether batch norm uses the batch's statistics, and dropout drops. */
@@ -28,26 +44,43 @@ export abstract class Module extends Trainable {
   /** The names of the fields whose tensors are saved and moved, but not trained. */
   protected readonly buffers: readonly string[] = [];
 
+  constructor() {
+    super();
+    watchCalls(new.target.prototype);
+    noteCreated(this);
+    forgetSearches();
+    forgetRecentListings();
+  }
+
   abstract forward(...inputs: never[]): unknown;
 
   /** The tensors that training changes, by their dotted paths. One that is in two places is listed once. */
-  parameters(): Record<string, Tensor> {
-    const names = new Map<Tensor, string>();
-    for (const { name, tensor, isParameter } of this.#slots())
-      if (isParameter && !names.has(tensor)) names.set(tensor, name);
-    return Object.fromEntries([...names].map(([tensor, name]) => [name, tensor]));
+  parameters(): Record<string, Tensor> & Iterable<Tensor> {
+    const record = recordOf("parameters", this.#parameters());
+    noteListing(this, record);
+    // PyTorch's can be spread and looped over.
+    const values = { value: () => Object.values(record).values() };
+    return Object.defineProperty(record, Symbol.iterator, values) as typeof record & Iterable<Tensor>;
   }
 
   /** The parameters and the buffers, to pass to `tensor.save`. */
   state(): Record<string, Tensor> {
-    return Object.fromEntries(this.#slots().map(({ name, tensor }) => [name, tensor]));
+    return recordOf("state", this.#allFields("state"));
   }
 
   /** Replaces some or all of the tensors that `state` lists, with others of the same shapes. */
   update(tensors: Readonly<Record<string, Tensor>>): this {
-    const slots = new Map(this.#slots().map((slot) => [slot.name, slot]));
+    checkRecord("update", tensors);
+    searchNewLayers(false);
+    const fields = new Map(this[FIELDS]().map((field) => [field.name, field]));
     return this.#replace(
-      Object.entries(tensors).map(([name, tensor]) => this.#pair("update", slots.get(name), name, tensor)),
+      "update",
+      Object.entries(tensors).map(([name, tensor]) => {
+        const [old, next] = this.#pair("update", fields.get(name), name, tensor);
+        // Another layer's parameter stays that layer's.
+        const homes = homesOf(next);
+        return [old, homes.length === 0 || homes.some((home) => home.tensor === old) ? next : aliasOf(next)];
+      }),
     );
   }
 
@@ -57,37 +90,62 @@ export abstract class Module extends Trainable {
    */
   load(tensors: Readonly<Record<string, Tensor>>, options: { readonly strict?: boolean } = {}): this {
     checkOptions("load", options, ["strict"]);
-    if (!isRecord(tensors)) throw new TypeError(`load: expected a record of tensors, but got ${quote(tensors)}.`);
-    const { strict = true } = options;
-    const all = this.#slots();
-    const slots = new Map([
-      ...all.map((slot) => [plainName(slot.name), slot] as const),
-      ...all.map((slot) => [slot.name, slot] as const),
+    checkRecord("load", tensors);
+    const strict = checkFlag("load", "strict", options.strict, true);
+    const all = this.#allFields("load");
+    const fields = new Map([
+      ...all.map((field) => [plainName(field.name), field] as const),
+      ...all.map((field) => [field.name, field] as const),
     ]);
     const pairs = Object.entries(tensors).flatMap(([name, tensor]) => {
-      const slot = slots.get(name) ?? slots.get(plainName(name));
-      return !slot && (!strict || name.endsWith("num_batches_tracked")) ? [] : [this.#pair("load", slot, name, tensor)];
+      const field = fields.get(name) ?? fields.get(plainName(name));
+      const isSpare = !field && (!strict || name.endsWith("num_batches_tracked"));
+      return isSpare ? [] : [this.#pair("load", field, name, tensor)];
     });
     const found = new Set(pairs.map(([old]) => old));
     const missing = all.filter(({ tensor }) => !found.has(tensor)).map(({ name }) => name);
     if (strict && missing.length > 0) throw new RangeError(`load: the record lacks ${quote(missing)}.`);
-    return this.#replace(pairs.map(([old, tensor]) => [old, tensor.to(old.device).astype(old.dtype).evaluate()]));
+    if (pairs.length === 0 && missing.length > 0) {
+      throw new RangeError(`load: none of ${quote(Object.keys(tensors))} is among the layer's ${quote(missing)}.`);
+    }
+    return this.#replace(
+      "load",
+      pairs.map(([old, tensor]) => {
+        using moved = tensor.to(old.device);
+        using converted = moved.astype(old.dtype).evaluate();
+        return [old, aliasOf(converted)];
+      }),
+    );
   }
 
   /** Moves every tensor to a device. */
   to(device: DeviceLike): this {
-    return this.#replace(this.#slots().map(({ tensor }) => [tensor, tensor.to(device)]));
+    const target = resolveDevice(device);
+    const tensors = new Set(this.#allFields("to").map(({ tensor }) => tensor));
+    const elsewhere = [...tensors].filter((tensor) => tensor.device !== target);
+    return this.#replace(
+      "to",
+      elsewhere.map((tensor) => [tensor, tensor.to(target)]),
+    );
   }
 
   /** Converts every parameter. */
   astype(dtype: FloatDType): this {
     if (!isFloat(checkDType("astype", dtype))) throw new TypeError(`astype: parameters are floats, not ${dtype}.`);
-    return this.#replace(Object.values(this.parameters()).map((tensor) => [tensor, tensor.astype(dtype).evaluate()]));
+    return this.#replace(
+      "astype",
+      this.#parameters(this.#allFields("astype")).map(({ tensor }) => [tensor, tensor.astype(dtype).evaluate()]),
+    );
   }
 
   /** Sets `training` here and in every layer within. */
   train(training: boolean = true): this {
-    this.#walk((item) => item instanceof Module && (item.training = training));
+    checkFlag("train", "the argument", training, true);
+    forgetSearches();
+    const { layers } = search(this);
+    uninterrupted(() => {
+      for (const layer of layers) (layer as Module).training = training;
+    });
     return this;
   }
 
@@ -110,51 +168,81 @@ export abstract class Module extends Trainable {
     return this.toString();
   }
 
-  #pair(operation: string, slot: Slot | undefined, name: string, tensor: unknown): [Tensor, Tensor] {
-    if (!slot) throw new RangeError(`${operation}: ${this.constructor.name} has no tensor ${quote(name)}.`);
+  /** @internal */
+  [FIELDS](): Field[] {
+    return search(this).fields;
+  }
+
+  /** @internal */
+  [CHECK_COMPLETE](operation: string, covered: (tensor: Tensor) => boolean): void {
+    const { layers } = search(this);
+    for (const layer of layers) {
+      for (const stray of straysOf(layer)) {
+        if (layers.has(stray) || stray.#parameters().every(({ tensor }) => covered(tensor))) continue;
+        throw new Error(
+          `${operation}: ${layer.constructor.name} runs a ${stray.constructor.name} that is in none of its fields, ` +
+            `so that layer would be left out. ${HOLD_IT}`,
+        );
+      }
+    }
+  }
+
+  /** The first field of each. */
+  #parameters(fields: readonly Field[] = this[FIELDS]()): Field[] {
+    const seen = new Set<Tensor>();
+    return fields.filter(({ tensor, isParameter }) => isParameter && !seen.has(tensor) && seen.add(tensor));
+  }
+
+  /** For an operation that must miss none. */
+  #allFields(operation: string): Field[] {
+    forgetSearches();
+    searchNewLayers(false);
+    const { fields, layers } = search(this);
+    for (const layer of layers) {
+      const step = hasRun(layer) ? -1 : Array.prototype.findIndex.call(layer, callsOuterLayer);
+      if (step < 0) continue;
+      throw new Error(
+        `${operation}: function ${step} of ${layer.constructor.name} calls a layer through a ` +
+          `variable, so that layer would be left out. ${HOLD_IT} If it is in a field already, run the model once first.`,
+      );
+    }
+    const tensors = new Set(fields.map(({ tensor }) => tensor));
+    this[CHECK_COMPLETE](operation, (tensor) => tensors.has(tensor));
+    return fields;
+  }
+
+  #pair(operation: string, field: Field | undefined, name: string, tensor: unknown): [Tensor, Tensor] {
+    if (!field) throw new RangeError(`${operation}: ${this.constructor.name} has no tensor ${quote(name)}.`);
     if (!(tensor instanceof Tensor))
       throw new TypeError(`${operation}: ${quote(name)} is not a tensor, but ${quote(tensor)}.`);
-    if (sameShape(tensor.shape, slot.tensor.shape)) return [slot.tensor, tensor];
-    const [given, wanted] = [tensor, slot.tensor].map(({ shape }) => formatShape(shape));
+    if (sameShape(tensor.shape, field.tensor.shape)) return [field.tensor, tensor];
+    const [given, wanted] = [tensor, field.tensor].map(({ shape }) => formatShape(shape));
     throw new RangeError(`${operation}: ${quote(name)} has shape ${given}, but the layer's has ${wanted}.`);
   }
 
-  /** Tensors that were one stay one, and those that were apart stay apart. */
-  #replace(pairs: readonly (readonly [old: Tensor, next: Tensor])[]): this {
-    const slots = this.#slots();
-    const taken = new Set(slots.map(({ tensor }) => tensor));
+  /** Tensors that were one stay one, and those that were apart stay apart. All change, or none does. */
+  #replace(operation: string, pairs: readonly (readonly [old: Tensor, next: Tensor])[]): this {
+    const own = this[FIELDS]();
+    const taken = new Set(own.map(({ tensor }) => tensor));
     const replacements = new Map(pairs);
     for (const old of replacements.keys()) taken.delete(old);
     for (const [old, next] of replacements) {
-      if (taken.has(next)) replacements.set(old, next.reshape(next.shape));
+      if (taken.has(next)) replacements.set(old, aliasOf(next));
       taken.add(next);
     }
-    for (const { holder, key, tensor } of slots) holder[key] = replacements.get(tensor) ?? tensor;
+    const tied = fieldsAround([this]).filter(({ isParameter }) => isParameter);
+    const writes = replacing([...own, ...tied], replacements);
+    checkWritable(operation, writes);
+    uninterrupted(() => write(writes));
     return this;
   }
-
-  #slots(): Slot[] {
-    const slots: Slot[] = [];
-    this.#walk((item, path, isBuffer) => {
-      for (const [key, tensor] of Object.entries(item)) {
-        if (!(tensor instanceof Tensor)) continue;
-        const isParameter = isFloat(tensor.dtype) && !isBuffer(key);
-        slots.push({ name: path + key, holder: item as Slot["holder"], key, tensor, isParameter });
-      }
-    });
-    return slots;
-  }
-
-  /** Visits this layer, and each layer, array and record within it, once. */
-  #walk(visit: (item: object, path: string, isBuffer: (key: string) => boolean) => void): void {
-    const seen = new Set<object>();
-    const enter = (item: unknown, path: string, inBuffer: boolean): void => {
-      if (!(item instanceof Module || Array.isArray(item) || isRecord(item)) || seen.has(item)) return;
-      seen.add(item);
-      const isBuffer = (key: string): boolean => inBuffer || (item instanceof Module && item.buffers.includes(key));
-      visit(item, path, isBuffer);
-      for (const [key, child] of Object.entries(item)) enter(child, `${path}${key}.`, isBuffer(key));
-    };
-    enter(this, "", false);
-  }
 }
+
+/** Until a Sequential's function has run, only its text can tell. */
+function callsOuterLayer(value: unknown): boolean {
+  if (typeof value !== "function") return false;
+  return value.name === "bound forward" || (/\.forward\b/.test(String(value)) && !/\bthis\b/.test(String(value)));
+}
+
+skipPrivateFields(Module);
+adviseOn(Trainable, LAYER_ADVICE);

@@ -1,10 +1,12 @@
+import { uninterrupted } from "../../base/interrupts.js";
 import { where } from "../../tensor/combine.js";
 import { ones, zeros } from "../../tensor/create.js";
 import { checkShape, formatShape, sizeOf, type Shape } from "../../tensor/shape.js";
 import type { Tensor, TensorLike } from "../../tensor/tensor.js";
-import { checkFraction, checkNotNegative } from "../arguments.js";
+import { checkFlag, checkFraction, checkNotNegative } from "../arguments.js";
 import { batchNorm, channelAxisOf, layerNorm, rmsNorm } from "../normalization.js";
 import type { Layout } from "../ops/sliding.js";
+import { checkTraining } from "./calls.js";
 import { checkLayer, type Placement } from "./initial.js";
 import { Module } from "./module.js";
 
@@ -22,7 +24,7 @@ export class LayerNorm extends Module {
     super();
     const placement = checkLayer("LayerNorm", {}, options, ["eps", "bias"]);
     this.weight = ones(checkShape("LayerNorm", shape), placement);
-    this.bias = (options.bias ?? true) ? zeros(shape, placement) : undefined;
+    this.bias = checkFlag("LayerNorm", "bias", options.bias, true) ? zeros(shape, placement) : undefined;
     this.eps = checkNotNegative("LayerNorm", "eps", options.eps ?? 1e-5);
   }
 
@@ -73,7 +75,9 @@ abstract class BatchNorm extends Module {
     this.runningMean = zeros(channels, { device: placement.device });
     this.runningVar = ones(channels, { device: placement.device });
     this.eps = checkNotNegative(name, "eps", options.eps ?? 1e-5);
-    this.momentum = checkFraction(name, "momentum", options.momentum ?? 0.1);
+    // PyTorch takes None to mean a plain average, so null is not the default.
+    const { momentum = 0.1 } = options;
+    this.momentum = checkFraction(name, "momentum", momentum);
     this.layout = options.layout;
   }
 
@@ -88,6 +92,8 @@ abstract class BatchNorm extends Module {
     if (!this.training)
       return batchNorm(x, { mean: this.runningMean, variance: this.runningVar, weight, bias, eps, layout });
 
+    checkTraining(this);
+    checkFraction(name, "momentum", momentum);
     const axes = [...x.shape.keys()].toSpliced(channelAxisOf(name, x, layout), 1);
     const count = sizeOf(axes.map((axis) => x.shape[axis]));
     if (count < 2) {
@@ -106,8 +112,9 @@ abstract class BatchNorm extends Module {
         running.mul(1 - momentum).add(latest.detach().mul(momentum * factor)),
         running,
       ).evaluate();
-    this.runningMean = blend(this.runningMean, mean, 1);
-    this.runningVar = blend(this.runningVar, variance, count / (count - 1));
+    const runningMean = blend(this.runningMean, mean, 1);
+    const runningVar = blend(this.runningVar, variance, count / (count - 1));
+    uninterrupted(() => Object.assign(this, { runningMean, runningVar }));
     return result;
   }
 }

@@ -5,11 +5,13 @@ import { zeros } from "../../tensor/create.js";
 import { formatShape } from "../../tensor/shape.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { resolveActivation, type Activation } from "../activations.js";
+import { checkFlag } from "../arguments.js";
 import { attention, linear, type AttentionOptions } from "../functions.js";
 import { Dropout, Linear, type LinearOptions } from "./basic.js";
 import { checkLayer, uniform } from "./initial.js";
 import { Module } from "./module.js";
 import { LayerNorm } from "./norms.js";
+import { skipPrivateFields } from "./private-fields.js";
 
 export interface MultiHeadAttentionOptions extends LinearOptions {
   /** Fewer heads of keys and values, each shared by several heads of queries. */
@@ -39,6 +41,7 @@ export class MultiHeadAttention extends Module {
         `MultiHeadAttention: ${features} features must divide into ${heads} heads, and those into ${keyHeads} key heads.`,
       );
     }
+    checkFlag("MultiHeadAttention", "bias", bias, true);
     const rows = (features / heads) * (heads + 2 * keyHeads);
     this.inProjWeight = uniform([rows, features], Math.sqrt(6 / (rows + features)), placement);
     this.inProjBias = bias ? zeros(rows, placement) : undefined;
@@ -118,12 +121,12 @@ export class TransformerEncoderLayer extends FeedForward {
   constructor(features: number, heads: number, options: TransformerEncoderLayerOptions = {}) {
     const known = ["hidden", "activation", "dropout", "normFirst", "eps", "keyHeads", "bias"];
     const placement = checkLayer("TransformerEncoderLayer", { features, heads }, options, known);
-    const { hidden, activation, dropout, normFirst = false, eps, keyHeads, bias } = options;
+    const { hidden, activation, dropout, normFirst, eps, keyHeads, bias } = options;
     super(features, hidden, { ...placement, activation, dropout, bias });
     this.selfAttn = new MultiHeadAttention(features, heads, { ...placement, keyHeads, bias });
     this.norm1 = new LayerNorm(features, { ...placement, eps, bias });
     this.norm2 = new LayerNorm(features, { ...placement, eps, bias });
-    this.normFirst = normFirst;
+    this.normFirst = checkFlag("TransformerEncoderLayer", "normFirst", normFirst, false);
   }
 
   override forward(x: Tensor, options: AttentionOptions = {}): Tensor {
@@ -135,3 +138,6 @@ export class TransformerEncoderLayer extends FeedForward {
     return withShortcut(attended, this.norm2, (input) => super.forward(input));
   }
 }
+
+skipPrivateFields(MultiHeadAttention);
+skipPrivateFields(FeedForward);

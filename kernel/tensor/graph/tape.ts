@@ -23,6 +23,14 @@ export class Tape {
   readonly entries: Entry[] = [];
   /** The values that depend on what is being differentiated. */
   readonly tracked = new Set<Value>();
+  /** Those that depend on it with a gradient of zero, as a rounded value does. */
+  readonly flat = new Set<Value>();
+  /** Values to watch for. Each leaves the set when an operation uses it. */
+  readonly unused = new Set<Value>();
+
+  dependsOn(value: Value): boolean {
+    return this.tracked.has(value) || this.flat.has(value);
+  }
 
   release(): void {
     for (let entry; (entry = this.entries.pop());) releaseEntry(entry);
@@ -45,6 +53,14 @@ export function isTracked(value: Value): boolean {
   return tapes.current.some((tape) => tape.tracked.has(value));
 }
 
+/** For work that has no gradient, and would otherwise pass for a constant. */
+export function checkUntracked(operation: string, value: Value, obstacle: string): void {
+  if (!isTracked(value)) return;
+  throw new TypeError(
+    `${operation}: a gradient cannot pass through ${obstacle}. Use tensor.customGrad, or detach() the tensor.`,
+  );
+}
+
 export function untaped<T>(work: () => T): T {
   return isTaping() ? tapes.during([], work) : work();
 }
@@ -53,8 +69,13 @@ export function untaped<T>(work: () => T): T {
 export function tape(output: Value, inputs: readonly Value[], rules: readonly (Rule | undefined)[] | JointRule): Value {
   if (!isFloat(output.dtype) || inputs.includes(output)) return output;
   const joint = typeof rules === "function";
-  for (const { tracked, entries } of tapes.current) {
-    if (!inputs.some((input, index) => (joint || rules[index]) && tracked.has(input))) continue;
+  for (const open of tapes.current) {
+    const { tracked, flat, unused, entries } = open;
+    if (unused.size > 0) for (const input of inputs) unused.delete(input);
+    if (!inputs.some((input, index) => (joint || rules[index]) && tracked.has(input))) {
+      if (inputs.some((input) => open.dependsOn(input))) flat.add(output);
+      continue;
+    }
     const rule: JointRule = joint
       ? rules
       : (gradient, result, wanted) => wanted.map((wants, at) => (wants ? rules[at]?.(gradient, result) : undefined));

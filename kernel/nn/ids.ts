@@ -1,0 +1,51 @@
+// Class labels and token ids. Unlike indices, they never count from the end.
+
+import { isFloat } from "../tensor/dtype.js";
+import { upload } from "../tensor/graph/evaluate.js";
+import type { Value } from "../tensor/graph/value.js";
+import { flatten } from "../tensor/host.js";
+import { where } from "../tensor/ops/apply.js";
+import { ne } from "../tensor/ops/elementwise.js";
+import { indicesFromDevice } from "../tensor/ops/indices.js";
+import { formatShape } from "../tensor/shape.js";
+import { Tensor, type TensorLike } from "../tensor/tensor.js";
+
+export interface Ids {
+  /** Safe to address memory with. An ignored one is 0. */
+  readonly ids: Value;
+  /** Which are not ignored, if there is an id to ignore. */
+  readonly counted: Value | undefined;
+}
+
+/** Ids along an axis of `table`. Those from JavaScript are checked at once, and never pass through a float. */
+export function idsFor(operation: string, table: Value, axis: number, given: TensorLike, ignored?: number): Ids {
+  if (given instanceof Tensor) {
+    const value = Tensor.valueFor(operation, given);
+    if (ignored !== undefined && isFloat(value.dtype) && Math.fround(ignored) !== ignored) {
+      throw new TypeError(`${operation}: ${value.dtype} targets cannot hold ${ignored}. Give them { dtype: "int64" }.`);
+    }
+    const counted = ignored === undefined ? undefined : ne(value, ignored);
+    return {
+      ids: indicesFromDevice(operation, table, axis, counted ? where(counted, value, 0) : value, false),
+      counted,
+    };
+  }
+  const { elements, shape } = flatten(operation, given);
+  const [ids, counted] = [new Uint32Array(elements.length), new Uint8Array(elements.length)];
+  for (let at = 0; at < ids.length; at++) {
+    const id = Number(elements[at]);
+    if (id === ignored) continue;
+    if (typeof elements[at] === "boolean" || !Number.isInteger(id) || id < 0 || id >= table.shape[axis]) {
+      throw new RangeError(
+        `${operation}: the index at position ${at} is ${elements[at]}, but axis ${axis} of shape ` +
+          `${formatShape(table.shape)} takes whole numbers from 0 to ${table.shape[axis] - 1}.`,
+      );
+    }
+    [ids[at], counted[at]] = [id, 1];
+  }
+  const { device } = table;
+  return {
+    ids: upload(device, "uint32", shape, ids),
+    counted: ignored === undefined ? undefined : upload(device, "bool", shape, counted),
+  };
+}

@@ -1,0 +1,93 @@
+// Watches which layers run inside which. One that is reached through a closure or a global is in no field, so it would
+// be neither trained, saved nor switched by eval().
+
+import { Ambient } from "../../tensor/ambient.js";
+import { forgetRecentListings } from "../../tensor/parameters/listings.js";
+import { Trainable } from "../../tensor/parameters/owners.js";
+import { isRecord } from "../../tensor/tree.js";
+import type { Module } from "./module.js";
+import { forgetSearches, noteRun, search } from "./search.js";
+
+interface Call {
+  readonly layer: Module;
+  readonly inputs: readonly unknown[];
+  /** The layer around this one whose eval() could not reach it. */
+  readonly inferring: Module | undefined;
+}
+
+type Forward = (this: Module, ...inputs: unknown[]) => unknown;
+
+const running = new Ambient<Call | undefined>(undefined);
+const watched = new WeakSet<object>();
+/** For each layer that has run others, whether it holds each of them. */
+const holds = new WeakMap<Module, WeakMap<Trainable, boolean>>();
+/** For each layer, those that it ran the last time and does not hold. */
+const strays = new WeakMap<Trainable, Set<Module>>();
+
+function isAmong(inputs: readonly unknown[], layer: Module): boolean {
+  return inputs
+    .flatMap((input) => (Array.isArray(input) || isRecord(input) ? Object.values(input) : [input]))
+    .some((input) => input instanceof Trainable && search(input).layers.has(layer));
+}
+
+function isStray(layer: Module, caller: Call): boolean {
+  let known = holds.get(caller.layer);
+  if (!known) holds.set(caller.layer, (known = new WeakMap()));
+  if (!known.has(layer)) {
+    const isHeld = (): boolean => {
+      for (const held of search(caller.layer).layers) known.set(held, true);
+      return known.has(layer);
+    };
+    if (!isHeld()) forgetSearches();
+    if (!known.has(layer) && !isHeld()) known.set(layer, false);
+  }
+  return !known.get(layer) && !isAmong(caller.inputs, layer);
+}
+
+function watching(forward: Forward): Forward {
+  function watchedForward(this: Module, ...inputs: unknown[]): unknown {
+    const caller = running.current;
+    if (!(this instanceof Trainable) || caller?.layer === this) return forward.apply(this, inputs);
+    let inferring = caller?.inferring;
+    if (!caller) forgetRecentListings();
+    else if (isStray(this, caller)) {
+      strays.set(caller.layer, (strays.get(caller.layer) ?? new Set<Module>()).add(this));
+      if (!caller.layer.training) inferring ??= caller.layer;
+    }
+    noteRun(this);
+    strays.delete(this);
+    return running.during({ layer: this, inputs, inferring }, () => forward.apply(this, inputs));
+  }
+  return Object.defineProperties(watchedForward, {
+    name: { value: forward.name },
+    length: { value: forward.length },
+    toString: { value: () => String(forward) },
+  });
+}
+
+/** Watches the `forward` of a class, and of those that it extends. */
+export function watchCalls(prototype: object): void {
+  if (prototype === Trainable.prototype || watched.has(prototype)) return;
+  const forward: unknown = Object.getOwnPropertyDescriptor(prototype, "forward")?.value;
+  if (typeof forward === "function") Reflect.set(prototype, "forward", watching(forward as Forward));
+  watched.add(prototype);
+  watchCalls(Object.getPrototypeOf(prototype));
+}
+
+export function straysOf(layer: Trainable): Iterable<Module> {
+  return strays.get(layer) ?? [];
+}
+
+export const HOLD_IT =
+  "Keep it in a field of a class that extends nn.Module, or pass it to Sequential itself. To keep it from " +
+  "training, list that field in `buffers`.";
+
+/** For a layer that is about to act as it does in training. */
+export function checkTraining(layer: Module): void {
+  const inferring = running.current?.inferring;
+  if (!inferring) return;
+  throw new Error(
+    `${inferring.constructor.name} runs a ${layer.constructor.name} that is in none of its fields, so eval() did ` +
+      `not reach it. ${HOLD_IT}`,
+  );
+}

@@ -1,0 +1,130 @@
+// Pairs gradients with an optimizer's parameters: by what they were taken with respect to, or else by name.
+
+import { quote } from "../../tensor/arguments.js";
+import { overwrittenError } from "../../tensor/parameters/listings.js";
+import type { Parameter } from "../../tensor/parameters/locate.js";
+import { losses, origins, type Origin } from "../../tensor/parameters/origins.js";
+import { FIELDS, rootOf, type Field } from "../../tensor/parameters/owners.js";
+import { formatShape, sameShape } from "../../tensor/shape.js";
+import { Tensor } from "../../tensor/tensor.js";
+import { leavesOf, type Tree } from "../../tensor/tree.js";
+
+export interface Match {
+  readonly parameter: Parameter;
+  /** The tensor to step from. */
+  readonly start: Tensor;
+  readonly gradient: Tensor;
+}
+
+export interface History {
+  /** The tensors outside layers that steps have replaced, with the parameter's name and the time. */
+  readonly replaced: WeakMap<Tensor, { readonly name: string; readonly time: number }>;
+  /** Where the parameters are that seem to have been lost in merging records. */
+  readonly overwritten: readonly Field[];
+}
+
+const EXAMPLE = "const gradients = tensor.grad((net) => loss(net))(model)";
+
+/** The gradients by name. Refuses what is not gradients. */
+export function gradientsIn(operation: string, gradients: Tree): Map<string, Tensor> {
+  if (gradients === undefined || typeof gradients === "function") {
+    throw new TypeError(`${operation}: pass the gradients, which tensors do not hold themselves: ${EXAMPLE}.`);
+  }
+  const [first] = [gradients as unknown].flat(2);
+  if (first instanceof Tensor && losses.has(first)) {
+    throw new TypeError(
+      `${operation}: got the loss. Pass only the gradients: const [loss, gradients] = tensor.valueAndGrad(f)(model).`,
+    );
+  }
+  const leaves = leavesOf(operation, gradients);
+  if (leaves.size === 0) throw new RangeError(`${operation}: there are no gradients in ${quote(gradients)}.`);
+  return leaves;
+}
+
+/** The parameters that a gradient's origin points to. There are several if one tensor was given twice. */
+function findByOrigin(parameters: readonly Parameter[], history: History): (origin: Origin) => Parameter[] {
+  const byTensor = new Map<Tensor, Parameter[]>();
+  for (const parameter of parameters) {
+    for (const tensor of new Set([parameter.given, parameter.live ?? parameter.given])) {
+      byTensor.set(tensor, [...(byTensor.get(tensor) ?? []), parameter]);
+    }
+  }
+  return ({ tensor, homes, time }) => {
+    const found = byTensor.get(tensor ?? homes[0].tensor);
+    const earlier = tensor && history.replaced.get(tensor);
+    if (found || !earlier) return found ?? [];
+    if (earlier.time < time) {
+      throw new Error(
+        `step: the gradient was taken at a value of ${earlier.name ? quote(earlier.name) : "the tensor"} from before ` +
+          "an earlier step. Tensors never change, so use the new ones: w = optimizer.step(gradient), or optimizer.target.",
+      );
+    }
+    return parameters.filter(({ name }) => name === earlier.name);
+  };
+}
+
+/** Every name in the networks that hold the parameters, with the parameter if it is one of these. */
+function networkNames(parameters: readonly Parameter[]): Map<string, Parameter | undefined> {
+  const byTensor = new Map(parameters.map((parameter) => [parameter.live, parameter]));
+  const names = new Map<string, Parameter | undefined>();
+  for (const root of new Set(parameters.flatMap(({ homes }) => homes.map(({ layer }) => rootOf(layer))))) {
+    // A name that two networks share says nothing.
+    for (const { name, tensor } of root[FIELDS]()) {
+      if (names.has(name)) return new Map();
+      names.set(name, byTensor.get(tensor));
+    }
+  }
+  return names;
+}
+
+export function match(parameters: readonly Parameter[], given: Map<string, Tensor>, history: History): Match[] {
+  const byName = new Map(parameters.map((parameter) => [parameter.name, parameter]));
+  const byOrigin = findByOrigin(parameters, history);
+  let inNetwork: Map<string, Parameter | undefined> | undefined;
+  const matches = new Map<Parameter | Tensor, Match>();
+  // A layer's tensor is one parameter, however often it is given.
+  const identity = (parameter: Parameter): Parameter | Tensor => parameter.live ?? parameter;
+
+  for (const [name, gradient] of given) {
+    const origin = origins.get(gradient);
+    const named = byName.get(name);
+    const sources = origin ? byOrigin(origin) : [];
+    let parameter = sources.includes(named!) ? named : sources.find((each) => !matches.has(identity(each)));
+    if (origin && origin.homes.length > 0 && sources.length === 0) {
+      const lost = history.overwritten.find((field) => origin.isReached && field.tensor === origin.homes[0].tensor);
+      if (lost) throw overwrittenError("step", lost.name);
+      // It is for a part of the network that this optimizer does not train.
+      continue;
+    }
+    parameter ??= named ?? sources[0];
+    if (!parameter) {
+      inNetwork ??= networkNames(parameters);
+      if (!inNetwork.has(name)) {
+        throw new RangeError(
+          `step: there is a gradient for ${quote(name)}, but no such parameter among ${quote([...byName.keys()])}.`,
+        );
+      }
+      parameter = inNetwork.get(name);
+    }
+    if (!parameter || matches.has(identity(parameter))) continue;
+    const start = origin?.tensor === parameter.given ? parameter.given : (parameter.live ?? parameter.given);
+    if (!sameShape(start.shape, gradient.shape)) {
+      const shapes = `${formatShape(start.shape)}, but its gradient has ${formatShape(gradient.shape)}`;
+      throw new RangeError(`step: ${parameter.name || "the parameter"} has shape ${shapes}.`);
+    }
+    if (gradient === start) throw new TypeError(`step: got the parameters. Pass their gradients: ${EXAMPLE}.`);
+    matches.set(identity(parameter), { parameter, start, gradient });
+  }
+
+  const found = [...matches.values()];
+  if (found.length === 0) {
+    throw new Error(
+      "step: the gradients are of other layers than this optimizer's. If the model was made again, make the optimizer " +
+        "again too. To apply one model's gradients to another by name, detach() each.",
+    );
+  }
+  if (found.every(({ gradient }) => origins.get(gradient)?.isReached === false)) {
+    throw new Error("step: the loss has no gradient with respect to any of this optimizer's parameters.");
+  }
+  return found;
+}

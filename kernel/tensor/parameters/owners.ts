@@ -1,0 +1,117 @@
+// Leads from a tensor back to the layers that hold it, so that `model.parameters()` can stand for the model.
+
+import { setImmediate } from "node:timers";
+import { sameShape } from "../shape.js";
+import { Tensor } from "../tensor.js";
+import { Slot, type Write } from "./slot.js";
+
+/** Symbols, so that no field of a subclass can hide these methods. */
+export const FIELDS: unique symbol = Symbol("fields");
+export const CHECK_COMPLETE: unique symbol = Symbol("checkComplete");
+
+/** Something that holds parameters, such as a layer. */
+export abstract class Trainable {
+  /** The tensors that training changes, by name. */
+  abstract parameters(): Record<string, Tensor>;
+  /** @internal Finds every tensor within, and notes the owners of the parameters. */
+  abstract [FIELDS](): Field[];
+  /** @internal Throws if it runs a layer that it does not hold, unless that one's tensors are all `covered`. */
+  abstract [CHECK_COMPLETE](operation: string, covered: (tensor: Tensor) => boolean): void;
+}
+
+/** A slot within a layer. */
+export class Field extends Slot {
+  constructor(
+    holder: object,
+    key: unknown,
+    name: string,
+    /** The innermost one. */
+    readonly layer: Trainable,
+    readonly isParameter: boolean,
+  ) {
+    super(holder, key, name);
+  }
+
+  get tensor(): Tensor {
+    return this.content as Tensor;
+  }
+}
+
+const homes = new WeakMap<Tensor, readonly Field[]>();
+const parents = new WeakMap<Trainable, Trainable>();
+/** The latest layer of each class, whose constructor may still be filling its fields. */
+const unsearched = new Map<unknown, Trainable>();
+
+export function noteCreated(layer: Trainable): void {
+  if (unsearched.size === 0) setImmediate(searchNewLayers).unref();
+  const earlier = unsearched.get(layer.constructor);
+  unsearched.set(layer.constructor, layer);
+  earlier?.[FIELDS]();
+}
+
+/** Call before asking who owns a tensor. Unless their constructors `areDone`, they are searched again next time. */
+export function searchNewLayers(areDone: boolean = true): void {
+  for (const [type, layer] of unsearched) {
+    layer[FIELDS]();
+    if (areDone) unsearched.delete(type);
+  }
+}
+
+export function noteParent(layer: Trainable, parent: Trainable): void {
+  parents.set(layer, parent);
+}
+
+export function noteHome(tensor: Tensor, field: Field): void {
+  const known = homes.get(tensor);
+  if (!known) homes.set(tensor, [field]);
+  else if (!known.some((home) => home.equals(field))) {
+    homes.set(tensor, [...known.filter((home) => home.content === tensor), field]);
+  }
+}
+
+/** The fields that hold the tensor as a parameter, or else those that did last. */
+export function homesOf(tensor: Tensor): readonly Field[] {
+  const known = homes.get(tensor) ?? [];
+  const present = known.filter((home) => home.content === tensor);
+  if (present.length > 0) return present;
+  return known.filter(({ content }) => content instanceof Tensor && sameShape(content.shape, tensor.shape));
+}
+
+/** The outermost layer that is known to hold this one. */
+export function rootOf(layer: Trainable): Trainable {
+  // A layer may refer back to the one that holds it.
+  const seen = new Set([layer]);
+  for (let parent; (parent = parents.get(layer)) && !seen.has(parent); layer = parent) seen.add(parent);
+  return layer;
+}
+
+/** The fields of these layers, and of the networks that they are part of, where a tied weight may also be. */
+export function fieldsAround(layers: readonly Trainable[]): Field[] {
+  const fields: Field[] = [];
+  const searched = new Set<Trainable>();
+  for (const layer of [...layers.map(rootOf), ...layers]) {
+    if (searched.has(layer)) continue;
+    searched.add(layer);
+    for (const field of layer[FIELDS]()) {
+      searched.add(field.layer);
+      fields.push(field);
+    }
+  }
+  return fields;
+}
+
+/** The writes that replace tensors wherever they are among `fields`, so that those that were one stay one. */
+export function replacing(fields: readonly Field[], replacements: ReadonlyMap<Tensor, Tensor>): Write[] {
+  return fields.flatMap((field): Write[] => {
+    const next = replacements.get(field.tensor);
+    return next && next !== field.tensor ? [[field, next]] : [];
+  });
+}
+
+/** Call inside `uninterrupted`. */
+export function write(writes: readonly Write[]): void {
+  for (const [slot, tensor] of writes) {
+    slot.put(tensor);
+    if (slot instanceof Field && slot.isParameter) noteHome(tensor, slot);
+  }
+}

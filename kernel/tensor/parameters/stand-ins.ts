@@ -1,0 +1,144 @@
+// The tensors that a differentiated function is given in place of its argument's. Each has a value of its own, so that
+// other uses of the same tensor count as constants.
+
+import { quote } from "../arguments.js";
+import { tape as note, tapes, type Tape } from "../graph/tape.js";
+import type { Value } from "../graph/value.js";
+import { detach } from "../ops/views.js";
+import { Tensor } from "../tensor.js";
+import { mapTree, type Tree } from "../tree.js";
+import { lend } from "./lend.js";
+import { overwrittenError } from "./listings.js";
+import { locate, type Located, type Parameter } from "./locate.js";
+import { origins, tick } from "./origins.js";
+import { CHECK_COMPLETE, replacing } from "./owners.js";
+import { checkWritable } from "./slot.js";
+
+interface StandIn {
+  readonly tensor: Tensor;
+  readonly value: Value;
+  readonly original: Value;
+}
+
+/** The same elements as a value that is told apart from this one, though gradients pass between them. */
+export function alias(value: Value): Value {
+  return note(detach(value), [value], [(gradient) => gradient]);
+}
+
+const isZero = ({ form }: Value): boolean => form.kind === "constant" && form.scalar === 0;
+
+export class StandIns {
+  /** What to find the gradients of. */
+  readonly leaves: Value[] = [];
+  readonly #located: Located;
+  /** For each parameter, the one in the argument. */
+  readonly #given: StandIn[] = [];
+  /** Those that go into layers, by the tensors that they replace. */
+  readonly #live = new Map<Tensor, StandIn>();
+
+  constructor(
+    private readonly operation: string,
+    private readonly subject: unknown,
+    private readonly tape: Tape,
+  ) {
+    this.#located = locate(operation, subject);
+  }
+
+  /** Calls `work` with the argument to pass, while the layers that hold its tensors have the stand-ins too. */
+  during<Result>(work: (argument: unknown) => Result): Result {
+    const { parameters, fields, overwritten } = this.#located;
+    for (const { given, live } of parameters) {
+      if (live && !this.#live.has(live)) this.#live.set(live, this.#make(live));
+      this.#given.push(given === live ? this.#live.get(live)! : this.#make(given));
+    }
+    for (const lost of overwritten.keys()) this.tape.unused.add(Tensor.valueFor(this.operation, lost));
+
+    const loose = this.#given.filter((_, index) => !parameters[index].isInLayer).values();
+    const argument = mapTree(
+      this.operation,
+      this.subject as Tree,
+      () => loose.next().value!.tensor,
+      (layer) => layer,
+    );
+    const writes = replacing(fields, new Map([...this.#live].map(([live, { tensor }]) => [live, tensor])));
+    checkWritable(this.operation, writes);
+    // A record of a layer's parameters stands for the layer, so the function may use it from outside as well.
+    for (const { slot, live } of parameters)
+      if (live && slot?.isWritable) writes.push([slot, this.#live.get(live)!.tensor]);
+    return lend(writes, fields, () => work(argument));
+  }
+
+  /** Refuses a function whose gradients would be zero by mistake. */
+  checkUse(loss: Value): void {
+    const { operation, tape } = this;
+    const { parameters, layers, overwritten } = this.#located;
+    const standIns = new Set([...this.#live.values()].map(({ tensor }) => tensor));
+    for (const layer of layers) layer[CHECK_COMPLETE](operation, (tensor) => standIns.has(tensor));
+    for (const [lost, name] of overwritten) {
+      if (!tape.unused.has(Tensor.valueFor(operation, lost))) throw overwrittenError(operation, name);
+    }
+    // The same tensor may be given twice, and needed once.
+    const used = new Set<Value>();
+    const routes = parameters.map(({ live }, index) => [this.#given[index], this.#live.get(live!) ?? []].flat());
+    for (const { value, original } of routes.flat()) if (value === loss || !tape.unused.has(value)) used.add(original);
+    parameters.forEach(({ name }, index) => {
+      const originals = routes[index].map(({ original }) => original);
+      if (originals.some((each) => used.has(each)) || originals.every((each) => tape.unused.has(each))) return;
+      throw new Error(
+        `${operation}: the function uses ${name ? quote(name) : "its tensor"} only through a variable from outside, ` +
+          "which counts as a constant. Take it from the argument, as in tensor.grad((w) => loss(w))(w), or from " +
+          "the field of a layer that is the argument. If a constant is meant, detach() it.",
+      );
+    });
+    if (tape.dependsOn(loss) || (parameters.length > 0 && parameters.every(({ given }) => given.size === 0))) return;
+    throw new Error(
+      parameters.length === 0
+        ? `${operation}: the argument holds no parameters.`
+        : `${operation}: the loss depends on no part of the argument, so every gradient would be zero. Compute it ` +
+            "from the argument, as in tensor.grad((net) => loss(net))(model). No gradient passes through detach(), " +
+            "item(), toArray(), data(), comparisons, argmax() or integers.",
+    );
+  }
+
+  /** Arranges the gradients of `leaves` as the argument is arranged. */
+  gradients(found: readonly Value[], loss: Value): Tree {
+    const { parameters, tree } = this.#located;
+    const byLeaf = new Map(this.leaves.map((leaf, index) => [leaf, found[index]]));
+    const time = tick();
+    const gradientOf = ({ name, given, live, homes }: Parameter, index: number): Tensor => {
+      const own = byLeaf.get(this.#given[index].value)!;
+      const ofLive = live && byLeaf.get(this.#live.get(live)!.value)!;
+      // An older tensor of a layer's means itself if the function took it from the argument, and else the layer's.
+      const isLive = ofLive !== undefined && (given === live || isZero(own));
+      if (ofLive && !isLive && !isZero(ofLive)) {
+        throw new Error(
+          `${this.operation}: the layer has changed since ${quote(name)} was taken from it, and the loss uses both ` +
+            "the old tensor and the new. Pass the layer itself, or call parameters() again.",
+        );
+      }
+      const value = isLive ? ofLive : own;
+      // A constant gradient, as a linear function has, can still be differentiated.
+      for (const outer of tapes.current) if (outer.dependsOn(loss)) outer.flat.add(value);
+      const gradient = Tensor.of(value);
+      const isReached = !isZero(value);
+      origins.set(gradient, { homes: isLive ? homes : [], tensor: isLive ? undefined : given, isReached, time });
+      return gradient;
+    };
+    const gradients = parameters.map(gradientOf).values();
+    return mapTree(this.operation, tree, () => gradients.next().value!.evaluate());
+  }
+
+  release(): void {
+    for (const leaf of this.leaves.splice(0)) leaf.release();
+  }
+
+  #make(source: Tensor): StandIn {
+    const original = Tensor.valueFor(this.operation, source);
+    const tensor = Tensor.build(() => alias(original));
+    const value = Tensor.valueFor(this.operation, tensor);
+    this.leaves.push(value.retain());
+    this.tape.tracked.add(value);
+    this.tape.unused.add(value).add(original);
+    return { tensor, value, original };
+  }
+}
