@@ -77,18 +77,18 @@ type Loss = Tensor | readonly [loss: Tensor, ...others: unknown[]];
 export function valueAndGrad<First, Rest extends unknown[], Result extends Loss>(
   f: (first: First, ...rest: Rest) => Result,
   options: GradOptions = {},
-): (first: First, ...rest: Rest) => [Result, Gradient<First>] {
+): <Given extends First>(first: Given, ...rest: Rest) => [Result, Gradient<Given>] {
   const argument = argumentOf("valueAndGrad", f, options);
-  return (...args) => differentiate("valueAndGrad", f as () => Result, args, argument) as [Result, Gradient<First>];
+  return (...args) => differentiate("valueAndGrad", f as () => Result, args, argument) as never;
 }
 
 /** Turns a function that gives a single number into one that gives its gradient: `tensor.grad((x) => x.mul(x))(x)`. */
 export function grad<First, Rest extends unknown[]>(
   f: (first: First, ...rest: Rest) => Loss,
   options: GradOptions = {},
-): (first: First, ...rest: Rest) => Gradient<First> {
+): <Given extends First>(first: Given, ...rest: Rest) => Gradient<Given> {
   const argument = argumentOf("grad", f, options);
-  return (...args) => differentiate("grad", f as () => Loss, args, argument)[1] as Gradient<First>;
+  return (...args) => differentiate("grad", f as () => Loss, args, argument)[1] as never;
 }
 
 /**

@@ -154,6 +154,32 @@ describe("an optimizer", () => {
     expect(() => listed.step([slope(w)])).to.throw("optimizer.target");
   });
 
+  it("notices that what it was given has since been made again", () => {
+    const model = new Pair();
+    const optimizer = sgd(model.parameters());
+    model.head = scalar(1);
+    expect(() => optimizer.step(gradientsOf(model))).to.throw("make the optimizer again");
+
+    const [old, parameters] = [sgd({ w: tensor([1]) }), { w: tensor([1]) }];
+    const step = () => old.step(tensor.grad(({ w }) => w.sum())(parameters));
+    step();
+    expect(step).to.throw("from before an earlier step");
+  });
+
+  it("tells a part's names from the same names in the whole", () => {
+    const model = new nn.Sequential(scalar(2), new nn.Sequential(scalar(3)));
+    const gradients = Object.entries(gradientsOf(model)).map(([name, each]) => [name, each.detach()]);
+    sgd(model[1]).step(Object.fromEntries(gradients));
+    expect([model[0].weight.item(), model[1][0].weight.item()]).to.deep.equal([2, 2]);
+  });
+
+  it("trains a layer that another keeps among its buffers", () => {
+    const model = Object.assign(new Pair(), { buffers: ["head"] });
+    const optimizer = sgd([model.head.weight]);
+    for (let step = 0; step < 2; step++) optimizer.step([tensor([[2]])]);
+    expect(model.weights).to.deep.equal([2, 1]);
+  });
+
   it("refuses a step that would train nothing", () => {
     const model = new Pair();
     const optimizer = sgd(model);

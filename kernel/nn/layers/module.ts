@@ -199,8 +199,8 @@ export abstract class Module extends Trainable {
     searchNewLayers(false);
     const { fields, layers } = search(this);
     for (const layer of layers) {
-      const step = hasRun(layer) ? -1 : Array.prototype.findIndex.call(layer, callsOuterLayer);
-      if (step < 0) continue;
+      const step = hasRun(layer) ? undefined : Object.entries(layer).find(callsOuterLayer)?.[0];
+      if (!step) continue;
       throw new Error(
         `${operation}: function ${step} of ${layer.constructor.name} calls a layer through a ` +
           `variable, so that layer would be left out. ${HOLD_IT} If it is in a field already, run the model once first.`,
@@ -239,8 +239,8 @@ export abstract class Module extends Trainable {
 }
 
 /** Until a Sequential's function has run, only its text can tell. */
-function callsOuterLayer(value: unknown): boolean {
-  if (typeof value !== "function") return false;
+function callsOuterLayer([key, value]: [string, unknown]): boolean {
+  if (typeof value !== "function" || !/^\d+$/.test(key)) return false;
   return value.name === "bound forward" || (/\.forward\b/.test(String(value)) && !/\bthis\b/.test(String(value)));
 }
 

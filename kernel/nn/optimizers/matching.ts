@@ -17,7 +17,7 @@ export interface Match {
 }
 
 export interface History {
-  /** The tensors outside layers that steps have replaced, with the parameter's name and the time. */
+  /** The tensors outside layers that steps have moved on from, with the parameter's name and the time. */
   readonly replaced: WeakMap<Tensor, { readonly name: string; readonly time: number }>;
   /** Where the parameters are that seem to have been lost in merging records. */
   readonly overwritten: readonly Field[];
@@ -63,49 +63,53 @@ function findByOrigin(parameters: readonly Parameter[], history: History): (orig
   };
 }
 
-/** Every name in the networks that hold the parameters, with the parameter if it is one of these. */
+/** Every name in the network that holds the parameters, with the parameter if it is one of these. */
 function networkNames(parameters: readonly Parameter[]): Map<string, Parameter | undefined> {
+  const roots = new Set(parameters.flatMap(({ homes }) => homes.map(({ layer }) => rootOf(layer))));
   const byTensor = new Map(parameters.map((parameter) => [parameter.live, parameter]));
-  const names = new Map<string, Parameter | undefined>();
-  for (const root of new Set(parameters.flatMap(({ homes }) => homes.map(({ layer }) => rootOf(layer))))) {
-    // A name that two networks share says nothing.
-    for (const { name, tensor } of root[FIELDS]()) {
-      if (names.has(name)) return new Map();
-      names.set(name, byTensor.get(tensor));
-    }
-  }
-  return names;
+  const fields = roots.size === 1 ? [...roots][0][FIELDS]() : [];
+  return new Map(fields.map(({ name, tensor }) => [name, byTensor.get(tensor)]));
+}
+
+/** The parameters by their names in the target, or else in their network, whichever has all the `needed` names. */
+function namesFor(parameters: readonly Parameter[], needed: readonly string[]): Map<string, Parameter | undefined> {
+  const own = new Map(parameters.map((parameter) => [parameter.name, parameter]));
+  const unknown = needed.find((name) => !own.has(name));
+  if (unknown === undefined) return own;
+  const inNetwork = networkNames(parameters);
+  if (needed.every((name) => inNetwork.has(name))) return inNetwork;
+  throw new RangeError(
+    `step: there is a gradient for ${quote(unknown)}, but no such parameter among ${quote([...own.keys()])}.`,
+  );
 }
 
 export function match(parameters: readonly Parameter[], given: Map<string, Tensor>, history: History): Match[] {
-  const byName = new Map(parameters.map((parameter) => [parameter.name, parameter]));
   const byOrigin = findByOrigin(parameters, history);
-  let inNetwork: Map<string, Parameter | undefined> | undefined;
+  const entries = Array.from(given, ([name, gradient]) => {
+    const origin = origins.get(gradient);
+    return { name, gradient, origin, sources: origin ? byOrigin(origin) : [] };
+  });
+  const byName = namesFor(
+    parameters,
+    entries.filter(({ origin, sources }) => sources.length === 0 && !origin?.homes.length).map(({ name }) => name),
+  );
   const matches = new Map<Parameter | Tensor, Match>();
   // A layer's tensor is one parameter, however often it is given.
   const identity = (parameter: Parameter): Parameter | Tensor => parameter.live ?? parameter;
+  const namesakes: Parameter[] = [];
 
-  for (const [name, gradient] of given) {
-    const origin = origins.get(gradient);
+  for (const { name, gradient, origin, sources } of entries) {
     const named = byName.get(name);
-    const sources = origin ? byOrigin(origin) : [];
-    let parameter = sources.includes(named!) ? named : sources.find((each) => !matches.has(identity(each)));
     if (origin && origin.homes.length > 0 && sources.length === 0) {
       const lost = history.overwritten.find((field) => origin.isReached && field.tensor === origin.homes[0].tensor);
       if (lost) throw overwrittenError("step", lost.name);
+      if (named) namesakes.push(named);
       // It is for a part of the network that this optimizer does not train.
       continue;
     }
-    parameter ??= named ?? sources[0];
-    if (!parameter) {
-      inNetwork ??= networkNames(parameters);
-      if (!inNetwork.has(name)) {
-        throw new RangeError(
-          `step: there is a gradient for ${quote(name)}, but no such parameter among ${quote([...byName.keys()])}.`,
-        );
-      }
-      parameter = inNetwork.get(name);
-    }
+    const parameter = sources.includes(named!)
+      ? named
+      : (sources.find((each) => !matches.has(identity(each))) ?? named);
     if (!parameter || matches.has(identity(parameter))) continue;
     const start = origin?.tensor === parameter.given ? parameter.given : (parameter.live ?? parameter.given);
     if (!sameShape(start.shape, gradient.shape)) {
@@ -117,10 +121,10 @@ export function match(parameters: readonly Parameter[], given: Map<string, Tenso
   }
 
   const found = [...matches.values()];
-  if (found.length === 0) {
+  if (found.length === 0 || namesakes.some((parameter) => !matches.has(identity(parameter)))) {
     throw new Error(
-      "step: the gradients are of other layers than this optimizer's. If the model was made again, make the optimizer " +
-        "again too. To apply one model's gradients to another by name, detach() each.",
+      "step: the gradients are of other layers than this optimizer's. If the model or a part of it was made again, " +
+        "make the optimizer again too. To apply one model's gradients to another by name, detach() each.",
     );
   }
   if (found.every(({ gradient }) => origins.get(gradient)?.isReached === false)) {

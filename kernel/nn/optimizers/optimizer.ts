@@ -9,7 +9,7 @@ import { scoped, type Value } from "../../tensor/graph/value.js";
 import { astype, widen } from "../../tensor/ops/apply.js";
 import { moveTo } from "../../tensor/ops/transfer.js";
 import { locate, type Parameters } from "../../tensor/parameters/locate.js";
-import { tick } from "../../tensor/parameters/origins.js";
+import { origins, tick } from "../../tensor/parameters/origins.js";
 import { CHECK_COMPLETE, homesOf, replacing, write } from "../../tensor/parameters/owners.js";
 import { checkWritable, type Write } from "../../tensor/parameters/slot.js";
 import { sameShape } from "../../tensor/shape.js";
@@ -92,7 +92,7 @@ export abstract class Optimizer<Target extends Parameters = Parameters> {
 
     const moves = matches.map(({ parameter, start, gradient }) => {
       const [next, state] = untaped(() => scoped(() => this.#move(start, gradient, this.#states.get(parameter.name))));
-      return { parameter, start, next, state };
+      return { parameter, start, next, state, source: origins.get(gradient)?.tensor };
     });
     const inLayers = new Map(moves.filter((m) => m.start === m.parameter.live).map((m) => [m.start, m.next]));
     const moved = new Map(moves.map(({ parameter, next }) => [parameter, next]));
@@ -112,9 +112,11 @@ export abstract class Optimizer<Target extends Parameters = Parameters> {
     uninterrupted(() => {
       write(writes);
       this.target = target;
-      for (const { parameter, start, state } of moves) {
+      for (const { parameter, start, state, source } of moves) {
         this.#states.set(parameter.name, state);
-        if (start !== parameter.live) this.#history.replaced.set(start, { name: parameter.name, time });
+        for (const old of [start, source]) {
+          if (old && old !== parameter.live) this.#history.replaced.set(old, { name: parameter.name, time });
+        }
       }
       withStep.current?.();
     });

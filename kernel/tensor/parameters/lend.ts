@@ -1,10 +1,10 @@
 // Puts stand-in tensors into layers for the length of a call.
 
-import { setImmediate } from "node:timers";
 import { uninterrupted } from "../../base/interrupts.js";
+import type { Tensor } from "../tensor.js";
+import { atNextTurn } from "./next-turn.js";
 import { write, type Field } from "./owners.js";
 import type { Write } from "./slot.js";
-import type { Tensor } from "../tensor.js";
 
 interface Loan {
   readonly writes: readonly Write[];
@@ -16,7 +16,6 @@ interface Loan {
 
 /** The innermost is last. */
 const open: Loan[] = [];
-let isWatched = false;
 
 function restore(held: readonly Write[]): void {
   write(held.filter(([slot, tensor]) => slot.content !== tensor));
@@ -25,7 +24,6 @@ function restore(held: readonly Write[]): void {
 /** An interrupt skips `finally` blocks, so loans that are still open at the next turn of the event loop end then. */
 function endAbandoned(): void {
   uninterrupted(() => {
-    isWatched = false;
     for (const { writes, lent, others } of open.splice(0).reverse()) {
       const untouched = lent.filter(([slot], index) => slot.content === writes[index][1]);
       restore(untouched.length === lent.length ? [...lent, ...others] : untouched);
@@ -44,8 +42,7 @@ export function lend<Result>(writes: readonly Write[], fields: readonly Field[],
   let hasSucceeded = false;
   try {
     uninterrupted(() => {
-      if (!isWatched) setImmediate(endAbandoned).unref();
-      isWatched = true;
+      atNextTurn(endAbandoned);
       open.push(loan);
       write(writes);
     });

@@ -1,8 +1,8 @@
 // Remembers calls of `parameters()`. In { ...a.parameters(), ...b.parameters() }, b's names can overwrite a's, and
 // nothing in the result shows it.
 
-import { setImmediate } from "node:timers";
 import type { Tensor } from "../tensor.js";
+import { atNextTurn } from "./next-turn.js";
 import type { Trainable } from "./owners.js";
 
 interface Listing {
@@ -22,7 +22,7 @@ export function forgetRecentListings(): void {
 }
 
 export function noteListing(layer: Trainable, record: Record<string, Tensor>): void {
-  if (recent.length === 0) setImmediate(forgetRecentListings).unref();
+  atNextTurn(forgetRecentListings);
   const listing = { layer, before: recent.filter((each) => each.layer !== layer).slice(-MAX_RECENT) };
   for (const tensor of Object.values(record)) listings.set(tensor, listing);
   records.add(record);

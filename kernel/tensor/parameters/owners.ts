@@ -1,8 +1,8 @@
 // Leads from a tensor back to the layers that hold it, so that `model.parameters()` can stand for the model.
 
-import { setImmediate } from "node:timers";
 import { sameShape } from "../shape.js";
 import { Tensor } from "../tensor.js";
+import { atNextTurn } from "./next-turn.js";
 import { Slot, type Write } from "./slot.js";
 
 /** Symbols, so that no field of a subclass can hide these methods. */
@@ -43,7 +43,7 @@ const parents = new WeakMap<Trainable, Trainable>();
 const unsearched = new Map<unknown, Trainable>();
 
 export function noteCreated(layer: Trainable): void {
-  if (unsearched.size === 0) setImmediate(searchNewLayers).unref();
+  atNextTurn(searchNewLayers);
   const earlier = unsearched.get(layer.constructor);
   unsearched.set(layer.constructor, layer);
   earlier?.[FIELDS]();
@@ -111,7 +111,8 @@ export function replacing(fields: readonly Field[], replacements: ReadonlyMap<Te
 /** Call inside `uninterrupted`. */
 export function write(writes: readonly Write[]): void {
   for (const [slot, tensor] of writes) {
+    // A layer in another's buffers still has parameters of its own.
+    if (slot instanceof Field && (slot.isParameter || homes.has(slot.tensor))) noteHome(tensor, slot);
     slot.put(tensor);
-    if (slot instanceof Field && slot.isParameter) noteHome(tensor, slot);
   }
 }

@@ -87,7 +87,7 @@ export class StandIns {
       throw new Error(
         `${operation}: the function uses ${name ? quote(name) : "its tensor"} only through a variable from outside, ` +
           "which counts as a constant. Take it from the argument, as in tensor.grad((w) => loss(w))(w), or from " +
-          "the field of a layer that is the argument. If a constant is meant, detach() it.",
+          "the field of a layer that is the argument. If a constant is meant, detach() it, or list it in `buffers`.",
       );
     });
     if (tape.dependsOn(loss) || (parameters.length > 0 && parameters.every(({ given }) => given.size === 0))) return;
