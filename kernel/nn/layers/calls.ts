@@ -3,7 +3,7 @@
 
 import { Ambient } from "../../tensor/ambient.js";
 import { forgetRecentListings } from "../../tensor/parameters/listings.js";
-import { Trainable } from "../../tensor/parameters/owners.js";
+import { noteCreated, Trainable } from "../../tensor/parameters/owners.js";
 import { isRecord } from "../../tensor/tree.js";
 import type { Module } from "./module.js";
 import { forgetSearches, noteRun, search } from "./search.js";
@@ -66,12 +66,23 @@ function watching(forward: Forward): Forward {
 }
 
 /** Watches the `forward` of a class, and of those that it extends. */
-export function watchCalls(prototype: object): void {
+function watchCalls(prototype: object): void {
   if (prototype === Trainable.prototype || watched.has(prototype)) return;
   const forward: unknown = Object.getOwnPropertyDescriptor(prototype, "forward")?.value;
   if (typeof forward === "function") Reflect.set(prototype, "forward", watching(forward as Forward));
   watched.add(prototype);
   watchCalls(Object.getPrototypeOf(prototype));
+}
+
+/** A layer whose making and running are noticed. */
+export abstract class Watched extends Trainable {
+  constructor() {
+    super();
+    watchCalls(new.target.prototype);
+    noteCreated(this);
+    forgetSearches();
+    forgetRecentListings();
+  }
 }
 
 export function straysOf(layer: Trainable): Iterable<Module> {

@@ -4,8 +4,8 @@ import { resolveDevice } from "../../device/metal.js";
 import { checkOptions, quote } from "../../tensor/arguments.js";
 import { checkDType, isFloat, type FloatDType } from "../../tensor/dtype.js";
 import { formatCount } from "../../tensor/numbers.js";
-import { forgetRecentListings, noteListing } from "../../tensor/parameters/listings.js";
-import { CHECK_COMPLETE, FIELDS, fieldsAround, homesOf, noteCreated } from "../../tensor/parameters/owners.js";
+import { noteListing } from "../../tensor/parameters/listings.js";
+import { CHECK_COMPLETE, FIELDS, fieldsAround, homesOf } from "../../tensor/parameters/owners.js";
 import { replacing, searchNewLayers, Trainable, write, type Field } from "../../tensor/parameters/owners.js";
 import { checkWritable } from "../../tensor/parameters/slot.js";
 import { alias } from "../../tensor/parameters/stand-ins.js";
@@ -14,7 +14,7 @@ import { Tensor, type DeviceLike } from "../../tensor/tensor.js";
 import { isRecord } from "../../tensor/tree.js";
 import { checkFlag } from "../arguments.js";
 import { adviseOn, LAYER_ADVICE, plainName } from "../habits.js";
-import { HOLD_IT, straysOf, watchCalls } from "./calls.js";
+import { HOLD_IT, straysOf, Watched } from "./calls.js";
 import { skipPrivateFields } from "./private-fields.js";
 import { forgetSearches, hasRun, search } from "./search.js";
 
@@ -38,19 +38,11 @@ function checkRecord(operation: string, tensors: unknown): void {
  * other objects in fields, and write `forward`. Every float tensor is a parameter, unless its field is listed in
  * `buffers`.
  */
-export abstract class Module extends Trainable {
+export abstract class Module extends Watched {
   /** Whether batch norm uses the batch's statistics, and dropout drops. */
   training = true;
   /** The names of the fields whose tensors are saved and moved, but not trained. */
   protected readonly buffers: readonly string[] = [];
-
-  constructor() {
-    super();
-    watchCalls(new.target.prototype);
-    noteCreated(this);
-    forgetSearches();
-    forgetRecentListings();
-  }
 
   abstract forward(...inputs: never[]): unknown;
 

@@ -116,7 +116,7 @@ export function match(parameters: readonly Parameter[], given: Map<string, Tenso
       const shapes = `${formatShape(start.shape)}, but its gradient has ${formatShape(gradient.shape)}`;
       throw new RangeError(`step: ${parameter.name || "the parameter"} has shape ${shapes}.`);
     }
-    if (gradient === start) throw new TypeError(`step: got the parameters. Pass their gradients: ${EXAMPLE}.`);
+    if (gradient === parameter.live) throw new TypeError(`step: got the parameters. Pass their gradients: ${EXAMPLE}.`);
     matches.set(identity(parameter), { parameter, start, gradient });
   }
 
