@@ -53,6 +53,11 @@ describe("the argument of a gradient", () => {
     const model = new Pair();
     const { weight } = model.head;
     expect(() => tensor.grad((net) => lossOf(net.body).mul(weight.sum()))(model)).to.throw("uses 'head.weight'");
+    const penalized = (outer) => tensor.grad((net) => lossOf(net).add(outer.square().sum()))(model);
+    expect(() => penalized(weight)).to.throw("uses 'head.weight' through a variable");
+    expect(penalized(weight.detach())["head.weight"].item()).to.equal(2);
+    Object.assign(model, { average: tensor(weight), buffers: ["average"] });
+    expect(penalized(model.average)["head.weight"].item()).to.equal(2);
   });
 
   it("has a gradient of zero where that is the truth", () => {

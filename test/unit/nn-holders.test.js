@@ -86,6 +86,19 @@ describe("what a layer holds", () => {
     expect(lossOf(step(model)).item()).to.equal(0.5 * 3);
   });
 
+  it("includes what an object of a plain class keeps private", () => {
+    class Vault {
+      #inner = scalar(2);
+      #w = tensor([3]);
+      apply = (x) => this.#inner.forward(x).mul(this.#w);
+    }
+    expect(Object.assign(scalar(1), { vault: new Vault() }).state()).to.have.keys(
+      "weight",
+      "vault.#inner.weight",
+      "vault.#w",
+    );
+  });
+
   it("leaves out its optimizer and its device, and survives a long chain", () => {
     const model = scalar(1);
     model.optimizer = new nn.SGD({ other: tensor([1]) });
@@ -113,6 +126,15 @@ describe("a layer that is only in a closure", () => {
       expect(lossOf(indirect).item()).to.equal(6);
       expect(() => use(indirect)).to.throw("Sequential runs a Linear that is in none of its fields");
     }
+  });
+
+  it("is an error when forward is a field", () => {
+    const inner = scalar(2);
+    class Arrow extends nn.Module {
+      own = scalar(3);
+      forward = (x) => inner.forward(this.own.forward(x));
+    }
+    expect(() => step(new Arrow())).to.throw("Arrow runs a Linear");
   });
 
   it("is an error when eval() has missed it", () => {

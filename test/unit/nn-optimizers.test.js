@@ -198,6 +198,7 @@ describe("an optimizer", () => {
     ];
     for (const [given, message] of refusals) expect(() => optimizer.step(given)).to.throw(message);
     expect(() => sgd(model.head).step(tensor.grad((net) => lossOf(net.body))(model))).to.throw("has no gradient");
+    expect(() => tensor.grad(() => optimizer.step(both[1]))(model)).to.throw("would undo the step");
     expect(model.weights).to.deep.equal([2, 3]);
     for (const empty of [{}, [], new nn.Dropout()]) expect(() => sgd(empty)).to.throw("no parameters");
     expect(() => sgd([tensor([1n])])).to.throw("0 is int64, not a float");

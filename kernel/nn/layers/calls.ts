@@ -18,7 +18,7 @@ interface Call {
 type Forward = (this: Module, ...inputs: unknown[]) => unknown;
 
 const running = new Ambient<Call | undefined>(undefined);
-const watched = new WeakSet<object>();
+const watchers = new WeakSet<object>();
 /** For each layer that has run others, whether it holds each of them. */
 const holds = new WeakMap<Module, WeakMap<Trainable, boolean>>();
 /** For each layer, those that it ran the last time and does not hold. */
@@ -65,20 +65,22 @@ function watching(forward: Forward): Forward {
   });
 }
 
-/** Watches the `forward` of a class, and of those that it extends. */
-function watchCalls(prototype: object): void {
-  if (prototype === Trainable.prototype || watched.has(prototype)) return;
-  const forward: unknown = Object.getOwnPropertyDescriptor(prototype, "forward")?.value;
-  if (typeof forward === "function") Reflect.set(prototype, "forward", watching(forward as Forward));
-  watched.add(prototype);
-  watchCalls(Object.getPrototypeOf(prototype));
+/** Watches a `forward` that is this object's own: a prototype's method, or a layer's field. */
+export function watchForward(holder: object): void {
+  const forward: unknown = Object.getOwnPropertyDescriptor(holder, "forward")?.value;
+  if (typeof forward !== "function" || watchers.has(forward)) return;
+  const watcher = watching(forward as Forward);
+  watchers.add(watcher);
+  Reflect.set(holder, "forward", watcher);
 }
 
 /** A layer whose making and running are noticed. */
 export abstract class Watched extends Trainable {
   constructor() {
     super();
-    watchCalls(new.target.prototype);
+    for (let link = new.target.prototype; link !== Watched.prototype; link = Object.getPrototypeOf(link)) {
+      watchForward(link);
+    }
     noteCreated(this);
     forgetSearches();
     forgetRecentListings();

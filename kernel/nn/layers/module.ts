@@ -14,7 +14,7 @@ import { Tensor, type DeviceLike } from "../../tensor/tensor.js";
 import { isRecord } from "../../tensor/tree.js";
 import { checkFlag } from "../arguments.js";
 import { adviseOn, LAYER_ADVICE, plainName } from "../habits.js";
-import { HOLD_IT, straysOf, Watched } from "./calls.js";
+import { HOLD_IT, straysOf, Watched, watchForward } from "./calls.js";
 import { skipPrivateFields } from "./private-fields.js";
 import { forgetSearches, hasRun, search } from "./search.js";
 
@@ -162,7 +162,9 @@ export abstract class Module extends Watched {
 
   /** @internal */
   [FIELDS](): Field[] {
-    return search(this).fields;
+    const { fields, layers } = search(this);
+    for (const layer of layers) watchForward(layer);
+    return fields;
   }
 
   /** @internal */

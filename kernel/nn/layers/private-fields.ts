@@ -18,7 +18,8 @@ function declaresPrivate(prototype: object | null): boolean {
   if (!prototype) return false;
   let declares = mayHavePrivate.get(prototype);
   if (declares === undefined) {
-    declares = PRIVATE_NAME.test(String(prototype.constructor)) || declaresPrivate(Object.getPrototypeOf(prototype));
+    const source = typeof prototype.constructor === "function" ? String(prototype.constructor) : "";
+    declares = PRIVATE_NAME.test(source) || declaresPrivate(Object.getPrototypeOf(prototype));
     mayHavePrivate.set(prototype, declares);
   }
   return declares;

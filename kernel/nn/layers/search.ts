@@ -51,10 +51,10 @@ export function noteRun(layer: Trainable): void {
   barren = new WeakSet();
 }
 
-function privateFieldsOf(layer: Trainable): object {
-  const fields = privateFields.get(layer) ?? readPrivateFields(layer);
+function privateFieldsOf(item: object, layer: Trainable): object {
+  const fields = privateFields.get(item) ?? readPrivateFields(item);
   // Until then, its constructor may not have finished.
-  if (hasRun(layer)) privateFields.set(layer, fields);
+  if (hasRun(layer)) privateFields.set(item, fields);
   return fields;
 }
 
@@ -93,7 +93,9 @@ export function search(root: Trainable): Contents {
 
     const buffers: readonly string[] = isLayer ? Reflect.get(item, "buffers") : [];
     const within: Visit[] = [];
-    for (const holder of isLayer && hasPrivateFields(item) ? [item, privateFieldsOf(item)] : [item]) {
+    // Private fields are slow to read, so not those of every item of a data set.
+    const readsPrivate = hasPrivateFields(item) && (holding?.entries ?? 0) <= MANY_ENTRIES;
+    for (const holder of readsPrivate ? [item, privateFieldsOf(item, layer)] : [item]) {
       const entries = entriesOf(holder);
       if (holding) holding.entries += entries.length;
       for (const [key, name, value] of entries) {

@@ -4,7 +4,7 @@ import { uninterrupted } from "../../base/interrupts.js";
 import { Ambient } from "../../tensor/ambient.js";
 import { verify } from "../../tensor/graph/checks.js";
 import { evaluate } from "../../tensor/graph/evaluate.js";
-import { untaped } from "../../tensor/graph/tape.js";
+import { isTracked, untaped } from "../../tensor/graph/tape.js";
 import { scoped, type Value } from "../../tensor/graph/value.js";
 import { astype, widen } from "../../tensor/ops/apply.js";
 import { moveTo } from "../../tensor/ops/transfer.js";
@@ -87,6 +87,9 @@ export abstract class Optimizer<Target extends Parameters = Parameters> {
     const { parameters, fields } = locate("step", this.target);
     const matches = match(parameters, given, this.#history);
     checkClipped(given.values());
+    if (matches.some(({ parameter: { live } }) => live && isTracked(Tensor.valueFor("step", live)))) {
+      throw new Error("step: the layer is being differentiated, which would undo the step. Step after that call.");
+    }
     // A bad label is found only when a result is read, and would then spoil every later read of the weights.
     for (const { gradient } of matches) verify(Tensor.valueFor("step", gradient).checks);
 

@@ -27,6 +27,9 @@ export function alias(value: Value): Value {
 
 const isZero = ({ form }: Value): boolean => form.kind === "constant" && form.scalar === 0;
 
+const holds = (item: unknown, value: Value): boolean =>
+  item instanceof Tensor && !item.disposed && Tensor.valueFor("grad", item) === value;
+
 export class StandIns {
   /** What to find the gradients of. */
   readonly leaves: Value[] = [];
@@ -77,19 +80,7 @@ export class StandIns {
     for (const [lost, name] of overwritten) {
       if (!tape.unused.has(Tensor.valueFor(operation, lost))) throw overwrittenError(operation, name);
     }
-    // The same tensor may be given twice, and needed once.
-    const used = new Set<Value>();
-    const routes = parameters.map(({ live }, index) => [this.#given[index], this.#live.get(live!) ?? []].flat());
-    for (const { value, original } of routes.flat()) if (value === loss || !tape.unused.has(value)) used.add(original);
-    parameters.forEach(({ name }, index) => {
-      const originals = routes[index].map(({ original }) => original);
-      if (originals.some((each) => used.has(each)) || originals.every((each) => tape.unused.has(each))) return;
-      throw new Error(
-        `${operation}: the function uses ${name ? quote(name) : "its tensor"} only through a variable from outside, ` +
-          "which counts as a constant. Take it from the argument, as in tensor.grad((w) => loss(w))(w), or from " +
-          "the field of a layer that is the argument. If a constant is meant, detach() it, or list it in `buffers`.",
-      );
-    });
+    this.#checkOuterUse(loss);
     if (tape.dependsOn(loss) || (parameters.length > 0 && parameters.every(({ given }) => given.size === 0))) return;
     throw new Error(
       parameters.length === 0
@@ -130,6 +121,31 @@ export class StandIns {
 
   release(): void {
     for (const leaf of this.leaves.splice(0)) leaf.release();
+  }
+
+  /** A tensor that the function reaches through an outer variable is a constant, which is seldom meant. */
+  #checkOuterUse(loss: Value): void {
+    const { operation, tape } = this;
+    const { parameters, fields } = this.#located;
+    const isUsed = (value: Value): boolean => value === loss || !tape.unused.has(value);
+    const refuse = (name: string, how: string): Error =>
+      new Error(
+        `${operation}: the function uses ${name ? quote(name) : "its tensor"} ${how} a variable from outside, which ` +
+          "counts as a constant. Take it from the argument, as in tensor.grad((w) => loss(w))(w), or from its layer " +
+          "within the function. If a constant is meant, detach() it, or list it in `buffers`.",
+      );
+    const isInBuffer = (value: Value): boolean =>
+      fields.some(({ content, isParameter }) => !isParameter && holds(content, value));
+    parameters.forEach(({ name, live }, index) => {
+      const inLayer = live && this.#live.get(live)!;
+      if (inLayer && isUsed(inLayer.original) && !isInBuffer(inLayer.original)) throw refuse(name, "through");
+      const { value, original } = this.#given[index];
+      if (isUsed(value) || !isUsed(original) || inLayer) return;
+      // The same tensor may be given twice, and needed once.
+      if (!this.#given.some((other) => other.original === original && isUsed(other.value))) {
+        throw refuse(name, "only through");
+      }
+    });
   }
 
   #make(source: Tensor): StandIn {
