@@ -34,12 +34,10 @@ function isStray(layer: Module, caller: Call): boolean {
   let known = holds.get(caller.layer);
   if (!known) holds.set(caller.layer, (known = new WeakMap()));
   if (!known.has(layer)) {
-    const isHeld = (): boolean => {
-      for (const held of search(caller.layer).layers) known.set(held, true);
-      return known.has(layer);
-    };
-    if (!isHeld()) forgetSearches();
-    if (!known.has(layer) && !isHeld()) known.set(layer, false);
+    // It may have been put in a private field since the last search.
+    if (!search(caller.layer).layers.has(layer)) forgetSearches();
+    for (const held of search(caller.layer).layers) known.set(held, true);
+    if (!known.has(layer)) known.set(layer, false);
   }
   return !known.get(layer) && !isAmong(caller.inputs, layer);
 }
