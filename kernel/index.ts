@@ -1,4 +1,9 @@
 import "./runtime.js";
+import { strict, strictMethods } from "./base/strict.js";
+import { ShaderError as ShaderErrorClass } from "./msl/shader-error.js";
+import { Grade } from "./puzzles/grade.js";
+import { puzzles } from "./puzzles/index.js";
+import { Puzzle } from "./puzzles/puzzle.js";
 
 export { metal, type DeviceName, type Metal } from "./device/metal.js";
 export type { Arguments } from "./device/arguments.js";
@@ -15,9 +20,16 @@ export type { Trace } from "./device/inspection/trace.js";
 export type { Sampler } from "./device/sampler.js";
 export type { Texture } from "./device/texture.js";
 export type { Provenance } from "./provenance/provenance.js";
-export { ShaderError } from "./msl/shader-error.js";
 export { tensor, Tensor, type DType } from "./tensor/index.js";
 export { nn, Module } from "./nn/index.js";
 export { sampling, Distribution, type SamplingOptions } from "./sampling/index.js";
 export { puzzles, type Grade, type Puzzle } from "./puzzles/index.js";
 export { coreml } from "./coreml/index.js";
+
+/** A shader that does not compile, or that faulted as it ran. */
+const ShaderError = strict("ShaderError", ShaderErrorClass);
+type ShaderError = ShaderErrorClass;
+export { ShaderError };
+
+strict("puzzles", puzzles);
+strictMethods(Puzzle, Grade);

@@ -1,6 +1,7 @@
 import type { Memory } from "./backend.js";
 import { describe } from "./describe.js";
 import type { Device } from "./device.js";
+import { refuseHabits } from "./habits.js";
 import { Mirror } from "./mirror.js";
 import { type Bytes, bytesOf, knownKeys, wholeNumber } from "./validate.js";
 
@@ -70,7 +71,7 @@ export class Buffer {
     }
     knownKeys("buffer.read", "option", range, ["byteOffset", "byteLength"]);
     const { byteOffset = 0, byteLength = Math.max(this.byteLength - byteOffset, 0) } = range;
-    this.checkRange("buffer.read", byteOffset, byteLength);
+    this.#checkRange("buffer.read", byteOffset, byteLength);
     if (byteLength % type.BYTES_PER_ELEMENT !== 0) {
       throw new RangeError(`buffer.read: ${byteLength} bytes are not a whole number of ${type.name} elements.`);
     }
@@ -84,7 +85,7 @@ export class Buffer {
   /** Copies bytes in. Work that is already queued sees the old ones. */
   write(data: Bytes, byteOffset = 0): void {
     const bytes = bytesOf("buffer.write", data);
-    this.checkRange("buffer.write", byteOffset, bytes.length);
+    this.#checkRange("buffer.write", byteOffset, bytes.length);
     this.device.driver.write(this.use("buffer.write", false), byteOffset, bytes);
     this.#mirror?.write(byteOffset, bytes);
   }
@@ -142,8 +143,8 @@ export class Buffer {
     if (!(other instanceof Buffer)) throw new TypeError(`${what} copies to a Buffer, not ${describe(other)}.`);
     knownKeys(what, "option", range, ["sourceOffset", "destinationOffset", "byteLength"]);
     const { sourceOffset = 0, destinationOffset = 0, byteLength = Math.max(this.byteLength - sourceOffset, 0) } = range;
-    this.checkRange(`${what}, source`, sourceOffset, byteLength);
-    other.checkRange(`${what}, destination`, destinationOffset, byteLength);
+    this.#checkRange(`${what}, source`, sourceOffset, byteLength);
+    other.#checkRange(`${what}, destination`, destinationOffset, byteLength);
     return () => {
       const source = this.use(what, false);
       if (other.device !== this.device) {
@@ -162,7 +163,7 @@ export class Buffer {
     };
   }
 
-  private checkRange(what: string, offset: number, length: number): void {
+  #checkRange(what: string, offset: number, length: number): void {
     if (this.disposed) throw new Error(`${what}: the buffer has been disposed.`);
     if (wholeNumber(`${what}: the offset`, offset) + wholeNumber(`${what}: byteLength`, length) <= this.byteLength)
       return;
@@ -171,3 +172,8 @@ export class Buffer {
     );
   }
 }
+
+refuseHabits(
+  Buffer,
+  "Get its numbers with buffer.read(Float32Array), change them with buffer.write(data, byteOffset), and get its size from buffer.byteLength.",
+);

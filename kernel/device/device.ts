@@ -4,6 +4,7 @@ import type { Backend, BackendName, Hidden, Mark, RoutineDefines } from "./backe
 import { Buffer, type Storage } from "./buffer.js";
 import { byteCount, describe } from "./describe.js";
 import { Event, Fence, SharedEvent } from "./events.js";
+import { refuseHabits } from "./habits.js";
 import { Library } from "./library.js";
 import { Queue } from "./queue.js";
 import { Routine } from "./routine.js";
@@ -11,7 +12,7 @@ import { Sampler, type SamplerOptions } from "./sampler.js";
 import { Scheduler, deadlock } from "./scheduler.js";
 import { ShaderLog } from "./shader-log.js";
 import { Texture, type TextureOptions } from "./texture.js";
-import { type Bytes, bytesOf, knownKeys, oneOf, wholeNumber } from "./validate.js";
+import { type Bytes, bytesOf, isKeyed, knownKeys, oneOf, trueOrFalse, wholeNumber } from "./validate.js";
 
 export interface BufferOptions {
   /** "shared" by default. */
@@ -32,6 +33,19 @@ export interface Origin {
   readonly name: string;
   readonly firstLine: number;
 }
+
+function checkCompileOptions(options: CompileOptions): void {
+  knownKeys("compile", "option", options, ["defines", "fastMath", "includePaths"]);
+  const { defines = {}, fastMath = false, includePaths = [] } = options;
+  trueOrFalse("compile: fastMath", fastMath);
+  if (!isKeyed(defines))
+    throw new TypeError(`compile: defines must be an object such as { N: 4 }, not ${describe(defines)}.`);
+  if (!Array.isArray(includePaths) || includePaths.some((path) => typeof path !== "string"))
+    throw new TypeError('compile: includePaths must be an array of strings, such as ["shaders"].');
+}
+
+/** Only the buffers that users hold are frozen, since each operation on tensors makes one too. */
+const fixed = (buffer: Buffer): Buffer => Object.freeze(buffer) as Buffer;
 
 // Memory that is kept between cells, because touching fresh memory is slow.
 const idleMemoryShare = 1 / 64;
@@ -74,6 +88,7 @@ export class Device {
     this.maxThreadsPerThreadgroup = capabilities.maxThreadsPerThreadgroup;
     this.maxThreadgroupMemoryLength = capabilities.maxThreadgroupMemoryLength;
     this.recommendedMaxWorkingSetSize = capabilities.recommendedMaxWorkingSetSize;
+    Object.freeze(this);
   }
 
   /** The name and version of what compiles its shaders, such as "GCC 12.2.0". */
@@ -99,7 +114,7 @@ export class Device {
     const buffer = new Buffer(this, memory, storage);
     if (bytes) this.driver.write(memory, 0, bytes);
     else this.driver.clear(memory);
-    return buffer;
+    return fixed(buffer);
   }
 
   /** A zeroed, page-aligned ArrayBuffer that `wrap` can share with this device. */
@@ -118,7 +133,7 @@ export class Device {
         `device.wrap needs an ArrayBuffer from this device's allocate(), not ${describe(memory)} from elsewhere. device.buffer(data) makes a copy.`,
       );
     }
-    return new Buffer(this, owner.use("device.wrap", false), "shared", owner);
+    return fixed(new Buffer(this, owner.use("device.wrap", false), "shared", owner));
   }
 
   texture(options: TextureOptions): Texture {
@@ -194,7 +209,7 @@ export class Device {
   compileFrom(origin: Origin, text: string, options: CompileOptions, builtIn: boolean): Library {
     if (typeof text !== "string")
       throw new TypeError(`compile needs the shader's source as a string, not ${describe(text)}.`);
-    knownKeys("compile", "option", options, ["defines", "fastMath", "includePaths"]);
+    checkCompileOptions(options);
     const shader = new Shader({ ...origin, text, folder: process.cwd() }, options);
     return new Library(this, { shader, fastMath: options.fastMath ?? false, builtIn });
   }
@@ -233,3 +248,5 @@ export class Device {
     this.driver.cancel();
   }
 }
+
+refuseHabits(Device);

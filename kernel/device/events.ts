@@ -1,18 +1,25 @@
 import type { Mark } from "./backend.js";
 import type { Device } from "./device.js";
+import { refuseHabits } from "./habits.js";
 import { wholeNumber } from "./validate.js";
 
 /** A number that command buffers raise and wait for, to order work between queues. */
 export class Event {
-  /** @internal The highest value that work already handed to the device will signal. */
-  promised = 0;
+  #promised = 0;
 
   /** @internal */
-  constructor(readonly device: Device) {}
+  constructor(readonly device: Device) {
+    if (new.target === Event) Object.freeze(this);
+  }
+
+  /** @internal The highest value that work already handed to the device will signal. */
+  get promised(): number {
+    return this.#promised;
+  }
 
   /** @internal */
   signal(value: number): void {
-    this.promised = Math.max(this.promised, value);
+    this.#promised = Math.max(this.#promised, value);
   }
 }
 
@@ -20,6 +27,12 @@ export class Event {
 export class SharedEvent extends Event {
   #reached = 0;
   #signals: { value: number; mark: Mark }[] = [];
+
+  /** @internal */
+  constructor(device: Device) {
+    super(device);
+    Object.freeze(this);
+  }
 
   /** The highest value signalled so far. Setting it releases the command buffers that wait for it. */
   get signaledValue(): number {
@@ -29,7 +42,12 @@ export class SharedEvent extends Event {
   }
 
   set signaledValue(value: number) {
-    this.#reached = Math.max(this.#reached, wholeNumber("signaledValue", value));
+    // Not against signals that are still on their way, which would make the error a matter of timing.
+    if (wholeNumber("signaledValue", value) < this.#reached)
+      throw new RangeError(
+        `signaledValue only rises: it is ${this.#reached}, and cannot be set to ${value}. Make a new event.`,
+      );
+    this.#reached = value;
     super.signal(value);
     this.device.scheduler.advance();
   }
@@ -55,11 +73,24 @@ export class SharedEvent extends Event {
 export class Fence {
   /** @internal */
   readonly event: Event;
-  /** @internal */
-  updates = 0;
+  #updates = 0;
 
   /** @internal */
   constructor(readonly device: Device) {
     this.event = new Event(device);
+    Object.freeze(this);
+  }
+
+  /** @internal */
+  get updates(): number {
+    return this.#updates;
+  }
+
+  /** @internal Gives the value that this update will signal. */
+  update(): number {
+    return ++this.#updates;
   }
 }
+
+refuseHabits(Event);
+refuseHabits(Fence);

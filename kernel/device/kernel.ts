@@ -5,6 +5,7 @@ import { type Arguments, type Slot, bindBuffers, formOf, likelyForm, packConstan
 import type { Memory, Pipeline, PipelineSource } from "./backend.js";
 import type { Device } from "./device.js";
 import { type GridOptions, resolveGrid } from "./grid.js";
+import { refuseHabits } from "./habits.js";
 import { type BenchmarkResult, benchmark } from "./inspection/benchmark.js";
 import { type CheckResult, checkResult } from "./inspection/check.js";
 import { type Planned, observe } from "./inspection/observed.js";
@@ -61,6 +62,7 @@ export class Kernel {
       what: `${this.name}: argument "${parameter.name}"`,
       optional: parameter.condition !== undefined && !constants.get(parameter.condition)?.[0],
     }));
+    Object.freeze(this);
   }
 
   /**
@@ -76,23 +78,25 @@ export class Kernel {
    * on the CPU, on copies of the arguments.
    */
   check(args: Arguments, grid: GridOptions): CheckResult {
-    return checkResult(this.name, observe(this.bind(args, grid), 0));
+    return checkResult(this.name, observe(this.#bind(args, grid), 0));
   }
 
   /** Records which thread touches which element. It runs on the CPU, on copies of the arguments. */
   trace(args: Arguments, grid: GridOptions): Trace {
-    return new Trace(this.name, observe(this.bind(args, grid), mostTraced));
+    return new Trace(this.name, observe(this.#bind(args, grid), mostTraced));
   }
 
   /** Warms up, then times many dispatches on the device. They write to copies of the arguments. */
   benchmark(args: Arguments, grid: GridOptions): BenchmarkResult {
-    const planned = this.bind(args, grid);
+    const planned = this.#bind(args, grid);
     return benchmark(planned, planned.pipeline);
   }
 
-  /** The same kernel with these function constants. */
+  /** The same kernel with these function constants, beside those that it has. */
   specialize(options: KernelOptions): Kernel {
-    return this.#library.kernel(this.name, options);
+    const kernel = this.#library.unbuilt(this.name, options, this.#constants);
+    kernel.build();
+    return kernel;
   }
 
   [Symbol.for("nodejs.util.inspect.custom")](): string {
@@ -107,13 +111,13 @@ export class Kernel {
 
   /** @internal Compiles the variant that most dispatches will need. */
   build(): void {
-    this.variant(this.#signature.arguments.map(likelyForm));
+    this.#variant(this.#signature.arguments.map(likelyForm));
   }
 
   /** @internal Checks a dispatch, and gives the function that queues it. One that is `kept` has its own constants. */
   plan(args: Arguments, options: GridOptions, kept: boolean): () => void {
     const { device } = this;
-    const { source, pipeline, values, grid, bindings } = this.bind(args, options);
+    const { source, pipeline, values, grid, bindings } = this.#bind(args, options);
     const { layout } = source;
     const constants = kept ? bindings.constants.slice() : bindings.constants;
     if (kept) device.driver.prepare(pipeline, bindings, grid);
@@ -125,14 +129,14 @@ export class Kernel {
     };
   }
 
-  private bind(args: Arguments, options: GridOptions): Planned & { readonly pipeline: Pipeline } {
+  #bind(args: Arguments, options: GridOptions): Planned & { readonly pipeline: Pipeline } {
     const { device } = this;
     const { capabilities } = device.driver;
     const slots = this.#slots;
     knownKeys(this.name, "parameter", args, this.#names);
     const grid = resolveGrid(options, capabilities);
     const values = this.#names.map((name) => (Object.hasOwn(args, name) ? args[name] : undefined));
-    const { source, pipeline, constants, constantsView } = this.variant(
+    const { source, pipeline, constants, constantsView } = this.#variant(
       slots.map((slot, i) => formOf(slot, values[i], device)),
     );
     // Before the constants are packed, because a pending tensor may be computed by this same kernel.
@@ -147,7 +151,7 @@ export class Kernel {
     return { device, source, pipeline, values, grid, bindings: { buffers, constants, threadgroupBytes } };
   }
 
-  private variant(forms: readonly ArgumentForm[]): Variant {
+  #variant(forms: readonly ArgumentForm[]): Variant {
     const key = forms.join();
     let variant = this.#variants.get(key);
     if (!variant) {
@@ -168,3 +172,5 @@ export class Kernel {
     return variant;
   }
 }
+
+refuseHabits(Kernel);

@@ -3,6 +3,7 @@ import type { KernelSignature } from "../msl/shader.js";
 import type { LibrarySource, PipelineSource } from "./backend.js";
 import { choices } from "./describe.js";
 import type { Device } from "./device.js";
+import { refuseHabits } from "./habits.js";
 import { Kernel } from "./kernel.js";
 import { elementsOf, scalarValue } from "./packing.js";
 import { knownKeys } from "./validate.js";
@@ -33,6 +34,7 @@ export class Library {
     const { shader } = source;
     this.source = source;
     this.functionNames = shader.kernelNames;
+    Object.freeze(this);
     if (source.builtIn) return;
     // Reading a signature finds the mistakes in it. A template's instances share theirs.
     for (const name of shader.oneKernelOfEachDefinition()) shader.signature(name);
@@ -53,7 +55,7 @@ export class Library {
   }
 
   /** @internal A kernel that is compiled at its first dispatch. */
-  unbuilt(name: string, options: KernelOptions = {}): Kernel {
+  unbuilt(name: string, options: KernelOptions = {}, earlier?: PipelineSource["constants"]): Kernel {
     const { shader } = this.source;
     const signature = shader.signature(name);
     if (!signature)
@@ -68,10 +70,12 @@ export class Library {
     );
     const constants = new Map(
       shader.functionConstants
-        .filter((constant) => Object.hasOwn(given, constant.name))
-        .map((constant) => [
-          constant.name,
-          components(`Function constant "${constant.name}"`, constant.type, given[constant.name]),
+        .filter(({ name }) => Object.hasOwn(given, name) || earlier?.has(name))
+        .map(({ name, type }) => [
+          name,
+          Object.hasOwn(given, name)
+            ? components(`Function constant "${name}"`, type, given[name])
+            : earlier!.get(name)!,
         ]),
     );
     const key = [
@@ -96,3 +100,5 @@ export class Library {
     );
   }
 }
+
+refuseHabits(Library, "Get a kernel with library.kernel(name), for a name in library.functionNames.");

@@ -1,12 +1,21 @@
 import { fileURLToPath } from "node:url";
+import { strict, strictMethods } from "../base/strict.js";
 import { noteFile } from "../provenance/files.js";
 import { type DeviceRecord, Provenance, provideDevices } from "../provenance/provenance.js";
 import { type BackendName, type BackendProvider, NeedsSetup } from "./backend.js";
+import { Buffer } from "./buffer.js";
 import { type CompileOptions, Device } from "./device.js";
+import { Fence, SharedEvent } from "./events.js";
 import { readImage } from "./image-file.js";
-import type { Library } from "./library.js";
-import type { Texture } from "./texture.js";
-import { oneOf } from "./validate.js";
+import { BenchmarkResult } from "./inspection/benchmark.js";
+import { CheckResult } from "./inspection/check.js";
+import { Trace } from "./inspection/trace.js";
+import { Kernel } from "./kernel.js";
+import { Library } from "./library.js";
+import { CommandBuffer, Queue } from "./queue.js";
+import { Sampler } from "./sampler.js";
+import { Texture } from "./texture.js";
+import { knownKeys, oneOf } from "./validate.js";
 
 export interface MissingDevice {
   readonly backend: BackendName;
@@ -116,10 +125,14 @@ export const metal: Metal = {
     const wanted = process.env.METALBOOK_DEVICE;
     return (chosen ??= wanted ? named("METALBOOK_DEVICE", wanted) : preferred());
   },
+  set device(_: Device) {
+    throw new TypeError('metal.device cannot be assigned. Change it with metal.use("cpu") or metal.use(device).');
+  },
   devices: () => byPreference.flatMap((backend) => find(backend).devices),
   use: (device) => (chosen = resolveDevice(device)),
   compile: (source, options) => metal.device.compile(source, options),
   async loadTexture(path, options = {}) {
+    knownKeys("metal.loadTexture", "option", options, ["device"]);
     const texture = resolveDevice(options.device).texture(await readImage(path));
     noteFile(path instanceof URL ? fileURLToPath(path) : path);
     return texture;
@@ -130,3 +143,8 @@ export const metal: Metal = {
     return new Provenance();
   },
 };
+
+// Here, because a %%metal cell gives out kernels without loading the package's index.
+Object.preventExtensions(strict("metal", metal));
+strictMethods(Device, Buffer, Texture, Sampler, Library, Kernel, Queue, CommandBuffer, SharedEvent, Fence);
+strictMethods(BenchmarkResult, CheckResult, Trace, Provenance);

@@ -5,6 +5,7 @@ import { describe } from "./describe.js";
 import type { Device } from "./device.js";
 import { Event, Fence } from "./events.js";
 import type { GridOptions } from "./grid.js";
+import { refuseHabits } from "./habits.js";
 import { Kernel } from "./kernel.js";
 import { type Step, type Submission, deadlock } from "./scheduler.js";
 import { Texture } from "./texture.js";
@@ -13,7 +14,9 @@ import { wholeNumber } from "./validate.js";
 /** Runs its command buffers in the order of their commits. A queue that waits for an event holds up no other. */
 export class Queue {
   /** @internal */
-  constructor(readonly device: Device) {}
+  constructor(readonly device: Device) {
+    Object.freeze(this);
+  }
 
   commandBuffer(): CommandBuffer {
     return new CommandBuffer(this);
@@ -28,7 +31,9 @@ export class CommandBuffer {
   #end: Mark | undefined;
 
   /** @internal */
-  constructor(readonly queue: Queue) {}
+  constructor(readonly queue: Queue) {
+    Object.freeze(this);
+  }
 
   get status(): "notEnqueued" | "committed" | "completed" | "error" {
     if (!this.#submission) return "notEnqueued";
@@ -44,7 +49,7 @@ export class CommandBuffer {
 
   /** As `kernel.dispatch`. Numbers and objects are copied now; buffers and tensors are read when it runs. */
   dispatch(kernel: Kernel, args: Arguments, grid: GridOptions): void {
-    this.addWork(this.accept("dispatch", kernel, Kernel).plan(args, grid, true));
+    this.#addWork(this.#accept("dispatch", kernel, Kernel).plan(args, grid, true));
   }
 
   /** Copies between two buffers, two textures of one size and format, or a texture and a buffer. */
@@ -59,14 +64,14 @@ export class CommandBuffer {
         );
     }
     const [source, destination] = [from, to].map((end) =>
-      this.accept("copy", end instanceof Texture ? end.buffer : end, Buffer),
+      this.#accept("copy", end instanceof Texture ? end.buffer : end, Buffer),
     );
-    this.addWork(source.planCopy("commands.copy", destination, range));
+    this.#addWork(source.planCopy("commands.copy", destination, range));
   }
 
   /** Raises the event to `value` once the commands before this one are done. */
   signal(event: Event, value: number): void {
-    this.accept("signal", event, Event);
+    this.#accept("signal", event, Event);
     wholeNumber("An event's value", value);
     this.#steps.push(() => event.signal(value));
   }
@@ -74,26 +79,26 @@ export class CommandBuffer {
   /** Holds the commands after this one until the event reaches `value`. */
   wait(event: Event, value: number): void {
     this.#steps.push({
-      event: this.accept("wait", event, Event),
+      event: this.#accept("wait", event, Event),
       value: wholeNumber("An event's value", value),
       yields: false,
     });
   }
 
   updateFence(fence: Fence): void {
-    this.signal(this.accept("updateFence", fence, Fence).event, ++fence.updates);
+    this.signal(this.#accept("updateFence", fence, Fence).event, fence.update());
   }
 
   waitForFence(fence: Fence): void {
-    const { event, updates } = this.accept("waitForFence", fence, Fence);
+    const { event, updates } = this.#accept("waitForFence", fence, Fence);
     this.#steps.push({ event, value: Math.max(updates, 1), yields: updates === 0 });
   }
 
   /** Queues the commands and returns at once. */
   commit(): void {
-    this.requireUncommitted("commit");
+    this.#requireUncommitted("commit");
     const { device } = this.queue;
-    this.addWork(() => (this.#end = device.driver.mark()));
+    this.#addWork(() => (this.#end = device.driver.mark()));
     this.#submission = { steps: this.#steps, next: 0 };
     device.scheduler.submit(this.queue, this.#submission);
   }
@@ -113,24 +118,24 @@ export class CommandBuffer {
   }
 
   /** The clock starts with the first real work, so that a leading wait is not counted. */
-  private addWork(work: () => void): void {
+  #addWork(work: () => void): void {
     this.#steps.push(() => {
       this.#start ??= this.queue.device.driver.mark();
       work();
     });
   }
 
-  private requireUncommitted(method: string): void {
+  #requireUncommitted(method: string): void {
     if (this.#submission)
       throw new Error(`commands.${method}: the command buffer has already been committed. Make a new one.`);
   }
 
-  private accept<T extends { readonly device: Device }>(
+  #accept<T extends { readonly device: Device }>(
     method: string,
     value: unknown,
     type: abstract new (...args: never[]) => T,
   ): T {
-    this.requireUncommitted(method);
+    this.#requireUncommitted(method);
     if (!(value instanceof type))
       throw new TypeError(
         `commands.${method} needs ${type.name === "Event" ? "an" : "a"} ${type.name}, not ${describe(value)}.`,
@@ -140,3 +145,6 @@ export class CommandBuffer {
     return value;
   }
 }
+
+refuseHabits(Queue);
+refuseHabits(CommandBuffer);

@@ -1,4 +1,5 @@
-import { knownKeys, oneOf } from "./validate.js";
+import { refuseHabits } from "./habits.js";
+import { knownKeys, oneOf, trueOrFalse } from "./validate.js";
 
 // In the order of the enums in native/metal_stdlib/texture.h.
 const filters = ["nearest", "linear"] as const;
@@ -27,6 +28,8 @@ export class Sampler {
     knownKeys("device.sampler", "option", options, ["filter", "addressMode", "normalizedCoordinates"]);
     const { filter = "nearest", addressMode = "clampToEdge", normalizedCoordinates = true } = options;
     this.filter = oneOf("A sampler's filter", filter, filters);
+    if (Array.isArray(addressMode) && (addressMode.length < 1 || addressMode.length > 3))
+      throw new RangeError(`A sampler's addressMode takes one to three modes, not ${addressMode.length}.`);
     this.addressMode = [0, 1, 2].map((axis) =>
       oneOf(
         "A sampler's addressMode",
@@ -34,7 +37,9 @@ export class Sampler {
         addressModes,
       ),
     );
-    this.normalizedCoordinates = normalizedCoordinates;
+    this.normalizedCoordinates = trueOrFalse("A sampler's normalizedCoordinates", normalizedCoordinates);
+    Object.freeze(this.addressMode);
+    Object.freeze(this);
   }
 
   /** @internal The inverse of `words`. */
@@ -52,3 +57,5 @@ export class Sampler {
     ];
   }
 }
+
+refuseHabits(Sampler);

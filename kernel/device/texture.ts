@@ -3,6 +3,7 @@ import type { TextureShape } from "./backend.js";
 import type { Buffer, TypedArrayType } from "./buffer.js";
 import { describe } from "./describe.js";
 import type { Device } from "./device.js";
+import { refuseHabits } from "./habits.js";
 import { decodeHalf, encodeHalf } from "./half.js";
 import { type Bytes, bytesOf, knownKeys, oneOf, wholeNumber } from "./validate.js";
 
@@ -75,6 +76,7 @@ export class Texture {
     this.buffer = device.scratch(pixels * this.layout.channels * this.layout.channelBytes, this.shape);
     if (data === undefined) device.driver.clear(this.buffer.use("device.texture", true));
     else this.write(data);
+    Object.freeze(this);
   }
 
   /** @internal It must not refer to the texture, or the memory would keep the texture alive. */
@@ -90,13 +92,13 @@ export class Texture {
   read(type?: TypedArrayType<ArrayBufferView>): ArrayBufferView {
     this.buffer.use("texture.read", false);
     if (!this.holdsHalves || (type && type !== Float32Array)) return this.buffer.read(type ?? storedAs(this.layout));
-    return Float32Array.from(this.buffer.read(Uint16Array), (bits) => decodeHalf(bits, "float16"));
+    return new Float32Array(this.buffer.read(Uint16Array)).map((bits) => decodeHalf(bits, "float16"));
   }
 
   /** Replaces all pixels. `data` is what `read()` would give, or the stored bytes. */
   write(data: Bytes): void {
     if (this.holdsHalves && data instanceof Float32Array)
-      data = Uint16Array.from(data, (value) => encodeHalf(value, "float16"));
+      data = new Uint16Array(data.map((value) => encodeHalf(value, "float16")));
     const bytes = bytesOf("A texture's data", data);
     const stored = storedAs(this.layout);
     const isOtherType =
@@ -137,3 +139,5 @@ export class Texture {
     return this.format.endsWith("16Float");
   }
 }
+
+refuseHabits(Texture, "Get its pixels with texture.read(), and replace them with texture.write(data).");

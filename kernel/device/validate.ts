@@ -1,4 +1,5 @@
 import { types } from "node:util";
+import { isBindable } from "./bindable.js";
 import { choices, describe } from "./describe.js";
 
 export function wholeNumber(what: string, value: unknown, least = 0): number {
@@ -14,9 +15,24 @@ export function oneOf<T extends string>(what: string, value: unknown, allowed: r
   throw new TypeError(`${what} cannot be ${describe(value)}. ${choices(String(value), allowed)}`);
 }
 
+export function trueOrFalse(what: string, value: unknown): boolean {
+  if (typeof value === "boolean") return value;
+  throw new TypeError(`${what} must be true or false, not ${describe(value)}.`);
+}
+
+/** Whether it keeps what it holds under keys, unlike a list, a Map, a Date or a promise that was not awaited. */
+export function isKeyed(value: unknown): value is Readonly<Record<string, unknown>> {
+  if (typeof value !== "object" || value === null) return false;
+  if (value.constructor === Object) return true;
+  const isOpaque = Symbol.iterator in value || isBindable(value) || isBytes(value);
+  return (
+    !isOpaque && !types.isPromise(value) && !types.isDate(value) && !types.isRegExp(value) && !(value instanceof URL)
+  );
+}
+
 /** A misspelt option would otherwise be ignored. */
 export function knownKeys(what: string, noun: string, object: unknown, names: readonly string[]): void {
-  if (typeof object !== "object" || object === null || Array.isArray(object)) {
+  if (!isKeyed(object)) {
     throw new TypeError(
       `${what} takes its ${noun}s in an object such as { ${names.join(", ")} }, not ${describe(object)}.`,
     );

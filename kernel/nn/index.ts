@@ -1,3 +1,4 @@
+import { strict } from "../base/strict.js";
 import { activations } from "./activations.js";
 import { adaptiveAvgPool2d, avgPool1d, avgPool2d, conv1d, conv2d, conv3d, convNormActivation } from "./convolution.js";
 import { convTranspose1d, convTranspose2d, maxPool1d, maxPool2d } from "./convolution.js";
@@ -62,3 +63,5 @@ export const nn = {
   autocast,
   GradScaler,
 };
+
+strict("nn", nn);

@@ -1,9 +1,13 @@
-import { distribution } from "./distribution.js";
+import { strict, strictMethods } from "../base/strict.js";
+import { Distribution, distribution } from "./distribution.js";
 import { sample } from "./sample.js";
 import { loadTokenizer } from "./tokenizer.js";
 
-export { Distribution } from "./distribution.js";
+export { Distribution };
 export type { SamplingOptions } from "./options.js";
 
 /** Chooses tokens from a model's logits, on the device. */
 export const sampling = { sample, distribution, loadTokenizer };
+
+strict("sampling", sampling);
+strictMethods(Distribution);

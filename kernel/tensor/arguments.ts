@@ -1,5 +1,5 @@
 import { inspect } from "node:util";
-import { isBindable } from "../device/bindable.js";
+import { isKeyed } from "../device/validate.js";
 
 /** A user's value, short enough to quote in an error. */
 export function quote(value: unknown): string {
@@ -8,10 +8,10 @@ export function quote(value: unknown): string {
 
 /** Refuses a misspelt option, which would otherwise be ignored and give a wrong result. */
 export function checkOptions(operation: string, options: unknown, known: readonly string[]): void {
-  if (typeof options !== "object" || options === null || Symbol.iterator in options || isBindable(options)) {
+  if (!isKeyed(options)) {
     throw new TypeError(`${operation}: expected options such as { ${known.join(", ")} }, but got ${quote(options)}.`);
   }
-  for (const name of Object.keys(options)) {
+  for (const name in options) {
     if (!known.includes(name)) {
       throw new TypeError(`${operation}: there is no option "${name}". The options are ${known.join(", ")}.`);
     }

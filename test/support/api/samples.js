@@ -1,0 +1,128 @@
+// Valid arguments for every public function. A new one needs a line in `byName`, unless `byParameter` suits it.
+import { join } from "node:path";
+import { PNG } from "pngjs";
+import { coreml, metal, nn, puzzles, tensor } from "metalbook";
+import { DECODER, decoderFiles } from "../coreml.js";
+import { noise } from "../tensors.js";
+import { TOKENIZER } from "../tokenizers.js";
+
+/** `write` puts files in a new folder. */
+export async function samplesOfTheLibrary(write) {
+  const folder = write(
+    { "tokenizer.json": JSON.stringify(TOKENIZER), "dot.png": PNG.sync.write(new PNG({ width: 1, height: 1 })) },
+    "files",
+  );
+  const [picture, saved] = [join(folder, "dot.png"), join(folder, "x.npy")];
+  const modelFolder = write(decoderFiles(noise(DECODER.vocabulary * DECODER.width)));
+  const model = await coreml.load(modelFolder);
+  const inputs = { inputIds: [[1]], causalMask: tensor.zeros([1, 1, 1, 1]) };
+
+  const { device } = metal;
+  const source =
+    "kernel void k(device float* a, device float* out, uint i [[thread_position_in_grid]]) { out[i] = 2 * a[i]; }";
+  const kernel = metal.compile(source).kernel("k");
+  const [buffer, other, event, fence] = [device.buffer(16), device.buffer(16), device.sharedEvent(), device.fence()];
+  const x = tensor.ones([2, 2]);
+  const integers = tensor.ones([2, 2], { dtype: "int32" });
+  const ones = (rank) => tensor.ones(Array.from({ length: rank }, () => 2));
+  const loss = (t) => t.sum();
+  await tensor.save(saved, x);
+  const on = (receiver, ...args) => Object.assign(args, { receiver });
+
+  const sizes = "count size length inputs outputs channels filters features heads hidden groups ids high stop".split(
+    " ",
+  );
+  const byParameter = {
+    ...Object.fromEntries(sizes.map((name) => [name, 2])),
+    ...Object.fromEntries(
+      "x other data weight predictions targets update updates gradients q k v loss contents"
+        .split(" ")
+        .map((name) => [name, x]),
+    ),
+    ...{ axis: 0, low: 0, start: 0, value: 1, seed: 1, maxNorm: 1, shape: [2, 2], dtype: "float32", logits: [1, 2] },
+    ...{ indices: [0, 1], parts: [x, x], f: loss, target: x, tensors: {}, source, kernel, event, fence },
+    ...{ args: { a: buffer, out: other }, grid: { threads: 4 } },
+  };
+
+  const byName = {
+    "tensor.arange": [0, 4, 1, {}],
+    "tensor.where": [x.gt(0), x, x],
+    "tensor.customGrad": [(t) => t, (gradient) => [gradient]],
+    "tensor.load": [saved],
+    "tensor.save": [saved, x],
+    "tensor.fromImage": [picture],
+    "Tensor.item": on(tensor(1)),
+    "Tensor.bitwiseAnd": on(integers, 1),
+    "Tensor.bitwiseOr": on(integers, 1),
+    "Tensor.bitwiseXor": on(integers, 1),
+    "Tensor.leftShift": on(integers, 1),
+    "Tensor.rightShift": on(integers, 1),
+    "Tensor.clip": [0, 1],
+    "Tensor.topK": [1],
+    "Tensor.reshape": [2, 2],
+    "Tensor.transpose": [1, 0],
+    "Tensor.swapAxes": [0, 1],
+    "Tensor.squeeze": [],
+    "Tensor.tile": [[1, 2]],
+    "Tensor.pad": [1],
+    "Tensor.split": [2],
+    "Tensor.slice": [0, 0],
+    "Tensor.sliceUpdate": [5, 0, 0],
+    "Tensor.takeAlongAxis": [integers],
+    "Tensor.putAlongAxis": [integers, x],
+
+    "nn.conv1d": [ones(3), ones(3)],
+    "nn.conv2d": [ones(4), ones(4)],
+    "nn.conv3d": [ones(5), ones(5)],
+    "nn.convTranspose1d": [ones(3), ones(3)],
+    "nn.convTranspose2d": [ones(4), ones(4)],
+    "nn.convNormActivation": [ones(4), ones(4)],
+    "nn.maxPool1d": [ones(3), 2],
+    "nn.maxPool2d": [ones(4), 2],
+    "nn.avgPool1d": [ones(3), 2],
+    "nn.avgPool2d": [ones(4), 2],
+    "nn.adaptiveAvgPool2d": [ones(4), 1],
+    "nn.crossEntropy": [x, [0, 1]],
+    "nn.autocast": ["float16", () => 1],
+    "nn.Sequential": [nn.relu],
+    "Embedding.forward": [[0]],
+    "Conv1d.forward": [ones(3)],
+    "Conv2d.forward": [ones(4)],
+    "ConvTranspose2d.forward": [ones(4)],
+    "ConvBlock.forward": [ones(4)],
+    "ResidualBlock.forward": [ones(4)],
+    "Module.update": (layer) => [layer.parameters()],
+    "Module.load": (layer) => [layer.state()],
+    "GradScaler.step": [new nn.SGD(x), x],
+
+    "metal.loadTexture": [picture],
+    ShaderError: [[]],
+    "Device.buffer": [16],
+    "Device.allocate": [16],
+    "Device.wrap": [device.allocate(16)],
+    "Device.texture": [{ width: 1 }],
+    "Buffer.read": [Float32Array],
+    "Buffer.write": [new Float32Array(1)],
+    "Buffer.copyTo": [other],
+    "Texture.write": [new Uint8Array(4)],
+    "Library.kernel": ["k"],
+    "CommandBuffer.copy": [buffer, other],
+    "SharedEvent.wait": [0],
+
+    "sampling.loadTokenizer": [folder],
+    "sampling.loadTokenizer().encode": ["a b"],
+    "sampling.loadTokenizer().decode": [[1, 2]],
+    "puzzles.define": [puzzles.twice.definition],
+
+    "coreml.load": [modelFolder],
+    "coreml.generate": [model, { prompt: "a", tokenizer: folder, maxTokens: 1 }],
+    "Model.predict": (loaded) => [inputs, loaded.makeState(), {}],
+    "Model.profile": [inputs],
+    "State.read": ["cache"],
+    "State.write": (state) => ["cache", state.read("cache")],
+  };
+
+  // These are a user's functions, or hand their arguments to one.
+  const notOurs = ["tensor.grad()", "tensor.valueAndGrad()", "tensor.customGrad()", "Puzzle.definition"];
+  return { byName, byParameter, notOurs };
+}
