@@ -1,4 +1,5 @@
 import { inspect, type InspectOptions } from "node:util";
+import { refuseHabits } from "../device/habits.js";
 import { quote } from "../tensor/arguments.js";
 import { floatFor } from "../tensor/dtype.js";
 import { verify } from "../tensor/graph/checks.js";
@@ -44,6 +45,7 @@ export class Distribution {
     this.probabilities = probabilities;
     this.token = token;
     this.#explanation = explanation;
+    Object.freeze(this);
   }
 
   /** @internal */
@@ -60,6 +62,8 @@ export class Distribution {
     return isNested ? `Distribution: ${describeSettings(this.#explanation).join(", ")}` : this.toString();
   }
 }
+
+refuseHabits(Distribution, "Its tokenIds and its probabilities are, likeliest first, and its token is the one drawn.");
 
 function checkLabels(labels: unknown): void {
   const decodes = typeof (labels as { decode?: unknown } | null)?.decode === "function";

@@ -3,7 +3,10 @@
 import type { Settings } from "./options.js";
 import type { Report } from "./report.js";
 
-export type Labels = readonly unknown[] | ((tokenId: number) => unknown) | { decode(tokenIds: number[]): string };
+export type Labels =
+  | readonly unknown[]
+  | ((tokenId: number) => unknown)
+  | { readonly vocabSize?: number; decode(tokenIds: number[]): string };
 
 export type Fate = "kept" | "cut by top-p" | "cut by top-k" | "impossible";
 
@@ -49,6 +52,8 @@ const SHOWN_AFTER_A_CUT = 3;
 
 function labelOf(labels: Labels | undefined, id: number): string | undefined {
   if (!labels) return undefined;
+  // A model may pad its logits past its tokenizer's ids.
+  if ("vocabSize" in labels && id >= labels.vocabSize!) return undefined;
   // Some tokenizers are functions too.
   const label = "decode" in labels ? labels.decode([id]) : typeof labels === "function" ? labels(id) : labels[id];
   return label === undefined || label === null ? undefined : String(label);

@@ -52,6 +52,10 @@ export function resolveSettings(
   const hint = temperature === 0 ? " (topK: 1 always takes the likeliest token)" : "";
   checkNumber(operation, "temperature", temperature, `finite and positive${hint}`, (x) => x > 0);
   if (draw !== undefined) checkNumber(operation, "draw", draw, "in [0, 1)", (x) => x >= 0 && x < 1);
+  if (draw !== undefined && seed !== undefined)
+    throw new TypeError(
+      `${operation}: a draw takes the place of a random number, so seed cannot apply. Give one of them.`,
+    );
   checkChoice(operation, "order", order, ["temperature-last", "temperature-first"]);
   return { vocabSize, topK, topP, temperature, order, draw, seed };
 }

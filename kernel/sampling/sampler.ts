@@ -125,10 +125,7 @@ export function runSampler(
 ): void {
   const { topK, topP, draw, vocabSize } = settings;
   // A given draw uses up none of the global seed's numbers.
-  const { seed, stream } =
-    draw !== undefined && settings.seed === undefined
-      ? { seed: 0n, stream: 0 }
-      : randomSource(operation, settings.seed);
+  const { seed, stream } = draw !== undefined ? { seed: 0n, stream: 0 } : randomSource(operation, settings.seed);
   if (logits.size === 0) return;
   const { device } = logits;
   const rows = rowsOf(

@@ -1,0 +1,74 @@
+// test/interop/tokenizers.test.js holds the same against Python's tokenizers.
+import { pathToFileURL } from "node:url";
+import { expect } from "chai";
+import { sampling, tensor } from "metalbook";
+import { useModelFolders } from "../support/coreml.js";
+import { TOKENIZER } from "../support/tokenizers.js";
+
+describe("a tokenizer", () => {
+  const write = useModelFolders();
+  let encode, decode, tokenizer;
+  before(async () => {
+    tokenizer = await sampling.loadTokenizer(pathToFileURL(write({ "tokenizer.json": JSON.stringify(TOKENIZER) })));
+    ({ encode, decode } = tokenizer);
+  });
+
+  it("gives a row for each text", () => {
+    const rows = [
+      [1, 3, 2],
+      [1, 5, 6, 2],
+    ];
+    expect(encode(["a", "cats"])).to.deep.equal(rows);
+    expect(["a", "cats"].map(encode)).to.deep.equal(rows);
+    expect(encode([])).to.deep.equal([]);
+  });
+
+  it("obeys its options, in either spelling", () => {
+    expect(encode("a b", { addSpecialTokens: false })).to.deep.equal([3, 4]);
+    expect(encode(["a"], { add_special_tokens: false })).to.deep.equal([[3]]);
+    expect(decode([1, 3, 7, 2])).to.equal("[CLS] a . [SEP]");
+    expect(decode([1, 3, 7, 2], { skipSpecialTokens: true })).to.equal("a .");
+    expect(decode([1, 3, 7, 2], { skip_special_tokens: true, cleanUpTokenizationSpaces: true })).to.equal("a.");
+    expect(decode([1, 2], { skipSpecialTokens: true })).to.equal("");
+  });
+
+  it("decodes ids in any form", () => {
+    const ids = [5, 6];
+    const forms = [Uint16Array.from(ids), BigInt64Array.of(5n, 6n), [5n, 6], ids.map((id) => tensor(id))];
+    for (const form of [...forms, ...["int32", "int64", "float32"].map((dtype) => tensor(ids, { dtype }))])
+      expect(decode(form)).to.equal("cats");
+    for (const one of [5, 5n, tensor(5)]) expect(decode(one)).to.equal("cat");
+    expect(decode([])).to.equal("");
+  });
+
+  it("decodes rows to a text each", () => {
+    expect(decode(tensor([3, 4, 5, 6], { dtype: "int32", shape: [2, 2] }))).to.deep.equal(["a b", "cats"]);
+    expect(decode([[3], [], Int32Array.of(4), tensor([5, 6])])).to.deep.equal(["a", "", "b", "cats"]);
+  });
+
+  it("refuses what it cannot take as it is", () => {
+    const cases = [
+      [() => encode(5), "expected a string"],
+      [() => encode(["a", null]), "found null"],
+      [() => encode([["a", "b"]]), "expected a string"],
+      [() => encode("a", "b"), "several texts go in an array"],
+      [() => encode("a", { max_length: 3 }), 'no option "max_length"'],
+      [() => decode([3], true), "expected options such as { skipSpecialTokens"],
+      [() => decode([3], { skipSpecialTokens: "no" }), "must be true or false"],
+      [() => decode([3], { skipSpecialTokens: true, skip_special_tokens: false }), "two spellings"],
+      [() => decode([3, 11]), "no token 11. The ids run from 0 to 10"],
+      [() => decode([3, -100]), "no token -100"],
+      [() => decode([3, 4.5]), "whole number, not 4.5"],
+      [() => decode("34"), "whole number, not '34'"],
+      [() => decode([3, [4]]), "whole number"],
+      [() => decode(), "not undefined"],
+      [() => decode(tensor.zeros([1, 2, 3])), "argmax(-1)"],
+    ];
+    for (const [call, message] of cases) expect(call).to.throw(message);
+  });
+
+  it("labels a distribution whose logits are padded past its ids", () => {
+    const logits = Array.from({ length: 12 }, (_, id) => id);
+    expect(String(sampling.distribution(logits, { labels: tokenizer }))).to.match(/^.*\b11\b[^]*\bon\b/m);
+  });
+});
