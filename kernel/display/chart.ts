@@ -1,10 +1,11 @@
 // Charts, drawn by ECharts as SVG. Titles and legends are HTML, so that they take the theme's colour.
 
 import { createRequire } from "node:module";
-import { checkInteger, checkOptions } from "../tensor/arguments.js";
-import { formatNumber } from "../tensor/numbers.js";
+import { trueOrFalse } from "../device/validate.js";
+import { checkInteger, checkOptions, quote } from "../tensor/arguments.js";
 import { css, SERIES_COLORS } from "./colors.js";
 import { bold, card, image, note, swatch } from "./html.js";
+import { formatPlotted } from "./series.js";
 
 export interface ChartOptions {
   readonly title?: string;
@@ -43,10 +44,21 @@ export function printable(text: unknown): string {
 export function checkChart(operation: string, options: ChartOptions, known: string[]): void {
   checkOptions(operation, options, known);
   for (const side of ["width", "height"] as const) checkInteger(operation, side, options[side] ?? 100, 100, 4000);
+  for (const name of ["logX", "logY"] as const) trueOrFalse(`${operation}: ${name}`, options[name] ?? false);
+  for (const name of ["title", "xLabel", "yLabel"] as const) {
+    if (!["string", "number"].includes(typeof (options[name] ?? "")))
+      throw new TypeError(`${operation}: ${name} must be a string, but is ${quote(options[name])}.`);
+  }
+}
+
+/** With enough digits to tell ticks apart that differ only after the point. */
+function formatTick(x: number): string {
+  const wholeDigits = Math.floor(Math.log10(Math.abs(x))) + 1;
+  return formatPlotted(x, wholeDigits > 15 ? 6 : Math.max(wholeDigits + 2, 6));
 }
 
 function axis(name: string | undefined, isLog: boolean | undefined, own: Record<string, unknown>): object {
-  const formatter = own.type === "category" ? undefined : (x: number): string => formatNumber(x, 6);
+  const formatter = own.type === "category" ? undefined : formatTick;
   return {
     type: isLog ? "log" : "value",
     name: printable(name ?? ""),
@@ -78,7 +90,10 @@ export function drawChart({ series, xAxis, yAxis, alt, remark }: Chart, options:
     });
     const picture = image({ type: "image/svg+xml", bytes: Buffer.from(chart.renderToSVGString()), width, height, alt });
     const legend = series.map(({ name }, index) => name && swatch(colors[index % colors.length], name));
-    return card([title === undefined ? "" : bold(String(title)), ...legend], picture + (remark ? note(remark) : ""));
+    return card(
+      [title === undefined || title === null ? "" : bold(String(title)), ...legend],
+      picture + (remark ? note(remark) : ""),
+    );
   } finally {
     chart.dispose();
   }

@@ -8,6 +8,7 @@ import { formatCount, formatNumber } from "../tensor/numbers.js";
 import { Tensor } from "../tensor/tensor.js";
 import { BLUE, css, ORANGE } from "./colors.js";
 import { bold, card, chip, code, escape, FAINT, figure, FONT, note, swatch, tag } from "./html.js";
+import { numbersOf } from "./series.js";
 import { table, textTable } from "./table.js";
 
 const MOST_TOKENS = 14;
@@ -90,11 +91,9 @@ export function drawDraws(distribution: Distribution, tokenIds: Tensor | ArrayLi
   if (!(distribution instanceof Distribution)) {
     throw new TypeError(`display.draws: expected a result of sampling.distribution, but got ${quote(distribution)}.`);
   }
-  const draws = Array.from(
-    (tokenIds instanceof Tensor ? tokenIds.data() : (tokenIds ?? [])) as ArrayLike<number>,
-    Number,
-  );
-  if (draws.length === 0 || !draws.every(Number.isInteger)) {
+  const draws = numbersOf("display.draws", tokenIds instanceof Tensor ? tokenIds.data() : (tokenIds ?? []));
+  const isId = (id: number): boolean => Number.isInteger(id) && id >= 0;
+  if (draws.length === 0 || !Array.prototype.every.call(draws, isId)) {
     throw new TypeError(`display.draws: expected the ids of the tokens that were drawn, but got ${quote(tokenIds)}.`);
   }
   const survivors = new Set(distribution.tokenIds);
@@ -102,7 +101,10 @@ export function drawDraws(distribution: Distribution, tokenIds: Tensor | ArrayLi
   const ids = leaders.map(([id]) => id);
   const chances = [...chancesOf(distribution, ids), 0];
   const counts = chances.map(() => 0);
-  for (const id of draws) counts[ids.includes(id) ? ids.indexOf(id) : ids.length + Number(!survivors.has(id))]++;
+  for (let at = 0; at < draws.length; at++) {
+    const row = ids.indexOf(draws[at]);
+    counts[row >= 0 ? row : ids.length + Number(!survivors.has(draws[at]))]++;
+  }
 
   const longest = Math.max(...chances, ...counts.map((count) => count / draws.length));
   const rows = [...leaders.map(([, line]) => nameOf(line)), "other survivors", "tokens that were cut"]

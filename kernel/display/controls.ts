@@ -1,6 +1,6 @@
 // What `display.interact` takes, and the ipywidgets models that it becomes.
 
-import { checkNumber, checkOptions, quote } from "../tensor/arguments.js";
+import { checkInteger, checkNumber, checkOptions, quote } from "../tensor/arguments.js";
 import { briefly } from "./draw-records.js";
 import { isPlainObject } from "./records.js";
 
@@ -32,12 +32,16 @@ export interface Widget {
   read(): unknown;
 }
 
+const MOST_CHOICES = 100_000;
+
 function slider(operation: string, { min, max, step, value }: Slider): Widget {
   checkNumber(operation, "min", min);
   checkNumber(operation, "max", max, `above ${min}`, (x) => x > min);
   const isWhole = [min, max, value ?? 0].every(Number.isInteger) && max - min > 1;
   step ??= isWhole ? 1 : 10 ** Math.floor(Math.log10((max - min) / 20));
   checkNumber(operation, "step", step, "positive", (x) => x > 0);
+  if (step > max - min)
+    throw new RangeError(`${operation}: the step, ${step}, is past the range, so the slider could not move.`);
   const decimals = Math.min(
     Math.max(...[min, step].map((x) => x.toFixed(12).replace(/0*$/, "").split(".")[1]?.length ?? 0)),
     12,
@@ -46,7 +50,9 @@ function slider(operation: string, { min, max, step, value }: Slider): Widget {
   checkNumber(operation, "value", value, `from ${min} to ${max}`, (x) => x >= min && x <= max);
   const state = { min, max, step, value, readout_format: `.${decimals}f`, continuous_update: true };
   // The browser adds up steps in binary, and 0.30000000000000004 would show in a title.
-  return { model: "FloatSlider", state, read: () => Number(state.value.toPrecision(12)) };
+  const digits = Math.min(Math.max(Math.ceil(Math.log10(Math.max(-min, max))) + decimals, 12), 17);
+  const read = (): number => (Number.isInteger(state.value) ? state.value : Number(state.value.toPrecision(digits)));
+  return { model: "FloatSlider", state, read };
 }
 
 function menu(operation: string, options: readonly unknown[], value: unknown = options?.[0]): Widget {
@@ -55,6 +61,7 @@ function menu(operation: string, options: readonly unknown[], value: unknown = o
       `${operation}: a menu needs some options, and its value among them, but has ${quote(options)}.`,
     );
   }
+  checkInteger(operation, "the number of choices", options.length, 1, MOST_CHOICES);
   const state = { _options_labels: options.map(briefly), index: options.indexOf(value) };
   return { model: "Dropdown", state, read: () => options[state.index] };
 }

@@ -1,10 +1,11 @@
 import { formatElements } from "../tensor/format.js";
 import { formatCount } from "../tensor/numbers.js";
 import { formatShape, sizeOf } from "../tensor/shape.js";
-import { merge, pool, type Pooled } from "../tensor/statistics.js";
-import { Tensor } from "../tensor/tensor.js";
+import type { Pooled } from "../tensor/statistics.js";
+import type { Tensor } from "../tensor/tensor.js";
 import { heatmap, heatmapGrid } from "./heatmap.js";
 import { card, chip, FAINT, figure, image, MONO, note, tag } from "./html.js";
+import { measure } from "./measure.js";
 import { pixelsOfTensor, thumbnail } from "./pixels.js";
 import { profile, PROFILE_GRID } from "./profile.js";
 import { summarize } from "./tensor-summary.js";
@@ -36,12 +37,11 @@ function poolingNote({ block }: Pooled, isLine: boolean): string {
 
 export function drawTensor(tensor: Tensor): Record<string, string> {
   if (tensor.disposed || tensor.size <= 1) return { "text/plain": String(tensor) };
-  const value = Tensor.valueFor("display", tensor);
   const { shape, dtype, device } = tensor;
   const isLine = shape.at(-1) === tensor.size;
-  const pooled = pool(value, isLine ? PROFILE_GRID : heatmapGrid(shape));
-  const whole = merge(pooled.cells);
-  const { text, figures, histogram, faults } = summarize(value, whole);
+  const measures = measure(tensor, isLine ? PROFILE_GRID : heatmapGrid(shape));
+  const { value, pooled, whole } = measures;
+  const { text, figures, histogram, faults } = summarize(measures);
 
   const alt = text.split(" |")[0];
   const body = (): string => {

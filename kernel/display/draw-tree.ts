@@ -3,10 +3,10 @@
 import { Module } from "../nn/index.js";
 import { formatCount } from "../tensor/numbers.js";
 import { formatShape } from "../tensor/shape.js";
-import { merge, pool } from "../tensor/statistics.js";
 import { Tensor } from "../tensor/tensor.js";
 import { briefly } from "./draw-records.js";
 import { bold, card, code, FAINT, fold, note, tag } from "./html.js";
+import { measure } from "./measure.js";
 import { entriesUpTo } from "./records.js";
 import { table, textTable } from "./table.js";
 import { summarize } from "./tensor-summary.js";
@@ -43,15 +43,15 @@ function rowOf([path, leaf]: Leaf): { cells: string[]; text: string } {
     const text = leaf instanceof Tensor ? String(leaf) : briefly(leaf);
     return { cells: [code(path), code(text)], text };
   }
-  const value = Tensor.valueFor("display", leaf);
-  const { text, figures, histogram, faults } = summarize(value, merge(pool(value, [8, 32, 32]).cells));
+  const measures = measure(leaf);
+  const { text, figures, histogram, faults } = summarize(measures);
   const [min = "", max = "", mean = "", std = ""] = figures.map(([, shown]) => shown);
   const kind = tag(
     "span",
     "white-space:nowrap",
     `${leaf.dtype} ${formatShape(leaf.shape)} ${tag("span", FAINT, leaf.device.backend)}`,
   );
-  const size = tag("span", FAINT, formatBytes(value.byteLength));
+  const size = tag("span", FAINT, formatBytes(measures.value.byteLength));
   return { cells: [code(path), kind, size, min, histogram, max, mean, std, faults.join(" ")], text };
 }
 

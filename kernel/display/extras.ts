@@ -1,11 +1,13 @@
 // The parts of `display` that are loaded on first use.
 
+import { strict } from "../base/strict.js";
 import type { Texture } from "../device/texture.js";
+import { isKeyed } from "../device/validate.js";
 import type { Distribution } from "../sampling/distribution.js";
-import { quote } from "../tensor/arguments.js";
+import { checkInteger, quote } from "../tensor/arguments.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { type Artist, type Bundle, bundleOf, checkBundle } from "./bundle.js";
-import { type Display, type DisplayHandle, type DisplayOptions, registerHandle } from "./display.js";
+import { type Display, type DisplayOptions, registerHandle } from "./display.js";
 import { metadataFor } from "./fingerprint.js";
 import type { HistogramOptions } from "./histogram.js";
 import { createInteract, type Interact, type Stage } from "./interact.js";
@@ -16,23 +18,33 @@ import { isPlainObject } from "./records.js";
 import { drawRow } from "./row.js";
 import type { Numbers } from "./series.js";
 
+type ImageSource = Tensor | Texture | Uint8Array;
+type Row = readonly unknown[] | Record<string, unknown>;
+type TokenIds = Tensor | ArrayLike<number>;
+
+export interface ChartHandle<Data, Options> {
+  /** Replaces the picture in place. Options that are left out are those of the first call. */
+  update(data: Data, options?: Options): void;
+}
+
 export interface Extras {
   /** Shows a bar while a loop runs: `for (const x of display.progress(items))`. */
   progress: Progress;
   /** Draws again whenever a control changes: `display.interact({ n: [1, 10] }, ({ n }) => tensor.eye(n))`. */
   interact: Interact;
   /** Plots a series, or several by name: `display.plot({ train, test }, { logY: true })`. */
-  plot(data: PlotData, options?: PlotOptions): DisplayHandle<PlotData>;
+  plot(data: PlotData, options?: PlotOptions): ChartHandle<PlotData, PlotOptions>;
   /** Shows how numbers are spread. A tensor's are counted on its device. */
-  histogram(data: Numbers, options?: HistogramOptions): DisplayHandle<Numbers>;
+  histogram(data: Numbers, options?: HistogramOptions): ChartHandle<Numbers, HistogramOptions>;
   /** Shows a texture, a file's bytes, or a tensor of [height, width, channels]: integers to 255, or floats to 1. */
-  image(source: Tensor | Texture | Uint8Array, options?: ImageOptions): DisplayHandle<Tensor | Texture | Uint8Array>;
+  image(source: ImageSource, options?: ImageOptions): ChartHandle<ImageSource, ImageOptions>;
   /** Shows values side by side. The keys of an object are their titles. */
-  row(
-    values: readonly unknown[] | Record<string, unknown>,
-  ): DisplayHandle<readonly unknown[] | Record<string, unknown>>;
+  row(values: Row): { update(values: Row): void };
   /** Lays the tokens that were drawn over the distribution that they should follow. */
-  draws(distribution: Distribution, tokenIds: Tensor | ArrayLike<number>): DisplayHandle<Distribution>;
+  draws(
+    distribution: Distribution,
+    tokenIds: TokenIds,
+  ): { update(distribution: Distribution, tokenIds?: TokenIds): void };
 }
 
 interface Drawings {
@@ -45,68 +57,92 @@ interface Drawings {
 /** Loads a module of this folder. Those that draw bring the tensor library with them. */
 export type Load = <Path extends keyof Drawings>(path: Path) => Drawings[Path];
 
+interface Drawing {
+  readonly bundle: Bundle;
+  /** The data behind the picture, which is what runs are compared by. */
+  readonly subject: unknown;
+  readonly hints?: Record<string, unknown>;
+}
+
+const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+const MOST_IN_A_ROW = 1000;
+
+function handleWith<Update extends (...args: never[]) => void>(update: Update): { update: Update } {
+  const handle = strict("handle", { update });
+  registerHandle(handle as never);
+  return handle;
+}
+
 export function createExtras(display: Display, stage: Stage, { draw, essence }: Artist, load: Load): Extras {
-  /** `subject` gives the data behind the picture, which is what runs are compared by. */
-  function show<Value>(
-    first: Value,
-    toBundle: (value: Value) => Bundle,
-    subject: (value: Value) => unknown,
-    hints?: Record<string, unknown>,
-  ): DisplayHandle<Value> {
-    const optionsFor = (value: Value): DisplayOptions => ({
+  /** Shows the first picture, and gives a function that replaces it. */
+  function show(first: Drawing): (next: Drawing) => void {
+    const optionsFor = ({ subject, hints }: Drawing): DisplayOptions => ({
       raw: true,
-      metadata: { ...hints, ...metadataFor(subject(value), essence) },
+      metadata: { ...hints, ...metadataFor(subject, essence) },
     });
-    const handle = display(toBundle(first), optionsFor(first));
-    return registerHandle({ update: (value: Value) => handle.update(toBundle(value), optionsFor(value)) });
+    const handle = display(first.bundle, optionsFor(first));
+    return (next) => handle.update(next.bundle, optionsFor(next));
   }
 
-  function row(values: readonly unknown[] | Record<string, unknown>): Bundle {
+  /** A function that draws data with options, as does the `update` of its handle. */
+  const chart =
+    <Data, Options extends object>(drawing: (data: Data, options: Options) => Drawing) =>
+    (data: Data, options: Options = {} as Options): ChartHandle<Data, Options> => {
+      const [replace, first] = [show(drawing(data, options)), options];
+      const update = (data: Data, options: Options = first): void =>
+        replace(drawing(data, isKeyed(options) ? { ...first, ...options } : options));
+      return handleWith(update);
+    };
+
+  function row(values: Row): Drawing {
     if (!Array.isArray(values) && !isPlainObject(values)) {
       throw new TypeError(`display.row: expected an array or an object of values, but got ${quote(values)}.`);
     }
+    const count = Array.isArray(values) ? values.length : Object.keys(values).length;
+    checkInteger("display.row", "the number of values", count, 0, MOST_IN_A_ROW);
     const parts = Object.entries(values).map(([key, value]) => {
       const bundle = bundleOf(value, draw);
       if (bundle instanceof Promise)
         throw new TypeError(`display.row: ${key} draws itself asynchronously, so it needs display() to itself.`);
       return [Array.isArray(values) ? "" : key, bundle] as const;
     });
-    return checkBundle(drawRow(parts));
+    return { bundle: checkBundle(drawRow(parts)), subject: values };
   }
+
+  const draws = (expected: Distribution, tokenIds: TokenIds): Drawing => ({
+    bundle: load("./compare-distributions.js").drawDraws(expected, tokenIds),
+    subject: { expected, tokenIds },
+  });
 
   return {
     progress: createProgress(display),
     interact: createInteract(stage, display),
-    plot: (first, options = {}) =>
-      show(
-        first,
-        (data) => load("./plot.js").drawPlot(data, options),
-        (data) => ({ [options.yLabel ?? "y"]: data, options }),
-      ),
-    histogram: (first, options = {}) =>
-      show(
-        first,
-        (data) => load("./histogram.js").drawHistogram(data, options),
-        (data) => ({ [options.xLabel ?? "x"]: data, options }),
-      ),
-    image: (first, options = {}) => {
-      const size = { width: options?.width };
-      const metadata = size.width
-        ? { "image/png": size, "image/jpeg": size, "image/gif": size, "image/webp": size }
-        : {};
-      return show(
-        first,
-        (source) => load("./pixels.js").drawImage(source, options),
-        (source) => source,
-        metadata,
+    plot: chart((data: PlotData, options: PlotOptions) => ({
+      bundle: load("./plot.js").drawPlot(data, options),
+      subject: { [options.yLabel ?? "y"]: data, options },
+    })),
+    histogram: chart((data: Numbers, options: HistogramOptions) => ({
+      bundle: load("./histogram.js").drawHistogram(data, options),
+      subject: { [options.xLabel ?? "x"]: data, options },
+    })),
+    image: chart((source: ImageSource, options: ImageOptions) => {
+      const bundle = load("./pixels.js").drawImage(source, options);
+      const { width } = options;
+      return {
+        bundle,
+        subject: source,
+        hints: width ? Object.fromEntries(IMAGE_TYPES.map((type) => [type, { width }])) : {},
+      };
+    }),
+    row: (values) => {
+      const replace = show(row(values));
+      return handleWith((values: Row) => replace(row(values)));
+    },
+    draws: (distribution, tokenIds) => {
+      const [replace, first] = [show(draws(distribution, tokenIds)), tokenIds];
+      return handleWith((distribution: Distribution, tokenIds: TokenIds = first) =>
+        replace(draws(distribution, tokenIds)),
       );
     },
-    row: (first) => show(first, row, (values) => values),
-    draws: (first, tokenIds) =>
-      show(
-        first,
-        (expected) => load("./compare-distributions.js").drawDraws(expected, tokenIds),
-        (expected) => ({ expected, tokenIds }),
-      ),
   };
 }

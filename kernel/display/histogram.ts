@@ -1,10 +1,11 @@
 import { checkInteger } from "../tensor/arguments.js";
-import { formatCount, formatNumber } from "../tensor/numbers.js";
-import { merge, pool } from "../tensor/statistics.js";
+import { isInteger } from "../tensor/dtype.js";
+import { formatCount } from "../tensor/numbers.js";
 import { Tensor } from "../tensor/tensor.js";
-import { countElements, countNumbers } from "./bins.js";
+import { countNumbers } from "./bins.js";
 import { CHART_OPTIONS, type ChartOptions, checkChart, drawChart } from "./chart.js";
-import { type Numbers, numbersOf, rangeOf } from "./series.js";
+import { measure } from "./measure.js";
+import { checkResolution, formatPlotted, type Numbers, numbersOf, rangeOf } from "./series.js";
 import { textHistogram } from "./sparkline.js";
 
 export interface HistogramOptions extends Omit<ChartOptions, "logX"> {
@@ -12,20 +13,36 @@ export interface HistogramOptions extends Omit<ChartOptions, "logX"> {
   readonly bins?: number;
 }
 
+const OPERATION = "display.histogram";
+
+interface Spread {
+  readonly size: number;
+  readonly finite: number;
+  readonly min: number;
+  readonly max: number;
+  count(bins: number): number[];
+}
+
+function onDevice(data: Tensor): Spread {
+  const { whole, count } = measure(data);
+  if (isInteger(data.dtype)) checkResolution(OPERATION, [whole.min, whole.max]);
+  return { ...whole, size: data.size, count };
+}
+
+function onHost(data: Numbers): Spread {
+  const numbers = numbersOf(OPERATION, data);
+  const [min, max] = rangeOf(numbers);
+  const count = (bins: number): number[] => countNumbers(numbers, min, max, bins);
+  return { size: numbers.length, finite: count(1)[0], min, max, count };
+}
+
 export function drawHistogram(data: Numbers, options: HistogramOptions): Record<string, string> {
-  const operation = "display.histogram";
-  checkChart(operation, options, ["bins", ...CHART_OPTIONS.filter((name) => name !== "logX")]);
-  const bins = checkInteger(operation, "bins", options.bins ?? 40, 1, 1000);
-  const source =
-    data instanceof Tensor && data.size > 0 ? Tensor.valueFor(operation, data) : numbersOf(operation, data);
-  const isOnHost = source instanceof Float64Array;
-  const whole = isOnHost ? undefined : merge(pool(source, [8, 32, 32]).cells);
-  let [low, high] = isOnHost ? rangeOf(source) : [whole!.min, whole!.max];
-  if (low > high) [low, high] = [0, 1];
-  if (low === high) [low, high] = [low - 0.5, high + 0.5];
-  const counts = isOnHost ? countNumbers(source, low, high, bins) : countElements(source, low, high, bins);
-  const total = counts.reduce((sum, count) => sum + count);
-  const hidden = (isOnHost ? source.length : source.size) - total;
+  checkChart(OPERATION, options, ["bins", ...CHART_OPTIONS.filter((name) => name !== "logX")]);
+  const bins = checkInteger(OPERATION, "bins", options.bins ?? 40, 1, 1000);
+  const { size, finite, min, max, count } = data instanceof Tensor && data.size > 0 ? onDevice(data) : onHost(data);
+  const [low, high] = min < max ? [min, max] : min === max ? [min - 0.5, max + 0.5] : [0, 1];
+  const counts = min < max ? count(bins) : Array.from({ length: bins }, (_, bin) => (bin === bins >> 1 ? finite : 0));
+  const hidden = size - finite;
 
   // Steps, since bars on an axis of numbers would not meet its edges.
   const floor = options.logY ? 0.5 : 0;
@@ -44,11 +61,14 @@ export function drawHistogram(data: Numbers, options: HistogramOptions): Record<
       areaStyle: { opacity: 0.55, origin: "start" },
     },
   ];
-  const range = `from ${formatNumber(low, 4)} to ${formatNumber(high, 4)}`;
-  const alt = `Histogram of ${options.title ? `${options.title}: ` : ""}${formatCount(total)} values ${range}`;
+  const range = `from ${formatPlotted(low, 4)} to ${formatPlotted(high, 4)}`;
+  const alt = `Histogram of ${options.title ? `${options.title}: ` : ""}${formatCount(finite)} values ${range}`;
   const remark = hidden > 0 ? `${formatCount(hidden)} left out: not finite.` : "";
   return {
-    "text/html": drawChart({ series, xAxis: { scale: true }, yAxis: {}, alt, remark }, { yLabel: "count", ...options }),
+    "text/html": drawChart(
+      { series, xAxis: { scale: true }, yAxis: {}, alt, remark },
+      { ...options, yLabel: options.yLabel ?? "count" },
+    ),
     "text/plain": `${alt}\n|${textHistogram(counts, 40)}|\n${remark}`.trimEnd(),
   };
 }

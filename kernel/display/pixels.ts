@@ -7,8 +7,9 @@ import { formatShape } from "../tensor/shape.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Bundle } from "./bundle.js";
 import { type Color, NAN_COLOR } from "./colors.js";
-import type { Picture } from "./html.js";
+import { image, note, type Picture } from "./html.js";
 import { Raster } from "./raster.js";
+import { formatPlotted, numbersOf, rangeOf } from "./series.js";
 
 export interface ImageOptions {
   /** In pixels. By default, the image's own. */
@@ -62,7 +63,7 @@ export function pixelsOfTensor(tensor: Tensor): Pixels {
     );
   }
   const full = isFloat(dtype) || dtype === "bool" ? 1 : dtype === "uint16" ? 65535 : 255;
-  const data = (dtype.endsWith("64") ? tensor.astype("float32") : tensor).data() as ArrayLike<number>;
+  const data = numbersOf("display.image", tensor.data());
   return { data, width, height, channels, full, order: ORDERS[channels - 1] };
 }
 
@@ -107,6 +108,23 @@ export function thumbnail(pixels: Pixels, alt: string): Picture {
   }
 }
 
+/** Says what the picture leaves out. Floats often stray a little past their range, but integers do so by mistake. */
+function remarkOn(source: Tensor | Texture, { data, full }: Pixels): string {
+  const [min, max] = rangeOf(data);
+  const range = `run from ${formatPlotted(min, 4)} to ${formatPlotted(max, 4)}`;
+  const isClipped = min < -full / 510 || max > full + full / 510;
+  if (isClipped && source instanceof Tensor && !isFloat(source.dtype)) {
+    throw new RangeError(
+      `display.image: ${source.dtype} pixels are drawn from 0 to ${full}, but these ${range}. ` +
+        "Scale them to floats from 0 to 1, or use display(t) for a heatmap.",
+    );
+  }
+  const isStack = source instanceof Texture && source.depth * source.arrayLength > 1;
+  return [isStack && "The first slice.", isClipped && `The values ${range}, and are clipped to [0, ${full}].`]
+    .filter(Boolean)
+    .join(" ");
+}
+
 export function drawImage(source: Tensor | Texture | Uint8Array, options: ImageOptions): Bundle {
   checkOptions("display.image", options, ["width"]);
   if (options.width !== undefined) checkInteger("display.image", "width", options.width, 1, 16384);
@@ -124,8 +142,13 @@ export function drawImage(source: Tensor | Texture | Uint8Array, options: ImageO
   }
   const pixels = source instanceof Tensor ? pixelsOfTensor(source) : pixelsOfTexture(source);
   const text = `[image, ${pixels.width} × ${pixels.height}]`;
-  return {
-    "image/png": pictureOf(pixels, (options.width ?? pixels.width) / pixels.width, text).bytes,
-    "text/plain": text,
-  };
+  const remark = remarkOn(source, pixels);
+  const picture = pictureOf(pixels, (options.width ?? pixels.width) / pixels.width, text);
+  if (remark)
+    return {
+      "image/png": picture.bytes,
+      "text/html": image(picture) + note(remark),
+      "text/plain": `${text}\n${remark}`,
+    };
+  return { "image/png": picture.bytes, "text/plain": text };
 }

@@ -1,11 +1,9 @@
 import { isFloat } from "../tensor/dtype.js";
 import { headline } from "../tensor/format.js";
-import type { Value } from "../tensor/graph/value.js";
 import { formatCount, formatNumber } from "../tensor/numbers.js";
-import type { Statistics } from "../tensor/statistics.js";
-import { countElements } from "./bins.js";
 import { css, INFINITY_COLOR, NAN_COLOR } from "./colors.js";
 import { chip } from "./html.js";
+import type { Measures } from "./measure.js";
 import { smallHistogram, textHistogram } from "./sparkline.js";
 import { formatBytes } from "./units.js";
 
@@ -27,9 +25,12 @@ function formatFigure(x: number): string {
   return Math.abs(x) < 2 ** 24 ? formatNumber(x, 4) : Number(x.toPrecision(4)).toExponential();
 }
 
-export function summarize(value: Value, { finite, nan, infinite, min, max, mean, deviation }: Statistics): Summary {
+export function summarize({ value, whole, count }: Measures): Summary {
+  const { finite, nan, infinite, min, max, mean, deviation } = whole;
+  const isExact = (name: string, x: number): boolean =>
+    !isFloat(value.dtype) && (name === "min" || name === "max") && Number.isSafeInteger(x);
   const figures = Object.entries(finite > 0 ? { min, max, mean, std: deviation } : {}).map(
-    ([name, x]) => [name, formatFigure(x as number)] as const,
+    ([name, x]) => [name, isExact(name, x) ? String(x) : formatFigure(x)] as const,
   );
   const faults = [
     { count: nan, text: `${formatCount(nan)} NaN`, color: NAN_COLOR },
@@ -37,7 +38,7 @@ export function summarize(value: Value, { finite, nan, infinite, min, max, mean,
   ].filter(({ count }) => count > 0);
   // A few whole numbers get a bin each, so that none falls between bins.
   const bins = Math.min(isFloat(value.dtype) ? 4 + Math.ceil(Math.sqrt(finite)) : max - min + 1, MOST_BINS);
-  const counts = max > min ? countElements(value, min, max, bins) : undefined;
+  const counts = max > min ? count(bins) : undefined;
   const parts = [
     headline(value),
     formatBytes(value.byteLength),
