@@ -29,19 +29,24 @@ export async function samplesOfTheLibrary(write) {
   await tensor.save(saved, x);
   const on = (receiver, ...args) => Object.assign(args, { receiver });
 
-  const sizes = "count size length inputs outputs channels filters features heads hidden groups ids high stop".split(
-    " ",
-  );
+  const each = (names, value) => Object.fromEntries(names.split(" ").map((name) => [name, value]));
   const byParameter = {
-    ...Object.fromEntries(sizes.map((name) => [name, 2])),
-    ...Object.fromEntries(
-      "x other data weight predictions targets update updates gradients q k v loss contents"
-        .split(" ")
-        .map((name) => [name, x]),
-    ),
-    ...{ axis: 0, low: 0, start: 0, value: 1, seed: 1, maxNorm: 1, shape: [2, 2], dtype: "float32", logits: [1, 2] },
-    ...{ indices: [0, 1], parts: [x, x], f: loss, target: x, tensors: {}, source, kernel, event, fence },
-    ...{ args: { a: buffer, out: other }, grid: { threads: 4 } },
+    ...each("count size length inputs outputs channels filters features heads hidden groups ids high stop", 2),
+    ...each("x other data weight predictions targets update updates gradients q k v loss contents target", x),
+    ...each("axis low start", 0),
+    ...each("value seed maxNorm", 1),
+    shape: [2, 2],
+    dtype: "float32",
+    logits: [1, 2],
+    indices: [0, 1],
+    parts: [x, x],
+    f: loss,
+    source,
+    kernel,
+    event,
+    fence,
+    args: { a: buffer, out: other },
+    grid: { threads: 4 },
   };
 
   const byName = {
