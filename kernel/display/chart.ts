@@ -53,12 +53,21 @@ export function checkChart(operation: string, options: ChartOptions, known: stri
 
 /** With enough digits to tell ticks apart that differ only after the point. */
 function formatTick(x: number): string {
-  const wholeDigits = Math.floor(Math.log10(Math.abs(x))) + 1;
-  return formatPlotted(x, wholeDigits > 15 ? 6 : Math.max(wholeDigits + 2, 6));
+  return Number.isInteger(x) || Math.abs(x) < 1e4 ? formatPlotted(x, 6) : String(Number(x.toFixed(2)));
 }
 
-function axis(name: string | undefined, isLog: boolean | undefined, own: Record<string, unknown>): object {
-  const formatter = own.type === "category" ? undefined : formatTick;
+/** ECharts allows for Arial's digits. Other fonts' are wider, and the picture's edge would cut off the first. */
+function withRoom(tick: string): string {
+  return " ".repeat(tick.length / 3.5) + tick;
+}
+
+function axis(
+  name: string | undefined,
+  isLog: boolean | undefined,
+  own: Record<string, unknown>,
+  format: (x: number) => string,
+): object {
+  const formatter = own.type === "category" ? undefined : format;
   return {
     type: isLog ? "log" : "value",
     name: printable(name ?? ""),
@@ -84,8 +93,8 @@ export function drawChart({ series, xAxis, yAxis, alt, remark }: Chart, options:
       color: colors,
       textStyle: { fontFamily: "sans-serif" },
       grid: { left: 8, right: 16, top: 10, bottom: 6 },
-      xAxis: axis(xLabel, logX, xAxis),
-      yAxis: axis(yLabel, logY, yAxis),
+      xAxis: axis(xLabel, logX, xAxis, formatTick),
+      yAxis: axis(yLabel, logY, yAxis, (y) => withRoom(formatTick(y))),
       series: series.map((one) => ({ ...one, name: "", silent: true, progressive: 0, emphasis: { disabled: true } })),
     });
     const picture = image({ type: "image/svg+xml", bytes: Buffer.from(chart.renderToSVGString()), width, height, alt });

@@ -1,4 +1,3 @@
-import { formatNumber } from "../tensor/numbers.js";
 import type { Shape } from "../tensor/shape.js";
 import { extentOf, type Extent, type Pooled, type Statistics } from "../tensor/statistics.js";
 import { indexEnds, ticks, withAxes } from "./axes.js";
@@ -6,6 +5,7 @@ import { css, INFINITY_COLOR, NAN_COLOR, scaleFor, type Color, type Scale } from
 import { facets } from "./facets.js";
 import { tag } from "./html.js";
 import { Raster } from "./raster.js";
+import { formatPlotted } from "./series.js";
 
 const MAX_CELL_PIXELS = 24;
 /** A few NaNs or infinities are drawn at least this large, so that one in millions is seen. */
@@ -56,7 +56,7 @@ function paint(cells: readonly Statistics[], across: number, [wide, tall]: [numb
 
 function legend({ low, high, clipped, stops }: Scale): string {
   const gradient = `linear-gradient(to top,${stops.map((stop) => css(stop)).join(",")})`;
-  const label = (value: number, sign: string = ""): string => `${sign}${formatNumber(value, 3)}`;
+  const label = (value: number, sign: string = ""): string => `${sign}${formatPlotted(value, 3)}`;
   const labels = [label(high, clipped[1] ? "≥" : ""), label(low / 2 + high / 2), label(low, clipped[0] ? "≤" : "")];
   const bar = tag("div", `width:10px;border-radius:2px;background:${gradient}`);
   return tag("div", "display:flex;column-gap:5px;height:100px", [bar, ticks(labels, "column")]);

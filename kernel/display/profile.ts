@@ -1,8 +1,8 @@
-import { formatNumber } from "../tensor/numbers.js";
 import type { Extent, Pooled, Statistics } from "../tensor/statistics.js";
 import { indexEnds, withAxes } from "./axes.js";
 import { BLUE, css, INFINITY_COLOR, NAN_COLOR } from "./colors.js";
 import { svgPicture } from "./html.js";
+import { formatPlotted } from "./series.js";
 
 const WIDTH = 640;
 const HEIGHT = 130;
@@ -34,6 +34,6 @@ export function profile(length: number, { cells }: Pooled, whole: Statistics, de
     `<path d="${band}" stroke="${css(BLUE, 0.35)}" stroke-width="${step.toFixed(2)}"/>` +
     `<path d="${line}" stroke="${css(BLUE)}" stroke-width="1.6" stroke-linejoin="round" stroke-linecap="round"/>` +
     marks;
-  const range = whole.finite > 0 ? [max, min].map((value) => formatNumber(value, 3)) : [];
+  const range = whole.finite > 0 ? [max, min].map((value) => formatPlotted(value, 3)) : [];
   return withAxes(svgPicture(WIDTH, HEIGHT, svg, `Line chart of ${description}`), range, indexEnds(length));
 }

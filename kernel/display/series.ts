@@ -9,7 +9,8 @@ export type Numbers = Tensor | ArrayLike<number | bigint | null>;
 
 /** A whole number keeps its digits, as far as a number holds them. */
 export function formatPlotted(x: number, digits: number): string {
-  return Number.isSafeInteger(x) ? String(x) : formatNumber(x, digits);
+  const short = formatNumber(x, digits);
+  return Number.isSafeInteger(x) && Number(short) !== x ? String(x) : short;
 }
 
 export function rangeOf(numbers: ArrayLike<number>): [min: number, max: number] {

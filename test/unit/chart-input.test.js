@@ -59,7 +59,8 @@ describe("large whole numbers", () => {
   it("keep their digits on a plot", () => {
     expect(drawPlot({ a: FIRST, b: 1700000002n }, {})["text/plain"]).to.include("a: 1700000001\nb: 1700000002");
     const svg = picturesOf(drawPlot([FIRST, FIRST + 4], {}))[0].toString();
-    expect(svg).to.include(">1700000003</text>");
+    // The spaces are room for a wide font.
+    expect(svg).to.include(">  1700000003</text>");
     expect(() => drawPlot([2n ** 60n, 2n ** 60n + 1n], {})).to.throw("Subtract the least");
     expect(drawPlot([2n ** 60n, 2n ** 61n], {})["text/plain"]).to.include("2 values");
   });
