@@ -88,7 +88,8 @@ export class Device {
     this.maxThreadsPerThreadgroup = capabilities.maxThreadsPerThreadgroup;
     this.maxThreadgroupMemoryLength = capabilities.maxThreadgroupMemoryLength;
     this.recommendedMaxWorkingSetSize = capabilities.recommendedMaxWorkingSetSize;
-    Object.freeze(this);
+    // Not frozen, so that a method can still be wrapped to count its calls.
+    for (const name of Object.keys(this)) Object.defineProperty(this, name, { writable: false });
   }
 
   /** The name and version of what compiles its shaders, such as "GCC 12.2.0". */

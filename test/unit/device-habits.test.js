@@ -34,6 +34,7 @@ describe("assignment", () => {
     expect(() => (device.texture({ width: 2 }).width = 4)).to.throw("read only property 'width'");
     expect(() => (device.sampler().filter = "linear")).to.throw("read only property 'filter'");
     expect(() => (sampling.distribution([1, 2]).token = 0)).to.throw("read only property 'token'");
+    expect(() => (device.maxBufferLength = 1)).to.throw("read only property 'maxBufferLength'");
     expect(() => (event.signalledValue = 1)).to.throw('Did you mean "signaledValue"?');
     expect(() => (metal.device = "cpu")).to.throw("metal.use");
     expect(() => (metal.defaultDevice = "cpu")).to.throw("defaultDevice");
