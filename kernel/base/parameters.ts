@@ -8,18 +8,16 @@ const sourceOf = (code: Function): string => Function.prototype.toString.call(co
 
 export const isClass = (code: Function): boolean => /^class\b/.test(sourceOf(code));
 
-export const hasConstructor = (type: Function): boolean => CONSTRUCTOR.test(sourceOf(type));
-
 /** The methods that the package's types leave out. */
 export function internalMethodsOf(type: Function): string[] {
   return Array.from(sourceOf(type).matchAll(INTERNAL_METHOD), ([, name]) => name);
 }
 
-/** The parameters of a function, or of a class's own constructor, as they are written: `["x", "axis = -1"]`. */
+/** The parameters of a function, or of a class's constructor, as they are written: `["x", "axis = -1"]`. */
 export function parametersOf(code: Function): string[] {
   const source = sourceOf(code);
   const start = isClass(code) ? source.search(CONSTRUCTOR) : 0;
-  if (start < 0) return [];
+  if (start < 0) return isClass(Object.getPrototypeOf(code)) ? parametersOf(Object.getPrototypeOf(code)) : [];
   const parameters = [""];
   let depth = 0;
   for (const [token] of source.slice(source.indexOf("(", start) + 1).matchAll(TOKEN)) {

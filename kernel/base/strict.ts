@@ -1,6 +1,6 @@
 // JavaScript drops the arguments that a function has no parameter for. The public API refuses them.
 import { types } from "node:util";
-import { hasConstructor, internalMethodsOf, isClass, parametersOf } from "./parameters.js";
+import { internalMethodsOf, isClass, parametersOf } from "./parameters.js";
 
 const originals = new WeakMap<object, Function>();
 const strictClasses = new WeakSet<Function>();
@@ -8,6 +8,15 @@ const strictClasses = new WeakSet<Function>();
 /** What a strict function or class stands for, whose source is the one to show. Any other value is itself. */
 export function originalOf<Value>(value: Value): Value {
   return (originals.get(value as object) as Value | undefined) ?? value;
+}
+
+function toString(this: Function): string {
+  return Function.prototype.toString.call(originalOf(this));
+}
+
+function standIn<Code extends Function>(checked: Code, original: Function): Code {
+  originals.set(checked, original);
+  return Object.defineProperty(checked, "toString", { value: toString, writable: true, configurable: true });
 }
 
 /** `map` and its kin call a function with an element, its index and the list. */
@@ -40,8 +49,7 @@ function strictFunction<Code extends Function>(call: string, original: Code): Co
     if (types.isAsyncFunction(original)) return Promise.reject(error);
     throw error;
   }
-  originals.set(checked, original);
-  return Object.defineProperties(Object.assign(checked, original), {
+  return Object.defineProperties(Object.assign(standIn(checked, original), original), {
     name: { value: call.slice(call.lastIndexOf(".") + 1) },
     length: { value: original.length },
   });
@@ -49,21 +57,17 @@ function strictFunction<Code extends Function>(call: string, original: Code): Co
 
 /** A stand-in for the class, with the same prototype, whose constructor refuses surplus arguments. */
 function strictConstructor(type: Function): Function {
-  const parent: Function = originalOf(Object.getPrototypeOf(type));
-  // Such a class hands its arguments to its parent, so it can stay itself.
-  if (!hasConstructor(type) && isClass(parent)) return Object.setPrototypeOf(type, strictConstructor(parent));
+  if (originals.has(type.prototype.constructor)) return type.prototype.constructor;
   let parameters: string[] | undefined;
   const checked = new Proxy(type, {
     construct(_, args, made): object {
-      const isOurs = strictClasses.has(originalOf(made));
-      const call = isOurs ? `new ${made.name}` : `${made.name}: super`;
+      const call = originals.has(made) ? `new ${made.name}` : `${made.name}: super`;
       const error = refusal(call, (parameters ??= parametersOf(type)), args);
       if (error) throw error;
       return Reflect.construct(type, args, originalOf(made));
     },
   });
-  originals.set(checked, type);
-  return checked;
+  return (type.prototype.constructor = standIn(checked, type));
 }
 
 /** Makes the public methods of these classes, and those that they inherit, refuse surplus arguments. */
@@ -89,10 +93,9 @@ export function strictMethods(...classes: Function[]): void {
  * within it. A namespace is changed in place.
  */
 export function strict<Api extends object>(name: string, api: Api): Api {
-  if (typeof api === "function" && isClass(api)) {
+  if (typeof api === "function" && isClass(originalOf(api))) {
     strictMethods(api);
-    const { prototype }: Function = api;
-    return (prototype.constructor = strictConstructor(api)) as Api;
+    return strictConstructor(api) as Api;
   }
   const members = (typeof api === "function" ? strictFunction(name, api) : api) as Record<string, unknown>;
   for (const key of Object.keys(members)) {

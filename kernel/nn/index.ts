@@ -5,7 +5,7 @@ import { convTranspose1d, convTranspose2d, maxPool1d, maxPool2d } from "./convol
 import { attention, dropout, linear } from "./functions.js";
 import { Conv1d, Conv2d, ConvTranspose2d, Dropout, Embedding, Linear, Sequential } from "./layers/basic.js";
 import { ConvBlock, ResidualBlock } from "./layers/blocks.js";
-import { Module } from "./layers/module.js";
+import { Module as ModuleClass } from "./layers/module.js";
 import { BatchNorm1d, BatchNorm2d, LayerNorm, RMSNorm } from "./layers/norms.js";
 import { FeedForward, MultiHeadAttention, TransformerEncoderLayer } from "./layers/transformer.js";
 import { binaryCrossEntropy, crossEntropy, mseLoss } from "./losses.js";
@@ -13,7 +13,9 @@ import { autocast, GradScaler } from "./mixed-precision.js";
 import { batchNorm, groupNorm, layerNorm, rmsNorm } from "./normalization.js";
 import { Adam, AdamW, clipGradNorm, SGD } from "./optimizers.js";
 
-export { Module } from "./layers/module.js";
+/** A layer, or a network of them. Subclass it, keep tensors and other layers in fields, and write `forward`. */
+export const Module = strict("Module", ModuleClass);
+export type Module = ModuleClass;
 
 /** Neural networks: operations, layers, losses and optimizers. Shapes are PyTorch's. */
 export const nn = {

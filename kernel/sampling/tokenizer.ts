@@ -17,13 +17,16 @@ export interface Tokenizer {
 export interface EncodeOptions {
   /** Whether to put the special tokens that the model expects around the text. True by default. */
   readonly addSpecialTokens?: boolean;
+  readonly add_special_tokens?: boolean;
 }
 
 export interface DecodeOptions {
   /** Leaves out tokens such as [CLS] and <|endoftext|>. False by default. */
   readonly skipSpecialTokens?: boolean;
+  readonly skip_special_tokens?: boolean;
   /** Takes out the spaces before English punctuation and contractions. False by default. */
   readonly cleanUpTokenizationSpaces?: boolean;
+  readonly clean_up_tokenization_spaces?: boolean;
 }
 
 export interface LoadedTokenizer {

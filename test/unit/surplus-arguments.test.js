@@ -3,7 +3,6 @@ import { inspect } from "node:util";
 import { expect } from "chai";
 import { coreml, metal, Module, nn, ShaderError, tensor } from "metalbook";
 import { parametersOf } from "#kernel/base/parameters.js";
-import { originalOf } from "#kernel/base/strict.js";
 import { thrownBy } from "../support/shaders.js";
 import { expectClose, rejection } from "../support/tensors.js";
 
@@ -82,7 +81,9 @@ describe("the functions and classes that refuse one", () => {
       "seed",
     ]);
     expect([nn.conv2d.length, nn.Linear.length]).to.deep.equal([2, 2]);
-    expect(String(originalOf(tensor.eye))).to.match(/^function eye\(size/);
+    expect(String(tensor.eye)).to.match(/^function eye\(size/);
+    expect(String(nn.Linear)).to.match(/^class Linear/);
+    expect(String(class Mine extends nn.Linear {})).to.match(/^class Mine/);
     expect(inspect(nn.Linear)).to.equal("[class Linear extends Module]");
   });
 

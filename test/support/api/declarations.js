@@ -38,7 +38,10 @@ export async function publicClasses() {
       if (!declared || (name !== undefined && declared !== name)) continue;
       if (declaration.type === "ClassDeclaration") {
         declaration.body = declaration.body.filter((member) => !isHidden(member));
-        found.push({ url, name: declared, members: declaration.body.map(({ key }) => key?.value) });
+        const [members, statics] = [false, true].map((wanted) =>
+          declaration.body.flatMap(({ key, isStatic = false }) => (isStatic === wanted && key?.value) || []),
+        );
+        found.push({ url, name: declared, members, statics });
         if (declaration.superClass) follow(url, declaration.superClass.value);
       }
       for (const { type, argument, qualifier, typeName, exprName, expression } of nodesIn(declaration)) {
@@ -50,9 +53,9 @@ export async function publicClasses() {
   }
   follow(new URL("index.js", DIST));
   const classes = new Map();
-  for (const { url, name, members } of found) {
+  for (const { url, name, members, statics } of found) {
     // One that its file does not export is known by its name alone.
-    classes.set((await import(url))[name]?.prototype ?? name, { name, members });
+    classes.set((await import(url))[name]?.prototype ?? name, { name, members, statics });
   }
   return classes;
 }

@@ -32,9 +32,10 @@ export async function samplesOfTheLibrary(write) {
   const each = (names, value) => Object.fromEntries(names.split(" ").map((name) => [name, value]));
   const byParameter = {
     ...each("count size length inputs outputs channels filters features heads hidden groups ids high stop", 2),
-    ...each("x other data weight predictions targets update updates gradients q k v loss contents target", x),
+    ...each("x other data weight predictions targets update updates q k v loss contents target", x),
     ...each("axis low start", 0),
     ...each("value seed maxNorm", 1),
+    gradients: x.neg(),
     shape: [2, 2],
     dtype: "float32",
     logits: [1, 2],
@@ -98,7 +99,7 @@ export async function samplesOfTheLibrary(write) {
     "ResidualBlock.forward": [ones(4)],
     "Module.update": (layer) => [layer.parameters()],
     "Module.load": (layer) => [layer.state()],
-    "GradScaler.step": [new nn.SGD(x), x],
+    "GradScaler.step": [new nn.SGD(x.abs()), x.neg()],
 
     "metal.loadTexture": [picture],
     ShaderError: [[]],

@@ -1,6 +1,5 @@
 // Calls every public function, method and constructor that reflection can reach, and lists what each lets pass.
 import { parseSync } from "@swc/core";
-import { originalOf } from "#kernel/base/strict.js";
 
 const UNKNOWN = "noSuchOption";
 const OPTIONS = /options$|^(range|grid|extras|definition)$/i;
@@ -8,13 +7,12 @@ const OPTIONS = /options$|^(range|grid|extras|definition)$/i;
 const PROTOCOLS = ["constructor", "toJSON"];
 
 const isPlain = (value) => value?.constructor === Object;
-const sourceOf = (code) => Function.prototype.toString.call(originalOf(code));
-const isClass = (code) => sourceOf(code).startsWith("class");
+const isClass = (code) => String(code).startsWith("class");
 
 /** By a real parser, so as to owe nothing to the code under test. A destructured parameter counts as options. */
 function parameterNames(code) {
   const parse = (text) => parseSync(text.replace(/#(?=\w)/g, "_")).body[0].expression.expression;
-  const source = sourceOf(code);
+  const source = String(code);
   const node = /^(async )?(?!async|function|class)\w+\(/.test(source)
     ? parse(`({${source}})`).properties[0]
     : parse(`(${source})`);
@@ -78,7 +76,7 @@ export async function walk(roots, classes, { byName, byParameter, notOurs = [] }
     // Whatever ends an object's life comes last.
     const isEnd = (key) => Number(/^(dispose|close)$/.test(key));
     for (const key of [...new Set(members)].sort((a, b) => isEnd(a) - isEnd(b))) {
-      if (key === undefined || PROTOCOLS.includes(key)) continue;
+      if (PROTOCOLS.includes(key)) continue;
       const { value } = await outcomeOf(() =>
         Object.hasOwn(holder, key) ? Reflect.get(holder, key, receiver) : receiver[key],
       );
@@ -91,13 +89,8 @@ export async function walk(roots, classes, { byName, byParameter, notOurs = [] }
     seen.add(value);
     if (typeof value === "function") {
       const entry = isClass(value) && entryOf(value.prototype);
-      const isCallable = !entry || entry.members.includes("constructor") || !/^\s*constructor\(/m.test(sourceOf(value));
-      if (entry)
-        await visitMembers(
-          value,
-          { ...entry, members: entry.members.filter((key) => Object.hasOwn(value, key ?? "") && key !== "name") },
-          value,
-        );
+      const isCallable = !entry || entry.members.includes("constructor") || !/^\s*constructor\(/m.test(String(value));
+      if (entry) await visitMembers(value, { name: entry.name, members: entry.statics }, value);
       if (isCallable) await visit(`${name}()`, await check(name, value, receiver));
     }
     if (Array.isArray(value)) await visit(`${name}[0]`, value[0]);
