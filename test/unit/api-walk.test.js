@@ -11,8 +11,8 @@ describe("every public function, method and constructor", () => {
   it("refuses a surplus argument and an unknown option", async () => {
     // A class's methods are tried on the first instance that turns up.
     const roots = { tensor: metalbook.tensor, ...metalbook };
-    const { called, ...problems } = await walk(roots, await publicClasses(), await samplesOfTheLibrary(write));
-    expect(problems).to.deep.equal({ faults: [], unused: [], unreached: [] });
+    const { faults, called } = await walk(roots, await publicClasses(), await samplesOfTheLibrary(write));
+    expect(faults, `${faults.join("\n")}\nThe samples are in test/support/api/samples.js`).to.have.length(0);
     expect(called).to.include.members(["Tensor.exp", "nn.Linear", "Kernel.dispatch", "Generation.alternatives"]);
   });
 
@@ -20,14 +20,15 @@ describe("every public function, method and constructor", () => {
     class Hidden {}
     const api = { loose: (x, options = {}) => ({ x, options, inner: (y) => y }), fussy: (z) => z.length };
     const classes = new Map([[Hidden.prototype, { name: "Hidden", members: [] }]]);
-    const { faults, unused, unreached } = await walk({ api }, classes, { byName: { "api.gone": [] }, byParameter: {} });
+    const { faults } = await walk({ api }, classes, { byName: { "api.gone": [] }, byParameter: {} });
     expect(faults.map((fault) => fault.split(":")[0])).to.deep.equal([
       "api.loose does not refuse a surplus argument",
       "api.loose does not refuse an unknown key in argument 2",
       "api.loose().inner does not refuse a surplus argument",
-      "api.fussy(z) needs a sample in samples.js",
+      "api.fussy(z) needs a sample",
       "api.fussy does not refuse a surplus argument",
+      "api.gone has a sample, but was not met",
+      "No sample gives a Hidden",
     ]);
-    expect([unused, unreached]).to.deep.equal([["api.gone"], ["Hidden"]]);
   });
 });

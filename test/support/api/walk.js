@@ -64,7 +64,7 @@ export async function walk(roots, classes, { byName, byParameter, notOurs = [] }
       refusals.push([`an unknown key in argument ${at + 1}`, new RegExp(UNKNOWN), outcome]);
     }
     const { value, error, isAsync } = await attempt(isOpen ? sample : [...filled, undefined]);
-    if (error) faults.push(`${name}(${parameters.join(", ")}) needs a sample in samples.js: ${error.message}`);
+    if (error) faults.push(`${name}(${parameters.join(", ")}) needs a sample: ${error.message}`);
     for (const [what, wording, outcome] of refusals) {
       if (!wording.test(outcome.error?.message ?? "")) faults.push(`${name} does not refuse ${what}`);
       else if (isAsync && !outcome.isAsync) faults.push(`${name} gives a promise, but throws at ${what}`);
@@ -104,7 +104,8 @@ export async function walk(roots, classes, { byName, byParameter, notOurs = [] }
   }
 
   for (const [name, value] of Object.entries(roots)) await visit(name, value);
-  const unused = Object.keys(byName).filter((name) => !called.includes(name));
-  const unreached = [...classes.values()].filter((entry) => !reached.has(entry)).map(({ name }) => name);
-  return { faults, called, unused, unreached };
+  for (const name of Object.keys(byName))
+    if (!called.includes(name)) faults.push(`${name} has a sample, but was not met`);
+  for (const entry of classes.values()) if (!reached.has(entry)) faults.push(`No sample gives a ${entry.name}`);
+  return { faults, called };
 }
