@@ -1,5 +1,6 @@
 import { compileFunction } from "node:vm";
 import { createCellRuntime } from "./cell-runtime.js";
+import { TOO_DEEP } from "./depth.js";
 import { originOf } from "./edits.js";
 import type { Jobs } from "./jobs.js";
 import { MAGICS, type MagicContext, type Result } from "./magics.js";
@@ -162,6 +163,8 @@ export class Evaluator {
       const body = script.replace(new RegExp(`^var ${MARK}free\\b.*`, "m"), "");
       load = compileFunction(`${body}\nreturn ${MARK}cell;`, [], { filename: url }) as typeof load;
     } catch (error) {
+      // V8's own parser gives up a little sooner on some constructs.
+      if (error instanceof RangeError) throw syntaxError(TOO_DEEP);
       if (!(error instanceof SyntaxError)) throw error;
       throw syntaxError(error.message, this.#placeOfLateError(error, source, url, output));
     }

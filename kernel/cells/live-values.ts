@@ -1,5 +1,6 @@
 // What the running program knows about the code at a cursor. Looking never calls a user's function, getter or proxy.
 import { inspect, types } from "node:util";
+import { findExcessDepth } from "./depth.js";
 import { withoutGuards } from "./guards.js";
 import { MAGICS } from "./magics.js";
 import { typescriptOf } from "./steps.js";
@@ -65,6 +66,7 @@ export class LiveValues {
       return { start, candidates: matching([...named(functions, "function"), ...own]) };
     }
     const script = this.#scriptOf(code);
+    if (script === undefined) return { start, candidates: [] };
     if (script.slice(cursor - line.length, cursor).trim() === "" && line.trim() !== "")
       return { start, candidates: [] };
 
@@ -82,6 +84,7 @@ export class LiveValues {
   describe(code: string, cursor: number, detailed: boolean): LiveDescription {
     if (SHADER_CELL.test(code)) return {};
     const script = this.#scriptOf(code);
+    if (script === undefined) return {};
     let end = cursor;
     while (WORD_CHARACTER.test(script[end] ?? "")) end++;
     const found = this.#valueOf(script.slice(Math.max(end - LOOK_BACK, 0), end));
@@ -93,8 +96,10 @@ export class LiveValues {
     return { script, value: inspect(value, { ...limits, showProxy: true }) };
   }
 
-  #scriptOf(code: string): string {
-    return typescriptOf(code, (name) => this.#variables.isDefined(name));
+  /** Undefined for code that is too deep to run, over which the language server could spend minutes. */
+  #scriptOf(code: string): string | undefined {
+    const script = typescriptOf(code, (name) => this.#variables.isDefined(name));
+    return findExcessDepth(script) === undefined ? script : undefined;
   }
 
   /** The value of the path, such as `a.b[0]`, that `text` ends with. */

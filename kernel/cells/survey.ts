@@ -72,14 +72,17 @@ export function survey(statement: object): Survey {
   /** From a statement to its extent with its labels. */
   const labelled = new Map<object, Range>();
 
+  /** A list in place of recursion, which a long chain would overflow. The next node in the source is last. */
+  const pending: Parameters<typeof visit>[] = [[statement, {}, "", false]];
+
   function visit(node: object, parent: object, key: string, deferred: boolean): void {
     if ("type" in node) note(node as SyntaxNode, parent as SyntaxNode, key, deferred);
     const inner = deferred || "params" in node || DEFERRED.test((node as SyntaxNode).type);
-    for (const [childKey, value] of Object.entries(node)) {
+    for (const [childKey, value] of Object.entries(node).reverse()) {
       if (value && childKey !== "span" && (TYPE_KEYS.has(childKey) || TYPE_FLAGS.has(childKey))) found.isPlain = false;
       if (typeof value !== "object" || TYPE_KEYS.has(childKey)) continue;
-      for (const child of Array.isArray(value) ? value : [value]) {
-        if (typeof child === "object" && child !== null) visit(child, node, childKey, inner);
+      for (const child of Array.isArray(value) ? value.toReversed() : [value]) {
+        if (typeof child === "object" && child !== null) pending.push([child, node, childKey, inner]);
       }
     }
   }
@@ -141,15 +144,20 @@ export function survey(statement: object): Survey {
     }
   }
 
-  visit(statement, {}, "", false);
+  for (let next; (next = pending.pop());) visit(...next);
   return found;
 }
 
 /** Whether a node awaits, apart from in the functions that it holds. */
-function waits(node: unknown): boolean {
-  if (typeof node !== "object" || node === null || "params" in node) return false;
-  const { type, await: isForAwait } = node as { type?: string; await?: unknown };
-  return type === "AwaitExpression" || Boolean(isForAwait) || Object.values(node).some(waits);
+function waits(root: object): boolean {
+  const pending = [root];
+  for (let node; (node = pending.pop());) {
+    if ("params" in node) continue;
+    const { type, await: isForAwait } = node as { type?: string; await?: unknown };
+    if (type === "AwaitExpression" || isForAwait) return true;
+    for (const child of Object.values(node)) if (typeof child === "object" && child !== null) pending.push(child);
+  }
+  return false;
 }
 
 export function spanOf(node: object): Range {

@@ -1,5 +1,6 @@
 import { createRequire } from "node:module";
 import type * as Swc from "@swc/core";
+import { findExcessDepth, TOO_DEEP } from "./depth.js";
 
 // `require` spares start-up the scan for a CommonJS module's export names.
 const require = createRequire(import.meta.url);
@@ -24,35 +25,41 @@ export interface Position {
 }
 
 export class ParseError extends SyntaxError {
-  readonly position: Position;
-  /** Whether more text could make the code valid. */
-  readonly unfinished: boolean;
-
-  /** swc reports only a drawing: the message, then numbered lines with carets under the place. */
-  constructor(report: string, source: string) {
-    const [first] = report.split(/\n(?=\s+x )/);
-    const message = /^\s*x (.*)/.exec(first)?.[1] ?? first;
+  constructor(
+    message: string,
+    readonly position: Position,
+    /** Whether more text could make the code valid. */
+    readonly unfinished: boolean = false,
+  ) {
     super(message);
-    const lines = source.split("\n");
-    const marked = /^ *(\d+) \| .*\n *: ([ |]*)\^/m.exec(first);
-    const numbered = /^ *(\d+) \| (?:,->)/m.exec(first);
-    const line = Math.min(Number((marked ?? numbered)?.[1] ?? lines.length), lines.length) - 1;
-    const tabs = /^\t*/.exec(lines[line])![0].length;
-    const column = marked ? marked[2].length - 3 * tabs : numbered ? 0 : lines[line].length;
-    this.position = { line, column: Math.min(Math.max(column, 0), lines[line].length) };
-    this.unfinished =
-      /(got|token) .<eof>|Unexpected eof|Unterminated (template|block comment)/.test(message) || !(marked ?? numbered);
   }
+}
+
+/** swc reports only a drawing: the message, then numbered lines with carets under the place. */
+function readReport(report: string, source: string): ParseError {
+  const [first] = report.split(/\n(?=\s+x )/);
+  const message = /^\s*x (.*)/.exec(first)?.[1] ?? first;
+  const lines = source.split("\n");
+  const marked = /^ *(\d+) \| .*\n *: ([ |]*)\^/m.exec(first);
+  const numbered = /^ *(\d+) \| (?:,->)/m.exec(first);
+  const line = Math.min(Number((marked ?? numbered)?.[1] ?? lines.length), lines.length) - 1;
+  const tabs = /^\t*/.exec(lines[line])![0].length;
+  const column = marked ? marked[2].length - 3 * tabs : numbered ? 0 : lines[line].length;
+  const unfinished =
+    /(got|token) .<eof>|Unexpected eof|Unterminated (template|block comment)/.test(message) || !(marked ?? numbered);
+  return new ParseError(message, { line, column: Math.min(Math.max(column, 0), lines[line].length) }, unfinished);
 }
 
 /** Parses a module. Spans in the result are indices into `source`, plus `shift`. */
 export function parse(source: string, shift = 0): Swc.ModuleItem[] {
+  const excess = findExcessDepth(source);
+  if (excess !== undefined) throw new ParseError(TOO_DEEP, positionAt(source, excess));
   let body: Swc.ModuleItem[];
   try {
     // swc drops a byte order mark, which would shift every span.
     ({ body } = swc().parseSync(source.replace(/^\uFEFF/, "\u2003"), { ...PARSER, target: "esnext" }));
   } catch (error) {
-    throw new ParseError((error as Error).message, source);
+    throw readReport((error as Error).message, source);
   }
   const indexOf = indexOfByte(source);
   convertSpans(body, (byte) => indexOf(byte) + shift);
@@ -67,6 +74,7 @@ export function parses(source: string): boolean {
   }
 }
 
+/** Takes only code that `parse` has accepted, or a rewriting of it, since it does not check the depth. */
 export function transpile(
   source: string,
   { keepImports = false, commonjs = false }: { keepImports?: boolean; commonjs?: boolean },
@@ -91,7 +99,7 @@ export function transpile(
     } as Swc.Options);
     return { code, map: map! };
   } catch (error) {
-    throw new ParseError((error as Error).message, source);
+    throw readReport((error as Error).message, source);
   }
 }
 
@@ -113,15 +121,21 @@ function indexOfByte(source: string): (byte: number) => number {
   return (offset) => indices[offset];
 }
 
-function convertSpans(node: object, convert: (byte: number) => number): void {
-  for (const [key, value] of Object.entries(node)) {
-    if (key === "span") Object.assign(value, { start: convert(value.start), end: convert(value.end) });
-    else if (typeof value === "object" && value !== null) convertSpans(value, convert);
+function convertSpans(root: object, convert: (byte: number) => number): void {
+  const declarators: Swc.VariableDeclarator[] = [];
+  const pending = [root];
+  for (let node; (node = pending.pop());) {
+    if ((node as SyntaxNode).type === "VariableDeclarator") declarators.push(node as Swc.VariableDeclarator);
+    for (const [key, value] of Object.entries(node)) {
+      if (key === "span") Object.assign(value, { start: convert(value.start), end: convert(value.end) });
+      else if (typeof value === "object" && value !== null) pending.push(value);
+    }
   }
   // The span of `let x: T` stops short of the type.
-  const { type, span, id } = node as Swc.VariableDeclarator;
-  const annotation = type === "VariableDeclarator" && (id as Swc.BindingIdentifier).typeAnnotation;
-  if (annotation) span.end = Math.max(span.end, annotation.span.end);
+  for (const { span, id } of declarators) {
+    const annotation = (id as Swc.BindingIdentifier).typeAnnotation;
+    if (annotation) span.end = Math.max(span.end, annotation.span.end);
+  }
 }
 
 /** Spaces in place of everything but line breaks, so that what follows keeps its position. */
