@@ -3,6 +3,7 @@
 import { BreakIn } from "./cells/break-in.js";
 import { type Connection, readConnection } from "./protocol/connection.js";
 import { SocketThread } from "./protocol/socket-thread.js";
+import { stdio } from "./protocol/stdio-addon.js";
 import type { WorkerSetup } from "./worker.js";
 
 function connectionFromArguments(): Connection {
@@ -17,7 +18,9 @@ function connectionFromArguments(): Connection {
 }
 
 const breakIn = new BreakIn();
-const setup: WorkerSetup = { breakSlots: breakIn.slots, folder: process.cwd() };
+// See huge-arrays.ts for why Node 20 differs.
+const heapAlarms = stdio.watchHeap(process.version.startsWith("v20."));
+const setup: WorkerSetup = { breakSlots: breakIn.slots, folder: process.cwd(), heapAlarms };
 const sockets = new SocketThread(new URL("./worker.js", import.meta.url), connectionFromArguments(), setup);
 const exit = process.exit.bind(process);
 sockets.worker.on("error", (error) => {

@@ -8,6 +8,7 @@ import { PROBE } from "./cells/debugger/names.js";
 import { Probe } from "./cells/debugger/probe.js";
 import { Evaluator } from "./cells/evaluator.js";
 import { surviveFaults } from "./cells/faults.js";
+import { fullHeapError } from "./cells/full-heap.js";
 import { type Job, Jobs, type Outcome } from "./cells/jobs.js";
 import { LiveValues } from "./cells/live-values.js";
 import { loadCompiler } from "./cells/syntax.js";
@@ -21,6 +22,7 @@ import type { ExecuteCall, Execution, Json, Origin } from "./protocol/link.js";
 import { signalChildren } from "./protocol/process-tree.js";
 import type { SocketThread } from "./protocol/socket-thread.js";
 import { replaceStandardStreams } from "./protocol/standard-streams.js";
+import { stdio } from "./protocol/stdio-addon.js";
 import { listenToDownloads } from "./tensor/files/download-listener.js";
 import { serveRunner, withNotes } from "./witness.js";
 
@@ -34,7 +36,7 @@ export function startSession(
   folder: string,
   exit: (code: number) => void,
 ): void {
-  const jobs = new Jobs<Origin>(() => breakIn.hasCutShort);
+  const jobs = new Jobs<Origin>(() => breakIn.hasCutShort || stdio.fullHeapLimit() > 0);
   breakIn.isBystanderRunning = () => jobs.isBystanderRunning;
   const library = new Library((work) => breakIn.shield(work));
   connectInterrupts({ shield: (work) => breakIn.shield(work), signal: () => jobs.current?.signal });
@@ -155,12 +157,23 @@ export function startSession(
     sockets.fail(`${error.ename}: ${error.evalue}`);
   }
 
+  /** A cell that was not caught in the act may be waiting while an earlier one's timer fills the heap. */
+  function relieveHeap(cutShort: NodeJS.CallSite[]): Error {
+    const cell = jobs.latest?.state === "running";
+    const background = !(cell && cutShort.length > 0) && jobs.stopBackground();
+    const error = fullHeapError(stdio.fullHeapLimit(), { cell, background });
+    stdio.rearmHeap();
+    if (!cell) sockets.stream(origin(), "stderr", `${stage.traceback(tracebacks.restack(error, cutShort))}\n`);
+    return error;
+  }
+
   function interrupt(): void {
-    const error = tracebacks.restack(
-      new Interrupted("The cell was stopped. Its variables are kept."),
-      breakIn.acknowledge(),
-    );
     const job = jobs.latest;
+    const sites = breakIn.acknowledge();
+    const error = tracebacks.restack(
+      stdio.fullHeapLimit() ? relieveHeap(sites) : new Interrupted("The cell was stopped. Its variables are kept."),
+      sites,
+    );
     try {
       evaluator.recover();
       const children = job?.state === "running" ? job.awaitedChildren : [];

@@ -1,15 +1,19 @@
 // The socket thread: joins the protocol to the parts of the language that must work while a cell is busy.
 import { readFileSync, writeSync } from "node:fs";
+import { Socket } from "node:net";
 import { workerData } from "node:worker_threads";
 import type { Assistance } from "./assistance.js";
 import type { DebugAdapter } from "./cells/debugger/adapter.js";
 import type { CheckedCell } from "./cells/evaluator.js";
 import type { LinkSetup, Origin } from "./protocol/link.js";
 import { bindSockets } from "./protocol/sockets.js";
+import { HeapAlarm } from "./protocol/stdio-addon.js";
 
 export interface WorkerSetup {
   breakSlots: Int32Array;
   folder: string;
+  /** The descriptor from `watchHeap`. */
+  heapAlarms: number;
 }
 
 const { link, extra: setup } = workerData as { link: LinkSetup; extra: WorkerSetup };
@@ -62,6 +66,15 @@ serve(link, sockets, log, (main, iopub) => {
     (await assist()).check(cell, (text) => origin.silent || iopub.stream("stderr", origin.header, text));
   });
   main.on("answer", trimHeapSoon);
+  const breakIn = async (onStuck: () => void): Promise<void> => interrupter.breakIn(onStuck, (await adapter)?.debuggee);
+  new Socket({ fd: setup.heapAlarms, writable: false }).on("data", async (alarms: Buffer) => {
+    if (alarms.includes(HeapAlarm.full)) {
+      main.requestInterrupt();
+      // A main thread that is slow to answer is collecting garbage, and not waiting for a child.
+      await breakIn(() => {});
+    }
+    if (alarms.includes(HeapAlarm.hugeObject)) await (await import("./cells/huge-arrays.js")).protectHugeArrays();
+  });
   return {
     info,
     complete: async (...request) => (await assist()).complete(...request),
@@ -73,7 +86,7 @@ serve(link, sockets, log, (main, iopub) => {
       );
       return (await adapter).handle(request);
     },
-    breakIn: async (onStuck) => interrupter.breakIn(onStuck, (await adapter)?.debuggee),
+    breakIn,
     close: async () => {
       (await assistance)?.close();
       dismissUndertaker();

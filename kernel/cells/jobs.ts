@@ -46,18 +46,27 @@ export class Job<Origin> {
     return this.liveChildren.filter((child) => (child as { _handle?: { hasRef(): boolean } })._handle?.hasRef());
   }
 
+  get hasTimers(): boolean {
+    return this.#timers.some((timer) => !timer._destroyed && timer.hasRef());
+  }
+
   track(timer: Timer): void {
-    if (this.#timers.push(timer) < this.#pruneAt) return;
-    this.#timers = this.#timers.filter((other) => !other._destroyed);
+    if (this.#timers.push(timer) >= this.#pruneAt) this.#prune();
+  }
+
+  #prune(): void {
+    this.#timers = this.#timers.filter((timer) => !timer._destroyed);
     this.#pruneAt = 2 * this.#timers.length + MIN_TRACKED_TIMERS;
   }
 
-  finish(outcome: Outcome<unknown>): void {
+  /** `heir` takes over the timers that are still to fire. */
+  finish(outcome: Outcome<unknown>, heir: Job<unknown>): void {
     if (this.state !== "running") return;
     // First, because describing what was thrown runs the user's code, which may have to be interrupted too.
     this.#onEnd(outcome as Outcome<never>);
     this.state = "finished";
-    this.#timers = [];
+    heir.#timers = heir.#timers.concat(this.#timers.splice(0));
+    heir.#prune();
   }
 
   /** Ends the job early, and sees that it does not go on. */
@@ -94,7 +103,8 @@ export class Jobs<Origin> {
   /** The job that was started last. */
   latest?: Job<Origin>;
   readonly #storage = new AsyncLocalStorage<Job<Origin>>();
-
+  /** Stands for all that goes on after its own job has ended. */
+  #background = new Job(undefined, () => {});
   readonly #isInterrupting: () => boolean;
 
   /** A job does not finish while `isInterrupting`: part of it may have been cut short, and it is about to be stopped. */
@@ -104,7 +114,7 @@ export class Jobs<Origin> {
     createHook({
       init: (_id, type, _trigger, resource) => {
         if (type === "Immediate") watchImmediate(resource);
-        if (type === "Timeout" || type === "Immediate") this.#running?.track(resource as Timer);
+        if (type === "Timeout" || type === "Immediate") this.#owner?.track(resource as Timer);
       },
       trackPromises: false,
     } as HookCallbacks).enable();
@@ -112,7 +122,7 @@ export class Jobs<Origin> {
       this.#running?.children.push((message as { process: ChildProcess }).process),
     );
     Object.defineProperties(globalThis, {
-      [`${MARK}gate`]: { value: () => this.#running?.gate },
+      [`${MARK}gate`]: { value: () => this.#owner?.gate },
       [`${MARK}callback`]: { value: (callback: unknown) => this.#guardCallback(callback) },
     });
   }
@@ -132,11 +142,24 @@ export class Jobs<Origin> {
     return job?.state === "running" ? job : undefined;
   }
 
+  get #owner(): Job<unknown> | undefined {
+    const job = this.current;
+    return job && job.state !== "running" ? this.#background : job;
+  }
+
+  /** Clears the timers of jobs that have ended, and halts their `await`s. Returns whether they had any timers. */
+  stopBackground(): boolean {
+    const { hasTimers } = this.#background;
+    this.#background.stop(undefined);
+    this.#background = new Job(undefined, () => {});
+    return hasTimers;
+  }
+
   start<Value>(origin: Origin, work: () => Value | Promise<Value>, onEnd: (outcome: Outcome<Value>) => void): void {
     const job = (this.latest = new Job(origin, onEnd));
     // The extra turn lets Node report unhandled rejections while the job is still the one on show.
     const finish = (outcome: Outcome<Value>): void =>
-      void setImmediate(() => this.#isInterrupting() || job.finish(outcome));
+      void setImmediate(() => this.#isInterrupting() || job.finish(outcome, this.#background));
     this.#storage.run(job, () => {
       new Promise<Value>((resolve) => resolve(work())).then(
         (value) => finish({ value }),

@@ -1,5 +1,6 @@
 // What the kernel needs from the operating system and Node does not offer: replacing descriptors 1 and 2, asking
-// whether a pipe holds data without reading it, hearing SIGINT while the main thread is busy, and outliving its own.
+// whether a pipe holds data without reading it, hearing SIGINT while the main thread is busy, outliving its own, and
+// hearing that the JavaScript heap is full.
 #include <fcntl.h>
 #include <napi.h>
 #include <poll.h>
@@ -12,6 +13,8 @@
 #include <string>
 #include <thread>
 #include <vector>
+
+#include "heap.h"
 
 namespace {
 
@@ -104,6 +107,19 @@ void SignalGroup(const Napi::CallbackInfo& info) {
   Check(info.Env(), kill(0, info[0].As<Napi::Number>().Int32Value()), "kill");
 }
 
+Napi::Value WatchHeap(const Napi::CallbackInfo& info) {
+  const Channel alarms = OpenPipe(info.Env());
+  fcntl(alarms.writer, F_SETFL, O_NONBLOCK);
+  heap::Watch(alarms.writer, info[0].As<Napi::Boolean>());
+  return Napi::Number::New(info.Env(), alarms.reader);
+}
+
+Napi::Value FullHeapLimit(const Napi::CallbackInfo& info) {
+  return Napi::Number::New(info.Env(), static_cast<double>(heap::LimitReached()));
+}
+
+void RearmHeap(const Napi::CallbackInfo&) { heap::Rearm(); }
+
 Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports["duplicate"] = Napi::Function::New(env, Duplicate);
   exports["redirect"] = Napi::Function::New(env, Redirect);
@@ -112,6 +128,9 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports["catchSigint"] = Napi::Function::New(env, CatchSigint);
   exports["leadsProcessGroup"] = Napi::Function::New(env, LeadsProcessGroup);
   exports["signalGroup"] = Napi::Function::New(env, SignalGroup);
+  exports["watchHeap"] = Napi::Function::New(env, WatchHeap);
+  exports["fullHeapLimit"] = Napi::Function::New(env, FullHeapLimit);
+  exports["rearmHeap"] = Napi::Function::New(env, RearmHeap);
   return exports;
 }
 
