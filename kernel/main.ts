@@ -2,8 +2,8 @@
 // two threads load side by side.
 import { BreakIn } from "./cells/break-in.js";
 import { type Connection, readConnection } from "./protocol/connection.js";
+import { HeapWatch } from "./protocol/heap-watch.js";
 import { SocketThread } from "./protocol/socket-thread.js";
-import { stdio } from "./protocol/stdio-addon.js";
 import type { WorkerSetup } from "./worker.js";
 
 function connectionFromArguments(): Connection {
@@ -18,9 +18,8 @@ function connectionFromArguments(): Connection {
 }
 
 const breakIn = new BreakIn();
-// See huge-arrays.ts for why Node 20 differs.
-const heapAlarms = stdio.watchHeap(process.version.startsWith("v20."));
-const setup: WorkerSetup = { breakSlots: breakIn.slots, folder: process.cwd(), heapAlarms };
+const heap = new HeapWatch();
+const setup: WorkerSetup = { breakSlots: breakIn.slots, folder: process.cwd(), heapAlarms: heap.alarms };
 const sockets = new SocketThread(new URL("./worker.js", import.meta.url), connectionFromArguments(), setup);
 const exit = process.exit.bind(process);
 sockets.worker.on("error", (error) => {
@@ -29,4 +28,4 @@ sockets.worker.on("error", (error) => {
 });
 
 const { startSession } = await import("./session.js");
-startSession(sockets, breakIn, setup.folder, exit);
+startSession(sockets, breakIn, heap, setup.folder, exit);

@@ -17,12 +17,14 @@ import { createDisplay, isDisplayHandle } from "./display/display.js";
 import { metadataFor } from "./display/fingerprint.js";
 import type { Publish, Stage } from "./display/interact.js";
 import { Library, LIBRARY_URL, libraryNames } from "./library.js";
+import { createPrompt } from "./prompt.js";
 import { type CommCall, CommRegistry } from "./protocol/comms.js";
+import type { HeapWatch } from "./protocol/heap-watch.js";
 import type { ExecuteCall, Execution, Json, Origin } from "./protocol/link.js";
 import { signalChildren } from "./protocol/process-tree.js";
 import type { SocketThread } from "./protocol/socket-thread.js";
 import { replaceStandardStreams } from "./protocol/standard-streams.js";
-import { stdio } from "./protocol/stdio-addon.js";
+import { checkOptions } from "./tensor/arguments.js";
 import { listenToDownloads } from "./tensor/files/download-listener.js";
 import { serveRunner, withNotes } from "./witness.js";
 
@@ -33,10 +35,11 @@ class Interrupted extends Error {
 export function startSession(
   sockets: SocketThread,
   breakIn: BreakIn,
+  heap: HeapWatch,
   folder: string,
   exit: (code: number) => void,
 ): void {
-  const jobs = new Jobs<Origin>(() => breakIn.hasCutShort || stdio.fullHeapLimit() > 0);
+  const jobs = new Jobs<Origin>(() => breakIn.hasCutShort || heap.isFull, heap);
   breakIn.isBystanderRunning = () => jobs.isBystanderRunning;
   const library = new Library((work) => breakIn.shield(work));
   connectInterrupts({ shield: (work) => breakIn.shield(work), signal: () => jobs.current?.signal });
@@ -70,14 +73,12 @@ export function startSession(
   const { variables, tracebacks } = evaluator;
   const isDefined = (name: string): boolean => variables.isDefined(name);
   const live = new LiveValues(variables, () => library.shaderNames);
-  const comms = new CommRegistry((...message) => sockets.publish(origin(), ...message));
+  const comms = new CommRegistry((...message) => sockets.publish(origin(), ...message), checkOptions);
 
-  function prompt(message = "", fallback?: string | { password?: boolean }): string {
+  function ask(text: string, password: boolean): string {
     if (!origin().allowStdin) throw new Error("prompt() needs a front end that accepts input, and this one does not");
     if (jobs.current?.state !== "running") throw new Error("prompt() works only while its cell is running");
-    const text = String(message).replace(/(?<=\S)$/, " ");
-    if (typeof fallback === "string") return sockets.input(`${text}[${fallback}] `, false) || fallback;
-    return sockets.input(text, fallback?.password === true);
+    return sockets.input(text, password);
   }
 
   for (const name of libraryNames("index.js")) variables.preload(name, () => library.exports[name]);
@@ -90,7 +91,7 @@ export function startSession(
   };
   variables.preload("display", () => Object.assign(display, library.displayExtras(display, stage)));
   listenToDownloads((name, totalBytes) => library.progressBars.downloadBar(display, name, totalBytes));
-  variables.preload("prompt", () => prompt);
+  variables.preload("prompt", () => createPrompt(ask));
   variables.preload("comms", () => comms.api);
   serveRunner(comms.api, library);
 
@@ -160,10 +161,11 @@ export function startSession(
   /** A cell that was not caught in the act may be waiting while an earlier one's timer fills the heap. */
   function relieveHeap(cutShort: NodeJS.CallSite[]): Error {
     const cell = jobs.latest?.state === "running";
-    const background = !(cell && cutShort.length > 0) && jobs.stopBackground();
-    const error = fullHeapError(stdio.fullHeapLimit(), { cell, background });
-    stdio.rearmHeap();
-    if (!cell) sockets.stream(origin(), "stderr", `${stage.traceback(tracebacks.restack(error, cutShort))}\n`);
+    const background = !(cell && (cutShort.length > 0 || jobs.latest!.metFullHeap)) && jobs.stopBackground();
+    const error = fullHeapError(heap.rearm(), { cell, background });
+    if (!cell && latestCell) {
+      sockets.stream(latestCell.origin, "stderr", `${stage.traceback(tracebacks.restack(error, cutShort))}\n`);
+    }
     return error;
   }
 
@@ -171,7 +173,7 @@ export function startSession(
     const job = jobs.latest;
     const sites = breakIn.acknowledge();
     const error = tracebacks.restack(
-      stdio.fullHeapLimit() ? relieveHeap(sites) : new Interrupted("The cell was stopped. Its variables are kept."),
+      heap.isFull ? relieveHeap(sites) : new Interrupted("The cell was stopped. Its variables are kept."),
       sites,
     );
     try {

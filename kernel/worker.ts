@@ -5,14 +5,14 @@ import { workerData } from "node:worker_threads";
 import type { Assistance } from "./assistance.js";
 import type { DebugAdapter } from "./cells/debugger/adapter.js";
 import type { CheckedCell } from "./cells/evaluator.js";
+import { HeapAlarm } from "./protocol/heap-watch.js";
 import type { LinkSetup, Origin } from "./protocol/link.js";
 import { bindSockets } from "./protocol/sockets.js";
-import { HeapAlarm } from "./protocol/stdio-addon.js";
 
 export interface WorkerSetup {
   breakSlots: Int32Array;
   folder: string;
-  /** The descriptor from `watchHeap`. */
+  /** A pipe of `HeapAlarm`s. */
   heapAlarms: number;
 }
 
@@ -27,6 +27,11 @@ const [{ serve }, { hireUndertaker }, { Interrupter }, { WORKSPACE_PREFIX }, { t
   import("./cells/types/workspace-prefix.js"),
   import("./trim-heap.js"),
 ]);
+// From V8 13, unrolling a short loop, such as the one in `Array(100)`, can take the check for interrupts out of the loop
+// around it. Flags are shared by all threads.
+if (Number.parseInt(process.versions.v8) >= 13) {
+  (await import("node:v8")).setFlagsFromString("--no-turboshaft-loop-unrolling");
+}
 const { version, dependencies } = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8"));
 const appleProblem =
   process.platform === "darwin" ? (await import("./backends/metal/addon.js")).appleProblem() : undefined;

@@ -132,6 +132,8 @@ class Gauge {
     } else if (token === "." || token === "?.") {
       this.#link(Tier.operand, this.#isInNamespaceName ? Cost.level : Cost.access);
     } else if (HEADS.has(token)) {
+      // No statement follows this one's brackets.
+      if (endsDo) this.#previous = "name";
       this.#level.dos += Number(token === "do") - Number(endsDo);
       this.#link(Tier.statement, endsDo ? 0 : token === "if" && previous === "else" ? Cost.branch : Cost.level);
     } else if (!this.#takeOperator(token, wasAfterOperand, isNewLine)) {

@@ -11,6 +11,10 @@ export type Outcome<Value> = { value: Value } | { thrown: unknown };
 
 type Timer = (NodeJS.Timeout | NodeJS.Immediate) & { _destroyed?: boolean };
 
+interface Heap {
+  readonly isFull: boolean;
+}
+
 const MIN_TRACKED_TIMERS = 1024;
 const BOOKKEEPING = /^((trigger_)?async_id_symbol|kResourceStore|destroyed)$/;
 
@@ -19,18 +23,28 @@ export class Job<Origin> {
   readonly origin: Origin;
   state: "running" | "finished" | "stopped" = "running";
   children: ChildProcess[] = [];
+  /** Whether its code has tried to resume while the heap was full. */
+  metFullHeap = false;
+  readonly #heap: Heap;
   readonly #onEnd: (outcome: Outcome<never>) => void;
   #timers: Timer[] = [];
   #pruneAt = MIN_TRACKED_TIMERS;
   #stopper?: AbortController;
 
-  constructor(origin: Origin, onEnd: (outcome: Outcome<never>) => void) {
+  constructor(origin: Origin, heap: Heap, onEnd: (outcome: Outcome<never>) => void) {
+    this.#heap = heap;
     this.origin = origin;
     this.#onEnd = onEnd;
   }
 
   /** What code passes through as it resumes. See guards.ts. */
-  readonly gate = (value: unknown): [unknown] | undefined => (this.state === "stopped" ? undefined : [value]);
+  readonly gate = (value: unknown): [unknown] | undefined => (this.mayResume() ? [value] : undefined);
+
+  /** An interrupt can take seconds to land in a chain of promises, which a full heap cannot wait for. */
+  mayResume(): boolean {
+    if (this.#heap.isFull) this.metFullHeap = true;
+    return this.state !== "stopped" && !this.#heap.isFull;
+  }
 
   /** Aborts when the job is stopped. Few jobs ask for it, so it is made on demand. */
   get signal(): AbortSignal {
@@ -104,12 +118,15 @@ export class Jobs<Origin> {
   latest?: Job<Origin>;
   readonly #storage = new AsyncLocalStorage<Job<Origin>>();
   /** Stands for all that goes on after its own job has ended. */
-  #background = new Job(undefined, () => {});
+  #background: Job<undefined>;
+  readonly #heap: Heap;
   readonly #isInterrupting: () => boolean;
 
   /** A job does not finish while `isInterrupting`: part of it may have been cut short, and it is about to be stopped. */
-  constructor(isInterrupting: () => boolean) {
+  constructor(isInterrupting: () => boolean, heap: Heap) {
     this.#isInterrupting = isInterrupting;
+    this.#heap = heap;
+    this.#background = new Job(undefined, heap, () => {});
     hideBookkeeping();
     createHook({
       init: (_id, type, _trigger, resource) => {
@@ -151,12 +168,12 @@ export class Jobs<Origin> {
   stopBackground(): boolean {
     const { hasTimers } = this.#background;
     this.#background.stop(undefined);
-    this.#background = new Job(undefined, () => {});
+    this.#background = new Job(undefined, this.#heap, () => {});
     return hasTimers;
   }
 
   start<Value>(origin: Origin, work: () => Value | Promise<Value>, onEnd: (outcome: Outcome<Value>) => void): void {
-    const job = (this.latest = new Job(origin, onEnd));
+    const job = (this.latest = new Job(origin, this.#heap, onEnd));
     // The extra turn lets Node report unhandled rejections while the job is still the one on show.
     const finish = (outcome: Outcome<Value>): void =>
       void setImmediate(() => this.#isInterrupting() || job.finish(outcome, this.#background));
@@ -186,8 +203,7 @@ export class Jobs<Origin> {
     const job = this.#running;
     if (!job || typeof callback !== "function") return callback;
     return new Proxy(callback, {
-      apply: (_, self, values) =>
-        job.state === "stopped" ? new Promise(() => {}) : Reflect.apply(callback, self, values),
+      apply: (_, self, values) => (job.mayResume() ? Reflect.apply(callback, self, values) : new Promise(() => {})),
     });
   }
 }

@@ -1,4 +1,5 @@
 // Splits a cell into code and magics. Every piece of code keeps its line and column, with blanks for what precedes it.
+import { findExcessDepth } from "./depth.js";
 import { blank, parses } from "./syntax.js";
 
 export type Step =
@@ -49,7 +50,7 @@ function isNegation(operand: string, before: string, rest: string, isDefined: (n
   const word = /^[\p{ID_Start}$_][\p{ID_Continue}$]*/u.exec(operand)?.[0];
   if (!word && /^[./~]/.test(operand) && !/^\/.*\/\w*\.\w+\(/.test(operand)) return false;
   if (word && !EXPRESSION_KEYWORDS.test(word) && !isDefined(word) && !declares(before, word)) return false;
-  return parses(`!${operand}`) || parses(rest);
+  return parses(`!${operand}`) || parses(rest) || findExcessDepth(operand) !== undefined;
 }
 
 function declares(code: string, name: string): boolean {

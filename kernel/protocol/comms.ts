@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { inspect } from "node:util";
 import type { Json } from "./link.js";
 
 export interface CommMessage {
@@ -41,24 +42,32 @@ export interface CommCall {
 }
 
 type Publish = (type: string, content: Json, metadata?: Json, buffers?: Uint8Array[]) => void;
+type CheckOptions = (operation: string, options: unknown, known: readonly string[]) => void;
 
 export class CommRegistry {
   readonly #open = new Map<string, Comm>();
   readonly #targets = new Map<string, Parameters<Comms["registerTarget"]>[1]>();
   readonly #publish: Publish;
+  readonly #checkOptions: CheckOptions;
 
   /** The part that cells see. */
   readonly api: Comms = {
     open: (targetName, data, extras) => {
+      checkName("comms.open", targetName);
       const id = randomUUID();
-      this.#send("comm_open", { comm_id: id, target_name: targetName }, data, extras);
+      this.#send("comms.open", "comm_open", { comm_id: id, target_name: targetName }, data, extras);
       return this.#add(id, targetName);
     },
-    registerTarget: (targetName, onOpen) => void this.#targets.set(targetName, onOpen),
+    registerTarget: (targetName, onOpen) => {
+      checkName("comms.registerTarget", targetName);
+      if (typeof onOpen !== "function") refuse("comms.registerTarget", "the handler", "a function", onOpen);
+      this.#targets.set(targetName, onOpen);
+    },
   };
 
-  constructor(publish: Publish) {
+  constructor(publish: Publish, checkOptions: CheckOptions) {
     this.#publish = publish;
+    this.#checkOptions = checkOptions;
   }
 
   /** Returns what the user's callback returned, which may be a promise. */
@@ -89,24 +98,49 @@ export class CommRegistry {
   }
 
   #add(id: string, targetName: string): Comm {
-    const comm: Comm = {
+    const checkOpen = (): void => {
+      if (!this.#open.has(id)) throw new Error(`The comm to "${targetName}" is closed`);
+    };
+    // Sealed, so that a misspelt handler such as `onmessage` is an error.
+    const comm = Object.seal<Comm>({
       id,
       targetName,
+      onMessage: undefined,
+      onClose: undefined,
       send: (data, extras) => {
-        if (!this.#open.has(id)) throw new Error(`The comm to "${targetName}" is closed`);
-        this.#send("comm_msg", { comm_id: id }, data, extras);
+        checkOpen();
+        this.#send("comm.send", "comm_msg", { comm_id: id }, data, extras);
       },
       close: (data, extras) => {
-        if (this.#open.delete(id)) this.#send("comm_close", { comm_id: id }, data, extras);
+        if (data !== undefined || extras !== undefined) checkOpen();
+        if (this.#open.has(id)) this.#send("comm.close", "comm_close", { comm_id: id }, data, extras);
+        this.#open.delete(id);
       },
-    };
+    });
     this.#open.set(id, comm);
     return comm;
   }
 
-  #send(type: string, address: Json, data: Json = {}, { metadata, buffers = [] }: CommExtras = {}): void {
+  #send(operation: string, type: string, address: Json, data: Json = {}, extras: CommExtras = {}): void {
+    this.#checkOptions(operation, extras, ["metadata", "buffers"]);
+    const { metadata = {}, buffers = [] } = extras;
+    for (const [name, value] of Object.entries({ data, metadata })) {
+      // JSON would make nothing of a Map or a promise, and front ends drop a message whose data is not an object.
+      const isRecord = Object.prototype.toString.call(value) === "[object Object]";
+      if (!isRecord) refuse(operation, name, "an object such as { value: 1 }", value);
+    }
+    if (!Array.isArray(buffers)) refuse(operation, "buffers", "an array, such as [bytes]", buffers);
     this.#publish(type, { ...address, data }, metadata, buffers.map(copyBytes));
   }
+}
+
+function checkName(operation: string, name: unknown): void {
+  if (typeof name !== "string" || !name) refuse(operation, "the target's name", "a string that is not empty", name);
+}
+
+function refuse(operation: string, name: string, rule: string, value: unknown): never {
+  const quoted = inspect(value, { depth: 0, maxArrayLength: 3, maxStringLength: 40, breakLength: Infinity });
+  throw new TypeError(`${operation}: ${name} must be ${rule}, but is ${quoted}.`);
 }
 
 /** Posting a view to another thread would copy its whole buffer, or share it. */

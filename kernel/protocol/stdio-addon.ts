@@ -16,14 +16,13 @@ interface StdioAddon {
   leadsProcessGroup(): boolean;
   /** `process.kill` expects to die of this, and runs Node's exit hooks, which can end the inspector for good. */
   signalGroup(signal: number): void;
-  /** Lends the main thread's heap more room when it fills. The returned pipe gets a `HeapAlarm` for each event. */
-  watchHeap(reportsHugeObjects: boolean): number;
-  /** The heap's limit in bytes if it has been reached since `rearmHeap`, and otherwise 0. */
-  fullHeapLimit(): number;
-  /** Takes back most of the room that was lent. */
+  /**
+   * Lends the main thread's heap more room when it fills, and writes its limit in bytes to `reached`, which must never be
+   * collected. The returned pipe gets a `HeapAlarm` for each event.
+   */
+  watchHeap(reached: Float64Array, reportsHugeObjects: boolean): number;
+  /** Takes back most of the room that was lent, and sets `reached` to 0. */
   rearmHeap(): void;
 }
-
-export const HeapAlarm = { full: 0, hugeObject: 1 } as const;
 
 export const stdio = createRequire(import.meta.url)(join(findOrBuildNative(), "stdio.node")) as StdioAddon;

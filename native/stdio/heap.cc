@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <cstddef>
 #include <cstring>
 
 namespace heap {
@@ -26,6 +27,8 @@ Result Call(const char* symbol, Parameters... parameters) {
 
 // The allocation that is waiting must succeed, and the largest object takes 1 GiB.
 constexpr size_t kLoan = size_t{1280} << 20;
+// Code that nothing can stop should end this process, before it takes the whole machine's memory.
+constexpr int kMostLoans = 4;
 // An array grows by half each time, up to 1 GiB. So its last store but one is at least this large.
 constexpr size_t kHugeObject = (size_t{1} << 30) / 9 * 4;
 constexpr double kShareThatRestoresTheLimit = 0.75;
@@ -33,14 +36,15 @@ constexpr int kEveryCollection = 31;
 
 Isolate* isolate;
 int alarms = -1;
-size_t limitReached;
+double* limitReached;
+int loans;
 
 void Raise(Alarm alarm) { [[maybe_unused]] const ssize_t written = write(alarms, &alarm, 1); }
 
 size_t OnNearLimit(void*, size_t current, size_t initial) {
-  if (!limitReached) Raise(Alarm::full);
-  limitReached = initial;
-  return current + kLoan;
+  if (loans++ == 0) Raise(Alarm::full);
+  *limitReached = static_cast<double>(initial);
+  return loans > kMostLoans ? current : current + kLoan;
 }
 
 void AddLimitCallback() {
@@ -61,10 +65,11 @@ void BeforeCollection(Isolate*, int, int) {
 
 }  // namespace
 
-void Watch(int descriptor, bool reportsHugeObjects) {
+void Watch(int descriptor, double* reached, bool reportsHugeObjects) {
   isolate = Call<Isolate*>("_ZN2v87Isolate10GetCurrentEv");
   if (!isolate) return;
   alarms = descriptor;
+  limitReached = reached;
   AddLimitCallback();
   Call<void>("_ZN2v87Isolate36AutomaticallyRestoreInitialHeapLimitEd", isolate, kShareThatRestoresTheLimit);
   if (!reportsHugeObjects) return;
@@ -72,14 +77,12 @@ void Watch(int descriptor, bool reportsHugeObjects) {
              GcCallback{BeforeCollection}, kEveryCollection);
 }
 
-size_t LimitReached() { return limitReached; }
-
 void Rearm() {
-  if (!limitReached) return;
   Call<void>("_ZN2v87Isolate27RemoveNearHeapLimitCallbackEPFmPvmmEm", isolate, LimitCallback{OnNearLimit},
-             limitReached);
+             static_cast<size_t>(*limitReached));
   AddLimitCallback();
-  limitReached = 0;
+  *limitReached = 0;
+  loans = 0;
 }
 
 }  // namespace heap

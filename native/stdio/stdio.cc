@@ -110,12 +110,8 @@ void SignalGroup(const Napi::CallbackInfo& info) {
 Napi::Value WatchHeap(const Napi::CallbackInfo& info) {
   const Channel alarms = OpenPipe(info.Env());
   fcntl(alarms.writer, F_SETFL, O_NONBLOCK);
-  heap::Watch(alarms.writer, info[0].As<Napi::Boolean>());
+  heap::Watch(alarms.writer, info[0].As<Napi::Float64Array>().Data(), info[1].As<Napi::Boolean>());
   return Napi::Number::New(info.Env(), alarms.reader);
-}
-
-Napi::Value FullHeapLimit(const Napi::CallbackInfo& info) {
-  return Napi::Number::New(info.Env(), static_cast<double>(heap::LimitReached()));
 }
 
 void RearmHeap(const Napi::CallbackInfo&) { heap::Rearm(); }
@@ -129,7 +125,6 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports["leadsProcessGroup"] = Napi::Function::New(env, LeadsProcessGroup);
   exports["signalGroup"] = Napi::Function::New(env, SignalGroup);
   exports["watchHeap"] = Napi::Function::New(env, WatchHeap);
-  exports["fullHeapLimit"] = Napi::Function::New(env, FullHeapLimit);
   exports["rearmHeap"] = Napi::Function::New(env, RearmHeap);
   return exports;
 }
