@@ -1,6 +1,8 @@
 import { randomUUID } from "node:crypto";
+import { checkOptions, quote } from "../tensor/arguments.js";
 import { type Artist, type Bundle, bundleOf, checkBundle } from "./bundle.js";
 import { metadataFor } from "./fingerprint.js";
+import { isPlainObject } from "./records.js";
 
 export interface DisplayOptions {
   /** The value is a MIME bundle already, such as `{ "text/html": "<b>hi</b>" }`. */
@@ -47,6 +49,22 @@ export function registerHandle<Value>(handle: DisplayHandle<Value>): DisplayHand
   return handle;
 }
 
+function checkFlag(operation: string, name: string, value: unknown): void {
+  if (value === undefined || typeof value === "boolean") return;
+  throw new TypeError(`${operation}: ${name} must be true or false, but is ${quote(value)}.`);
+}
+
+function checked(operation: string, options: DisplayOptions): DisplayOptions {
+  checkOptions(operation, options, ["raw", "metadata"]);
+  const { raw, metadata = {} } = options;
+  checkFlag(operation, "raw", raw);
+  if (!isPlainObject(metadata)) {
+    const example = '{ "image/png": { width: 300 } }';
+    throw new TypeError(`${operation}: metadata must be an object such as ${example}, but is ${quote(metadata)}.`);
+  }
+  return options;
+}
+
 export function createDisplay(screen: Screen): Display {
   function show<Value>(
     first: Value,
@@ -69,7 +87,8 @@ export function createDisplay(screen: Screen): Display {
     }
     send("display_data", first, firstOptions);
     return registerHandle<Value>({
-      update: (value, options) => send("update_display_data", value, { ...firstOptions, ...options }),
+      update: (value, options = {}) =>
+        send("update_display_data", value, { ...firstOptions, ...checked("update", options) }),
     });
   }
 
@@ -89,7 +108,7 @@ export function createDisplay(screen: Screen): Display {
   const display = (value: unknown, options: DisplayOptions = {}): DisplayHandle =>
     show(
       value,
-      options,
+      checked("display", options),
       (shown, { raw }) => (raw ? checkBundle(shown) : bundleOf(shown, screen.draw)),
       // Unlike text, which its output holds whole.
       (shown) => metadataFor(shown, screen.essence),
@@ -99,6 +118,10 @@ export function createDisplay(screen: Screen): Display {
     markdown: showText("markdown", "text/markdown"),
     latex: showText("latex", "text/latex", (source) => (/\$|\\begin|\\[[(]/.test(source) ? source : `$$${source}$$`)),
     svg: showText("svg", "image/svg+xml"),
-    clear: ({ wait = false } = {}) => screen.publish("clear_output", { wait }),
+    clear: (options: { wait?: boolean } = {}) => {
+      checkOptions("display.clear", options, ["wait"]);
+      checkFlag("display.clear", "wait", options.wait);
+      screen.publish("clear_output", { wait: options.wait ?? false });
+    },
   });
 }

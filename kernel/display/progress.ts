@@ -1,4 +1,4 @@
-import { checkOptions, quote } from "../tensor/arguments.js";
+import { checkNumber, checkOptions, quote } from "../tensor/arguments.js";
 import type { DownloadProgress } from "../tensor/files/download-listener.js";
 import { formatCount } from "../tensor/numbers.js";
 import { BLUE, css, ORANGE } from "./colors.js";
@@ -136,11 +136,14 @@ export function createProgress(show: Show): Progress {
     options: ProgressOptions = {},
   ): unknown {
     checkOptions("display.progress", options, ["label", "total"]);
+    const { label = "" } = options;
+    if (typeof label !== "string")
+      throw new TypeError(`display.progress: label must be a string, but is ${quote(label)}.`);
+    if (options.total !== undefined) checkNumber("display.progress", "total", options.total, "a count", (n) => n >= 0);
     const isCount = Number.isInteger(source) && (source as number) >= 0;
     const items = Object(isCount ? counting(source as number) : source);
     const total: unknown = options.total ?? (isCount ? source : (items.length ?? items.size));
-    const start = (): Bar =>
-      new Bar(show, String(options.label ?? ""), typeof total === "number" ? total : undefined, formatCount);
+    const start = (): Bar => new Bar(show, label, typeof total === "number" ? total : undefined, formatCount);
     if (Symbol.iterator in items) return track(items, start);
     if (Symbol.asyncIterator in items) return trackAsync(items, start);
     throw new TypeError(`display.progress: expected something to loop over, or a count, but got ${quote(source)}.`);
