@@ -13,9 +13,32 @@ export interface Origin {
   allowStdin: boolean;
 }
 
+/** The weight of output that may be on its way before writers wait. */
+export const WINDOW: number = 1 << 22;
+
+/**
+ * Text and messages weigh enough that a full window is sent within a second, at the pace in pace.ts, so an interrupt is
+ * seen soon. Updates weigh their size alone, since a waiting one gives way to the next. Printed text that does not start
+ * a message is "text".
+ */
+export function weightOf(type: string, size: number): number {
+  const fixed = type === "text" || type === "update_display_data" ? 64 : WINDOW / 256;
+  // Past the window, more weight changes nothing. The cap keeps the wrapping total comparable.
+  return fixed + Math.min(type === "text" || type === "stream" ? 8 * size : size, WINDOW);
+}
+
+/** Parts text without parting a surrogate pair. */
+export function* piecesOf(text: string, length: number): Generator<string> {
+  for (let start = 0; start < text.length;) {
+    const end = start + length + (text.codePointAt(start + length - 1)! > 0xffff ? 1 : 0);
+    yield text.slice(start, end);
+    start = end;
+  }
+}
+
 /** Slots of the Int32Array that both threads share. */
 export const Slot = {
-  /** The running total of output weight that has left the process. It wraps round. */
+  /** The running total of output weight that has left the process, or never will. It wraps round. */
   released: 0,
   /** How many `sync` notes the socket thread has dealt with. */
   synced: 1,

@@ -26,6 +26,7 @@ export class MainThread extends EventEmitter<Events> {
   readonly #setup: LinkSetup;
   readonly #iopub: Publisher;
   #captures: Capture[] = [];
+  #total = 0;
   #call?: { resolve: (value: unknown) => void; reject: (error: Error) => void };
 
   constructor(setup: LinkSetup, iopub: Publisher) {
@@ -33,10 +34,8 @@ export class MainThread extends EventEmitter<Events> {
     this.#setup = setup;
     this.#iopub = iopub;
     setup.port.on("message", (note: Note) => this.#handle(note));
-    iopub.onSent = (total) => {
-      if (total !== undefined) this.#store(Slot.released, total);
-      this.#answerBells();
-    };
+    iopub.onReleased = (weight) => this.#store(Slot.released, Atomics.load(setup.slots, Slot.released) + weight);
+    iopub.onSent = () => this.#answerBells();
   }
 
   call<Result>(method: string, parameters: unknown, origin: Origin): Promise<Result> {
@@ -70,12 +69,18 @@ export class MainThread extends EventEmitter<Events> {
     Atomics.notify(this.#setup.slots, slot);
   }
 
+  #weightUpTo(total: number): number {
+    const weight = (total - this.#total) | 0;
+    this.#total = total;
+    return weight;
+  }
+
   #handle(note: Note): void {
     switch (note.kind) {
       case "stream":
-        return this.#iopub.stream(note.name, note.parent, note.text, note.total);
+        return this.#iopub.stream(note.name, note.parent, note.text, this.#weightUpTo(note.total));
       case "publish":
-        return this.#iopub.forward(note.message, note.total);
+        return this.#iopub.forward(note.message, this.#weightUpTo(note.total));
       case "sync":
         for (const capture of this.#captures) if (!capture.owner) this.#read(capture);
         return this.#store(Slot.synced, note.count);

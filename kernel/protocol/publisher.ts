@@ -1,32 +1,38 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { XPublisher } from "zeromq";
-import type { Json, StreamName } from "./link.js";
+import { type Json, piecesOf, type StreamName, WINDOW } from "./link.js";
+import { type Letter, Outbox } from "./outbox.js";
+import { MOST_TEXT_CHARACTERS, Pace } from "./pace.js";
 import type { Codec, Outgoing } from "./wire.js";
 
 const BATCH_MILLISECONDS = 25;
-const BATCH_CHARACTERS = 1 << 18;
-const BACKLOG_CHARACTERS = 1 << 22;
 const FIRST_SUBSCRIBER_MILLISECONDS = 1000;
+const CATCH_UP_MILLISECONDS = 5;
 
 interface Batch {
   name: StreamName;
   parent: string;
   text: string;
-  total?: number;
+  owed: number;
 }
 
-/** The IOPub channel. It keeps order, joins runs of printed text, and waits for a slow subscriber. */
+/** The IOPub channel. It keeps order, joins runs of printed text, keeps a server's pace and waits for a slow subscriber. */
 export class Publisher {
-  /** Hears the `total` that came with a message, or undefined, once the message has left. */
-  onSent: (total: number | undefined) => void = () => {};
+  /** Hears the weight that came with a message, once the message has left or been superseded. */
+  onReleased: (weight: number) => void = () => {};
+  onSent: () => void = () => {};
   readonly #socket: XPublisher;
   readonly #codec: Codec;
   readonly #closed: AbortSignal;
-  #queue: { message: Outgoing; topic?: Buffer; total?: number }[] = [];
-  #backlog = 0;
+  readonly #outbox = new Outbox((weight) => this.onReleased(weight));
+  readonly #pace = process.env.METALBOOK_PACE_OUTPUT === "0" ? undefined : new Pace();
+  /** The topics of subscriptions that are still to be greeted. */
+  readonly #newTopics: Buffer[] = [];
+  #last?: Letter;
   #batch?: Batch;
   #batchTimer?: NodeJS.Timeout;
-  #sending?: Promise<void>;
+  #isSending = false;
+  #isRefused = false;
   // A client's IOPub socket often connects after its shell socket, and would miss the first cell's output.
   #awaitingSubscriber = true;
 
@@ -38,26 +44,25 @@ export class Publisher {
   }
 
   get congested(): boolean {
-    return this.#backlog > BACKLOG_CHARACTERS;
+    return this.#outbox.weight > WINDOW;
   }
 
   publish(type: string, parent: string, content: Json): void {
     this.forward({ type, parent, content: JSON.stringify(content) });
   }
 
-  forward(message: Outgoing, total?: number): void {
+  forward(message: Outgoing, owed = 0): void {
+    if (this.#outbox.replace({ message, owed })) return;
     this.#endBatch();
-    this.#backlog += message.content.length;
-    this.#queue.push({ message, total });
-    this.#send();
+    this.#enqueue({ message, owed });
   }
 
-  stream(name: StreamName, parent: string, text: string, total?: number): void {
+  stream(name: StreamName, parent: string, text: string, owed = 0): void {
     if (this.#batch?.name !== name || this.#batch.parent !== parent) this.#endBatch();
-    const batch = (this.#batch ??= { name, parent, text: "" });
+    const batch = (this.#batch ??= { name, parent, text: "", owed: 0 });
     batch.text += text;
-    batch.total = total ?? batch.total;
-    if (batch.text.length >= BATCH_CHARACTERS) this.#endBatch();
+    batch.owed += owed;
+    if (batch.text.length >= MOST_TEXT_CHARACTERS) this.#endBatch();
     else this.#batchTimer ??= setTimeout(() => this.#endBatch(), BATCH_MILLISECONDS);
   }
 
@@ -65,17 +70,22 @@ export class Publisher {
   async welcomeSubscribers(): Promise<void> {
     for await (const [event] of this.#socket) {
       if (event[0] !== 1) continue;
-      const topic = event.subarray(1);
-      const content = JSON.stringify({ subscription: topic.toString() });
-      this.#backlog += content.length;
-      this.#queue.unshift({ message: { type: "iopub_welcome", parent: "{}", content }, topic });
+      this.#newTopics.push(event.subarray(1));
       this.#open();
     }
   }
 
+  /** Resolves once what has been published so far is on its way, or a subscriber is holding it up. */
   async flush(): Promise<void> {
     this.#endBatch();
-    await this.#sending;
+    const last = this.#last;
+    const isHeldUp = (): boolean => this.#isRefused || this.#awaitingSubscriber || this.#closed.aborted;
+    while (last && this.#outbox.has(last) && !isHeldUp()) await sleep(CATCH_UP_MILLISECONDS);
+  }
+
+  /** As `flush`, but only behind a backlog. nbclient waits just 4 seconds for the output that follows a reply. */
+  catchUp(): Promise<void> | undefined {
+    return this.#outbox.weight > WINDOW / 32 ? this.flush() : undefined;
   }
 
   #open(): void {
@@ -85,34 +95,58 @@ export class Publisher {
 
   #endBatch(): void {
     if (!this.#batch) return;
-    const { name, text, parent, total } = this.#batch;
+    const { name, text, parent, owed } = this.#batch;
     clearTimeout(this.#batchTimer);
     this.#batch = this.#batchTimer = undefined;
-    this.forward({ type: "stream", parent, content: JSON.stringify({ name, text }) }, total);
+    const pieces = [...piecesOf(text, MOST_TEXT_CHARACTERS)];
+    for (const [i, piece] of pieces.entries()) {
+      const message = { type: "stream", parent, content: JSON.stringify({ name, text: piece }) };
+      this.#enqueue({ message, owed: i === pieces.length - 1 ? owed : 0 });
+    }
+  }
+
+  #enqueue(letter: Letter): void {
+    this.#outbox.add((this.#last = letter));
+    this.#send();
   }
 
   #send(): void {
-    if (this.#queue.length > 0 && !this.#awaitingSubscriber) this.#sending ??= this.#drain();
+    if (!this.#isSending && !this.#awaitingSubscriber) void this.#drain();
   }
 
   async #drain(): Promise<void> {
-    while (this.#queue.length > 0) {
-      for (const { message, topic, total } of this.#queue.splice(0)) {
-        await this.#sendFrames(this.#codec.encode([topic ?? Buffer.from(message.type)], message));
-        this.#backlog -= message.content.length;
-        this.onSent(total);
+    this.#isSending = true;
+    for (;;) {
+      for (let topic; (topic = this.#newTopics.pop());) {
+        const content = JSON.stringify({ subscription: topic.toString() });
+        await this.#sendFrames(this.#codec.encode([topic], { type: "iopub_welcome", parent: "{}", content }));
       }
+      const letter = this.#outbox.first;
+      if (!letter) break;
+      const wait = this.#pace?.admit(letter.message, performance.now());
+      if (wait) {
+        await sleep(Math.ceil(wait));
+        continue;
+      }
+      this.#outbox.remove(letter);
+      await this.#sendFrames(this.#codec.encode([Buffer.from(letter.message.type)], letter.message));
+      if (letter.owed) this.onReleased(letter.owed);
+      this.onSent();
     }
-    this.#sending = undefined;
+    this.#last = undefined;
+    this.#isSending = false;
   }
 
   async #sendFrames(frames: Uint8Array[]): Promise<void> {
     // A publishing socket always polls as writable, so a full one can only be tried again.
     while (!this.#closed.aborted) {
       try {
-        return await this.#socket.send(frames);
+        await this.#socket.send(frames);
+        this.#isRefused = false;
+        return;
       } catch (error) {
         if (!this.#closed.aborted && (error as NodeJS.ErrnoException).code !== "EAGAIN") throw error;
+        this.#isRefused = true;
         await sleep(1);
       }
     }

@@ -61,6 +61,7 @@ export function requestTables(session: Session): { shell: Table; control: Table 
     const execution = await main.call<Execution>("execute", call, origin);
     if (silent) main.latestCell = previous;
     if (storeHistory) history.add(count, code, execution.output);
+    await iopub.catchUp();
 
     const payload = execution.help ? [await page(execution.help, origin)] : [];
     const reply = { execution_count: count, payload, user_expressions: execution.userExpressions };

@@ -1,16 +1,23 @@
 import { writeSync } from "node:fs";
 import { MessageChannel, receiveMessageOnPort, Worker } from "node:worker_threads";
 import type { Connection } from "./connection.js";
-import { type Command, type Json, type LinkSetup, type Note, type Origin, Slot, type StreamName } from "./link.js";
+import {
+  type Command,
+  type Json,
+  type LinkSetup,
+  type Note,
+  type Origin,
+  piecesOf,
+  Slot,
+  type StreamName,
+  weightOf,
+  WINDOW,
+} from "./link.js";
 import { serialize } from "./serialize.js";
 import { stdio } from "./stdio-addon.js";
 
-/** How much output, in characters, may be on its way before writers wait. */
-const WINDOW = 1 << 22;
-/** What a note costs apart from its text, so that a flood of tiny ones is bounded too. */
-const NOTE_WEIGHT = 64;
 /** Long text goes in pieces, so that it can be paced and interrupted. */
-const PIECE = 1 << 20;
+const PIECE = 1 << 17;
 const WAIT_MILLISECONDS = 20;
 
 export interface Commands {
@@ -34,6 +41,7 @@ export class SocketThread {
   #stderr = -1;
   #total = 0;
   #syncs = 0;
+  #lastStream?: { origin: Origin; name: StreamName };
 
   /** Starts `entry` on a new thread, with `{ link, extra }` as its `workerData`. */
   constructor(entry: URL, connection: Connection, extra: unknown) {
@@ -85,13 +93,12 @@ export class SocketThread {
 
   stream(origin: Origin, name: StreamName, text: string): void {
     if (origin.silent) return;
-    for (let start = 0; start < text.length;) {
-      let end = Math.min(start + PIECE, text.length);
-      if (text.codePointAt(end - 1)! > 0xffff) end++;
-      const total = this.#awaitRoom(end - start);
-      this.#post({ kind: "stream", name, text: text.slice(start, end), parent: origin.header, total });
+    for (const piece of piecesOf(text, PIECE)) {
+      const continues = this.#lastStream?.origin === origin && this.#lastStream.name === name;
+      if (!continues) this.#lastStream = { origin, name };
+      const total = this.#awaitRoom(weightOf(continues ? "text" : "stream", piece.length));
+      this.#post({ kind: "stream", name, text: piece, parent: origin.header, total });
       this.#total = total;
-      start = end;
     }
   }
 
@@ -102,9 +109,10 @@ export class SocketThread {
       content: serialize(content),
       metadata: JSON.stringify(metadata),
       buffers,
+      displayId: (content.transient as { display_id?: string } | undefined)?.display_id,
     };
     const size = buffers.reduce((sum, buffer) => sum + buffer.byteLength, message.content.length);
-    const total = this.#awaitRoom(size);
+    const total = this.#awaitRoom(weightOf(type, size));
     this.#post(
       { kind: "publish", message, total },
       typeof message.content === "string" ? [] : [message.content.buffer],
@@ -161,18 +169,20 @@ export class SocketThread {
   }
 
   /** Returns the new total, which counts only once its note is posted: weight never sent would never be released. */
-  #awaitRoom(size: number): number {
+  #awaitRoom(weight: number): number {
     this.#waitUntil(Slot.released, (released) => ((this.#total - released) | 0) < WINDOW);
-    // Past the window, more weight changes nothing. The cap keeps the wrapping total comparable.
-    return (this.#total + Math.min(size, WINDOW) + NOTE_WEIGHT) | 0;
+    return (this.#total + weight) | 0;
   }
 
-  /** Gives up when an interrupt is waiting, so that a client that has stopped reading cannot make one hang. */
+  /**
+   * Gives up when an interrupt is waiting, so that a client that has stopped reading cannot make one hang. It still waits
+   * once, or a loop would queue minutes of output before the interrupt landed.
+   */
   #waitUntil(slot: number, done: (value: number) => boolean): void {
     const slots = this.#slots;
     for (let value; !done((value = Atomics.load(slots, slot)));) {
-      if (Atomics.load(slots, Slot.interruptsRequested) > Atomics.load(slots, Slot.interruptsHandled)) return;
       Atomics.wait(slots, slot, value, WAIT_MILLISECONDS);
+      if (Atomics.load(slots, Slot.interruptsRequested) > Atomics.load(slots, Slot.interruptsHandled)) return;
     }
   }
 }

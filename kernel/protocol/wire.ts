@@ -24,6 +24,8 @@ export interface Outgoing {
   content: string | Uint8Array;
   metadata?: string;
   buffers?: Uint8Array[];
+  /** As in the content of a display or an update. */
+  displayId?: string;
 }
 
 /** Jupyter's wire format: frames to messages and back, with their signatures. */

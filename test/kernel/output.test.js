@@ -8,7 +8,8 @@ import { useKernel } from "../support/kernel-client.js";
 const numbersTo = (count) => Array.from({ length: count }, (_, i) => `${i}\n`).join("");
 
 describe("output", () => {
-  const kernel = useKernel();
+  // pace.test.js has the pace that is kept by default.
+  const kernel = useKernel({ env: { ...process.env, METALBOOK_PACE_OUTPUT: "0" } });
   before(() => kernel().evaluate("import fs from 'node:fs'; import { execSync, spawn } from 'node:child_process'"));
 
   it("prints lines under one session id", async () => {
