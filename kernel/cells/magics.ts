@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { delimiter, dirname } from "node:path";
 import { performance } from "node:perf_hooks";
 import type { Step } from "./steps.js";
+import { sparingMetalbook } from "./user-packages.js";
 
 export type Result = [value: unknown] | undefined;
 
@@ -71,7 +72,8 @@ async function runCommand(command: string, folder: string | undefined, context: 
   const { spawn } = await context.guard(import("node:child_process"));
   // Jupyter may have been started without Node on its PATH.
   const PATH = [process.env.PATH || "/usr/bin:/bin", dirname(process.execPath)].join(delimiter);
-  const child = spawn(command, { shell: true, cwd: folder, env: { ...process.env, PATH }, stdio: ["ignore", 1, 2] });
+  const { script, env } = sparingMetalbook(command, folder ?? process.cwd());
+  const child = spawn(script, { shell: true, cwd: folder, env: { ...env, PATH }, stdio: ["ignore", 1, 2] });
   const [status, signal] = await context.guard(once(child, "exit"));
   if (status !== 0)
     throw new CommandError(`\`${command}\` ${signal ? `was ended by ${signal}` : `exited with status ${status}`}`);

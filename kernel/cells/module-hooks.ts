@@ -7,6 +7,7 @@ import { fileURLToPath, pathToFileURL } from "node:url";
 import type { MessagePort } from "node:worker_threads";
 import { guardFile } from "./guards.js";
 import { ParseError, parses, transpile } from "./syntax.js";
+import { importerFor, packageOf } from "./user-packages.js";
 
 export interface HookSetup {
   /** The URL that cells import from. */
@@ -88,7 +89,7 @@ export function findFile(path: string): string | undefined {
  * has no package.json, and misread it once it was installed.
  */
 export function checkInstalled(specifier: string, importer: string, code: string): void {
-  const name = /^(@[^/]+\/)?[^./#][^/:]*(?=\/|$)/.exec(specifier)?.[0];
+  const name = packageOf(specifier);
   if (!name || isBuiltin(specifier)) return;
   for (const folder of createRequire(importer).resolve.paths(name) ?? []) {
     if (existsSync(join(folder, name)) || findFile(join(folder, name))) return;
@@ -115,7 +116,9 @@ export function resolve(specifier: string, context: Context, next: Next): Result
   if (Object.hasOwn(setup.aliases, specifier)) return { url: setup.aliases[specifier], shortCircuit: true };
   const parent = context.parentURL?.startsWith("file:") ? fileURLToPath(context.parentURL) : "";
   if (context.parentURL === setup.notebook) forgetFailures();
-  if (isLocal(parent)) checkInstalled(specifier, parent, "ERR_MODULE_NOT_FOUND");
+  const importer = isLocal(parent) || context.parentURL === setup.notebook ? importerFor(specifier, parent) : parent;
+  if (importer !== parent) context = { ...context, parentURL: pathToFileURL(importer).href };
+  if (isLocal(importer)) checkInstalled(specifier, importer, "ERR_MODULE_NOT_FOUND");
   if (isLocal(parent) && /^\.{0,2}\/[^?#]*$/.test(specifier)) {
     const found = findFile(fileURLToPath(new URL(specifier, context.parentURL)));
     if (found) specifier = pathToFileURL(found).href;

@@ -6,6 +6,7 @@ import { MessageChannel, receiveMessageOnPort } from "node:worker_threads";
 import { guardFile } from "./guards.js";
 import * as hooks from "./module-hooks.js";
 import type { Scripts } from "./scripts.js";
+import { importerFor, prepareUserProject } from "./user-packages.js";
 
 type Namespace = Record<string, unknown>;
 type Import = (specifier: string, options?: ImportCallOptions) => Promise<Namespace>;
@@ -14,6 +15,7 @@ type Import = (specifier: string, options?: ImportCallOptions) => Promise<Namesp
 interface Loader {
   _resolveFilename(request: string, parent: Module | undefined, ...rest: unknown[]): string;
   _extensions: Record<string, (module: Module & { _compile(code: string, path: string): void }, path: string) => void>;
+  _pathCache: Record<string, string>;
   registerHooks?(hooks: object): void;
 }
 
@@ -37,8 +39,10 @@ export class Modules {
     this.require = Object.assign((specifier: string): unknown => {
       if (isBuiltin(specifier)) return require(specifier);
       this.#forgetEditedModules();
+      // A package may have been installed since, nearer than the one that Node remembers.
+      (Module as unknown as Loader)._pathCache = Object.create(null);
       try {
-        return require(specifier);
+        return require(require.resolve(specifier));
       } finally {
         this.#stampNewModules();
       }
@@ -52,6 +56,7 @@ export class Modules {
     };
     this.meta = { url, dirname: folder, filename: this.#notebook, resolve: resolveUrl };
     this.#teachRequire();
+    prepareUserProject(folder);
   }
 
   async import(specifier: string, options?: ImportCallOptions): Promise<Namespace> {
@@ -95,8 +100,10 @@ export class Modules {
     loader._resolveFilename = (request, parent, ...rest) => {
       if (Object.hasOwn(this.#aliases, request)) return fileURLToPath(this.#aliases[request]);
       const importer = parent?.filename ?? "";
-      if (!hooks.isLocal(importer) || (rest[1] as { paths?: string[] })?.paths)
-        return resolveFilename(request, parent, ...rest);
+      const isUsers = hooks.isLocal(importer) || importer === this.#notebook;
+      if (!isUsers || (rest[1] as { paths?: string[] })?.paths) return resolveFilename(request, parent, ...rest);
+      const nearer = importerFor(request, importer);
+      if (nearer !== importer) return createRequire(nearer).resolve(request);
       hooks.checkInstalled(request, importer, "MODULE_NOT_FOUND");
       const found = /^\..*\.[cm]?js$/.test(request) ? hooks.findFile(resolve(dirname(importer), request)) : undefined;
       return resolveFilename(found ?? request, parent, ...rest);

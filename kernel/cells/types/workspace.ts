@@ -1,6 +1,7 @@
 import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
+import { packagesOf } from "../user-packages.js";
 import { WORKSPACE_PREFIX } from "./workspace-prefix.js";
 
 /** Node's types make a response's JSON `unknown`. Browsers and Deno let code use it, and so do notebooks. */
@@ -22,7 +23,8 @@ export class Workspace {
     mkdirSync(this.#folder, { recursive: true });
     for (let folder = notebookFolder; ; folder = dirname(folder)) {
       if (!notebookFolder.startsWith(join(folder, "node_modules"))) {
-        symlinkSync(join(folder, "node_modules"), join(this.#root, folder, "node_modules"));
+        const packages = folder === notebookFolder ? packagesOf(folder) : join(folder, "node_modules");
+        symlinkSync(packages, join(this.#root, folder, "node_modules"));
       }
       if (folder === dirname(folder)) break;
     }
