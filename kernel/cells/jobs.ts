@@ -11,6 +11,10 @@ export type Outcome<Value> = { value: Value } | { thrown: unknown };
 
 type Timer = (NodeJS.Timeout | NodeJS.Immediate) & { _destroyed?: boolean };
 
+interface Heap {
+  readonly isFull: boolean;
+}
+
 const MIN_TRACKED_TIMERS = 1024;
 const BOOKKEEPING = /^((trigger_)?async_id_symbol|kResourceStore|destroyed)$/;
 
@@ -19,18 +23,28 @@ export class Job<Origin> {
   readonly origin: Origin;
   state: "running" | "finished" | "stopped" = "running";
   children: ChildProcess[] = [];
+  /** Whether its code has tried to resume while the heap was full. */
+  metFullHeap = false;
+  readonly #heap: Heap;
   readonly #onEnd: (outcome: Outcome<never>) => void;
   #timers: Timer[] = [];
   #pruneAt = MIN_TRACKED_TIMERS;
   #stopper?: AbortController;
 
-  constructor(origin: Origin, onEnd: (outcome: Outcome<never>) => void) {
+  constructor(origin: Origin, heap: Heap, onEnd: (outcome: Outcome<never>) => void) {
+    this.#heap = heap;
     this.origin = origin;
     this.#onEnd = onEnd;
   }
 
   /** What code passes through as it resumes. See guards.ts. */
-  readonly gate = (value: unknown): [unknown] | undefined => (this.state === "stopped" ? undefined : [value]);
+  readonly gate = (value: unknown): [unknown] | undefined => (this.mayResume() ? [value] : undefined);
+
+  /** An interrupt can take seconds to land in a chain of promises, which a full heap cannot wait for. */
+  mayResume(): boolean {
+    if (this.#heap.isFull) this.metFullHeap = true;
+    return this.state !== "stopped" && !this.#heap.isFull;
+  }
 
   /** Aborts when the job is stopped. Few jobs ask for it, so it is made on demand. */
   get signal(): AbortSignal {
@@ -46,18 +60,27 @@ export class Job<Origin> {
     return this.liveChildren.filter((child) => (child as { _handle?: { hasRef(): boolean } })._handle?.hasRef());
   }
 
+  get hasTimers(): boolean {
+    return this.#timers.some((timer) => !timer._destroyed && timer.hasRef());
+  }
+
   track(timer: Timer): void {
-    if (this.#timers.push(timer) < this.#pruneAt) return;
-    this.#timers = this.#timers.filter((other) => !other._destroyed);
+    if (this.#timers.push(timer) >= this.#pruneAt) this.#prune();
+  }
+
+  #prune(): void {
+    this.#timers = this.#timers.filter((timer) => !timer._destroyed);
     this.#pruneAt = 2 * this.#timers.length + MIN_TRACKED_TIMERS;
   }
 
-  finish(outcome: Outcome<unknown>): void {
+  /** `heir` takes over the timers that are still to fire. */
+  finish(outcome: Outcome<unknown>, heir: Job<unknown>): void {
     if (this.state !== "running") return;
     // First, because describing what was thrown runs the user's code, which may have to be interrupted too.
     this.#onEnd(outcome as Outcome<never>);
     this.state = "finished";
-    this.#timers = [];
+    heir.#timers = heir.#timers.concat(this.#timers.splice(0));
+    heir.#prune();
   }
 
   /** Ends the job early, and sees that it does not go on. */
@@ -94,17 +117,21 @@ export class Jobs<Origin> {
   /** The job that was started last. */
   latest?: Job<Origin>;
   readonly #storage = new AsyncLocalStorage<Job<Origin>>();
-
+  /** Stands for all that goes on after its own job has ended. */
+  #background: Job<undefined>;
+  readonly #heap: Heap;
   readonly #isInterrupting: () => boolean;
 
   /** A job does not finish while `isInterrupting`: part of it may have been cut short, and it is about to be stopped. */
-  constructor(isInterrupting: () => boolean) {
+  constructor(isInterrupting: () => boolean, heap: Heap) {
     this.#isInterrupting = isInterrupting;
+    this.#heap = heap;
+    this.#background = new Job(undefined, heap, () => {});
     hideBookkeeping();
     createHook({
       init: (_id, type, _trigger, resource) => {
         if (type === "Immediate") watchImmediate(resource);
-        if (type === "Timeout" || type === "Immediate") this.#running?.track(resource as Timer);
+        if (type === "Timeout" || type === "Immediate") this.#owner?.track(resource as Timer);
       },
       trackPromises: false,
     } as HookCallbacks).enable();
@@ -112,7 +139,7 @@ export class Jobs<Origin> {
       this.#running?.children.push((message as { process: ChildProcess }).process),
     );
     Object.defineProperties(globalThis, {
-      [`${MARK}gate`]: { value: () => this.#running?.gate },
+      [`${MARK}gate`]: { value: () => this.#owner?.gate },
       [`${MARK}callback`]: { value: (callback: unknown) => this.#guardCallback(callback) },
     });
   }
@@ -132,11 +159,24 @@ export class Jobs<Origin> {
     return job?.state === "running" ? job : undefined;
   }
 
+  get #owner(): Job<unknown> | undefined {
+    const job = this.current;
+    return job && job.state !== "running" ? this.#background : job;
+  }
+
+  /** Clears the timers of jobs that have ended, and halts their `await`s. Returns whether they had any timers. */
+  stopBackground(): boolean {
+    const { hasTimers } = this.#background;
+    this.#background.stop(undefined);
+    this.#background = new Job(undefined, this.#heap, () => {});
+    return hasTimers;
+  }
+
   start<Value>(origin: Origin, work: () => Value | Promise<Value>, onEnd: (outcome: Outcome<Value>) => void): void {
-    const job = (this.latest = new Job(origin, onEnd));
+    const job = (this.latest = new Job(origin, this.#heap, onEnd));
     // The extra turn lets Node report unhandled rejections while the job is still the one on show.
     const finish = (outcome: Outcome<Value>): void =>
-      void setImmediate(() => this.#isInterrupting() || job.finish(outcome));
+      void setImmediate(() => this.#isInterrupting() || job.finish(outcome, this.#background));
     this.#storage.run(job, () => {
       new Promise<Value>((resolve) => resolve(work())).then(
         (value) => finish({ value }),
@@ -163,8 +203,7 @@ export class Jobs<Origin> {
     const job = this.#running;
     if (!job || typeof callback !== "function") return callback;
     return new Proxy(callback, {
-      apply: (_, self, values) =>
-        job.state === "stopped" ? new Promise(() => {}) : Reflect.apply(callback, self, values),
+      apply: (_, self, values) => (job.mayResume() ? Reflect.apply(callback, self, values) : new Promise(() => {})),
     });
   }
 }
