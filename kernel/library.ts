@@ -8,6 +8,7 @@ import type { Display } from "./display/display.js";
 import type { Extras, Load } from "./display/extras.js";
 import type { Stage } from "./display/interact.js";
 import { isRecords } from "./display/records.js";
+import { withoutSeed } from "./provenance/math-random.js";
 
 export const LIBRARY_URL = new URL("./index.js", import.meta.url).href;
 
@@ -29,6 +30,19 @@ interface QueuedWork {
 }
 
 const require = createRequire(import.meta.url);
+
+/** ECharts calls Math.random. */
+function drawingWithoutSeed<Drawings extends object>(drawings: Drawings): Drawings {
+  const wrap =
+    (draw: Function) =>
+    (...values: unknown[]): unknown =>
+      withoutSeed(() => draw(...values));
+  const entries = Object.entries(drawings).map(([name, item]) => [
+    name,
+    typeof item === "function" ? wrap(item) : item,
+  ]);
+  return Object.fromEntries(entries);
+}
 
 export class Library implements Artist {
   readonly #shield: <Result>(work: () => Result) => Result;
@@ -61,13 +75,13 @@ export class Library implements Artist {
 
   displayExtras(display: Display, stage: Stage): Extras {
     const { createExtras } = this.#load<typeof import("./display/extras.js")>("./display/extras.js");
-    const load: Load = (path) => this.#load(`./display/${path}`);
+    const load: Load = (path) => drawingWithoutSeed(this.#load(`./display/${path}`));
     return createExtras(display, stage, this, load);
   }
 
   readonly draw: Drawer = (value) => {
     if (typeof value !== "object") return undefined;
-    const drawn = this.queuedWork && this.#load<{ draw: Drawer }>("./display/draw.js").draw(value);
+    const drawn = this.queuedWork && withoutSeed(() => this.#load<{ draw: Drawer }>("./display/draw.js").draw(value));
     if (drawn || !isRecords(value)) return drawn;
     return this.#load<typeof import("./display/draw-records.js")>("./display/draw-records.js").drawRecords(value);
   };
@@ -77,6 +91,10 @@ export class Library implements Artist {
 
   get provenance(): typeof import("./provenance/provenance.js") {
     return this.#load("./provenance/provenance.js");
+  }
+
+  get checking(): typeof import("./provenance/checking.js") {
+    return this.#load("./provenance/checking.js");
   }
 
   findDevice(): Device {
@@ -93,6 +111,6 @@ export class Library implements Artist {
   }
 
   #load<Exports>(path: string): Exports {
-    return this.#shield(() => require(path) as Exports);
+    return this.#shield(() => withoutSeed(() => require(path) as Exports));
   }
 }

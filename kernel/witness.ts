@@ -1,41 +1,177 @@
 // What the kernel tells about a run, so that `metalbook run` can repeat it and compare the two.
+import { resolve } from "node:path";
 import { Fingerprinter } from "./display/fingerprint.js";
 import type { Library } from "./library.js";
-import type { Comms } from "./protocol/comms.js";
+import type { Comm, Comms } from "./protocol/comms.js";
 import type { Json } from "./protocol/link.js";
-import { hashOf, type OutputNotes, type Report, RUNNER_TARGET } from "./provenance/fingerprint.js";
+import type { Checking } from "./provenance/checking.js";
+import { listenToRun } from "./provenance/events.js";
+import { countFiles, portableName, takeRecentFiles } from "./provenance/files.js";
+import { hashOf, recording, RUNNER_TARGET } from "./provenance/fingerprint.js";
+import type { CellNotes, CheckSetup, OutputNotes, Question, Report } from "./provenance/fingerprint.js";
+import { replaceMathRandom, resumeSeed } from "./provenance/math-random.js";
+import { wasDefaultSeedUsed } from "./provenance/seeds.js";
+import { callers, isNodes, isOurs } from "./provenance/spy.js";
+import { watchReads } from "./provenance/watch-reads.js";
 
 const PRINTERS = ["log", "info", "debug", "warn", "error", "dir", "table"] as const;
+/** Past this, a cell's saves have no fingerprints, and `--check` goes by the files themselves. */
+const MOST_SAVE_CHARACTERS = 1 << 18;
 
-/** Completes the notes of a message that is an output with metadata. */
-export function withNotes(content: Json, library: Library): Json {
-  const { data, metadata } = content as { data?: Json; metadata?: { metalbook?: OutputNotes } };
-  if (!data || !metadata || !(metadata.metalbook || library.queuedWork)) return content;
-  const metalbook: OutputNotes = {
-    ...metadata.metalbook,
-    textHash: metadata.metalbook?.fingerprint && hashOf(String(data["text/plain"])),
-    provenance: library.queuedWork && JSON.stringify(library.provenance.briefProvenance()),
-  };
-  return { ...content, metadata: { ...metadata, metalbook } };
+/** What one cell has done besides showing values. */
+class Doings {
+  readonly printed: Fingerprinter;
+  /** From names to fingerprints. */
+  readonly #saves = new Map<string, string | undefined>();
+  #saveCharacters = 0;
+
+  constructor(private readonly library: Library) {
+    this.printed = new Fingerprinter(library.essence, true);
+  }
+
+  addSave(path: string, contents?: unknown): void {
+    const name = portableName(resolve(path));
+    this.#saveCharacters -= this.#saves.get(name)?.length ?? 0;
+    const hasRoom = contents !== undefined && this.#saveCharacters < MOST_SAVE_CHARACTERS;
+    const fingerprint = hasRoom ? new Fingerprinter(this.library.essence).add(contents).finish() : undefined;
+    this.#saves.set(name, fingerprint);
+    this.#saveCharacters += fingerprint?.length ?? 0;
+  }
+
+  notes(withPrinted: boolean): CellNotes {
+    const saves = Array.from(this.#saves, ([name, fingerprint]) => `${JSON.stringify(name)}:${fingerprint ?? null}`);
+    return {
+      printed: withPrinted ? this.printed.finish() : undefined,
+      saves: saves.length > 0 ? `{${saves.join()}}` : undefined,
+    };
+  }
 }
 
-export function serveRunner(comms: Comms, library: Library): void {
-  comms.registerTarget(RUNNER_TARGET, (comm) => {
-    // Printed text has no metadata, and shows only the corners of a large tensor.
-    let printed = new Fingerprinter(library.essence, true);
+class Witness {
+  #doings: Doings;
+  #checking?: Checking;
+  #hasRunner = false;
+  #code = "";
+  #wasSeedUsed = false;
+  /** The provenance that an output of this cell has already. */
+  #carried?: string;
+
+  constructor(private readonly library: Library) {
+    this.#doings = new Doings(library);
+  }
+
+  start(comms: Comms): void {
+    replaceMathRandom();
+    watchReads();
+    comms.registerTarget(RUNNER_TARGET, (comm, { data }) => this.#serveRunner(comm, data.check));
+    // Once the session has replaced the console.
+    queueMicrotask(() => this.#watchConsole());
+    listenToRun({
+      saving: (path, contents) => {
+        this.#doings.addSave(path, contents);
+        return this.#checking?.diversions.divert(path) ?? path;
+      },
+      stringifying: (tensor) => {
+        const caller = callers(12).find((script) => !isNodes(script) && !isOurs(script, "tensor/"));
+        if (recording.format > 1 && caller !== undefined && !isOurs(caller)) this.#doings.printed.add(tensor);
+      },
+      logging: (text) => this.#checking?.noteLog(text),
+      timing: () => this.#checking?.noteTiming(),
+    });
+  }
+
+  /** Printed text has no metadata, and shows only the corners of a large tensor. */
+  #watchConsole(): void {
     for (const name of PRINTERS) {
       const print = console[name] as (...values: unknown[]) => void;
       console[name] = (...values: unknown[]): void => {
         print(...values);
-        for (const value of values) if (typeof value === "object") printed.add(value);
+        for (const value of values) if (typeof value === "object") this.#doings.printed.add(value);
       };
     }
+  }
+
+  async watch<Result>(code: string, run: () => Promise<Result>, show: (content: Json) => void): Promise<Result> {
+    resumeSeed();
+    if (this.#hasRunner) return run();
+    [this.#code, this.#carried, this.#doings] = [code, undefined, new Doings(this.library)];
+    try {
+      return await run();
+    } finally {
+      const metalbook = this.#takeCellNotes();
+      if (metalbook) show({ data: { "text/plain": "" }, metadata: { metalbook } });
+    }
+  }
+
+  withNotes(content: Json): Json {
+    const { data, metadata } = content as { data?: Json; metadata?: { metalbook?: OutputNotes } };
+    const isClearing = "wait" in content;
+    if (isClearing) this.#carried = undefined;
+    if (!data || !metadata) return content;
+    const isResult = "execution_count" in content;
+    const given = { ...metadata.metalbook, ...(isResult && !this.#hasRunner && this.#takeCellNotes()) };
+    const hasProvenance = this.library.queuedWork || wasDefaultSeedUsed() || countFiles() > 0;
+    if (!hasProvenance && Object.keys(given).length === 0) return content;
+    const provenance = given.provenance ?? (hasProvenance ? this.#briefProvenance() : undefined);
+    this.#carried = provenance;
+    const textHash = given.fingerprint && hashOf(String(data["text/plain"]));
+    const metalbook: OutputNotes = { ...given, format: recording.format, textHash, provenance };
+    return { ...content, metadata: { ...metadata, metalbook } };
+  }
+
+  #briefProvenance(named?: ReadonlySet<string>): string {
+    return JSON.stringify(this.library.provenance.briefProvenance(named));
+  }
+
+  /** Undefined if no later run would miss them. */
+  #takeCellNotes(): OutputNotes | undefined {
+    const { printed, saves } = this.#doings.notes(this.#doings.printed.hasUnprinted);
+    const { names } = takeRecentFiles();
+    // A cell that is run again finds its modules loaded, and must not lose them with its old outputs.
+    const hasInputs = names.size > 0 || (countFiles() > 0 && /\b(?:import|require)\b[^"'\n]*["']\./.test(this.#code));
+    const hasSeed = wasDefaultSeedUsed() && !this.#wasSeedUsed;
+    [this.#code, this.#wasSeedUsed, this.#doings] = ["", wasDefaultSeedUsed(), new Doings(this.library)];
+    const provenance = hasInputs || hasSeed || printed || saves ? this.#briefProvenance(names) : this.#carried;
+    return printed || saves || provenance !== this.#carried ? { printed, saves, provenance } : undefined;
+  }
+
+  #serveRunner(comm: Comm, check: CheckSetup | undefined): void {
+    const { library } = this;
+    this.#hasRunner = true;
+    if (check) this.#checking = new library.checking.Checking(check, (path) => this.#doings.addSave(path));
     comm.onMessage = ({ data }) => {
+      const { code, isLast, format } = data as Question;
       // Sooner, this would choose the default device before the notebook could.
-      if (data.isLast) library.findDevice();
-      const report: Report = { provenance: new library.provenance.Provenance(), printed: printed.finish() };
-      printed = new Fingerprinter(library.essence, true);
+      if (isLast) library.findDevice();
+      const report: Report = {
+        provenance: new library.provenance.Provenance(),
+        notes: { ...this.#doings.notes(true), format: recording.format },
+        observations: this.#checking?.afterCell(code, takeRecentFiles().changedAt),
+      };
+      this.#doings = new Doings(library);
+      recording.format = format;
       comm.send({ ...report });
     };
-  });
+  }
+}
+
+let witness: Witness | undefined;
+const witnessOf = (library: Library): Witness => (witness ??= new Witness(library));
+
+export function serveRunner(comms: Comms, library: Library): void {
+  witnessOf(library).start(comms);
+}
+
+/** Completes the notes of a message that is an output with metadata. */
+export function withNotes(content: Json, library: Library): Json {
+  return witnessOf(library).withNotes(content);
+}
+
+/** Runs a cell. In a front end, notes that found no output to go with get an empty one, through `show`. */
+export function watchCell<Result>(
+  code: string,
+  run: () => Promise<Result>,
+  show: (content: Json) => void,
+): Promise<Result> {
+  return witness!.watch(code, run, show);
 }

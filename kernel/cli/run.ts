@@ -1,8 +1,8 @@
-import { existsSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { constants } from "node:os";
 import { dirname, resolve } from "node:path";
 import { stripVTControlCharacters } from "node:util";
-import { Check, DEFAULT_TOLERANCE } from "../notebook/check.js";
+import { Check, type CheckOptions, DEFAULT_TOLERANCE } from "../notebook/check.js";
 import { executeNotebook, type Failure, type RunOptions } from "../notebook/execute.js";
 import { hasTag, nameOf, type Notebook, openingOf } from "../notebook/notebook.js";
 import { noteOrigin, originOf } from "../notebook/origin.js";
@@ -46,6 +46,10 @@ function seedFor({ seed }: Options, check: Check | undefined): string | undefine
   return seed ?? check?.seed ?? (METALBOOK_SEED ? String(parseSeed("METALBOOK_SEED", METALBOOK_SEED)) : undefined);
 }
 
+/** The library is loaded only if a saved file has changed. */
+const fingerprintFile: CheckOptions["fingerprintFile"] = async (path) =>
+  (await import("./run-files.js")).fingerprintFile(path);
+
 /** `metalbook run` */
 export async function run(args: string[]): Promise<number> {
   const options = parseOptions(args);
@@ -53,27 +57,34 @@ export async function run(args: string[]): Promise<number> {
   const { notebook, bytes } = readNotebook(input);
   const isInPlace = output === undefined ? !options.check : isSameFile(input, output);
   if (isInPlace && options.check) throw new Error("--check never overwrites the stored outputs. Give -o another file.");
-  const check = options.check ? new Check(notebook, options.tolerance ?? DEFAULT_TOLERANCE) : undefined;
+  const origin = options.check ? originOf(notebook, input) : input;
+  const folder = resolve(options.cwd ?? dirname(origin));
+  const tolerance = options.tolerance ?? DEFAULT_TOLERANCE;
+  const check = options.check
+    ? new Check(notebook, { tolerance, folder: realpathSync(folder), fingerprintFile })
+    : undefined;
   if (parameters.length > 0) injectParameters(notebook, parameters);
   if (isInPlace || output) prepareToWrite(output ?? input);
 
-  const origin = check ? originOf(notebook, input) : input;
   noteOrigin(notebook, origin, output ?? input);
-  const folder = resolve(options.cwd ?? dirname(origin));
   if (folder !== resolve(dirname(input))) console.error(`Running in ${folder}`);
 
   const stopper = new AbortController();
   for (const name of SIGNALS) process.on(name, () => stopper.abort(name));
   // A closed terminal or pipe must not cost the run.
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
-  const failure = await executeNotebook(notebook, {
-    folder,
-    seed: seedFor(options, check),
-    timeoutSeconds,
-    signal: stopper.signal,
-    mayThrow: (cell) => hasTag(cell, "raises-exception") || (check?.threwBefore(cell) ?? false),
-    onCell: showProgress(notebook),
-  });
+  process.on("exit", () => check?.discard());
+  const execute = (): Promise<Failure | undefined> =>
+    executeNotebook(notebook, {
+      observer: check,
+      folder,
+      seed: seedFor(options, check),
+      timeoutSeconds,
+      signal: stopper.signal,
+      mayThrow: (cell) => hasTag(cell, "raises-exception") || (check?.threwBefore(cell) ?? false),
+      onCell: showProgress(notebook),
+    });
+  const failure = await (check ? check.protectFiles(execute) : execute());
 
   const lines: string[] = [];
   if (isInPlace) {
@@ -82,7 +93,7 @@ export async function run(args: string[]): Promise<number> {
     writeNotebook(output, notebook);
     lines.push(`Wrote ${output}`);
   }
-  const problems = [check?.firstDifference(failure?.cell), failure && describeFailure(notebook, failure)].filter(
+  const problems = [await check?.firstDifference(failure?.cell), failure && describeFailure(notebook, failure)].filter(
     Boolean,
   );
   if (check) lines.unshift(...(problems.length > 0 ? [] : check.verdict()), ...check.provenanceChanges(!failure));

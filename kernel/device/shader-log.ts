@@ -1,4 +1,5 @@
 // Prints what shaders log with os_log. native/metal_stdlib/logging.h writes the records.
+import { announceLog } from "../provenance/events.js";
 import type { Memory } from "./backend.js";
 import type { Buffer } from "./buffer.js";
 import type { Device } from "./device.js";
@@ -50,7 +51,9 @@ export class ShaderLog {
       messages.push(formatLogMessage(bytes.toString("utf8", text, text + bytes.readUInt32LE(at + 8)), values));
     }
     if (dropped > 0) messages.push(`(${dropped} more messages did not fit in the shader log's 1 MiB)`);
-    if (messages.length > 0)
-      process.stdout.write(messages.map((message) => (message.endsWith("\n") ? message : `${message}\n`)).join(""));
+    if (messages.length === 0) return;
+    const text = messages.map((message) => (message.endsWith("\n") ? message : `${message}\n`)).join("");
+    announceLog(text);
+    process.stdout.write(text);
   }
 }

@@ -2,14 +2,17 @@
 
 import { inspect } from "node:util";
 import { Generation, Model, Profile } from "../coreml/index.js";
+import { State } from "../coreml/state.js";
 import { Buffer } from "../device/buffer.js";
 import { Device } from "../device/device.js";
 import { BenchmarkResult } from "../device/inspection/benchmark.js";
 import { Trace } from "../device/inspection/trace.js";
 import { Texture } from "../device/texture.js";
 import { Module } from "../nn/index.js";
-import { type Elements, Numbers } from "../provenance/numbers.js";
+import { recording } from "../provenance/fingerprint.js";
+import { type Elements, Numbers, type Sketch, TensorNumbers } from "../provenance/numbers.js";
 import { Provenance } from "../provenance/provenance.js";
+import { Puzzle } from "../puzzles/puzzle.js";
 import { Grade } from "../puzzles/grade.js";
 import { Distribution } from "../sampling/distribution.js";
 import { DTYPES, type DType } from "../tensor/dtype.js";
@@ -26,12 +29,13 @@ function ofTensor(tensor: Tensor): Numbers {
   const value = Tensor.valueFor("display", tensor);
   const { dtype, shape, size } = value;
   const read = (): Elements => decode(download(value), dtype);
-  if (size < LEAST_ON_DEVICE) return new Numbers(dtype, shape, read);
-  return new Numbers(dtype, shape, read, (blocks) => {
-    const sketch = sketchOnDevice(evaluate(value), dtype, size, blocks);
+  if (size < LEAST_ON_DEVICE) return new TensorNumbers(dtype, shape, read);
+  const sketch = (blocks: number): Sketch => {
+    const found = sketchOnDevice(evaluate(value), dtype, size, blocks);
     verify(value.checks);
-    return sketch;
-  });
+    return found;
+  };
+  return new TensorNumbers(dtype, shape, read, sketch, (start, count) => decode(download(value, start, count), dtype));
 }
 
 /** A buffer has no element type, so its bits must be the same. */
@@ -81,6 +85,7 @@ export function essenceOf(value: object): unknown {
   if (value instanceof Grade)
     return { title: value.title, verdicts: value.verdicts.map(({ name, ok }) => `${name}: ${ok}`) };
   if (value instanceof BenchmarkResult) return { benchmark: value.kernel, bytes: value.bytes };
+  if ((value instanceof Puzzle || value instanceof State) && recording.format > 1) return inspect(value);
   if (value instanceof Profile) return "a profile";
   // These are compared as provenance.
   if (value instanceof Device) return "a device";

@@ -2,10 +2,20 @@
 
 import { createHash, type Hash } from "node:crypto";
 import { inspect, types } from "node:util";
-import { type Fingerprint, hashOf, type OutputNotes, type Part, TIMING_NAME } from "../provenance/fingerprint.js";
-import { type Elements, Numbers } from "../provenance/numbers.js";
+import {
+  type Fingerprint,
+  hashOf,
+  type OutputNotes,
+  type Part,
+  recording,
+  TIMING_NAME,
+} from "../provenance/fingerprint.js";
+import { Numbers, TensorNumbers } from "../provenance/numbers.js";
+import { withoutPlaces } from "../provenance/portable-text.js";
+import { type Anatomy, anatomyOf, type Child, firstAnatomyOf, numbersIn } from "./anatomy.js";
 import { type Artist, drawsItself } from "./bundle.js";
-import { dataEntries } from "./records.js";
+import { internalsOf } from "./internals.js";
+import { entriesUpTo } from "./records.js";
 
 type Essence = Artist["essence"];
 
@@ -19,10 +29,15 @@ const MOST_ARRAYS = 1000;
 /** Past these, a fingerprint says that it is partial. */
 const MOST_VISITS = 500_000;
 const MOST_DEPTH = 200;
+const MOST_OPENED = 500;
+/** How far a search for tensors goes into a package's private fields. */
+const MOST_SEARCHED = 2000;
 /** How many elements all the arrays of one value may keep between them, and the least and most for one. */
 const [ROOM, LEAST_ROOM, MOST_ROOM] = [8192, 16, 2048];
 /** Node prints no more of an array. */
 const MOST_PRINTED = 100;
+const PRINTED_DEPTH = 3;
+const MOST_PRINTED_IN_TENSOR = 20;
 
 const IS_TIMING = new RegExp(`(?:${TIMING_NAME})$`);
 
@@ -32,50 +47,51 @@ function textOf(value: unknown): string {
   return typeof value === "number" && value !== 0 ? String(value) : inspect(value, { maxStringLength: null });
 }
 
-function numbersIn(value: object): Numbers | undefined {
-  if (types.isAnyArrayBuffer(value)) return numbersIn(new Uint8Array(value));
-  if (types.isDataView(value)) return numbersIn(new Uint8Array(value.buffer, value.byteOffset, value.byteLength));
-  if (types.isTypedArray(value) && value.length > 0)
-    return new Numbers(value[Symbol.toStringTag], [value.length], () => value as Elements);
-  const isNumeric = Array.isArray(value) && value.length > 0 && value.findIndex((x) => typeof x !== "number") < 0;
-  return isNumeric ? new Numbers("array", [value.length], () => new Float64Array(value)) : undefined;
+function stepTo(key: Child[0]): string {
+  if (typeof key === "number") return `[${key}]`;
+  if (typeof key === "symbol") return `[${String(key)}]`;
+  // Or { "a.b": 1 } would be taken for { a: { b: 1 } }.
+  return recording.format > 1 && /\.|\[\d/.test(key) ? `[${JSON.stringify(key)}]` : `.${key}`;
 }
 
-/** Undefined for an object that only its own text describes. No getter is called. */
-function childrenOf(value: object): Iterable<[string | number, unknown]> | undefined {
-  if (inspect.custom in value || types.isNativeError(value) || types.isBoxedPrimitive(value)) return undefined;
-  if (types.isMap(value)) return Array.from(value, (entry, index) => [index, entry]);
-  if (types.isSet(value) || Array.isArray(value)) return (Array.isArray(value) ? value : [...value]).entries();
-  const entries = dataEntries(value);
-  return entries.length > 0 ? entries : undefined;
-}
-
-function contentsOf(value: unknown): Numbers | ReturnType<typeof childrenOf> {
-  if (value instanceof Numbers) return value;
-  if (typeof value !== "object") return undefined;
+function anatomyFor(value: unknown): Anatomy {
+  if (value instanceof Numbers) return { numbers: value };
+  if (Object(value) !== value) return {};
   try {
-    return numbersIn(value!) ?? childrenOf(value!);
+    return (recording.format > 1 ? anatomyOf : firstAnatomyOf)(value as object);
   } catch {
     // A detached buffer, or a module that is still loading: its text says so.
-    return undefined;
+    return {};
   }
 }
 
 /** Parts that are too many to name: fractions in one array, and all else under one hash. */
 class Remainder {
-  readonly #floats: number[] = [];
+  /** By their paths, less the indices. One fraction shows that its column is of floats, even those that are whole. */
+  readonly #columns = new Map<string, number[]>();
   #text?: Hash;
 
   add(path: string, text: string, value?: unknown): void {
-    const isFloat = typeof value === "number" && !Number.isInteger(value);
-    if (isFloat) this.#floats.push(value);
-    (this.#text ??= createHash("sha256")).update(`${path}\0${isFloat ? "float" : text}\0`);
+    const isFirstFormat = recording.format === 1;
+    const isSetAside = typeof value === "number" && !(isFirstFormat && Number.isInteger(value));
+    if (isSetAside) {
+      const name = isFirstFormat ? "" : path.replace(/\[\d+\]/g, "");
+      const column = this.#columns.get(name);
+      if (column) column.push(value);
+      else this.#columns.set(name, [value]);
+    }
+    (this.#text ??= createHash("sha256")).update(`${path}\0${isSetAside ? "float" : text}\0`);
   }
 
   finish(): Part[] {
-    const parts: Part[] = [];
-    const floats = numbersIn(this.#floats);
-    if (this.#text) parts.push({ path: " (the rest)", value: `#${this.#text.digest("hex").slice(0, 32)}` });
+    if (!this.#text) return [];
+    const fractions: number[][] = [];
+    for (const column of this.#columns.values()) {
+      if (column.every(Number.isInteger)) this.#text.update(new Float64Array(column));
+      else fractions.push(column);
+    }
+    const parts: Part[] = [{ path: " (the rest)", value: `#${this.#text.digest("hex").slice(0, 32)}` }];
+    const floats = numbersIn(fractions.flat());
     if (floats) parts.push({ path: " (the other numbers)", value: floats.record(MOST_ROOM / 2) });
     return parts;
   }
@@ -90,7 +106,10 @@ export class Fingerprinter {
   #named = 0;
   #arrays = 0;
   #visits = 0;
+  #opened = 0;
   #isPartial = false;
+  /** Whether it holds more than a printed value's text does. */
+  hasUnprinted = false;
 
   /** With `onlyUnprinted`, it leaves out what `console.log` prints in full. */
   constructor(
@@ -98,14 +117,14 @@ export class Fingerprinter {
     private readonly onlyUnprinted: boolean = false,
   ) {}
 
-  add(value: unknown): this {
+  /** `room` is about how many elements its arrays may keep between them. */
+  add(value: unknown, room: number = this.onlyUnprinted ? ROOM / 4 : ROOM): this {
     const first = this.#parts.length;
     this.#visit(value, "", false, false);
     // Read now, since a later line may change or dispose them.
-    const share = Math.floor(ROOM / this.#arrays / (this.onlyUnprinted ? 4 : 1));
-    const room = Math.min(Math.max(share, LEAST_ROOM), MOST_ROOM);
+    const share = Math.min(Math.max(Math.floor(room / this.#arrays), LEAST_ROOM), MOST_ROOM);
     for (const part of this.#parts.slice(first))
-      if (part.value instanceof Numbers) part.value = part.value.record(room);
+      if (part.value instanceof Numbers) part.value = part.value.record(share);
     return this;
   }
 
@@ -120,37 +139,90 @@ export class Fingerprinter {
 
   #visit(given: unknown, path: string, isTiming: boolean, isHidden: boolean): void {
     if (++this.#visits > MOST_VISITS || this.#above.size > MOST_DEPTH) return void (this.#isPartial = true);
-    const isObject = typeof given === "object" && given !== null && !types.isProxy(given);
-    if (!isObject) return this.#addLeaf(given, path, isTiming, isHidden);
-    if (this.#above.has(given)) return this.#addLeaf("[Circular]", path, isTiming, isHidden);
-    const value = this.essence(given) ?? given;
-    const contents = contentsOf(value);
-    if (contents instanceof Numbers) {
-      const isPrinted = !isHidden && contents.size <= (value === given ? MOST_PRINTED : 1);
-      return this.onlyUnprinted && isPrinted ? undefined : this.#addNumbers(contents, path, isTiming);
+    if (Object(given) !== given) return this.#addLeaf(given, path, isTiming, isHidden);
+    const object = given as object;
+    if (types.isProxy(object) && recording.format > 1)
+      return this.#visit(this.#open(object)[0]?.[1], path, isTiming, isHidden);
+    if (this.#above.has(object)) return this.#addLeaf("[Circular]", path, isTiming, isHidden);
+    const value = this.#essenceOf(object) ?? object;
+    const { kind, numbers, items, fields = [], hidesFields = false, internals } = anatomyFor(value);
+    if (kind !== undefined) this.#addText(kind, path, isTiming, isHidden);
+    if (numbers) {
+      const isUnprinted = isHidden || numbers.size > this.#mostPrinted(object, value !== object);
+      if (!this.onlyUnprinted || isUnprinted) this.#addNumbers(numbers, path, isTiming);
+      const isShortTensor = value !== object && this.#above.size === 0 && numbers.size <= MOST_PRINTED_IN_TENSOR;
+      this.hasUnprinted ||= isUnprinted && !isShortTensor && numbers.size > 1;
     }
-    if (!contents) return this.#addLeaf(value, path, isTiming, isHidden);
 
-    this.#above.add(given);
+    this.#above.add(object);
     // console.log goes less deep than a result does.
-    const isDeep = this.#above.size > (this.onlyUnprinted ? 3 : MOST_NAMED_DEPTH);
-    let isEmpty = true;
-    for (const [key, child] of contents) {
-      if (this.#visits > MOST_VISITS) break;
-      const isIndex = typeof key === "number";
-      const step = isIndex ? `[${key}]` : `.${key}`;
-      const isPast = isIndex && key >= MOST_PRINTED;
-      this.#visit(child, path + step, isTiming || (!isIndex && IS_TIMING.test(key)), isHidden || isDeep || isPast);
-      isEmpty = false;
-    }
+    const isDeep = isHidden || this.#above.size > (this.onlyUnprinted ? PRINTED_DEPTH : MOST_NAMED_DEPTH);
+    const visitsBefore = this.#visits;
+    const visitAll = (children: Iterable<Child>, arePrivate: boolean): void => {
+      for (const [key, child] of children) {
+        if (this.#visits > MOST_VISITS) break;
+        const isPast = typeof key === "number" && key >= MOST_PRINTED;
+        // A stopwatch keeps its start under any name.
+        const mayBeTime = arePrivate
+          ? !(this.#essenceOf(Object(child)) instanceof Numbers)
+          : typeof key === "string" && IS_TIMING.test(key);
+        this.#visit(child, path + stepTo(key), isTiming || mayBeTime, isDeep || arePrivate || isPast);
+      }
+    };
+    if (items) visitAll(items, hidesFields);
+    visitAll(fields, hidesFields);
+    if (internals === "tensors") visitAll(this.#tensorsIn(this.#open(object)), true);
+    else if (internals) visitAll(this.#open(object), internals === "hidden");
     this.#isPartial ||= this.#visits > MOST_VISITS;
-    this.#above.delete(given);
-    if (isEmpty) this.#addLeaf(value, path, isTiming, isHidden);
+    this.#above.delete(object);
+    if (this.#visits === visitsBefore && !numbers && kind === undefined) this.#addLeaf(value, path, isTiming, isHidden);
+  }
+
+  /** How many numbers `console.log` shows exactly. It rounds a tensor's. */
+  #mostPrinted(object: object, isOurs: boolean): number {
+    if (recording.format === 1) return isOurs ? 1 : MOST_PRINTED;
+    if (isOurs || this.#above.size >= PRINTED_DEPTH) return 0;
+    return Buffer.isBuffer(object) ? MOST_PRINTED / 2 : MOST_PRINTED;
+  }
+
+  #essenceOf(object: object): unknown {
+    // The library's tests of its class would run a proxy's traps.
+    return types.isProxy(object) ? undefined : this.essence(object);
+  }
+
+  #open(object: object): Child[] {
+    if (++this.#opened <= MOST_OPENED) return internalsOf(object);
+    this.#isPartial = true;
+    return [["", inspect(object)]];
+  }
+
+  /** Looks through plain data for them. */
+  #tensorsIn(children: Child[]): Child[] {
+    const found: Child[] = [];
+    for (let at = 0; at < children.length && at < MOST_SEARCHED; at++) {
+      const [key, child] = children[at];
+      if (typeof child !== "object" || child === null) continue;
+      const essence = this.#essenceOf(child);
+      const inner = essence === undefined ? entriesUpTo(MOST_SEARCHED, child) : undefined;
+      if (essence instanceof TensorNumbers) found.push([key, child]);
+      else if (inner) children.push(...inner.map(([, item]): Child => [key, item]));
+    }
+    return found;
   }
 
   #addLeaf(value: unknown, path: string, isTiming: boolean, isHidden: boolean): void {
-    if (this.onlyUnprinted && !isHidden && !(typeof value === "string" && value.length > MOST_CHARACTERS)) return;
-    const text = textOf(value);
+    const isLong = typeof value === "string" && value.length > MOST_CHARACTERS;
+    if (this.onlyUnprinted && !isHidden && !isLong) return;
+    this.#record(textOf(value), path, isTiming, isHidden, value);
+  }
+
+  #addText(text: string, path: string, isTiming: boolean, isHidden: boolean): void {
+    if (!this.onlyUnprinted || isHidden) this.#record(text, path, isTiming, isHidden);
+  }
+
+  #record(given: string, path: string, isTiming: boolean, isHidden: boolean, value?: unknown): void {
+    const text = recording.format > 1 && typeof value !== "number" ? withoutPlaces(given) : given;
+    this.hasUnprinted = true;
     if (!isHidden && this.#named++ < MOST_NAMED) {
       const kept = text.length <= MOST_CHARACTERS ? text : `#${hashOf(text)}`;
       this.#parts.push({ path, value: kept, isTiming: isTiming || undefined });
@@ -165,7 +237,11 @@ export class Fingerprinter {
       this.#arrays++;
       this.#parts.push({ path, value: numbers, isTiming: isTiming || undefined });
     } else if (isSmall) {
-      Array.from(numbers.read(), (x) => this.#addLeaf(x, `${path} ${numbers.dtype} ${numbers.shape}`, isTiming, true));
+      const name = `${path} ${numbers.dtype} ${numbers.shape}`;
+      // Each position is a column of its own, as in a list of [id, score].
+      Array.from(numbers.read(), (x, at) =>
+        this.#addLeaf(x, recording.format > 1 ? `${name} ${at}` : name, isTiming, true),
+      );
     } else {
       this.#remainder(isTiming).add(path, `${numbers.dtype} ${numbers.shape} ${numbers.sketch(1).hash}`);
     }
@@ -178,7 +254,7 @@ export class Fingerprinter {
 
 /** The metadata for an output that shows `value`. None is needed where the output says all there is. */
 export function metadataFor(value: unknown, essence: Essence = () => undefined): { metalbook?: OutputNotes } {
-  const isAbridged = typeof value === "string" ? value.length > 100_000 : typeof value === "object" && value !== null;
-  if (!isAbridged || drawsItself(value)) return {};
+  const isAbridged = typeof value === "string" ? value.length > 100_000 : Object(value) === value;
+  if (!isAbridged || drawsItself(value) || (typeof value === "function" && recording.format === 1)) return {};
   return { metalbook: { fingerprint: new Fingerprinter(essence).add(value).finish() } };
 }

@@ -1,16 +1,29 @@
 // Compares a cell's stored outputs with those of a new run. Each function gives undefined if they agree.
 
+import { stripVTControlCharacters } from "node:util";
 import { hashOf } from "../provenance/fingerprint.js";
 import { compareText, settled } from "./compare-text.js";
 import { compareFingerprints } from "./compare-values.js";
 import type { Comparison } from "./comparison.js";
 import { canonicalJson } from "./json.js";
-import { type Cell, isJsonType, isRich, joinLines, type Lines, type RichOutput, WIDGET_VIEW } from "./notebook.js";
-import { fingerprintOf, noteOf } from "./notes.js";
+import {
+  type Cell,
+  codeOf,
+  isJsonType,
+  isRich,
+  joinLines,
+  type Lines,
+  type RichOutput,
+  WIDGET_VIEW,
+} from "./notebook.js";
+import { withLogsSorted, withoutNpm } from "./noise.js";
+import { fingerprintOf, formatOf, formatOfCell, noteOf, printedBy, savesOf } from "./notes.js";
 
 /** The marks of an array, an object or a string that Node has cut short. */
 const ABRIDGED = /\.\.\. \d+ more (item|character)|\[(Object|Array)\]/;
 const TENSOR = /Tensor \w+ \[[\d, ]+\] on \w+(\n[^…T]*…|(?!\n\[|\w|:))/g;
+const FLOAT_TENSOR = /Tensor b?float\d+ \[[\d, ]*\] on \w+(?:: \S+|\n\[[-+\d\s.,…[\]eNaInfity]*\])/g;
+const CLASS_NAME = /\b[A-Z][\w$]*(?=(?:\(\d+\))? [{[])/g;
 
 /** How many tensors a text shows only the name or the corners of. */
 const abridgedTensors = (text: string): number => text.match(TENSOR)?.length ?? 0;
@@ -19,14 +32,16 @@ const prefixed = (subject: string, difference: string | undefined): string | und
   difference && `${subject} ${difference}`;
 
 /** In one piece, since where a stream is cut depends on timing. */
-function printedTo(name: string, { outputs = [] }: Cell): string {
+function printedTo(name: string, { outputs = [] }: Cell, code: string): string {
   const pieces = outputs.map((output) => (output.output_type === "stream" && output.name === name ? output.text : ""));
-  return settled(pieces.map(joinLines).join(""));
+  return withoutNpm(settled(pieces.map(joinLines).join("")), code);
 }
 
 function errorOf({ outputs = [] }: Cell): string {
   const error = outputs.find((output) => output.output_type === "error");
-  return error ? `${error.ename}: ${error.evalue}` : "no error";
+  if (!error) return "no error";
+  const lines = (error.traceback ?? []).map((line) => stripVTControlCharacters(String(line)));
+  return [`${error.ename}: ${error.evalue}`, ...lines.filter((line) => line.startsWith("Caused by "))].join("\n");
 }
 
 function contentOf({ data }: RichOutput, type: string): string {
@@ -43,15 +58,32 @@ function shownBy({ outputs = [] }: Cell): RichOutput[] {
   return outputs.filter(isRich).filter((output) => !noteOf(output, "incidental") && !isEmpty(output));
 }
 
+/** What a display asks of the front end, such as an image's width. Front ends add keys of their own. */
+const hintsOf = ({ metadata }: RichOutput): string =>
+  canonicalJson(Object.fromEntries(Object.entries(metadata).filter(([key]) => key.includes("/"))));
+
+/** A fingerprint in format 1 has none, but the text shows them. */
+function compareClasses(was: RichOutput, now: RichOutput, comparison: Comparison): string | undefined {
+  if (formatOf(was) > 1 || "text/html" in was.data || "text/html" in now.data) return undefined;
+  const [before, after] = [was, now].map(
+    (output) => contentOf(output, "text/plain").match(CLASS_NAME)?.join(", ") ?? "",
+  );
+  return compareText(before, after, comparison);
+}
+
 function compareShown(subject: string, was: RichOutput, now: RichOutput, comparison: Comparison): string | undefined {
+  const hints = prefixed(`the metadata of ${subject}`, compareText(hintsOf(was), hintsOf(now), comparison));
+  if (hints) return hints;
   const isEdited = !("text/plain" in was.data) || noteOf(was, "textHash") !== hashOf(contentOf(was, "text/plain"));
-  const [before, after] = [was, now].map((output) => fingerprintOf(output, "fingerprint"));
+  const [before, after] = [formatOf(was) === formatOf(now) ? fingerprintOf(was) : undefined, fingerprintOf(now)];
   const byValue = before && after && compareFingerprints(subject, before, after, comparison);
-  if (byValue || (before && after && !isEdited)) return byValue;
+  if (byValue || (before && after && !isEdited))
+    return byValue ?? prefixed(subject, compareClasses(was, now, comparison));
   // A fingerprint stands for a picture of ours. If one side has none to trust, the text is all that the two share.
   const types = before || after ? ["text/plain"] : [...new Set([was, now].flatMap(({ data }) => Object.keys(data)))];
-  // That text may be a progress bar's, which has its own clock.
-  if (after && !before) comparison.isPartial = comparison.ignoresTimings = true;
+  comparison.isPartial ||= Boolean(after && !before);
+  // A progress bar's text has its own clock.
+  comparison.ignoresTimings ||= after?.parts[0]?.path.startsWith(".progress.") === true;
   for (const type of types
     .filter((type) => type !== WIDGET_VIEW)
     .sort()
@@ -67,20 +99,46 @@ function compareShown(subject: string, was: RichOutput, now: RichOutput, compari
 }
 
 function comparePrinted(was: Cell, now: Cell, comparison: Comparison): string | undefined {
-  const [before, after] = [was, now].map((cell) => fingerprintOf(cell, "printed"));
-  const [stdout, stderr] = ["stdout", "stderr"].map((name) => [printedTo(name, was), printedTo(name, now)] as const);
-  const text = stdout[0] + stderr[0];
-  comparison.isPartial ||= abridgedTensors(text) > (before?.parts.length ?? 0) || (!before && ABRIDGED.test(text));
-  return (
-    (before && after && compareFingerprints("the printed value", before, after, comparison)) ??
-    prefixed("the printed text", compareText(...stdout, comparison)) ??
-    prefixed("the text on stderr", compareText(...stderr, comparison))
+  const format = formatOfCell(was);
+  const [before, after] = [format === formatOfCell(now) ? printedBy(was) : undefined, printedBy(now)];
+  const byValue = before && after && compareFingerprints("the printed value", before, after, comparison);
+  if (byValue) return byValue;
+  // A large float is printed with no fraction. If its value has been compared, its text need only be close.
+  const hasValues = before && after && format! > 1 && !before.isPartial;
+  const loosened = (text: string): string =>
+    hasValues
+      ? text.replace(FLOAT_TENSOR, (tensor) => tensor.replace(/(?<![.\d])\d{5,}(?![.\de])(?!.* on )/g, "$&e0"))
+      : text;
+  const [stdout, stderr] = ["stdout", "stderr"].map((name) =>
+    [was, now].map((cell) => printedTo(name, cell, codeOf(now))),
   );
+  const { texts, isPartial } = withLogsSorted(stdout[0], stdout[1], comparison.logs);
+  const text = stdout[0] + stderr[0];
+  comparison.isPartial ||=
+    isPartial || abridgedTensors(text) > (before?.parts.length ?? 0) || (!before && ABRIDGED.test(text));
+  return (
+    prefixed("the printed text", compareText(loosened(texts[0]), loosened(texts[1]), comparison)) ??
+    prefixed("the text on stderr", compareText(loosened(stderr[0]), loosened(stderr[1]), comparison))
+  );
+}
+
+export const savedSubject = (name: string): string => `the saved file ${name.replace(/\p{Cc}/gu, " ")}`;
+
+function compareSaves(was: Cell, now: Cell, comparison: Comparison): string | undefined {
+  const stored = savesOf(was);
+  for (const [name, after] of savesOf(now)) {
+    const before = stored.get(name);
+    const difference = before && after && compareFingerprints(savedSubject(name), before, after, comparison);
+    if (difference) return difference;
+  }
+  return undefined;
 }
 
 export function compareCells(was: Cell, now: Cell, comparison: Comparison): string | undefined {
   const difference =
-    prefixed("the error", compareText(errorOf(was), errorOf(now), comparison)) ?? comparePrinted(was, now, comparison);
+    prefixed("the error", compareText(errorOf(was), errorOf(now), comparison)) ??
+    comparePrinted(was, now, comparison) ??
+    compareSaves(was, now, comparison);
   if (difference) return difference;
   const [before, after] = [was, now].map(shownBy);
   for (let at = 0; at < Math.min(before.length, after.length); at++) {

@@ -5,7 +5,8 @@ const MOST_FILES_SHOWN = 10;
 
 /** A hash that one side lacks says nothing. */
 function isSame(a: LoadedFile, b: LoadedFile): boolean {
-  return a.bytes === b.bytes && a.revision === b.revision && (!a.sha256 || !b.sha256 || a.sha256 === b.sha256);
+  const agree = (hash: "sha256" | "sample"): boolean => !a[hash] || !b[hash] || a[hash] === b[hash];
+  return a.bytes === b.bytes && a.revision === b.revision && agree("sha256") && agree("sample");
 }
 
 function compareFiles(was: readonly LoadedFile[], now: readonly LoadedFile[], isComplete: boolean): string[] {
@@ -20,8 +21,16 @@ function compareFiles(was: readonly LoadedFile[], now: readonly LoadedFile[], is
   return more > 0 ? [...lines, `… and ${more} more files`] : lines;
 }
 
-/** A line for each change. A record that came with an output is not complete: it knows only what came before it. */
-export function compareProvenance(was: ProvenanceRecord, now: ProvenanceRecord, isComplete: boolean): string[] {
+/**
+ * A line for each change. A record that came with an output is not complete: it knows only what came before it. One
+ * in format 1 lacks the files that were imported, or read with `fs`.
+ */
+export function compareProvenance(
+  was: ProvenanceRecord,
+  now: ProvenanceRecord,
+  isComplete: boolean,
+  hasAllFiles: boolean = isComplete,
+): string[] {
   const upToThen = {
     ...now,
     devices: now.devices.slice(0, was.devices.length),
@@ -33,6 +42,9 @@ export function compareProvenance(was: ProvenanceRecord, now: ProvenanceRecord, 
     const fresh = after.get(name) ?? text;
     return text === fresh || (name === "default seed" && isSeedIdle) ? [] : [`${name}: ${text} → ${fresh}`];
   });
-  const others = isComplete && was.otherFiles?.sha256 !== now.otherFiles?.sha256 ? ["a file past the first 1,000"] : [];
-  return [...facts, ...compareFiles(was.files ?? [], now.files ?? [], isComplete), ...others];
+  const others =
+    hasAllFiles && was.otherFiles?.sha256 !== now.otherFiles?.sha256
+      ? ["a file other than the 1,000 that are named"]
+      : [];
+  return [...facts, ...compareFiles(was.files ?? [], now.files ?? [], hasAllFiles), ...others];
 }

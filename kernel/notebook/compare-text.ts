@@ -3,28 +3,33 @@
 import { stripVTControlCharacters } from "node:util";
 import { TIMING_NAME } from "../provenance/fingerprint.js";
 import { changeBetween, type Comparison } from "./comparison.js";
+import { isMoved, withoutNoise } from "./noise.js";
 
 const SHOWN_CHARACTERS = 160;
 const NUMBER = "(?<![\\w.#])-?\\d+(?:\\.\\d+)?(?:e[+-]?\\d+)?(?!\\w|\\.\\d)";
 const AMOUNT = "(?<![\\w.])\\d+(?:,\\d{3}){0,4}(?:\\.\\d+)?(?:e[+-]?\\d+)?";
 const RATE = "(?:[kMGT]i?)?(?:B|FLOP|tok|tokens|it|ops|steps|samples|images)/s|(?:\\w+ )?(?:a|per) second";
 
-const TIMINGS = [
-  // %timeit, console.time past a minute, a printed benchmark, and a printed profile
-  "(?<=std\\. dev\\. of )\\d+ runs, [\\d,]+ loops? each",
-  "(?<!\\d)\\d+(?::\\d\\d)+\\.\\d{3} \\([hm:]+ss\\.mmm\\)",
+const DURATION = `(?:${AMOUNT} min )?${AMOUNT} ?(?:ns|[µμu]s|ms|s|secs?|(?:milli)?seconds?|${RATE})(?![\\p{L}\\d/])`;
+
+/** What %time and %timeit print, a printed benchmark, and a printed profile. */
+const OUR_TIMINGS = [
+  `(?<=Wall time: |kernel CPU time: )${DURATION}`,
+  `${DURATION} ± ${DURATION} per loop \\(mean ± std\\. dev\\. of \\d+ runs, [\\d,]+ loops? each\\)`,
   "(?<=BenchmarkResult \\{\\n  kernel: '\\w+',)[^}]*",
   "Profile: [\\d.]+ ms on \\w+(?:\\n +[\\d.]+ ms .*)*",
-  `(?:${AMOUNT} min )?${AMOUNT} ?(?:ns|[µμu]s|ms|s|secs?|(?:milli)?seconds?|${RATE})(?![\\p{L}\\d/])`,
+];
+/** The first is console.time's, past a minute. */
+const OTHER_TIMINGS = [
+  "(?<!\\d)\\d+(?::\\d\\d)+\\.\\d{3} \\([hm:]+ss\\.mmm\\)",
+  DURATION,
   `(?<=(?:${TIMING_NAME})["']?(?::| ?=) ?)${AMOUNT}`,
-].join("|");
-const TIMING = new RegExp(TIMINGS, "gu");
-const NOTHING = /(?!)/g;
+];
+const OUR_TIMING = new RegExp(OUR_TIMINGS.join("|"), "gu");
+const ANY_TIMING = new RegExp([...OUR_TIMINGS, ...OTHER_TIMINGS].join("|"), "gu");
 /** Stands where a timing was. */
 const CLOCK = "⏱";
 
-/** The device is compared as provenance. */
-const DEVICE = /(?<=\] on |shared, |private, )(?:cpu|cuda|metal)\b/g;
 /** The checker runs beside the cell, so its warning may come at any time, or too late. */
 const TYPE_WARNING = /^Type warning: .*\n(?: {2}.*\n)*? *\d+ \| .*\n +\| .*\n(?:… and \d+ more\n)?/gm;
 
@@ -49,7 +54,7 @@ export function settled(printed: string): string {
 
 function linesAgree(was: string, now: string, comparison: Comparison): boolean {
   const [before, after] = [was, now].map((line) => line.split(new RegExp(`(${NUMBER})`)));
-  const isWhole = (number: string): boolean => !/[.e]/.test(number);
+  const isWhole = (number: string): boolean => /^-?\d+(?:\.0+)?$/.test(number);
   const numbersChanged = before.some((piece, at) => at % 2 === 1 && piece !== after[at]);
   // Columns shift when a number gets longer.
   const words = (piece: string): string => (numbersChanged ? piece.replace(/ +/g, "") : piece);
@@ -57,8 +62,9 @@ function linesAgree(was: string, now: string, comparison: Comparison): boolean {
     before.length === after.length &&
     before.every((piece, at) => {
       if (at % 2 === 0 || piece === after[at]) return words(piece) === words(after[at]);
-      if (isWhole(piece) && isWhole(after[at])) return false;
       const [old, fresh] = [Number(piece), Number(after[at])];
+      // A float near zero may be rounded to either "0.000" or "-0.000".
+      if (isWhole(piece) && isWhole(after[at]) && (old !== fresh || !piece.includes("."))) return false;
       return comparison.allows(changeBetween(old, fresh, Math.min(Math.abs(old), 1)) || Number.MIN_VALUE);
     })
   );
@@ -82,18 +88,19 @@ function excerpts(was: string | undefined, now: string | undefined): string {
 /** Undefined if they agree. Otherwise it completes a sentence that starts with what they are. */
 export function compareText(was: string, now: string, comparison: Comparison): string | undefined {
   if (was === now) return undefined;
-  const timing = comparison.ignoresTimings ? TIMING : NOTHING;
+  const timing = comparison.ignoresTimings ? ANY_TIMING : OUR_TIMING;
   const [timingsBefore, timingsAfter] = [was, now].map((text) => text.match(timing) ?? []);
   const [before, after] = [was, now].map((text) =>
-    text
-      .replace(timing, CLOCK)
-      .replace(DEVICE, "…")
+    withoutNoise(text.replace(timing, CLOCK), comparison.temporary)
       .replace(/(?<! ) *⏱/g, " ⏱")
       .split("\n"),
   );
   for (let line = 0; line < Math.max(before.length, after.length); line++) {
     const [old, fresh]: (string | undefined)[] = [before[line], after[line]];
-    if (old === fresh || (old !== undefined && fresh !== undefined && linesAgree(old, fresh, comparison))) continue;
+    if (old === fresh) continue;
+    if (old !== undefined && fresh !== undefined) {
+      if (linesAgree(old, fresh, comparison) || isMoved(old, fresh, comparison.folder)) continue;
+    }
     const where = Math.max(before.length, after.length) > 1 ? ` on line ${line + 1}` : "";
     return `differs${where}:\n${excerpts(old, fresh)}`;
   }

@@ -1,3 +1,5 @@
+import type { Observations } from "../provenance/fingerprint.js";
+
 /** The tolerance of a check, and what it has let pass, which is told at the end. */
 export class Comparison {
   /** The largest change that was within the tolerance. 0 if every value was the same, bit for bit. */
@@ -7,8 +9,16 @@ export class Comparison {
   ignoresTimings = true;
   /** Whether something in the current cell could be compared only in part. */
   isPartial = false;
+  /** The current cell's code, and what the kernel saw of it. */
+  code = "";
+  logs: Observations["logs"] = [];
+  temporary: Observations["temporary"] = [];
 
-  constructor(readonly tolerance: number) {}
+  /** `folder` is where the new run took place. */
+  constructor(
+    readonly tolerance: number,
+    readonly folder: string = "",
+  ) {}
 
   /** `change` is in parts of the value's size. */
   allows(change: number): boolean {

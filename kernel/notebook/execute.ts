@@ -2,13 +2,29 @@
 
 import { randomUUID } from "node:crypto";
 import type { Json } from "../protocol/link.js";
-import { type Report, RUNNER_TARGET } from "../provenance/fingerprint.js";
+import {
+  type CheckSetup,
+  FORMAT,
+  type Observations,
+  type Question,
+  type Report,
+  RUNNER_TARGET,
+} from "../provenance/fingerprint.js";
 import { KernelDied, KernelProcess } from "./kernel-process.js";
 import { type Cell, codeOf, isToRun, type Notebook } from "./notebook.js";
-import { setNote } from "./notes.js";
+import { setCellNotes, setNote } from "./notes.js";
 import { forSaving, Outputs } from "./outputs.js";
 
+/** What `--check` needs of a run. */
+export interface Observer {
+  readonly setup: CheckSetup;
+  /** For the cell's notes. */
+  formatFor(cell: Cell): number;
+  observe(cell: Cell, observations: Observations): void;
+}
+
 export interface RunOptions {
+  readonly observer?: Observer;
   /** The kernel's working directory. */
   readonly folder: string;
   /** The default seed. */
@@ -46,26 +62,35 @@ class Run {
     private readonly options: RunOptions,
   ) {}
 
-  async start(): Promise<void> {
+  async start(first: Cell | undefined): Promise<void> {
     const { metadata } = this.notebook;
     const info = await this.kernel.request("kernel_info_request", {});
     metadata.kernelspec = { ...KERNELSPEC, ...(metadata.kernelspec as Json) };
     metadata.language_info = { ...(metadata.language_info as Json), ...(info.language_info as Json) };
-    await this.kernel.request("comm_open", { comm_id: this.#comm, target_name: RUNNER_TARGET, data: {} });
-    await this.report(undefined, false);
+    const data = { check: this.options.observer?.setup };
+    await this.kernel.request("comm_open", { comm_id: this.#comm, target_name: RUNNER_TARGET, data });
+    await this.report(undefined, first);
   }
 
   /** Asked after every cell, so that a kernel that dies has still left its seed. */
-  async report(cell: Cell | undefined, isLast: boolean): Promise<void> {
-    await this.kernel.request("comm_msg", { comm_id: this.#comm, data: { isLast } }, ({ type, content }) => {
+  async report(cell: Cell | undefined, next: Cell | undefined): Promise<void> {
+    const { observer } = this.options;
+    const data: Question = {
+      code: cell ? codeOf(cell) : "",
+      isLast: cell !== undefined && !next,
+      format: (next && observer?.formatFor(next)) ?? FORMAT,
+    };
+    await this.kernel.request("comm_msg", { comm_id: this.#comm, data }, ({ type, content }) => {
       if (type !== "comm_msg") return;
-      const { provenance, printed } = content.data as Report;
+      const { provenance, notes, observations } = content.data as Report;
+      setNote(this.notebook, "format", FORMAT);
       setNote(this.notebook, "provenance", provenance);
-      if (cell) setNote(cell, "printed", printed);
+      if (cell) setCellNotes(cell, { ...notes });
+      if (cell && observations) observer?.observe(cell, observations);
     });
   }
 
-  async execute(cell: Cell, isLast: boolean): Promise<Failure | undefined> {
+  async execute(cell: Cell, next: Cell | undefined): Promise<Failure | undefined> {
     const { timeoutSeconds, signal, mayThrow } = this.options;
     const timers: NodeJS.Timeout[] = [];
     let stopped: string | undefined;
@@ -88,7 +113,7 @@ class Run {
         this.#outputs.hear(cell, message),
       );
       if (timeoutSeconds && !stopped) allow(Math.max(timeoutSeconds, REPORT_SECONDS));
-      await this.report(cell, isLast);
+      await this.report(cell, next);
       if (!stopped && (reply.status === "ok" || mayThrow(cell))) return undefined;
       return { cell, what: stopped ?? "failed", traceback: (reply.traceback ?? []) as string[] };
     } catch (error) {
@@ -106,18 +131,17 @@ class Run {
 /** Stops at the first failure. The cells after it are left with no outputs, so that none is taken for this run's. */
 export async function executeNotebook(notebook: Notebook, options: RunOptions): Promise<Failure | undefined> {
   const cleared = notebook.cells.filter(isToRun);
-  for (const cell of cleared)
-    setNote(Object.assign(cell, { outputs: [], execution_count: null }), "printed", undefined);
+  for (const cell of cleared) setCellNotes(Object.assign(cell, { outputs: [], execution_count: null }));
   const cells = cleared.filter((cell) => codeOf(cell).trim() !== "");
   const kernel = new KernelProcess(options.folder, options.seed === undefined ? {} : { METALBOOK_SEED: options.seed });
   try {
     const run = new Run(notebook, kernel, options);
-    await run.start();
+    await run.start(cells[0]);
     for (const [done, cell] of cells.entries()) {
       if (options.signal.aborted)
         return { cell, what: `was not started, after ${options.signal.reason}`, traceback: [] };
       const finish = options.onCell(cell, done, cells.length);
-      const failure = await run.execute(cell, done === cells.length - 1).finally(finish);
+      const failure = await run.execute(cell, cells[done + 1]).finally(finish);
       if (failure) return failure;
     }
     return undefined;

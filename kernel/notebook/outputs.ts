@@ -53,6 +53,6 @@ export function forSaving(output: Output): Output {
     .map(([type, content]) => [type, /^text\/|^image\/svg/.test(type) ? splitLines(content as string) : content]);
   const { metalbook, ...metadata } = output.metadata;
   const { provenance: _, ...notes } = (metalbook ?? {}) as Json;
-  if (Object.keys(notes).length > 0) metadata.metalbook = notes;
+  if (Object.keys(notes).some((name) => name !== "format")) metadata.metalbook = notes;
   return { ...output, data: Object.fromEntries(data), metadata };
 }

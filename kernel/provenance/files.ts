@@ -1,37 +1,62 @@
 // The files that this process has loaded, and what they held at the time.
 
 import { createHash } from "node:crypto";
-import { closeSync, openSync, readSync, statSync } from "node:fs";
+import { closeSync, existsSync, openSync, readSync, statSync } from "node:fs";
 import { homedir } from "node:os";
-import { join, relative, resolve, sep } from "node:path";
+import { dirname, join, relative, resolve, sep } from "node:path";
+import { BroadcastChannel, receiveMessageOnPort } from "node:worker_threads";
 
 export interface LoadedFile {
   /** An `hf:` address, or a path from the working directory. */
   readonly path: string;
   readonly bytes: number;
-  /** Absent for a large file that another program changed before its hash was asked for. */
+  /** Absent for a file of secrets, and for a large one until it is asked for, or if it has changed by then. */
   readonly sha256?: string;
+  /** For a large file: the hash of 256 pieces, spread evenly through it. */
+  readonly sample?: string;
   /** The commit on the Hub. */
   readonly revision?: string;
 }
 
 /** A larger file is hashed only on request, so that loading one tensor of a checkpoint does not read it all. */
 const MOST_HASHED_AT_ONCE = 64 << 20;
+const [PIECES, PIECE_BYTES] = [256, 4096];
 const CHUNK_BYTES = 1 << 20;
+const SETTLED_MILLISECONDS = 2000;
+/** The hash of a short file would let anyone with the notebook test guesses at a password. */
+const MOST_SECRET_BYTES = 1 << 14;
+const SECRET = new RegExp(
+  [
+    "(?:^|/)\\.(?:(?:ssh|aws|config|kube|docker)/|[^/]*$)",
+    "\\.(?:env|pem|key)$",
+    "(?:^|[/_.-])(?:secrets?|credentials?|passwords?|token|(?:api)?key)(?:\\.(?:txt|json|ya?ml|toml|ini))?$",
+  ].join("|"),
+  "i",
+);
 
 /** By each file's name, and its hash or else its stamp. */
 const loaded = new Map<string, LoadedFile>();
 const unhashed = new Map<string, { readonly path: string; readonly stamp: string }>();
+/** From stamps to names, so that a file that is read again is not hashed again. */
+const names = new Map<string, string>();
+const recent = { names: new Set<string>(), changedAt: 0 };
+/** What was given to `mkdtemp`, which adds six random characters. */
+export const temporaryPrefixes = new Set<string>();
+/** From each file that `--check` has diverted a save to, to the one that it stands for. */
+export const standIns = new Map<string, string>();
+let chunk: Buffer | undefined;
 
 /** Changes whenever the contents may have. Undefined for anything but a file. */
-function stampOf(path: string): { stamp: string; bytes: number } | undefined {
+function stampOf(path: string): { stamp: string; bytes: number; changedAt: number } | undefined {
   const status = statSync(path, { bigint: true, throwIfNoEntry: false });
   if (!status?.isFile()) return undefined;
-  return { stamp: [status.dev, status.ino, status.size, status.ctimeNs].join(), bytes: Number(status.size) };
+  const { dev, ino, size, ctimeNs, ctimeMs } = status;
+  return { stamp: [dev, ino, size, ctimeNs].join(), bytes: Number(size), changedAt: Number(ctimeMs) };
 }
 
-function hashOf(path: string): string {
-  const [hash, chunk, descriptor] = [createHash("sha256"), Buffer.allocUnsafe(CHUNK_BYTES), openSync(path, "r")];
+export function hashOfFile(path: string): string {
+  const [hash, descriptor] = [createHash("sha256"), openSync(path, "r")];
+  chunk ??= Buffer.allocUnsafe(CHUNK_BYTES);
   try {
     for (let count; (count = readSync(descriptor, chunk)) > 0;) hash.update(chunk.subarray(0, count));
   } finally {
@@ -40,39 +65,105 @@ function hashOf(path: string): string {
   return hash.digest("hex");
 }
 
-/** The same wherever the project is checked out, and without the user's name. */
-function portableName(path: string): string {
-  const fromHere = relative(process.cwd(), path);
-  const home = join(homedir(), sep);
-  const isFar = fromHere.startsWith(`..${sep}..${sep}`);
-  return !isFar ? fromHere : path.startsWith(home) ? join("~", path.slice(home.length)) : path;
+function sampleOf(path: string, bytes: number): string {
+  const [hash, piece, descriptor] = [createHash("sha256"), Buffer.alloc(PIECE_BYTES), openSync(path, "r")];
+  try {
+    for (let at = 0; at < PIECES; at++) {
+      readSync(descriptor, piece, 0, PIECE_BYTES, Math.floor((at * (bytes - PIECE_BYTES)) / (PIECES - 1)));
+      hash.update(piece);
+    }
+  } finally {
+    closeSync(descriptor);
+  }
+  return hash.digest("hex").slice(0, 32);
 }
 
-/** Records a file that is about to be read. `known` is what the Hub says of it. */
-export function noteFile(location: string, known: Partial<LoadedFile> = {}): void {
-  const path = resolve(location);
+/** The folder that `mkdtemp` made, if the path is within one. */
+function temporaryFolderOf(path: string): string | undefined {
+  for (let folder = dirname(path); folder !== dirname(folder); folder = dirname(folder)) {
+    if (temporaryPrefixes.has(folder.slice(0, -6))) return folder;
+  }
+  return undefined;
+}
+
+/** The same wherever the project is checked out, and without the user's name. */
+export function portableName(path: string): string {
+  const temporary = temporaryFolderOf(path);
+  if (temporary) return join("(temporary)", relative(temporary, path));
+  const fromHere = relative(process.cwd(), path);
+  const home = join(homedir(), sep);
+  if (!fromHere.startsWith(`..${sep}..${sep}`) || isInProject(path)) return fromHere;
+  return path.startsWith(home) ? join("~", path.slice(home.length)) : path;
+}
+
+/** Whether it is in the repository that the working directory is in. */
+function isInProject(path: string): boolean {
+  for (let folder = process.cwd(); folder !== dirname(folder) && folder !== homedir(); folder = dirname(folder)) {
+    if (existsSync(join(folder, ".git"))) return path.startsWith(join(folder, sep));
+  }
+  return false;
+}
+
+/** Records a file that is about to be read. `known` is what the Hub says of it. One past `mostHashed` is only sampled. */
+export function noteFile(location: string, known: Partial<LoadedFile> = {}, mostHashed: number = Infinity): void {
+  const path = standIns.get(location) ?? resolve(location);
   const found = stampOf(path);
   if (!found) return;
-  const { stamp, bytes } = found;
+  const { stamp, bytes, changedAt } = found;
+  recent.changedAt = Math.max(recent.changedAt, changedAt);
+  // The run made it, and the next will have another.
+  if (temporaryFolderOf(path)) return;
   const file = { path: portableName(path), bytes, ...known };
-  const sha256 = file.sha256 ?? (bytes <= MOST_HASHED_AT_ONCE ? hashOf(path) : undefined);
+  const name = names.get(stamp);
+  // A package may open a file of the Hub's by its path in the cache.
+  if (name === file.path || (name?.startsWith("hf:") && !known.path)) return void recent.names.add(name);
+  const isSecret = bytes <= MOST_SECRET_BYTES && SECRET.test(file.path);
+  const sha256 = file.sha256 ?? (bytes <= MOST_HASHED_AT_ONCE && !isSecret ? hashOfFile(path) : undefined);
   const key = `${file.path}\0${sha256 ?? stamp}`;
+  recent.names.add(file.path);
+  // A clock that ticks coarsely gives one stamp to two writes that are close together.
+  if (Date.now() - changedAt > SETTLED_MILLISECONDS || known.path) names.set(stamp, file.path);
   if (loaded.has(key)) return;
-  if (!sha256) unhashed.set(key, { path, stamp });
-  loaded.set(key, sha256 ? { ...file, sha256 } : file);
+  if (sha256 || isSecret) return void loaded.set(key, sha256 ? { ...file, sha256 } : file);
+  if (bytes <= mostHashed) unhashed.set(key, { path, stamp });
+  loaded.set(key, { ...file, sample: sampleOf(path, bytes) });
+}
+
+/** The files that were read since the last call, and when the newest of them had been written. */
+export function takeRecentFiles(): { names: ReadonlySet<string>; changedAt: number } {
+  noteImports();
+  const taken = { ...recent };
+  Object.assign(recent, { names: new Set(), changedAt: 0 });
+  return taken;
 }
 
 /** Hashes the large files, or only the one that is about to be replaced. */
 export function hashLargeFiles(replaced?: string): void {
+  noteImports();
   const only = replaced === undefined ? undefined : (stampOf(replaced)?.stamp ?? "");
   for (const [key, { path, stamp }] of unhashed) {
     if (only !== undefined && only !== stamp) continue;
-    if (stampOf(path)?.stamp === stamp) loaded.set(key, { ...loaded.get(key)!, sha256: hashOf(path) });
+    if (stampOf(path)?.stamp === stamp) loaded.set(key, { ...loaded.get(key)!, sha256: hashOfFile(path) });
     unhashed.delete(key);
   }
 }
 
+/** Node may load modules on another thread, so the module hooks send their paths here. */
+const IMPORTS = "metalbook.imports";
+let imports: BroadcastChannel | undefined;
+
+export function listenToImports(): void {
+  imports = new BroadcastChannel(IMPORTS);
+  imports.onmessage = (message) => noteFile((message as MessageEvent).data);
+  imports.unref();
+}
+
+function noteImports(): void {
+  for (let next; imports && (next = receiveMessageOnPort(imports as never));) noteFile(next.message);
+}
+
 export function countFiles(): number {
+  noteImports();
   return loaded.size;
 }
 

@@ -21,8 +21,26 @@ export interface Fingerprint {
   readonly isPartial?: true;
 }
 
-/** Under `metalbook` in an output's metadata. Each is JSON text, which takes one line of a notebook and not hundreds. */
-export interface OutputNotes {
+/** The version of the notes in a notebook. Those with no `format` are of version 1. */
+export const FORMAT = 2;
+
+/** `--check` has each cell's notes made in the format of those that it will compare them with. */
+export const recording = { format: Number(process.env.METALBOOK_NOTES_FORMAT || FORMAT), isChecking: false };
+
+/** What a cell did that has no output of its own to go with. Each is JSON text, which takes one line and not hundreds. */
+export interface CellNotes {
+  readonly format?: number;
+  /** A `Fingerprint` of the tensors and long arrays that were printed or made into text. */
+  readonly printed?: string;
+  /** A `Saves`. */
+  readonly saves?: string;
+}
+
+/** By name, what a cell last saved in each file. Null if it has no fingerprint. */
+export type Saves = Record<string, Fingerprint | null>;
+
+/** Under `metalbook` in an output's metadata. In a front end, a cell's last output has the cell's notes too. */
+export interface OutputNotes extends CellNotes {
   /** A `Fingerprint`. */
   readonly fingerprint?: string;
   /** Of the plain text that the fingerprint came with, which shows if the output has been edited since. */
@@ -33,13 +51,40 @@ export interface OutputNotes {
   readonly incidental?: true;
 }
 
-/** The target of the comm that `metalbook run` opens. Each message to it is answered with a `Report`. */
+/** The target of the comm that `metalbook run` opens. Each `Question` to it is answered with a `Report`. */
 export const RUNNER_TARGET = "metalbook.runner";
+
+/** What the comm is opened with under `--check`. */
+export interface CheckSetup {
+  /** The folder that saves are diverted to. */
+  readonly scratch: string;
+  /** Files that were there before the run, even if a cell has deleted them since. */
+  readonly present: readonly string[];
+}
+
+export interface Question {
+  /** Of the cell that has just run. */
+  readonly code: string;
+  readonly isLast: boolean;
+  /** For the next cell's notes. */
+  readonly format: number;
+}
+
+/** What may differ between two runs of a cell that are the same. */
+export interface Observations {
+  /** Whether it read a clock, or used a variable or a file that may hold a time. */
+  readonly isTimed: boolean;
+  /** The text of each shader log. */
+  readonly logs: readonly string[];
+  /** How the names of the temporary folders so far begin. */
+  readonly temporary: readonly string[];
+}
 
 export interface Report {
   readonly provenance: ProvenanceRecord;
-  /** A `Fingerprint` of the tensors and long arrays that were printed since the last report, if any were. */
-  readonly printed?: string;
+  readonly notes: CellNotes;
+  /** Only under `--check`. */
+  readonly observations?: Observations;
 }
 
 export function hashOf(text: string): string {

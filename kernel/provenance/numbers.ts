@@ -6,6 +6,7 @@
 // least 1. So one element's change moves its block's sum by at least as much, however long the block is.
 
 import { createHash } from "node:crypto";
+import { recording } from "./fingerprint.js";
 
 export type Elements = ArrayLike<number | bigint> & ArrayBufferView;
 
@@ -27,7 +28,12 @@ export interface NumbersRecord {
   readonly hash?: string;
   readonly scale?: number;
   readonly sums?: string;
+  /** Beside `sums`, which could not tell a large whole number from its neighbour. */
+  readonly whole?: readonly WholeColumn[];
 }
+
+/** A column of a table of floats that has no fractions. An array that is no table is one column. */
+export type WholeColumn = readonly [column: number, largest: number, hash: number];
 
 export const LEAST_SCALE = 2 ** -126;
 export const [INFINITY_CODE, NAN_CODE] = [0x7fc00000, 0x7fffffff];
@@ -35,10 +41,23 @@ export const [INFINITY_CODE, NAN_CODE] = [0x7fc00000, 0x7fffffff];
 export const SUM_UNIT = 2 ** 15 * 2 ** 23;
 export const [FIRST_MIXER, SECOND_MIXER] = [0x85ebca6b, 0xc2b2ae35];
 const MOST_BLOCKS = 512;
+const MOST_COLUMNS = 64;
+/** Rows are read a few at first, since most arrays of floats show a fraction at once. */
+const [FIRST_ROWS, LATER_ELEMENTS] = [256, 1 << 20];
 const LARGEST_FLOAT32 = 2 ** 128 - 2 ** 104;
 
 const bytesOf = ({ buffer, byteOffset, byteLength }: ArrayBufferView): Buffer =>
   Buffer.from(buffer, byteOffset, byteLength);
+
+export const columnsOf = (shape: readonly number[]): number =>
+  shape.length > 1 && shape.at(-1)! <= MOST_COLUMNS ? shape.at(-1)! : 1;
+
+/** Past this, every float of the type is whole, so being whole says nothing. */
+export function largestExact(dtype: string): number {
+  if (dtype === "bfloat16") return 2 ** 8;
+  if (/16(Float|Array)$|^float16$/.test(dtype)) return 2 ** 11;
+  return /32/.test(dtype) ? 2 ** 24 : 2 ** 53;
+}
 
 /** Numbers that a fingerprint should record, wherever they are kept. */
 export class Numbers {
@@ -49,6 +68,8 @@ export class Numbers {
     readonly shape: readonly number[],
     readonly read: () => Elements,
     readonly sketch: (blocks: number) => Sketch = (blocks) => sketchOf(read(), blocks),
+    /** Without it, the elements are read all at once. */
+    private readonly readSome?: (start: number, count: number) => Elements,
   ) {
     this.size = shape.reduce((product, length) => product * length, 1);
   }
@@ -62,9 +83,37 @@ export class Numbers {
       return { dtype, shape, array, elements: bytesOf(elements).toString("base64") };
     }
     const { hash, scale, sums } = this.sketch(Math.min(Math.ceil(room / 2), MOST_BLOCKS));
-    return { dtype, shape, hash, scale, sums: sums && bytesOf(sums).toString("base64") };
+    const whole = sums && this.#wholeColumns();
+    return { dtype, shape, hash, scale, sums: sums && bytesOf(sums).toString("base64"), whole };
+  }
+
+  #wholeColumns(): WholeColumn[] | undefined {
+    const [width, limit] = [columnsOf(this.shape), largestExact(this.dtype)];
+    let columns = Array.from({ length: width }, (_, column) => ({ column, largest: 0, hash: 0 }));
+    let count = this.readSome ? FIRST_ROWS * width : this.size;
+    for (let start = 0; start < this.size; start += count, count = Math.floor(LATER_ELEMENTS / width) * width) {
+      const floats = (this.readSome?.(start, Math.min(count, this.size - start)) ?? this.read()) as Float64Array;
+      columns = columns.filter((found) => {
+        let { largest, hash } = found;
+        for (let at = found.column; at < floats.length; at += width) {
+          const x = floats[at];
+          const isExact = Math.abs(x) <= limit;
+          if (isExact && !Number.isInteger(x)) return false;
+          if (Math.abs(x) > largest && Number.isFinite(x)) largest = Math.abs(x);
+          hash = mix((hash + 1) ^ (isExact ? x ^ mix(x / 2 ** 32) : 0));
+        }
+        return Object.assign(found, { largest, hash });
+      });
+      // A display must not read all of a huge tensor. If all of it is whole, it is enough that `--check` finds that.
+      const isLeft = columns.length === width && this.size > LATER_ELEMENTS && !recording.isChecking;
+      if (columns.length === 0 || isLeft) return undefined;
+    }
+    return columns.map(({ column, largest, hash }) => [column, largest, hash]);
   }
 }
+
+/** A tensor's, which are a result wherever they are kept. Other hidden numbers may be scratch space. */
+export class TensorNumbers extends Numbers {}
 
 /** MurmurHash3's last step. */
 function mix(x: number): number {

@@ -1,6 +1,7 @@
 // What a result depends on, besides the program.
 
 import { createHash } from "node:crypto";
+import { dirname } from "node:path";
 import { inspect } from "node:util";
 import { packageVersion } from "../installation/package-root.js";
 import { countFiles, filesSoFar, hashLargeFiles, type LoadedFile } from "./files.js";
@@ -19,7 +20,7 @@ export interface ProvenanceRecord {
   /** Those that the program has asked for, the default first. */
   readonly devices: readonly DeviceRecord[];
   readonly seeds: Seeds;
-  /** Tensor files, images, tokenizers and the files of models: the first 1,000 by path. */
+  /** What was loaded, imported or read: at most 1,000 files. */
   readonly files?: readonly LoadedFile[];
   /** The rest, under one hash. */
   readonly otherFiles?: { readonly count: number; readonly sha256: string };
@@ -42,14 +43,26 @@ export function provideDevices(list: typeof listDevices): void {
   listDevices = list;
 }
 
-/** Without the work of hashing large files, and without the files at all if there are many. */
-export function briefProvenance(): ProvenanceRecord {
+/** Those that are named, and the rest. The most crowded folders give way, so that a data set hides no code. */
+function partition(files: LoadedFile[]): [named: LoadedFile[], others: LoadedFile[]] {
+  if (files.length <= MOST_FILES) return [files, []];
+  const counts = new Map<string, number>();
+  for (const { path } of files) counts.set(dirname(path), (counts.get(dirname(path)) ?? 0) + 1);
+  const crowd = ({ path }: LoadedFile): number => counts.get(dirname(path))!;
+  const named = new Set(files.toSorted((a, b) => crowd(a) - crowd(b)).slice(0, MOST_FILES));
+  return [files.filter((file) => named.has(file)), files.filter((file) => !named.has(file))];
+}
+
+/** Without the work of hashing large files. If there are many files, it has only those that are named. */
+export function briefProvenance(named?: ReadonlySet<string>): ProvenanceRecord {
   const seeds = seedsSoFar();
+  const hasFew = countFiles() <= MOST_BRIEF_FILES;
+  const files = hasFew || named?.size ? filesSoFar().filter(({ path }) => hasFew || named!.has(path)) : undefined;
   return {
     versions: VERSIONS,
     devices: listDevices(),
     seeds: { ...seeds, given: seeds.given.slice(0, MOST_BRIEF_SEEDS) },
-    files: countFiles() <= MOST_BRIEF_FILES ? filesSoFar() : undefined,
+    files: files && partition(files)[0],
   };
 }
 
@@ -64,8 +77,7 @@ export class Provenance implements ProvenanceRecord {
   /** @internal */
   constructor() {
     hashLargeFiles();
-    const files = filesSoFar();
-    const others = files.splice(MOST_FILES);
+    const [files, others] = partition(filesSoFar());
     this.files = files;
     if (others.length > 0) {
       const sha256 = createHash("sha256").update(JSON.stringify(others)).digest("hex");
@@ -84,8 +96,12 @@ export class Provenance implements ProvenanceRecord {
   }
 }
 
-export function describeFile({ bytes, sha256, revision }: LoadedFile): string {
-  const parts = [`${bytes} bytes`, sha256 && `sha256 ${sha256}`, revision && `revision ${revision}`];
+export function describeFile({ bytes, sha256, sample, revision }: LoadedFile): string {
+  const parts = [
+    `${bytes} bytes`,
+    sha256 ? `sha256 ${sha256}` : sample && `sample ${sample}`,
+    revision && `revision ${revision}`,
+  ];
   return parts.filter(Boolean).join(", ");
 }
 

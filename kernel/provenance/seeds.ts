@@ -35,6 +35,8 @@ export function useDefaultSeed(): bigint {
   return seed;
 }
 
+export const wasDefaultSeedUsed = (): boolean => defaultWasUsed;
+
 export function noteSeed(seed: bigint): void {
   if (given.size < MOST_LISTED) given.add(seed);
 }

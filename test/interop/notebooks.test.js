@@ -6,6 +6,7 @@ import { metal, puzzles } from "metalbook";
 import { compareCells } from "#kernel/notebook/compare-cells.js";
 import { Comparison } from "#kernel/notebook/comparison.js";
 import { hasTag, isToRun } from "#kernel/notebook/notebook.js";
+import { formatOf } from "#kernel/notebook/notes.js";
 import { readNotebook } from "#kernel/notebook/read.js";
 import { CLI, python, useNotebookFolder } from "../support/notebooks.js";
 
@@ -60,6 +61,7 @@ print(json.dumps([output.get("text") or output.data["text/plain"] for output in 
     const outputs = python(program, inFolder(), {
       JUPYTER_PATH: inFolder("prefix/share/jupyter"),
       METALBOOK_SEED,
+      METALBOOK_NOTES_FORMAT: String(formatOf(readNotebook(inFolder(name)).notebook)),
       ...cache(),
     });
     expect(outputs.filter((text) => text.includes("Type warning"))).to.deep.equal([]);

@@ -125,7 +125,7 @@ describe("metalbook run", () => {
       folder.write("x.npy", data);
       const cells = [
         "%%time\nfor (const _ of display.progress(3)); tensor.rand([2]).toArray()",
-        codeCell("Math.random()", "ignore-output"),
+        codeCell("process.pid", "ignore-output"),
         'console.log(await tensor.load("x.npy"))',
       ];
       folder.write("a.ipynb", notebookOf(...cells));
@@ -143,34 +143,6 @@ describe("metalbook run", () => {
       expect(text).to.match(/cell 3 \(id c3\) differs.*\nThe printed value .* between \[2500\] and \[2509\]/);
       expect(text).to.match(new RegExp(`x.npy: .*${sha256(data)} → .*${sha256(changed)}`));
       expect(folder.text("a.ipynb")).to.equal(stored);
-    });
-
-    it("takes a duration for a result, until a cell reads a clock", async () => {
-      const period = (name) => `Number(require("node:fs").readFileSync("${name}"))`;
-      const cells = [
-        "%%time\nfor (const _ of display.progress(3));",
-        `console.log("period", ${period("text")}, "s")`,
-        `({ periodMs: ${period("value")} })`,
-        "const started = performance.now();",
-        "console.log(`took ${started} ms`)",
-      ];
-      folder.write("a.ipynb", notebookOf(...cells));
-      const runWith = (text, value, ...args) => {
-        folder.write("text", text);
-        folder.write("value", value);
-        return folder.run("a.ipynb", ...args);
-      };
-      await runWith("2.01", "2010");
-      const same = await runWith("2.01", "2010", "--check");
-      expect(same.status, same.text).to.equal(0);
-      expect(same.text).to.match(/were ignored: \d, in cell 1 \(id c1\), cell 5 \(id c5\)\./);
-      const printed = await runWith("2.84", "2010", "--check");
-      expect(printed.status).to.equal(1);
-      expect(printed.text).to.match(/cell 2 .* differs[^]*period 2.01 s[^]*period 2.84 s/);
-      expect([same, printed].map(({ text }) => text.includes("files that cells read"))).to.deep.equal([false, true]);
-      const shown = await runWith("2.01", "2840", "--check");
-      expect(shown.status).to.equal(1);
-      expect(shown.text).to.match(/cell 3 .* differs[^]*periodMs/);
     });
 
     it("runs a result that was saved elsewhere beside its notebook, while that is there", async () => {

@@ -1,6 +1,5 @@
 import { expect } from "chai";
 import fc from "fast-check";
-import { printsTiming, readsClock } from "#kernel/notebook/clocks.js";
 import { compareCells } from "#kernel/notebook/compare-cells.js";
 import { compareText } from "#kernel/notebook/compare-text.js";
 import { Comparison } from "#kernel/notebook/comparison.js";
@@ -135,37 +134,6 @@ describe("comparing text", () => {
   ];
   for (const pair of alike) it(`passes ${JSON.stringify(pair)}`, () => void expect(agrees(...pair)).to.equal(true));
   for (const pair of unlike) it(`fails ${JSON.stringify(pair)}`, () => void expect(agrees(...pair)).to.equal(false));
-});
-
-describe("a cell's clocks", () => {
-  const clocks = [
-    "const t = performance.now()",
-    "new Date()",
-    "process.hrtime.bigint()",
-    'console.timeEnd("a")',
-    "add.benchmark(args, grid).medianMs",
-    "commands.gpuTime",
-    "await coreml.generate(model, options)",
-    'import { lap } from "./watch.ts"',
-    'import fs from "node:fs"\nimport "./watch.ts"',
-    'import fs from "node:fs"; const lap = require("lap")',
-    "let x\n!./bench > times.npy",
-  ];
-  const none = [
-    "const time = 2 * Math.PI * Math.sqrt(length / g); `${time} s`",
-    'import { readFileSync as read,\n  statSync } from "node:fs"; const path = require("path"); await import("fs/promises")',
-    "%%metal\nkernel void update(device float* time) {}",
-    "for (const step of display.progress(9));",
-    "%timeit f()",
-  ];
-  it("are found wherever a time could reach a variable", () => {
-    expect(clocks.filter((code) => !readsClock(code))).to.deep.equal([]);
-    expect(none.filter(readsClock)).to.deep.equal([]);
-  });
-
-  it("include the magics that print one", () => {
-    expect(["%%time\nf()", "f()\n%timeit g()", "%npm install x", "x %time"].filter(printsTiming)).to.have.length(3);
-  });
 });
 
 describe("comparing cells", () => {

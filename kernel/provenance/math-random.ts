@@ -1,0 +1,53 @@
+// A Math.random that follows the notebook's seed. It shares no state with tensors' random numbers.
+
+import { createHash } from "node:crypto";
+import { useDefaultSeed } from "./seeds.js";
+
+const unseeded = Math.random;
+const state = new Int32Array(4);
+let isSeeded = false;
+let isSuspended = false;
+
+export function seedMathRandom(seed: bigint): void {
+  const digest = createHash("sha256").update(`Math.random ${seed}`).digest();
+  for (let word = 0; word < 4; word++) state[word] = digest.readInt32LE(4 * word);
+  isSeeded = true;
+}
+
+/** xoshiro128** (Blackman and Vigna, 2018). */
+function next(): number {
+  const a = state[0];
+  const b = state[1];
+  const c = state[2] ^ a;
+  const d = state[3] ^ b;
+  state[0] = a ^ d;
+  state[1] = b ^ c;
+  state[2] = c ^ (b << 9);
+  state[3] = (d << 11) | (d >>> 21);
+  const product = Math.imul(b, 5);
+  return Math.imul((product << 7) | (product >>> 25), 9);
+}
+
+export function replaceMathRandom(): void {
+  Math.random = function random(): number {
+    if (isSuspended) return unseeded();
+    if (!isSeeded) seedMathRandom(useDefaultSeed());
+    return ((next() >>> 5) * 2 ** 26 + (next() >>> 6)) / 2 ** 53;
+  };
+}
+
+/** For the kernel's own work, whose packages must not take the cells' numbers. */
+export function withoutSeed<Result>(work: () => Result): Result {
+  const before = isSuspended;
+  isSuspended = true;
+  try {
+    return work();
+  } finally {
+    isSuspended = before;
+  }
+}
+
+/** An interrupt skips `finally`. */
+export function resumeSeed(): void {
+  isSuspended = false;
+}
