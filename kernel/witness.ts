@@ -1,6 +1,7 @@
 // What the kernel tells about a run, so that `metalbook run` can repeat it and compare the two.
 import { resolve } from "node:path";
-import { Fingerprinter } from "./display/fingerprint.js";
+import { newFingerprinter } from "./display/fingerprint.js";
+import type { Fingerprinter } from "./display/fingerprinter.js";
 import type { Library } from "./library.js";
 import type { Comm, Comms } from "./protocol/comms.js";
 import type { Json } from "./protocol/link.js";
@@ -17,38 +18,50 @@ import { watchReads } from "./provenance/watch-reads.js";
 const PRINTERS = ["log", "info", "debug", "warn", "error", "dir", "table"] as const;
 /** Past this, a cell's saves have no fingerprints, and `--check` goes by the files themselves. */
 const MOST_SAVE_CHARACTERS = 1 << 18;
+/** In a front end, a loop that prints must stay quick. Past this, only the text is kept. */
+const MOST_PRINTING_WORK = 20_000;
 
 /** What one cell has done besides showing values. */
 class Doings {
-  readonly printed: Fingerprinter;
+  /** Undefined once it has cost too much. */
+  #printed?: Fingerprinter;
   /** From names to fingerprints. */
   readonly #saves = new Map<string, string | undefined>();
   #saveCharacters = 0;
 
-  constructor(private readonly library: Library) {
-    this.printed = new Fingerprinter(library.essence, true);
+  constructor(
+    private readonly library: Library,
+    private readonly mostWork: number,
+  ) {
+    this.#printed = newFingerprinter(library.essence, true);
+  }
+
+  addPrinted(value: unknown): void {
+    if (this.#printed && this.#printed.work > this.mostWork) this.#printed = undefined;
+    this.#printed?.add(value);
   }
 
   addSave(path: string, contents?: unknown): void {
     const name = portableName(resolve(path));
     this.#saveCharacters -= this.#saves.get(name)?.length ?? 0;
     const hasRoom = contents !== undefined && this.#saveCharacters < MOST_SAVE_CHARACTERS;
-    const fingerprint = hasRoom ? new Fingerprinter(this.library.essence).add(contents).finish() : undefined;
+    const fingerprint = hasRoom ? newFingerprinter(this.library.essence).add(contents).finish() : undefined;
     this.#saves.set(name, fingerprint);
     this.#saveCharacters += fingerprint?.length ?? 0;
   }
 
-  notes(withPrinted: boolean): CellNotes {
+  /** Without `isThorough`, the text is left to stand for what it shows whole. */
+  notes(isThorough: boolean): CellNotes {
     const saves = Array.from(this.#saves, ([name, fingerprint]) => `${JSON.stringify(name)}:${fingerprint ?? null}`);
     return {
-      printed: withPrinted ? this.printed.finish() : undefined,
+      printed: isThorough || this.#printed?.hasUnprinted ? this.#printed?.finish() : undefined,
       saves: saves.length > 0 ? `{${saves.join()}}` : undefined,
     };
   }
 }
 
 class Witness {
-  #doings: Doings;
+  #current?: Doings;
   #checking?: Checking;
   #hasRunner = false;
   #code = "";
@@ -56,8 +69,10 @@ class Witness {
   /** The provenance that an output of this cell has already. */
   #carried?: string;
 
-  constructor(private readonly library: Library) {
-    this.#doings = new Doings(library);
+  constructor(private readonly library: Library) {}
+
+  get #doings(): Doings {
+    return (this.#current ??= new Doings(this.library, this.#hasRunner ? Infinity : MOST_PRINTING_WORK));
   }
 
   start(comms: Comms): void {
@@ -73,7 +88,7 @@ class Witness {
       },
       stringifying: (tensor) => {
         const caller = callers(12).find((script) => !isNodes(script) && !isOurs(script, "tensor/"));
-        if (recording.format > 1 && caller !== undefined && !isOurs(caller)) this.#doings.printed.add(tensor);
+        if (recording.format > 1 && caller !== undefined && !isOurs(caller)) this.#doings.addPrinted(tensor);
       },
       logging: (text) => this.#checking?.noteLog(text),
       timing: () => this.#checking?.noteTiming(),
@@ -86,7 +101,7 @@ class Witness {
       const print = console[name] as (...values: unknown[]) => void;
       console[name] = (...values: unknown[]): void => {
         print(...values);
-        for (const value of values) if (typeof value === "object") this.#doings.printed.add(value);
+        for (const value of values) if (typeof value === "object") this.#doings.addPrinted(value);
       };
     }
   }
@@ -94,7 +109,7 @@ class Witness {
   async watch<Result>(code: string, run: () => Promise<Result>, show: (content: Json) => void): Promise<Result> {
     resumeSeed();
     if (this.#hasRunner) return run();
-    [this.#code, this.#carried, this.#doings] = [code, undefined, new Doings(this.library)];
+    [this.#code, this.#carried, this.#current] = [code, undefined, undefined];
     try {
       return await run();
     } finally {
@@ -125,12 +140,12 @@ class Witness {
 
   /** Undefined if no later run would miss them. */
   #takeCellNotes(): OutputNotes | undefined {
-    const { printed, saves } = this.#doings.notes(this.#doings.printed.hasUnprinted);
+    const { printed, saves } = this.#current?.notes(false) ?? {};
     const { names } = takeRecentFiles();
     // A cell that is run again finds its modules loaded, and must not lose them with its old outputs.
     const hasInputs = names.size > 0 || (countFiles() > 0 && /\b(?:import|require)\b[^"'\n]*["']\./.test(this.#code));
     const hasSeed = wasDefaultSeedUsed() && !this.#wasSeedUsed;
-    [this.#code, this.#wasSeedUsed, this.#doings] = ["", wasDefaultSeedUsed(), new Doings(this.library)];
+    [this.#code, this.#wasSeedUsed, this.#current] = ["", wasDefaultSeedUsed(), undefined];
     const provenance = hasInputs || hasSeed || printed || saves ? this.#briefProvenance(names) : this.#carried;
     return printed || saves || provenance !== this.#carried ? { printed, saves, provenance } : undefined;
   }
@@ -145,10 +160,10 @@ class Witness {
       if (isLast) library.findDevice();
       const report: Report = {
         provenance: new library.provenance.Provenance(),
-        notes: { ...this.#doings.notes(true), format: recording.format },
+        notes: { ...this.#current?.notes(true), format: recording.format },
         observations: this.#checking?.afterCell(code, takeRecentFiles().changedAt),
       };
-      this.#doings = new Doings(library);
+      this.#current = undefined;
       recording.format = format;
       comm.send({ ...report });
     };

@@ -1,5 +1,5 @@
 import { essenceOf } from "../display/essence.js";
-import { Fingerprinter } from "../display/fingerprint.js";
+import { Fingerprinter } from "../display/fingerprinter.js";
 import { tensor } from "../index.js";
 import { type Fingerprint, recording } from "../provenance/fingerprint.js";
 

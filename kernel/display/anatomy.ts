@@ -20,6 +20,11 @@ export interface Anatomy {
   readonly internals?: "shown" | "hidden" | "tensors";
 }
 
+interface Lineage {
+  readonly name: string;
+  readonly internals?: Anatomy["internals"];
+}
+
 const HOLE = Symbol("empty item");
 const PLAIN: unknown[] = [Object.prototype, Array.prototype];
 /** Node's own tags, on promises and the like. */
@@ -27,7 +32,8 @@ const BOOKKEEPING = /^((trigger_)?async_id_symbol|kResourceStore|destroyed)$/;
 /** Listing the keys of a longer array costs more than asking Node if it has any but its indices. */
 const MOST_LISTED = 200;
 const BUILT_IN = new Set(Object.getOwnPropertyNames(globalThis));
-const hasPrivateFields = new WeakMap<Function, boolean>();
+/** By prototype. */
+const lineages = new WeakMap<object, Lineage>();
 
 export function numbersIn(value: object): Numbers | undefined {
   if (types.isAnyArrayBuffer(value)) return numbersIn(new Uint8Array(value));
@@ -77,26 +83,21 @@ function fieldsOf(value: object, keys: (string | symbol)[] = keysOf(value)): Chi
   });
 }
 
-/** From the object's own class to its farthest base. */
-function classesOf(value: object): Function[] {
+function lineageOf(prototype: object | null): Lineage {
+  if (!prototype) return { name: "null prototype" };
+  if (lineages.has(prototype)) return lineages.get(prototype)!;
   const classes: Function[] = [];
-  for (let at = Object.getPrototypeOf(value); at && !types.isProxy(at); at = Object.getPrototypeOf(at)) {
+  for (let at = prototype; at && !types.isProxy(at); at = Object.getPrototypeOf(at)) {
     const found: unknown = Object.getOwnPropertyDescriptor(at, "constructor")?.value;
     if (typeof found === "function") classes.push(found);
   }
-  return classes;
-}
-
-/** A package's private fields may be anything, such as ids and caches. Those of a cell's own class are its value. */
-function privacyOf(classes: Function[]): Anatomy["internals"] {
-  const secretive = classes.filter((each) => {
-    if (!hasPrivateFields.has(each))
-      hasPrivateFields.set(each, /\.#\w|^\s*#\w/m.test(Function.prototype.toString.call(each)));
-    return hasPrivateFields.get(each);
-  });
+  const secretive = classes.filter((each) => /\.#\w|[{;}\n]\s*#\w/.test(Function.prototype.toString.call(each)));
+  // A package's private fields may be anything, such as ids and caches. Those of a cell's own class are its value.
   const isDeclared = (each: Function): boolean =>
     !BUILT_IN.has(each.name) && Object.getOwnPropertyDescriptor(globalThis, each.name)?.value === each;
-  return secretive.length === 0 ? undefined : secretive.every(isDeclared) ? "hidden" : "tensors";
+  const internals = secretive.length === 0 ? undefined : secretive.every(isDeclared) ? "hidden" : "tensors";
+  lineages.set(prototype, { name: String(classes[0]?.name), internals });
+  return lineages.get(prototype)!;
 }
 
 /** What a date, a pattern or a boxed value holds. */
@@ -120,11 +121,9 @@ export function anatomyOf(value: object): Anatomy {
   const contents = { numbers, items: numbers ? undefined : Array.isArray(value) ? withHoles(value) : itemsOf(value) };
   if (!isCustom && PLAIN.includes(Object.getPrototypeOf(value))) return { ...contents, fields: fieldsOf(value) };
 
-  const classes = classesOf(value);
-  const name = classes[0]?.name ?? "null prototype";
+  const { name, internals } = lineageOf(Object.getPrototypeOf(value));
   // A cell that ends by setting a timer shows it, with the time at which it was set.
   if (name === "Timeout" && Object.hasOwn(value, "_idleStart")) return { kind: name };
-  const internals = privacyOf(classes);
   if (isCustom) {
     // Node's own classes keep their workings under symbols.
     const fields = fieldsOf(value).filter(([key]) => typeof key === "string");

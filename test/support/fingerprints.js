@@ -1,5 +1,5 @@
 import { essenceOf } from "#kernel/display/essence.js";
-import { Fingerprinter } from "#kernel/display/fingerprint.js";
+import { Fingerprinter } from "#kernel/display/fingerprinter.js";
 import { compareFingerprints } from "#kernel/notebook/compare-values.js";
 import { Comparison } from "#kernel/notebook/comparison.js";
 
