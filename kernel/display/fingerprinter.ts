@@ -2,13 +2,7 @@
 
 import { createHash, type Hash } from "node:crypto";
 import { inspect, types } from "node:util";
-import {
-  type Fingerprint,
-  hashOf,
-  type Part,
-  recording,
-  TIMING_NAME,
-} from "../provenance/fingerprint.js";
+import { type Fingerprint, hashOf, type Part, recording, TIMING_NAME } from "../provenance/fingerprint.js";
 import { Numbers, TensorNumbers } from "../provenance/numbers.js";
 import { withoutPlaces } from "../provenance/portable-text.js";
 import { type Anatomy, anatomyOf, type Child, firstAnatomyOf, numbersIn } from "./anatomy.js";
@@ -129,12 +123,19 @@ export class Fingerprinter {
 
   add(value: unknown): this {
     const first = this.#parts.length;
-    this.#visit(value, "", false, false);
-    // Read now, since a later line may change or dispose them.
-    const room = this.onlyUnprinted ? ROOM / 4 : ROOM;
-    const share = Math.min(Math.max(Math.floor(room / this.#arrays), LEAST_ROOM), MOST_ROOM);
-    for (const part of this.#parts.slice(first))
-      if (part.value instanceof Numbers) part.value = part.value.record(share);
+    try {
+      this.#visit(value, "", false, false);
+      // Read now, since a later line may change or dispose them.
+      const room = this.onlyUnprinted ? ROOM / 4 : ROOM;
+      const share = Math.min(Math.max(Math.floor(room / this.#arrays), LEAST_ROOM), MOST_ROOM);
+      for (const part of this.#parts.slice(first))
+        if (part.value instanceof Numbers) part.value = part.value.record(share);
+    } catch (error) {
+      // A tensor can fail as it is read, and the cell may go on printing.
+      this.#parts.length = first;
+      this.#above.clear();
+      throw error;
+    }
     return this;
   }
 
@@ -263,4 +264,3 @@ export class Fingerprinter {
     return isTiming ? this.#otherTimings : this.#rest;
   }
 }
-

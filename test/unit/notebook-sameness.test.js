@@ -68,7 +68,7 @@ describe("a fingerprint", () => {
     "a symbol": (n) => [Symbol(n)],
     "a symbol's value": (n) => ({ a: 1, [key]: n }),
     "a setter": (n) =>
-      Object.defineProperty({}, "a", { enumerable: true, get() {}, set: n === 1 ? () => {} : undefined }),
+      Object.defineProperty({}, "a", { enumerable: true, get: () => 1, set: n === 1 ? () => {} : undefined }),
     "a function's name": (n) => [n === 1 ? Math.sin : Math.cos],
     "a function's kind": either(
       () => [function f() {}],
