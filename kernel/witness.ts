@@ -21,6 +21,17 @@ const MOST_SAVE_CHARACTERS = 1 << 18;
 /** In a front end, a loop that prints must stay quick. Past this, only the text is kept. */
 const MOST_PRINTING_WORK = 20_000;
 
+/** The parts of the kernel that make text of a value, and see to its fingerprint themselves. */
+const OUR_WRITERS = ["display/", "cells/", "witness.js"];
+
+function isUsersText(): boolean {
+  for (const script of callers(16)) {
+    if (OUR_WRITERS.some((writer) => isOurs(script, writer))) return false;
+    if (!isOurs(script) && !isNodes(script)) return true;
+  }
+  return false;
+}
+
 /** What one cell has done besides showing values. */
 class Doings {
   /** Undefined once it has cost too much. */
@@ -87,8 +98,7 @@ class Witness {
         return this.#checking?.diversions.divert(path) ?? path;
       },
       stringifying: (tensor) => {
-        const caller = callers(12).find((script) => !isNodes(script) && !isOurs(script, "tensor/"));
-        if (recording.format > 1 && caller !== undefined && !isOurs(caller)) this.#doings.addPrinted(tensor);
+        if (recording.format > 1 && isUsersText()) this.#doings.addPrinted(tensor);
       },
       logging: (text) => this.#checking?.noteLog(text),
       timing: () => this.#checking?.noteTiming(),
