@@ -46,6 +46,17 @@ function fromFiveAxes(declared: Shape | undefined, shape: Shape): Shape {
   return shape.length === 5 && shape[0] * shape[1] === 1 ? shape.slice(2) : shape;
 }
 
+/** An entry that names no input is for every image that has none of its own. */
+function preprocessingOf(network: Message, input: string): Message | undefined {
+  const entries = network.children("preprocessing").filter((entry) => entry.has("scaler") || entry.has("meanImage"));
+  const [own, shared] = [input, ""].map((name) => entries.filter((entry) => entry.text("featureName") === name));
+  const [first, ...others] = own.length > 0 ? own : shared;
+  if (others.length === 0) return first;
+  throw new Error(
+    `it has ${others.length + 1} preprocessing entries for "${input}", and does not say how they combine`,
+  );
+}
+
 function preprocess({ colorSpace }: Feature, steps: Message | undefined, read: WeightReader): (image: Value) => Value {
   if (steps?.has("meanImage")) {
     const mean = read(steps.child("meanImage"), undefined);
@@ -91,11 +102,7 @@ export function lowerNetwork(
   for (const feature of description.inputs) {
     const { name, type, shape = [] } = feature;
     if (type === "image") {
-      const prepare = preprocess(
-        feature,
-        network.children("preprocessing").find((steps) => [name, ""].includes(steps.text("featureName"))),
-        read,
-      );
+      const prepare = preprocess(feature, preprocessingOf(network, name), read);
       const lead = network.number("imageInputShapeMapping") === 0 ? [1] : [];
       addNode("preprocessing", ({ x }) => reshape(prepare(x), [...lead, ...x.shape]), [name], [name]);
     } else if (hasFiveAxes(network))

@@ -2,7 +2,7 @@
 
 import { constant, type Value } from "../../tensor/graph/value.js";
 import { concat } from "../../tensor/ops/concat.js";
-import { add } from "../../tensor/ops/elementwise.js";
+import { add, clip } from "../../tensor/ops/elementwise.js";
 import { gather } from "../../tensor/ops/gather.js";
 import { flip } from "../../tensor/ops/slice.js";
 import { reshape, transpose } from "../../tensor/ops/views.js";
@@ -20,11 +20,14 @@ import {
   type CellWeights,
 } from "../ops/recurrent.js";
 import type { Args } from "../run/args.js";
+import type { Op } from "../run/graph.js";
 import { activationOf } from "./activations.js";
 import { call, type Layer, type WeightReader } from "./layer.js";
 
 /** A cell clips to this when the layer names no bound. */
 const USUAL_CELL_LIMIT = 50;
+/** The sums that go into a recurrent layer's gates are clipped to this. */
+const GATE_LIMIT = 50;
 
 function denseWeights(p: Message, read: WeightReader, outputs: string, inputs: string): [Value, Value | undefined] {
   const weight = read(p.child("weights"), [p.number(outputs), p.number(inputs)]);
@@ -60,11 +63,13 @@ function gates(
 
 const fieldsOfGate = (gate: string): string[] => [`${gate}WeightMatrix`, `${gate}RecursionMatrix`, `${gate}BiasVector`];
 
+/** The third, which an LSTM applies to its cell, takes no gate's sum. */
 function activations(list: readonly Message[], count: number, read: WeightReader): (a: Args) => Activation[] {
-  const each = Array.from({ length: count }, (_, index) => activationOf(list[index], read));
-  return (a) => each.map((activate) => (x) => activate(a, x));
+  const each = Array.from({ length: count }, (_, index) => activationOf(list[index], read, true));
+  return (a) => each.map((activate, index) => (x) => activate(a, index < 2 ? clip(x, -GATE_LIMIT, GATE_LIMIT) : x));
 }
 
+/** `forgetBias` adds nothing: the Keras converter sets it beside a bias that already holds the 1. */
 function lstm(p: Message, from: Message | undefined, activationField: string, read: WeightReader): CellMaker {
   if (!from) throw new Error("it has no weights");
   const options = p.child("params");
@@ -79,7 +84,6 @@ function lstm(p: Message, from: Message | undefined, activationField: string, re
       activations: activate(a) as [Activation, Activation, Activation],
       peephole: peepholes && concat(peepholes, 0),
       limit: options.number("cellClipThreshold") || USUAL_CELL_LIMIT,
-      forgetBias: Number(options.flag("forgetBias")),
       couplesGates: options.flag("coupledInputAndForgetGate"),
     });
 }
@@ -105,6 +109,17 @@ function oneWay(p: Message, cellFor: CellMaker, parts: number, keepsAll: boolean
   return (a) => recur(a, p, cellFor(a), { first: 1, parts, reversed: p.flag("reverseInput"), keepsAll });
 }
 
+/** Unlike NumPy's, it keeps the axis that makes a vector a row or a column. */
+function product(a: Args, p: Message): ReturnType<Op> {
+  const [x, y] = [a.x, a.tensor("y")];
+  return call(a, "matmul", {
+    x: x.shape.length === 1 ? reshape(x, [1, x.size]) : x,
+    y: y.shape.length === 1 ? reshape(y, [y.size, 1]) : y,
+    transpose_x: p.flag("transposeA") && x.shape.length > 1,
+    transpose_y: p.flag("transposeB") && y.shape.length > 1,
+  });
+}
+
 export const SEQUENCE_LAYERS: Record<string, Layer> = {
   innerProduct: (p, read) => {
     const [weight, bias] = denseWeights(p, read, "outputChannels", "inputChannels");
@@ -115,8 +130,7 @@ export const SEQUENCE_LAYERS: Record<string, Layer> = {
     };
   },
   batchedMatmul: (p, read) => {
-    if (!p.has("weights"))
-      return (a) => call(a, "matmul", { transpose_x: p.flag("transposeA"), transpose_y: p.flag("transposeB") });
+    if (!p.child("weights").choice()) return (a) => product(a, p);
     const [weight, bias] = denseWeights(p, read, "weightMatrixSecondDimension", "weightMatrixFirstDimension");
     return (a) => linear(a.x, weight, bias);
   },

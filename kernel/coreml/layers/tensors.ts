@@ -82,7 +82,7 @@ const unary: Layer = (p) => {
     (x) => math.reciprocal(math.add(x, epsilon)),
     (x) => math.pow(x, alpha),
     math.exp,
-    math.log,
+    (x) => math.log(math.add(x, epsilon)),
     math.abs,
     (x) => math.maximum(x, alpha),
   ]);
@@ -97,10 +97,14 @@ const scattering = (p: Message, [data, indices, updates]: readonly (Item | undef
   updates,
   mode: p.member("mode", SCATTER_MODES),
 });
+/** No axes mean all of them, as in the builder. */
+const axesOf = (p: Message, all: string): readonly number[] | undefined =>
+  p.flag(all) || p.numbers("axes").length === 0 ? undefined : p.numbers("axes");
 const sliceSettings = (p: Message): Settings => ({
   end: p.numbers("endIds"),
   stride: p.numbers("strides"),
-  begin_mask: p.numbers("beginMasks"),
+  // A squeezed axis takes its index whatever the mask says.
+  begin_mask: p.numbers("beginMasks").map((mask, axis) => (p.numbers("squeezeMasks")[axis] ? 0 : mask)),
   end_mask: p.numbers("endMasks"),
   squeeze_mask: p.numbers("squeezeMasks"),
 });
@@ -108,9 +112,7 @@ const sliceSettings = (p: Message): Settings => ({
 export const TENSOR_LAYERS: Record<string, Layer> = {
   ...table(PLAIN, (type) => like(type)),
   ...table(COMPARISONS, (type) => combining(type, true)),
-  ...table(REDUCTIONS, (type) =>
-    like(type, (p) => ({ axes: p.flag("reduceAll") ? undefined : p.numbers("axes"), keep_dims: p.flag("keepDims") })),
-  ),
+  ...table(REDUCTIONS, (type) => like(type, (p) => ({ axes: axesOf(p, "reduceAll"), keep_dims: p.flag("keepDims") }))),
   ...Object.fromEntries(SAME_NAMES.map((name) => [name, like(name)])),
   asinh: () => (a) => math.asinh(a.x),
   acosh: () => (a) => math.acosh(a.x),
@@ -150,7 +152,7 @@ export const TENSOR_LAYERS: Record<string, Layer> = {
 
   transpose: like("transpose", (p) => ({ perm: p.numbers("axes") })),
   expandDims: like("expand_dims", (p) => ({ axes: p.numbers("axes") })),
-  squeeze: like("squeeze", (p) => ({ axes: p.flag("squeezeAll") ? undefined : p.numbers("axes") })),
+  squeeze: like("squeeze", (p) => ({ axes: axesOf(p, "squeezeAll") })),
   flattenTo2D: like("flatten2d", axisOf),
   reshapeStatic: like("reshape", (p) => ({ shape: p.numbers("targetShape") })),
   rankPreservingReshape: like("reshape", (p) => ({ shape: p.numbers("targetShape") })),
@@ -170,9 +172,9 @@ export const TENSOR_LAYERS: Record<string, Layer> = {
   })),
   stack: like("stack", axisOf),
   concatND: like("concat", (p) => ({ ...axisOf(p), interleave: p.flag("interleave") })),
-  splitND: like("split", (p) => ({
+  splitND: taking("split", (p, _, a) => ({
     ...axisOf(p),
-    num_splits: p.number("numSplits"),
+    num_splits: p.number("numSplits") || a.node.outputs.length,
     split_sizes: p.numbers("splitSizes").length > 0 ? p.numbers("splitSizes") : undefined,
   })),
   sliceStatic: like("slice_by_index", (p) => ({ ...sliceSettings(p), begin: p.numbers("beginIds") })),
@@ -189,7 +191,7 @@ export const TENSOR_LAYERS: Record<string, Layer> = {
   slidingWindows: like("sliding_windows", (p) => ({
     ...axisOf(p),
     size: p.number("windowSize"),
-    stride: p.number("step"),
+    stride: p.number("step") || 1,
   })),
   constantPad: taking("pad", (p, _, a) => {
     const amounts = a.numbers("y", p.numbers("padAmounts"));
@@ -227,11 +229,11 @@ export const TENSOR_LAYERS: Record<string, Layer> = {
   rangeStatic: like("range_1d", (p) => ({
     start: p.number("startValue"),
     end: p.number("endValue"),
-    step: p.number("stepSizeValue"),
+    step: p.number("stepSizeValue") || 1,
   })),
   rangeDynamic: taking("range_1d", (p, [end, start, step]) => ({
     end,
     start: start ?? p.number("startValue"),
-    step: step ?? p.number("stepSizeValue"),
+    step: step ?? (p.number("stepSizeValue") || 1),
   })),
 };

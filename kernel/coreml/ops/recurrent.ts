@@ -56,21 +56,20 @@ export interface LstmSettings {
   readonly peephole: Value | undefined;
   /** A bound on the cell. */
   readonly limit: number;
-  readonly forgetBias?: number;
   readonly couplesGates?: boolean;
 }
 
 /** Its gates are in the order input, forget, output, cell. */
 export function lstmCell(weights: CellWeights, settings: LstmSettings): Cell {
   const [gate, activateCell, activateOutput] = settings.activations;
-  const { peephole, limit, forgetBias, couplesGates } = settings;
+  const { peephole, limit, couplesGates } = settings;
   const [weight, peeps] = [widen(weights.hidden), peephole && split(peephole, 3, 0)];
   const step: Cell["step"] = (x, [h, c]) => {
     const sums = split(add(x, linear(h, weight, undefined)), 4, 1);
     const peeping = (index: number, cell: Value): Value =>
       peeps ? add(sums[index], mul(cell, peeps[index])) : sums[index];
     const admit = gate(peeping(0, c));
-    const keep = couplesGates ? sub(1, admit) : gate(add(peeping(1, c), forgetBias ?? 0));
+    const keep = couplesGates ? sub(1, admit) : gate(peeping(1, c));
     const cell = clip(add(mul(keep, c), mul(admit, activateCell(sums[3]))), -limit, limit);
     return [mul(gate(peeping(2, cell)), activateOutput(cell)), cell];
   };
