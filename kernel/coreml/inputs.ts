@@ -4,20 +4,20 @@ import { types } from "node:util";
 import type { Device } from "../device/device.js";
 import { Texture } from "../device/texture.js";
 import { quote } from "../tensor/arguments.js";
-import { DTYPES, integerRange, isFloat, type DType } from "../tensor/dtype.js";
-import { upload } from "../tensor/graph/evaluate.js";
+import { DTYPES, integerRange, isFloat, isInteger, type DType, type Scalar } from "../tensor/dtype.js";
+import { download, upload } from "../tensor/graph/evaluate.js";
 import { constant, type Value } from "../tensor/graph/value.js";
 import { encode, flatten } from "../tensor/host.js";
 import { astype } from "../tensor/ops/apply.js";
-import { clip } from "../tensor/ops/elementwise.js";
 import { moveTo } from "../tensor/ops/transfer.js";
 import { formatShape, sameShape, sizeOf, type Shape } from "../tensor/shape.js";
 import { Tensor } from "../tensor/tensor.js";
 import { describeType } from "./describe.js";
 import type { Description, Feature } from "./format/description.js";
 import { pixelsOf, toPlanes } from "./images.js";
-import type { Features, FeatureValue, Label } from "./predictor.js";
+import type { ExactLabel, Features, FeatureValue } from "./predictor.js";
 import { isSmall, Known, rounderTo, type Numeric } from "./run/items.js";
+import { checkWhole, exactly } from "./whole-numbers.js";
 
 function expectation(operation: string, feature: Feature, got: string, advice: string = ""): string {
   const role = feature.type === "state" ? "the state" : "the input";
@@ -45,23 +45,54 @@ function checkShapeOf(operation: string, feature: Feature, shape: Shape): void {
   throw new (isTooLong ? TooLong : RangeError)(expectation(operation, feature, `shape ${formatShape(shape)}`));
 }
 
-/** Floats convert to other floats, and integers to other integers. Anything else is more likely a mistake. */
+function checkIntegers(operation: string, feature: Feature, numbers: ArrayLike<Scalar>, dtype: DType): void {
+  const [least, most] = integerRange(dtype);
+  const fits = (x: Scalar): boolean =>
+    (typeof x !== "number" || Number.isSafeInteger(x)) && (x as number) >= least && (x as number) <= most;
+  const odd = (numbers as Scalar[]).find((x) => !fits(x));
+  if (odd !== undefined) throw new TypeError(expectation(operation, feature, `the number ${odd}`));
+}
+
+/** Floats convert to other floats, and integers to integers that hold them. Anything else is more likely a mistake. */
 function convertTensor(operation: string, feature: Feature, value: Value, dtype: DType): Value {
   if (isFloat(value.dtype) !== isFloat(dtype)) {
     throw new TypeError(
       expectation(operation, feature, value.dtype, `If that is meant, convert it with astype("${dtype}").`),
     );
   }
-  if (isFloat(dtype) || value.dtype === dtype || value.dtype === "bool") return astype(value, dtype);
-  const [[least, most], [ownLeast, ownMost]] = [dtype, value.dtype].map(integerRange);
-  return astype(clip(value, least > ownLeast ? least : ownLeast, most < ownMost ? most : ownMost), dtype);
+  if (!isFloat(dtype) && value.dtype !== dtype && value.dtype !== "bool") {
+    const [[least, most], [ownLeast, ownMost]] = [dtype, value.dtype].map(integerRange);
+    if (ownLeast < least || ownMost > most) checkIntegers(operation, feature, download(value), dtype);
+  }
+  return astype(value, dtype);
 }
 
-export function arrayFor(operation: string, feature: Feature, given: unknown, device: Device): Numeric {
-  const dtype = feature.dtype === "float64" ? "float32" : (feature.dtype as DType);
+/** Where a model's inputs go. */
+export interface Destination {
+  readonly device: Device;
+  /** Whether it has stages that compute in float64 on the host. */
+  readonly keepsDoubles?: boolean;
+  /** Whether it takes integers past 2^53. */
+  readonly takesBigints?: boolean;
+}
+
+function doublesOf(operation: string, feature: Feature, numbers: ArrayLike<Scalar>, shape: Shape): Known {
+  const odd = (numbers as Scalar[]).find((x) => typeof x === "bigint" && !isDouble(x));
+  if (odd !== undefined) throw new RangeError(expectation(operation, feature, `${odd}, which float64 would change`));
+  return new Known("float32", shape, Array.from(numbers, Number));
+}
+
+const isDouble = (whole: bigint): boolean => Number.isFinite(Number(whole)) && BigInt(Number(whole)) === whole;
+
+export function arrayFor(operation: string, feature: Feature, given: unknown, to: Destination): Numeric {
+  const isDoubles = feature.dtype === "float64";
+  const dtype = isDoubles ? "float32" : (feature.dtype as DType);
   if (given instanceof Tensor) {
-    checkShapeOf(operation, feature, given.shape);
-    return moveTo(convertTensor(operation, feature, Tensor.valueFor(operation, given), dtype), device);
+    const value = Tensor.valueFor(operation, given);
+    checkShapeOf(operation, feature, value.shape);
+    // No tensor has doubles, so an integer one is the only way to give large whole numbers exactly.
+    if (isDoubles && isInteger(value.dtype)) return doublesOf(operation, feature, download(value), value.shape);
+    return moveTo(convertTensor(operation, feature, value, dtype), to.device);
   }
   if (!Array.isArray(given) && !types.isTypedArray(given))
     throw new TypeError(expectation(operation, feature, quote(given)));
@@ -69,14 +100,12 @@ export function arrayFor(operation: string, feature: Feature, given: unknown, de
   const fillsUsualShape = types.isTypedArray(given) && feature.shape && sizeOf(feature.shape) === given.length;
   const shape = fillsUsualShape ? feature.shape! : flat.shape;
   checkShapeOf(operation, feature, shape);
-  if (DTYPES[dtype].kind !== "float") {
-    const [least, most] = integerRange(dtype);
-    const odd = (flat.elements as number[]).find((x) => !Number.isInteger(Number(x)) || x < least || x > most);
-    if (odd !== undefined) throw new TypeError(expectation(operation, feature, `the number ${odd}`));
-  }
-  if (!isSmall(shape)) return upload(device, dtype, shape, encode(operation, flat, dtype));
-  const numbers = Array.from(flat.elements as ArrayLike<number>, Number);
-  return new Known(dtype, shape, feature.dtype === "float64" ? numbers : numbers.map(rounderTo(dtype)));
+  if (isDoubles && (to.keepsDoubles || isSmall(shape))) return doublesOf(operation, feature, flat.elements, shape);
+  if (!isFloat(dtype)) checkIntegers(operation, feature, flat.elements, dtype);
+  else if (!types.isFloat32Array(given)) checkWhole(feature.name, flat.elements, dtype, isInteger(flat.dtype));
+  if (!isSmall(shape) || DTYPES[dtype].bytes === 8)
+    return upload(to.device, dtype, shape, encode(operation, flat, dtype));
+  return new Known(dtype, shape, Array.from(flat.elements as ArrayLike<number>, Number).map(rounderTo(dtype)));
 }
 
 function imageFor(operation: string, feature: Feature, given: unknown, device: Device): Value {
@@ -108,77 +137,93 @@ function imageFor(operation: string, feature: Feature, given: unknown, device: D
   return toPlanes(moveTo(pixels, device), feature.colorSpace!);
 }
 
-function labelFor(dtype: Feature["dtype"], given: unknown): Label | undefined {
+function labelFor(dtype: Feature["dtype"], given: unknown, to: Destination): ExactLabel | undefined {
   if (dtype === "string") return typeof given === "string" ? given : undefined;
   const number = given instanceof Tensor && given.size === 1 ? given.item() : given;
-  if (typeof number !== "number" && typeof number !== "bigint") return undefined;
-  return dtype === "float64" || Number.isSafeInteger(Number(number)) ? Number(number) : undefined;
+  if (typeof number === "number") return dtype === "float64" || Number.isSafeInteger(number) ? number : undefined;
+  if (typeof number !== "bigint") return undefined;
+  if (dtype === "float64") return isDouble(number) ? Number(number) : undefined;
+  const exact = exactly(number);
+  return typeof exact === "number" || (to.takesBigints && BigInt.asIntN(64, exact) === exact) ? exact : undefined;
 }
 
-function valueFor(operation: string, feature: Feature, given: unknown, device: Device): FeatureValue {
-  const { type, dtype } = feature;
-  if (type === "multiArray") return arrayFor(operation, feature, given, device);
-  if (type === "image") return imageFor(operation, feature, given, device);
-  const label = (kind: Feature["dtype"], item: unknown): Label => {
-    const result = labelFor(kind, item);
-    if (result === undefined) throw new TypeError(expectation(operation, feature, quote(given)));
-    return result;
+const isRecord = (given: unknown): given is object => Object.prototype.toString.call(given) === "[object Object]";
+
+function valueFor(operation: string, feature: Feature, given: unknown, to: Destination): FeatureValue {
+  const { type, dtype, shapeRange } = feature;
+  if (type === "multiArray") return arrayFor(operation, feature, given, to);
+  if (type === "image") return imageFor(operation, feature, given, to.device);
+  const label = (kind: Feature["dtype"], item: unknown): ExactLabel => {
+    const result = labelFor(kind, item, to);
+    if (result !== undefined) return result;
+    const isInexact = kind === "int64" && Number.isInteger(item) && to.takesBigints;
+    throw new TypeError(expectation(operation, feature, quote(given), isInexact ? "Past 2^53, give a bigint." : ""));
   };
-  if (type === "sequence" && Array.isArray(given)) return given.map((item) => label(dtype, item));
-  if (
-    type === "dictionary" &&
-    typeof given === "object" &&
-    given &&
-    !Array.isArray(given) &&
-    !(given instanceof Tensor)
-  ) {
+  if (type === "sequence" && Array.isArray(given)) {
+    if (allowsShape(feature, [given.length])) return Array.from(given, (item) => label(dtype, item));
+    throw new RangeError(expectation(operation, feature, `${given.length} items, not ${shapeRange![0].join(" to ")}`));
+  }
+  if (type === "dictionary" && (given instanceof Map || (isRecord(given) && !(given instanceof Tensor)))) {
     const entries: [unknown, unknown][] = given instanceof Map ? [...given] : Object.entries(given);
-    return new Map(
-      entries.map(([key, count]) => [
-        label(dtype, dtype === "string" ? key : Number(key)),
-        label("float64", count) as number,
-      ]),
-    );
+    const keyOf = (key: unknown): unknown =>
+      dtype === "int64" && typeof key === "string" && /^(0|-?[1-9]\d*)$/.test(key) ? BigInt(key) : key;
+    return new Map(entries.map(([key, count]) => [label(dtype, keyOf(key)), label("float64", count) as number]));
   }
   return label(dtype, type === "sequence" || type === "dictionary" ? undefined : given);
 }
 
-/** Fills in the optional arrays that were left out. */
+/** Fills in the optional arrays that were left out, and the numbers that have a default. */
 export function withDefaults({ inputs }: Description, features: Map<string, FeatureValue>, device: Device): Features {
-  for (const { name, type, shape, dtype, defaultValue = 0 } of inputs) {
-    if (features.has(name) || type !== "multiArray" || !shape) continue;
-    features.set(name, constant(device, dtype === "float64" ? "float32" : (dtype as DType), shape, defaultValue));
+  for (const { name, type, shape, dtype, optional, defaultValue } of inputs) {
+    if (features.has(name) || !optional) continue;
+    if (type === "double" && defaultValue !== undefined) features.set(name, defaultValue);
+    else if (type === "multiArray" && shape)
+      features.set(
+        name,
+        constant(device, dtype === "float64" ? "float32" : (dtype as DType), shape, defaultValue ?? 0),
+      );
   }
   return features;
 }
 
-export function readInputs(operation: string, description: Description, given: unknown, device: Device): Features {
-  const { inputs, states } = description;
-  const expected = (): string =>
-    inputs.map((input) => `${input.name}: ${describeType(input)}`).join("; ") || "no inputs";
-  if (
-    typeof given !== "object" ||
-    !given ||
-    given instanceof Tensor ||
-    Array.isArray(given) ||
-    types.isTypedArray(given)
-  ) {
-    throw new TypeError(
-      `${operation}: give the inputs by name, as in { ${inputs.map(({ name }) => name).join(", ")} }. The model expects ${expected()}.`,
-    );
+/** The inputs that were given, which need not be all of them. */
+export function readGiven(
+  operation: string,
+  description: Description,
+  given: ReadonlyMap<string, unknown>,
+  to: Destination,
+): Map<string, FeatureValue> {
+  checkNames(operation, description, given.keys());
+  const present = description.inputs.filter(({ name }) => given.get(name) !== undefined);
+  return new Map(present.map((input) => [input.name, valueFor(operation, input, given.get(input.name), to)]));
+}
+
+const listOf = ({ inputs }: Description): string =>
+  inputs.map((input) => `${input.name}: ${describeType(input)}`).join("; ") || "no inputs";
+
+export function checkNames(operation: string, description: Description, names: Iterable<string>): void {
+  for (const name of names) {
+    if (description.inputs.some((input) => input.name === name)) continue;
+    const isState = description.states.some((state) => state.name === name);
+    const hint = isState ? " That is a state: set it with state.write()." : "";
+    throw new TypeError(`${operation}: the model has no input "${name}". It expects ${listOf(description)}.${hint}`);
   }
-  const record = new Map<string, unknown>(given instanceof Map ? given : Object.entries(given));
-  for (const name of record.keys()) {
-    if (inputs.some((input) => input.name === name)) continue;
-    const hint = states.some((state) => state.name === name) ? " That is a state: set it with state.write()." : "";
-    throw new TypeError(`${operation}: the model has no input "${name}". It expects ${expected()}.${hint}`);
-  }
-  const features = new Map<string, FeatureValue>();
-  for (const feature of inputs) {
-    const { name, optional } = feature;
-    if (record.get(name) !== undefined) features.set(name, valueFor(operation, feature, record.get(name), device));
-    else if (!optional)
-      throw new TypeError(`${operation}: the input "${name}" is missing. The model expects ${expected()}.`);
-  }
-  return withDefaults(description, features, device);
+}
+
+export function byName(operation: string, description: Description, given: unknown): Map<string, unknown> {
+  if (given instanceof Map) return given;
+  if (isRecord(given) && !(given instanceof Tensor)) return new Map(Object.entries(given));
+  const names = description.inputs.map(({ name }) => name).join(", ");
+  throw new TypeError(
+    `${operation}: give the inputs by name, as in { ${names} }. The model expects ${listOf(description)}.`,
+  );
+}
+
+export function readInputs(operation: string, description: Description, given: unknown, to: Destination): Features {
+  const features = readGiven(operation, description, byName(operation, description, given), to);
+  const missing = description.inputs.find(({ name, optional }) => !optional && !features.has(name));
+  if (!missing) return withDefaults(description, features, to.device);
+  throw new TypeError(
+    `${operation}: the input "${missing.name}" is missing. The model expects ${listOf(description)}.`,
+  );
 }

@@ -3,7 +3,7 @@ import { join, resolve } from "node:path";
 import type { ComputeUnits } from "../device/core-ml.js";
 import type { Device } from "../device/device.js";
 import { resolveDevice } from "../device/metal.js";
-import { checkChoice, checkOptions } from "../tensor/arguments.js";
+import { checkChoice, checkOptions, quote } from "../tensor/arguments.js";
 import { localPath, type Location } from "../tensor/files/location.js";
 import type { DeviceLike } from "../tensor/tensor.js";
 import { loadInApples } from "./apple/load.js";
@@ -21,7 +21,7 @@ export interface LoadOptions {
   readonly device?: DeviceLike;
   /** By default, Apple's Core ML on the metal device, and Metalbook's own runtime on any other. */
   readonly runtime?: Runtime;
-  /** Where Apple's Core ML may run it. To our own runtime, those with no GPU mean "cpu", unless `device` is given. */
+  /** Where Apple's Core ML may run it. To our own runtime, those with no GPU mean "cpu". */
   readonly computeUnits?: ComputeUnits;
   /** Which of several functions to run; by default, the one that the model names. */
   readonly functionName?: string;
@@ -51,14 +51,20 @@ function choose(source: string, options: LoadOptions, units: ComputeUnits): { de
   const runtime = asked ?? (device.driver.coreML && !isBare(source) ? "apple" : "metalbook");
   if (runtime === "apple" && !device.driver.coreML)
     throw new TypeError(`coreml.load: Apple's Core ML needs the metal device, not ${device.backend}.`);
-  const staysOnCpu = runtime === "metalbook" && !options.device && units !== "all" && units !== "cpuAndGPU";
-  return { device: staysOnCpu ? resolveDevice("cpu") : device, runtime };
+  const staysOnCpu = runtime === "metalbook" && units !== "all" && units !== "cpuAndGPU";
+  if (staysOnCpu && options.device && device.backend !== "cpu")
+    throw new TypeError(
+      `coreml.load: computeUnits "${units}" rules out the ${device.backend} device. Give only one of them.`,
+    );
+  return { device: staysOnCpu && !options.device ? resolveDevice("cpu") : device, runtime };
 }
 
 /** Loads a .mlpackage, a .mlmodelc or a .mlmodel, from a path or from `hf:owner/repo/Model.mlpackage`. */
 export async function load(location: Location, options: LoadOptions = {}): Promise<Model> {
   checkOptions("coreml.load", options, ["device", "runtime", "computeUnits", "functionName"]);
   const units = checkChoice("coreml.load", "computeUnits", options.computeUnits ?? "all", COMPUTE_UNITS);
+  if (options.functionName !== undefined && typeof options.functionName !== "string")
+    throw new TypeError(`coreml.load: functionName must be a string, but is ${quote(options.functionName)}.`);
   const source =
     typeof location === "string" && location.startsWith("hf:")
       ? location.replace(/\/+$/, "")

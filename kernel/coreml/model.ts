@@ -10,16 +10,23 @@ import { Tensor, type TensorLike } from "../tensor/tensor.js";
 import { describeType } from "./describe.js";
 import type { Description, Feature } from "./format/description.js";
 import { fromPlanes } from "./images.js";
-import { readInputs, TooLong } from "./inputs.js";
-import type { Features, FeatureValue, Label, Predictor, PredictorOptions } from "./predictor.js";
+import { readInputs, TooLong, type Destination } from "./inputs.js";
+import type { ExactLabel, Features, FeatureValue, Predictor, PredictorOptions } from "./predictor.js";
 import { measure, type Profile } from "./profile.js";
+import type { Graph } from "./run/graph.js";
 import { Known, toValue } from "./run/items.js";
 import { DeviceState } from "./state-store.js";
 import { State } from "./state.js";
 import type { Weights } from "./weights.js";
+import { firstChanged } from "./whole-numbers.js";
 
 export type Input =
-  TensorLike | Texture | string | readonly string[] | Readonly<Record<string, number>> | ReadonlyMap<Label, number>;
+  | TensorLike
+  | Texture
+  | string
+  | readonly string[]
+  | Readonly<Record<string, number>>
+  | ReadonlyMap<ExactLabel, number>;
 export type Inputs = Readonly<Record<string, Input | undefined>>;
 
 /** A Tensor, a number, a string, a sequence, or a record of label to probability. Which one, only the model says. */
@@ -43,6 +50,15 @@ export interface Parts {
   readonly operations: readonly string[];
   readonly predictor: Predictor;
   readonly weights: Weights;
+}
+
+/** A stage on the host gives float64, which no tensor holds. Whole numbers that float32 would change come as int64. */
+function keepingWhole(array: Known, { dtype }: Partial<Feature>): Known {
+  if (dtype === "int32") return array.astype("int32");
+  const isWhole = array.dtype === "float32" && array.data.every(Number.isSafeInteger);
+  return isWhole && firstChanged(array.data, "float32") !== undefined
+    ? new Known("int64", array.shape, array.data)
+    : array;
 }
 
 /** A Core ML model, ready to run on one device. */
@@ -100,20 +116,21 @@ export class Model {
   /** Queues the model, and gives its outputs by name. A model that has state needs one, and changes it. */
   predict(inputs: Inputs, state?: State, options?: PredictOptions): Outputs;
   predict(inputs: Inputs, options: PredictOptions): Outputs;
-  predict(inputs: Inputs, second?: State | PredictOptions, third: PredictOptions = {}): Outputs {
-    const isOptions = typeof second === "object" && second !== null && Object.hasOwn(second, "include");
-    const [state, options] = isOptions ? [undefined, second as PredictOptions] : [second as State | undefined, third];
+  predict(inputs: Inputs, second?: State | PredictOptions, third?: PredictOptions): Outputs {
+    const isOptions =
+      third === undefined && typeof second === "object" && second !== null && !(second instanceof State);
+    const [state, options = {}] = isOptions ? [undefined, second] : [second as State | undefined, third];
     checkOptions("predict", options, ["include"]);
     const { include = [] } = options;
-    const unknown = Array.isArray(include) ? include.find((name) => !this.valueNames.includes(name)) : include;
-    if (unknown !== undefined && this.runtime === "apple") {
+    const unknown = Array.isArray(include) ? include.filter((name) => !this.valueNames.includes(name)) : [include];
+    if (unknown.length > 0 && this.runtime === "apple") {
       throw new RangeError(
         `predict: Apple's Core ML gives no intermediate values. Load the model with { runtime: "metalbook" }.`,
       );
     }
-    if (unknown !== undefined) {
+    if (unknown.length > 0) {
       throw new RangeError(
-        `predict: include takes a list of names from model.valueNames, and ${quote(unknown)} is not one.`,
+        `predict: include takes a list of names from model.valueNames, and ${quote(unknown[0])} is not one.`,
       );
     }
     return scoped(() => {
@@ -169,14 +186,36 @@ export class Model {
           "Make one with model.makeState(), and pass it after the inputs.",
       );
     }
-    const proceed = (): boolean => {
-      const proceeds = options.proceed?.() ?? true;
-      if (proceeds && state && states.length > 0) state.tokenIds = undefined;
-      return proceeds;
+    if (!state || states.length === 0) return predictor.predict(inputs, options);
+    const { store } = state;
+    state.checkFinished(operation);
+    const change = {
+      begin(): void {
+        if (operation !== "generate") state.contents = undefined;
+        state.unfinished = state.owner.description.states;
+      },
+      end(): void {
+        state.unfinished = [];
+      },
     };
-    const store = states.length > 0 ? state!.store : undefined;
-    const features = store instanceof DeviceState ? new Map([...inputs, ...store.values]) : inputs;
-    return predictor.predict(features, { ...options, proceed, state: store });
+    if (store instanceof DeviceState)
+      return predictor.predict(new Map([...inputs, ...store.values]), { ...options, change, state: store });
+    // Apple's Core ML changes the state in one call, which comes right after `proceed`.
+    const proceed = (): boolean => (options.proceed?.() ?? true) && (change.begin(), true);
+    const results = predictor.predict(inputs, { ...options, proceed, state: store });
+    change.end();
+    return results;
+  }
+
+  /** @internal */
+  get graph(): Graph | undefined {
+    return this.#predictor?.graph;
+  }
+
+  /** @internal */
+  get destination(): Destination {
+    const keepsDoubles = this.kind !== "mlProgram" && !this.kind.startsWith("neuralNetwork");
+    return { device: this.device, keepsDoubles, takesBigints: this.runtime === "metalbook" };
   }
 
   /** @internal As in Core ML, the functions of one package may share a state. */
@@ -207,7 +246,7 @@ export class Model {
 
   #read(operation: string, inputs: Inputs): Features {
     try {
-      return readInputs(operation, this.description, inputs, this.device);
+      return readInputs(operation, this.description, inputs, this.destination);
     } catch (error) {
       if (!(error instanceof TooLong)) throw error;
       const hint = this.description.states.length > 0 ? " The cache is full: the model's context holds no more." : "";
@@ -218,7 +257,7 @@ export class Model {
   #present(feature: Partial<Feature>, result: FeatureValue | undefined): unknown {
     if (result instanceof Map) return Object.fromEntries(result);
     if (!(result instanceof Value || result instanceof Known)) return result;
-    const value = toValue(result, this.device);
+    const value = toValue(result instanceof Known ? keepingWhole(result, feature) : result, this.device);
     if (feature.type === "image") return Tensor.of(fromPlanes(value, feature as Feature));
     if (feature.type === "double" || feature.type === "int64")
       return (result instanceof Known ? result : Known.read(result)).data[0];

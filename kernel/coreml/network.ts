@@ -2,8 +2,10 @@
 
 import type { Device } from "../device/device.js";
 import { releaseWithScope } from "../tensor/graph/value.js";
-import { classification, type Features, type FeatureValue, type Label } from "./predictor.js";
+import { classification, type Features, type FeatureValue, type ExactLabel } from "./predictor.js";
 import type { Predictor, PredictorOptions } from "./predictor.js";
+import { keepIndicesWide } from "./passes/indices.js";
+import { keepMasksFinite } from "./passes/masks.js";
 import { optimize } from "./passes/optimize.js";
 import { numbersOf } from "./run/args.js";
 import { Executor } from "./run/executor.js";
@@ -11,7 +13,7 @@ import type { Graph } from "./run/graph.js";
 import type { Numeric } from "./run/items.js";
 
 export interface Classifier {
-  readonly labels: readonly Label[];
+  readonly labels: readonly ExactLabel[];
   /** The graph's value that has one probability for each label. */
   readonly source: string;
   readonly labelName: string;
@@ -27,13 +29,18 @@ export interface NetworkParts {
 
 export class Network implements Predictor {
   readonly valueNames: readonly string[];
+  /** As the model has it. */
+  readonly graph: Graph;
+  private readonly parts: NetworkParts;
   /** Asking for an intermediate value changes what can be fused, so it takes an executor of its own. */
   #executors: { usual?: Executor; stateOnly?: Executor; other?: { key: string; executor: Executor } } = {};
 
   constructor(
-    private readonly parts: NetworkParts,
+    parts: NetworkParts,
     private readonly device: Device,
   ) {
+    this.graph = parts.graph;
+    this.parts = { ...parts, graph: keepMasksFinite(keepIndicesWide(parts.graph)) };
     this.valueNames = parts.graph.nodes.flatMap((node) => node.outputs);
   }
 

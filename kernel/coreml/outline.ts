@@ -1,6 +1,7 @@
 // Reads what a model is, before any runtime takes it.
 
 import { hostPredictor, STAGES } from "./classic/index.js";
+import { withOptionalThresholds } from "./classic/suppression.js";
 import type { Container } from "./format/container.js";
 import { describeFunction, readDescription, type Description } from "./format/description.js";
 import type { Message } from "./format/message.js";
@@ -9,7 +10,7 @@ import type { Block, Program } from "./format/program.js";
 import type { WeightFiles } from "./format/weight-files.js";
 import { hasFiveAxes, layerKinds, lowerNetwork, unsupportedLayers } from "./layers/lower.js";
 import { Network } from "./network.js";
-import { Pipeline, type Stage } from "./pipeline.js";
+import { Pipeline, withStagesDefaults, type Stage } from "./pipeline.js";
 import type { Predictor } from "./predictor.js";
 import { lowerFunction, operationsIn, unsupportedOperations } from "./program/lower.js";
 import type { Weights } from "./weights.js";
@@ -76,9 +77,14 @@ function outlineProgram(program: Program, described: Message | undefined, wanted
   };
 }
 
-function outlinePipeline(pipeline: Message, description: Description): Omit<Outline, "kind" | "description"> {
+function outlinePipeline(pipeline: Message, stated: Description): Omit<Outline, "kind"> {
   const outlines = pipeline.children("models").map((model) => outlineModel(model, undefined));
+  const description = withStagesDefaults(
+    stated,
+    outlines.map((outline) => outline.description),
+  );
   return {
+    description,
     operations: outlines.flatMap(({ operations }) => operations),
     unsupported: outlines.flatMap(({ unsupported }) => unsupported),
     weightPaths: outlines.flatMap(({ weightPaths }) => weightPaths),
@@ -86,7 +92,7 @@ function outlinePipeline(pipeline: Message, description: Description): Omit<Outl
       const stages: Stage[] = [];
       for (const outline of outlines)
         stages.push({ description: outline.description, predictor: await outline.build(files, weights) });
-      return new Pipeline(description, stages);
+      return new Pipeline(description, stages, weights.device);
     },
   };
 }
@@ -100,11 +106,7 @@ function outlineModel(model: Message, functionName: string | undefined): Outline
     throw new Error(`it is a ${kind}, and only an ML program has functions`);
   const description = readDescription(model.child("description"));
   if (kind.startsWith("pipeline")) {
-    return {
-      kind,
-      description,
-      ...outlinePipeline(kind === "pipeline" ? params : params.child("pipeline"), description),
-    };
+    return { kind, ...outlinePipeline(kind === "pipeline" ? params : params.child("pipeline"), description) };
   }
   if (kind.startsWith("neuralNetwork")) {
     const build: Outline["build"] = async (_, weights) =>
@@ -115,13 +117,14 @@ function outlineModel(model: Message, functionName: string | undefined): Outline
     const [operations, unsupported] = [layerKinds(params), unsupportedLayers(params)];
     return { kind, description: { ...description, inputs }, operations, unsupported, weightPaths: [], build };
   }
+  const own = kind === "nonMaximumSuppression" ? withOptionalThresholds(params, description) : description;
   return {
     kind,
-    description,
+    description: own,
     operations: [kind],
     unsupported: STAGES.has(kind) ? [] : [kind],
     weightPaths: [],
-    build: async () => hostPredictor(kind, params, description),
+    build: async () => hostPredictor(kind, params, own),
   };
 }
 

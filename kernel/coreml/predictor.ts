@@ -1,16 +1,18 @@
 // What runs a model, or one stage of a pipeline.
 
 import type { Label } from "../device/core-ml.js";
-import type { Node } from "./run/graph.js";
+import type { Graph, Node } from "./run/graph.js";
 import type { Numeric } from "./run/items.js";
 import type { RunOptions } from "./run/plan.js";
 import type { StateStore } from "./state-store.js";
 
 export type { Label };
 export type Dictionary = ReadonlyMap<Label, number>;
+/** An integer past 2^53 is a bigint. Only our own runtime takes those. */
+export type ExactLabel = Label | bigint;
 
 /** An image is [1, channels, height, width], from 0 to 255, in the model's own order of channels. */
-export type FeatureValue = Numeric | Label | Dictionary | readonly Label[];
+export type FeatureValue = Numeric | ExactLabel | ReadonlyMap<ExactLabel, number> | readonly ExactLabel[];
 export type Features = ReadonlyMap<string, FeatureValue>;
 
 export interface PredictorOptions extends RunOptions {
@@ -25,6 +27,8 @@ export interface PredictorOptions extends RunOptions {
 
 export interface Predictor {
   readonly valueNames: readonly string[];
+  /** For a network in our own runtime. */
+  readonly graph?: Graph;
   /** For one that keeps state in memory of its own. */
   newState?(): StateStore;
   /** A state on the device is among the inputs. The results belong to the current scope; there are none if it did not proceed. */
@@ -33,7 +37,10 @@ export interface Predictor {
 }
 
 /** A classifier's two outputs. The first of several likeliest labels wins. */
-export function classification(labels: readonly Label[], probabilities: readonly number[]): [Label, Dictionary] {
+export function classification(
+  labels: readonly ExactLabel[],
+  probabilities: readonly number[],
+): [ExactLabel, Map<ExactLabel, number>] {
   if (labels.length !== probabilities.length || labels.length === 0) {
     throw new RangeError(`The model has ${labels.length} labels, but gave ${probabilities.length} probabilities.`);
   }

@@ -1,5 +1,6 @@
 import type { Device } from "../device/device.js";
 import type { DType } from "../tensor/dtype.js";
+import { NO_CHECKS } from "../tensor/graph/checks.js";
 import { CLEAR } from "../tensor/graph/commands.js";
 import { copyOf, evaluate, fill } from "../tensor/graph/evaluate.js";
 import { allocate, scoped, type Value } from "../tensor/graph/value.js";
@@ -32,11 +33,16 @@ export class DeviceState implements StateStore {
   }
 
   write({ name }: Feature, value: Value): void {
-    fill(evaluate(this.values.get(name)!), value);
+    const own = this.values.get(name)!;
+    fill(evaluate(own), value);
+    own.checks = value.checks;
   }
 
   reset(): void {
-    for (const value of this.values.values()) CLEAR([evaluate(value)]);
+    for (const value of this.values.values()) {
+      CLEAR([evaluate(value)]);
+      value.checks = NO_CHECKS;
+    }
   }
 
   dispose(): void {

@@ -1,4 +1,5 @@
 import { inspect } from "node:util";
+import { uninterrupted } from "../base/interrupts.js";
 import type { Device } from "../device/device.js";
 import { quote } from "../tensor/arguments.js";
 import { verify } from "../tensor/graph/checks.js";
@@ -17,10 +18,20 @@ export interface StateOwner {
   readonly description: { readonly states: readonly Feature[] };
 }
 
+/** What `generate` has put in a state. */
+export interface Contents {
+  /** Undefined while it is adding to them, and so if it was cut short. */
+  tokenIds: readonly number[] | undefined;
+  /** Stands for whatever else went into computing them. */
+  readonly settings?: unknown;
+}
+
 /** What a model remembers between predictions, such as a KV cache. It stays on the device, and changes in place. */
 export class State {
-  /** @internal The tokens that `generate` has put in it, unless something else has changed it since. */
-  tokenIds: readonly number[] | undefined = [];
+  /** @internal Undefined once something other than `generate` has changed it. */
+  contents: Contents | undefined = { tokenIds: [] };
+  /** @internal The arrays that a prediction began to change, and has not finished. */
+  unfinished: readonly Feature[] = [];
   #store: StateStore | undefined;
   readonly #newStore: () => StateStore;
 
@@ -46,34 +57,51 @@ export class State {
 
   /** A copy of one array, which later predictions leave as it is. */
   read(name: string): Tensor {
-    return Tensor.build(() => this.store.read(this.#feature("read", name)));
+    const feature = this.#feature("read", name);
+    if (this.unfinished.includes(feature)) this.checkFinished("state.read");
+    return Tensor.build(() => this.store.read(feature));
   }
 
   /** Replaces one array. */
   write(name: string, data: TensorLike): void {
     const [{ store }, { device }, feature] = [this, this.owner, this.#feature("write", name)];
     scoped(() => {
-      const value = toValue(arrayFor("state.write", feature, data, device), device);
+      const value = toValue(arrayFor("state.write", feature, data, { device }), device);
       verify(value.checks);
-      this.tokenIds = undefined;
-      store.write(feature, value);
+      uninterrupted(() => {
+        this.contents = undefined;
+        store.write(feature, value);
+        this.unfinished = this.unfinished.filter(({ name: other }) => other !== name);
+      });
     });
   }
 
   /** An independent copy, from which a generation can go another way. */
   clone(): State {
     const { store } = this;
+    this.checkFinished("state.clone");
     const copy = new State(this.owner, this.#newStore);
     for (const feature of this.owner.description.states) scoped(() => copy.store.write(feature, store.read(feature)));
-    copy.tokenIds = this.tokenIds;
+    copy.contents = this.contents && { ...this.contents };
     return copy;
   }
 
   /** Sets everything back to zero. */
   reset(): void {
-    this.tokenIds = undefined;
-    this.store.reset();
-    this.tokenIds = [];
+    uninterrupted(() => {
+      this.store.reset();
+      this.contents = { tokenIds: [] };
+      this.unfinished = [];
+    });
+  }
+
+  /** @internal */
+  checkFinished(operation: string): void {
+    if (this.unfinished.length === 0) return;
+    throw new Error(
+      `${operation}: a prediction failed, or was interrupted, after it had begun to change this state. ` +
+        `Reset it, or write ${this.unfinished.map(({ name }) => name).join(", ")} again.`,
+    );
   }
 
   /** Frees the memory now, without waiting for the garbage collector. */
@@ -91,7 +119,7 @@ export class State {
     const arrays = this.owner.description.states.map(
       ({ name, dtype, shape }) => `${name}: ${dtype} ${formatShape(shape!)}`,
     );
-    return `State(${arrays.join(", ") || "empty"}${this.#store ? "" : ", disposed"})`;
+    return `State(${arrays.join(", ") || "empty"}${!this.#store ? ", disposed" : this.unfinished.length > 0 ? ", half changed" : ""})`;
   }
 
   #feature(method: string, name: string): Feature {

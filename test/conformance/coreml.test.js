@@ -2,7 +2,7 @@ import { expect } from "chai";
 import { coreml, tensor } from "metalbook";
 import { Plan } from "#kernel/coreml/run/plan.js";
 import { draw } from "#kernel/display/draw.js";
-import { DECODER, decoderFiles, decoderLogits, ints, milText, useModelFolders } from "../support/coreml.js";
+import { DECODER, decoderFiles, decoderLogits, ints, rejection, useModels } from "../support/coreml.js";
 import { onEveryDevice } from "../support/devices.js";
 import { expectClose, noise } from "../support/tensors.js";
 
@@ -14,15 +14,9 @@ const LETTERS = {
 const ROW = "tensor<fp32, [4]>";
 
 const step = (token, position) => ({ inputIds: [[token]], causalMask: tensor.zeros([1, 1, 1, position + 1]) });
-const rejection = (promise) =>
-  promise.then(
-    () => expect.fail("it did not throw"),
-    (error) => error.message,
-  );
 
 describe("Core ML models", () => {
-  const write = useModelFolders();
-  const program = (...parts) => coreml.load(write({ "model.mil": milText(...parts) }));
+  const { write, program } = useModels();
 
   onEveryDevice((device) => {
     let decoder;

@@ -18,7 +18,7 @@ describe("Core ML models from coremltools", function () {
   before(() => {
     folder = mkdtempSync(join(tmpdir(), "metalbook-coreml-"));
     converter("-m", "pip", "install", "--quiet", "--no-compile", "scikit-learn==1.5.1");
-    runScript("cases.py", folder, "ops", "layers", "networks", "decoders", "classic", "facts");
+    runScript("cases.py", folder, "ops", "layers", "networks", "masks", "decoders", "classic", "facts");
     [cases, facts] = ["cases", "facts"].map((name) => JSON.parse(readFileSync(join(folder, `${name}.json`), "utf8")));
   });
   after(() => rmSync(folder, { recursive: true, force: true }));
@@ -49,6 +49,36 @@ describe("Core ML models from coremltools", function () {
     expect(new Set([...seen].map((pair) => pair.split(" ")[0]))).to.have.all.keys(Object.keys(SCHEMA));
     expect(fieldsOf("NeuralNetworkLayer").map(({ name }) => name)).to.include.members([...LAYERS.keys()]);
     expect(fieldsOf("Model").map(({ name }) => name)).to.include.members([...STAGES.keys()]);
+  });
+
+  it("reads every field of the messages that it runs, but for those that do not change a prediction", () => {
+    const unread = new Set();
+    const seen = new Set();
+    const visit = (ours, theirs) => {
+      if (ours === "Empty" || seen.has(theirs)) return;
+      seen.add(theirs);
+      const types = new Map(fieldsOf(ours).map(({ name, type }) => [name, type]));
+      for (const [name, { message }] of Object.entries(facts.messages[theirs])) {
+        const type = types.get(name);
+        const isRun = (ours === "NeuralNetworkLayer" && LAYERS.has(name)) || (ours === "Model" && STAGES.has(name));
+        if (!type) unread.add(name);
+        else if (type === "Empty" && isRun) for (const field in facts.messages[message]) unread.add(field);
+        else if (type in SCHEMA) visit(type, message);
+      }
+    };
+    visit("Model", "CoreML.Specification.Model");
+    const forTraining = ["isUpdatable", "trainingInput", "updateParams"];
+    const notes = ["specificationVersion", "version", "docString", "attributes", "names", "relativeHitRate"];
+    const impliedShapes = ["inputTensor", "outputTensor", "unknown", "length", "stringKeyType"];
+    const takenByNoOp = ["tupleType", "dictionaryType", "tuple", "dictionary"];
+    // It asks for a cheaper product, which ours is more exact than.
+    expect([...unread]).to.have.members([
+      ...forTraining,
+      ...notes,
+      ...impliedShapes,
+      ...takenByNoOp,
+      "int8DynamicQuantize",
+    ]);
   });
 
   async function expectRightAnswers(runtime) {

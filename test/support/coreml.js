@@ -1,7 +1,9 @@
 // Writes small Core ML models, with no Python.
+import assert from "node:assert";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { coreml } from "metalbook";
 import protobuf from "protobufjs/light.js";
 import { fieldsOf } from "#kernel/coreml/format/message.js";
 import { SCHEMA } from "#kernel/coreml/format/schema.js";
@@ -138,4 +140,20 @@ export function decoderLogits(table, tokens) {
       ) / total,
   );
   return Array.from({ length: vocabulary }, (_, token) => dot(mixed, rowOf(token)));
+}
+
+export const rejection = (promise) =>
+  promise.then(
+    () => assert.fail("it did not throw"),
+    (error) => error.message,
+  );
+
+/** Gives a suite functions that load an ML program from its text, and any other model from its message. */
+export function useModels() {
+  const write = useModelFolders();
+  return {
+    write,
+    program: (...parts) => coreml.load(write({ "model.mil": milText(...parts) })),
+    message: (model) => coreml.load(join(write({ "m.mlmodel": encodeModel(model) }, "folder"), "m.mlmodel")),
+  };
 }

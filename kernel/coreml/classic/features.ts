@@ -1,19 +1,26 @@
 // The stages of a pipeline that prepare features, or tidy results.
 
 import { quote } from "../../tensor/arguments.js";
+import { sizeOf } from "../../tensor/shape.js";
 import { labelsOf } from "../format/labels.js";
-import { rowsOf, suppress } from "../ops/suppression.js";
-import type { FeatureValue, Label } from "../predictor.js";
+import type { FeatureValue, ExactLabel } from "../predictor.js";
 import { Known, type Numeric } from "../run/items.js";
 import { arrayOf, checkWidth, mapping, total, vectorOf, type Stage } from "./stage.js";
 
-const indicesOf = (labels: readonly Label[]): Map<Label, number> =>
+const indicesOf = (labels: readonly ExactLabel[]): Map<ExactLabel, number> =>
   new Map(labels.map((label, index) => [label, index]));
 
 /** Maps the numbers of a feature, and keeps its form. */
 function mapNumbers(value: FeatureValue, map: (x: number, index: number) => number): FeatureValue {
   if (typeof value === "number") return map(value, 0);
   return new Known("float32", (value as Numeric).shape, vectorOf(value).map(map));
+}
+
+/** A setting is one number for all features, or one for each. */
+function checkCount(what: string, settings: readonly number[], value: FeatureValue): void {
+  const count = typeof value === "number" ? 1 : sizeOf((value as Numeric).shape ?? []);
+  if (settings.length > 1 && settings.length !== count)
+    throw new RangeError(`The model has ${settings.length} ${what}, but was given ${count} features.`);
 }
 
 const imputer: Stage = (params, description) => {
@@ -25,55 +32,21 @@ const imputer: Stage = (params, description) => {
         ? params.number("replaceDoubleValue")
         : NaN;
   const field = params.choice() ?? "";
-  if (!/^imputed.*(Value|Array)$/.test(field)) throw new Error("its imputer is of a kind that is not supported");
+  if (!/^imputed.*(Value|Array)$/.test(field))
+    throw new Error(
+      `its imputer has ${field.startsWith("imputed") ? `an ${field}, which is not supported` : "no value"}`,
+    );
   if (field === "imputedStringValue")
     return mapping(description, (value) => (value === missing ? params.text(field) : value));
   const fillers = field.endsWith("Array") ? params.child(field).numbers("vector") : [params.number(field)];
-  return mapping(description, (value) =>
-    mapNumbers(value, (x, at) => ([missing].includes(x) ? fillers[at % fillers.length] : x)),
-  );
-};
-
-const nonMaximumSuppression: Stage = (params) => (inputs) => {
-  const given = (what: string): FeatureValue | undefined => inputs.get(params.text(`${what}InputFeatureName`));
-  const boxes = rowsOf(vectorOf(given("coordinates")), 4);
-  const confidences = vectorOf(given("confidence"));
-  const classes = boxes.length > 0 ? confidences.length / boxes.length : 0;
-  if (!Number.isInteger(classes))
-    throw new RangeError(`${confidences.length} confidences do not fit ${boxes.length} boxes.`);
-  const scores = rowsOf(confidences, classes);
-  const [overlap, leastScore] = ["iouThreshold", "confidenceThreshold"].map(
-    (name) => vectorOf(given(name) ?? params.number(name))[0],
-  );
-  const kept = suppress(boxes, scores, {
-    overlap,
-    leastScore,
-    most: Infinity,
-    perClass: params.child("pickTop").flag("perClass"),
+  return mapping(description, (value) => {
+    checkCount("values to impute", fillers, value);
+    return mapNumbers(value, (x, at) => ([missing].includes(x) ? fillers[at % fillers.length] : x));
   });
-  return new Map([
-    [
-      params.text("confidenceOutputFeatureName"),
-      new Known(
-        "float32",
-        [kept.length, classes],
-        kept.flatMap((box) => scores[box]),
-      ),
-    ],
-    [
-      params.text("coordinatesOutputFeatureName"),
-      new Known(
-        "float32",
-        [kept.length, 4],
-        kept.flatMap((box) => boxes[box]),
-      ),
-    ],
-  ]);
 };
 
 export const FEATURE_STAGES: Record<string, Stage> = {
   imputer,
-  nonMaximumSuppression,
   identity: () => (inputs) => inputs,
   featureVectorizer: (params, { outputs: [output] }) => {
     const columns = params
@@ -94,7 +67,7 @@ export const FEATURE_STAGES: Record<string, Stage> = {
     const indices = indicesOf(labelsOf(params, "stringToIndex", "int64ToIndex"));
     return mapping(description, (value) => {
       if (!(value instanceof Map)) throw new TypeError("The model's dictVectorizer needs a dictionary.");
-      const sparse = new Map<Label, number>(
+      const sparse = new Map<ExactLabel, number>(
         [...value].flatMap(([key, count]) => (indices.has(key) ? [[indices.get(key)!, count]] : [])),
       );
       return description.outputs[0].type === "dictionary" ? sparse : arrayOf(vectorOf(sparse, indices.size));
@@ -104,7 +77,7 @@ export const FEATURE_STAGES: Record<string, Stage> = {
     const categories = labelsOf(params, "stringCategories", "int64Categories");
     const [indices, refusesOthers] = [indicesOf(categories), params.member("handleUnknown", [true, false])];
     return mapping(description, (value) => {
-      const index = indices.get(typeof value === "string" ? value : vectorOf(value)[0]);
+      const index = indices.get(typeof value === "string" || typeof value === "bigint" ? value : vectorOf(value)[0]);
       if (index === undefined && refusesOthers)
         throw new RangeError(`${quote(value)} is none of the model's categories, ${quote(categories)}.`);
       const sparse = new Map(index === undefined ? [] : [[index, 1]]);
@@ -115,28 +88,36 @@ export const FEATURE_STAGES: Record<string, Stage> = {
     const fromText = params.has("stringToInt64Map");
     const entries = params.child(fromText ? "stringToInt64Map" : "int64ToStringMap").children("map");
     const table = new Map(
-      entries.map((entry): [Label, Label] =>
-        fromText ? [entry.text("key"), entry.number("value")] : [entry.number("key"), entry.text("value")],
+      entries.map((entry): [ExactLabel, ExactLabel] =>
+        fromText ? [entry.text("key"), entry.integer("value")] : [entry.integer("key"), entry.text("value")],
       ),
     );
     const otherwise = params.has("strValue")
       ? params.text("strValue")
       : params.has("int64Value")
-        ? params.number("int64Value")
+        ? params.integer("int64Value")
         : undefined;
-    const map = (key: Label): Label => {
+    const map = (key: ExactLabel): ExactLabel => {
       const mapped = table.get(key) ?? otherwise;
       if (mapped === undefined)
         throw new RangeError(`${quote(key)} is none of the model's categories, ${quote([...table.keys()])}.`);
       return mapped;
     };
-    return mapping(description, (value) => (Array.isArray(value) ? value.map(map) : map(value as Label)));
+    return mapping(description, (value) => (Array.isArray(value) ? value.map(map) : map(value as ExactLabel)));
   },
   scaler: (params, description) => {
     const [shifts, scales] = [params.numbers("shiftValue"), params.numbers("scaleValue")];
-    return mapping(description, (value) =>
-      mapNumbers(value, (x, at) => (x + (shifts[at % shifts.length] ?? 0)) * (scales[at % scales.length] ?? 1)),
-    );
+    const givesIntegers = ["int32", "int64"].includes(description.outputs[0].dtype ?? "");
+    const scale = (x: number, at: number): number => {
+      const scaled = (x + (shifts[at % shifts.length] ?? 0)) * (scales[at % scales.length] ?? 1);
+      if (!givesIntegers || Number.isSafeInteger(scaled)) return scaled;
+      throw new RangeError(`The model's scaler gives integers, but makes ${scaled} of ${x}.`);
+    };
+    return mapping(description, (value) => {
+      checkCount("shifts", shifts, value);
+      checkCount("scales", scales, value);
+      return mapNumbers(value, scale);
+    });
   },
   normalizer: (params, description) => {
     const normOf = params.member<(sizes: number[]) => number>("normType", [

@@ -3,7 +3,7 @@
 import { Value } from "../../tensor/graph/value.js";
 import type { Description } from "../format/description.js";
 import type { Message } from "../format/message.js";
-import { classification, type Features, type FeatureValue, type Label } from "../predictor.js";
+import { classification, type Features, type FeatureValue, type ExactLabel } from "../predictor.js";
 import { Known } from "../run/items.js";
 
 export type Stage = (params: Message, description: Description) => (inputs: Features) => Features;
@@ -19,6 +19,8 @@ export function checkWidth(width: number): number {
 /** A sparse vector, whose keys are indices, needs its `width`. */
 export function vectorOf(value: FeatureValue | undefined, width: number = 0): readonly number[] {
   if (typeof value === "number") return [value];
+  if (typeof value === "bigint")
+    throw new RangeError(`One of the model's stages computes in float64, and cannot take ${value}.`);
   if (value instanceof Known) return value.data;
   if (value instanceof Value) return Known.read(value).data;
   if (!(value instanceof Map)) throw new TypeError("One of the model's stages needs numbers, and was not given any.");
@@ -37,10 +39,19 @@ export function arrayOf(numbers: readonly number[]): Known {
   return new Known("float32", [numbers.length], numbers);
 }
 
-/** All of the inputs, end to end. */
-export function joinInputs({ inputs }: Description, values: Features, width: number): readonly number[] {
-  const numbers = inputs.flatMap(({ name }) => vectorOf(values.get(name), width));
-  if (numbers.length >= width) return numbers;
+/** All of the inputs, end to end. Trees need not look at the last ones, so they `allowMore`. */
+export function joinInputs(
+  { inputs }: Description,
+  values: Features,
+  width: number,
+  allowMore: boolean = false,
+): readonly number[] {
+  const numbers = inputs.flatMap(({ name }) => {
+    const value = values.get(name);
+    const isKept = ([index]: [ExactLabel, number]): boolean => !(Number.isInteger(index) && (index as number) >= width);
+    return vectorOf(allowMore && value instanceof Map ? new Map([...value].filter(isKept)) : value, width);
+  });
+  if (numbers.length === width || (allowMore && numbers.length > width)) return numbers;
   throw new RangeError(`The model needs ${width} features, but was given ${numbers.length}.`);
 }
 
@@ -60,7 +71,7 @@ export function regressed({ outputs, predictedFeatureName }: Description, number
 
 export function classified(
   description: Description,
-  labels: readonly Label[],
+  labels: readonly ExactLabel[],
   probabilities: readonly number[],
 ): Features {
   const { predictedFeatureName = "", predictedProbabilitiesName = "" } = description;

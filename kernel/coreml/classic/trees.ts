@@ -85,7 +85,7 @@ function ensemble(params: Message, description: Description): (inputs: Features)
     (sums) => softmax([0, ...sums]),
   ]);
   return (inputs) => {
-    const x = joinInputs(description, inputs, width);
+    const x = joinInputs(description, inputs, width, true);
     const sums = Array.from({ length: dimensions }, (_, index) => base[index] ?? 0);
     for (let node of roots) {
       while (node.test) {

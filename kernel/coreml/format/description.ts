@@ -24,7 +24,7 @@ export interface Feature {
   /** In an older NeuralNetwork, a batch, or a sequence of batches, may come before the shape. */
   readonly isSequence?: true;
   readonly optional?: true;
-  /** What fills an optional array that is left out. */
+  /** What fills an optional array, or stands for an optional number, that is left out. */
   readonly defaultValue?: number;
   readonly description?: string;
 }
@@ -116,7 +116,11 @@ const KINDS: Record<string, (type: Message) => Partial<Feature>> = {
   int64Type: () => ({ type: "int64", shape: [], dtype: "int64" }),
   stringType: () => ({ type: "string", shape: [], dtype: "string" }),
   dictionaryType: (keys) => ({ type: "dictionary", dtype: keys.has("int64KeyType") ? "int64" : "string" }),
-  sequenceType: (items) => ({ type: "sequence", dtype: items.has("int64Type") ? "int64" : "string" }),
+  sequenceType: (items) => {
+    const range = readRange(items.child("sizeRange"));
+    const dtype = items.has("int64Type") ? "int64" : "string";
+    return { type: "sequence", dtype, shapeRange: range[1] > 0 ? [range] : undefined };
+  },
 };
 
 function readFeature(feature: Message): Feature {

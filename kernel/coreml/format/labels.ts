@@ -5,6 +5,6 @@ export function labelsOf(
   model: Message,
   strings: string = "stringClassLabels",
   integers: string = "int64ClassLabels",
-): (string | number)[] {
-  return model.has(strings) ? model.child(strings).texts("vector") : model.child(integers).numbers("vector");
+): (string | number | bigint)[] {
+  return model.has(strings) ? model.child(strings).texts("vector") : model.child(integers).integers("vector");
 }

@@ -2,6 +2,7 @@
 
 import { createRequire } from "node:module";
 import type { Root, Type } from "protobufjs";
+import { exactly } from "../whole-numbers.js";
 import { SCHEMA } from "./schema.js";
 
 let root: Root | undefined;
@@ -35,6 +36,7 @@ function typeNamed(name: string): Type {
 /** 64-bit integers come as objects. */
 const toNumber = (field: unknown): number =>
   typeof field === "object" ? (field as { toNumber(): number }).toNumber() : Number(field);
+const toInteger = (field: unknown): number | bigint => exactly(BigInt(String(field)));
 
 /** An absent field reads as zero, or as empty. */
 export class Message {
@@ -70,6 +72,15 @@ export class Message {
 
   numbers(name: string): number[] {
     return (this.#get(name) as unknown[]).map(toNumber);
+  }
+
+  /** An int64 that names something, and so has to be exact. */
+  integer(name: string): number | bigint {
+    return toInteger(this.#get(name));
+  }
+
+  integers(name: string): (number | bigint)[] {
+    return (this.#get(name) as unknown[]).map(toInteger);
   }
 
   flag(name: string): boolean {

@@ -45,7 +45,7 @@ export const SCHEMA: Readonly<Record<string, string>> = {
   ArrayFeatureTypeShape: "1 shape int64*",
   ArrayFeatureTypeShapeRange: "1 sizeRanges SizeRange*",
   DictionaryFeatureType: "1 int64KeyType Empty",
-  SequenceFeatureType: "1 int64Type Empty, 3 stringType Empty",
+  SequenceFeatureType: "1 int64Type Empty, 3 stringType Empty, 101 sizeRange SizeRange",
   StateFeatureType: "1 arrayType ArrayFeatureType",
   Metadata: `
     1 shortDescription string, 2 versionString string, 3 author string, 4 license string,
@@ -333,8 +333,8 @@ export const SCHEMA: Readonly<Record<string, string>> = {
     1 stringCategories StringVector, 2 int64Categories Int64Vector, 10 outputSparse bool, 11 handleUnknown int32`,
   Imputer: `
     1 imputedDoubleValue double, 2 imputedInt64Value int64, 3 imputedStringValue string,
-    4 imputedDoubleArray DoubleVector, 5 imputedInt64Array Int64Vector, 11 replaceDoubleValue double,
-    12 replaceInt64Value int64, 13 replaceStringValue string`,
+    4 imputedDoubleArray DoubleVector, 5 imputedInt64Array Int64Vector, 6 imputedStringDictionary Empty,
+    7 imputedInt64Dictionary Empty, 11 replaceDoubleValue double, 12 replaceInt64Value int64, 13 replaceStringValue string`,
   DoubleVector: "1 vector double*",
   FeatureVectorizer: "1 inputList FeatureVectorizerInputColumn*",
   FeatureVectorizerInputColumn: "1 inputColumn string, 2 inputDimensions uint64",

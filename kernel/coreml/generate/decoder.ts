@@ -4,21 +4,26 @@ import type { DType } from "../../tensor/dtype.js";
 import { copyOf } from "../../tensor/graph/evaluate.js";
 import { constant, scoped, type Value } from "../../tensor/graph/value.js";
 import { astype, where } from "../../tensor/ops/apply.js";
+import { concat } from "../../tensor/ops/concat.js";
+import { and, not } from "../../tensor/ops/elementwise.js";
 import { slice } from "../../tensor/ops/slice.js";
 import { lowerTriangle } from "../../tensor/ops/triangle.js";
-import { reshape } from "../../tensor/ops/views.js";
-import type { Shape } from "../../tensor/shape.js";
+import { broadcastTo, reshape } from "../../tensor/ops/views.js";
+import { formatShape, sizeOf, type Shape } from "../../tensor/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { describeType } from "../describe.js";
 import type { Feature } from "../format/description.js";
-import { withDefaults } from "../inputs.js";
+import { allowsShape, readGiven, withDefaults } from "../inputs.js";
 import type { Model } from "../model.js";
-import type { PredictorOptions } from "../predictor.js";
+import type { FeatureValue, PredictorOptions } from "../predictor.js";
 import { Known, toValue, type Numeric } from "../run/items.js";
 import type { State } from "../state.js";
+import { cannotFill, type Mask, type Roles } from "./roles.js";
+import { wiringOf } from "./wiring.js";
 
 /** A prompt goes in this many tokens at a time, which bounds the memory for its intermediate values. */
 const PREFILL_TOKENS = 64;
+const HALF_COUNTS = 2048;
 
 /** The least length that the last axis may have, among those of at least `wanted`. */
 function lengthFor({ shape, shapeRange, enumeratedShapes = [shape!] }: Feature, wanted: number): number {
@@ -30,42 +35,49 @@ function longestOf({ shape, shapeRange, enumeratedShapes = [shape!] }: Feature):
   return shapeRange ? shapeRange.at(-1)![1] : Math.max(...enumeratedShapes.map((each) => each.at(-1)!));
 }
 
-/** Its shape with ones before these lengths. */
-const shapeFor = ({ shape }: Feature, ...lengths: number[]): Shape =>
-  [...shape!.map(() => 1), ...lengths].slice(-shape!.length);
+/** Its shortest shape that ends in these lengths. */
+function shapeFor({ shape, shapeRange }: Feature, ...lengths: number[]): Shape {
+  const least = shapeRange?.map(([length]) => Math.max(length, 1)) ?? shape!;
+  return [...least.slice(0, -lengths.length), ...lengths].slice(-least.length);
+}
+
 const dtypeOf = ({ dtype }: Feature): DType => (dtype === "float64" ? "float32" : (dtype as DType));
+
+/** One call of the model. */
+export interface Step {
+  /** The position of its first token. */
+  readonly start: number;
+  /** How many real tokens it has. */
+  readonly count: number;
+  /** How many it has with the padding after them. */
+  readonly length: number;
+}
 
 export class Decoder {
   /** The most tokens that the model can see. */
   readonly capacity: number;
   readonly isStateful: boolean;
-  /** Whether its inputs say where tokens go in the cache, so that later ones can be written over. */
+  /** Whether its inputs say where tokens go in the state, so that later ones can be written over. */
   readonly isAddressed: boolean;
   readonly #ids: Feature;
-  readonly #masks: readonly Feature[];
-  readonly #positions: readonly Feature[];
-  readonly #logits: string;
+  /** The inputs that can tell it which tokens are padding. */
+  readonly #guides: readonly string[];
 
-  constructor(private readonly model: Model) {
-    const { inputs, outputs, states } = model.description;
-    const arrays = inputs.filter(({ type, shape }) => type === "multiArray" && shape);
-    this.#masks = arrays.filter(({ name }) => /mask/i.test(name) && !/update/i.test(name));
-    this.#positions = arrays.filter((input) => /pos/i.test(input.name) && !this.#masks.includes(input));
-    const rest = inputs.filter(
-      (input) => !input.optional && !this.#masks.includes(input) && !this.#positions.includes(input),
-    );
-    const logits = outputs.find(({ name }) => /logits/i.test(name)) ?? outputs[0];
-    if (rest.length !== 1 || !arrays.includes(rest[0]) || rest[0].shape!.length > 2 || logits?.type !== "multiArray") {
-      throw new TypeError(
-        `generate: ${model.name} does not look like a language model, which takes token ids, and perhaps a mask and ` +
-          `positions, and gives logits. It takes ${inputs.map((input) => `${input.name}: ${describeType(input)}`).join("; ")}.`,
-      );
-    }
-    this.#ids = rest[0];
-    this.#logits = logits.name;
-    this.isStateful = states.length > 0;
-    this.isAddressed = this.#masks.length + this.#positions.length > 0;
-    this.capacity = Math.min(...[...this.#masks, ...(this.isStateful ? [] : [this.#ids])].map(longestOf));
+  constructor(
+    private readonly model: Model,
+    private readonly roles: Roles,
+    private readonly windows: ReadonlyMap<Mask, number>,
+    /** The caller's inputs: values, or functions of the step. */
+    private readonly given: ReadonlyMap<string, unknown>,
+  ) {
+    const masks = roles.masks.map(({ feature }) => feature);
+    const computed = [...given.keys()].filter((name) => typeof given.get(name) === "function");
+    this.#ids = roles.ids;
+    this.#guides = [...masks, ...roles.positions].map(({ name }) => name).concat(computed);
+    this.isStateful = model.description.states.length > 0;
+    this.isAddressed =
+      this.isStateful && this.#guides.length > 0 && (wiringOf(model.graph)?.writesWhereTold(this.#guides) ?? true);
+    this.capacity = Math.min(...[...masks, ...(this.isStateful ? [] : [this.#ids])].map(longestOf));
   }
 
   /** The logits after `tokens`, of which the state already holds the first `start`. */
@@ -77,9 +89,10 @@ export class Decoder {
       end = first < lastAlone ? Math.min(first + most, lastAlone) : tokens.length;
       const part = tokens.slice(first, end);
       const padded = [...part, ...Array(this.#paddedLength(part.length) - part.length).fill(0)];
-      const ids = new Known(dtypeOf(this.#ids), shapeFor(this.#ids, padded.length), padded);
+      const ids = new Known(dtypeOf(this.#ids), this.#idsShape(padded.length), padded);
       const logits = this.#run(() => ids, first, part.length, state, { stateOnly: end < tokens.length });
       if (!logits) continue;
+      checkCounts(this.#ids, logits.size - 1);
       const odd = tokens.find((token) => token >= logits.size);
       if (odd === undefined) return logits;
       throw new RangeError(
@@ -95,13 +108,17 @@ export class Decoder {
 
   /** The logits after one more token, which need not have reached the host. None if `proceed` says no. */
   step(token: Tensor, position: number, state: State, proceed: () => boolean): Tensor | undefined {
-    const ids = (): Value => reshape(Tensor.valueFor("generate", token), shapeFor(this.#ids, 1));
+    const ids = (): Value => reshape(Tensor.valueFor("generate", token), this.#idsShape(1));
     return this.#run(ids, position, 1, state, { proceed, unchecked: true });
+  }
+
+  #idsShape(length: number): Shape {
+    return [1, length].slice(-this.#ids.shape!.length);
   }
 
   #paddedLength(count: number): number {
     const length = lengthFor(this.#ids, count);
-    if (length === count || this.isAddressed || !this.isStateful) return length;
+    if (length === count || this.#guides.length > 0 || !this.isStateful) return length;
     throw new RangeError(
       `generate: the model takes ${describeType(this.#ids)} tokens, and has no mask to hide padding.`,
     );
@@ -117,28 +134,79 @@ export class Decoder {
     const { model } = this;
     return scoped(() => {
       const ids = makeIds();
-      const length = ids.shape.at(-1)!;
-      const inputs = new Map<string, Numeric>([[this.#ids.name, ids]]);
-      for (const mask of this.#masks) inputs.set(mask.name, this.#mask(mask, start, length, count));
-      for (const feature of this.#positions) {
-        const data = Array.from({ length: longestOf(feature) === 1 ? 1 : length }, (_, index) => start + index);
-        inputs.set(feature.name, new Known(dtypeOf(feature), shapeFor(feature, data.length), data));
-      }
+      const step = { start, count, length: ids.shape.at(-1)! };
+      const inputs = this.#inputsFor(step).set(this.#ids.name, ids);
       const results = model.run("generate", withDefaults(model.description, inputs, model.device), state, options);
       if (!results || options.stateOnly) return undefined;
-      const logits = toValue(results.get(this.#logits) as Numeric, model.device);
-      const rows = reshape(logits, [-1, logits.shape.at(-1)!]);
-      return Tensor.of(rows.shape[0] === 1 ? reshape(rows, [-1]) : copyOf(slice(rows, [count - 1])));
+      const rows = this.roles.logits.map((name) => this.#lastRow(name, results.get(name) as Numeric, step));
+      return Tensor.of(rows.length === 1 ? rows[0] : concat(rows, 0));
     });
   }
 
-  /** With two axes, ones mark the real tokens. With more, it is added to the scores, and hides each token's future. */
-  #mask(feature: Feature, start: number, length: number, count: number): Value {
-    const [{ device }, dtype, width] = [this.model, dtypeOf(feature), lengthFor(feature, start + length)];
-    const real = (): Value => astype(lowerTriangle(device, [1, width], start + count - 1), dtype);
-    if (feature.shape!.length <= 2) return reshape(real(), shapeFor(feature, width));
-    const shape = shapeFor(feature, length, width);
-    if (length === 1 && width === start + 1) return constant(device, dtype, shape, 0);
-    return astype(where(lowerTriangle(device, shape, start), 0, -Infinity), dtype);
+  #inputsFor(step: Step): Map<string, FeatureValue> {
+    const { description, destination } = this.model;
+    const own = [...this.given].map(([name, input]): [string, unknown] => {
+      const value = typeof input === "function" ? input({ ...step }) : input;
+      if (value === undefined) throw new TypeError(`generate: inputs.${name} gave no value.`);
+      return [name, value];
+    });
+    const inputs = own.length > 0 ? readGiven("generate", description, new Map(own), destination) : new Map();
+    const fill = (feature: Feature, value: Numeric): void => {
+      if (allowsShape(feature, value.shape)) return void inputs.set(feature.name, value);
+      throw cannotFill(feature, `${step.length} tokens would need the shape ${formatShape(value.shape)}`);
+    };
+    for (const mask of this.roles.masks) fill(mask.feature, this.#mask(mask, step));
+    for (const feature of this.roles.positions) {
+      const shape = shapeFor(feature, longestOf(feature) === 1 ? 1 : step.length);
+      const data = Array.from({ length: sizeOf(shape) }, (_, index) => step.start + (index % shape.at(-1)!));
+      checkCounts(feature, step.start + step.length - 1);
+      fill(feature, new Known(dtypeOf(feature), shape, data));
+    }
+    return inputs;
   }
+
+  /** One that is added to the scores hides each token's future, and what is past its window. */
+  #mask(mask: Mask, { start, count, length }: Step): Value {
+    const { feature, isAdded, isByToken } = mask;
+    const [{ device }, dtype, width] = [this.model, dtypeOf(feature), lengthFor(feature, start + length)];
+    if (width === Infinity)
+      throw cannotFill(feature, `it is too short for ${start + length} tokens with their padding`);
+    const window = this.windows.get(mask) ?? Infinity;
+    const shape = isByToken ? shapeFor(feature, length, width) : shapeFor(feature, width);
+    if (isAdded && length === 1 && width === start + 1 && width <= window) return constant(device, dtype, shape, 0);
+    const slides = start + count > window;
+    if (slides && !isByToken && count > 1)
+      throw cannotFill(feature, "it has one row, and each token has its own window");
+    const [rows, first] = isByToken ? [length, start] : [1, start + count - 1];
+    const upTo = (diagonal: number): Value => lowerTriangle(device, [rows, width], diagonal);
+    const shown = slides ? and(upTo(first), not(upTo(first - window))) : upTo(first);
+    const numbers = astype(isAdded ? where(shown, 0, -Infinity) : shown, dtype);
+    return broadcastTo(reshape(numbers, isByToken ? [rows, width] : [width]), shape);
+  }
+
+  #lastRow(name: string, output: Numeric, { count, length }: Step): Value {
+    const logits = toValue(output, this.model.device);
+    const rows = reshape(logits, [-1, logits.shape.at(-1)!]);
+    const refuse = (problem: string): RangeError =>
+      new RangeError(
+        `generate: for ${length} tokens the model's "${name}" is ${formatShape(logits.shape)}, ${problem}.`,
+      );
+    if (rows.shape[0] === 1) {
+      const findsLast = (): boolean =>
+        this.#guides.length > 0 && (wiringOf(this.model.graph)?.readsWhereTold(this.#guides) ?? true);
+      if (count === length || findsLast()) return reshape(rows, [-1]);
+      throw refuse(`which is the row of the padding after the ${count} real ones`);
+    }
+    if (rows.shape[0] === length) return copyOf(slice(rows, [count - 1]));
+    throw refuse("which is not a row of logits for each, nor for the last");
+  }
+}
+
+/** Refuses an input of floats that cannot count as far as it has to. */
+function checkCounts({ name, dtype }: Feature, greatest: number): void {
+  if (dtype !== "float16" || greatest <= HALF_COUNTS) return;
+  throw new RangeError(
+    `generate: the input "${name}" is float16, which changes whole numbers past ${HALF_COUNTS}, and has to hold ` +
+      `${greatest}. Convert the model with that input as int32.`,
+  );
 }

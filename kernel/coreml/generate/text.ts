@@ -16,11 +16,15 @@ const USUAL_ENDS = ["<|endoftext|>", "<|im_end|>", "<|eot_id|>", "<|end_of_text|
 
 const ownTokenizers = new WeakMap<Model, Tokenizer>();
 
-/** The one inside the package, or else that of the Hub model that the metadata names. */
-async function ownTokenizer(model: Model): Promise<Tokenizer | undefined> {
+/** Where a file that goes with the model is: inside the package, or else with the Hub model that the metadata names. */
+export function companionOf(model: Model, file: string): string | undefined {
   const origin = model.description.metadata.userDefined["co.huggingface.exporters.name"];
-  const inside = join(model.location, "tokenizer.json");
-  const location = existsSync(inside) ? inside : /^[\w.-]+\/[\w.-]+$/.test(origin ?? "") ? `hf:${origin}` : undefined;
+  const inside = join(model.location, file);
+  return existsSync(inside) ? inside : /^[\w.-]+\/[\w.-]+$/.test(origin ?? "") ? `hf:${origin}/${file}` : undefined;
+}
+
+async function ownTokenizer(model: Model): Promise<Tokenizer | undefined> {
+  const location = companionOf(model, "tokenizer.json");
   if (location && !ownTokenizers.has(model)) ownTokenizers.set(model, await loadTokenizer(location));
   return ownTokenizers.get(model);
 }

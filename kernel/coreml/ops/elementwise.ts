@@ -2,8 +2,8 @@
 
 import * as activations from "../../nn/ops/activations.js";
 import { isFloat, promote, type DType } from "../../tensor/dtype.js";
-import { constant, type Value } from "../../tensor/graph/value.js";
-import { astype, where, widen, type Elementwise } from "../../tensor/ops/apply.js";
+import type { Value } from "../../tensor/graph/value.js";
+import { astype, where, widen, type Elementwise, type Operand } from "../../tensor/ops/apply.js";
 import * as math from "../../tensor/ops/elementwise.js";
 import { reshape } from "../../tensor/ops/views.js";
 import { broadcastShapes, sizeOf } from "../../tensor/shape.js";
@@ -54,20 +54,19 @@ const pow: Op = (a) => {
   return exponent === 3 && isFloat(x.dtype) ? mul(math.square(a.wide), a.x) : generalPow(a);
 };
 
-const generalMul = binary(mul, (x, y) => x * y);
-const GREATEST_FLOAT32 = 2 ** 128 - 2 ** 104;
+const divide = binary(div, (x, y) => x / y, "float32");
+const truncatedQuotient = binary(
+  Object.assign(
+    (x: Operand, y: Operand) => mul(math.floorDiv(math.abs(x), math.abs(y)), mul(math.sign(x), math.sign(y))),
+    { operation: "real_div" },
+  ),
+  (x, y) => x / y,
+);
 
-/**
- * A transformer makes its mask as (1 − keep) × the lowest float32, and coremltools stores that number as a float16
- * infinity. Taken at its word, it would give NaN for each token that is kept.
- */
-const multiply: Op = (a) => {
-  const y = a.item("y");
-  const isOverflow =
-    y instanceof Known && y.dtype === "float16" && y.data.length === 1 && Math.abs(y.data[0]) === Infinity;
-  return isOverflow
-    ? mul(a.wide, constant(a.device, "float32", y.shape, Math.sign(y.data[0]) * GREATEST_FLOAT32))
-    : generalMul(a);
+/** A quotient of integers that is declared an integer never passes through float32. */
+const realDiv: Op = (a) => {
+  const dtypes = [a.node.dtypes[0] ?? "float32", a.numeric("x").dtype, a.numeric("y").dtype];
+  return dtypes.some(isFloat) ? divide(a) : truncatedQuotient(a);
 };
 
 const select: Op = (a) => {
@@ -119,8 +118,8 @@ export const ELEMENTWISE: Record<string, Op> = {
 
   add: binary(add, (x, y) => x + y),
   sub: binary(math.sub, (x, y) => x - y),
-  mul: multiply,
-  real_div: binary(div, (x, y) => x / y, "float32"),
+  mul: binary(mul, (x, y) => x * y),
+  real_div: realDiv,
   floor_div: binary(math.floorDiv, (x, y) => Math.floor(x / y)),
   mod: binary(math.mod, (x, y) => (x % y !== 0 && x < 0 !== y < 0 ? (x % y) + y : x % y)),
   maximum: binary(maximum, Math.max),

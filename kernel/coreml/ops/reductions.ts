@@ -1,10 +1,11 @@
 // Reductions, rankings and normalisations.
 
 import { normalize, standardize, type Affine } from "../../nn/ops/norm.js";
+import { isFloat } from "../../tensor/dtype.js";
 import type { Value } from "../../tensor/graph/value.js";
-import { widen } from "../../tensor/ops/apply.js";
+import { astype, widen } from "../../tensor/ops/apply.js";
 import { cumsum } from "../../tensor/ops/cumulative.js";
-import { abs, add, div, log, mul, pow, rsqrt, square, sub } from "../../tensor/ops/elementwise.js";
+import { abs, add, div, floorDiv, log, mul, pow, rsqrt, sign, square, sub } from "../../tensor/ops/elementwise.js";
 import { takeAlongAxis } from "../../tensor/ops/gather.js";
 import { padWith } from "../../tensor/ops/pad.js";
 import * as reduce from "../../tensor/ops/reduce.js";
@@ -21,15 +22,21 @@ import { slidingWindows, widthsFor } from "./shapes.js";
 
 const { sum, mean } = reduce;
 
+/** It rounds toward zero, as a cast of the true mean would. */
+const wholeMean: reduce.Reduction = (x, folding) => {
+  const total = sum(astype(x, "int64"), folding);
+  return mul(floorDiv(abs(total), x.size / total.size || 1), sign(total));
+};
+
 const FOLDS: Record<string, reduce.Reduction> = {
   reduce_sum: sum,
-  reduce_mean: mean,
+  reduce_mean: (x, folding) => (isFloat(x.dtype) ? mean(x, folding) : wholeMean(x, folding)),
   reduce_prod: reduce.prod,
   reduce_max: reduce.max,
   reduce_min: reduce.min,
   reduce_l1_norm: (x, folding) => sum(abs(x), folding),
   reduce_l2_norm: reduce.norm,
-  reduce_sum_square: (x, folding) => sum(square(widen(x)), folding),
+  reduce_sum_square: (x, folding) => sum(square(isFloat(x.dtype) ? widen(x) : x), folding),
   reduce_log_sum: (x, folding) => log(sum(widen(x), folding)),
   reduce_log_sum_exp: reduce.logSumExp,
 };

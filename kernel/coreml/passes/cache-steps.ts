@@ -69,7 +69,7 @@ export function mergeCacheSteps(graph: Graph): Graph {
     const run: Node["run"] = ({ scope }) => step(scope) ?? scope.runBlock(block, []);
     for (const node of group) replacements.set(node, []);
     replacements.set(attention, [
-      { ...attention, run, inputs: { all: usesOf({ ...attention, inputs: {}, blocks: [block] }) } },
+      { ...attention, run, hasWrites: true, inputs: { all: usesOf({ ...attention, inputs: {}, blocks: [block] }) } },
     ]);
   }
   return { ...graph, nodes: nodes.flatMap((node) => replacements.get(node) ?? node) };

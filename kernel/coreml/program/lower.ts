@@ -139,8 +139,11 @@ class Lowering {
     const [[classes], [source]] = [inputs.classes ?? [], inputs.probabilities ?? []];
     if (!isOutermost || source === undefined || outputs.length === 0) throw new Error("its classify op is malformed");
     const labels = this.#constant(classes);
+    const names = labels instanceof Texts ? labels.data : numbersOf(labels);
+    if (names.some((label) => typeof label === "number" && !Number.isSafeInteger(label)))
+      throw new Error("its classify op has labels past 2^53, which is not supported");
     return {
-      labels: labels instanceof Texts ? labels.data : numbersOf(labels),
+      labels: names,
       source,
       labelName: outputs[0],
       probabilitiesName: outputs[1],

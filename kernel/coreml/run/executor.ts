@@ -1,11 +1,13 @@
 // Keeps the plans of one graph, and chooses among them.
 
 import type { Device } from "../../device/device.js";
-import { evaluate } from "../../tensor/graph/evaluate.js";
+import { isFloat, isInteger } from "../../tensor/dtype.js";
+import { download, evaluate } from "../../tensor/graph/evaluate.js";
 import { untaped } from "../../tensor/graph/tape.js";
 import { scoped, Value } from "../../tensor/graph/value.js";
 import { astype } from "../../tensor/ops/apply.js";
 import { autocastDType } from "../../tensor/precision.js";
+import { checkWhole } from "../whole-numbers.js";
 import { allNodes, usesOf, type Graph } from "./graph.js";
 import { isSmall, Known, type Numeric } from "./items.js";
 import { Plan, type Inputs, type Results, type RunOptions } from "./plan.js";
@@ -44,7 +46,7 @@ export class Executor {
   }
 
   run(given: Inputs, options: RunOptions): Results | undefined {
-    const run = (): Results | undefined => scoped(() => this.#run(this.#prepare(given), options));
+    const run = (): Results | undefined => scoped(() => this.#run(this.#prepare(given, options), options));
     return untaped(() => autocastDType.during(undefined, run));
   }
 
@@ -52,13 +54,17 @@ export class Executor {
     for (const plan of this.#plans.splice(0)) plan.dispose();
   }
 
-  #prepare(given: Inputs): Inputs {
+  #prepare(given: Inputs, { unchecked }: RunOptions): Inputs {
     return new Map(
       this.graph.inputs.map((name, index): [string, Numeric] => {
         const own = given.get(name);
         if (!(own instanceof Value || own instanceof Known))
           throw new TypeError(`The model needs an array as "${name}".`);
         const dtype = this.graph.inputDTypes[index] ?? own.dtype;
+        // A NeuralNetwork has only floats, and a program has no doubles.
+        if (isFloat(dtype) && own instanceof Known) checkWhole(name, own.data, dtype, isInteger(own.dtype));
+        else if (isFloat(dtype) && isInteger(own.dtype) && !unchecked)
+          checkWhole(name, download(own as Value), dtype, true);
         const input = own instanceof Value ? astype(own, dtype) : own.astype(dtype);
         const isPlanned = this.#planned.has(name) && isSmall(input.shape) && !this.graph.states.includes(name);
         if (isPlanned) return [name, input instanceof Value ? Known.read(input) : input];

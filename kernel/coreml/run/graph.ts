@@ -15,6 +15,8 @@ export interface Node {
   /** What each output is converted to, where the model says. */
   readonly dtypes: readonly (DType | undefined)[];
   readonly blocks: readonly Body[];
+  /** For a node into which writes of state have been merged. */
+  readonly hasWrites?: true;
 }
 
 export interface Body {
@@ -45,7 +47,7 @@ export function allNodes({ nodes }: Body): Node[] {
 }
 
 export function writesState(node: Node): boolean {
-  return node.type === "write_state" || node.blocks.some((block) => block.nodes.some(writesState));
+  return node.type === "write_state" || node.hasWrites || node.blocks.some((block) => block.nodes.some(writesState));
 }
 
 /** For each value, the nodes that read it. */

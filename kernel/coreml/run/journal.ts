@@ -4,7 +4,7 @@ import type { Buffer } from "../../device/buffer.js";
 import type { Device } from "../../device/device.js";
 import { Check, type Explain } from "../../tensor/graph/checks.js";
 import { COPY, recorder, type Command, type Recorder } from "../../tensor/graph/commands.js";
-import type { Node } from "./graph.js";
+import { writesState, type Node } from "./graph.js";
 
 export interface Entry {
   readonly command: Command;
@@ -80,6 +80,8 @@ export class Journal implements Recorder {
     /** For the work that is planned anew in each run. */
     private readonly passing: Pool,
     private readonly submit: Submit = submitPlainly,
+    /** Told if a write of state has to be queued before the run is known to be valid. */
+    private beforeEarlyWrite?: () => void,
   ) {}
 
   acquire(device: Device, byteLength: number): Buffer {
@@ -109,15 +111,19 @@ export class Journal implements Recorder {
   noteRead(): void {
     this.repeatable = false;
     this.#flushes = true;
+    if (this.beforeEarlyWrite && this.#held.some(({ node }) => node && writesState(node))) {
+      this.beforeEarlyWrite();
+      this.beforeEarlyWrite = undefined;
+    }
     this.flush();
   }
 
   /** The faults that this run may turn out to have. Call it last. */
-  checks(): Check[] {
+  checks(advice: string): Check[] {
     return [...this.lasting.statuses, ...this.passing.statuses].map(({ status, explain }) => {
       const copy = status.device.scratch(status.byteLength);
       this.note(COPY, [status, copy]);
-      return new Check(copy, explain);
+      return new Check(copy, (buffer) => explain(buffer)?.concat(advice));
     });
   }
 

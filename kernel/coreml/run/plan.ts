@@ -4,6 +4,7 @@
 // one. Whatever differs between the two is "varying", and the steps that read something varying are "live": they are
 // planned again in each run, between stretches of recorded commands.
 
+import { uninterrupted } from "../../base/interrupts.js";
 import type { Buffer } from "../../device/buffer.js";
 import type { Device } from "../../device/device.js";
 import { DTYPES, type DType } from "../../tensor/dtype.js";
@@ -19,6 +20,8 @@ import { Known, toValue, type Item, type Numeric } from "./items.js";
 import { Journal, Pool, type Entry, type Submit } from "./journal.js";
 import { Port } from "./port.js";
 import { scheduleOf, type Step } from "./schedule.js";
+
+const SPOILT_STATE = " That prediction has spoilt its state: reset it, or write all of its arrays.";
 
 /** All that planning can see of a value. */
 interface Outline {
@@ -45,6 +48,8 @@ export interface RunOptions {
   readonly submit?: Submit;
   /** Asked when the work is ready to be queued. If it says no, the run has no effect and no results. */
   readonly proceed?: () => boolean;
+  /** A state is neither the old one nor the new one from `begin` until `end`. */
+  readonly change?: { readonly begin: () => void; readonly end: () => void };
   /** Spares the work of reporting indices that are out of range, for a caller that knows there are none. */
   readonly unchecked?: boolean;
 }
@@ -199,10 +204,14 @@ export class Plan {
     this.#passing.dispose();
   }
 
-  #run(inputs: Inputs, { submit, proceed, unchecked }: RunOptions, work: (run: Run) => boolean): Results | undefined {
+  #run(
+    inputs: Inputs,
+    { submit, proceed, unchecked, change }: RunOptions,
+    work: (run: Run) => boolean,
+  ): Results | undefined {
     const { graph, device } = this;
     this.#passing.recycle();
-    const journal = new Journal(this.#pool, this.#passing, submit);
+    const journal = new Journal(this.#pool, this.#passing, submit, change?.begin);
     // A step may store a view that it is given, in memory that lasts only for this run. So it gets a view of its own.
     const lookUp = (name: string): Item => {
       const item = this.#fixed.get(name)!;
@@ -226,9 +235,18 @@ export class Plan {
       this.repeatable &&= journal.repeatable;
       if (!isPlanned || proceed?.() === false) return undefined;
       const given = [...inputs.values()].filter((input) => input instanceof Value);
-      const checks = unchecked ? [] : [...inheritChecks(given), ...journal.checks()];
+      const advice = graph.states.length > 0 ? SPOILT_STATE : "";
+      const checks = unchecked ? [] : [...inheritChecks(given), ...journal.checks(advice)];
       for (const result of run.results.values()) result.checks = checks;
-      journal.flush();
+      if (graph.states.length === 0) journal.flush();
+      else {
+        uninterrupted(() => {
+          change?.begin();
+          if (!unchecked) for (const name of graph.states) (inputs.get(name) as Value).checks = checks;
+          journal.flush();
+          change?.end();
+        });
+      }
       isQueued = true;
       return run.results;
     } finally {
