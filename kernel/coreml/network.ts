@@ -5,8 +5,9 @@ import { releaseWithScope } from "../tensor/graph/value.js";
 import { classification, type Features, type FeatureValue, type ExactLabel } from "./predictor.js";
 import type { Predictor, PredictorOptions } from "./predictor.js";
 import { keepIndicesWide } from "./passes/indices.js";
-import { keepMasksFinite } from "./passes/masks.js";
+import { widenMasks } from "./passes/masks.js";
 import { optimize } from "./passes/optimize.js";
+import { restoreTriangles } from "./passes/triangles.js";
 import { numbersOf } from "./run/args.js";
 import { Executor } from "./run/executor.js";
 import type { Graph } from "./run/graph.js";
@@ -40,7 +41,7 @@ export class Network implements Predictor {
     private readonly device: Device,
   ) {
     this.graph = parts.graph;
-    this.parts = { ...parts, graph: keepMasksFinite(keepIndicesWide(parts.graph)) };
+    this.parts = { ...parts, graph: widenMasks(restoreTriangles(keepIndicesWide(parts.graph))) };
     this.valueNames = parts.graph.nodes.flatMap((node) => node.outputs);
   }
 

@@ -92,9 +92,9 @@ describe("Core ML's defaults", () => {
           [0, 1],
           [NaN, 0],
         ];
-        const table = `${SQUARE}([[-inf, -inf], [-inf, 2]])`;
+        const table = `${SQUARE}([[-inf, -inf], [-inf, -2]])`;
         for (const product of ["x = lowest, y = x", "x = x, y = fp16(-inf)", `x = ${table}, y = x`])
-          expect(await run(`${filled} ${SQUARE} y = mul(${product});`, { x })).to.deep.equal([0, -Infinity, NaN, 0]);
+          expect(await run(`${filled} ${SQUARE} y = mul(${product});`, { x })).to.deep.equal([-0, -Infinity, NaN, -0]);
         const other = [
           [Infinity, Infinity],
           [1, 1],

@@ -123,6 +123,20 @@ describe("Core ML generation and state", () => {
       expectClose(chancesOf(generation), greedy(GREEDY.prompt, 2));
     });
 
+    it("refuses the logits of padding, and takes those of a position that it gave", async () => {
+      const picking = (index) => {
+        const body = `
+          tensor<fp32, [4, 5]> rows = one_hot(indices = ids, one_hot_vector_size = int32(5), on_value = fp32(1), off_value = fp32(0));
+          int32 count = reduce_sum(x = mask);
+          int32 last = sub(x = count, y = int32(1));
+          tensor<fp32, [5]> logits = gather(x = rows, indices = ${index});`;
+        return program("tensor<int32, [4]> ids, tensor<int32, [4]> mask", body, "logits");
+      };
+      const options = { prompt: [1, 3], topK: 1, maxTokens: 1 };
+      expect(await refusal(picking("int32(3)"), options)).to.include("the row of the padding");
+      expect((await coreml.generate(await picking("last"), options)).tokenIds).to.deep.equal([3]);
+    });
+
     it("goes back in a cache, but starts again if the state is not written by position", async () => {
       const counting = (text) =>
         text.replace("state<", "state<tensor<fp32, [1]>> calls, state<").replace(

@@ -193,7 +193,7 @@ export class Decoder {
       );
     if (rows.shape[0] === 1) {
       const findsLast = (): boolean =>
-        this.#guides.length > 0 && (wiringOf(this.model.graph)?.readsWhereTold(this.#guides) ?? true);
+        this.#guides.length > 0 && (wiringOf(this.model.graph)?.readsWhereTold(this.#ids.name, this.#guides) ?? true);
       if (count === length || findsLast()) return reshape(rows, [-1]);
       throw refuse(`which is the row of the padding after the ${count} real ones`);
     }

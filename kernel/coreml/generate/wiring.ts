@@ -47,17 +47,25 @@ export class Wiring {
       });
   }
 
-  /** Whether it takes any part of a value from a place that these inputs choose. */
-  readsWhereTold(inputs: readonly string[]): boolean {
-    return this.#nodes.filter(({ type }) => /^(gather|slice)/.test(type)).some(this.#placedBy(inputs));
+  /** Whether it takes any part of what it makes of the tokens from a place that these inputs choose. */
+  readsWhereTold(ids: string, inputs: readonly string[]): boolean {
+    const [ofTokens, isPlaced] = [this.#derivedFrom([ids]), this.#placedBy(inputs)];
+    return this.#nodes.some(
+      (node) => /^(gather|slice)/.test(node.type) && ofTokens.has(node.inputs.x?.[0]) && isPlaced(node),
+    );
   }
 
   #placedBy(inputs: readonly string[]): (node: Node) => boolean {
+    const derived = this.#derivedFrom(inputs);
+    // A layer has its places in "y".
+    return ({ inputs: { begin, indices, y } }) => derived.has((begin ?? indices ?? y)?.[0]);
+  }
+
+  #derivedFrom(inputs: readonly string[]): Set<string> {
     const derived = new Set(inputs);
     for (const node of this.#nodes)
       if (usesOf(node).some((name) => derived.has(name))) for (const name of node.outputs) derived.add(name);
-    // A layer has its places in "y".
-    return ({ inputs: { begin, indices, y } }) => derived.has((begin ?? indices ?? y)?.[0]);
+    return derived;
   }
 }
 

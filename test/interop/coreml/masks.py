@@ -69,13 +69,14 @@ def stock_models(add):
         torch.tensor([mask], dtype=torch.int32)
         for mask in [[1] * 6, [1, 1, 1, 1, 0, 0], [0, 0, 1, 1, 1, 1]]
     ]
-    for length in [6, LENGTH]:
+    # Before iOS 18, the mask is put together with a scatter.
+    for length, target in [(6, ct.target.iOS15), (LENGTH, ct.target.iOS18)]:
         inputs = [
             ct.TensorType(name, (1, length), dtype=np.int32) for name in ["ids", "mask"]
         ]
         traced = torch.jit.trace(module, (ids, masks[1]), check_trace=False)
         settings = {
-            "minimum_deployment_target": ct.target.iOS18,
+            "minimum_deployment_target": target,
             "skip_model_load": True,
         }
         model = ct.convert(
@@ -84,7 +85,7 @@ def stock_models(add):
         runs = [
             ({"ids": ids, "mask": mask}, {"y": module(ids, mask)}) for mask in masks
         ]
-        add(f"T5 in float16, of length {length}", model, runs, 0.03)
+        add(f"T5 in float16, for {target.name}", model, runs, 0.03)
 
 
 def indices(add):
