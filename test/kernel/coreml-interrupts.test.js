@@ -11,7 +11,7 @@ describe("interrupting a Core ML model", () => {
 
   async function interruptLoop(step) {
     const cell = kernel().begin(`for (let turn = 0; ; turn++) { ${step}; if (turn === 2) console.log("started") }`);
-    await cell.until(() => cell.stdout);
+    await cell.until(() => cell.stdout || cell.reply);
     await kernel().interrupt();
     expect((await cell.done()).reply.ename, cell.traceback).to.equal("Interrupted");
   }

@@ -25,8 +25,7 @@ def plain(value):
         value = value.detach().numpy()
     if isinstance(value, np.ndarray):
         numbers = [
-            x if np.isfinite(x) else str(x).replace("inf", "Infinity")
-            for x in value.astype(float).ravel().tolist()
+            x if np.isfinite(x) else str(x).replace("inf", "Infinity") for x in value.astype(float).ravel().tolist()
         ]
         return {"$tensor": str(value.dtype), "shape": value.shape, "data": numbers}
     if isinstance(value, dict):
@@ -39,24 +38,11 @@ def main(folder, *modules):
 
     def add(name, model, runs, tolerance=1e-4, **options):
         """`runs` are pairs of inputs and outputs, which share one state."""
-        is_program = model.weights_dir is not None or model.get_spec().HasField(
-            "mlProgram"
-        )
+        is_program = model.weights_dir is not None or model.get_spec().HasField("mlProgram")
         path = Path(folder, f"{len(listed)}.{'mlpackage' if is_program else 'mlmodel'}")
         model.save(str(path))
-        runs = [
-            {"inputs": plain(inputs), "outputs": plain(outputs)}
-            for inputs, outputs in runs
-        ]
-        listed.append(
-            {
-                "name": name,
-                "path": str(path),
-                "runs": runs,
-                "tolerance": tolerance,
-                "options": options,
-            }
-        )
+        runs = [{"inputs": plain(inputs), "outputs": plain(outputs)} for inputs, outputs in runs]
+        listed.append({"name": name, "path": str(path), "runs": runs, "tolerance": tolerance, "options": options})
 
     for module in modules:
         np.random.seed(1)

@@ -17,21 +17,13 @@ def write(add):
 
     def check(model, target, given=x, tried=rows, features=names):
         model.fit(given, target)
-        converted = ct.converters.sklearn.convert(
-            model, features, None if hasattr(model, "predict_proba") else "y"
-        )
+        converted = ct.converters.sklearn.convert(model, features, None if hasattr(model, "predict_proba") else "y")
         runs = []
         for row in tried:
             inputs = dict(zip(features, row)) if features is names else {features: row}
-            outputs = {
-                converted.get_spec().description.predictedFeatureName: model.predict(
-                    [row]
-                )[0]
-            }
+            outputs = {converted.get_spec().description.predictedFeatureName: model.predict([row])[0]}
             if hasattr(model, "predict_proba"):
-                outputs["classProbability"] = dict(
-                    zip(model.classes_, model.predict_proba([row])[0])
-                )
+                outputs["classProbability"] = dict(zip(model.classes_, model.predict_proba([row])[0]))
             runs.append((inputs, outputs))
         add(" ".join(str(model).split())[:90], converted, runs, 1e-6)
 
@@ -40,11 +32,7 @@ def write(add):
         tree.DecisionTreeRegressor(),
         ensemble.RandomForestRegressor(5),
         ensemble.GradientBoostingRegressor(n_estimators=5),
-        make_pipeline(
-            preprocessing.StandardScaler(),
-            preprocessing.Normalizer(),
-            linear_model.Ridge(),
-        ),
+        make_pipeline(preprocessing.StandardScaler(), preprocessing.Normalizer(), linear_model.Ridge()),
     ]:
         check(model, y)
     for target in [labels, (y > 0).astype(int)]:

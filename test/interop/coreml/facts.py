@@ -41,6 +41,4 @@ def write(_):
 
     describe(Model_pb2.Model.DESCRIPTOR)
     ops = [name for name in SSAOpRegistry.core_ops if not name.startswith("_")]
-    Path(sys.argv[1], "facts.json").write_text(
-        json.dumps({"ops": ops, "messages": messages})
-    )
+    Path(sys.argv[1], "facts.json").write_text(json.dumps({"ops": ops, "messages": messages}))

@@ -21,9 +21,7 @@ def triangles(add):
     masks = {
         "triu of infinity": lambda x: square(x, -torch.inf).triu(1),
         "tril of infinity": lambda x: square(x, -torch.inf).tril(-2),
-        "triu of the lowest float, times a test": lambda x: (
-            square(x, LOWEST).triu(1) * future(x)
-        ),
+        "triu of the lowest float, times a test": lambda x: square(x, LOWEST).triu(1) * future(x),
         "the lowest float times a test": lambda x: LOWEST * future(x).float(),
     }
     x = torch.randn(6, 6)
@@ -41,69 +39,33 @@ class Padded(nn.Module):
 
     def forward(self, ids, mask):
         rest = (
-            {"decoder_input_ids": ids, "decoder_attention_mask": mask}
-            if self.model.config.is_encoder_decoder
-            else {}
+            {"decoder_input_ids": ids, "decoder_attention_mask": mask} if self.model.config.is_encoder_decoder else {}
         )
-        return self.model(
-            input_ids=ids,
-            attention_mask=mask,
-            use_cache=False,
-            return_dict=False,
-            **rest,
-        )[0]
+        return self.model(input_ids=ids, attention_mask=mask, use_cache=False, return_dict=False, **rest)[0]
 
 
 def stock_models(add):
-    sizes = {
-        "vocab_size": 50,
-        "d_model": 32,
-        "d_kv": 8,
-        "d_ff": 32,
-        "num_layers": 1,
-        "num_heads": 2,
-    }
+    sizes = {"vocab_size": 50, "d_model": 32, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2}
     module = Padded(transformers.T5Model(transformers.T5Config(**sizes))).eval()
     ids = torch.randint(50, (1, 6), dtype=torch.int32)
-    masks = [
-        torch.tensor([mask], dtype=torch.int32)
-        for mask in [[1] * 6, [1, 1, 1, 1, 0, 0], [0, 0, 1, 1, 1, 1]]
-    ]
+    masks = [torch.tensor([mask], dtype=torch.int32) for mask in [[1] * 6, [1, 1, 1, 1, 0, 0], [0, 0, 1, 1, 1, 1]]]
     # Before iOS 18, the mask is put together with a scatter.
     for length, target in [(6, ct.target.iOS15), (LENGTH, ct.target.iOS18)]:
-        inputs = [
-            ct.TensorType(name, (1, length), dtype=np.int32) for name in ["ids", "mask"]
-        ]
+        inputs = [ct.TensorType(name, (1, length), dtype=np.int32) for name in ["ids", "mask"]]
         traced = torch.jit.trace(module, (ids, masks[1]), check_trace=False)
-        settings = {
-            "minimum_deployment_target": target,
-            "skip_model_load": True,
-        }
-        model = ct.convert(
-            traced, inputs=inputs, outputs=[ct.TensorType("y")], **settings
-        )
-        runs = [
-            ({"ids": ids, "mask": mask}, {"y": module(ids, mask)}) for mask in masks
-        ]
+        settings = {"minimum_deployment_target": target, "skip_model_load": True}
+        model = ct.convert(traced, inputs=inputs, outputs=[ct.TensorType("y")], **settings)
+        runs = [({"ids": ids, "mask": mask}, {"y": module(ids, mask)}) for mask in masks]
         add(f"T5 in float16, for {target.name}", model, runs, 0.03)
 
 
 def indices(add):
     ids = torch.tensor([[50256, 6, 70001, 40000]], dtype=torch.int32)
     module = Lambda(lambda x: x.gather(1, (x[:, 1:] % 3).long()))
-    add(
-        "a gather of ids past 16 bits",
-        convert(module, ids),
-        [({"x": ids}, {"y": module(ids)})],
-        0,
-    )
+    add("a gather of ids past 16 bits", convert(module, ids), [({"x": ids}, {"y": module(ids)})], 0)
     x = torch.randn(40_000)
     module = Lambda(lambda x: x[: x.shape[0] // 10_000])
-    model = convert(
-        module,
-        x,
-        inputs=[ct.TensorType("x", (ct.RangeDim(1, 48_000, default=40_000),))],
-    )
+    model = convert(module, x, inputs=[ct.TensorType("x", (ct.RangeDim(1, 48_000, default=40_000),))])
     add("a length past 15 bits", model, [({"x": x}, {"y": module(x)})], 0.01)
 
 

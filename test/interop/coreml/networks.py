@@ -29,9 +29,7 @@ def convert(module, example, kind="mlprogram", inputs=None, outputs=None, **sett
         settings = {"minimum_deployment_target": ct.target.iOS18} | settings
     if "classifier_config" not in settings:
         settings["outputs"] = outputs or [ct.TensorType("y")]
-    return ct.convert(
-        traced, inputs=inputs, convert_to=kind, skip_model_load=True, **settings
-    )
+    return ct.convert(traced, inputs=inputs, convert_to=kind, skip_model_load=True, **settings)
 
 
 def image_network():
@@ -50,21 +48,13 @@ def text_network():
         x = embed(ids)
         x = norm(x + attend(x, x * 2, x + 1, need_weights=False)[0])
         x = lstm(F.gelu(x))[0]
-        return torch.cat(
-            [head(x).softmax(-1), x.cumsum(1)[..., :3], x.topk(2).values], -1
-        )
+        return torch.cat([head(x).softmax(-1), x.cumsum(1)[..., :3], x.topk(2).values], -1)
 
     layers = {
         "attend": nn.MultiheadAttention(16, 2, batch_first=True),
         "lstm": nn.LSTM(16, 8, batch_first=True, bidirectional=True),
     }
-    return Lambda(
-        run,
-        embed=nn.Embedding(20, 16),
-        norm=nn.LayerNorm(16),
-        head=nn.Linear(16, 4),
-        **layers,
-    )
+    return Lambda(run, embed=nn.Embedding(20, 16), norm=nn.LayerNorm(16), head=nn.Linear(16, 4), **layers)
 
 
 def both_kinds(add):
@@ -76,76 +66,37 @@ def both_kinds(add):
             add(
                 f"{name}, as {kind}",
                 convert(module, x, kind),
-                [
-                    (
-                        {"x": x.float() if kind == "neuralnetwork" else x},
-                        {"y": module(x)},
-                    )
-                ],
+                [({"x": x.float() if kind == "neuralnetwork" else x}, {"y": module(x)})],
                 tolerance,
             )
 
-        module = nn.Sequential(
-            nn.Conv2d(3, 4, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Softmax(1)
-        )
+        module = nn.Sequential(nn.Conv2d(3, 4, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Softmax(1))
         pixels, bias, labels = (
             np.random.randint(256, size=(6, 8, 3), dtype=np.uint8),
             [0.1, -0.2, 0.3],
             ["a", "b", "__proto__", "d"],
         )
-        x = (
-            torch.from_numpy(pixels[..., ::-1] / 64 + bias)
-            .float()
-            .permute(2, 0, 1)[None]
-        )
-        image = ct.ImageType(
-            "x", x.shape, scale=1 / 64, bias=bias, color_layout=ct.colorlayout.BGR
-        )
-        model = convert(
-            module, x, kind, [image], classifier_config=ct.ClassifierConfig(labels)
-        )
+        x = torch.from_numpy(pixels[..., ::-1] / 64 + bias).float().permute(2, 0, 1)[None]
+        image = ct.ImageType("x", x.shape, scale=1 / 64, bias=bias, color_layout=ct.colorlayout.BGR)
+        model = convert(module, x, kind, [image], classifier_config=ct.ClassifierConfig(labels))
         chances = module(x)[0].tolist()
         outputs = {
             "classLabel": labels[np.argmax(chances)],
-            model.get_spec().description.predictedProbabilitiesName: dict(
-                zip(labels, chances)
-            ),
+            model.get_spec().description.predictedProbabilitiesName: dict(zip(labels, chances)),
         }
-        add(
-            f"classify a BGR image, as {kind}",
-            model,
-            [({"x": pixels}, outputs)],
-            tolerance,
-        )
+        add(f"classify a BGR image, as {kind}", model, [({"x": pixels}, outputs)], tolerance)
 
         inverted = Lambda(lambda x: 255 - x)
         model = convert(
-            inverted,
-            x,
-            kind,
-            [ct.ImageType("x", x.shape)],
-            [ct.ImageType("y", color_layout=ct.colorlayout.BGR)],
+            inverted, x, kind, [ct.ImageType("x", x.shape)], [ct.ImageType("y", color_layout=ct.colorlayout.BGR)]
         )
-        add(
-            f"an image as output, as {kind}",
-            model,
-            [({"x": pixels}, {"y": 255 - pixels[..., ::-1]})],
-        )
+        add(f"an image as output, as {kind}", model, [({"x": pixels}, {"y": 255 - pixels[..., ::-1]})])
 
         module = Lambda(
-            lambda x, dense: (
-                dense(x).reshape(x.shape[1], -1) + torch.arange(x.shape[1])[:, None]
-            ),
-            dense=nn.Linear(4, 3),
+            lambda x, dense: dense(x).reshape(x.shape[1], -1) + torch.arange(x.shape[1])[:, None], dense=nn.Linear(4, 3)
         )
-        runs = [
-            ({"x": x}, {"y": module(x)})
-            for x in (torch.randn(1, n, 4) for n in (2, 5, 2))
-        ]
-        for shape in [
-            (1, ct.RangeDim(1, 9), 4),
-            ct.EnumeratedShapes([(1, 2, 4), (1, 5, 4)]),
-        ]:
+        runs = [({"x": x}, {"y": module(x)}) for x in (torch.randn(1, n, 4) for n in (2, 5, 2))]
+        for shape in [(1, ct.RangeDim(1, 9), 4), ct.EnumeratedShapes([(1, 2, 4), (1, 5, 4)])]:
             add(
                 f"flexible shapes, as {kind}",
                 convert(module, runs[0][0]["x"], kind, [ct.TensorType("x", shape)]),
@@ -158,20 +109,12 @@ def compressed(add):
     """The answers are PyTorch's, with the weights that coremltools says the compressed ones stand for."""
     for rows in [1, 9]:
         module, x = (
-            Lambda(
-                lambda ids, embed, dense: dense(embed(ids)),
-                embed=nn.Embedding(40, 64),
-                dense=nn.Linear(64, 48),
-            ),
+            Lambda(lambda ids, embed, dense: dense(embed(ids)), embed=nn.Embedding(40, 64), dense=nn.Linear(64, 48)),
             torch.randint(40, (rows,)).int(),
         )
         model = convert(module, x)
         for name, compress, config in [
-            (
-                "int8",
-                optimize.linear_quantize_weights,
-                optimize.OpLinearQuantizerConfig(mode="linear"),
-            ),
+            ("int8", optimize.linear_quantize_weights, optimize.OpLinearQuantizerConfig(mode="linear")),
             (
                 "int4",
                 optimize.linear_quantize_weights,
@@ -180,65 +123,27 @@ def compressed(add):
             (
                 "uint4",
                 optimize.linear_quantize_weights,
-                optimize.OpLinearQuantizerConfig(
-                    mode="linear", dtype="uint4", granularity="per_block"
-                ),
+                optimize.OpLinearQuantizerConfig(mode="linear", dtype="uint4", granularity="per_block"),
             ),
-            (
-                "palettised",
-                optimize.palettize_weights,
-                optimize.OpPalettizerConfig(mode="uniform", nbits=4),
-            ),
-            (
-                "pruned",
-                optimize.prune_weights,
-                optimize.OpMagnitudePrunerConfig(target_sparsity=0.6),
-            ),
+            ("palettised", optimize.palettize_weights, optimize.OpPalettizerConfig(mode="uniform", nbits=4)),
+            ("pruned", optimize.prune_weights, optimize.OpMagnitudePrunerConfig(target_sparsity=0.6)),
         ]:
             small = compress(model, optimize.OptimizationConfig(global_config=config))
-            dense = optimize.get_weights_metadata(
-                optimize.decompress_weights(small), 100
-            ).values()
-            weights = {
-                len(each.val): torch.from_numpy(each.val.astype(np.float32))
-                for each in dense
-            }
+            dense = optimize.get_weights_metadata(optimize.decompress_weights(small), 100).values()
+            weights = {len(each.val): torch.from_numpy(each.val.astype(np.float32)) for each in dense}
             add(
                 f"{name} weights",
                 small,
-                [
-                    (
-                        {"x": x},
-                        {
-                            "y": F.linear(
-                                weights[40][x], weights[48], module.layers.dense.bias
-                            )
-                        },
-                    )
-                ],
+                [({"x": x}, {"y": F.linear(weights[40][x], weights[48], module.layers.dense.bias)})],
                 1e-2,
             )
 
-    module, x = (
-        nn.Sequential(nn.Conv2d(3, 8, 3), nn.Flatten(), nn.Linear(32, 5)),
-        torch.randn(1, 3, 4, 4),
-    )
+    module, x = nn.Sequential(nn.Conv2d(3, 8, 3), nn.Flatten(), nn.Linear(32, 5)), torch.randn(1, 3, 4, 4)
     model = convert(module, x, "neuralnetwork")
-    for bits, mode, tolerance in [
-        (16, "linear", 1e-3),
-        (8, "linear", 1e-2),
-        (7, "linear_lut", 2e-2),
-    ]:
+    for bits, mode, tolerance in [(16, "linear", 1e-3), (8, "linear", 1e-2), (7, "linear_lut", 2e-2)]:
         small = quantize_weights(model, bits, mode)
-        small = (
-            small if isinstance(small, ct.models.MLModel) else ct.models.MLModel(small)
-        )
-        add(
-            f"a NeuralNetwork of {bits} bits",
-            small,
-            [({"x": x}, {"y": module(x)})],
-            tolerance,
-        )
+        small = small if isinstance(small, ct.models.MLModel) else ct.models.MLModel(small)
+        add(f"a NeuralNetwork of {bits} bits", small, [({"x": x}, {"y": module(x)})], tolerance)
 
 
 class Memory(nn.Module):
@@ -259,18 +164,9 @@ def several(add):
     memory, inputs = Memory(), torch.randn(5, 4)
     states = [ct.StateType(ct.TensorType(shape=(3, 4), dtype=np.float16), "rows")]
     model = convert(Memory(), inputs[0], states=states)
-    add(
-        "read_state write_state",
-        model,
-        [({"x": x}, {"y": memory(x)}) for x in inputs],
-        1e-2,
-    )
+    add("read_state write_state", model, [({"x": x}, {"y": memory(x)}) for x in inputs], 1e-2)
 
-    first, second, x = (
-        nn.Linear(4, 4),
-        nn.Sequential(nn.Linear(4, 4), nn.Tanh()),
-        torch.randn(2, 4),
-    )
+    first, second, x = nn.Linear(4, 4), nn.Sequential(nn.Linear(4, 4), nn.Tanh()), torch.randn(2, 4)
     with tempfile.TemporaryDirectory() as folder:
         functions = ct.utils.MultiFunctionDescriptor()
         for name, module in [("first", first), ("second", second)]:
@@ -278,28 +174,15 @@ def several(add):
             functions.add_function(f"{folder}/{name}.mlpackage", "main", name)
         functions.default_function_name = "second"
         ct.utils.save_multifunction(functions, f"{folder}/both.mlpackage")
-        both = ct.models.MLModel(
-            str(Path(folder, "both.mlpackage")), skip_model_load=True
-        )
+        both = ct.models.MLModel(str(Path(folder, "both.mlpackage")), skip_model_load=True)
         add("the default function", both, [({"x": x}, {"y": second(x)})], 1e-2)
-        add(
-            "a named function",
-            both,
-            [({"x": x}, {"y": first(x)})],
-            1e-2,
-            functionName="first",
-        )
+        add("a named function", both, [({"x": x}, {"y": first(x)})], 1e-2, functionName="first")
 
     stages = [
         convert(first, x, outputs=[ct.TensorType("middle")]),
         convert(second, x, inputs=[ct.TensorType("middle", x.shape)]),
     ]
-    add(
-        "a pipeline of programs",
-        ct.utils.make_pipeline(*stages),
-        [({"x": x}, {"y": second(first(x))})],
-        1e-2,
-    )
+    add("a pipeline of programs", ct.utils.make_pipeline(*stages), [({"x": x}, {"y": second(first(x))})], 1e-2)
 
 
 def write(add):
