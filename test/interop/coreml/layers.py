@@ -172,3 +172,92 @@ def write(add):
         outputs=2,
         **sizes,
     )
+
+    recurrent_defaults(layer)
+    any_rank(add)
+
+
+ACTIVATIONS = {
+    "SIGMOID_HARD": lambda x: np.clip(0.2 * x + 0.5, 0, 1),
+    "LINEAR": lambda x: x,
+    "RELU": lambda x: np.maximum(x, 0),
+    "SCALED_TANH": np.tanh,
+}
+
+
+def recurrent_defaults(layer):
+    """The builder leaves each activation's numbers empty. The last step is large enough for its sums to be clipped."""
+    sequence = floats(3, 2, 3) * np.float32([1, 1, 100])[:, None, None]
+    w_h, w_x, b = floats(4, 4, 4), floats(4, 4, 3), floats(4, 4)
+    sizes = {"declared": (3,), "hidden_size": 4, "input_size": 3}
+
+    for name, f in ACTIVATIONS.items():
+
+        def gate(i, x, h, activate=f):
+            return activate(np.clip(x @ w_x[i].T + h @ w_h[i].T + b[i], -50, 50))
+
+        def check(kind, h, gates, **settings):
+            weights = {
+                key: list(each[:gates]) if gates > 1 else each[0]
+                for key, each in [("W_h", w_h), ("W_x", w_x), ("b", b)]
+            }
+            layer(kind, sequence, h[None, ..., None, None], outputs=2, **weights, **settings, **sizes)
+
+        simple = gru = lstm = cell = np.zeros((2, 4))
+        for x in sequence:
+            simple = gate(0, x, simple)
+            update, reset = (gate(i, x, gru, ACTIVATIONS["SIGMOID_HARD"]) for i in range(2))
+            gru = (1 - update) * gate(2, x, reset * gru) + update * gru
+            admit, keep, show = (gate(i, x, lstm, ACTIVATIONS["SIGMOID_HARD"]) for i in range(3))
+            cell = keep * cell + admit * gate(3, x, lstm)
+            lstm = show * f(cell)
+        check("simple_rnn", simple, 1, activation=name)
+        check("gru", gru, 3, activation=name)
+        activations = {
+            "inner_activation": "SIGMOID_HARD",
+            "cell_state_update_activation": name,
+            "output_activation": name,
+        }
+        check("unilstm", lstm, 4, forget_bias=True, **activations)
+
+
+def any_rank(add):
+    """Layers with the builder's own defaults, against NumPy."""
+
+    def layer(kind, inputs, expected, **settings):
+        names = [f"in{i}" for i in range(len(inputs))]
+        features = [(name, datatypes.Array(*each.shape)) for name, each in zip(names, inputs)]
+        builder = NeuralNetworkBuilder(features, [("y", None)], disable_rank5_shape_mapping=True)
+        method = getattr(builder, f"add_{kind}")
+        takes = method.__code__.co_varnames[: method.__code__.co_argcount]
+        wiring = {"input_names": names} if "input_names" in takes else {"input_name": "in0"}
+        method(name="layer", output_name="y", **wiring, **settings)
+        add(
+            f"the {kind} layer's defaults",
+            ct.models.MLModel(builder.spec),
+            [(dict(zip(names, inputs)), {"y": expected})],
+        )
+
+    x, positive, vector = floats(2, 1, 4), floats(2, 1, 4, least=0.1), floats(4)
+    layer("squeeze", [x], x[:, 0])
+    layer("reduce_sum", [x], x.sum(keepdims=True))
+    layer("unary", [positive], np.log(positive + 0.5), mode="log", epsilon=0.5)
+    layer("unary", [positive], 1 / (positive + 1e-4), mode="inverse")
+    layer("batched_mat_mul", [x, vector], (x @ vector)[..., None])
+    layer("batched_mat_mul", [vector, x.transpose(0, 2, 1)], (x @ vector)[:, None])
+    layer("tile", [x], np.tile(x, 2), reps=[2])
+    layer("clip", [x], x.clip(0, 1))
+    layer("sliding_windows", [vector], np.lib.stride_tricks.sliding_window_view(vector, 2), axis=0, window_size=2)
+    layer("reverse_sequence", [x[:, 0], np.float32([4, 4])], x[:, 0, ::-1])
+    layer("slice_dynamic", [x, np.float32([0, 0, 0])], x[:1, :1, :1])
+    layer("one_hot", [np.float32([2, 0, -1])], np.eye(4)[[2, 0, 3], :3], one_hot_vector_size=3)
+    layer("flatten_to_2d", [x], x.reshape(2, 4))
+    layer("matrix_band_part", [x], x)
+    layer("cumsum", [x], x.cumsum(-1))
+    layer("argsort", [x], x.argsort(0))
+    layer("clamped_relu", [x * 10], (x * 10).clip(0, 6))
+    layer("range_dynamic", [np.float32([3])], np.arange(3.0))
+    for name, expected in [("LEAKYRELU", np.maximum(x, 0.3 * x)), ("LINEAR", x), ("THRESHOLDEDRELU", x * (x >= 1))]:
+        layer("activation", [x], expected, non_linearity=name)
+    masks = {"begin_masks": [True, True, True], "end_masks": [True] * 3, "squeeze_masks": [True, False, False]}
+    layer("slice_static", [x], x[1], begin_ids=[1, 0, 0], end_ids=[0] * 3, strides=[1] * 3, **masks)
