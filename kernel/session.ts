@@ -2,6 +2,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { setImmediate } from "node:timers";
 import { connectInterrupts } from "./base/interrupts.js";
+import { strict } from "./base/strict.js";
 import type { BreakIn } from "./cells/break-in.js";
 import { checkCompleteness } from "./cells/completeness.js";
 import { PROBE } from "./cells/debugger/names.js";
@@ -26,7 +27,7 @@ import type { SocketThread } from "./protocol/socket-thread.js";
 import { replaceStandardStreams } from "./protocol/standard-streams.js";
 import { checkOptions } from "./tensor/arguments.js";
 import { listenToDownloads } from "./tensor/files/download-listener.js";
-import { serveRunner, withNotes } from "./witness.js";
+import { serveRunner, watchCell, withNotes } from "./witness.js";
 
 class Interrupted extends Error {
   override name = "Interrupted";
@@ -89,10 +90,10 @@ export function startSession(
     redirect: (to, work) => redirects.run({ job: jobs.current, to }, work),
     traceback: (thrown) => tracebacks.report(thrown).traceback.join("\n"),
   };
-  variables.preload("display", () => Object.assign(display, library.displayExtras(display, stage)));
+  variables.preload("display", () => strict("display", Object.assign(display, library.displayExtras(display, stage))));
   listenToDownloads((name, totalBytes) => library.progressBars.downloadBar(display, name, totalBytes));
-  variables.preload("prompt", () => createPrompt(ask));
-  variables.preload("comms", () => comms.api);
+  variables.preload("prompt", () => strict("prompt", createPrompt(ask)));
+  variables.preload("comms", () => strict("comms", comms.api));
   serveRunner(comms.api, library);
 
   let probe: Probe | undefined;
@@ -140,7 +141,12 @@ export function startSession(
   }
 
   const methods: Record<string, (parameters: never) => unknown> = {
-    execute,
+    execute: (call: ExecuteCall) =>
+      watchCell(
+        call.code,
+        () => execute(call),
+        (content) => publishTo(origin(), "display_data", content),
+      ),
     isComplete: (code: string) => checkCompleteness(code, isDefined),
     complete: ({ code, cursor }: { code: string; cursor: number }) => live.complete(code, cursor),
     describe: ({ code, cursor, detailed }: { code: string; cursor: number; detailed: boolean }) =>

@@ -14,6 +14,7 @@ import { replaceMathRandom, resumeSeed } from "./provenance/math-random.js";
 import { wasDefaultSeedUsed } from "./provenance/seeds.js";
 import { callers, isNodes, isOurs } from "./provenance/spy.js";
 import { watchReads } from "./provenance/watch-reads.js";
+import { allSaves } from "./tensor/files/save-order.js";
 
 const PRINTERS = ["log", "info", "debug", "warn", "error", "dir", "table"] as const;
 /** Past this, a cell's saves have no fingerprints, and `--check` goes by the files themselves. */
@@ -118,7 +119,8 @@ class Witness {
 
   async watch<Result>(code: string, run: () => Promise<Result>, show: (content: Json) => void): Promise<Result> {
     resumeSeed();
-    if (this.#hasRunner) return run();
+    // The kernel is shut down after the last cell, which would drop a save that was not awaited.
+    if (this.#hasRunner) return run().finally(allSaves);
     [this.#code, this.#carried, this.#current] = [code, undefined, undefined];
     try {
       return await run();

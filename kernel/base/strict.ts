@@ -14,7 +14,7 @@ function toString(this: Function): string {
   return Function.prototype.toString.call(originalOf(this));
 }
 
-function standIn<Code extends Function>(checked: Code, original: Function): Code {
+export function standIn<Code extends Function>(checked: Code, original: Function): Code {
   originals.set(checked, original);
   return Object.defineProperty(checked, "toString", { value: toString, writable: true, configurable: true });
 }

@@ -1,5 +1,6 @@
 // What the running program knows about the code at a cursor. Looking never calls a user's function, getter or proxy.
 import { inspect, types } from "node:util";
+import { originalOf } from "../base/strict.js";
 import { findExcessDepth } from "./depth.js";
 import { withoutGuards } from "./guards.js";
 import { MAGICS } from "./magics.js";
@@ -74,7 +75,7 @@ export class LiveValues {
     const access = /(?<!\.\.)!?\??\.$/.exec(before);
     if (access) {
       const owner = this.#valueOf(before.slice(0, access.index));
-      return { start, script, candidates: matching(owner ? propertiesOf(owner[0]) : []) };
+      return { start, script, candidates: matching(owner ? propertiesOf(originalOf(owner[0])) : []) };
     }
     const isInText = /["'`]|\/\//.test(line.replace(/(["'`])(\\.|(?!\1).)*\1/g, ""));
     const globals = [...this.#variables.names, ...Object.getOwnPropertyNames(globalThis)];
@@ -89,7 +90,7 @@ export class LiveValues {
     while (WORD_CHARACTER.test(script[end] ?? "")) end++;
     const found = this.#valueOf(script.slice(Math.max(end - LOOK_BACK, 0), end));
     if (!found) return { script };
-    const [value] = found;
+    const value = originalOf(found[0]);
     if (typeof value === "function" && detailed)
       return { script, value: withoutGuards(Function.prototype.toString.call(value)).replaceAll(MARK, "") };
     const limits = detailed ? {} : { depth: 0, maxArrayLength: 20, maxStringLength: 400 };

@@ -4,7 +4,7 @@ import { existsSync, readFileSync, statSync } from "node:fs";
 import { createRequire, isBuiltin } from "node:module";
 import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
-import type { MessagePort } from "node:worker_threads";
+import { BroadcastChannel, type MessagePort } from "node:worker_threads";
 import { guardFile } from "./guards.js";
 import { ParseError, parses, transpile } from "./syntax.js";
 import { importerFor, packageOf } from "./user-packages.js";
@@ -57,9 +57,13 @@ const unproven = new Set<LocalFile>();
 const versions = new Map<string, number>();
 let setup: HookSetup;
 let failuresSeen = 0;
+/** Hears of each local file that is loaded. kernel/provenance/files.ts listens. */
+let imports: BroadcastChannel;
 
 export function initialize(given: HookSetup): void {
   setup = given;
+  imports = new BroadcastChannel("metalbook.imports");
+  imports.unref();
 }
 
 export function isLocal(path: string): boolean {
@@ -137,6 +141,7 @@ export function resolve(specifier: string, context: Context, next: Next): Result
 export function load(url: string, context: Context, next: Next): Result | Promise<Result> {
   if (!url.startsWith("file:") || isRequire(context)) return next(url, context);
   const path = fileURLToPath(url);
+  if (isLocal(path)) imports.postMessage(path);
   if (path.endsWith(".json") && !context.importAttributes?.type) {
     return next(url, { ...context, importAttributes: { type: "json" } });
   }

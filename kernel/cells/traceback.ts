@@ -75,7 +75,9 @@ export class Tracebacks {
     return [Error.prototype.toString.call(error), ...frames.map(({ label }) => `    at ${label}`)].join("\n");
   }
 
-  #framesOf(sites: NodeJS.CallSite[]): Frame[] {
+  #framesOf(all: NodeJS.CallSite[]): Frame[] {
+    // A call that the kernel only watches is still the user's.
+    const sites = all.filter((site) => site.getFileName() !== `${OUR_FOLDER}provenance/spy.js`);
     const frames = sites.map((site) => this.#frameOf(site));
     // Frames of Node's and V8's own say something only when the user's code called them.
     while (frames.length > 0 && (!frames.at(-1) || isRuntimeFrame(sites[frames.length - 1]))) frames.pop();

@@ -6,6 +6,7 @@ import { Texture } from "../device/texture.js";
 import { quote } from "../tensor/arguments.js";
 import { DTYPES, integerRange, isFloat, isInteger, type DType, type Scalar } from "../tensor/dtype.js";
 import { download, upload } from "../tensor/graph/evaluate.js";
+import { checkUntracked } from "../tensor/graph/tape.js";
 import { constant, type Value } from "../tensor/graph/value.js";
 import { encode, flatten } from "../tensor/host.js";
 import { astype } from "../tensor/ops/apply.js";
@@ -89,6 +90,7 @@ export function arrayFor(operation: string, feature: Feature, given: unknown, to
   const dtype = isDoubles ? "float32" : (feature.dtype as DType);
   if (given instanceof Tensor) {
     const value = Tensor.valueFor(operation, given);
+    checkUntracked(operation, value, "a Core ML model");
     checkShapeOf(operation, feature, value.shape);
     // No tensor has doubles, so an integer one is the only way to give large whole numbers exactly.
     if (isDoubles && isInteger(value.dtype)) return doublesOf(operation, feature, download(value), value.shape);
@@ -152,6 +154,7 @@ const isRecord = (given: unknown): given is object => Object.prototype.toString.
 function valueFor(operation: string, feature: Feature, given: unknown, to: Destination): FeatureValue {
   const { type, dtype, shapeRange } = feature;
   if (type === "multiArray") return arrayFor(operation, feature, given, to);
+  if (given instanceof Tensor) checkUntracked(operation, Tensor.valueFor(operation, given), "a Core ML model");
   if (type === "image") return imageFor(operation, feature, given, to.device);
   const label = (kind: Feature["dtype"], item: unknown): ExactLabel => {
     const result = labelFor(kind, item, to);

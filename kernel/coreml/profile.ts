@@ -3,6 +3,7 @@
 import { inspect } from "node:util";
 import type { Mark } from "../device/backend.js";
 import type { Device } from "../device/device.js";
+import { announceTiming } from "../provenance/events.js";
 import type { PredictorOptions } from "./predictor.js";
 import type { Node } from "./run/graph.js";
 
@@ -77,6 +78,7 @@ function timeOnce({ driver }: Device, predict: (options: PredictorOptions) => vo
     },
   });
   driver.wait();
+  announceTiming();
   for (const { node, start, end } of spans) note(node, end.time! - start.time!);
   return times;
 }

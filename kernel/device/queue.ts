@@ -1,3 +1,4 @@
+import { announceTiming } from "../provenance/events.js";
 import type { Arguments } from "./arguments.js";
 import type { Mark } from "./backend.js";
 import { Buffer, type CopyRange } from "./buffer.js";
@@ -43,6 +44,7 @@ export class CommandBuffer {
 
   /** Milliseconds from the start of its first command to the end of its last, by the device's clock. Waits for them. */
   get gpuTime(): number {
+    announceTiming();
     this.waitUntilCompleted();
     return this.#end!.time! - this.#start!.time!;
   }

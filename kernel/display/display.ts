@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { checkOptions, quote } from "../tensor/arguments.js";
+import { strict } from "../base/strict.js";
+import { checkFlag, checkOptions, quote } from "../tensor/arguments.js";
 import { type Artist, type Bundle, bundleOf, checkBundle } from "./bundle.js";
 import { metadataFor } from "./fingerprint.js";
 import { isPlainObject } from "./records.js";
@@ -45,13 +46,8 @@ export function isDisplayHandle(value: unknown): boolean {
 }
 
 export function registerHandle<Value>(handle: DisplayHandle<Value>): DisplayHandle<Value> {
-  handles.add(handle);
+  handles.add(strict("handle", handle));
   return handle;
-}
-
-function checkFlag(operation: string, name: string, value: unknown): void {
-  if (value === undefined || typeof value === "boolean") return;
-  throw new TypeError(`${operation}: ${name} must be true or false, but is ${quote(value)}.`);
 }
 
 function checked(operation: string, options: DisplayOptions): DisplayOptions {

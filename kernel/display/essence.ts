@@ -19,6 +19,7 @@ import { DTYPES, type DType } from "../tensor/dtype.js";
 import { verify } from "../tensor/graph/checks.js";
 import { download, evaluate } from "../tensor/graph/evaluate.js";
 import { decode } from "../tensor/host.js";
+import { FIELDS } from "../tensor/parameters/owners.js";
 import { sketchOnDevice } from "../tensor/sketch.js";
 import { Tensor } from "../tensor/tensor.js";
 
@@ -75,7 +76,11 @@ export function essenceOf(value: object): unknown {
   if (value instanceof Texture) return value.buffer.disposed ? undefined : ofTexture(value);
   if (value instanceof Distribution) return ofDistribution(value);
   if (value instanceof Trace) return ofTrace(value);
-  if (value instanceof Module) return { layers: String(value), state: value.state() };
+  if (value instanceof Module) {
+    // Not state(), which refuses a layer that cannot be saved whole.
+    const state = Object.fromEntries(value[FIELDS]().map(({ name, tensor }) => [name, tensor]));
+    return { layers: String(value), state };
+  }
   if (value instanceof Generation) {
     const { prompt, text, tokenIds, stopReason } = value;
     return { prompt, text, tokenIds, stopReason };

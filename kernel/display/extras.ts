@@ -1,6 +1,5 @@
 // The parts of `display` that are loaded on first use.
 
-import { strict } from "../base/strict.js";
 import type { Texture } from "../device/texture.js";
 import { isKeyed } from "../device/validate.js";
 import type { Distribution } from "../sampling/distribution.js";
@@ -68,9 +67,7 @@ const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const MOST_IN_A_ROW = 1000;
 
 function handleWith<Update extends (...args: never[]) => void>(update: Update): { update: Update } {
-  const handle = strict("handle", { update });
-  registerHandle(handle as never);
-  return handle;
+  return registerHandle({ update }) as { update: Update };
 }
 
 export function createExtras(display: Display, stage: Stage, { draw, essence }: Artist, load: Load): Extras {

@@ -1,4 +1,4 @@
-import { checkNumber, quote } from "../tensor/arguments.js";
+import { checkNumber } from "../tensor/arguments.js";
 import type { Value } from "../tensor/graph/value.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
 
@@ -22,9 +22,4 @@ export function checkNotNegative(operation: string, name: string, value: unknown
 
 export function checkFraction(operation: string, name: string, value: unknown): number {
   return checkNumber(operation, name, value, "from 0 to 1", (x) => x >= 0 && x <= 1);
-}
-
-export function checkFlag(operation: string, name: string, value: unknown, usual: boolean): boolean {
-  if (value === undefined || typeof value === "boolean") return value ?? usual;
-  throw new TypeError(`${operation}: ${name} must be true or false, but is ${quote(value)}.`);
 }

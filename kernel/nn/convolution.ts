@@ -1,11 +1,11 @@
 // Convolution and pooling, as users call them.
 
-import { checkOptions } from "../tensor/arguments.js";
+import { checkFlag, checkOptions } from "../tensor/arguments.js";
 import { astype } from "../tensor/ops/apply.js";
 import { add } from "../tensor/ops/elementwise.js";
 import type { Tensor, TensorLike } from "../tensor/tensor.js";
 import { resolveActivation, type Activation } from "./activations.js";
-import { beside, checkFlag, onValue, optional } from "./arguments.js";
+import { beside, onValue, optional } from "./arguments.js";
 import { batchNorm, type BatchNormOptions } from "./normalization.js";
 import { conv, convTranspose, perChannel, type ConvSettings } from "./ops/conv.js";
 import { adaptiveAvgPool, avgPool, maxPool, type PoolSettings } from "./ops/pool.js";

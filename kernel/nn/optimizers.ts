@@ -1,11 +1,11 @@
 // The optimizers, which follow PyTorch's formulas.
 
-import { checkNumber, checkOptions, quote } from "../tensor/arguments.js";
+import { checkFlag, checkNumber, checkOptions, quote } from "../tensor/arguments.js";
 import { evaluate } from "../tensor/graph/evaluate.js";
 import { constant, type Value } from "../tensor/graph/value.js";
 import { add, div, mul, sqrt, square, sub } from "../tensor/ops/elementwise.js";
 import type { Parameters } from "../tensor/parameters/locate.js";
-import { checkFlag, checkNotNegative } from "./arguments.js";
+import { checkNotNegative } from "./arguments.js";
 import { refuseAssignments } from "./habits.js";
 import { Optimizer } from "./optimizers/optimizer.js";
 

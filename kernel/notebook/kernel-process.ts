@@ -50,7 +50,8 @@ export class KernelProcess {
     // In a process group of its own, so that Ctrl-C reaches it once, through us. It ends itself if we are killed.
     this.#process = spawn(process.execPath, [KERNEL, file], {
       cwd: workingFolder,
-      env: { ...process.env, ...environment, JPY_PARENT_PID: String(process.pid) },
+      // No server stands between, so output need not keep a server's pace.
+      env: { ...process.env, ...environment, JPY_PARENT_PID: String(process.pid), METALBOOK_PACE_OUTPUT: "0" },
       stdio: ["ignore", "ignore", "pipe"],
       detached: true,
     });

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { inspect } from "node:util";
+import { strict } from "../base/strict.js";
 import type { Json } from "./link.js";
 
 export interface CommMessage {
@@ -117,7 +118,7 @@ export class CommRegistry {
         this.#open.delete(id);
       },
     });
-    this.#open.set(id, comm);
+    this.#open.set(id, strict("comm", comm));
     return comm;
   }
 

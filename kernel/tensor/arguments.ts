@@ -18,6 +18,11 @@ export function checkOptions(operation: string, options: unknown, known: readonl
   }
 }
 
+export function checkFlag(operation: string, name: string, value: unknown, usual: boolean = false): boolean {
+  if (value === undefined || typeof value === "boolean") return value ?? usual;
+  throw new TypeError(`${operation}: ${name} must be true or false, but is ${quote(value)}.`);
+}
+
 export function checkInteger(operation: string, name: string, value: unknown, least: number, most: number): number {
   if (typeof value === "number" && Number.isInteger(value) && value >= least && value <= most) return value;
   throw new RangeError(`${operation}: ${name} must be an integer from ${least} to ${most}, but is ${quote(value)}.`);

@@ -1,6 +1,7 @@
 import { strict, strictMethods } from "../base/strict.js";
 import { concat, stack, where } from "./combine.js";
 import { arange, eye, fromData, full, linspace, ones, permutation, rand, randint, randn, zeros } from "./create.js";
+import { download } from "./files/hub.js";
 import { fromImage } from "./files/image.js";
 import { load } from "./files/load.js";
 import { save } from "./files/save.js";
@@ -36,6 +37,7 @@ export const tensor = strict(
     load,
     save,
     fromImage,
+    download,
   }),
 );
 

@@ -1,15 +1,16 @@
 import { inspect, type InspectOptions } from "node:util";
+import { announceText } from "../provenance/events.js";
 import { bind, type Bindable, type Binding } from "../device/bindable.js";
 import type { Buffer } from "../device/buffer.js";
 import type { Device } from "../device/device.js";
 import { resolveDevice, type DeviceName } from "../device/metal.js";
-import { checkInteger, quote } from "./arguments.js";
+import { checkFlag, checkInteger, quote } from "./arguments.js";
 import { checkDType, DTYPES, isScalar, type DType, type Scalar, type TypedArray } from "./dtype.js";
 import { formatTensor, headline } from "./format.js";
 import { verify } from "./graph/checks.js";
 import { download, evaluate, exclusive, sourceOf, stored } from "./graph/evaluate.js";
 import { isTracked } from "./graph/tape.js";
-import { scoped, type Value } from "./graph/value.js";
+import { scoped, Value } from "./graph/value.js";
 import { HABITS } from "./habits.js";
 import { decode, needsBigints, scalarReader } from "./host.js";
 import { List, type HostData } from "./lists.js";
@@ -34,7 +35,7 @@ import { triangle } from "./ops/triangle.js";
 import { broadcastTo, detach, expandDims, repeat, reshape, squeeze, swapAxes, tile, transpose } from "./ops/views.js";
 import { checkAxes, checkAxis, formatShape, publicShape, sizeOf, type Axes, type Shape } from "./shape.js";
 import { defaultDType, uploadList } from "./upload.js";
-import { checkCallOptions, checkFlag, usageOf } from "./usage.js";
+import { checkCallOptions, usageOf } from "./usage.js";
 
 /** A tensor, or numbers from which one can be made. */
 export type TensorLike = Tensor | HostData;
@@ -78,6 +79,8 @@ export class Tensor implements Bindable {
   }
 
   private constructor(value: Value) {
+    if (!(value instanceof Value))
+      throw new TypeError("Write tensor([1, 2]), or tensor.zeros(shape), for new Tensor(…).");
     this.#held = value.retain();
     this.#lengths = value.shape;
     this.dtype = value.dtype;
@@ -766,6 +769,7 @@ export class Tensor implements Bindable {
   }
 
   toString(): string {
+    announceText(this);
     return this.#held ? formatTensor(this.#held) : `${headline(this)}, disposed`;
   }
 

@@ -50,9 +50,3 @@ export function checkCallOptions(operation: string, options: unknown, known: rea
   }
   checkOptions(operation, options, known);
 }
-
-/** An option that is off by default. */
-export function checkFlag(operation: string, name: string, value: unknown): boolean {
-  if (value === undefined || typeof value === "boolean") return value ?? false;
-  throw new TypeError(`${operation}: ${name} must be true or false, but is ${quote(value)}.`);
-}

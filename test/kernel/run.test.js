@@ -8,6 +8,12 @@ import { codeCell, notebookOf, shownBy, useRunFolder } from "../support/runs.js"
 describe("metalbook run", () => {
   const folder = useRunFolder();
 
+  it("finishes a save that the last cell did not await", async () => {
+    folder.write("a.ipynb", notebookOf('void tensor.save("z.png", tensor(new Uint8Array(12), { shape: [2, 2, 3] }))'));
+    const { status, text } = await folder.run("a.ipynb");
+    expect([status, existsSync(folder.path("z.png"))], text).to.deep.equal([0, true]);
+  });
+
   it("runs cells in the notebook's folder, with no Python, and gathers outputs as a front end does", async () => {
     mkdirSync(folder.path("in"));
     const quoted = '"; process.exit(3); "\n`${1}`';

@@ -7,6 +7,8 @@ import { useModelFolders } from "../support/coreml.js";
 
 describe("every public function, method and constructor", () => {
   const write = useModelFolders();
+  const { HF_HUB_CACHE } = process.env;
+  after(() => (HF_HUB_CACHE ? (process.env.HF_HUB_CACHE = HF_HUB_CACHE) : delete process.env.HF_HUB_CACHE));
 
   it("refuses a surplus argument and an unknown option", async () => {
     // A class's methods are tried on the first instance that turns up.

@@ -85,6 +85,7 @@ describe("Core ML files", () => {
       HF_HUB_CACHE: cache,
       HF_HUB_OFFLINE: "0",
       HF_TOKEN: "hf_test",
+      no_proxy: "*",
     });
     try {
       expect(sums(await coreml.load("hf:owner/repo/Adder.mlpackage"))).to.deep.equal(SUMS);
@@ -95,7 +96,8 @@ describe("Core ML files", () => {
       expect(await refusal("hf:owner/repo")).to.include("hf:owner/repo/Model.mlpackage");
     } finally {
       server.close();
-      for (const name of ["HF_ENDPOINT", "HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN"]) delete process.env[name];
+      for (const name of ["HF_ENDPOINT", "HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN", "no_proxy"])
+        delete process.env[name];
       Object.assign(process.env, saved);
     }
   });

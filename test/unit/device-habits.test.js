@@ -69,6 +69,7 @@ describe("options", () => {
       [() => device.buffer(4, new Map([["storage", "private"]])), "not a Map"],
       [() => tensor.zeros([1], Promise.resolve({ dtype: "int32" })), "expected options"],
       [() => tensor.zeros([1], Object.create({ dtpye: "int32" })), 'no option "dtpye"'],
+      [() => sampling.sample([1, 2], { seed: 2n ** 64n }), "must fit in 64 bits"],
       [() => sampling.sample([1, 2], { draw: 0.5, seed: 1 }), "seed cannot apply"],
     ];
     for (const [call, message] of cases) expect(call).to.throw(message);

@@ -1,7 +1,7 @@
 // The wording, and what must go on working. api-walk.test.js tries every function.
 import { inspect } from "node:util";
 import { expect } from "chai";
-import { coreml, metal, Module, nn, ShaderError, tensor } from "metalbook";
+import { coreml, metal, Module, nn, ShaderError, tensor, Tensor } from "metalbook";
 import { parametersOf } from "#kernel/base/parameters.js";
 import { thrownBy } from "../support/shaders.js";
 import { expectClose, rejection } from "../support/tensors.js";
@@ -14,6 +14,7 @@ describe("a surplus argument", () => {
       [() => t.exp(2), "Tensor.exp() takes no arguments, but was given 1."],
       [() => t.add(t, t), "Tensor.add(other) takes at most 1 argument, but was given 2."],
       [() => t.softmax(0, undefined, null), "Tensor.softmax(axis = -1) takes at most 1 argument, but was given 3."],
+      [() => new Tensor(2, 3), "Write tensor([1, 2])"],
       [() => nn.relu(t, true), "nn.relu(x) takes at most 1 argument, but was given 2."],
       [() => new nn.Linear(2, 3, {}, 4), "new Linear(inputs, outputs, options = {}) takes at most 3 arguments"],
       [() => new nn.AdamW(t, {}, 1), "new AdamW(target, options = {}) takes at most 2 arguments"],

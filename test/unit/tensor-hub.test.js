@@ -6,7 +6,6 @@ import { expect } from "chai";
 import { tensor } from "metalbook";
 import { Folder } from "#kernel/coreml/format/folder.js";
 import { listenToDownloads } from "#kernel/tensor/files/download-listener.js";
-import { download } from "#kernel/tensor/files/hub.js";
 import { proxyFor } from "#kernel/tensor/files/hub/proxy.js";
 import { backoff, busyError } from "#kernel/tensor/files/hub/retry.js";
 import { HUB_CASES, LARGE, SMALL } from "../support/hub-cases.js";
@@ -14,6 +13,7 @@ import { counting, dropAfter, gitHash, MockHub, sha256, stallAfter, status, wron
 import { useInterrupts } from "../support/pretend-interrupts.js";
 import { rejection } from "../support/tensors.js";
 
+const { download } = tensor;
 const NAME = "sub/w 1.bin";
 
 describe("Hub downloads", () => {

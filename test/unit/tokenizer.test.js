@@ -1,8 +1,9 @@
 // test/interop/tokenizers.test.js holds the same against Python's tokenizers.
 import { pathToFileURL } from "node:url";
 import { expect } from "chai";
-import { sampling, tensor } from "metalbook";
-import { useModelFolders } from "../support/coreml.js";
+import { coreml, sampling, tensor } from "metalbook";
+import { DECODER, decoderFiles, useModelFolders } from "../support/coreml.js";
+import { noise } from "../support/tensors.js";
 import { TOKENIZER } from "../support/tokenizers.js";
 
 describe("a tokenizer", () => {
@@ -65,6 +66,15 @@ describe("a tokenizer", () => {
       [() => decode(tensor.zeros([1, 2, 3])), "argmax(-1)"],
     ];
     for (const [call, message] of cases) expect(call).to.throw(message);
+  });
+
+  it("serves a model whose logits are padded past its ids", async () => {
+    const model = await coreml.load(write(decoderFiles(noise(DECODER.vocabulary * DECODER.width))));
+    const vocab = Object.fromEntries(Object.entries(TOKENIZER.model.vocab).slice(0, 4));
+    const folder = write({ "tokenizer.json": JSON.stringify({ ...TOKENIZER, model: { ...TOKENIZER.model, vocab } }) });
+    const generation = await coreml.generate(model, { prompt: "a", tokenizer: folder, maxTokens: 1, seed: 1 });
+    const { likeliest } = generation.alternatives(DECODER.vocabulary)[0];
+    expect(likeliest.filter(({ id }) => id >= 4).map(({ text }) => text)).to.deep.equal(Array(7).fill(""));
   });
 
   it("labels a distribution whose logits are padded past its ids", () => {

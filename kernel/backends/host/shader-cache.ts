@@ -1,5 +1,5 @@
 // Compiled shaders on disk. Entries appear by rename and never change, so any number of processes can share the folder.
-import { createHash, randomUUID } from "node:crypto";
+import { createHash, randomInt, randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { codeCache } from "../../installation/code-cache.js";
@@ -61,6 +61,7 @@ export function cached(key: readonly string[], build: (path: string) => void): s
   } finally {
     fs.rmSync(partial, { force: true });
   }
-  if (Math.random() < pruneChance) prune(folder);
+  // Math.random is the cells', and follows their seed.
+  if (randomInt(1 / pruneChance) === 0) prune(folder);
   return path;
 }

@@ -8,6 +8,7 @@ import type { Model } from "../model.js";
 
 /** Ours, or one straight from @huggingface/tokenizers. */
 export interface TokenizerLike {
+  readonly vocabSize?: number;
   encode(text: string): readonly number[] | { readonly ids: readonly number[] };
   decode(tokenIds: number[], options?: { clean_up_tokenization_spaces: boolean }): string;
 }
@@ -33,8 +34,10 @@ export async function resolveTokenizer(
   model: Model,
   given: string | TokenizerLike | undefined,
 ): Promise<Tokenizer | undefined> {
-  if (given === undefined) return ownTokenizer(model);
-  if (typeof given === "string") return loadTokenizer(given);
+  if (given === undefined || typeof given === "string") {
+    const loaded = await (given === undefined ? ownTokenizer(model) : loadTokenizer(given));
+    return loaded && resolveTokenizer(model, loaded);
+  }
   if (typeof given?.encode !== "function" || typeof given.decode !== "function") {
     throw new TypeError(`generate: tokenizer must be a path, an hf: address or a tokenizer, but is ${quote(given)}.`);
   }
@@ -43,7 +46,11 @@ export async function resolveTokenizer(
       const encoded = given.encode(text);
       return [...("ids" in encoded ? encoded.ids : encoded)];
     },
-    decode: (ids) => (ids.length === 0 ? "" : given.decode(Array.from(ids), { clean_up_tokenization_spaces: false })),
+    decode(ids) {
+      // A model may pad its logits past its tokenizer's ids.
+      const known = Array.from(ids).filter((id) => id < (given.vocabSize ?? Infinity));
+      return known.length === 0 ? "" : given.decode(known, { clean_up_tokenization_spaces: false });
+    },
   };
 }
 

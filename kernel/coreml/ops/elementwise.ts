@@ -58,7 +58,7 @@ const divide = binary(div, (x, y) => x / y, "float32");
 const truncatedQuotient = binary(
   Object.assign(
     (x: Operand, y: Operand) => mul(math.floorDiv(math.abs(x), math.abs(y)), mul(math.sign(x), math.sign(y))),
-    { operation: "real_div" },
+    { operation: "real_div", types: "number" } as const,
   ),
   (x, y) => x / y,
 );

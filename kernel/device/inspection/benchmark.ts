@@ -1,3 +1,4 @@
+import { announceTiming } from "../../provenance/events.js";
 import type { Pipeline } from "../backend.js";
 import type { Device } from "../device.js";
 import { type Planned, copyArguments } from "./observed.js";
@@ -42,6 +43,7 @@ function sample({ driver }: Device, work: () => void): { sorted: number[]; runs:
     driver.wait(end);
     return end.time! - start.time!;
   };
+  announceTiming();
   time(1);
   let count = 1;
   while (time(count) < sampleMs && count < 2 ** 12) count *= 2;

@@ -1,9 +1,9 @@
-import { checkInteger, quote } from "../../tensor/arguments.js";
+import { checkFlag, checkInteger, quote } from "../../tensor/arguments.js";
 import { randn } from "../../tensor/create.js";
 import { gather } from "../../tensor/ops/gather.js";
 import { sizeOf } from "../../tensor/shape.js";
 import { Tensor, type TensorLike } from "../../tensor/tensor.js";
-import { checkFlag, checkFraction } from "../arguments.js";
+import { checkFraction } from "../arguments.js";
 import {
   conv1d,
   conv2d,

@@ -1,8 +1,8 @@
 // The blocks of convolutional networks.
 
+import { checkFlag } from "../../tensor/arguments.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { resolveActivation, type Activation } from "../activations.js";
-import { checkFlag } from "../arguments.js";
 import { CONV_OPTIONS } from "../convolution.js";
 import { perAxis, type Layout, type PerAxis } from "../ops/sliding.js";
 import { Conv2d, Sequential, type ConvLayerOptions } from "./basic.js";

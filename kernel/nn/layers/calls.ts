@@ -1,6 +1,7 @@
 // Watches which layers run inside which. One that is reached through a closure or a global is in no field, so it would
 // be neither trained, saved nor switched by eval().
 
+import { originalOf, standIn } from "../../base/strict.js";
 import { Ambient } from "../../tensor/ambient.js";
 import { forgetRecentListings } from "../../tensor/parameters/listings.js";
 import { noteCreated, Trainable } from "../../tensor/parameters/owners.js";
@@ -56,10 +57,9 @@ function watching(forward: Forward): Forward {
     strays.delete(this);
     return running.during({ layer: this, inputs, inferring }, () => forward.apply(this, inputs));
   }
-  return Object.defineProperties(watchedForward, {
+  return Object.defineProperties(standIn(watchedForward, originalOf(forward)), {
     name: { value: forward.name },
     length: { value: forward.length },
-    toString: { value: () => String(forward) },
   });
 }
 

@@ -1,7 +1,7 @@
 import { inspect } from "node:util";
 import { uninterrupted } from "../../base/interrupts.js";
 import { resolveDevice } from "../../device/metal.js";
-import { checkOptions, quote } from "../../tensor/arguments.js";
+import { checkFlag, checkOptions, quote } from "../../tensor/arguments.js";
 import { checkDType, isFloat, type FloatDType } from "../../tensor/dtype.js";
 import { formatCount } from "../../tensor/numbers.js";
 import { noteListing } from "../../tensor/parameters/listings.js";
@@ -12,7 +12,6 @@ import { alias } from "../../tensor/parameters/stand-ins.js";
 import { formatShape, sameShape } from "../../tensor/shape.js";
 import { Tensor, type DeviceLike } from "../../tensor/tensor.js";
 import { isRecord } from "../../tensor/tree.js";
-import { checkFlag } from "../arguments.js";
 import { adviseOn, LAYER_ADVICE, plainName } from "../habits.js";
 import { HOLD_IT, straysOf, Watched, watchForward } from "./calls.js";
 import { skipPrivateFields } from "./private-fields.js";

@@ -1,9 +1,10 @@
+import { checkFlag } from "../../tensor/arguments.js";
 import { uninterrupted } from "../../base/interrupts.js";
 import { where } from "../../tensor/combine.js";
 import { ones, zeros } from "../../tensor/create.js";
 import { checkShape, formatShape, sizeOf, type Shape } from "../../tensor/shape.js";
 import type { Tensor, TensorLike } from "../../tensor/tensor.js";
-import { checkFlag, checkFraction, checkNotNegative } from "../arguments.js";
+import { checkFraction, checkNotNegative } from "../arguments.js";
 import { batchNorm, channelAxisOf, layerNorm, rmsNorm } from "../normalization.js";
 import type { Layout } from "../ops/sliding.js";
 import { checkTraining } from "./calls.js";

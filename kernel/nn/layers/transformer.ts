@@ -1,11 +1,10 @@
 // The parts of a transformer, with PyTorch's names for their parameters. Inputs are […, positions, features].
 
-import { checkOptions } from "../../tensor/arguments.js";
+import { checkFlag, checkOptions } from "../../tensor/arguments.js";
 import { zeros } from "../../tensor/create.js";
 import { formatShape } from "../../tensor/shape.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { resolveActivation, type Activation } from "../activations.js";
-import { checkFlag } from "../arguments.js";
 import { attention, linear, type AttentionOptions } from "../functions.js";
 import { Dropout, Linear, type LinearOptions } from "./basic.js";
 import { checkLayer, uniform } from "./initial.js";

@@ -1,6 +1,7 @@
 // Counter-based random numbers: element i depends only on (seed, stream, i), so every device gives the same bits.
 
 import type { Device } from "../../device/device.js";
+import { seedMathRandom } from "../../provenance/math-random.js";
 import { noteSeed, useDefaultSeed } from "../../provenance/seeds.js";
 import { quote } from "../arguments.js";
 import type { DType, FloatDType } from "../dtype.js";
@@ -63,6 +64,8 @@ function checkSeed(operation: string, seed: unknown): bigint {
   if (typeof seed !== "bigint" && !Number.isInteger(seed)) {
     throw new RangeError(`${operation}: seed must be an integer, but is ${quote(seed)}.`);
   }
+  if ((seed as Seed) < -(2 ** 63) || (seed as Seed) >= 2 ** 64)
+    throw new RangeError(`${operation}: seed must fit in 64 bits, but is ${quote(seed)}.`);
   const bits = BigInt.asUintN(64, BigInt(seed as Seed));
   noteSeed(bits);
   return bits;
@@ -71,6 +74,7 @@ function checkSeed(operation: string, seed: unknown): bigint {
 export function seedGlobally(seed: Seed): void {
   global = { seed: checkSeed("seed", seed), stream: 0 };
   sideStream = 0;
+  seedMathRandom(global.seed);
 }
 
 /** For another generator. It follows the global seed, and leaves the numbers of tensors as they would have been. */

@@ -13,6 +13,9 @@ export async function samplesOfTheLibrary(write) {
     "files",
   );
   const [picture, saved] = [join(folder, "dot.png"), join(folder, "x.npy")];
+  // A pinned commit that is in the cache needs no network.
+  const commit = "c".repeat(40);
+  process.env.HF_HUB_CACHE = write({ [`models--o--r/snapshots/${commit}/f`]: "" }, "cache");
   const modelFolder = write(decoderFiles(noise(DECODER.vocabulary * DECODER.width)));
   const model = await coreml.load(modelFolder);
   const inputs = { inputIds: [[1]], causalMask: tensor.zeros([1, 1, 1, 1]) };
@@ -55,6 +58,7 @@ export async function samplesOfTheLibrary(write) {
     "tensor.where": [x.gt(0), x, x],
     "tensor.customGrad": [(t) => t, (gradient) => [gradient]],
     "tensor.load": [saved],
+    "tensor.download": [`hf:o/r@${commit}/f`],
     "tensor.save": [saved, x],
     "tensor.fromImage": [picture],
     "Tensor.item": on(tensor(1)),
