@@ -5,6 +5,7 @@ import { coreml, tensor } from "metalbook";
 import { connectInterrupts } from "#kernel/base/interrupts.js";
 import {
   DECODER,
+  OURS,
   adderPackage,
   decoderFiles,
   decoderLogits,
@@ -56,7 +57,7 @@ describe("Core ML generation and state", () => {
             : read("model.mlmodel"),
           "Data/com.apple.CoreML/weights/weight.bin": read("weights/weight.bin"),
         };
-        return coreml.load(write({ ...parts, ...files }, "model.mlpackage"));
+        return coreml.load(write({ ...parts, ...files }, "model.mlpackage"), OURS);
       };
 
       it("gets its window from the option, the metadata or the config, or asks", async () => {
@@ -176,7 +177,7 @@ describe("Core ML generation and state", () => {
       for (const [options, message] of cases) expect(await refusal(model, options)).to.include(message);
       expect((await coreml.generate(model, { ...GREEDY, signal: AbortSignal.abort() })).tokenIds).to.deep.equal([]);
       expect(await rejection(coreml.load(model.location, { functionName: 0 }))).to.include("must be a string");
-      const adder = await coreml.load(write(adderPackage(), "adder.mlpackage"));
+      const adder = await coreml.load(write(adderPackage(), "adder.mlpackage"), OURS);
       const inputs = { x: new Float32Array(20) };
       expect(adder.predict(inputs, {}).y.toArray()[3]).to.equal(3);
       expect(() => adder.predict(inputs, { includes: [] })).to.throw(/no option "includes"/);

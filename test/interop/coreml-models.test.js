@@ -84,7 +84,7 @@ describe("Core ML models from coremltools", function () {
   async function expectRightAnswers(runtime) {
     const failures = [];
     for (const each of cases) {
-      const options = { ...each.options, runtime };
+      const options = { runtime, ...each.options };
       await checkCase({ ...each, options }).catch((error) => failures.push(`${each.name}: ${error.message}`));
     }
     expect(failures).to.deep.equal([]);

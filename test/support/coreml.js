@@ -148,12 +148,15 @@ export const rejection = (promise) =>
     (error) => error.message,
   );
 
+/** These models leave out what Apple's Core ML insists on. */
+export const OURS = { runtime: "metalbook" };
+
 /** Gives a suite functions that load an ML program from its text, and any other model from its message. */
 export function useModels() {
   const write = useModelFolders();
   return {
     write,
     program: (...parts) => coreml.load(write({ "model.mil": milText(...parts) })),
-    message: (model) => coreml.load(join(write({ "m.mlmodel": encodeModel(model) }, "folder"), "m.mlmodel")),
+    message: (model) => coreml.load(join(write({ "m.mlmodel": encodeModel(model) }, "folder"), "m.mlmodel"), OURS),
   };
 }

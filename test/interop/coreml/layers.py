@@ -1,5 +1,7 @@
 """The NeuralNetwork layers of models from Keras and Caffe, which see five axes, against PyTorch and NumPy."""
 
+import functools
+
 import coremltools as ct
 import numpy as np
 import torch
@@ -174,7 +176,8 @@ def write(add):
     )
 
     recurrent_defaults(layer)
-    any_rank(add)
+    # Apple's validator refuses some of the builder's defaults.
+    any_rank(functools.partial(add, runtime="metalbook"))
 
 
 ACTIVATIONS = {

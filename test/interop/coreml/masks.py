@@ -1,5 +1,7 @@
 """Masks and indices, whose numbers coremltools narrows to 16 bits, against PyTorch in float32."""
 
+import functools
+
 import coremltools as ct
 import numpy as np
 import torch
@@ -70,6 +72,8 @@ def indices(add):
 
 
 def write(add):
+    # We do not know what Apple's runtime makes of these.
+    add = functools.partial(add, runtime="metalbook")
     triangles(add)
     stock_models(add)
     indices(add)
