@@ -2,6 +2,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { setImmediate } from "node:timers";
 import { connectInterrupts } from "./base/interrupts.js";
+import { runWaitingWork } from "./base/next-turn.js";
 import { strict } from "./base/strict.js";
 import type { BreakIn } from "./cells/break-in.js";
 import { checkCompleteness } from "./cells/completeness.js";
@@ -184,6 +185,7 @@ export function startSession(
     );
     try {
       evaluator.recover();
+      runWaitingWork();
       const children = job?.state === "running" ? job.awaitedChildren : [];
       if (children.length > 0) signalChildren("SIGINT", children);
       library.queuedWork?.cancelQueuedWork();

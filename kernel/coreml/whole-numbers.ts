@@ -2,9 +2,7 @@
 
 import type { FloatDType } from "../tensor/dtype.js";
 import { converterTo } from "../tensor/host.js";
-
-/** A large number of up to three digits and then zeros, such as a mask's -1e9, is a magnitude, and may round. */
-const isMeantExactly = (x: number): boolean => Math.abs(x) < 1e4 || Number(x.toPrecision(3)) !== x;
+import { isMeantExactly } from "../tensor/whole-numbers.js";
 
 /** One fraction makes all of the numbers measurements, which may round, unless their type says they are integers. */
 export function firstChanged(

@@ -1,20 +1,17 @@
-import { setImmediate } from "node:timers";
+import { atNextTurn } from "../base/next-turn.js";
 
-/**
- * A setting that holds for the length of a synchronous call. An interrupt skips `finally` blocks, so the setting is
- * also put back at the next turn of the event loop, when no such call can be running.
- */
+/** A setting that holds for the length of a synchronous call, even of one that an interrupt cuts short. */
 export class Ambient<T> {
   current: T;
-  readonly #usual: T;
-  #watched = false;
+  readonly #reset: () => void;
 
   constructor(usual: T) {
-    this.current = this.#usual = usual;
+    this.current = usual;
+    this.#reset = () => void (this.current = usual);
   }
 
   during<Result>(setting: T, work: () => Result): Result {
-    if (!this.#watched) this.#watch();
+    atNextTurn(this.#reset);
     const previous = this.current;
     this.current = setting;
     try {
@@ -22,13 +19,5 @@ export class Ambient<T> {
     } finally {
       this.current = previous;
     }
-  }
-
-  #watch(): void {
-    setImmediate(() => {
-      this.current = this.#usual;
-      this.#watched = false;
-    }).unref();
-    this.#watched = true;
   }
 }

@@ -2,7 +2,7 @@
 
 import { uninterrupted } from "../../base/interrupts.js";
 import type { Tensor } from "../tensor.js";
-import { atNextTurn } from "./next-turn.js";
+import { atNextTurn } from "../../base/next-turn.js";
 import { write, type Field } from "./owners.js";
 import type { Write } from "./slot.js";
 

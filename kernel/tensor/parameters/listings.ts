@@ -2,7 +2,7 @@
 // nothing in the result shows it.
 
 import type { Tensor } from "../tensor.js";
-import { atNextTurn } from "./next-turn.js";
+import { atNextTurn } from "../../base/next-turn.js";
 import type { Trainable } from "./owners.js";
 
 interface Listing {

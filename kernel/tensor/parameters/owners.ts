@@ -2,7 +2,7 @@
 
 import { sameShape } from "../shape.js";
 import { Tensor } from "../tensor.js";
-import { atNextTurn } from "./next-turn.js";
+import { atNextTurn } from "../../base/next-turn.js";
 import { Slot, type Write } from "./slot.js";
 
 /** Symbols, so that no field of a subclass can hide these methods. */
