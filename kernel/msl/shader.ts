@@ -1,3 +1,4 @@
+import { inLockstep } from "./lockstep/lockstep.js";
 import { type Inclusion, type PreprocessOptions, preprocess } from "./preprocess/preprocessor.js";
 import { type FunctionConstant, findFunctionConstants } from "./reflect/function-constants.js";
 import { type KernelSource, findKernels, parameterSpans } from "./reflect/kernels.js";
@@ -5,7 +6,6 @@ import { type ArgumentParameter, type KernelParameter, ParameterReader } from ".
 import { Resolver } from "./reflect/resolver.js";
 import { Program } from "./syntax/program.js";
 import type { SourceFile, Token } from "./token.js";
-import { withVolatileStoresInLockstep } from "./volatile-lanes.js";
 
 export interface KernelSignature extends KernelSource {
   readonly token: Token;
@@ -15,6 +15,9 @@ export interface KernelSignature extends KernelSource {
   /** Every name that the kernel might use. */
   readonly uses: ReadonlySet<string>;
 }
+
+/** The file name of our own shaders, which have every barrier that they need. */
+export const builtInName = "built-in shader";
 
 /** What a source file declares. Every back end needs this, whoever compiles the code. */
 export class Shader {
@@ -30,7 +33,8 @@ export class Shader {
     readonly file: SourceFile,
     options: PreprocessOptions = {},
   ) {
-    this.program = withVolatileStoresInLockstep(new Program(preprocess(file, options, this.inclusions)));
+    const program = new Program(preprocess(file, options, this.inclusions));
+    this.program = file.name === builtInName ? program : inLockstep(program);
     this.defines = { ...options.defines };
     this.resolver = new Resolver(this.program);
     this.kernels = findKernels(this.program, this.resolver);

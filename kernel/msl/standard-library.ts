@@ -62,6 +62,8 @@ const headers: Readonly<Record<string, ReadonlySet<string>>> = {
 
 export const isTrait = (name: string): boolean => headers["traits.h"].has(name);
 
+export const isLibraryName = (name: string): boolean => Object.values(headers).some((names) => names.has(name));
+
 /** Whether this is one of the names inside Apple's standard library that we have too. */
 export function isKnownInternal(name: string): boolean {
   const [, plain] = /^__metal_(\w+)$/.exec(name) ?? [];

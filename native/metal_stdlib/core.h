@@ -1,6 +1,8 @@
 // What every shader gets.
 #pragma once
 
+#include "barriers.h"
+#include "conversions.h"
 #include "runtime/arguments.h"
 #include "vectors.h"
 
@@ -24,26 +26,6 @@ constexpr _MB_INLINE To as_type(const From& value) {
 namespace metal {
 
 using msl::as_type;
-
-enum class mem_flags {
-  mem_none = 0,
-  mem_device = 1,
-  mem_threadgroup = 2,
-  mem_texture = 4,
-  mem_threadgroup_imageblock = 8
-};
-
-constexpr mem_flags operator|(mem_flags a, mem_flags b) { return mem_flags(int(a) | int(b)); }
-
-template <class... Ordering>
-_MB_INLINE void threadgroup_barrier(mem_flags, Ordering...) {
-#ifdef __CUDACC__
-  // Unlike __syncthreads, this may be reached by a warp whose lanes have not come together.
-  asm volatile("barrier.sync 0;" ::: "memory");
-#else
-  _mb_barrier();
-#endif
-}
 
 // A promise to Apple's compiler that a value is the same in all threads.
 template <class T>

@@ -98,6 +98,9 @@ struct TextureArgument {
 
   template <class P>
   _MB_INLINE Bare<P> as() const {
+#ifdef _MB_CHECKED
+    _mb_checked_texture(address);
+#endif
     const int* size = reinterpret_cast<const int*>(extents);
     return Bare<P>(Pixels{address, size[0], size[1], size[2], format});
   }

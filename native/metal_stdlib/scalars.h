@@ -152,13 +152,6 @@ constexpr _MB_INLINE To convert(From value) {
   }
 }
 
-// The operand of a cast to the integer type `To`.
-template <class To, class From>
-constexpr _MB_INLINE auto toward(From value) {
-  if constexpr (Floating<From>) return convert<To>(value);
-  else return value;
-}
-
 // One arm of `?:`, converted to suit the other.
 template <class Other, class T>
 constexpr _MB_INLINE decltype(auto) arm(T&& value) {

@@ -162,6 +162,23 @@ using quad_vote = _mb::Ballot<ushort, 4>;
 _MB_GROUP_FUNCTIONS(simd, 32)
 _MB_GROUP_FUNCTIONS(quad, 4)
 
-_MB_INLINE void simdgroup_barrier(mem_flags, unsigned site = __builtin_LINE()) { _mb::Here{site}.meet(); }
+_MB_INLINE void simdgroup_barrier(_mb::Fence fence) {
+#ifdef _MB_CHECKED
+  _mb_simd(fence.site, nullptr, nullptr);
+  _mb_checked_lane_barrier(fence.site, unsigned(fence.flags));
+#else
+  _mb::Here{fence.site}.meet();
+#endif
+}
+
+// What kernel/msl/lockstep adds to code that counts on its lanes running in step. The checker judges the code without
+// it.
+enum __Lockstep { __in_lockstep };
+
+_MB_INLINE void simdgroup_barrier(__Lockstep, unsigned site = __builtin_LINE()) {
+#ifndef _MB_CHECKED
+  _mb::Here{site}.meet();
+#endif
+}
 
 _MB_END

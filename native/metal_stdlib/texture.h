@@ -17,12 +17,20 @@ struct Texel {
   template <Numeric Position>
     requires(Axes == 1 ? Scalar<Position> : Scalar<Position> || lanes<Position> == Axes)
   _MB_INLINE Texel(Position position) : at(0) {
-    _MB_EACH_LANE for (int axis = 0; axis < Axes; axis++) at[axis] = int(lane(position, axis));
+    _MB_EACH_LANE for (int axis = 0; axis < Axes; axis++) at[axis] = convert<int>(lane(position, axis));
   }
 
   template <Scalar... Parts>
     requires(sizeof...(Parts) == Axes && Axes > 1)
   _MB_INLINE Texel(Parts... parts) : Texel(vec<int, Axes>(parts...)) {}
+};
+
+// A place in an array of textures. A float that is given for one saturates.
+struct Slice {
+  uint index;
+
+  template <class T>
+  _MB_INLINE Slice(T given) : index(toward<uint>(given)) {}
 };
 
 template <class T, int Axes>
@@ -73,10 +81,10 @@ struct Texture {
   {
     return load(texel.at);
   }
-  _MB_INLINE Pixel read(Texel<Axes> texel, uint slice, uint = 0) const
+  _MB_INLINE Pixel read(Texel<Axes> texel, Slice slice, uint = 0) const
     requires IsArray
   {
-    return load({texel.at.x, texel.at.y, slice});
+    return load({texel.at.x, texel.at.y, slice.index});
   }
 
   _MB_INLINE void write(Pixel pixel, Texel<Axes> texel, uint = 0) const
@@ -84,10 +92,10 @@ struct Texture {
   {
     store(pixel, texel.at);
   }
-  _MB_INLINE void write(Pixel pixel, Texel<Axes> texel, uint slice, uint = 0) const
+  _MB_INLINE void write(Pixel pixel, Texel<Axes> texel, Slice slice, uint = 0) const
     requires IsArray
   {
-    store(pixel, {texel.at.x, texel.at.y, slice});
+    store(pixel, {texel.at.x, texel.at.y, slice.index});
   }
 
   _MB_INLINE Pixel sample(Sampler s, Position at, Offset offset = 0) const
@@ -100,15 +108,15 @@ struct Texture {
   {
     return filtered(s, at, 0, level, offset);
   }
-  _MB_INLINE Pixel sample(Sampler s, Position at, uint slice, Offset offset = 0) const
+  _MB_INLINE Pixel sample(Sampler s, Position at, Slice slice, Offset offset = 0) const
     requires IsArray
   {
-    return filtered(s, at, slice, metal::level(0), offset);
+    return filtered(s, at, slice.index, metal::level(0), offset);
   }
-  _MB_INLINE Pixel sample(Sampler s, Position at, uint slice, metal::level level, Offset offset = 0) const
+  _MB_INLINE Pixel sample(Sampler s, Position at, Slice slice, metal::level level, Offset offset = 0) const
     requires IsArray
   {
-    return filtered(s, at, slice, level, offset);
+    return filtered(s, at, slice.index, level, offset);
   }
 
   _MB_INLINE Pixel gather(Sampler s, Position at, Offset offset = 0, metal::component which = metal::component::x) const
@@ -116,11 +124,11 @@ struct Texture {
   {
     return gathered(s, at, 0, offset, int(which));
   }
-  _MB_INLINE Pixel gather(Sampler s, Position at, uint slice, Offset offset = 0,
+  _MB_INLINE Pixel gather(Sampler s, Position at, Slice slice, Offset offset = 0,
                           metal::component which = metal::component::x) const
     requires(Axes == 2 && IsArray)
   {
-    return gathered(s, at, slice, offset, int(which));
+    return gathered(s, at, slice.index, offset, int(which));
   }
 
  private:

@@ -39,6 +39,11 @@ const BUGS = {
     "if (t == 0) out[0] = i;",
     "struct Row { float a[40]; }; if (t == 0) *(device Row*)out = ((device const Row*)in)[i / 64];",
     "if (i < 2) for (uint k = 0; k < 60 + i; k++) out[k] = i ? 0.0f : 1.5f;",
+    // All in one SIMD group, whose lanes are promised no order.
+    `s[t] = in[i]; ${SYNC} if (t < 8) s[t] = s[t + 1];`,
+    "if (t == 0) s[0] = 1; if (t < 32) out[i] = s[0];",
+    `threadgroup atomic_uint n; if (t == 0) atomic_store_explicit(&n, 0, ${RELAXED}); atomic_fetch_add_explicit(&n, 1, ${RELAXED});`,
+    `s[t] = in[i]; ${SYNC} float x = s[0]; if (t == 0) s[0] = x + 1; out[i] = x;`,
   ],
   uninitialized: [
     "out[i] = s[t];",
@@ -52,6 +57,11 @@ const BUGS = {
     `if (i >= 100) return; ${SYNC}`,
     `if (t % 2) { ${SYNC} out[i] = 1; } else { out[i] = 2; ${SYNC} }`,
     `for (uint k = 0; k < t % 3; k++) ${SYNC}`,
+    `for (uint k = 0; k < 2; k++) if (k == t % 2) ${SYNC}`,
+    "if (t < 32) out[i] = synced(1); else out[i] = synced(2);",
+    "out[i] = t < 32 ? synced(1) : synced(2);",
+    "switch (t / 32) { case 0: synced(1); break; default: synced(2); }",
+    `auto sync = [] { ${SYNC} }; if (t < 32) sync(); else sync();`,
   ],
 };
 
@@ -68,6 +78,35 @@ const CORRECT = [
   `if (i >= 64) return; out[i] = 1; threadgroup_barrier(mem_flags::mem_device); out[64 + i] = out[63 - i];`,
   "simdgroup_float8x8 m; if (i < 64) { simdgroup_load(m, in); simdgroup_store(m * m, out + t / 32 * 64); }",
   `os_log_default.log("%u", i); out[i] = i;`,
+  // Compilers copy each of these barriers into the branches round it.
+  `if (t == 0) s[0] = in[1]; ${SYNC} if (t == 0) out[i] = s[0];`,
+  `if (t == 0) s[0] = in[1]; synced(0); if (t == 0) out[i] = s[0]; else s[t] = 1; synced(0); if (t == 0) out[i] = s[1];`,
+  `for (uint k = 0; k < 3; k++) { if (t == k) s[k] = 1; ${SYNC} if (t != k) continue; out[i] = s[0]; }`,
+  `for (uint k = 0; k < t % 3; k++) out[i] += synced(1, false); ${SYNC}`,
+  // A read is over at any barrier, as MLX's matrix products rely on.
+  `s[t] = in[i]; ${SYNC} out[i] = s[63 - t]; threadgroup_barrier(mem_flags::mem_none); s[t] = 0;`,
+  `s[t] = in[i]; ${SYNC} float x = s[t / 32]; if (t % 32 == 0) s[t / 32] = x + 1; out[i] = x;`,
+  "auto both = mem_flags::mem_device | mem_flags::mem_threadgroup; s[t] = out[i] = i; threadgroup_barrier(both); given[t] = s[63 - t] + out[i ^ 63];",
+];
+
+// Each with the flag that it lacks.
+const UNFENCED = [
+  ["s[t] = in[i]; threadgroup_barrier(mem_flags::mem_none); out[i] = s[63 - t];", "threadgroup"],
+  [
+    "given[t] = in[i]; threadgroup_barrier(mem_flags::mem_device | mem_flags::mem_texture); out[i] = given[63 - t];",
+    "threadgroup",
+  ],
+  [`out[i] = i; ${SYNC} s[t] = out[i ^ 63];`, "device"],
+  [
+    "mem_flags flags = in[1] > 0 ? mem_flags::mem_device : mem_flags::mem_threadgroup; s[t] = 1; threadgroup_barrier(flags); out[i] = s[0];",
+    "threadgroup",
+  ],
+  ["s[t] = in[i]; simdgroup_barrier(mem_flags::mem_none); out[i] = s[t ^ 1];", "threadgroup"],
+  ["out[i] = i; simdgroup_barrier(mem_flags::mem_threadgroup); s[t] = out[i ^ 1];", "device"],
+  [
+    `threadgroup atomic_uint n; if (t == 0) atomic_store_explicit(&n, 0, ${RELAXED}); ${SYNC} atomic_fetch_add_explicit(&n, 1, ${RELAXED}); threadgroup_barrier(mem_flags::mem_none); out[i] = atomic_load_explicit(&n, ${RELAXED});`,
+    "threadgroup",
+  ],
 ];
 
 describe("the checker", () =>
@@ -75,7 +114,11 @@ describe("the checker", () =>
     function check(line) {
       const parameters = `device const float* in, device float* out, device atomic_uint* counts, threadgroup float* given,
         uint i [[thread_position_in_grid]], uint t [[thread_index_in_threadgroup]]`;
-      const kernel = kernelOf(device(), `kernel void k(${parameters}) { threadgroup float s[64];\n${line}\n}`);
+      const helper = `float synced(float x, bool waits = true) { if (waits) ${SYNC} return x; }`;
+      const kernel = kernelOf(
+        device(),
+        `${helper} kernel void k(${parameters}) { threadgroup float s[64];\n${line}\n}`,
+      );
       const [input, out] = [tensor(range(128)), tensor.zeros([128])];
       const result = kernel.check({ in: input, out, counts: device().buffer(16), given: { bytes: 256 } }, grid);
       expect(sum(out.toArray())).to.equal(0);
@@ -88,13 +131,37 @@ describe("the checker", () =>
           const { ok, findings } = check(line);
           expect([ok, ...new Set(findings.map((finding) => `${finding.kind} ${finding.line}`))]).to.deep.equal([
             false,
-            `${kind} 5`,
+            `${kind} ${line.includes("synced") ? 3 : 5}`,
           ]);
         });
       }
     }
 
     for (const line of CORRECT) it(`passes ${line}`, () => expect(check(line).findings).to.deep.equal([]));
+
+    for (const [line, space] of UNFENCED) {
+      it(`asks for mem_${space}: ${line}`, () => {
+        const [{ kind, message, fix }, ...rest] = check(line).findings;
+        expect([kind, rest]).to.deep.equal(["race", []]);
+        expect(message).to.include(`The barrier between, on line 5, does not order ${space} memory.`);
+        expect(fix).to.include(`_barrier on line 5 the flag mem_flags::mem_${space}.`);
+      });
+    }
+
+    it("orders a texture only at a barrier with mem_texture", () => {
+      const kernel = kernelOf(
+        device(),
+        `kernel void k(texture2d<float, access::read_write> image, device float* out, constant bool& right, uint i [[thread_position_in_grid]]) {
+          image.write(i, uint2(i, 0));
+          threadgroup_barrier(right ? mem_flags::mem_texture : mem_flags::mem_device);
+          out[i] = image.read(uint2(63 - i, 0)).x;
+        }`,
+      );
+      const [image, out] = [device().texture({ width: 64, height: 1, format: "r32Float" }), device().buffer(256)];
+      const fixes = (right) => kernel.check({ image, out, right }, { threads: 64 }).findings.map(({ fix }) => fix);
+      expect(fixes(true)).to.deep.equal([]);
+      expect(fixes(false).join()).to.include("mem_flags::mem_texture");
+    });
 
     it("names the threads, the element and both lines, and folds repeats", () => {
       const [race, ...rest] = check("s[t] = in[i];\nout[i] = s[(t + 1) % 64];").findings;

@@ -1,9 +1,11 @@
 // Node's side of native/host/cpu/checker.
 import type { Access, Bindings, Grid, Observations, PipelineSource, Problem, Touch } from "../../device/backend.js";
+import type { UnfencedRace } from "../../device/inspection/observed.js";
 import { ShaderError } from "../../msl/shader-error.js";
+import type { Token } from "../../msl/token.js";
 import { EncodedDispatch, dispatchPayloadBytes, encodeDispatch } from "../host/dispatch-encoding.js";
 import { explainFault } from "../host/fault-message.js";
-import { type Compiler, buildKernel } from "../host/toolchain.js";
+import { type Binary, type Compiler, buildKernel } from "../host/toolchain.js";
 import type { SideHost } from "./side-host.js";
 
 export interface Request {
@@ -22,31 +24,50 @@ const problemKinds = [
   "divergent-barrier",
 ] as const;
 const touchKinds = [undefined, "read", "write", "atomic", "atomic", "atomic"] as const;
-const [findingBytes, accessBytes] = [56, 32];
+const [findingBytes, accessBytes] = [64, 32];
 
 const starts = ({ length }: Buffer, size: number): number[] =>
   Array.from({ length: length / size }, (_, i) => i * size);
 
-function decode(side: SideHost, [memories, findings, accesses, counts]: readonly Buffer[]): Observations {
+/** Some compilers give a call the line of its closing bracket. */
+const barrierAt = ({ lines }: Binary, line: number): Token | undefined =>
+  lines.slice(0, line).findLast(({ token }) => token?.text.endsWith("group_barrier"))?.token;
+
+function decode(
+  side: SideHost,
+  binary: Binary,
+  [memories, findings, accesses, counts]: readonly Buffer[],
+): Observations {
+  const kindAt = (at: number): Problem["kind"] => problemKinds[findings.readUInt32LE(at)];
   const sites = [
     ...new Set([
-      ...starts(findings, findingBytes).flatMap((at) => [at + 24, at + 40].map((site) => findings.readUInt32LE(site))),
+      ...starts(findings, findingBytes)
+        .filter((at) => kindAt(at) !== "divergent-barrier")
+        .flatMap((at) => [at + 24, at + 40].map((site) => findings.readUInt32LE(site))),
       ...starts(accesses, accessBytes).map((at) => accesses.readUInt32LE(at + 8)),
     ]),
   ];
-  const tokens = new Map(side.tokensAt(sites).map((token, i) => [sites[i], sites[i] === 0 ? undefined : token]));
-  const touch = (at: number): Touch | undefined => {
-    const kind = touchKinds[findings[at + 14]];
-    return kind && { kind, thread: findings.readUInt32LE(at + 4), token: tokens.get(findings.readUInt32LE(at + 8)) };
+  const tokens = new Map(side.tokensAt(sites).map((token, i) => [sites[i], token]));
+  const touch = (at: number, isWait: boolean): Touch | undefined => {
+    const [kind, thread, site] = [
+      touchKinds[findings[at + 14]],
+      findings.readUInt32LE(at + 4),
+      findings.readUInt32LE(at + 8),
+    ];
+    return kind && { kind, thread, token: isWait ? barrierAt(binary, site) : tokens.get(site) };
   };
-  const problem = (at: number): Problem => ({
-    kind: problemKinds[findings.readUInt32LE(at)],
-    memory: findings.readUInt32LE(at + 4),
-    byteOffset: Number(findings.readBigInt64LE(at + 8)),
-    touch: touch(at + 16)!,
-    other: touch(at + 32),
-    count: Number(findings.readBigUInt64LE(at + 48)),
-  });
+  const problem = (at: number): Problem | UnfencedRace => {
+    const [kind, barrier] = [kindAt(at), barrierAt(binary, findings.readUInt32LE(at + 56))];
+    return {
+      kind,
+      memory: findings.readUInt32LE(at + 4),
+      byteOffset: Number(findings.readBigInt64LE(at + 8)),
+      touch: touch(at + 16, kind === "divergent-barrier")!,
+      other: touch(at + 32, kind === "divergent-barrier"),
+      count: Number(findings.readBigUInt64LE(at + 48)),
+      ...(barrier && { barrier }),
+    };
+  };
   const access = (at: number): Access => ({
     thread: accesses.readUInt32LE(at),
     phase: accesses.readUInt32LE(at + 4),
@@ -89,7 +110,7 @@ export function observe(compiler: Compiler, side: SideHost, request: Request): O
       dispatch = EncodedDispatch.inRing(side.ring, start, dispatchPayloadBytes(bindings));
       return dispatch.encodeDiagnostic(side.ring, start);
     });
-    if (finished) return decode(side, host.request("report").fields);
+    if (finished) return decode(side, binary, host.request("report").fields);
     if (!side.ring.hasFault) throw new Error("The checker was killed, perhaps for lack of memory. Try a smaller grid.");
     const { fault } = side.ring;
     throw new ShaderError([explainFault(source, dispatch!, fault, side.tokensAt([Number(fault.instruction)])[0])]);

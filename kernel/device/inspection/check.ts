@@ -1,6 +1,6 @@
 import { type SourceLocation, excerpt, locate } from "../../msl/shader-error.js";
 import type { Problem, Touch } from "../backend.js";
-import { type Observed, positionOf } from "./observed.js";
+import { type MemoryFlag, type Observed, type UnfencedRace, positionOf } from "./observed.js";
 
 export interface Witness {
   readonly line: number;
@@ -41,7 +41,7 @@ export class CheckResult {
   }
 }
 
-const BARRIER = "threadgroup_barrier(mem_flags::mem_threadgroup)";
+const barrierWith = (flag: MemoryFlag): string => `threadgroup_barrier(mem_flags::${flag})`;
 const verbs = { read: "reads", write: "writes", atomic: "uses an atomic on" };
 
 function witness({ grid }: Observed, { thread, token }: Touch): Witness {
@@ -52,23 +52,27 @@ function witness({ grid }: Observed, { thread, token }: Touch): Witness {
 
 const named = ({ thread }: Witness): string => (thread.length > 1 ? `(${thread.join(", ")})` : String(thread[0]));
 
-function raceFix({ kind, touch, other }: Problem, space: string, isOneLine: boolean): string {
+function raceFix({ kind, touch, other }: Problem, flag: MemoryFlag, isOneLine: boolean): string {
   if (kind === "race-between-groups") {
     return "No barrier reaches across threadgroups. Give each its own elements, use an atomic, or split the work into two dispatches.";
   }
   if (touch.kind === "write" && other!.kind === "write")
     return "Let only one thread write each element, or use an atomic.";
-  const barrier = space === "device" ? BARRIER.replace("mem_threadgroup", "mem_device") : BARRIER;
+  const barrier = barrierWith(flag);
   return isOneLine
     ? `If threads update one element, use an atomic. If they read each other's, read into a variable, call ${barrier}, and then write.`
     : `Put ${barrier} between the two lines. In a loop, one may be needed at the end of each round too.`;
 }
 
-function findingOf(observed: Observed, problem: Problem): Finding | undefined {
+function findingOf(observed: Observed, problem: Problem | UnfencedRace): Finding | undefined {
   const first = { ...witness(observed, problem.touch), count: problem.count };
   const other = problem.other && witness(observed, problem.other);
   if (problem.kind === "divergent-barrier") {
-    const elsewhere = other!.location ? `waits at the one on line ${other!.line}` : "returns without reaching it";
+    const elsewhere = !other!.location
+      ? "returns without reaching it"
+      : problem.other!.token === problem.touch.token
+        ? "comes to it by another branch, or in another round of a loop"
+        : `waits at the one on line ${other!.line}`;
     return {
       ...first,
       other,
@@ -79,7 +83,8 @@ function findingOf(observed: Observed, problem: Problem): Finding | undefined {
   }
   const place = observed.place(problem.memory, problem.byteOffset);
   if (!place) return undefined;
-  const { name, space, length } = observed.named[place.memory];
+  const { name, length } = observed.named[place.memory];
+  const flag = observed.flags[place.memory];
   const action = `Thread ${named(first)} ${verbs[problem.touch.kind]} ${name}[${place.index}]`;
   if (problem.kind === "out-of-bounds") {
     const isBelow = place.index < 0 || (place.index >= 2 ** 31 && length < 2 ** 31);
@@ -97,7 +102,18 @@ function findingOf(observed: Observed, problem: Problem): Finding | undefined {
       ...first,
       kind: problem.kind,
       message: `${action}, which no thread of its threadgroup has written.`,
-      fix: `Threadgroup memory starts with anything in it. Write every element that will be read, then call ${BARRIER}.`,
+      fix: `Threadgroup memory starts with anything in it. Write every element that will be read, then call ${barrierWith(flag)}.`,
+    };
+  }
+  const both = `${action}, and thread ${named(other!)} ${verbs[problem.other!.kind]} it on line ${other!.line}`;
+  if ("barrier" in problem) {
+    const { line } = locate(problem.barrier);
+    return {
+      ...first,
+      other,
+      kind: "race",
+      message: `${both}. The barrier between, on line ${line}, does not order ${flag.slice("mem_".length)} memory.`,
+      fix: `Give the ${problem.barrier.text} on line ${line} the flag mem_flags::${flag}. Several flags are joined with \`|\`.`,
     };
   }
   const whose = problem.kind === "race-in-group" ? "with no barrier between" : "from another threadgroup";
@@ -105,8 +121,8 @@ function findingOf(observed: Observed, problem: Problem): Finding | undefined {
     ...first,
     other,
     kind: "race",
-    message: `${action}, and thread ${named(other!)} ${verbs[problem.other!.kind]} it on line ${other!.line} ${whose}.`,
-    fix: raceFix(problem, space, first.line === other!.line),
+    message: `${both} ${whose}.`,
+    fix: raceFix(problem, flag, first.line === other!.line),
   };
 }
 

@@ -1,6 +1,7 @@
 // Runs a dispatch under the CPU's eye, on copies of its arguments, and puts what it saw in the shader's own terms.
 import type { Placement } from "../../msl/argument-layout.js";
-import type { Bindings, Grid, Memory, Observations, PipelineSource, Size } from "../backend.js";
+import type { Token } from "../../msl/token.js";
+import type { Bindings, Grid, Memory, Observations, PipelineSource, Problem, Size } from "../backend.js";
 import type { Buffer } from "../buffer.js";
 import type { Device } from "../device.js";
 import { Texture } from "../texture.js";
@@ -23,9 +24,18 @@ export interface NamedMemory {
   readonly length: number;
 }
 
+export type MemoryFlag = "mem_device" | "mem_threadgroup" | "mem_texture";
+
+/** A race across a barrier that lacks the flag for its memory. */
+export interface UnfencedRace extends Problem {
+  readonly barrier: Token;
+}
+
 export interface Observed extends Observations {
   readonly grid: Grid;
   readonly named: readonly NamedMemory[];
+  /** The flag with which a barrier orders each of those. */
+  readonly flags: readonly MemoryFlag[];
   /** Undefined for memory that is not the user's. */
   place(memory: number, byteOffset: number): { memory: number; index: number } | undefined;
 }
@@ -115,5 +125,9 @@ export function observe(planned: Planned, mostTraced: number): Observed {
     const part = parts[memory];
     return part && { memory, index: Math.floor((byteOffset - part.start) / part.memory.elementSize) };
   };
-  return { ...observations, grid, named: parts.map(({ memory }) => memory), place };
+  const flags = parts.map(({ host, memory }): MemoryFlag => {
+    const isTexture = placements.some(({ slot, parameter }) => slot === host && parameter.kind === "texture");
+    return isTexture ? "mem_texture" : `mem_${memory.space}`;
+  });
+  return { ...observations, grid, named: parts.map(({ memory }) => memory), flags, place };
 }

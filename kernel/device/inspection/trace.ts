@@ -75,12 +75,16 @@ export class Trace {
   }
 }
 
-/** The lanes of a SIMD group make one request when each reaches an instruction for the same time. */
+/** The lanes of a SIMD group make one request when each reaches a place in the source for the same time. */
 function coalescingOf(pairs: readonly (readonly [Access, TracedAccess])[]): Coalescing[] {
   const visits = new Map<string, number>();
   const rows = new Map<string, { first: TracedAccess; bytes: number; sectors: Set<string> }>();
-  for (const [{ site, indexInGroup, byteOffset, byteLength }, traced] of pairs) {
+  // The compiler may have given some lanes another copy of the instruction.
+  const firstSites = new Map<Token | number, number>();
+  for (const [{ site: instruction, token, indexInGroup, byteOffset, byteLength }, traced] of pairs) {
     const { thread, group, memory, line, kind } = traced;
+    if (!firstSites.has(token ?? instruction)) firstSites.set(token ?? instruction, instruction);
+    const site = `${firstSites.get(token ?? instruction)} ${memory} ${kind}`;
     const visit = visits.get(`${thread} ${site}`) ?? 0;
     visits.set(`${thread} ${site}`, visit + 1);
     const key = `${memory} ${line} ${kind}`;

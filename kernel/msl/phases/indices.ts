@@ -75,6 +75,8 @@ export class Indices {
     if (!term) return `const uint ${firstOf(local)} = _mb_lane.first.${local.attribute}().x;`;
     const { start, end } = initializerOf(local);
     const copy = edits.fork();
+    // A value that is converted from a float does not grow by one, and must fail the test in `whole`.
+    copy.unwrap({ start: start + 1, end });
     copy.collapse(term, firstOf(term.local));
     return `const uint ${firstOf(local)} = _mb::whole(${copy.text({ start: start + 1, end })});`;
   }

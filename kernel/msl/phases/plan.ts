@@ -2,7 +2,7 @@
 // A thread that sits out a branch, a loop or the rest of the kernel is *parked* under a label until that is resumed.
 import { simdFunctions } from "../standard-library.js";
 import type { Code, Span } from "../syntax/code.js";
-import { operandStart } from "../syntax/expressions.js";
+import { argumentsOf, operandStart } from "../syntax/expressions.js";
 import type { Statement } from "../syntax/statements.js";
 import { hasSpecifier } from "../syntax/variables.js";
 import { type Local, type Locals, initializerOf, mayChangeUnseen } from "./locals.js";
@@ -243,9 +243,8 @@ export class Plan {
     const { code } = this;
     const calls = code.where(span, (text) => simdFunctions.has(text) || barrier.test(text));
     const exchanges = calls.map((name) => {
-      const open = code.opensTemplate(name + 1) ? code.after(name + 1) : name + 1;
-      if (code.text(open) !== "(" || /^(simdgroup_|__)|_barrier$|_and_fill_/.test(code.text(name)))
-        throw new Unsplittable();
+      const open = argumentsOf(code, name);
+      if (open < 0 || /^(simdgroup_|__)|_barrier$|_and_fill_/.test(code.text(name))) throw new Unsplittable();
       return { start: operandStart(code, name), end: code.after(open), open };
     });
     for (const exchange of exchanges.sort((a, b) => a.end - b.end)) {

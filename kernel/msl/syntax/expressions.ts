@@ -86,3 +86,45 @@ export function unaryEnd(code: Code, start: number): number {
     else return Math.min(at, code.tokens.length);
   }
 }
+
+/** The end of the value that starts at `start`: the `:` of a conditional round it, a comma, or a closing bracket. */
+export function expressionEnd(code: Code, start: number): number {
+  let at = start;
+  for (let open = 0; at < code.tokens.length; at = code.after(at)) {
+    const text = code.text(at);
+    if (text === "?") open++;
+    if ((text === ":" && open-- === 0) || /^[,;)\]}]$/.test(text) || (text === ">" && code.partner(at) >= 0)) break;
+  }
+  return at;
+}
+
+/** The left side of the assignment at `at`. Undefined if that is no expression, as in a designator or a capture. */
+export function assignedBy(code: Code, at: number): Span | undefined {
+  let start = at;
+  for (;;) {
+    const [text, open] = [code.text(start - 1), code.partner(start - 1)];
+    if (/^([;{}(,?:]|else|do|return)?$/.test(text) || assignments.has(text)) break;
+    if (text === ")" && isHeader(code, open)) break;
+    if (text === "[" || text === "operator" || (code.isIdentifier(start - 1) && code.isIdentifier(start)))
+      return undefined;
+    start = open >= 0 && open < start - 1 ? open : start - 1;
+  }
+  return start < at && !/^[.[&]$/.test(code.text(start)) ? { start, end: at } : undefined;
+}
+
+/** The two arms of each `?:` in a span, from the left. */
+export function conditionalArms(code: Code, span: Span): [Span, Span][] {
+  return code
+    .where(span, (text) => text === "?")
+    .flatMap((question): [Span, Span][] => {
+      const first = { start: question + 1, end: expressionEnd(code, question + 1) };
+      const second = { start: first.end + 1, end: expressionEnd(code, first.end + 1) };
+      return code.text(first.end) === ":" ? [[first, second]] : [];
+    });
+}
+
+/** The `(` of the call of the name at `at`, past any template arguments, or -1 if that is no call. */
+export function argumentsOf(code: Code, at: number): number {
+  const open = code.opensTemplate(at + 1) ? code.after(at + 1) : at + 1;
+  return code.text(open) === "(" ? open : -1;
+}

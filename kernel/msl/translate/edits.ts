@@ -79,6 +79,13 @@ export class Edits {
     append(this.closing, span.end - 1, wrap);
   }
 
+  /** Takes away the wraps round exactly this span. */
+  unwrap(span: Span): void {
+    const stays = ({ start, end }: Wrap): boolean => start !== span.start || end !== span.end;
+    this.opening.set(span.start, this.opening.get(span.start)?.filter(stays) ?? []);
+    this.closing.set(span.end - 1, this.closing.get(span.end - 1)?.filter(stays) ?? []);
+  }
+
   /** `override` may give other lines for the span that starts at an index. */
   render(span: Span, override?: (at: number) => { end: number; lines: readonly Line[] } | undefined): Line[] {
     const lines: Line[] = [];

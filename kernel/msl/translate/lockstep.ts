@@ -1,7 +1,9 @@
 // A SIMD function acts on the lanes that reach it together. Neither fibers nor NVIDIA's independently scheduled threads
 // rejoin by themselves after a branch, so branches and loops in such code are put in scopes that bring them together.
 import { stageOf } from "../reflect/kernels.js";
+import type { Span } from "../syntax/code.js";
 import { type Declaration, isFunctionDefinition } from "../syntax/declarations.js";
+import { argumentsOf, conditionalArms } from "../syntax/expressions.js";
 import type { Program } from "../syntax/program.js";
 import { type Statement, allStatements, declaredBy, localVariables } from "../syntax/statements.js";
 import { hasSpecifier, parseParameter } from "../syntax/variables.js";
@@ -43,8 +45,14 @@ export function keepLanesTogether(
   collective: ReadonlySet<string>,
 ): void {
   const { code } = program;
+  // A variable may have its function's name, as a counter does in a kernel `k`.
+  const isNamesake = (text: string, at: number): boolean =>
+    text === code.text(definition.name) && argumentsOf(code, at) < 0;
   const isCollective = (statement: Statement): boolean =>
-    code.where(statement, (text) => collective.has(text)).length > 0;
+    code.where(statement, (text, at) => collective.has(text) && !isNamesake(text, at)).length > 0;
+  const callsHelper = (span: Span): boolean =>
+    code.where(span, (text, at) => collective.has(text) && program.named(text).length > 0 && argumentsOf(code, at) >= 0)
+      .length > 0;
   const jumps = (statement: Statement, keyword: string): Statement[] =>
     allStatements(statement).filter(({ kind, start }) => kind === "simple" && code.text(start) === keyword);
   const scope = (statement: Statement, type = "Lockstep"): void =>
@@ -72,6 +80,9 @@ export function keepLanesTogether(
         ? children.length === 2 && children.every(isCollective)
         : kind !== "switch" && jumps(statement, "continue").length > 0;
     if (separate) children.forEach((child) => scope(child));
+    if (kind === "switch") {
+      for (const step of children[0].children) if (callsHelper(step) && !declaredBy(code, step)) scope(step);
+    }
     scope(statement);
   }
 
@@ -79,6 +90,9 @@ export function keepLanesTogether(
   if (!isCollective(body) || code.find({ start: definition.head, end: definition.name }, "constexpr") < definition.name)
     return;
   visit(body);
+  for (const arms of conditionalArms(code, body).filter((both) => both.every(callsHelper))) {
+    for (const arm of arms) edits.wrap(arm, "[&] { _mb::Lockstep _mb_scope; return", "; }()");
+  }
   const returns = jumps(body, "return").filter((statement) => statement !== body.children.at(-1));
   if (stageOf(code, definition) !== "kernel") return returns.length > 0 ? scope(body) : undefined;
   for (const { start, end } of returns) edits.replace(end - 1, `${end - start > 2 ? "," : ""} _mb::leave(_mb_guard);`);

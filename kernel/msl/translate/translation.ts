@@ -1,4 +1,5 @@
 import type { ArgumentLayout } from "../argument-layout.js";
+import { conversionsIn } from "../conversions/conversions.js";
 import { lanesStayTogether } from "../phases/convergence.js";
 import { splitIntoPhases } from "../phases/phases.js";
 import { definedQueries } from "../reflect/function-constants.js";
@@ -13,8 +14,9 @@ import { entryPoint } from "./entry.js";
 import { guardOtherStores, guardSubscripts } from "./guards.js";
 import { completeInitializers } from "./initializers.js";
 import { callersOf, keepLanesTogether } from "./lockstep.js";
-import { maskShiftCounts, saturateCasts, unifyConditionalArms } from "./operators.js";
+import { maskShiftCounts, unifyConditionalArms } from "./operators.js";
 import { separateOverloads } from "./overloads.js";
+import { markPaths } from "./paths.js";
 import { constrainMemberSpecializations, dissolveAnonymousUnions, redundantConstructors } from "./records.js";
 import { rejectWhatCannotRun } from "./rejections.js";
 import { type Schedule, knowsItsGroup, plainSchedule } from "./schedule.js";
@@ -70,11 +72,14 @@ export class Translation {
     for (const declaration of separateOverloads(program, edits)) this.omitted.add(declaration);
 
     const collective = callersOf(program, (name) => simdFunctions.has(name));
+    const waiting = callersOf(program, (name) => name === "threadgroup_barrier");
     const takesPointerReferences =
       code.where(code.all, (text, at) => text === "&" && /^(\*|auto|thread)$/.test(code.text(at - 1))).length > 0;
     const hasSmallFloats = code.tokens.some(({ kind, text }) =>
       (kind === "number" ? /(h|bf)$/i : /^(packed_|simdgroup_)?(half|bfloat)/).test(text),
     );
+    const saturateConversions = conversionsIn(program, edits);
+    for (const declaration of kept.filter(({ kind }) => kind === "other")) saturateConversions(declaration);
     for (const declaration of kept.filter(({ kind }) => kind === "function")) {
       const mayMovePointers = takesPointerReferences || code.text(declaration.template) === "<";
       const guarded =
@@ -85,9 +90,10 @@ export class Translation {
       if (guardOtherStores(program, edits, declaration, new Set(guarded)))
         this.storing.add(code.text(declaration.name));
       unlockThreadgroupAtomics(program, edits, declaration);
-      saturateCasts(edits, code.inside(declaration.body));
+      saturateConversions(declaration);
       if (hasSmallFloats) unifyConditionalArms(edits, code.inside(declaration.body));
       for (const variables of locals) completeInitializers(edits, variables);
+      markPaths(program, edits, declaration, waiting);
       keepLanesTogether(program, edits, declaration, collective);
     }
   }

@@ -26,7 +26,6 @@ struct Fiber {
 struct Scheduler {
   Fiber fibers[maxThreads];
   void* data[maxThreads];
-  const void* barriers[maxThreads];
   char* stacks = reserve(maxThreads * stackSize, PROT_READ | PROT_WRITE);
   void* home;
   void (*body)(const void*, unsigned);
@@ -72,7 +71,6 @@ thread_local Scheduler* scheduler;
 
 void fiberMain() {
   scheduler->body(scheduler->context, scheduler->current);
-  scheduler->barriers[scheduler->current] = nullptr;
   scheduler->suspend();
 }
 
@@ -96,7 +94,7 @@ void _mb_run_fibers(void (*body)(const void*, unsigned), const void* context, un
     alive[i / simdWidth] |= 1u << i % simdWidth;
   }
   checker::groupStarts();
-  for (bool more = true; more; checker::groupMeets(s.barriers, count)) {
+  for (bool more = true; more; checker::groupMeets(count)) {
     more = false;
     for (s.base = 0; s.base < count; s.base += simdWidth) {
       unsigned& lanes = alive[s.base / simdWidth];
@@ -112,7 +110,6 @@ void _mb_run_fibers(void (*body)(const void*, unsigned), const void* context, un
 }
 
 void _mb_barrier() {
-  scheduler->barriers[scheduler->current] = __builtin_return_address(0);
   scheduler->atBarrier |= scheduler->laneBit();
   scheduler->suspend();
 }

@@ -110,6 +110,11 @@ constexpr bool is_pointer = false;
 template <class T>
 constexpr bool is_pointer<T*> = true;
 
+template <class T>
+constexpr bool is_reference = false;
+template <class T>
+constexpr bool is_reference<T&> = true;
+
 // Keeps a parameter out of template deduction.
 template <class T>
 using Exactly = typename Strip<T>::type;

@@ -17,13 +17,20 @@ namespace {
 // kernel/backends/cpu/observation.ts reads these layouts.
 enum class Problem : uint32_t { OutOfBounds, RaceInGroup, RaceBetweenGroups, Uninitialized, DivergentBarrier };
 
+// Each is the position of its bit in mem_flags.
+enum Space : uint32_t { Device, Threadgroup, Texture, spaceCount };
+
 struct Finding {
   Problem problem;
   uint32_t memory;
   int64_t offset;
   Touch touch, other;
-  uint64_t count;
+  uint64_t count = 0;
+  // For a race, the line of a barrier that lies between but lacks the flag for this memory, or zero.
+  uint32_t barrier = 0;
 };
+
+bool writes(Kind kind) { return kind != Kind::Read && kind != Kind::AtomicRead; }
 
 struct Access {
   uint32_t thread, phase, site;
@@ -33,15 +40,40 @@ struct Access {
   uint32_t size, fiber;
 };
 
-static_assert(sizeof(Finding) == 56 && sizeof(Access) == 32);
+static_assert(sizeof(Finding) == 64 && sizeof(Access) == 32);
 
 struct Region {
   char* start;
   uint64_t size;
-  bool isThreadgroup;
+  Space space;
   std::optional<Shadow> shadow;
   std::string name;
   uint32_t elementSize;
+};
+
+// When some threads last met, and when they last did so with a fence for each space.
+struct Meetings {
+  uint32_t met, fenced[spaceCount], line;
+
+  void add(uint32_t time, uint32_t barrier, uint32_t flags) {
+    met = time, line = barrier;
+    for (uint32_t space = 0; space < spaceCount; space++) {
+      if (flags >> space & 1) fenced[space] = time;
+    }
+  }
+
+  // A read is over once its thread has reached any barrier. A write needs a fence before others are sure to see it.
+  bool follow(const Touch& earlier, Space space) const {
+    return earlier.time < (writes(earlier.kind) ? fenced[space] : met);
+  }
+};
+
+struct Thread {
+  // With the other lanes of its SIMD group.
+  Meetings meetings;
+  uint64_t path;
+  // The line of the threadgroup barrier at which it waits, or zero.
+  uint32_t barrier, flags;
 };
 
 // A write that raced with another is harmless if it turns out to store what was there.
@@ -73,8 +105,9 @@ const char* library;
 std::vector<Region> regions;
 uint32_t bufferCount;
 uint64_t bufferGap;
-uint32_t now, groupStart, phaseStart, phase, meetingTime;
-uint32_t laneMeetings[1024];
+uint32_t now, groupStart, phase, meetingTime;
+Meetings groupMeetings;
+Thread threads[1024];
 std::map<std::tuple<Problem, uint32_t, uint32_t, uint32_t>, Finding> findings;
 std::optional<PendingRace> pending;
 std::vector<Access> accesses;
@@ -90,9 +123,11 @@ uint32_t threadNumber(unsigned fiber) {
 
 Touch touchAt(const void* instruction, unsigned fiber, Kind kind) {
   // A return address lies just past its call.
-  const uint32_t site = instruction ? static_cast<const char*>(instruction) - library - 1 : 0;
+  const uint32_t site = static_cast<const char*>(instruction) - library - 1;
   return {now, threadNumber(fiber), site, uint16_t(fiber), kind};
 }
+
+Touch waitOf(unsigned fiber) { return {now, threadNumber(fiber), threads[fiber].barrier, uint16_t(fiber), Kind::Read}; }
 
 void note(const Finding& finding) {
   const auto key = std::tuple(finding.problem, finding.memory, finding.touch.site, finding.other.site);
@@ -105,37 +140,54 @@ void settle(Kind next) {
   pending.reset();
 }
 
-bool isBefore(const Touch& earlier, const Touch& touch, const Region& region) {
+bool shareSimdGroup(const Touch& a, const Touch& b) { return a.fiber / 32 == b.fiber / 32; }
+
+bool isBefore(const Touch& earlier, const Touch& touch, Space space) {
   if (earlier.kind == Kind::None || earlier.thread == touch.thread) return true;
-  if (earlier.time < groupStart) return region.isThreadgroup || !watchesBetweenGroups;
-  return earlier.time < phaseStart ||
-         (earlier.fiber / 32 == touch.fiber / 32 && earlier.time < laneMeetings[touch.fiber]);
+  if (earlier.time < groupStart) return space == Threadgroup || !watchesBetweenGroups;
+  return groupMeetings.follow(earlier, space) ||
+         (shareSimdGroup(earlier, touch) && threads[touch.fiber].meetings.follow(earlier, space));
 }
 
-bool clashes(Kind a, Kind b) {
-  const auto writes = [](Kind kind) { return kind != Kind::Read && kind != Kind::AtomicRead; };
-  return (writes(a) || writes(b)) && (a < Kind::AtomicRead || b < Kind::AtomicRead);
+// The line of the last barrier between two touches, or zero.
+uint32_t barrierBetween(const Touch& earlier, const Touch& touch) {
+  if (earlier.time < groupStart) return 0;
+  if (earlier.time < groupMeetings.met) return groupMeetings.line;
+  const Meetings& lanes = threads[touch.fiber].meetings;
+  return shareSimdGroup(earlier, touch) && earlier.time < lanes.met ? lanes.line : 0;
+}
+
+bool clashes(const Touch& earlier, const Touch& touch, Space space) {
+  if (earlier.kind < Kind::AtomicRead || touch.kind < Kind::AtomicRead)
+    return writes(earlier.kind) || writes(touch.kind);
+  // Atomics may come in any order. But a load that waits at a barrier for the group's total must be sure to get it.
+  return space == Threadgroup && touch.kind == Kind::AtomicRead && writes(earlier.kind) &&
+         earlier.time < groupMeetings.met;
 }
 
 void watch(uint32_t memory, int64_t offset, uint64_t size, const Touch& touch) {
   Region& region = regions[memory];
+  const Space space = region.space;
+  const bool reads = touch.kind != Kind::Write && touch.kind != Kind::AtomicWrite;
   std::optional<Touch> rival;
   bool isInitialized = false;
   region.shadow->visit(offset, size, [&](Cell& cell) {
+    // Even an atomic that overtook the first store would find anything there.
+    if (reads && !isBefore(cell.write, touch, space)) rival = cell.write;
     for (const Touch& earlier : {cell.write, cell.others[0], cell.others[1]}) {
-      if (!isBefore(earlier, touch, region) && clashes(earlier.kind, touch.kind)) rival = earlier;
+      if (!isBefore(earlier, touch, space) && clashes(earlier, touch, space)) rival = earlier;
     }
-    isInitialized |= cell.initializedAt >= groupStart;
-    if (touch.kind == Kind::Write || touch.kind == Kind::AtomicWrite) cell.initializedAt = now;
-    if (touch.kind == Kind::Write) cell.write = touch;
-    else if (isBefore(cell.others[0], touch, region)) cell.others[0] = touch;
-    else if (isBefore(cell.others[1], touch, region)) cell.others[1] = touch;
+    const bool isFirst = space == Threadgroup && cell.initializedAt < groupStart;
+    isInitialized |= !isFirst;
+    if (!reads) cell.initializedAt = now;
+    if (touch.kind == Kind::Write || (touch.kind == Kind::AtomicWrite && isFirst)) cell.write = touch;
+    else if (isBefore(cell.others[0], touch, space)) cell.others[0] = touch;
+    else if (isBefore(cell.others[1], touch, space)) cell.others[1] = touch;
   });
-  const bool reads = touch.kind != Kind::Write && touch.kind != Kind::AtomicWrite;
-  if (region.isThreadgroup && reads && !isInitialized) note({Problem::Uninitialized, memory, offset, touch, {}, 0});
+  if (reads && !isInitialized) note({Problem::Uninitialized, memory, offset, touch, {}});
   if (!rival) return;
   const Problem problem = rival->time < groupStart ? Problem::RaceBetweenGroups : Problem::RaceInGroup;
-  const Finding race{problem, memory, offset, touch, *rival, 0};
+  const Finding race{problem, memory, offset, touch, *rival, 0, barrierBetween(*rival, touch)};
   if (touch.kind != Kind::Write || rival->kind != Kind::Write) return note(race);
   pending = {race, region.start + offset, std::string(region.start + offset, size)};
 }
@@ -174,8 +226,7 @@ void trace(uint32_t memory, int64_t offset, uint64_t size, const Touch& touch) {
   if (recent.size() == mostRecent) recent.pop_front();
   recent.push_back({next, accessCount++, bytes});
   if (accesses.size() <= mostTraced) accesses.push_back(next);
-  const bool writes = touch.kind != Kind::Read && touch.kind != Kind::AtomicRead;
-  counts[touch.thread][2 * regions[memory].isThreadgroup + writes]++;
+  counts[touch.thread][2 * (regions[memory].space == Threadgroup) + writes(touch.kind)]++;
 }
 
 std::optional<uint32_t> regionOf(const char* address) {
@@ -186,7 +237,7 @@ std::optional<uint32_t> regionOf(const char* address) {
   if (!slot) return std::nullopt;
   while (regions.size() <= bufferCount + slot->number) {
     const ThreadgroupSlot next = threadgroupSlot(regions.size() - bufferCount);
-    regions.push_back({next.start, next.size, true, Shadow(next.size), next.name, next.elementSize});
+    regions.push_back({next.start, next.size, Threadgroup, Shadow(next.size), next.name, next.elementSize});
   }
   return bufferCount + slot->number;
 }
@@ -209,7 +260,7 @@ void begin(char* arguments, uint32_t count, uint64_t gap, const char* base) {
   bufferCount = count;
   for (uint32_t slot = 0; slot < count; slot++) {
     const auto [start, size] = bufferArguments(arguments)[slot];
-    regions.push_back({start, size, false, std::nullopt, "", elementSizes.at(slot)});
+    regions.push_back({start, size, Device, std::nullopt, "", elementSizes.at(slot)});
     if (watchedSlots >> slot & 1) regions.back().shadow.emplace(size);
   }
   if (mostTraced > 0) counts.resize(uint64_t(grid->threads[0]) * grid->threads[1] * grid->threads[2]);
@@ -225,7 +276,7 @@ void access(const void* place, uint64_t size, Kind kind, const void* instruction
   const Touch touch = touchAt(instruction, currentFiber(), kind);
   if (mostTraced > 0) trace(*memory, offset, size, touch);
   if (offset < 0 || offset + size > region.size) {
-    note({Problem::OutOfBounds, *memory, offset, touch, {}, 0});
+    note({Problem::OutOfBounds, *memory, offset, touch, {}});
     // The access cannot be skipped, so it is given pages that nothing else uses.
     openPages(address, size);
   } else if (region.shadow) {
@@ -233,9 +284,15 @@ void access(const void* place, uint64_t size, Kind kind, const void* instruction
   }
 }
 
+void isTexture(const void* pixels) {
+  for (uint32_t slot = 0; slot < bufferCount; slot++) {
+    if (regions[slot].start == pixels) regions[slot].space = Texture;
+  }
+}
+
 void groupStarts() {
   if (!grid) return;
-  groupStart = phaseStart = ++now;
+  groupStart = ++now;
   phase = 0;
 }
 
@@ -243,19 +300,30 @@ void lanesMeet() {
   if (grid) meetingTime = ++now;
 }
 
-void laneResumes() { laneMeetings[currentFiber()] = meetingTime; }
+void laneResumes(uint32_t line, uint32_t flags) { threads[currentFiber()].meetings.add(meetingTime, line, flags); }
 
-void groupMeets(const void* const* barriers, unsigned count) {
+uint64_t& path() { return threads[currentFiber()].path; }
+
+void waitsAtBarrier(uint32_t line, uint32_t flags) {
+  Thread& thread = threads[currentFiber()];
+  thread.barrier = line, thread.flags = flags;
+}
+
+void groupMeets(unsigned count) {
   if (!grid) return;
-  const unsigned waiting = std::find_if(barriers, barriers + count, [](const void* at) { return at; }) - barriers;
-  if (waiting == count) return;
-  const unsigned absent =
-      std::find_if(barriers, barriers + count, [&](const void* at) { return at != barriers[waiting]; }) - barriers;
-  if (absent < count) {
-    const Touch other = touchAt(barriers[absent], absent, Kind::Read);
-    note({Problem::DivergentBarrier, 0, 0, touchAt(barriers[waiting], waiting, Kind::Read), other, 0});
+  Thread* const end = threads + count;
+  const Thread* first = std::find_if(threads, end, [](const Thread& thread) { return thread.barrier != 0; });
+  if (first == end) return;
+  const Thread* absent = std::find_if(threads, end, [&](const Thread& thread) {
+    return thread.barrier != first->barrier || thread.path != first->path;
+  });
+  if (absent != end) note({Problem::DivergentBarrier, 0, 0, waitOf(first - threads), waitOf(absent - threads)});
+  const uint32_t line = first->barrier;
+  uint32_t flags = ~0u;
+  for (Thread* thread = threads; thread < end; thread++) {
+    if (std::exchange(thread->barrier, 0) != 0) flags &= thread->flags;
   }
-  phaseStart = ++now;
+  groupMeetings.add(++now, line, flags);
   phase++;
 }
 

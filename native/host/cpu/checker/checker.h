@@ -14,13 +14,18 @@ void begin(char* arguments, uint32_t bufferCount, uint64_t gap, const char* libr
 
 // The shader's events.
 void access(const void* place, uint64_t size, Kind kind, const void* instruction);
-void laneResumes();
+void isTexture(const void* pixels);
+void waitsAtBarrier(uint32_t line, uint32_t flags);
+// After a simdgroup_barrier, or a SIMD function, which has no line here.
+void laneResumes(uint32_t line, uint32_t flags);
+// A hash of the branches and rounds of loops that the running thread is in.
+uint64_t& path();
 
 // The scheduler's events. They do nothing unless a check has begun.
 void groupStarts();
 void lanesMeet();
-// `barriers` holds the barrier at which each thread waits, or null if it has returned.
-void groupMeets(const void* const* barriers, unsigned count);
+// Each thread now waits at a barrier, or has returned.
+void groupMeets(unsigned count);
 
 // The memories, the findings, the traced accesses, then the counts by thread.
 Message report();

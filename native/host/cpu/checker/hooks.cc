@@ -1,5 +1,8 @@
 // What a shader that was built for the checker calls.
+#include <utility>
+
 #include "host/cpu/checker/checker.h"
+#include "metal_stdlib/runtime/checked.h"
 
 using namespace metalbook;
 using checker::Kind;
@@ -51,4 +54,14 @@ void _mb_checked_store(void* place, const void* from, unsigned size, bool update
   memcpy(place, from, size);
 }
 
-void _mb_lanes_met() { checker::laneResumes(); }
+void _mb_lanes_met() { checker::laneResumes(0, ~0u); }
+void _mb_checked_lane_barrier(unsigned line, unsigned flags) { checker::laneResumes(line, flags); }
+void _mb_checked_barrier(unsigned line, unsigned flags) { checker::waitsAtBarrier(line, flags); }
+void _mb_checked_texture(const void* pixels) { checker::isTexture(pixels); }
+
+unsigned long _mb_checked_enter(unsigned line) {
+  uint64_t& path = checker::path();
+  return std::exchange(path, ((path ^ path >> 32) + line + 1) * 0x9e3779b97f4a7c15);
+}
+
+void _mb_checked_leave(unsigned long path) { checker::path() = path; }

@@ -14,7 +14,7 @@ struct Touch {
   uint32_t time;
   // Row-major in the grid.
   uint32_t thread;
-  // The instruction, from the start of the shader's library.
+  // The instruction, from the start of the shader's library. For a wait at a barrier, the line of generated code.
   uint32_t site;
   // Its index in the threadgroup.
   uint16_t fiber;
@@ -22,6 +22,7 @@ struct Touch {
 };
 
 struct Cell {
+  // A plain store, or the atomic one that first gave threadgroup memory a value.
   Touch write;
   // Atomic operations stand here too, since any number of them can be unordered.
   Touch others[2];

@@ -1,0 +1,106 @@
+// The variables of a function that lead to device or threadgroup memory, and those that tell its lanes apart.
+import { parameterSpans } from "../reflect/kernels.js";
+import { simdFunctions } from "../standard-library.js";
+import type { Code, Span } from "../syntax/code.js";
+import type { Declaration } from "../syntax/declarations.js";
+import { expressionEnd } from "../syntax/expressions.js";
+import type { Program } from "../syntax/program.js";
+import { localVariables } from "../syntax/statements.js";
+import { type Declarator, attributesIn, hasSpecifier, parseParameter } from "../syntax/variables.js";
+import { assignments } from "../syntax/vocabulary.js";
+
+/** A buffer, a threadgroup variable, or whatever a helper's parameter points into. */
+export interface Memory {
+  readonly space: "device" | "threadgroup";
+  /** The position of the parameter that it came by, or -1. */
+  readonly parameter: number;
+}
+
+export interface Variable {
+  readonly memory: Memory;
+  readonly isVolatile: boolean;
+  /** A pointer or an array, whose name alone is no access. */
+  readonly isAddress: boolean;
+}
+
+const perLane = /^thread_(position|index)_in_\w+$/;
+
+export class Scope {
+  private readonly code: Code;
+  private readonly variables = new Map<string, { readonly from: number; readonly variable: Variable | undefined }[]>();
+  /** The names whose values are likely to differ between any two lanes. */
+  private readonly perLane = new Set<string>();
+
+  /** `givenPerLane` are the positions of the parameters that some caller gives such a value. */
+  constructor(program: Program, definition: Declaration, givenPerLane: ReadonlySet<number>) {
+    const code = (this.code = program.code);
+    parameterSpans(code, definition).forEach((span, position) => {
+      const parameter = parseParameter(code, span);
+      if (!parameter) return;
+      this.declare(parameter.specifiers, parameter.declarator, position);
+      if (givenPerLane.has(position) || attributesIn(code, span).some(({ name }) => perLane.test(name)))
+        this.perLane.add(code.text(parameter.declarator.name));
+    });
+    const values = new Map<number, number>();
+    for (const variables of localVariables(code, program.bodyOf(definition))) {
+      if (hasSpecifier(code, variables, "typedef")) continue;
+      for (const declarator of variables.declarators) {
+        this.declare(variables.specifiers, declarator, -1);
+        if (declarator.initializer < declarator.end) values.set(declarator.name, declarator.initializer);
+      }
+    }
+    for (const at of code.where(code.inside(definition.body), (_, index) => code.isIdentifier(index))) {
+      const operator =
+        values.get(at) ?? (assignments.has(code.text(at + 1)) && code.text(at - 1) !== "*" ? at + 1 : -1);
+      if (operator < 0 || code.isMemberName(at)) continue;
+      const start = operator + Number(assignments.has(code.text(operator)));
+      const holdsValue = this.variableAt(at)?.isAddress === false && !values.has(at);
+      if (!holdsValue && this.differsByLane({ start, end: expressionEnd(code, start) }))
+        this.perLane.add(code.text(at));
+    }
+  }
+
+  /** What the name at `at` leads to, by its latest declaration. */
+  variableAt(at: number): Variable | undefined {
+    if (this.code.isMemberName(at) || this.code.text(at - 1) === "::") return undefined;
+    return this.variables.get(this.code.text(at))?.findLast(({ from }) => from <= at)?.variable;
+  }
+
+  /** A division or a SIMD function may give several lanes one value. */
+  differsByLane(span: Span): boolean {
+    const { code } = this;
+    let [differs, merges] = [false, false];
+    for (const at of code.outermost(span)) {
+      const text = code.text(at);
+      if (/^[-+,?:]$/.test(text) && differs && !merges) return true;
+      if (/^[-+,?:]$/.test(text)) [differs, merges] = [false, false];
+      else if (/^(\/|>>|~)$/.test(text) || simdFunctions.has(text)) merges = true;
+      else if (code.partner(at) > at) differs ||= this.differsByLane(code.inside(at));
+      else differs ||= this.perLane.has(text) && !code.isMemberName(at);
+    }
+    return differs && !merges;
+  }
+
+  private declare(specifiers: Span, declarator: Declarator, parameter: number): void {
+    const { code } = this;
+    const words = code.outermost(specifiers).map((at) => code.text(at));
+    const space = words.find((word) => word === "device" || word === "threadgroup");
+    const initializer = { start: declarator.initializer, end: declarator.end };
+    const [source] = code.where(initializer, (_, at) => this.variableAt(at) !== undefined);
+    const origin = this.variableAt(source ?? -1);
+    const isIndirect = declarator.pointers > 0 || declarator.reference;
+    const isAutoPointer =
+      words.includes("auto") &&
+      origin?.isAddress === true &&
+      code.text(initializer.start + 1) !== "*" &&
+      (code.text(initializer.start + 1) === "&" ||
+        !code.outermost(initializer).some((at) => /^(\[|->)$/.test(code.text(at))));
+    const inherits = origin && (isIndirect || isAutoPointer) && (space ?? origin.memory.space) === origin.memory.space;
+    const isVolatile = words.includes("volatile");
+    const memory = inherits && !words.includes("thread") ? origin.memory : space && { space, parameter };
+    const isAddress = declarator.pointers + declarator.extents.length > 0 || (isAutoPointer && !declarator.reference);
+    const name = code.text(declarator.name);
+    if (!this.variables.has(name)) this.variables.set(name, []);
+    this.variables.get(name)!.push({ from: declarator.end, variable: memory && { memory, isVolatile, isAddress } });
+  }
+}
