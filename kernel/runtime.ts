@@ -5,6 +5,7 @@ import * as apple from "./backends/metal/backend.js";
 import type { Origin } from "./device/device.js";
 import type { Kernel } from "./device/kernel.js";
 import { knownDevices, metal, provideBackends } from "./device/metal.js";
+import { declareKernels } from "./device/shader-cells.js";
 import { Shader } from "./msl/shader.js";
 
 export { standardLibraryNames } from "./msl/standard-library.js";
@@ -19,8 +20,10 @@ const isVariableName = (name: string): boolean => /^[\p{ID_Start}_$][\p{ID_Conti
 
 /** The kernels of a `%%metal` cell, by the names of the variables that will hold them. */
 export function compileCell(source: string, origin: Origin): Record<string, Kernel> {
-  const library = metal.device.compileFrom(origin, source, {}, false);
-  return Object.fromEntries(library.functionNames.filter(isVariableName).map((name) => [name, library.unbuilt(name)]));
+  return declareKernels(source, origin, () => {
+    const library = metal.device.compileFrom(origin, source, {}, false);
+    return Object.fromEntries(library.functionNames.filter(isVariableName).map((name) => [name, library.unbuilt(name)]));
+  });
 }
 
 /** The same names without running a compiler; none for a source that cannot be read. */

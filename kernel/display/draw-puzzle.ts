@@ -1,5 +1,5 @@
 import type { Trace } from "../device/inspection/trace.js";
-import { COUNTED, METAL_TYPES, type PuzzleArray, type PuzzleDefinition } from "../puzzles/definition.js";
+import { COUNTED, METAL_TYPES, percent, type PuzzleArray, type PuzzleDefinition } from "../puzzles/definition.js";
 import type { Grade, Mistake } from "../puzzles/grade.js";
 import type { Puzzle } from "../puzzles/puzzle.js";
 import { formatNumber } from "../tensor/numbers.js";
@@ -30,7 +30,7 @@ export function drawPuzzle({ definition, arrays }: Puzzle): Record<string, strin
     ...Object.entries(constants).map(([name, value]) => `\`${name}\` = ${JSON.stringify(value)}`),
   ];
   const limits = Object.entries(budget).map(([kind, limit]) =>
-    kind === "coalescing" ? `coalescing ≥ ${limit * 100}%` : `${COUNTED[kind as keyof typeof COUNTED]} ≤ ${limit}`,
+    kind === "coalescing" ? `coalescing ≥ ${percent(limit)}%` : `${COUNTED[kind as keyof typeof COUNTED]} ≤ ${limit}`,
   );
   const facts = Object.entries({
     given: given.join(", "),
@@ -47,7 +47,7 @@ export function drawPuzzle({ definition, arrays }: Puzzle): Record<string, strin
       [],
       facts.map(([name, text]) => [tag("span", FAINT, name), prose(text)]),
     ),
-    hint ? fold("Hint", prose(String(hint))) : "",
+    hint ? fold("Hint", prose(hint)) : "",
   ];
   return {
     "text/html": card([bold(title)], body.join("")),

@@ -34,11 +34,15 @@ export class Shader {
     options: PreprocessOptions = {},
   ) {
     const program = new Program(preprocess(file, options, this.inclusions));
-    this.program = file.name === builtInName ? program : inLockstep(program);
+    this.program = this.isBuiltIn ? program : inLockstep(program);
     this.defines = { ...options.defines };
     this.resolver = new Resolver(this.program);
     this.kernels = findKernels(this.program, this.resolver);
     this.functionConstants = findFunctionConstants(this.program, this.resolver);
+  }
+
+  get isBuiltIn(): boolean {
+    return this.file.name === builtInName;
   }
 
   get kernelNames(): string[] {

@@ -27,7 +27,7 @@ export const course = {
     constants: { t: 0.25 },
     grid: { threads: 8 },
     budget: { reads: 2, writes: 1 },
-    solve: ({ a, b }) => ({ out: a.map((x, i) => x + 0.25 * (b[i] - x)) }),
+    solve: ({ a, b, t }) => ({ out: a.map((x, i) => x + t * (b[i] - x)) }),
   }),
   guarded: define({
     title: "Too many threads",

@@ -1,7 +1,9 @@
-import type { GridOptions } from "../device/grid.js";
+import { type GridOptions, resolveGrid } from "../device/grid.js";
+import type { Capabilities } from "../device/backend.js";
 import { checkChoice, checkNumber, checkOptions, quote } from "../tensor/arguments.js";
 import { type Shape, sizeOf } from "../tensor/shape.js";
 import { type Random, seededRandom } from "./random-inputs.js";
+import type { Tolerance } from "./tolerance.js";
 
 /** A shape alone means floats: random ones from −10 to 10 for an input, and NaN for an output until it is written. */
 export type ArrayDefinition =
@@ -26,7 +28,9 @@ export interface Budget {
   readonly coalescing?: number;
 }
 
-export interface PuzzleDefinition<Input extends string = string, Output extends string = string> {
+export type Constants = Readonly<Record<string, number | readonly number[]>>;
+
+export interface PuzzleDefinition<Input extends string = string, Output extends string = string, Given extends Constants = {}> {
   readonly title: string;
   /** Plain text, with `code` in backticks. */
   readonly task: string;
@@ -34,11 +38,13 @@ export interface PuzzleDefinition<Input extends string = string, Output extends 
   readonly inputs: Readonly<Record<Input, ArrayDefinition>>;
   readonly outputs: Readonly<Record<Output, ArrayDefinition>>;
   /** Passed by value. */
-  readonly constants?: Readonly<Record<string, number | readonly number[]>>;
+  readonly constants?: Given & Constants;
   readonly grid: GridOptions;
   readonly budget?: Budget;
-  /** The right answer. Arrays are flat, row after row. */
-  solve(inputs: Record<Input, number[]>): Record<Output, ArrayLike<number>>;
+  /** For float outputs. */
+  readonly tolerance?: Tolerance;
+  /** The right answer, from the inputs and the constants. Arrays are flat, row after row. */
+  solve(given: Record<Input, number[]> & Given): Record<Output, ArrayLike<number>>;
 }
 
 export interface PuzzleArray {
@@ -57,10 +63,15 @@ export const COUNTED = {
   threadgroupWrites: "threadgroup writes",
 } as const;
 
+/** With no trace of binary rounding. */
+export const percent = (share: number): number => Number((share * 100).toPrecision(12));
+
 export const METAL_TYPES = { float32: "float", int32: "int", uint32: "uint" } as const;
 
 const TYPED_ARRAYS = { float32: Float32Array, int32: Int32Array, uint32: Uint32Array };
 const MOST_ELEMENTS = 2 ** 20;
+// Apple's, which every device has too.
+const LIMITS = { name: "any device", maxThreadsPerThreadgroup: 1024, maxThreadgroupSize: [1024, 1024, 1024] } as unknown as Capabilities;
 const OPERATION = "puzzles.define";
 
 /** Few digits, so that a learner can check a wrong answer by eye. */
@@ -79,9 +90,15 @@ function arrayOf(name: string, definition: ArrayDefinition, isOutput: boolean): 
   }
   const dtype = checkChoice(where, "dtype", given.dtype ?? "float32", ["float32", "int32", "uint32"]);
   const fill = given.fill ?? (isOutput && dtype === "float32" ? NaN : randomFill(dtype));
+  const checked = (value: unknown): number => {
+    const [stored] = typeof value === "number" ? TYPED_ARRAYS[dtype].of(value) : [];
+    if (stored !== undefined && (dtype === "float32" || stored === value)) return stored;
+    throw new RangeError(`${where}: fill must give numbers that ${dtype} holds, not ${quote(value)}.`);
+  };
+  if (typeof fill !== "function") checked(fill);
   const make = (): ReturnType<PuzzleArray["make"]> => {
     const random = seededRandom();
-    return new TYPED_ARRAYS[dtype](sizeOf(shape)).map(() => (typeof fill === "function" ? fill(random) : fill));
+    return new TYPED_ARRAYS[dtype](sizeOf(shape)).map(() => (typeof fill === "function" ? checked(fill(random)) : fill));
   };
   return { name, isOutput, shape, dtype, make };
 }
@@ -96,15 +113,24 @@ export function arraysOf(definition: PuzzleDefinition): PuzzleArray[] {
     grid: "object",
     solve: "function",
   };
-  checkOptions(OPERATION, definition, [...Object.keys(required), "hint", "constants", "budget"]);
+  checkOptions(OPERATION, definition, [...Object.keys(required), "hint", "constants", "budget", "tolerance"]);
   for (const [name, type] of Object.entries(required)) {
     const value = definition[name as keyof typeof required];
-    if (!value || typeof value !== type)
+    if (!value || typeof value !== type || Array.isArray(value))
       throw new TypeError(
         `${OPERATION}: ${name} must be ${type === "object" ? "an" : "a"} ${type}, but is ${quote(value)}.`,
       );
   }
-  const { inputs, outputs, constants = {}, budget = {} } = definition;
+  const { inputs, outputs, constants = {}, budget = {}, tolerance = {}, hint = "" } = definition;
+  if (typeof hint !== "string") throw new TypeError(`${OPERATION}: hint must be a string, but is ${quote(hint)}.`);
+  if (resolveGrid(definition.grid, LIMITS).threads.includes(0)) throw new RangeError(`${OPERATION}: the grid has no threads.`);
+  checkOptions(`${OPERATION}: constants`, constants, Object.keys(constants ?? {}));
+  for (const [name, value] of Object.entries(constants)) {
+    if (typeof value === "string" || typeof value === "function" || value === undefined || value === null)
+      throw new TypeError(`${OPERATION}: the constant ${name} must be a number or an array of them, but is ${quote(value)}.`);
+  }
+  checkOptions(`${OPERATION}: tolerance`, tolerance, ["absolute", "relative"]);
+  for (const [name, limit] of Object.entries(tolerance)) checkNumber(OPERATION, name, limit, "at least 0", (x) => x >= 0);
   checkOptions(`${OPERATION}: budget`, budget, [...Object.keys(COUNTED), "coalescing"]);
   for (const [name, limit] of Object.entries(budget)) {
     const most = name === "coalescing" ? 1 : Infinity;
@@ -114,8 +140,11 @@ export function arraysOf(definition: PuzzleDefinition): PuzzleArray[] {
   const repeated = names.find((name, index) => names.indexOf(name) !== index);
   if (repeated) throw new TypeError(`${OPERATION}: two arguments are called "${repeated}".`);
   if (Object.keys(outputs).length === 0) throw new TypeError(`${OPERATION}: a puzzle needs an output.`);
-  return [
+  const arrays = [
     ...Object.entries(inputs).map(([name, array]) => arrayOf(name, array, false)),
     ...Object.entries(outputs).map(([name, array]) => arrayOf(name, array, true)),
   ];
+  if (definition.tolerance && !arrays.some(({ isOutput, dtype }) => isOutput && dtype === "float32"))
+    throw new TypeError(`${OPERATION}: a tolerance is for float outputs, and this puzzle has none.`);
+  return arrays;
 }

@@ -4,10 +4,13 @@ import { choices } from "../device/describe.js";
 import type { CheckResult } from "../device/inspection/check.js";
 import type { Trace } from "../device/inspection/trace.js";
 import { Kernel } from "../device/kernel.js";
+import { possibleSuccessor, whyOutdated } from "../device/shader-cells.js";
+import { knownKeys } from "../device/validate.js";
 import { quote } from "../tensor/arguments.js";
 import { tensor, type Tensor } from "../tensor/index.js";
 import { formatNumber } from "../tensor/numbers.js";
-import { type Budget, COUNTED, METAL_TYPES, type PuzzleArray, type PuzzleDefinition } from "./definition.js";
+import { type Budget, COUNTED, METAL_TYPES, percent, type PuzzleArray, type PuzzleDefinition } from "./definition.js";
+import { DEFAULT_RELATIVE, LOOSEST_ABSOLUTE, absoluteTolerances } from "./tolerance.js";
 
 export interface Verdict {
   readonly name: "checker" | "answers" | "budget" | "coalescing";
@@ -25,7 +28,10 @@ export interface Mistake {
   readonly wrong: readonly number[];
 }
 
+type Outcome = Omit<Mistake, "wrong">;
+
 const TRIALS = 5;
+const graded = new WeakSet<Kernel>();
 
 /** How an attempt at a puzzle did. */
 export class Grade {
@@ -79,29 +85,57 @@ class Trial {
     this.args = Object.fromEntries(entries);
   }
 
-  run(): Mistake | undefined {
-    const { title, grid } = this.definition;
-    const answers = this.definition.solve(structuredClone(this.#inputs));
+  run(): Outcome[] {
+    const { title, grid, constants, outputs } = this.definition;
+    const answers = this.definition.solve(structuredClone({ ...this.#inputs, ...(constants as object) }));
     this.kernel.dispatch(this.args, grid);
-    for (const array of this.arrays.filter(({ isOutput }) => isOutput)) {
-      const [expected, actual] = [answers?.[array.name], this.#tensors[array.name].data() as Float32Array];
-      // An answer of NaN would match an element that was never written.
-      if (expected?.length !== actual.length || !Array.from(expected).every(Number.isFinite)) {
-        throw new TypeError(
-          `${title}: solve must give ${actual.length} finite numbers for ${array.name}, not ${quote(expected)}.`,
-        );
-      }
-      // Any order of adding floats is right.
-      const slack = (x: number): number => (array.dtype === "float32" ? 1e-3 + 1e-4 * Math.abs(x) : 0);
-      const wrong = [...actual.keys()].filter((i) => !(Math.abs(actual[i] - expected[i]) <= slack(expected[i])));
-      if (wrong.length > 0) return { array, inputs: this.#inputs, expected, actual, wrong };
-    }
-    return undefined;
+    const outcomes = this.arrays
+      .filter(({ isOutput }) => isOutput)
+      .map((array) => {
+        const [expected, actual] = [answers?.[array.name], this.#tensors[array.name].data() as Float32Array];
+        // An answer of NaN would match an element that was never written.
+        if (expected?.length !== actual.length || !Array.from(expected).every(Number.isFinite)) {
+          throw new TypeError(
+            `${title}: solve must give ${actual.length} finite numbers for ${array.name}, not ${quote(expected)}.`,
+          );
+        }
+        return { array, inputs: this.#inputs, expected: Array.from(expected), actual: actual.slice() };
+      });
+    knownKeys(`${title}: solve gave too much. The puzzle`, "output", answers, Object.keys(outputs));
+    return outcomes;
   }
 
   [Symbol.dispose](): void {
     for (const each of Object.values(this.#tensors)) each.dispose();
   }
+}
+
+function mistakeIn(outcome: Outcome, absoluteAt: (index: number) => number, relative: number): Mistake | undefined {
+  const { array, expected, actual } = outcome;
+  const slack = (i: number): number => (array.dtype === "float32" ? absoluteAt(i) + relative * Math.abs(expected[i]) : 0);
+  const wrong = Array.from(actual, (_, i) => i).filter((i) => !(Math.abs(actual[i] - expected[i]) <= slack(i)));
+  return wrong.length > 0 ? { ...outcome, wrong } : undefined;
+}
+
+function findMistake({ tolerance = {} }: PuzzleDefinition, first: Trial, another: () => Trial): Mistake | undefined {
+  const { absolute, relative = DEFAULT_RELATIVE } = tolerance;
+  const outcomes: Outcome[] = [];
+  for (let trial = 0; trial < TRIALS; trial++) {
+    using next = trial > 0 ? another() : undefined;
+    for (const outcome of (next ?? first).run()) {
+      const mistake = mistakeIn(outcome, () => absolute ?? LOOSEST_ABSOLUTE, relative);
+      if (mistake) return mistake;
+      outcomes.push(outcome);
+    }
+  }
+  // Only all the trials together show how large each answer tends to be.
+  for (const array of new Set(absolute === undefined ? outcomes.map((outcome) => outcome.array) : [])) {
+    const trials = outcomes.filter((outcome) => outcome.array === array);
+    const tolerances = absoluteTolerances(trials.map(({ expected }) => expected), Object.values(trials[0].inputs));
+    const mistake = trials.map((outcome) => mistakeIn(outcome, (i) => tolerances[i], relative)).find(Boolean);
+    if (mistake) return mistake;
+  }
+  return undefined;
 }
 
 function describeMistake({ array, expected, actual, wrong }: Mistake): string {
@@ -130,7 +164,7 @@ function judgeAccesses({ counts, coalescing, memories, accesses }: Trace, budget
   const [worst] = coalescing.toSorted((a, b) => a.efficiency - b.efficiency);
   if (budget.coalescing !== undefined && worst) {
     const { efficiency, kind, memory, line } = worst;
-    const [reached, needed] = [efficiency, budget.coalescing].map((share) => `${Math.floor(share * 100)}%`);
+    const [reached, needed] = [`${Math.floor(percent(efficiency))}%`, `${percent(budget.coalescing)}%`];
     const ok = efficiency >= budget.coalescing;
     const detail = ok
       ? `${reached} at worst.`
@@ -144,6 +178,9 @@ export function grade(definition: PuzzleDefinition, arrays: readonly PuzzleArray
   const { title, grid, budget = {} } = definition;
   if (!(kernel instanceof Kernel))
     throw new TypeError(`${title}: grade takes a kernel, as a %%metal cell declares, not ${quote(kernel)}.`);
+  const outdated = whyOutdated(kernel);
+  if (outdated) throw new Error(`${title}: not graded, because ${outdated}. Mend the cell, and run it again.`);
+  graded.add(kernel);
   for (const { name, dtype } of arrays) {
     // A dispatch would advise converting the tensor, which a learner cannot do.
     if ((kernel.dtypeOf(name) ?? dtype) !== dtype)
@@ -159,13 +196,11 @@ export function grade(definition: PuzzleDefinition, arrays: readonly PuzzleArray
     const verdict = { name: "checker", ok: false, detail: `Found: ${kinds.join(", ")}.` } as const;
     return new Grade(title, [verdict, ...judgeAccesses(trace, budget)], check, trace, arrays, undefined);
   }
-  let mistake = first.run();
-  for (let trial = 1; trial < TRIALS && !mistake; trial++) {
-    using next = new Trial(definition, arrays, kernel);
-    mistake = next.run();
-  }
+  const mistake = findMistake(definition, first, () => new Trial(definition, arrays, kernel));
+  const successor = possibleSuccessor(kernel);
+  const doubt = successor && !graded.has(successor.kernel) ? ` This is "${kernel.name}", not the newer "${successor.name}" of ${successor.cell}.` : "";
   const verdicts: Verdict[] = [
-    { name: "answers", ok: !mistake, detail: mistake ? describeMistake(mistake) : `Right on ${TRIALS} random inputs.` },
+    { name: "answers", ok: !mistake, detail: (mistake ? describeMistake(mistake) : `Right on ${TRIALS} random inputs.`) + doubt },
     { name: "checker", ok: true, detail: "No problems found." },
     ...judgeAccesses(trace, budget),
   ];

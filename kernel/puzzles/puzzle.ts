@@ -1,6 +1,6 @@
 import { inspect } from "node:util";
 import type { Kernel } from "../device/kernel.js";
-import { arraysOf, type PuzzleArray, type PuzzleDefinition } from "./definition.js";
+import { arraysOf, type Constants, type PuzzleArray, type PuzzleDefinition } from "./definition.js";
 import { type Grade, grade } from "./grade.js";
 
 /** A task for a kernel, which can mark an attempt. */
@@ -26,8 +26,8 @@ export class Puzzle {
 }
 
 /** Makes a puzzle of your own. */
-export function define<Input extends string, Output extends string>(
-  definition: PuzzleDefinition<Input, Output>,
+export function define<Input extends string, Output extends string, Given extends Constants = {}>(
+  definition: PuzzleDefinition<Input, Output, Given>,
 ): Puzzle {
   return new Puzzle(definition as PuzzleDefinition);
 }

@@ -14,13 +14,13 @@ template <class T, class To>
 concept FloatLike = requires(T value) { value.operator float(); } && !requires(T value) { value.operator To(); } &&
                     !requires(T value) { value.operator int(); } && !requires(T value) { value.operator unsigned(); };
 
-// Anything else is passed by value, since a bit-field binds to no reference.
+// Scalars are passed by value, since a bit-field binds to no reference.
 template <class T>
-concept PassedByReference = (__is_class(Bare<T>) || __is_union(Bare<T>)) && !SmallFloat<Bare<T>>;
+concept PassedByReference = !Scalar<Bare<T>>;
 
 // A value that is about to become a `To`.
-template <class To, class From>
-  requires(!PassedByReference<From> && !is_reference<To>)
+template <class To, Scalar From>
+  requires(!is_reference<To>)
 constexpr _MB_INLINE auto toward(From value) {
   if constexpr (Floating<From> && Whole<To>) return convert<Bare<To>>(value);
   else return value;
@@ -45,8 +45,7 @@ struct Saturating {
   }
 };
 
-template <class From>
-  requires(!PassedByReference<From>)
+template <Scalar From>
 constexpr _MB_INLINE auto saturating(From value) {
   if constexpr (Floating<From>) return Saturating<From>{value};
   else return value;
@@ -58,8 +57,7 @@ constexpr _MB_INLINE From&& saturating(From&& value) {
 }
 
 // The right side of `+=` and its like, whose left side is a `Target`.
-template <class Target, class From>
-  requires(!PassedByReference<From>)
+template <class Target, Scalar From>
 constexpr _MB_INLINE auto operand_for(From value) {
   if constexpr (Floating<From> && Whole<Target>) return Saturating<From>{value};
   else return value;

@@ -32,6 +32,7 @@ const DECLARATIONS = `
   void store(thread uchar* to, uchar value) { *to = value; }
   void store(thread float* to, float value) { *to = value; }
   template <typename T> T narrowed(float value) { return value; }
+  template <typename T> struct Rows { static T top(const thread T (&all)[2]) { return all[0]; } };
   template <typename T> T unchanged(T value) { return value; }
   template <typename T> float4 casts(float x) { T y = x; return float4(T(x), (T)x, static_cast<T>(x), y); }
   template <typename T> enable_if_t<is_same_v<T, float>> forward(thread T* to) { return store(to, 300.5f); }`;
@@ -119,7 +120,7 @@ const CASES = [
     "auto f = [](uchar x) { return x; }; auto g = [&](float x) -> uchar { auto y = x, z = y; return z; }; float2(f(big), g(big))",
     [255, 255],
   ],
-  ["float all[2] = {big, -big}; int total = 0; for (uchar each : all) total += each; total", 255],
+  ["float all[2] = {big, -big}; int total = 0; for (uchar each : all) total += each; float2(total, Rows<float>::top(all))", [255, 300]],
   ["uchar a = Fixed{big}; bool b = big / 1000; float3(a, b, Box<uchar>(big).held)", [255, 1, 255]],
 ];
 

@@ -86,6 +86,17 @@ describe("the lanes of a SIMD group", () => {
     it("run in step in a kernel's own body", () => expectLanes(IN_THE_KERNEL, BARRIER));
     it("run in step through helpers", () => expectLanes([...IN_THE_KERNEL, ...IN_HELPERS], "sync()"));
 
+    it("go on past a barrier that some of them skip", () => {
+      const kernel = kernelOf(
+        device(),
+        `kernel void k(device float* out, uint t [[thread_index_in_threadgroup]]) {
+          threadgroup float s[64];
+          if (t < 20) { s[t] = t; ${BARRIER}; s[t] = s[19 - t]; out[t] = s[t]; }
+        }`,
+      );
+      expect(run(kernel, { out: new Float32Array(20) }, { threads: 64 }).out).to.deep.equal(range(20, (t) => 19 - t));
+    });
+
     it("all read before one stores, in a kernel with no barrier, and the checker accepts that", () => {
       const kernel = kernelOf(
         device(),
@@ -115,6 +126,10 @@ describe("the lanes of a SIMD group", () => {
         for (uint j = 1; j < n; j++) p[i * n + j] += p[i * n + j - 1];
       }
       kernel void scaled(device float* p, constant uint& n, uint i [[thread_position_in_grid]]) { scale(p, i, n); }
+      kernel void walk(device const float* a, device float* out, uint lane [[thread_index_in_simdgroup]]) {
+        device const float* rows[2] = {a, a + 9};
+        for (int k = 0; k < 4; k++) for (int r = 0; r < 2; r++) { out[lane] += rows[r][lane]; rows[r] += 32; }
+      }
       kernel void sorted(uint t [[thread_index_in_threadgroup]]) {
         threadgroup float s[64];
         if (s[t] > s[t + 32]) { float kept = s[t]; s[t] = s[t + 32]; s[t + 32] = kept; }

@@ -1,6 +1,7 @@
 import { inspect } from "node:util";
 import { expect } from "chai";
 import { metal, puzzles, tensor } from "metalbook";
+import { compileCell } from "#kernel/runtime.js";
 import { draw } from "#kernel/display/draw.js";
 import { expectSafe, HOSTILE, textOf } from "../support/displays.js";
 
@@ -25,6 +26,50 @@ describe("puzzles", () => {
     expect(textOf(draw(racing)))
       .to.include("not solved yet")
       .and.include("Race");
+  });
+
+  it("fail a barrier with the wrong flag, and name the right one", () => {
+    for (const flag of ["mem_none", "mem_device"]) {
+      const grade = puzzles.differences.grade(shared(`threadgroup_barrier(mem_flags::${flag});`));
+      expect(failures(grade)).to.deep.equal(["checker"]);
+      expect(inspect(grade)).to.include("on line 5 the flag mem_flags::mem_threadgroup");
+    }
+  });
+
+  describe("in %%metal cells", () => {
+    let count = 0;
+    const cell = (name, body = "out[i] = 2 * a[i];", parameters = "device const float* a, device float* out") =>
+      compileCell(`kernel void ${name}(${parameters}, uint i [[thread_position_in_grid]]) { ${body} }`, {
+        name: `In [${++count}]`,
+        firstLine: 1,
+      })[name];
+
+    for (const [what, ...edit] of [
+      ["an unknown name", "twice", "out[i] = b[i];"],
+      ["an open bracket", "twice", "out[i = 1;"],
+      ["a parameter with no address space", "twice", "", "float* other"],
+      ["a misspelt name too", "twcie", "out[i = 1;", "device float* other"],
+      ["a new name too", "doubled", "out[i = 1;"],
+    ]) {
+      it(`do not grade the old kernel after an edit with ${what}`, () => {
+        const old = cell("twice");
+        expect(() => cell(...edit)).to.throw("error");
+        expect(() => puzzles.twice.grade(old)).to.throw(
+          `the last attempt, In [${count}], did not compile, so "twice" is still the kernel of In [${count - 1}]`,
+        );
+        expect(puzzles.twice.grade(cell("twice")).ok).to.equal(true);
+      });
+    }
+
+    it("point out a name that an edit changed, and mind no other kernel's failure", () => {
+      const old = cell("twice");
+      expect(() => cell("other", "x[i = 1;", "device float* x")).to.throw("error");
+      expect(inspect(puzzles.twice.grade(old))).to.include("✓ answers: Right on 5 random inputs.\n");
+      cell("twice2");
+      expect(inspect(puzzles.twice.grade(old))).to.include(`This is "twice", not the newer "twice2" of In [${count}]`);
+      cell("twise");
+      expect(() => puzzles.twice.grade(old)).to.throw(`In [${count}], spells it "twise"`);
+    });
   });
 
   it("fail a constant, and show it beside the right answer", () => {
@@ -90,10 +135,35 @@ describe("puzzles", () => {
       for (const count of tenths) expect(count).to.be.closeTo(1000, 120);
     });
 
+    it("give solve the constants, and show a budget as it was written", () => {
+      const solve = ({ a, by }) => ({ out: a.map((x) => by * x) });
+      const puzzle = puzzles.define({ ...definition, constants: { by: -1 }, budget: { coalescing: 0.55 }, solve });
+      expect(failures(puzzle.grade(negate))).to.deep.equal(["coalescing"]);
+      expect(textOf(draw(puzzle))).to.include("coalescing ≥ 55%");
+    });
+
+    it("judge small answers by their own size, unless they are given a tolerance", () => {
+      const small = { ...definition, solve: ({ a }) => ({ out: a.map((x, i) => x * (i < 2 ? 1e-7 : 1)) }) };
+      const zeros = attempt("out[i] = i < 2 ? 0 : a[i];");
+      expect(failures(puzzles.define(small).grade(zeros))).to.deep.equal(["answers"]);
+      expect(puzzles.define(small).grade(attempt("out[i] = a[i] / (i < 2 ? 1e7 : 1);")).ok).to.equal(true);
+      expect(puzzles.define({ ...small, tolerance: { absolute: 1e-5 } }).grade(zeros).ok).to.equal(true);
+      const cancels = { ...definition, solve: ({ a }) => ({ out: a.map((x) => x + 0.1 - x - 0.1) }) };
+      expect(puzzles.define(cancels).grade(attempt("out[i] = a[i] + 0.1 - a[i] - 0.1;")).ok).to.equal(true);
+    });
+
     it("say what is wrong with the definition, or with the attempt", () => {
       const changed = (changes) => () => puzzles.define({ ...definition, ...changes }).grade(negate);
       expect(changed({ solve: undefined })).to.throw("solve must be a function");
       expect(changed({ budget: { read: 1 } })).to.throw('no option "read"');
+      expect(() => puzzles.define({ ...definition, grid: { thread: 8 } })).to.throw('Did you mean "threads"?');
+      expect(changed({ grid: { threads: 0 } })).to.throw("the grid has no threads");
+      expect(changed({ hint: 5 })).to.throw("hint must be a string");
+      expect(changed({ constants: { n: "4" } })).to.throw("the constant n must be a number");
+      expect(changed({ tolerance: { abs: 1 } })).to.throw('no option "abs"');
+      expect(changed({ inputs: { a: { shape: [4], fill: "1" } } })).to.throw("fill must give numbers");
+      expect(changed({ outputs: { out: { shape: [4], dtype: "uint32", fill: -1 } } })).to.throw("that uint32 holds");
+      expect(changed({ solve: ({ a }) => ({ out: a, sum: [1] }) })).to.throw('The puzzle has no output "sum"');
       expect(changed({ inputs: { a: [0] } })).to.throw("a: expected a shape");
       expect(changed({ inputs: { out: [4] } })).to.throw('two arguments are called "out"');
       expect(changed({ inputs: { b: [4] } })).to.throw('the puzzle has no argument "a"');

@@ -41,6 +41,15 @@ class Converter {
         this.call(at);
       }
     }
+    this.finish();
+  }
+
+  convertCasts(span: Span): void {
+    for (const at of this.code.where(span, (text) => builtInType.test(text))) this.cast(at);
+    this.finish();
+  }
+
+  private finish(): void {
     for (const { value, call } of this.wraps) this.edits.wrap(value, `_mb::${call}(`, ")");
   }
 
@@ -263,6 +272,15 @@ class Converter {
     const open = argumentsOf(code, at);
     if (open >= 0 && !kinds.inner.declaring.has(open)) this.saturating(convertibleInCall(kinds, at, open));
   }
+}
+
+/** Our own shaders cast wherever a float may be out of range. Looking no further keeps a kernel's start short. */
+export function castsIn(program: Program, edits: Edits): (declaration: Declaration) => void {
+  const none = new Names(program.code);
+  const kinds = new Kinds(program, none, none, [], false);
+  return (declaration) => {
+    if (declaration.body >= 0) new Converter(kinds, edits, declaration).convertCasts(program.code.inside(declaration.body));
+  };
 }
 
 /** Gives the function that makes the conversions in a function, a constant or a field saturate. */

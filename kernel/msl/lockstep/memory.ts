@@ -97,7 +97,10 @@ export class Scope {
         !code.outermost(initializer).some((at) => /^(\[|->)$/.test(code.text(at))));
     const inherits = origin && (isIndirect || isAutoPointer) && (space ?? origin.memory.space) === origin.memory.space;
     const isVolatile = words.includes("volatile");
-    const memory = inherits && !words.includes("thread") ? origin.memory : space && { space, parameter };
+    // The elements of an array of pointers are the thread's own.
+    const holdsPointers = declarator.pointers + (code.text(declarator.start) === "(" ? 0 : declarator.extents.length) > 1 && declarator.pointers > 0;
+    const isOwn = holdsPointers || words.includes("thread");
+    const memory = isOwn ? undefined : inherits ? origin.memory : space && { space, parameter };
     const isAddress = declarator.pointers + declarator.extents.length > 0 || (isAutoPointer && !declarator.reference);
     const name = code.text(declarator.name);
     if (!this.variables.has(name)) this.variables.set(name, []);

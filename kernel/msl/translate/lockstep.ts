@@ -43,6 +43,7 @@ export function keepLanesTogether(
   edits: Edits,
   definition: Declaration,
   collective: ReadonlySet<string>,
+  waiting: ReadonlySet<string>,
 ): void {
   const { code } = program;
   // A variable may have its function's name, as a counter does in a kernel `k`.
@@ -50,9 +51,11 @@ export function keepLanesTogether(
     text === code.text(definition.name) && argumentsOf(code, at) < 0;
   const isCollective = (statement: Statement): boolean =>
     code.where(statement, (text, at) => collective.has(text) && !isNamesake(text, at)).length > 0;
-  const callsHelper = (span: Span): boolean =>
-    code.where(span, (text, at) => collective.has(text) && program.named(text).length > 0 && argumentsOf(code, at) >= 0)
-      .length > 0;
+  const calls = (span: Span, test: (name: string) => boolean): boolean =>
+    code.where(span, (text, at) => test(text) && argumentsOf(code, at) >= 0).length > 0;
+  const callsHelper = (span: Span): boolean => calls(span, (name) => collective.has(name) && program.named(name).length > 0);
+  const onlyWaits = (span: Span): boolean =>
+    calls(span, (name) => waiting.has(name)) && !calls(span, (name) => collective.has(name) && name !== "simdgroup_barrier");
   const jumps = (statement: Statement, keyword: string): Statement[] =>
     allStatements(statement).filter(({ kind, start }) => kind === "simple" && code.text(start) === keyword);
   const scope = (statement: Statement, type = "Lockstep"): void =>
@@ -68,6 +71,8 @@ export function keepLanesTogether(
     const { kind, children, start } = statement;
     const branches = statement.header !== undefined && code.text(start + 1) !== "constexpr";
     const barrierFollows = code.text(statement.end) === "threadgroup_barrier";
+    // Lanes that skip a barrier must not wait here for those that wait there.
+    if (onlyWaits(statement)) return children.forEach(visit);
     if (!isCollective(statement)) return branches && !barrierFollows ? scope(statement, "Rejoin") : undefined;
     children.forEach(visit);
     if (!branches) return;

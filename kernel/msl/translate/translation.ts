@@ -1,5 +1,5 @@
 import type { ArgumentLayout } from "../argument-layout.js";
-import { conversionsIn } from "../conversions/conversions.js";
+import { castsIn, conversionsIn } from "../conversions/conversions.js";
 import { lanesStayTogether } from "../phases/convergence.js";
 import { splitIntoPhases } from "../phases/phases.js";
 import { definedQueries } from "../reflect/function-constants.js";
@@ -78,7 +78,7 @@ export class Translation {
     const hasSmallFloats = code.tokens.some(({ kind, text }) =>
       (kind === "number" ? /(h|bf)$/i : /^(packed_|simdgroup_)?(half|bfloat)/).test(text),
     );
-    const saturateConversions = conversionsIn(program, edits);
+    const saturateConversions = (shader.isBuiltIn ? castsIn : conversionsIn)(program, edits);
     for (const declaration of kept.filter(({ kind }) => kind === "other")) saturateConversions(declaration);
     for (const declaration of kept.filter(({ kind }) => kind === "function")) {
       const mayMovePointers = takesPointerReferences || code.text(declaration.template) === "<";
@@ -94,7 +94,7 @@ export class Translation {
       if (hasSmallFloats) unifyConditionalArms(edits, code.inside(declaration.body));
       for (const variables of locals) completeInitializers(edits, variables);
       markPaths(program, edits, declaration, waiting);
-      keepLanesTogether(program, edits, declaration, collective);
+      keepLanesTogether(program, edits, declaration, collective, waiting);
     }
   }
 
