@@ -22,7 +22,9 @@ const isVariableName = (name: string): boolean => /^[\p{ID_Start}_$][\p{ID_Conti
 export function compileCell(source: string, origin: Origin): Record<string, Kernel> {
   return declareKernels(source, origin, () => {
     const library = metal.device.compileFrom(origin, source, {}, false);
-    return Object.fromEntries(library.functionNames.filter(isVariableName).map((name) => [name, library.unbuilt(name)]));
+    return Object.fromEntries(
+      library.functionNames.filter(isVariableName).map((name) => [name, library.unbuilt(name)]),
+    );
   });
 }
 

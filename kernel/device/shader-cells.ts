@@ -22,29 +22,46 @@ function isSlipFor(typed: string, name: string): boolean {
   let at = 0;
   while (at < a.length && a[at] === b[at]) at++;
   const isSwap = a[at] === b[at + 1] && a[at + 1] === b[at] && a.slice(at + 2) === b.slice(at + 2);
-  return isSwap || [[1, 1], [1, 0], [0, 1]].some(([i, j]) => a.slice(at + i) === b.slice(at + j));
+  return (
+    isSwap ||
+    [
+      [1, 1],
+      [1, 0],
+      [0, 1],
+    ].some(([i, j]) => a.slice(at + i) === b.slice(at + j))
+  );
 }
 
 /** The kernels that a source, which may be too broken to read, seems to be an edit of. */
 function editedBy(source: string): { edited: Declared[]; isGuess: boolean } {
   const text = source.replace(/\/\/.*/g, "");
-  const names = Array.from(text.matchAll(/\b(?:kernel|void)\s+(?:void\s+)?(\w+)|\b(\w+)\s*\(\s*(?:const|device|constant)\b/g), (match) => match[1] ?? match[2]);
+  const names = Array.from(
+    text.matchAll(/\b(?:kernel|void)\s+(?:void\s+)?(\w+)|\b(\w+)\s*\(\s*(?:const|device|constant)\b/g),
+    (match) => match[1] ?? match[2],
+  );
   const all = [...current.values()];
   const named = all.filter(({ name }) => names.includes(name));
   if (named.length > 0) return { edited: named, isGuess: false };
   const misspelt = all.filter(({ name }) => names.some((typed) => isSlipFor(typed, name)));
   const words = new Set(text.match(/\w+/g));
-  const alike = all.filter(({ kernel: { parameters } }) => parameters.length > 0 && parameters.every(({ name }) => words.has(name)));
+  const alike = all.filter(
+    ({ kernel: { parameters } }) => parameters.length > 0 && parameters.every(({ name }) => words.has(name)),
+  );
   return { edited: misspelt.length > 0 ? misspelt : alike, isGuess: true };
 }
 
 /** Runs `compile`, and notes what the cell replaced or failed to replace. */
-export function declareKernels(source: string, origin: Origin, compile: () => Record<string, Kernel>): Record<string, Kernel> {
+export function declareKernels(
+  source: string,
+  origin: Origin,
+  compile: () => Record<string, Kernel>,
+): Record<string, Kernel> {
   // Beforehand, because an interrupt runs no `catch`.
   const { edited, isGuess } = editedBy(source);
   const marked = edited.filter(({ kernel }) => !isGuess || !outdated.has(kernel));
   const before = marked.map(({ kernel }) => outdated.get(kernel));
-  for (const { kernel } of marked) outdated.set(kernel, { why: `the last attempt, ${origin.name}, did not compile`, isGuess });
+  for (const { kernel } of marked)
+    outdated.set(kernel, { why: `the last attempt, ${origin.name}, did not compile`, isGuess });
   const kernels = compile();
   marked.forEach(({ kernel }, i) => (before[i] ? outdated.set(kernel, before[i]) : outdated.delete(kernel)));
 
@@ -73,6 +90,7 @@ export function whyOutdated(kernel: Kernel): string | undefined {
 
 /** A kernel of the latest cell that may be this one under a new name. */
 export function possibleSuccessor(kernel: Kernel): Declared | undefined {
-  if (!cells.has(kernel) || latest.some((each) => each.kernel === kernel || each.name === kernel.name)) return undefined;
+  if (!cells.has(kernel) || latest.some((each) => each.kernel === kernel || each.name === kernel.name))
+    return undefined;
   return latest.find((each) => parametersOf(each.kernel) === parametersOf(kernel));
 }

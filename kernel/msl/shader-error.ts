@@ -1,4 +1,4 @@
-import type { Position } from "./token.js";
+import type { Position, SourceFile } from "./token.js";
 
 /** A place in a shader's source. Lines and columns count from 1. */
 export interface SourceLocation {
@@ -14,16 +14,20 @@ export interface Diagnostic {
   readonly location?: SourceLocation;
 }
 
+const lineStarts = new WeakMap<SourceFile, number[]>();
+
 export function locate({ file, offset }: Position): SourceLocation {
-  const above = file.text.slice(0, offset).split(/\r\n?|\n/);
-  const start = above.at(-1)!;
-  const rest = /[^\r\n]*/y;
-  rest.lastIndex = offset;
+  if (!lineStarts.has(file))
+    lineStarts.set(file, [0, ...Array.from(file.text.matchAll(/\r\n?|\n/g), (end) => end.index + end[0].length)]);
+  const starts = lineStarts.get(file)!;
+  const row = starts.findLastIndex((start) => start <= offset);
+  const line = /[^\r\n]*/y;
+  line.lastIndex = starts[row];
   return {
     file: file.name,
-    line: file.firstLine + above.length - 1,
-    column: Array.from(start).length + 1,
-    source: start + rest.exec(file.text)![0],
+    line: file.firstLine + row,
+    column: Array.from(file.text.slice(starts[row], offset)).length + 1,
+    source: line.exec(file.text)![0],
   };
 }
 

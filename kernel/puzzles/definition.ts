@@ -30,7 +30,11 @@ export interface Budget {
 
 export type Constants = Readonly<Record<string, number | readonly number[]>>;
 
-export interface PuzzleDefinition<Input extends string = string, Output extends string = string, Given extends Constants = {}> {
+export interface PuzzleDefinition<
+  Input extends string = string,
+  Output extends string = string,
+  Given extends Constants = {},
+> {
   readonly title: string;
   /** Plain text, with `code` in backticks. */
   readonly task: string;
@@ -71,7 +75,11 @@ export const METAL_TYPES = { float32: "float", int32: "int", uint32: "uint" } as
 const TYPED_ARRAYS = { float32: Float32Array, int32: Int32Array, uint32: Uint32Array };
 const MOST_ELEMENTS = 2 ** 20;
 // Apple's, which every device has too.
-const LIMITS = { name: "any device", maxThreadsPerThreadgroup: 1024, maxThreadgroupSize: [1024, 1024, 1024] } as unknown as Capabilities;
+const LIMITS = {
+  name: "any device",
+  maxThreadsPerThreadgroup: 1024,
+  maxThreadgroupSize: [1024, 1024, 1024],
+} as unknown as Capabilities;
 const OPERATION = "puzzles.define";
 
 /** Few digits, so that a learner can check a wrong answer by eye. */
@@ -98,7 +106,9 @@ function arrayOf(name: string, definition: ArrayDefinition, isOutput: boolean): 
   if (typeof fill !== "function") checked(fill);
   const make = (): ReturnType<PuzzleArray["make"]> => {
     const random = seededRandom();
-    return new TYPED_ARRAYS[dtype](sizeOf(shape)).map(() => (typeof fill === "function" ? checked(fill(random)) : fill));
+    return new TYPED_ARRAYS[dtype](sizeOf(shape)).map(() =>
+      typeof fill === "function" ? checked(fill(random)) : fill,
+    );
   };
   return { name, isOutput, shape, dtype, make };
 }
@@ -123,14 +133,18 @@ export function arraysOf(definition: PuzzleDefinition): PuzzleArray[] {
   }
   const { inputs, outputs, constants = {}, budget = {}, tolerance = {}, hint = "" } = definition;
   if (typeof hint !== "string") throw new TypeError(`${OPERATION}: hint must be a string, but is ${quote(hint)}.`);
-  if (resolveGrid(definition.grid, LIMITS).threads.includes(0)) throw new RangeError(`${OPERATION}: the grid has no threads.`);
+  if (resolveGrid(definition.grid, LIMITS).threads.includes(0))
+    throw new RangeError(`${OPERATION}: the grid has no threads.`);
   checkOptions(`${OPERATION}: constants`, constants, Object.keys(constants ?? {}));
   for (const [name, value] of Object.entries(constants)) {
     if (typeof value === "string" || typeof value === "function" || value === undefined || value === null)
-      throw new TypeError(`${OPERATION}: the constant ${name} must be a number or an array of them, but is ${quote(value)}.`);
+      throw new TypeError(
+        `${OPERATION}: the constant ${name} must be a number or an array of them, but is ${quote(value)}.`,
+      );
   }
   checkOptions(`${OPERATION}: tolerance`, tolerance, ["absolute", "relative"]);
-  for (const [name, limit] of Object.entries(tolerance)) checkNumber(OPERATION, name, limit, "at least 0", (x) => x >= 0);
+  for (const [name, limit] of Object.entries(tolerance))
+    checkNumber(OPERATION, name, limit, "at least 0", (x) => x >= 0);
   checkOptions(`${OPERATION}: budget`, budget, [...Object.keys(COUNTED), "coalescing"]);
   for (const [name, limit] of Object.entries(budget)) {
     const most = name === "coalescing" ? 1 : Infinity;

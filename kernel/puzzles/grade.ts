@@ -112,7 +112,8 @@ class Trial {
 
 function mistakeIn(outcome: Outcome, absoluteAt: (index: number) => number, relative: number): Mistake | undefined {
   const { array, expected, actual } = outcome;
-  const slack = (i: number): number => (array.dtype === "float32" ? absoluteAt(i) + relative * Math.abs(expected[i]) : 0);
+  const slack = (i: number): number =>
+    array.dtype === "float32" ? absoluteAt(i) + relative * Math.abs(expected[i]) : 0;
   const wrong = Array.from(actual, (_, i) => i).filter((i) => !(Math.abs(actual[i] - expected[i]) <= slack(i)));
   return wrong.length > 0 ? { ...outcome, wrong } : undefined;
 }
@@ -131,7 +132,10 @@ function findMistake({ tolerance = {} }: PuzzleDefinition, first: Trial, another
   // Only all the trials together show how large each answer tends to be.
   for (const array of new Set(absolute === undefined ? outcomes.map((outcome) => outcome.array) : [])) {
     const trials = outcomes.filter((outcome) => outcome.array === array);
-    const tolerances = absoluteTolerances(trials.map(({ expected }) => expected), Object.values(trials[0].inputs));
+    const tolerances = absoluteTolerances(
+      trials.map(({ expected }) => expected),
+      Object.values(trials[0].inputs),
+    );
     const mistake = trials.map((outcome) => mistakeIn(outcome, (i) => tolerances[i], relative)).find(Boolean);
     if (mistake) return mistake;
   }
@@ -198,9 +202,16 @@ export function grade(definition: PuzzleDefinition, arrays: readonly PuzzleArray
   }
   const mistake = findMistake(definition, first, () => new Trial(definition, arrays, kernel));
   const successor = possibleSuccessor(kernel);
-  const doubt = successor && !graded.has(successor.kernel) ? ` This is "${kernel.name}", not the newer "${successor.name}" of ${successor.cell}.` : "";
+  const doubt =
+    successor && !graded.has(successor.kernel)
+      ? ` This is "${kernel.name}", not the newer "${successor.name}" of ${successor.cell}.`
+      : "";
   const verdicts: Verdict[] = [
-    { name: "answers", ok: !mistake, detail: (mistake ? describeMistake(mistake) : `Right on ${TRIALS} random inputs.`) + doubt },
+    {
+      name: "answers",
+      ok: !mistake,
+      detail: (mistake ? describeMistake(mistake) : `Right on ${TRIALS} random inputs.`) + doubt,
+    },
     { name: "checker", ok: true, detail: "No problems found." },
     ...judgeAccesses(trace, budget),
   ];

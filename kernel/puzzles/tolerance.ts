@@ -13,10 +13,14 @@ export const DEFAULT_RELATIVE = 1e-4;
 // What is left where sums in float64 cancel, as a share of their terms.
 const ROUNDING = 1e-13;
 
-const largest = (numbers: ArrayLike<number>): number => Array.from(numbers).reduce((most, x) => Math.max(most, Math.abs(x)), 0);
+const largest = (numbers: ArrayLike<number>): number =>
+  Array.from(numbers).reduce((most, x) => Math.max(most, Math.abs(x)), 0);
 
 /** The default absolute tolerance of each element, from its answers in several trials, and the inputs of one. */
-export function absoluteTolerances(answers: readonly ArrayLike<number>[], inputs: readonly ArrayLike<number>[]): number[] {
+export function absoluteTolerances(
+  answers: readonly ArrayLike<number>[],
+  inputs: readonly ArrayLike<number>[],
+): number[] {
   const sizes = Array.from(answers[0], (_, i) => largest(answers.map((answer) => answer[i])));
   const [ofOutput, ofInputs] = [largest(sizes), largest(inputs.map(largest))];
   // An answer that is always zero has no size of its own, though a kernel may come by it through a sum.

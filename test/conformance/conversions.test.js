@@ -120,7 +120,10 @@ const CASES = [
     "auto f = [](uchar x) { return x; }; auto g = [&](float x) -> uchar { auto y = x, z = y; return z; }; float2(f(big), g(big))",
     [255, 255],
   ],
-  ["float all[2] = {big, -big}; int total = 0; for (uchar each : all) total += each; float2(total, Rows<float>::top(all))", [255, 300]],
+  [
+    "float all[2] = {big, -big}; int total = 0; for (uchar each : all) total += each; float2(total, Rows<float>::top(all))",
+    [255, 300],
+  ],
   ["uchar a = Fixed{big}; bool b = big / 1000; float3(a, b, Box<uchar>(big).held)", [255, 1, 255]],
 ];
 

@@ -31,6 +31,7 @@ const IN_THE_KERNEL = [
     (lane) => (lane * (lane + 1)) / 2,
   ],
   ["for (uint k = 16; k > 0; k /= 2) if (lane < k) s[lane] += s[lane + k]; r = s[0];", () => 496],
+  ["if (lane < 15) s[2 * lane + 2] = s[2 * lane]; r = s[lane];", (lane) => (lane % 2 || lane === 0 ? lane : lane - 2)],
   ["s[2] += 1; r = s[2];", () => 3],
   [
     `threadgroup atomic_uint* n = (threadgroup atomic_uint*)s; r = atomic_load_explicit(n, memory_order_relaxed);
@@ -131,7 +132,10 @@ describe("the lanes of a SIMD group", () => {
         for (int k = 0; k < 4; k++) for (int r = 0; r < 2; r++) { out[lane] += rows[r][lane]; rows[r] += 32; }
       }
       kernel void sorted(uint t [[thread_index_in_threadgroup]]) {
-        threadgroup float s[64];
+        threadgroup float s[64], own[256];
+        const uint base = 4 * t;
+        own[base + 1] += own[base];
+        own[base + 2] += own[base + 1];
         if (s[t] > s[t + 32]) { float kept = s[t]; s[t] = s[t + 32]; s[t + 32] = kept; }
       }`;
     const wordsAs = (name) => {

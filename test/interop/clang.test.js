@@ -9,9 +9,19 @@ import { expect } from "chai";
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 // The oldest that we support. Apple's Clang 15, the newest for macOS 13, lies between it and the next.
 const CLANG = process.env.METALBOOK_CLANG ?? "clang++-15";
-const SUITES = ["checker", "faults", "shader-errors", "language", "simd", "memory", "nn-operations"].map(
-  (name) => `test/conformance/${name}.test.js`,
-);
+const SUITES = [
+  "checker",
+  "faults",
+  "shader-errors",
+  "language",
+  "simd",
+  "lockstep",
+  "conversions",
+  "memory",
+  "nn-operations",
+]
+  .map((name) => `test/conformance/${name}.test.js`)
+  .concat("test/interop/right-answers.test.js");
 
 describe("with Clang", function () {
   this.timeout(900_000);

@@ -279,7 +279,8 @@ export function castsIn(program: Program, edits: Edits): (declaration: Declarati
   const none = new Names(program.code);
   const kinds = new Kinds(program, none, none, [], false);
   return (declaration) => {
-    if (declaration.body >= 0) new Converter(kinds, edits, declaration).convertCasts(program.code.inside(declaration.body));
+    if (declaration.body >= 0)
+      new Converter(kinds, edits, declaration).convertCasts(program.code.inside(declaration.body));
   };
 }
 

@@ -14,7 +14,7 @@ export type Kind = "integer" | "float" | "record" | "unknown";
 
 const swizzle = /^([xyzw]{1,4}|[rgba]{1,4})$/;
 const givesInteger = /^([<>=!]=|&&|\|\||[<>%^|&]|<<|>>)$/;
-const keepsType = /^(min|max|min3|max3|median3|clamp|abs|select|mul(24|hi)|mad(24|hi)|atomic_\w+_explicit)$/;
+const keepsType = /^(min|max|min3|max3|median3|clamp|abs|select|mul(24|hi)|mad(24|hi))$/;
 const integerResult = /^(true|false|nullptr|clz|ctz|popcount|any|all|isnan|isinf|get_\w+)$/;
 const mostAliases = 16;
 
@@ -152,10 +152,8 @@ export class Kinds {
     const declared = this.program.named(text);
     const isCalled = code.text(at + 1) === "(" || code.opensTemplate(at + 1);
     if ((keepsType.test(text) || simdFunctions.has(text)) && code.text(at + 1) === "(") {
-      const operands = code
-        .split(code.inside(at + 1))
-        .filter(({ start }) => !code.text(start).startsWith("memory_order"));
-      const isPlain = declared.length === 0 && operands.length > 0 && !text.startsWith("atomic_");
+      const operands = code.split(code.inside(at + 1));
+      const isPlain = declared.length === 0 && operands.length > 0;
       return isPlain && !operands.some((operand) => this.mayBeFloat(operand)) ? "integer" : "unknown";
     }
     const own = this.inner.visibleAt(at);

@@ -2,7 +2,7 @@
 import type { Code, Span } from "../syntax/code.js";
 import { hasAddressTaken, isCast, operandEnd } from "../syntax/expressions.js";
 import { assignments } from "../syntax/vocabulary.js";
-import type { Memory, Scope, Variable } from "./memory.js";
+import type { Memory, Scope, Sum, Variable } from "./memory.js";
 
 /** Code that one lane runs for its SIMD group, such as the branch of `if (lane == 0)`. Only its identity matters. */
 export type Election = object;
@@ -12,6 +12,8 @@ export interface Access extends Span {
   readonly stores: boolean;
   /** The place as it is spelt. Undefined for one that a helper chooses. */
   readonly place: string | undefined;
+  /** For an element of an array that all lanes share, its index, with the array's name in the base. */
+  readonly index: Sum | undefined;
   /** Each lane seems to have a place of its own. */
   readonly isPerLane: boolean;
   readonly isVolatile: boolean;
@@ -52,11 +54,18 @@ export class Accesses {
     if (/^(sizeof|decltype)$/.test(code.text(this.brackets.get(at)! - 1))) return [];
     const { span, isElement } = this.placeAround(at, isAddress);
     const place = code.words(span).join(" ");
+    const isSubscript = span.start === at && code.text(at + 1) === "[" && code.after(at + 1) === span.end;
+    const sum =
+      isSubscript && !this.scope.differsByLane({ start: at, end: at + 1 })
+        ? this.scope.sumOf(code.inside(at + 1))
+        : undefined;
+    const index = sum && { ...sum, base: `${code.text(at)} ${sum.base}` };
     const load = {
       ...span,
       memory,
       stores: false,
       place,
+      index,
       isPerLane: this.scope.differsByLane(span),
       isVolatile,
       election,
@@ -80,6 +89,7 @@ export class Accesses {
     const effects = this.effects(callee, position).map((effect) => ({
       ...(effect.stores ? store : load),
       place: isValue ? place : undefined,
+      index: isValue ? index : undefined,
       election: election ?? (effect.election && {}),
     }));
     return effects.length === 0 && isValue ? [load] : effects;

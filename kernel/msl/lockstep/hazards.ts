@@ -5,7 +5,7 @@ import { argumentsOf, assignedBy } from "../syntax/expressions.js";
 import { type Statement, allStatements } from "../syntax/statements.js";
 import { assignments } from "../syntax/vocabulary.js";
 import type { Access, Accesses, Election } from "./accesses.js";
-import type { Memory, Scope } from "./memory.js";
+import type { Memory, Scope, Sum } from "./memory.js";
 
 /**
  * Why the lanes meet, the strongest first. The checker accepts the first two, on which shipped code relies: any use of
@@ -43,10 +43,20 @@ interface Context {
   readonly bounds: readonly (readonly [string, string])[];
 }
 
+/** Whether no lane's first index is another lane's second, as with `4 * t` and `4 * t + 1`, or with 0 and 1. */
+function areApart(a: Sum, b: Sum): boolean {
+  const distance = Math.abs(a.offset - b.offset);
+  return a.base === b.base && distance > 0 && (/^\w+ $/.test(a.base) || distance < a.stride);
+}
+
+// Code that has run this long with no meeting is generated, and is searched no further back.
+const mostRemembered = 500;
+
 export class Hazards {
   readonly meetings: Meeting[] = [];
   /** Every access of the function. */
   readonly all: Access[] = [];
+  private readonly written = new Set<Memory>();
   private readonly stretches: number[] = [];
   /** The places that all lanes store to, each with its stretch of code between meetings. */
   private readonly owned = new Set<string>();
@@ -58,7 +68,11 @@ export class Hazards {
   ) {
     for (let at = body.start, count = 0; at < body.end; at++)
       this.stretches.push((count += Number(around.meetsAt(at))));
-    for (const access of around.accesses.in(body, undefined)) if (access.stores) this.owned.add(this.ownerOf(access));
+    for (const access of around.accesses.in(body, undefined)) {
+      if (!access.stores) continue;
+      this.written.add(access.memory);
+      this.owned.add(this.ownerOf(access));
+    }
     this.visit(body, { election: undefined, bounds: [] });
   }
 
@@ -70,6 +84,7 @@ export class Hazards {
     if (earlier.memory !== later.memory || (!earlier.stores && !later.stores)) return undefined;
     if (earlier.election && earlier.election === later.election) return undefined;
     if (earlier.place !== undefined && earlier.place === later.place && earlier.isPerLane) return undefined;
+    if (earlier.index && later.index && areApart(earlier.index, later.index)) return undefined;
     if (earlier.isVolatile && later.isVolatile && later.memory.space === "threadgroup") return "volatile";
     if (earlier.stores && later.stores) return earlier.election || later.election ? "unpromised" : undefined;
     const [load, store] = later.stores ? [earlier, later] : [later, earlier];
@@ -92,8 +107,9 @@ export class Hazards {
     context: Context,
     place: Omit<Meeting, "reason">,
   ): boolean {
+    const recent = earlier.slice(-mostRemembered);
     const found = new Set<Reason | undefined>();
-    for (const second of later) for (const first of earlier) found.add(this.reasonFor(first, second, context));
+    for (const second of later) for (const first of recent) found.add(this.reasonFor(first, second, context));
     const reason = reasons.find((each) => found.has(each));
     if (reason) this.meetings.push({ ...place, reason });
     return reason !== undefined;
@@ -181,8 +197,9 @@ export class Hazards {
 
   private expression(span: Span, { election }: Context): Summary {
     const { code } = this;
-    const accesses = this.around.accesses.in(span, election);
+    let accesses = this.around.accesses.in(span, election);
     for (const access of accesses) this.all.push(access);
+    accesses = accesses.filter(({ memory }) => this.written.has(memory));
     const calls = code.where(span, (_, at) => this.around.meetsAt(at));
     if (calls.length === 0) return { first: accesses, last: accesses, meets: false };
     const mayBeSkipped = code.where({ ...span, end: calls[0] }, (text) => /^(\?|&&|\|\|)$/.test(text)).length > 0;

@@ -23,6 +23,12 @@ export interface Variable {
   readonly isAddress: boolean;
 }
 
+export interface Sum {
+  readonly base: string;
+  readonly offset: number;
+  readonly stride: number;
+}
+
 const perLane = /^thread_(position|index)_in_\w+$/;
 
 export class Scope {
@@ -30,6 +36,8 @@ export class Scope {
   private readonly variables = new Map<string, { readonly from: number; readonly variable: Variable | undefined }[]>();
   /** The names whose values are likely to differ between any two lanes. */
   private readonly perLane = new Set<string>();
+  /** For those that never change, a number that their differences are multiples of. */
+  private readonly strides = new Map<string, number>();
 
   /** `givenPerLane` are the positions of the parameters that some caller gives such a value. */
   constructor(program: Program, definition: Declaration, givenPerLane: ReadonlySet<number>) {
@@ -55,8 +63,9 @@ export class Scope {
       if (operator < 0 || code.isMemberName(at)) continue;
       const start = operator + Number(assignments.has(code.text(operator)));
       const holdsValue = this.variableAt(at)?.isAddress === false && !values.has(at);
-      if (!holdsValue && this.differsByLane({ start, end: expressionEnd(code, start) }))
-        this.perLane.add(code.text(at));
+      const [name, value] = [code.text(at), { start, end: expressionEnd(code, start) }];
+      this.strides.set(name, this.strides.has(name) || !values.has(at) ? 1 : this.sumOf(value).stride);
+      if (!holdsValue && this.differsByLane(value)) this.perLane.add(name);
     }
   }
 
@@ -81,6 +90,32 @@ export class Scope {
     return differs && !merges;
   }
 
+  /** Reads `8 * t + n + 3` as 3 past "8 * t + n", which differs between lanes by multiples of 8. */
+  sumOf(span: Span): Sum {
+    const { code } = this;
+    const isPlain = code
+      .outermost(span)
+      .every((at) => code.tokens[at].kind !== "punctuation" || /^[+*(.]$/.test(code.text(at)));
+    const terms = (isPlain ? code.split(span, "+") : [span]).map((term) => ({
+      term,
+      text: code.words(term).join(" "),
+    }));
+    const isNumber = ({ text }: { text: string }): boolean => /^\d+u?$/.test(text);
+    const others = terms.filter((each) => !isNumber(each));
+    const strides = others
+      .filter(({ term }) => code.words(term).some((word) => this.perLane.has(word)))
+      .map(({ text }) =>
+        isPlain
+          ? Number(/^(\d+)u? \* | \* (\d+)u?$/.exec(text)?.slice(1).find(Boolean) ?? this.strides.get(text) ?? 1)
+          : 1,
+      );
+    return {
+      base: others.map(({ text }) => text).join(" + "),
+      offset: terms.filter(isNumber).reduce((total, { text }) => total + parseInt(text), 0),
+      stride: strides.length === 1 ? strides[0] : 1,
+    };
+  }
+
   private declare(specifiers: Span, declarator: Declarator, parameter: number): void {
     const { code } = this;
     const words = code.outermost(specifiers).map((at) => code.text(at));
@@ -98,7 +133,9 @@ export class Scope {
     const inherits = origin && (isIndirect || isAutoPointer) && (space ?? origin.memory.space) === origin.memory.space;
     const isVolatile = words.includes("volatile");
     // The elements of an array of pointers are the thread's own.
-    const holdsPointers = declarator.pointers + (code.text(declarator.start) === "(" ? 0 : declarator.extents.length) > 1 && declarator.pointers > 0;
+    const holdsPointers =
+      declarator.pointers + (code.text(declarator.start) === "(" ? 0 : declarator.extents.length) > 1 &&
+      declarator.pointers > 0;
     const isOwn = holdsPointers || words.includes("thread");
     const memory = isOwn ? undefined : inherits ? origin.memory : space && { space, parameter };
     const isAddress = declarator.pointers + declarator.extents.length > 0 || (isAutoPointer && !declarator.reference);

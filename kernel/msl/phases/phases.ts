@@ -14,6 +14,8 @@ import { Writer, keptLocals } from "./writer.js";
 
 // Past this many steps in all, a loop with constant bounds is lifted and not unrolled.
 const mostUnrolled = 32;
+// Unrolled code may be given one for each statement, and so many phases would take a minute to compile.
+const mostLaneBarriers = 100;
 
 /** The steps of `for (T i = a; i < b; i++)` with constant bounds, times those of the loops inside. */
 function constantSteps({ program: { code }, resolver }: Shader, { context }: KernelSignature, loop: Statement): number {
@@ -31,6 +33,7 @@ function split(shader: Shader, kernel: KernelSignature, edits: Edits, vectorizes
   const found = survey(program, kernel);
   if (!found) return undefined;
   const { body, meetings, impure } = found;
+  if (meetings.filter((at) => code.text(at) === "simdgroup_barrier").length > mostLaneBarriers) return undefined;
   const locals = new Locals(program, kernel);
   const totalSteps = (loop: Statement): number =>
     allStatements(loop).reduce(

@@ -87,7 +87,7 @@ export class Writer {
   private write(...pieces: readonly Piece[]): void {
     for (const piece of pieces) {
       if (typeof piece === "string") this.lines.push({ text: piece, token: undefined });
-      else this.lines.push(...this.edits.render(piece));
+      else for (const line of this.edits.render(piece)) this.lines.push(line);
     }
   }
 

@@ -20,6 +20,7 @@ interface Pending extends Token {
 }
 
 const maxTokens = 8_000_000;
+const longestToken = 1 << 16;
 const maxNesting = 256;
 const dynamicMacros = ["__LINE__", "__FILE__", "__COUNTER__"];
 
@@ -40,8 +41,14 @@ export function spell(tokens: readonly Token[]): string {
   return tokens.map((token, i) => (i > 0 && token.spaced ? " " : "") + token.text).join("");
 }
 
+function withinLimit(text: string, place: Token): string {
+  return text.length > longestToken
+    ? fail(place, `a macro makes a token of more than ${longestToken} characters`)
+    : text;
+}
+
 function paste(left: Token, right: Token, ancestry: Ancestry): Pending {
-  const text = left.text + right.text;
+  const text = withinLimit(left.text + right.text, left);
   const joined = text.startsWith("/*") ? [] : lexText(text, "");
   if (joined.length !== 1) fail(left, `pasting '${left.text}' and '${right.text}' does not give one token`);
   return derive(joined[0].kind, text, left.spaced, left, ancestry);
@@ -144,7 +151,7 @@ export class Macros {
       const index = parameters.indexOf(token.text);
       let piece: Pending[];
       if (token.text === "#" && parameters.includes(body[i + 1]?.text)) {
-        const text = spell(values[parameters.indexOf(body[++i].text)]);
+        const text = withinLimit(spell(values[parameters.indexOf(body[++i].text)]), call);
         piece = [derive("string", `"${text.replace(/["\\]/g, "\\$&")}"`, spaced, call)];
       } else if (index < 0) {
         piece = [derive(token.kind, token.text, spaced, call, ancestry)];

@@ -2,6 +2,7 @@ import { isTrait } from "../standard-library.js";
 import type { Token } from "../token.js";
 import { Code, type Span } from "./code.js";
 import { type Declaration, readDeclarations, recordName, withoutSemicolon } from "./declarations.js";
+import { rejectLongChains, rejectLongFunctions } from "./limits.js";
 import { type Statement, parseBlock } from "./statements.js";
 import { parseVariables } from "./variables.js";
 
@@ -15,7 +16,9 @@ export class Program {
 
   constructor(tokens: readonly Token[]) {
     this.code = new Code(tokens);
+    rejectLongChains(this.code);
     this.declarations = readDeclarations(this.code);
+    rejectLongFunctions(this.code, this.declarations);
     for (const declaration of this.declarations) {
       for (const name of this.namesOf(declaration)) {
         const known = this.byName.get(name);

@@ -53,9 +53,11 @@ export function keepLanesTogether(
     code.where(statement, (text, at) => collective.has(text) && !isNamesake(text, at)).length > 0;
   const calls = (span: Span, test: (name: string) => boolean): boolean =>
     code.where(span, (text, at) => test(text) && argumentsOf(code, at) >= 0).length > 0;
-  const callsHelper = (span: Span): boolean => calls(span, (name) => collective.has(name) && program.named(name).length > 0);
+  const callsHelper = (span: Span): boolean =>
+    calls(span, (name) => collective.has(name) && program.named(name).length > 0);
   const onlyWaits = (span: Span): boolean =>
-    calls(span, (name) => waiting.has(name)) && !calls(span, (name) => collective.has(name) && name !== "simdgroup_barrier");
+    calls(span, (name) => waiting.has(name)) &&
+    !calls(span, (name) => collective.has(name) && name !== "simdgroup_barrier");
   const jumps = (statement: Statement, keyword: string): Statement[] =>
     allStatements(statement).filter(({ kind, start }) => kind === "simple" && code.text(start) === keyword);
   const scope = (statement: Statement, type = "Lockstep"): void =>

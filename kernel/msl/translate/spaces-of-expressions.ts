@@ -1,10 +1,14 @@
 // Which address space an expression lies in, as far as declarations tell.
+import { groupBy } from "../group-by.js";
+import { fail } from "../shader-error.js";
 import type { Code, Span } from "../syntax/code.js";
 import type { Declaration } from "../syntax/declarations.js";
 import type { Program } from "../syntax/program.js";
 import { localVariables } from "../syntax/statements.js";
 import { type Declarator, parseParameter } from "../syntax/variables.js";
 import { addressSpaces } from "../syntax/vocabulary.js";
+
+const longestChain = 1000;
 
 export const isSpace = (word: string): boolean => addressSpaces.has(word);
 
@@ -20,32 +24,36 @@ interface Variable {
   readonly declarator: Declarator;
 }
 
-const variables = new WeakMap<Declaration, Variable[]>();
+const variables = new WeakMap<Declaration, Map<string, Variable[]>>();
 
-function variablesOf(program: Program, definition: Declaration): Variable[] {
+function variablesOf(program: Program, definition: Declaration): Map<string, Variable[]> {
   const { code } = program;
   if (!variables.has(definition)) {
-    variables.set(definition, [
+    const all: Variable[] = [
       ...code.split(code.inside(definition.parameters)).flatMap((part) => parseParameter(code, part) ?? []),
       ...localVariables(code, program.bodyOf(definition)).flatMap(({ specifiers, declarators }) =>
         declarators.map((declarator) => ({ specifiers, declarator })),
       ),
-    ]);
+    ];
+    variables.set(
+      definition,
+      groupBy(all, ({ declarator }) => code.text(declarator.name)),
+    );
   }
   return variables.get(definition)!;
 }
 
 /** The parameters and local variables that the name at `at` might mean, the likeliest last. */
 export function variablesNamed(program: Program, definition: Declaration, at: number): Variable[] {
-  const { code } = program;
-  return variablesOf(program, definition).filter(
-    ({ declarator }) => declarator.end <= at && code.text(declarator.name) === code.text(at),
-  );
+  const named = variablesOf(program, definition).get(program.code.text(at)) ?? [];
+  return named.filter(({ declarator }) => declarator.end <= at);
 }
 
 /** The address space of what an expression points to or names: that of its cast, or else of its first variable. */
-export function spaceOfExpression(program: Program, caller: Declaration, span: Span): string | undefined {
+export function spaceOfExpression(program: Program, caller: Declaration, span: Span, depth = 0): string | undefined {
   const { code } = program;
+  if (depth > longestChain)
+    fail(code.tokens[span.start], `more than ${longestChain} 'auto' variables take their types from one another`);
   const [first] = code.where(span, (text, at) => code.isIdentifier(at) && !/^(const|volatile|\w+_cast)$/.test(text));
   if (first === undefined || isSpace(code.text(first))) return code.tokens[first]?.text;
 
@@ -58,7 +66,7 @@ export function spaceOfExpression(program: Program, caller: Declaration, span: S
   const declared = spaceIn(code, specifiers);
   if (declared) return declared;
   const initializer = { start: declarator.initializer + 1, end: declarator.end };
-  if (code.find(specifiers, "auto") < specifiers.end) return spaceOfExpression(program, caller, initializer);
+  if (code.find(specifiers, "auto") < specifiers.end) return spaceOfExpression(program, caller, initializer, depth + 1);
   // A member of a local struct, or a parameter of a template's type, may point anywhere.
   const mayPointElsewhere = code.isMemberName(first + 2) && code.text(first + 3) !== "(" && first + 2 < span.end;
   const isGeneric =
