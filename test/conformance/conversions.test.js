@@ -27,6 +27,7 @@ const DECLARATIONS = `
   uchar returned(float value) { return value; }
   auto trailing(float value) -> uchar { return value; }
   Pixel made(float value) { return {value, value}; }
+  uchar levelOf(Pixel pixel) { return pixel.level; }
   float chosen(uchar) { return 1; }
   float chosen(float) { return 2; }
   void store(thread uchar* to, uchar value) { *to = value; }
@@ -113,6 +114,9 @@ const CASES = [
     "uchar a; float b, c; store(&a, big); store(&b, big); forward(&c); float4(a, b, c, chosen(big))",
     [255, 300, 300.5, 2],
   ],
+  ["struct Own { uchar a; float b; }; Own o = {big, big}; float3(o.a, o.b, levelOf({big}))", [255, 300, 255]],
+  ["int n = 0; if (one && same(big)) n = zero ? 0 : one * uchar(big); n", 255],
+  ["uchar a[2] = {}; half h = 1; a[int(one ? h : 0)] = big; a[1]", 255],
   ["casts<uchar>(big)", [255, 255, 255, 255]],
   ["casts<float>(big)", [300, 300, 300, 300]],
   ["uchar c; float4((unsigned char)big, (unsigned)-big, byte(big), decltype(c)(big))", [255, 0, 255, 255]],

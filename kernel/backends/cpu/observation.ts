@@ -29,9 +29,11 @@ const [findingBytes, accessBytes] = [64, 32];
 const starts = ({ length }: Buffer, size: number): number[] =>
   Array.from({ length: length / size }, (_, i) => i * size);
 
-/** Some compilers give a call the line of its closing bracket. */
-const barrierAt = ({ lines }: Binary, line: number): Token | undefined =>
-  lines.slice(0, line).findLast(({ token }) => token?.text.endsWith("group_barrier"))?.token;
+/** The name and the opening bracket of the barrier at a line. Some compilers give a call the line of its closing one. */
+function barrierAt({ lines }: Binary, line: number): (Token | undefined)[] {
+  const name = lines.slice(0, line).findLastIndex(({ token }) => token?.text.endsWith("group_barrier"));
+  return name < 0 ? [] : [lines[name].token, lines[name + 1].token];
+}
 
 function decode(
   side: SideHost,
@@ -54,10 +56,11 @@ function decode(
       findings.readUInt32LE(at + 4),
       findings.readUInt32LE(at + 8),
     ];
-    return kind && { kind, thread, token: isWait ? barrierAt(binary, site) : tokens.get(site) };
+    return kind && { kind, thread, token: isWait ? barrierAt(binary, site)[1] : tokens.get(site) };
   };
   const problem = (at: number): Problem | UnfencedRace => {
-    const [kind, barrier] = [kindAt(at), barrierAt(binary, findings.readUInt32LE(at + 56))];
+    const kind = kindAt(at);
+    const [barrier] = barrierAt(binary, findings.readUInt32LE(at + 56));
     return {
       kind,
       memory: findings.readUInt32LE(at + 4),

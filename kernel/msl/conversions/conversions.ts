@@ -1,6 +1,7 @@
 // A GPU clamps a float that an integer type cannot hold, whether a cast asks for the conversion or not. In C++ the result
 // is undefined. Each value that might be converted so is wrapped in a function of native/metal_stdlib/conversions.h,
 // where the compiler, which has the types, decides.
+import { isLibraryName } from "../standard-library.js";
 import type { Code, Span } from "../syntax/code.js";
 import type { Declaration } from "../syntax/declarations.js";
 import { argumentsOf, assignedBy, expressionEnd, unaryEnd } from "../syntax/expressions.js";
@@ -184,7 +185,7 @@ class Converter {
       for (const { start } of rank > 0 ? values.filter(isList) : []) this.fill(target, start, rank - 1);
       if (record && this.constructorsOf(target.type).length > 0)
         for (const leaf of leaves) this.construct(target, [leaf]);
-      else if (record) this.saturating(leaves);
+      else if (record || kinds.inner.records.has(kinds.lastName(target.type))) this.saturating(leaves);
       else if (!this.mayBeInteger(target)) return;
       else if (this.isInScope(target)) for (const leaf of leaves) this.toward(this.spell(target), leaf);
       else if (rank > 0 || kinds.ofType(target.type) === "integer") this.saturating(leaves);
@@ -270,7 +271,13 @@ class Converter {
   private call(at: number): void {
     const { code, kinds } = this;
     const open = argumentsOf(code, at);
-    if (open >= 0 && !kinds.inner.declaring.has(open)) this.saturating(convertibleInCall(kinds, at, open));
+    if (open < 0 || kinds.inner.declaring.has(open)) return;
+    this.saturating(convertibleInCall(kinds, at, open));
+    const [callee, ...overloads] = isLibraryName(code.text(at)) ? [] : kinds.callables(code.text(at));
+    for (const [position, { start }] of callee && overloads.length === 0 ? code.split(code.inside(open)).entries() : []) {
+      const parameter = callee.parameters[position];
+      if (parameter && code.text(start) === "{") this.fill(parameter, start, parameter.declarator.extents.length);
+    }
   }
 }
 

@@ -77,6 +77,8 @@ export class Names {
   readonly variables = new Table<Typed>();
   readonly aliases = new Table<Typed>();
   readonly callables = new Table<Callable>();
+  /** The structs with no constructor that a function declares. */
+  readonly records = new Set<string>();
   /** Where each `=` or bracket stands that follows a name being declared. */
   readonly declaring = new Set<number>();
 
@@ -111,7 +113,12 @@ export class Names {
       return;
     }
     const variables = parseVariables(code, span);
-    for (const variable of variables ? each(variables) : []) this.addVariable(variable);
+    if (!variables) return;
+    // `a && f(x)` and `a * f(x)` read as declarations too, but lack the address space that those would need.
+    const [{ pointers, reference, initializer }] = variables.declarators;
+    const isBare = variables.specifiers.end - variables.specifiers.start === variables.type.end - variables.type.start;
+    if ((pointers > 0 || reference) && isBare && !/^[=:]$/.test(code.text(initializer))) return;
+    for (const variable of each(variables)) this.addVariable(variable);
   }
 
   /** All that a function's body declares, in its lambdas and local structs too. */
@@ -127,6 +134,8 @@ export class Names {
         /^([;{}:]|else)$/.test(before) || (before === "(" && /^(for|if|while|switch)$/.test(code.text(at - 2)));
       const isKeyword = statementKeywords.has(code.text(at)) && code.text(at) !== "using";
       if (!startsStatement || !code.isIdentifier(at) || isKeyword) continue;
+      if (code.text(at) === "struct" && code.text(at + 2) === "{" && !code.words(code.inside(at + 2)).includes(code.text(at + 1)))
+        this.records.add(code.text(at + 1));
       let end = at;
       while (!closes(end) && !this.isMethod(at, end)) end = code.after(end);
       if (closes(end)) this.addStatement({ start: at, end });

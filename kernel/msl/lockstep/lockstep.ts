@@ -26,9 +26,13 @@ function awareOfLanes(program: Program, definitions: readonly Declaration[]): Se
   const { code } = program;
   const aware = callersOf(program, (name) => simdFunctions.has(name) || laneAttribute.test(name));
   const findsLane = (text: string, at: number): boolean => /^(% 32|& 31)u?$/.test(`${text} ${code.text(at + 1)}`);
-  return program.namesReachedFrom(
-    definitions.filter((each) => aware.has(code.text(each.name)) || code.where(each, findsLane).length > 0),
-  );
+  const roots = definitions.filter((each) => aware.has(code.text(each.name)) || code.where(each, findsLane).length > 0);
+  const reached = program.namesReachedFrom(roots);
+  // A kernel's name is more likely to be reached as that of a variable.
+  for (const each of definitions) {
+    if (stageOf(code, each) === "kernel" && !roots.includes(each)) reached.delete(code.text(each.name));
+  }
+  return reached;
 }
 
 /** Callers mostly stand after what they call, so one pass from the end tells each function of its arguments. */

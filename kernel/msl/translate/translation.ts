@@ -90,8 +90,8 @@ export class Translation {
       if (guardOtherStores(program, edits, declaration, new Set(guarded)))
         this.storing.add(code.text(declaration.name));
       unlockThreadgroupAtomics(program, edits, declaration);
-      saturateConversions(declaration);
       if (hasSmallFloats) unifyConditionalArms(edits, code.inside(declaration.body));
+      saturateConversions(declaration);
       for (const variables of locals) completeInitializers(edits, variables);
       markPaths(program, edits, declaration, waiting);
       keepLanesTogether(program, edits, declaration, collective, waiting);
