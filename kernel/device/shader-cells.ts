@@ -9,27 +9,30 @@ interface Declared {
   readonly cell: string;
 }
 
+interface Reason {
+  readonly why: string;
+  /** The edit did not have the kernel's name. Such a reason lasts until a cell compiles. */
+  readonly isGuess: boolean;
+  /** The misspelling, under which a cell may compile and the reason stay. */
+  readonly typed?: string;
+}
+
 const current = new Map<string, Declared>();
-const outdated = new WeakMap<Kernel, { readonly why: string; readonly isGuess: boolean }>();
+const outdated = new WeakMap<Kernel, Reason>();
 const cells = new WeakMap<Kernel, string>();
 let latest: readonly Declared[] = [];
 
-/** One letter is missing, added, changed or swapped, and not as in `sum2` or `sum_b`, which name variants. */
+/** One letter is missing, added, changed or swapped, and not as in `sum2`, `sum_b` or `gelu` after `relu`. */
 function isSlipFor(typed: string, name: string): boolean {
   const stem = (text: string): string => text.replace(/(\d+|_.|[A-Z])$/, "");
   if (stem(typed) === stem(name) || Math.min(typed.length, name.length) < 4) return false;
   const [a, b] = [typed.toLowerCase(), name.toLowerCase()];
+  if (a[0] !== b[0]) return false;
   let at = 0;
   while (at < a.length && a[at] === b[at]) at++;
-  const isSwap = a[at] === b[at + 1] && a[at + 1] === b[at] && a.slice(at + 2) === b.slice(at + 2);
-  return (
-    isSwap ||
-    [
-      [1, 1],
-      [1, 0],
-      [0, 1],
-    ].some(([i, j]) => a.slice(at + i) === b.slice(at + j))
-  );
+  const [restA, restB] = [a.slice(at + 1), b.slice(at + 1)];
+  const isSwap = a[at] === b[at + 1] && a[at + 1] === b[at] && restA.slice(1) === restB.slice(1);
+  return isSwap || restA === restB || restA === b.slice(at) || restB === a.slice(at);
 }
 
 /** The kernels that a source, which may be too broken to read, seems to be an edit of. */
@@ -67,11 +70,15 @@ export function declareKernels(
 
   const added = Object.keys(kernels).filter((name) => !current.has(name));
   for (const { name, kernel } of current.values()) {
-    if (outdated.get(kernel)?.isGuess) outdated.delete(kernel);
+    const reason = outdated.get(kernel);
+    if (reason?.isGuess && !Object.hasOwn(kernels, reason.typed ?? "")) outdated.delete(kernel);
     const typed = Object.hasOwn(kernels, name) ? undefined : added.find((each) => isSlipFor(each, name));
     if (typed && parametersOf(kernels[typed]) === parametersOf(kernel))
-      outdated.set(kernel, { why: `the last attempt, ${origin.name}, spells it "${typed}"`, isGuess: false });
+      outdated.set(kernel, { why: `the last attempt, ${origin.name}, spells it "${typed}"`, isGuess: true, typed });
   }
+  // A function that lacks the word `kernel` compiles, and declares nothing.
+  for (const { kernel } of Object.keys(kernels).length === 0 ? marked : [])
+    outdated.set(kernel, { why: `the last attempt, ${origin.name}, declares no kernel`, isGuess });
   latest = Object.entries(kernels).map(([name, kernel]) => ({ name, kernel, cell: origin.name }));
   for (const declared of latest) {
     current.set(declared.name, declared);

@@ -69,6 +69,9 @@ describe("puzzles", () => {
       expect(inspect(puzzles.twice.grade(old))).to.include(`This is "twice", not the newer "twice2" of In [${count}]`);
       cell("twise");
       expect(() => puzzles.twice.grade(old)).to.throw(`In [${count}], spells it "twise"`);
+      const again = cell("twice");
+      compileCell("void twice(device float* out) {}", { name: "In [0]", firstLine: 1 });
+      expect(() => puzzles.twice.grade(again)).to.throw("In [0], declares no kernel");
     });
   });
 

@@ -274,7 +274,9 @@ class Converter {
     if (open < 0 || kinds.inner.declaring.has(open)) return;
     this.saturating(convertibleInCall(kinds, at, open));
     const [callee, ...overloads] = isLibraryName(code.text(at)) ? [] : kinds.callables(code.text(at));
-    for (const [position, { start }] of callee && overloads.length === 0 ? code.split(code.inside(open)).entries() : []) {
+    for (const [position, { start }] of callee && overloads.length === 0
+      ? code.split(code.inside(open)).entries()
+      : []) {
       const parameter = callee.parameters[position];
       if (parameter && code.text(start) === "{") this.fill(parameter, start, parameter.declarator.extents.length);
     }

@@ -134,7 +134,11 @@ export class Names {
         /^([;{}:]|else)$/.test(before) || (before === "(" && /^(for|if|while|switch)$/.test(code.text(at - 2)));
       const isKeyword = statementKeywords.has(code.text(at)) && code.text(at) !== "using";
       if (!startsStatement || !code.isIdentifier(at) || isKeyword) continue;
-      if (code.text(at) === "struct" && code.text(at + 2) === "{" && !code.words(code.inside(at + 2)).includes(code.text(at + 1)))
+      if (
+        code.text(at) === "struct" &&
+        code.text(at + 2) === "{" &&
+        !code.words(code.inside(at + 2)).includes(code.text(at + 1))
+      )
         this.records.add(code.text(at + 1));
       let end = at;
       while (!closes(end) && !this.isMethod(at, end)) end = code.after(end);

@@ -15,11 +15,18 @@ export function callersOf(program: Program, isTarget: (name: string) => boolean)
   const names = new Set([...program.identifiersIn(code.all)].filter(isTarget));
   const callers = new Map<string, string[]>();
   const definitions = names.size > 0 ? program.declarations.filter(isFunctionDefinition) : [];
-  const kernels = new Set(definitions.filter((each) => stageOf(code, each) === "kernel").map(({ name }) => code.text(name)));
+  const kernels = new Set(
+    definitions.filter((each) => stageOf(code, each) === "kernel").map(({ name }) => code.text(name)),
+  );
   for (const declaration of definitions) {
     for (const callee of program.mentionedBy(declaration)) {
       // A variable may share a kernel's name, as a counter `k` often does.
-      if (kernels.has(callee) && code.where(code.inside(declaration.body), (text, at) => text === callee && argumentsOf(code, at) >= 0).length === 0) continue;
+      if (
+        kernels.has(callee) &&
+        code.where(code.inside(declaration.body), (text, at) => text === callee && argumentsOf(code, at) >= 0)
+          .length === 0
+      )
+        continue;
       if (!callers.has(callee)) callers.set(callee, []);
       callers.get(callee)!.push(code.text(declaration.name));
     }
