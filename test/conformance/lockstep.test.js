@@ -9,6 +9,12 @@ const HELPERS = `
   float get(threadgroup float* from) { return from[3]; }
   void put(threadgroup float* to, float value, uint lane) { if (lane == 0) to[3] = value; }
   float advance(device float& counter, uint lane) { float seen = counter; if (lane == 0) counter = seen + 1; return seen; }
+  template <typename P> float bumped(P at, bool leads) { float seen = at[1]; if (leads) at[1] = seen + 1; return seen; }
+  struct Tally {
+    threadgroup float* count;
+    uint lane;
+    float next() { float seen = *count; if (lane == 0) *count = seen + 1; return seen; }
+  };
   float total(float value) { return simd_sum(value); }`;
 
 // Each sets `r`. `s` and `d` are a SIMD group's own 32 floats of threadgroup and of device memory, which hold 0, 1, 2, ….
@@ -32,6 +38,7 @@ const IN_THE_KERNEL = [
   ],
   ["for (uint k = 16; k > 0; k /= 2) if (lane < k) s[lane] += s[lane + k]; r = s[0];", () => 496],
   ["if (lane < 15) s[2 * lane + 2] = s[2 * lane]; r = s[lane];", (lane) => (lane % 2 || lane === 0 ? lane : lane - 2)],
+  ["const uint2 at = uint2(lane, 3); const bool leads = at.x == 0; r = s[at.y]; if (leads) s[at.y] = 9;", () => 3],
   ["s[2] += 1; r = s[2];", () => 3],
   [
     `threadgroup atomic_uint* n = (threadgroup atomic_uint*)s; r = atomic_load_explicit(n, memory_order_relaxed);
@@ -48,6 +55,8 @@ const IN_THE_KERNEL = [
 const IN_HELPERS = [
   ["r = get(s) + 1; put(s, r, lane); r += get(s);", () => 8],
   ["r = advance(d[5], lane); r += advance(d[5], lane);", () => 11],
+  ["r = bumped(s, lane == 0); r += s[1];", () => 3],
+  ["Tally tally = {s + 6, lane}; r = tally.next();", () => 6],
   ["r = lane < 8 ? total(1) : total(2);", (lane) => (lane < 8 ? 8 : 48)],
   [
     "switch (lane % 4) { case 0: r = total(1); break; case 1: r = total(2); break; default: r = total(3); }",

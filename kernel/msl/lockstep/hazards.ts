@@ -190,6 +190,8 @@ export class Hazards {
       return this.picksOneLane(code.inside(test.start), holds);
     if (code.text(test.start) === "!") return this.picksOneLane({ ...test, start: test.start + 1 }, !holds);
     if (/^(metal :: )?simd_is_first \( \)$/.test(words)) return holds;
+    const named = test.end === test.start + 1 ? this.around.scope.conditionAt(test.start) : undefined;
+    if (named) return this.picksOneLane(named, holds);
     const sides = code.split(test, holds ? "==" : "!=");
     if (sides.length === 2) return isLane(sides[0]) !== isLane(sides[1]);
     return (holds ? /^\w+ < 1u?$/ : /^\w+( > 0u?)?$/).test(words) && isLane(test);

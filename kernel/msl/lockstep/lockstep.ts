@@ -11,7 +11,7 @@ import type { Token } from "../token.js";
 import { callersOf } from "../translate/lockstep.js";
 import { type Access, Accesses } from "./accesses.js";
 import { Hazards, type Meeting, type Reason } from "./hazards.js";
-import { Scope } from "./memory.js";
+import { type Given, Scope } from "./memory.js";
 
 const operands: Record<Reason, string> = {
   volatile: "metal :: mem_flags :: mem_threadgroup",
@@ -38,15 +38,19 @@ function awareOfLanes(program: Program, definitions: readonly Declaration[]): Se
 /** Callers mostly stand after what they call, so one pass from the end tells each function of its arguments. */
 function scopesOf(program: Program, definitions: readonly Declaration[]): Map<Declaration, Scope> {
   const { code } = program;
-  const perLane = new Map(definitions.map(({ name }) => [code.text(name), new Set<number>()]));
+  const given = new Map(definitions.map(({ name }): [string, Given[]] => [code.text(name), []]));
   const scopes = new Map<Declaration, Scope>();
   for (const definition of definitions.toReversed()) {
-    const scope = new Scope(program, definition, perLane.get(code.text(definition.name))!);
+    const scope = new Scope(program, definition, given.get(code.text(definition.name))!);
     scopes.set(definition, scope);
-    for (const at of code.where(code.inside(definition.body), (text) => perLane.has(text))) {
+    for (const at of code.where(code.inside(definition.body), (text) => given.has(text))) {
       const open = argumentsOf(code, at);
       for (const [position, argument] of open >= 0 ? code.split(code.inside(open)).entries() : []) {
-        if (scope.differsByLane(argument)) perLane.get(code.text(at))!.add(position);
+        const known = (given.get(code.text(at))![position] ??= {});
+        const variable = scope.variableAt(argument.start);
+        known.isPerLane ||= scope.differsByLane(argument);
+        if (variable?.isAddress && /^[-+,)]$/.test(code.text(argument.start + 1)))
+          known.space ??= variable.memory.space;
       }
     }
   }
@@ -73,7 +77,7 @@ function findMeetings(program: Program): Meeting[] {
         scope,
         accesses,
         meetsAt: (at) => waiting.has(code.text(at)) && argumentsOf(code, at) >= 0,
-        watchesAll: ({ space }) => aware.has(name) || (space === "threadgroup" && isCheap),
+        watchesAll: ({ space, isField }) => !isField && (aware.has(name) || (space === "threadgroup" && isCheap)),
       },
       program.bodyOf(definition),
     );

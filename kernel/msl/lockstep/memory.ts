@@ -1,4 +1,5 @@
 // The variables of a function that lead to device or threadgroup memory, and those that tell its lanes apart.
+import { fieldsOf } from "../conversions/names.js";
 import { parameterSpans } from "../reflect/kernels.js";
 import { simdFunctions } from "../standard-library.js";
 import type { Code, Span } from "../syntax/code.js";
@@ -14,6 +15,8 @@ export interface Memory {
   readonly space: "device" | "threadgroup";
   /** The position of the parameter that it came by, or -1. */
   readonly parameter: number;
+  /** Behind a pointer that a record holds, of which a method cannot tell whether the lanes share it. */
+  readonly isField: boolean;
 }
 
 export interface Variable {
@@ -21,6 +24,13 @@ export interface Variable {
   readonly isVolatile: boolean;
   /** A pointer or an array, whose name alone is no access. */
   readonly isAddress: boolean;
+}
+
+/** What the callers of a function give as one of its arguments. */
+export interface Given {
+  isPerLane?: boolean;
+  /** For an address. A template may take that with no word of its space. */
+  space?: Memory["space"];
 }
 
 export interface Sum {
@@ -39,21 +49,37 @@ export class Scope {
   /** For those that never change, a number that their differences are multiples of. */
   private readonly strides = new Map<string, number>();
 
-  /** `givenPerLane` are the positions of the parameters that some caller gives such a value. */
-  constructor(program: Program, definition: Declaration, givenPerLane: ReadonlySet<number>) {
+  private readonly conditions = new Map<string, Span>();
+
+  constructor(program: Program, definition: Declaration, given: readonly (Given | undefined)[]) {
     const code = (this.code = program.code);
+    const [record] = definition.isMember
+      ? program.named(definition.scope.at(-1)!).filter(({ kind }) => kind === "record")
+      : [];
+    for (const { specifiers, declarator } of record ? fieldsOf(program, record) : []) {
+      if (declarator.pointers > 0 || declarator.reference)
+        this.declare(specifiers, { ...declarator, end: 0 }, { parameter: -1, isField: true });
+      else this.perLane.add(code.text(declarator.name));
+    }
     parameterSpans(code, definition).forEach((span, position) => {
       const parameter = parseParameter(code, span);
       if (!parameter) return;
-      this.declare(parameter.specifiers, parameter.declarator, position);
-      if (givenPerLane.has(position) || attributesIn(code, span).some(({ name }) => perLane.test(name)))
+      this.declare(
+        parameter.specifiers,
+        parameter.declarator,
+        { parameter: position, isField: false },
+        given[position]?.space,
+      );
+      if (given[position]?.isPerLane || attributesIn(code, span).some(({ name }) => perLane.test(name)))
         this.perLane.add(code.text(parameter.declarator.name));
     });
     const values = new Map<number, number>();
     for (const variables of localVariables(code, program.bodyOf(definition))) {
       if (hasSpecifier(code, variables, "typedef")) continue;
       for (const declarator of variables.declarators) {
-        this.declare(variables.specifiers, declarator, -1);
+        this.declare(variables.specifiers, declarator, { parameter: -1, isField: false });
+        if (code.text(variables.type.start) === "bool" && code.text(declarator.initializer) === "=")
+          this.conditions.set(code.text(declarator.name), { start: declarator.initializer + 1, end: declarator.end });
         if (declarator.initializer < declarator.end) values.set(declarator.name, declarator.initializer);
       }
     }
@@ -75,7 +101,13 @@ export class Scope {
     return this.variables.get(this.code.text(at))?.findLast(({ from }) => from <= at)?.variable;
   }
 
-  /** A division or a SIMD function may give several lanes one value. */
+  /** The initializer of the `bool` that is named at `at`. */
+  conditionAt(at: number): Span | undefined {
+    const condition = this.conditions.get(this.code.text(at));
+    return condition && condition.end <= at ? condition : undefined;
+  }
+
+  /** A division or a SIMD function may give several lanes one value, and a row of them shares its `y` and `z`. */
   differsByLane(span: Span): boolean {
     const { code } = this;
     let [differs, merges] = [false, false];
@@ -85,7 +117,11 @@ export class Scope {
       if (/^[-+,?:]$/.test(text)) [differs, merges] = [false, false];
       else if (/^(\/|>>|~)$/.test(text) || simdFunctions.has(text)) merges = true;
       else if (code.partner(at) > at) differs ||= this.differsByLane(code.inside(at));
-      else differs ||= this.perLane.has(text) && !code.isMemberName(at);
+      else
+        differs ||=
+          this.perLane.has(text) &&
+          !code.isMemberName(at) &&
+          !(code.isMemberName(at + 2) && /^[yz]$/.test(code.text(at + 2)));
     }
     return differs && !merges;
   }
@@ -116,13 +152,19 @@ export class Scope {
     };
   }
 
-  private declare(specifiers: Span, declarator: Declarator, parameter: number): void {
+  private declare(
+    specifiers: Span,
+    declarator: Declarator,
+    source: Omit<Memory, "space">,
+    givenSpace?: Memory["space"],
+  ): void {
     const { code } = this;
     const words = code.outermost(specifiers).map((at) => code.text(at));
-    const space = words.find((word) => word === "device" || word === "threadgroup");
+    const stated = words.find((word) => word === "device" || word === "threadgroup");
+    const space = stated ?? (words.includes("constant") ? undefined : givenSpace);
     const initializer = { start: declarator.initializer, end: declarator.end };
-    const [source] = code.where(initializer, (_, at) => this.variableAt(at) !== undefined);
-    const origin = this.variableAt(source ?? -1);
+    const [first] = code.where(initializer, (_, at) => this.variableAt(at) !== undefined);
+    const origin = this.variableAt(first ?? -1);
     const isIndirect = declarator.pointers > 0 || declarator.reference;
     const isAutoPointer =
       words.includes("auto") &&
@@ -137,8 +179,11 @@ export class Scope {
       declarator.pointers + (code.text(declarator.start) === "(" ? 0 : declarator.extents.length) > 1 &&
       declarator.pointers > 0;
     const isOwn = holdsPointers || words.includes("thread");
-    const memory = isOwn ? undefined : inherits ? origin.memory : space && { space, parameter };
-    const isAddress = declarator.pointers + declarator.extents.length > 0 || (isAutoPointer && !declarator.reference);
+    const memory = isOwn ? undefined : inherits ? origin.memory : space && { space, ...source };
+    const isAddress =
+      declarator.pointers + declarator.extents.length > 0 ||
+      (isAutoPointer && !declarator.reference) ||
+      space !== stated;
     const name = code.text(declarator.name);
     if (!this.variables.has(name)) this.variables.set(name, []);
     this.variables.get(name)!.push({ from: declarator.end, variable: memory && { memory, isVolatile, isAddress } });
