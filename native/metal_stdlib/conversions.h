@@ -70,6 +70,7 @@ constexpr _MB_INLINE From&& operand_for(From&& value) {
 
 #define _MB_SATURATING_ASSIGNMENT(op)                                         \
   template <Whole T, class F>                                                 \
+    requires same<T, typename Writable<T>::Type>                              \
   constexpr _MB_INLINE T& operator op## = (T & target, Saturating<F> right) { \
     target = convert<Bare<T>>(Bare<T>(target) op right.value);                \
     return target;                                                            \

@@ -1,7 +1,7 @@
 // A float that becomes an integer saturates, and NaN gives zero, with or without a cast.
 import { expect } from "chai";
 import { onEveryDevice } from "../support/devices.js";
-import { expectValues, kernelOf, range, run } from "../support/shaders.js";
+import { expectValues, kernelOf, range, run, thrownBy } from "../support/shaders.js";
 
 const DECLARATIONS = `
   typedef uchar byte;
@@ -159,6 +159,16 @@ describe("a float that becomes an integer", () =>
         out: [355, 305, 255],
         total: [1],
       });
+    });
+
+    it("leaves a mistake with the one message that it had", function () {
+      if (device().backend === "metal") this.skip();
+      const messages = (body) =>
+        thrownBy(() =>
+          kernelOf(device(), `kernel void k(device const float* a, device int* out) { ${body} }`),
+        ).diagnostics.map(({ message }) => message);
+      expect(messages("out[0] = a[0]\n int y = 2;")[0]).to.include(";");
+      expect(messages("missing = a[0];")).to.have.length(1);
     });
 
     it("saturates in an index that follows the thread", () => {

@@ -22,4 +22,16 @@ describe("the test shaders", function () {
     ]);
     expect(Number(/checker passed (\d+)/.exec(printed)[1])).to.be.above(250);
   });
+
+  it("of our own, as written for a GPU, raise none either", () => {
+    const suites = ["sampling", "tensor-reductions"].map((name) => `test/conformance/${name}.test.js`);
+    const printed = runMocha([
+      "--require",
+      "./test/support/also-check-own.js",
+      "--grep",
+      "on cpu.*cooperative",
+      ...suites,
+    ]);
+    expect(Number(/checker passed (\d+)/.exec(printed)[1])).to.be.above(5);
+  });
 });

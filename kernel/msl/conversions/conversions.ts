@@ -14,6 +14,16 @@ import { convertibleArguments, convertibleInCall, isScalar, takes } from "./call
 import { Kinds } from "./kinds.js";
 import { type Callable, Names, type Typed, callableOf, fieldsOf, outerNames, typeParameters } from "./names.js";
 
+/** As when a semicolon is missing. The compiler says so only if it sees the statement as it was written. */
+function lacksOperator(code: Code, span: Span): boolean {
+  return code.outermost(span).some((at) => {
+    if (at === span.start || code.tokens[at].kind === "punctuation" || !code.endsOperand(at - 1)) return false;
+    if (code.text(at - 1) !== ")") return !/^(sizeof|typename|template)$/.test(code.text(at - 1));
+    const open = code.partner(at - 1);
+    return (open > span.start && code.isIdentifier(open - 1)) || !parseParameter(code, code.inside(open));
+  });
+}
+
 class Converter {
   private readonly code: Code;
   /** Made at the end, so that no copy of the text holds other copies. */
@@ -63,7 +73,8 @@ class Converter {
   }
 
   private wrap(call: () => string, value: Span): void {
-    if (!this.kinds.mayBeFloat(value) || this.code.text(value.end - 1) === "...") return;
+    if (!this.kinds.mayBeFloat(value) || this.code.text(value.end - 1) === "..." || lacksOperator(this.code, value))
+      return;
     const hasComma = this.code.find(value, ",") < value.end;
     if (hasComma) this.edits.wrap(value, "(", ")");
     this.wraps.push({ value, call: call() });

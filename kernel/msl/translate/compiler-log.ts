@@ -23,6 +23,8 @@ function inMetalTerms(message: string, token: Token | undefined): string {
       /\bunsigned (char|short|int|long)\b|\b(short|long) unsigned int\b/g,
       (_, first, second) => `u${first ?? second}`,
     )
+    .replace(/\bSaturating<(\w+)>/g, "$1")
+    .replace(/\bFence\b/g, "mem_flags")
     .replace(/\b(Half|Bfloat)\b/g, (name) => name.toLowerCase())
     .replace(
       /\bvec<(\w+), ?(\d)(?:, ?(true|false))?>/g,
@@ -30,7 +32,8 @@ function inMetalTerms(message: string, token: Token | undefined): string {
     )
     .replace(/\bmatrix<(\w+), ?(\d), ?(\d)>/g, "$1$2x$3")
     .replace(/^static assertion failed(: | with )/, "");
-  if (!/_mb|_MB|\bShift(ed)?\b|\b(load|store)_index\b|\barm\b|Swizzle/.test(cleaned)) return cleaned;
+  if (!/_mb|_MB|\bShift(ed)?\b|\b(load|store)_index\b|\barm\b|Swizzle|'(toward|saturating|operand_for)\b/.test(cleaned))
+    return cleaned;
   return token ? `'${token.text}' cannot be used here with these types` : "these types cannot be used together";
 }
 
@@ -58,7 +61,12 @@ export function shaderErrorFromLog(log: string, lines: readonly Line[]): ShaderE
         ? tokenAt(gccLine ?? nvrtcLine)
         : (mentioned((errors[i - 1] ?? -1) + 1, at, /required (from|by)|in 'constexpr' expansion/) ??
           mentioned(at + 1, errors[i + 1] ?? rows.length, /instantiation of|in expansion of/));
-    if (diagnostics.has(token) || (!token && diagnostics.size > 0)) return;
+    // A conversion repeats the type or the target of its statement, and any mistake in those.
+    const isEcho =
+      /_mb::(toward|operand_for)</.test(lines[Number(gccLine ?? nvrtcLine) - 1]?.text ?? "") &&
+      token &&
+      [...diagnostics.values()].at(-1)?.location?.line === locate(token).line;
+    if (isEcho || diagnostics.has(token) || (!token && diagnostics.size > 0)) return;
     diagnostics.set(token, { message: `error: ${inMetalTerms(message, token)}`, location: token && locate(token) });
   });
   const shared = /too much shared data \((0x\w+)/.exec(log)?.[1];
