@@ -19,6 +19,15 @@ const DECLARATIONS = `
     void grow(float by) { count += by; }
     uchar operator()(uchar value) const { return value; }
   };
+  struct Level {
+    int value;
+    thread Level& operator=(uchar next) { value = next; return *this; }
+    int operator[](uchar at) const { return at; }
+    int operator-(int) const { return 1; }
+    int operator-(float) const { return 2; }
+    friend int operator+(uchar by, Level level) { return by + level.value; }
+  };
+  int operator*(const thread Level& level, char by) { return level.value * by; }
   struct Gauge { float level; void set(float value) { level = value; } };
   struct Fixed { float value; operator float() const { return value; } };
   template <typename T> struct Box { T held; Box(T first = 0) : held(first) {} void put(T value) { held = value; } T twice(float x) { return 2 * x; } };
@@ -117,6 +126,8 @@ const CASES = [
   ["struct Own { uchar a; float b; }; Own o = {big, big}; float3(o.a, o.b, levelOf({big}))", [255, 300, 255]],
   ["int n = 0; if (one && same(big)) n = zero ? 0 : one * uchar(big); n", 255],
   ["uchar a[2] = {}; half h = 1; a[int(one ? h : 0)] = big; a[1]", 255],
+  ["Level l; l = big; float4(l.value, l[big], big + l, l * -big)", [255, 255, 510, -128 * 255]],
+  ["Level l; Packed p = {200, 0}; p.low += big; float2(p.low, l - half(big))", [255, 2]],
   ["casts<uchar>(big)", [255, 255, 255, 255]],
   ["casts<float>(big)", [300, 300, 300, 300]],
   ["uchar c; float4((unsigned char)big, (unsigned)-big, byte(big), decltype(c)(big))", [255, 0, 255, 255]],

@@ -13,6 +13,7 @@ import type { Edits } from "../translate/edits.js";
 import { convertibleArguments, convertibleInCall, isScalar, takes } from "./calls.js";
 import { Kinds } from "./kinds.js";
 import { type Callable, Names, type Typed, callableOf, fieldsOf, outerNames, typeParameters } from "./names.js";
+import { overloadForFloats } from "./operators.js";
 
 /** As when a semicolon is missing. The compiler says so only if it sees the statement as it was written. */
 function lacksOperator(code: Code, span: Span): boolean {
@@ -228,11 +229,15 @@ class Converter {
     if (/^(float|record)$/.test(kinds.ofOperand(target))) return;
     const type = (): string => `_mb::Bare<decltype(${this.edits.text(target)})>`;
     if (code.text(at) === "=") return this.wrap(() => `toward<${type()}>`, value);
-    // No operator of ours can be handed a bit-field.
-    if (
-      !declared.some(({ declarator }) => code.text(declarator.initializer) === ":" && code.text(declarator.end) !== ")")
-    )
-      this.wrap(() => `operand_for<${type()}>`, value);
+    const isBitField = declared.some(
+      ({ declarator }) => code.text(declarator.initializer) === ":" && code.text(declarator.end) !== ")",
+    );
+    if (!isBitField) return this.wrap(() => `operand_for<${type()}>`, value);
+    // No operator of ours can be handed one, so its name is spelt twice.
+    if (!kinds.mayBeFloat(value) || code.words(target).some((word) => /^(\+\+|--|\()$/.test(word))) return;
+    this.edits.replace(at, "=");
+    this.edits.wrap(value, `${this.edits.text(target)} ${code.text(at)[0]} (`, ")");
+    this.toward(type(), value);
   }
 
   private isInitializedField(at: number): boolean {
@@ -329,5 +334,6 @@ export function conversionsIn(program: Program, edits: Edits): (declaration: Dec
         : code.after(parameters)
       : (inner.variables.all[0]?.declarator.initializer ?? end);
     new Converter(kinds, edits, declaration).convert({ start: Math.max(start, head), end }, callable);
+    if (callable?.name.startsWith("operator") && body >= 0) overloadForFloats(kinds, edits, declaration, callable);
   };
 }
