@@ -36,7 +36,7 @@ describe("with Clang", function () {
 
   before("the native code builds, with warnings as errors", () => {
     folder = mkdtempSync(join(tmpdir(), "metalbook-clang-"));
-    for (const part of ["package.json", "dist", "native", "test"])
+    for (const part of ["package.json", "dist", "native", "test", "bench/shaders"])
       cpSync(join(ROOT, part), join(folder, part), { recursive: true });
     symlinkSync(join(ROOT, "node_modules"), join(folder, "node_modules"));
     node("dist/backends/host/build-native.js");
