@@ -1,5 +1,6 @@
 import type { ArgumentLayout } from "../argument-layout.js";
 import { Guards, type KernelGuards } from "../bounds/guards.js";
+import { castsIn, conversionsIn } from "../conversions/conversions.js";
 import { lanesStayTogether } from "../phases/convergence.js";
 import { splitIntoPhases } from "../phases/phases.js";
 import { definedQueries } from "../reflect/function-constants.js";
@@ -13,8 +14,9 @@ import { Edits, type Line } from "./edits.js";
 import { entryPoint } from "./entry.js";
 import { completeInitializers } from "./initializers.js";
 import { callersOf, keepLanesTogether } from "./lockstep.js";
-import { maskShiftCounts, saturateCasts, unifyConditionalArms } from "./operators.js";
+import { maskShiftCounts, unifyConditionalArms } from "./operators.js";
 import { separateOverloads } from "./overloads.js";
+import { markPaths } from "./paths.js";
 import { constrainMemberSpecializations, dissolveAnonymousUnions, redundantConstructors } from "./records.js";
 import { rejectWhatCannotRun } from "./rejections.js";
 import { type Schedule, knowsItsGroup, plainSchedule } from "./schedule.js";
@@ -72,9 +74,12 @@ export class Translation {
 
     const collective = callersOf(program, (name) => simdFunctions.has(name));
     this.guards = new Guards(program, edits);
+    const waiting = callersOf(program, (name) => name === "threadgroup_barrier");
     const hasSmallFloats = code.tokens.some(({ kind, text }) =>
       (kind === "number" ? /(h|bf)$/i : /^(packed_|simdgroup_)?(half|bfloat)/).test(text),
     );
+    const saturateConversions = (shader.isBuiltIn ? castsIn : conversionsIn)(program, edits);
+    for (const declaration of kept.filter(({ kind }) => kind === "other")) saturateConversions(declaration);
     for (const declaration of kept.filter(({ kind }) => kind === "function")) {
       const isKernel = stageOf(code, declaration) === "kernel";
       if (isKernel) this.guards.addParameter(declaration);
@@ -83,10 +88,11 @@ export class Translation {
       shareThreadgroupVariables(edits, locals);
       this.guards.guard(declaration, isKernel);
       unlockThreadgroupAtomics(program, edits, declaration);
-      saturateCasts(edits, code.inside(declaration.body));
       if (hasSmallFloats) unifyConditionalArms(edits, code.inside(declaration.body));
+      saturateConversions(declaration);
       for (const variables of locals) completeInitializers(edits, variables);
-      keepLanesTogether(program, edits, declaration, collective);
+      markPaths(program, edits, declaration, waiting);
+      keepLanesTogether(program, edits, declaration, collective, waiting);
     }
   }
 
