@@ -1,4 +1,4 @@
-import { Shader } from "../msl/shader.js";
+import { Shader, builtInName } from "../msl/shader.js";
 import { Allocations } from "./allocations.js";
 import type { Backend, BackendName, Hidden, Mark, RoutineDefines } from "./backend.js";
 import { Buffer, type Storage } from "./buffer.js";
@@ -190,7 +190,7 @@ export class Device {
 
   /** @internal For our own shaders, which run without the guards that users' shaders get. */
   compileBuiltIn(source: string): Library {
-    return this.compileFrom({ name: "built-in shader", firstLine: 1 }, source, {}, true);
+    return this.compileFrom({ name: builtInName, firstLine: 1 }, source, {}, true);
   }
 
   /** @internal Undefined where a shader has to do the work. */

@@ -11,6 +11,7 @@ import { type CheckResult, checkResult } from "./inspection/check.js";
 import { type Planned, observe } from "./inspection/observed.js";
 import { Trace, mostTraced } from "./inspection/trace.js";
 import type { KernelOptions, Library } from "./library.js";
+import { warnIfOutdated } from "./shader-cells.js";
 import { knownKeys } from "./validate.js";
 
 export interface KernelParameter {
@@ -133,6 +134,7 @@ export class Kernel {
     const { device } = this;
     const { capabilities } = device.driver;
     const slots = this.#slots;
+    if (!this.#library.source.builtIn) warnIfOutdated(this);
     knownKeys(this.name, "parameter", args, this.#names);
     const grid = resolveGrid(options, capabilities);
     const values = this.#names.map((name) => (Object.hasOwn(args, name) ? args[name] : undefined));

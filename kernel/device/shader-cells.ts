@@ -95,6 +95,16 @@ export function whyOutdated(kernel: Kernel): string | undefined {
   return reason && `${reason.why}, so "${kernel.name}" is still the kernel of ${cells.get(kernel)}`;
 }
 
+const warned = new WeakSet<object>();
+
+/** The old kernel still runs, as an old function would, but not in silence. */
+export function warnIfOutdated(kernel: Kernel): void {
+  const reason = outdated.get(kernel);
+  if (!reason || reason.isGuess || warned.has(reason)) return;
+  warned.add(reason);
+  console.warn(`Warning: ${whyOutdated(kernel)}.`);
+}
+
 /** A kernel of the latest cell that may be this one under a new name. */
 export function possibleSuccessor(kernel: Kernel): Declared | undefined {
   if (!cells.has(kernel) || latest.some((each) => each.kernel === kernel || each.name === kernel.name))

@@ -9,7 +9,18 @@ import { MACHINES, buildStandIn, withTraits } from "../support/cuda/stand-in.js"
 import { KernelClient } from "../support/kernel-client.js";
 import { runMocha } from "../support/mocha.js";
 
-const SUITES = ["bounds", "buffers", "faults", "interrupts", "memory", "queues", "simd", "textures"];
+const SUITES = [
+  "bounds",
+  "buffers",
+  "conversions",
+  "faults",
+  "interrupts",
+  "lockstep",
+  "memory",
+  "queues",
+  "simd",
+  "textures",
+];
 const ROUNDS = 40;
 
 const SHADERS = `%%metal

@@ -40,6 +40,10 @@ describe("shaders in a kernel", () => {
       expect(traceback).to.include("4 |   out[0] = missing;").and.not.include("_mb");
     }
     expect(await kernel().evaluate("scatter.parameters[1].name")).to.equal("'stride'");
+    const { stderr } = await kernel().execute(`${scatter(1)}; ${scatter(1)}`);
+    expect(stderr.trim()).to.match(
+      /^Warning: the last attempt, In \[\d+\], did not compile, so "scatter" is still .*$/,
+    );
   });
 
   it("fails the cell that queued a faulty dispatch, and loses no variable", async () => {

@@ -85,7 +85,7 @@ unsigned _mb_lane();
 void* _mb_threadgroup_variable(const void* key, unsigned size, unsigned element_size, const char* name);
 // Only a diagnostic build says which thread runs.
 void _mb_announce_thread(unsigned x, unsigned y, unsigned z);
-// Only a checked build calls these.
+// Only a checked build calls these, and those of checked.h.
 void _mb_checked_load(void* to, const void* place, unsigned size, bool updates);
 void _mb_checked_store(void* place, const void* from, unsigned size, bool updates);
 void _mb_lanes_met();

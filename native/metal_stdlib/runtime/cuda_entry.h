@@ -23,7 +23,8 @@ _MB_INLINE unsigned active_lanes() { return __activemask(); }
 
 // The lanes that entered a branch or a loop together leave it together.
 struct Lockstep {
-  unsigned lanes = __activemask();
+  unsigned lanes;
+  _MB_INLINE Lockstep() : lanes(__activemask()) {}
   _MB_INLINE ~Lockstep() { __syncwarp(lanes); }
 };
 
