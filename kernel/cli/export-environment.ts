@@ -1,9 +1,6 @@
 // The Python environment in which `metalbook export` converts models.
 
-import { spawnSync } from "node:child_process";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
-import { privateEnvironmentFolder } from "./paths.js";
+import { type Environment, privateEnvironment } from "./private-environment.js";
 import { findPython } from "./python.js";
 
 /** coremltools fails with a newer NumPy, and needs the tracer that a newer PyTorch has dropped. */
@@ -23,24 +20,19 @@ function suitablePython(): string {
   );
 }
 
+let environment: Environment | undefined;
+
 /** The interpreter that METALBOOK_EXPORT_PYTHON names, or else a private one, installed on first use. */
 export function findOrInstallConverter(): string {
   if (process.env.METALBOOK_EXPORT_PYTHON) return process.env.METALBOOK_EXPORT_PYTHON;
-  const folder = join(dirname(privateEnvironmentFolder()), "coremltools");
-  const [python, finished] = [join(folder, "bin", "python"), join(folder, "finished")];
-  const wanted = REQUIREMENTS.join("\n");
-  if (existsSync(python) && existsSync(finished) && readFileSync(finished, "utf8") === wanted) return python;
-
-  const steps = [
-    [suitablePython(), "-m", "venv", "--clear", folder],
-    [python, "-m", "pip", "install", "--quiet", "--no-compile", "--disable-pip-version-check", ...REQUIREMENTS],
-  ];
-  console.log(`Installing coremltools and PyTorch, once, in ${folder}. This takes a few minutes, and up to 5 GB.`);
-  for (const [command, ...args] of steps) {
-    if (spawnSync(command, args, { stdio: "inherit" }).status !== 0) {
-      throw new Error("coremltools could not be installed; the reason is above.");
-    }
-  }
-  writeFileSync(finished, wanted);
-  return python;
+  environment ??= privateEnvironment({
+    name: "coremltools",
+    title: "coremltools and PyTorch",
+    notice: "This takes a few minutes, and up to 5 GB.",
+    alternative: "name a Python that has them in METALBOOK_EXPORT_PYTHON",
+    requirements: REQUIREMENTS,
+    modules: ["torch", "transformers", "coremltools"],
+    basePython: suitablePython,
+  });
+  return environment.python;
 }

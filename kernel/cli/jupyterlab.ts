@@ -1,38 +1,34 @@
 import { spawnSync } from "node:child_process";
-import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { privateEnvironmentFolder } from "./paths.js";
-import { findPython, type Python } from "./python.js";
+import { privateEnvironment } from "./private-environment.js";
+import { findPython } from "./python.js";
 
 const OLDEST_PYTHON_MINOR = 9;
 
-/** The command that starts JupyterLab: the one on PATH, or else a private one, installed on first use. */
-export function findOrInstallJupyterLab(): string {
-  // Run it, not just find it: a pyenv shim is on PATH even when the active Python has no JupyterLab.
-  if (spawnSync("jupyter-lab", ["--version"]).status === 0) return "jupyter-lab";
-
-  const folder = privateEnvironmentFolder();
-  const python = join(folder, "bin", "python");
-  const finished = join(folder, "finished");
-  // The interpreter is a link, which dangles once the system's Python has been replaced.
-  if (!existsSync(finished) || !existsSync(python)) {
-    const base = suitablePython();
-    console.log(`JupyterLab is not on PATH. Installing it, once, in ${folder}`);
-    step("1/2 Creating a virtual environment", base.executable, ["-m", "venv", "--clear", folder]);
-    step("2/2 Installing JupyterLab", python, [
-      "-m",
-      "pip",
-      "install",
-      "--no-compile",
-      "jupyterlab>=4,<5",
-      "jupyterlab_widgets>=3,<4",
-    ]);
-    writeFileSync(finished, "");
-  }
-  return join(folder, "bin", "jupyter-lab");
+export interface JupyterLab {
+  readonly command: readonly string[];
+  /** Descriptors for it to inherit. */
+  readonly leases: readonly number[];
 }
 
-function suitablePython(): Python {
+/** The JupyterLab on PATH, or else a private one, installed on first use. */
+export function findOrInstallJupyterLab(): JupyterLab {
+  // Run it, not just find it: a pyenv shim is on PATH even when the active Python has no JupyterLab.
+  if (spawnSync("jupyter-lab", ["--version"]).status === 0) return { command: ["jupyter-lab"], leases: [] };
+  const { folder, python, lease } = privateEnvironment({
+    name: "jupyterlab",
+    title: "JupyterLab",
+    notice: "There is none on PATH.",
+    alternative: "put your own jupyter-lab on PATH",
+    requirements: ["jupyterlab>=4,<5", "jupyterlab_widgets>=3,<4"],
+    modules: ["jupyterlab.labapp"],
+    basePython: suitablePython,
+  });
+  // The script's first line names the interpreter by a path that is wrong once the home folder has been moved.
+  return { command: [python, join(folder, "bin", "jupyter-lab")], leases: [lease] };
+}
+
+function suitablePython(): string {
   const python = findPython();
   if (!python || python.version[1] < OLDEST_PYTHON_MINOR) {
     const found = python ? `PATH has ${python.version.join(".")}` : "PATH has none";
@@ -49,12 +45,5 @@ function suitablePython(): Python {
         `  Debian, Ubuntu   sudo apt install python${python.version.join(".")}-venv`,
     );
   }
-  return python;
-}
-
-function step(title: string, command: string, args: string[]): void {
-  console.log(`\n${title}`);
-  if (spawnSync(command, args, { stdio: "inherit" }).status !== 0) {
-    throw new Error("JupyterLab could not be installed; the reason is above. Try again, or put your own on PATH.");
-  }
+  return python.executable;
 }

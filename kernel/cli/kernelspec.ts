@@ -1,5 +1,6 @@
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { makeFolder } from "../installation/make-folder.js";
 import { findOrBuildNative } from "../installation/native-folder.js";
 import { packageRoot } from "./paths.js";
 
@@ -9,7 +10,7 @@ export function writeKernelspec(dataFolder: string): string {
   findOrBuildNative();
   const templates = join(packageRoot, "kernelspec");
   const folder = join(dataFolder, "kernels", "metalbook");
-  mkdirSync(folder, { recursive: true });
+  makeFolder(folder);
   for (const logo of readdirSync(templates).filter((name) => name.startsWith("logo-"))) {
     writeFileSync(join(folder, logo), readFileSync(join(templates, logo)));
   }

@@ -12,7 +12,8 @@ import {
 } from "node:fs";
 import { constants, tmpdir } from "node:os";
 import { basename, delimiter, dirname, join, resolve, sep } from "node:path";
-import { findOrInstallJupyterLab } from "./jupyterlab.js";
+import { findOrBuildNative } from "../installation/native-folder.js";
+import { type JupyterLab, findOrInstallJupyterLab } from "./jupyterlab.js";
 import { writeKernelspec } from "./kernelspec.js";
 import { packageRoot } from "./paths.js";
 
@@ -24,15 +25,30 @@ export async function run(args: string[]): Promise<number> {
   const opening = openingOptions(pathAt < 0 ? undefined : args[pathAt], theirs);
   const asRoot = process.getuid?.() === 0 && !sets(theirs, /allow[-_]root/) ? ["--allow-root"] : [];
 
-  // A kernelspec of its own, so that this copy of Metalbook runs, whatever has been installed.
-  const dataFolder = mkdtempSync(join(tmpdir(), "metalbook-lab-"));
+  // A missing compiler is better heard of before a download than after it.
+  findOrBuildNative();
+  const lab = findOrInstallJupyterLab();
+  const dataFolder = temporaryKernelspec();
   try {
-    writeKernelspec(dataFolder);
-    const command = findOrInstallJupyterLab();
     const JUPYTER_PATH = [dataFolder, process.env.JUPYTER_PATH].filter(Boolean).join(delimiter);
-    return await runInForeground(command, [...opening, ...asRoot, ...theirs], { ...process.env, JUPYTER_PATH });
+    return await runInForeground(lab, [...opening, ...asRoot, ...theirs], { ...process.env, JUPYTER_PATH });
   } finally {
     rmSync(dataFolder, { recursive: true, force: true });
+  }
+}
+
+/** A data folder with a kernelspec of its own, so that this copy of Metalbook runs, whatever has been installed. */
+function temporaryKernelspec(): string {
+  let folder: string | undefined;
+  try {
+    folder = mkdtempSync(join(tmpdir(), "metalbook-lab-"));
+    writeKernelspec(folder);
+    return folder;
+  } catch (error) {
+    if (folder) rmSync(folder, { recursive: true, force: true });
+    throw new Error(`${tmpdir()} cannot be written: ${(error as Error).message}. Set TMPDIR to another folder.`, {
+      cause: error,
+    });
   }
 }
 
@@ -75,8 +91,12 @@ function copyMissing(from: string, to: string): void {
   }
 }
 
-async function runInForeground(command: string, args: string[], env: NodeJS.ProcessEnv): Promise<number> {
-  const child = spawn(command, args, { stdio: "inherit", env });
+async function runInForeground(
+  { command, leases }: JupyterLab,
+  args: string[],
+  env: NodeJS.ProcessEnv,
+): Promise<number> {
+  const child = spawn(command[0], [...command.slice(1), ...args], { stdio: [0, 1, 2, ...leases], env });
   // A terminal sends Ctrl-C to the child too, and a second one would skip JupyterLab's "Shut down?" question.
   process.on("SIGINT", () => process.stdin.isTTY || child.kill("SIGINT"));
   for (const signal of ["SIGTERM", "SIGHUP"]) process.on(signal, () => child.kill("SIGTERM"));

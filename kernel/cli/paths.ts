@@ -10,8 +10,8 @@ export function jupyterDataFolder(): string {
   return join(process.env.XDG_DATA_HOME || join(homedir(), ".local", "share"), "jupyter");
 }
 
-/** The virtual environment that holds JupyterLab when the user has none. */
-export function privateEnvironmentFolder(): string {
+/** Where the virtual environments of JupyterLab and the converter go. */
+export function environmentsFolder(): string {
   const usual = process.platform === "darwin" ? join(homedir(), "Library", "Caches") : join(homedir(), ".cache");
-  return join(process.env.XDG_CACHE_HOME || usual, "metalbook", "jupyterlab");
+  return join(process.env.XDG_CACHE_HOME || usual, "metalbook");
 }
