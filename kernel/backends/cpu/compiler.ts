@@ -1,7 +1,10 @@
 // The system's C++ compiler: GCC 11 or Clang 15, or newer.
 import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
+import { accessSync, constants, statSync } from "node:fs";
+import { dirname } from "node:path";
 import { cxx, missingCompiler, shaderHeaders } from "../host/native-paths.js";
+import { UnfitFolder } from "../host/shader-cache.js";
 import type { BuildOptions, Compiler } from "../host/toolchain.js";
 import { withLineTable } from "./source-lines.js";
 
@@ -23,10 +26,16 @@ export interface Machine {
   readonly arch: NodeJS.Architecture;
 }
 
-function run(command: string, flags: readonly string[], input: string): { output: string; log: string | undefined } {
+function run(
+  command: string,
+  flags: readonly string[],
+  input: string,
+  variables: NodeJS.ProcessEnv = {},
+): { output: string; log: string | undefined } {
   // A kernel may be started with no PATH, and the compiler looks there for its assembler and linker.
   const env = {
     ...process.env,
+    ...variables,
     LC_ALL: "C",
     PATH: [process.env.PATH, "/usr/local/bin:/usr/bin:/bin"].filter(Boolean).join(":"),
   };
@@ -44,6 +53,15 @@ function run(command: string, flags: readonly string[], input: string): { output
     output: stdout,
     log: status === 0 ? undefined : stderr || `${command} ended with ${signal ?? error?.message}`,
   };
+}
+
+/** The host would only say that it failed to map a segment. */
+function checkExecutable(path: string): void {
+  try {
+    accessSync(path, constants.X_OK);
+  } catch {
+    if (statSync(path).mode & 0o100) throw new UnfitFolder("its disk is mounted noexec");
+  }
 }
 
 // A buffer ends on a page, so it may start anywhere, and x86's aligned moves would fault. The others are as fast.
@@ -158,7 +176,10 @@ export class SystemCompiler implements Compiler {
     const linking = this.isApple ? ["-bundle", "-undefined", "dynamic_lookup", "-lSystem"] : ["-shared"];
     // Clang's assembly for Arm does not say which instructions the assembler is to allow.
     const assembling = this.isX86 ? [] : this.processor;
-    return run(this.command, [...assembling, "-nostdlib", "-o", output, "-x", "assembler", "-", ...linking], assembly)
-      .log;
+    const args = [...assembling, "-nostdlib", "-o", output, "-x", "assembler", "-", ...linking];
+    // Only this step has temporary files. Beside the output, they make one folder all that must have room.
+    const { log } = run(this.command, args, assembly, { TMPDIR: dirname(output) });
+    if (log === undefined) checkExecutable(output);
+    return log;
   }
 }

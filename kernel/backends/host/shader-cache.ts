@@ -1,17 +1,26 @@
 // Compiled shaders on disk. Entries appear by rename and never change, so any number of processes can share the folder.
-import { createHash, randomUUID } from "node:crypto";
+import { createHash, randomBytes, randomUUID } from "node:crypto";
 import * as fs from "node:fs";
-import { join } from "node:path";
-import { codeCache } from "../../installation/code-cache.js";
+import { dirname, join } from "node:path";
+import { codeCache, temporaryCodeCache } from "../../installation/code-cache.js";
 import { shaderHeaders } from "./native-paths.js";
 
 const maxEntries = 10_000;
 const pruneChance = 1 / 100;
 const digestBytes = 32;
+/** More than a compiler needs for its output and its temporary files. */
+const roomToBuild = { files: 8, bytes: 512 << 10 };
 
 const digest = (bytes: Uint8Array | string): Buffer => createHash("sha256").update(bytes).digest();
 
-export const cacheFolder = (): string => codeCache("shaders", /\.(shader|part)$/);
+const ours = /\.(shader|part)$/;
+
+export const cacheFolder = (): string => codeCache("shaders", ours);
+/** For what the cache cannot take. */
+const spareFolder = (): string => temporaryCodeCache("shaders", ours);
+
+/** A build throws this if the fault is with the folder that it was given, and not with the code. */
+export class UnfitFolder extends Error {}
 
 let headersDigest: string | undefined;
 
@@ -29,9 +38,34 @@ function hashHeaders(): string {
 
 // An entry ends in the digest of the rest, which loaders ignore. A file that a crash cut short would take down the host.
 function isIntact(path: string): boolean {
-  if (!fs.existsSync(path)) return false;
-  const bytes = fs.readFileSync(path);
-  return digest(bytes.subarray(0, -digestBytes)).equals(bytes.subarray(-digestBytes));
+  try {
+    const bytes = fs.readFileSync(path);
+    return digest(bytes.subarray(0, -digestBytes)).equals(bytes.subarray(-digestBytes));
+  } catch {
+    return false;
+  }
+}
+
+function markUsed(path: string): void {
+  try {
+    fs.utimesSync(path, new Date(), new Date());
+  } catch {
+    // The time only tells what to prune, and a read-only folder is never pruned.
+  }
+}
+
+/** Throws the system's reason if the folder cannot take that many files. Quotas show in no other way. */
+function checkRoom(folder: string, { files, bytes }: typeof roomToBuild): void {
+  const paths = Array.from({ length: files }, () => join(folder, `${randomUUID()}.part`));
+  // Zeros take no room on a disk that compresses.
+  const filling = randomBytes(bytes);
+  try {
+    for (const path of paths) fs.writeFileSync(path, filling);
+  } catch (error) {
+    throw new UnfitFolder((error as Error).message.replace(/, \w+( '.*)?$/s, ""), { cause: error });
+  } finally {
+    for (const path of paths) fs.rmSync(path, { force: true });
+  }
 }
 
 function prune(folder: string): void {
@@ -45,22 +79,55 @@ function prune(folder: string): void {
     fs.rmSync(join(folder, name), { force: true });
 }
 
-/** The path of the entry for `key`. If there is none, `build` writes it to the path that it is given. */
-export function cached(key: readonly string[], build: (path: string) => void): string {
-  const folder = cacheFolder();
-  const path = join(folder, `${digest([(headersDigest ??= hashHeaders()), ...key].join("\0")).toString("hex")}.shader`);
+function findOrBuild(folder: string, name: string, build: (path: string) => void): string {
+  const path = join(folder, name);
   if (isIntact(path)) {
-    fs.utimesSync(path, new Date(), new Date());
+    markUsed(path);
     return path;
   }
+  checkRoom(folder, { files: 1, bytes: 1 });
   const partial = join(folder, `${randomUUID()}.part`);
   try {
     build(partial);
     fs.appendFileSync(partial, digest(fs.readFileSync(partial)));
     fs.renameSync(partial, path);
+  } catch (error) {
+    // Compilers and linkers each have their own words for a full disk, and some just crash.
+    checkRoom(folder, roomToBuild);
+    throw error;
   } finally {
     fs.rmSync(partial, { force: true });
   }
   if (Math.random() < pruneChance) prune(folder);
   return path;
+}
+
+/** The path of the entry for `key`. If there is none, `build` writes it to the path that it is given. */
+export function cached(key: readonly string[], build: (path: string) => void): string {
+  const name = `${digest([(headersDigest ??= hashHeaders()), ...key].join("\0")).toString("hex")}.shader`;
+  const problems: string[] = [];
+  for (const open of [cacheFolder, spareFolder]) {
+    let folder: string | undefined;
+    try {
+      folder = open();
+      return findOrBuild(folder, name, build);
+    } catch (error) {
+      // A cache that the user named, and that cannot even be read, is a mistake to hear of.
+      const isFinal = folder
+        ? !(error instanceof UnfitFolder)
+        : open === cacheFolder && process.env.METALBOOK_CACHE_DIR;
+      if (isFinal) throw error;
+      const { message, cause } = error as Error;
+      problems.push(folder ? `${folder}: ${message}` : ((cause as Error | undefined)?.message ?? message));
+    }
+  }
+  throw new Error(
+    `Compiled shaders can be kept neither in Metalbook's cache (${problems[0]}) nor in TMPDIR (${problems[1]}). ` +
+      "Set METALBOOK_CACHE_DIR to a folder of your own that has room.",
+  );
+}
+
+/** Whether an entry can still be loaded. Once TMPDIR has been swept, anyone may make a folder of the same name. */
+export function isStillCached(path: string): boolean {
+  return fs.existsSync(path) && fs.lstatSync(dirname(path)).uid === process.getuid!();
 }
