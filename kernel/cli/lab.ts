@@ -31,7 +31,9 @@ export async function run(args: string[]): Promise<number> {
   const dataFolder = temporaryKernelspec();
   try {
     const JUPYTER_PATH = [dataFolder, process.env.JUPYTER_PATH].filter(Boolean).join(delimiter);
-    return await runInForeground(lab, [...opening, ...asRoot, ...theirs], { ...process.env, JUPYTER_PATH });
+    // Under `npm start`, npm 11 passes an .npmrc's allow-scripts on in this variable, where `%npm install` refuses it.
+    const env = { ...process.env, JUPYTER_PATH, npm_config_allow_scripts: undefined };
+    return await runInForeground(lab, [...opening, ...asRoot, ...theirs], env);
   } finally {
     rmSync(dataFolder, { recursive: true, force: true });
   }
