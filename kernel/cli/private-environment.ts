@@ -20,7 +20,7 @@ export interface Recipe {
   /** What to do if it cannot be installed. */
   readonly alternative: string;
   readonly requirements: readonly string[];
-  /** Those that must import. */
+  /** Those that its user imports. */
   readonly modules: readonly string[];
   /** The interpreter to make it from. Throws, with advice, if there is none. */
   basePython(): string;
@@ -88,7 +88,7 @@ function faultOf(folder: string, recipe: Recipe): string | undefined {
   const args = ["-I", STEPS, "check", recipe.modules.join(), ...recipe.requirements];
   const { status, signal, stderr, error } = spawnSync(pythonIn(folder), args, { encoding: "utf8" });
   if (error || STOPPED.includes(signal)) throw new Error(`checking it was stopped by ${error?.message ?? signal}`);
-  if (status !== 0) return signal ? `it crashes with ${signal}` : stderr.trim().split("\n").at(-1)!;
+  if (status !== 0) return stderr.trim().split("\n").at(-1) || "its Python crashes";
   try {
     fs.writeFileSync(stamp, now);
   } catch {

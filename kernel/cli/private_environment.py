@@ -5,8 +5,11 @@ private_environment.py check MODULES REQUIREMENT...
 private_environment.py install FOLDER REQUIREMENT...
 """
 
+import base64
+import csv
 import errno
 import fcntl
+import hashlib
 import os
 import shutil
 import signal
@@ -55,38 +58,41 @@ def needed_distributions(requirements):
                 yield found
 
 
-def check_files(distribution):
-    import csv
-
+def recorded_files(distribution):
     # Since Python 3.12, `files` leaves out those that are missing. pip writes this list last.
     record = distribution.read_text("RECORD")
     if not record:
         sys.exit(f"{distribution.metadata['Name']} is half installed")
-    for name, _, recorded in filter(None, csv.reader(record.splitlines())):
-        if name.endswith(".pyc") or not recorded:
-            continue
-        path = distribution.locate_file(name)
-        if not os.path.exists(path):
-            sys.exit(f"{name} is missing")
-        # Some wheels' binaries were stripped or signed after their sizes were recorded.
-        least = int(recorded) if name.endswith(".py") else min(int(recorded), 1)
-        if os.path.getsize(path) < least:
-            sys.exit(f"{name} is cut short")
+    for name, digest, size in filter(None, csv.reader(record.splitlines())):
+        if digest and size and not name.endswith(".pyc"):
+            yield name, distribution.locate_file(name), digest, int(size)
+
+
+def has_digest(path, recorded):
+    algorithm, expected = recorded.split("=", 1)
+    digest = hashlib.new(algorithm)
+    with open(path, "rb") as file:
+        for block in iter(lambda: file.read(1 << 20), b""):
+            digest.update(block)
+    return base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=") == expected
 
 
 def check(modules, *requirements):
     """Runs in the environment. If that is unfit, the last line of standard error says why."""
-    for distribution in needed_distributions(requirements):
-        check_files(distribution)
-    try:
-        for module in modules.split(","):
-            __import__(module)
-    except MemoryError:
-        pass
-    except OSError as error:
-        # Every file is there, so a system call that fails is the machine's trouble, which installing would not cure.
-        if error.errno is None:
-            raise
+    files = [file for distribution in needed_distributions(requirements) for file in recorded_files(distribution)]
+    for name, path, _, size in files:
+        if not os.path.exists(path):
+            sys.exit(f"{name} is missing")
+        # Nothing makes a wheel's record true of binaries that were stripped or signed afterwards.
+        if os.path.getsize(path) < (size if name.endswith(".py") else min(size, 1)):
+            sys.exit(f"{name} is cut short")
+    imports = [sys.executable, "-I", "-c", f"import {modules}"]
+    if subprocess.run(imports, stderr=subprocess.DEVNULL, check=False).returncode == 0:
+        return
+    # If every file is as it was installed, the trouble is the machine's, such as a full disk or LD_LIBRARY_PATH.
+    for name, path, digest, _ in files:
+        if not has_digest(path, digest):
+            sys.exit(f"{name} is damaged")
 
 
 def install(folder, *requirements):
@@ -105,14 +111,15 @@ def install(folder, *requirements):
 
     try:
         os.makedirs(downloads)
-        # venv would hide ensurepip's reason for failing.
-        run(sys.executable, "venv", "--without-pip", folder)
-        run(python, "ensurepip", "--default-pip", stdout=subprocess.DEVNULL)
+        # venv would hide ensurepip's reason for failing. Both answer Ctrl-C with a traceback.
+        quietly = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        run(sys.executable, "venv", "--without-pip", folder, **quietly)
+        run(python, "ensurepip", "--default-pip", **quietly)
         run(python, "pip", "install", "--no-user", "--no-compile", "--disable-pip-version-check", *requirements)
         shutil.rmtree(downloads)
     except (OSError, subprocess.CalledProcessError, KeyboardInterrupt) as error:
         shutil.rmtree(folder, ignore_errors=True)
-        sys.exit(str(error) if isinstance(error, OSError) else 1)
+        sys.exit(str(error) if isinstance(error, OSError) else getattr(error, "output", None) or 1)
 
 
 if __name__ == "__main__":

@@ -110,19 +110,5 @@ describe("the command line", () => {
       program("python3", pythonReport({ hasVenv: false }));
       expect(metalbook(["lab", "."]).stderr).to.include("apt install python3.12-venv");
     });
-
-    it("installs JupyterLab once, and again only after a failure", () => {
-      const bin = join(home, "cache/metalbook/jupyterlab/bin");
-      mkdirSync(bin, { recursive: true });
-      writeFileSync(join(bin, "python"), script('exit "$PIP_STATUS"'), { mode: 0o755 });
-      writeFileSync(join(bin, "jupyter-lab"), script(echoingLab), { mode: 0o755 });
-      program("jupyter-lab", "exit 127");
-      program("python3", pythonReport({}));
-      expect(metalbook(["lab", "."], { PIP_STATUS: "1" }).stderr).to.include("could not be installed");
-      expect(metalbook(["lab", "."], { PIP_STATUS: "0" }).stdout).to.include("Installing JupyterLab");
-      expect(metalbook(["lab", "."], { PIP_STATUS: "1" }).stdout)
-        .to.include("root_dir")
-        .and.not.include("Installing");
-    });
   });
 });

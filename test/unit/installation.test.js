@@ -1,10 +1,13 @@
-import { execFile } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
 import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { expect } from "chai";
+import { canMount, withDisks } from "../support/disks.js";
 
 const CHECKOUT = fileURLToPath(new URL("../..", import.meta.url));
 const BUILDER = ["build-native", "native-paths", "native-targets"].map((name) => `dist/backends/host/${name}.js`);
@@ -14,7 +17,8 @@ const PROGRAM = 'console.log((await import("./package/dist/backends/host/native-
 const COMPILER = `#!/bin/sh
 [ "$1" = --version ] && exit
 for output; do :; done
-sleep 0.2; echo compiled > "$output"; echo "$output" >> "$HOME/compiled"`;
+[ -z "$STALL" ] || { echo half > "$output"; : > "$HOME/stalled"; exec sleep 600; }
+sleep 0.2; echo compiled > "$output" && echo "$output" >> "$HOME/compiled"`;
 /** Root may write anywhere. */
 const NOBODY = process.getuid() === 0 ? { uid: 65534, gid: 65534 } : {};
 
@@ -57,6 +61,44 @@ describe("a package whose installation ran no scripts", () => {
     expect(await Promise.all([findHost(), findHost(), findHost()])).to.deep.equal([host, host, host]);
     expect(hostsCompiled()).to.equal(2);
     expect(await findHost({ env: { CXX: "absent" } })).to.equal(host);
+  });
+
+  it("compiles again only what was deleted or cut short", async () => {
+    const host = await findHost();
+    const addon = join(host, "../stdio.node");
+    fs.truncateSync(host, 3);
+    fs.rmSync(addon);
+    await findHost();
+    expect([host, addon].map((path) => fs.readFileSync(path, "utf8"))).to.eql(["compiled\n", "compiled\n"]);
+    expect(fs.readFileSync(join(home, "compiled"), "utf8").trim().split("\n")).to.have.length(5);
+  });
+
+  it("leaves nothing of a build that was killed, even if its process id has been reused", async () => {
+    const options = { cwd: root, env: { HOME: home, CXX: join(root, "c++"), STALL: "1" }, detached: true };
+    const killed = spawn(process.execPath, ["--input-type=module", "-e", PROGRAM], options);
+    while (!fs.existsSync(join(home, "stalled"))) await sleep(20);
+    process.kill(-killed.pid, "SIGKILL");
+    await once(killed, "close");
+    const folder = join(root, "package/build/native");
+    const lock = join(folder, "lock");
+    const reused = fs.readlinkSync(lock).replace(/^\d+/, process.pid);
+    fs.rmSync(lock);
+    fs.symlinkSync(reused, lock);
+    const anHourAgo = new Date(Date.now() - 3_601_000);
+    for (const name of fs.readdirSync(folder)) fs.lutimesSync(join(folder, name), anHourAgo, anHourAgo);
+    const hosts = await Promise.all([findHost(), findHost()]);
+    expect(hosts.map((host) => fs.readFileSync(host, "utf8"))).to.eql(["compiled\n", "compiled\n"]);
+    expect(fs.readdirSync(folder).filter((name) => name.startsWith("lock"))).to.eql([]);
+  });
+
+  it("names a full disk", async function () {
+    if (!canMount()) this.skip();
+    const command = [process.execPath, "--input-type=module", "-e", PROGRAM];
+    const { stderr } = await withDisks({ [join(root, "package/build")]: "no inodes" }, command, {
+      cwd: root,
+      env: { HOME: home, CXX: join(root, "c++") },
+    });
+    expect(stderr).to.include("no space left on device").and.include("package/build/native");
   });
 
   it("compiles into the user's cache if it is read-only, and again when its sources change", async function () {

@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect } from "chai";
+import { canMount, withDisks } from "../support/disks.js";
 
 const PROGRAM = `import { metal } from "metalbook";
   const out = metal.device.buffer(4);
@@ -47,5 +48,72 @@ describe("the shader cache", () => {
       if (name !== four) fs.copyFileSync(join(folder, four), join(folder, name));
     fs.chmodSync(folder, 0o777);
     expect(await run(5)).to.equal(5);
+  });
+
+  describe("on a disk that cannot take it", () => {
+    let temporary, spare;
+    before(function () {
+      if (!canMount()) this.skip();
+    });
+    beforeEach(() => {
+      fs.mkdirSync((temporary = join(root, "tmp")));
+      spare = join(temporary, `metalbook-shaders-${process.getuid()}`);
+    });
+
+    function runOn(disks, value, variables = {}) {
+      const env = { ...process.env, METALBOOK_CACHE_DIR: root, METALBOOK_DEVICE: "cpu", TMPDIR: temporary };
+      const args = ["--input-type=module", "-e", PROGRAM, JSON.stringify({ defines: { VALUE: value } })];
+      return withDisks(disks, [process.execPath, ...args], { env: { ...env, ...variables } });
+    }
+    const gives = (value) => ({ status: 0, stdout: `${value}\n`, stderr: "" });
+
+    it("serves what it has when read-only, and keeps the rest in a private folder of TMPDIR", async () => {
+      expect(await runOn({ [temporary]: "full" }, 6)).to.eql(gives(6));
+      fs.chmodSync(folder, 0o755);
+      expect(await runOn({ [folder]: "read-only", [temporary]: "read-only" }, 6)).to.eql(gives(6));
+      expect(await runOn({ [folder]: "read-only" }, 7)).to.eql(gives(7));
+      expect(fs.statSync(spare).mode & 0o777).to.equal(0o700);
+      // Others could have written these, and they cannot be removed.
+      fs.chmodSync(folder, 0o777);
+      expect((await runOn({ [folder]: "read-only" }, 6)).stderr).to.match(/cache cannot be used: EROFS/);
+    });
+
+    for (const disk of ["full", "nearly full", "noexec"]) {
+      it(`runs a shader when it is ${disk}`, async () => {
+        expect(await runOn({ [folder]: disk }, 8)).to.eql(gives(8));
+      });
+    }
+
+    it("runs a shader with a home that cannot be written", async () => {
+      const HOME = join(root, "home");
+      const variables = { HOME, METALBOOK_CACHE_DIR: "", XDG_CACHE_HOME: "" };
+      expect(await runOn({ [HOME]: "read-only" }, 9, variables)).to.eql(gives(9));
+    });
+
+    it("blames the disks if neither has room, and the shader only for its own mistakes", async () => {
+      const { stderr } = await runOn({ [folder]: "nearly full", [temporary]: "read-only" }, 10);
+      expect(stderr)
+        .to.match(/shaders: ENOSPC: no space left on device.*TMPDIR \(EROFS.*METALBOOK_CACHE_DIR/)
+        .and.not.include("ShaderError");
+      expect((await runOn({ [folder]: "full" }, "absent")).stderr).to.match(/ShaderError.*absent/);
+    });
+
+    it("follows no link in TMPDIR", async () => {
+      fs.mkdirSync(join(root, "elsewhere"), 0o700);
+      fs.symlinkSync(join(root, "elsewhere"), spare);
+      expect((await runOn({ [folder]: "full" }, 11)).stderr).to.include(`${spare} is not a folder`);
+    });
+
+    it("uses no folder of another user's", async function () {
+      if (process.getuid() !== 0) this.skip();
+      for (const path of [folder, spare]) {
+        fs.mkdirSync(path, 0o700);
+        fs.chownSync(path, 65534, 65534);
+      }
+      expect((await runOn({}, 12)).stderr).to.include(`${folder} belongs to another user`);
+      const HOME = "/dev/null";
+      const { stderr } = await runOn({}, 12, { HOME, METALBOOK_CACHE_DIR: "", XDG_CACHE_HOME: "" });
+      expect(stderr).to.include(`${spare} belongs to another user`);
+    });
   });
 });
