@@ -4,7 +4,7 @@ import { once } from "node:events";
 import * as fs from "node:fs";
 import { get } from "node:http";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { delimiter, join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import { expect } from "chai";
@@ -20,7 +20,7 @@ const total: number = doubled.sum().item();
 const wrong: string = doubled.shape;
 console.log(total);`;
 
-// Four builds of the native code would take most of the time. After the first, this compiler only sees that every
+// So many builds of the native code would take most of the time. After the first, this compiler only sees that every
 // source and header is there, and hands over the first's result.
 const THRIFTY_COMPILER = `#!/bin/bash
 output="\${!#}"
@@ -29,11 +29,19 @@ kept="$0-$(basename "\${output%.*}")"
 if [ -f "$kept" ]; then c++ -M "\${@:1:$#-2}" >/dev/null && cp "$kept" "$output"; else c++ "$@" && cp "$output" "$kept"; fi
 `;
 
+/** npm 12 needs a newer Node than Metalbook does. */
+const NODE = `node-${process.platform}-${process.arch}`;
+const TOOLS = ["npm-11@npm:npm@11.19.1", "npm-12@npm:npm@12.2.3", `${NODE}@24.24.0`];
+
+const MANUAL = fs.readFileSync(join(CHECKOUT, "docs/install.md"), "utf8");
+const MANUAL_FLAGS = /^npm install --global (.*?) ?git\+file:/m.exec(MANUAL)[1].split(" ").filter(Boolean);
+
 const WAYS = [
   { name: "a tarball, globally", source: "tarball", isGlobal: true },
   { name: "a tarball, as a dependency, without scripts", source: "tarball", flags: ["--ignore-scripts"] },
-  { name: "a git URL, globally", source: "git", isGlobal: true },
-  { name: "a git URL, as a dependency", source: "git" },
+  { name: "a git URL, globally, with npm 11", source: "git", isGlobal: true, flags: MANUAL_FLAGS, npm: 11 },
+  { name: "a git URL, globally, with npm 12", source: "git", isGlobal: true, flags: MANUAL_FLAGS, npm: 12 },
+  { name: "a git URL, as a dependency", source: "git", flags: MANUAL_FLAGS },
 ];
 
 describe("an installed package", function () {
@@ -56,6 +64,18 @@ describe("an installed package", function () {
     await git("-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "--no-gpg-sign", "-m", "Test");
   }
 
+  /** The environment of someone with that npm, who has followed its advice to allow some package's scripts. */
+  function withNpm(major) {
+    const bin = join(root, `npm-${major}`);
+    if (!fs.existsSync(bin)) {
+      fs.mkdirSync(bin);
+      fs.symlinkSync(join(root, `tools/node_modules/npm-${major}/bin/npm-cli.js`), join(bin, "npm"));
+      if (major >= 12) fs.symlinkSync(join(root, "tools/node_modules", NODE, "bin/node"), join(bin, "node"));
+      fs.writeFileSync(join(bin, "npmrc"), "allow-scripts=another-package\nprefer-offline=true\naudit=false\n");
+    }
+    return { ...base, PATH: bin + delimiter + base.PATH, npm_config_globalconfig: join(bin, "npmrc") };
+  }
+
   before(async () => {
     root = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "metalbook install ")));
     // Without what `npm run` adds, which a user's shell does not have.
@@ -64,10 +84,10 @@ describe("an installed package", function () {
     base.CXX = join(root, "c++");
     fs.writeFileSync(base.CXX, THRIFTY_COMPILER, { mode: 0o755 });
     // Other tests are using `dist`, so it is packed as it stands.
-    const [{ filename }] = JSON.parse(
-      await run(["npm", "pack", "--json", "--ignore-scripts", "--pack-destination", root], CHECKOUT),
-    );
-    sources.tarball = join(root, filename);
+    const packed = await run(["npm", "pack", "--silent", "--ignore-scripts", "--pack-destination", root], CHECKOUT);
+    sources.tarball = join(root, packed.trim());
+    const quickly = ["--prefer-offline", "--no-audit", "--ignore-scripts", "--no-bin-links"];
+    await run(["npm", "install", ...quickly, "--prefix", join(root, "tools"), ...TOOLS], root);
     await commitCopy(join(root, "repository.git"));
     sources.git = `git+${pathToFileURL(join(root, "repository.git"))}`;
   });
@@ -78,7 +98,23 @@ describe("an installed package", function () {
     expect(fs.readFileSync(join(CHECKOUT, "package-lock.json"), "utf8")).to.not.include('"resolved"');
   });
 
-  for (const [index, { name, source, isGlobal, flags = [] }] of WAYS.entries()) {
+  for (const major of [11, 12]) {
+    it(`opens the tour with \`npm start\` in a clone, with npm ${major}, where a cell's npm works too`, async () => {
+      const [clone, env] = [join(root, `clone-${major}`), withNpm(major)];
+      expect(await run(["npm", "--version"], root, env)).to.match(new RegExp(`^${major}\\.`));
+      await run(["git", "clone", join(root, "repository.git"), clone], root);
+      // In JupyterLab's place, and with the environment that it would give a kernel.
+      const lab = join(clone, "../stand-in", String(major));
+      fs.mkdirSync(lab, { recursive: true });
+      const script = '#!/bin/sh\n[ "$1" = --version ] || { npm install --no-save ms && echo "$@"; }\n';
+      fs.writeFileSync(join(lab, "jupyter-lab"), script, { mode: 0o755 });
+      const printed = await run(["npm", "start"], clone, { ...env, PATH: lab + delimiter + env.PATH });
+      expect(printed).to.include("default_url=/lab/tree/00-tour.ipynb");
+      expect(await run(["git", "status", "--short"], clone)).to.equal("");
+    });
+  }
+
+  for (const [index, { name, source, isGlobal, flags = [], npm }] of WAYS.entries()) {
     describe(`from ${name}`, () => {
       let project, installed, bin, env;
       const metalbook = (...args) => run([bin, ...args], project, env);
@@ -86,15 +122,19 @@ describe("an installed package", function () {
       before(async () => {
         const prefix = join(root, `prefix-${index}`);
         project = join(root, `project-${index}`);
-        env = { ...base, JUPYTER_DATA_DIR: join(project, ".data") };
+        env = { ...(npm ? withNpm(npm) : base), JUPYTER_DATA_DIR: join(project, ".data") };
         fs.mkdirSync(project);
         fs.writeFileSync(join(project, "package.json"), '{ "type": "module" }');
         const where = isGlobal ? ["--global", "--prefix", prefix] : [];
-        await run(["npm", "install", "--prefer-offline", "--no-audit", ...where, ...flags, sources[source]], project);
+        await run(
+          ["npm", "install", "--prefer-offline", "--no-audit", ...where, ...flags, sources[source]],
+          project,
+          env,
+        );
         installed = join(isGlobal ? join(prefix, "lib") : project, "node_modules/metalbook");
         bin = isGlobal ? join(prefix, "bin/metalbook") : join(project, "node_modules/.bin/metalbook");
         // Node does not look among global packages, so a project links to the one that it wants.
-        if (isGlobal) await run(["npm", "install", "--no-audit", installed], project);
+        if (isGlobal) await run(["npm", "install", "--no-audit", installed], project, env);
       });
 
       it("passes the doctor's tests", async () => {
