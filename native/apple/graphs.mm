@@ -1,8 +1,6 @@
 // Builds an MPSGraph from the list of nodes that kernel/tensor/routines/mps-graph.ts writes.
 #import <MetalPerformanceShadersGraph/MetalPerformanceShadersGraph.h>
 
-#include <cstdlib>
-
 #include "apple/encoder.h"
 
 @interface MetalbookGraph : NSObject {
@@ -47,52 +45,16 @@ MPSGraphTensor* convolve(MPSGraph* graph, MPSGraphTensor* images, MPSGraphTensor
                                          name:nil];
 }
 
-MPSGraphPooling2DOpDescriptor* windowsOf(const Fields& node) {
-  const auto kernel = node.counts("kernel"), stride = node.counts("stride");
-  return required([MPSGraphPooling2DOpDescriptor descriptorWithKernelWidth:kernel.at(1)
-                                                              kernelHeight:kernel.at(0)
-                                                                 strideInX:stride.at(1)
-                                                                 strideInY:stride.at(0)
-                                                           dilationRateInX:1
-                                                           dilationRateInY:1
-                                                               paddingLeft:0
-                                                              paddingRight:0
-                                                                paddingTop:0
-                                                             paddingBottom:0
-                                                              paddingStyle:MPSGraphPaddingStyleExplicit
-                                                                dataLayout:MPSGraphTensorNamedDataLayoutNCHW],
-                  nil);
-}
-
 MPSGraphTensor* build(MPSGraph* graph, const Fields& node, const std::vector<MPSGraphTensor*>& earlier) {
   const std::string op = node.word("op");
   const auto operands = node.counts("operands");
   const auto x = [&](size_t position) { return earlier.at(operands.at(position)); };
-  const auto dtype = [&] { return named(dataTypes, node.word("dtype")); };
-  const auto lastAxis = [&] { return static_cast<NSInteger>(node.integers("shape").count) - 1; };
-  if (op == "input") return [graph placeholderWithShape:node.integers("shape") dataType:dtype() name:nil];
-  // JSON has no infinity, so the number comes as text.
-  if (op == "scalar")
-    return [graph constantWithScalar:std::strtod(node.word("value").c_str(), nullptr) dataType:dtype()];
-  if (op == "cast") return [graph castTensor:x(0) toType:dtype() name:nil];
-  if (op == "reshape") return [graph reshapeTensor:x(0) withShape:node.integers("shape") name:nil];
+  if (op == "input")
+    return [graph placeholderWithShape:node.integers("shape") dataType:named(dataTypes, node.word("dtype")) name:nil];
   if (op == "broadcast") return [graph broadcastTensor:x(0) toShape:node.integers("shape") name:nil];
   if (op == "transpose") return [graph transposeTensor:x(0) permutation:node.integers("axes") name:nil];
-  if (op == "add") return [graph additionWithPrimaryTensor:x(0) secondaryTensor:x(1) name:nil];
-  if (op == "sub") return [graph subtractionWithPrimaryTensor:x(0) secondaryTensor:x(1) name:nil];
-  if (op == "mul") return [graph multiplicationWithPrimaryTensor:x(0) secondaryTensor:x(1) name:nil];
-  if (op == "div") return [graph divisionWithPrimaryTensor:x(0) secondaryTensor:x(1) name:nil];
-  if (op == "equal") return [graph equalWithPrimaryTensor:x(0) secondaryTensor:x(1) name:nil];
-  if (op == "sqrt") return [graph squareRootWithTensor:x(0) name:nil];
-  if (op == "isNaN") return [graph isNaNWithTensor:x(0) name:nil];
-  if (op == "select")
-    return [graph selectWithPredicateTensor:x(0) truePredicateTensor:x(1) falsePredicateTensor:x(2) name:nil];
-  if (op == "mean") return [graph meanOfTensor:x(0) axes:@[ @(lastAxis()) ] name:nil];
-  if (op == "max") return [graph reductionMaximumWithTensor:x(0) axis:lastAxis() name:nil];
-  if (op == "softmax") return [graph softMaxWithTensor:x(0) axis:lastAxis() name:nil];
   if (op == "matmul") return [graph matrixMultiplicationWithPrimaryTensor:x(0) secondaryTensor:x(1) name:nil];
   if (op == "convolve") return convolve(graph, x(0), x(1), node);
-  if (op == "maxPool") return [graph maxPooling2DWithSourceTensor:x(0) descriptor:windowsOf(node) name:nil];
   throw std::runtime_error("A graph has no operation \"" + op + "\".");
 }
 

@@ -1,6 +1,7 @@
 // Layers large enough for MPSGraph, cuBLAS or cuDNN to take over, against the cpu device, which PyTorch vouches for.
 import { expect } from "chai";
 import { metal, nn, tensor } from "metalbook";
+import { GraphPipeline } from "#kernel/backends/metal/routines.js";
 import { onEveryDevice } from "../support/devices.js";
 import { expectClose, noise, sizeOf } from "../support/tensors.js";
 
@@ -21,6 +22,18 @@ const CASES = {
   "a product of one row repeated": () => noisy(1, 70).broadcastTo([130, 70]).matmul(noisy(70, 128)),
   "a product in float16": () => noisy(130, 70).astype("float16").matmul(noisy(70, 129).astype("float16")),
   "a product in bfloat16": () => noisy(130, 70).astype("bfloat16").matmul(noisy(70, 129).astype("bfloat16")),
+  "a product of stacks in bfloat16": () =>
+    noisy(3, 70, 80)
+      .astype("bfloat16")
+      .matmul(noisy(3, 80, 72).astype("bfloat16")),
+  "a product of a matrix and a stack in float16": () =>
+    noisy(70, 80)
+      .astype("float16")
+      .matmul(noisy(3, 80, 72).astype("float16")),
+  "a product of stacks of one in float16": () =>
+    noisy(1, 1, 130, 70)
+      .astype("float16")
+      .matmul(noisy(1, 129, 70).astype("float16").transpose([0, 2, 1])),
   "a grouped, strided and dilated convolution": () =>
     nn.conv2d(noisy(2, 16, 40, 50), noisy(24, 8, 3, 2), {
       groups: 2,
@@ -33,6 +46,26 @@ const CASES = {
     }),
   "a convolution with channels last": () => nn.conv2d(noisy(1, 30, 34, 16), noisy(16, 16, 3, 3), { layout: "NHWC" }),
   "a convolution along one axis": () => nn.conv1d(noisy(2, 16, 900), noisy(16, 16, 3), { padding: 1 }),
+};
+
+const attend = (options, dtype = "float32") =>
+  nn.attention(...[noisy(2, 4, 96, 24), noisy(2, 4, 80, 24), noisy(2, 4, 80, 16)].map((x) => x.astype(dtype)), options);
+
+/** Each is two products. */
+const ATTENTION = {
+  "causal attention with shared heads": () =>
+    nn.attention(noisy(2, 4, 96, 24), noisy(2, 2, 80, 24), noisy(2, 2, 80, 16), { causal: "end" }),
+  "attention with a row that sees nothing": () => attend({ mask: someHidden() }),
+  "attention with a mask to add": () => attend({ mask: noisy(96, 80) }),
+  "attention in float16, with a row of minus infinity to add": () =>
+    attend({ mask: tensor.where(someHidden(), 0, -Infinity).astype("float16") }, "float16"),
+  "causal attention with a row of the least float to add": () =>
+    attend({ mask: tensor.where(someHidden(), 0, -3.4028234e38), causal: true }),
+  "attention with a NaN to add": () => attend({ mask: tensor.where(noisy(96, 80).gt(0.99), NaN, 0) }),
+};
+
+/** MPSGraph is known to get these wrong on some Macs, or its fast math may. */
+const KEPT_FROM_MPSGRAPH = {
   "max pooling, with a NaN and overhang": () => {
     const x = noisy(2, 8, 201, 150).sub(2);
     return nn.maxPool2d(tensor.where(x.gt(-1.001), NaN, x), [3, 2], {
@@ -43,16 +76,7 @@ const CASES = {
   },
   "layer norm": () => nn.layerNorm(noisy(4, 512, 512).add(30), { weight: noisy(512), bias: noisy(512) }),
   "RMS norm in float16": () => nn.rmsNorm(noisy(2048, 512).mul(1000).astype("float16")),
-  "causal attention with shared heads": () =>
-    nn.attention(noisy(2, 4, 96, 24), noisy(2, 2, 80, 24), noisy(2, 2, 80, 16), { causal: "end" }),
-  "attention with a row that sees nothing": () =>
-    nn.attention(noisy(2, 4, 96, 24), noisy(2, 4, 80, 24), noisy(2, 4, 80, 16), { mask: someHidden() }),
-  "attention with a mask to add": () =>
-    nn.attention(noisy(2, 4, 96, 24), noisy(2, 4, 80, 24), noisy(2, 4, 80, 16), { mask: noisy(96, 80) }),
-};
-
-/** MPSGraph is known to get these wrong on some Macs. */
-const KEPT_FROM_MPSGRAPH = {
+  "RMS norm of rows with an infinity": () => nn.rmsNorm(tensor.where(noisy(2048, 512).gt(0.999), Infinity, 1)),
   "a product along a very long axis": () => noisy(16, 32767).mul(0.01).matmul(noisy(32767, 16)),
   "a very wide product": () => noisy(9, 4).matmul(noisy(4, 32769)),
   "a convolution with a very long kernel": () => nn.conv2d(noisy(2, 8, 256, 130), noisy(16, 1, 256, 1), { groups: 8 }),
@@ -84,21 +108,25 @@ describe("heavy layers", () =>
       let graphs, driver;
       before(() => {
         ({ driver } = device());
-        const { routine } = driver;
-        driver.routine = (name, defines) => (
-          (graphs += Number(name === "mpsgraph")),
-          routine.call(driver, name, defines)
-        );
+        const { dispatch } = driver;
+        driver.dispatch = (pipeline, ...rest) => {
+          graphs += Number(pipeline instanceof GraphPipeline);
+          return dispatch.call(driver, pipeline, ...rest);
+        };
       });
-      after(() => delete driver?.routine);
+      after(() => delete driver?.dispatch);
 
-      for (const [title, make] of Object.entries({ ...CASES, ...KEPT_FROM_MPSGRAPH })) {
+      for (const [title, make] of Object.entries({ ...CASES, ...ATTENTION, ...KEPT_FROM_MPSGRAPH })) {
         it(`computes ${title}`, () => {
           graphs = 0;
           expectAsOnCpu(make);
-          expect(graphs).to.equal(Number(device().backend === "metal" && title in CASES));
+          const onMetal = title in ATTENTION ? 2 : Number(title in CASES);
+          expect(graphs).to.equal(device().backend === "metal" ? onMetal : 0);
         });
       }
+
+      it("differentiates through attention", () =>
+        expectAsOnCpu(() => gradientOf((x) => nn.attention(x, x, x, { causal: true }), noisy(1, 2, 160, 24))));
 
       it("differentiates through pooling", () => {
         for (const pool of [nn.avgPool2d, nn.maxPool2d])

@@ -4,7 +4,7 @@ import type { Value } from "../graph/value.js";
 import { astype } from "../ops/apply.js";
 import { broadcastTo, reshape } from "../ops/views.js";
 import { sizeOf, type Shape } from "../shape.js";
-import { MpsGraph, suitsMpsGraph } from "./mps-graph.js";
+import { multiplyByMps, suitsMpsGraph } from "./mps-graph.js";
 import { callRoutine, cpuRoutine, enoughTasks, evenPart, routineBackend } from "./routine.js";
 
 /** Fewer multiplications than this are not worth loading cuBLAS for. */
@@ -30,8 +30,7 @@ export function multiplyByRoutine(a: Value, b: Value, batch: Shape, isVectorProd
     !isVectorProduct &&
     suitsMpsGraph(a.device, sizeOf(shape) * depth, shape, ...[a, b].map(stackShape))
   ) {
-    const graph = new MpsGraph();
-    return graph.run(graph.matmul(graph.input(stacked(a)), graph.input(stacked(b))), shape);
+    return astype(multiplyByMps(stacked(a), stacked(b), shape), a.dtype);
   }
   const suitsCublas = sizeOf(shape) * depth >= LEAST_FOR_CUBLAS && Math.max(sizeOf(batch), depth, ...shape) < 2 ** 31;
   const routine = backend === "cuda" && suitsCublas && a.device.routine("cublas");

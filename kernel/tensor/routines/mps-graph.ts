@@ -1,12 +1,16 @@
 // Describes a computation to Apple's MPSGraph, which runs it on the tensors' own buffers. native/apple/graphs.mm reads
 // the nodes. MPSGraph ends the process at anything it dislikes, so it gets only floats, of at most four axes.
+// It is reported to use fast math, which promises nothing of a NaN or an infinity. So a graph only multiplies and adds:
+// whatever compares, divides or takes a root stays in our shaders.
 
 import type { Device } from "../../device/device.js";
 import type { Routine } from "../../device/routine.js";
 import type { DType } from "../dtype.js";
-import { asStrided, copyOf, isContiguous } from "../graph/evaluate.js";
+import { asStrided, asView, copyOf, isContiguous } from "../graph/evaluate.js";
 import type { Value } from "../graph/value.js";
-import { broadcastShapes, sameShape, sizeOf, type Shape } from "../shape.js";
+import { widen } from "../ops/apply.js";
+import { broadcastTo, reshape, restride } from "../ops/views.js";
+import { sameShape, sizeOf, type Shape } from "../shape.js";
 import { callRoutine, routineBackend } from "./routine.js";
 
 /** Each new graph takes milliseconds to compile, which less work than this would never repay. */
@@ -25,7 +29,7 @@ export interface Node {
   readonly dtype: DType;
 }
 
-/** `work` counts multiplications, or elements read. `shapes` are those of the largest values. */
+/** `work` counts multiplications. `shapes` are those of the largest values. */
 export function suitsMpsGraph(device: Device, work: number, ...shapes: Shape[]): boolean {
   const fits = (shape: Shape): boolean => sizeOf(shape) <= MOST_ELEMENTS && Math.max(...shape) <= LONGEST_AXIS;
   return routineBackend(device) === "metal" && work >= LEAST_WORK && shapes.every(fits);
@@ -60,36 +64,9 @@ export class MpsGraph {
     return sameShape(lengths, value.shape) ? ordered : this.node("broadcast", [ordered], value.shape);
   }
 
-  scalar(value: number, dtype: DType = "float32"): Node {
-    return this.node("scalar", [], [], { value: String(value) }, dtype);
-  }
-
-  cast(x: Node, dtype: DType): Node {
-    return x.dtype === dtype ? x : this.node("cast", [x], x.shape, {}, dtype);
-  }
-
-  reshape(x: Node, shape: Shape): Node {
-    return sameShape(x.shape, shape) ? x : this.node("reshape", [x], shape);
-  }
-
   transpose(x: Node, axes: readonly number[]): Node {
     const shape = axes.map((axis) => x.shape[axis]);
     return axes.every((axis, at) => axis === at) ? x : this.node("transpose", [x], shape, { axes });
-  }
-
-  /** Its operands broadcast. */
-  map(op: "add" | "sub" | "mul" | "div" | "sqrt" | "equal" | "isNaN" | "select", ...operands: Node[]): Node {
-    const dtype = op === "equal" || op === "isNaN" ? "bool" : operands.at(-1)!.dtype;
-    return this.node(op, operands, broadcastShapes(operands.map(({ shape }) => shape))!, {}, dtype);
-  }
-
-  /** Along the last axis, which stays. */
-  reduce(op: "mean" | "max", x: Node): Node {
-    return this.node(op, [x], x.shape.with(-1, 1));
-  }
-
-  matmul(a: Node, b: Node): Node {
-    return this.node("matmul", [a, b], a.shape.with(-1, b.shape.at(-1)!));
   }
 
   /** Queues the graph. `result` is its last node, and comes back row-major in `shape`. */
@@ -102,4 +79,23 @@ export class MpsGraph {
     const call = { routine: known.get(graph)!, credit: "MPSGraph", inputs: this.#inputs, integers: [] };
     return callRoutine(call, result.dtype, shape);
   }
+}
+
+/**
+ * Of two matrices, or two stacks with the same leading axes. The result is row-major in `shape`. On the M5, products of
+ * half-precision stacks are reported to be wrong, so those are widened, before MPSGraph sees them, and give float32.
+ */
+export function multiplyByMps(a: Value, b: Value, shape: Shape): Value {
+  const isOneMatrix = sizeOf(a.shape.slice(0, -2)) === 1;
+  const graph = new MpsGraph();
+  const [left, right] = [a, b].map((x) => graph.input(isOneMatrix ? reshape(x, x.shape.slice(-2)) : widenStack(x)));
+  return graph.run(graph.node("matmul", [left, right], left.shape.with(-1, b.shape.at(-1)!)), shape);
+}
+
+/** A matrix that the stack only repeats is stored once. */
+function widenStack(stack: Value): Value {
+  if (stack.dtype === "float32") return stack;
+  const { strides } = asView(stack);
+  const lengths = stack.shape.map((length, axis) => (strides[axis] === 0 && axis < strides.length - 2 ? 1 : length));
+  return broadcastTo(copyOf(widen(restride(stack, lengths, () => ({})))), stack.shape);
 }

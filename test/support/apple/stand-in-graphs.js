@@ -20,36 +20,6 @@ function reader({ shape, data }, strides = stridesOf(shape).map((stride, axis) =
   return (a, b, c, d) => data[a * p + b * q + c * r + d * s];
 }
 
-const map =
-  (f) =>
-  (_, ...operands) => {
-    const rank = Math.max(...operands.map(({ shape }) => shape.length));
-    const lengths = [0, 1, 2, 3].map((axis) => Math.max(...operands.map(({ shape }) => fourAxes(shape, 1)[axis])));
-    const [x, y = x, z = x] = operands.map((operand) => reader(operand));
-    return build(lengths.slice(4 - rank), (a, b, c, d) => f(x(a, b, c, d), y(a, b, c, d), z(a, b, c, d)));
-  };
-
-function reduce({ shape, data }, f) {
-  const length = shape.at(-1);
-  const row = (_, at) => f(data.subarray(at * length, (at + 1) * length));
-  return { shape: shape.with(-1, 1), data: Float32Array.from({ length: data.length / length }, row) };
-}
-
-const total = (numbers) => numbers.reduce((sum, x) => sum + x, 0);
-// It passes over a NaN, as a GPU's maximum does.
-const greatest = (numbers) => numbers.reduce((most, x) => (x > most ? x : most), -Infinity);
-
-const pool =
-  (f) =>
-  ({ kernel, stride }, x) => {
-    const at = reader(x);
-    const counts = [0, 1].map((axis) => Math.floor((x.shape[2 + axis] - kernel[axis]) / stride[axis]) + 1);
-    const window = new Float32Array(sizeOf(kernel));
-    return build([...x.shape.slice(0, 2), ...counts], (n, c, y, z) =>
-      f(window.map((_, k) => at(n, c, y * stride[0] + Math.floor(k / kernel[1]), z * stride[1] + (k % kernel[1])))),
-    );
-  };
-
 function convolve({ stride, dilation, groups, padding: [top, bottom, left, right] }, x, w) {
   const [[images, , height, width], [filters, channels, rows, columns]] = [x.shape, w.shape];
   const count = (length, size, axis) => Math.floor((length - dilation[axis] * (size - 1) - 1) / stride[axis]) + 1;
@@ -67,10 +37,8 @@ function convolve({ stride, dilation, groups, padding: [top, bottom, left, right
   });
 }
 
+/** Fast math leaves these alone: they move numbers, or add up products. */
 const OPS = {
-  scalar: ({ value }) => ({ shape: [], data: Float32Array.of(Number(value)) }),
-  cast: (_, x) => x,
-  reshape: ({ shape }, { data }) => (assert.equal(sizeOf(shape), data.length), { shape, data }),
   broadcast({ shape }, x) {
     assert.deepEqual(shape.slice(-2), x.shape.slice(-2), "a matrix with a stride of 0");
     return build(shape, reader(x));
@@ -79,31 +47,17 @@ const OPS = {
     const pick = (list) => axes.map((axis) => list[axis]);
     return build(pick(x.shape), reader(x, pick(stridesOf(x.shape))));
   },
-  add: map((x, y) => x + y),
-  sub: map((x, y) => x - y),
-  mul: map((x, y) => x * y),
-  div: map((x, y) => x / y),
-  equal: map((x, y) => x === y),
-  sqrt: map(Math.sqrt),
-  isNaN: map(Number.isNaN),
-  select: map((test, x, y) => (test ? x : y)),
-  mean: (_, x) => reduce(x, (row) => total(row) / row.length),
-  max: (_, x) => reduce(x, greatest),
-  softmax(_, x) {
-    const weights = map((score, most) => Math.exp(score - most))(_, x, reduce(x, greatest));
-    return OPS.div(_, weights, reduce(weights, total));
-  },
-  matmul(_, x, y) {
+  matmul({ dtype, shape }, x, y) {
     assert.deepEqual(x.shape.toSpliced(-2, 1), y.shape.slice(0, -1));
     const [left, right, depth] = [reader(x), reader(y), x.shape.at(-1)];
     return build(x.shape.with(-1, y.shape.at(-1)), (a, b, row, column) => {
       let sum = 0;
       for (let k = 0; k < depth; k++) sum += left(a, b, row, k) * right(a, b, k, column);
-      return sum;
+      // As reported of the M5, where no error comes with it.
+      return dtype !== "float32" && shape.length > 2 && row % 8 === 5 ? sum + 100 : sum;
     });
   },
   convolve,
-  maxPool: pool(greatest),
 };
 
 export const graphOperations = ["input", ...Object.keys(OPS)];
@@ -118,7 +72,8 @@ function read({ buffer, shape, dtype }) {
 export function runGraph({ graph: { nodes }, operands }) {
   const [values, inputs] = [[], operands.slice(0, -1)];
   for (const node of nodes) {
-    const dtypes = node.operands.slice(Number(node.op === "select")).map((id) => nodes[id].dtype);
+    assert(graphOperations.includes(node.op), `under fast math, "${node.op}" may lose a NaN or an infinity`);
+    const dtypes = node.operands.map((id) => nodes[id].dtype);
     assert(new Set(dtypes).size <= 1 && node.shape.length <= 4, `MPSGraph would refuse ${JSON.stringify(node)}`);
     values.push(
       node.op === "input" ? read(inputs.shift()) : OPS[node.op](node, ...node.operands.map((id) => values[id])),
