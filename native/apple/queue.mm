@@ -105,7 +105,10 @@ Napi::Value outcome(const Fields& in) {
   Napi::Object out = Napi::Object::New(in.env());
   for (id<MTLCommandBuffer> buffer in batch.buffers) {
     [buffer waitUntilCompleted];
-    if (buffer.status == MTLCommandBufferStatusError) out["error"] = toJS(in.env(), buffer.error.localizedDescription);
+    // Later failures only follow from the first.
+    if (buffer.status != MTLCommandBufferStatusError || out.Has("error")) continue;
+    out["error"] = toJS(in.env(), buffer.error.localizedDescription);
+    out["errorCode"] = static_cast<double>(buffer.error.code);
   }
   out["startSeconds"] = batch.buffers.firstObject.GPUStartTime;
   out["endSeconds"] = batch.buffers.lastObject.GPUEndTime;

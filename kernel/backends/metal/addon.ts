@@ -65,8 +65,13 @@ export type Command =
   | { kind: "toTexture" | "fromTexture"; buffer: BufferHandle; texture: TextureHandle; bytesPerRow: number }
   | { kind: "graph"; graph: Handle<"graph">; operands: readonly (GraphOperand & { buffer: BufferHandle })[] };
 
-export interface Outcome {
-  readonly error?: string;
+export interface Failure {
+  readonly error: string;
+  /** An MTLCommandBufferError, if the GPU had the work. */
+  readonly errorCode?: number;
+}
+
+export interface Outcome extends Partial<Failure> {
   readonly startSeconds: number;
   readonly endSeconds: number;
 }

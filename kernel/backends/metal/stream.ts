@@ -1,8 +1,8 @@
 // Gathers commands into batches, each of which becomes one command buffer. JavaScript may be interrupted between any
 // two lines here, so every step can be taken again.
 import type { Mark } from "../../device/backend.js";
-import { ShaderError } from "../../msl/shader-error.js";
 import { type Addon, type Command, type DeviceHandle, type Handle, waitSliceMs } from "./addon.js";
+import { explain } from "./failures.js";
 import type { MetalMemory } from "./memory.js";
 
 export interface Work {
@@ -21,33 +21,28 @@ interface Batch {
   readonly serial: number;
   readonly isUsers: boolean;
   works: Work[];
+  /** Of the memory that its works use, counted at each use. */
+  bytes: number;
   state: "open" | "closed" | "committed";
   /** Nobody waits for it any more, since an interrupt. */
   isAbandoned: boolean;
   error?: string;
+  errorCode?: number;
   /** When it ended, in milliseconds that the GPU has been busy. */
   time?: number;
 }
 
 // Metal cannot take back what has been committed, so little is.
 const batchCommands = { users: 16, own: 64 };
+// The watchdog of macOS ends a command buffer that runs for too long. MLX cuts its own after 40 × 2^20 elements, so this
+// is no later for any type.
+const batchBytes = 40 * 2 ** 20;
 const mostCommandsInFlight = 256;
 const mostBatchesInFlight = 32;
 
 function spreadLoss({ reads, writes, replaces }: Work, hasFailed: boolean): void {
   const isLost = hasFailed || reads.some((memory) => memory.isLost);
   for (const memory of writes) memory.isLost = isLost || (memory.isLost && !replaces);
-}
-
-function explain({ isUsers, works, error }: Batch): Error {
-  if (error!.includes("SubmissionsIgnored"))
-    return new Error(`Metal ignored some work because of earlier faults. If it goes on, restart the kernel: ${error}`);
-  if (!isUsers) return new Error(`Metal could not run a tensor operation or a copy, whose results are lost: ${error}`);
-  const names = [...new Set(works.map(({ kernel }) => `"${kernel}"`))].join(" or ");
-  return new ShaderError([
-    { message: `error: Metal stopped ${names}: ${error}` },
-    { message: "kernel.check(args, grid) finds an access out of bounds, with its argument, thread and line." },
-  ]);
 }
 
 export class Stream {
@@ -68,10 +63,13 @@ export class Stream {
 
   add(work: Work): void {
     const batch = this.batchFor(work.kernel !== undefined);
-    for (const { block } of [...work.reads, ...work.writes]) block.lastUse = batch.serial;
+    for (const { block, byteLength } of [...work.reads, ...work.writes]) {
+      block.lastUse = batch.serial;
+      batch.bytes += byteLength;
+    }
     spreadLoss(work, false);
     batch.works.push(work);
-    if (batch.works.length >= batchCommands[batch.isUsers ? "users" : "own"]) this.flush();
+    if (batch.works.length >= batchCommands[batch.isUsers ? "users" : "own"] || batch.bytes > batchBytes) this.flush();
   }
 
   flush(): void {
@@ -144,7 +142,7 @@ export class Stream {
     const inFlight = (): number => batches.reduce((sum, { works }) => sum + works.length, 0);
     while (batches.length >= mostBatchesInFlight || inFlight() >= mostCommandsInFlight) this.retire(waitSliceMs);
     this.replaceFailedQueue();
-    batches.push({ serial: this.nextSerial++, isUsers, works: [], state: "open", isAbandoned: false });
+    batches.push({ serial: this.nextSerial++, isUsers, works: [], bytes: 0, state: "open", isAbandoned: false });
     return batches.at(-1)!;
   }
 
@@ -162,15 +160,16 @@ export class Stream {
       this.clock = { serial, busyMs: clock.busyMs + 1000 * Math.max(busy, 0), endSeconds };
     }
     batch.time = this.clock.busyMs;
-    batch.error ??= outcome.error;
-    if (batch.error !== undefined) this.fail(batch);
+    if (batch.error === undefined) Object.assign(batch, { error: outcome.error, errorCode: outcome.errorCode });
+    if (batch.error !== undefined) this.fail(batch, batch.error);
     batches.shift();
     return true;
   }
 
-  private fail(failed: Batch): void {
+  private fail(failed: Batch, error: string): void {
     this.hasQueueFailed = true;
-    if (!failed.isAbandoned) this.failure ??= explain(failed);
+    const kernels = failed.works.flatMap(({ kernel }) => kernel ?? []);
+    if (!failed.isAbandoned) this.failure ??= explain({ error, errorCode: failed.errorCode }, kernels);
     if (failed.isUsers) return;
     for (const batch of this.batches) for (const work of batch.works) spreadLoss(work, batch === failed);
   }

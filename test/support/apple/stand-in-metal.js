@@ -1,11 +1,30 @@
 import assert from "node:assert/strict";
 import { addon } from "#kernel/backends/host/addon.js";
 import { resolveDevice } from "#kernel/device/metal.js";
+import { ShaderError } from "#kernel/msl/shader-error.js";
 import { runGraph } from "./stand-in-graphs.js";
 import { compileLibrary, compilePipeline, runDispatch } from "./stand-in-shaders.js";
 
 const MEMORY = 2 ** 32;
 const MOST_FAULTS = 2;
+/** The watchdog counts time, for which bytes stand here. It spares a lone command, which nobody could have cut. */
+const WATCHDOG_BYTES = 2 ** 27;
+
+const failure = (errorCode, text, number, name) => ({
+  error: `${text} (${number.toString(16).padStart(8, "0")}:kIOGPUCommandBufferCallbackError${name})`,
+  errorCode,
+});
+/** In the words of macOS. Each code is an MTLCommandBufferError, of which 1 says nothing of the cause. */
+export const FAILURES = {
+  interactivity: failure(1, "Impacting Interactivity", 14, "ImpactingInteractivity"),
+  timeout: failure(2, "Caused GPU Timeout Error", 2, "Timeout"),
+  hang: failure(1, "Caused GPU Hang Error", 3, "Hang"),
+  pageFault: failure(3, "Caused GPU Address Fault Error", 11, "PageFault"),
+  ignored: failure(1, "Ignored (for causing prior/excessive GPU errors)", 4, "SubmissionsIgnored"),
+  victim: failure(1, "Discarded (victim of GPU error/recovery)", 5, "InnocentVictim"),
+  memory: failure(8, "Insufficient Memory", 8, "OutOfMemory"),
+};
+
 const cpu = () => resolveDevice("cpu");
 const viewed = new WeakMap();
 
@@ -34,29 +53,37 @@ function run(command) {
   else pixels.copyTo(buffer.memory);
 }
 
+function refusal({ faults, failsNext }, { commands, planted }) {
+  if (faults >= MOST_FAULTS) return FAILURES.ignored;
+  const bytes = commands
+    .slice(0, -1)
+    .flatMap(objectsOf)
+    .reduce((sum, object) => sum + (object?.memory?.byteLength ?? 0), 0);
+  return failsNext ?? planted ?? (bytes > WATCHDOG_BYTES ? FAILURES.interactivity : undefined);
+}
+
 function runBatch(queue, batch) {
   const { write } = process.stdout;
   process.stdout.write = (text) => batch.logs && queue.log.push(text);
-  const outcome = { startSeconds: performance.now() / 1000 };
+  const startSeconds = performance.now() / 1000;
+  let failed = refusal(queue, batch);
   try {
-    if (queue.faults >= MOST_FAULTS) throw new Error("Ignored (kIOGPUCommandBufferCallbackErrorSubmissionsIgnored)");
-    if (queue.failsNext) throw new Error("Discarded (victim of GPU error/recovery)");
-    batch.commands.forEach(run);
+    if (!failed) batch.commands.forEach(run);
     cpu().synchronize();
   } catch (error) {
-    outcome.error = error.message;
-    queue.faults++;
+    failed = error instanceof ShaderError ? FAILURES.pageFault : { error: error.message };
   } finally {
     process.stdout.write = write;
-    queue.failsNext = false;
+    queue.failsNext = undefined;
   }
-  return { ...outcome, endSeconds: performance.now() / 1000 };
+  if (failed) queue.faults++;
+  return { ...failed, startSeconds, endSeconds: performance.now() / 1000 };
 }
 
 export function standInForMetal(asJob) {
-  const queue = { batches: new Map(), log: [], failsNext: false, faults: 0, committed: 0 };
+  const queue = { batches: new Map(), log: [], failsNext: undefined, faults: 0, committed: 0 };
   return {
-    /** For tests to look at, and to fail a batch. */
+    /** For tests to look at, and to give the next batch a failure. */
     queue,
     devices: () => [
       {
@@ -108,12 +135,13 @@ export function standInForMetal(asJob) {
       );
       return Object.assign(queue, { faults: 0 });
     },
-    commit({ serial, commands, logs }) {
+    /** A test may add `planted`, a failure for this batch. */
+    commit({ serial, commands, logs, planted }) {
       if (queue.batches.has(serial)) return;
       assert(serial > queue.committed);
       assert(!commands.flatMap(objectsOf).some((object) => object?.isReleased), "a released object");
       queue.committed = serial;
-      queue.batches.set(serial, { commands, logs, polls: 0 });
+      queue.batches.set(serial, { commands, logs, planted, polls: 0 });
     },
     outcome({ serial, timeoutMs }) {
       for (const [earlier, { outcome }] of queue.batches) {
