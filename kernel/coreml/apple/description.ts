@@ -22,15 +22,17 @@ function featureFrom({ name, type, optional, dtype, format, shape, shapes, range
   };
 }
 
-export function descriptionFrom({ inputs, outputs, metadata, ...predicted }: ModelDescription): Description {
+export function descriptionFrom(
+  { inputs, outputs, metadata, ...predicted }: ModelDescription,
+  states: readonly Feature[],
+): Description {
   const features = (list: readonly FeatureDescription[]): Feature[] =>
     list.map((each) => withoutBlanks(featureFrom(each))).sort((a, b) => (a.name < b.name ? -1 : 1));
   const userDefined = Object.fromEntries(metadata.userDefined.map(({ key, value }) => [key, value]));
   return withoutBlanks({
     inputs: features(inputs),
     outputs: features(outputs),
-    // Only an ML program has state.
-    states: [],
+    states,
     metadata: withoutBlanks({ ...metadata, userDefined }),
     ...predicted,
   });

@@ -11,6 +11,7 @@ import type { Weights } from "../weights.js";
 import { descriptionFrom } from "./description.js";
 import { download, filesOf } from "./files.js";
 import { ApplePredictor } from "./predictor.js";
+import { statesOfStages } from "./states.js";
 
 /** A compiled model that is not an ML program. Its form is undocumented. */
 const isOpaque = (path: string): boolean =>
@@ -20,7 +21,7 @@ export async function loadInApples(
   location: string,
   weights: Weights,
   wanted: string | undefined,
-  units: ComputeUnits,
+  asked: ComputeUnits | undefined,
 ): Promise<Parts> {
   // Our reading of the files is preferred, since Core ML's description has no order and no default values.
   const container = isOpaque(location) ? undefined : await openContainer(location);
@@ -29,8 +30,15 @@ export async function loadInApples(
   const files = await filesOf(location.startsWith("hf:") ? await download(location, container!, outline!) : location);
   // Naming a function needs macOS 15.
   const functionName = outline?.functionNames?.length === 1 ? undefined : outline?.functionName;
-  const model = await weights.device.driver.coreML!.load(files, units, functionName);
-  const description = outline?.description ?? descriptionFrom(model.describe());
+  const states = outline?.description.states ?? (await statesOfStages(files));
+  // Models with state are often reported not to load when they may use the Neural Engine.
+  const units = asked ?? (states.length > 0 ? "cpuAndGPU" : "all");
+  const model = await weights.device.driver.coreML!.load(files, units, functionName).catch((cause: Error) => {
+    if (states.length === 0 || units === "cpuOnly" || units === "cpuAndGPU") throw cause;
+    const advice = 'Many models with state fail on the Neural Engine: try computeUnits "cpuAndGPU"';
+    throw new Error(`${cause.message.replace(/\.$/, "")}. ${advice}`, { cause });
+  });
+  const description = outline?.description ?? descriptionFrom(model.describe(), states);
   for (const path of files.files.values()) weights.fileBytes += (await stat(path)).size;
   const predictor = new ApplePredictor(model, description, weights.device);
   return { kind: "compiled", operations: [], ...outline, location, runtime: "apple", description, predictor, weights };

@@ -101,7 +101,11 @@ export function standInForCoreML(asJob) {
       assert(path.endsWith(".mlmodelc") && existsSync(join(path, "coremldata.bin")), "it is not a compiled model");
       checkHasNoLinks(path);
       const source = readdirSync(path).find((name) => name.startsWith("source")) ?? "";
-      return { model: await coreml.load(join(path, source), { device: "cpu", functionName }) };
+      const model = await coreml.load(join(path, source), { device: "cpu", functionName });
+      // As reported of many models with state.
+      if (model.description.states.length > 0 && ["all", "cpuAndNeuralEngine"].includes(computeUnits))
+        throw new Error("Failed to build the model execution plan, with error code: -14.");
+      return { model };
     }),
     modelDescription({ model: { model } }) {
       const {
