@@ -30,7 +30,7 @@ function attempt(label: string, work: () => string): boolean {
 
 function describeMachine(): string[] {
   const settings = Object.entries(process.env).filter(([name]) =>
-    /^(METALBOOK_.*|CXX|CUDA_VISIBLE_DEVICES)$/.test(name),
+    /^(METALBOOK_.*|AGX_.*|CXX|CUDA_VISIBLE_DEVICES)$/.test(name),
   );
   return [
     `Metalbook ${packageVersion()}, Node ${process.version}, ${type()} ${release()} ${process.arch}`,
@@ -40,8 +40,8 @@ function describeMachine(): string[] {
 }
 
 /** In a process of its own, so that a driver that crashes or hangs still leaves a report. */
-async function examine(device: Device, ordinal: number): Promise<boolean> {
-  const child = spawn(process.execPath, [fileURLToPath(new URL("doctor/examine.js", import.meta.url))], {
+async function examine(device: Device, ordinal: number, args: readonly string[]): Promise<boolean> {
+  const child = spawn(process.execPath, [fileURLToPath(new URL("doctor/examine.js", import.meta.url)), ...args], {
     env: { ...process.env, METALBOOK_DEVICE: `${device.backend}:${ordinal}` },
     stdio: ["ignore", "pipe", "inherit"],
   });
@@ -75,7 +75,7 @@ async function examine(device: Device, ordinal: number): Promise<boolean> {
 
 /** `metalbook doctor` */
 export async function run(args: string[]): Promise<number> {
-  parseArgs({ args });
+  const { values } = parseArgs({ args, options: { watchdog: { type: "boolean" } } });
   // The reader of a pipe, such as `head`, has left.
   process.stdout.once("error", () => process.exit(1));
   console.log(`${describeMachine().join("\n")}\n`);
@@ -84,10 +84,14 @@ export async function run(args: string[]): Promise<number> {
     const { backend, name, recommendedMaxWorkingSetSize: memory } = device;
     report(backend, "found", `${name}, ${byteCount(memory)}`);
     results.push(attempt("", () => `compiler: ${device.compiler}`));
-    results.push(await examine(device, devices.filter((each) => each.backend === backend).indexOf(device)));
+    results.push(await examine(device, devices.filter((each) => each.backend === backend).indexOf(device), args));
     console.log();
   }
   for (const { backend, reason } of missingDevices()) report(backend, "absent", reason);
+  if (values.watchdog && !devices.some(({ backend }) => backend === "metal")) {
+    report("watchdog", "FAILED", "--watchdog needs the metal device.");
+    results.push(false);
+  }
   results.push(attempt("default", () => metal.device.backend));
   return results.every(Boolean) ? 0 : 1;
 }

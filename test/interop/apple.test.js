@@ -88,6 +88,10 @@ describe("the Apple back end", function () {
 
   describe("over a stand-in for Apple's code", () => {
     const shaders = () => readdirSync(join(folder, "shaders")).map((name) => join(folder, "shaders", name));
+    const withStandIn = {
+      ...process.env,
+      NODE_OPTIONS: `--import ${new URL("../support/apple/stand-in.js", import.meta.url)}`,
+    };
     const language = "-target aarch64-macos -x c++ -std=c++14 -fsigned-char -Xclang -cl-single-precision-constant";
     const warnings = "-Werror -Wvla -Wno-unknown-attributes -Wno-tautological-compare";
     const checkStrictly = (files) =>
@@ -98,17 +102,22 @@ describe("the Apple back end", function () {
     });
 
     it("passes the conformance suite, the sample models, and tests of its own", async () => {
-      const suites = ["test/conformance", "test/interop/coreml-samples.test.js", "test/interop/apple/back-end.js"];
+      const ownSuites = ["back-end", "compute-units"].map((name) => `test/interop/apple/${name}.js`);
+      const suites = ["test/conformance", "test/interop/coreml-samples.test.js", ...ownSuites];
       // An interrupt would stop the stand-in where it cannot stop an addon, and the last two would measure it.
       const chosen = "^(?!an interrupt at any point).*on metal(?!.*(100,000 tiny|2\\^31 elements))";
-      const env = {
-        ...process.env,
-        NODE_OPTIONS: `--import ${new URL("../support/apple/stand-in.js", import.meta.url)}`,
-        METALBOOK_KEEP_SHADERS: join(folder, "shaders"),
-      };
+      const env = { ...withStandIn, METALBOOK_KEEP_SHADERS: join(folder, "shaders") };
       const { failed, output } = await run("npx", ["mocha", "--grep", chosen, ...suites], { env });
       expect(failed, output).to.equal(false);
       expect(Number(/(\d+) passing/.exec(output)[1])).to.be.above(300);
+    });
+
+    it("passes the doctor's checks, which leave the watchdog alone", async () => {
+      const { failed, output } = await run(process.execPath, ["dist/cli/main.js", "doctor"], { env: withStandIn });
+      expect(output)
+        .to.match(/ok +a Core ML model with state[^]*^metal +ok/m)
+        .and.not.include("watchdog");
+      expect(failed, output).to.equal(false);
     });
 
     it("has written only shaders that a strict reading of the specification allows", async () => {

@@ -1,21 +1,8 @@
 // A short form of test/conformance, for tensors and models. The sizes are those at which a vendor's library takes over.
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { coreml, nn, sampling, type Tensor, tensor } from "../../index.js";
-import { type Checks, expectEach, expectList } from "./check.js";
+import { coreml, nn, sampling, tensor } from "../../index.js";
+import { type Checks, expectEach, expectList, pattern, patterned, sum, withFiles } from "./check.js";
 import { linearModel } from "./linear-model.js";
-
-const pattern = (at: number): number => ((at * 7) % 13) / 8 - 0.75;
-const sum = (count: number, term: (at: number) => number): number =>
-  Array.from({ length: count }, (_, at) => term(at)).reduce((a, b) => a + b);
-
-function patterned(...shape: number[]): Tensor {
-  return tensor(
-    Float32Array.from({ length: shape.reduce((a, b) => a * b) }, (_, at) => pattern(at)),
-    { shape },
-  );
-}
 
 export const LIBRARY_CHECKS: Checks = {
   "elementwise operations and sums"() {
@@ -66,20 +53,14 @@ export const LIBRARY_CHECKS: Checks = {
     expectList([...tokenIds, ...probabilities, token], [1, 3, 2 / 3, 1 / 3, 3]);
   },
 
-  async "Core ML"() {
-    const folder = await mkdtemp(join(tmpdir(), "metalbook-doctor-"));
-    try {
-      await writeFile(
-        join(folder, "linear.mlmodel"),
-        linearModel([
-          [1, 2, 3],
-          [0, -1, 4],
-        ]),
-      );
+  "Core ML"() {
+    const rows = [
+      [1, 2, 3],
+      [0, -1, 4],
+    ];
+    return withFiles({ "linear.mlmodel": linearModel(rows) }, "models", async (folder) => {
       using model = await coreml.load(join(folder, "linear.mlmodel"));
       expectList(model.predict({ x: [1, 2, 3] }).y.data(), [14, 10]);
-    } finally {
-      await rm(folder, { recursive: true });
-    }
+    });
   },
 };

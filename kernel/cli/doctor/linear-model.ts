@@ -1,19 +1,8 @@
-import protobuf from "protobufjs/light.js";
-
-type Field = readonly [id: number, value: number | string | Uint8Array];
-
-function message(...fields: Field[]): Uint8Array {
-  const writer = protobuf.Writer.create();
-  for (const [id, value] of fields) {
-    if (typeof value === "number") writer.uint32(id << 3).uint32(value);
-    else writer.uint32((id << 3) | 2).bytes(Buffer.from(value));
-  }
-  return writer.finish();
-}
+import { message } from "./message.js";
 
 const FLOAT32 = 65568;
 
-/** A .mlmodel that multiplies its input `x` by this matrix to give `y`. kernel/coreml/format/schema.ts names the fields. */
+/** A .mlmodel that multiplies its input `x` by this matrix to give `y`. */
 export function linearModel(rows: readonly (readonly number[])[]): Uint8Array {
   const [inputs, outputs] = [rows[0].length, rows.length];
   const feature = (name: string, length: number): Uint8Array =>

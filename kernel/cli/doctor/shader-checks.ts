@@ -1,13 +1,7 @@
 // A short form of test/conformance, for shaders and their resources.
 import type { Device } from "../../device/device.js";
-import type { Kernel } from "../../device/kernel.js";
-import type { KernelOptions } from "../../device/library.js";
 import { ShaderError } from "../../msl/shader-error.js";
-import { type Checks, expectEach, expectList } from "./check.js";
-
-function kernelOf(device: Device, source: string, options?: KernelOptions): Kernel {
-  return device.compile(`#include <metal_stdlib>\nusing namespace metal;\n${source}`).kernel("k", options);
-}
+import { type Checks, expectEach, expectList, kernelOf } from "./check.js";
 
 const mirror = (barrier: string): string => `
 kernel void k(device float* data, threadgroup float* staged, constant float& scale,

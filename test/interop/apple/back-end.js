@@ -5,8 +5,10 @@ import { join } from "node:path";
 import { expect } from "chai";
 import { ShaderError, coreml, metal, tensor } from "metalbook";
 import { findDevices } from "#kernel/backends/metal/backend.js";
+import { WATCHDOG_CHECKS } from "#kernel/cli/doctor/apple-checks.js";
 import { pixelFormats } from "#kernel/msl/pixel-formats.js";
 import { graphOperations } from "../../support/apple/stand-in-graphs.js";
+import { FAILURES } from "../../support/apple/stand-in-metal.js";
 import { standIn } from "../../support/apple/stand-in.js";
 import { DECODER, decoderFiles, decoderLogits, encodeModel, useModelFolders } from "../../support/coreml.js";
 import { kernelOf, thrownBy } from "../../support/shaders.js";
@@ -103,13 +105,79 @@ describe("the back end on metal", () => {
     expect(total.read(Uint32Array)[0]).to.equal(1600);
   });
 
+  it("cuts command buffers by the bytes that they use, before the watchdog would end one", () => {
+    const count = kernelOf(device(), COUNT);
+    const [total, copy] = [0, 1].map(() => device().buffer(16 << 20));
+    device().synchronize();
+    const commits = spy("commit", () => {
+      for (let round = 0; round < 12; round++) count.dispatch({ total, at: 0 }, { threads: 1 });
+      for (let round = 0; round < 6; round++) total.copyTo(copy);
+      device().synchronize();
+    });
+    expect(commits.map(({ commands }) => commands.length)).to.deep.equal([3, 3, 3, 3, 2, 2, 2]);
+    expect(copy.read(Uint32Array, { byteLength: 4 })[0]).to.equal(12);
+  });
+
+  const CAUSES = {
+    "the watchdog": [FAILURES.interactivity, /watchdog.*smaller.*AGX_RELAX_CDM_CTXSTORE_TIMEOUT=1/],
+    "the watchdog, unnamed": [{ error: "Internal Error (0000000e:Internal Error)", errorCode: 1 }, /watchdog/],
+    "a timeout": [FAILURES.timeout, /watchdog.*smaller/],
+    "a hang": [FAILURES.hang, /watchdog.*no progress/],
+    "another's fault": [FAILURES.victim, /other work.*again/],
+    "a lack of memory": [FAILURES.memory, /out of memory/],
+    "revoked access": [{ error: "Revoked", errorCode: 4 }, /earlier faults.*restart the kernel/],
+    "a full stack": [{ error: "Overflow", errorCode: 12 }, /stack/],
+    "an unknown error, with no guess": [{ error: "Something new", errorCode: 1 }, /Something new$/],
+  };
+  for (const [title, [failure, advice]] of Object.entries(CAUSES)) {
+    it(`names ${title}, in the user's work and in ours`, () => {
+      const [count, total, copy] = [kernelOf(device(), COUNT), device().buffer(4), device().buffer(4)];
+      for (const [work, subject] of [
+        [() => count.dispatch({ total, at: 0 }, { threads: 1 }), '"count"'],
+        [() => total.copyTo(copy), "results are lost"],
+      ]) {
+        device().synchronize();
+        work();
+        standIn.queue.failsNext = failure;
+        const { message } = thrownBy(() => device().synchronize());
+        expect(message).to.match(advice).and.include(failure.error).and.include(subject).and.not.include("bounds");
+      }
+    });
+  }
+
+  it("passes the doctor's check of the watchdog only if the error names it", () => {
+    const [check] = Object.values(WATCHDOG_CHECKS);
+    const endedBy = (failure) => () => {
+      // The check clears its buffer first.
+      const { commit } = standIn;
+      standIn.commit = (call) => {
+        if (call.commands[0].kind === "dispatch") [standIn.commit, call.planted] = [commit, failure];
+        return commit(call);
+      };
+      check(device());
+    };
+    endedBy(FAILURES.interactivity)();
+    expect(endedBy({ error: "Something new" })).to.throw("Something new");
+  });
+
+  it("gives MPSGraph one matrix with two axes, and stacks in float32", () => {
+    device();
+    const operandsOf = (...batch) => {
+      const [a, b] = [0, 1].map(() => tensor.ones([...batch, 104, 104], { dtype: "float16" }));
+      const commands = spy("commit", () => a.matmul(b).data()).flatMap((call) => call.commands);
+      return commands.flatMap(({ operands = [] }) => operands.map(({ dtype, shape }) => `${dtype} ${shape.length}`));
+    };
+    for (const batch of [[], [1, 1]]) expect(operandsOf(...batch)).to.deep.equal(Array(3).fill("float16 2"));
+    expect(operandsOf(2)).to.deep.equal(Array(3).fill("float32 3"));
+  });
+
   it("reports a failed command buffer once, by its kernel, and loses no tensor", () => {
     const [count, total] = [kernelOf(device(), COUNT), device().buffer(4)];
     const kept = tensor([1, 2]).mul(2);
     count.dispatch({ total, at: 1 << 20 }, { threads: 1 });
     const error = thrownBy(() => kept.add(1).toArray());
     expect(error).to.be.instanceOf(ShaderError);
-    expect(error.message).to.match(/Metal stopped "count"/);
+    expect(error.message).to.match(/Metal stopped "count"[^]*kernel\.check.*out of bounds/);
     expect(kept.add(1).toArray()).to.deep.equal([3, 5]);
   });
 
@@ -129,7 +197,7 @@ describe("the back end on metal", () => {
     source.copyTo(lost);
     device().driver.mark();
     lost.copyTo(derived);
-    standIn.queue.failsNext = true;
+    standIn.queue.failsNext = FAILURES.victim;
     expect(() => device().synchronize()).to.throw(/results are lost: Discarded/);
     derived.copyTo(source);
     for (const buffer of [lost, derived, source]) expect(() => buffer.read(Uint32Array)).to.throw(/were lost/);
