@@ -80,7 +80,9 @@ describe("a kernel that the CPU splits into phases", () =>
       expect(run(kernelOf(device(), source), args, { threads: 64 }).out).to.deep.equal([13]);
     });
 
-    it("keeps the high bits of an index", () => {
+    it("keeps the high bits of an index", function () {
+      // On Apple's GPU an access out of bounds is undefined.
+      if (device().backend === "metal") this.skip();
       const source = `kernel void k(device uint* out, constant ulong& far, uint2 at [[thread_position_in_grid]]) {
         out[at.y * 64 + at.x] = 1;
         out[far + at.x] = 2;
