@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { likelyForm } from "#kernel/device/arguments.js";
 import { decodeHalf } from "#kernel/device/half.js";
 import { resolveDevice } from "#kernel/device/metal.js";
+import { layOutArguments } from "#kernel/msl/argument-layout.js";
 import { DTYPES } from "#kernel/tensor/dtype.js";
 
 const TEXTURE_TYPES = {
@@ -56,11 +57,18 @@ export function compilePipeline({ library: { library, source }, name, constants,
   const values = Object.fromEntries(constants.map((each) => [each.name, constantValue(typeOf(each.name), each.bytes)]));
   const kernel = library.kernel(name, { constants: values });
   const isUsed = ({ condition }) => condition === undefined || !(condition in values) || Boolean(values[condition]);
-  const parameters = shader.signature(name).arguments;
+  const signature = shader.signature(name);
+  const parameters = signature.arguments;
   const forms = parameters.map((parameter) => likelyForm(parameter));
+  const { staticThreadgroupMemoryLength } = kernel.device.driver.compile({
+    library: library.source,
+    kernel: signature,
+    layout: layOutArguments(signature, forms),
+    constants: new Map(Object.entries(values).map(([constant, value]) => [constant, [value].flat()])),
+  });
   const facts = {
     maxThreads: stated || maxThreads || USUAL_MAX_THREADS,
-    staticThreadgroupMemoryLength: kernel.variant(forms).pipeline.staticThreadgroupMemoryLength,
+    staticThreadgroupMemoryLength,
     bindings: parameters.map((each) => ({ name: each.name, index: each.index, isUsed: isUsed(each) })),
   };
   return { ...facts, pipeline: { ...facts, kernel, parameters: parameters.filter(isUsed) } };
