@@ -35,7 +35,7 @@ const COMMANDS: Record<string, Command> = {
     load: () => import("./export.js"),
   },
   doctor: {
-    usage: "",
+    usage: "[--watchdog]",
     summary: "List the devices, test each, and say why any is missing.",
     load: () => import("./doctor.js"),
   },

@@ -21,7 +21,10 @@ export interface LoadOptions {
   readonly device?: DeviceLike;
   /** By default, Apple's Core ML on the metal device, and Metalbook's own runtime on any other. */
   readonly runtime?: Runtime;
-  /** Where Apple's Core ML may run it. To our own runtime, those with no GPU mean "cpu". */
+  /**
+   * Where Apple's Core ML may run it: by default "all", or "cpuAndGPU" for a model with state. To our own runtime, those
+   * with no GPU mean "cpu".
+   */
   readonly computeUnits?: ComputeUnits;
   /** Which of several functions to run; by default, the one that the model names. */
   readonly functionName?: string;
@@ -74,7 +77,7 @@ export async function load(location: Location, options: LoadOptions = {}): Promi
   try {
     return new Model(
       runtime === "apple"
-        ? await loadInApples(source, weights, options.functionName, units)
+        ? await loadInApples(source, weights, options.functionName, options.computeUnits)
         : await loadInOurs(source, weights, options.functionName),
     );
   } catch (cause) {

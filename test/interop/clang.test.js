@@ -7,7 +7,7 @@ import { fileURLToPath } from "node:url";
 import { expect } from "chai";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
-// The oldest that we support. Apple's Clang 15, the newest for macOS 13, lies between it and the next.
+// The oldest that we support.
 const CLANG = process.env.METALBOOK_CLANG ?? "clang++-15";
 const SUITES = [
   "checker",

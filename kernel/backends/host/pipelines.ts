@@ -1,6 +1,6 @@
-import { existsSync } from "node:fs";
 import type { Pipeline, PipelineSource } from "../../device/backend.js";
 import type { HostProcess } from "./host-process.js";
+import { isStillCached } from "./shader-cache.js";
 import { type Compiler, type Tuning, buildKernel } from "./toolchain.js";
 
 /** The request that makes a host ready to run a pipeline. The pipeline's id goes before the fields. */
@@ -28,7 +28,7 @@ const maxLoaded = process.platform === "darwin" ? 448 : 2048;
 /** Builds a file now, and again if the cache has been emptied by the time that a host needs it. */
 export function loadFile(build: () => string): LoadRequest {
   let path = build();
-  return () => ["load", existsSync(path) ? path : (path = build())];
+  return () => ["load", isStillCached(path) ? path : (path = build())];
 }
 
 /** The pipelines that one device's host has loaded, or that its queued commands name. */

@@ -11,7 +11,6 @@ import { reshape } from "../../tensor/ops/views.js";
 import { autocastsToFloat32 } from "../../tensor/precision.js";
 import { mapRows, type RowPass } from "../../tensor/shaders/rows.js";
 import { formatShape, sameShape, sizeOf } from "../../tensor/shape.js";
-import { normalizeByMps } from "../routines/mps.js";
 
 export interface Affine {
   readonly weight?: Value;
@@ -41,7 +40,7 @@ function normalizeRows(x: Value, { weight, bias }: Affine, eps: number, centered
       columns: { weight, bias },
       scalars: { eps },
     };
-    return normalizeByMps(x, [weight, bias], eps, centered, dtype) ?? astype(mapRows(x, program, dtype), dtype);
+    return astype(mapRows(x, program, dtype), dtype);
   };
   const inputs = [x, weight, bias].filter((input) => input !== undefined);
   return differentiable(inputs, forward, (gradient, _, [wantsInput]) => {

@@ -11,7 +11,6 @@ import { argmax, max, mean, type Folding } from "../../tensor/ops/reduce.js";
 import { along, slice } from "../../tensor/ops/slice.js";
 import { reshape } from "../../tensor/ops/views.js";
 import { contiguousStrides, formatShape, sizeOf, type Shape } from "../../tensor/shape.js";
-import { maxPoolByMps } from "../routines/mps.js";
 import {
   paddedLengths,
   perAxis,
@@ -73,7 +72,7 @@ export function maxPool(operation: string, input: Value, size: PerAxis, settings
   const padded = padFor(input, sliding, isFloat(input.dtype) ? -Infinity : integerRange(input.dtype)[0]);
   const windows = unfoldPadded(padded, sliding);
   const folding = overWindows(sliding);
-  return differentiable([windows], () => maxPoolByMps(padded, sliding) ?? max(windows, folding), [
+  return differentiable([windows], () => max(windows, folding), [
     (gradient) => {
       // Only the first of several equal winners gets the gradient.
       const winners = argmax(windows, { ...folding, keepDims: true });

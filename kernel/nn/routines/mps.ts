@@ -32,10 +32,6 @@ export function convolveByMps(
   return graph.run(channelsLast ? graph.transpose(result, [0, 2, 3, 1]) : result);
 }
 
-// Fast math may lose a NaN or an infinity in these, so they are always left to our shaders.
-export const maxPoolByMps: (...given: unknown[]) => undefined = () => undefined;
-export const normalizeByMps: (...given: unknown[]) => undefined = () => undefined;
-
 /** A query that may see no key gives all of them 0. */
 const MASKED_SOFTMAX: RowProgram = {
   name: "masked_softmax",
