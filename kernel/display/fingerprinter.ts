@@ -2,12 +2,12 @@
 
 import { createHash, type Hash } from "node:crypto";
 import { inspect, types } from "node:util";
+import { internalsOf } from "../base/internals.js";
 import { type Fingerprint, hashOf, type Part, recording, TIMING_NAME } from "../provenance/fingerprint.js";
 import { Numbers, TensorNumbers } from "../provenance/numbers.js";
 import { withoutPlaces } from "../provenance/portable-text.js";
 import { type Anatomy, anatomyOf, type Child, firstAnatomyOf, numbersIn } from "./anatomy.js";
 import type { Artist } from "./bundle.js";
-import { internalsOf } from "./internals.js";
 import { entriesUpTo } from "./records.js";
 
 type Essence = Artist["essence"];

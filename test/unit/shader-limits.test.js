@@ -34,7 +34,10 @@ describe("a shader past a limit is refused, with the limit", () => {
     ["a token of more than 65536 characters", () => twice("#a")],
     [
       "more than 1000 'auto' variables",
-      () => kernel(`auto p0 = o; ${repeated(1100, (n) => `auto p${n + 1} = p${n};`)} *p1100 = 1;`),
+      () =>
+        kernel(
+          `auto p0 = o; ${repeated(1100, (n) => `auto p${n + 1} = p${n};`)} atomic_exchange_explicit(p1100, 1, 0);`,
+        ),
     ],
   ]) {
     it(message, () => expectLimit(source(), message));

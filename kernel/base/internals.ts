@@ -2,6 +2,7 @@
 
 import type { Runtime, Session } from "node:inspector";
 import { createRequire } from "node:module";
+import { uninterrupted } from "./interrupts.js";
 
 const HANDOVER = "metalbook.internals";
 const SLOT = `globalThis[Symbol.for("${HANDOVER}")]`;
@@ -9,37 +10,31 @@ const SLOTS = /^\[\[(?:PromiseState|PromiseResult|Target|Entries|WeakRefTarget)\
 
 type Property = Pick<Runtime.InternalPropertyDescriptor, "name" | "value">;
 
-let session: Session | undefined;
-
 /** A session on its own thread answers at once. */
-function ask<Answer>(method: string, parameters: object): Answer {
-  if (!session) {
-    const inspector = createRequire(import.meta.url)("node:inspector") as typeof import("node:inspector");
-    (session = new inspector.Session()).connect();
-  }
+function ask<Answer>(session: Session, method: string, parameters: object): Answer {
   let [failure, answer]: [Error | null, unknown] = [null, undefined];
   session.post(method, parameters, (error, result) => ([failure, answer] = [error, result]));
   if (failure) throw failure;
   return answer as Answer;
 }
 
-/** By names such as `[[PromiseResult]]` and `#count`. It runs none of the object's code. */
-export function internalsOf(object: object): [name: string, value: unknown][] {
+function readInternals(object: object): [name: string, value: unknown][] {
+  // While a session is open, a process that signals itself loses its inspector, and so its interrupts.
+  const session = new (createRequire(import.meta.url)("node:inspector") as typeof import("node:inspector")).Session();
+  session.connect();
   const slots = globalThis as Record<symbol, unknown>;
   slots[Symbol.for(HANDOVER)] = object;
   try {
-    const { objectId } = ask<Runtime.EvaluateReturnType>("Runtime.evaluate", {
-      expression: SLOT,
-      objectGroup: HANDOVER,
-    }).result;
+    const { objectId } = ask<Runtime.EvaluateReturnType>(session, "Runtime.evaluate", { expression: SLOT }).result;
     const { internalProperties = [], privateProperties = [] } = ask<Record<string, Property[] | undefined>>(
+      session,
       "Runtime.getProperties",
       { objectId, ownProperties: true, nonIndexedPropertiesOnly: true },
     );
     const found = [...internalProperties.filter(({ name }) => SLOTS.test(name)), ...privateProperties].filter(
       ({ value }) => value,
     );
-    ask("Runtime.callFunctionOn", {
+    ask(session, "Runtime.callFunctionOn", {
       objectId,
       functionDeclaration: `function (...values) { ${SLOT} = values; }`,
       arguments: found.map(({ value }) => value),
@@ -47,6 +42,11 @@ export function internalsOf(object: object): [name: string, value: unknown][] {
     return found.map(({ name }, at) => [name, (slots[Symbol.for(HANDOVER)] as unknown[])[at]]);
   } finally {
     delete slots[Symbol.for(HANDOVER)];
-    ask("Runtime.releaseObjectGroup", { objectGroup: HANDOVER });
+    session.disconnect();
   }
+}
+
+/** By names such as `[[PromiseResult]]` and `#count`. It runs none of the object's code. */
+export function internalsOf(object: object): [name: string, value: unknown][] {
+  return uninterrupted(() => readInternals(object));
 }
