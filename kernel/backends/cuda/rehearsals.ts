@@ -34,7 +34,7 @@ export function isWorthRehearsing(
   const isStraight = !knowsItsGroup(kernel) && !hasLoops(kernel) && !all.checksAddresses;
   const written = writtenSlots(source).reduce((sum, slot) => sum + buffers[slot].byteLength, 0);
   return (
-    repeat.repeatableChecks > (isStraight ? mostHiddenChecks : 0) &&
+    repeat.skippedChecks > (isStraight ? mostHiddenChecks : 0) &&
     written <= mostCopiedByThread * threads[0] * threads[1] * threads[2]
   );
 }
@@ -48,7 +48,7 @@ export class Rehearsals {
     const { buffers, constants, threadgroupBytes } = bindings;
     const values = guardsOf(source)
       .repeat.steeringValues()
-      .map(({ offset, size }) => constants.subarray(offset, offset + size));
+      .map(({ offset, type }) => constants.subarray(offset, offset + type.size));
     const key = [
       grid.threads,
       grid.threadgroup,

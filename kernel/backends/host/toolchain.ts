@@ -66,8 +66,8 @@ const guards = new WeakMap<PipelineSource, Record<"all" | "repeat", KernelGuards
 /** What a user's kernel checks, in its first build and in the one for repeats. */
 export function guardsOf(source: PipelineSource): Record<"all" | "repeat", KernelGuards> {
   if (!guards.has(source)) {
-    const [all, repeat] = [false, true].map((repeat) =>
-      translationOf(source.library.shader).guardsOf({ ...source, repeat }),
+    const [all, repeat] = ([undefined, "repeatable"] as const).map((unchecked) =>
+      translationOf(source.library.shader).guardsOf({ ...source, unchecked }),
     );
     guards.set(source, { all, repeat });
   }
@@ -108,13 +108,16 @@ export function buildKernel(
     );
     return { path, lines, inPhases };
   };
-  const mayBeSplit = compiler.target === "cpu" && !options.diagnostic && options.rewrites !== "none";
-  const phases = mayBeSplit && translation.kernelInPhases({ ...source, guarded }, guarded && !options.rewrites);
+  const isFastCpu = compiler.target === "cpu" && !options.diagnostic;
+  const unchecked = options.repeat ? "repeatable" : isFastCpu ? "forward" : undefined;
+  const mayBeSplit = isFastCpu && options.rewrites !== "none";
+  const phases =
+    mayBeSplit && translation.kernelInPhases({ ...source, guarded, unchecked }, guarded && !options.rewrites);
   try {
     if (phases) return build(phases, true);
   } catch (error) {
     // The plain build either works, or shows the user's mistake without our rewriting in the way.
     if (!(error instanceof ShaderError)) throw error;
   }
-  return build(translation.kernel({ ...source, guarded, repeat: options.repeat }), false);
+  return build(translation.kernel({ ...source, guarded, unchecked }), false);
 }

@@ -1,4 +1,4 @@
-// Follows the contents of memory through the body of one function, into its variables and its branches.
+// Follows a taint through the body of one function, into its variables and its branches. The contents of memory have it.
 import { type Local, Locals, initializerOf } from "../phases/locals.js";
 import { contains, isLoop } from "../phases/uniformity.js";
 import type { KernelSignature } from "../shader.js";
@@ -8,43 +8,47 @@ import { type Statement, allStatements } from "../syntax/statements.js";
 import { assignments } from "../syntax/vocabulary.js";
 import { rootOf } from "./places.js";
 
-export interface Inputs {
-  /** Whether the contents of memory may decide the value that a parameter starts with. */
-  startsTainted(parameter: Local): boolean;
-  /** Whether the reference that is mentioned at `at` names a value that the contents of memory do not decide. */
+export interface Taint {
+  /** Whether a parameter has it from the start. */
+  startsTainted?(parameter: Local): boolean;
+  /** Whether the reference that is mentioned at `at` names a value that is clean, unlike other memory. */
   isKnownValue(reference: Local, at: number): boolean;
+  /** Whether a token that is no variable has it. */
+  isSource?(at: number): boolean;
+  /** Whether it passes from a condition to all that runs by it. */
+  readonly followsBranches: boolean;
 }
 
 export class DataFlow {
   private readonly code: Code;
   private readonly locals: Locals;
   private readonly statements: readonly Statement[];
-  /** The variables whose values, or for a pointer whose address, the contents of memory may decide. */
+  /** The variables whose values have the taint; for a pointer, its address. */
   private readonly tainted = new Set<Local>();
-  /** For each token of the body, whether the contents of memory may decide if it runs. */
+  /** For each token of the body, whether a tainted condition may decide if it runs. */
   private readonly conditional: Uint8Array;
   private readonly body: Statement;
 
   constructor(
     program: Program,
     owner: Pick<KernelSignature, "definition" | "parameters">,
-    private readonly inputs: Inputs,
+    private readonly taint: Taint,
   ) {
     this.code = program.code;
     this.locals = new Locals(program, owner);
     this.body = program.bodyOf(owner.definition);
     this.statements = allStatements(this.body);
     this.conditional = new Uint8Array(this.body.end - this.body.start);
-    for (const local of this.locals.all) if (!local.statement && inputs.startsTainted(local)) this.tainted.add(local);
+    for (const local of this.locals.all) if (!local.statement && taint.startsTainted?.(local)) this.tainted.add(local);
     const count = (): number => this.conditional.reduce((sum, flag) => sum + flag, this.tainted.size);
     for (let before = -1; before !== count();) {
       before = count();
       for (const local of this.locals.all) if (this.isTainted(local)) this.tainted.add(local);
-      for (const statement of this.statements) this.spreadThrough(statement);
+      if (taint.followsBranches) for (const statement of this.statements) this.spreadThrough(statement);
     }
   }
 
-  isRepeatable(place: Span): boolean {
+  spares(place: Span): boolean {
     return !this.isConditional(place.start) && !this.taints(true, place);
   }
 
@@ -60,14 +64,14 @@ export class DataFlow {
   private usesData(span: Span, except: number = -1): boolean {
     const isData = (_: string, at: number): boolean => {
       const local = this.locals.at(at);
-      if (!local) return false;
-      const isMemory = local.declarator.pointers > 0 || (local.isAlias && !this.inputs.isKnownValue(local, at));
+      if (!local) return this.taint.isSource?.(at) ?? false;
+      const isMemory = local.declarator.pointers > 0 || (local.isAlias && !this.taint.isKnownValue(local, at));
       return this.tainted.has(local) || (isMemory && at !== except);
     };
     return this.code.where(span, isData).length > 0;
   }
 
-  /** Whether the contents of memory may decide an expression's value, or only the address that it computes. */
+  /** Whether an expression's value has the taint, or only the address that it computes. */
   taints(asAddress: boolean, span: Span): boolean {
     return this.usesData(span, asAddress ? rootOf(this.code, span.start) : -1);
   }
@@ -83,7 +87,8 @@ export class DataFlow {
     if (start < end && given({ start: start + Number(code.text(start) === "="), end })) return true;
     return local.writes.some((at) => {
       if (this.isConditional(at)) return true;
-      if ([at - 1, at + 1].some((beside) => /^(\+\+|--)$/.test(code.text(beside)))) return false;
+      const step = [at - 1, at + 1].find((beside) => /^(\+\+|--)$/.test(code.text(beside)));
+      if (step !== undefined) return this.usesData({ start: step, end: step + 1 });
       const expression = this.expressionAround(at);
       const isAssigned = expression.start === at && code.text(at + 1) === "=";
       return isAssigned ? given({ ...expression, start: at + 2 }) : this.usesData(expression, at);

@@ -11,10 +11,13 @@ import { hasSpecifier, parseParameter } from "../syntax/variables.js";
 import { isThreadgroupVariable } from "../translate/address-spaces.js";
 import type { Edits } from "../translate/edits.js";
 import { variablesNamed } from "../translate/spaces-of-expressions.js";
+import { Flows } from "./flows.js";
+import { forwardAmong } from "./forward.js";
 import { Origins, mayBeAliased } from "./origins.js";
 import { type Place, mayLeaveRoot, placesIn } from "./places.js";
 import { Regions } from "./regions.js";
-import { Repeatability, type Value } from "./repeatable.js";
+import { repeatableAmong, steeringValues } from "./repeatable.js";
+import type { Value } from "./values.js";
 
 /**
  * How a place is checked: by its index into a parameter that never moves, against the threadgroup variable that it
@@ -22,12 +25,15 @@ import { Repeatability, type Value } from "./repeatable.js";
  */
 type Check = Place & ({ by: "index" | "address" } | { by: "variable"; variable: number });
 
+/** The accesses that a build leaves unchecked. See forward.ts and repeatable.ts. */
+export type Unchecked = "forward" | "repeatable";
+
 export interface KernelGuards {
   /** The macros that say what each check allows. */
   readonly defines: readonly string[];
   readonly checksAddresses: boolean;
-  /** How many checks a repeat leaves out, and the values that decide what those would find. */
-  readonly repeatableChecks: number;
+  /** How many checks are left out, and the values that decide what those would find. */
+  readonly skippedChecks: number;
   steeringValues(): readonly Value[];
 }
 
@@ -90,12 +96,12 @@ export class Guards {
     this.escapes.set(definition, escapes.map(variableAt));
   }
 
-  /** `isUsed` picks the functions of a build. A `repeat` leaves out the checks on reads that a dispatch has passed. */
+  /** `isUsed` picks the functions of a build. */
   forKernel(
     kernel: KernelSignature,
     layout: ArgumentLayout,
     isUsed: (definition: Declaration) => boolean,
-    repeat: boolean,
+    unchecked: Unchecked | undefined,
   ): KernelGuards {
     const { program } = this;
     const checks = [...this.checks].flatMap(([definition, found]) => (isUsed(definition) ? found : []));
@@ -106,11 +112,12 @@ export class Guards {
       definition.isMember
         ? kernel.uses.has(definition.scope.at(-1)!)
         : kernel.uses.has(program.code.text(definition.name));
-    // A stray store could spoil another buffer, so none goes unchecked.
-    const mayBeSkipped = (check: Check): boolean =>
-      repeat && isReached(check) && (!check.isStore || check.by === "variable");
-    const repeatability = new Repeatability(program, kernel, layout);
-    const skipped = new Set(repeatability.among(checks.filter(mayBeSkipped)));
+    const flows = new Flows(program, kernel);
+    // On a GPU, a stray store could spoil another buffer, so none goes unchecked.
+    const isCandidate = ({ by, isStore }: Check): boolean =>
+      unchecked === "forward" ? by !== "index" : !isStore || by === "variable";
+    const candidates = unchecked ? checks.filter((check) => isReached(check) && isCandidate(check)) : [];
+    const skipped = new Set((unchecked === "forward" ? forwardAmong : repeatableAmong)(candidates, flows, layout));
     let steering: Value[] | undefined;
     const defines = checks.map((check) => {
       const isOn = isReached(check) && !skipped.has(check);
@@ -125,8 +132,8 @@ export class Guards {
     return {
       defines: [...defines, ...regions.defines()],
       checksAddresses: regions.areUsed,
-      repeatableChecks: skipped.size,
-      steeringValues: () => (steering ??= repeatability.steeringValues([...skipped])),
+      skippedChecks: skipped.size,
+      steeringValues: () => (steering ??= steeringValues([...skipped], flows, layout)),
     };
   }
 

@@ -1,5 +1,5 @@
 import type { ArgumentLayout } from "../argument-layout.js";
-import { Guards, type KernelGuards } from "../bounds/guards.js";
+import { Guards, type KernelGuards, type Unchecked } from "../bounds/guards.js";
 import { castsIn, conversionsIn } from "../conversions/conversions.js";
 import { lanesStayTogether } from "../phases/convergence.js";
 import { splitIntoPhases } from "../phases/phases.js";
@@ -30,8 +30,7 @@ export interface Specialization {
   readonly constants: ReadonlyMap<string, readonly (number | bigint)[]>;
   /** A user's kernel, whose accesses are checked. */
   readonly guarded: boolean;
-  /** For a dispatch like one that has passed, whose repeatable reads need no checks. */
-  readonly repeat?: boolean;
+  readonly unchecked?: Unchecked;
 }
 
 type Override = { end: number; lines: Line[] };
@@ -101,8 +100,8 @@ export class Translation {
     return this.assemble(this.withConstants(undefined), () => true);
   }
 
-  guardsOf({ kernel, layout, repeat = false }: Pick<Specialization, "kernel" | "layout" | "repeat">): KernelGuards {
-    return this.guards.forKernel(kernel, layout, (declaration) => this.isUsedBy(kernel, declaration), repeat);
+  guardsOf({ kernel, layout, unchecked }: Pick<Specialization, "kernel" | "layout" | "unchecked">): KernelGuards {
+    return this.guards.forKernel(kernel, layout, (declaration) => this.isUsedBy(kernel, declaration), unchecked);
   }
 
   /** One kernel and its entry point. */

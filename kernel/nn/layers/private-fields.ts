@@ -29,7 +29,8 @@ export function hasPrivateFields(object: object): boolean {
 /** The private fields that hold objects, by names such as "#inner". It is a copy, and frozen. */
 export function readPrivateFields(object: object): Readonly<Record<string, unknown>> {
   const fields: Record<string, unknown> = {};
-  for (let [name, value] of internalsOf(object)) {
+  for (const [declared, value] of internalsOf(object)) {
+    let name = declared;
     if (!name.startsWith("#") || typeof value !== "object" || value === null) continue;
     // A class and its parent may each have a field of this name.
     while (name in fields) name = `#${name}`;

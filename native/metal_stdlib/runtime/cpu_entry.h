@@ -77,6 +77,7 @@ __attribute__((flatten)) int run_rows(const char* arguments, char* shared, unsig
   // With a copy of its own, the compiler knows that no store changes a constant.
   const Block<Kernel::size> block = *reinterpret_cast<const Block<Kernel::size>*>(arguments);
   const Grid& grid = block.grid();
+  note_arguments(block.bytes, shared);
   int signs = 0;
   while (first < end) {
     const Triple group = group_at(grid, first), origin = origin_of_group(grid, group),
@@ -100,6 +101,7 @@ template <class Kernel>
 __attribute__((flatten)) int run_groups(const char* arguments, char* shared, unsigned long first, unsigned long end) {
   const Block<Kernel::size> block = *reinterpret_cast<const Block<Kernel::size>*>(arguments);
   const Grid& grid = block.grid();
+  note_arguments(block.bytes, shared);
   int signs = 0;
   for (; first < end; first++) {
     const Triple group = group_at(grid, first), size = size_of_group(grid, group);
@@ -119,6 +121,7 @@ template <class Kernel, bool Merges>
 __attribute__((flatten)) int run_phases(const char* arguments, char* shared, unsigned long first, unsigned long end) {
   const Block<Kernel::size> block = *reinterpret_cast<const Block<Kernel::size>*>(arguments);
   const Grid& grid = block.grid();
+  note_arguments(block.bytes, shared);
   const unsigned most = Merges ? max_threads / triple(grid.group_size).volume() : 1;
   int signs = 0;
   for (Triple group = group_at(grid, first); first < end;) {
@@ -142,6 +145,7 @@ int run_fibers(const char* arguments, char* shared, unsigned long first, unsigne
     Triple group, size;
     mutable int signs;
   } context{*reinterpret_cast<const Grid*>(arguments), shared};
+  note_arguments(arguments, shared);
   const auto body = [](const void* raw, unsigned index) _MB_FIBER_BODY {
     const Context& context = *static_cast<const Context*>(raw);
     const Thread thread = thread_at(context.grid, context.group, context.size, position_of_index(context.size, index));
@@ -159,7 +163,6 @@ int run_fibers(const char* arguments, char* shared, unsigned long first, unsigne
 
 template <class Kernel>
 _MB_INLINE void run(const char* arguments, char* shared, unsigned long first, unsigned long end) {
-  note_arguments(arguments, shared);
   int signs;
 #ifdef _MB_CHECKED
   signs = run_fibers<Kernel>(arguments, shared, first, end);

@@ -67,23 +67,24 @@ _MB_INLINE void check_address(const Access& access) {
   stray_if(before_a_buffer | before_all_variables, access);
 }
 
-_MB_INLINE void check_within(const Guard&, const Access& access, const char* variable, unsigned long, unsigned) {
-  stray_if(is_just_before(reinterpret_cast<unsigned long>(access.address), reinterpret_cast<unsigned long>(variable)),
-           access);
-}
-
-// A store would take the line from the other cores' caches.
-_MB_INLINE void note_start(unsigned region, unsigned long start) {
-  if (starts[region] != start) starts[region] = start;
+_MB_INLINE void check_within(const Guard& guard, const Access& access, const char* variable, unsigned long, unsigned) {
+#ifdef _MB_DIAGNOSTIC
+  if (access.address < variable) _mb_report_address(access.site, access.address);
+#endif
+  if (guard.findings) *guard.findings |= int(access.address - variable);
 }
 
 _MB_INLINE void note_variable(unsigned region, const char* variable, unsigned long, unsigned) {
-  note_start(region, reinterpret_cast<unsigned long>(variable) & low_bits);
+  const unsigned long start = reinterpret_cast<unsigned long>(variable) & low_bits;
+  // A store would take the line from the other cores' caches.
+  if (starts[region] != start) starts[region] = start;
 }
 
+// A compiler that sees these stores knows each start for the kernel's own pointer, and drops the checks on offsets that
+// cannot be negative.
 _MB_INLINE void note_arguments(const char* bytes, const char* shared) {
   each_region<_MB_REGIONS & buffer_regions>([&]<unsigned Region>() {
-    note_start(Region, reinterpret_cast<unsigned long>(buffer(bytes, slot_of_region(Region)).address));
+    starts[Region] = reinterpret_cast<unsigned long>(buffer(bytes, slot_of_region(Region)).address);
   });
   if constexpr (has_region(_MB_REGIONS, threadgroup_arguments)) note_variable(threadgroup_arguments, shared, 0, 0);
 }

@@ -1,7 +1,9 @@
-// Which reads a GPU may leave unchecked once a dispatch has passed. A wrong yes would let a stray read through.
+// Which accesses a build may leave unchecked. A wrong yes would let a stray one through.
 import { expect } from "chai";
 import { layOutArguments } from "#kernel/msl/argument-layout.js";
-import { Repeatability } from "#kernel/msl/bounds/repeatable.js";
+import { Flows } from "#kernel/msl/bounds/flows.js";
+import { forwardAmong } from "#kernel/msl/bounds/forward.js";
+import { repeatableAmong, steeringValues } from "#kernel/msl/bounds/repeatable.js";
 import { Shader } from "#kernel/msl/shader.js";
 
 /** The last subscript of `x` is the read. `n` and `p` are passed by value, and `m` in a buffer. */
@@ -14,13 +16,31 @@ function analyse(body, declarations = "") {
   const start = code.where(code.all, (word, at) => word === "x" && code.text(at + 1) === "[").at(-1);
   const read = { start, end: code.after(start + 1), definition: all.find(({ end }) => end > start) };
   const layout = layOutArguments(kernel, ["buffer", "buffer", "value", "buffer", "value"]);
-  return { reads: [read], repeatability: new Repeatability(shader.program, kernel, layout) };
+  return [[read], new Flows(shader.program, kernel), layout];
 }
 
-function isRepeatable(body, declarations) {
-  const { reads, repeatability } = analyse(body, declarations);
-  return repeatability.among(reads).length === 1;
-}
+const isRepeatable = (body, declarations) => repeatableAmong(...analyse(body, declarations)).length === 1;
+const isForward = (body, declarations) => forwardAmong(...analyse(body, declarations)).length === 1;
+
+describe("an access is forward", () => {
+  const helpers = "constant int back = -1; int previous(int j) { return j - 1; }";
+
+  it("if sums and products of unsigned values make its offset, in any branch", () => {
+    const bodies = ["s = x[i * n + p.width / 2];", "x += n; for (int k = 0; k < d[0] - 1; k++) s += x[min(k, 3)];"];
+    expect(bodies.filter((body) => !isForward(body, helpers))).to.deep.equal([]);
+  });
+
+  it("unless anything on the way may be negative", () => {
+    const indices = ["i - 1", "~i", "back", "previous(i)", "int(p.time)", "int(d[0])", "int(m)"];
+    const moves = ["x--;", "x -= 1;", "x = x + -1;", "j = i - 1;", "--j;", "int k = -1; j += k;"];
+    const bodies = [...indices.map((index) => `s = x[${index}];`), ...moves.map((move) => `${move} s = x[j];`)];
+    expect(bodies.filter((body) => isForward(body, helpers))).to.deep.equal([]);
+    const get = "float get(device float* x, int j) { return x[j]; }";
+    const calls = ["s = get(x + i, 1);", "s = get(x + i, -1);", "s = get(x - 1, 0);"];
+    expect(calls.map((call) => isForward(call, get))).to.deep.equal([true, false, false]);
+    expect(isForward("s = get(x);", get.replace("int j", "int j = -1"))).to.equal(false);
+  });
+});
 
 describe("a read is repeatable", () => {
   it("if the grid and values decide it", () => {
@@ -52,12 +72,12 @@ describe("a read is repeatable", () => {
   });
 
   it("while the values that steer it stay the same", () => {
-    const steering = (body) => {
-      const { reads, repeatability } = analyse(body);
-      return repeatability
-        .steeringValues(reads)
-        .map(({ parameter, field, offset, size }) => [field ?? parameter, offset, size]);
-    };
+    const steering = (body) =>
+      steeringValues(...analyse(body)).map(({ parameter, field, offset, type }) => [
+        field ?? parameter,
+        offset,
+        type.size,
+      ]);
     expect(steering("s = p.time * n + x[i * p.width] + p.seed;")).to.deep.equal([["width", 8, 4]]);
     expect(steering("if (i >= n) return; if (p.time > 1) j++; s = x[j];")).to.deep.equal([
       ["n", 0, 4],
