@@ -167,7 +167,7 @@ describe("Core ML generation and state", () => {
         [{ cache: "no" }, "cache must be true or false"],
         [{ endTokens: ["</s>"] }, "endTokens must be a list of ids"],
         [{ signal: new AbortController() }, "signal must be an AbortSignal"],
-        [{ onText() {} }, "onText needs a tokenizer"],
+        [{ onText: (text) => text }, "onText needs a tokenizer"],
         [{ seed: 1, draw: 0.5 }, "seed cannot apply"],
         [{ maxTokens: 0, topP: 7 }, "topP must be"],
         [{ inputs: { mask: [1] } }, 'no input "mask"'],

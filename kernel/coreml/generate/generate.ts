@@ -129,7 +129,9 @@ export async function generate(model: Model, options: GenerateOptions): Promise<
   const windows = await windowsOf(model, roles.masks, slidingWindow);
   const decoder = new Decoder(model, roles, windows, given);
   const tokenizer = await resolveTokenizer(model, source);
-  if (onText && !tokenizer) throw new TypeError("generate: onText needs a tokenizer, and the model names none.");
+  // One that takes no text only keeps a cell from printing it.
+  if (onText?.length && !tokenizer)
+    throw new TypeError("generate: onText needs a tokenizer, and the model names none.");
   const ends = endTokens ?? endTokensOf(model, tokenizer);
   const promptTokenIds = encodePrompt(prompt, tokenizer, ends);
   if (promptTokenIds.length > decoder.capacity) {
