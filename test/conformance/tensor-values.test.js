@@ -192,7 +192,7 @@ onEveryDevice((device) => {
 
   describe("more than 2^31 elements", () => {
     it("are each written, read and ranked", function () {
-      if (device().backend === "cpu") this.skip();
+      if (device().backend === "cpu" || device().maxBufferLength < 8 * 2 ** 30) this.skip();
       const length = 2 ** 31 + 1000;
       const marked = tensor
         .zeros(length, on({ dtype: "uint8" }))

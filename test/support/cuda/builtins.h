@@ -89,8 +89,12 @@ float powf(float, float), atan2f(float, float), fmodf(float, float), fdimf(float
 float fmaxf(float, float), fmaf(float, float, float), frexpf(float, int*), ldexpf(float, int);
 }
 inline float rsqrtf(float x) { return 1 / __builtin_sqrt(x); }
-inline float sinpif(float x) { return __builtin_sin(__builtin_fmod(x, 2) * 3.141592653589793); }
-inline float cospif(float x) { return __builtin_cos(__builtin_fmod(x, 2) * 3.141592653589793); }
+inline float sinpif(float x) {
+  return x == truncf(x) ? 0 * x : __builtin_sin(__builtin_fmod(x, 2) * 3.141592653589793);
+}
+inline float cospif(float x) {
+  return __builtin_fabs(x - truncf(x)) == 0.5 ? 0 : __builtin_cos(__builtin_fmod(x, 2) * 3.141592653589793);
+}
 
 // Any parameters after the block repeat the addresses of the first buffers, which follow its 64 bytes of grid.
 template <class Block, class... Pointers>

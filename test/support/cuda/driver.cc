@@ -1,5 +1,6 @@
 // A libcuda.so.1 with no GPU behind it. Its one stream is a thread, and its memory is shared files.
 #include <dlfcn.h>
+#include <elf.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -11,9 +12,12 @@
 #include <condition_variable>
 #include <cstring>
 #include <deque>
+#include <fstream>
 #include <functional>
 #include <map>
 #include <mutex>
+#include <span>
+#include <sstream>
 #include <thread>
 #include <vector>
 
@@ -221,7 +225,26 @@ int cuModuleLoad(void** module, const char* path) {
 }
 
 int cuModuleGetFunction(void** function, void* module) { return give(function, dlsym(module, "standInKernel")); }
-int cuFuncGetAttribute(int* value, int attribute) { return give(value, attribute == 0 ? 1024 : 0); }
+
+// The most threads, or else the size of the threadgroup variables, which only the symbol table knows.
+int cuFuncGetAttribute(int* value, int attribute, void* function) {
+  if (attribute == 0) return give(value, 1024);
+  Dl_info library;
+  dladdr(function, &library);
+  const std::string file = (std::ostringstream() << std::ifstream(library.dli_fname).rdbuf()).str();
+  const auto& header = *reinterpret_cast<const Elf64_Ehdr*>(file.data());
+  const auto* sections = reinterpret_cast<const Elf64_Shdr*>(file.data() + header.e_shoff);
+  const auto& table =
+      *std::find_if(sections, sections + header.e_shnum, [](auto& each) { return each.sh_type == SHT_SYMTAB; });
+  const char* names = file.data() + sections[table.sh_link].sh_offset;
+  const auto* symbols = reinterpret_cast<const Elf64_Sym*>(file.data() + table.sh_offset);
+  size_t bytes = 0;
+  for (const auto& symbol : std::span(symbols, table.sh_size / sizeof *symbols)) {
+    if (ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT && strstr(names + symbol.st_name, "_mb_shared_"))
+      bytes += symbol.st_size;
+  }
+  return give(value, bytes);
+}
 
 int cuLaunchKernel(const Kernel* kernel, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned blockX,
                    unsigned blockY, unsigned blockZ, unsigned, void*, char** parameters) {

@@ -17,6 +17,11 @@ const IN_PLAIN_CPP = [
   [/asm\(".*laneid.*\)/g, "lane = standInLane()"],
   [/asm\("cvt.f32.f16.*\)/g, "wide = __builtin_bit_cast(_Float16, bits)"],
   [/asm\("cvt.rn.f16.f32.*\)/g, "bits = __builtin_bit_cast(unsigned short, _Float16(value))"],
+  // These tell apart what GCC and NVRTC accept.
+  [
+    /^#define _MB_ON_GPU\(\.\.\.\) __VA_ARGS__/m,
+    "#undef _MB_ON_CPU\n#define _MB_ON_CPU(...) __VA_ARGS__\n#define _MB_ON_GPU(...)",
+  ],
   [/^extern __shared__.*/gm, ""],
   [/^#define _MB_ENTRY\((?:.*\\\n)*.*/gm, "$& STAND_IN_KERNEL"],
 ];
@@ -60,7 +65,15 @@ export function buildStandIn(folder) {
   const [headers, script, driver] = ["headers", "compile.sh", "libcuda.so.1"].map((name) => join(folder, name));
   copyHeaders(headers);
   const compile = [
-    ["g++", "-std=c++20", "-w", "-Wno-narrowing", "-fno-diagnostics-show-caret", "-fno-strict-aliasing"],
+    [
+      "g++",
+      "-std=c++20",
+      "-w",
+      "-Wno-narrowing",
+      "-fno-diagnostics-show-caret",
+      "-fno-elide-type",
+      "-fno-strict-aliasing",
+    ],
     // Lanes count as together where they call from one address, and more optimization would copy calls.
     ["-Og", "-shared", "-fPIC", "-pipe", "-iquote", headers, "-include", join(here, "builtins.h")],
     ["-x", "c++", "-", "-x", "none", driver],
