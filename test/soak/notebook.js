@@ -119,7 +119,10 @@ export class Notebook {
 
 function checkOutput({ code, stdouts, stderr = "", result, displays = [] }, exchange) {
   expect(exchange.stdout, code).to.be.oneOf(stdouts);
-  expect(exchange.stderr, code).to.equal(stderr);
+  // Whichever cell first uses `fill` after an edit of it has failed gets this.
+  const outdated =
+    /^Warning: the last attempt, In \[\d+\], did not compile, so "fill" is still the kernel of In \[1\]\.\n/;
+  expect(exchange.stderr.replace(outdated, ""), code).to.equal(stderr);
   expect(exchange.result, code).to.equal(result);
   const shown = exchange.ofType("display_data").map(({ data }) => data["text/html"]);
   expect(shown, code).to.have.length(displays.length);

@@ -2,6 +2,7 @@
 import { createHash, randomBytes, randomInt, randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
+import { uninterrupted } from "../../base/interrupts.js";
 import { codeCache, temporaryCodeCache } from "../../installation/code-cache.js";
 import { shaderHeaders } from "./native-paths.js";
 
@@ -59,13 +60,16 @@ function checkRoom(folder: string, { files, bytes }: typeof roomToBuild): void {
   const paths = Array.from({ length: files }, () => join(folder, `${randomUUID()}.part`));
   // Zeros take no room on a disk that compresses.
   const filling = randomBytes(bytes);
-  try {
-    for (const path of paths) fs.writeFileSync(path, filling);
-  } catch (error) {
-    throw new UnfitFolder((error as Error).message.replace(/, \w+( '.*)?$/s, ""), { cause: error });
-  } finally {
-    for (const path of paths) fs.rmSync(path, { force: true });
-  }
+  // It runs just after an interrupt has ended the compiler, and must leave no file open or behind.
+  uninterrupted(() => {
+    try {
+      for (const path of paths) fs.writeFileSync(path, filling);
+    } catch (error) {
+      throw new UnfitFolder((error as Error).message.replace(/, \w+( '.*)?$/s, ""), { cause: error });
+    } finally {
+      for (const path of paths) fs.rmSync(path, { force: true });
+    }
+  });
 }
 
 function prune(folder: string): void {
