@@ -57,7 +57,7 @@ enum class FaultKind : uint32_t {
   Instruction,
   Driver,
   LocalArray,
-  // Written by a GPU that has caught a stray store. Work that was launched behind it may still be running.
+  // Written by a GPU that has caught a stray access. Work that was launched behind it may still be running.
   Strayed = _mb_abi::Progress::strayed,
   // That work is done, and the host waits to be started again.
   Paused,

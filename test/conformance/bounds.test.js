@@ -1,5 +1,6 @@
 // A stray read or write is the same error on every device that Metalbook runs itself.
 import { expect } from "chai";
+import { tensor } from "metalbook";
 import { onEveryDevice } from "../support/devices.js";
 import { kernelOf, range, run, thrownBy } from "../support/shaders.js";
 
@@ -29,6 +30,12 @@ describe("bounds", () =>
           expect(thrownBy(() => run(kernel, { ...args, which }, grid)).message, body).to.match(expected);
         });
       }
+
+      it("gives none of a neighbouring tensor's numbers", () => {
+        const [a, , o] = [1, 2, 0].map((value) => tensor.full([8], value).evaluate());
+        kernelOf(device(), `kernel void k(${IN_AND_OUT}) { o[i] = a[i + 8]; }`).dispatch({ a, o }, { threads: 8 });
+        expect(() => o.toArray()).to.throw(/line 3: thread \d accessed index (8|9|1[0-5]) of "a".*8 elements/);
+      });
 
       it("refuses a read past either end, by a subscript or through a struct", () => {
         const args = { a: counting(99), list: counting(70), o: counting(100) };

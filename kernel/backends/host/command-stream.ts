@@ -1,6 +1,6 @@
 // Keeps a host running the ring. When one faults, is killed or is cancelled, the next takes over the same ring: users'
 // dispatches that were still queued are dropped, and all other work is done, so no tensor is left half computed.
-// A GPU's host outlives a stray store, and takes over from itself.
+// A GPU's host outlives a stray access, and takes over from itself.
 import type { Mark } from "../../device/backend.js";
 import { EncodedDispatch } from "./dispatch-encoding.js";
 import { HostEnded, type HostProcess } from "./host-process.js";
@@ -183,7 +183,7 @@ export class CommandStream {
     return host;
   }
 
-  /** The running host, if it pauses after a stray store. Until it is started again, an interrupt replaces it. */
+  /** The running host, if it pauses after a stray access. Until it is started again, an interrupt replaces it. */
   private takeSurvivor(): HostProcess | undefined {
     const { ring, running: host } = this;
     const isLiveAnd = (kind: FaultKind): boolean => ring.faultKind === kind && host?.hasEnded === false;

@@ -146,7 +146,7 @@ struct Pipeline {
   const Routine* routine;
 };
 
-// After a stray store it pauses, until `starts` moves on.
+// After a stray access it pauses, until `starts` moves on.
 [[noreturn]] void runRing(const Gpu& gpu, Ring& ring, PipelineTable<Pipeline>& pipelines, Counter& starts);
 
 }  // namespace metalbook::cuda
