@@ -4,6 +4,7 @@ import { subscribe } from "node:diagnostics_channel";
 // Not the globals, which a cell may replace with fake timers.
 import { clearImmediate, clearTimeout, setImmediate } from "node:timers";
 import { inspect } from "node:util";
+import { BOOKKEEPING } from "../base/promise-symbols.js";
 import { watchImmediate } from "./immediates.js";
 import { MARK } from "./variables.js";
 
@@ -16,7 +17,6 @@ interface Heap {
 }
 
 const MIN_TRACKED_TIMERS = 1024;
-const BOOKKEEPING = /^((trigger_)?async_id_symbol|kResourceStore|destroyed)$/;
 
 /** One request's work, and everything that it goes on to schedule. */
 export class Job<Origin> {

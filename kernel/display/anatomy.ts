@@ -1,6 +1,7 @@
 // Takes an object apart for its fingerprint. No getter is called.
 
 import { inspect, types } from "node:util";
+import { BOOKKEEPING } from "../base/promise-symbols.js";
 import { type Elements, Numbers } from "../provenance/numbers.js";
 import { dataEntries } from "./records.js";
 
@@ -27,8 +28,6 @@ interface Lineage {
 
 const HOLE = Symbol("empty item");
 const PLAIN: unknown[] = [Object.prototype, Array.prototype];
-/** Node's own tags, on promises and the like. */
-const BOOKKEEPING = /^((trigger_)?async_id_symbol|kResourceStore|destroyed)$/;
 /** Listing the keys of a longer array costs more than asking Node if it has any but its indices. */
 const MOST_LISTED = 200;
 const BUILT_IN = new Set(Object.getOwnPropertyNames(globalThis));

@@ -1,6 +1,7 @@
 import type { KernelSignature } from "../shader.js";
 import type { Span } from "../syntax/code.js";
 import { type Declaration, isFunctionDefinition } from "../syntax/declarations.js";
+import { argumentsOf } from "../syntax/expressions.js";
 import type { Program } from "../syntax/program.js";
 
 export interface Call {
@@ -23,8 +24,8 @@ export function callsOf(program: Program, kernel: KernelSignature, helper: Decla
   for (const at of code.where(code.all, (text, at) => text === name && !declared.has(at))) {
     const caller = program.declarations.find((each) => isFunctionDefinition(each) && each.body < at && at < each.end);
     if (caller && !caller.isMember && !kernel.uses.has(code.text(caller.name))) continue;
-    const open = code.opensTemplate(at + 1) ? code.after(at + 1) : at + 1;
-    if (!caller || code.text(open) !== "(" || isVariadic(open)) return undefined;
+    const open = argumentsOf(code, at);
+    if (!caller || open < 0 || isVariadic(open)) return undefined;
     calls.push({ caller, at, arguments: code.split(code.inside(open)) });
   }
   return calls;

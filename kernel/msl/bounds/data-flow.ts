@@ -3,6 +3,7 @@ import { type Local, Locals, initializerOf } from "../phases/locals.js";
 import { contains, isLoop } from "../phases/uniformity.js";
 import type { KernelSignature } from "../shader.js";
 import type { Code, Span } from "../syntax/code.js";
+import { isStep } from "../syntax/expressions.js";
 import type { Program } from "../syntax/program.js";
 import { type Statement, allStatements } from "../syntax/statements.js";
 import { assignments } from "../syntax/vocabulary.js";
@@ -87,7 +88,7 @@ export class DataFlow {
     if (start < end && given({ start: start + Number(code.text(start) === "="), end })) return true;
     return local.writes.some((at) => {
       if (this.isConditional(at)) return true;
-      const step = [at - 1, at + 1].find((beside) => /^(\+\+|--)$/.test(code.text(beside)));
+      const step = [at - 1, at + 1].find((beside) => isStep(code.text(beside)));
       if (step !== undefined) return this.usesData({ start: step, end: step + 1 });
       const expression = this.expressionAround(at);
       const isAssigned = expression.start === at && code.text(at + 1) === "=";

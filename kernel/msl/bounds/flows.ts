@@ -1,5 +1,6 @@
 // Follows a taint from a kernel into the helper functions that it calls.
 import type { Local } from "../phases/locals.js";
+import { hasImplicitCalls } from "../phases/survey.js";
 import { parameterSpans } from "../reflect/kernels.js";
 import type { KernelSignature } from "../shader.js";
 import type { Span } from "../syntax/code.js";
@@ -18,17 +19,13 @@ type FlowOf = (definition: Declaration) => DataFlow | undefined;
 
 export class Flows {
   private readonly calls = new Map<Declaration, Call[] | undefined>();
-  /** An operator or a constructor could change a variable with no mention that shows it. */
   private readonly hasImplicitCalls: boolean;
 
   constructor(
     readonly program: Program,
     readonly kernel: KernelSignature,
   ) {
-    this.hasImplicitCalls = program.declarations.some(
-      ({ kind, isMember, name, scope }) =>
-        kind === "function" && (isMember ? kernel.uses.has(scope.at(-1)!) : program.code.text(name) === "operator"),
-    );
+    this.hasImplicitCalls = hasImplicitCalls(program, kernel);
   }
 
   /** The accesses that are sure to be free of a taint, which is given for the kernel's own parameters. */

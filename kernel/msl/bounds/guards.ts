@@ -23,7 +23,7 @@ import type { Value } from "./values.js";
  * How a place is checked: by its index into a parameter that never moves, against the threadgroup variable that it
  * names, or by its address.
  */
-type Check = Place & ({ by: "index" | "address" } | { by: "variable"; variable: number });
+type Check = Place & { readonly by: "index" | "variable" | "address" };
 
 /** The accesses that a build leaves unchecked. See forward.ts and repeatable.ts. */
 export type Unchecked = "forward" | "repeatable";
@@ -77,9 +77,9 @@ export class Guards {
         return [{ ...place, by: "index" }];
       }
       const variable = variables.get(name);
-      if (variable !== undefined && seesGuard && form === "element" && !mayLeaveRoot(program, place)) {
+      if (variable !== undefined && form === "element" && !mayLeaveRoot(program, place)) {
         edits.wrap(place, `_MB_WITHIN(_MB_CHECK_${id}, ${isWhole}, ${variable}, ${name})(`, ")");
-        return [{ ...place, by: "variable", variable }];
+        return [{ ...place, by: "variable" }];
       }
       const regions = `${isGeneric ? `_mb::is_pointer<_mb::Bare<decltype(${name})>> * ` : ""}_MB_CHECK_${id}`;
       edits.wrap(place, `${form === "element" ? "_MB_AT" : "_MB_THROUGH"}(${regions}, ${isWhole})(`, ")");

@@ -4,7 +4,7 @@ import { parameterSpans } from "../reflect/kernels.js";
 import type { KernelSignature } from "../shader.js";
 import type { Span } from "../syntax/code.js";
 import type { Declaration } from "../syntax/declarations.js";
-import { hasAddressTaken, hasLambda } from "../syntax/expressions.js";
+import { expressionEnd, hasAddressTaken, hasLambda } from "../syntax/expressions.js";
 import type { Program } from "../syntax/program.js";
 import { type Declarator, hasSpecifier } from "../syntax/variables.js";
 import { spaceIn, variablesNamed } from "../translate/spaces-of-expressions.js";
@@ -108,9 +108,7 @@ export class Origins {
     for (const at of changes.filter((mention) => !code.isMemberName(mention))) {
       if (mayBeAliased(this.program, at)) return ["unknown"];
       if (code.text(at + 1) !== "=" || code.text(at - 1) === "*") continue;
-      let last = at + 2;
-      while (!/^[,;)\]}]?$/.test(code.text(last))) last = code.after(last);
-      sources.push({ definition, span: { start: at + 2, end: last } });
+      sources.push({ definition, span: { start: at + 2, end: expressionEnd(code, at + 2) } });
     }
     return sources;
   }

@@ -1,7 +1,15 @@
 // The expressions with which a function may reach device, constant or threadgroup memory.
 import type { Code, Span } from "../syntax/code.js";
 import type { Declaration } from "../syntax/declarations.js";
-import { hasAddressTaken, isCast, isStoredTo, operandEnd, operandStart, unaryEnd } from "../syntax/expressions.js";
+import {
+  hasAddressTaken,
+  isCast,
+  isStep,
+  isStoredTo,
+  operandEnd,
+  operandStart,
+  unaryEnd,
+} from "../syntax/expressions.js";
 import type { Program } from "../syntax/program.js";
 import { allStatements, localVariables } from "../syntax/statements.js";
 import { hasSpecifier } from "../syntax/variables.js";
@@ -114,7 +122,7 @@ function isDereference(code: Code, at: number, statementStarts: ReadonlySet<numb
   if (statementStarts.has(at)) return true;
   const before = code.text(at - 1);
   if (before === ")") return isCast(code, code.partner(at - 1)) && !code.endsOperand(code.partner(at - 1) - 1);
-  if (before === "++" || before === "--") return !code.endsOperand(at - 2);
+  if (isStep(before)) return !code.endsOperand(at - 2);
   return !code.endsOperand(at - 1) && before !== "}" && !(before === ">" && code.partner(at - 1) >= 0);
 }
 

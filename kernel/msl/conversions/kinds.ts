@@ -6,13 +6,12 @@ import type { Declaration } from "../syntax/declarations.js";
 import { isCast, unaryEnd } from "../syntax/expressions.js";
 import type { Program } from "../syntax/program.js";
 import { parseParameter } from "../syntax/variables.js";
-import { assignments, builtInType, integerWords, textureType } from "../syntax/vocabulary.js";
+import { assignments, builtInType, integerWords, swizzle, textureType } from "../syntax/vocabulary.js";
 import { type Callable, type Names, type Typed, typeParameters } from "./names.js";
 
 /** Of the scalars at the end of any pointers, arrays and vectors. */
 export type Kind = "integer" | "float" | "record" | "unknown";
 
-const swizzle = /^([xyzw]{1,4}|[rgba]{1,4})$/;
 const givesInteger = /^([<>=!]=|&&|\|\||[<>%^|&]|<<|>>)$/;
 const keepsType = /^(min|max|min3|max3|median3|clamp|abs|select|mul(24|hi)|mad(24|hi))$/;
 const integerResult = /^(true|false|nullptr|clz|ctz|popcount|any|all|isnan|isinf|get_\w+)$/;

@@ -1,6 +1,6 @@
 // The loads and stores in a piece of a function, as far as its declarations show them.
 import type { Code, Span } from "../syntax/code.js";
-import { hasAddressTaken, isCast, operandEnd } from "../syntax/expressions.js";
+import { hasAddressTaken, isCast, isStep, operandEnd } from "../syntax/expressions.js";
 import { assignments } from "../syntax/vocabulary.js";
 import type { Memory, Scope, Sum, Variable } from "./memory.js";
 
@@ -22,8 +22,6 @@ export interface Access extends Span {
 
 /** What the functions of a name do to the memory that they get as one of their arguments. */
 export type Effects = (name: string, position: number) => readonly Access[];
-
-const isStep = (text: string): boolean => text === "++" || text === "--";
 
 export class Accesses {
   /** For each token of the body, the bracket that it lies in. */

@@ -1,7 +1,7 @@
 // Finds where the lanes of a function must meet, so that what one statement does to memory is over in all of them
 // before another lane's later statement touches the same place.
 import type { Code, Span } from "../syntax/code.js";
-import { argumentsOf, assignedBy } from "../syntax/expressions.js";
+import { argumentsOf, assignedBy, isStep } from "../syntax/expressions.js";
 import { type Statement, allStatements } from "../syntax/statements.js";
 import { assignments } from "../syntax/vocabulary.js";
 import type { Access, Accesses, Election } from "./accesses.js";
@@ -224,10 +224,7 @@ export class Hazards {
     );
     if (stores.length === 0 || !assignedBy(code, operator)) return summary;
     // The target is evaluated twice, and the value must have a type of its own.
-    const changes = code.where(
-      { ...statement, end: operator },
-      (text) => /^(\+\+|--)$/.test(text) || assignments.has(text),
-    );
+    const changes = code.where({ ...statement, end: operator }, (text) => isStep(text) || assignments.has(text));
     const isPlain =
       changes.length === 0 && code.text(operator + 1) !== "{" && code.find(statement, ",") === statement.end;
     const loads = summary.last.filter((access) => !access.stores);

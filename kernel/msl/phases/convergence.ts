@@ -4,7 +4,7 @@ import { simdFunctions } from "../standard-library.js";
 import { allStatements } from "../syntax/statements.js";
 import { chooseLifting } from "./lifting.js";
 import { Locals } from "./locals.js";
-import { survey } from "./survey.js";
+import { hasImplicitCalls, survey } from "./survey.js";
 import { Unsplittable, contains } from "./uniformity.js";
 
 const differsByLane = /^(thread_(position|index)_in_\w+|quadgroup_index_in_threadgroup)$/;
@@ -13,13 +13,8 @@ const differsByLane = /^(thread_(position|index)_in_\w+|quadgroup_index_in_threa
 export function lanesStayTogether({ program }: Shader, kernel: KernelSignature): boolean {
   const { code } = program;
   const found = survey(program, kernel);
-  // An operator or a constructor could change a variable unseen.
-  const isOpaque = program.declarations.some(
-    ({ kind, isMember, name, scope }) =>
-      kind === "function" && (isMember ? kernel.uses.has(scope.at(-1)!) : code.text(name) === "operator"),
-  );
   const calls = found?.meetings.filter((at) => simdFunctions.has(code.text(at))) ?? [];
-  if (!found || isOpaque || calls.length === 0) return false;
+  if (!found || hasImplicitCalls(program, kernel) || calls.length === 0) return false;
   try {
     const { body, impure } = found;
     const locals = new Locals(program, kernel);

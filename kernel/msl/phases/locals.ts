@@ -2,10 +2,11 @@
 import { parameterSpans } from "../reflect/kernels.js";
 import type { KernelSignature } from "../shader.js";
 import type { Code, Span } from "../syntax/code.js";
-import { hasAddressTaken, isStoredTo, operandAround } from "../syntax/expressions.js";
+import { hasAddressTaken, isStep, isStoredTo, operandAround } from "../syntax/expressions.js";
 import type { Program } from "../syntax/program.js";
 import { type Statement, declaredBy } from "../syntax/statements.js";
 import { type Declarator, type Variables, hasSpecifier, parseParameter } from "../syntax/variables.js";
+import { swizzle } from "../syntax/vocabulary.js";
 import { isThreadgroupVariable } from "../translate/address-spaces.js";
 
 export interface Local {
@@ -30,7 +31,6 @@ export interface Local {
   exposed: boolean;
 }
 
-const swizzle = /^([xyzw]{1,4}|[rgba]{1,4})$/;
 const withOutputs = /^(modf|frexp|sincos)$/;
 
 export function initializerOf({ declarator }: Local): Span {
@@ -161,7 +161,7 @@ export class Locals {
     const operand = operandAround(code, at);
     const isPointer = pointers > 0 && extents.length === 0;
     if (isPointer && /^(\[|->)$/.test(code.text(at + 1))) return;
-    const goesThrough = code.text(operand.start - 1) === "*" && !/^(\+\+|--)$/.test(code.text(operand.end));
+    const goesThrough = code.text(operand.start - 1) === "*" && !isStep(code.text(operand.end));
     if (!local.isConst && ((isStoredTo(code, at) && !goesThrough) || this.isOutputArgument(operand)))
       local.writes.push(at);
 

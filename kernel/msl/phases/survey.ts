@@ -15,6 +15,14 @@ export interface Survey {
 
 const isMeeting = (name: string): boolean => name === "threadgroup_barrier" || simdFunctions.has(name);
 
+/** Whether an operator or a constructor could change a variable of the kernel with no mention that shows it. */
+export function hasImplicitCalls({ code, declarations }: Program, { uses }: KernelSignature): boolean {
+  return declarations.some(
+    ({ kind, isMember, name, scope }) =>
+      kind === "function" && (isMember ? uses.has(scope.at(-1)!) : code.text(name) === "operator"),
+  );
+}
+
 /** Undefined unless all the kernel's meetings, and all uses of its variables, stand plainly in its own body. */
 export function survey(program: Program, { definition, uses }: KernelSignature): Survey | undefined {
   const { code } = program;

@@ -1,7 +1,7 @@
 import type { Code, Span } from "./code.js";
 import { assignments, builtInType } from "./vocabulary.js";
 
-const isStep = (text: string): boolean => text === "++" || text === "--";
+export const isStep = (text: string): boolean => text === "++" || text === "--";
 
 /** Where the chain of members, subscripts and calls that reaches `at` begins. */
 export function operandStart(code: Code, at: number): number {

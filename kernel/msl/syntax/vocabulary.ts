@@ -23,6 +23,8 @@ export const builtInType = new RegExp(
   `^((packed_)?(${scalars})[234]?|(half|float)[234]x[234]|u?int(8|16|32|64)_t|size_t|ptrdiff_t|unsigned|atomic_(u?int|ulong|bool|float))$`,
 );
 
+export const swizzle = /^([xyzw]{1,4}|[rgba]{1,4})$/;
+
 export const textureType = /^(texture|depth)(1d|2d|3d|cube|_buffer)(_ms)?(_array)?$/;
 
 const unsupported: readonly (readonly [RegExp, string])[] = [
