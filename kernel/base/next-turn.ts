@@ -1,21 +1,23 @@
 // An interrupt skips `finally` blocks. At the next turn of the event loop no synchronous call can be running, so what
 // such a call left behind is put right then.
-import { setImmediate } from "node:timers";
+import { MessageChannel } from "node:worker_threads";
 
 const waiting = new Set<() => void>();
-
-function run(work: () => void): void {
-  if (waiting.delete(work)) work();
-}
+// Posting is one native call. An interrupt inside `setImmediate` leaves Node spinning on an immediate that it never queued.
+const { port1: receiver, port2: sender } = new MessageChannel();
+receiver.on("message", runWaitingWork).unref();
 
 /** Runs `work` at the next turn of the event loop, once however often it is asked for. */
 export function atNextTurn(work: () => void): void {
   if (waiting.has(work)) return;
-  setImmediate(run, work).unref();
+  sender.postMessage(null);
   waiting.add(work);
 }
 
-/** For just after an interrupt, since the next cell can arrive before that turn. */
+/** Also for just after an interrupt, since the next cell can arrive before that turn. */
 export function runWaitingWork(): void {
-  for (const work of waiting) run(work);
+  for (const work of waiting) {
+    waiting.delete(work);
+    work();
+  }
 }
