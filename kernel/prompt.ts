@@ -1,5 +1,5 @@
 import type { prompt as declared } from "./globals.js";
-import { checkOptions, quote } from "./tensor/arguments.js";
+import { checkOptions, quote } from "./graph/arguments.js";
 
 /** `ask` shows the text and waits for the user's answer. */
 export function createPrompt(ask: (text: string, password: boolean) => string): typeof declared {

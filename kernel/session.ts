@@ -26,8 +26,8 @@ import type { ExecuteCall, Execution, Json, Origin } from "./protocol/link.js";
 import { signalChildren } from "./protocol/process-tree.js";
 import type { SocketThread } from "./protocol/socket-thread.js";
 import { replaceStandardStreams } from "./protocol/standard-streams.js";
-import { checkOptions } from "./tensor/arguments.js";
-import { listenToDownloads } from "./tensor/files/download-listener.js";
+import { checkOptions } from "./graph/arguments.js";
+import { listenToDownloads } from "./io/download-listener.js";
 import { serveRunner, watchCell, withNotes } from "./witness.js";
 
 class Interrupted extends Error {

@@ -14,7 +14,7 @@ import { replaceMathRandom, resumeSeed } from "./provenance/math-random.js";
 import { wasDefaultSeedUsed } from "./provenance/seeds.js";
 import { callers, isNodes, isOurs } from "./provenance/spy.js";
 import { watchReads } from "./provenance/watch-reads.js";
-import { allSaves } from "./tensor/files/save-order.js";
+import { allSaves } from "./io/save-order.js";
 
 const PRINTERS = ["log", "info", "debug", "warn", "error", "dir", "table"] as const;
 /** Past this, a cell's saves have no fingerprints, and `--check` goes by the files themselves. */

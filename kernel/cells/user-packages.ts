@@ -2,7 +2,7 @@
 // that Metalbook runs on. Such notebooks share a project of their own instead.
 import { existsSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { packageRoot } from "../installation/package-root.js";
+import { packageRoot } from "../base/installation/package-root.js";
 
 const ROOT = resolve(packageRoot);
 const USER_PROJECT = join(ROOT, "notebooks");

@@ -4,13 +4,13 @@ import { cpus, release, totalmem, type } from "node:os";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
-import { usableCores } from "../installation/cores.js";
+import { usableCores } from "../base/installation/cores.js";
 import { byteCount } from "../device/describe.js";
 import type { Device } from "../device/device.js";
 import { missingDevices } from "../device/metal.js";
 import { metal } from "../index.js";
 import type { Progress } from "./doctor/examine.js";
-import { packageVersion } from "../installation/package-root.js";
+import { packageVersion } from "../base/installation/package-root.js";
 
 const CHECK_TIMEOUT_MS = 120_000;
 

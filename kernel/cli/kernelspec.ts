@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { makeFolder } from "../installation/make-folder.js";
-import { findOrBuildNative } from "../installation/native-folder.js";
+import { makeFolder } from "../base/installation/make-folder.js";
+import { findOrBuildNative } from "../base/installation/native-folder.js";
 import { packageRoot } from "./paths.js";
 
 /** Writes the kernelspec under a Jupyter data folder, and returns the kernelspec's own folder. */

@@ -12,7 +12,7 @@ import {
 } from "node:fs";
 import { constants, tmpdir } from "node:os";
 import { basename, delimiter, dirname, join, resolve, sep } from "node:path";
-import { findOrBuildNative } from "../installation/native-folder.js";
+import { findOrBuildNative } from "../base/installation/native-folder.js";
 import { type JupyterLab, findOrInstallJupyterLab } from "./jupyterlab.js";
 import { writeKernelspec } from "./kernelspec.js";
 import { packageRoot } from "./paths.js";

@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { packageVersion } from "../installation/package-root.js";
+import { packageVersion } from "../base/installation/package-root.js";
 
 interface Command {
   readonly usage: string;

@@ -1,7 +1,7 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
 
-export { packageRoot } from "../installation/package-root.js";
+export { packageRoot } from "../base/installation/package-root.js";
 
 /** Where Jupyter looks for this user's kernels; the same rule as `jupyter --data-dir`. */
 export function jupyterDataFolder(): string {

@@ -6,7 +6,7 @@ import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { makeFolder } from "../installation/make-folder.js";
+import { makeFolder } from "../base/installation/make-folder.js";
 import { environmentsFolder, packageRoot } from "./paths.js";
 import { findPython } from "./python.js";
 

@@ -1,6 +1,6 @@
 // Features in words, for errors and for a model's card.
 
-import { formatShape } from "../tensor/shape.js";
+import { formatShape } from "../graph/shape.js";
 import type { Feature } from "./format/description.js";
 
 export function describeShape({ shape, shapeRange, enumeratedShapes }: Feature): string {

@@ -1,13 +1,13 @@
 // Between images as users have them, [height, width, channels] in RGB order, and as models do.
 
 import type { Texture } from "../device/texture.js";
-import type { DType } from "../tensor/dtype.js";
-import { evaluate } from "../tensor/graph/evaluate.js";
-import { allocate, type Value } from "../tensor/graph/value.js";
-import { astype, widen } from "../tensor/ops/apply.js";
-import { add, mul, round } from "../tensor/ops/elementwise.js";
-import { flip, slice } from "../tensor/ops/slice.js";
-import { broadcastTo, reshape, transpose } from "../tensor/ops/views.js";
+import type { DType } from "../graph/dtype.js";
+import { evaluate } from "../graph/evaluate.js";
+import { allocate, type Value } from "../graph/value.js";
+import { astype, widen } from "../ops/elementwise/apply.js";
+import { add, mul, round } from "../ops/elementwise/elementwise.js";
+import { flip, slice } from "../ops/shapes/slice.js";
+import { broadcastTo, reshape, transpose } from "../ops/shapes/views.js";
 import type { ColorSpace, Feature } from "./format/description.js";
 
 /** How much red, green and blue each give to grey (ITU-R BT.601). */

@@ -1,7 +1,7 @@
 // Runs an ML program or a NeuralNetwork.
 
 import type { Device } from "../device/device.js";
-import { releaseWithScope } from "../tensor/graph/value.js";
+import { releaseWithScope } from "../graph/value.js";
 import { classification, type Features, type FeatureValue, type ExactLabel } from "./predictor.js";
 import type { Predictor, PredictorOptions } from "./predictor.js";
 import { keepIndicesWide } from "./passes/indices.js";

@@ -1,9 +1,9 @@
 import type { Device } from "../device/device.js";
-import type { DType } from "../tensor/dtype.js";
-import { NO_CHECKS } from "../tensor/graph/checks.js";
-import { CLEAR } from "../tensor/graph/commands.js";
-import { copyOf, evaluate, fill } from "../tensor/graph/evaluate.js";
-import { allocate, scoped, type Value } from "../tensor/graph/value.js";
+import type { DType } from "../graph/dtype.js";
+import { NO_CHECKS } from "../graph/checks.js";
+import { CLEAR } from "../graph/commands.js";
+import { copyOf, evaluate, fill } from "../graph/evaluate.js";
+import { allocate, scoped, type Value } from "../graph/value.js";
 import type { Feature } from "./format/description.js";
 
 /** Where a state's arrays are kept. They start as zeros. */

@@ -1,10 +1,10 @@
 import { inspect } from "node:util";
 import { uninterrupted } from "../base/interrupts.js";
 import type { Device } from "../device/device.js";
-import { quote } from "../tensor/arguments.js";
-import { verify } from "../tensor/graph/checks.js";
-import { scoped } from "../tensor/graph/value.js";
-import { formatShape } from "../tensor/shape.js";
+import { quote } from "../graph/arguments.js";
+import { verify } from "../graph/checks.js";
+import { scoped } from "../graph/value.js";
+import { formatShape } from "../graph/shape.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
 import type { Feature } from "./format/description.js";
 import { arrayFor } from "./inputs.js";

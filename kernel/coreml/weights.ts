@@ -1,7 +1,7 @@
 import type { Device } from "../device/device.js";
-import type { DType } from "../tensor/dtype.js";
-import { allocate, scoped, type Value } from "../tensor/graph/value.js";
-import type { Shape } from "../tensor/shape.js";
+import type { DType } from "../graph/dtype.js";
+import { allocate, scoped, type Value } from "../graph/value.js";
+import type { Shape } from "../graph/shape.js";
 
 /** Owns a model's constants on its device. */
 export class Weights {

@@ -1,8 +1,8 @@
 // Finds the whole numbers, such as ids and dates, that a float would change.
 
-import type { FloatDType } from "../tensor/dtype.js";
-import { converterTo } from "../tensor/host.js";
-import { isMeantExactly } from "../tensor/whole-numbers.js";
+import type { FloatDType } from "../graph/dtype.js";
+import { converterTo } from "../graph/host/elements.js";
+import { isMeantExactly } from "../graph/host/whole-numbers.js";
 
 /** One fraction makes all of the numbers measurements, which may round, unless their type says they are integers. */
 export function firstChanged(

@@ -1,9 +1,9 @@
 // Counts every finite element into equal bins.
 
-import { download, stored } from "../tensor/graph/evaluate.js";
-import type { Value } from "../tensor/graph/value.js";
-import { decode } from "../tensor/host.js";
-import { Shader } from "../tensor/shaders/shader.js";
+import { download, stored } from "../graph/evaluate.js";
+import type { Value } from "../graph/value.js";
+import { decode } from "../graph/host/elements.js";
+import { Shader } from "../graph/shaders/shader.js";
 
 /** Fewer elements are not worth a dispatch. */
 const LEAST_ON_DEVICE = 4096;

@@ -2,7 +2,7 @@
 
 import { createRequire } from "node:module";
 import { trueOrFalse } from "../device/validate.js";
-import { checkInteger, checkOptions, quote } from "../tensor/arguments.js";
+import { checkInteger, checkOptions, quote } from "../graph/arguments.js";
 import { css, SERIES_COLORS } from "./colors.js";
 import { bold, card, image, note, swatch } from "./html.js";
 import { formatPlotted } from "./series.js";

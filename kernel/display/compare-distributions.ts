@@ -3,8 +3,8 @@
 import { Distribution } from "../sampling/distribution.js";
 import type { Line } from "../sampling/explanation.js";
 import { describeSettings, formatPercent, nameOf } from "../sampling/format.js";
-import { quote } from "../tensor/arguments.js";
-import { formatCount, formatNumber } from "../tensor/numbers.js";
+import { quote } from "../graph/arguments.js";
+import { formatCount, formatNumber } from "../base/numbers.js";
 import { Tensor } from "../tensor/tensor.js";
 import { BLUE, css, ORANGE } from "./colors.js";
 import { bold, card, chip, code, escape, FAINT, figure, FONT, note, swatch, tag } from "./html.js";

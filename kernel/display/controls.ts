@@ -1,6 +1,6 @@
 // What `display.interact` takes, and the ipywidgets models that it becomes.
 
-import { checkInteger, checkNumber, checkOptions, quote } from "../tensor/arguments.js";
+import { checkInteger, checkNumber, checkOptions, quote } from "../graph/arguments.js";
 import { briefly } from "./draw-records.js";
 import { isPlainObject } from "./records.js";
 

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { strict } from "../base/strict.js";
-import { checkFlag, checkOptions, quote } from "../tensor/arguments.js";
+import { checkFlag, checkOptions, quote } from "../graph/arguments.js";
 import { type Artist, type Bundle, bundleOf, checkBundle } from "./bundle.js";
 import { metadataFor } from "./fingerprint.js";
 import { isPlainObject } from "./records.js";

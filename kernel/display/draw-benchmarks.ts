@@ -1,5 +1,5 @@
 import type { BenchmarkResult } from "../device/inspection/benchmark.js";
-import { formatCount, formatNumber } from "../tensor/numbers.js";
+import { formatCount, formatNumber } from "../base/numbers.js";
 import { BLUE, css } from "./colors.js";
 import { bold, chip, FAINT, FONT, meter, note, tag } from "./html.js";
 import { table, textTable } from "./table.js";

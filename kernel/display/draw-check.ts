@@ -1,5 +1,5 @@
 import type { CheckResult, Finding, Witness } from "../device/inspection/check.js";
-import { formatCount } from "../tensor/numbers.js";
+import { formatCount } from "../base/numbers.js";
 import { type Color, BLUE, css, GREEN, VERMILION } from "./colors.js";
 import { bold, card, chip, escape, FAINT, MONO, prose, tag } from "./html.js";
 

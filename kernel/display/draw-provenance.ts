@@ -1,5 +1,5 @@
 import { factsOf, type Provenance } from "../provenance/provenance.js";
-import { formatCount } from "../tensor/numbers.js";
+import { formatCount } from "../base/numbers.js";
 import { bold, card, code, escape, FAINT, fold, note, tag } from "./html.js";
 import { table } from "./table.js";
 import { formatBytes } from "./units.js";

@@ -1,5 +1,5 @@
 import { inspect } from "node:util";
-import { formatCount, formatFaithfully } from "../tensor/numbers.js";
+import { formatCount, formatFaithfully } from "../base/numbers.js";
 import { escape, FAINT, FONT, note, tag } from "./html.js";
 import { dataEntries, type Row } from "./records.js";
 import { table } from "./table.js";

@@ -7,7 +7,7 @@ import type { Device } from "../device/device.js";
 import type { Kernel } from "../device/kernel.js";
 import type { Library } from "../device/library.js";
 import type { Texture } from "../device/texture.js";
-import { formatCount, formatNumber } from "../tensor/numbers.js";
+import { formatCount, formatNumber } from "../base/numbers.js";
 import { bold, card, chip, code, escape, FAINT, FONT, image, note, tag } from "./html.js";
 import { pixelsOfTexture, thumbnail } from "./pixels.js";
 import { table } from "./table.js";

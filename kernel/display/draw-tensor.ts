@@ -1,6 +1,6 @@
 import { formatElements } from "../tensor/format.js";
-import { formatCount } from "../tensor/numbers.js";
-import { formatShape, sizeOf } from "../tensor/shape.js";
+import { formatCount } from "../base/numbers.js";
+import { formatShape, sizeOf } from "../graph/shape.js";
 import type { Pooled } from "../tensor/statistics.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { heatmap, heatmapGrid } from "./heatmap.js";

@@ -1,6 +1,6 @@
 import type { Trace } from "../device/inspection/trace.js";
 import { COUNTED } from "../puzzles/definition.js";
-import { formatCount } from "../tensor/numbers.js";
+import { formatCount } from "../base/numbers.js";
 import { groupBy } from "../msl/group-by.js";
 import { accessLegend, accessMap } from "./access-map.js";
 import { BLUE, css, ORANGE } from "./colors.js";

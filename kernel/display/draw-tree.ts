@@ -1,8 +1,8 @@
 // Arrays, objects and layers that hold tensors, such as a model's weights: one summary line for each.
 
 import { Module } from "../nn/index.js";
-import { formatCount } from "../tensor/numbers.js";
-import { formatShape } from "../tensor/shape.js";
+import { formatCount } from "../base/numbers.js";
+import { formatShape } from "../graph/shape.js";
 import { Tensor } from "../tensor/tensor.js";
 import { briefly } from "./draw-records.js";
 import { bold, card, code, FAINT, fold, note, tag } from "./html.js";

@@ -3,7 +3,7 @@
 import type { Texture } from "../device/texture.js";
 import { isKeyed } from "../device/validate.js";
 import type { Distribution } from "../sampling/distribution.js";
-import { checkInteger, quote } from "../tensor/arguments.js";
+import { checkInteger, quote } from "../graph/arguments.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { type Artist, type Bundle, bundleOf, checkBundle } from "./bundle.js";
 import { type Display, type DisplayOptions, registerHandle } from "./display.js";

@@ -1,4 +1,4 @@
-import type { Shape } from "../tensor/shape.js";
+import type { Shape } from "../graph/shape.js";
 import { escape, MONO, SMALL, tag } from "./html.js";
 
 /** The index of a matrix within a tensor of higher rank, such as "[1, 0]". */

@@ -1,4 +1,4 @@
-import type { Shape } from "../tensor/shape.js";
+import type { Shape } from "../graph/shape.js";
 import { extentOf, type Extent, type Pooled, type Statistics } from "../tensor/statistics.js";
 import { indexEnds, ticks, withAxes } from "./axes.js";
 import { css, INFINITY_COLOR, NAN_COLOR, scaleFor, type Color, type Scale } from "./colors.js";

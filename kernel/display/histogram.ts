@@ -1,6 +1,6 @@
-import { checkInteger } from "../tensor/arguments.js";
-import { isInteger } from "../tensor/dtype.js";
-import { formatCount } from "../tensor/numbers.js";
+import { checkInteger } from "../graph/arguments.js";
+import { isInteger } from "../graph/dtype.js";
+import { formatCount } from "../base/numbers.js";
 import { Tensor } from "../tensor/tensor.js";
 import { countNumbers } from "./bins.js";
 import { CHART_OPTIONS, type ChartOptions, checkChart, drawChart } from "./chart.js";

@@ -2,7 +2,7 @@
 // saved with the notebook, and shows where there are no widgets.
 
 import { randomUUID } from "node:crypto";
-import { quote } from "../tensor/arguments.js";
+import { quote } from "../graph/arguments.js";
 import type { Bundle } from "./bundle.js";
 import { type Control, type ValueOf, widgetFor } from "./controls.js";
 import { type Display, isDisplayHandle, type Screen } from "./display.js";

@@ -1,7 +1,7 @@
 // A tensor's statistics for a picture. The device works in float32, where large neighbouring integers are one number.
 
-import { isInteger } from "../tensor/dtype.js";
-import type { Value } from "../tensor/graph/value.js";
+import { isInteger } from "../graph/dtype.js";
+import type { Value } from "../graph/value.js";
 import { type Extent, merge, pool, type Pooled, type Statistics } from "../tensor/statistics.js";
 import { Tensor } from "../tensor/tensor.js";
 import { countElements } from "./bins.js";

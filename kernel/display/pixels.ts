@@ -1,9 +1,9 @@
 // Tensors, textures and image files as pictures.
 
 import { Texture } from "../device/texture.js";
-import { checkInteger, checkOptions, quote } from "../tensor/arguments.js";
-import { isFloat } from "../tensor/dtype.js";
-import { formatShape } from "../tensor/shape.js";
+import { checkInteger, checkOptions, quote } from "../graph/arguments.js";
+import { isFloat } from "../graph/dtype.js";
+import { formatShape } from "../graph/shape.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Bundle } from "./bundle.js";
 import { type Color, NAN_COLOR } from "./colors.js";

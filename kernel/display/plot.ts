@@ -1,6 +1,6 @@
 import { isList, knownKeys } from "../device/validate.js";
-import { checkChoice, checkInteger } from "../tensor/arguments.js";
-import { formatCount } from "../tensor/numbers.js";
+import { checkChoice, checkInteger } from "../graph/arguments.js";
+import { formatCount } from "../base/numbers.js";
 import { Tensor } from "../tensor/tensor.js";
 import { CHART_OPTIONS, type ChartOptions, checkChart, drawChart, printable } from "./chart.js";
 import { isPlainObject } from "./records.js";

@@ -1,6 +1,6 @@
-import { checkNumber, checkOptions, quote } from "../tensor/arguments.js";
-import type { DownloadProgress } from "../tensor/files/download-listener.js";
-import { formatCount } from "../tensor/numbers.js";
+import { checkNumber, checkOptions, quote } from "../graph/arguments.js";
+import type { DownloadProgress } from "../io/download-listener.js";
+import { formatCount } from "../base/numbers.js";
 import { BLUE, css, ORANGE } from "./colors.js";
 import type { DisplayOptions } from "./display.js";
 import { INCIDENTAL, metadataFor } from "./fingerprint.js";

@@ -1,8 +1,8 @@
 import { types } from "node:util";
 import { isList } from "../device/validate.js";
-import { quote } from "../tensor/arguments.js";
-import { formatCount, formatNumber } from "../tensor/numbers.js";
-import { formatShape } from "../tensor/shape.js";
+import { quote } from "../graph/arguments.js";
+import { formatCount, formatNumber } from "../base/numbers.js";
+import { formatShape } from "../graph/shape.js";
 import { Tensor } from "../tensor/tensor.js";
 
 export type Numbers = Tensor | ArrayLike<number | bigint | null>;

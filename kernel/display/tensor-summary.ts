@@ -1,6 +1,6 @@
-import { isFloat } from "../tensor/dtype.js";
+import { isFloat } from "../graph/dtype.js";
 import { headline } from "../tensor/format.js";
-import { formatCount, formatNumber } from "../tensor/numbers.js";
+import { formatCount, formatNumber } from "../base/numbers.js";
 import { css, INFINITY_COLOR, NAN_COLOR } from "./colors.js";
 import { chip } from "./html.js";
 import type { Measures } from "./measure.js";

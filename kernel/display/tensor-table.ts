@@ -1,7 +1,7 @@
-import { isFloat, type Scalar } from "../tensor/dtype.js";
+import { isFloat, type Scalar } from "../graph/dtype.js";
 import { formatScalar } from "../tensor/format.js";
-import { scalarReader } from "../tensor/host.js";
-import { formatFloat32 } from "../tensor/numbers.js";
+import { scalarReader } from "../graph/host/elements.js";
+import { formatFloat32 } from "../base/numbers.js";
 import { extentOf, type Statistics } from "../tensor/statistics.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { BLUE, css, INFINITY_COLOR, NAN_COLOR, ORANGE } from "./colors.js";

@@ -1,4 +1,4 @@
-import { formatNumber } from "../tensor/numbers.js";
+import { formatNumber } from "../base/numbers.js";
 
 const BYTE_UNITS = ["B", "kB", "MB", "GB", "TB"];
 

@@ -1,11 +1,11 @@
-import { checkChoice, checkNumber, checkOptions } from "../tensor/arguments.js";
-import type { Elementwise } from "../tensor/ops/apply.js";
-import * as math from "../tensor/ops/elementwise.js";
-import * as rows from "../tensor/ops/softmax.js";
-import { checkAxis } from "../tensor/shape.js";
+import { checkChoice, checkNumber, checkOptions } from "../graph/arguments.js";
+import type { Elementwise } from "../ops/elementwise/apply.js";
+import * as math from "../ops/elementwise/elementwise.js";
+import * as rows from "../ops/norm/softmax.js";
+import { checkAxis } from "../graph/shape.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
 import { onValue } from "./arguments.js";
-import * as ops from "./ops/activations.js";
+import * as ops from "../ops/elementwise/activations.js";
 
 const plain =
   (operation: Elementwise) =>

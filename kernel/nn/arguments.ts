@@ -1,5 +1,5 @@
-import { checkNumber } from "../tensor/arguments.js";
-import type { Value } from "../tensor/graph/value.js";
+import { checkNumber } from "../graph/arguments.js";
+import type { Value } from "../graph/value.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
 
 /** Runs an operation on the value of its first argument. */

@@ -1,15 +1,15 @@
 // Convolution and pooling, as users call them.
 
-import { checkFlag, checkOptions } from "../tensor/arguments.js";
-import { astype } from "../tensor/ops/apply.js";
-import { add } from "../tensor/ops/elementwise.js";
+import { checkFlag, checkOptions } from "../graph/arguments.js";
+import { astype } from "../ops/elementwise/apply.js";
+import { add } from "../ops/elementwise/elementwise.js";
 import type { Tensor, TensorLike } from "../tensor/tensor.js";
 import { resolveActivation, type Activation } from "./activations.js";
 import { beside, onValue, optional } from "./arguments.js";
 import { batchNorm, type BatchNormOptions } from "./normalization.js";
-import { conv, convTranspose, perChannel, type ConvSettings } from "./ops/conv.js";
-import { adaptiveAvgPool, avgPool, maxPool, type PoolSettings } from "./ops/pool.js";
-import { channelsFirst, type Layout, type PerAxis } from "./ops/sliding.js";
+import { conv, convTranspose, perChannel, type ConvSettings } from "../ops/conv/conv.js";
+import { adaptiveAvgPool, avgPool, maxPool, type PoolSettings } from "../ops/conv/pool.js";
+import { channelsFirst, type Layout, type PerAxis } from "../ops/conv/sliding.js";
 
 interface Laid {
   /** Where the input's and the result's channels are. Channels first by default. */

@@ -1,17 +1,17 @@
 // Linear maps, attention and dropout, as users call them.
 
-import { checkNumber, checkOptions, quote } from "../tensor/arguments.js";
-import { isFloat } from "../tensor/dtype.js";
-import { astype, where } from "../tensor/ops/apply.js";
-import { add, ge, mul } from "../tensor/ops/elementwise.js";
-import { matmul } from "../tensor/ops/matmul.js";
-import { random, type Seed } from "../tensor/ops/random.js";
-import { transpose } from "../tensor/ops/views.js";
-import { formatShape } from "../tensor/shape.js";
+import { checkNumber, checkOptions, quote } from "../graph/arguments.js";
+import { isFloat } from "../graph/dtype.js";
+import { astype, where } from "../ops/elementwise/apply.js";
+import { add, ge, mul } from "../ops/elementwise/elementwise.js";
+import { matmul } from "../ops/matmul/matmul.js";
+import { random, type Seed } from "../ops/random/random.js";
+import { transpose } from "../ops/shapes/views.js";
+import { formatShape } from "../graph/shape.js";
 import type { Tensor, TensorLike } from "../tensor/tensor.js";
 import { beside, checkFraction, onValue, optional } from "./arguments.js";
-import { attention as attend } from "./ops/attention.js";
-import { perChannel } from "./ops/conv.js";
+import { attention as attend } from "../ops/attention/attention.js";
+import { perChannel } from "../ops/conv/conv.js";
 
 /** x × weightᵀ + bias, for a weight of [outputs, inputs]. */
 export function linear(x: TensorLike, weight: TensorLike, options: { readonly bias?: TensorLike } = {}): Tensor {

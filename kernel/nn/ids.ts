@@ -1,13 +1,13 @@
 // Class labels and token ids. Unlike indices, they never count from the end.
 
-import { isFloat } from "../tensor/dtype.js";
-import { upload } from "../tensor/graph/evaluate.js";
-import type { Value } from "../tensor/graph/value.js";
-import { flatten } from "../tensor/host.js";
-import { where } from "../tensor/ops/apply.js";
-import { ne } from "../tensor/ops/elementwise.js";
-import { indicesFromDevice } from "../tensor/ops/indices.js";
-import { formatShape } from "../tensor/shape.js";
+import { isFloat } from "../graph/dtype.js";
+import { upload } from "../graph/evaluate.js";
+import type { Value } from "../graph/value.js";
+import { flatten } from "../graph/host/elements.js";
+import { where } from "../ops/elementwise/apply.js";
+import { ne } from "../ops/elementwise/elementwise.js";
+import { indicesFromDevice } from "../ops/indexing/indices.js";
+import { formatShape } from "../graph/shape.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
 
 export interface Ids {

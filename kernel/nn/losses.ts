@@ -1,19 +1,19 @@
 // Losses are float32, whatever their inputs are.
 
-import { checkChoice, checkInteger, checkOptions } from "../tensor/arguments.js";
-import { isInteger } from "../tensor/dtype.js";
-import { positions, type Value } from "../tensor/graph/value.js";
-import { flatten } from "../tensor/host.js";
-import { astype, where, widen } from "../tensor/ops/apply.js";
-import { add, div, eq, mul, neg, square, sub } from "../tensor/ops/elementwise.js";
-import { mean, sum } from "../tensor/ops/reduce.js";
-import { logSoftmax } from "../tensor/ops/softmax.js";
-import { expandDims } from "../tensor/ops/views.js";
-import { checkAxis, formatShape, sameShape } from "../tensor/shape.js";
+import { checkChoice, checkInteger, checkOptions } from "../graph/arguments.js";
+import { isInteger } from "../graph/dtype.js";
+import { positions, type Value } from "../graph/value.js";
+import { flatten } from "../graph/host/elements.js";
+import { astype, where, widen } from "../ops/elementwise/apply.js";
+import { add, div, eq, mul, neg, square, sub } from "../ops/elementwise/elementwise.js";
+import { mean, sum } from "../ops/reduce/reduce.js";
+import { logSoftmax } from "../ops/norm/softmax.js";
+import { expandDims } from "../ops/shapes/views.js";
+import { checkAxis, formatShape, sameShape } from "../graph/shape.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
 import { beside, checkFraction, onValue } from "./arguments.js";
 import { idsFor } from "./ids.js";
-import { logSigmoid } from "./ops/activations.js";
+import { logSigmoid } from "../ops/elementwise/activations.js";
 
 export interface LossOptions {
   /** "mean" by default. */

@@ -1,8 +1,8 @@
 import { uninterrupted } from "../base/interrupts.js";
-import { checkChoice, checkInteger, checkNumber, checkOptions, quote } from "../tensor/arguments.js";
+import { checkChoice, checkInteger, checkNumber, checkOptions, quote } from "../graph/arguments.js";
 import { stack } from "../tensor/combine.js";
 import { origins } from "../tensor/parameters/origins.js";
-import { autocastDType } from "../tensor/precision.js";
+import { autocastDType } from "../graph/precision.js";
 import { Tensor } from "../tensor/tensor.js";
 import { leavesOf, mapTree, type Tree } from "../tensor/tree.js";
 import { checkNotNegative } from "./arguments.js";

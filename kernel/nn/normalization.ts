@@ -1,13 +1,13 @@
-import { checkChoice, checkInteger, checkOptions } from "../tensor/arguments.js";
-import type { Value } from "../tensor/graph/value.js";
-import { astype } from "../tensor/ops/apply.js";
-import { reshape } from "../tensor/ops/views.js";
-import { formatShape, sizeOf } from "../tensor/shape.js";
+import { checkChoice, checkInteger, checkOptions } from "../graph/arguments.js";
+import type { Value } from "../graph/value.js";
+import { astype } from "../ops/elementwise/apply.js";
+import { reshape } from "../ops/shapes/views.js";
+import { formatShape, sizeOf } from "../graph/shape.js";
 import type { Tensor, TensorLike } from "../tensor/tensor.js";
 import { checkNotNegative, onValue, optional } from "./arguments.js";
-import { perChannel } from "./ops/conv.js";
-import { applyAffine, channelMoments, normalize, standardize } from "./ops/norm.js";
-import type { Layout } from "./ops/sliding.js";
+import { perChannel } from "../ops/conv/conv.js";
+import { applyAffine, channelMoments, normalize, standardize } from "../ops/norm/norm.js";
+import type { Layout } from "../ops/conv/sliding.js";
 
 export interface NormOptions {
   readonly weight?: TensorLike;

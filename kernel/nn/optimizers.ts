@@ -1,9 +1,9 @@
 // The optimizers, which follow PyTorch's formulas.
 
-import { checkFlag, checkNumber, checkOptions, quote } from "../tensor/arguments.js";
-import { evaluate } from "../tensor/graph/evaluate.js";
-import { constant, type Value } from "../tensor/graph/value.js";
-import { add, div, mul, sqrt, square, sub } from "../tensor/ops/elementwise.js";
+import { checkFlag, checkNumber, checkOptions, quote } from "../graph/arguments.js";
+import { evaluate } from "../graph/evaluate.js";
+import { constant, type Value } from "../graph/value.js";
+import { add, div, mul, sqrt, square, sub } from "../ops/elementwise/elementwise.js";
 import type { Parameters } from "../tensor/parameters/locate.js";
 import { checkNotNegative } from "./arguments.js";
 import { refuseAssignments } from "./habits.js";

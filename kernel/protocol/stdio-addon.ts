@@ -1,6 +1,6 @@
 import { createRequire } from "node:module";
 import { join } from "node:path";
-import { findOrBuildNative } from "../installation/native-folder.js";
+import { findOrBuildNative } from "../base/installation/native-folder.js";
 
 interface StdioAddon {
   /** A copy of a descriptor that child processes do not inherit. */

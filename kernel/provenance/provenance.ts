@@ -3,7 +3,7 @@
 import { createHash } from "node:crypto";
 import { dirname } from "node:path";
 import { inspect } from "node:util";
-import { packageVersion } from "../installation/package-root.js";
+import { packageVersion } from "../base/installation/package-root.js";
 import { countFiles, filesSoFar, hashLargeFiles, type LoadedFile } from "./files.js";
 import { type Seeds, seedsSoFar } from "./seeds.js";
 

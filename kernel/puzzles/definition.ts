@@ -1,7 +1,7 @@
 import { type GridOptions, resolveGrid } from "../device/grid.js";
 import type { Capabilities } from "../device/backend.js";
-import { checkChoice, checkNumber, checkOptions, quote } from "../tensor/arguments.js";
-import { type Shape, sizeOf } from "../tensor/shape.js";
+import { checkChoice, checkNumber, checkOptions, quote } from "../graph/arguments.js";
+import { type Shape, sizeOf } from "../graph/shape.js";
 import { type Random, seededRandom } from "./random-inputs.js";
 import type { Tolerance } from "./tolerance.js";
 

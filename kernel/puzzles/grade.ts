@@ -6,9 +6,9 @@ import type { Trace } from "../device/inspection/trace.js";
 import { Kernel } from "../device/kernel.js";
 import { possibleSuccessor, whyOutdated } from "../device/shader-cells.js";
 import { knownKeys } from "../device/validate.js";
-import { quote } from "../tensor/arguments.js";
+import { quote } from "../graph/arguments.js";
 import { tensor, type Tensor } from "../tensor/index.js";
-import { formatNumber } from "../tensor/numbers.js";
+import { formatNumber } from "../base/numbers.js";
 import { type Budget, COUNTED, METAL_TYPES, percent, type PuzzleArray, type PuzzleDefinition } from "./definition.js";
 import { DEFAULT_RELATIVE, LOOSEST_ABSOLUTE, absoluteTolerances } from "./tolerance.js";
 

@@ -1,5 +1,5 @@
 import { createCipheriv } from "node:crypto";
-import { sideSource } from "../tensor/ops/random.js";
+import { sideSource } from "../ops/random/random.js";
 
 /** Gives a number from 0 to below 1. */
 export type Random = () => number;

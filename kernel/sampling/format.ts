@@ -1,6 +1,6 @@
 // The wording of a distribution, and its plain text.
 
-import { formatCount } from "../tensor/numbers.js";
+import { formatCount } from "../base/numbers.js";
 import type { Explanation, Line } from "./explanation.js";
 
 const MAX_LABEL_LENGTH = 32;

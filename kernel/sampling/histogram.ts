@@ -1,10 +1,10 @@
 // Without a small top-k, any part of the vocabulary may matter. The whole device then counts and weighs the tokens in
 // coarse bins, so that the sampler need only look inside the bins where a cut or the draw falls.
 
-import type { Value } from "../tensor/graph/value.js";
-import { BINS, passSummarized } from "../tensor/shaders/ranking.js";
-import { Shader } from "../tensor/shaders/shader.js";
-import type { Rows } from "../tensor/shaders/summaries.js";
+import type { Value } from "../graph/value.js";
+import { BINS, passSummarized } from "../ops/sort/ranking.js";
+import { Shader } from "../graph/shaders/shader.js";
+import type { Rows } from "../ops/sort/summaries.js";
 
 /**
  * For each row, a 64-bit sum in each bin for each of the three measures, then how many slices of the row began to add

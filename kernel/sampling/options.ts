@@ -1,7 +1,7 @@
-import { checkChoice, checkInteger, checkNumber, checkOptions } from "../tensor/arguments.js";
-import type { Seed } from "../tensor/ops/random.js";
-import { MAX_WEIGHED_LENGTH } from "../tensor/shaders/ranking.js";
-import { formatShape, type Shape } from "../tensor/shape.js";
+import { checkChoice, checkInteger, checkNumber, checkOptions } from "../graph/arguments.js";
+import type { Seed } from "../ops/random/random.js";
+import { MAX_WEIGHED_LENGTH } from "../ops/sort/ranking.js";
+import { formatShape, type Shape } from "../graph/shape.js";
 
 export type Order = "temperature-last" | "temperature-first";
 

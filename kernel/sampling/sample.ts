@@ -1,9 +1,9 @@
 import { Buffer } from "../device/buffer.js";
 import type { Device } from "../device/device.js";
-import { inheritChecks } from "../tensor/graph/checks.js";
-import { checksFrom } from "../tensor/graph/commands.js";
-import { Value } from "../tensor/graph/value.js";
-import { sizeOf } from "../tensor/shape.js";
+import { inheritChecks } from "../graph/checks.js";
+import { checksFrom } from "../graph/commands.js";
+import { Value } from "../graph/value.js";
+import { sizeOf } from "../graph/shape.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
 import { resolveSettings, type SamplingOptions } from "./options.js";
 import { explainFaults, REPORT_BYTES } from "./report.js";

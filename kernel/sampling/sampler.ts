@@ -1,15 +1,15 @@
 // The shader that filters and draws, with one team for each row.
 
 import type { Buffer } from "../device/buffer.js";
-import { floatFor } from "../tensor/dtype.js";
-import { untaped } from "../tensor/graph/tape.js";
-import { allocate, type Value } from "../tensor/graph/value.js";
-import { astype } from "../tensor/ops/apply.js";
-import { randomSource, THREEFRY } from "../tensor/ops/random.js";
-import { includeRanking, LIST_CAPACITY, ON_A_ROW, overCandidates } from "../tensor/shaders/ranking.js";
-import { passSummarized, runOnRows } from "../tensor/shaders/ranking.js";
-import { Shader } from "../tensor/shaders/shader.js";
-import { rowsOf, summarize } from "../tensor/shaders/summaries.js";
+import { floatFor } from "../graph/dtype.js";
+import { untaped } from "../graph/tape.js";
+import { allocate, type Value } from "../graph/value.js";
+import { astype } from "../ops/elementwise/apply.js";
+import { randomSource, THREEFRY } from "../ops/random/random.js";
+import { includeRanking, LIST_CAPACITY, ON_A_ROW, overCandidates } from "../ops/sort/ranking.js";
+import { passSummarized, runOnRows } from "../ops/sort/ranking.js";
+import { Shader } from "../graph/shaders/shader.js";
+import { rowsOf, summarize } from "../ops/sort/summaries.js";
 import { fillHistogram, HISTOGRAM_WORDS, MEASURES } from "./histogram.js";
 import type { Settings } from "./options.js";
 import { REPORT } from "./report.js";

@@ -1,7 +1,7 @@
 // Token ids, in each of the forms that a program has them in.
 import { isList } from "../device/validate.js";
-import { quote } from "../tensor/arguments.js";
-import { formatShape } from "../tensor/shape.js";
+import { quote } from "../graph/arguments.js";
+import { formatShape } from "../graph/shape.js";
 import { Tensor } from "../tensor/tensor.js";
 
 export type TokenId = number | bigint;

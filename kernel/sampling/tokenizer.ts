@@ -2,9 +2,9 @@ import { readFile } from "node:fs/promises";
 import type { Tokenizer as Engine } from "@huggingface/tokenizers";
 import { strict } from "../base/strict.js";
 import { isKeyed, trueOrFalse } from "../device/validate.js";
-import { checkOptions, quote } from "../tensor/arguments.js";
-import { locateFile } from "../tensor/files/hub.js";
-import { localPath, type Location } from "../tensor/files/location.js";
+import { checkOptions, quote } from "../graph/arguments.js";
+import { locateFile } from "../io/hub.js";
+import { localPath, type Location } from "../io/location.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { mapRows, type TokenIds } from "./token-ids.js";
 

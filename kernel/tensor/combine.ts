@@ -2,11 +2,11 @@
 
 import type { Device } from "../device/device.js";
 import { resolveDevice } from "../device/metal.js";
-import { quote } from "./arguments.js";
-import type { Value } from "./graph/value.js";
+import { quote } from "../graph/arguments.js";
+import type { Value } from "../graph/value.js";
 import { conditionFor, operandsFor, valuesFor } from "./operands.js";
-import { concat as concatValues, MAX_PARTS, stack as stackValues } from "./ops/concat.js";
-import { where as whereValues } from "./ops/apply.js";
+import { concat as concatValues, MAX_PARTS, stack as stackValues } from "../ops/shapes/concat.js";
+import { where as whereValues } from "../ops/elementwise/apply.js";
 import { Tensor, type TensorLike } from "./tensor.js";
 
 function deviceOf(items: readonly TensorLike[]): Device {

@@ -1,20 +1,20 @@
 import type { Device } from "../device/device.js";
 import { resolveDevice } from "../device/metal.js";
-import { checkInteger, quote } from "./arguments.js";
-import { checkDType, isFloat, isInteger, isScalar, type DType, type FloatDType, type Scalar } from "./dtype.js";
-import { constant, positions, type Value } from "./graph/value.js";
-import { converterTo } from "./host.js";
-import { List } from "./lists.js";
-import { astype } from "./ops/apply.js";
-import { eq } from "./ops/elementwise.js";
-import { random, type Seed } from "./ops/random.js";
-import { sequenceOn, spanning, stepping, type Bound } from "./ops/sequence.js";
-import { argsort } from "./ops/sort.js";
-import { reshape } from "./ops/views.js";
-import { checkShape, type Shape } from "./shape.js";
+import { checkInteger, quote } from "../graph/arguments.js";
+import { checkDType, isFloat, isInteger, isScalar, type DType, type FloatDType, type Scalar } from "../graph/dtype.js";
+import { constant, positions, type Value } from "../graph/value.js";
+import { converterTo } from "../graph/host/elements.js";
+import { List } from "../graph/host/lists.js";
+import { astype } from "../ops/elementwise/apply.js";
+import { eq } from "../ops/elementwise/elementwise.js";
+import { random, type Seed } from "../ops/random/random.js";
+import { sequenceOn, spanning, stepping, type Bound } from "../ops/shapes/sequence.js";
+import { argsort } from "../ops/sort/sort.js";
+import { reshape } from "../ops/shapes/views.js";
+import { checkShape, type Shape } from "../graph/shape.js";
 import { Tensor, type DeviceLike, type TensorLike } from "./tensor.js";
-import { defaultDType, uploadList } from "./upload.js";
-import { checkCallOptions, usageOf } from "./usage.js";
+import { defaultDType, uploadList } from "../graph/host/upload.js";
+import { checkCallOptions, usageOf } from "../graph/usage.js";
 
 export interface CreateOptions {
   readonly dtype?: DType;

@@ -1,11 +1,11 @@
 // A tensor as plain text.
 
-import { isFloat, type DType, type Scalar } from "./dtype.js";
-import { download } from "./graph/evaluate.js";
-import type { Value } from "./graph/value.js";
-import { decode, scalarReader } from "./host.js";
-import { formatFloat32, formatNumber } from "./numbers.js";
-import { contiguousStrides, formatShape, type Shape } from "./shape.js";
+import { isFloat, type DType, type Scalar } from "../graph/dtype.js";
+import { download } from "../graph/evaluate.js";
+import type { Value } from "../graph/value.js";
+import { decode, scalarReader } from "../graph/host/elements.js";
+import { formatFloat32, formatNumber } from "../base/numbers.js";
+import { contiguousStrides, formatShape, type Shape } from "../graph/shape.js";
 
 /** Past this many elements, each long axis shows only its ends. */
 const MAX_UNABRIDGED = 200;

@@ -1,15 +1,15 @@
 // Differentiates functions of tensors.
 
-import { checkInteger, checkOptions, quote } from "./arguments.js";
-import { isFloat } from "./dtype.js";
-import { isTracked, Tape, tape as note, tapes } from "./graph/tape.js";
-import { scoped, type Value } from "./graph/value.js";
-import { backpropagate } from "./ops/backward.js";
-import { detach } from "./ops/views.js";
+import { checkInteger, checkOptions, quote } from "../graph/arguments.js";
+import { isFloat } from "../graph/dtype.js";
+import { isTracked, Tape, tape as note, tapes } from "../graph/tape.js";
+import { scoped, type Value } from "../graph/value.js";
+import { backpropagate } from "../ops/gradients/backward.js";
+import { detach } from "../ops/shapes/views.js";
 import { losses } from "./parameters/origins.js";
 import type { Trainable } from "./parameters/owners.js";
 import { StandIns } from "./parameters/stand-ins.js";
-import { formatShape, sameShape } from "./shape.js";
+import { formatShape, sameShape } from "../graph/shape.js";
 import { Tensor } from "./tensor.js";
 import type { Tree } from "./tree.js";
 

@@ -1,10 +1,10 @@
 // A tensor's elements as nested arrays, which live on JavaScript's heap. Filling that heap would end the process.
 
 import { getHeapStatistics } from "node:v8";
-import { DTYPES, type DType, type Scalar, type TypedArray } from "./dtype.js";
-import { scalarReader } from "./host.js";
-import { formatCount } from "./numbers.js";
-import { formatShape, sizeOf, type Shape } from "./shape.js";
+import { DTYPES, type DType, type Scalar, type TypedArray } from "../graph/dtype.js";
+import { scalarReader } from "../graph/host/elements.js";
+import { formatCount } from "../base/numbers.js";
+import { formatShape, sizeOf, type Shape } from "../graph/shape.js";
 
 export type Nested = Scalar | Nested[];
 

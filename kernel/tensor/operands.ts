@@ -1,16 +1,16 @@
 // Turns what users pass to an operation into its operands, in such a way that no whole number changes unasked.
 
 import type { Device } from "../device/device.js";
-import { floatFor, isFloat, isInteger, isScalar, isWideInteger, type DType, type Scalar } from "./dtype.js";
-import { Value } from "./graph/value.js";
-import { List, type HostData } from "./lists.js";
-import { astype, commonDType, toValue, type Elementwise, type Operand } from "./ops/apply.js";
-import { compareWithList } from "./ops/compare.js";
-import { difference } from "./ops/difference.js";
-import { add, mul, pow, sub } from "./ops/elementwise.js";
-import { checkedForFloat, WHOLE_LIMITS } from "./ops/float-range.js";
-import type { PadOptions } from "./ops/pad.js";
-import { checkFloat32Keeps, uploadList, type Remedy } from "./upload.js";
+import { floatFor, isFloat, isInteger, isScalar, isWideInteger, type DType, type Scalar } from "../graph/dtype.js";
+import { Value } from "../graph/value.js";
+import { List, type HostData } from "../graph/host/lists.js";
+import { astype, commonDType, toValue, type Elementwise, type Operand } from "../ops/elementwise/apply.js";
+import { compareWithList } from "../ops/elementwise/compare.js";
+import { difference } from "../ops/elementwise/difference.js";
+import { add, mul, pow, sub } from "../ops/elementwise/elementwise.js";
+import { checkedForFloat, WHOLE_LIMITS } from "../ops/elementwise/float-range.js";
+import type { PadOptions } from "../ops/shapes/pad.js";
+import { checkFloat32Keeps, uploadList, type Remedy } from "../graph/host/upload.js";
 
 export type Given = Value | HostData;
 

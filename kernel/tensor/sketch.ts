@@ -3,8 +3,8 @@
 import type { Buffer } from "../device/buffer.js";
 import { FIRST_MIXER, INFINITY_CODE, LEAST_SCALE, NAN_CODE, SECOND_MIXER, SUM_UNIT } from "../provenance/numbers.js";
 import type { Sketch } from "../provenance/numbers.js";
-import { DTYPES, isFloat, type DType } from "./dtype.js";
-import { Shader } from "./shaders/shader.js";
+import { DTYPES, isFloat, type DType } from "../graph/dtype.js";
+import { Shader } from "../graph/shaders/shader.js";
 
 /** A thread's sum of so many weighted codes fits in 64 bits. */
 const RUN = 4096;

@@ -1,11 +1,11 @@
 // Summarises every element of a tensor into a small grid, on the device, for display.
 
-import { verify } from "./graph/checks.js";
-import { download, stored } from "./graph/evaluate.js";
-import type { Value } from "./graph/value.js";
-import { decode } from "./host.js";
-import { Shader } from "./shaders/shader.js";
-import { sizeOf, type Shape } from "./shape.js";
+import { verify } from "../graph/checks.js";
+import { download, stored } from "../graph/evaluate.js";
+import type { Value } from "../graph/value.js";
+import { decode } from "../graph/host/elements.js";
+import { Shader } from "../graph/shaders/shader.js";
+import { sizeOf, type Shape } from "../graph/shape.js";
 
 /** Of the finite elements, apart from the two counts of the others. With none, the mean is 0 and min exceeds max. */
 export interface Statistics {

@@ -1,4 +1,4 @@
-// Builds an MPSGraph from the list of nodes that kernel/tensor/routines/mps-graph.ts writes.
+// Builds an MPSGraph from the list of nodes that kernel/ops/libraries/mps-graph.ts writes.
 #import <MetalPerformanceShadersGraph/MetalPerformanceShadersGraph.h>
 
 #include "apple/encoder.h"

@@ -1,4 +1,4 @@
-// Products of stacks of matrices of ELEMENT, as floats. kernel/tensor/routines/matmul.ts plans the tasks.
+// Products of stacks of matrices of ELEMENT, as floats. kernel/ops/matmul/routines.ts plans the tasks.
 #include "tile.h"
 
 namespace {

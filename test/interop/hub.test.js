@@ -10,7 +10,7 @@ import { HUB_CASES, LARGE, SMALL } from "../support/hub-cases.js";
 import { MockHub, sha256 } from "../support/mock-hub.js";
 import { PYTHON } from "../support/notebooks.js";
 
-const DOWNLOAD = `const { download } = await import(${JSON.stringify(import.meta.resolve("#kernel/tensor/files/hub.js"))});
+const DOWNLOAD = `const { download } = await import(${JSON.stringify(import.meta.resolve("#kernel/io/hub.js"))});
 console.log(await download(process.argv[1]).catch((error) => error.message));`;
 
 describe("the Hub, with huggingface_hub", () => {

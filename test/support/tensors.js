@@ -1,5 +1,5 @@
 import { expect } from "chai";
-import { forceStyle } from "#kernel/tensor/shaders/style.js";
+import { forceStyle } from "#kernel/graph/shaders/style.js";
 
 /** Declares tests twice: with the shaders written for a CPU, and with those written for a GPU. */
 export function inBothStyles(declare) {

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect } from "chai";
-import { usableCores } from "#kernel/installation/cores.js";
+import { usableCores } from "#kernel/base/installation/cores.js";
 
 describe("the cpu device's cores", () => {
   let folder;
@@ -80,7 +80,7 @@ describe("the cpu device's cores", () => {
   it("keep to the affinity mask", function () {
     if (process.platform !== "linux") this.skip();
     const [, core] = /^Cpus_allowed_list:\s+(\d+)/m.exec(readFileSync("/proc/self/status", "utf8"));
-    const program = 'import("#kernel/installation/cores.js").then(({ threadCount }) => console.log(threadCount()))';
+    const program = 'import("#kernel/base/installation/cores.js").then(({ threadCount }) => console.log(threadCount()))';
     const env = { ...process.env, METALBOOK_THREADS: "", FORCE_COLOR: "0" };
     expect(execFileSync("taskset", ["-c", core, process.execPath, "-e", program], { env }).toString()).to.equal("1\n");
   });

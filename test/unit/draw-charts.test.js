@@ -8,7 +8,7 @@ import { draw } from "#kernel/display/draw.js";
 import { drawHistogram } from "#kernel/display/histogram.js";
 import { drawImage } from "#kernel/display/pixels.js";
 import { drawPlot } from "#kernel/display/plot.js";
-import { forceStyle } from "#kernel/tensor/shaders/style.js";
+import { forceStyle } from "#kernel/graph/shaders/style.js";
 import { expectSafe, HOSTILE, picturesOf, textOf } from "../support/displays.js";
 
 describe("histograms", () => {

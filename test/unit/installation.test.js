@@ -27,7 +27,7 @@ describe("a package whose installation ran no scripts", () => {
   beforeEach(() => {
     root = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "metalbook é-")));
     fs.chmodSync(root, 0o755);
-    for (const path of ["package.json", "native", "dist/installation", ...BUILDER, ...HEADERS]) {
+    for (const path of ["package.json", "native", "dist/base/installation", ...BUILDER, ...HEADERS]) {
       fs.cpSync(join(CHECKOUT, path), join(root, "package", path), { recursive: true });
     }
     fs.mkdirSync((home = join(root, "home")));

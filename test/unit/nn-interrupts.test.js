@@ -3,8 +3,8 @@ import { createContext, runInContext } from "node:vm";
 import { expect } from "chai";
 import { nn, tensor } from "metalbook";
 import { connectInterrupts } from "#kernel/base/interrupts.js";
-import { isTaping } from "#kernel/tensor/graph/tape.js";
-import { autocastDType } from "#kernel/tensor/precision.js";
+import { isTaping } from "#kernel/graph/tape.js";
+import { autocastDType } from "#kernel/graph/precision.js";
 
 /** Called at every change of a field or a table, and all through the work between. */
 const STOPS = [

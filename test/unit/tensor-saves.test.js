@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { expect } from "chai";
 import { tensor } from "metalbook";
-import { allSaves } from "#kernel/tensor/files/save-order.js";
+import { allSaves } from "#kernel/io/save-order.js";
 import { useInterrupts } from "../support/pretend-interrupts.js";
 import { rejection } from "../support/tensors.js";
 

@@ -8,7 +8,7 @@ import type {
   PipelineSource,
   RoutineDefines,
 } from "../../device/backend.js";
-import { threadCount } from "../../installation/cores.js";
+import { threadCount } from "../../base/installation/cores.js";
 import { alignUp } from "../../msl/reflect/types.js";
 import type { Diagnostic } from "../../msl/shader-error.js";
 import { addon } from "../host/addon.js";

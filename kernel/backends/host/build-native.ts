@@ -4,9 +4,9 @@ import { createHash } from "node:crypto";
 import { existsSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { makeFolder } from "../../installation/make-folder.js";
-import { finishedMark } from "../../installation/native-folder.js";
-import { takeTurns } from "../../installation/take-turns.js";
+import { makeFolder } from "../../base/installation/make-folder.js";
+import { finishedMark } from "../../base/installation/native-folder.js";
+import { takeTurns } from "../../base/installation/take-turns.js";
 import { buildLogOf, cxx, missingCompiler, nativeBuild, nativeSources } from "./native-paths.js";
 import { type Target, filesIn, nativeTargets, sourcesOf } from "./native-targets.js";
 

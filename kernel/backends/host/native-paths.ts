@@ -1,7 +1,7 @@
 import { join } from "node:path";
-import { findOrBuildNative, nativeSources } from "../../installation/native-folder.js";
+import { findOrBuildNative, nativeSources } from "../../base/installation/native-folder.js";
 
-export { cxx, missingCompiler } from "../../installation/requirements.js";
+export { cxx, missingCompiler } from "../../base/installation/requirements.js";
 export { nativeSources };
 
 export const nativeBuild: string = findOrBuildNative();

@@ -3,7 +3,7 @@ import { createHash, randomBytes, randomInt, randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import { uninterrupted } from "../../base/interrupts.js";
-import { codeCache, temporaryCodeCache } from "../../installation/code-cache.js";
+import { codeCache, temporaryCodeCache } from "../../base/installation/code-cache.js";
 import { shaderHeaders } from "./native-paths.js";
 
 const maxEntries = 10_000;

@@ -1,4 +1,4 @@
-// The one routine is "mpsgraph": a graph that kernel/tensor/routines/mps-graph.ts has written.
+// The one routine is "mpsgraph": a graph that kernel/ops/libraries/mps-graph.ts has written.
 import type { Pipeline } from "../../device/backend.js";
 import type { Addon, GraphOperand, Handle } from "./addon.js";
 import type { MetalMemory } from "./memory.js";

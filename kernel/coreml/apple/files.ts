@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { readdir, realpath, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { ModelFiles } from "../../device/core-ml.js";
-import { locateFile } from "../../tensor/files/hub.js";
+import { locateFile } from "../../io/hub.js";
 import type { Container } from "../format/container.js";
 import { Folder } from "../format/folder.js";
 import type { Outline } from "../outline.js";

@@ -1,7 +1,7 @@
 import type { CoreMLModel, CoreMLState } from "../../device/core-ml.js";
 import type { Device } from "../../device/device.js";
-import type { DType } from "../../tensor/dtype.js";
-import { constant, scoped, type Value } from "../../tensor/graph/value.js";
+import type { DType } from "../../graph/dtype.js";
+import { constant, scoped, type Value } from "../../graph/value.js";
 import type { Description, Feature } from "../format/description.js";
 import type { Features, Predictor, PredictorOptions } from "../predictor.js";
 import type { StateStore } from "../state-store.js";

@@ -1,7 +1,7 @@
 // The stages of a pipeline that prepare features, or tidy results.
 
-import { quote } from "../../tensor/arguments.js";
-import { sizeOf } from "../../tensor/shape.js";
+import { quote } from "../../graph/arguments.js";
+import { sizeOf } from "../../graph/shape.js";
 import { labelsOf } from "../format/labels.js";
 import type { FeatureValue, ExactLabel } from "../predictor.js";
 import { Known, type Numeric } from "../run/items.js";

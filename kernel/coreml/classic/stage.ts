@@ -1,6 +1,6 @@
 // Linear models, trees and the stages that prepare their features. They run on the host, in float64 as Core ML does.
 
-import { Value } from "../../tensor/graph/value.js";
+import { Value } from "../../graph/value.js";
 import type { Description } from "../format/description.js";
 import type { Message } from "../format/message.js";
 import { classification, type Features, type FeatureValue, type ExactLabel } from "../predictor.js";

@@ -2,14 +2,14 @@
 // key at a time, eight columns each, and keeps a running softmax. The teams merge theirs at the end.
 
 import type { Device } from "../../device/device.js";
-import { DTYPES } from "../../tensor/dtype.js";
-import { inheritChecks } from "../../tensor/graph/checks.js";
-import { issue } from "../../tensor/graph/commands.js";
-import { evaluate } from "../../tensor/graph/evaluate.js";
-import { allocate, type Value } from "../../tensor/graph/value.js";
-import { layOutSource } from "../../tensor/shaders/layout.js";
-import { Program } from "../../tensor/shaders/program.js";
-import { lineOfThreads } from "../../tensor/shaders/shader.js";
+import { DTYPES } from "../../graph/dtype.js";
+import { inheritChecks } from "../../graph/checks.js";
+import { issue } from "../../graph/commands.js";
+import { evaluate } from "../../graph/evaluate.js";
+import { allocate, type Value } from "../../graph/value.js";
+import { layOutSource } from "../../graph/shaders/layout.js";
+import { Program } from "../../graph/shaders/program.js";
+import { lineOfThreads } from "../../graph/shaders/shader.js";
 import type { Launch } from "./attend.js";
 
 const THREADS = 512;

@@ -1,12 +1,12 @@
 // Attention for the few queries of a decoding step, which reads a cache in place and in its own dtype.
 
-import { MAX_HEAD_LENGTH } from "../../nn/shaders/attention.js";
-import { DTYPES, isFloat, type DType } from "../../tensor/dtype.js";
-import { asStrided } from "../../tensor/graph/evaluate.js";
-import type { Value } from "../../tensor/graph/value.js";
-import { callRoutine, cpuRoutine, routineBackend } from "../../tensor/routines/routine.js";
-import { styleOf } from "../../tensor/shaders/style.js";
-import type { Shape } from "../../tensor/shape.js";
+import { MAX_HEAD_LENGTH } from "../../ops/attention/shader.js";
+import { DTYPES, isFloat, type DType } from "../../graph/dtype.js";
+import { asStrided } from "../../graph/evaluate.js";
+import type { Value } from "../../graph/value.js";
+import { callRoutine, cpuRoutine, routineBackend } from "../../graph/routine.js";
+import { styleOf } from "../../graph/shaders/style.js";
+import type { Shape } from "../../graph/shape.js";
 import { attendOnGpu, suitsGpu } from "./attend-shader.js";
 
 /** Part of a stored value. It costs less to make than a value does, which counts in work that is planned for each token. */

@@ -1,8 +1,8 @@
 // One token's work on a KV cache, as a single launch: put its key and value in the cache, and attend to the part in use.
 
-import { evaluate } from "../../tensor/graph/evaluate.js";
-import type { Value } from "../../tensor/graph/value.js";
-import { sameShape } from "../../tensor/shape.js";
+import { evaluate } from "../../graph/evaluate.js";
+import type { Value } from "../../graph/value.js";
+import { sameShape } from "../../graph/shape.js";
 import { mergesCopies } from "../ops/products.js";
 import { Args, numbersOf, type Scope } from "../run/args.js";
 import type { Node } from "../run/graph.js";

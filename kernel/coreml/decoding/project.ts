@@ -1,20 +1,20 @@
 // A linear layer on a few rows, as in a decoding step. Its time is that of reading the weights, so they are read once,
 // in their own dtype. On a GPU, where a launch costs as much again, the steps around it share its shader.
 
-import { normalize } from "../../nn/ops/norm.js";
-import { DTYPES, isFloat } from "../../tensor/dtype.js";
-import { noteUse } from "../../tensor/graph/compute.js";
-import { stored } from "../../tensor/graph/evaluate.js";
-import { Trace } from "../../tensor/graph/trace.js";
-import type { Value } from "../../tensor/graph/value.js";
-import { astype, widen } from "../../tensor/ops/apply.js";
-import { add } from "../../tensor/ops/elementwise.js";
-import { callRoutine, cpuRoutine, routineBackend } from "../../tensor/routines/routine.js";
-import { Fused } from "../../tensor/shaders/fuse.js";
-import { Shader } from "../../tensor/shaders/shader.js";
-import { styleOf } from "../../tensor/shaders/style.js";
-import { combineTerms, locate, planWalk } from "../../tensor/shaders/walk.js";
-import { sameShape } from "../../tensor/shape.js";
+import { normalize } from "../../ops/norm/norm.js";
+import { DTYPES, isFloat } from "../../graph/dtype.js";
+import { noteUse } from "../../graph/compute.js";
+import { stored } from "../../graph/evaluate.js";
+import { Trace } from "../../graph/trace.js";
+import type { Value } from "../../graph/value.js";
+import { astype, widen } from "../../ops/elementwise/apply.js";
+import { add } from "../../ops/elementwise/elementwise.js";
+import { callRoutine, cpuRoutine, routineBackend } from "../../graph/routine.js";
+import { Fused } from "../../graph/shaders/fuse.js";
+import { Shader } from "../../graph/shaders/shader.js";
+import { styleOf } from "../../graph/shaders/style.js";
+import { combineTerms, locate, planWalk } from "../../graph/shaders/walk.js";
+import { sameShape } from "../../graph/shape.js";
 import { Quantized } from "../run/quantized.js";
 
 /** round(norm(x) × weightᵀ + bias) + residual. */

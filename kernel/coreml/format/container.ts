@@ -3,7 +3,7 @@
 import { existsSync } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
 import { dirname, join, posix } from "node:path";
-import { locateFile } from "../../tensor/files/hub.js";
+import { locateFile } from "../../io/hub.js";
 import { checkFile, Folder } from "./folder.js";
 import { Message } from "./message.js";
 import { parseProgram } from "./program-text.js";

@@ -1,7 +1,7 @@
 // What a model takes and gives.
 
-import type { DType } from "../../tensor/dtype.js";
-import { MAX_RANK, type Shape } from "../../tensor/shape.js";
+import type { DType } from "../../graph/dtype.js";
+import { MAX_RANK, type Shape } from "../../graph/shape.js";
 import type { Message } from "./message.js";
 import type { Block, Declared } from "./program.js";
 

@@ -4,8 +4,8 @@ import { open, readFile, realpath, stat } from "node:fs/promises";
 import { dirname, join, posix, sep } from "node:path";
 import { lookalikeOf, START_BYTES } from "../../base/lookalikes.js";
 import { noteFile } from "../../provenance/files.js";
-import { locateFile } from "../../tensor/files/hub.js";
-import { isMissingFile, missingFile } from "../../tensor/files/location.js";
+import { locateFile } from "../../io/hub.js";
+import { isMissingFile, missingFile } from "../../io/location.js";
 
 async function startOf(path: string): Promise<Buffer> {
   const handle = await open(path);

@@ -1,7 +1,7 @@
 // An ML program as its file states it, whether that was protobuf or text.
 
-import type { DType } from "../../tensor/dtype.js";
-import { MAX_RANK, sizeOf, type Shape } from "../../tensor/shape.js";
+import type { DType } from "../../graph/dtype.js";
+import { MAX_RANK, sizeOf, type Shape } from "../../graph/shape.js";
 
 export type PackedType = "int4" | "uint1" | "uint2" | "uint3" | "uint4" | "uint6";
 export type ElementType = DType | PackedType | "float64" | "string";

@@ -1,7 +1,7 @@
 // Reads the weight files of an ML program: a header, then records that each say where one array lies.
 
 import { open, type FileHandle } from "node:fs/promises";
-import { formatShape } from "../../tensor/shape.js";
+import { formatShape } from "../../graph/shape.js";
 import type { Folder } from "./folder.js";
 import { byteLengthOf, traitsOf, type Literal } from "./program.js";
 

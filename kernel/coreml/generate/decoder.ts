@@ -1,15 +1,15 @@
 // Feeds tokens to a language model, by whichever of the usual inputs it has.
 
-import type { DType } from "../../tensor/dtype.js";
-import { copyOf } from "../../tensor/graph/evaluate.js";
-import { constant, scoped, type Value } from "../../tensor/graph/value.js";
-import { astype, where } from "../../tensor/ops/apply.js";
-import { concat } from "../../tensor/ops/concat.js";
-import { and, not } from "../../tensor/ops/elementwise.js";
-import { slice } from "../../tensor/ops/slice.js";
-import { lowerTriangle } from "../../tensor/ops/triangle.js";
-import { broadcastTo, reshape } from "../../tensor/ops/views.js";
-import { formatShape, sizeOf, type Shape } from "../../tensor/shape.js";
+import type { DType } from "../../graph/dtype.js";
+import { copyOf } from "../../graph/evaluate.js";
+import { constant, scoped, type Value } from "../../graph/value.js";
+import { astype, where } from "../../ops/elementwise/apply.js";
+import { concat } from "../../ops/shapes/concat.js";
+import { and, not } from "../../ops/elementwise/elementwise.js";
+import { slice } from "../../ops/shapes/slice.js";
+import { lowerTriangle } from "../../ops/shapes/triangle.js";
+import { broadcastTo, reshape } from "../../ops/shapes/views.js";
+import { formatShape, sizeOf, type Shape } from "../../graph/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { describeType } from "../describe.js";
 import type { Feature } from "../format/description.js";

@@ -2,12 +2,12 @@ import { inspect, type InspectOptions } from "node:util";
 import { distribution, type Distribution } from "../../sampling/distribution.js";
 import type { SamplingOptions } from "../../sampling/options.js";
 import type { Tokenizer } from "../../sampling/tokenizer.js";
-import { checkInteger } from "../../tensor/arguments.js";
-import { download } from "../../tensor/graph/evaluate.js";
-import { scoped } from "../../tensor/graph/value.js";
-import { widen } from "../../tensor/ops/apply.js";
-import { softmax } from "../../tensor/ops/softmax.js";
-import { topK } from "../../tensor/ops/sort.js";
+import { checkInteger } from "../../graph/arguments.js";
+import { download } from "../../graph/evaluate.js";
+import { scoped } from "../../graph/value.js";
+import { widen } from "../../ops/elementwise/apply.js";
+import { softmax } from "../../ops/norm/softmax.js";
+import { topK } from "../../ops/sort/sort.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { Known } from "../run/items.js";
 

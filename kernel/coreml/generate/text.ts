@@ -3,7 +3,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { loadTokenizer, type Tokenizer } from "../../sampling/tokenizer.js";
-import { quote } from "../../tensor/arguments.js";
+import { quote } from "../../graph/arguments.js";
 import type { Model } from "../model.js";
 
 /** Ours, or one straight from @huggingface/tokenizers. */

@@ -1,8 +1,8 @@
 // How many tokens a sliding mask shows.
 
 import { readFile } from "node:fs/promises";
-import { checkInteger } from "../../tensor/arguments.js";
-import { locateFile } from "../../tensor/files/hub.js";
+import { checkInteger } from "../../graph/arguments.js";
+import { locateFile } from "../../io/hub.js";
 import type { Model } from "../model.js";
 import type { Mask } from "./roles.js";
 import { companionOf } from "./text.js";

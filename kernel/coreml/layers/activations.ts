@@ -1,4 +1,4 @@
-import type { Value } from "../../tensor/graph/value.js";
+import type { Value } from "../../graph/value.js";
 import type { Message } from "../format/message.js";
 import type { Args } from "../run/args.js";
 import { callForValue, overImages, type Settings, type WeightReader } from "./layer.js";

@@ -1,13 +1,13 @@
 // The layers that see their last three axes as channels, height and width.
 
-import { applyAffine } from "../../nn/ops/norm.js";
-import type { Value } from "../../tensor/graph/value.js";
-import { concat, split } from "../../tensor/ops/concat.js";
-import { add, div, mul, sub } from "../../tensor/ops/elementwise.js";
-import { mean, norm, sum } from "../../tensor/ops/reduce.js";
-import { along, slice } from "../../tensor/ops/slice.js";
-import { moveAxis, reshape, tile, transpose } from "../../tensor/ops/views.js";
-import { checkAxes, checkAxis, sizeOf, type Shape } from "../../tensor/shape.js";
+import { applyAffine } from "../../ops/norm/norm.js";
+import type { Value } from "../../graph/value.js";
+import { concat, split } from "../../ops/shapes/concat.js";
+import { add, div, mul, sub } from "../../ops/elementwise/elementwise.js";
+import { mean, norm, sum } from "../../ops/reduce/reduce.js";
+import { along, slice } from "../../ops/shapes/slice.js";
+import { moveAxis, reshape, tile, transpose } from "../../ops/shapes/views.js";
+import { checkAxes, checkAxis, sizeOf, type Shape } from "../../graph/shape.js";
 import type { Message } from "../format/message.js";
 import { alongAxis } from "../ops/elementwise.js";
 import { standardizeOver } from "../ops/reductions.js";

@@ -1,8 +1,8 @@
 // What NeuralNetwork layers share. Most are an op of ML programs with its settings filled in.
 
-import type { Value } from "../../tensor/graph/value.js";
-import { reshape } from "../../tensor/ops/views.js";
-import type { Shape } from "../../tensor/shape.js";
+import type { Value } from "../../graph/value.js";
+import { reshape } from "../../ops/shapes/views.js";
+import type { Shape } from "../../graph/shape.js";
 import type { Message } from "../format/message.js";
 import { OPS } from "../ops/index.js";
 import { Args } from "../run/args.js";

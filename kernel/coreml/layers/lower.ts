@@ -1,10 +1,10 @@
 // Makes a graph of a NeuralNetwork.
 
-import { evaluate } from "../../tensor/graph/evaluate.js";
-import type { Value } from "../../tensor/graph/value.js";
-import { add, mul, sub } from "../../tensor/ops/elementwise.js";
-import { reshape } from "../../tensor/ops/views.js";
-import { sizeOf, type Shape } from "../../tensor/shape.js";
+import { evaluate } from "../../graph/evaluate.js";
+import type { Value } from "../../graph/value.js";
+import { add, mul, sub } from "../../ops/elementwise/elementwise.js";
+import { reshape } from "../../ops/shapes/views.js";
+import { sizeOf, type Shape } from "../../graph/shape.js";
 import type { Description, Feature } from "../format/description.js";
 import { labelsOf } from "../format/labels.js";
 import type { Message } from "../format/message.js";

@@ -1,12 +1,12 @@
 // Dense, embedding and recurrent layers. A sequence is [steps, batch, features, 1, 1].
 
-import { constant, type Value } from "../../tensor/graph/value.js";
-import { concat } from "../../tensor/ops/concat.js";
-import { add, clip } from "../../tensor/ops/elementwise.js";
-import { gather } from "../../tensor/ops/gather.js";
-import { flip } from "../../tensor/ops/slice.js";
-import { reshape, transpose } from "../../tensor/ops/views.js";
-import type { Shape } from "../../tensor/shape.js";
+import { constant, type Value } from "../../graph/value.js";
+import { concat } from "../../ops/shapes/concat.js";
+import { add, clip } from "../../ops/elementwise/elementwise.js";
+import { gather } from "../../ops/indexing/gather.js";
+import { flip } from "../../ops/shapes/slice.js";
+import { reshape, transpose } from "../../ops/shapes/views.js";
+import type { Shape } from "../../graph/shape.js";
 import type { Message } from "../format/message.js";
 import { safeIndices } from "../ops/indexing.js";
 import { linear } from "../ops/products.js";

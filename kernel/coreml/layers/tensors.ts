@@ -1,10 +1,10 @@
 // The layers that work on tensors of any rank.
 
-import type { Value } from "../../tensor/graph/value.js";
-import { where } from "../../tensor/ops/apply.js";
-import * as math from "../../tensor/ops/elementwise.js";
-import { triangle } from "../../tensor/ops/triangle.js";
-import { broadcastTo, reshape } from "../../tensor/ops/views.js";
+import type { Value } from "../../graph/value.js";
+import { where } from "../../ops/elementwise/apply.js";
+import * as math from "../../ops/elementwise/elementwise.js";
+import { triangle } from "../../ops/shapes/triangle.js";
+import { broadcastTo, reshape } from "../../ops/shapes/views.js";
 import type { Message } from "../format/message.js";
 import type { Args } from "../run/args.js";
 import { Known, type Item } from "../run/items.js";

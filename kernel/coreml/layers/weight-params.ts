@@ -1,7 +1,7 @@
 // Decodes the weights that a NeuralNetwork holds inline.
 
-import { decode } from "../../tensor/host.js";
-import { formatShape, sizeOf, type Shape } from "../../tensor/shape.js";
+import { decode } from "../../graph/host/elements.js";
+import { formatShape, sizeOf, type Shape } from "../../graph/shape.js";
 import type { Message } from "../format/message.js";
 
 /** The fields that may hold the weights, and how many bits each weight takes there. */

@@ -1,16 +1,16 @@
 // Quantised, palettised and sparse numbers.
 
-import { DTYPES, isFloat } from "../../tensor/dtype.js";
-import { copyOf, stored } from "../../tensor/graph/evaluate.js";
-import { constant, Value } from "../../tensor/graph/value.js";
-import { astype, where, widen } from "../../tensor/ops/apply.js";
-import { cumsum } from "../../tensor/ops/cumulative.js";
-import { add, div, minimum, mul, round, sub } from "../../tensor/ops/elementwise.js";
-import { gather, scatter } from "../../tensor/ops/gather.js";
-import { padWith } from "../../tensor/ops/pad.js";
-import { slice } from "../../tensor/ops/slice.js";
-import { broadcastTo, moveAxis, repeat, reshape } from "../../tensor/ops/views.js";
-import { checkShape, formatShape, sameShape, sizeOf, type Shape } from "../../tensor/shape.js";
+import { DTYPES, isFloat } from "../../graph/dtype.js";
+import { copyOf, stored } from "../../graph/evaluate.js";
+import { constant, Value } from "../../graph/value.js";
+import { astype, where, widen } from "../../ops/elementwise/apply.js";
+import { cumsum } from "../../ops/reduce/cumulative.js";
+import { add, div, minimum, mul, round, sub } from "../../ops/elementwise/elementwise.js";
+import { gather, scatter } from "../../ops/indexing/gather.js";
+import { padWith } from "../../ops/shapes/pad.js";
+import { slice } from "../../ops/shapes/slice.js";
+import { broadcastTo, moveAxis, repeat, reshape } from "../../ops/shapes/views.js";
+import { checkShape, formatShape, sameShape, sizeOf, type Shape } from "../../graph/shape.js";
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
 import { Packed, Quantized } from "../run/quantized.js";

@@ -1,9 +1,9 @@
 // Branches, loops and lists. The host decides each turn, so a condition that only the device knows costs a wait.
 
-import { constant, releaseWithScope, scoped, type Value } from "../../tensor/graph/value.js";
-import { stack } from "../../tensor/ops/concat.js";
-import { slice } from "../../tensor/ops/slice.js";
-import { checkShape } from "../../tensor/shape.js";
+import { constant, releaseWithScope, scoped, type Value } from "../../graph/value.js";
+import { stack } from "../../ops/shapes/concat.js";
+import { slice } from "../../ops/shapes/slice.js";
+import { checkShape } from "../../graph/shape.js";
 import { numbersOf, type Args } from "../run/args.js";
 import { release, retain } from "../run/frame.js";
 import type { Op } from "../run/graph.js";

@@ -1,12 +1,12 @@
 // Arithmetic, comparisons and activations. Those that shape computations use can also run on the host.
 
-import * as activations from "../../nn/ops/activations.js";
-import { isFloat, promote, type DType } from "../../tensor/dtype.js";
-import type { Value } from "../../tensor/graph/value.js";
-import { astype, where, widen, type Elementwise, type Operand } from "../../tensor/ops/apply.js";
-import * as math from "../../tensor/ops/elementwise.js";
-import { reshape } from "../../tensor/ops/views.js";
-import { broadcastShapes, sizeOf } from "../../tensor/shape.js";
+import * as activations from "../../ops/elementwise/activations.js";
+import { isFloat, promote, type DType } from "../../graph/dtype.js";
+import type { Value } from "../../graph/value.js";
+import { astype, where, widen, type Elementwise, type Operand } from "../../ops/elementwise/apply.js";
+import * as math from "../../ops/elementwise/elementwise.js";
+import { reshape } from "../../ops/shapes/views.js";
+import { broadcastShapes, sizeOf } from "../../graph/shape.js";
 import { ELEMENT_TYPES } from "../format/program.js";
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";

@@ -1,16 +1,16 @@
 // Gathering and scattering.
 
-import { DTYPES, isFloat } from "../../tensor/dtype.js";
-import { copyOf, stored } from "../../tensor/graph/evaluate.js";
-import { constant, type Value } from "../../tensor/graph/value.js";
-import { astype, where } from "../../tensor/ops/apply.js";
-import { add, lt, mul, neg, sub } from "../../tensor/ops/elementwise.js";
-import { gather, scatter, takeAlongAxis } from "../../tensor/ops/gather.js";
-import { indicesFromDevice, indicesFromHost } from "../../tensor/ops/indices.js";
-import { slice } from "../../tensor/ops/slice.js";
-import { broadcastTo, moveAxis, reshape } from "../../tensor/ops/views.js";
-import { Shader } from "../../tensor/shaders/shader.js";
-import { contiguousStrides, formatShape, sizeOf, type Shape } from "../../tensor/shape.js";
+import { DTYPES, isFloat } from "../../graph/dtype.js";
+import { copyOf, stored } from "../../graph/evaluate.js";
+import { constant, type Value } from "../../graph/value.js";
+import { astype, where } from "../../ops/elementwise/apply.js";
+import { add, lt, mul, neg, sub } from "../../ops/elementwise/elementwise.js";
+import { gather, scatter, takeAlongAxis } from "../../ops/indexing/gather.js";
+import { indicesFromDevice, indicesFromHost } from "../../ops/indexing/indices.js";
+import { slice } from "../../ops/shapes/slice.js";
+import { broadcastTo, moveAxis, reshape } from "../../ops/shapes/views.js";
+import { Shader } from "../../graph/shaders/shader.js";
+import { contiguousStrides, formatShape, sizeOf, type Shape } from "../../graph/shape.js";
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
 import { Known, type Numeric } from "../run/items.js";

@@ -1,14 +1,14 @@
 // Matrix products and attention.
 
-import { attention } from "../../nn/ops/attention.js";
-import { asView } from "../../tensor/graph/evaluate.js";
-import { positions, tidily, type Value } from "../../tensor/graph/value.js";
-import { astype } from "../../tensor/ops/apply.js";
-import { concat } from "../../tensor/ops/concat.js";
-import { matmul } from "../../tensor/ops/matmul.js";
-import { slice } from "../../tensor/ops/slice.js";
-import { repeat, reshape, swapAxes, transpose } from "../../tensor/ops/views.js";
-import type { Shape } from "../../tensor/shape.js";
+import { attention } from "../../ops/attention/attention.js";
+import { asView } from "../../graph/evaluate.js";
+import { positions, tidily, type Value } from "../../graph/value.js";
+import { astype } from "../../ops/elementwise/apply.js";
+import { concat } from "../../ops/shapes/concat.js";
+import { matmul } from "../../ops/matmul/matmul.js";
+import { slice } from "../../ops/shapes/slice.js";
+import { repeat, reshape, swapAxes, transpose } from "../../ops/shapes/views.js";
+import type { Shape } from "../../graph/shape.js";
 import { attendFew, windowOn } from "../decoding/attend.js";
 import { finish, normalized, projectFew, type Projection } from "../decoding/project.js";
 import type { Op } from "../run/graph.js";

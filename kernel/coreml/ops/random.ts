@@ -1,11 +1,11 @@
 // Random numbers. They follow the stated distributions, but are not the numbers that Apple's runtime draws.
 
-import type { Value } from "../../tensor/graph/value.js";
-import { add, log, lt, mul, neg, sub } from "../../tensor/ops/elementwise.js";
-import { random } from "../../tensor/ops/random.js";
-import { argmax } from "../../tensor/ops/reduce.js";
-import { expandDims } from "../../tensor/ops/views.js";
-import { checkShape, type Shape } from "../../tensor/shape.js";
+import type { Value } from "../../graph/value.js";
+import { add, log, lt, mul, neg, sub } from "../../ops/elementwise/elementwise.js";
+import { random } from "../../ops/random/random.js";
+import { argmax } from "../../ops/reduce/reduce.js";
+import { expandDims } from "../../ops/shapes/views.js";
+import { checkShape, type Shape } from "../../graph/shape.js";
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
 import { neverReplay } from "../run/journal.js";

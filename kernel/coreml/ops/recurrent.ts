@@ -1,12 +1,12 @@
 // Recurrent layers, on sequences of [steps, batch, features]. They carry their memory in float32.
 
-import { evaluate } from "../../tensor/graph/evaluate.js";
-import { releaseWithScope, scoped, type Value } from "../../tensor/graph/value.js";
-import { widen } from "../../tensor/ops/apply.js";
-import { concat, split, stack } from "../../tensor/ops/concat.js";
-import { add, clip, mul, relu, sigmoid, sub, tanh } from "../../tensor/ops/elementwise.js";
-import { flip, slice } from "../../tensor/ops/slice.js";
-import { expandDims } from "../../tensor/ops/views.js";
+import { evaluate } from "../../graph/evaluate.js";
+import { releaseWithScope, scoped, type Value } from "../../graph/value.js";
+import { widen } from "../../ops/elementwise/apply.js";
+import { concat, split, stack } from "../../ops/shapes/concat.js";
+import { add, clip, mul, relu, sigmoid, sub, tanh } from "../../ops/elementwise/elementwise.js";
+import { flip, slice } from "../../ops/shapes/slice.js";
+import { expandDims } from "../../ops/shapes/views.js";
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
 import { linear } from "./products.js";

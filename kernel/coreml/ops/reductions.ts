@@ -1,19 +1,19 @@
 // Reductions, rankings and normalisations.
 
-import { normalize, standardize, type Affine } from "../../nn/ops/norm.js";
-import { isFloat } from "../../tensor/dtype.js";
-import type { Value } from "../../tensor/graph/value.js";
-import { astype, widen } from "../../tensor/ops/apply.js";
-import { cumsum } from "../../tensor/ops/cumulative.js";
-import { abs, add, div, floorDiv, log, mul, pow, rsqrt, sign, square, sub } from "../../tensor/ops/elementwise.js";
-import { takeAlongAxis } from "../../tensor/ops/gather.js";
-import { padWith } from "../../tensor/ops/pad.js";
-import * as reduce from "../../tensor/ops/reduce.js";
-import { along, flip, slice } from "../../tensor/ops/slice.js";
-import { softmax } from "../../tensor/ops/softmax.js";
-import { argsort, topK } from "../../tensor/ops/sort.js";
-import { reshape } from "../../tensor/ops/views.js";
-import { checkAxes, formatShape } from "../../tensor/shape.js";
+import { normalize, standardize, type Affine } from "../../ops/norm/norm.js";
+import { isFloat } from "../../graph/dtype.js";
+import type { Value } from "../../graph/value.js";
+import { astype, widen } from "../../ops/elementwise/apply.js";
+import { cumsum } from "../../ops/reduce/cumulative.js";
+import { abs, add, div, floorDiv, log, mul, pow, rsqrt, sign, square, sub } from "../../ops/elementwise/elementwise.js";
+import { takeAlongAxis } from "../../ops/indexing/gather.js";
+import { padWith } from "../../ops/shapes/pad.js";
+import * as reduce from "../../ops/reduce/reduce.js";
+import { along, flip, slice } from "../../ops/shapes/slice.js";
+import { softmax } from "../../ops/norm/softmax.js";
+import { argsort, topK } from "../../ops/sort/sort.js";
+import { reshape } from "../../ops/shapes/views.js";
+import { checkAxes, formatShape } from "../../graph/shape.js";
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
 import { Known } from "../run/items.js";

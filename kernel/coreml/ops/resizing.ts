@@ -1,13 +1,13 @@
 // Resizing images, and sampling them at points.
 
-import type { Value } from "../../tensor/graph/value.js";
-import { astype, where, widen, type Operand } from "../../tensor/ops/apply.js";
-import * as math from "../../tensor/ops/elementwise.js";
-import { gather, takeAlongAxis } from "../../tensor/ops/gather.js";
-import { indicesFromHost } from "../../tensor/ops/indices.js";
-import { slice } from "../../tensor/ops/slice.js";
-import { broadcastTo, reshape, swapAxes } from "../../tensor/ops/views.js";
-import { broadcastShapes, checkShape, type Shape } from "../../tensor/shape.js";
+import type { Value } from "../../graph/value.js";
+import { astype, where, widen, type Operand } from "../../ops/elementwise/apply.js";
+import * as math from "../../ops/elementwise/elementwise.js";
+import { gather, takeAlongAxis } from "../../ops/indexing/gather.js";
+import { indicesFromHost } from "../../ops/indexing/indices.js";
+import { slice } from "../../ops/shapes/slice.js";
+import { broadcastTo, reshape, swapAxes } from "../../ops/shapes/views.js";
+import { broadcastShapes, checkShape, type Shape } from "../../graph/shape.js";
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
 import { Known } from "../run/items.js";

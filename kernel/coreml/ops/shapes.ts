@@ -1,15 +1,15 @@
 // Ops that rearrange elements, or make them from a shape.
 
-import { isFloat } from "../../tensor/dtype.js";
-import { constant, positions, type Value } from "../../tensor/graph/value.js";
-import { astype, where } from "../../tensor/ops/apply.js";
-import { concat, split, stack } from "../../tensor/ops/concat.js";
-import { add, eq, mul } from "../../tensor/ops/elementwise.js";
-import { pad, padWith, type Widths } from "../../tensor/ops/pad.js";
-import { flip, slice } from "../../tensor/ops/slice.js";
-import { triangle } from "../../tensor/ops/triangle.js";
-import { expandDims, reshape, restride, tile, transpose } from "../../tensor/ops/views.js";
-import { checkAxes, checkAxis, checkShape, formatShape, sizeOf, type Shape } from "../../tensor/shape.js";
+import { isFloat } from "../../graph/dtype.js";
+import { constant, positions, type Value } from "../../graph/value.js";
+import { astype, where } from "../../ops/elementwise/apply.js";
+import { concat, split, stack } from "../../ops/shapes/concat.js";
+import { add, eq, mul } from "../../ops/elementwise/elementwise.js";
+import { pad, padWith, type Widths } from "../../ops/shapes/pad.js";
+import { flip, slice } from "../../ops/shapes/slice.js";
+import { triangle } from "../../ops/shapes/triangle.js";
+import { expandDims, reshape, restride, tile, transpose } from "../../ops/shapes/views.js";
+import { checkAxes, checkAxis, checkShape, formatShape, sizeOf, type Shape } from "../../graph/shape.js";
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
 import { Known, MAX_KNOWN, rounderTo, type Numeric } from "../run/items.js";

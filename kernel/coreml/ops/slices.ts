@@ -1,12 +1,12 @@
 // Slices, and the state, which is written by slice.
 
-import { copyOf, evaluate, writeInto } from "../../tensor/graph/evaluate.js";
-import { Trace } from "../../tensor/graph/trace.js";
-import type { Value, View } from "../../tensor/graph/value.js";
-import { astype } from "../../tensor/ops/apply.js";
-import { slice, sliceUpdate, type SliceSpec } from "../../tensor/ops/slice.js";
-import { broadcastTo, detach, reshape } from "../../tensor/ops/views.js";
-import { formatShape, sizeOf, type Shape } from "../../tensor/shape.js";
+import { copyOf, evaluate, writeInto } from "../../graph/evaluate.js";
+import { Trace } from "../../graph/trace.js";
+import type { Value, View } from "../../graph/value.js";
+import { astype } from "../../ops/elementwise/apply.js";
+import { slice, sliceUpdate, type SliceSpec } from "../../ops/shapes/slice.js";
+import { broadcastTo, detach, reshape } from "../../ops/shapes/views.js";
+import { formatShape, sizeOf, type Shape } from "../../graph/shape.js";
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
 import { Known, type Numeric } from "../run/items.js";

@@ -1,8 +1,8 @@
 // Non-maximum suppression. It runs on the host, since each choice depends on the last.
 
-import type { Value } from "../../tensor/graph/value.js";
-import { swapAxes } from "../../tensor/ops/views.js";
-import { checkShape, formatShape } from "../../tensor/shape.js";
+import type { Value } from "../../graph/value.js";
+import { swapAxes } from "../../ops/shapes/views.js";
+import { checkShape, formatShape } from "../../graph/shape.js";
 import type { Op } from "../run/graph.js";
 import { Known } from "../run/items.js";
 

@@ -1,16 +1,16 @@
 // Convolution and pooling.
 
-import { conv, convTranspose } from "../../nn/ops/conv.js";
-import { avgPool, maxPool, type PoolSettings } from "../../nn/ops/pool.js";
-import { resolveSliding } from "../../nn/ops/sliding.js";
-import type { Value } from "../../tensor/graph/value.js";
-import { astype, widen } from "../../tensor/ops/apply.js";
-import { add, mul, sqrt, square } from "../../tensor/ops/elementwise.js";
-import { gather } from "../../tensor/ops/gather.js";
-import { padWith, type Widths } from "../../tensor/ops/pad.js";
-import { slice } from "../../tensor/ops/slice.js";
-import { callRoutine, cpuRoutine, routineBackend } from "../../tensor/routines/routine.js";
-import { sizeOf, type Shape } from "../../tensor/shape.js";
+import { conv, convTranspose } from "../../ops/conv/conv.js";
+import { avgPool, maxPool, type PoolSettings } from "../../ops/conv/pool.js";
+import { resolveSliding } from "../../ops/conv/sliding.js";
+import type { Value } from "../../graph/value.js";
+import { astype, widen } from "../../ops/elementwise/apply.js";
+import { add, mul, sqrt, square } from "../../ops/elementwise/elementwise.js";
+import { gather } from "../../ops/indexing/gather.js";
+import { padWith, type Widths } from "../../ops/shapes/pad.js";
+import { slice } from "../../ops/shapes/slice.js";
+import { callRoutine, cpuRoutine, routineBackend } from "../../graph/routine.js";
+import { sizeOf, type Shape } from "../../graph/shape.js";
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
 import { alongAxis } from "./elementwise.js";

@@ -1,10 +1,10 @@
 // Recognises attention that a model spells out, so that its scores are never stored.
 
-import { attention } from "../../nn/ops/attention.js";
-import { isFloat } from "../../tensor/dtype.js";
-import type { Value } from "../../tensor/graph/value.js";
-import { swapAxes } from "../../tensor/ops/views.js";
-import { broadcastShapes, sameShape } from "../../tensor/shape.js";
+import { attention } from "../../ops/attention/attention.js";
+import { isFloat } from "../../graph/dtype.js";
+import type { Value } from "../../graph/value.js";
+import { swapAxes } from "../../ops/shapes/views.js";
+import { broadcastShapes, sameShape } from "../../graph/shape.js";
 import { Args, type Scope } from "../run/args.js";
 import { consumersOf, producersOf, usesOf, type Graph, type Node } from "../run/graph.js";
 import { Known, toValue } from "../run/items.js";

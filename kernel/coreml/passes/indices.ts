@@ -1,7 +1,7 @@
 // Undoes the casts to 16 bits that coremltools puts around a gather without knowing the numbers. They would wrap a
 // token id, or the length of a second of sound.
 
-import type { DType } from "../../tensor/dtype.js";
+import type { DType } from "../../graph/dtype.js";
 import { consumersOf, type Body, type Node } from "../run/graph.js";
 
 /** The ops that it does this for. Each moves the elements of its "x" to its first output. */

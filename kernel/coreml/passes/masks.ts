@@ -4,11 +4,11 @@
 // number gives 0 when it is multiplied by 0 or taken from itself, and a row of nothing else still has a softmax. So each
 // value that is made from such a constant gets a float32 twin, which attention reads. Other readers get it rounded.
 
-import { isFloat } from "../../tensor/dtype.js";
-import { download } from "../../tensor/graph/evaluate.js";
-import { scoped, Value } from "../../tensor/graph/value.js";
-import { widen } from "../../tensor/ops/apply.js";
-import { clip } from "../../tensor/ops/elementwise.js";
+import { isFloat } from "../../graph/dtype.js";
+import { download } from "../../graph/evaluate.js";
+import { scoped, Value } from "../../graph/value.js";
+import { widen } from "../../ops/elementwise/apply.js";
+import { clip } from "../../ops/elementwise/elementwise.js";
 import { Args } from "../run/args.js";
 import { consumersOf, type Body, type Graph, type Node, type Op } from "../run/graph.js";
 import { Known, type Item } from "../run/items.js";

@@ -1,6 +1,6 @@
 // Lets a model update its state in place.
 
-import { Value } from "../../tensor/graph/value.js";
+import { Value } from "../../graph/value.js";
 import { apartFrom, SLICES } from "../ops/slices.js";
 import { consumersOf, producersOf, usesOf, writesState, type Body, type Graph, type Node } from "../run/graph.js";
 import type { Item } from "../run/items.js";

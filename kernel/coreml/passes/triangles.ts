@@ -1,7 +1,7 @@
 // coremltools writes `triu` and `tril` as a matrix less its band, which would make NaN of each infinity that it drops.
 
-import { where } from "../../tensor/ops/apply.js";
-import { add, eq, ne, neg } from "../../tensor/ops/elementwise.js";
+import { where } from "../../ops/elementwise/apply.js";
+import { add, eq, ne, neg } from "../../ops/elementwise/elementwise.js";
 import { producersOf, type Body, type Node, type Op } from "../run/graph.js";
 
 const outsideBand: Op = (a) => where(ne(a.tensor("y"), 0), 0, a.x);

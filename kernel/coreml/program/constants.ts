@@ -1,11 +1,11 @@
 // Turns a program's literals into values that ops can use.
 
-import { DTYPES, isFloat, type DType } from "../../tensor/dtype.js";
-import { evaluate } from "../../tensor/graph/evaluate.js";
-import { scoped, type Value } from "../../tensor/graph/value.js";
-import { decode, encode } from "../../tensor/host.js";
-import { reshape } from "../../tensor/ops/views.js";
-import { sameShape, sizeOf } from "../../tensor/shape.js";
+import { DTYPES, isFloat, type DType } from "../../graph/dtype.js";
+import { evaluate } from "../../graph/evaluate.js";
+import { scoped, type Value } from "../../graph/value.js";
+import { decode, encode } from "../../graph/host/elements.js";
+import { reshape } from "../../ops/shapes/views.js";
+import { sameShape, sizeOf } from "../../graph/shape.js";
 import { byteLengthOf, traitsOf, type ElementType, type Literal } from "../format/program.js";
 import type { Blob, WeightFiles } from "../format/weight-files.js";
 import { isSmall, Known, rounderTo, Texts, type Item } from "../run/items.js";

@@ -1,6 +1,6 @@
 // Makes a graph of one function of an ML program.
 
-import { stored } from "../../tensor/graph/evaluate.js";
+import { stored } from "../../graph/evaluate.js";
 import type { Binding, Block, Operation } from "../format/program.js";
 import type { WeightFiles } from "../format/weight-files.js";
 import type { Classifier, NetworkParts } from "../network.js";

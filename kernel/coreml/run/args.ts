@@ -1,7 +1,7 @@
 import type { Device } from "../../device/device.js";
-import { Value } from "../../tensor/graph/value.js";
-import { widen } from "../../tensor/ops/apply.js";
-import { checkAxis, type Shape } from "../../tensor/shape.js";
+import { Value } from "../../graph/value.js";
+import { widen } from "../../ops/elementwise/apply.js";
+import { checkAxis, type Shape } from "../../graph/shape.js";
 import type { Body, Node } from "./graph.js";
 import { Known, Texts, toValue, type Item, type Numeric } from "./items.js";
 

@@ -1,12 +1,12 @@
 // Keeps the plans of one graph, and chooses among them.
 
 import type { Device } from "../../device/device.js";
-import { isFloat, isInteger } from "../../tensor/dtype.js";
-import { download, evaluate } from "../../tensor/graph/evaluate.js";
-import { untaped } from "../../tensor/graph/tape.js";
-import { scoped, Value } from "../../tensor/graph/value.js";
-import { astype } from "../../tensor/ops/apply.js";
-import { autocastDType } from "../../tensor/precision.js";
+import { isFloat, isInteger } from "../../graph/dtype.js";
+import { download, evaluate } from "../../graph/evaluate.js";
+import { untaped } from "../../graph/tape.js";
+import { scoped, Value } from "../../graph/value.js";
+import { astype } from "../../ops/elementwise/apply.js";
+import { autocastDType } from "../../graph/precision.js";
 import { checkWhole } from "../whole-numbers.js";
 import { allNodes, usesOf, type Graph } from "./graph.js";
 import { isSmall, Known, type Numeric } from "./items.js";

@@ -1,9 +1,9 @@
 // Runs steps, and holds their results.
 
 import type { Device } from "../../device/device.js";
-import { evaluate } from "../../tensor/graph/evaluate.js";
-import { releaseWithScope, scoped, Value } from "../../tensor/graph/value.js";
-import { astype } from "../../tensor/ops/apply.js";
+import { evaluate } from "../../graph/evaluate.js";
+import { releaseWithScope, scoped, Value } from "../../graph/value.js";
+import { astype } from "../../ops/elementwise/apply.js";
 import { Args, type Scope } from "./args.js";
 import type { Body } from "./graph.js";
 import { Known, valuesIn, type Item } from "./items.js";

@@ -1,6 +1,6 @@
 // A model as steps that can be run. ML programs and NeuralNetworks both take this form.
 
-import type { DType } from "../../tensor/dtype.js";
+import type { DType } from "../../graph/dtype.js";
 import type { Args } from "./args.js";
 import type { Item } from "./items.js";
 

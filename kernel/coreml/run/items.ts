@@ -1,11 +1,11 @@
 // The kinds of value that flow through a model.
 
 import type { Device } from "../../device/device.js";
-import { DTYPES, type DType } from "../../tensor/dtype.js";
-import { download, upload } from "../../tensor/graph/evaluate.js";
-import { constant, Value } from "../../tensor/graph/value.js";
-import { converterTo, decode, encode } from "../../tensor/host.js";
-import { sizeOf, type Shape } from "../../tensor/shape.js";
+import { DTYPES, type DType } from "../../graph/dtype.js";
+import { download, upload } from "../../graph/evaluate.js";
+import { constant, Value } from "../../graph/value.js";
+import { converterTo, decode, encode } from "../../graph/host/elements.js";
+import { sizeOf, type Shape } from "../../graph/shape.js";
 import { Packed, Quantized } from "./quantized.js";
 
 /** Shapes, positions and settings stay on the host up to this many elements, so that no step waits to read them. */

@@ -2,8 +2,8 @@
 
 import type { Buffer } from "../../device/buffer.js";
 import type { Device } from "../../device/device.js";
-import { Check, type Explain } from "../../tensor/graph/checks.js";
-import { COPY, recorder, type Command, type Recorder } from "../../tensor/graph/commands.js";
+import { Check, type Explain } from "../../graph/checks.js";
+import { COPY, recorder, type Command, type Recorder } from "../../graph/commands.js";
 import { writesState, type Node } from "./graph.js";
 
 export interface Entry {

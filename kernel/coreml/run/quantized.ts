@@ -1,12 +1,12 @@
-import { DTYPES } from "../../tensor/dtype.js";
-import { defineCode } from "../../tensor/graph/code.js";
-import { compute } from "../../tensor/graph/compute.js";
-import { constant, positions, type Value } from "../../tensor/graph/value.js";
-import { astype, widen } from "../../tensor/ops/apply.js";
-import { add, mul, sub } from "../../tensor/ops/elementwise.js";
-import { gather } from "../../tensor/ops/gather.js";
-import { expandDims, reshape } from "../../tensor/ops/views.js";
-import { contiguousStrides, type Shape } from "../../tensor/shape.js";
+import { DTYPES } from "../../graph/dtype.js";
+import { defineCode } from "../../graph/code.js";
+import { compute } from "../../graph/compute.js";
+import { constant, positions, type Value } from "../../graph/value.js";
+import { astype, widen } from "../../ops/elementwise/apply.js";
+import { add, mul, sub } from "../../ops/elementwise/elementwise.js";
+import { gather } from "../../ops/indexing/gather.js";
+import { expandDims, reshape } from "../../ops/shapes/views.js";
+import { contiguousStrides, type Shape } from "../../graph/shape.js";
 
 /** An element may straddle two bytes, so the table has one to spare. */
 const UNPACK = defineCode(([at, bits, bytes], dtype) => {

@@ -1,7 +1,7 @@
-import { checkFlag, checkInteger, quote } from "../../tensor/arguments.js";
+import { checkFlag, checkInteger, quote } from "../../graph/arguments.js";
 import { randn } from "../../tensor/create.js";
-import { gather } from "../../tensor/ops/gather.js";
-import { sizeOf } from "../../tensor/shape.js";
+import { gather } from "../../ops/indexing/gather.js";
+import { sizeOf } from "../../graph/shape.js";
 import { Tensor, type TensorLike } from "../../tensor/tensor.js";
 import { checkFraction } from "../arguments.js";
 import {
@@ -15,7 +15,7 @@ import {
 import { dropout, linear } from "../functions.js";
 import { refuseAssignments } from "../habits.js";
 import { idsFor } from "../ids.js";
-import { perAxis, type PerAxis } from "../ops/sliding.js";
+import { perAxis, type PerAxis } from "../../ops/conv/sliding.js";
 import { checkTraining } from "./calls.js";
 import { checkLayer, uniform, type Placement } from "./initial.js";
 import { Module } from "./module.js";

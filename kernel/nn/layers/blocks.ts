@@ -1,10 +1,10 @@
 // The blocks of convolutional networks.
 
-import { checkFlag } from "../../tensor/arguments.js";
+import { checkFlag } from "../../graph/arguments.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { resolveActivation, type Activation } from "../activations.js";
 import { CONV_OPTIONS } from "../convolution.js";
-import { perAxis, type Layout, type PerAxis } from "../ops/sliding.js";
+import { perAxis, type Layout, type PerAxis } from "../../ops/conv/sliding.js";
 import { Conv2d, Sequential, type ConvLayerOptions } from "./basic.js";
 import { checkLayer, type Placement } from "./initial.js";
 import { Module } from "./module.js";

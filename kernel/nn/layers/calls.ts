@@ -2,7 +2,7 @@
 // be neither trained, saved nor switched by eval().
 
 import { originalOf, standIn } from "../../base/strict.js";
-import { Ambient } from "../../tensor/ambient.js";
+import { DynamicVariable } from "../../base/dynamic-variable.js";
 import { forgetRecentListings } from "../../tensor/parameters/listings.js";
 import { noteCreated, Trainable } from "../../tensor/parameters/owners.js";
 import { isRecord } from "../../tensor/tree.js";
@@ -18,7 +18,7 @@ interface Call {
 
 type Forward = (this: Module, ...inputs: unknown[]) => unknown;
 
-const running = new Ambient<Call | undefined>(undefined);
+const running = new DynamicVariable<Call | undefined>(undefined);
 const watchers = new WeakSet<object>();
 /** For each layer that has run others, whether it holds each of them. */
 const holds = new WeakMap<Module, WeakMap<Trainable, boolean>>();

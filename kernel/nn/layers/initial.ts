@@ -1,9 +1,9 @@
 // The tensors that layers start with, drawn as PyTorch draws them.
 
-import { checkInteger, checkOptions } from "../../tensor/arguments.js";
+import { checkInteger, checkOptions } from "../../graph/arguments.js";
 import { rand } from "../../tensor/create.js";
-import { checkDType, isFloat, type FloatDType } from "../../tensor/dtype.js";
-import type { Shape } from "../../tensor/shape.js";
+import { checkDType, isFloat, type FloatDType } from "../../graph/dtype.js";
+import type { Shape } from "../../graph/shape.js";
 import type { DeviceLike, Tensor } from "../../tensor/tensor.js";
 
 export interface Placement {

@@ -1,12 +1,12 @@
-import { checkFlag } from "../../tensor/arguments.js";
+import { checkFlag } from "../../graph/arguments.js";
 import { uninterrupted } from "../../base/interrupts.js";
 import { where } from "../../tensor/combine.js";
 import { ones, zeros } from "../../tensor/create.js";
-import { checkShape, formatShape, sizeOf, type Shape } from "../../tensor/shape.js";
+import { checkShape, formatShape, sizeOf, type Shape } from "../../graph/shape.js";
 import type { Tensor, TensorLike } from "../../tensor/tensor.js";
 import { checkFraction, checkNotNegative } from "../arguments.js";
 import { batchNorm, channelAxisOf, layerNorm, rmsNorm } from "../normalization.js";
-import type { Layout } from "../ops/sliding.js";
+import type { Layout } from "../../ops/conv/sliding.js";
 import { checkTraining } from "./calls.js";
 import { checkLayer, type Placement } from "./initial.js";
 import { Module } from "./module.js";

@@ -1,7 +1,7 @@
 // Finds the tensors and layers within a layer: in fields, arrays, records, Maps, Sets and objects of any class.
 
 import { Device } from "../../device/device.js";
-import { isFloat } from "../../tensor/dtype.js";
+import { isFloat } from "../../graph/dtype.js";
 import { Field, noteHome, noteParent, Trainable } from "../../tensor/parameters/owners.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { Optimizer } from "../optimizers/optimizer.js";

@@ -1,8 +1,8 @@
 // The parts of a transformer, with PyTorch's names for their parameters. Inputs are […, positions, features].
 
-import { checkFlag, checkOptions } from "../../tensor/arguments.js";
+import { checkFlag, checkOptions } from "../../graph/arguments.js";
 import { zeros } from "../../tensor/create.js";
-import { formatShape } from "../../tensor/shape.js";
+import { formatShape } from "../../graph/shape.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { resolveActivation, type Activation } from "../activations.js";
 import { attention, linear, type AttentionOptions } from "../functions.js";

@@ -1,11 +1,11 @@
 // Pairs gradients with an optimizer's parameters: by what they were taken with respect to, or else by name.
 
-import { quote } from "../../tensor/arguments.js";
+import { quote } from "../../graph/arguments.js";
 import { overwrittenError } from "../../tensor/parameters/listings.js";
 import type { Parameter } from "../../tensor/parameters/locate.js";
 import { losses, origins, type Origin } from "../../tensor/parameters/origins.js";
 import { FIELDS, rootOf, type Field } from "../../tensor/parameters/owners.js";
-import { formatShape, sameShape } from "../../tensor/shape.js";
+import { formatShape, sameShape } from "../../graph/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { leavesOf, type Tree } from "../../tensor/tree.js";
 

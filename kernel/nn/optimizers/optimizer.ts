@@ -1,18 +1,18 @@
 // What optimizers share. Their state is float32, and so is the copy that they keep of a half parameter.
 
 import { uninterrupted } from "../../base/interrupts.js";
-import { Ambient } from "../../tensor/ambient.js";
-import { verify } from "../../tensor/graph/checks.js";
-import { evaluate } from "../../tensor/graph/evaluate.js";
-import { isTracked, untaped } from "../../tensor/graph/tape.js";
-import { scoped, type Value } from "../../tensor/graph/value.js";
-import { astype, widen } from "../../tensor/ops/apply.js";
-import { moveTo } from "../../tensor/ops/transfer.js";
+import { DynamicVariable } from "../../base/dynamic-variable.js";
+import { verify } from "../../graph/checks.js";
+import { evaluate } from "../../graph/evaluate.js";
+import { isTracked, untaped } from "../../graph/tape.js";
+import { scoped, type Value } from "../../graph/value.js";
+import { astype, widen } from "../../ops/elementwise/apply.js";
+import { moveTo } from "../../ops/shapes/transfer.js";
 import { locate, type Parameters } from "../../tensor/parameters/locate.js";
 import { origins, tick } from "../../tensor/parameters/origins.js";
 import { CHECK_COMPLETE, homesOf, replacing, write } from "../../tensor/parameters/owners.js";
 import { checkWritable, type Write } from "../../tensor/parameters/slot.js";
-import { sameShape } from "../../tensor/shape.js";
+import { sameShape } from "../../graph/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { isRecord, leavesOf, type Tree } from "../../tensor/tree.js";
 import { checkNotNegative } from "../arguments.js";
@@ -29,7 +29,7 @@ interface State {
 }
 
 /** Work that must happen with a step or not at all, as a scaler's counting must. */
-export const withStep = new Ambient<(() => void) | undefined>(undefined);
+export const withStep = new DynamicVariable<(() => void) | undefined>(undefined);
 
 function release({ moments, master }: State): void {
   for (const tensor of moments) tensor.dispose();

@@ -1,7 +1,7 @@
 // Works out what a caller means by "these parameters": layers, tensors, or arrays and records of both.
 
-import { quote } from "../arguments.js";
-import { isFloat } from "../dtype.js";
+import { quote } from "../../graph/arguments.js";
+import { isFloat } from "../../graph/dtype.js";
 import type { Tensor } from "../tensor.js";
 import { mapTree, type Tree } from "../tree.js";
 import { forgetRecentListings, listerOf, overwrittenBy } from "./listings.js";

@@ -1,6 +1,6 @@
 // Leads from a tensor back to the layers that hold it, so that `model.parameters()` can stand for the model.
 
-import { sameShape } from "../shape.js";
+import { sameShape } from "../../graph/shape.js";
 import { Tensor } from "../tensor.js";
 import { atNextTurn } from "../../base/next-turn.js";
 import { Slot, type Write } from "./slot.js";

@@ -1,10 +1,10 @@
 // The tensors that a differentiated function is given in place of its argument's. Each has a value of its own, so that
 // other uses of the same tensor count as constants.
 
-import { quote } from "../arguments.js";
-import { tape as note, tapes, type Tape } from "../graph/tape.js";
-import type { Value } from "../graph/value.js";
-import { detach } from "../ops/views.js";
+import { quote } from "../../graph/arguments.js";
+import { tape as note, tapes, type Tape } from "../../graph/tape.js";
+import type { Value } from "../../graph/value.js";
+import { detach } from "../../ops/shapes/views.js";
 import { Tensor } from "../tensor.js";
 import { mapTree, type Tree } from "../tree.js";
 import { lend } from "./lend.js";

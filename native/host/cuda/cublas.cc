@@ -1,4 +1,4 @@
-// Matrix products by cuBLAS. kernel/tensor/routines/matmul.ts writes the Problem.
+// Matrix products by cuBLAS. kernel/ops/matmul/routines.ts writes the Problem.
 #include "host/cuda/gpu.h"
 
 namespace metalbook::cuda {

@@ -1,4 +1,4 @@
-// Plans and runs a graph of cuDNN's operations. kernel/nn/routines/cudnn-graph.ts writes the graph as a list of
+// Plans and runs a graph of cuDNN's operations. kernel/ops/libraries/cudnn-graph.ts writes the graph as a list of
 // numbers.
 #include <algorithm>
 #include <cstring>

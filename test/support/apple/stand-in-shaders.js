@@ -7,7 +7,7 @@ import { likelyForm } from "#kernel/device/arguments.js";
 import { decodeHalf } from "#kernel/device/half.js";
 import { resolveDevice } from "#kernel/device/metal.js";
 import { layOutArguments } from "#kernel/msl/argument-layout.js";
-import { DTYPES } from "#kernel/tensor/dtype.js";
+import { DTYPES } from "#kernel/graph/dtype.js";
 
 const TEXTURE_TYPES = {
   texture1d: "1D",

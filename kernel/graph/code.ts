@@ -1,0 +1,16 @@
+import type { DType } from "./dtype.js";
+
+/** The MSL of an elementwise operation. Define each once: compiled shaders are looked up by `id`. */
+export interface Code {
+  readonly id: number;
+  /** One element, given the names of the operands' elements and the result's dtype. */
+  readonly expression: (operands: string[], dtype: DType) => string;
+  /** MSL functions that the expression calls. */
+  readonly helpers: readonly string[];
+}
+
+let count = 0;
+
+export function defineCode(expression: Code["expression"], ...helpers: string[]): Code {
+  return { id: count++, expression, helpers };
+}

@@ -1,0 +1,79 @@
+// Adds elementwise nodes to the graph, and decides when laziness stops paying.
+
+import type { DType } from "./dtype.js";
+import { broadcastShapes, checkShape, formatShape, sameShape, sizeOf, type Shape } from "./shape.js";
+import { inheritChecks } from "./checks.js";
+import type { Code } from "./code.js";
+import { evaluate } from "./evaluate.js";
+import { Value, type Computed } from "./value.js";
+
+const MAX_STEPS = 96;
+/** Also bounds how many buffers a chain keeps alive. */
+const MAX_LOADS = 16;
+/** A value that has been inlined this often will probably be again, and is cheaper to store. */
+const MAX_USES = 8;
+
+function stepsOf({ form }: Value): number {
+  return form.kind === "computed" ? form.steps : 1;
+}
+
+function loadsOf({ form }: Value): number {
+  if (form.kind === "computed") return form.loads;
+  return form.kind === "constant" ? 0 : 1;
+}
+
+/** Call before inlining `value` into a shader. */
+export function noteUse(value: Value): void {
+  if (++value.uses > MAX_USES && value.form.kind === "computed") evaluate(value);
+}
+
+export function checkSameDevice(operation: string, values: readonly Value[]): void {
+  const { device } = values[0];
+  for (const { device: other } of values) {
+    if (other === device) continue;
+    throw new TypeError(
+      `${operation}: one tensor is on ${device.backend} and another on ${other.backend}. Move one with to().`,
+    );
+  }
+}
+
+function commonShape(operation: string, operands: readonly Value[]): Shape {
+  const first = operands[0].shape;
+  if (operands.every(({ shape }) => shape.length === 0 || sameShape(shape, first))) return first;
+  const shapes = operands.map((operand) => operand.shape);
+  const shape = broadcastShapes(shapes);
+  if (!shape) throw new RangeError(`${operation}: shapes ${shapes.map(formatShape).join(" and ")} do not broadcast.`);
+  return checkShape(operation, shape);
+}
+
+/** The tape does not see this: callers that can be differentiated say how. */
+export function compute(
+  operation: string,
+  code: Code,
+  dtype: DType,
+  operands: readonly Value[],
+  operandDType?: DType,
+  table?: Value,
+): Value {
+  checkSameDevice(operation, operands);
+  const shape = commonShape(operation, operands);
+  const size = sizeOf(shape);
+  for (const operand of operands) {
+    // Inlined, a broadcast operand would be computed again for every element that it is stretched over.
+    if (operand.form.kind === "computed" && operand.size < size) evaluate(operand);
+    noteUse(operand);
+  }
+  for (;;) {
+    let steps = 1;
+    let loads = table ? 1 : 0;
+    for (const operand of operands) {
+      steps += stepsOf(operand);
+      loads += loadsOf(operand);
+    }
+    if (steps <= MAX_STEPS && loads <= MAX_LOADS) {
+      const form: Computed = { kind: "computed", code, operands, operandDType, table, steps, loads };
+      return new Value(operands[0].device, dtype, shape, form, inheritChecks(table ? [...operands, table] : operands));
+    }
+    evaluate(operands.reduce((largest, operand) => (stepsOf(operand) > stepsOf(largest) ? operand : largest)));
+  }
+}

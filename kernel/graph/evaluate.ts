@@ -1,0 +1,112 @@
+import type { Buffer } from "../device/buffer.js";
+import type { Device } from "../device/device.js";
+import { DTYPES, type DType, type TypedArray } from "./dtype.js";
+import { elementwiseSource, runElementwise, type Window } from "./shaders/elementwise.js";
+import { contiguousStrides, type Shape } from "./shape.js";
+import { verify } from "./checks.js";
+import { acquire, CLEAR, COPY, issue, recorder } from "./commands.js";
+import { allocate, Value, type Stored, type View } from "./value.js";
+
+/** Computes `value` in one pass, into a strided window of a stored value that nothing else refers to. */
+export function writeInto(target: Value, window: Window, value: Value): void {
+  if (value.size > 0) target.source = runElementwise(value, (target.form as Stored).buffer, window);
+}
+
+/** Puts the elements in `buffer`. Gives the source of the shader, if it took one. */
+export function fill(buffer: Buffer, value: Value): string | undefined {
+  const { form } = value;
+  const whole = wholeBase(value);
+  if (value.size === 0) return undefined;
+  if (whole) issue(COPY, [(whole.form as Stored).buffer, buffer]);
+  else if (form.kind === "constant" && Object.is(Number(form.scalar), 0)) issue(CLEAR, [buffer]);
+  else return runElementwise(value, buffer);
+  return undefined;
+}
+
+/** A stored copy, which the caller may write to. */
+export function copyOf(value: Value, checks: Value["checks"] = value.checks): Value {
+  const copy = allocate(value.device, value.dtype, value.shape, checks);
+  copy.source = fill((copy.form as Stored).buffer, value);
+  return copy;
+}
+
+export function isContiguous(shape: Shape, strides: readonly number[]): boolean {
+  for (let axis = shape.length - 1, wanted = 1; axis >= 0; wanted *= shape[axis--]) {
+    if (shape[axis] !== 1 && strides[axis] !== wanted) return false;
+  }
+  return true;
+}
+
+/** The stored value whose buffer holds exactly these elements in order, if there is one. */
+function wholeBase(value: Value): Value | undefined {
+  const { form } = value;
+  if (form.kind === "stored") return value;
+  const whole = form.kind === "view" && form.base?.size === value.size && isContiguous(value.shape, form.strides);
+  return whole ? form.base : undefined;
+}
+
+/** A stored value with exactly these elements, row-major, though perhaps in another shape. Only read it. */
+export function stored(value: Value): Value {
+  const whole = wholeBase(value);
+  if (whole) return whole;
+  const buffer = acquire(value.device, value.byteLength);
+  value.source = fill(buffer, value);
+  value.settle(buffer);
+  return value;
+}
+
+/** A buffer that holds exactly the value's elements, row-major. It may be shared, so only read it. */
+export function evaluate(value: Value): Buffer {
+  return (stored(value).form as Stored).buffer;
+}
+
+/** The value as a window, which evaluates it if it is not one already. */
+export function asView(value: Value): View {
+  if (value.form.kind === "view") return value.form;
+  evaluate(value);
+  return { kind: "view", base: value, strides: contiguousStrides(value.shape), offset: 0 };
+}
+
+/** The value as a window on memory. */
+export function asStrided(value: Value): View & { readonly base: Value } {
+  if (value.form.kind === "view" && !value.form.base) evaluate(value);
+  return asView(value) as View & { readonly base: Value };
+}
+
+/** The value itself if writing to its buffer can change no other, or else a copy. */
+export function exclusive(value: Value): Value {
+  const base = wholeBase(value);
+  return value.references === 1 && (!base || base.references === 1) ? value : copyOf(value);
+}
+
+/** The MSL that computes `value`, or that did. */
+export function sourceOf(value: Value): string {
+  const whole = wholeBase(value);
+  if (value.size > 0 && !whole) return elementwiseSource(value);
+  return whole?.source ?? "// No shader of Metalbook's computed these elements: they were copied or written here.\n";
+}
+
+/** Waits for the elements, and copies their bits to the host. */
+export function download(value: Value, start: number = 0, count: number = value.size): TypedArray {
+  recorder.current?.noteRead();
+  const { array, bytes } = DTYPES[value.dtype];
+  const { form } = value;
+  const isRun = form.kind === "view" && form.base && isContiguous(value.shape, form.strides);
+  const [buffer, offset] = isRun ? [evaluate(form.base), form.offset] : [evaluate(value), 0];
+  verify(value.checks);
+  if (count === 0) return new array(0);
+  const range = { byteOffset: (offset + start) * bytes, byteLength: count * bytes };
+  return buffer.read(array as Float32ArrayConstructor, range);
+}
+
+export function upload(device: Device, dtype: DType, shape: Shape, bits: TypedArray): Value {
+  const value = allocate(device, dtype, shape);
+  writeBits(value, bits, 0);
+  return value;
+}
+
+/** Copies elements into a value that has just been allocated, from position `start` on. */
+export function writeBits(value: Value, bits: TypedArray, start: number): void {
+  const kept = recorder.current ? bits.slice() : bits;
+  if (bits.length > 0) issue(([buffer]) => buffer.write(kept, start * kept.BYTES_PER_ELEMENT), [evaluate(value)]);
+}

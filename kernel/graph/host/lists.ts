@@ -1,0 +1,119 @@
+// Users' numbers, in nested arrays and typed arrays, read where they lie so that no copy fills JavaScript's heap.
+
+import { types } from "node:util";
+import { isBindable } from "../../device/bindable.js";
+import { isList } from "../../device/validate.js";
+import { quote } from "../arguments.js";
+import { isScalar, type DType, type Scalar, type TypedArray } from "../dtype.js";
+import { checkShape, formatShape, MAX_RANK, type Shape } from "../shape.js";
+
+export type HostData = Scalar | TypedArray | readonly HostData[];
+
+/** An innermost array. */
+export type Row = TypedArray | readonly Scalar[];
+
+/** JavaScript's own numbers are float64. */
+export type ElementType = DType | "float64";
+
+const ELEMENT_TYPES: Readonly<Record<string, ElementType>> = {
+  number: "float64",
+  bigint: "int64",
+  boolean: "bool",
+  Float64Array: "float64",
+  Float32Array: "float32",
+  Float16Array: "float32",
+  Int8Array: "int8",
+  Int16Array: "int16",
+  Int32Array: "int32",
+  BigInt64Array: "int64",
+  Uint8Array: "uint8",
+  Uint8ClampedArray: "uint8",
+  Uint16Array: "uint16",
+  Uint32Array: "uint32",
+  BigUint64Array: "uint64",
+};
+
+export class List {
+  readonly shape: Shape;
+  /** What the elements are, unless they are of several types. */
+  readonly elementType: ElementType | undefined;
+  readonly hasBigints: boolean;
+  readonly #data: unknown;
+
+  /** Refuses anything but numbers in rows of equal lengths. */
+  constructor(operation: string, data: unknown) {
+    const lengths: number[] = [];
+    for (let item = data; isList(item) && lengths.length <= MAX_RANK; item = item[0]) lengths.push(item.length);
+    this.shape = checkShape(operation, lengths);
+    const found = elementTypesOf(operation, data, this.shape);
+    this.elementType = found.length > 1 ? undefined : (found[0] ?? "float64");
+    this.hasBigints = found.includes("int64") || found.includes("uint64");
+    this.#data = data;
+  }
+
+  /** Whether the numbers bring no dtype of their own. */
+  get isPlain(): boolean {
+    return this.elementType === undefined || this.elementType === "float64";
+  }
+
+  /** The dtype that the numbers have when none is asked for. */
+  get dtype(): DType {
+    if (!this.isPlain) return this.elementType as DType;
+    // Whoever writes a bigint means it to stay exact.
+    return this.hasBigints && this.every((x) => Number.isInteger(Number(x))) ? "int64" : "float32";
+  }
+
+  /** The data, if it has one axis. */
+  get onlyRow(): Row | undefined {
+    return this.shape.length === 1 ? (this.#data as Row) : undefined;
+  }
+
+  forEachRow(visit: (row: Row) => void): void {
+    const descend = (item: unknown, depth: number): void => {
+      if (depth === 1) visit(item as Row);
+      else for (const inner of item as unknown[]) descend(inner, depth - 1);
+    };
+    if (this.shape.length === 0) visit([this.#data as Scalar]);
+    else descend(this.#data, this.shape.length);
+  }
+
+  forEach(visit: (element: Scalar, position: number) => void): void {
+    let position = 0;
+    this.forEachRow((row) => {
+      for (let index = 0; index < row.length; index++) visit(row[index], position++);
+    });
+  }
+
+  every(test: (element: Scalar) => boolean): boolean {
+    let holds = true;
+    this.forEach((element) => (holds &&= test(element)));
+    return holds;
+  }
+}
+
+function elementTypesOf(operation: string, data: unknown, shape: Shape): ElementType[] {
+  const found: ElementType[] = [];
+  const path: number[] = [];
+  let last = "";
+  const note = (name: string): void => {
+    if (name !== last && !found.includes(ELEMENT_TYPES[name])) found.push(ELEMENT_TYPES[name]);
+    last = name;
+  };
+  const visit = (item: unknown, axis: number): void => {
+    if (axis === shape.length && isScalar(item)) note(typeof item);
+    else if (Array.isArray(item) && item.length === shape[axis]) {
+      for (path[axis] = 0; path[axis] < item.length; path[axis]++) visit(item[path[axis]], axis + 1);
+    } else if (axis === shape.length - 1 && types.isTypedArray(item) && item.length === shape[axis]) {
+      note(item[Symbol.toStringTag]);
+    } else {
+      const place = axis === 0 ? "the data" : `the item at ${formatShape(path.slice(0, axis))}`;
+      if (axis > 0 && isBindable(item)) {
+        throw new TypeError(`${operation}: ${place} is a tensor. Join tensors with tensor.stack([a, b]).`);
+      }
+      const wanted = axis === shape.length ? "a number" : `an array of ${shape[axis]}, like the first`;
+      throw new TypeError(`${operation}: ${place} should be ${axis ? wanted : "numbers"}, but is ${quote(item)}.`);
+    }
+  };
+  visit(data, 0);
+  return found;
+}

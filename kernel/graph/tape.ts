@@ -1,0 +1,95 @@
+// Reverse-mode differentiation notes each operation on a tape, with the rules that carry a gradient back through it.
+
+import { DynamicVariable } from "../base/dynamic-variable.js";
+import { isFloat } from "./dtype.js";
+import type { Value } from "./value.js";
+
+/**
+ * The gradient of one input, given that of the output. It may have the output's dtype, and a shape that the input
+ * broadcasts to. It may use the operation's inputs and output, but no other value that it did not make itself.
+ */
+export type Rule = (gradient: Value, output: Value) => Value;
+
+/** For an operation whose inputs' gradients share work. Gives one for each input that is `wanted`. */
+export type JointRule = (gradient: Value, output: Value, wanted: readonly boolean[]) => readonly (Value | undefined)[];
+
+export interface Entry {
+  readonly output: Value;
+  readonly inputs: readonly Value[];
+  readonly rule: JointRule;
+}
+
+export class Tape {
+  readonly entries: Entry[] = [];
+  /** The values that depend on what is being differentiated. */
+  readonly tracked = new Set<Value>();
+  /** Those that depend on it with a gradient of zero, as a rounded value does. */
+  readonly flat = new Set<Value>();
+  /** Values to watch for. Each leaves the set when an operation uses it. */
+  readonly unused = new Set<Value>();
+
+  dependsOn(value: Value): boolean {
+    return this.tracked.has(value) || this.flat.has(value);
+  }
+
+  release(): void {
+    for (let entry; (entry = this.entries.pop());) releaseEntry(entry);
+  }
+}
+
+export function releaseEntry({ output, inputs }: Entry): void {
+  output.release();
+  for (const input of inputs) input.release();
+}
+
+/** Several are open when a gradient is itself differentiated. */
+export const tapes = new DynamicVariable<readonly Tape[]>([]);
+
+export function isTaping(): boolean {
+  return tapes.current.length > 0;
+}
+
+export function isTracked(value: Value): boolean {
+  return tapes.current.some((tape) => tape.tracked.has(value));
+}
+
+/** For work that has no gradient, and would otherwise pass for a constant. */
+export function checkUntracked(operation: string, value: Value, obstacle: string): void {
+  if (!isTracked(value)) return;
+  throw new TypeError(
+    `${operation}: a gradient cannot pass through ${obstacle}. Use tensor.customGrad, or detach() the tensor.`,
+  );
+}
+
+export function untaped<T>(work: () => T): T {
+  return isTaping() ? tapes.during([], work) : work();
+}
+
+/** Notes that `output` came from `inputs`. An input with no rule is kept for the others' use, and gets no gradient. */
+export function tape(output: Value, inputs: readonly Value[], rules: readonly (Rule | undefined)[] | JointRule): Value {
+  if (!isFloat(output.dtype) || inputs.includes(output)) return output;
+  const joint = typeof rules === "function";
+  for (const open of tapes.current) {
+    const { tracked, flat, unused, entries } = open;
+    if (unused.size > 0) for (const input of inputs) unused.delete(input);
+    if (!inputs.some((input, index) => (joint || rules[index]) && tracked.has(input))) {
+      if (inputs.some((input) => open.dependsOn(input))) flat.add(output);
+      continue;
+    }
+    const rule: JointRule = joint
+      ? rules
+      : (gradient, result, wanted) => wanted.map((wants, at) => (wants ? rules[at]?.(gradient, result) : undefined));
+    tracked.add(output);
+    entries.push({ output: output.retain(), inputs: inputs.map((input) => input.retain()), rule });
+  }
+  return output;
+}
+
+/** Runs `forward` as one operation on the tape, whatever others it is made of. */
+export function differentiable(
+  inputs: readonly Value[],
+  forward: () => Value,
+  rules: readonly (Rule | undefined)[] | JointRule,
+): Value {
+  return isTaping() ? tape(untaped(forward), inputs, rules) : forward();
+}

@@ -1,0 +1,32 @@
+import type { Buffer } from "../device/buffer.js";
+import type { Stored, Value } from "./value.js";
+
+/** A value's unevaluated operations, and what a shader that inlines them has to be given. */
+export class Trace {
+  /** Operands come before their uses, and each value's `step` is its place here. */
+  readonly steps: Value[] = [];
+  /** In the order of the steps that read them. */
+  readonly buffers: Buffer[] = [];
+  /** The constants, and the offsets of the views, in the order of the steps. */
+  readonly scalars: (number | bigint)[] = [];
+
+  constructor(readonly root: Value) {
+    this.#visit(root);
+  }
+
+  #visit(value: Value): void {
+    if (this.steps[value.step] === value) return;
+    const { form } = value;
+    if (form.kind === "computed") {
+      for (const operand of form.operands) this.#visit(operand);
+      if (form.table) this.buffers.push((form.table.form as Stored).buffer);
+    } else if (form.kind === "constant") {
+      this.scalars.push(form.scalar);
+    } else {
+      const base = form.kind === "view" ? form.base : value;
+      if (base) this.buffers.push((base.form as Stored).buffer);
+      this.scalars.push(form.kind === "view" ? form.offset : 0);
+    }
+    value.step = this.steps.push(value) - 1;
+  }
+}

@@ -1,0 +1,143 @@
+import { readFile } from "node:fs/promises";
+import type { Metadata, Sharp } from "sharp";
+import { explainingFailure, ImageProblem, openImage } from "../device/image-file.js";
+import { resolveDevice } from "../device/metal.js";
+import type { Samples, TiffPage } from "../device/tiff-file.js";
+import { checkInteger, checkOptions } from "../graph/arguments.js";
+import { checkDType, type DType } from "../graph/dtype.js";
+import { download, upload } from "../graph/evaluate.js";
+import type { Value } from "../graph/value.js";
+import { formatShape, type Shape } from "../graph/shape.js";
+import { Tensor, type DeviceLike } from "../tensor/tensor.js";
+import { Conversion } from "./conversion.js";
+import { locateFile } from "./hub.js";
+import { interruptible } from "./interruptible.js";
+import type { Location } from "./location.js";
+
+export interface ImageOptions {
+  /** 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA. By default, what the file has. */
+  readonly channels?: 1 | 2 | 3 | 4;
+  /** Resizes the image. With only one of the two, it keeps its proportions. */
+  readonly width?: number;
+  readonly height?: number;
+  /** Which page or frame, from 0. A file that has several needs it. */
+  readonly page?: number;
+  /** Converts the values, without scaling them. By default, what the file has. */
+  readonly dtype?: DType;
+  /** `metal.device` by default. */
+  readonly device?: DeviceLike;
+}
+
+interface Pixels {
+  readonly samples: Samples;
+  readonly shape: Shape;
+}
+
+const MAX_SIDE = 65535;
+
+/**
+ * Reads a PNG, JPEG, WebP, GIF or TIFF file as [height, width, channels], turned as a viewer would show it. The dtype is
+ * the file's: uint8, uint16, or whatever a TIFF holds.
+ */
+export async function fromImage(location: Location, options: ImageOptions = {}): Promise<Tensor> {
+  checkOptions("fromImage", options, ["channels", "width", "height", "page", "dtype", "device"]);
+  const limits = { channels: [1, 4], width: [1, MAX_SIDE], height: [1, MAX_SIDE], page: [0, 2 ** 31] } as const;
+  for (const name of ["channels", "width", "height", "page"] as const) {
+    const [least, most] = limits[name];
+    if (options[name] !== undefined) checkInteger("fromImage", name, options[name], least, most);
+  }
+  const wish = { dtype: options.dtype === undefined ? undefined : checkDType("fromImage", options.dtype) };
+  const device = resolveDevice(options.device);
+  return interruptible(`The load of ${location}`, async (signal) => {
+    const file = await readFile(await locateFile("fromImage", location), { signal });
+    const { samples, shape } = await explainingFailure(location, file, async () => {
+      // A colour profile would change the numbers that the file holds.
+      const image = await openImage(file, options.page, { ignoreIcc: true });
+      return "picture" in image ? decode(image.picture, image.metadata, options) : measure(image.measurements, options);
+    });
+    signal.throwIfAborted();
+    const stored = samples[Symbol.toStringTag].replace("Array", "").toLowerCase() as DType | "float64";
+    const fault = (problem: string): Error => new Error(`Cannot load ${location}: ${problem}.`);
+    const conversion = new Conversion({ dtype: stored, shape }, wish, fault);
+    const bits = conversion.convert(samples);
+    conversion.finish();
+    return Tensor.build(() => upload(device, conversion.dtype, shape, bits));
+  });
+}
+
+async function decode(image: Sharp, { space, hasAlpha, depth }: Metadata, options: ImageOptions): Promise<Pixels> {
+  const isGrey = space === "b-w" || space === "grey16";
+  // A Lab image's fourth byte holds the low bits of the others.
+  const channels = options.channels ?? (isGrey ? 1 : 3) + Number(hasAlpha && !space.startsWith("lab"));
+  const isDeep = depth === "ushort";
+  const { width, height } = options;
+  if (width || height) image.resize(width, height, { fit: width && height ? "fill" : "inside" });
+  if (space === "cmyk") image.pipelineColourspace("cmyk").toColourspace("cmyk");
+  else image.toColourspace(isDeep ? "rgb16" : "srgb");
+  // sharp's raw output has no grey with alpha, so everything is read as colour with alpha.
+  const raw = image.autoOrient().ensureAlpha().raw({ depth });
+  const { data, info } = await raw.toBuffer({ resolveWithObject: true });
+  const read = isDeep ? new Uint16Array(data.buffer, data.byteOffset, data.length / 2) : data;
+  const step = info.channels;
+  if (space === "cmyk") inksToLight(read, step, isDeep ? 65535 : 255);
+  const samples = new (isDeep ? Uint16Array : Uint8Array)((read.length / step) * channels);
+  for (let from = 0, to = 0; from < read.length; from += step) {
+    // ITU-R 601's weights, which Pillow uses too.
+    if (channels <= 2) samples[to++] = Math.round(0.299 * read[from] + 0.587 * read[from + 1] + 0.114 * read[from + 2]);
+    else for (let colour = 0; colour < 3; colour++) samples[to++] = read[from + colour];
+    if (channels % 2 === 0) samples[to++] = read[from + step - 1];
+  }
+  return { samples, shape: [info.height, info.width, channels] };
+}
+
+/** Writes red, green and blue over cyan, magenta and yellow, as Pillow works them out. */
+function inksToLight(pixels: Uint8Array | Uint16Array, step: number, full: number): void {
+  for (let at = 0; at < pixels.length; at += step) {
+    const paper = (full - pixels[at + 3]) / full;
+    for (let ink = at; ink < at + 3; ink++) pixels[ink] = Math.round((full - pixels[ink]) * paper);
+  }
+}
+
+async function measure(page: TiffPage, { channels, width, height }: ImageOptions): Promise<Pixels> {
+  const isTurned = page.orientation >= 5;
+  const [rows, columns, bands] = page.shape;
+  const shape = isTurned ? [columns, rows, bands] : [rows, columns, bands];
+  if ([height, width, channels].some((wanted, axis) => wanted !== undefined && wanted !== shape[axis])) {
+    throw new ImageProblem(
+      `it holds ${page.sampleType} ${formatShape(shape)}, and only a picture can be resized or given other channels. ` +
+        "Load it without width, height and channels",
+    );
+  }
+  const stored = await page.read();
+  if (page.orientation <= 1) return { samples: stored, shape };
+  const flipsRows = [3, 4, 6, 7].includes(page.orientation);
+  const flipsColumns = [2, 3, 7, 8].includes(page.orientation);
+  const samples = stored.slice();
+  for (let row = 0, from = 0; row < rows; row++) {
+    for (let column = 0; column < columns; column++) {
+      const y = flipsRows ? rows - 1 - row : row;
+      const x = flipsColumns ? columns - 1 - column : column;
+      const to = (isTurned ? x * rows + y : y * columns + x) * bands;
+      for (let band = 0; band < bands; band++) samples[to + band] = stored[from++];
+    }
+  }
+  return { samples, shape };
+}
+
+export async function encodeImage(value: Value, format: "png" | "jpeg"): Promise<Buffer> {
+  const { shape, dtype } = value;
+  const [height, width, channels = 1] = shape;
+  const allowed = format === "png" ? [1, 2, 3, 4] : [1, 3];
+  if (dtype !== "uint8" || shape.length < 2 || shape.length > 3 || value.size === 0 || !allowed.includes(channels)) {
+    const takes = `uint8 [height, width, ${allowed.join(" or ")}], not ${dtype} ${formatShape(shape)}`;
+    const scaling =
+      'For values from 0 to 1, write x.clip(0, 1).mul(255).round().astype("uint8"); .npy keeps any values.';
+    throw new TypeError(`save: a ${format.toUpperCase()} takes ${takes}. ${dtype === "uint8" ? "" : scaling}`.trim());
+  }
+  const { default: sharp } = await import("sharp");
+  const image = sharp(download(value) as Uint8Array, { raw: { width, height, channels: channels as 1 } });
+  return image
+    .toColourspace(channels <= 2 ? "b-w" : "srgb")
+    .toFormat(format, format === "jpeg" ? { quality: 95 } : {})
+    .toBuffer();
+}

@@ -1,0 +1,43 @@
+import { lstatSync, readlinkSync, realpathSync } from "node:fs";
+import { homedir } from "node:os";
+import { basename, dirname, join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { quote } from "../graph/arguments.js";
+
+export type Location = string | URL;
+
+const MISSING = "ERR_MISSING_FILE";
+
+/** The file is known not to be there, which is not the same as being out of reach. */
+export function missingFile(message: string, options?: ErrorOptions): Error {
+  return Object.assign(new Error(message, options), { code: MISSING });
+}
+
+export function isMissingFile(error: NodeJS.ErrnoException): boolean {
+  return error.code === MISSING;
+}
+
+export function expandHome(path: string): string {
+  return path.replace(/^~(?=\/|$)/, homedir);
+}
+
+export function localPath(operation: string, location: Location): string {
+  if (location instanceof URL) return fileURLToPath(location);
+  if (typeof location !== "string") throw new TypeError(`${operation}: expected a path, but got ${quote(location)}.`);
+  if (/^(hf:|https?:\/\/)/.test(location)) throw new TypeError(`${operation}: ${location} is not a local path.`);
+  return expandHome(location);
+}
+
+/** The absolute path with no links in it, of a file that need not exist yet. */
+export function realPath(path: string): string {
+  const absolute = resolve(path);
+  try {
+    return realpathSync.native(absolute);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "ENOENT") throw error;
+  }
+  const folder = realPath(dirname(absolute));
+  const inFolder = join(folder, basename(absolute));
+  const isLink = lstatSync(inFolder, { throwIfNoEntry: false })?.isSymbolicLink();
+  return isLink ? realPath(resolve(folder, readlinkSync(inFolder))) : inFolder;
+}

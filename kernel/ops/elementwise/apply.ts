@@ -1,0 +1,123 @@
+// What every elementwise operation shares: promotion, scalars as operands, and the tape.
+
+import { DTYPES, floatFor, integerRange, isFloat, isInteger, promote } from "../../graph/dtype.js";
+import type { DType, Scalar } from "../../graph/dtype.js";
+import { defineCode } from "../../graph/code.js";
+import { compute } from "../../graph/compute.js";
+import { isTaping, tape, type Rule } from "../../graph/tape.js";
+import { constant, Value } from "../../graph/value.js";
+import { converterTo } from "../../graph/host/elements.js";
+import { convert } from "../../graph/shaders/fuse.js";
+
+export type Operand = Value | Scalar;
+
+/** At least one operand is a value. */
+export interface Elementwise {
+  (...operands: Operand[]): Value;
+  readonly operation: string;
+  readonly types: Definition["types"];
+}
+
+export interface Definition {
+  /**
+   * The dtypes. "same": operands and result share one. "number": the same, with bool counted as int32. "float": the
+   * same, with integers as float32. "bits": the same, and floats are refused. "compare": the result is bool.
+   * "logical": all are bool.
+   */
+  readonly types: "same" | "number" | "float" | "bits" | "compare" | "logical";
+  readonly msl: (...operands: string[]) => string;
+  /** Where integers need other code. */
+  readonly integerMsl?: (...operands: string[]) => string;
+  readonly helpers?: readonly string[];
+  readonly integerHelpers?: readonly string[];
+  /** The gradient of each operand, from that of the result, the result and the operands, all as float32. */
+  readonly gradients?: readonly (((gradient: Value, result: Value, ...operands: Value[]) => Value) | undefined)[];
+}
+
+/** A plain number takes the dtype of the tensors beside it, unless it has a fraction that they could not hold. */
+export function commonDType(operation: string, operands: readonly Operand[]): DType {
+  let dtype: DType = "bool";
+  let alone = true;
+  for (const operand of operands) {
+    if (!(operand instanceof Value)) continue;
+    dtype = promote(operation, dtype, operand.dtype);
+    alone = false;
+  }
+  for (const operand of operands) {
+    if (typeof operand === "number" && (alone || !Number.isInteger(operand))) dtype = floatFor(dtype);
+    else if (typeof operand === "number" && dtype === "bool") dtype = "int32";
+    else if (typeof operand === "bigint" && dtype === "bool") dtype = "int64";
+  }
+  return dtype;
+}
+
+const NO_AXES: readonly number[] = [];
+
+export function toValue(operation: string, operand: Operand, dtype: DType, beside: Value): Value {
+  return operand instanceof Value
+    ? operand
+    : constant(beside.device, dtype, NO_AXES, converterTo(operation, dtype)(operand));
+}
+
+export function defineElementwise(name: string, definition: Definition): Elementwise {
+  const { types, msl, integerMsl, helpers = [], integerHelpers = [], gradients = [] } = definition;
+  const floatCode = defineCode((names) => msl(...names), ...helpers);
+  const integerCode = integerMsl ? defineCode((names) => integerMsl(...names), ...integerHelpers) : floatCode;
+
+  const apply = (...operands: Operand[]): Value => {
+    let dtype = types === "logical" ? "bool" : commonDType(name, operands);
+    if (types === "float") dtype = floatFor(dtype);
+    else if (types === "number" && dtype === "bool") dtype = "int32";
+    const float = isFloat(dtype);
+    if (types === "bits" && float) throw new TypeError(`${name}: expected integers, but got ${dtype}.`);
+
+    // In arithmetic a number keeps float32's precision beside a half; to be compared, it rounds as the tensor did.
+    const scalarDType = float && types !== "compare" ? "float32" : dtype;
+    const beside = operands.find((operand) => operand instanceof Value)!;
+    const values = operands.map((operand) => toValue(name, operand, scalarDType, beside));
+    const result = compute(name, float ? floatCode : integerCode, types === "compare" ? "bool" : dtype, values, dtype);
+    if (!isTaping()) return result;
+    const rules = gradients.map(
+      (rule): Rule | undefined =>
+        rule && ((gradient, output) => rule(widen(gradient), widen(output), ...values.map(widen))),
+    );
+    return tape(result, values, rules);
+  };
+  return Object.assign(apply, { operation: name, types });
+}
+
+const WHERE = defineCode(([condition, yes, no], dtype) => {
+  const type = DTYPES[dtype].computed;
+  return `${condition} ? ${type}(${yes}) : ${type}(${no})`;
+});
+
+export function where(condition: Value, whenTrue: Operand, whenFalse: Operand): Value {
+  const dtype = commonDType("where", [whenTrue, whenFalse]);
+  const choices = [whenTrue, whenFalse].map((operand) => toValue("where", operand, dtype, condition));
+  const operands = [astype(condition, "bool"), ...choices];
+  return tape(compute("where", WHERE, dtype, operands), operands, [
+    undefined,
+    (gradient) => where(operands[0], gradient, 0),
+    (gradient) => where(operands[0], 0, gradient),
+  ]);
+}
+
+const CONVERT = defineCode(([x]) => x);
+const SATURATE = defineCode(([x], dtype) => {
+  const [least, most] = integerRange(dtype);
+  const inRange = convert(`fmax(${x}, ${least}.0f)`, "float32", dtype);
+  const type = DTYPES[dtype].computed;
+  return `${x} >= ${most}.0f ? ${type}(${most}ul) : ${x} == ${x} ? ${inRange} : ${type}(0)`;
+});
+const UNCHANGED: readonly Rule[] = [(gradient) => gradient];
+
+/** Floats saturate on their way to integers, and NaN becomes 0: left to the hardware, devices would disagree. */
+export function astype(value: Value, dtype: DType): Value {
+  if (dtype === value.dtype) return value;
+  if (isFloat(value.dtype) && isInteger(dtype)) return compute("astype", SATURATE, dtype, [value]);
+  return tape(compute("astype", CONVERT, dtype, [value], dtype), [value], UNCHANGED);
+}
+
+export function widen(value: Value): Value {
+  return astype(value, "float32");
+}

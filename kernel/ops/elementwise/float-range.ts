@@ -1,0 +1,40 @@
+import { integerRange, isInteger, type FloatDType } from "../../graph/dtype.js";
+import type { Explain } from "../../graph/checks.js";
+import { checksFrom, CLEAR, issue } from "../../graph/commands.js";
+import { stored } from "../../graph/evaluate.js";
+import type { Value } from "../../graph/value.js";
+import { formatCount } from "../../base/numbers.js";
+import { Shader } from "../../graph/shaders/shader.js";
+import { detach } from "../shapes/views.js";
+
+/** Each float holds every whole number up to this. */
+export const WHOLE_LIMITS: Readonly<Record<FloatDType, number>> = { float32: 2 ** 24, float16: 2048, bfloat16: 256 };
+
+/** Integers that are about to become floats unasked. One that is too large is reported when a result is read. */
+export function checkedForFloat(operation: string, value: Value, float: FloatDType): Value {
+  const limit = WHOLE_LIMITS[float];
+  if (!isInteger(value.dtype) || integerRange(value.dtype)[1] <= limit || value.size === 0) return value;
+  const status = value.device.scratch(4);
+  issue(CLEAR, [status]);
+  const shader = new Shader(value.device, "check_float_range");
+  shader.input("integers", stored(value));
+  shader.buffer("status", "atomic_uint", status);
+  shader.scalar("limit", "long", limit);
+  const isHeld =
+    value.dtype === "uint64"
+      ? "integers[id] <= ulong(p.limit)"
+      : "long(integers[id]) >= -p.limit && long(integers[id]) <= p.limit";
+  shader.runThreads(`if (!(${isHeld})) atomic_store_explicit(status, 1u, memory_order_relaxed);`, value.size);
+  const message =
+    `${operation}: the ${value.dtype} operand would become ${float}, which changes whole numbers past ` +
+    `${formatCount(limit)}. Keep them by working in integers, as with astype("${value.dtype}") ` +
+    `on the other operands, or round them with astype("${float}").`;
+  const checked = detach(value);
+  checked.checks = [...checked.checks, ...checksFrom(status, explainer(message))];
+  return checked;
+}
+
+/** Made apart, so that the closure keeps no tensor alive. */
+function explainer(message: string): Explain {
+  return (status) => (status.read(Uint32Array)[0] ? message : undefined);
+}

@@ -1,0 +1,73 @@
+// Indices that are safe to address memory with.
+
+import { DTYPES, isInteger } from "../../graph/dtype.js";
+import type { Explain } from "../../graph/checks.js";
+import { checksFrom, CLEAR, issue } from "../../graph/commands.js";
+import { checkSameDevice } from "../../graph/compute.js";
+import { stored, upload } from "../../graph/evaluate.js";
+import type { Value } from "../../graph/value.js";
+import { List } from "../../graph/host/lists.js";
+import { Shader } from "../../graph/shaders/shader.js";
+import { formatShape, sizeOf } from "../../graph/shape.js";
+
+function describeAxis({ shape }: Value, axis: number): string {
+  return `axis ${axis} of shape ${formatShape(shape)}`;
+}
+
+/** Indices from JavaScript into an axis of `value`, checked at once. Negative ones count from the end. */
+export function indicesFromHost(operation: string, value: Value, axis: number, data: unknown): Value {
+  const list = new List(operation, data);
+  const length = value.shape[axis];
+  const indices = new Uint32Array(sizeOf(list.shape));
+  list.forEach((element, position) => {
+    const index = typeof element === "boolean" ? NaN : Number(element);
+    if (!(Number.isInteger(index) && index >= -length && index < length)) {
+      throw new RangeError(`${operation}: ${element} is not an index into ${describeAxis(value, axis)}.`);
+    }
+    indices[position] = index < 0 ? index + length : index;
+  });
+  return upload(value.device, "uint32", list.shape, indices);
+}
+
+/** The same for indices on the device. One that is out of range becomes 0, and is reported when a result is read. */
+export function indicesFromDevice(operation: string, value: Value, axis: number, indices: Value, wraps = true): Value {
+  checkSameDevice(operation, [value, indices]);
+  // Plain numbers make float32 tensors, so those serve as indices too. A half could not count far enough.
+  const isFloat32 = indices.dtype === "float32";
+  if (!isInteger(indices.dtype) && !isFloat32) {
+    const remedy = indices.dtype === "bool" ? " To apply a mask, use tensor.where(mask, a, b)." : "";
+    throw new TypeError(`${operation}: indices must be integers, not ${indices.dtype}.${remedy}`);
+  }
+  const [length, count, place] = [value.shape[axis], indices.size, describeAxis(value, axis)];
+  if (length === 0 && count > 0) throw new RangeError(`${operation}: every index is out of range for ${place}.`);
+
+  const shader = new Shader(value.device, "check_indices");
+  shader.input("indices", stored(indices));
+  const status = value.device.scratch(4);
+  issue(CLEAR, [status]);
+  const checked = shader.result("out", "uint32", indices.shape);
+  shader.buffer("status", "atomic_uint", status);
+  shader.positions({ length, count, wrap: wraps && DTYPES[indices.dtype].kind !== "unsigned" ? length : 0 });
+  const body = `
+    bool whole = ${isFloat32 ? "fabs(indices[id]) <= 16777216.0f && indices[id] == floor(indices[id])" : "true"};
+    long at = whole ? long(indices[id]) : 0;
+    if (at < 0) at += long(p.wrap);
+    bool valid = whole && at >= 0 && at < long(p.length);
+    out[id] = valid ? uint(at) : 0u;
+    if (!valid) atomic_fetch_max_explicit(status, uint(p.count - id), memory_order_relaxed);`;
+  shader.runThreads(body, count);
+  checked.checks = [
+    ...checked.checks,
+    ...checksFrom(status, explainer(operation, count, `${isFloat32 ? "not whole, or " : ""}out of range for ${place}`)),
+  ];
+  return checked;
+}
+
+/** Made apart, so that the closure keeps no tensor alive. */
+function explainer(operation: string, count: number, problem: string): Explain {
+  return (status) => {
+    const [fromEnd] = status.read(Uint32Array);
+    if (fromEnd === 0) return undefined;
+    return `${operation}: the index at position ${count - fromEnd} is ${problem}.`;
+  };
+}

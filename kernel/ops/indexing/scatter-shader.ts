@@ -1,0 +1,74 @@
+// Writes rows by index without atomics, so that repeated indices combine in the same order on every run.
+
+import { DTYPES, isFloat } from "../../graph/dtype.js";
+import { inheritChecks } from "../../graph/checks.js";
+import { compute } from "../../graph/compute.js";
+import { defineCode } from "../../graph/code.js";
+import { copyOf, stored } from "../../graph/evaluate.js";
+import { positions, type Value } from "../../graph/value.js";
+import { contiguousStrides, sizeOf } from "../../graph/shape.js";
+import { Shader } from "../../graph/shaders/shader.js";
+import { sortRows } from "../sort/shader.js";
+
+export type Combination = "replace" | "add";
+
+const PLACE = defineCode(([index, order]) => `(ulong(${index}) << 32) | uint(${order})`);
+const COLUMNS_PER_THREAD = 1024;
+
+/** A copy of `value`, with the `updates` for each of `indices` combined into that position of the axis. */
+export function scatterRows(value: Value, indices: Value, updates: Value, axis: number, how: Combination): Value {
+  if (value.form.kind !== "constant") stored(value);
+  const result = copyOf(value, inheritChecks([value, indices, updates]));
+  if (updates.size === 0) return result;
+  const { stored: storedType, computed: type } = DTYPES[value.dtype];
+  const [outer, width] = [sizeOf(value.shape.slice(0, axis)), sizeOf(value.shape.slice(axis + 1))];
+  const shader = new Shader(value.device, "scatter");
+  shader.input("updates", stored(updates));
+  // A shader may be run again after an interrupt, so a sum starts from the original, never from what it wrote.
+  const { form } = value;
+  if (form.kind !== "constant") shader.input("original", stored(value));
+  const old = form.kind === "constant" && shader.scalar("old", type === "bool" ? "uchar" : type, form.scalar);
+  const original = (at: string): string => `${type}(${old || `original[${at}]`})`;
+  shader.output("out", result);
+  shader.positions({ length: value.shape[axis], count: indices.size, width });
+  const sum = (a: string, b: string): string =>
+    isFloat(value.dtype) ? `float(${a}) + float(${b})` : `ulong(${a}) + ulong(${b})`;
+  const combine = (old: string, update: string): string => `${type}(${how === "add" ? sum(old, update) : update})`;
+
+  // Halves go the other way, which keeps each sum in float32.
+  if (shader.serial && storedType === type) {
+    const runs = Math.ceil(width / COLUMNS_PER_THREAD);
+    shader.input("indices", stored(indices));
+    shader.position("runs", runs);
+    const body = `
+      long block = id / p.runs, first = id % p.runs * ${COLUMNS_PER_THREAD};
+      long last = p.width - first < ${COLUMNS_PER_THREAD} ? p.width : first + ${COLUMNS_PER_THREAD};
+      for (long which = 0; which < p.count; which++) {
+        long to = (block * p.length + long(indices[which])) * p.width;
+        for (long i = first; i < last; i++) out[to + i] = ${original("to + i")};
+      }
+      for (long which = 0; which < p.count; which++) {
+        long to = (block * p.length + long(indices[which])) * p.width, from = (block * p.count + which) * p.width;
+        for (long i = first; i < last; i++) out[to + i] = ${combine("out[to + i]", "updates[from + i]")};
+      }`;
+    shader.runThreads(body, outer * runs, indices.size * Math.min(width, COLUMNS_PER_THREAD));
+    return result;
+  }
+
+  const order = positions(value.device, indices.shape, contiguousStrides(indices.shape));
+  shader.input("places", sortRows(compute("scatter", PLACE, "uint64", [indices, order]), indices.size));
+  const { index } = shader;
+  const body = `
+    ${index} column = id % p.width, at = id / p.width % p.count, block = id / p.width / p.count;
+    uint target = uint(places[at] >> 32);
+    // The first of each run of equal indices does the work of all.
+    if (at > 0 && uint(places[at - 1] >> 32) == target) return;
+    ${index} to = (block * p.length + target) * p.width + column;
+    ${type} total = ${original("to")};
+    for (; at < p.count && uint(places[at] >> 32) == target; at++) {
+      total = ${combine("total", "updates[(block * p.count + uint(places[at])) * p.width + column]")};
+    }
+    out[to] = ${storedType}(total);`;
+  shader.runThreads(body, updates.size);
+  return result;
+}

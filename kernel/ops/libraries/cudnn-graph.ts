@@ -1,0 +1,172 @@
+// Describes a graph of operations in the terms of cuDNN's back-end API, for native/host/cuda/cudnn.cc to plan. The
+// numbers are those of cudnn_graph.h.
+
+import type { DType } from "../../graph/dtype.js";
+import { contiguousStrides, type Shape } from "../../graph/shape.js";
+import type { Sliding } from "../conv/sliding.js";
+
+const DATA_TYPES = { float32: 0, float16: 2, int32: 4, bfloat16: 9, bool: 11 };
+export type DataType = keyof typeof DATA_TYPES;
+
+const POINTWISE = { add: 0, mul: 1, div: 6, sub: 9, exp: 13, log: 15, greaterOrEqual: 303, index: 501, select: 601 };
+const REDUCTIONS = { sum: 0, max: 3 };
+const NOTES = { tensorCore: 0, downConvertsInputs: 1, reducedPrecisionReduction: 2, nondeterministic: 4 };
+const TYPE = {
+  dataType: 1,
+  boolean: 2,
+  int64: 3,
+  float: 4,
+  convolutionMode: 7,
+  pointwiseMode: 14,
+  descriptor: 15,
+  reduction: 18,
+};
+const KIND = {
+  pointwise: 0,
+  convolution: 1,
+  convolutionOperation: 10,
+  pointwiseOperation: 13,
+  tensor: 17,
+  matmul: 18,
+  matmulOperation: 19,
+  reduction: 21,
+  reductionOperation: 22,
+};
+const TENSOR = {
+  alignment: 900,
+  dataType: 901,
+  dimensions: 902,
+  strides: 903,
+  id: 906,
+  isVirtual: 907,
+  isByValue: 908,
+};
+const CROSS_CORRELATION = 1;
+export const ALIGNMENT = 16;
+
+type Attribute = readonly [name: number, type: number, ...values: number[]];
+
+/** A tensor in the graph. */
+export interface Node {
+  readonly index: number;
+  readonly shape: Shape;
+}
+
+export class CudnnGraph {
+  readonly #descriptors: number[][] = [];
+  readonly #operations: number[] = [];
+  #buffers = 0;
+  #scalars = 0;
+  /** Of every buffer. */
+  readonly dataType: DataType;
+
+  constructor(dtype: DType) {
+    this.dataType = dtype as DataType;
+  }
+
+  /** The buffers come first, in the order in which the routine gets them, and then the scalars. */
+  buffer(shape: Shape, strides: readonly number[]): Node {
+    return this.#tensor(++this.#buffers, this.dataType, shape, strides);
+  }
+
+  scalar(): Node {
+    return this.#tensor(this.#buffers + ++this.#scalars, "float32", [1, 1, 1, 1], [1, 1, 1, 1], TENSOR.isByValue);
+  }
+
+  /** A result that is never stored. */
+  virtual(shape: Shape, dataType: DataType = "float32"): Node {
+    return this.#tensor(1000 + this.#descriptors.length, dataType, shape, contiguousStrides(shape), TENSOR.isVirtual);
+  }
+
+  pointwise(
+    name: keyof typeof POINTWISE,
+    operands: readonly Node[],
+    dataType: DataType = "float32",
+    axis?: number,
+  ): Node {
+    const result = this.virtual(operands[0].shape, dataType);
+    const settings = this.#describe(KIND.pointwise, [
+      [0, TYPE.pointwiseMode, POINTWISE[name]],
+      [1, TYPE.dataType, DATA_TYPES[dataType === "bool" ? "bool" : "float32"]],
+      ...(axis === undefined ? [] : [[9, TYPE.int64, axis] as const]),
+    ]);
+    const ports = operands.map(({ index }, port): Attribute => [[751, 752, 758][port], TYPE.descriptor, index]);
+    this.#operate(KIND.pointwiseOperation, [
+      [750, TYPE.descriptor, settings],
+      ...ports,
+      [753, TYPE.descriptor, result.index],
+    ]);
+    return result;
+  }
+
+  /** Along the last axis. */
+  reduce(name: keyof typeof REDUCTIONS, operand: Node): Node {
+    const result = this.virtual(operand.shape.with(-1, 1));
+    const settings = this.#describe(KIND.reduction, [
+      [1600, TYPE.reduction, REDUCTIONS[name]],
+      [1601, TYPE.dataType, DATA_TYPES.float32],
+    ]);
+    this.#operate(KIND.reductionOperation, links(1610, operand.index, result.index, settings));
+    return result;
+  }
+
+  matmul(a: Node, b: Node, result: Node): Node {
+    const settings = this.#describe(KIND.matmul, [[1500, TYPE.dataType, DATA_TYPES.float32]]);
+    this.#operate(KIND.matmulOperation, links(1520, a.index, b.index, result.index, settings));
+    return result;
+  }
+
+  convolve(input: Node, weight: Node, result: Node, { stride, dilation, padding }: Sliding): void {
+    const settings = this.#describe(KIND.convolution, [
+      [100, TYPE.dataType, DATA_TYPES.float32],
+      [101, TYPE.convolutionMode, CROSS_CORRELATION],
+      [106, TYPE.int64, stride.length],
+      [102, TYPE.int64, ...dilation],
+      [103, TYPE.int64, ...stride],
+      [104, TYPE.int64, ...padding.map(([, after]) => after)],
+      [105, TYPE.int64, ...padding.map(([before]) => before)],
+    ]);
+    const scaling: Attribute[] = [
+      [700, TYPE.float, 1],
+      [701, TYPE.float, 0],
+    ];
+    this.#operate(KIND.convolutionOperation, [
+      ...scaling,
+      ...links(702, settings, weight.index, input.index, result.index),
+    ]);
+  }
+
+  toString(): string {
+    // Tensor cores would cut float32 to TF32.
+    const { tensorCore, ...inexact } = NOTES;
+    const refused = [...Object.values(inexact), ...(this.dataType === "float32" ? [tensorCore] : [])];
+    const counted = (items: readonly (number | number[])[]): string => `${items.length} ${items.flat().join(" ")}`;
+    return [this.#buffers, this.#scalars, ...[refused, this.#descriptors, this.#operations].map(counted)].join(" ");
+  }
+
+  #tensor(id: number, dataType: DataType, shape: Shape, strides: readonly number[], flag?: number): Node {
+    const index = this.#describe(KIND.tensor, [
+      [TENSOR.dataType, TYPE.dataType, DATA_TYPES[dataType]],
+      [TENSOR.dimensions, TYPE.int64, ...shape],
+      [TENSOR.strides, TYPE.int64, ...strides],
+      [TENSOR.id, TYPE.int64, id],
+      [TENSOR.alignment, TYPE.int64, ALIGNMENT],
+      ...(flag ? [[flag, TYPE.boolean, 1] as const] : []),
+    ]);
+    return { index, shape };
+  }
+
+  #describe(kind: number, attributes: readonly Attribute[]): number {
+    const fields = attributes.flatMap(([name, type, ...values]) => [name, type, values.length, ...values]);
+    return this.#descriptors.push([kind, attributes.length, ...fields]) - 1;
+  }
+
+  #operate(kind: number, attributes: readonly Attribute[]): void {
+    this.#operations.push(this.#describe(kind, attributes));
+  }
+}
+
+/** Attributes with consecutive names, each of which holds one descriptor. */
+function links(firstName: number, ...descriptors: number[]): Attribute[] {
+  return descriptors.map((index, position) => [firstName + position, TYPE.descriptor, index]);
+}

@@ -1,0 +1,123 @@
+// Counter-based random numbers: element i depends only on (seed, stream, i), so every device gives the same bits.
+
+import type { Device } from "../../device/device.js";
+import { seedMathRandom } from "../../provenance/math-random.js";
+import { noteSeed, useDefaultSeed } from "../../provenance/seeds.js";
+import { quote } from "../../graph/arguments.js";
+import type { DType, FloatDType } from "../../graph/dtype.js";
+import { defineCode } from "../../graph/code.js";
+import { compute } from "../../graph/compute.js";
+import { evaluate } from "../../graph/evaluate.js";
+import { constant, positions, type Value } from "../../graph/value.js";
+import { contiguousStrides, type Shape } from "../../graph/shape.js";
+
+export type Seed = number | bigint;
+
+export interface RandomSource {
+  readonly seed: bigint;
+  readonly stream: number;
+}
+
+const ROTATIONS = [13, 15, 26, 6, 17, 29, 16, 24];
+
+function threefryRound(round: number): string {
+  const bits = ROTATIONS[round % 8];
+  const mix = `  a += b; b = ((b << ${bits}) | (b >> ${32 - bits})) ^ a;`;
+  const injection = (round + 1) / 4;
+  return round % 4 < 3 ? mix : `${mix}\n  a += key${injection % 3}; b += key${(injection + 1) % 3} + ${injection}u;`;
+}
+
+/** Threefry-2x32 with 20 rounds (Salmon et al., 2011). It needs no wide multiply, so it vectorises on any CPU. */
+export const THREEFRY = `
+inline void threefry(ulong seed, thread uint& a, thread uint& b) {
+  uint key0 = uint(seed), key1 = uint(seed >> 32), key2 = key0 ^ key1 ^ 0x1BD11BDAu;
+  a += key0; b += key1;
+${Array.from({ length: 20 }, (_, round) => threefryRound(round)).join("\n")}
+}`;
+
+const UNIFORM = `
+inline float random_uniform(ulong seed, uint a, uint b, uint bits) {
+  threefry(seed, a, b);
+  return float(int(a >> (32 - bits))) / float(1 << bits);
+}`;
+
+const INTEGER = `
+inline ulong random_integer(ulong seed, uint a, uint b, ulong least, ulong count) {
+  threefry(seed, a, b);
+  return least + ((ulong(a) << 32) | b) % count;
+}`;
+
+const NORMAL = `
+inline float random_normal(ulong seed, uint a, uint b) {
+  threefry(seed, a, b);
+  float radius = sqrt(-2.0f * log(float(int(a >> 8) + 1) / 16777216.0f));
+  return radius * cos(float(int(b >> 8)) * (6.283185307f / 16777216.0f));
+}`;
+
+/** No more bits than the dtype holds, or rounding could reach 1. */
+const UNIFORM_BITS: Record<FloatDType, number> = { float32: 24, float16: 11, bfloat16: 8 };
+
+let global: RandomSource | undefined;
+let sideStream = 0;
+
+function checkSeed(operation: string, seed: unknown): bigint {
+  if (typeof seed !== "bigint" && !Number.isInteger(seed)) {
+    throw new RangeError(`${operation}: seed must be an integer, but is ${quote(seed)}.`);
+  }
+  if ((seed as Seed) < -(2 ** 63) || (seed as Seed) >= 2 ** 64)
+    throw new RangeError(`${operation}: seed must fit in 64 bits, but is ${quote(seed)}.`);
+  const bits = BigInt.asUintN(64, BigInt(seed as Seed));
+  noteSeed(bits);
+  return bits;
+}
+
+export function seedGlobally(seed: Seed): void {
+  global = { seed: checkSeed("seed", seed), stream: 0 };
+  sideStream = 0;
+  seedMathRandom(global.seed);
+}
+
+/** For another generator. It follows the global seed, and leaves the numbers of tensors as they would have been. */
+export function sideSource(): RandomSource {
+  return { seed: global?.seed ?? useDefaultSeed(), stream: sideStream++ >>> 0 };
+}
+
+/** A call's own seed is stream 0 of that seed. Without one, each call takes the next stream of the global seed. */
+export function randomSource(operation: string, seed: Seed | undefined): RandomSource {
+  if (seed !== undefined) return { seed: checkSeed(operation, seed), stream: 0 };
+  const source = global ?? { seed: useDefaultSeed(), stream: 0 };
+  global = { seed: source.seed, stream: (source.stream + 1) >>> 0 };
+  return source;
+}
+
+const CODES = {
+  rand: defineCode(
+    (names, dtype) => `random_uniform(${names.join(", ")}, ${UNIFORM_BITS[dtype as FloatDType]})`,
+    THREEFRY,
+    UNIFORM,
+  ),
+  randn: defineCode((names) => `random_normal(${names.join(", ")})`, THREEFRY, NORMAL),
+  randint: defineCode((names) => `random_integer(${names.join(", ")})`, THREEFRY, INTEGER),
+};
+
+/** `bounds` are randint's: the least integer, and how many there are. */
+export function random(
+  name: keyof typeof CODES,
+  device: Device,
+  dtype: DType,
+  shape: Shape,
+  seed: Seed | undefined,
+  ...bounds: bigint[]
+): Value {
+  const source = randomSource(name, seed);
+  const operands = [
+    constant(device, "uint64", [], source.seed),
+    positions(device, shape, contiguousStrides(shape)),
+    constant(device, "uint32", [], source.stream),
+    ...bounds.map((bound) => constant(device, "uint64", [], bound)),
+  ];
+  const value = compute(name, CODES[name], dtype, operands);
+  // Too costly to inline into each shader that reads it.
+  evaluate(value);
+  return value;
+}

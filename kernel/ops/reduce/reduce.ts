@@ -1,0 +1,226 @@
+import { DTYPES, floatFor, integerRange, isFloat, isWideInteger, type DType } from "../../graph/dtype.js";
+import { defineCode } from "../../graph/code.js";
+import { compute, noteUse } from "../../graph/compute.js";
+import { evaluate } from "../../graph/evaluate.js";
+import { differentiable, isTracked, untaped } from "../../graph/tape.js";
+import { constant, positions, tidily, type Value } from "../../graph/value.js";
+import { reduce, type Outcome, type Reducer } from "./shader.js";
+import { contiguousStrides, formatShape, sizeOf, type Shape } from "../../graph/shape.js";
+import { astype, where, widen } from "../elementwise/apply.js";
+import { difference } from "../elementwise/difference.js";
+import * as math from "../elementwise/elementwise.js";
+import { placesOf } from "./places.js";
+import { broadcastTo, reshape } from "../shapes/views.js";
+
+export interface Folding {
+  /** Distinct, and not negative. */
+  readonly axes: readonly number[];
+  readonly keepDims?: boolean;
+  /** See `Outcome`. */
+  readonly short?: boolean;
+  /** For variances: what to take from the count before dividing by it. */
+  readonly ddof?: number;
+}
+
+export type Reduction = (value: Value, folding: Folding) => Value;
+
+function reducedShape(shape: Shape, { axes, keepDims }: Folding): Shape {
+  return keepDims
+    ? shape.map((length, axis) => (axes.includes(axis) ? 1 : length))
+    : shape.filter((_, axis) => !axes.includes(axis));
+}
+
+export function countOf({ shape }: Value, axes: readonly number[]): number {
+  return sizeOf(axes.map((axis) => shape[axis]));
+}
+
+/** A result, or its gradient, with the folded axes back in place, so that it broadcasts against the input. */
+function unfolded(result: Value, value: Value, { axes }: Folding): Value {
+  return reshape(result, reducedShape(value.shape, { axes, keepDims: true }));
+}
+
+function fold(value: Value, folding: Folding, reducer: Reducer, dtype: DType, empty = reducer.identity): Value {
+  const outcome: Outcome = { dtype, shape: reducedShape(value.shape, folding), short: folding.short };
+  if (value.size === 0) return constant(value.device, dtype, outcome.shape, empty);
+  noteUse(value);
+  return reduce(
+    value,
+    folding.axes.toSorted((a, b) => a - b),
+    reducer,
+    outcome,
+  );
+}
+
+/** Halves add up in float32, and integers in 64 bits. */
+export function totalDType(dtype: DType): DType {
+  if (isFloat(dtype)) return "float32";
+  return dtype === "uint64" ? dtype : "int64";
+}
+
+export function totalling(dtype: DType, sign: "+" | "*"): Reducer {
+  const combine = (a: string, b: string): string =>
+    isFloat(dtype) ? `${a} ${sign} ${b}` : `ulong(${a}) ${sign} ulong(${b})`;
+  return { dtype: totalDType(dtype), identity: Number(sign === "*"), combine };
+}
+
+export function resultOfTotal(dtype: DType): DType {
+  return isFloat(dtype) ? dtype : totalDType(dtype);
+}
+
+export const sum: Reduction = (value, folding) =>
+  differentiable([value], () => fold(value, folding, totalling(value.dtype, "+"), resultOfTotal(value.dtype)), [
+    (gradient) => broadcastTo(unfolded(gradient, value, folding), value.shape),
+  ]);
+
+const PRODUCT = defineCode(([a, b], dtype) => totalling(dtype, "*").combine(a, b));
+
+/** Rounds only the total to `dtype`. The tape does not see this. */
+export function sumOfProducts(a: Value, b: Value, folding: Folding, dtype: DType): Value {
+  const wide = totalDType(dtype);
+  return fold(compute("matmul", PRODUCT, wide, [a, b], wide), folding, totalling(dtype, "+"), dtype);
+}
+
+export const prod: Reduction = (value, folding) =>
+  differentiable([value], () => fold(value, folding, totalling(value.dtype, "*"), resultOfTotal(value.dtype)), [
+    (gradient) => {
+      // The product of the others, without dividing by a zero.
+      const kept = { axes: folding.axes, keepDims: true };
+      const isZero = math.eq(value, 0);
+      const nonzero = where(isZero, 1, widen(value));
+      const otherZeros = math.sub(sum(isZero, kept), isZero);
+      const others = where(math.gt(otherZeros, 0), 0, math.div(prod(nonzero, kept), nonzero));
+      return math.mul(unfolded(gradient, value, folding), others);
+    },
+  ]);
+
+/** The exact total may overflow, and a float32 one may cancel, so the second tells whether to trust the first. */
+function meanOf64Bits(value: Value, folding: Folding): Value {
+  const rough = sum(widen(value), folding);
+  const total = where(math.lt(math.abs(rough), 2 ** 62), widen(sum(value, folding)), rough);
+  return math.div(total, countOf(value, folding.axes));
+}
+
+export const mean: Reduction = (value, folding) => {
+  if (DTYPES[value.dtype].bytes === 8) return meanOf64Bits(value, folding);
+  const adding = totalling(value.dtype, "+");
+  const reducer = { ...adding, finish: (total: string) => `float(${total}) / float(p.length)` };
+  return differentiable([value], () => fold(value, folding, reducer, floatFor(value.dtype), NaN), [
+    (gradient) => {
+      const share = math.div(widen(unfolded(gradient, value, folding)), countOf(value, folding.axes));
+      return broadcastTo(share, value.shape);
+    },
+  ]);
+};
+
+/** For work that a shift does not change: large integers less the greatest of them, whose gaps float32 then keeps. */
+export function shiftedToFloat(value: Value, axes: readonly number[]): Value {
+  if (!isWideInteger(value.dtype) || value.size === 0) return value;
+  return difference(value, max(value, { axes, keepDims: true }));
+}
+
+function wideVariance(wide: Value, folding: Folding): Value {
+  const count = countOf(wide, folding.axes);
+  const spread = mean(math.square(math.sub(wide, mean(wide, { ...folding, keepDims: true }))), folding);
+  return folding.ddof ? math.mul(spread, count / Math.max(count - folding.ddof, 0)) : spread;
+}
+
+/** The root of a sum of squares. Where that is 0 so is its gradient, which would otherwise be 0 / 0. */
+function rootOfSquares(squares: Value): Value {
+  return differentiable([squares], () => math.sqrt(squares), [
+    (gradient, root) => where(math.eq(root, 0), 0, math.div(gradient, math.add(root, root))),
+  ]);
+}
+
+/** The squares of 64-bit integers would overflow float32 as they add up. */
+const SCALE_OF_64_BITS = 2 ** 24;
+
+/** Runs `measure`, whose result grows as this power of its input, in float32. */
+function measured(value: Value, dtype: DType, power: number, measure: (wide: Value) => Value): Value {
+  if (DTYPES[dtype].bytes < 8) return astype(measure(widen(value)), floatFor(dtype));
+  return math.mul(measure(math.div(value, SCALE_OF_64_BITS)), SCALE_OF_64_BITS ** power);
+}
+
+export const variance: Reduction = (value, folding) =>
+  measured(shiftedToFloat(value, folding.axes), value.dtype, 2, (wide) => wideVariance(wide, folding));
+export const std: Reduction = (value, folding) =>
+  measured(shiftedToFloat(value, folding.axes), value.dtype, 1, (wide) => rootOfSquares(wideVariance(wide, folding)));
+export const norm: Reduction = (value, folding) =>
+  measured(value, value.dtype, 1, (wide) => rootOfSquares(sum(math.square(wide), folding)));
+
+function extreme(greatest: boolean, dtype: DType): Reducer {
+  const [least, most] = isFloat(dtype) ? [-Infinity, Infinity] : integerRange(dtype);
+  const identity = greatest ? least : most;
+  return {
+    dtype: isFloat(dtype) ? "float32" : dtype,
+    identity: DTYPES[dtype].bytes === 8 ? identity : Number(identity),
+    combine: greatest ? math.greater : math.lesser,
+  };
+}
+
+function checkNotEmpty(operation: string, value: Value, axes: readonly number[]): void {
+  if (countOf(value, axes) === 0) {
+    throw new RangeError(`${operation}: there is nothing to choose from in shape ${formatShape(value.shape)}.`);
+  }
+}
+
+/** Ties share the gradient equally. */
+function extremeReduction(operation: string, greatest: boolean): Reduction {
+  return (value, folding) => {
+    checkNotEmpty(operation, value, folding.axes);
+    // Computed again in another shader, an element might round otherwise, and no longer equal the result.
+    if (isTracked(value)) evaluate(value);
+    return differentiable([value], () => fold(value, folding, extreme(greatest, value.dtype), value.dtype), [
+      (gradient, best) => {
+        const wins = math.eq(value, unfolded(best, value, folding));
+        const winners = sum(widen(wins), { axes: folding.axes, keepDims: true });
+        return math.mul(wins, math.div(unfolded(gradient, value, folding), winners));
+      },
+    ]);
+  };
+}
+
+export const max = extremeReduction("max", true);
+export const min = extremeReduction("min", false);
+
+const POSITION_IF_EQUAL = defineCode(([x, wanted, at]) => `${x} == ${wanted} ? ulong(${at}) : ~0ul`);
+
+/** The first position that holds the extreme, counted row-major over the axes. NaN wins, as in NumPy. */
+function positionReduction(operation: string, greatest: boolean): Reduction {
+  return (value, folding) => {
+    const { axes } = folding;
+    checkNotEmpty(operation, value, axes);
+    const counted = value.shape.map((length, axis) => (axes.includes(axis) ? length : 1));
+    const at = positions(value.device, counted, contiguousStrides(counted));
+    let places: Value;
+    if (DTYPES[value.dtype].bytes < 8) {
+      places = placesOf(value, at, greatest ? "greatest first" : "least first, after NaN");
+    } else {
+      const best = fold(value, { axes, keepDims: true }, extreme(greatest, value.dtype), value.dtype);
+      places = compute(operation, POSITION_IF_EQUAL, "uint64", [value, best, at]);
+    }
+    const reducer = { ...extreme(false, "uint64"), finish: (total: string) => `uint(${total})` };
+    return fold(places, folding, reducer, sizeOf(counted) <= 2 ** 31 ? "int32" : "int64");
+  };
+}
+
+export const argmax = positionReduction("argmax", true);
+export const argmin = positionReduction("argmin", false);
+export const any: Reduction = (value, folding) => fold(astype(value, "bool"), folding, extreme(true, "bool"), "bool");
+export const all: Reduction = (value, folding) => fold(astype(value, "bool"), folding, extreme(false, "bool"), "bool");
+
+/** The greatest element along the axes, or 0 where that is not finite: what to take away before `exp`. */
+export function shiftForExp(value: Value, axes: readonly number[]): Value {
+  return untaped(() =>
+    tidily(() => {
+      const greatest = fold(value, { axes, keepDims: true }, extreme(true, "float32"), "float32");
+      return where(math.isFinite(greatest), greatest, 0);
+    }),
+  );
+}
+
+export const logSumExp: Reduction = (value, folding) => {
+  const wide = widen(value);
+  const shift = shiftForExp(wide, folding.axes);
+  const total = sum(math.exp(math.sub(wide, shift)), folding);
+  return astype(math.add(math.log(total), reshape(shift, total.shape)), floatFor(value.dtype));
+};

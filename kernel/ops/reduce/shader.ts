@@ -1,0 +1,239 @@
+// A reduction, with the chain that feeds it inlined. Each job folds a chunk of one output's elements, in a fixed order.
+// When there are several chunks, the same shader runs again to fold their partial results.
+
+import { DTYPES, type DType } from "../../graph/dtype.js";
+import { Trace } from "../../graph/trace.js";
+import { allocate, type Value } from "../../graph/value.js";
+import type { Shape } from "../../graph/shape.js";
+import { Fused } from "../../graph/shaders/fuse.js";
+import { acrossLanes, foldHalves, lanesFor } from "../../graph/shaders/lanes.js";
+import { COOPERATIVE_GROUP as GROUP, SERIAL_BATCH, Shader } from "../../graph/shaders/shader.js";
+import { combineTerms, lengthOf, locate, locateRuns, planWalk, type Walk } from "../../graph/shaders/walk.js";
+
+export interface Reducer {
+  /** Of the running result. */
+  readonly dtype: DType;
+  readonly identity: number | bigint;
+  combine(a: string, b: string): string;
+  /** Turns the total into the result. It may use `p.length`, the number of elements folded. */
+  finish?(total: string): string;
+}
+
+export interface Outcome {
+  readonly dtype: DType;
+  readonly shape: Shape;
+  /** The folded axes are short, as a pooling window's are, so a CPU should vectorise over the outputs. */
+  readonly short?: boolean;
+}
+
+/** Independent running results in a CPU thread, which is what lets the compiler use vectors. */
+const ACCUMULATORS = 32;
+const COLUMNS_PER_THREAD = 4096;
+/** Short runs of additions keep float32 sums accurate, and shorter ones make enough jobs to fill a GPU. */
+const MOST_STEPS = 256;
+const FEWEST_STEPS = 32;
+const ENOUGH_THREADS = 2 ** 21;
+const LOADS_IN_FLIGHT = 8;
+
+interface Folding {
+  readonly shader: Shader;
+  readonly fused: Fused;
+  readonly kept: Walk;
+  readonly folded: Walk;
+  readonly type: string;
+  readonly chunks: number;
+  /** MSL that stores a job's total. */
+  deliver(total: string, part: string, output: string): string;
+  /** Switches the shader over to the partial results. */
+  startFinishing(): void;
+}
+
+/** Folds `axes`, in ascending order, of a value that is not empty. */
+export function reduce(value: Value, axes: readonly number[], reducer: Reducer, outcome: Outcome): Value {
+  const { computed: type, stored } = DTYPES[reducer.dtype];
+  const shader = new Shader(value.device, "reduce");
+  const fused = new Fused(shader, new Trace(value));
+  const keptAxes = [...value.shape.keys()].filter((axis) => !axes.includes(axis));
+  const kept = planWalk(value.shape, keptAxes, fused.strides);
+  const folded = planWalk(value.shape, axes, fused.strides);
+  const [outputs, length] = [lengthOf(kept), lengthOf(folded)];
+  const columnwise = outcome.short || (outputs > 1 && contiguity(kept, folded) > contiguity(folded, kept));
+
+  // A GPU's neighbouring threads should read neighbouring elements: along a row they share one output.
+  const lanes = columnwise && outputs >= 8 ? 1 : lanesFor(length, LOADS_IN_FLIGHT, GROUP);
+  const steps = Math.min(Math.max(2 ** Math.floor(Math.log2(value.size / ENOUGH_THREADS)), FEWEST_STEPS), MOST_STEPS);
+  const chunk = shader.serial ? (columnwise ? MOST_STEPS : SERIAL_BATCH) : lanes * steps;
+  const chunks = Math.ceil(length / chunk);
+  const result = shader.result("out", outcome.dtype, outcome.shape);
+  if (chunks > 1) shader.output("partials", allocate(value.device, reducer.dtype, [chunks, outputs]));
+  else shader.buffer("partials", stored, value.device.emptyBuffer);
+  shader.positions({ outputs, length, chunk, chunks });
+  shader.scalar("identity", stored, reducer.identity);
+  const finishing = shader.scalars.length;
+  shader.scalar("finishing", "uint", 0);
+  shader.include(`inline ${type} combine(${type} a, ${type} b) { return ${reducer.combine("a", "b")}; }`);
+
+  const { computed: outType, stored: outStored } = DTYPES[outcome.dtype];
+  const folding: Folding = {
+    shader,
+    fused,
+    kept,
+    folded,
+    type,
+    chunks,
+    deliver: (total, part, output) =>
+      `if (p.chunks > 1 && !p.finishing) partials[${part} * p.outputs + ${output}] = ${total};
+      else out[${output}] = ${outStored}(${outType}(${reducer.finish?.(total) ?? total}));`,
+    startFinishing: () => shader.change(finishing, 1),
+  };
+  if (shader.serial) foldSerially(folding, columnwise ? byColumns(folding, chunk) : byRows(folding, chunk));
+  else foldCooperatively(folding, lanes);
+  return result;
+}
+
+/** How much of what is read lies side by side along `walk`. An array that is broadcast along `other` counts for little. */
+function contiguity(walk: Walk, other: Walk): number {
+  const weightOf = (array: number): number => (other.at(-1)!.strides[array] === 0 ? 1 : 4);
+  return walk.at(-1)!.strides.reduce((sum, stride, array) => sum + (stride === 1 ? weightOf(array) : 0), 0);
+}
+
+function bounds(index: string, part: string): string {
+  return `${index} begin = ${part} * p.chunk, end = p.length - begin < p.chunk ? p.length : begin + p.chunk;`;
+}
+
+function foldCooperatively(folding: Folding, lanes: number): void {
+  const { shader, fused, kept, folded, type, chunks, deliver } = folding;
+  const outputs = lengthOf(kept);
+  const [outer, inner] = [locate(shader, kept, "output"), locate(shader, folded, "r")];
+  const { declarations, loads, rest } = fused.inBatches(combineTerms(outer, inner), LOADS_IN_FLIGHT);
+  const first = shader.scalars.length;
+  shader.positions({ lanes, jobs: chunks * outputs });
+  const eachElement = `
+    #pragma unroll
+    for (uint k = 0; k < ${LOADS_IN_FLIGHT}; k++) {
+      uint r = min(first + k * p.lanes, end - 1);
+      ${inner.setup}`;
+  const body = `
+    threadgroup ${type} totals[32];
+    // Each run of p.lanes threads shares a job.
+    uint job = group * (${GROUP} / p.lanes) + lane / p.lanes, member = lane & (p.lanes - 1);
+    uint part = job / p.outputs, output = job - part * p.outputs;
+    ${type} total = ${type}(p.identity);
+    if (job < p.jobs && p.finishing) {
+      for (uint first = member; first < p.chunks; first += ${LOADS_IN_FLIGHT} * p.lanes) {
+        ${type} some[${LOADS_IN_FLIGHT}];
+        #pragma unroll
+        for (uint k = 0; k < ${LOADS_IN_FLIGHT}; k++) {
+          uint r = first + k * p.lanes;
+          some[k] = r < p.chunks ? ${type}(partials[r * p.outputs + output]) : ${type}(p.identity);
+        }
+        #pragma unroll
+        for (uint k = 0; k < ${LOADS_IN_FLIGHT}; k++) total = combine(total, some[k]);
+      }
+    } else if (job < p.jobs) {
+      ${bounds("uint", "part")}
+      ${outer.setup}${declarations}
+      for (uint first = begin + member; first < end; first += ${LOADS_IN_FLIGHT} * p.lanes) {
+        ${loads && `${eachElement}${loads}}`}
+        ${eachElement}${rest}
+          if (first + k * p.lanes < end) total = combine(total, ${type}(${fused.result}));
+        }
+      }
+    }
+    ${acrossLanes("total", type, "combine", "totals")}
+    if (member == 0 && job < p.jobs) {
+      ${deliver("total", "part", "output")}
+    }`;
+  shader.runGroups(body, Math.ceil((chunks * outputs * lanes) / GROUP), GROUP);
+  if (chunks === 1) return;
+  const lastLanes = lanesFor(chunks, outputs < GROUP ? LOADS_IN_FLIGHT : FEWEST_STEPS, GROUP);
+  folding.startFinishing();
+  shader.change(first, lastLanes);
+  shader.change(first + 1, outputs);
+  shader.runGroups(body, Math.ceil((outputs * lastLanes) / GROUP), GROUP);
+}
+
+interface SerialPass {
+  readonly body: string;
+  readonly threads: number;
+  readonly elements: number;
+}
+
+function foldSerially(folding: Folding, { body, threads, elements }: SerialPass): void {
+  const { shader, kept, type, chunks, deliver } = folding;
+  const whole = `
+    if (p.finishing) {
+      ${type} total = ${type}(p.identity);
+      for (long first = 0; first < p.chunks; first += 256) {
+        ${type} some = ${type}(p.identity);
+        for (long r = first; r < first + 256 && r < p.chunks; r++) some = combine(some, partials[r * p.outputs + id]);
+        total = combine(total, some);
+      }
+      ${deliver("total", "0", "id")}
+      return;
+    }
+    ${body}`;
+  shader.runThreads(whole, threads, elements);
+  if (chunks === 1) return;
+  folding.startFinishing();
+  shader.runThreads(whole, lengthOf(kept), chunks);
+}
+
+/** Each thread keeps a run of neighbouring outputs. */
+function byColumns({ shader, fused, kept, folded, type, chunks, deliver }: Folding, chunk: number): SerialPass {
+  const runs = locateRuns(shader, kept, "job", COLUMNS_PER_THREAD);
+  const inner = locate(shader, folded, "r");
+  const { before, inside } = fused.aroundLoop(combineTerms(runs, inner), kept.at(-1)!.strides);
+  shader.position("jobs", runs.jobs);
+  const body = `
+    uint part = id / uint(p.jobs), job = id % uint(p.jobs);
+    ${bounds("long", "part")}${runs.setup}
+    ${type} totals[${COLUMNS_PER_THREAD}];
+    for (long k = 0; k < count; k++) totals[k] = ${type}(p.identity);
+    for (long r = begin; r < end; r++) {
+      ${inner.setup}${before}
+      for (long k = 0; k < count; k++) {
+        long i = first + k;
+        ${inside}totals[k] = combine(totals[k], ${type}(${fused.result}));
+      }
+    }
+    for (long k = 0; k < count; k++) {
+      ${deliver("totals[k]", "part", "row * p.width + first + k")}
+    }`;
+  return { body, threads: chunks * runs.jobs, elements: runs.work * Math.min(lengthOf(folded), chunk) };
+}
+
+/** Each thread keeps one output, and reads along the last folded axis. */
+function byRows({ shader, fused, kept, folded, type, chunks, deliver }: Folding, chunk: number): SerialPass {
+  const outer = locate(shader, kept, "output");
+  const rows = locate(shader, folded.slice(0, -1), "row");
+  const column = locate(shader, folded.slice(-1), "i");
+  const { before, inside } = fused.aroundLoop(combineTerms(outer, rows, column), folded.at(-1)!.strides);
+  shader.position("width", folded.at(-1)!.length);
+  const body = `
+    long part = id / uint(p.outputs), output = id - part * p.outputs;
+    ${bounds("long", "part")}
+    ${outer.setup}
+    ${type} total = ${type}(p.identity), totals[${ACCUMULATORS}];
+    for (long k = 0; k < ${ACCUMULATORS}; k++) totals[k] = ${type}(p.identity);
+    for (long row = ${folded.length > 1 ? "uint(begin) / uint(p.width)" : "0"}; begin < end; row++) {
+      long first = begin - row * p.width, last = end - row * p.width < p.width ? end - row * p.width : p.width;
+      begin += last - first;
+      ${rows.setup}${before}
+      for (; first + ${ACCUMULATORS} <= last; first += ${ACCUMULATORS}) {
+        for (long k = 0; k < ${ACCUMULATORS}; k++) {
+          long i = first + k;
+          ${inside}totals[k] = combine(totals[k], ${type}(${fused.result}));
+        }
+      }
+      for (long i = first; i < last; i++) {
+        ${inside}total = combine(total, ${type}(${fused.result}));
+      }
+    }
+    if (p.width >= ${ACCUMULATORS}) {
+      ${foldHalves("totals", ACCUMULATORS, "combine")}
+      total = combine(total, totals[0]);
+    }
+    ${deliver("total", "part", "output")}`;
+  return { body, threads: chunks * lengthOf(kept), elements: Math.min(lengthOf(folded), chunk) };
+}

@@ -1,0 +1,71 @@
+import { quote } from "../../graph/arguments.js";
+import { promote } from "../../graph/dtype.js";
+import { inheritChecks } from "../../graph/checks.js";
+import { checkSameDevice } from "../../graph/compute.js";
+import { writeInto } from "../../graph/evaluate.js";
+import { differentiable } from "../../graph/tape.js";
+import { allocate, type Value } from "../../graph/value.js";
+import { checkAxis, checkShape, contiguousStrides, formatShape, sameShape, type Shape } from "../../graph/shape.js";
+import { usageOf } from "../../graph/usage.js";
+import { astype } from "../elementwise/apply.js";
+import { along, slice } from "./slice.js";
+import { expandDims } from "./views.js";
+
+function checkParts(operation: string, parts: readonly Value[], rule: string, compared: (shape: Shape) => Shape): void {
+  checkSameDevice(operation, parts);
+  const { shape } = parts[0];
+  const odd = parts.find(
+    (part) => part.shape.length !== shape.length || !sameShape(compared(part.shape), compared(shape)),
+  );
+  if (odd) throw new RangeError(`${operation}: shapes ${formatShape(shape)} and ${formatShape(odd.shape)} ${rule}.`);
+}
+
+export function concat(parts: readonly Value[], given: number): Value {
+  const [first] = parts;
+  const axis = checkAxis("concat", given, first.shape);
+  checkParts("concat", parts, `may differ only along axis ${axis}`, (shape) => shape.with(axis, 0));
+  const starts = [0];
+  for (const part of parts) starts.push(starts.at(-1)! + part.shape[axis]);
+  const shape = checkShape("concat", first.shape.with(axis, starts.at(-1)!));
+  const dtype = parts.reduce((common, part) => promote("concat", common, part.dtype), first.dtype);
+
+  const forward = (): Value => {
+    const result = allocate(first.device, dtype, shape, inheritChecks(parts));
+    const strides = contiguousStrides(shape);
+    parts.forEach((part, at) =>
+      writeInto(result, { strides, offset: starts[at] * strides[axis] }, astype(part, dtype)),
+    );
+    return result;
+  };
+  return differentiable(parts, forward, (gradient, _, wanted) =>
+    wanted.map((wants, at) => (wants ? slice(gradient, along(axis, [starts[at], starts[at + 1]])) : undefined)),
+  );
+}
+
+export function stack(parts: readonly Value[], given: number): Value {
+  const axis = checkAxis("stack", given, [parts.length, ...parts[0].shape]);
+  checkParts("stack", parts, "must be the same", (shape) => shape);
+  const widened = parts.map((part) => expandDims(part, axis));
+  return concat(widened, axis);
+}
+
+/** Each part is an object on JavaScript's heap. */
+export const MAX_PARTS = 1_000_000;
+
+/** NumPy's split: into so many equal parts, or at these indices. */
+export function split(value: Value, parts: number | readonly number[], axis: number): Value[] {
+  const length = value.shape[axis];
+  const equal = typeof parts === "number";
+  if ((equal ? parts : parts?.length + 1) > MAX_PARTS) {
+    throw new RangeError("split: that is past the limit of a million parts. Take each with slice() as you need it.");
+  }
+  const isValid = equal
+    ? Number.isInteger(parts) && parts > 0 && length % parts === 0
+    : Array.isArray(parts) && [...parts].every(Number.isInteger);
+  if (!isValid) {
+    const problem = equal ? `has no ${parts} equal parts` : `cannot be cut at ${quote(parts)}`;
+    throw new RangeError(`split: axis ${axis} of shape ${formatShape(value.shape)} ${problem}.${usageOf("split")}`);
+  }
+  const cuts = equal ? Array.from({ length: parts - 1 }, (_, cut) => ((cut + 1) * length) / parts) : parts;
+  return [0, ...cuts].map((start, index) => slice(value, along(axis, [start, cuts[index]])));
+}

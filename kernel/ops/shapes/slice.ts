@@ -1,0 +1,126 @@
+// Reading and replacing a strided part of a value.
+
+import { quote } from "../../graph/arguments.js";
+import { isFloat, isInteger, promote } from "../../graph/dtype.js";
+import { inheritChecks } from "../../graph/checks.js";
+import { checkSameDevice } from "../../graph/compute.js";
+import { copyOf, writeInto } from "../../graph/evaluate.js";
+import { differentiable, tape } from "../../graph/tape.js";
+import { constant, Value } from "../../graph/value.js";
+import type { Window } from "../../graph/shaders/elementwise.js";
+import { contiguousStrides, formatShape, type Shape } from "../../graph/shape.js";
+import { astype, toValue, type Operand } from "../elementwise/apply.js";
+import { broadcastTo, restride } from "./views.js";
+
+type Bound = number | null | undefined;
+/**
+ * An index, which drops its axis; `[start, stop, step]`, as Python's `start:stop:step`; null for the whole axis; or
+ * "..." for as many whole axes as the others leave.
+ */
+export type SliceSpec = Bound | "..." | readonly [start?: Bound, stop?: Bound, step?: Bound];
+
+interface Range {
+  readonly start: number;
+  readonly step: number;
+  /** Absent when the axis is dropped. */
+  readonly length?: number;
+}
+
+function resolveRange(operation: string, spec: SliceSpec, axis: number, shape: Shape): Range {
+  const length = shape[axis];
+  if (typeof spec === "number" && Number.isInteger(spec)) {
+    if (spec >= -length && spec < length) return { start: spec < 0 ? spec + length : spec, step: 0 };
+    throw new RangeError(
+      `${operation}: index ${spec} is out of range for axis ${axis} of shape ${formatShape(shape)}.`,
+    );
+  }
+  const bounds: unknown = spec ?? [];
+  if (!Array.isArray(bounds) || bounds.length > 3 || !bounds.every((bound) => Number.isInteger(bound ?? 0))) {
+    throw new TypeError(`${operation}: give each axis an integer, [start, stop, step] or null, not ${quote(spec)}.`);
+  }
+  const step: number = bounds[2] ?? 1;
+  if (step === 0) throw new RangeError(`${operation}: a step cannot be 0.`);
+  const [least, most] = step > 0 ? [0, length] : [-1, length - 1];
+  const clamp = (bound: Bound, absent: number): number =>
+    typeof bound === "number" ? Math.min(Math.max(bound < 0 ? bound + length : bound, least), most) : absent;
+  const start = clamp(bounds[0], step > 0 ? least : most);
+  const stop = clamp(bounds[1], step > 0 ? most : least);
+  return { start, step, length: Math.max(Math.ceil((stop - start) / step), 0) };
+}
+
+interface Part {
+  readonly shape: Shape;
+  within(whole: Window): Window;
+}
+
+function resolvePart(operation: string, shape: Shape, given: readonly SliceSpec[]): Part {
+  const rest = given.indexOf("...");
+  const specs = rest < 0 ? given : given.toSpliced(rest, 1, ...shape.slice(given.length - 1).map(() => null));
+  if (specs.length > shape.length) {
+    throw new RangeError(
+      `${operation}: got ${specs.length} arguments, one for each axis, but the shape is ${formatShape(shape)}. ` +
+        "A range is an array: slice([start, stop]).",
+    );
+  }
+  const ranges = shape.map((_, axis) => resolveRange(operation, specs[axis], axis, shape));
+  const kept = [...shape.keys()].filter((axis) => ranges[axis].length !== undefined);
+  return {
+    shape: kept.map((axis) => ranges[axis].length!),
+    within: ({ strides, offset }) => ({
+      strides: kept.map((axis) => strides[axis] * ranges[axis].step),
+      offset: ranges.reduce((sum, { start }, axis) => sum + start * strides[axis], offset),
+    }),
+  };
+}
+
+export function slice(value: Value, specs: readonly SliceSpec[]): Value {
+  const part = resolvePart("slice", value.shape, specs);
+  return tape(
+    restride(value, part.shape, part.within),
+    [value],
+    [(gradient) => sliceUpdate(constant(value.device, gradient.dtype, value.shape, 0), specs, gradient)],
+  );
+}
+
+/** The specs that take `spec` of one axis, and all of the others. */
+export function along(axis: number, spec: SliceSpec): SliceSpec[] {
+  return [...Array(axis).fill(null), spec];
+}
+
+export function flip(value: Value, axes: readonly number[]): Value {
+  return slice(
+    value,
+    value.shape.map((_, axis) => (axes.includes(axis) ? [null, null, -1] : null)),
+  );
+}
+
+/** New elements for `target`, in its dtype. An integer is never silently cut down to fit. */
+export function replacementFor(operation: string, target: Value, given: Operand): Value {
+  const { dtype } = target;
+  const fits =
+    given instanceof Value
+      ? isFloat(dtype) || (!isFloat(given.dtype) && promote(operation, dtype, given.dtype) === dtype)
+      : !isInteger(dtype) || Number.isInteger(Number(given));
+  if (!fits) {
+    const what = given instanceof Value ? given.dtype : given;
+    throw new TypeError(`${operation}: ${dtype} cannot hold ${what}. Convert one with astype().`);
+  }
+  const value = toValue(operation, given, dtype, target);
+  checkSameDevice(operation, [target, value]);
+  return astype(value, dtype);
+}
+
+function write(target: Value, part: Part, update: Value): Value {
+  writeInto(target, part.within({ strides: contiguousStrides(target.shape), offset: 0 }), update);
+  return target;
+}
+
+/** A copy with one part replaced. `given` is broadcast to the part. */
+export function sliceUpdate(value: Value, specs: readonly SliceSpec[], given: Operand): Value {
+  const part = resolvePart("sliceUpdate", value.shape, specs);
+  const update = broadcastTo(replacementFor("sliceUpdate", value, given), part.shape, "sliceUpdate");
+  return differentiable([value, update], () => write(copyOf(value, inheritChecks([value, update])), part, update), [
+    (gradient) => sliceUpdate(gradient, specs, 0),
+    (gradient) => slice(gradient, specs),
+  ]);
+}

@@ -1,0 +1,47 @@
+// A merge sort of distinct 64-bit integers. Each thread makes a stretch of the output: it finds by a binary search
+// where that starts in the two runs, and merges from there.
+
+import { stored } from "../../graph/evaluate.js";
+import { tidily, type Value } from "../../graph/value.js";
+import { Shader } from "../../graph/shaders/shader.js";
+
+const BODY = `
+  ulong row = ulong(id / p.stretches) * p.length;
+  ulong at = ulong(id % p.stretches) * p.stretch, stop = min(at + p.stretch, ulong(p.length));
+  device const ulong* from = places + row;
+  while (at < stop) {
+    ulong first = at & ~(2 * ulong(p.width) - 1), done = at - first;
+    ulong middle = min(first + p.width, ulong(p.length)), end = min(middle + p.width, ulong(p.length));
+    ulong low = done > end - middle ? done - (end - middle) : 0, high = min(done, middle - first);
+    while (low < high) {
+      ulong guess = (low + high) / 2;
+      if (from[first + guess] < from[middle + done - guess - 1]) low = guess + 1;
+      else high = guess;
+    }
+    for (ulong a = first + low, b = middle + done - low; at < min(end, stop); at++) {
+      ulong left = a < middle ? from[a] : ~0ul, right = b < end ? from[b] : ~0ul;
+      out[row + at] = min(left, right);
+      a += left < right ? 1 : 0;
+      b += left < right ? 0 : 1;
+    }
+  }`;
+
+function mergeRuns(places: Value, length: number, width: number): Value {
+  const shader = new Shader(places.device, "merge_runs");
+  const stretch = shader.serial ? 4096 : 8;
+  const stretches = Math.ceil(length / stretch);
+  shader.input("places", stored(places));
+  const merged = shader.result("out", "uint64", places.shape);
+  for (const [name, number] of Object.entries({ length, width, stretch, stretches }))
+    shader.scalar(name, "uint", number);
+  shader.runThreads(BODY, (places.size / length) * stretches, 4 * Math.min(stretch, length));
+  return merged;
+}
+
+/** Sorts each `length` elements into ascending order. The result is stored. */
+export function sortRows(places: Value, length: number): Value {
+  // Nested so that each pass frees the one before it.
+  const sortedIn = (runs: number): Value =>
+    runs <= 1 || places.size === 0 ? stored(places) : tidily(() => mergeRuns(sortedIn(runs / 2), length, runs / 2));
+  return sortedIn(2 ** Math.ceil(Math.log2(length)));
+}

@@ -1,0 +1,65 @@
+// Sorting is stable: ties keep their order, whichever way the rest goes.
+
+import { DTYPES } from "../../graph/dtype.js";
+import { untaped } from "../../graph/tape.js";
+import { constant, positions, type Value } from "../../graph/value.js";
+import { selectGreatest } from "./select.js";
+import { sortRows } from "./shader.js";
+import { formatShape } from "../../graph/shape.js";
+import { astype } from "../elementwise/apply.js";
+import { takeAlongAxis } from "../indexing/gather.js";
+import { placesOf, type Ranking } from "../reduce/places.js";
+import { along, slice } from "../shapes/slice.js";
+import { reshape, swapAxes } from "../shapes/views.js";
+
+export interface Ranked {
+  readonly values: Value;
+  readonly indices: Value;
+}
+
+/** A row this short is quicker to sort than to select from. */
+const SHORT_ROW = 32;
+
+/** The index in each place's low half, along the last axis. */
+function sortedIndices(places: Value): Value {
+  return astype(reshape(sortRows(places, places.shape.at(-1)!), places.shape), "int32");
+}
+
+function orderOfRows(rows: Value, ranking: Ranking): Value {
+  const last = rows.shape.length - 1;
+  const columns = positions(rows.device, rows.shape, rows.shape.map(() => 0).with(last, 1));
+  const order = sortedIndices(placesOf(rows, columns, ranking));
+  if (DTYPES[rows.dtype].bytes < 8) return order;
+  const byHighHalf = sortedIndices(placesOf(takeAlongAxis(rows, order, last), columns, ranking, true));
+  return takeAlongAxis(order, byHighHalf, last);
+}
+
+/** Runs `order` with the axis last. */
+function alongLast(operation: string, value: Value, axis: number, order: (rows: Value) => Value): Value {
+  if (value.shape[axis] >= 2 ** 31) {
+    throw new RangeError(`${operation}: axis ${axis} of shape ${formatShape(value.shape)} is past the limit of 2^31.`);
+  }
+  return untaped(() => swapAxes(order(swapAxes(value, axis, -1)), axis, -1));
+}
+
+export function argsort(value: Value, axis: number, descending: boolean): Value {
+  return alongLast("sort", value, axis, (rows) => orderOfRows(rows, descending ? "greatest first" : "least first"));
+}
+
+export function sort(value: Value, axis: number, descending: boolean): Value {
+  return takeAlongAxis(value, argsort(value, axis, descending), axis);
+}
+
+/** The k greatest along an axis, greatest first. */
+export function topK(value: Value, k: number, axis: number): Ranked {
+  const indices = alongLast("topK", value, axis, (rows) => {
+    const last = rows.shape.length - 1;
+    if (k === 0 || rows.size === 0) return constant(rows.device, "int32", rows.shape.with(last, k), 0);
+    if (DTYPES[rows.dtype].bytes === 8 || k === rows.shape[last] || rows.shape[last] <= SHORT_ROW) {
+      return slice(orderOfRows(rows, "greatest first"), along(last, [0, k]));
+    }
+    const { places, sorted } = selectGreatest(rows, k);
+    return sorted ? astype(places, "int32") : sortedIndices(places);
+  });
+  return { values: takeAlongAxis(value, indices, axis), indices };
+}
