@@ -1,5 +1,6 @@
 // The main thread's half of an interrupt. The inspector runs `prepare` on top of whatever is running there.
 import { performance } from "node:perf_hooks";
+import { compileFunction } from "node:vm";
 import { SENTINEL } from "./faults.js";
 import { rescueImmediates } from "./immediates.js";
 
@@ -35,6 +36,8 @@ export class BreakIn {
 
   /** Runs work that must not be left half-done. An interrupt waits for it. */
   shield<Result>(work: () => Result): Result {
+    // V8 ends code at its next stack check, which could be inside the work. A new function's entry always has one.
+    if (Atomics.load(this.slots, BreakSlot.state) === BreakState.terminating) compileFunction("")();
     this.#shields++;
     try {
       return work();
@@ -50,6 +53,9 @@ export class BreakIn {
 
   /** Ends the current interrupt. Returns the stack that it cut short, if it did. */
   acknowledge(): NodeJS.CallSite[] {
+    // No shielded work is running now, even if a count was left behind.
+    this.#shields = 0;
+    Atomics.compareExchange(this.slots, BreakSlot.state, BreakState.terminating, BreakState.declined);
     Atomics.add(this.slots, BreakSlot.acknowledged, 1);
     Atomics.notify(this.slots, BreakSlot.acknowledged);
     return this.#sites.splice(0);

@@ -32,7 +32,17 @@ import { logSoftmax, softmax } from "../ops/norm/softmax.js";
 import { argsort, sort, topK } from "../ops/sort/sort.js";
 import { moveTo } from "../ops/shapes/transfer.js";
 import { triangle } from "../ops/shapes/triangle.js";
-import { broadcastTo, detach, expandDims, repeat, reshape, squeeze, swapAxes, tile, transpose } from "../ops/shapes/views.js";
+import {
+  broadcastTo,
+  detach,
+  expandDims,
+  repeat,
+  reshape,
+  squeeze,
+  swapAxes,
+  tile,
+  transpose,
+} from "../ops/shapes/views.js";
 import { checkAxes, checkAxis, formatShape, publicShape, sizeOf, type Axes, type Shape } from "../graph/shape.js";
 import { defaultDType, uploadList } from "../graph/host/upload.js";
 import { checkCallOptions, usageOf } from "../graph/usage.js";

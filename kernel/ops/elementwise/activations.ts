@@ -2,23 +2,7 @@
 
 import type { Value } from "../../graph/value.js";
 import { defineElementwise, where, type Definition, type Elementwise } from "./apply.js";
-import {
-  abs,
-  add,
-  and,
-  div,
-  erf,
-  exp,
-  gt,
-  le,
-  lt,
-  mul,
-  neg,
-  sigmoid,
-  square,
-  sub,
-  tanh,
-} from "./elementwise.js";
+import { abs, add, and, div, erf, exp, gt, le, lt, mul, neg, sigmoid, square, sub, tanh } from "./elementwise.js";
 import { ERFC, EXPM1, LOG1P } from "./functions.js";
 
 function activation(
