@@ -1,8 +1,8 @@
 // What it costs to draw a very large tensor, beside one pass over it.
 import { metal, tensor } from "metalbook";
-import { draw } from "#kernel/display/draw.js";
-import { essenceOf } from "#kernel/display/essence.js";
-import { metadataFor } from "#kernel/display/fingerprint.js";
+import { draw } from "#kernel/display/views/draw.js";
+import { plainDataOf } from "#kernel/notebook/fingerprint/plain-data.js";
+import { metadataFor } from "#kernel/notebook/fingerprint/metadata.js";
 import { median, rounded } from "./shaders/measure.js";
 
 const SHAPES = [[100_000_000], [10_000, 10_000], [100, 1000, 1000]];
@@ -23,7 +23,7 @@ export async function run(): Promise<void> {
   console.log(`${metal.device.name}: summing 100 million float32s takes ${sum} ms`);
   const rows = SHAPES.map((shape) => {
     using shaped = numbers.reshape(shape);
-    const output = (): unknown => [draw(shaped), metadataFor(shaped, essenceOf)];
+    const output = (): unknown => [draw(shaped), metadataFor(shaped, plainDataOf)];
     const kB = rounded(Buffer.byteLength(JSON.stringify(output())) / 1000);
     return { shape: shape.join(" × "), ms: milliseconds(output), kB };
   });

@@ -19,10 +19,10 @@ export type { CheckResult, Finding } from "./device/inspection/check.js";
 export type { Trace } from "./device/inspection/trace.js";
 export type { Sampler } from "./device/sampler.js";
 export type { Texture } from "./device/texture.js";
-export type { Provenance } from "./provenance/provenance.js";
+export type { Provenance } from "./base/provenance/provenance.js";
 export { tensor, Tensor, type DType } from "./tensor/index.js";
 export { nn, Module } from "./nn/index.js";
-export { sampling, Distribution, type SamplingOptions } from "./sampling/index.js";
+export { sampling, Distribution, type SamplingOptions } from "./generate/index.js";
 export { puzzles, type Grade, type Puzzle } from "./puzzles/index.js";
 export { coreml } from "./coreml/index.js";
 

@@ -1,10 +1,10 @@
 // The kernel: `node main.js CONNECTION_FILE`. The socket thread is started before anything else is loaded, so that the
 // two threads load side by side.
-import { BreakIn } from "./cells/break-in.js";
-import { type Connection, readConnection } from "./protocol/connection.js";
-import { HeapWatch } from "./protocol/heap-watch.js";
-import { SocketThread } from "./protocol/socket-thread.js";
-import type { WorkerSetup } from "./worker.js";
+import { BreakIn } from "./jupyter/cells/break-in.js";
+import { type Connection, readConnection } from "./jupyter/protocol/connection.js";
+import { HeapWatch } from "./jupyter/protocol/heap-watch.js";
+import { SocketThread } from "./jupyter/protocol/socket-thread.js";
+import type { WorkerSetup } from "./jupyter/worker.js";
 
 function connectionFromArguments(): Connection {
   const path = process.argv[2];
@@ -20,12 +20,12 @@ function connectionFromArguments(): Connection {
 const breakIn = new BreakIn();
 const heap = new HeapWatch();
 const setup: WorkerSetup = { breakSlots: breakIn.slots, folder: process.cwd(), heapAlarms: heap.alarms };
-const sockets = new SocketThread(new URL("./worker.js", import.meta.url), connectionFromArguments(), setup);
+const sockets = new SocketThread(new URL("./jupyter/worker.js", import.meta.url), connectionFromArguments(), setup);
 const exit = process.exit.bind(process);
 sockets.worker.on("error", (error) => {
   sockets.log(error.message);
   exit(1);
 });
 
-const { startSession } = await import("./session.js");
+const { startSession } = await import("./jupyter/session.js");
 startSession(sockets, breakIn, heap, setup.folder, exit);

@@ -50,9 +50,9 @@ def graph(device):
             x = x + F.linear(F.scaled_dot_product_attention(q, keys, values, mask).reshape(1, -1), *mix)
             x = x + F.linear(F.gelu(F.linear(F.layer_norm(x, *norm), *up), approximate="tanh"), *down)
         best, ids = F.linear(F.layer_norm(x, *norm), words)[0].float().topk(TOP_K)
-        chances = best.softmax(0)
-        chances = chances * (chances.cumsum(0) - chances < TOP_P)
-        token.copy_(ids.gather(0, (chances / torch.empty_like(chances).exponential_()).argmax(0, True)))
+        probs = best.softmax(0)
+        probs = probs * (probs.cumsum(0) - probs < TOP_P)
+        token.copy_(ids.gather(0, (probs / torch.empty_like(probs).exponential_()).argmax(0, True)))
         tokens.index_copy_(0, position, token)
         position.add_(1)
 

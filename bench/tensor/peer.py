@@ -18,9 +18,9 @@ wait = torch.cuda.synchronize if device == "cuda" else lambda: None
 def sample(logits, k, p):
     """Sorts only what it must: the top k, if there is one."""
     values, ids = logits.topk(k) if k else logits.sort(descending=True)
-    chances = (values - logits.logsumexp(-1, keepdim=True)).exp() if k else values.softmax(-1)
-    chances = chances.masked_fill(chances.cumsum(-1) - chances >= p, 0)
-    return ids.gather(-1, torch.multinomial(chances, 1)).tolist()
+    probs = (values - logits.logsumexp(-1, keepdim=True)).exp() if k else values.softmax(-1)
+    probs = probs.masked_fill(probs.cumsum(-1) - probs >= p, 0)
+    return ids.gather(-1, torch.multinomial(probs, 1)).tolist()
 
 
 def make(shape, dtype, scale=1, order=None):

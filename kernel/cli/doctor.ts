@@ -5,7 +5,7 @@ import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { usableCores } from "../base/installation/cores.js";
-import { byteCount } from "../device/describe.js";
+import { byteCount } from "../base/describe.js";
 import type { Device } from "../device/device.js";
 import { missingDevices } from "../device/metal.js";
 import { metal } from "../index.js";

@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import type { Parameter } from "../notebook/parameters.js";
-import { parseSeed } from "../provenance/seeds.js";
+import { parseSeed } from "../base/provenance/seeds.js";
 
 export interface Options {
   input: string;

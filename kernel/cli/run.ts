@@ -9,7 +9,7 @@ import { noteOrigin, originOf } from "../notebook/origin.js";
 import { injectParameters } from "../notebook/parameters.js";
 import { readNotebook } from "../notebook/read.js";
 import { isSameFile, prepareToWrite, spareName, writeNotebook } from "../notebook/write.js";
-import { parseSeed } from "../provenance/seeds.js";
+import { parseSeed } from "../base/provenance/seeds.js";
 import { type Options, parseOptions } from "./run-options.js";
 
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;

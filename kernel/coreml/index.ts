@@ -1,6 +1,6 @@
 import { strict, strictMethods } from "../base/strict.js";
 import { generate } from "./generate/generate.js";
-import { Generation } from "./generate/generation.js";
+import { Generation } from "../generate/generation.js";
 import { load } from "./load.js";
 import { Model } from "./model.js";
 import { Profile } from "./profile.js";

@@ -3,7 +3,7 @@
 import { types } from "node:util";
 import type { Device } from "../device/device.js";
 import { Texture } from "../device/texture.js";
-import { quote } from "../graph/arguments.js";
+import { quote } from "../base/validate.js";
 import { DTYPES, integerRange, isFloat, isInteger, type DType, type Scalar } from "../graph/dtype.js";
 import { download, upload } from "../graph/evaluate.js";
 import { checkUntracked } from "../graph/tape.js";

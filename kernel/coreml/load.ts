@@ -3,7 +3,7 @@ import { join, resolve } from "node:path";
 import type { ComputeUnits } from "../device/core-ml.js";
 import type { Device } from "../device/device.js";
 import { resolveDevice } from "../device/metal.js";
-import { checkChoice, checkOptions, quote } from "../graph/arguments.js";
+import { checkChoice, checkOptions, quote } from "../base/validate.js";
 import { localPath, type Location } from "../io/location.js";
 import type { DeviceLike } from "../tensor/tensor.js";
 import { loadInApples } from "./apple/load.js";

@@ -2,7 +2,7 @@ import { basename } from "node:path";
 import { inspect, isDeepStrictEqual, type InspectOptions } from "node:util";
 import type { Device } from "../device/device.js";
 import type { Texture } from "../device/texture.js";
-import { checkOptions, quote } from "../graph/arguments.js";
+import { checkOptions, quote } from "../base/validate.js";
 import { isFloat } from "../graph/dtype.js";
 import { scoped, Value } from "../graph/value.js";
 import { astype } from "../ops/elementwise/apply.js";

@@ -3,7 +3,7 @@
 import { inspect } from "node:util";
 import type { Mark } from "../device/backend.js";
 import type { Device } from "../device/device.js";
-import { announceTiming } from "../provenance/events.js";
+import { announceTiming } from "../base/provenance/events.js";
 import type { PredictorOptions } from "./predictor.js";
 import type { Node } from "./run/graph.js";
 

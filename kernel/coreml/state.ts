@@ -1,7 +1,7 @@
 import { inspect } from "node:util";
 import { uninterrupted } from "../base/interrupts.js";
 import type { Device } from "../device/device.js";
-import { quote } from "../graph/arguments.js";
+import { quote } from "../base/validate.js";
 import { verify } from "../graph/checks.js";
 import { scoped } from "../graph/value.js";
 import { formatShape } from "../graph/shape.js";

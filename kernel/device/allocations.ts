@@ -3,7 +3,7 @@
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import type { Backend, Hidden, Memory } from "./backend.js";
-import { byteCount } from "./describe.js";
+import { byteCount } from "../base/describe.js";
 
 let collector: ((options?: { type: "minor" }) => void) | undefined;
 

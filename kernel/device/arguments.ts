@@ -6,12 +6,12 @@ import { alignUp, scalarOf } from "../msl/reflect/types.js";
 import type { Memory } from "./backend.js";
 import { type Bindable, bind, isBindable } from "./bindable.js";
 import { Buffer } from "./buffer.js";
-import { describe } from "./describe.js";
+import { describe } from "../base/describe.js";
 import type { Device } from "./device.js";
 import { pack } from "./packing.js";
 import { Sampler } from "./sampler.js";
 import { Texture, type TextureType } from "./texture.js";
-import { isBytes, knownKeys, wholeNumber } from "./validate.js";
+import { isBytes, knownKeys, wholeNumber } from "../base/validate.js";
 
 /** A kernel's arguments, by the names of its parameters. */
 export type Arguments = Readonly<Record<string, unknown>>;

@@ -1,7 +1,8 @@
+import { bind } from "../base/bind-symbol.js";
 import type { Buffer } from "./buffer.js";
 import type { Device } from "./device.js";
 
-export const bind: unique symbol = Symbol("metalbook.bind");
+export { bind };
 
 export interface Binding {
   readonly device: Device;

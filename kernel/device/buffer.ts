@@ -1,9 +1,9 @@
 import type { Memory } from "./backend.js";
-import { describe } from "./describe.js";
+import { describe } from "../base/describe.js";
 import type { Device } from "./device.js";
 import { refuseHabits } from "./habits.js";
 import { Mirror } from "./mirror.js";
-import { type Bytes, bytesOf, knownKeys, wholeNumber } from "./validate.js";
+import { type Bytes, bytesOf, knownKeys, wholeNumber } from "../base/validate.js";
 
 /** "shared" memory has `contents()`; "private" memory is reached only by copies. */
 export type Storage = "shared" | "private";

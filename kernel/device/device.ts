@@ -2,7 +2,7 @@ import { Shader, builtInName } from "../msl/shader.js";
 import { Allocations } from "./allocations.js";
 import type { Backend, BackendName, Hidden, Mark, RoutineDefines } from "./backend.js";
 import { Buffer, type Storage } from "./buffer.js";
-import { byteCount, describe } from "./describe.js";
+import { byteCount, describe } from "../base/describe.js";
 import { Event, Fence, SharedEvent } from "./events.js";
 import { refuseHabits } from "./habits.js";
 import { Library } from "./library.js";
@@ -12,7 +12,7 @@ import { Sampler, type SamplerOptions } from "./sampler.js";
 import { Scheduler, deadlock } from "./scheduler.js";
 import { ShaderLog } from "./shader-log.js";
 import { Texture, type TextureOptions } from "./texture.js";
-import { type Bytes, bytesOf, isKeyed, knownKeys, oneOf, trueOrFalse, wholeNumber } from "./validate.js";
+import { type Bytes, bytesOf, isKeyed, knownKeys, oneOf, trueOrFalse, wholeNumber } from "../base/validate.js";
 
 export interface BufferOptions {
   /** "shared" by default. */

@@ -1,7 +1,7 @@
 import type { Mark } from "./backend.js";
 import type { Device } from "./device.js";
 import { refuseHabits } from "./habits.js";
-import { wholeNumber } from "./validate.js";
+import { wholeNumber } from "../base/validate.js";
 
 /** A number that command buffers raise and wait for, to order work between queues. */
 export class Event {

@@ -1,5 +1,5 @@
 import type { Capabilities, Grid, Size } from "./backend.js";
-import { knownKeys, wholeNumber } from "./validate.js";
+import { knownKeys, wholeNumber } from "../base/validate.js";
 
 /** A number, or up to three: x, y and z. */
 export type Extent = number | readonly number[];

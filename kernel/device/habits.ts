@@ -1,5 +1,5 @@
 // A buffer is not an array, and its length cannot be assigned. JavaScript would take either habit without a word.
-import { choices } from "./describe.js";
+import { choices } from "../base/describe.js";
 
 const ARRAY_METHODS = new Set<string | symbol>([
   Symbol.iterator,

@@ -12,7 +12,7 @@ import { type Planned, observe } from "./inspection/observed.js";
 import { Trace, mostTraced } from "./inspection/trace.js";
 import type { KernelOptions, Library } from "./library.js";
 import { warnIfOutdated } from "./shader-cells.js";
-import { knownKeys } from "./validate.js";
+import { knownKeys } from "../base/validate.js";
 
 export interface KernelParameter {
   readonly name: string;

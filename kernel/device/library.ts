@@ -1,12 +1,12 @@
 import type { DataType, ScalarType } from "../msl/reflect/types.js";
 import type { KernelSignature } from "../msl/shader.js";
 import type { LibrarySource, PipelineSource } from "./backend.js";
-import { choices } from "./describe.js";
+import { choices } from "../base/describe.js";
 import type { Device } from "./device.js";
 import { refuseHabits } from "./habits.js";
 import { Kernel } from "./kernel.js";
 import { elementsOf, scalarValue } from "./packing.js";
-import { knownKeys } from "./validate.js";
+import { knownKeys } from "../base/validate.js";
 
 export interface KernelOptions {
   /** Values for `[[function_constant(n)]]` variables, by name. */

@@ -1,7 +1,7 @@
 import { fileURLToPath } from "node:url";
 import { strict, strictMethods } from "../base/strict.js";
-import { noteFile } from "../provenance/files.js";
-import { type DeviceRecord, Provenance, provideDevices } from "../provenance/provenance.js";
+import { noteFile } from "../base/provenance/files.js";
+import { type DeviceRecord, Provenance, provideDevices } from "../base/provenance/provenance.js";
 import { type BackendName, type BackendProvider, NeedsSetup } from "./backend.js";
 import { Buffer } from "./buffer.js";
 import { type CompileOptions, Device } from "./device.js";
@@ -15,7 +15,7 @@ import { Library } from "./library.js";
 import { CommandBuffer, Queue } from "./queue.js";
 import { Sampler } from "./sampler.js";
 import { Texture } from "./texture.js";
-import { knownKeys, oneOf } from "./validate.js";
+import { knownKeys, oneOf } from "../base/validate.js";
 
 export interface MissingDevice {
   readonly backend: BackendName;

@@ -1,8 +1,8 @@
 // Writes JavaScript values in Metal's memory layout.
 import type { DataType, ScalarType, SequenceType } from "../msl/reflect/types.js";
-import { describe } from "./describe.js";
+import { describe } from "../base/describe.js";
 import { encodeHalf } from "./half.js";
-import { bytesOf, isBytes, isList, knownKeys } from "./validate.js";
+import { bytesOf, isBytes, isList, knownKeys } from "../base/validate.js";
 
 /** The value of a scalar, checked against its type. `what` names it in errors. */
 export function scalarValue(what: string, type: ScalarType, value: unknown): number | bigint {

@@ -1,16 +1,16 @@
-import { announceTiming } from "../provenance/events.js";
+import { announceTiming } from "../base/provenance/events.js";
 import type { Arguments } from "./arguments.js";
 import type { Mark } from "./backend.js";
 import { Buffer, type CopyRange } from "./buffer.js";
-import { describe } from "./describe.js";
+import { describe } from "../base/describe.js";
 import type { Device } from "./device.js";
 import { Event, Fence } from "./events.js";
 import type { GridOptions } from "./grid.js";
 import { refuseHabits } from "./habits.js";
 import { Kernel } from "./kernel.js";
-import { type Step, type Submission, deadlock } from "./scheduler.js";
+import { type QueueStep, type Submission, deadlock } from "./scheduler.js";
 import { Texture } from "./texture.js";
-import { wholeNumber } from "./validate.js";
+import { wholeNumber } from "../base/validate.js";
 
 /** Runs its command buffers in the order of their commits. A queue that waits for an event holds up no other. */
 export class Queue {
@@ -26,7 +26,7 @@ export class Queue {
 
 /** Commands that run, in order, once `commit()` is called. */
 export class CommandBuffer {
-  readonly #steps: Step[] = [];
+  readonly #steps: QueueStep[] = [];
   #submission: Submission | undefined;
   #start: Mark | undefined;
   #end: Mark | undefined;

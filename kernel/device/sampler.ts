@@ -1,5 +1,5 @@
 import { refuseHabits } from "./habits.js";
-import { knownKeys, oneOf, trueOrFalse } from "./validate.js";
+import { knownKeys, oneOf, trueOrFalse } from "../base/validate.js";
 
 // In the order of the enums in native/metal_stdlib/texture.h.
 const filters = ["nearest", "linear"] as const;

@@ -9,10 +9,10 @@ export interface Wait {
   readonly yields: boolean;
 }
 
-export type Step = Wait | (() => void);
+export type QueueStep = Wait | (() => void);
 
 export interface Submission {
-  readonly steps: readonly Step[];
+  readonly steps: readonly QueueStep[];
   next: number;
   /** Why the remaining steps will never run. */
   error?: unknown;

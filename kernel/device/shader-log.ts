@@ -1,5 +1,5 @@
 // Prints what shaders log with os_log. native/metal_stdlib/logging.h writes the records.
-import { announceLog } from "../provenance/events.js";
+import { announceLog } from "../base/provenance/events.js";
 import type { Memory } from "./backend.js";
 import type { Buffer } from "./buffer.js";
 import type { Device } from "./device.js";

@@ -1,11 +1,11 @@
 import { type PixelFormat, type PixelLayout, pixelFormats } from "../msl/pixel-formats.js";
 import type { TextureShape } from "./backend.js";
 import type { Buffer, TypedArrayType } from "./buffer.js";
-import { describe } from "./describe.js";
+import { describe } from "../base/describe.js";
 import type { Device } from "./device.js";
 import { refuseHabits } from "./habits.js";
 import { decodeHalf, encodeHalf } from "./half.js";
-import { type Bytes, bytesOf, knownKeys, oneOf, wholeNumber } from "./validate.js";
+import { type Bytes, bytesOf, knownKeys, oneOf, wholeNumber } from "../base/validate.js";
 
 export type TextureType = TextureShape["textureType"];
 

@@ -1,21 +1,20 @@
 // The parts of `display` that are loaded on first use.
 
 import type { Texture } from "../device/texture.js";
-import { isKeyed } from "../device/validate.js";
+import { checkInteger, isKeyed, quote } from "../base/validate.js";
 import type { Distribution } from "../sampling/distribution.js";
-import { checkInteger, quote } from "../graph/arguments.js";
 import type { Tensor } from "../tensor/tensor.js";
-import { type Artist, type Bundle, bundleOf, checkBundle } from "./bundle.js";
-import { type Display, type DisplayOptions, registerHandle } from "./display.js";
-import { metadataFor } from "./fingerprint.js";
-import type { HistogramOptions } from "./histogram.js";
-import { createInteract, type Interact, type Stage } from "./interact.js";
-import type { ImageOptions } from "./pixels.js";
-import type { PlotData, PlotOptions } from "./plot.js";
-import { createProgress, type Progress } from "./progress.js";
-import { isPlainObject } from "./records.js";
-import { drawRow } from "./row.js";
-import type { Numbers } from "./series.js";
+import { type Artist, type Bundle, bundleOf, checkBundle } from "./core/bundle.js";
+import { type Display, type DisplayOptions, registerHandle } from "./core/display.js";
+import { metadataFor } from "../notebook/fingerprint/metadata.js";
+import type { HistogramOptions } from "./charts/histogram.js";
+import { createInteract, type Interact, type Stage } from "./widgets/interact.js";
+import type { ImageOptions } from "./charts/pixels.js";
+import type { PlotData, PlotOptions } from "./charts/plot.js";
+import { createProgress, type Progress } from "./widgets/progress.js";
+import { isPlainObject } from "./core/records.js";
+import { drawRow } from "./core/row.js";
+import type { Numbers } from "./charts/series.js";
 
 type ImageSource = Tensor | Texture | Uint8Array;
 type Row = readonly unknown[] | Record<string, unknown>;
@@ -47,10 +46,10 @@ export interface Extras {
 }
 
 interface Drawings {
-  "./plot.js": typeof import("./plot.js");
-  "./histogram.js": typeof import("./histogram.js");
-  "./pixels.js": typeof import("./pixels.js");
-  "./compare-distributions.js": typeof import("./compare-distributions.js");
+  "./charts/plot.js": typeof import("./charts/plot.js");
+  "./charts/histogram.js": typeof import("./charts/histogram.js");
+  "./charts/pixels.js": typeof import("./charts/pixels.js");
+  "./views/compare-distributions.js": typeof import("./views/compare-distributions.js");
 }
 
 /** Loads a module of this folder. Those that draw bring the tensor library with them. */
@@ -70,12 +69,12 @@ function handleWith<Update extends (...args: never[]) => void>(update: Update): 
   return registerHandle({ update }) as { update: Update };
 }
 
-export function createExtras(display: Display, stage: Stage, { draw, essence }: Artist, load: Load): Extras {
+export function createExtras(display: Display, stage: Stage, { draw, plainData }: Artist, load: Load): Extras {
   /** Shows the first picture, and gives a function that replaces it. */
   function show(first: Drawing): (next: Drawing) => void {
     const optionsFor = ({ subject, hints }: Drawing): DisplayOptions => ({
       raw: true,
-      metadata: { ...hints, ...metadataFor(subject, essence) },
+      metadata: { ...hints, ...metadataFor(subject, plainData) },
     });
     const handle = display(first.bundle, optionsFor(first));
     return (next) => handle.update(next.bundle, optionsFor(next));
@@ -107,7 +106,7 @@ export function createExtras(display: Display, stage: Stage, { draw, essence }: 
   }
 
   const draws = (expected: Distribution, tokenIds: TokenIds): Drawing => ({
-    bundle: load("./compare-distributions.js").drawDraws(expected, tokenIds),
+    bundle: load("./views/compare-distributions.js").drawDraws(expected, tokenIds),
     subject: { expected, tokenIds },
   });
 
@@ -115,15 +114,15 @@ export function createExtras(display: Display, stage: Stage, { draw, essence }: 
     progress: createProgress(display),
     interact: createInteract(stage, display),
     plot: chart((data: PlotData, options: PlotOptions) => ({
-      bundle: load("./plot.js").drawPlot(data, options),
+      bundle: load("./charts/plot.js").drawPlot(data, options),
       subject: { [options.yLabel ?? "y"]: data, options },
     })),
     histogram: chart((data: Numbers, options: HistogramOptions) => ({
-      bundle: load("./histogram.js").drawHistogram(data, options),
+      bundle: load("./charts/histogram.js").drawHistogram(data, options),
       subject: { [options.xLabel ?? "x"]: data, options },
     })),
     image: chart((source: ImageSource, options: ImageOptions) => {
-      const bundle = load("./pixels.js").drawImage(source, options);
+      const bundle = load("./charts/pixels.js").drawImage(source, options);
       const { width } = options;
       return {
         bundle,

@@ -1,4 +1,4 @@
-import { quote } from "./arguments.js";
+import { quote } from "../base/validate.js";
 import { usageOf } from "./usage.js";
 
 export type Shape = readonly number[];

@@ -1,6 +1,6 @@
 // How to write each call that PyTorch or NumPy spells another way, for the errors that those spellings meet.
 
-import { checkOptions, quote } from "./arguments.js";
+import { checkOptions, quote } from "../base/validate.js";
 
 const reducing = (name: string): string => `${name}(0), ${name}([0, 1]) or ${name}(null, { keepDims: true })`;
 const ofShape = (name: string): string => `tensor.${name}([2, 3], { dtype: "float32" })`;

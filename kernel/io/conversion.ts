@@ -3,8 +3,8 @@
 
 import { DTYPES, integerRange, isFloat, type DType, type TypedArray } from "../graph/dtype.js";
 import { decode, encode } from "../graph/host/elements.js";
-import { NumberSurvey } from "../graph/host/whole-numbers.js";
-import type { Entry } from "./entry.js";
+import { NumberScan } from "../graph/host/whole-numbers.js";
+import type { StoredTensor } from "./entry.js";
 
 /** The dtype that the caller asked for, if any. */
 export interface Wish {
@@ -22,20 +22,20 @@ const EXACT_UP_TO = 2 ** 24;
 
 export class Conversion {
   readonly dtype: DType;
-  readonly #whole = new NumberSurvey();
+  readonly #whole = new NumberScan();
   /** By column, for each that has had no fraction so far. */
-  readonly #columns = new Map<number, NumberSurvey>();
+  readonly #columns = new Map<number, NumberScan>();
   #done = 0;
 
   constructor(
-    private readonly entry: Pick<Entry, "dtype" | "shape" | "columnMajor">,
+    private readonly entry: Pick<StoredTensor, "dtype" | "shape" | "columnMajor">,
     private readonly wish: Wish,
     private readonly fault: (problem: string) => Error,
   ) {
     this.dtype = wish.dtype ?? (entry.dtype === "float64" ? "float32" : entry.dtype);
     const [rows, columns] = entry.shape;
     if (entry.dtype === "float64" && entry.shape.length === 2 && rows > 1 && columns <= MOST_COLUMNS) {
-      for (let column = 0; column < columns; column++) this.#columns.set(column, new NumberSurvey());
+      for (let column = 0; column < columns; column++) this.#columns.set(column, new NumberScan());
     }
   }
 
@@ -44,7 +44,7 @@ export class Conversion {
     const [from, to] = [this.entry.dtype, this.dtype];
     if (from === to) return bits;
     const numbers = from === "float64" ? bits : decode(bits, from);
-    if (!this.wish.dtype) this.#survey(numbers as Float64Array);
+    if (!this.wish.dtype) this.#scan(numbers as Float64Array);
     if (!isFloat(to)) this.#checkFit(numbers);
     const converted =
       to === "float32" && (from === "float64" || DTYPES[from].bytes < 8)
@@ -71,7 +71,7 @@ export class Conversion {
     }
   }
 
-  #survey(numbers: Float64Array): void {
+  #scan(numbers: Float64Array): void {
     this.#whole.add(numbers);
     const { shape, columnMajor } = this.entry;
     const [rows, columns] = shape;
@@ -79,7 +79,7 @@ export class Conversion {
     this.#done += numbers.length;
     // So far no column has a fraction or a number that would change.
     if (this.#whole.isWhole && !this.#whole.loss) return;
-    for (const [column, survey] of this.#columns) {
+    for (const [column, scan] of this.#columns) {
       const step = columnMajor ? 1 : columns;
       const first = columnMajor ? Math.max(column * rows - start, 0) : (column - (start % columns) + columns) % columns;
       const end = columnMajor ? Math.min((column + 1) * rows - start, numbers.length) : numbers.length;
@@ -92,7 +92,7 @@ export class Conversion {
         }
         if (Math.abs(x) > EXACT_UP_TO) large.push(x);
       }
-      survey.add(large);
+      scan.add(large);
     }
   }
 

@@ -7,14 +7,14 @@ import { transpose } from "../ops/shapes/views.js";
 import { sizeOf } from "../graph/shape.js";
 import { Tensor } from "../tensor/tensor.js";
 import { Conversion, type Wish } from "./conversion.js";
-import { byteLengthOf, elementBytes, type Entry, type Source } from "./entry.js";
+import { byteLengthOf, elementBytes, type StoredTensor, type Source } from "./entry.js";
 
 /** Files pass through this much host memory, however large they are. */
 const CHUNK_BYTES = 8 << 20;
 
 export async function readElements(
   source: Source,
-  entry: Entry,
+  entry: StoredTensor,
   device: Device,
   wish: Wish,
   signal: AbortSignal,

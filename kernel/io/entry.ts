@@ -2,7 +2,7 @@ import { DTYPES, type DType } from "../graph/dtype.js";
 import { sizeOf, type Shape } from "../graph/shape.js";
 
 /** Where one array lies in a file, and how it is encoded. */
-export interface Entry {
+export interface StoredTensor {
   readonly dtype: DType | "float64";
   readonly shape: Shape;
   readonly byteOffset: number;
@@ -54,10 +54,10 @@ export class Source {
   }
 }
 
-export function elementBytes({ dtype }: Entry): number {
+export function elementBytes({ dtype }: StoredTensor): number {
   return dtype === "float64" ? 8 : DTYPES[dtype].bytes;
 }
 
-export function byteLengthOf(entry: Entry): number {
+export function byteLengthOf(entry: StoredTensor): number {
   return sizeOf(entry.shape) * elementBytes(entry);
 }

@@ -1,8 +1,8 @@
 // Turns a path or an `hf:` address into a file on disk.
 
 import { dirname, join, posix } from "node:path";
-import { noteFile } from "../provenance/files.js";
-import { quote } from "../graph/arguments.js";
+import { noteFile } from "../base/provenance/files.js";
+import { quote } from "../base/validate.js";
 import { parseAddress, type HubFile } from "./hub/address.js";
 import { interruptible } from "./interruptible.js";
 import { localPath, type Location } from "./location.js";

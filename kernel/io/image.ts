@@ -3,7 +3,7 @@ import type { Metadata, Sharp } from "sharp";
 import { explainingFailure, ImageProblem, openImage } from "../device/image-file.js";
 import { resolveDevice } from "../device/metal.js";
 import type { Samples, TiffPage } from "../device/tiff-file.js";
-import { checkInteger, checkOptions } from "../graph/arguments.js";
+import { checkInteger, checkOptions } from "../base/validate.js";
 import { checkDType, type DType } from "../graph/dtype.js";
 import { download, upload } from "../graph/evaluate.js";
 import type { Value } from "../graph/value.js";

@@ -3,13 +3,13 @@ import { resolve } from "node:path";
 import { lookalikeOf, START_BYTES } from "../base/lookalikes.js";
 import type { Device } from "../device/device.js";
 import { resolveDevice } from "../device/metal.js";
-import { checkOptions, quote } from "../graph/arguments.js";
+import { checkOptions, quote } from "../base/validate.js";
 import { checkDType, type DType } from "../graph/dtype.js";
 import type { DeviceLike, Tensor } from "../tensor/tensor.js";
 import { isRecord } from "../tensor/tree.js";
 import type { Wish } from "./conversion.js";
 import { readElements } from "./elements.js";
-import { Source, type Entry, type Reader } from "./entry.js";
+import { Source, type StoredTensor, type Reader } from "./entry.js";
 import { locate, type Located } from "./hub.js";
 import { interruptible } from "./interruptible.js";
 import { isMissingFile, missingFile, type Location } from "./location.js";
@@ -131,7 +131,7 @@ class Loader {
     return Array.from(shardOf.keys(), (name) => [name, tensors.get(name)!]);
   }
 
-  async #readEntries(source: Source, entries: Map<string, Entry>): Promise<Named> {
+  async #readEntries(source: Source, entries: Map<string, StoredTensor>): Promise<Named> {
     const tensors: Named = [];
     for (const [name, entry] of entries) {
       const part = source.called(`${quote(name)} from ${source.name}`);
@@ -164,7 +164,7 @@ function startOf(source: Source): Promise<Buffer> {
   return source.read(0, Math.min(source.size, START_BYTES), "the start");
 }
 
-async function readSafetensorsEntries(source: Source, names?: readonly string[]): Promise<Map<string, Entry>> {
+async function readSafetensorsEntries(source: Source, names?: readonly string[]): Promise<Map<string, StoredTensor>> {
   const start = await startOf(source);
   if (start.toString("latin1")[8] === "{") return readSafetensorsHeader(source, names);
   throw source.fault(

@@ -2,7 +2,7 @@ import { lstatSync, readlinkSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { quote } from "../graph/arguments.js";
+import { quote } from "../base/validate.js";
 
 export type Location = string | URL;
 

@@ -2,12 +2,12 @@
 
 import type { DType } from "../graph/dtype.js";
 import { checkShape, formatShape, type Shape } from "../graph/shape.js";
-import { byteLengthOf, type Entry, type Source } from "./entry.js";
+import { byteLengthOf, type StoredTensor, type Source } from "./entry.js";
 
 export const NPY_MAGIC = "\x93NUMPY";
 const MAX_HEADER_BYTES = 1 << 20;
 
-const DTYPE_BY_CODE = new Map<string, Entry["dtype"]>([
+const DTYPE_BY_CODE = new Map<string, StoredTensor["dtype"]>([
   ["f2", "float16"],
   ["f4", "float32"],
   ["f8", "float64"],
@@ -34,7 +34,7 @@ const OTHER_KINDS: Record<string, string> = {
 };
 
 /** Reads the source in order, up to the elements. */
-export async function readNpyHeader(source: Source): Promise<Entry> {
+export async function readNpyHeader(source: Source): Promise<StoredTensor> {
   const prefix = await source.read(0, 8, "the header");
   if (!prefix.toString("latin1").startsWith(NPY_MAGIC)) throw source.fault("it is not a .npy file");
   const version = prefix[6];
@@ -71,7 +71,7 @@ export async function readNpyHeader(source: Source): Promise<Entry> {
  * Calling np.save again on an open file appends an array; like np.load, we read the first. Anything else left over
  * means that the bytes have shifted, as when a transfer rewrites line ends.
  */
-export async function checkNpyEnd(source: Source, entry: Entry): Promise<void> {
+export async function checkNpyEnd(source: Source, entry: StoredTensor): Promise<void> {
   const end = entry.byteOffset + byteLengthOf(entry);
   const next = await source.read(end, Math.min(NPY_MAGIC.length, source.size - end), "the next array");
   if (next.length > 0 && next.toString("latin1") !== NPY_MAGIC) {

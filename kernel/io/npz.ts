@@ -3,7 +3,7 @@
 import { Readable } from "node:stream";
 import { crc32 } from "node:zlib";
 import type { Entry as Member, ZipFile } from "yauzl";
-import { quote } from "../graph/arguments.js";
+import { quote } from "../base/validate.js";
 import { Source } from "./entry.js";
 
 /** Deflate cannot do better, so a member that claims to has a wrong header. */

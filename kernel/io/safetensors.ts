@@ -1,14 +1,14 @@
 // The safetensors format: https://github.com/huggingface/safetensors#format
 
-import { quote } from "../graph/arguments.js";
+import { quote } from "../base/validate.js";
 import type { DType } from "../graph/dtype.js";
 import { checkShape, formatShape, type Shape } from "../graph/shape.js";
-import { byteLengthOf, type Entry, type Source } from "./entry.js";
+import { byteLengthOf, type StoredTensor, type Source } from "./entry.js";
 
 /** The reference implementation's limit. */
 const MAX_HEADER_BYTES = 100_000_000;
 
-const DTYPE_BY_CODE = new Map<unknown, Entry["dtype"]>([
+const DTYPE_BY_CODE = new Map<unknown, StoredTensor["dtype"]>([
   ["F64", "float64"],
   ["F32", "float32"],
   ["F16", "float16"],
@@ -42,7 +42,10 @@ async function readJson(source: Source): Promise<[Record<string, Described | nul
 }
 
 /** The entries called `names`, or all of them. The layout of the whole file is checked either way. */
-export async function readSafetensorsHeader(source: Source, names?: readonly string[]): Promise<Map<string, Entry>> {
+export async function readSafetensorsHeader(
+  source: Source,
+  names?: readonly string[],
+): Promise<Map<string, StoredTensor>> {
   const [header, dataStart] = await readJson(source);
   const spans = new Map<string, [number, number]>();
   for (const [name, described] of Object.entries(header)) {
@@ -65,7 +68,7 @@ export async function readSafetensorsHeader(source: Source, names?: readonly str
     throw source.fault(`it is damaged, or its header is wrong: the tensors end at byte ${end} of ${source.size}`);
   }
 
-  const entries = new Map<string, Entry>();
+  const entries = new Map<string, StoredTensor>();
   for (const name of names ?? spans.keys()) {
     const span = spans.get(name);
     if (!span) throw source.fault(`it has no tensor ${quote(name)}; it has ${quote([...spans.keys()])}`);

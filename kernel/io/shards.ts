@@ -1,7 +1,7 @@
 // A checkpoint in several .safetensors files, with an index that says which holds each tensor.
 
 import { lookalikeOf } from "../base/lookalikes.js";
-import { quote } from "../graph/arguments.js";
+import { quote } from "../base/validate.js";
 import { isRecord } from "../tensor/tree.js";
 import type { Source } from "./entry.js";
 

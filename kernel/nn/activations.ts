@@ -1,4 +1,4 @@
-import { checkChoice, checkNumber, checkOptions } from "../graph/arguments.js";
+import { checkChoice, checkNumber, checkOptions } from "../base/validate.js";
 import type { Elementwise } from "../ops/elementwise/apply.js";
 import * as math from "../ops/elementwise/elementwise.js";
 import * as rows from "../ops/norm/softmax.js";

@@ -1,4 +1,4 @@
-import { checkNumber } from "../graph/arguments.js";
+import { checkNumber } from "../base/validate.js";
 import type { Value } from "../graph/value.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
 

@@ -1,6 +1,6 @@
 // Convolution and pooling, as users call them.
 
-import { checkFlag, checkOptions } from "../graph/arguments.js";
+import { checkFlag, checkOptions } from "../base/validate.js";
 import { astype } from "../ops/elementwise/apply.js";
 import { add } from "../ops/elementwise/elementwise.js";
 import type { Tensor, TensorLike } from "../tensor/tensor.js";

@@ -1,6 +1,6 @@
 // Linear maps, attention and dropout, as users call them.
 
-import { checkNumber, checkOptions, quote } from "../graph/arguments.js";
+import { checkNumber, checkOptions, quote } from "../base/validate.js";
 import { isFloat } from "../graph/dtype.js";
 import { astype, where } from "../ops/elementwise/apply.js";
 import { add, ge, mul } from "../ops/elementwise/elementwise.js";

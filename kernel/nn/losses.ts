@@ -1,6 +1,6 @@
 // Losses are float32, whatever their inputs are.
 
-import { checkChoice, checkInteger, checkOptions } from "../graph/arguments.js";
+import { checkChoice, checkInteger, checkOptions } from "../base/validate.js";
 import { isInteger } from "../graph/dtype.js";
 import { positions, type Value } from "../graph/value.js";
 import { flatten } from "../graph/host/elements.js";
@@ -64,19 +64,19 @@ export function crossEntropy(logits: TensorLike, targets: TensorLike, options: C
         `${name}: logits of ${formatShape(shape)} have one class, so the loss is always 0. Use binaryCrossEntropy.`,
       );
     }
-    const logChances = logSoftmax(widen(scores), axis);
+    const logProbs = logSoftmax(widen(scores), axis);
     const overClasses = { axes: [axis] };
     const smoothed = (likelihood: Value): Value =>
-      neg(smoothing ? add(mul(likelihood, 1 - smoothing), mul(mean(logChances, overClasses), smoothing)) : likelihood);
+      neg(smoothing ? add(mul(likelihood, 1 - smoothing), mul(mean(logProbs, overClasses), smoothing)) : likelihood);
     if (!areIndices)
-      return reduced(name, smoothed(sum(mul(logChances, beside(name, scores, targets)), overClasses)), options);
+      return reduced(name, smoothed(sum(mul(logProbs, beside(name, scores, targets)), overClasses)), options);
 
     const { ids: indices, counted } = idsFor(name, scores, axis, targets, ignored);
     // A comparison, unlike a lookup, has a gradient that fuses with the softmax's.
     const isTarget = eq(positions(device, shape, shape.map(() => 0).with(axis, 1)), expandDims(indices, axis));
     return reduced(
       name,
-      where(counted!, smoothed(sum(where(isTarget, logChances, 0), overClasses)), 0),
+      where(counted!, smoothed(sum(where(isTarget, logProbs, 0), overClasses)), 0),
       options,
       counted,
     );

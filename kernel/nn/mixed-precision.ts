@@ -1,5 +1,5 @@
 import { uninterrupted } from "../base/interrupts.js";
-import { checkChoice, checkInteger, checkNumber, checkOptions, quote } from "../graph/arguments.js";
+import { checkChoice, checkInteger, checkNumber, checkOptions, quote } from "../base/validate.js";
 import { stack } from "../tensor/combine.js";
 import { origins } from "../tensor/parameters/origins.js";
 import { autocastDType } from "../graph/precision.js";

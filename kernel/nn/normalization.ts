@@ -1,4 +1,4 @@
-import { checkChoice, checkInteger, checkOptions } from "../graph/arguments.js";
+import { checkChoice, checkInteger, checkOptions } from "../base/validate.js";
 import type { Value } from "../graph/value.js";
 import { astype } from "../ops/elementwise/apply.js";
 import { reshape } from "../ops/shapes/views.js";

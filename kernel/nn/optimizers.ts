@@ -1,6 +1,6 @@
 // The optimizers, which follow PyTorch's formulas.
 
-import { checkFlag, checkNumber, checkOptions, quote } from "../graph/arguments.js";
+import { checkFlag, checkNumber, checkOptions, quote } from "../base/validate.js";
 import { evaluate } from "../graph/evaluate.js";
 import { constant, type Value } from "../graph/value.js";
 import { add, div, mul, sqrt, square, sub } from "../ops/elementwise/elementwise.js";

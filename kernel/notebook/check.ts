@@ -1,7 +1,7 @@
 // Holds what a notebook had stored while it is run again, and then says how the two compare.
 
-import { type CheckSetup, type Fingerprint, FORMAT, type Observations } from "../provenance/fingerprint.js";
-import type { ProvenanceRecord } from "../provenance/provenance.js";
+import { type CheckSetup, type Fingerprint, FORMAT, type Observations } from "./fingerprint/format.js";
+import type { ProvenanceRecord } from "../base/provenance/provenance.js";
 import { compareCells, savedSubject } from "./compare-cells.js";
 import { compareProvenance } from "./compare-provenance.js";
 import { compareFingerprints } from "./compare-values.js";

@@ -1,7 +1,7 @@
 // Compares a cell's stored outputs with those of a new run. Each function gives undefined if they agree.
 
 import { stripVTControlCharacters } from "node:util";
-import { hashOf } from "../provenance/fingerprint.js";
+import { hashOf } from "./fingerprint/format.js";
 import { compareText, settled } from "./compare-text.js";
 import { compareFingerprints } from "./compare-values.js";
 import type { Comparison } from "./comparison.js";

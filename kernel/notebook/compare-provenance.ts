@@ -1,5 +1,5 @@
-import type { LoadedFile } from "../provenance/files.js";
-import { describeFile, factsOf, type ProvenanceRecord } from "../provenance/provenance.js";
+import type { LoadedFile } from "../base/provenance/files.js";
+import { describeFile, factsOf, type ProvenanceRecord } from "../base/provenance/provenance.js";
 
 const MOST_FILES_SHOWN = 10;
 

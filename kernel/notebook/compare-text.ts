@@ -1,7 +1,7 @@
 // Compares text: fractions within the tolerance, timings not at all, and all else exactly.
 
 import { stripVTControlCharacters } from "node:util";
-import { TIMING_NAME } from "../provenance/fingerprint.js";
+import { TIMING_NAME } from "./fingerprint/format.js";
 import { changeBetween, type Comparison } from "./comparison.js";
 import { isMoved, withoutNoise } from "./noise.js";
 

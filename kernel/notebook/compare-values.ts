@@ -1,7 +1,7 @@
 // Compares two fingerprints. Each function gives undefined if they agree, and otherwise says how they do not.
 
-import type { Fingerprint, Part } from "../provenance/fingerprint.js";
-import { columnsOf, type Elements, largestExact, type NumbersRecord } from "../provenance/numbers.js";
+import type { Fingerprint, Part } from "./fingerprint/format.js";
+import { columnsOf, type Elements, largestExact, type NumbersRecord } from "./fingerprint/numbers.js";
 import { compareText } from "./compare-text.js";
 import { changeBetween, type Comparison, formatChange } from "./comparison.js";
 

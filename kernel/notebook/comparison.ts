@@ -1,4 +1,4 @@
-import type { Observations } from "../provenance/fingerprint.js";
+import type { Observations } from "./fingerprint/format.js";
 
 /** The tolerance of a check, and what it has let pass, which is told at the end. */
 export class Comparison {

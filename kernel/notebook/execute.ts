@@ -1,7 +1,7 @@
 // Runs a notebook's cells in a new kernel, and puts their outputs and the provenance in it.
 
 import { randomUUID } from "node:crypto";
-import type { Json } from "../protocol/link.js";
+import type { Json } from "../jupyter/protocol/link.js";
 import {
   type CheckSetup,
   FORMAT,
@@ -9,7 +9,7 @@ import {
   type Question,
   type Report,
   RUNNER_TARGET,
-} from "../provenance/fingerprint.js";
+} from "./fingerprint/format.js";
 import { KernelDied, KernelProcess } from "./kernel-process.js";
 import { type Cell, codeOf, isToRun, type Notebook } from "./notebook.js";
 import { setCellNotes, setNote } from "./notes.js";

@@ -9,9 +9,9 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { Dealer, Subscriber } from "zeromq";
-import { readConnection } from "../protocol/connection.js";
-import type { Json } from "../protocol/link.js";
-import { Codec, type Received } from "../protocol/wire.js";
+import { readConnection } from "../jupyter/protocol/connection.js";
+import type { Json } from "../jupyter/protocol/link.js";
+import { Codec, type Received } from "../jupyter/protocol/wire.js";
 
 const KERNEL = fileURLToPath(new URL("../main.js", import.meta.url));
 /** A socket's whole path has at most 103 bytes on some systems. */

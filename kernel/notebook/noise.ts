@@ -1,7 +1,7 @@
 // Takes out of a cell's text what differs between two runs that are the same.
 
-import type { Observations } from "../provenance/fingerprint.js";
-import { withoutPlaces } from "../provenance/portable-text.js";
+import type { Observations } from "./fingerprint/format.js";
+import { withoutPlaces } from "./fingerprint/portable-text.js";
 
 /** The device is compared as provenance. */
 const DEVICE = /(?<=\] on |shared, |private, )(?:cpu|cuda|metal)\b/g;

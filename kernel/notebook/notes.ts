@@ -1,8 +1,8 @@
 // What Metalbook keeps under `metalbook` in the metadata of a notebook, a cell or an output.
 
-import type { Json } from "../protocol/link.js";
-import { type Fingerprint, FORMAT, type Saves } from "../provenance/fingerprint.js";
-import type { ProvenanceRecord } from "../provenance/provenance.js";
+import type { Json } from "../jupyter/protocol/link.js";
+import { type Fingerprint, FORMAT, type Saves } from "./fingerprint/format.js";
+import type { ProvenanceRecord } from "../base/provenance/provenance.js";
 import { isObject } from "./json.js";
 import { type Cell, isRich, isToRun, type Notebook, type RichOutput } from "./notebook.js";
 

@@ -1,7 +1,7 @@
 // Gathers a kernel's messages into cells' outputs, as a front end does.
 
-import type { Json } from "../protocol/link.js";
-import type { Received } from "../protocol/wire.js";
+import type { Json } from "../jupyter/protocol/link.js";
+import type { Received } from "../jupyter/protocol/wire.js";
 import { type Cell, isRich, joinLines, type Output, type RichOutput, splitLines, WIDGET_VIEW } from "./notebook.js";
 
 export class Outputs {

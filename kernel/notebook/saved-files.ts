@@ -1,11 +1,11 @@
-// The runner's part in keeping a check from changing files. The kernel's is in kernel/provenance/diversions.ts.
+// The runner's part in keeping a check from changing files. The kernel's is in kernel/notebook/recording/diversions.ts.
 
 import fs from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
-import { type Diversion, readDiversions, realPathOf, removeCreated } from "../provenance/diversions.js";
-import { hashOfFile } from "../provenance/files.js";
-import type { CheckSetup } from "../provenance/fingerprint.js";
+import { type Diversion, readDiversions, realPathOf, removeCreated } from "./recording/diversions.js";
+import { hashOfFile } from "../base/provenance/files.js";
+import type { CheckSetup } from "./fingerprint/format.js";
 
 const SAVED = /\.(?:npy|npz|safetensors|png|jpe?g)$/i;
 const MOST_HELD = 1000;

@@ -1,6 +1,6 @@
 import { type GridOptions, resolveGrid } from "../device/grid.js";
 import type { Capabilities } from "../device/backend.js";
-import { checkChoice, checkNumber, checkOptions, quote } from "../graph/arguments.js";
+import { checkChoice, checkNumber, checkOptions, quote } from "../base/validate.js";
 import { type Shape, sizeOf } from "../graph/shape.js";
 import { type Random, seededRandom } from "./random-inputs.js";
 import type { Tolerance } from "./tolerance.js";

@@ -1,12 +1,11 @@
 import { inspect } from "node:util";
 import type { Arguments } from "../device/arguments.js";
-import { choices } from "../device/describe.js";
+import { choices } from "../base/describe.js";
 import type { CheckResult } from "../device/inspection/check.js";
 import type { Trace } from "../device/inspection/trace.js";
 import { Kernel } from "../device/kernel.js";
 import { possibleSuccessor, whyOutdated } from "../device/shader-cells.js";
-import { knownKeys } from "../device/validate.js";
-import { quote } from "../graph/arguments.js";
+import { knownKeys, quote } from "../base/validate.js";
 import { tensor, type Tensor } from "../tensor/index.js";
 import { formatNumber } from "../base/numbers.js";
 import { type Budget, COUNTED, METAL_TYPES, percent, type PuzzleArray, type PuzzleDefinition } from "./definition.js";

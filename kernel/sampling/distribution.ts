@@ -1,6 +1,6 @@
 import { inspect, type InspectOptions } from "node:util";
 import { refuseHabits } from "../device/habits.js";
-import { quote } from "../graph/arguments.js";
+import { quote } from "../base/validate.js";
 import { floatFor } from "../graph/dtype.js";
 import { verify } from "../graph/checks.js";
 import { download } from "../graph/evaluate.js";

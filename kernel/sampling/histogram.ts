@@ -90,7 +90,7 @@ const body = (loop: string): string => `
     put_sum(&all.plain[bin], 0);
     put_sum(&all.tempered[bin], 0);
   }
-  Extremes extremes = survey((device const Summary*)summary_words + ulong(row) * p.chunks, p.chunks, cells, lane, lanes);
+  Extremes extremes = find_extremes((device const Summary*)summary_words + ulong(row) * p.chunks, p.chunks, cells, lane, lanes);
   if (extremes.best == 0 || extremes.best == MINUS_INFINITY_KEY) return;
   float greatest = float_of_key(extremes.best), least = float_of_key(last_possible_key(extremes));
   float scale = coarse_scale(extremes, p.temperature);
@@ -99,7 +99,7 @@ const body = (loop: string): string => `
   ${loop}
   device atomic_uint* totals = (device atomic_uint*)histogram + ulong(row) * ${HISTOGRAM_WORDS};
   if (lane == 0) atomic_fetch_add_explicit(totals + 2 * 3 * BINS, 1u, memory_order_relaxed);
-  meet();
+  barrier();
   for (uint bin = lane; bin < BINS; bin += lanes) {
     if (get(&all.counts[bin]) == 0) continue;
     atomic_fetch_add_explicit(totals + 2 * bin, get(&all.counts[bin]), memory_order_relaxed);

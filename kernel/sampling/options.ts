@@ -1,4 +1,4 @@
-import { checkChoice, checkInteger, checkNumber, checkOptions } from "../graph/arguments.js";
+import { checkChoice, checkInteger, checkNumber, checkOptions } from "../base/validate.js";
 import type { Seed } from "../ops/random/random.js";
 import { MAX_WEIGHED_LENGTH } from "../ops/sort/ranking.js";
 import { formatShape, type Shape } from "../graph/shape.js";

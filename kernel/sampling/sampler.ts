@@ -30,7 +30,7 @@ inline ulong mass_of(thread const Row& row, SHARED Workspace* w, device const ul
   ulong mine = 0;
   for (uint bin = row.lane; bin < kept.bins; bin += row.lanes) mine += coarse[measure * BINS + bin];
   ${overCandidates("row.first", "min(row.last, kept.last)", "mine += weight_of(float_of_key(key_at(row, place)), row.greatest, temperature);")}
-  meet();
+  barrier();
   return tally(w->scratch, mine, row.lane, row.lanes).total;
 }
 
@@ -40,7 +40,7 @@ inline ulong mass_of_chunks(thread const Row& row, SHARED Workspace* w) {
     float mass = row.summaries[chunk].mass * share_beside(float_of_key(row.summaries[chunk].best), row.greatest);
     mine += ulong(long(mass * 1099511627776.0f + 0.5f));
   }
-  meet();
+  barrier();
   return tally(w->scratch, mine, row.lane, row.lanes).total;
 }`;
 
@@ -88,7 +88,7 @@ const BODY = `${ON_A_ROW}
 
     if (p.binned) {
       for (uint bin = lane; bin < BINS; bin += row.lanes) put_sum(&w->weights[bin], coarse[measure * BINS + bin]);
-      meet();
+      barrier();
       choose_bin(row, w, BINS, target);
       target -= w->weight_before;
       if (w->bin != kept.bins) {

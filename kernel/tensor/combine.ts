@@ -2,7 +2,7 @@
 
 import type { Device } from "../device/device.js";
 import { resolveDevice } from "../device/metal.js";
-import { quote } from "../graph/arguments.js";
+import { quote } from "../base/validate.js";
 import type { Value } from "../graph/value.js";
 import { conditionFor, operandsFor, valuesFor } from "./operands.js";
 import { concat as concatValues, MAX_PARTS, stack as stackValues } from "../ops/shapes/concat.js";

@@ -1,6 +1,6 @@
 import type { Device } from "../device/device.js";
 import { resolveDevice } from "../device/metal.js";
-import { checkInteger, quote } from "../graph/arguments.js";
+import { checkInteger, quote } from "../base/validate.js";
 import { checkDType, isFloat, isInteger, isScalar, type DType, type FloatDType, type Scalar } from "../graph/dtype.js";
 import { constant, positions, type Value } from "../graph/value.js";
 import { converterTo } from "../graph/host/elements.js";

@@ -1,6 +1,6 @@
 // Differentiates functions of tensors.
 
-import { checkInteger, checkOptions, quote } from "../graph/arguments.js";
+import { checkInteger, checkOptions, quote } from "../base/validate.js";
 import { isFloat } from "../graph/dtype.js";
 import { isTracked, Tape, tape as note, tapes } from "../graph/tape.js";
 import { scoped, type Value } from "../graph/value.js";

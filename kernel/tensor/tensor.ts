@@ -1,10 +1,10 @@
 import { inspect, type InspectOptions } from "node:util";
-import { announceText } from "../provenance/events.js";
+import { announceText } from "../base/provenance/events.js";
 import { bind, type Bindable, type Binding } from "../device/bindable.js";
 import type { Buffer } from "../device/buffer.js";
 import type { Device } from "../device/device.js";
 import { resolveDevice, type DeviceName } from "../device/metal.js";
-import { checkFlag, checkInteger, quote } from "../graph/arguments.js";
+import { checkFlag, checkInteger, quote } from "../base/validate.js";
 import { checkDType, DTYPES, isScalar, type DType, type Scalar, type TypedArray } from "../graph/dtype.js";
 import { formatTensor, headline } from "./format.js";
 import { verify } from "../graph/checks.js";

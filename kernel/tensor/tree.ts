@@ -1,6 +1,6 @@
 // Tensors nested in arrays and records, as parameters and their gradients are.
 
-import { quote } from "../graph/arguments.js";
+import { quote } from "../base/validate.js";
 import { Trainable } from "./parameters/owners.js";
 import { Tensor } from "./tensor.js";
 

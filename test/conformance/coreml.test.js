@@ -1,7 +1,7 @@
 import { expect } from "chai";
 import { coreml, tensor } from "metalbook";
 import { Plan } from "#kernel/coreml/run/plan.js";
-import { draw } from "#kernel/display/draw.js";
+import { draw } from "#kernel/display/views/draw.js";
 import { DECODER, decoderFiles, decoderLogits, ints, rejection, useModels } from "../support/coreml.js";
 import { onEveryDevice } from "../support/devices.js";
 import { expectClose, noise } from "../support/tensors.js";

@@ -2,8 +2,8 @@ import { execFileSync } from "node:child_process";
 import { expect } from "chai";
 import { metal, tensor } from "metalbook";
 import { missingDevices } from "#kernel/device/metal.js";
-import { essenceOf } from "#kernel/display/essence.js";
-import { sketchOf } from "#kernel/provenance/numbers.js";
+import { plainDataOf } from "#kernel/notebook/fingerprint/plain-data.js";
+import { sketchOf } from "#kernel/notebook/fingerprint/numbers.js";
 import { onEveryDevice } from "../support/devices.js";
 import { difference } from "../support/fingerprints.js";
 import { EXACT, hashes, ROUNDED, sampleTokens, WORKLOADS } from "../support/workloads.js";
@@ -15,7 +15,7 @@ describe("the fingerprint of a large tensor", () => {
     it("has the sums that the host computes, and shows one changed element", () => {
       const floats = Float32Array.from({ length: LENGTH }, (_, i) => 3 * Math.sin(i));
       floats.set([NaN, -Infinity, Infinity, -0, -1e30], 5000);
-      const [onDevice, onHost] = [essenceOf(tensor(floats)).sketch(100), sketchOf(floats, 100)];
+      const [onDevice, onHost] = [plainDataOf(tensor(floats)).sketch(100), sketchOf(floats, 100)];
       expect(onDevice.scale).to.be.closeTo(onHost.scale, 1e-6);
       expect(onDevice.sums).to.have.length(100);
       onDevice.sums.forEach((sum, block) => expect(sum).to.be.closeTo(onHost.sums[block], 2e-4));

@@ -4,9 +4,9 @@ import { expect } from "chai";
 // On a heap this small, ten million elements stand for a hundred million and more.
 const PROGRAM = `
 import { metal, sampling, tensor } from "metalbook";
-import { drawDraws } from "#kernel/display/compare-distributions.js";
-import { drawHistogram } from "#kernel/display/histogram.js";
-import { drawPlot } from "#kernel/display/plot.js";
+import { drawDraws } from "#kernel/display/views/compare-distributions.js";
+import { drawHistogram } from "#kernel/display/charts/histogram.js";
+import { drawPlot } from "#kernel/display/charts/plot.js";
 const numbers = new Float32Array(1e7).fill(1, 5e6);
 const texture = metal.device.texture({ width: 4000, height: 2500, format: "r16Float", data: numbers });
 const bundles = [

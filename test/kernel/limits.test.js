@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
-import { findExcessDepth } from "#kernel/cells/depth.js";
+import { findExcessDepth } from "#kernel/jupyter/cells/depth.js";
 import { KERNEL_MAIN, useKernel } from "../support/kernel-client.js";
 
 const nest = (open, middle, close) => (n) => open.repeat(n) + middle + close.repeat(n);

@@ -1,6 +1,6 @@
 import { expect } from "chai";
-import { Outbox } from "#kernel/protocol/outbox.js";
-import { MOST_TEXT_CHARACTERS, Pace } from "#kernel/protocol/pace.js";
+import { Outbox } from "#kernel/jupyter/protocol/outbox.js";
+import { MOST_TEXT_CHARACTERS, Pace } from "#kernel/jupyter/protocol/pace.js";
 import { useKernel } from "../support/kernel-client.js";
 import { shownBy } from "../support/output-area.js";
 

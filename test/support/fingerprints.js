@@ -1,10 +1,10 @@
-import { essenceOf } from "#kernel/display/essence.js";
-import { Fingerprinter } from "#kernel/display/fingerprinter.js";
+import { plainDataOf } from "#kernel/notebook/fingerprint/plain-data.js";
+import { Fingerprinter } from "#kernel/notebook/fingerprint/fingerprinter.js";
 import { compareFingerprints } from "#kernel/notebook/compare-values.js";
 import { Comparison } from "#kernel/notebook/comparison.js";
 
 export function fingerprint(value) {
-  return JSON.parse(new Fingerprinter(essenceOf).add(value).finish());
+  return JSON.parse(new Fingerprinter(plainDataOf).add(value).finish());
 }
 
 /** How a check would describe the change from one value to the other, or "close" or "same". */

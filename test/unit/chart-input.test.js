@@ -1,12 +1,12 @@
 import { expect } from "chai";
 import { metal, sampling, tensor } from "metalbook";
-import { drawDraws } from "#kernel/display/compare-distributions.js";
-import { widgetFor } from "#kernel/display/controls.js";
-import { draw } from "#kernel/display/draw.js";
+import { drawDraws } from "#kernel/display/views/compare-distributions.js";
+import { widgetFor } from "#kernel/display/widgets/controls.js";
+import { draw } from "#kernel/display/views/draw.js";
 import { createExtras } from "#kernel/display/extras.js";
-import * as histogram from "#kernel/display/histogram.js";
-import * as pixels from "#kernel/display/pixels.js";
-import * as plot from "#kernel/display/plot.js";
+import * as histogram from "#kernel/display/charts/histogram.js";
+import * as pixels from "#kernel/display/charts/pixels.js";
+import * as plot from "#kernel/display/charts/plot.js";
 import { picturesOf, textOf } from "../support/displays.js";
 
 const [{ drawPlot }, { drawHistogram }, { drawImage }] = [plot, histogram, pixels];
@@ -14,10 +14,10 @@ const [{ drawPlot }, { drawHistogram }, { drawImage }] = [plot, histogram, pixel
 describe("a chart's options", () => {
   let shown, extras;
   beforeEach(() => {
-    const modules = { "./plot.js": plot, "./histogram.js": histogram, "./pixels.js": pixels };
+    const modules = { "./charts/plot.js": plot, "./charts/histogram.js": histogram, "./charts/pixels.js": pixels };
     const update = (bundle, { metadata }) => void (shown = { ...bundle, metadata });
     const display = (...given) => (update(...given), { update });
-    extras = createExtras(display, {}, { draw, essence: () => undefined }, (path) => modules[path]);
+    extras = createExtras(display, {}, { draw, plainData: () => undefined }, (path) => modules[path]);
   });
 
   it("are obeyed by update, over those of the first call", () => {

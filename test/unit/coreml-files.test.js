@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect } from "chai";
 import { coreml, metal } from "metalbook";
 import { parseProgram } from "#kernel/coreml/format/program-text.js";
-import { draw } from "#kernel/display/draw.js";
+import { draw } from "#kernel/display/views/draw.js";
 import {
   adderPackage,
   arrayFeature,

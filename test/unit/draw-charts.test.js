@@ -1,13 +1,13 @@
 import { expect } from "chai";
 import { metal, nn, sampling, tensor, Tensor } from "metalbook";
 import { PNG } from "pngjs";
-import { countElements } from "#kernel/display/bins.js";
-import { drawDraws } from "#kernel/display/compare-distributions.js";
-import { drawRecords } from "#kernel/display/draw-records.js";
-import { draw } from "#kernel/display/draw.js";
-import { drawHistogram } from "#kernel/display/histogram.js";
-import { drawImage } from "#kernel/display/pixels.js";
-import { drawPlot } from "#kernel/display/plot.js";
+import { countElements } from "#kernel/display/charts/bins.js";
+import { drawDraws } from "#kernel/display/views/compare-distributions.js";
+import { drawRecords } from "#kernel/display/views/records.js";
+import { draw } from "#kernel/display/views/draw.js";
+import { drawHistogram } from "#kernel/display/charts/histogram.js";
+import { drawImage } from "#kernel/display/charts/pixels.js";
+import { drawPlot } from "#kernel/display/charts/plot.js";
 import { forceStyle } from "#kernel/graph/shaders/style.js";
 import { expectSafe, HOSTILE, picturesOf, textOf } from "../support/displays.js";
 

@@ -1,7 +1,7 @@
 import { expect } from "chai";
 import { metal, tensor } from "metalbook";
 import { PNG } from "pngjs";
-import { draw } from "#kernel/display/draw.js";
+import { draw } from "#kernel/display/views/draw.js";
 import { expectSafe, HOSTILE, picturesOf, textOf } from "../support/displays.js";
 
 describe("drawing what a kernel did", () => {

@@ -2,8 +2,8 @@ import { inspect } from "node:util";
 import { expect } from "chai";
 import { sampling, tensor } from "metalbook";
 import { PNG } from "pngjs";
-import { draw } from "#kernel/display/draw.js";
-import { createProgress } from "#kernel/display/progress.js";
+import { draw } from "#kernel/display/views/draw.js";
+import { createProgress } from "#kernel/display/widgets/progress.js";
 import { expectSafe, picturesOf, textOf } from "../support/displays.js";
 import { expectClose, noise } from "../support/tensors.js";
 

@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { compareCells } from "#kernel/notebook/compare-cells.js";
 import { compareText } from "#kernel/notebook/compare-text.js";
 import { Comparison } from "#kernel/notebook/comparison.js";
-import { hashOf } from "#kernel/provenance/fingerprint.js";
+import { hashOf } from "#kernel/notebook/fingerprint/format.js";
 import { difference, fingerprint } from "../support/fingerprints.js";
 import { codeCell } from "../support/runs.js";
 

@@ -2,7 +2,7 @@ import { inspect } from "node:util";
 import { expect } from "chai";
 import { metal, puzzles, tensor } from "metalbook";
 import { compileCell } from "#kernel/runtime.js";
-import { draw } from "#kernel/display/draw.js";
+import { draw } from "#kernel/display/views/draw.js";
 import { expectSafe, HOSTILE, textOf } from "../support/displays.js";
 
 function attempt(body, parameters = "device const float* a, device float* out") {

@@ -2,7 +2,7 @@
 import { inspect } from "node:util";
 import { expect } from "chai";
 import { tensor } from "metalbook";
-import { drawRecords } from "#kernel/display/draw-records.js";
+import { drawRecords } from "#kernel/display/views/records.js";
 
 /** Each row is a call, and what its error must say. */
 function expectRefused(rows) {

@@ -1,7 +1,7 @@
 import { expect } from "chai";
 import fc from "fast-check";
 import jmp from "jmp";
-import { Codec } from "#kernel/protocol/wire.js";
+import { Codec } from "#kernel/jupyter/protocol/wire.js";
 
 const SETTINGS = { seed: 5, numRuns: 200 };
 const text = fc.string({ unit: "binary" });

@@ -12,7 +12,7 @@ import { threadCount } from "../../base/installation/cores.js";
 import { alignUp } from "../../msl/reflect/types.js";
 import type { Diagnostic } from "../../msl/shader-error.js";
 import { addon } from "../host/addon.js";
-import type { Inquest } from "../host/command-stream.js";
+import type { FaultReport } from "../host/command-stream.js";
 import type { EncodedDispatch } from "../host/dispatch-encoding.js";
 import { explainFault } from "../host/fault-message.js";
 import { Heap } from "../host/heap.js";
@@ -97,7 +97,7 @@ class CpuBackend extends HostBackend {
     host.request("open", [this.arena.size], this.arena.descriptor);
   }
 
-  inquire(_host: HostProcess, ring: Ring): Inquest {
+  findFault(_host: HostProcess, ring: Ring): FaultReport {
     return { fault: ring.fault, culprit: ring.completed };
   }
 

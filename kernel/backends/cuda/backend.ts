@@ -10,10 +10,10 @@ import {
   type PipelineSource,
   type RoutineDefines,
 } from "../../device/backend.js";
-import { byteCount } from "../../device/describe.js";
+import { byteCount } from "../../base/describe.js";
 import type { Diagnostic } from "../../msl/shader-error.js";
 import { addon } from "../host/addon.js";
-import type { Inquest } from "../host/command-stream.js";
+import type { FaultReport } from "../host/command-stream.js";
 import type { EncodedDispatch } from "../host/dispatch-encoding.js";
 import { explainFault } from "../host/fault-message.js";
 import { type Extent, Heap, slabAlignment } from "../host/heap.js";
@@ -106,7 +106,7 @@ class CudaBackend extends HostBackend {
   }
 
   /** Reads a Progress, of native/metal_stdlib/runtime/abi.h. */
-  inquire(host: HostProcess, ring: Ring): Inquest {
+  findFault(host: HostProcess, ring: Ring): FaultReport {
     this.rehearsals.forget();
     const [progress] = host.request("takeProgress").fields;
     const view = new DataView(progress.buffer, progress.byteOffset);

@@ -14,7 +14,7 @@ export interface Failure {
   readonly dropped: number;
 }
 
-export interface Inquest {
+export interface FaultReport {
   readonly fault: Fault;
   /** The command at fault. Later ones may be complete. */
   readonly culprit: number;
@@ -26,7 +26,7 @@ export interface HostLifecycle {
   /** Puts the device's memory in place in a new host, which does not read the ring yet. */
   open(host: HostProcess): void;
   /** Learns from a host that does not read the ring yet how far the work came, and why it stopped. */
-  inquire(host: HostProcess, ring: Ring): Inquest;
+  findFault(host: HostProcess, ring: Ring): FaultReport;
   load(host: HostProcess, pipeline: number): void;
   start(host: HostProcess, ring: Ring): void;
   explain(failure: Failure): Error;
@@ -69,7 +69,7 @@ export class CommandStream {
   get host(): HostProcess {
     if (this.running) return this.running;
     const host = this.reopen();
-    this.lifecycle.inquire(host, this.ring);
+    this.lifecycle.findFault(host, this.ring);
     this.start(host);
     return host;
   }
@@ -204,7 +204,7 @@ export class CommandStream {
   private recover(): Error {
     const { ring } = this;
     const host = this.takeSurvivor() ?? this.reopen();
-    const { fault, culprit } = this.lifecycle.inquire(host, ring);
+    const { fault, culprit } = this.lifecycle.findFault(host, ring);
     const faulted = fault.kind !== FaultKind.None;
     const [first] = this.pendingDispatches(culprit);
     const dispatch = first?.command === culprit ? first.dispatch.copy() : undefined;

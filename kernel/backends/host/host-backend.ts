@@ -14,7 +14,7 @@ import type {
 } from "../../device/backend.js";
 import { type Diagnostic, ShaderError } from "../../msl/shader-error.js";
 import { addon } from "./addon.js";
-import { CommandStream, type Failure, type HostLifecycle, type Inquest } from "./command-stream.js";
+import { CommandStream, type Failure, type HostLifecycle, type FaultReport } from "./command-stream.js";
 import { type EncodedDispatch, dispatchPayloadBytes, encodeDispatch } from "./dispatch-encoding.js";
 import type { Heap } from "./heap.js";
 import type { HostMemory } from "./host-memory.js";
@@ -45,7 +45,7 @@ export abstract class HostBackend implements Backend, HostLifecycle {
   abstract allocate(byteLength: number, mapped: boolean): HostMemory | undefined;
   abstract spawn(): HostProcess;
   abstract open(host: HostProcess): void;
-  abstract inquire(host: HostProcess, ring: Ring): Inquest;
+  abstract findFault(host: HostProcess, ring: Ring): FaultReport;
   abstract start(host: HostProcess, ring: Ring): void;
   protected abstract locateFault(source: PipelineSource, dispatch: EncodedDispatch, fault: Fault): Diagnostic;
   protected abstract readonly tuningFor: (source: PipelineSource, bindings: Bindings, grid: Grid) => Tuning | undefined;

@@ -2,7 +2,7 @@
 
 import type { ArrayDType, ArrayInput, ArrayOutput, FeatureInput, FeatureOutput } from "../../device/core-ml.js";
 import type { Device } from "../../device/device.js";
-import { bytesOf } from "../../device/validate.js";
+import { bytesOf } from "../../base/validate.js";
 import { DTYPES, type DType } from "../../graph/dtype.js";
 import { download, upload } from "../../graph/evaluate.js";
 import { constant, Value } from "../../graph/value.js";

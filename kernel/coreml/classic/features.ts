@@ -1,6 +1,6 @@
 // The stages of a pipeline that prepare features, or tidy results.
 
-import { quote } from "../../graph/arguments.js";
+import { quote } from "../../base/validate.js";
 import { sizeOf } from "../../graph/shape.js";
 import { labelsOf } from "../format/labels.js";
 import type { FeatureValue, ExactLabel } from "../predictor.js";

@@ -41,13 +41,12 @@ export const glmClassifier: Stage = (params, description) => {
   const hasReference = params.member("classEncoding", [true, false]);
   return (inputs) => {
     const scores = score(inputs);
-    const chances = scores.map((x) => transform(x));
-    if (scores.length === 1 && labels.length === 2)
-      return classified(description, labels, [1 - chances[0], chances[0]]);
+    const probs = scores.map((x) => transform(x));
+    if (scores.length === 1 && labels.length === 2) return classified(description, labels, [1 - probs[0], probs[0]]);
     return classified(
       description,
       labels,
-      hasReference && scores.length < labels.length ? softmax([0, ...scores]) : sharesOf(chances),
+      hasReference && scores.length < labels.length ? softmax([0, ...scores]) : sharesOf(probs),
     );
   };
 };

@@ -106,11 +106,10 @@ export const treeEnsembleRegressor: Stage = (params, description) => {
 export const treeEnsembleClassifier: Stage = (params, description) => {
   const [evaluate, labels] = [ensemble(params, description), labelsOf(params)];
   return (inputs) => {
-    const chances = evaluate(inputs);
-    if (chances.length === 1 && labels.length === 2)
-      return classified(description, labels, [1 - chances[0], chances[0]]);
+    const probs = evaluate(inputs);
+    if (probs.length === 1 && labels.length === 2) return classified(description, labels, [1 - probs[0], probs[0]]);
     // A forest of several classes adds up its trees' votes.
-    const areVotes = chances.every((chance) => chance >= 0) && total(chances) > 1;
-    return classified(description, labels, areVotes ? sharesOf(chances) : chances);
+    const areVotes = probs.every((prob) => prob >= 0) && total(probs) > 1;
+    return classified(description, labels, areVotes ? sharesOf(probs) : probs);
   };
 };

@@ -3,7 +3,7 @@
 import { open, readFile, realpath, stat } from "node:fs/promises";
 import { dirname, join, posix, sep } from "node:path";
 import { lookalikeOf, START_BYTES } from "../../base/lookalikes.js";
-import { noteFile } from "../../provenance/files.js";
+import { noteFile } from "../../base/provenance/files.js";
 import { locateFile } from "../../io/hub.js";
 import { isMissingFile, missingFile } from "../../io/location.js";
 

@@ -44,7 +44,7 @@ function shapeFor({ shape, shapeRange }: Feature, ...lengths: number[]): Shape {
 const dtypeOf = ({ dtype }: Feature): DType => (dtype === "float64" ? "float32" : (dtype as DType));
 
 /** One call of the model. */
-export interface Step {
+export interface ModelCall {
   /** The position of its first token. */
   readonly start: number;
   /** How many real tokens it has. */
@@ -143,7 +143,7 @@ export class Decoder {
     });
   }
 
-  #inputsFor(step: Step): Map<string, FeatureValue> {
+  #inputsFor(step: ModelCall): Map<string, FeatureValue> {
     const { description, destination } = this.model;
     const own = [...this.given].map(([name, input]): [string, unknown] => {
       const value = typeof input === "function" ? input({ ...step }) : input;
@@ -166,7 +166,7 @@ export class Decoder {
   }
 
   /** One that is added to the scores hides each token's future, and what is past its window. */
-  #mask(mask: Mask, { start, count, length }: Step): Value {
+  #mask(mask: Mask, { start, count, length }: ModelCall): Value {
     const { feature, isAdded, isByToken } = mask;
     const [{ device }, dtype, width] = [this.model, dtypeOf(feature), lengthFor(feature, start + length)];
     if (width === Infinity)
@@ -184,7 +184,7 @@ export class Decoder {
     return broadcastTo(reshape(numbers, isByToken ? [rows, width] : [width]), shape);
   }
 
-  #lastRow(name: string, output: Numeric, { count, length }: Step): Value {
+  #lastRow(name: string, output: Numeric, { count, length }: ModelCall): Value {
     const logits = toValue(output, this.model.device);
     const rows = reshape(logits, [-1, logits.shape.at(-1)!]);
     const refuse = (problem: string): RangeError =>

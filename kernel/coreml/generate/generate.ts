@@ -2,8 +2,8 @@ import { setImmediate } from "node:timers/promises";
 import { interruptSignal } from "../../base/interrupts.js";
 import { resolveSettings, type SamplingOptions } from "../../sampling/options.js";
 import { sample } from "../../sampling/sample.js";
-import type { Tokenizer } from "../../sampling/tokenizer.js";
-import { checkInteger, checkOptions, quote } from "../../graph/arguments.js";
+import type { Tokenizer } from "../../generate/tokenizer.js";
+import { checkInteger, checkOptions, quote } from "../../base/validate.js";
 import { download } from "../../graph/evaluate.js";
 import { scoped } from "../../graph/value.js";
 import { random } from "../../ops/random/random.js";
@@ -12,8 +12,8 @@ import type { Tensor } from "../../tensor/tensor.js";
 import { byName, checkNames } from "../inputs.js";
 import { Model, type Input } from "../model.js";
 import type { Contents, State } from "../state.js";
-import { Decoder, type Step } from "./decoder.js";
-import { Generation, type Draw, type StopReason } from "./generation.js";
+import { Decoder, type ModelCall } from "./decoder.js";
+import { Generation, type Draw, type StopReason } from "../../generate/generation.js";
 import { rolesOf } from "./roles.js";
 import { endTokensOf, resolveTokenizer, TextStream, type TokenizerLike } from "./text.js";
 import { windowsOf } from "./window.js";
@@ -38,7 +38,7 @@ export interface GenerateOptions extends SamplingOptions {
   /** How many tokens a sliding mask shows, each token's own included. By default, what the model or its config says. */
   readonly slidingWindow?: number;
   /** Inputs for you to fill, by name: a value, or a function that gives one for each call of the model. */
-  readonly inputs?: Readonly<Record<string, Input | ((step: Step) => Input) | undefined>>;
+  readonly inputs?: Readonly<Record<string, Input | ((step: ModelCall) => Input) | undefined>>;
   /** The output that has the logits, or those that each have a part of the vocabulary, in order. */
   readonly logits?: string | readonly string[];
 }

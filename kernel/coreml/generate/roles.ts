@@ -1,6 +1,6 @@
 // Works out what each input of a language model should hold, or else asks.
 
-import { quote } from "../../graph/arguments.js";
+import { quote } from "../../base/validate.js";
 import { describeType } from "../describe.js";
 import type { Feature } from "../format/description.js";
 import type { Model } from "../model.js";

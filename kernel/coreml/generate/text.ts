@@ -2,8 +2,8 @@
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { loadTokenizer, type Tokenizer } from "../../sampling/tokenizer.js";
-import { quote } from "../../graph/arguments.js";
+import { loadTokenizer, type Tokenizer } from "../../generate/tokenizer.js";
+import { quote } from "../../base/validate.js";
 import type { Model } from "../model.js";
 
 /** Ours, or one straight from @huggingface/tokenizers. */

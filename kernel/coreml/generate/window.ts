@@ -1,7 +1,7 @@
 // How many tokens a sliding mask shows.
 
 import { readFile } from "node:fs/promises";
-import { checkInteger } from "../../graph/arguments.js";
+import { checkInteger } from "../../base/validate.js";
 import { locateFile } from "../../io/hub.js";
 import type { Model } from "../model.js";
 import type { Mask } from "./roles.js";

@@ -1,4 +1,4 @@
-import { announceTiming } from "../../provenance/events.js";
+import { announceTiming } from "../../base/provenance/events.js";
 import type { Pipeline } from "../backend.js";
 import type { Device } from "../device.js";
 import { type Planned, copyArguments } from "./observed.js";

@@ -2,8 +2,7 @@
 
 import { types } from "node:util";
 import { isBindable } from "../../device/bindable.js";
-import { isList } from "../../device/validate.js";
-import { quote } from "../arguments.js";
+import { isList, quote } from "../../base/validate.js";
 import { isScalar, type DType, type Scalar, type TypedArray } from "../dtype.js";
 import { checkShape, formatShape, MAX_RANK, type Shape } from "../shape.js";
 

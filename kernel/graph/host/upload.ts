@@ -6,7 +6,7 @@ import { writeBits } from "../evaluate.js";
 import { allocate, type Value } from "../value.js";
 import { encoderTo } from "./elements.js";
 import type { List, Row } from "./lists.js";
-import { NumberSurvey } from "./whole-numbers.js";
+import { NumberScan } from "./whole-numbers.js";
 
 /** Elements go over in runs of this many, so the host never holds a second copy of them all. */
 const RUN = 2 ** 18;
@@ -30,9 +30,9 @@ export function checkFloat32Keeps(operation: string, list: List, remedy: Remedy)
       if (!Number.isFinite(near) || BigInt(near) !== x) refuse(`float32 would change ${x}n`, remedy("int64"));
     });
   }
-  const survey = new NumberSurvey();
-  list.forEachRow((row) => survey.add(list.elementType === "float64" ? (row as number[]) : asNumbers(row)));
-  const { loss } = survey;
+  const scan = new NumberScan();
+  list.forEachRow((row) => scan.add(list.elementType === "float64" ? (row as number[]) : asNumbers(row)));
+  const { loss } = scan;
   if (!loss) return;
   refuse(
     loss.problem,

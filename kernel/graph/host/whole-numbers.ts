@@ -9,7 +9,7 @@ export function isMeantExactly(x: number): boolean {
 }
 
 /** Looks through numbers, a run at a time, for whole ones that float32 would change. */
-export class NumberSurvey {
+export class NumberScan {
   #changed: number | undefined;
   #isReal = false;
   #hasGaps = false;

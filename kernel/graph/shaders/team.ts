@@ -7,7 +7,7 @@ const COOPERATIVE = `
 #define SHARED threadgroup
 #define LANES(count) (count)
 typedef atomic_uint Cell;
-inline void meet() { threadgroup_barrier(mem_flags::mem_threadgroup); }
+inline void barrier() { threadgroup_barrier(mem_flags::mem_threadgroup); }
 inline uint get(threadgroup Cell* cell) { return atomic_load_explicit(cell, memory_order_relaxed); }
 inline void put(threadgroup Cell* cell, uint x) { atomic_store_explicit(cell, x, memory_order_relaxed); }
 inline uint bump(threadgroup Cell* cell, uint x) { return atomic_fetch_add_explicit(cell, x, memory_order_relaxed); }
@@ -33,14 +33,14 @@ inline ulong running_in_simdgroup(ulong x) {
   return ulong(parts.x) + (ulong(parts.y) << 22) + (ulong(parts.z) << 44);
 }
 
-// The sum of x over the earlier threads, and over all. The team must meet before it calls this again.
+// The sum of x over the earlier threads, and over all. The team must pass a barrier before it calls this again.
 struct Tally { ulong before; ulong total; };
 inline Tally tally(threadgroup ulong* scratch, ulong x, uint lane, uint lanes) {
   ulong running = running_in_simdgroup(x);
   if (lane % 32 == 31) scratch[lane / 32] = running;
-  meet();
+  barrier();
   if (lane < 32) scratch[lane] = running_in_simdgroup(lane < lanes / 32 ? scratch[lane] : 0);
-  meet();
+  barrier();
   return Tally{(lane < 32 ? 0 : scratch[lane / 32 - 1]) + running - x, scratch[31]};
 }`;
 
@@ -48,7 +48,7 @@ const SERIAL = `
 #define SHARED thread
 #define LANES(count) 1u
 typedef uint Cell;
-inline void meet() {}
+inline void barrier() {}
 inline uint get(thread Cell* cell) { return *cell; }
 inline void put(thread Cell* cell, uint x) { *cell = x; }
 inline uint bump(thread Cell* cell, uint x) { *cell += x; return *cell - x; }

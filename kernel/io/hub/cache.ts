@@ -3,7 +3,7 @@
 import { existsSync, mkdirSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { takeTurns } from "../../base/installation/take-turns.js";
-import { Replacement } from "../atomic.js";
+import { Replacement } from "../../base/atomic-file.js";
 import { interruptible } from "../interruptible.js";
 import { missingFile } from "../location.js";
 import { COMMIT, type HubFile } from "./address.js";

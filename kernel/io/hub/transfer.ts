@@ -3,7 +3,7 @@
 import type { IncomingMessage } from "node:http";
 import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
-import { Replacement } from "../atomic.js";
+import { Replacement } from "../../base/atomic-file.js";
 import { announceDownload, type DownloadProgress } from "../download-listener.js";
 import { urlOf, type HubFile } from "./address.js";
 import { agreesWith, isChecksum } from "./checksum.js";

@@ -1,6 +1,6 @@
 // Follows a taint from a kernel into the helper functions that it calls.
 import type { Local } from "../phases/locals.js";
-import { hasImplicitCalls } from "../phases/survey.js";
+import { hasImplicitCalls } from "../phases/sync-points.js";
 import { parameterSpans } from "../reflect/kernels.js";
 import type { KernelSignature } from "../shader.js";
 import type { Span } from "../syntax/code.js";

@@ -1,4 +1,4 @@
-// Finds where the lanes of a function must meet, so that what one statement does to memory is over in all of them
+// Finds where the lanes of a function must synchronize, so that what one statement does to memory is over in all of them
 // before another lane's later statement touches the same place.
 import type { Code, Span } from "../syntax/code.js";
 import { argumentsOf, assignedBy, isStep } from "../syntax/expressions.js";
@@ -8,13 +8,13 @@ import type { Access, Accesses, Election } from "./accesses.js";
 import type { Memory, Scope, Sum } from "./memory.js";
 
 /**
- * Why the lanes meet, the strongest first. The checker accepts the first two, on which shipped code relies: any use of
+ * Why the lanes synchronize, the strongest first. The checker accepts the first two, on which shipped code relies: any use of
  * volatile threadgroup memory, and a store by one lane to what all have read.
  */
 export const reasons = ["volatile", "elected", "unpromised"] as const;
 export type Reason = (typeof reasons)[number];
 
-export interface Meeting {
+export interface Barrier {
   readonly statement: Statement;
   /** "within" is between the loads and the store of an assignment. */
   readonly where: "before" | "within" | "after";
@@ -24,17 +24,17 @@ export interface Meeting {
 export interface Surroundings {
   readonly scope: Scope;
   readonly accesses: Accesses;
-  /** Whether the lanes meet in a call that starts at this token. */
-  readonly meetsAt: (at: number) => boolean;
+  /** Whether the lanes synchronize in a call that starts at this token. */
+  readonly hasBarrierAt: (at: number) => boolean;
   /** Whether stores by all lanes count in this memory, and not only those by an elected one. */
   readonly watchesAll: (memory: Memory) => boolean;
 }
 
-/** The accesses that may come before a statement's first meeting, and after its last. */
+/** The accesses that may come before a statement's first barrier, and after its last. */
 interface Summary {
   readonly first: readonly Access[];
   readonly last: readonly Access[];
-  readonly meets: boolean;
+  readonly hasBarrier: boolean;
 }
 
 interface Context {
@@ -49,16 +49,16 @@ function areApart(a: Sum, b: Sum): boolean {
   return a.base === b.base && distance > 0 && (/^\w+ $/.test(a.base) || distance < a.stride);
 }
 
-// Code that has run this long with no meeting is generated, and is searched no further back.
+// Code that has run this long with no barrier is generated, and is searched no further back.
 const mostRemembered = 500;
 
 export class Hazards {
-  readonly meetings: Meeting[] = [];
+  readonly barriers: Barrier[] = [];
   /** Every access of the function. */
   readonly all: Access[] = [];
   private readonly written = new Set<Memory>();
   private readonly stretches: number[] = [];
-  /** The places that all lanes store to, each with its stretch of code between meetings. */
+  /** The places that all lanes store to, each with its stretch of code between barriers. */
   private readonly owned = new Set<string>();
 
   constructor(
@@ -67,7 +67,7 @@ export class Hazards {
     private readonly body: Statement,
   ) {
     for (let at = body.start, count = 0; at < body.end; at++)
-      this.stretches.push((count += Number(around.meetsAt(at))));
+      this.stretches.push((count += Number(around.hasBarrierAt(at))));
     for (const access of around.accesses.in(body, undefined)) {
       if (!access.stores) continue;
       this.written.add(access.memory);
@@ -101,23 +101,23 @@ export class Hazards {
   }
 
   /** Says whether one was needed. */
-  private meet(
+  private addBarrier(
     earlier: readonly Access[],
     later: readonly Access[],
     context: Context,
-    place: Omit<Meeting, "reason">,
+    place: Omit<Barrier, "reason">,
   ): boolean {
     const recent = earlier.slice(-mostRemembered);
     const found = new Set<Reason | undefined>();
     for (const second of later) for (const first of recent) found.add(this.reasonFor(first, second, context));
     const reason = reasons.find((each) => found.has(each));
-    if (reason) this.meetings.push({ ...place, reason });
+    if (reason) this.barriers.push({ ...place, reason });
     return reason !== undefined;
   }
 
   private visit(statement: Statement, context: Context): Summary {
     const { kind, header, children } = statement;
-    if (kind === "block") return this.sequence(children, { first: [], last: [], meets: false }, context);
+    if (kind === "block") return this.sequence(children, { first: [], last: [], hasBarrier: false }, context);
     if (!header) return this.simple(statement, context);
     const head = this.expression(header, context);
     if (kind === "if") {
@@ -128,14 +128,14 @@ export class Hazards {
       return {
         first: [...new Set(paths.flatMap(({ first }) => first))],
         last: [...new Set(paths.flatMap(({ last }) => last))],
-        meets: paths.every(({ meets }) => meets),
+        hasBarrier: paths.every(({ hasBarrier }) => hasBarrier),
       };
     }
-    const round = this.sequence(children, kind === "do" ? { first: [], last: [], meets: false } : head, context);
+    const round = this.sequence(children, kind === "do" ? { first: [], last: [], hasBarrier: false } : head, context);
     const again = kind === "do" ? [...head.first, ...round.first] : round.first;
-    if (kind !== "switch" && this.meet(round.last, again, context, { statement: children[0], where: "after" })) {
+    if (kind !== "switch" && this.addBarrier(round.last, again, context, { statement: children[0], where: "after" })) {
       const skips = allStatements(statement).some(({ start }) => this.code.text(start) === "continue");
-      if (skips) this.meet(round.last, again, context, { statement: children[0], where: "before" });
+      if (skips) this.addBarrier(round.last, again, context, { statement: children[0], where: "before" });
     }
     // Lanes leave a loop at different times, so what they did in it is not yet behind them all.
     return { ...round, last: [...new Set([...round.last, ...head.last])] };
@@ -144,17 +144,22 @@ export class Hazards {
   /** `start` sums up what comes before the statements. */
   private sequence(statements: readonly Statement[], start: Summary, context: Context, ofStart = context): Summary {
     const first = [...start.first];
-    let [last, meets] = [[...start.last], start.meets];
+    let [last, hasBarrier] = [[...start.last], start.hasBarrier];
     for (const statement of statements) {
       const next = this.visit(statement, context);
-      if (this.meet(last, next.first, statement === statements[0] ? ofStart : context, { statement, where: "before" }))
-        [last, meets] = [[], true];
-      if (!meets) for (const access of next.first) first.push(access);
-      if (next.meets) [last, meets] = [[], true];
+      if (
+        this.addBarrier(last, next.first, statement === statements[0] ? ofStart : context, {
+          statement,
+          where: "before",
+        })
+      )
+        [last, hasBarrier] = [[], true];
+      if (!hasBarrier) for (const access of next.first) first.push(access);
+      if (next.hasBarrier) [last, hasBarrier] = [[], true];
       for (const access of next.last) last.push(access);
       if (this.leavesIf(statement)) context = this.inArm(statement.header!, false, context);
     }
-    return { first, last, meets };
+    return { first, last, hasBarrier };
   }
 
   private leavesIf({ kind, children }: Statement): boolean {
@@ -202,16 +207,16 @@ export class Hazards {
     let accesses = this.around.accesses.in(span, election);
     for (const access of accesses) this.all.push(access);
     accesses = accesses.filter(({ memory }) => this.written.has(memory));
-    const calls = code.where(span, (_, at) => this.around.meetsAt(at));
-    if (calls.length === 0) return { first: accesses, last: accesses, meets: false };
+    const calls = code.where(span, (_, at) => this.around.hasBarrierAt(at));
+    if (calls.length === 0) return { first: accesses, last: accesses, hasBarrier: false };
     const mayBeSkipped = code.where({ ...span, end: calls[0] }, (text) => /^(\?|&&|\|\|)$/.test(text)).length > 0;
-    if (mayBeSkipped) return { first: accesses, last: accesses, meets: false };
+    if (mayBeSkipped) return { first: accesses, last: accesses, hasBarrier: false };
     const isOperand = ({ start, place }: Access): boolean =>
       place !== undefined && calls.some((call) => call < start && start < code.partner(argumentsOf(code, call)));
     return {
       first: accesses.filter(({ stores, place }) => !stores || place === undefined),
       last: accesses.filter((access) => !isOperand(access)),
-      meets: true,
+      hasBarrier: true,
     };
   }
 
@@ -228,7 +233,7 @@ export class Hazards {
     const isPlain =
       changes.length === 0 && code.text(operator + 1) !== "{" && code.find(statement, ",") === statement.end;
     const loads = summary.last.filter((access) => !access.stores);
-    if (!isPlain || !this.meet(loads, stores, context, { statement, where: "within" })) return summary;
-    return { first: summary.first.filter((access) => access !== stores[0]), last: stores, meets: true };
+    if (!isPlain || !this.addBarrier(loads, stores, context, { statement, where: "within" })) return summary;
+    return { first: summary.first.filter((access) => access !== stores[0]), last: stores, hasBarrier: true };
   }
 }

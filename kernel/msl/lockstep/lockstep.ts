@@ -1,5 +1,5 @@
 // On an Apple GPU the lanes of a SIMD group run in step: all have read before lane 0 stores, with no barrier between.
-// Here a lane runs on by itself, so the source is given a meeting wherever that could show.
+// Here a lane runs on by itself, so the source is given a barrier wherever that could show.
 import { stageOf } from "../reflect/kernels.js";
 import { simdFunctions } from "../standard-library.js";
 import type { Code } from "../syntax/code.js";
@@ -10,7 +10,7 @@ import { assignments } from "../syntax/vocabulary.js";
 import type { Token } from "../token.js";
 import { callersOf } from "../translate/lockstep.js";
 import { type Access, Accesses } from "./accesses.js";
-import { Hazards, type Meeting, type Reason } from "./hazards.js";
+import { Hazards, type Barrier, type Reason } from "./hazards.js";
 import { type Given, Scope } from "./memory.js";
 
 const operands: Record<Reason, string> = {
@@ -57,7 +57,7 @@ function scopesOf(program: Program, definitions: readonly Declaration[]): Map<De
   return scopes;
 }
 
-function findMeetings(program: Program): Meeting[] {
+function findBarriers(program: Program): Barrier[] {
   const { code } = program;
   const definitions = program.declarations.filter(isFunctionDefinition);
   const [aware, scopes] = [awareOfLanes(program, definitions), scopesOf(program, definitions)];
@@ -69,14 +69,14 @@ function findMeetings(program: Program): Meeting[] {
     const accesses = new Accesses(code, scope, definition.body, (callee, position) => [
       ...(effects.get(`${callee} ${position}`)?.values() ?? []),
     ]);
-    // A meeting in a helper that had none costs the CPU its fast path.
+    // A barrier in a helper that had none costs the CPU its fast path.
     const isCheap = stageOf(code, definition) === "kernel" || waiting.has(name);
-    const { meetings, all } = new Hazards(
+    const { barriers, all } = new Hazards(
       code,
       {
         scope,
         accesses,
-        meetsAt: (at) => waiting.has(code.text(at)) && argumentsOf(code, at) >= 0,
+        hasBarrierAt: (at) => waiting.has(code.text(at)) && argumentsOf(code, at) >= 0,
         watchesAll: ({ space, isField }) => !isField && (aware.has(name) || (space === "threadgroup" && isCheap)),
       },
       program.bodyOf(definition),
@@ -86,15 +86,15 @@ function findMeetings(program: Program): Meeting[] {
       if (!effects.has(key)) effects.set(key, new Map());
       effects.get(key)!.set(`${access.stores} ${access.election !== undefined}`, access);
     }
-    return meetings;
+    return barriers;
   });
 }
 
-function withMeetings(code: Code, meetings: readonly Meeting[]): Token[] {
+function withBarriers(code: Code, barriers: readonly Barrier[]): Token[] {
   const pieces = code.tokens.map((token) => [token]);
   // Inner statements first, and an assignment's own before any round it.
-  const order = ({ statement, where }: Meeting): number => statement.end - statement.start - Number(where === "within");
-  for (const { statement, where, reason } of meetings.toSorted((a, b) => order(a) - order(b))) {
+  const order = ({ statement, where }: Barrier): number => statement.end - statement.start - Number(where === "within");
+  for (const { statement, where, reason } of barriers.toSorted((a, b) => order(a) - order(b))) {
     const { start, end } = statement;
     const { file, offset } = code.tokens[start];
     const added = (words: string): Token[] =>
@@ -102,7 +102,7 @@ function withMeetings(code: Code, meetings: readonly Meeting[]): Token[] {
         const kind = /^\w/.test(text) ? "identifier" : "punctuation";
         return { file, offset, text, kind, spaced: true, startsLine: false };
       });
-    const meet = `metal :: simdgroup_barrier ( ${operands[reason]} ) ;`;
+    const barrier = `metal :: simdgroup_barrier ( ${operands[reason]} ) ;`;
     if (where === "within") {
       const operator = code.outermost(statement).find((at) => assignments.has(code.text(at)))!;
       const target = (): Token[] => code.tokens.slice(start, operator).map((token) => ({ ...token }));
@@ -111,18 +111,18 @@ function withMeetings(code: Code, meetings: readonly Meeting[]): Token[] {
       pieces[start] = isCompound
         ? [...added("{ auto __value ="), ...target(), ...added("; __value")]
         : added("{ const auto __value");
-      pieces[end - 1].push(...added(meet), ...target(), ...added("= __value ; }"));
+      pieces[end - 1].push(...added(barrier), ...target(), ...added("= __value ; }"));
     } else {
       // The lone body of a branch or a loop needs braces, and a declaration must not get them.
       const isAlone = where === "after" || /^(\)|else|do)$/.test(code.text(start - 1));
-      pieces[start].unshift(...(where === "before" ? added(isAlone ? `{ ${meet}` : meet) : added("{")));
-      if (isAlone) pieces[end - 1].push(...added(where === "after" ? `${meet} }` : "}"));
+      pieces[start].unshift(...(where === "before" ? added(isAlone ? `{ ${barrier}` : barrier) : added("{")));
+      if (isAlone) pieces[end - 1].push(...added(where === "after" ? `${barrier} }` : "}"));
     }
   }
   return pieces.flat();
 }
 
 export function inLockstep(program: Program): Program {
-  const meetings = findMeetings(program);
-  return meetings.length === 0 ? program : new Program(withMeetings(program.code, meetings));
+  const barriers = findBarriers(program);
+  return barriers.length === 0 ? program : new Program(withBarriers(program.code, barriers));
 }

@@ -4,7 +4,7 @@ import { simdFunctions } from "../standard-library.js";
 import { allStatements } from "../syntax/statements.js";
 import { chooseLifting } from "./lifting.js";
 import { Locals } from "./locals.js";
-import { hasImplicitCalls, survey } from "./survey.js";
+import { hasImplicitCalls, findSyncPoints } from "./sync-points.js";
 import { Unsplittable, contains } from "./uniformity.js";
 
 const differsByLane = /^(thread_(position|index)_in_\w+|quadgroup_index_in_threadgroup)$/;
@@ -12,14 +12,14 @@ const differsByLane = /^(thread_(position|index)_in_\w+|quadgroup_index_in_threa
 /** Whether every SIMD function in the kernel is sure to be reached by all the lanes of a group, or by none. */
 export function lanesStayTogether({ program }: Shader, kernel: KernelSignature): boolean {
   const { code } = program;
-  const found = survey(program, kernel);
-  const calls = found?.meetings.filter((at) => simdFunctions.has(code.text(at))) ?? [];
+  const found = findSyncPoints(program, kernel);
+  const calls = found?.syncPoints.filter((at) => simdFunctions.has(code.text(at))) ?? [];
   if (!found || hasImplicitCalls(program, kernel) || calls.length === 0) return false;
   try {
     const { body, impure } = found;
     const locals = new Locals(program, kernel);
     const uniformity = chooseLifting(code, locals, body, {
-      meetings: calls,
+      syncPoints: calls,
       impure,
       wishes: [],
       differs: differsByLane,

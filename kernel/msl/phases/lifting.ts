@@ -7,7 +7,7 @@ import { Uniformity, Unsplittable, isLoop, loopParts } from "./uniformity.js";
 
 export interface LiftingOptions {
   /** Where the threads wait for each other. */
-  readonly meetings: readonly number[];
+  readonly syncPoints: readonly number[];
   readonly impure: ReadonlySet<string>;
   readonly differs: RegExp;
   /** Loops that it may pay to run for all threads at once, a step at a time. */
@@ -28,9 +28,9 @@ export function accumulatingLoops(code: Code, locals: Locals, body: Statement): 
 }
 
 export function chooseLifting(code: Code, locals: Locals, body: Statement, options: LiftingOptions): Uniformity {
-  const { meetings, impure, differs } = options;
-  const meets = (span: Span): boolean => meetings.some((at) => span.start <= at && at < span.end);
-  const needed = allStatements(body).filter((statement) => statement.kind !== "simple" && meets(statement));
+  const { syncPoints, impure, differs } = options;
+  const syncs = (span: Span): boolean => syncPoints.some((at) => span.start <= at && at < span.end);
+  const needed = allStatements(body).filter((statement) => statement.kind !== "simple" && syncs(statement));
   if (needed.some(({ kind }) => kind === "label")) throw new Unsplittable();
   for (let { wishes } = options; ;) {
     const wished = wishes.flatMap((loop) => [loop, ...locals.ancestorsOf(loop)]);

@@ -8,7 +8,7 @@ import { accumulatingLoops, chooseLifting } from "./lifting.js";
 import { Locals } from "./locals.js";
 import { Plan } from "./plan.js";
 import { recomputedLocals } from "./recomputing.js";
-import { survey } from "./survey.js";
+import { findSyncPoints } from "./sync-points.js";
 import { Unsplittable, differsByThread, loopParts } from "./uniformity.js";
 import { Writer, keptLocals } from "./writer.js";
 
@@ -30,10 +30,10 @@ function constantSteps({ program: { code }, resolver }: Shader, { context }: Ker
 function split(shader: Shader, kernel: KernelSignature, edits: Edits, vectorizes: boolean): Line[] | undefined {
   const { program } = shader;
   const { code } = program;
-  const found = survey(program, kernel);
+  const found = findSyncPoints(program, kernel);
   if (!found) return undefined;
-  const { body, meetings, impure } = found;
-  if (meetings.filter((at) => code.text(at) === "simdgroup_barrier").length > mostLaneBarriers) return undefined;
+  const { body, syncPoints, impure } = found;
+  if (syncPoints.filter((at) => code.text(at) === "simdgroup_barrier").length > mostLaneBarriers) return undefined;
   const locals = new Locals(program, kernel);
   const totalSteps = (loop: Statement): number =>
     allStatements(loop).reduce(
@@ -42,7 +42,7 @@ function split(shader: Shader, kernel: KernelSignature, edits: Edits, vectorizes
     );
   const loops = vectorizes ? accumulatingLoops(code, locals, body) : [];
   const wishes = loops.filter((loop) => totalSteps(loop) > mostUnrolled);
-  const uniformity = chooseLifting(code, locals, body, { meetings, impure, wishes, differs: differsByThread });
+  const uniformity = chooseLifting(code, locals, body, { syncPoints, impure, wishes, differs: differsByThread });
   const unrolled = loops.filter((loop) => !wishes.includes(loop) && !uniformity.lifted.has(loop));
   for (const loop of unrolled) edits.replace(loop.start, `_Pragma("GCC unroll ${mostUnrolled}") for`);
 
@@ -52,7 +52,7 @@ function split(shader: Shader, kernel: KernelSignature, edits: Edits, vectorizes
   const kept = keptLocals(analysis, (local) => hasSpecifier(code, local, "auto"));
   const indices = vectorizes ? new Indices(code, locals, uniformity, (local) => kept.has(local)) : undefined;
   const splitsIndices = indices?.split(edits, body) ?? false;
-  const gains = meetings.length > 0 || uniformity.lifted.size > 1 || unrolled.length > 0 || splitsIndices;
+  const gains = syncPoints.length > 0 || uniformity.lifted.size > 1 || unrolled.length > 0 || splitsIndices;
   return gains ? new Writer(edits, analysis, kept, indices).body() : undefined;
 }
 

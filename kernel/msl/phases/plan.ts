@@ -28,7 +28,7 @@ export interface Phase {
   parks: boolean;
 }
 
-export type Step =
+export type PlanStep =
   | Phase
   | { readonly kind: "group"; readonly pieces: readonly Piece[] }
   | { readonly kind: "storage"; readonly local: Local }
@@ -42,7 +42,7 @@ export const breakLabel = (target: Statement): number => target.start;
 export const continueLabel = (loop: Statement): number => -loop.start;
 
 export class Plan {
-  readonly steps: Step[] = [];
+  readonly steps: PlanStep[] = [];
   /** The jumps that park a thread, and for how long. */
   readonly parkingJumps = new Map<Statement, number>();
   private open: Phase | undefined;
@@ -79,7 +79,7 @@ export class Plan {
   }
 
   /** Puts a step before the open phase, which can then go on. */
-  private hoist(step: Step): void {
+  private hoist(step: PlanStep): void {
     this.steps.splice(this.open ? -1 : this.steps.length, 0, step);
   }
 
@@ -264,6 +264,6 @@ export class Plan {
   }
 }
 
-function isClosing(step: Step): boolean {
+function isClosing(step: PlanStep): boolean {
   return step.kind === "group" && step.pieces.every((piece) => typeof piece === "string" && /^}*$/.test(piece));
 }

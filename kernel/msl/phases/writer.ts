@@ -4,7 +4,7 @@ import { hasSpecifier } from "../syntax/variables.js";
 import type { Edits, Line } from "../translate/edits.js";
 import type { Indices } from "./indices.js";
 import { type Local, type Locals, initializerOf } from "./locals.js";
-import type { Exchange, Item, Phase, Piece, Plan, Step } from "./plan.js";
+import type { Exchange, Item, Phase, Piece, Plan, PlanStep } from "./plan.js";
 import { type Uniformity, Unsplittable, isThreadAttribute } from "./uniformity.js";
 
 export interface Analysis {
@@ -91,7 +91,7 @@ export class Writer {
     }
   }
 
-  private step(step: Step): void {
+  private step(step: PlanStep): void {
     if (step.kind === "group") this.write(...step.pieces);
     else if (step.kind === "phase") this.phase(step);
     else if (step.kind === "storage") this.storage(step.local);

@@ -1,4 +1,4 @@
-import { checkFlag, checkInteger, quote } from "../../graph/arguments.js";
+import { checkFlag, checkInteger, quote } from "../../base/validate.js";
 import { randn } from "../../tensor/create.js";
 import { gather } from "../../ops/indexing/gather.js";
 import { sizeOf } from "../../graph/shape.js";
@@ -152,14 +152,14 @@ export class Dropout extends Module {
   }
 }
 
-type Step = (Module & { forward(x: Tensor): Tensor }) | ((x: Tensor) => Tensor);
+type SequentialStep = (Module & { forward(x: Tensor): Tensor }) | ((x: Tensor) => Tensor);
 
 /** Runs layers and functions one after another. Each is a field, named by its position. */
 export class Sequential extends Module {
-  [position: number]: Step;
+  [position: number]: SequentialStep;
   readonly length: number;
 
-  constructor(...steps: (Step | readonly Step[])[]) {
+  constructor(...steps: (SequentialStep | readonly SequentialStep[])[]) {
     super();
     const all = steps.flat();
     const odd = all.findIndex((step) => !(step instanceof Module) && typeof step !== "function");

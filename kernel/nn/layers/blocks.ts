@@ -1,6 +1,6 @@
 // The blocks of convolutional networks.
 
-import { checkFlag } from "../../graph/arguments.js";
+import { checkFlag } from "../../base/validate.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { resolveActivation, type Activation } from "../activations.js";
 import { CONV_OPTIONS } from "../convolution.js";

@@ -1,6 +1,6 @@
 // The tensors that layers start with, drawn as PyTorch draws them.
 
-import { checkInteger, checkOptions } from "../../graph/arguments.js";
+import { checkInteger, checkOptions } from "../../base/validate.js";
 import { rand } from "../../tensor/create.js";
 import { checkDType, isFloat, type FloatDType } from "../../graph/dtype.js";
 import type { Shape } from "../../graph/shape.js";

@@ -1,7 +1,7 @@
 import { inspect } from "node:util";
 import { uninterrupted } from "../../base/interrupts.js";
 import { resolveDevice } from "../../device/metal.js";
-import { checkFlag, checkOptions, quote } from "../../graph/arguments.js";
+import { checkFlag, checkOptions, quote } from "../../base/validate.js";
 import { checkDType, isFloat, type FloatDType } from "../../graph/dtype.js";
 import { formatCount } from "../../base/numbers.js";
 import { noteListing } from "../../tensor/parameters/listings.js";

@@ -1,4 +1,4 @@
-import { checkFlag } from "../../graph/arguments.js";
+import { checkFlag } from "../../base/validate.js";
 import { uninterrupted } from "../../base/interrupts.js";
 import { where } from "../../tensor/combine.js";
 import { ones, zeros } from "../../tensor/create.js";

@@ -1,6 +1,6 @@
 // The parts of a transformer, with PyTorch's names for their parameters. Inputs are […, positions, features].
 
-import { checkFlag, checkOptions } from "../../graph/arguments.js";
+import { checkFlag, checkOptions } from "../../base/validate.js";
 import { zeros } from "../../tensor/create.js";
 import { formatShape } from "../../graph/shape.js";
 import type { Tensor } from "../../tensor/tensor.js";

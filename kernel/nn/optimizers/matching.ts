@@ -1,6 +1,6 @@
 // Pairs gradients with an optimizer's parameters: by what they were taken with respect to, or else by name.
 
-import { quote } from "../../graph/arguments.js";
+import { quote } from "../../base/validate.js";
 import { overwrittenError } from "../../tensor/parameters/listings.js";
 import type { Parameter } from "../../tensor/parameters/locate.js";
 import { losses, origins, type Origin } from "../../tensor/parameters/origins.js";

@@ -61,14 +61,14 @@ function gradientsOf(attention: Attention, gradient: Value, wanted: readonly boo
   const stacked = (value: Value): Value => widen(reshape(value, [batch, keyHeads, rows, value.shape.at(-1)!]));
   const transposed = (value: Value): Value => swapAxes(value, -1, -2);
 
-  const chances = stacked(probabilities(attention));
+  const probs = stacked(probabilities(attention));
   const ofResult = stacked(gradient);
-  const ofChances = matmul(ofResult, transposed(widen(values)));
-  const ofScores = mul(chances, sub(ofChances, sum(mul(chances, ofChances), { axes: [3], keepDims: true })));
+  const ofProbs = matmul(ofResult, transposed(widen(values)));
+  const ofScores = mul(probs, sub(ofProbs, sum(mul(probs, ofProbs), { axes: [3], keepDims: true })));
   return [
     () => reshape(mul(matmul(ofScores, widen(keys)), scale), queries.shape),
     () => mul(matmul(transposed(ofScores), stacked(queries)), scale),
-    () => matmul(transposed(chances), ofResult),
+    () => matmul(transposed(probs), ofResult),
     ...(mask ? [() => reshape(ofScores, [...queries.shape.slice(0, 3), keyCount])] : []),
   ].map((find, index) => (wanted[index] ? find() : undefined));
 }

@@ -65,7 +65,7 @@ const eachScore = (statement: string): string => `
 const BY_TILES = `
   // Rows of four vectors take five places, so that neighbouring rows fall in different banks.
   threadgroup float4 staged[128 * 5];
-  threadgroup float4 chances[64][17];
+  threadgroup float4 probs[64][17];
   // Under a causal mask the last queries have the most work, so they go first.
   uint job = group % p.jobs, top = (p.blocks - 1 - group / p.jobs) * 64;
   // Pairs of neighbouring threads then read the same vectors, which threadgroup memory serves twice as fast.
@@ -134,7 +134,7 @@ const BY_TILES = `
       total[r] = total[r] * fade + (scores[r].x + scores[r].y) + (scores[r].z + scores[r].w);
       #pragma unroll
       for (uint t = 0; t < WIDTH_TILES; t++) sums[r][t] *= fade;
-      chances[y + 8 * r][x] = scores[r];
+      probs[y + 8 * r][x] = scores[r];
     }
 
     #pragma unroll
@@ -154,7 +154,7 @@ const BY_TILES = `
           float4 a = staged[64 * i + x], b = staged[64 * i + 16 + x], c = staged[64 * i + 32 + x], d = staged[64 * i + 48 + x];
           #pragma unroll
           for (uint r = 0; r < 8; r++) {
-            float4 by = chances[y + 8 * r][8 * done + i];
+            float4 by = probs[y + 8 * r][8 * done + i];
             sums[r][t] = fma(float4(by.w), d, fma(float4(by.z), c, fma(float4(by.y), b, fma(float4(by.x), a, sums[r][t]))));
           }
         }

@@ -1,6 +1,6 @@
 // Convolution over any number of axes. Inputs are [batch, channels, …] and weights [filters, channels / groups, …].
 
-import { checkInteger } from "../../graph/arguments.js";
+import { checkInteger } from "../../base/validate.js";
 import { floatFor, promote } from "../../graph/dtype.js";
 import { checkSameDevice } from "../../graph/compute.js";
 import { differentiable } from "../../graph/tape.js";

@@ -1,6 +1,6 @@
 // The geometry of a window that slides over the last axes, as in convolution and pooling.
 
-import { checkChoice, quote } from "../../graph/arguments.js";
+import { checkChoice, quote } from "../../base/validate.js";
 import type { Value } from "../../graph/value.js";
 import type { Widths } from "../shapes/pad.js";
 import { expandDims, moveAxis, squeeze } from "../shapes/views.js";

@@ -63,6 +63,6 @@ export function attendByMps(
   let scores = mul(multiplyByMps(grouped(widen(queries)), swapAxes(widen(keys), 2, 3), scoresShape), scale);
   if (mask) scores = mask.dtype === "bool" ? where(mask, scores, -Infinity) : add(scores, widen(mask));
   if (diagonal !== undefined) scores = where(lowerTriangle(queries.device, scoresShape, diagonal), scores, -Infinity);
-  const chances = mapRows(scores, MASKED_SOFTMAX, "float32");
-  return astype(multiplyByMps(grouped(chances), widen(values), shape), queries.dtype);
+  const probs = mapRows(scores, MASKED_SOFTMAX, "float32");
+  return astype(multiplyByMps(grouped(probs), widen(values), shape), queries.dtype);
 }

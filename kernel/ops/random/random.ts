@@ -1,9 +1,9 @@
 // Counter-based random numbers: element i depends only on (seed, stream, i), so every device gives the same bits.
 
 import type { Device } from "../../device/device.js";
-import { seedMathRandom } from "../../provenance/math-random.js";
-import { noteSeed, useDefaultSeed } from "../../provenance/seeds.js";
-import { quote } from "../../graph/arguments.js";
+import { seedMathRandom } from "../../base/provenance/math-random.js";
+import { noteSeed, useDefaultSeed } from "../../base/provenance/seeds.js";
+import { quote } from "../../base/validate.js";
 import type { DType, FloatDType } from "../../graph/dtype.js";
 import { defineCode } from "../../graph/code.js";
 import { compute } from "../../graph/compute.js";

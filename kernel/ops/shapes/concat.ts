@@ -1,4 +1,4 @@
-import { quote } from "../../graph/arguments.js";
+import { quote } from "../../base/validate.js";
 import { promote } from "../../graph/dtype.js";
 import { inheritChecks } from "../../graph/checks.js";
 import { checkSameDevice } from "../../graph/compute.js";

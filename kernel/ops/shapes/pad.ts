@@ -1,4 +1,4 @@
-import { checkChoice, quote } from "../../graph/arguments.js";
+import { checkChoice, quote } from "../../base/validate.js";
 import { isScalar, type Scalar } from "../../graph/dtype.js";
 import { constant, type Value } from "../../graph/value.js";
 import { converterTo } from "../../graph/host/elements.js";

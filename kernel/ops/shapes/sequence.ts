@@ -1,7 +1,7 @@
 // Evenly spaced numbers, for arange and linspace.
 
 import type { Device } from "../../device/device.js";
-import { checkNumber } from "../../graph/arguments.js";
+import { checkNumber } from "../../base/validate.js";
 import { isInteger, type DType } from "../../graph/dtype.js";
 import { defineCode } from "../../graph/code.js";
 import { compute } from "../../graph/compute.js";

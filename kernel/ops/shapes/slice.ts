@@ -1,6 +1,6 @@
 // Reading and replacing a strided part of a value.
 
-import { quote } from "../../graph/arguments.js";
+import { quote } from "../../base/validate.js";
 import { isFloat, isInteger, promote } from "../../graph/dtype.js";
 import { inheritChecks } from "../../graph/checks.js";
 import { checkSameDevice } from "../../graph/compute.js";

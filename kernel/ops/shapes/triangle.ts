@@ -1,5 +1,5 @@
 import type { Device } from "../../device/device.js";
-import { checkInteger } from "../../graph/arguments.js";
+import { checkInteger } from "../../base/validate.js";
 import { defineCode } from "../../graph/code.js";
 import { compute } from "../../graph/compute.js";
 import { constant, positions, type Value } from "../../graph/value.js";

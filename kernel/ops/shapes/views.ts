@@ -1,6 +1,6 @@
 // Operations that only change how stored elements are addressed.
 
-import { quote } from "../../graph/arguments.js";
+import { quote } from "../../base/validate.js";
 import { asView, evaluate } from "../../graph/evaluate.js";
 import { tape, type Rule } from "../../graph/tape.js";
 import { Value, type View } from "../../graph/value.js";

@@ -33,7 +33,7 @@ inline float coarse_depth(float x, float greatest, float scale) {
 }
 
 struct Extremes { uint best; uint worst; };
-inline Extremes survey(device const Summary* summaries, uint chunks, SHARED Cell* cells, uint lane, uint lanes) {
+inline Extremes find_extremes(device const Summary* summaries, uint chunks, SHARED Cell* cells, uint lane, uint lanes) {
   if (lane == 0) {
     put(&cells[0], ~0u);
     put(&cells[1], ~0u);
@@ -43,10 +43,10 @@ inline Extremes survey(device const Summary* summaries, uint chunks, SHARED Cell
     best = min(best, summaries[chunk].best);
     worst = max(worst, summaries[chunk].worst);
   }
-  meet();
+  barrier();
   lower(&cells[0], best, lane);
   lower(&cells[1], ~worst, lane);
-  meet();
+  barrier();
   return Extremes{get(&cells[0]), ~get(&cells[1])};
 }`;
 
@@ -163,14 +163,14 @@ inline ulong place_in_slot(thread const Row& row, SHARED Workspace* w, uint slot
 
 // Makes candidates of the elements up to a place that are in a coarse bin. With a scale of 0, all are in bin 0.
 inline void shortlist(thread Row& row, SHARED Workspace* w, ulong last, uint bin) {
-  meet();
+  barrier();
   if (row.lane == 0) {
     put(&w->least_key, ~0u);
     put(&w->greatest_key_inverted, ~0u);
     put(&w->listed, 0);
     put(&w->live_count, 0);
   }
-  meet();
+  barrier();
   bool binned = row.scale != 0;
   float top = row.greatest, scale = row.scale, low = float(bin);
   for (uint chunk = row.lane; chunk < row.chunks; chunk += row.lanes) {
@@ -178,7 +178,7 @@ inline void shortlist(thread Row& row, SHARED Workspace* w, ulong last, uint bin
     bool reaches = !binned || coarse_depth(float_of_key(best), top, scale) < low + 1;
     if (reaches && place_of(row, best, chunk * row.chunk) <= last) w->live[bump(&w->live_count, 1)] = ushort(chunk);
   }
-  meet();
+  barrier();
   row.live = get(&w->live_count);
   uint least = ~0u, greatest = 0, last_key = key_at(row, last);
   if (binned) {
@@ -193,7 +193,7 @@ inline void shortlist(thread Row& row, SHARED Workspace* w, ulong last, uint bin
   }
   lower(&w->least_key, least, row.lane);
   lower(&w->greatest_key_inverted, ~greatest, row.lane);
-  meet();
+  barrier();
   row.candidates = get(&w->listed);
   row.first = place_of(row, get(&w->least_key), 0);
   row.last = min(last, last_place(row, ~get(&w->greatest_key_inverted)));
@@ -214,7 +214,7 @@ inline void choose_bin(thread const Row& row, SHARED Workspace* w, uint bins, ul
     w->inside = get(&w->counts[bin]);
     w->weight_before = before;
   }
-  meet();
+  barrier();
 }
 
 // A span of places with one candidate in it: the first, up to the last place, at which the running weight reaches
@@ -231,7 +231,7 @@ inline Span find(thread const Row& row, SHARED Workspace* w, ulong last, float t
       put(&w->counts[bin], 0);
       put_sum(&w->weights[bin], 0);
     }
-    meet();
+    barrier();
     ${overCandidates(
       "span.first",
       "span.last",
@@ -239,7 +239,7 @@ inline Span find(thread const Row& row, SHARED Workspace* w, ulong last, float t
       bump(&w->counts[bin], 1);
       add_to_sum(&w->weights[bin], temperature == 0 ? 1 : weight_of(float_of_key(key_at(row, place)), row.greatest, temperature));`,
     )}
-    meet();
+    barrier();
     choose_bin(row, w, bins, target);
     inside = w->inside;
     target -= w->weight_before;
@@ -259,9 +259,9 @@ inline ulong bound_of_first(thread Row& row, SHARED Workspace* w, Extremes extre
     w->list[chunk] = place_of(row, best, min(chunk * row.chunk + row.chunk, row.length) - 1);
     greatest = max(greatest, best);
   }
-  meet();
+  barrier();
   lower(&w->greatest_key_inverted, ~greatest, row.lane);
-  meet();
+  barrier();
   row.candidates = row.chunks;
   row.first = place_of(row, extremes.best, 0);
   row.last = last_place(row, ~get(&w->greatest_key_inverted));
@@ -289,7 +289,7 @@ export const ON_A_ROW = `
   SHARED Workspace* w = &workspace;
   device const Summary* summaries = (device const Summary*)summary_words + ulong(group) * p.chunks;
   Row row = {elements + group * p.stride, summaries, p.length, p.index_bits, p.chunk, p.chunks, lane, LANES(p.lanes)};
-  Extremes extremes = survey(summaries, row.chunks, w->extremes, lane, row.lanes);`;
+  Extremes extremes = find_extremes(summaries, row.chunks, w->extremes, lane, row.lanes);`;
 
 /** Runs `body` with one team for each row. */
 export function runOnRows(shader: Shader, rows: Rows, body: string): void {

@@ -11,9 +11,9 @@ const BODY = `${ON_A_ROW}
   ulong cut = find(row, w, ~0ul, 0.0f, ulong(p.k)).last;
   device ulong* winners = out + ulong(group) * p.k;
   if (p.k <= ${MAX_COUNTED} && row.candidates > ${MAX_COUNTED}) shortlist(row, w, cut, 0);
-  meet();
+  barrier();
   if (lane == 0) put(&w->listed, 0);
-  meet();
+  barrier();
   ${overCandidates(
     "0",
     "cut",

@@ -1,6 +1,6 @@
 // Works out what a caller means by "these parameters": layers, tensors, or arrays and records of both.
 
-import { quote } from "../../graph/arguments.js";
+import { quote } from "../../base/validate.js";
 import { isFloat } from "../../graph/dtype.js";
 import type { Tensor } from "../tensor.js";
 import { mapTree, type Tree } from "../tree.js";

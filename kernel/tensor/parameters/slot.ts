@@ -1,6 +1,6 @@
 // The places where layers and containers keep tensors. Tensors are values, so training replaces them there.
 
-import { quote } from "../../graph/arguments.js";
+import { quote } from "../../base/validate.js";
 import type { Tensor } from "../tensor.js";
 
 /** A field, an element of an array, or an entry of a Map. In a Set, the key is the position. */

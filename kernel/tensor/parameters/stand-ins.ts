@@ -1,7 +1,7 @@
 // The tensors that a differentiated function is given in place of its argument's. Each has a value of its own, so that
 // other uses of the same tensor count as constants.
 
-import { quote } from "../../graph/arguments.js";
+import { quote } from "../../base/validate.js";
 import { tape as note, tapes, type Tape } from "../../graph/tape.js";
 import type { Value } from "../../graph/value.js";
 import { detach } from "../../ops/shapes/views.js";

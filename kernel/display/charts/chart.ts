@@ -1,0 +1,108 @@
+// Charts, drawn by ECharts as SVG. Titles and legends are HTML, so that they take the theme's colour.
+
+import { createRequire } from "node:module";
+import { checkInteger, checkOptions, quote, trueOrFalse } from "../../base/validate.js";
+import { css, SERIES_COLORS } from "../core/colors.js";
+import { bold, card, image, note, swatch } from "../core/html.js";
+import { formatPlotted } from "./series.js";
+
+export interface ChartOptions {
+  readonly title?: string;
+  readonly xLabel?: string;
+  readonly yLabel?: string;
+  readonly logX?: boolean;
+  readonly logY?: boolean;
+  /** In pixels: 640 by default. */
+  readonly width?: number;
+  /** In pixels: 260 by default. */
+  readonly height?: number;
+}
+
+export const CHART_OPTIONS = ["title", "xLabel", "yLabel", "logX", "logY", "width", "height"];
+
+export interface Chart {
+  /** As ECharts takes them. */
+  readonly series: readonly ({ name: string } & Record<string, unknown>)[];
+  readonly xAxis: Record<string, unknown>;
+  readonly yAxis: Record<string, unknown>;
+  readonly alt: string;
+  readonly remark?: string;
+}
+
+/** An image cannot inherit the text's colour. This grey has a contrast of 4 against both white and JupyterLab's dark. */
+const INK = "#7d7d7d";
+const RULES = "rgba(128,128,128,0.2)";
+
+/** XML has no way to write a control character. */
+export function printable(text: unknown): string {
+  return String(text)
+    .toWellFormed()
+    .replace(/[\p{Cc}\ufffe\uffff]/gu, " ");
+}
+
+export function checkChart(operation: string, options: ChartOptions, known: string[]): void {
+  checkOptions(operation, options, known);
+  for (const side of ["width", "height"] as const) checkInteger(operation, side, options[side] ?? 100, 100, 4000);
+  for (const name of ["logX", "logY"] as const) trueOrFalse(`${operation}: ${name}`, options[name] ?? false);
+  for (const name of ["title", "xLabel", "yLabel"] as const) {
+    if (!["string", "number"].includes(typeof (options[name] ?? "")))
+      throw new TypeError(`${operation}: ${name} must be a string, but is ${quote(options[name])}.`);
+  }
+}
+
+/** With enough digits to tell ticks apart that differ only after the point. */
+function formatTick(x: number): string {
+  return Number.isInteger(x) || Math.abs(x) < 1e4 ? formatPlotted(x, 6) : String(Number(x.toFixed(2)));
+}
+
+/** ECharts allows for Arial's digits. Other fonts' are wider, and the picture's edge would cut off the first. */
+function withRoom(tick: string): string {
+  return " ".repeat(tick.length / 3.5) + tick;
+}
+
+function axis(
+  name: string | undefined,
+  isLog: boolean | undefined,
+  own: Record<string, unknown>,
+  format: (x: number) => string,
+): object {
+  const formatter = own.type === "category" ? undefined : format;
+  return {
+    type: isLog ? "log" : "value",
+    name: printable(name ?? ""),
+    nameLocation: "middle",
+    nameGap: 26,
+    nameTextStyle: { color: INK, fontSize: 12 },
+    axisLabel: { color: INK, fontSize: 11, hideOverlap: true, formatter },
+    axisLine: { lineStyle: { color: INK }, onZero: false },
+    axisTick: { show: false },
+    splitLine: { lineStyle: { color: RULES } },
+    ...own,
+  };
+}
+
+export function drawChart({ series, xAxis, yAxis, alt, remark }: Chart, options: ChartOptions): string {
+  const { title, xLabel, yLabel, logX, logY, width = 640, height = 260 } = options;
+  const echarts = createRequire(import.meta.url)("echarts") as typeof import("echarts");
+  const chart = echarts.init(null, null, { renderer: "svg", ssr: true, width, height });
+  const colors = SERIES_COLORS.map((color) => css(color));
+  try {
+    chart.setOption({
+      animation: false,
+      color: colors,
+      textStyle: { fontFamily: "sans-serif" },
+      grid: { left: 8, right: 16, top: 10, bottom: 6 },
+      xAxis: axis(xLabel, logX, xAxis, formatTick),
+      yAxis: axis(yLabel, logY, yAxis, (y) => withRoom(formatTick(y))),
+      series: series.map((one) => ({ ...one, name: "", silent: true, progressive: 0, emphasis: { disabled: true } })),
+    });
+    const picture = image({ type: "image/svg+xml", bytes: Buffer.from(chart.renderToSVGString()), width, height, alt });
+    const legend = series.map(({ name }, index) => name && swatch(colors[index % colors.length], name));
+    return card(
+      [title === undefined || title === null ? "" : bold(String(title)), ...legend],
+      picture + (remark ? note(remark) : ""),
+    );
+  } finally {
+    chart.dispose();
+  }
+}

@@ -1,0 +1,136 @@
+import { checkChoice, checkInteger, isList, knownKeys } from "../../base/validate.js";
+import { formatCount } from "../../base/numbers.js";
+import { Tensor } from "../../tensor/tensor.js";
+import { CHART_OPTIONS, type ChartOptions, checkChart, drawChart, printable } from "./chart.js";
+import { isPlainObject } from "../core/records.js";
+import { formatPlotted, type Numbers, numbersOf, rangeOf } from "./series.js";
+import { blocks } from "./sparkline.js";
+
+/** One series, or several by name. For bars, a record of numbers gives a bar for each name. */
+export type PlotData = Numbers | Readonly<Record<string, Numbers>> | Readonly<Record<string, number>>;
+
+export interface PlotOptions extends ChartOptions {
+  /** "line" by default, or "bar" for a record of numbers. */
+  readonly kind?: "line" | "scatter" | "bar";
+  /** Where the values lie: numbers, names, or numbers for each series by its name. 0, 1, 2… by default. */
+  readonly x?: Numbers | readonly string[] | Readonly<Record<string, Numbers>>;
+}
+
+const MOST_POINTS = { line: 2000, scatter: 3000, bar: 500 };
+const MOST_SERIES = 24;
+const TEXT_WIDTH = 40;
+const LINE_TYPES = ["solid", "dashed", "dotted"];
+
+const evenly = (count: number, length: number): number[] =>
+  Array.from({ length: Math.min(count, length) }, (_, i) => Math.floor(i * Math.max(length / count, 1)));
+
+/** The least and the greatest of each run, so that a spike survives. */
+function extremes(values: ArrayLike<number>, most: number): number[] {
+  const starts = evenly(most / 2, values.length);
+  return starts.flatMap((start, run) => {
+    let [least, greatest] = [start, start];
+    for (let at = start; at < (starts[run + 1] ?? values.length); at++) {
+      if (values[at] < values[least] || Number.isNaN(values[least])) least = at;
+      if (values[at] > values[greatest] || Number.isNaN(values[greatest])) greatest = at;
+    }
+    return least === greatest ? [least] : [Math.min(least, greatest), Math.max(least, greatest)];
+  });
+}
+
+function describeSeries(name: string, values: ArrayLike<number>): [words: string, shape: string] {
+  const [min, max] = rangeOf(values);
+  const range = min <= max ? ` from ${formatPlotted(min, 4)} to ${formatPlotted(max, 4)}` : "";
+  const shares = evenly(TEXT_WIDTH, values.length).map((at) => (values[at] - min) / (max - min || 1));
+  return [`${name && `${name}: `}${formatCount(values.length)} values${range}`, blocks(shares)];
+}
+
+interface Column {
+  readonly name: string;
+  readonly values: ArrayLike<number>;
+  readonly x: ArrayLike<number> | readonly string[] | undefined;
+}
+
+const OPERATION = "display.plot";
+
+function columnsOf(data: PlotData, places: PlotOptions["x"]): Column[] {
+  const named = isPlainObject(data) ? Object.entries(data) : [["", data] as const];
+  checkInteger(OPERATION, "the number of series", named.length, 1, MOST_SERIES);
+  if (isPlainObject(places))
+    knownKeys(`${OPERATION}: x`, "series", places, isPlainObject(data) ? Object.keys(data) : []);
+  const hasNames = Array.isArray(places) && places.some((x) => typeof x === "string");
+  return named.map(([name, given]) => {
+    const values = numbersOf(OPERATION, given);
+    const own = isPlainObject(places) ? places[name] : places;
+    if (own === undefined && places !== undefined)
+      throw new TypeError(`${OPERATION}: x has nothing for ${name || "y"}.`);
+    const x = hasNames ? (places as string[]) : places === undefined ? undefined : numbersOf(OPERATION, own);
+    if (!x || x.length === values.length) return { name, values, x };
+    throw new RangeError(`${OPERATION}: x has ${x.length} values, but ${name || "y"} has ${values.length}.`);
+  });
+}
+
+const isOneNumber = (value: unknown): boolean =>
+  typeof value === "number" || typeof value === "bigint" || (value instanceof Tensor && value.shape.length === 0);
+
+export function drawPlot(data: PlotData, options: PlotOptions): Record<string, string> {
+  if (isList(options) || options instanceof Tensor)
+    throw new TypeError(`${OPERATION}: the values come first, and their places are an option: display.plot(y, { x }).`);
+  checkChart(OPERATION, options, ["kind", "x", ...CHART_OPTIONS]);
+  if (isPlainObject(data) && Object.values(data).every(isOneNumber)) {
+    if (options.x !== undefined)
+      throw new TypeError(`${OPERATION}: x cannot apply, since the record's keys name its values.`);
+    return drawPlot(Object.values(data) as number[], { ...options, kind: options.kind ?? "bar", x: Object.keys(data) });
+  }
+  const kind = checkChoice(OPERATION, "kind", options.kind ?? "line", ["line", "scatter", "bar"]);
+  const columns = columnsOf(data, options.x);
+  const length = Math.max(...columns.map(({ values }) => values.length));
+  const isByName = Array.isArray(columns[0].x) || kind === "bar";
+  if (isByName && isPlainObject(options.x)) throw new TypeError(`${OPERATION}: bars share one x.`);
+  if (isByName && options.logX) throw new TypeError(`${OPERATION}: logX cannot apply to bars or names.`);
+  const most = MOST_POINTS[isByName ? "bar" : kind];
+  if (isByName) checkInteger(OPERATION, "the number of bars or names", length, 0, most);
+
+  let hidden = 0;
+  const series = columns.map(({ name, values, x }, index) => {
+    const place = (at: number): number => (isByName || !x ? at : (x[at] as number));
+    const fits = (value: number, isLog?: boolean): boolean => Number.isFinite(value) && (!isLog || value > 0);
+    const isDrawn = (at: number): boolean => fits(values[at], options.logY) && fits(place(at), options.logX);
+    for (let at = 0; at < values.length; at++) if (!isDrawn(at)) hidden++;
+    const chosen = kind === "line" && values.length > most ? extremes(values, most) : evenly(most, values.length);
+    return {
+      name,
+      type: kind,
+      data: chosen.map((at) => (isDrawn(at) ? [place(at), values[at]] : [isByName ? at : null, null])),
+      showSymbol: values.length <= 30,
+      symbol: "circle",
+      symbolSize: kind === "scatter" && length > 300 ? 4 : 7,
+      lineStyle: { width: 1.8, type: LINE_TYPES[Math.floor(index / 6) % LINE_TYPES.length] },
+      barMaxWidth: 56,
+    };
+  });
+  // As they were given, since a bigint may have more digits than a number holds.
+  const labels = isList(options.x) ? options.x : columns[0].x;
+  const names = (): string[] => Array.from({ length }, (_, at) => printable(labels?.[at] ?? at));
+  const ends = kind === "line" && !options.logX ? { min: "dataMin", max: "dataMax" } : {};
+  const xAxis = isByName ? { type: "category", data: names() } : { scale: true, ...ends };
+  const remark = [
+    kind === "scatter" &&
+      length > most &&
+      `${formatCount(most)} of ${formatCount(length)} points, evenly spaced, are drawn.`,
+    hidden > 0 &&
+      `${formatCount(hidden)} left out: not finite${options.logX || options.logY ? ", or not positive" : ""}.`,
+  ]
+    .filter(Boolean)
+    .join(" ");
+  const described = columns.map(({ name, values }) => describeSeries(name, values));
+  const title = `${kind[0].toUpperCase()}${kind.slice(1)} chart${options.title ? ` of ${options.title}` : ""}`;
+  const alt = [title, ...described.map(([words]) => words)].join(". ");
+  const barsAsText = (): string[] =>
+    names().map((name, at) => `${name}: ${columns.map(({ values }) => formatPlotted(values[at], 4)).join(", ")}`);
+  return {
+    "text/html": drawChart({ series, xAxis, yAxis: { scale: kind !== "bar" }, alt, remark }, options),
+    "text/plain": [title, ...(isByName && length <= TEXT_WIDTH ? barsAsText() : described.flat()), remark]
+      .join("\n")
+      .trimEnd(),
+  };
+}

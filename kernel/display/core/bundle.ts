@@ -1,0 +1,59 @@
+import { inspect } from "node:util";
+
+/** One value in several forms, by MIME type. */
+export type Bundle = Record<string, unknown>;
+
+/** Draws the values that it knows, such as tensors. */
+export type Drawer = (value: unknown) => Bundle | undefined;
+
+/** What the library knows of its own classes. Each function gives undefined for any other value. */
+export interface Artist {
+  readonly draw: Drawer;
+  /** Plain data that stands for the value when runs are compared. */
+  plainData(value: object): unknown;
+}
+
+const DRAWS_ITSELF = Symbol.for("Jupyter.display");
+const MIME_TYPE = /^[\w.+-]+\/[\w.+-]+$/;
+const JSON_TYPE = /^application\/(.*\+)?json$/;
+
+export function formatValue(value: unknown): string {
+  return inspect(value, { depth: 4, breakLength: 100, maxStringLength: 100_000 });
+}
+
+export function drawsItself(value: unknown): boolean {
+  // Asked first, because a proxy such as a mock or a remote client answers any key.
+  return DRAWS_ITSELF in Object(value) && typeof (value as Record<symbol, unknown>)[DRAWS_ITSELF] === "function";
+}
+
+/** The bundle that shows a value. It is a promise if the value draws itself asynchronously. */
+export function bundleOf(value: unknown, draw: Drawer): Bundle | Promise<Bundle> {
+  const complete = (drawn: unknown): Bundle => {
+    const bundle = drawn === undefined || drawn === null ? {} : checkBundle(drawn);
+    return { ...bundle, "text/plain": bundle["text/plain"] ?? formatValue(value) };
+  };
+  if (!drawsItself(value)) return complete(draw(value));
+  const drawn = (value as Record<symbol, () => unknown>)[DRAWS_ITSELF]();
+  return drawn instanceof Promise ? drawn.then(complete) : complete(drawn);
+}
+
+/** Returns the bundle as the protocol wants it, with bytes in base 64. A malformed one would corrupt the notebook. */
+export function checkBundle(bundle: unknown): Bundle {
+  if (typeof bundle !== "object" || bundle === null || Array.isArray(bundle)) {
+    throw new TypeError(`A MIME bundle is an object such as { "text/html": "…" }, not ${brief(bundle)}`);
+  }
+  const entries = Object.entries(bundle).filter(([, data]) => data !== undefined);
+  return Object.fromEntries(
+    entries.map(([type, data]) => {
+      if (!MIME_TYPE.test(type)) throw new TypeError(`"${type}" in a MIME bundle is not a MIME type`);
+      if (typeof data === "string" || JSON_TYPE.test(type)) return [type, data];
+      if (!(data instanceof Uint8Array)) throw new TypeError(`"${type}" must be a string or bytes, not ${brief(data)}`);
+      const bytes = Buffer.from(data.buffer, data.byteOffset, data.byteLength);
+      return [type, bytes.toString(/^text\/|\+xml$/.test(type) ? "utf8" : "base64")];
+    }),
+  );
+}
+
+function brief(value: unknown): string {
+  return inspect(value, { depth: 0, maxArrayLength: 3, maxStringLength: 40, breakLength: Infinity });
+}

@@ -1,0 +1,71 @@
+import { Generation, Model, Profile } from "../../coreml/index.js";
+import { Buffer } from "../../device/buffer.js";
+import { Device } from "../../device/device.js";
+import { BenchmarkResult } from "../../device/inspection/benchmark.js";
+import { CheckResult } from "../../device/inspection/check.js";
+import { Trace } from "../../device/inspection/trace.js";
+import { Kernel } from "../../device/kernel.js";
+import { Library } from "../../device/library.js";
+import { Texture } from "../../device/texture.js";
+import { Module } from "../../nn/index.js";
+import { Provenance } from "../../base/provenance/provenance.js";
+import { Grade } from "../../puzzles/grade.js";
+import { Puzzle } from "../../puzzles/puzzle.js";
+import { Distribution } from "../../sampling/distribution.js";
+import { Tensor } from "../../tensor/tensor.js";
+import { drawComparison } from "./compare-distributions.js";
+import { drawBenchmarks } from "./benchmarks.js";
+import { drawCheck } from "./check.js";
+import { drawDistribution } from "./distribution.js";
+import { drawGrade, drawPuzzle } from "./puzzle.js";
+import { drawProvenance } from "./provenance.js";
+import { drawGeneration } from "./generation.js";
+import { drawModel, drawProfile } from "./model.js";
+import { drawBuffer, drawDevices, drawKernel, drawLibrary, drawTexture } from "./resources.js";
+import { drawTensor } from "./tensor.js";
+import { drawTrace } from "./trace.js";
+import { drawTree, leavesOf } from "./tree.js";
+import { entriesUpTo, isRecords } from "../core/records.js";
+
+const MOST_COMPARED = 16;
+
+/** The members of a short array or an object, if all are of one class. Those of an array have no names. */
+function membersOf<Member>(value: unknown, kind: Function & { prototype: Member }): [string, Member][] | undefined {
+  const members = entriesUpTo(MOST_COMPARED, value);
+  if (!members?.length || !members.every(([, member]) => member instanceof kind)) return undefined;
+  return members.map(([key, member]) => [Array.isArray(value) ? "" : key, member as Member]);
+}
+
+function drawCollection(value: unknown): Record<string, unknown> | undefined {
+  if (Array.isArray(value) && membersOf(value, Device)) return drawDevices(value);
+  const [distributions, benchmarks] = [membersOf(value, Distribution), membersOf(value, BenchmarkResult)];
+  if (distributions) return drawComparison(distributions);
+  if (benchmarks) return drawBenchmarks(benchmarks);
+  const leaves = leavesOf(value);
+  // Records of scalars, such as a log of losses, read better as their own table.
+  if (!leaves || (isRecords(value) && leaves.every(([, leaf]) => !(leaf instanceof Tensor) || leaf.size === 1)))
+    return undefined;
+  const bundle = drawTree(leaves);
+  return value instanceof Module ? { ...bundle, "text/plain": String(value) } : bundle;
+}
+
+/** The MIME bundle of a value that has a picture of its own. */
+export function draw(value: unknown): Record<string, unknown> | undefined {
+  if (value instanceof Tensor) return drawTensor(value);
+  if (value instanceof Distribution) return drawDistribution(value);
+  if (value instanceof Device) return drawDevices([value]);
+  if (value instanceof Buffer) return drawBuffer(value);
+  if (value instanceof Texture) return drawTexture(value);
+  if (value instanceof Kernel) return drawKernel(value);
+  if (value instanceof Library) return drawLibrary(value);
+  if (value instanceof CheckResult) return drawCheck(value);
+  if (value instanceof Trace) return drawTrace(value);
+  if (value instanceof BenchmarkResult) return drawBenchmarks([["", value]]);
+  if (value instanceof Puzzle) return drawPuzzle(value);
+  if (value instanceof Grade) return drawGrade(value);
+  if (value instanceof Model) return drawModel(value);
+  if (value instanceof Profile) return drawProfile(value);
+  if (value instanceof Generation) return drawGeneration(value);
+  if (value instanceof Provenance) return drawProvenance(value);
+  return drawCollection(value);
+}

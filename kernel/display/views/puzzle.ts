@@ -1,0 +1,119 @@
+import type { Trace } from "../../device/inspection/trace.js";
+import { COUNTED, METAL_TYPES, percent, type PuzzleArray, type PuzzleDefinition } from "../../puzzles/definition.js";
+import type { Grade, Mistake } from "../../puzzles/grade.js";
+import type { Puzzle } from "../../puzzles/puzzle.js";
+import { formatNumber } from "../../base/numbers.js";
+import { formatShape } from "../../graph/shape.js";
+import { accessLegend, nameOfThread, paintMarks } from "./access-map.js";
+import { css, VERMILION } from "../core/colors.js";
+import { drawFindings, outcome } from "./check.js";
+import { drawAccesses, formatExtent } from "./trace.js";
+import { bold, card, code, escape, FAINT, fold, prose, sideBySide, tag } from "../core/html.js";
+import { table } from "../core/table.js";
+
+const ELEMENTS_SHOWN = 10;
+const MOST_SIDE = 64;
+
+function describeGrid({ threads, threadgroups, threadgroup }: PuzzleDefinition["grid"]): string {
+  const extent = (size: number | readonly number[]): string => formatExtent([size].flat());
+  if (threads !== undefined) return `${extent(threads)} threads`;
+  const groups = `${extent(threadgroups)} threadgroup${extent(threadgroups) === "1" ? "" : "s"}`;
+  return threadgroup === undefined ? groups : `${groups} of ${extent(threadgroup)} threads`;
+}
+
+export function drawPuzzle({ definition, arrays }: Puzzle): Record<string, string> {
+  const { title, task, hint, constants = {}, grid, budget = {} } = definition;
+  const declare = ({ name, dtype, shape }: PuzzleArray): string =>
+    `\`${name}\` ${METAL_TYPES[dtype]} ${formatShape(shape)}`;
+  const given = [
+    ...arrays.filter(({ isOutput }) => !isOutput).map(declare),
+    ...Object.entries(constants).map(([name, value]) => `\`${name}\` = ${JSON.stringify(value)}`),
+  ];
+  const limits = Object.entries(budget).map(([kind, limit]) =>
+    kind === "coalescing" ? `coalescing ≥ ${percent(limit)}%` : `${COUNTED[kind as keyof typeof COUNTED]} ≤ ${limit}`,
+  );
+  const facts = Object.entries({
+    given: given.join(", "),
+    write: arrays
+      .filter(({ isOutput }) => isOutput)
+      .map(declare)
+      .join(", "),
+    grid: describeGrid(grid),
+    "each thread": limits.join(", "),
+  }).filter(([, text]) => text);
+  const body = [
+    tag("div", "margin-bottom:6px;max-width:760px", prose(task)),
+    table(
+      [],
+      facts.map(([name, text]) => [tag("span", FAINT, name), prose(text)]),
+    ),
+    hint ? fold("Hint", prose(hint)) : "",
+  ];
+  return {
+    "text/html": card([bold(title)], body.join("")),
+    "text/plain": [title, task, ...facts.map((pair) => pair.join(": "))].join("\n"),
+  };
+}
+
+/** The elements around the first wrong one, under any inputs that line up with them. */
+function drawMistake({ array, inputs, expected, actual, wrong }: Mistake): string {
+  const start = Math.max(Math.min(wrong[0] - 2, actual.length - ELEMENTS_SHOWN), 0);
+  const indices = Array.from({ length: Math.min(actual.length, ELEMENTS_SHOWN) }, (_, i) => start + i);
+  const numbers = (values: ArrayLike<number>): string[] => indices.map((i) => code(formatNumber(values[i], 5)));
+  const yours = numbers(actual).map((text, i) =>
+    wrong.includes(indices[i])
+      ? tag("span", `background:${css(VERMILION, 0.25)};border-radius:3px;padding:1px 0`, text)
+      : text,
+  );
+  const alike = Object.entries(inputs).filter(([, values]) => values.length === actual.length);
+  const rows = [
+    ...alike.map(([name, values]) => [code(name), ...numbers(values)]),
+    ["wanted", ...numbers(expected)],
+    ["yours", ...yours],
+  ];
+  return tag(
+    "div",
+    "margin:8px 0",
+    table([`${array.name} at`, ...indices.map(String)], rows, "l".padEnd(ELEMENTS_SHOWN + 1, "r")),
+  );
+}
+
+/** Each array in its own shape, with what one thread touched, and more faintly what its threadgroup did. */
+function followThread(trace: Trace, arrays: readonly PuzzleArray[]): string {
+  const { accesses, memories } = trace;
+  if (accesses.length === 0 || trace.threads[1] === 1) return "";
+  // One off the diagonal, where rows and columns cannot be confused.
+  const threads = [...new Set(accesses.map(({ thread }) => thread))].sort((a, b) => a - b);
+  const isOffDiagonal = (thread: number): boolean => thread % trace.threads[0] > Math.floor(thread / trace.threads[0]);
+  const chosen = threads.slice(Math.floor(threads.length / 3)).find(isOffDiagonal) ?? threads[0];
+  const { group } = accesses.find(({ thread }) => thread === chosen)!;
+  const pictures = arrays.flatMap(({ name, shape }) => {
+    const [columns = 1, rows = 1] = shape.toReversed();
+    if (shape.length > 2 || Math.max(rows, columns) > MOST_SIDE) return [];
+    const marks = accesses
+      .filter((access) => access.group === group && memories[access.memory].name === name)
+      .map(({ index, kind, thread }) => ({
+        x: index % columns,
+        y: Math.floor(index / columns),
+        kind,
+        isFaint: thread !== chosen,
+      }));
+    const zoom = Math.min(Math.max(Math.floor(112 / Math.max(rows, columns)), 5), 14);
+    const picture = paintMarks(
+      marks,
+      { first: 0, count: columns, zoom },
+      { first: 0, count: rows, zoom },
+      `What was touched in ${name}`,
+    );
+    return [tag("div", "", [code(name), picture])];
+  });
+  return fold(`thread ${nameOfThread(trace, chosen)}, and faintly its threadgroup`, sideBySide(pictures), true);
+}
+
+export function drawGrade({ title, ok, verdicts, check, trace, arrays, mistake }: Grade): Record<string, string> {
+  const rows = verdicts.map(({ name, ok, detail }) => [outcome(ok, name), escape(detail)]);
+  const legend = tag("div", "display:flex;column-gap:12px;font-size:12px;margin:10px 0 4px", accessLegend(trace));
+  const pattern = trace.accesses.length > 0 ? legend + followThread(trace, arrays) + drawAccesses(trace) : "";
+  const body = table([], rows) + (mistake ? drawMistake(mistake) : "") + drawFindings(check.findings) + pattern;
+  return { "text/html": card([bold(title), outcome(ok, ok ? "solved" : "not solved yet")], body) };
+}

@@ -1,0 +1,191 @@
+import type { Debugger } from "node:inspector";
+import { distUrl } from "../../../base/installation/package-root.js";
+import type { Pauser } from "../interrupter.js";
+import { keepLoopsInterruptible, optimizeLoopsAgain } from "./hot-loops.js";
+import { HANDSHAKE_URL } from "./names.js";
+import { Target, type UserPlace } from "./target.js";
+
+const NOT_THE_USERS = ["^node:", "/node_modules/", `^${distUrl.replace(/[^\w/]/g, "\\$&")}`];
+/** A loop with no statement in it has nowhere to step to. */
+const SETTLE_MILLISECONDS = 100;
+
+export interface Breakpoint {
+  line: number;
+  condition?: string;
+}
+
+export interface Frame {
+  place: UserPlace;
+  callFrame: Debugger.CallFrame;
+}
+
+export type StepKind = "stepOver" | "stepInto" | "stepOut" | "pause";
+
+interface Stepping {
+  kind: StepKind;
+  from?: Frame;
+  depth?: number;
+  hasSettled?: boolean;
+}
+
+interface Listener {
+  stopped(reason: string, text?: string): void;
+  continued(): void;
+}
+
+/** Breakpoints, pausing and stepping, by the lines that the user wrote. */
+export class Debuggee implements Pauser {
+  readonly target = new Target();
+  /** By path. */
+  readonly breakpoints = new Map<string, Breakpoint[]>();
+  /** The user's frames while paused, innermost first. */
+  frames?: Frame[];
+  readonly #listener: Listener;
+  readonly #installed = new Map<string, string[]>();
+  #installing: Promise<unknown> = Promise.resolve();
+  #handshakeScripts = new Set<string>();
+  #step?: Stepping;
+  #pauseAgain?: NodeJS.Timeout;
+  /** Until it settles, V8 may be paused though there are no frames. */
+  #transition?: Promise<void>;
+
+  constructor(listener: Listener) {
+    this.#listener = listener;
+    const { session, scripts } = this.target;
+    session.on("Debugger.scriptParsed", ({ params: { scriptId, url } }) => {
+      if (url === HANDSHAKE_URL) this.#handshakeScripts.add(scriptId);
+      if (!/^(cell:|file:|\/)/.test(url) || NOT_THE_USERS.some((pattern) => new RegExp(pattern).test(url))) return;
+      scripts.set(scriptId, url);
+      if (this.breakpoints.size > 0) void this.#install([scriptId]);
+    });
+    session.on("Debugger.paused", ({ params }) => void (this.#transition = this.#onPause(params)));
+  }
+
+  async attach(): Promise<void> {
+    await keepLoopsInterruptible(this.target);
+    await this.target.post("Debugger.enable");
+    await this.target.post("Debugger.setBlackboxPatterns", { patterns: NOT_THE_USERS });
+    await this.target.call("attach", true);
+  }
+
+  /** Lets the main thread run on. */
+  async detach(): Promise<void> {
+    this.#step = undefined;
+    await this.target.call("attach", false);
+    await this.target.post("Debugger.disable");
+    optimizeLoopsAgain();
+    this.target.session.disconnect();
+  }
+
+  async setBreakpoints(path: string, breakpoints: Breakpoint[]): Promise<void> {
+    this.breakpoints.set(path, breakpoints);
+    await this.#install([...this.target.scripts.keys()], path);
+  }
+
+  async resume(kind?: StepKind): Promise<void> {
+    const { frames } = this;
+    if (!frames) throw new Error("Nothing is paused");
+    this.#step = kind && { kind, from: frames[0], depth: frames.length };
+    await (this.#transition = this.#leavePause(`Debugger.${kind ?? "resume"}`));
+  }
+
+  async pause(): Promise<void> {
+    this.#step = { kind: "pause" };
+    await this.target.post("Debugger.pause");
+  }
+
+  async forbidPauses(): Promise<void> {
+    // The answer comes after the news of any pause that has begun.
+    await this.target.post("Debugger.setSkipAllPauses", { skip: true });
+    await this.#transition;
+    this.#step = undefined;
+    if (!this.frames) return;
+    await this.target.call("prepareToTerminate");
+    await this.#leavePause("Debugger.resume", { terminateOnResume: true });
+  }
+
+  allowPauses(): Promise<void> {
+    return this.target.post("Debugger.setSkipAllPauses", { skip: false });
+  }
+
+  async #leavePause(method: string, parameters?: object): Promise<void> {
+    this.frames = undefined;
+    this.#listener.continued();
+    await this.target.call("forgetValues");
+    await this.target.post("Runtime.releaseObjectGroup", { objectGroup: "evaluated" });
+    await this.target.post(method, parameters);
+  }
+
+  async #onPause({ callFrames, reason, hitBreakpoints, data }: Debugger.PausedEventDataType): Promise<void> {
+    const step = this.#step;
+    if (this.#handshakeScripts.has(callFrames[0].location.scriptId)) {
+      // Stepping off the end of one cell must not stop in the next.
+      this.#step = undefined;
+      await this.#installing;
+      return this.target.post("Debugger.resume");
+    }
+
+    clearTimeout(this.#pauseAgain);
+    const isException = reason === "exception" || reason === "promiseRejection";
+    const isBreakpoint = Boolean(hitBreakpoints?.length);
+    if (step?.kind === "pause" && !step.hasSettled && !isException && !isBreakpoint) return this.#settle(step);
+
+    const places = await Promise.all(callFrames.map(async ({ location }) => (await this.target.locate([location]))[0]));
+    const frames = callFrames.flatMap((callFrame, i) => (places[i] ? [{ place: places[i], callFrame }] : []));
+    if (step && !isException && !isBreakpoint) {
+      // One line of the user's can be several statements, some of them generated.
+      const { from, depth } = step;
+      const stayed =
+        frames.length === depth && places[0]?.line === from?.place.line && places[0]?.source === from?.place.source;
+      if (!places[0] || stayed)
+        return this.target.post(`Debugger.${step.kind === "stepInto" ? "stepInto" : "stepOver"}`);
+    }
+    if (frames.length === 0) return this.target.post("Debugger.resume");
+
+    this.frames = frames;
+    this.#step = undefined;
+    if (isException)
+      return this.#listener.stopped("exception", (data as { description?: string }).description?.split("\n")[0]);
+    this.#listener.stopped(isBreakpoint || !step ? "breakpoint" : step.kind === "pause" ? "pause" : "step");
+  }
+
+  /** Code that V8 paused as it ran can go on for a while after an interrupt. At the end of a step, it cannot. */
+  async #settle(step: Stepping): Promise<void> {
+    step.hasSettled = true;
+    this.#pauseAgain = setTimeout(() => {
+      if (this.#step === step) void this.target.post("Debugger.pause");
+    }, SETTLE_MILLISECONDS);
+    await this.target.post("Debugger.stepInto");
+  }
+
+  /** Makes the scripts' breakpoints match the user's, in one source or in any. */
+  #install(scriptIds: string[], onlyPath?: string): Promise<unknown> {
+    const installIn = async (scriptId: string): Promise<void> => {
+      const source = await this.target.sourceOf(scriptId);
+      if (!source || (onlyPath && source.path !== onlyPath)) return;
+      const installed = this.#installed.get(scriptId) ?? [];
+      this.#installed.set(scriptId, installed);
+      for (const breakpointId of installed.splice(0))
+        await this.target.post("Debugger.removeBreakpoint", { breakpointId });
+      const wanted = this.breakpoints.get(source.path) ?? [];
+      if (wanted.length === 0) return;
+      const entries = await this.target.entriesOfLines(scriptId);
+      const taken = new Set<Debugger.Location>();
+      for (const { line, condition } of wanted) {
+        const location = entries.get(line) ?? entries.get(firstLineOfCode(source.text, line));
+        if (!location || taken.has(location)) continue;
+        taken.add(location);
+        const set = await this.target.post<{ breakpointId: string }>("Debugger.setBreakpoint", { location, condition });
+        installed.push(set.breakpointId);
+      }
+    };
+    // A script that has been collected takes no breakpoints, and needs none.
+    return (this.#installing = this.#installing.then(() => Promise.allSettled(scriptIds.map(installIn))));
+  }
+}
+
+/** A breakpoint on a blank line, a comment or a function's heading stands for the code that follows. */
+function firstLineOfCode(text: string, line: number): number {
+  const following = text.split("\n").slice(line - 1);
+  return line + following.findIndex((content) => !/^\s*($|\/[/*]|\*)|\{\s*$/.test(content));
+}

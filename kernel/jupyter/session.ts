@@ -1,0 +1,229 @@
+// The main thread: joins the protocol to cells, displays and the library.
+import { AsyncLocalStorage } from "node:async_hooks";
+import { setImmediate } from "node:timers";
+import { connectInterrupts } from "../base/interrupts.js";
+import { runWaitingWork } from "../base/next-turn.js";
+import { strict } from "../base/strict.js";
+import type { BreakIn } from "./cells/break-in.js";
+import { checkCompleteness } from "./cells/completeness.js";
+import { PROBE } from "./cells/debugger/names.js";
+import { Probe } from "./cells/debugger/probe.js";
+import { Evaluator } from "./cells/evaluator.js";
+import { surviveFaults } from "./cells/faults.js";
+import { fullHeapError } from "./cells/full-heap.js";
+import { type Job, Jobs, type Outcome } from "./cells/jobs.js";
+import { LiveValues } from "./cells/live-values.js";
+import { loadCompiler } from "./cells/syntax.js";
+import { bundleOf } from "../display/core/bundle.js";
+import { createDisplay, isDisplayHandle } from "../display/core/display.js";
+import { metadataFor } from "../notebook/fingerprint/metadata.js";
+import type { Publish, Stage } from "../display/widgets/interact.js";
+import { Library, LIBRARY_URL, libraryNames } from "./library.js";
+import { createPrompt } from "./prompt.js";
+import { type CommCall, CommRegistry } from "./protocol/comms.js";
+import type { HeapWatch } from "./protocol/heap-watch.js";
+import type { ExecuteCall, Execution, Json, Origin } from "./protocol/link.js";
+import { signalChildren } from "./protocol/process-tree.js";
+import type { SocketThread } from "./protocol/socket-thread.js";
+import { replaceStandardStreams } from "./protocol/standard-streams.js";
+import { checkOptions } from "../base/validate.js";
+import { listenToDownloads } from "../io/download-listener.js";
+import { serveRunner, watchCell, withNotes } from "../notebook/recording/recorder.js";
+
+class Interrupted extends Error {
+  override name = "Interrupted";
+}
+
+export function startSession(
+  sockets: SocketThread,
+  breakIn: BreakIn,
+  heap: HeapWatch,
+  folder: string,
+  exit: (code: number) => void,
+): void {
+  const jobs = new Jobs<Origin>(() => breakIn.hasCutShort || heap.isFull, heap);
+  breakIn.isBystanderRunning = () => jobs.isBystanderRunning;
+  const library = new Library((work) => breakIn.shield(work));
+  connectInterrupts({ shield: (work) => breakIn.shield(work), signal: () => jobs.current?.signal });
+  let latestCell: Job<Origin> | undefined;
+  const origin = (): Origin =>
+    (jobs.current ?? latestCell)?.origin ?? { header: "{}", silent: true, allowStdin: false };
+  const redirects = new AsyncLocalStorage<{ job: Job<Origin> | undefined; to: Publish }>();
+  // An interrupt can leave a redirect in place, so each holds only for the job that made it.
+  const redirect = (): Publish | undefined => {
+    const found = redirects.getStore();
+    return found?.job === jobs.current ? found?.to : undefined;
+  };
+  const publishTo = (to: Origin, type: string, content: Json): void => {
+    if (!to.silent) sockets.publish(to, type, withNotes(content, library));
+  };
+  const publish: Publish = (type, content) => {
+    const elsewhere = redirect();
+    return elsewhere ? elsewhere(type, content) : publishTo(origin(), type, content);
+  };
+
+  const evaluator = new Evaluator(
+    {
+      folder,
+      aliases: { metalbook: LIBRARY_URL },
+      compileShaders: (source, place) => library.compileShaders(source, place),
+      finishQueuedWork: () => library.queuedWork?.finishQueuedWork(),
+      onCode: (cell) => sockets.emit({ cell, origin: origin() }),
+    },
+    jobs,
+  );
+  const { variables, tracebacks } = evaluator;
+  const isDefined = (name: string): boolean => variables.isDefined(name);
+  const live = new LiveValues(variables, () => library.shaderNames);
+  const comms = new CommRegistry((...message) => sockets.publish(origin(), ...message), checkOptions);
+
+  function ask(text: string, password: boolean): string {
+    if (!origin().allowStdin) throw new Error("prompt() needs a front end that accepts input, and this one does not");
+    if (jobs.current?.state !== "running") throw new Error("prompt() works only while its cell is running");
+    return sockets.input(text, password);
+  }
+
+  for (const name of libraryNames("index.js")) variables.preload(name, () => library.exports[name]);
+  const display = createDisplay({ publish, draw: library.draw, plainData: library.plainData });
+  const stage: Stage = {
+    open: comms.api.open,
+    thisCell: () => publishTo.bind(undefined, origin()),
+    redirect: (to, work) => redirects.run({ job: jobs.current, to }, work),
+    traceback: (thrown) => tracebacks.report(thrown).traceback.join("\n"),
+  };
+  variables.preload("display", () => strict("display", Object.assign(display, library.displayExtras(display, stage))));
+  listenToDownloads((name, totalBytes) => library.progressBars.downloadBar(display, name, totalBytes));
+  variables.preload("prompt", () => strict("prompt", createPrompt(ask)));
+  variables.preload("comms", () => strict("comms", comms.api));
+  serveRunner(comms.api, library);
+
+  let probe: Probe | undefined;
+  Object.defineProperty(globalThis, Symbol.for(PROBE), {
+    value: () => (probe ??= new Probe(evaluator, (value) => bundleOf(value, library.draw))),
+  });
+
+  function showFault(heading: string, thrown: unknown): void {
+    sockets.stream(origin(), "stderr", `${heading}:\n${stage.traceback(thrown)}\n`);
+  }
+
+  async function execute({ code, count, storeHistory, userExpressions }: ExecuteCall): Promise<Execution> {
+    // Children of the last cell keep the pipes that they were given, so that their output stays with it.
+    if (latestCell?.liveChildren.length) sockets.captureDescriptors(latestCell.origin);
+    if (!origin().silent) latestCell = jobs.current;
+
+    const source = { name: storeHistory ? `In [${count}]` : "In [ ]", text: code };
+    const { result, help } = await evaluator.run(source).catch((thrown: unknown) => {
+      // A fault in work that this cell queued must not be left for the next cell to find.
+      try {
+        library.queuedWork?.finishQueuedWork();
+      } catch (fault) {
+        showFault("Work that the cell had queued failed too", fault);
+      }
+      throw thrown;
+    });
+    library.queuedWork?.finishQueuedWork();
+    const execution: Execution = { help, userExpressions: {} };
+    const [value] = result ?? [];
+    if (value !== undefined && !isDisplayHandle(value) && !origin().silent) {
+      const data = await jobs.guard(bundleOf(value, library.draw));
+      const metadata = metadataFor(value, library.plainData);
+      publishTo(origin(), "execute_result", { execution_count: count, data, metadata });
+      execution.output = String(data["text/plain"]).slice(0, 10_000);
+    }
+    for (const [name, text] of Object.entries(userExpressions)) {
+      try {
+        const [answer] = (await evaluator.evaluate({ name, text })) ?? [];
+        execution.userExpressions[name] = { status: "ok", data: await bundleOf(answer, library.draw), metadata: {} };
+      } catch (thrown) {
+        execution.userExpressions[name] = { status: "error", ...tracebacks.report(thrown) };
+      }
+    }
+    return execution;
+  }
+
+  const methods: Record<string, (parameters: never) => unknown> = {
+    execute: (call: ExecuteCall) =>
+      watchCell(
+        call.code,
+        () => execute(call),
+        (content) => publishTo(origin(), "display_data", content),
+      ),
+    isComplete: (code: string) => checkCompleteness(code, isDefined),
+    complete: ({ code, cursor }: { code: string; cursor: number }) => live.complete(code, cursor),
+    describe: ({ code, cursor, detailed }: { code: string; cursor: number; detailed: boolean }) =>
+      live.describe(code, cursor, detailed),
+    listComms: (targetName?: string) => comms.list(targetName),
+    // Not awaited: a handler that waits for the next message would otherwise hold that message up.
+    comm: (call: CommCall) => void comms.receive(call),
+  };
+
+  function answer(method: string, outcome: Outcome<unknown>): void {
+    if ("value" in outcome) return sockets.succeed(outcome.value);
+    const error = tracebacks.report(outcome.thrown);
+    if (method === "execute") return sockets.succeed({ error, userExpressions: {} } satisfies Execution);
+    if (method === "comm") sockets.stream(jobs.latest!.origin, "stderr", `${error.traceback.join("\n")}\n`);
+    sockets.fail(`${error.ename}: ${error.evalue}`);
+  }
+
+  /** A cell that was not caught in the act may be waiting while an earlier one's timer fills the heap. */
+  function relieveHeap(cutShort: NodeJS.CallSite[]): Error {
+    const cell = jobs.latest?.state === "running";
+    const background = !(cell && (cutShort.length > 0 || jobs.latest!.metFullHeap)) && jobs.stopBackground();
+    const error = fullHeapError(heap.rearm(), { cell, background });
+    if (!cell && latestCell) {
+      sockets.stream(latestCell.origin, "stderr", `${stage.traceback(tracebacks.restack(error, cutShort))}\n`);
+    }
+    return error;
+  }
+
+  function interrupt(): void {
+    const job = jobs.latest;
+    const sites = breakIn.acknowledge();
+    const error = tracebacks.restack(
+      heap.isFull ? relieveHeap(sites) : new Interrupted("The cell was stopped. Its variables are kept."),
+      sites,
+    );
+    try {
+      evaluator.recover();
+      runWaitingWork();
+      const children = job?.state === "running" ? job.awaitedChildren : [];
+      if (children.length > 0) signalChildren("SIGINT", children);
+      library.queuedWork?.cancelQueuedWork();
+    } finally {
+      job?.stop(error);
+    }
+  }
+
+  sockets.captureDescriptors();
+  replaceStandardStreams((name, text) =>
+    redirect() ? publish("stream", { name, text }) : sockets.stream(origin(), name, text),
+  );
+  surviveFaults(showFault, (error) => {
+    const job = jobs.current;
+    if (job?.state !== "running") return false;
+    // Later, so that what `finally` blocks print on the way out comes before the reply.
+    setImmediate(() => {
+      evaluator.recover();
+      job.stop(error);
+    });
+    return true;
+  });
+  sockets.obey({
+    call: (method, parameters, from) =>
+      jobs.start(
+        from,
+        () => methods[method](parameters as never),
+        (outcome) => answer(method, outcome),
+      ),
+    interrupt,
+    exit: () => {
+      // Added last, so that it runs after the exit listeners of cells and of the library.
+      process.on("exit", () => {
+        process.on("SIGTERM", () => {});
+        signalChildren("SIGTERM");
+      });
+      exit(0);
+    },
+  });
+  loadCompiler();
+}

@@ -1,0 +1,100 @@
+// The socket thread: joins the protocol to the parts of the language that must work while a cell is busy.
+import { readFileSync, writeSync } from "node:fs";
+import { Socket } from "node:net";
+import { workerData } from "node:worker_threads";
+import type { Assistance } from "./assistance.js";
+import type { DebugAdapter } from "./cells/debugger/adapter.js";
+import type { CheckedCell } from "./cells/evaluator.js";
+import { HeapAlarm } from "./protocol/heap-watch.js";
+import type { LinkSetup, Origin } from "./protocol/link.js";
+import { bindSockets } from "./protocol/sockets.js";
+
+export interface WorkerSetup {
+  breakSlots: Int32Array;
+  folder: string;
+  /** A pipe of `HeapAlarm`s. */
+  heapAlarms: number;
+}
+
+const { link, extra: setup } = workerData as { link: LinkSetup; extra: WorkerSetup };
+const log = (line: string): void => void writeSync(link.logDescriptor, `[metalbook] ${line}\n`);
+// The client is already trying to connect, so the rest is loaded afterwards.
+const sockets = await bindSockets(link.connection, log);
+const [{ serve }, { cleanUpIfKilled }, { Interrupter }, { WORKSPACE_PREFIX }, { trimHeapSoon }] = await Promise.all([
+  import("./protocol/server.js"),
+  import("./protocol/cleanup.js"),
+  import("./cells/interrupter.js"),
+  import("./cells/types/workspace-prefix.js"),
+  import("./trim-heap.js"),
+]);
+// From V8 13, unrolling a short loop, such as the one in `Array(100)`, can take the check for interrupts out of the loop
+// around it. Flags are shared by all threads.
+if (Number.parseInt(process.versions.v8) >= 13) {
+  (await import("node:v8")).setFlagsFromString("--no-turboshaft-loop-unrolling");
+}
+const { version, dependencies } = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8"));
+const appleProblem =
+  process.platform === "darwin" ? (await import("../backends/metal/addon.js")).appleProblem() : undefined;
+
+const info = {
+  implementation: "metalbook",
+  implementation_version: version,
+  language_info: {
+    name: "typescript",
+    version: dependencies.typescript.replace("^", ""),
+    mimetype: "text/x.typescript",
+    file_extension: ".ts",
+    pygments_lexer: "typescript",
+    codemirror_mode: "typescript",
+  },
+  banner: [`Metalbook ${version}: TypeScript and Metal shaders on Node ${process.version}`, appleProblem]
+    .join("\n")
+    .trim(),
+  supported_features: ["debugger"],
+  // What front ends read before protocol 5.5.
+  debugger: true,
+  help_links: [{ text: "TypeScript", url: "https://www.typescriptlang.org/docs/" }],
+};
+
+serve(link, sockets, log, (main, iopub) => {
+  const cancelCleanup = cleanUpIfKilled(WORKSPACE_PREFIX, log);
+  const interrupter = new Interrupter(setup.breakSlots);
+  // Loaded once the first cell is on its way, so that the first result does not wait for it.
+  let assistance: Promise<Assistance> | undefined;
+  const assist = (): Promise<Assistance> =>
+    (assistance ??= import("./assistance.js").then(({ Assistance }) => new Assistance(main, setup.folder, log)));
+  let adapter: Promise<DebugAdapter> | undefined;
+  let debugParent = "{}";
+
+  main.on("event", async (event) => {
+    const { cell, origin } = event as { cell: CheckedCell; origin: Origin };
+    (await assist()).check(cell, (text) => origin.silent || iopub.stream("stderr", origin.header, text));
+  });
+  main.on("answer", trimHeapSoon);
+  const breakIn = async (onStuck: () => void): Promise<void> => interrupter.breakIn(onStuck, (await adapter)?.debuggee);
+  new Socket({ fd: setup.heapAlarms, writable: false }).on("data", async (alarms: Buffer) => {
+    if (alarms.includes(HeapAlarm.full)) {
+      main.requestInterrupt();
+      // A main thread that is slow to answer is collecting garbage, and not waiting for a child.
+      await breakIn(() => {});
+    }
+    if (alarms.includes(HeapAlarm.hugeObject)) await (await import("./cells/huge-arrays.js")).protectHugeArrays();
+  });
+  return {
+    info,
+    complete: async (...request) => (await assist()).complete(...request),
+    inspect: async (...request) => (await assist()).inspect(...request),
+    debug: async (request, header) => {
+      debugParent = header;
+      adapter ??= import("./cells/debugger/adapter.js").then(
+        ({ DebugAdapter }) => new DebugAdapter((event) => iopub.publish("debug_event", debugParent, event)),
+      );
+      return (await adapter).handle(request);
+    },
+    breakIn,
+    close: async () => {
+      (await assistance)?.close();
+      cancelCleanup();
+    },
+  };
+});

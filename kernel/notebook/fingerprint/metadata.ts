@@ -1,0 +1,26 @@
+// Records all of a value beside the picture that shows some of it, for `metalbook run --check`.
+
+import { createRequire } from "node:module";
+import { uninterrupted } from "../../base/interrupts.js";
+import { type OutputNotes, recording } from "./format.js";
+import { type Artist, drawsItself } from "../../display/core/bundle.js";
+import type { Fingerprinter } from "./fingerprinter.js";
+
+type PlainDataOf = Artist["plainData"];
+
+export const INCIDENTAL: { metalbook: OutputNotes } = { metalbook: { incidental: true } };
+
+let loaded: typeof import("./fingerprinter.js") | undefined;
+
+/** Its code is loaded on first use, so that the kernel starts without it. */
+export function newFingerprinter(plainData: PlainDataOf, onlyUnprinted: boolean = false): Fingerprinter {
+  loaded ??= uninterrupted(() => createRequire(import.meta.url)("./fingerprinter.js"));
+  return new loaded!.Fingerprinter(plainData, onlyUnprinted);
+}
+
+/** The metadata for an output that shows `value`. None is needed where the output says all there is. */
+export function metadataFor(value: unknown, plainData: PlainDataOf = () => undefined): { metalbook?: OutputNotes } {
+  const isAbridged = typeof value === "string" ? value.length > 100_000 : Object(value) === value;
+  if (!isAbridged || drawsItself(value) || (typeof value === "function" && recording.format === 1)) return {};
+  return { metalbook: { fingerprint: newFingerprinter(plainData).add(value).finish() } };
+}

@@ -1,0 +1,98 @@
+// What stands for each of the library's values when two runs are compared: its data, without its device or its timings.
+
+import { inspect } from "node:util";
+import { Generation, Model, Profile } from "../../coreml/index.js";
+import { State } from "../../coreml/state.js";
+import { Buffer } from "../../device/buffer.js";
+import { Device } from "../../device/device.js";
+import { BenchmarkResult } from "../../device/inspection/benchmark.js";
+import { Trace } from "../../device/inspection/trace.js";
+import { Texture } from "../../device/texture.js";
+import { Module } from "../../nn/index.js";
+import { recording } from "./format.js";
+import { type Elements, Numbers, type Sketch, TensorNumbers } from "./numbers.js";
+import { Provenance } from "../../base/provenance/provenance.js";
+import { Puzzle } from "../../puzzles/puzzle.js";
+import { Grade } from "../../puzzles/grade.js";
+import { Distribution } from "../../sampling/distribution.js";
+import { DTYPES, type DType } from "../../graph/dtype.js";
+import { verify } from "../../graph/checks.js";
+import { download, evaluate } from "../../graph/evaluate.js";
+import { decode } from "../../graph/host/elements.js";
+import { FIELDS } from "../../tensor/parameters/owners.js";
+import { sketchOnDevice } from "./sketch.js";
+import { Tensor } from "../../tensor/tensor.js";
+
+/** Fewer take the host a millisecond or two, and need no shader. */
+const LEAST_ON_DEVICE = 2 ** 17;
+
+function ofTensor(tensor: Tensor): Numbers {
+  const value = Tensor.valueFor("display", tensor);
+  const { dtype, shape, size } = value;
+  const read = (): Elements => decode(download(value), dtype);
+  if (size < LEAST_ON_DEVICE) return new TensorNumbers(dtype, shape, read);
+  const sketch = (blocks: number): Sketch => {
+    const found = sketchOnDevice(evaluate(value), dtype, size, blocks);
+    verify(value.checks);
+    return found;
+  };
+  return new TensorNumbers(dtype, shape, read, sketch, (start, count) => decode(download(value, start, count), dtype));
+}
+
+/** A buffer has no element type, so its bits must be the same. */
+function ofBuffer(buffer: Buffer): Numbers {
+  const dtype: DType = buffer.byteLength % 4 === 0 ? "uint32" : "uint8";
+  const size = buffer.byteLength / DTYPES[dtype].bytes;
+  const read = (): Elements => buffer.read(DTYPES[dtype].array as Uint8ArrayConstructor);
+  if (size < LEAST_ON_DEVICE) return new Numbers(dtype, [size], read);
+  return new Numbers(dtype, [size], read, (blocks) => sketchOnDevice(buffer, dtype, size, blocks));
+}
+
+function ofTexture(texture: Texture): Numbers {
+  const { format, arrayLength, depth, height, width, layout } = texture;
+  return new Numbers(format, [arrayLength * depth, height, width, layout.channels], () => texture.read() as Elements);
+}
+
+function ofDistribution({ token, tokenIds, probabilities, explanation }: Distribution): object {
+  const { lines, draw } = explanation;
+  const labels = JSON.stringify(lines.map((line) => [line.token?.label ?? line.token?.id, line.fate]));
+  return { token, tokenIds, probabilities, before: lines.map(({ before }) => before), draw, labels };
+}
+
+/** In columns, since it may have 200,000 accesses. */
+function ofTrace(trace: Trace): object {
+  const { accesses } = trace;
+  const names = ["thread", "phase", "memory", "index", "line"] as const;
+  const columns = names.map((name) => [name, Uint32Array.from(accesses, (access) => access[name])]);
+  return {
+    ...trace,
+    accesses: { ...Object.fromEntries(columns), kinds: accesses.map(({ kind }) => kind[0]).join("") },
+  };
+}
+
+export function plainDataOf(value: object): unknown {
+  if (value instanceof Tensor) return value.disposed ? undefined : ofTensor(value);
+  if (value instanceof Buffer) return value.disposed ? undefined : ofBuffer(value);
+  if (value instanceof Texture) return value.buffer.disposed ? undefined : ofTexture(value);
+  if (value instanceof Distribution) return ofDistribution(value);
+  if (value instanceof Trace) return ofTrace(value);
+  if (value instanceof Module) {
+    // Not state(), which refuses a layer that cannot be saved whole.
+    const state = Object.fromEntries(value[FIELDS]().map(({ name, tensor }) => [name, tensor]));
+    return { layers: String(value), state };
+  }
+  if (value instanceof Generation) {
+    const { prompt, text, tokenIds, stopReason } = value;
+    return { prompt, text, tokenIds, stopReason };
+  }
+  if (value instanceof Model) return { model: inspect(value), operations: value.operationCounts };
+  // A teacher's inputs need not follow the seed.
+  if (value instanceof Grade)
+    return { title: value.title, verdicts: value.verdicts.map(({ name, ok }) => `${name}: ${ok}`) };
+  if (value instanceof BenchmarkResult) return { benchmark: value.kernel, bytes: value.bytes };
+  if ((value instanceof Puzzle || value instanceof State) && recording.format > 1) return inspect(value);
+  if (value instanceof Profile) return "a profile";
+  // These are compared as provenance.
+  if (value instanceof Device) return "a device";
+  return value instanceof Provenance ? "the provenance" : undefined;
+}
