@@ -2,6 +2,7 @@ import { inspect } from "node:util";
 import { uninterrupted } from "../base/interrupts.js";
 import type { Device } from "../device/device.js";
 import { quote } from "../base/validate.js";
+import type { CacheContents } from "../generate/model.js";
 import { verify } from "../graph/checks.js";
 import { scoped } from "../graph/value.js";
 import { formatShape } from "../graph/shape.js";
@@ -18,18 +19,10 @@ export interface StateOwner {
   readonly description: { readonly states: readonly Feature[] };
 }
 
-/** What `generate` has put in a state. */
-export interface Contents {
-  /** Undefined while it is adding to them, and so if it was cut short. */
-  tokenIds: readonly number[] | undefined;
-  /** Stands for whatever else went into computing them. */
-  readonly settings?: unknown;
-}
-
 /** What a model remembers between predictions, such as a KV cache. It stays on the device, and changes in place. */
 export class State {
   /** @internal Undefined once something other than `generate` has changed it. */
-  contents: Contents | undefined = { tokenIds: [] };
+  contents: CacheContents | undefined = { tokenIds: [] };
   /** @internal The arrays that a prediction began to change, and has not finished. */
   unfinished: readonly Feature[] = [];
   #store: StateStore | undefined;
@@ -47,6 +40,11 @@ export class State {
   /** The names of its arrays. A model with no state has none. */
   get names(): string[] {
     return this.owner.description.states.map(({ name }) => name);
+  }
+
+  /** @internal */
+  get isHalfChanged(): boolean {
+    return this.unfinished.length > 0;
   }
 
   /** @internal */
@@ -97,7 +95,7 @@ export class State {
 
   /** @internal */
   checkFinished(operation: string): void {
-    if (this.unfinished.length === 0) return;
+    if (!this.isHalfChanged) return;
     throw new Error(
       `${operation}: a prediction failed, or was interrupted, after it had begun to change this state. ` +
         `Reset it, or write ${this.unfinished.map(({ name }) => name).join(", ")} again.`,
@@ -119,7 +117,7 @@ export class State {
     const arrays = this.owner.description.states.map(
       ({ name, dtype, shape }) => `${name}: ${dtype} ${formatShape(shape!)}`,
     );
-    return `State(${arrays.join(", ") || "empty"}${!this.#store ? ", disposed" : this.unfinished.length > 0 ? ", half changed" : ""})`;
+    return `State(${arrays.join(", ") || "empty"}${!this.#store ? ", disposed" : this.isHalfChanged ? ", half changed" : ""})`;
   }
 
   #feature(method: string, name: string): Feature {

@@ -9,9 +9,7 @@ import { widen } from "../ops/elementwise/apply.js";
 import { softmax } from "../ops/norm/softmax.js";
 import { topK } from "../ops/sort/sort.js";
 import { Tensor } from "../tensor/tensor.js";
-import { Known } from "../coreml/run/items.js";
-
-export type StopReason = "endToken" | "maxTokens" | "cacheFull" | "aborted";
+import type { StopReason } from "./stopping.js";
 
 /** What one token was drawn from. */
 export interface Draw {
@@ -85,7 +83,7 @@ export class Generation {
       scoped(() => {
         const probs = softmax(widen(Tensor.valueFor("alternatives", logits)), 0);
         const { values, indices } = topK(probs, Math.min(count, probs.size), 0);
-        const [ids, probabilities] = [indices, values].map((value) => Known.read(value).data);
+        const [ids, probabilities] = [indices, values].map((value) => Array.from(download(value) as ArrayLike<number>));
         const choice = (id: number, probability: number): Choice => ({
           id,
           text: tokenizer?.decode([id]),

@@ -1,6 +1,7 @@
 import { strict, strictMethods } from "../base/strict.js";
 import { Distribution, distribution } from "../sampling/distribution.js";
 import { sample } from "../sampling/sample.js";
+import { Generation } from "./generation.js";
 import { loadTokenizer } from "./tokenizer.js";
 
 export { Distribution };
@@ -10,4 +11,4 @@ export type { SamplingOptions } from "../sampling/options.js";
 export const sampling = { sample, distribution, loadTokenizer };
 
 strict("sampling", sampling);
-strictMethods(Distribution);
+strictMethods(Distribution, Generation);

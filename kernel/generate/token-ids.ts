@@ -35,3 +35,6 @@ export function mapRows(given: unknown, vocabSize: number, decode: (ids: number[
   const items = itemsOf(plain(given));
   return items.length > 0 && items.every(isList) ? items.map((row) => decodeRow(itemsOf(row))) : decodeRow(items);
 }
+
+export const areIds = (ids: unknown): ids is number[] =>
+  Array.isArray(ids) && [...ids].every((id) => Number.isInteger(id) && id >= 0 && id < 2 ** 31);

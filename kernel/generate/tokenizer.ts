@@ -13,6 +13,13 @@ export interface Tokenizer {
   decode(tokenIds: ArrayLike<number>): string;
 }
 
+/** Ours, or one straight from @huggingface/tokenizers. */
+export interface TokenizerLike {
+  readonly vocabSize?: number;
+  encode(text: string): readonly number[] | { readonly ids: readonly number[] };
+  decode(tokenIds: number[], options?: { clean_up_tokenization_spaces: boolean }): string;
+}
+
 export interface EncodeOptions {
   /** Whether to put the special tokens that the model expects around the text. True by default. */
   readonly addSpecialTokens?: boolean;

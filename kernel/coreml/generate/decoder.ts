@@ -1,5 +1,8 @@
 // Feeds tokens to a language model, by whichever of the usual inputs it has.
 
+import type { Device } from "../../device/device.js";
+import type { LanguageModel } from "../../generate/model.js";
+import type { Tokenizer } from "../../generate/tokenizer.js";
 import type { DType } from "../../graph/dtype.js";
 import { copyOf } from "../../graph/evaluate.js";
 import { constant, scoped, type Value } from "../../graph/value.js";
@@ -18,6 +21,7 @@ import type { Model } from "../model.js";
 import type { FeatureValue, PredictorOptions } from "../predictor.js";
 import { Known, toValue, type Numeric } from "../run/items.js";
 import type { State } from "../state.js";
+import { ownTokenizer } from "./companions.js";
 import { cannotFill, type Mask, type Roles } from "./roles.js";
 import { wiringOf } from "./wiring.js";
 
@@ -53,12 +57,13 @@ export interface ModelCall {
   readonly length: number;
 }
 
-export class Decoder {
-  /** The most tokens that the model can see. */
+/** @internal */
+export class Decoder implements LanguageModel<State> {
   readonly capacity: number;
-  readonly isStateful: boolean;
-  /** Whether its inputs say where tokens go in the state, so that later ones can be written over. */
-  readonly isAddressed: boolean;
+  readonly hasCache: boolean;
+  /** True if its inputs say where tokens go in the state. */
+  readonly canRewind: boolean;
+  readonly cacheKey: unknown;
   readonly #ids: Feature;
   /** The inputs that can tell it which tokens are padding. */
   readonly #guides: readonly string[];
@@ -74,17 +79,34 @@ export class Decoder {
     const computed = [...given.keys()].filter((name) => typeof given.get(name) === "function");
     this.#ids = roles.ids;
     this.#guides = [...masks, ...roles.positions].map(({ name }) => name).concat(computed);
-    this.isStateful = model.description.states.length > 0;
-    this.isAddressed =
-      this.isStateful && this.#guides.length > 0 && (wiringOf(model.graph)?.writesWhereTold(this.#guides) ?? true);
-    this.capacity = Math.min(...[...masks, ...(this.isStateful ? [] : [this.#ids])].map(longestOf));
+    this.hasCache = model.description.states.length > 0;
+    this.canRewind =
+      this.hasCache && this.#guides.length > 0 && (wiringOf(model.graph)?.writesWhereTold(this.#guides) ?? true);
+    this.capacity = Math.min(...[...masks, ...(this.hasCache ? [] : [this.#ids])].map(longestOf));
+    // The caller's inputs may differ from any earlier call's, and so may what was computed from them.
+    this.cacheKey = given.size > 0 ? Symbol() : [...windows.values()][0];
   }
 
-  /** The logits after `tokens`, of which the state already holds the first `start`. */
+  get device(): Device {
+    return this.model.device;
+  }
+
+  get endTokens(): number[] | undefined {
+    return this.model.description.metadata.userDefined.eos_token_id?.match(/\d+/g)?.map(Number);
+  }
+
+  loadTokenizer(): Promise<Tokenizer | undefined> {
+    return ownTokenizer(this.model);
+  }
+
+  makeCache(): State {
+    return this.model.makeState();
+  }
+
   feed(tokens: readonly number[], start: number, state: State): Tensor {
-    const most = this.isStateful ? Math.min(longestOf(this.#ids), lengthFor(this.#ids, PREFILL_TOKENS)) : Infinity;
+    const most = this.hasCache ? Math.min(longestOf(this.#ids), lengthFor(this.#ids, PREFILL_TOKENS)) : Infinity;
     // Only the last token's logits are needed, and they are much of the work. So it goes alone, if it can.
-    const lastAlone = this.steps ? tokens.length - 1 : tokens.length;
+    const lastAlone = this.canStep ? tokens.length - 1 : tokens.length;
     for (let first = start, end; ; first = end) {
       end = first < lastAlone ? Math.min(first + most, lastAlone) : tokens.length;
       const part = tokens.slice(first, end);
@@ -101,12 +123,10 @@ export class Decoder {
     }
   }
 
-  /** Whether it takes one token at a time. */
-  get steps(): boolean {
-    return this.isStateful && lengthFor(this.#ids, 1) === 1;
+  get canStep(): boolean {
+    return this.hasCache && lengthFor(this.#ids, 1) === 1;
   }
 
-  /** The logits after one more token, which need not have reached the host. None if `proceed` says no. */
   step(token: Tensor, position: number, state: State, proceed: () => boolean): Tensor | undefined {
     const ids = (): Value => reshape(Tensor.valueFor("generate", token), this.#idsShape(1));
     return this.#run(ids, position, 1, state, { proceed, unchecked: true });
@@ -118,7 +138,7 @@ export class Decoder {
 
   #paddedLength(count: number): number {
     const length = lengthFor(this.#ids, count);
-    if (length === count || this.#guides.length > 0 || !this.isStateful) return length;
+    if (length === count || this.#guides.length > 0 || !this.hasCache) return length;
     throw new RangeError(
       `generate: the model takes ${describeType(this.#ids)} tokens, and has no mask to hide padding.`,
     );

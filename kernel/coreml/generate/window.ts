@@ -5,7 +5,7 @@ import { checkInteger } from "../../base/validate.js";
 import { locateFile } from "../../io/hub.js";
 import type { Model } from "../model.js";
 import type { Mask } from "./roles.js";
-import { companionOf } from "./text.js";
+import { companionOf } from "./companions.js";
 
 const isWindow = (size: unknown): size is number => Number.isSafeInteger(size) && (size as number) > 0;
 

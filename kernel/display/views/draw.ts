@@ -1,4 +1,5 @@
-import { Generation, Model, Profile } from "../../coreml/index.js";
+import { Generation } from "../../generate/generation.js";
+import { Model, Profile } from "../../coreml/index.js";
 import { Buffer } from "../../device/buffer.js";
 import { Device } from "../../device/device.js";
 import { BenchmarkResult } from "../../device/inspection/benchmark.js";

@@ -1,7 +1,8 @@
 // What stands for each of the library's values when two runs are compared: its data, without its device or its timings.
 
 import { inspect } from "node:util";
-import { Generation, Model, Profile } from "../../coreml/index.js";
+import { Generation } from "../../generate/generation.js";
+import { Model, Profile } from "../../coreml/index.js";
 import { State } from "../../coreml/state.js";
 import { Buffer } from "../../device/buffer.js";
 import { Device } from "../../device/device.js";

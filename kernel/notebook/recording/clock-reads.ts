@@ -7,7 +7,7 @@ import workerThreads from "node:worker_threads";
 import { callers, isInPackage, isNodes, isOurs, spy } from "../../base/provenance/spy.js";
 
 /** The parts of the kernel whose times reach the user. */
-const OUR_TIMERS = ["generate/", "coreml/generate/", "coreml/classic/", "coreml/apple/predictor.js"];
+const OUR_TIMERS = ["generate/", "coreml/classic/", "coreml/apple/predictor.js"];
 const PACKAGE_DEPTH = 40;
 
 let hasRead = false;

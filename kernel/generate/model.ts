@@ -1,0 +1,50 @@
+// All that generation needs of a language model. Each source of models implements it.
+
+import type { Device } from "../device/device.js";
+import type { Tensor } from "../tensor/tensor.js";
+import type { Tokenizer } from "./tokenizer.js";
+
+/** What generation has put in a cache. */
+export interface CacheContents {
+  /** Undefined while tokens are being added, and so after a generation that was cut short. */
+  tokenIds: readonly number[] | undefined;
+  /** The `cacheKey` of the model that computed them. */
+  readonly key?: unknown;
+}
+
+/** What a model keeps between calls, such as its keys and values. */
+export interface Cache extends Disposable {
+  /** Generation maintains this. The cache sets it to undefined when anything else changes its arrays. */
+  contents: CacheContents | undefined;
+  /** Whether a call of the model began to change it and did not finish. */
+  readonly isHalfChanged: boolean;
+  /** Empties it, and sets `contents` to `{ tokenIds: [] }`. */
+  reset(): void;
+}
+
+export interface LanguageModel<Own extends Cache = Cache> {
+  readonly device: Device;
+  /** The most tokens that it can see. May be Infinity. */
+  readonly capacity: number;
+  /** Without a cache, each call of `feed` starts at 0. */
+  readonly hasCache: boolean;
+  /** Whether `feed` may start before the end of what the cache holds, and write over the rest. */
+  readonly canRewind: boolean;
+  /** Whether `step` may be called. */
+  readonly canStep: boolean;
+  /** Stands for whatever besides the tokens decides a cache's contents. Contents are reused only under the same key. */
+  readonly cacheKey?: unknown;
+  /** The ids that end a text, if the model names any. */
+  readonly endTokens: readonly number[] | undefined;
+
+  /** The model's own tokenizer, if it has one. Called only if the user gives none. */
+  loadTokenizer(): Promise<Tokenizer | undefined>;
+  makeCache(): Own;
+  /** The logits after `tokens`, of shape [vocabulary]. The cache already holds the first `start` of them. */
+  feed(tokens: readonly number[], start: number, cache: Own): Tensor;
+  /**
+   * The logits after one more token, which is still on the device. It calls `proceed` once, as late as it can before
+   * it changes the cache, since that call may wait for the device. If the answer is false, it returns undefined.
+   */
+  step(token: Tensor, position: number, cache: Own, proceed: () => boolean): Tensor | undefined;
+}
