@@ -1,5 +1,6 @@
 // A buffer is not an array, and its length cannot be assigned. JavaScript would take either habit without a word.
 import { choices } from "../base/describe.js";
+import { onMissingProperty } from "../base/missing-properties.js";
 
 const ARRAY_METHODS = new Set<string | symbol>([
   Symbol.iterator,
@@ -21,21 +22,16 @@ export function refuseHabits(type: Function, advice?: string): void {
   function notAnArray(): never {
     throw new TypeError(`A ${type.name} is not an array. ${advice}`);
   }
-  // Last in the chain of prototypes, so only a name that was not found reaches it.
-  const missing = new Proxy(
-    {},
-    {
-      get(base, key, object): unknown {
-        if (advice && (key === "length" || isIndex(key))) notAnArray();
-        return advice && ARRAY_METHODS.has(key) ? notAnArray : Reflect.get(base, key, object);
-      },
-      set(_, key, __, object: object): never {
-        if (advice && isIndex(key)) notAnArray();
-        const names = settableNames(object);
-        const hint = names.length > 0 ? choices(String(key), names) : "Its properties are read-only.";
-        throw new TypeError(`${object.constructor.name} has no property "${String(key)}" to set. ${hint}`);
-      },
+  onMissingProperty(type, {
+    get(key) {
+      if (advice && (key === "length" || isIndex(key))) notAnArray();
+      return advice && ARRAY_METHODS.has(key) ? notAnArray : undefined;
     },
-  );
-  Object.setPrototypeOf(type.prototype, missing);
+    set(key, object) {
+      if (advice && isIndex(key)) notAnArray();
+      const names = settableNames(object);
+      const hint = names.length > 0 ? choices(String(key), names) : "Its properties are read-only.";
+      throw new TypeError(`${object.constructor.name} has no property "${String(key)}" to set. ${hint}`);
+    },
+  });
 }

@@ -1,5 +1,7 @@
 // PyTorch's names for what is done differently here. JavaScript would take an assignment to one without a word.
 
+import { onMissingProperty } from "../base/missing-properties.js";
+
 const FREEZE =
   "Every float tensor in a layer gets a gradient. To freeze some, give the optimizer only the others, as in " +
   "new nn.Adam(model.head).";
@@ -41,28 +43,20 @@ export function refuseAssignments(classes: readonly { prototype: object }[], ref
 }
 
 /** Answers the use of a name in `advice` with an error, and enforces `refuseAssignments`. For a class with no parent. */
-export function adviseOn({ prototype }: { prototype: object }, advice: Readonly<Record<string, string>>): void {
+export function adviseOn(type: { prototype: object }, advice: Readonly<Record<string, string>>): void {
   const adviceFor = (name: string): string | undefined =>
     Object.hasOwn(advice, plainName(name)) ? advice[plainName(name)] : undefined;
   const refuse = (object: object, name: string, reason: string | undefined): void => {
     if (reason) throw new TypeError(`${object.constructor.name} has no ${name}. ${reason}`);
   };
-  // Last in the chain of prototypes, so only a name that was not found reaches it.
-  const missing = new Proxy(
-    {},
-    {
-      get(base, name, object): unknown {
-        if (typeof name === "string") refuse(object, name, adviceFor(name));
-        return Reflect.get(base, name, object);
-      },
-      set(base, name, value, object): boolean {
-        if (typeof name === "string") {
-          const isFreezing = plainName(name) === "requiresgrad";
-          refuse(object, name, isFreezing ? FREEZE : refusals.get(Object.getPrototypeOf(object))?.(name));
-        }
-        return Reflect.set(base, name, value, object);
-      },
+  onMissingProperty(type, {
+    get(name, object) {
+      if (typeof name === "string") refuse(object, name, adviceFor(name));
     },
-  );
-  Object.setPrototypeOf(prototype, missing);
+    set(name, object) {
+      if (typeof name !== "string") return;
+      const isFreezing = plainName(name) === "requiresgrad";
+      refuse(object, name, isFreezing ? FREEZE : refusals.get(Object.getPrototypeOf(object))?.(name));
+    },
+  });
 }

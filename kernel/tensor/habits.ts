@@ -1,5 +1,7 @@
 // What arrays, PyTorch and NumPy have and a tensor has not. JavaScript would give undefined, or do nothing.
 
+import type { MissingPropertyHandler } from "../base/missing-properties.js";
+
 const ARRAY_METHODS = "map forEach filter reduce find findIndex indexOf includes join some every keys entries";
 
 /** What to write for each name. */
@@ -71,31 +73,22 @@ function checkName(key: string | symbol): void {
   }
 }
 
-/** The prototype behind Tensor's own. Only a name that a tensor lacks gets this far, so the others cost no more. */
-export const HABITS: object = new Proxy(
-  {},
-  {
-    get(target, key, receiver) {
-      if (key === Symbol.iterator) return refuseLoop;
-      if (isIndex(key)) {
-        throw new TypeError(
-          "A tensor cannot be indexed with brackets. Write t.slice(1) for t[1], t.slice([0, 2]) for t[0:2], " +
-            "or t.gather(indices). Then item() gives a number, and toArray() an array.",
-        );
-      }
-      checkName(key);
-      return Reflect.get(target, key, receiver);
-    },
-    set(target, key, value, receiver) {
-      if (isIndex(key)) {
-        throw new TypeError(
-          "A tensor cannot be assigned to with brackets. Write t = t.sliceUpdate(9, 0) for t[0] = 9.",
-        );
-      }
-      checkName(key);
-      return Reflect.set(target, key, value, receiver);
-    },
-    // Array's methods skip an index that is absent, and would find the tensor empty.
-    has: (target, key) => (typeof key === "string" && /^\d+$/.test(key)) || Reflect.has(target, key),
+export const HABITS: MissingPropertyHandler = {
+  get(key) {
+    if (isIndex(key)) {
+      throw new TypeError(
+        "A tensor cannot be indexed with brackets. Write t.slice(1) for t[1], t.slice([0, 2]) for t[0:2], " +
+          "or t.gather(indices). Then item() gives a number, and toArray() an array.",
+      );
+    }
+    checkName(key);
+    return key === Symbol.iterator ? refuseLoop : undefined;
   },
-);
+  set(key) {
+    if (isIndex(key))
+      throw new TypeError("A tensor cannot be assigned to with brackets. Write t = t.sliceUpdate(9, 0) for t[0] = 9.");
+    checkName(key);
+  },
+  // Array's methods skip an index that is absent, and would find the tensor empty.
+  has: (key) => typeof key === "string" && /^\d+$/.test(key),
+};

@@ -1,4 +1,5 @@
 import { inspect, type InspectOptions } from "node:util";
+import { onMissingProperty } from "../base/missing-properties.js";
 import { announceText } from "../base/provenance/events.js";
 import { bind, type Bindable, type Binding } from "../device/bindable.js";
 import type { Buffer } from "../device/buffer.js";
@@ -85,7 +86,7 @@ export class Tensor implements Bindable {
   #held: Value | undefined;
 
   static {
-    Object.setPrototypeOf(this.prototype, HABITS);
+    onMissingProperty(this, HABITS);
   }
 
   private constructor(value: Value) {
