@@ -1,9 +1,39 @@
+// Files that are written beside their path and then renamed, so that a reader sees the old file or the whole new one.
+
+import { randomUUID } from "node:crypto";
 import { closeSync, fchmodSync, fsync, fsyncSync, ftruncateSync, mkdirSync, openSync } from "node:fs";
 import { renameSync, rmSync, writeFileSync } from "node:fs";
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { uninterrupted } from "./interrupts.js";
-import { temporaryPath } from "./sweeper.js";
+import { Sweeper } from "./sweeper.js";
+
+/** For a file that one synchronous call writes. `write` gets the temporary path, which ends in `suffix`. */
+export function replaceFile(path: string, write: (temporary: string) => void, suffix: string = ".incomplete"): void {
+  const temporary = join(dirname(path), randomUUID() + suffix);
+  try {
+    write(temporary);
+    renameSync(temporary, path);
+  } finally {
+    rmSync(temporary, { force: true });
+  }
+}
+
+const OWN_PREFIX = `${randomUUID()}-`;
+const sweptFolders = new Set<string>();
+let sweeper: Sweeper | undefined;
+let count = 0;
+
+/** A new path in an absolute folder. A file that is left there does not outlive this process. */
+function sweptPath(folder: string): string {
+  const prefix = join(folder, OWN_PREFIX);
+  if (!sweptFolders.has(folder)) {
+    // A save is worth making even if nothing would clean up after it.
+    (sweeper ??= new Sweeper(() => {})).remove(prefix);
+    sweptFolders.add(folder);
+  }
+  return `${prefix}${count++}.incomplete`;
+}
 
 const unfinished = new Set<Replacement>();
 
@@ -12,8 +42,8 @@ function discardAll(): void {
 }
 
 /**
- * A file that is written beside an absolute path and then moved into place: a reader sees the old file or the whole
- * new one. Its steps are synchronous, so that none is still on its way when the signal discards it.
+ * For a file that is written piece by piece, to an absolute path. It is discarded if the signal aborts or the process
+ * ends. Its steps are synchronous, so that none is still on its way when that happens.
  */
 export class Replacement {
   readonly temporary: string;
@@ -26,7 +56,7 @@ export class Replacement {
   ) {
     signal.throwIfAborted();
     mkdirSync(dirname(path), { recursive: true });
-    this.temporary = uninterrupted(() => temporaryPath(dirname(path)));
+    this.temporary = uninterrupted(() => sweptPath(dirname(path)));
     uninterrupted(() => {
       this.#descriptor = openSync(this.temporary, "ax", mode);
       if (unfinished.size === 0) process.on("exit", discardAll);

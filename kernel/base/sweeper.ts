@@ -1,38 +1,49 @@
-// A process that is killed cannot remove its unfinished files. A shell that waits for the process's pipe to close does.
+// A process that is killed, or that crashes, cannot clean up. A shell that waits for the process's pipe to close does.
 
 import { spawn } from "node:child_process";
-import { randomUUID } from "node:crypto";
 import type { Socket } from "node:net";
-import { join } from "node:path";
+import { resolve } from "node:path";
 
-// `command -p` works without a PATH.
+// `read` drops a last line that is incomplete. `command -p` works without a PATH.
 const SCRIPT = `trap '' HUP INT TERM
-while IFS= read -r prefix; do set -- "$@" "$prefix"; done
-for prefix do command -p rm -f -- "$(printf %b "$prefix")"*.incomplete; done`;
+while IFS= read -r order; do
+  [ "$order" != cancel ] || exit
+  set -- "$@" "$order"
+done
+for order do
+  subject=$(printf %b "\${order#* }")
+  case $order in
+    "terminate "*) kill -TERM "-\${subject:?}" ;;
+    "remove "*) command -p rm -rf -- "\${subject:?}"* ;;
+  esac
+done`;
 
-const OWN_PREFIX = `${randomUUID()}-`;
-const folders = new Set<string>();
-let shell: Socket | undefined;
-let count = 0;
+/** Carries out its orders, in the order given, once this process has ended. */
+export class Sweeper {
+  readonly #orders: Socket | undefined;
 
-function startShell(): Socket | undefined {
-  // In a group of its own, it outlives a signal to this process's.
-  const child = spawn("/bin/sh", ["-c", SCRIPT, "metalbook-sweeper"], {
-    stdio: ["pipe", "ignore", "ignore"],
-    detached: true,
-    cwd: "/",
-  });
-  // A save is worth making even if nothing would tidy up after it.
-  child.on("error", () => {}).unref();
-  return (child.stdin as Socket | undefined)?.on("error", () => {}).unref();
-}
-
-/** A new path in an absolute folder. A file that is left there does not outlive this process. */
-export function temporaryPath(folder: string): string {
-  const prefix = join(folder, OWN_PREFIX);
-  if (!folders.has(folder)) {
-    (shell ??= startShell())?.write(`${prefix.replaceAll("\\", "\\\\").replaceAll("\n", "\\n")}\n`);
-    folders.add(folder);
+  constructor(onError: (error: Error) => void) {
+    // In a group of its own, it outlives a signal to this process's.
+    const shell = spawn("/bin/sh", ["-c", SCRIPT, "metalbook-sweeper"], {
+      stdio: ["pipe", "ignore", "ignore"],
+      detached: true,
+      cwd: "/",
+    });
+    shell.on("error", onError).unref();
+    this.#orders = (shell.stdin as Socket | undefined)?.on("error", onError).unref();
   }
-  return `${prefix}${count++}.incomplete`;
+
+  terminateGroup(leader: number): void {
+    this.#orders?.write(`terminate ${leader}\n`);
+  }
+
+  /** Removes every file and folder whose path begins with `prefix`, which must end in a name that only we use. */
+  remove(prefix: string): void {
+    this.#orders?.write(`remove ${resolve(prefix).replaceAll("\\", "\\\\").replaceAll("\n", "\\n")}\n`);
+  }
+
+  /** For a process that is going to clean up by itself. */
+  cancel(): void {
+    this.#orders?.end("cancel\n");
+  }
 }

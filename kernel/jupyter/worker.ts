@@ -20,9 +20,10 @@ const { link, extra: setup } = workerData as { link: LinkSetup; extra: WorkerSet
 const log = (line: string): void => void writeSync(link.logDescriptor, `[metalbook] ${line}\n`);
 // The client is already trying to connect, so the rest is loaded afterwards.
 const sockets = await bindSockets(link.connection, log);
-const [{ serve }, { cleanUpIfKilled }, { Interrupter }, { WORKSPACE_PREFIX }, { trimHeapSoon }] = await Promise.all([
+const [{ serve }, { stdio }, { Sweeper }, { Interrupter }, { WORKSPACE_PREFIX }, { trimHeapSoon }] = await Promise.all([
   import("./protocol/server.js"),
-  import("./protocol/cleanup.js"),
+  import("./protocol/stdio-addon.js"),
+  import("../base/sweeper.js"),
   import("./cells/interrupter.js"),
   import("./cells/types/workspace-prefix.js"),
   import("./trim-heap.js"),
@@ -57,7 +58,9 @@ const info = {
 };
 
 serve(link, sockets, log, (main, iopub) => {
-  const cancelCleanup = cleanUpIfKilled(WORKSPACE_PREFIX, log);
+  const sweeper = new Sweeper((error) => log(`Nothing will tidy up if this kernel is killed: ${error.message}`));
+  if (stdio.leadsProcessGroup()) sweeper.terminateGroup(process.pid);
+  sweeper.remove(WORKSPACE_PREFIX);
   const interrupter = new Interrupter(setup.breakSlots);
   // Loaded once the first cell is on its way, so that the first result does not wait for it.
   let assistance: Promise<Assistance> | undefined;
@@ -94,7 +97,7 @@ serve(link, sockets, log, (main, iopub) => {
     breakIn,
     close: async () => {
       (await assistance)?.close();
-      cancelCleanup();
+      sweeper.cancel();
     },
   };
 });

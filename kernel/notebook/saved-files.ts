@@ -3,6 +3,7 @@
 import fs from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
+import { replaceFile } from "../base/atomic-file.js";
 import { type Diversion, readDiversions, realPathOf, removeCreated } from "./recording/diversions.js";
 import { hashOfFile } from "../base/provenance/files.js";
 import type { CheckSetup } from "./fingerprint/format.js";
@@ -39,15 +40,15 @@ function restore(path: string, descriptor: number): void {
   const was = fs.fstatSync(descriptor);
   if (fs.statSync(path, { throwIfNoEntry: false })?.ino === was.ino) return;
   fs.mkdirSync(dirname(path), { recursive: true });
-  const temporary = `${path}.${process.pid}.restoring`;
-  const [copy, chunk] = [fs.openSync(temporary, "w", was.mode), Buffer.allocUnsafe(CHUNK_BYTES)];
-  try {
-    for (let count; (count = fs.readSync(descriptor, chunk)) > 0;) fs.writeFileSync(copy, chunk.subarray(0, count));
-    fs.futimesSync(copy, was.atimeMs / 1000, was.mtimeMs / 1000);
-  } finally {
-    fs.closeSync(copy);
-  }
-  fs.renameSync(temporary, path);
+  replaceFile(path, (temporary) => {
+    const [copy, chunk] = [fs.openSync(temporary, "w", was.mode), Buffer.allocUnsafe(CHUNK_BYTES)];
+    try {
+      for (let count; (count = fs.readSync(descriptor, chunk)) > 0;) fs.writeFileSync(copy, chunk.subarray(0, count));
+      fs.futimesSync(copy, was.atimeMs / 1000, was.mtimeMs / 1000);
+    } finally {
+      fs.closeSync(copy);
+    }
+  });
 }
 
 export class SavedFiles {

@@ -1,8 +1,8 @@
 // Writes a notebook whole or not at all, through any links, keeping the mode and the owner of the file that it replaces.
 
-import { randomUUID } from "node:crypto";
 import fs from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
+import { replaceFile } from "../base/atomic-file.js";
 import { formatJson } from "./json.js";
 import type { Notebook } from "./notebook.js";
 
@@ -46,15 +46,10 @@ export function writeNotebook(path: string, notebook: Notebook, model?: fs.Stats
     const [text, old] = [formatJson(notebook), statusOf(path) ?? model];
     // Such as /dev/null, which must not be replaced.
     if (old && !old.isFile()) return fs.writeFileSync(path, text);
-    const target = follow(path);
-    const temporary = join(dirname(target), `.${randomUUID()}.incomplete`);
-    try {
+    replaceFile(follow(path), (temporary) => {
       fs.writeFileSync(temporary, text, { flush: true, mode: old && 0o600 });
       if (old) inherit(temporary, old);
-      fs.renameSync(temporary, target);
-    } finally {
-      fs.rmSync(temporary, { force: true });
-    }
+    });
   });
 }
 

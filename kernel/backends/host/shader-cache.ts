@@ -2,6 +2,7 @@
 import { createHash, randomBytes, randomInt, randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
+import { replaceFile } from "../../base/atomic-file.js";
 import { uninterrupted } from "../../base/interrupts.js";
 import { codeCache, temporaryCodeCache } from "../../base/installation/code-cache.js";
 import { shaderHeaders } from "./native-paths.js";
@@ -90,17 +91,16 @@ function findOrBuild(folder: string, name: string, build: (path: string) => void
     return path;
   }
   checkRoom(folder, { files: 1, bytes: 1 });
-  const partial = join(folder, `${randomUUID()}.part`);
-  try {
+  const write = (partial: string): void => {
     build(partial);
     fs.appendFileSync(partial, digest(fs.readFileSync(partial)));
-    fs.renameSync(partial, path);
+  };
+  try {
+    replaceFile(path, write, ".part");
   } catch (error) {
     // Compilers and linkers each have their own words for a full disk, and some just crash.
     checkRoom(folder, roomToBuild);
     throw error;
-  } finally {
-    fs.rmSync(partial, { force: true });
   }
   // Math.random is the cells', and follows their seed.
   if (randomInt(1 / pruneChance) === 0) prune(folder);
