@@ -1,4 +1,4 @@
-import "./runtime.js";
+import "./backends/index.js";
 import { strict, strictMethods } from "./base/strict.js";
 import { ShaderError as ShaderErrorClass } from "./msl/shader-error.js";
 import { Grade } from "./puzzles/grade.js";

@@ -2,6 +2,7 @@ import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { constants } from "node:os";
 import { dirname, resolve } from "node:path";
 import { stripVTControlCharacters } from "node:util";
+import { KernelProcess } from "../jupyter/kernel-process.js";
 import { Check, type CheckOptions, DEFAULT_TOLERANCE } from "../notebook/check.js";
 import { executeNotebook, type Failure, type RunOptions } from "../notebook/execute.js";
 import { hasTag, nameOf, type Notebook, openingOf } from "../notebook/notebook.js";
@@ -41,9 +42,11 @@ function saveInPlace(input: string, original: Buffer, notebook: Notebook, hasFai
   return `${input} ${isEdited ? "was edited during the run, and is left as it is" : "is unchanged"}. This run is in ${spare}`;
 }
 
-function seedFor({ seed }: Options, check: Check | undefined): string | undefined {
+function environmentFor(options: Options, check: Check | undefined): NodeJS.ProcessEnv {
   const { METALBOOK_SEED } = process.env;
-  return seed ?? check?.seed ?? (METALBOOK_SEED ? String(parseSeed("METALBOOK_SEED", METALBOOK_SEED)) : undefined);
+  const seed =
+    options.seed ?? check?.seed ?? (METALBOOK_SEED ? String(parseSeed("METALBOOK_SEED", METALBOOK_SEED)) : undefined);
+  return seed === undefined ? {} : { METALBOOK_SEED: seed };
 }
 
 /** The library is loaded only if a saved file has changed. */
@@ -77,10 +80,9 @@ export async function run(args: string[]): Promise<number> {
   const execute = (): Promise<Failure | undefined> =>
     executeNotebook(notebook, {
       observer: check,
-      folder,
-      seed: seedFor(options, check),
       timeoutSeconds,
       signal: stopper.signal,
+      startKernel: () => new KernelProcess(folder, environmentFor(options, check)),
       mayThrow: (cell) => hasTag(cell, "raises-exception") || (check?.threwBefore(cell) ?? false),
       onCell: showProgress(notebook),
     });

@@ -6,7 +6,6 @@ import type { Distribution } from "../sampling/distribution.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { type Artist, type Bundle, bundleOf, checkBundle } from "./core/bundle.js";
 import { type Display, type DisplayOptions, registerHandle } from "./core/display.js";
-import { metadataFor } from "../notebook/fingerprint/metadata.js";
 import type { HistogramOptions } from "./charts/histogram.js";
 import { createInteract, type Interact, type Stage } from "./widgets/interact.js";
 import type { ImageOptions } from "./charts/pixels.js";
@@ -45,15 +44,13 @@ export interface Extras {
   ): { update(distribution: Distribution, tokenIds?: TokenIds): void };
 }
 
-interface Drawings {
-  "./charts/plot.js": typeof import("./charts/plot.js");
-  "./charts/histogram.js": typeof import("./charts/histogram.js");
-  "./charts/pixels.js": typeof import("./charts/pixels.js");
-  "./views/compare-distributions.js": typeof import("./views/compare-distributions.js");
+/** The caller loads each of these on first use, since they bring the tensor library with them. */
+export interface Drawings {
+  plot(data: PlotData, options: PlotOptions): Bundle;
+  histogram(data: Numbers, options: HistogramOptions): Bundle;
+  image(source: ImageSource, options: ImageOptions): Bundle;
+  draws(expected: Distribution, tokenIds: TokenIds): Bundle;
 }
-
-/** Loads a module of this folder. Those that draw bring the tensor library with them. */
-export type Load = <Path extends keyof Drawings>(path: Path) => Drawings[Path];
 
 interface Drawing {
   readonly bundle: Bundle;
@@ -69,12 +66,17 @@ function handleWith<Update extends (...args: never[]) => void>(update: Update): 
   return registerHandle({ update }) as { update: Update };
 }
 
-export function createExtras(display: Display, stage: Stage, { draw, plainData }: Artist, load: Load): Extras {
+export function createExtras(
+  display: Display,
+  stage: Stage,
+  { draw, metadataFor }: Artist,
+  drawings: Drawings,
+): Extras {
   /** Shows the first picture, and gives a function that replaces it. */
   function show(first: Drawing): (next: Drawing) => void {
     const optionsFor = ({ subject, hints }: Drawing): DisplayOptions => ({
       raw: true,
-      metadata: { ...hints, ...metadataFor(subject, plainData) },
+      metadata: { ...hints, ...metadataFor(subject) },
     });
     const handle = display(first.bundle, optionsFor(first));
     return (next) => handle.update(next.bundle, optionsFor(next));
@@ -106,23 +108,23 @@ export function createExtras(display: Display, stage: Stage, { draw, plainData }
   }
 
   const draws = (expected: Distribution, tokenIds: TokenIds): Drawing => ({
-    bundle: load("./views/compare-distributions.js").drawDraws(expected, tokenIds),
+    bundle: drawings.draws(expected, tokenIds),
     subject: { expected, tokenIds },
   });
 
   return {
-    progress: createProgress(display),
-    interact: createInteract(stage, display),
+    progress: createProgress(display, metadataFor),
+    interact: createInteract(stage, display, metadataFor),
     plot: chart((data: PlotData, options: PlotOptions) => ({
-      bundle: load("./charts/plot.js").drawPlot(data, options),
+      bundle: drawings.plot(data, options),
       subject: { [options.yLabel ?? "y"]: data, options },
     })),
     histogram: chart((data: Numbers, options: HistogramOptions) => ({
-      bundle: load("./charts/histogram.js").drawHistogram(data, options),
+      bundle: drawings.histogram(data, options),
       subject: { [options.xLabel ?? "x"]: data, options },
     })),
     image: chart((source: ImageSource, options: ImageOptions) => {
-      const bundle = load("./charts/pixels.js").drawImage(source, options);
+      const bundle = drawings.image(source, options);
       const { width } = options;
       return {
         bundle,

@@ -3,8 +3,9 @@ import { fileURLToPath } from "node:url";
 import type { CheckedCell } from "./cells/evaluator.js";
 import type { LiveCompletions, LiveDescription } from "./cells/live-values.js";
 import { TypeService } from "./cells/types/type-service.js";
-import { LIBRARY_URL, libraryNames } from "./library.js";
-import type { Json, Origin } from "./protocol/link.js";
+import { LIBRARY_TYPES, LIBRARY_URL, LIBRARY_VALUES } from "./library-names.js";
+import type { Json } from "../base/json.js";
+import type { Origin } from "./protocol/link.js";
 import type { MainThread } from "./protocol/main-thread.js";
 import type { Completions } from "./protocol/requests.js";
 
@@ -17,7 +18,7 @@ export class Assistance {
   constructor(main: MainThread, folder: string, log: (line: string) => void) {
     const library = fileURLToPath(LIBRARY_URL);
     const globals = fileURLToPath(new URL("./globals.js", import.meta.url));
-    const preloaded = { [library]: libraryNames("index.d.ts"), [globals]: ["display", "prompt", "comms"] };
+    const preloaded = { [library]: [...LIBRARY_VALUES, ...LIBRARY_TYPES], [globals]: ["display", "prompt", "comms"] };
     this.#main = main;
     this.#types = new TypeService({ folder, aliases: { metalbook: library }, preloaded, log });
   }

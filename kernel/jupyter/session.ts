@@ -16,19 +16,19 @@ import { LiveValues } from "./cells/live-values.js";
 import { loadCompiler } from "./cells/syntax.js";
 import { bundleOf } from "../display/core/bundle.js";
 import { createDisplay, isDisplayHandle } from "../display/core/display.js";
-import { metadataFor } from "../notebook/fingerprint/metadata.js";
 import type { Publish, Stage } from "../display/widgets/interact.js";
-import { Library, LIBRARY_URL, libraryNames } from "./library.js";
+import { LIBRARY_URL, LIBRARY_VALUES } from "./library-names.js";
+import { Library } from "./library.js";
 import { createPrompt } from "./prompt.js";
 import { type CommCall, CommRegistry } from "./protocol/comms.js";
 import type { HeapWatch } from "./protocol/heap-watch.js";
-import type { ExecuteCall, Execution, Json, Origin } from "./protocol/link.js";
+import type { Json } from "../base/json.js";
+import type { ExecuteCall, Execution, Origin } from "./protocol/link.js";
 import { signalChildren } from "./protocol/process-tree.js";
 import type { SocketThread } from "./protocol/socket-thread.js";
 import { replaceStandardStreams } from "./protocol/standard-streams.js";
-import { checkOptions } from "../base/validate.js";
 import { listenToDownloads } from "../io/download-listener.js";
-import { serveRunner, watchCell, withNotes } from "../notebook/recording/recorder.js";
+import { Recorder } from "../notebook/recording/recorder.js";
 
 class Interrupted extends Error {
   override name = "Interrupted";
@@ -43,7 +43,8 @@ export function startSession(
 ): void {
   const jobs = new Jobs<Origin>(() => breakIn.hasCutShort || heap.isFull, heap);
   breakIn.isBystanderRunning = () => jobs.isBystanderRunning;
-  const library = new Library((work) => breakIn.shield(work));
+  const library = new Library();
+  const recorder = new Recorder(library);
   connectInterrupts({ shield: (work) => breakIn.shield(work), signal: () => jobs.current?.signal });
   let latestCell: Job<Origin> | undefined;
   const origin = (): Origin =>
@@ -55,7 +56,7 @@ export function startSession(
     return found?.job === jobs.current ? found?.to : undefined;
   };
   const publishTo = (to: Origin, type: string, content: Json): void => {
-    if (!to.silent) sockets.publish(to, type, withNotes(content, library));
+    if (!to.silent) sockets.publish(to, type, recorder.withNotes(content));
   };
   const publish: Publish = (type, content) => {
     const elsewhere = redirect();
@@ -66,16 +67,16 @@ export function startSession(
     {
       folder,
       aliases: { metalbook: LIBRARY_URL },
-      compileShaders: (source, place) => library.compileShaders(source, place),
-      finishQueuedWork: () => library.queuedWork?.finishQueuedWork(),
+      compileShaders: (source, place) => library.metalCells.compileCell(source, place),
+      finishQueuedWork: () => library.finishQueuedWork(),
       onCode: (cell) => sockets.emit({ cell, origin: origin() }),
     },
     jobs,
   );
   const { variables, tracebacks } = evaluator;
   const isDefined = (name: string): boolean => variables.isDefined(name);
-  const live = new LiveValues(variables, () => library.shaderNames);
-  const comms = new CommRegistry((...message) => sockets.publish(origin(), ...message), checkOptions);
+  const live = new LiveValues(variables, () => library.metalCells.shaderNames());
+  const comms = new CommRegistry((...message) => sockets.publish(origin(), ...message));
 
   function ask(text: string, password: boolean): string {
     if (!origin().allowStdin) throw new Error("prompt() needs a front end that accepts input, and this one does not");
@@ -83,8 +84,8 @@ export function startSession(
     return sockets.input(text, password);
   }
 
-  for (const name of libraryNames("index.js")) variables.preload(name, () => library.exports[name]);
-  const display = createDisplay({ publish, draw: library.draw, plainData: library.plainData });
+  for (const name of LIBRARY_VALUES) variables.preload(name, () => library.exports[name]);
+  const display = createDisplay({ publish, draw: library.draw, metadataFor: library.metadataFor });
   const stage: Stage = {
     open: comms.api.open,
     thisCell: () => publishTo.bind(undefined, origin()),
@@ -92,10 +93,10 @@ export function startSession(
     traceback: (thrown) => tracebacks.report(thrown).traceback.join("\n"),
   };
   variables.preload("display", () => strict("display", Object.assign(display, library.displayExtras(display, stage))));
-  listenToDownloads((name, totalBytes) => library.progressBars.downloadBar(display, name, totalBytes));
+  listenToDownloads((name, totalBytes) => library.downloadBar(display, name, totalBytes));
   variables.preload("prompt", () => strict("prompt", createPrompt(ask)));
   variables.preload("comms", () => strict("comms", comms.api));
-  serveRunner(comms.api, library);
+  recorder.start(comms.api);
 
   let probe: Probe | undefined;
   Object.defineProperty(globalThis, Symbol.for(PROBE), {
@@ -115,18 +116,18 @@ export function startSession(
     const { result, help } = await evaluator.run(source).catch((thrown: unknown) => {
       // A fault in work that this cell queued must not be left for the next cell to find.
       try {
-        library.queuedWork?.finishQueuedWork();
+        library.finishQueuedWork();
       } catch (fault) {
         showFault("Work that the cell had queued failed too", fault);
       }
       throw thrown;
     });
-    library.queuedWork?.finishQueuedWork();
+    library.finishQueuedWork();
     const execution: Execution = { help, userExpressions: {} };
     const [value] = result ?? [];
     if (value !== undefined && !isDisplayHandle(value) && !origin().silent) {
       const data = await jobs.guard(bundleOf(value, library.draw));
-      const metadata = metadataFor(value, library.plainData);
+      const metadata = library.metadataFor(value);
       publishTo(origin(), "execute_result", { execution_count: count, data, metadata });
       execution.output = String(data["text/plain"]).slice(0, 10_000);
     }
@@ -143,7 +144,7 @@ export function startSession(
 
   const methods: Record<string, (parameters: never) => unknown> = {
     execute: (call: ExecuteCall) =>
-      watchCell(
+      recorder.watch(
         call.code,
         () => execute(call),
         (content) => publishTo(origin(), "display_data", content),
@@ -188,7 +189,7 @@ export function startSession(
       runWaitingWork();
       const children = job?.state === "running" ? job.awaitedChildren : [];
       if (children.length > 0) signalChildren("SIGINT", children);
-      library.queuedWork?.cancelQueuedWork();
+      library.cancelQueuedWork();
     } finally {
       job?.stop(error);
     }

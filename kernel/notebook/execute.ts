@@ -1,7 +1,7 @@
 // Runs a notebook's cells in a new kernel, and puts their outputs and the provenance in it.
 
 import { randomUUID } from "node:crypto";
-import type { Json } from "../jupyter/protocol/link.js";
+import type { Json } from "../base/json.js";
 import {
   type CheckSetup,
   FORMAT,
@@ -10,7 +10,7 @@ import {
   type Report,
   RUNNER_TARGET,
 } from "./fingerprint/format.js";
-import { KernelDied, KernelProcess } from "./kernel-process.js";
+import { type KernelClient, KernelDied } from "./kernel-client.js";
 import { type Cell, codeOf, isToRun, type Notebook } from "./notebook.js";
 import { setCellNotes, setNote } from "./notes.js";
 import { forSaving, Outputs } from "./outputs.js";
@@ -25,14 +25,11 @@ export interface Observer {
 
 export interface RunOptions {
   readonly observer?: Observer;
-  /** The kernel's working directory. */
-  readonly folder: string;
-  /** The default seed. */
-  readonly seed?: string;
   /** For each cell. */
   readonly timeoutSeconds?: number;
   /** Stops the run. */
   readonly signal: AbortSignal;
+  startKernel(): KernelClient;
   /** Whether the run goes on if this cell throws. */
   mayThrow(cell: Cell): boolean;
   /** Told of each cell as it starts. The result is called when it ends. */
@@ -58,7 +55,7 @@ class Run {
 
   constructor(
     private readonly notebook: Notebook,
-    private readonly kernel: KernelProcess,
+    private readonly kernel: KernelClient,
     private readonly options: RunOptions,
   ) {}
 
@@ -133,7 +130,7 @@ export async function executeNotebook(notebook: Notebook, options: RunOptions): 
   const cleared = notebook.cells.filter(isToRun);
   for (const cell of cleared) setCellNotes(Object.assign(cell, { outputs: [], execution_count: null }));
   const cells = cleared.filter((cell) => codeOf(cell).trim() !== "");
-  const kernel = new KernelProcess(options.folder, options.seed === undefined ? {} : { METALBOOK_SEED: options.seed });
+  const kernel = options.startKernel();
   try {
     const run = new Run(notebook, kernel, options);
     await run.start(cells[0]);

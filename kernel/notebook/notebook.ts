@@ -1,7 +1,7 @@
 // The parts of nbformat 4 that a run looks at. All else in a notebook is carried along as it is.
 
 import { randomUUID } from "node:crypto";
-import type { Json } from "../jupyter/protocol/link.js";
+import type { Json } from "../base/json.js";
 
 export type Lines = string | string[];
 

@@ -1,6 +1,6 @@
 // What Metalbook keeps under `metalbook` in the metadata of a notebook, a cell or an output.
 
-import type { Json } from "../jupyter/protocol/link.js";
+import type { Json } from "../base/json.js";
 import { type Fingerprint, FORMAT, type Saves } from "./fingerprint/format.js";
 import type { ProvenanceRecord } from "../base/provenance/provenance.js";
 import { isObject } from "./json.js";

@@ -1,7 +1,7 @@
 // Gathers a kernel's messages into cells' outputs, as a front end does.
 
-import type { Json } from "../jupyter/protocol/link.js";
-import type { Received } from "../jupyter/protocol/wire.js";
+import type { Json } from "../base/json.js";
+import type { Message } from "./kernel-client.js";
 import { type Cell, isRich, joinLines, type Output, type RichOutput, splitLines, WIDGET_VIEW } from "./notebook.js";
 
 export class Outputs {
@@ -9,7 +9,7 @@ export class Outputs {
   /** Those that are cleared when their next output comes. */
   readonly #stale = new Set<Cell>();
 
-  hear(cell: Cell, { type, content }: Received): void {
+  hear(cell: Cell, { type, content }: Message): void {
     const { data, metadata = {}, transient } = content as { data: Json; metadata?: Json; transient?: Json };
     const id = transient?.display_id;
     if (type === "execute_input") {

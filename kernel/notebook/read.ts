@@ -1,7 +1,7 @@
 // Reads a notebook, mending only what can be mended with no loss, so that it can be written again as valid nbformat.
 
 import { readFileSync, statSync } from "node:fs";
-import type { Json } from "../jupyter/protocol/link.js";
+import type { Json } from "../base/json.js";
 import { isObject, parseJson } from "./json.js";
 import { type Cell, isJsonType, MINOR_WITH_IDS, newCellId, type Notebook } from "./notebook.js";
 

@@ -1,6 +1,7 @@
 import { mkdirSync, rmSync } from "node:fs";
 import { expect } from "chai";
 import { tensor } from "metalbook";
+import { KernelProcess } from "#kernel/jupyter/kernel-process.js";
 import { executeNotebook } from "#kernel/notebook/execute.js";
 import { codeOf } from "#kernel/notebook/notebook.js";
 import { checksIn, expectRun } from "../support/checks.js";
@@ -98,7 +99,7 @@ await (await open("open.csv")).close(); require("reader")("package.csv"); readFi
     ];
     const found = [];
     const failure = await executeNotebook(notebookOf(...cells.map(([, code]) => code)), {
-      folder: folder.root,
+      startKernel: () => new KernelProcess(folder.root, {}),
       signal: new AbortController().signal,
       mayThrow: () => false,
       onCell: () => () => {},

@@ -17,6 +17,20 @@ describe("imports", () => {
     [`node_modules/${name}/main.js`]: code,
   });
 
+  it("loads none of the library for cells that do not use it", async () => {
+    const loaded = `(() => {
+      const [session, urls] = [new (require("node:inspector").Session)(), []];
+      session.connect();
+      session.on("Debugger.scriptParsed", ({ params }) => urls.push(params.url)).post("Debugger.enable");
+      session.disconnect();
+      return urls.some((url) => /\\/dist\\/(msl|device|backends|graph|ops|tensor)\\//.test(url));
+    })()`;
+    await kernel().execute("for (const i of display.progress(2)) display([{ i }, { i: Math.random() }]);");
+    expect(await kernel().evaluate(loaded)).to.equal("false");
+    await kernel().execute("void tensor");
+    expect(await kernel().evaluate(loaded)).to.equal("true");
+  });
+
   it("loads Node's modules in every way, without a warning", async () => {
     const cell = await kernel()
       .execute(`import path, { sep } from "node:path"; import * as os from "os"; import fs = require("fs");

@@ -19,9 +19,11 @@ describe("magics", () => {
 
   it("%timeit repeats the code, and waits for the device inside the timing", async () => {
     await kernel().evaluate(`let queued = 0;
-      globalThis[Symbol.for("metalbook.runtime")] = { finishQueuedWork() { ${spin("2 * queued")} queued = 0 } }; 0`);
+      const work = await import(${JSON.stringify(import.meta.resolve("#kernel/base/queued-work.js"))});
+      const devices = work.queuedWork();
+      work.provideQueuedWork({ finish() { ${spin("2 * queued")} queued = 0 } }); 0`);
     const { stdout } = await kernel().execute("%timeit queued++");
-    await kernel().evaluate('delete globalThis[Symbol.for("metalbook.runtime")]');
+    await kernel().evaluate("work.provideQueuedWork(devices)");
     expect(Number(/^([\d.]+) ms ± .* per loop/.exec(stdout)[1])).to.be.at.least(2);
   });
 

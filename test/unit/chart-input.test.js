@@ -4,20 +4,19 @@ import { drawDraws } from "#kernel/display/views/compare-distributions.js";
 import { widgetFor } from "#kernel/display/widgets/controls.js";
 import { draw } from "#kernel/display/views/draw.js";
 import { createExtras } from "#kernel/display/extras.js";
-import * as histogram from "#kernel/display/charts/histogram.js";
-import * as pixels from "#kernel/display/charts/pixels.js";
-import * as plot from "#kernel/display/charts/plot.js";
+import { drawHistogram } from "#kernel/display/charts/histogram.js";
+import { drawImage } from "#kernel/display/charts/pixels.js";
+import { drawPlot } from "#kernel/display/charts/plot.js";
+import { metadataFor } from "#kernel/notebook/fingerprint/metadata.js";
 import { picturesOf, textOf } from "../support/displays.js";
-
-const [{ drawPlot }, { drawHistogram }, { drawImage }] = [plot, histogram, pixels];
 
 describe("a chart's options", () => {
   let shown, extras;
   beforeEach(() => {
-    const modules = { "./charts/plot.js": plot, "./charts/histogram.js": histogram, "./charts/pixels.js": pixels };
+    const drawings = { plot: drawPlot, histogram: drawHistogram, image: drawImage };
     const update = (bundle, { metadata }) => void (shown = { ...bundle, metadata });
     const display = (...given) => (update(...given), { update });
-    extras = createExtras(display, {}, { draw, plainData: () => undefined }, (path) => modules[path]);
+    extras = createExtras(display, {}, { draw, metadataFor: (value) => metadataFor(value, () => undefined) }, drawings);
   });
 
   it("are obeyed by update, over those of the first call", () => {

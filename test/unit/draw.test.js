@@ -75,7 +75,10 @@ describe("display.progress", () => {
   let shown;
   beforeEach(() => (shown = []));
   const record = (bundle) => shown.push(bundle["text/plain"]);
-  const progress = createProgress((bundle) => (record(bundle), { update: record }));
+  const progress = createProgress(
+    (bundle) => (record(bundle), { update: record }),
+    () => ({}),
+  );
 
   it("passes the items through, and draws far less often than it steps", () => {
     expect([...progress(new Set("ab"), { label: "letters" })]).to.deep.equal(["a", "b"]);

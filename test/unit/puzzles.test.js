@@ -1,7 +1,7 @@
 import { inspect } from "node:util";
 import { expect } from "chai";
 import { metal, puzzles, tensor } from "metalbook";
-import { compileCell } from "#kernel/runtime.js";
+import { compileCell } from "#kernel/jupyter/metal-cells.js";
 import { draw } from "#kernel/display/views/draw.js";
 import { expectSafe, HOSTILE, textOf } from "../support/displays.js";
 

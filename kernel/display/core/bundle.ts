@@ -6,11 +6,13 @@ export type Bundle = Record<string, unknown>;
 /** Draws the values that it knows, such as tensors. */
 export type Drawer = (value: unknown) => Bundle | undefined;
 
-/** What the library knows of its own classes. Each function gives undefined for any other value. */
+/** The metadata for an output that shows `value`, by which a later run is compared with this one. */
+export type MetadataFor = (value: unknown) => Record<string, unknown>;
+
+/** What displays need of the kernel that they run in. */
 export interface Artist {
   readonly draw: Drawer;
-  /** Plain data that stands for the value when runs are compared. */
-  plainData(value: object): unknown;
+  readonly metadataFor: MetadataFor;
 }
 
 const DRAWS_ITSELF = Symbol.for("Jupyter.display");

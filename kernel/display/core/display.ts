@@ -2,7 +2,6 @@ import { randomUUID } from "node:crypto";
 import { strict } from "../../base/strict.js";
 import { checkFlag, checkOptions, quote } from "../../base/validate.js";
 import { type Artist, type Bundle, bundleOf, checkBundle } from "./bundle.js";
-import { metadataFor } from "../../notebook/fingerprint/metadata.js";
 import { isPlainObject } from "./records.js";
 
 export interface DisplayOptions {
@@ -107,7 +106,7 @@ export function createDisplay(screen: Screen): Display {
       checked("display", options),
       (shown, { raw }) => (raw ? checkBundle(shown) : bundleOf(shown, screen.draw)),
       // Unlike text, which its output holds whole.
-      (shown) => metadataFor(shown, screen.plainData),
+      screen.metadataFor,
     );
   return Object.assign(display, {
     html: showText("html", "text/html"),

@@ -3,11 +3,10 @@
 
 import { randomUUID } from "node:crypto";
 import { quote } from "../../base/validate.js";
-import type { Bundle } from "../core/bundle.js";
+import type { Bundle, MetadataFor } from "../core/bundle.js";
 import { type Control, type ValueOf, widgetFor } from "./controls.js";
 import { type Display, isDisplayHandle, type Screen } from "../core/display.js";
 import { briefly } from "../views/records.js";
-import { metadataFor } from "../../notebook/fingerprint/metadata.js";
 import { card, figure, note } from "../core/html.js";
 import { isPlainObject } from "../core/records.js";
 import { type Json, type OpenComm, WidgetModel } from "./widget-model.js";
@@ -79,7 +78,7 @@ class Panel {
   }
 }
 
-export function createInteract(stage: Stage, display: Display): Interact {
+export function createInteract(stage: Stage, display: Display, metadataFor: MetadataFor): Interact {
   return (controls, draw) => {
     if (!isPlainObject(controls) || typeof draw !== "function") {
       throw new TypeError(

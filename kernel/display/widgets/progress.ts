@@ -1,9 +1,9 @@
 import { checkNumber, checkOptions, quote } from "../../base/validate.js";
 import type { DownloadProgress } from "../../io/download-listener.js";
 import { formatCount } from "../../base/numbers.js";
+import type { MetadataFor } from "../core/bundle.js";
 import { BLUE, css, ORANGE } from "../core/colors.js";
 import type { DisplayOptions } from "../core/display.js";
-import { INCIDENTAL, metadataFor } from "../../notebook/fingerprint/metadata.js";
 import { escape, FAINT, FONT, meter, tag } from "../core/html.js";
 import { formatBytes, formatDuration } from "../core/units.js";
 
@@ -40,10 +40,10 @@ class Bar {
 
   constructor(
     show: Show,
+    private readonly metadataFor: MetadataFor,
     private readonly label: string,
     private readonly total: number | undefined,
     private readonly format: (amount: number) => string,
-    private readonly isIncidental: boolean = false,
   ) {
     this.#handle = show(this.#bundle("running"), this.#options("running"));
   }
@@ -65,7 +65,7 @@ class Bar {
   #options(state: State): DisplayOptions {
     // How far a running bar had come when it was last drawn is a matter of timing.
     const progress = { label: this.label, state, done: state === "running" ? undefined : this.#done };
-    return { raw: true, metadata: this.isIncidental ? INCIDENTAL : metadataFor({ progress }) };
+    return { raw: true, metadata: this.metadataFor({ progress }) };
   }
 
   #bundle(state: State): Record<string, string> {
@@ -130,7 +130,7 @@ async function* trackAsync<T>(items: AsyncIterable<T>, start: () => Bar): AsyncG
   }
 }
 
-export function createProgress(show: Show): Progress {
+export function createProgress(show: Show, metadataFor: MetadataFor): Progress {
   function progress(
     source: number | Iterable<unknown> | AsyncIterable<unknown>,
     options: ProgressOptions = {},
@@ -143,7 +143,8 @@ export function createProgress(show: Show): Progress {
     const isCount = Number.isInteger(source) && (source as number) >= 0;
     const items = Object(isCount ? counting(source as number) : source);
     const total: unknown = options.total ?? (isCount ? source : (items.length ?? items.size));
-    const start = (): Bar => new Bar(show, label, typeof total === "number" ? total : undefined, formatCount);
+    const start = (): Bar =>
+      new Bar(show, metadataFor, label, typeof total === "number" ? total : undefined, formatCount);
     if (Symbol.iterator in items) return track(items, start);
     if (Symbol.asyncIterator in items) return trackAsync(items, start);
     throw new TypeError(`display.progress: expected something to loop over, or a count, but got ${quote(source)}.`);
@@ -151,7 +152,6 @@ export function createProgress(show: Show): Progress {
   return progress as Progress;
 }
 
-export function downloadBar(show: Show, name: string, totalBytes: number): DownloadProgress {
-  // Only a run with a cold cache has one.
-  return new Bar(show, name, totalBytes, formatBytes, true);
+export function downloadBar(show: Show, metadataFor: MetadataFor, name: string, totalBytes: number): DownloadProgress {
+  return new Bar(show, metadataFor, name, totalBytes, formatBytes);
 }

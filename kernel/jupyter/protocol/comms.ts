@@ -1,7 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { inspect } from "node:util";
 import { strict } from "../../base/strict.js";
-import type { Json } from "./link.js";
+import { checkOptions } from "../../base/validate.js";
+import type { Json } from "../../base/json.js";
 
 export interface CommMessage {
   data: Record<string, any>; // oxlint-disable-line no-explicit-any -- Its shape is the two ends' own business.
@@ -43,13 +44,11 @@ export interface CommCall {
 }
 
 type Publish = (type: string, content: Json, metadata?: Json, buffers?: Uint8Array[]) => void;
-type CheckOptions = (operation: string, options: unknown, known: readonly string[]) => void;
 
 export class CommRegistry {
   readonly #open = new Map<string, Comm>();
   readonly #targets = new Map<string, Parameters<Comms["registerTarget"]>[1]>();
   readonly #publish: Publish;
-  readonly #checkOptions: CheckOptions;
 
   /** The part that cells see. */
   readonly api: Comms = {
@@ -66,9 +65,8 @@ export class CommRegistry {
     },
   };
 
-  constructor(publish: Publish, checkOptions: CheckOptions) {
+  constructor(publish: Publish) {
     this.#publish = publish;
-    this.#checkOptions = checkOptions;
   }
 
   /** Returns what the user's callback returned, which may be a promise. */
@@ -123,7 +121,7 @@ export class CommRegistry {
   }
 
   #send(operation: string, type: string, address: Json, data: Json = {}, extras: CommExtras = {}): void {
-    this.#checkOptions(operation, extras, ["metadata", "buffers"]);
+    checkOptions(operation, extras, ["metadata", "buffers"]);
     const { metadata = {}, buffers = [] } = extras;
     for (const [name, value] of Object.entries({ data, metadata })) {
       // JSON would make nothing of a Map or a promise, and front ends drop a message whose data is not an object.

@@ -1,4 +1,4 @@
-import type { Json } from "./link.js";
+import type { Json } from "../../base/json.js";
 
 /** History is not kept across restarts, so there is one session. */
 const SESSION = 1;

@@ -1,9 +1,9 @@
 // What the main thread, which runs cells, and the socket thread say to each other.
 import type { MessagePort } from "node:worker_threads";
+import type { Json } from "../../base/json.js";
 import type { Connection } from "./connection.js";
 import type { Outgoing } from "./wire.js";
 
-export type Json = Record<string, unknown>;
 export type StreamName = "stdout" | "stderr";
 
 /** The request on whose behalf code is running. */

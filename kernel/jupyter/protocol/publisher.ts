@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { XPublisher } from "zeromq";
-import { type Json, piecesOf, type StreamName, WINDOW } from "./link.js";
+import type { Json } from "../../base/json.js";
+import { piecesOf, type StreamName, WINDOW } from "./link.js";
 import { type Letter, Outbox } from "./outbox.js";
 import { MOST_TEXT_CHARACTERS, Pace } from "./pace.js";
 import type { Codec, Outgoing } from "./wire.js";

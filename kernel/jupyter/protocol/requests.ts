@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { History } from "./history.js";
-import type { ExecuteCall, Execution, Json, Origin } from "./link.js";
+import type { Json } from "../../base/json.js";
+import type { ExecuteCall, Execution, Origin } from "./link.js";
 import type { MainThread } from "./main-thread.js";
 import type { Publisher } from "./publisher.js";
 import { PROTOCOL_VERSION, type Received } from "./wire.js";

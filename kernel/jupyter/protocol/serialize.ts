@@ -1,4 +1,4 @@
-import type { Json } from "./link.js";
+import type { Json } from "../../base/json.js";
 
 const LARGE = 1 << 20;
 /** Small enough to stay in the processor's cache between being escaped and being encoded. */

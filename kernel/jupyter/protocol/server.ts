@@ -1,6 +1,7 @@
 import { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Json, LinkSetup } from "./link.js";
+import type { Json } from "../../base/json.js";
+import type { LinkSetup } from "./link.js";
 import { MainThread } from "./main-thread.js";
 import { signalChildren, whenParentDies } from "./process-tree.js";
 import type { Publisher } from "./publisher.js";

@@ -1,9 +1,9 @@
 import { writeSync } from "node:fs";
 import { MessageChannel, receiveMessageOnPort, Worker } from "node:worker_threads";
 import type { Connection } from "./connection.js";
+import type { Json } from "../../base/json.js";
 import {
   type Command,
-  type Json,
   type LinkSetup,
   type Note,
   type Origin,

@@ -1,6 +1,6 @@
 import { createHmac, timingSafeEqual } from "node:crypto";
 import { v4 as uuid } from "uuid";
-import type { Json } from "./link.js";
+import type { Json } from "../../base/json.js";
 
 export const PROTOCOL_VERSION = "5.5";
 const DELIMITER = Buffer.from("<IDS|MSG>");

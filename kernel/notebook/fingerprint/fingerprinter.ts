@@ -7,10 +7,10 @@ import { type Fingerprint, hashOf, type Part, recording, TIMING_NAME } from "./f
 import { Numbers, TensorNumbers } from "./numbers.js";
 import { withoutPlaces } from "./portable-text.js";
 import { type Anatomy, anatomyOf, type Child, firstAnatomyOf, numbersIn } from "./anatomy.js";
-import type { Artist } from "../../display/core/bundle.js";
 import { entriesUpTo } from "../../display/core/records.js";
 
-type PlainDataOf = Artist["plainData"];
+/** Gives the plain data that stands for one of the library's values, and undefined for any other value. */
+export type PlainDataOf = (value: object) => unknown;
 
 /** Past these, parts go under one hash and one array. What an output does not show must not be saved as text either. */
 const MOST_NAMED = 100;

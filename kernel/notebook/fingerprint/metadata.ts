@@ -3,10 +3,8 @@
 import { createRequire } from "node:module";
 import { uninterrupted } from "../../base/interrupts.js";
 import { type OutputNotes, recording } from "./format.js";
-import { type Artist, drawsItself } from "../../display/core/bundle.js";
-import type { Fingerprinter } from "./fingerprinter.js";
-
-type PlainDataOf = Artist["plainData"];
+import { drawsItself } from "../../display/core/bundle.js";
+import type { Fingerprinter, PlainDataOf } from "./fingerprinter.js";
 
 export const INCIDENTAL: { metalbook: OutputNotes } = { metalbook: { incidental: true } };
 
@@ -19,7 +17,7 @@ export function newFingerprinter(plainData: PlainDataOf, onlyUnprinted: boolean 
 }
 
 /** The metadata for an output that shows `value`. None is needed where the output says all there is. */
-export function metadataFor(value: unknown, plainData: PlainDataOf = () => undefined): { metalbook?: OutputNotes } {
+export function metadataFor(value: unknown, plainData: PlainDataOf): { metalbook?: OutputNotes } {
   const isAbridged = typeof value === "string" ? value.length > 100_000 : Object(value) === value;
   if (!isAbridged || drawsItself(value) || (typeof value === "function" && recording.format === 1)) return {};
   return { metalbook: { fingerprint: newFingerprinter(plainData).add(value).finish() } };

@@ -1,10 +1,8 @@
 // What the kernel tells about a run, so that `metalbook run` can repeat it and compare the two.
 import { resolve } from "node:path";
 import { newFingerprinter } from "../fingerprint/metadata.js";
-import type { Fingerprinter } from "../fingerprint/fingerprinter.js";
-import type { Library } from "../../jupyter/library.js";
-import type { Comm, Comms } from "../../jupyter/protocol/comms.js";
-import type { Json } from "../../jupyter/protocol/link.js";
+import type { Fingerprinter, PlainDataOf } from "../fingerprint/fingerprinter.js";
+import type { Json } from "../../base/json.js";
 import type { Checking } from "./checking.js";
 import { listenToRun } from "../../base/provenance/events.js";
 import { countFiles, portableName, takeRecentFiles } from "../../base/provenance/files.js";
@@ -15,6 +13,26 @@ import { wasDefaultSeedUsed } from "../../base/provenance/seeds.js";
 import { callers, isNodes, isOurs } from "../../base/provenance/spy.js";
 import { watchReads } from "../../base/provenance/watch-reads.js";
 import { allSaves } from "../../io/save-order.js";
+
+/** The parts of the library that a record needs, each of which is loaded on first use. */
+export interface RecordedLibrary {
+  readonly isLoaded: boolean;
+  readonly plainData: PlainDataOf;
+  readonly provenance: typeof import("../../base/provenance/provenance.js");
+  readonly checking: typeof import("./checking.js");
+  /** Chooses the default device, so that the provenance names it. */
+  findDevice(): void;
+}
+
+/** The Jupyter comm that `metalbook run` opens. */
+interface RunnerComm {
+  send(data: Json): void;
+  onMessage?(message: { data: Json }): unknown;
+}
+
+interface RunnerComms {
+  registerTarget(name: string, onOpen: (comm: RunnerComm, message: { data: Json }) => unknown): void;
+}
 
 const PRINTERS = ["log", "info", "debug", "warn", "error", "dir", "table"] as const;
 /** Past this, a cell's saves have no fingerprints, and `--check` goes by the files themselves. */
@@ -42,7 +60,7 @@ class CellEffects {
   #saveCharacters = 0;
 
   constructor(
-    private readonly library: Library,
+    private readonly library: RecordedLibrary,
     private readonly mostWork: number,
   ) {
     this.#printed = newFingerprinter(library.plainData, true);
@@ -72,7 +90,7 @@ class CellEffects {
   }
 }
 
-class Recorder {
+export class Recorder {
   #current?: CellEffects;
   #checking?: Checking;
   #hasRunner = false;
@@ -81,16 +99,18 @@ class Recorder {
   /** The provenance that an output of this cell has already. */
   #carried?: string;
 
-  constructor(private readonly library: Library) {}
+  constructor(private readonly library: RecordedLibrary) {}
 
   get #effects(): CellEffects {
     return (this.#current ??= new CellEffects(this.library, this.#hasRunner ? Infinity : MOST_PRINTING_WORK));
   }
 
-  start(comms: Comms): void {
+  start(comms: RunnerComms): void {
     replaceMathRandom();
     watchReads();
-    comms.registerTarget(RUNNER_TARGET, (comm, { data }) => this.#serveRunner(comm, data.check));
+    comms.registerTarget(RUNNER_TARGET, (comm, { data }) =>
+      this.#serveRunner(comm, data.check as CheckSetup | undefined),
+    );
     // Once the session has replaced the console.
     queueMicrotask(() => this.#watchConsole());
     listenToRun({
@@ -117,6 +137,7 @@ class Recorder {
     }
   }
 
+  /** Runs a cell. In a front end, notes that found no output to go with get an empty one, through `show`. */
   async watch<Result>(code: string, run: () => Promise<Result>, show: (content: Json) => void): Promise<Result> {
     resumeSeed();
     // The kernel is shut down after the last cell, which would drop a save that was not awaited.
@@ -130,6 +151,7 @@ class Recorder {
     }
   }
 
+  /** Completes the notes of a message that is an output with metadata. */
   withNotes(content: Json): Json {
     const { data, metadata } = content as { data?: Json; metadata?: { metalbook?: OutputNotes } };
     const isClearing = "wait" in content;
@@ -137,7 +159,7 @@ class Recorder {
     if (!data || !metadata) return content;
     const isResult = "execution_count" in content;
     const given = { ...metadata.metalbook, ...(isResult && !this.#hasRunner && this.#takeCellNotes()) };
-    const hasProvenance = this.library.queuedWork || wasDefaultSeedUsed() || countFiles() > 0;
+    const hasProvenance = this.library.isLoaded || wasDefaultSeedUsed() || countFiles() > 0;
     if (!hasProvenance && Object.keys(given).length === 0) return content;
     const provenance = given.provenance ?? (hasProvenance ? this.#briefProvenance() : undefined);
     this.#carried = provenance;
@@ -162,12 +184,12 @@ class Recorder {
     return printed || saves || provenance !== this.#carried ? { printed, saves, provenance } : undefined;
   }
 
-  #serveRunner(comm: Comm, check: CheckSetup | undefined): void {
+  #serveRunner(comm: RunnerComm, check: CheckSetup | undefined): void {
     const { library } = this;
     this.#hasRunner = true;
     if (check) this.#checking = new library.checking.Checking(check, (path) => this.#effects.addSave(path));
     comm.onMessage = ({ data }) => {
-      const { code, isLast, format } = data as Question;
+      const { code, isLast, format } = data as unknown as Question;
       // Sooner, this would choose the default device before the notebook could.
       if (isLast) library.findDevice();
       const report: Report = {
@@ -180,25 +202,4 @@ class Recorder {
       comm.send({ ...report });
     };
   }
-}
-
-let recorder: Recorder | undefined;
-const recorderOf = (library: Library): Recorder => (recorder ??= new Recorder(library));
-
-export function serveRunner(comms: Comms, library: Library): void {
-  recorderOf(library).start(comms);
-}
-
-/** Completes the notes of a message that is an output with metadata. */
-export function withNotes(content: Json, library: Library): Json {
-  return recorderOf(library).withNotes(content);
-}
-
-/** Runs a cell. In a front end, notes that found no output to go with get an empty one, through `show`. */
-export function watchCell<Result>(
-  code: string,
-  run: () => Promise<Result>,
-  show: (content: Json) => void,
-): Promise<Result> {
-  return recorder!.watch(code, run, show);
 }

@@ -9,9 +9,10 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { Dealer, Subscriber } from "zeromq";
-import { readConnection } from "../jupyter/protocol/connection.js";
-import type { Json } from "../jupyter/protocol/link.js";
-import { Codec, type Received } from "../jupyter/protocol/wire.js";
+import { type KernelClient, KernelDied } from "../notebook/kernel-client.js";
+import { readConnection } from "./protocol/connection.js";
+import type { Json } from "../base/json.js";
+import { Codec, type Received } from "./protocol/wire.js";
 
 const KERNEL = fileURLToPath(new URL("../main.js", import.meta.url));
 /** A socket's whole path has at most 103 bytes on some systems. */
@@ -19,11 +20,7 @@ const MOST_FOLDER_BYTES = 75;
 const LOG_CHARACTERS = 2000;
 const SHUTDOWN_MILLISECONDS = 3000;
 
-export class KernelDied extends Error {
-  override name = "KernelDied";
-}
-
-export class KernelProcess {
+export class KernelProcess implements KernelClient {
   readonly #folder = mkdtempSync(
     join(Buffer.byteLength(tmpdir()) > MOST_FOLDER_BYTES ? "/tmp" : tmpdir(), "metalbook-run-"),
   );
@@ -69,7 +66,6 @@ export class KernelProcess {
     }
   }
 
-  /** Resolves to the reply, if the type has one, once the kernel is idle. `hear` gets the request's outputs. */
   async request(type: string, content: Json, hear?: (message: Received) => void): Promise<Json> {
     await this.#until(() => this.#isConnected);
     let [reply, isIdle] = [type.endsWith("_request") ? undefined : ({} as Json), false];
@@ -86,7 +82,6 @@ export class KernelProcess {
     return this.#send("control", "interrupt_request", {});
   }
 
-  /** With whatever it has started. */
   kill(): void {
     try {
       if (this.#process.pid) process.kill(-this.#process.pid, "SIGKILL");
