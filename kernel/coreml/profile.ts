@@ -6,6 +6,7 @@ import type { Device } from "../device/device.js";
 import { announceTiming } from "../base/provenance/events.js";
 import type { PredictorOptions } from "./predictor.js";
 import type { Node } from "./run/graph.js";
+import { execute } from "../graph/commands.js";
 
 export interface OperationTime {
   /** Of its result. */
@@ -70,7 +71,7 @@ function timeOnce({ driver }: Device, predict: (options: PredictorOptions) => vo
       let start: Mark | undefined;
       entries.forEach(({ command, buffers, node }, index) => {
         start ??= driver.mark();
-        command(buffers);
+        execute(command, buffers);
         if (index + 1 < entries.length && entries[index + 1].node === node) return;
         note(node ?? RESULTS, 0);
         spans.push({ node: node ?? RESULTS, start, end: (start = driver.mark()) });

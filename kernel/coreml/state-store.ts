@@ -1,7 +1,7 @@
 import type { Device } from "../device/device.js";
 import type { DType } from "../graph/dtype.js";
 import { NO_CHECKS } from "../graph/checks.js";
-import { CLEAR } from "../graph/commands.js";
+import { CLEAR, issue } from "../graph/commands.js";
 import { copyOf, evaluate, fill } from "../graph/evaluate.js";
 import { allocate, scoped, type Value } from "../graph/value.js";
 import type { Feature } from "./format/description.js";
@@ -40,7 +40,7 @@ export class DeviceState implements StateStore {
 
   reset(): void {
     for (const value of this.values.values()) {
-      CLEAR([evaluate(value)]);
+      issue(CLEAR, [evaluate(value)]);
       value.checks = NO_CHECKS;
     }
   }

@@ -7,13 +7,18 @@ import { byteCount } from "../base/describe.js";
 
 let collector: ((options?: { type: "minor" }) => void) | undefined;
 
-function collectGarbage(everything: boolean): void {
+/** How many collections have been asked for. */
+export const collections = { all: 0, full: 0 };
+
+export function collectGarbage(everything: boolean): void {
   if (!collector) {
     setFlagsFromString("--expose-gc");
     collector = runInNewContext("gc");
   }
   if (everything) collector!();
   else collector!({ type: "minor" });
+  collections.all++;
+  if (everything) collections.full++;
 }
 
 interface Load {
@@ -23,6 +28,7 @@ interface Load {
 
 // Shared by all devices, because a process has one watcher.
 let nextId = 0;
+export const newWatchId = (): number => nextId++;
 const countBetweenCollections = 2048;
 const shareBetweenCollections = 1 / 128;
 
@@ -67,7 +73,7 @@ export class Allocations {
 
   /** From now on, `memory` is freed when `owner` is collected. */
   adopt(owner: object, memory: Memory): number {
-    const id = nextId++;
+    const id = newWatchId();
     this.backend.watcher.watch(id, owner);
     this.live.set(id, memory);
     this.bytes += memory.footprint;

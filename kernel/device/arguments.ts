@@ -136,12 +136,13 @@ export function packConstants(
   return threadgroupBytes;
 }
 
-/** The memory of each buffer slot. Binding a tensor may run its pending operations. */
+/** The memory of each buffer slot. Binding a tensor may run its pending operations. `bound` gets the buffers. */
 export function bindBuffers(
   slots: readonly Slot[],
   values: readonly unknown[],
   { placements }: ArgumentLayout,
   device: Device,
+  bound?: Buffer[],
 ): Memory[] {
   const memories: Memory[] = [];
   // Writers first: a tensor moves to storage of its own before it is written, and may be an input as well.
@@ -158,6 +159,7 @@ export function bindBuffers(
       const { writes } = parameter;
       const buffer =
         value instanceof Buffer ? value : value instanceof Texture ? value.buffer : value[bind]({ device, writes });
+      if (bound) bound[slot] = buffer;
       memories[slot] = buffer.use(slots[i].what, writes);
       if (
         parameter.kind === "buffer" &&

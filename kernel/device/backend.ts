@@ -72,6 +72,31 @@ export interface Bindings {
   readonly threadgroupBytes: number;
 }
 
+/** A part of one of the memories that a batch is given. */
+export interface Region {
+  readonly base: number;
+  readonly offset: number;
+  readonly byteLength: number;
+}
+
+/** A dispatch is of a routine or one of our shaders. A copy goes from the first buffer to the second. */
+export type BatchCommand =
+  | {
+      readonly kind: "dispatch";
+      readonly pipeline: Pipeline;
+      readonly buffers: readonly Region[];
+      readonly constants: Uint8Array;
+      readonly grid: Grid;
+    }
+  | { readonly kind: "copy" | "clear"; readonly buffers: readonly Region[] };
+
+/** Commands that have been encoded once, to be queued any number of times. */
+export interface Batch {
+  /** The constants of a dispatch, which may be changed between submissions. */
+  constantsOf(command: number): DataView;
+  submit(bases: readonly Memory[]): void;
+}
+
 /** One thread's use of memory, or its wait at a barrier. */
 export interface Touch {
   /** Row-major in the grid. */
@@ -121,6 +146,10 @@ export interface Watcher {
   watch(id: number, object: object): void;
   unwatch(id: number): void;
   collected(): number[];
+  /** Watches a group, which `collected` never names. */
+  watchAll(id: number, objects: readonly object[]): void;
+  /** Those of a group that have not been collected. */
+  alive(id: number): object[];
 }
 
 /**
@@ -137,6 +166,8 @@ export interface Backend {
   readonly instructions?: string;
   /** Apple's own runtime for models. */
   readonly coreML?: CoreML;
+  /** Whether it can launch a batch as a whole. */
+  readonly hasGraphs?: boolean;
 
   /** Undefined when the device is full. `mapped` memory starts on a page, and always has a view. */
   allocate(byteLength: number, mapped: boolean, hidden?: Hidden): Memory | undefined;
@@ -162,6 +193,11 @@ export interface Backend {
   /** Does now whatever compiling this dispatch would do, so that it does not count as the device's time. */
   prepare(pipeline: Pipeline, bindings: Bindings, grid: Grid): void;
   dispatch(pipeline: Pipeline, bindings: Bindings, grid: Grid): void;
+  /**
+   * Absent where a dispatch cannot take part of a memory. `asGraph` is for commands that write none of their inputs,
+   * and in which only our shaders use memory that moves between submissions.
+   */
+  batch?(commands: readonly BatchCommand[], asGraph: boolean): Batch;
 
   /** On the CPU only: runs a kernel slowly, watching every access, and throws its writes away. */
   observe?(

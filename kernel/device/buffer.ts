@@ -4,6 +4,7 @@ import type { Device } from "./device.js";
 import { refuseHabits } from "./habits.js";
 import { Mirror } from "./mirror.js";
 import { type Bytes, bytesOf, knownKeys, wholeNumber } from "../base/validate.js";
+import { capture } from "./capture.js";
 
 /** "shared" memory has `contents()`; "private" memory is reached only by copies. */
 export type Storage = "shared" | "private";
@@ -75,6 +76,7 @@ export class Buffer {
     if (byteLength % type.BYTES_PER_ELEMENT !== 0) {
       throw new RangeError(`buffer.read: ${byteLength} bytes are not a whole number of ${type.name} elements.`);
     }
+    capture.current?.reading("buffer.read");
     const result = new type(byteLength / type.BYTES_PER_ELEMENT);
     this.device.scheduler.settle();
     this.device.driver.read(this.use("buffer.read", false), byteOffset, bytesOf("buffer.read", result));
@@ -88,6 +90,7 @@ export class Buffer {
     this.#checkRange("buffer.write", byteOffset, bytes.length);
     this.device.driver.write(this.use("buffer.write", false), byteOffset, bytes);
     this.#mirror?.write(byteOffset, bytes);
+    capture.current?.queued({ kind: "write", bytes: bytes.slice(), byteOffset }, [this]);
   }
 
   /**
@@ -98,6 +101,7 @@ export class Buffer {
     const memory = this.use("buffer.contents", false);
     if (this.storage === "private")
       throw new TypeError('A "private" buffer has no contents(). Use read() and write().');
+    capture.current?.reading("buffer.contents");
     this.device.waitFor(undefined);
     if (typeof this.#allocation !== "number") return this.#allocation.contents();
     if (!this.#view) {
@@ -153,10 +157,12 @@ export class Buffer {
       const destination = other.use(what, true);
       const { driver } = this.device;
       if (source !== destination || Math.abs(sourceOffset - destinationOffset) >= byteLength) {
-        return driver.copy(source, sourceOffset, destination, destinationOffset, byteLength);
+        driver.copy(source, sourceOffset, destination, destinationOffset, byteLength);
+        return capture.current?.queued({ kind: "copy", sourceOffset, destinationOffset, byteLength }, [this, other]);
       }
       // Devices do not define a copy between ranges that overlap.
       const between = this.device.scratch(byteLength);
+      capture.current?.created(between);
       this.copyTo(between, { sourceOffset, byteLength });
       between.copyTo(other, { destinationOffset });
       between.dispose();

@@ -7,12 +7,13 @@ import { Event, Fence, SharedEvent } from "./events.js";
 import { refuseHabits } from "./habits.js";
 import { Library } from "./library.js";
 import { Queue } from "./queue.js";
-import { Routine } from "./routine.js";
+import type { Routine } from "./routine.js";
 import { Sampler, type SamplerOptions } from "./sampler.js";
 import { Scheduler, deadlock } from "./scheduler.js";
 import { ShaderLog } from "./shader-log.js";
 import { Texture, type TextureOptions } from "./texture.js";
 import { type Bytes, bytesOf, isKeyed, knownKeys, oneOf, trueOrFalse, wholeNumber } from "../base/validate.js";
+import { capture } from "./capture.js";
 
 export interface BufferOptions {
   /** "shared" by default. */
@@ -115,6 +116,10 @@ export class Device {
     const buffer = new Buffer(this, memory, storage);
     if (bytes) this.driver.write(memory, 0, bytes);
     else this.driver.clear(memory);
+    capture.current?.created(buffer);
+    capture.current?.queued(bytes ? { kind: "write", bytes: bytes.slice(), byteOffset: 0 } : { kind: "clear" }, [
+      buffer,
+    ]);
     return fixed(buffer);
   }
 
@@ -203,7 +208,7 @@ export class Device {
   /** @internal The same, but the device does not keep it. */
   newRoutine(name: string, defines: RoutineDefines): Routine | undefined {
     const pipeline = this.driver.routine(name, defines);
-    return pipeline && new Routine(this, pipeline);
+    return pipeline && { name, pipeline };
   }
 
   /** @internal */

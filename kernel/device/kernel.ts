@@ -13,6 +13,8 @@ import { Trace, mostTraced } from "./inspection/trace.js";
 import type { KernelOptions, Library } from "./library.js";
 import { warnIfOutdated } from "./shader-cells.js";
 import { knownKeys } from "../base/validate.js";
+import type { Buffer } from "./buffer.js";
+import { capture } from "./capture.js";
 
 export interface KernelParameter {
   readonly name: string;
@@ -124,9 +126,17 @@ export class Kernel {
     if (kept) device.driver.prepare(pipeline, bindings, grid);
     return () => {
       if (grid.threads.includes(0)) return;
-      const buffers = kept ? bindBuffers(this.#slots, values, layout, device) : (bindings.buffers as Memory[]);
-      if (layout.logSlot >= 0) buffers[layout.logSlot] = device.log.open();
-      device.driver.dispatch(pipeline, { buffers, constants, threadgroupBytes: bindings.threadgroupBytes }, grid);
+      const bound: Buffer[] | undefined = capture.current && [];
+      const { threadgroupBytes } = bindings;
+      const { logSlot } = layout;
+      const buffers =
+        kept || bound ? bindBuffers(this.#slots, values, layout, device, bound) : (bindings.buffers as Memory[]);
+      if (logSlot >= 0) buffers[logSlot] = device.log.open();
+      device.driver.dispatch(pipeline, { buffers, constants, threadgroupBytes }, grid);
+      if (!bound) return;
+      if (logSlot >= 0) bound[logSlot] = device.emptyBuffer;
+      const command = { name: this.name, pipeline, constants: constants.slice(), threadgroupBytes, grid, logSlot };
+      capture.current!.queued({ kind: "kernel", ...command }, bound);
     };
   }
 

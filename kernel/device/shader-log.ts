@@ -4,6 +4,7 @@ import type { Memory } from "./backend.js";
 import type { Buffer } from "./buffer.js";
 import type { Device } from "./device.js";
 import { formatLogMessage, type LogValue } from "./log-format.js";
+import { capture } from "./capture.js";
 
 const capacity = 1 << 20;
 const headerBytes = 16;
@@ -16,7 +17,7 @@ export class ShaderLog {
 
   /** The memory for a dispatch that logs. Its messages are printed at the next wait. */
   open(): Memory {
-    this.buffer ??= this.device.buffer(capacity);
+    this.buffer ??= capture.during(undefined, () => this.device.buffer(capacity));
     if (!this.isOpen) this.device.atNextWait(() => this.print());
     this.isOpen = true;
     return this.buffer.use("The shader log", true);

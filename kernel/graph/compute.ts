@@ -4,7 +4,7 @@ import type { DType } from "./dtype.js";
 import { broadcastShapes, checkShape, formatShape, sameShape, sizeOf, type Shape } from "./shape.js";
 import { inheritChecks } from "./checks.js";
 import type { Code } from "./code.js";
-import { evaluate } from "./evaluate.js";
+import { keep } from "./evaluate.js";
 import { Value, type Computed } from "./value.js";
 
 const MAX_STEPS = 96;
@@ -13,18 +13,20 @@ const MAX_LOADS = 16;
 /** A value that has been inlined this often will probably be again, and is cheaper to store. */
 const MAX_USES = 8;
 
-function stepsOf({ form }: Value): number {
-  return form.kind === "computed" ? form.steps : 1;
+const isInlined = ({ form, isKept }: Value): boolean => form.kind === "computed" && !isKept;
+
+function stepsOf(value: Value): number {
+  return isInlined(value) ? (value.form as Computed).steps : 1;
 }
 
-function loadsOf({ form }: Value): number {
-  if (form.kind === "computed") return form.loads;
-  return form.kind === "constant" ? 0 : 1;
+function loadsOf(value: Value): number {
+  if (isInlined(value)) return (value.form as Computed).loads;
+  return value.form.kind === "constant" && !value.isKept ? 0 : 1;
 }
 
-/** Call before inlining `value` into a shader. */
+/** Call before inlining `value` into a shader. A graph's planner knows all the uses, and decides for itself. */
 export function noteUse(value: Value): void {
-  if (++value.uses > MAX_USES && value.form.kind === "computed") evaluate(value);
+  if (!value.graph && ++value.uses > MAX_USES && value.form.kind === "computed") keep(value);
 }
 
 export function checkSameDevice(operation: string, values: readonly Value[]): void {
@@ -60,9 +62,21 @@ export function compute(
   const size = sizeOf(shape);
   for (const operand of operands) {
     // Inlined, a broadcast operand would be computed again for every element that it is stretched over.
-    if (operand.form.kind === "computed" && operand.size < size) evaluate(operand);
+    if (operand.form.kind === "computed" && operand.size < size) keep(operand);
     noteUse(operand);
   }
+  return computedValue(code, dtype, shape, operands, operandDType, table);
+}
+
+/** `compute`, for operands that are known to fit. */
+export function computedValue(
+  code: Code,
+  dtype: DType,
+  shape: Shape,
+  operands: readonly Value[],
+  operandDType: DType | undefined,
+  table: Value | undefined,
+): Value {
   for (;;) {
     let steps = 1;
     let loads = table ? 1 : 0;
@@ -74,6 +88,6 @@ export function compute(
       const form: Computed = { kind: "computed", code, operands, operandDType, table, steps, loads };
       return new Value(operands[0].device, dtype, shape, form, inheritChecks(table ? [...operands, table] : operands));
     }
-    evaluate(operands.reduce((largest, operand) => (stepsOf(operand) > stepsOf(largest) ? operand : largest)));
+    keep(operands.reduce((largest, operand) => (stepsOf(operand) > stepsOf(largest) ? operand : largest)));
   }
 }

@@ -4,8 +4,8 @@ import { DTYPES, type DType, type TypedArray } from "./dtype.js";
 import { elementwiseSource, runElementwise, type Window } from "./shaders/elementwise.js";
 import { contiguousStrides, type Shape } from "./shape.js";
 import { verify } from "./checks.js";
-import { acquire, CLEAR, COPY, issue, recorder } from "./commands.js";
-import { allocate, Value, type Stored, type View } from "./value.js";
+import { acquire, CLEAR, copying, issue, recorder } from "./commands.js";
+import { allocate, openGraph, scoped, Value, type Stored, type View } from "./value.js";
 
 /** Computes `value` in one pass, into a strided window of a stored value that nothing else refers to. */
 export function writeInto(target: Value, window: Window, value: Value): void {
@@ -14,18 +14,20 @@ export function writeInto(target: Value, window: Window, value: Value): void {
 
 /** Puts the elements in `buffer`. Gives the source of the shader, if it took one. */
 export function fill(buffer: Buffer, value: Value): string | undefined {
+  value.graph?.resolve(value);
   const { form } = value;
   const whole = wholeBase(value);
   if (value.size === 0) return undefined;
-  if (whole) issue(COPY, [(whole.form as Stored).buffer, buffer]);
-  else if (form.kind === "constant" && Object.is(Number(form.scalar), 0)) issue(CLEAR, [buffer]);
+  if (whole) issue(copying(value.byteLength), [(whole.form as Stored).buffer, buffer]);
+  else if (form.kind === "constant" && (Object.is(form.scalar, 0) || form.scalar === 0n)) issue(CLEAR, [buffer]);
   else return runElementwise(value, buffer);
   return undefined;
 }
 
 /** A stored copy, which the caller may write to. */
-export function copyOf(value: Value, checks: Value["checks"] = value.checks): Value {
-  const copy = allocate(value.device, value.dtype, value.shape, checks);
+export function copyOf(value: Value, checks?: Value["checks"]): Value {
+  value.graph?.resolve(value);
+  const copy = allocate(value.device, value.dtype, value.shape, checks ?? value.checks);
   copy.source = fill((copy.form as Stored).buffer, value);
   return copy;
 }
@@ -37,8 +39,8 @@ export function isContiguous(shape: Shape, strides: readonly number[]): boolean 
   return true;
 }
 
-/** The stored value whose buffer holds exactly these elements in order, if there is one. */
-function wholeBase(value: Value): Value | undefined {
+/** The value whose buffer holds, or will hold, exactly these elements in order, if there is one. */
+export function wholeBase(value: Value): Value | undefined {
   const { form } = value;
   if (form.kind === "stored") return value;
   const whole = form.kind === "view" && form.base?.size === value.size && isContiguous(value.shape, form.strides);
@@ -47,6 +49,7 @@ function wholeBase(value: Value): Value | undefined {
 
 /** A stored value with exactly these elements, row-major, though perhaps in another shape. Only read it. */
 export function stored(value: Value): Value {
+  value.graph?.resolve(value);
   const whole = wholeBase(value);
   if (whole) return whole;
   const buffer = acquire(value.device, value.byteLength);
@@ -60,27 +63,76 @@ export function evaluate(value: Value): Buffer {
   return (stored(value).form as Stored).buffer;
 }
 
-/** The value as a window, which evaluates it if it is not one already. */
+/** Has the value stored, and not computed again wherever it is used: now, or by its graph's plan if that needs it. */
+export function keep(value: Value): Value {
+  if (!value.graph) stored(value);
+  else if (!wholeBase(value)) value.isKept = true;
+  return value;
+}
+
+/** Has the value stored: now, or when the open graph closes. */
+export function request(value: Value): Value {
+  if (openGraph.current) openGraph.current.request(value);
+  else stored(value);
+  return value;
+}
+
+/**
+ * Readies a value that the open graph, if there is one, did not record. Elementwise work from before a graph is done
+ * first, so that neither the plan nor the bits depend on whether the program has read the value.
+ */
+export function fromOutside(value: Value): Value {
+  value.graph?.resolve(value);
+  if (openGraph.current && value.form.kind === "computed") stored(value);
+  return value;
+}
+
+/** Stores each of `work`'s results as the target in its place, if there is one. They have the same dtypes and shapes. */
+export function storeInto(targets: readonly (Value | undefined)[], work: () => readonly Value[]): void {
+  const results = scoped(() =>
+    work().map((result, at) => targets[at] && { base: stored(result).retain(), checks: result.checks }),
+  );
+  results.forEach((result, at) => {
+    if (!result) return;
+    const [{ base, checks }, target] = [result, targets[at]!];
+    // The buffer of a result that nothing else refers to just changes hands.
+    const isSole = base.references === 1;
+    const buffer = isSole ? evaluate(base) : acquire(base.device, base.byteLength);
+    if (!isSole) fill(buffer, base);
+    Object.assign(target, { source: base.source, checks });
+    target.settle(buffer);
+    if (!isSole) base.release();
+  });
+}
+
+/** The value as a window, which has it stored if it is not one already. */
 export function asView(value: Value): View {
-  if (value.form.kind === "view") return value.form;
-  evaluate(value);
-  return { kind: "view", base: value, strides: contiguousStrides(value.shape), offset: 0 };
+  if (value.form.kind === "view" && !value.isKept) return value.form;
+  return { kind: "view", base: keep(value), strides: contiguousStrides(value.shape), offset: 0 };
+}
+
+/** The value as a window on a table, which its graph may not have stored yet. */
+export function asTable(value: Value): View & { readonly base: Value } {
+  if (value.form.kind === "view" && !value.form.base) keep(value);
+  return asView(value) as View & { readonly base: Value };
 }
 
 /** The value as a window on memory. */
 export function asStrided(value: Value): View & { readonly base: Value } {
-  if (value.form.kind === "view" && !value.form.base) evaluate(value);
-  return asView(value) as View & { readonly base: Value };
+  value.graph?.resolve(value);
+  return asTable(value);
 }
 
 /** The value itself if writing to its buffer can change no other, or else a copy. */
 export function exclusive(value: Value): Value {
+  value.graph?.resolve(value);
   const base = wholeBase(value);
   return value.references === 1 && (!base || base.references === 1) ? value : copyOf(value);
 }
 
 /** The MSL that computes `value`, or that did. */
 export function sourceOf(value: Value): string {
+  value.graph?.resolve(value);
   const whole = wholeBase(value);
   if (value.size > 0 && !whole) return elementwiseSource(value);
   return whole?.source ?? "// No shader of Metalbook's computed these elements: they were copied or written here.\n";
@@ -89,6 +141,7 @@ export function sourceOf(value: Value): string {
 /** Waits for the elements, and copies their bits to the host. */
 export function download(value: Value, start: number = 0, count: number = value.size): TypedArray {
   recorder.current?.noteRead();
+  value.graph?.resolve(value);
   const { array, bytes } = DTYPES[value.dtype];
   const { form } = value;
   const isRun = form.kind === "view" && form.base && isContiguous(value.shape, form.strides);
@@ -107,6 +160,8 @@ export function upload(device: Device, dtype: DType, shape: Shape, bits: TypedAr
 
 /** Copies elements into a value that has just been allocated, from position `start` on. */
 export function writeBits(value: Value, bits: TypedArray, start: number): void {
-  const kept = recorder.current ? bits.slice() : bits;
-  if (bits.length > 0) issue(([buffer]) => buffer.write(kept, start * kept.BYTES_PER_ELEMENT), [evaluate(value)]);
+  if (bits.length === 0) return;
+  const bytes = new Uint8Array(bits.buffer, bits.byteOffset, bits.byteLength);
+  const byteOffset = start * bits.BYTES_PER_ELEMENT;
+  issue({ kind: "write", bytes: recorder.current ? bytes.slice() : bytes, byteOffset }, [evaluate(value)]);
 }

@@ -11,6 +11,7 @@ import { evaluate } from "./evaluate.js";
 import { allocate, type Value } from "./value.js";
 import { ownStyleOf, styleOf } from "./shaders/style.js";
 import type { Shape } from "./shape.js";
+import type { Outline } from "./primitive.js";
 
 let threads: number | undefined;
 
@@ -41,11 +42,15 @@ export function cpuRoutine(device: Device, name: string, defines?: RoutineDefine
 }
 
 /** Its result is the routine's last buffer. */
-export function callRoutine(
-  { routine, credit, inputs, integers, floats = [], tasks }: Call,
-  dtype: DType,
-  shape: Shape,
-): Value {
+export function callRoutine(call: Call, dtype: DType, shape: Shape): Value {
+  return callForOutputs(call, [{ dtype, shape }])[0];
+}
+
+/** The outputs follow the inputs among the routine's buffers. */
+export function callForOutputs(
+  { routine, credit, inputs, integers, floats = [], tasks = 1 }: Call,
+  outputs: readonly Outline[],
+): Value[] {
   const constants = new Uint8Array(8 * (integers.length + floats.length));
   const view = new DataView(constants.buffer);
   integers.forEach((integer, index) => {
@@ -53,13 +58,11 @@ export function callRoutine(
     view.setInt32(8 * index + 4, Math.floor(integer / 2 ** 32), true);
   });
   floats.forEach((float, index) => view.setFloat32(8 * (integers.length + index), float, true));
-  const result = allocate(inputs[0].device, dtype, shape, inheritChecks(inputs));
-  issue(
-    (buffers) => routine.run(buffers.slice(0, -1), buffers.slice(-1), constants, tasks),
-    [...inputs, result].map(evaluate),
-  );
-  result.source = `// Computed by ${credit}, not by a shader.\n`;
-  return result;
+  const results = outputs.map(({ dtype, shape }) => allocate(inputs[0].device, dtype, shape, inheritChecks(inputs)));
+  const grid = { threads: [tasks, 1, 1], threadgroup: [1, 1, 1] } as const;
+  if (tasks > 0) issue({ kind: "routine", routine, constants, grid }, [...inputs, ...results].map(evaluate));
+  for (const result of results) result.source = `// Computed by ${credit}, not by a shader.\n`;
+  return results;
 }
 
 /** Cuts a length into equal parts of at most `most`, rounded up to a multiple of `unit`, and gives their length. */

@@ -13,14 +13,20 @@ export type Rule = (gradient: Value, output: Value) => Value;
 /** For an operation whose inputs' gradients share work. Gives one for each input that is `wanted`. */
 export type JointRule = (gradient: Value, output: Value, wanted: readonly boolean[]) => readonly (Value | undefined)[];
 
-export interface Entry {
-  readonly output: Value;
+/** For an operation of several outputs, at least one of which has a gradient. */
+export type ManyRule = (
+  gradients: readonly (Value | undefined)[],
+  wanted: readonly boolean[],
+) => readonly (Value | undefined)[];
+
+export interface TapeEntry {
+  readonly outputs: readonly Value[];
   readonly inputs: readonly Value[];
-  readonly rule: JointRule;
+  readonly rule: ManyRule;
 }
 
 export class Tape {
-  readonly entries: Entry[] = [];
+  readonly entries: TapeEntry[] = [];
   /** The values that depend on what is being differentiated. */
   readonly tracked = new Set<Value>();
   /** Those that depend on it with a gradient of zero, as a rounded value does. */
@@ -37,8 +43,8 @@ export class Tape {
   }
 }
 
-export function releaseEntry({ output, inputs }: Entry): void {
-  output.release();
+export function releaseEntry({ outputs, inputs }: TapeEntry): void {
+  for (const output of outputs) output.release();
   for (const input of inputs) input.release();
 }
 
@@ -65,22 +71,38 @@ export function untaped<T>(work: () => T): T {
   return isTaping() ? tapes.during([], work) : work();
 }
 
-/** Notes that `output` came from `inputs`. An input with no rule is kept for the others' use, and gets no gradient. */
-export function tape(output: Value, inputs: readonly Value[], rules: readonly (Rule | undefined)[] | JointRule): Value {
-  if (!isFloat(output.dtype) || inputs.includes(output)) return output;
-  const joint = typeof rules === "function";
+const always = (): boolean => true;
+
+/** Notes that `outputs` came from `inputs`. Gradients pass only to the inputs that `hasRule`. */
+export function tapeOutputs(
+  outputs: readonly Value[],
+  inputs: readonly Value[],
+  rule: ManyRule,
+  hasRule: (input: number) => boolean = always,
+): readonly Value[] {
   for (const open of tapes.current) {
     const { tracked, flat, unused, entries } = open;
     if (unused.size > 0) for (const input of inputs) unused.delete(input);
-    if (!inputs.some((input, index) => (joint || rules[index]) && tracked.has(input))) {
-      if (inputs.some((input) => open.dependsOn(input))) flat.add(output);
-      continue;
-    }
-    const rule: JointRule = joint
-      ? rules
-      : (gradient, result, wanted) => wanted.map((wants, at) => (wants ? rules[at]?.(gradient, result) : undefined));
-    tracked.add(output);
-    entries.push({ output: output.retain(), inputs: inputs.map((input) => input.retain()), rule });
+    const isReached = inputs.some((input, index) => hasRule(index) && tracked.has(input));
+    if (!isReached && !inputs.some((input) => open.dependsOn(input))) continue;
+    for (const output of outputs) if (isFloat(output.dtype)) (isReached ? tracked : flat).add(output);
+    if (!isReached) continue;
+    for (const output of outputs) output.retain();
+    for (const input of inputs) input.retain();
+    entries.push({ outputs, inputs, rule });
+  }
+  return outputs;
+}
+
+/** Notes that `output` came from `inputs`. An input with no rule is kept for the others' use, and gets no gradient. */
+export function tape(output: Value, inputs: readonly Value[], rules: readonly (Rule | undefined)[] | JointRule): Value {
+  if (!isTaping() || !isFloat(output.dtype) || inputs.includes(output)) return output;
+  if (typeof rules === "function")
+    tapeOutputs([output], inputs, ([gradient], wanted) => rules(gradient!, output, wanted));
+  else {
+    const rule: ManyRule = ([gradient], wanted) =>
+      wanted.map((wants, at) => (wants ? rules[at]?.(gradient!, output) : undefined));
+    tapeOutputs([output], inputs, rule, (at) => rules[at] !== undefined);
   }
   return output;
 }

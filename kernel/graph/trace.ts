@@ -1,5 +1,6 @@
 import type { Buffer } from "../device/buffer.js";
 import type { Stored, Value } from "./value.js";
+import type { ScalarArgument } from "./live-scalar.js";
 
 /** A value's unevaluated operations, and what a shader that inlines them has to be given. */
 export class Trace {
@@ -8,9 +9,10 @@ export class Trace {
   /** In the order of the steps that read them. */
   readonly buffers: Buffer[] = [];
   /** The constants, and the offsets of the views, in the order of the steps. */
-  readonly scalars: (number | bigint)[] = [];
+  readonly scalars: ScalarArgument[] = [];
 
   constructor(readonly root: Value) {
+    root.graph?.resolve(root);
     this.#visit(root);
   }
 

@@ -7,6 +7,7 @@ import { sizeOf, type Shape } from "./shape.js";
 import { NO_CHECKS, type Check } from "./checks.js";
 import type { Code } from "./code.js";
 import { acquire, discard } from "./commands.js";
+import type { ScalarArgument } from "./live-scalar.js";
 
 /** The elements, row-major, fill the buffer. A stored value keeps this form for life. */
 export interface Stored {
@@ -14,7 +15,7 @@ export interface Stored {
   readonly buffer: Buffer;
 }
 
-/** A strided window on a stored value. With no base, each element is its own position. */
+/** A strided window on a value that is stored, or that its graph will store. With no base, each element is its own position. */
 export interface View {
   readonly kind: "view";
   readonly base: Value | undefined;
@@ -24,7 +25,7 @@ export interface View {
 
 export interface Constant {
   readonly kind: "constant";
-  readonly scalar: number | bigint;
+  readonly scalar: ScalarArgument;
 }
 
 /** An elementwise operation that has not run. */
@@ -41,7 +42,57 @@ export interface Computed {
   readonly loads: number;
 }
 
-export type Form = Stored | View | Constant | Computed;
+/** An output of a primitive that a graph has recorded. */
+export interface Applied {
+  readonly kind: "applied";
+  readonly call: Call;
+  readonly index: number;
+}
+
+export type Form = Stored | View | Constant | Computed | Applied;
+
+/** A primitive with its inputs, which it holds until none of its outputs needs them. */
+export class Call {
+  readonly outputs: Value[] = [];
+  /** How many of the outputs are still to be computed. */
+  pending: number;
+  /** The output by which the last graph's key spelled it out. */
+  lead: Value | undefined = undefined;
+
+  constructor(
+    readonly operation: {
+      readonly name: string;
+      implement(inputs: readonly Value[], params: unknown, outlines: Call["outlines"]): readonly Value[];
+    },
+    readonly inputs: readonly Value[],
+    readonly params: unknown,
+    readonly outlines: readonly Pick<Value, "dtype" | "shape">[],
+  ) {
+    this.pending = outlines.length;
+    for (const input of inputs) input.retain();
+  }
+}
+
+/** Records operations in place of running them. See graph.ts. */
+export interface Graph {
+  readonly values: Value[];
+  /** The tensors that were made while it was open. */
+  readonly holders: object[];
+  /** Asks for a value to be stored when the graph closes. */
+  request(value: Value): void;
+  /** Runs now, with no plan, the primitives that a value depends on. It is then an ordinary value. */
+  resolve(value: Value): void;
+}
+
+export const openGraph = new DynamicVariable<Graph | undefined>(undefined);
+
+const NO_INPUTS: readonly Value[] = [];
+
+export function inputsOf(form: Form): readonly Value[] {
+  if (form.kind === "computed") return form.table ? [...form.operands, form.table] : form.operands;
+  if (form.kind === "applied") return form.call.inputs;
+  return form.kind === "view" && form.base ? [form.base] : NO_INPUTS;
+}
 
 const madeInScope = new DynamicVariable<Value[] | undefined>(undefined);
 
@@ -61,6 +112,12 @@ export class Value {
   source: string | undefined = undefined;
   /** Its place in the last trace that reached it. */
   step = 0;
+  /** Tells the walk that last reached it. */
+  mark = 0;
+  /** The graph that recorded it, until it is computed. */
+  graph: Graph | undefined = undefined;
+  /** Whether its graph is to store it, if it is needed at all. */
+  isKept = false;
 
   constructor(
     readonly device: Device,
@@ -76,6 +133,7 @@ export class Value {
       form.table?.retain();
     }
     madeInScope.current?.push(this);
+    if (openGraph.current && form.kind !== "stored") (this.graph = openGraph.current).values.push(this);
   }
 
   get byteLength(): number {
@@ -95,16 +153,19 @@ export class Value {
   settle(buffer: Buffer): void {
     const previous = this.form;
     this.form = { kind: "stored", buffer };
+    this.graph = undefined;
     releaseForm(previous);
   }
 }
 
-function releaseForm(form: Form): void {
-  if (form.kind === "stored") discard(form.buffer);
-  else if (form.kind === "view") form.base?.release();
-  else if (form.kind === "computed") {
-    for (const operand of form.operands) operand.release();
-    form.table?.release();
+/** With no recursion, since a graph may be deeper than the stack. */
+function releaseForm(first: Form): void {
+  let later: Form[] | undefined;
+  for (let form: Form | undefined = first; form; form = later?.pop()) {
+    if (form.kind === "stored") discard(form.buffer);
+    else if (form.kind !== "applied" || --form.call.pending === 0) {
+      for (const input of inputsOf(form)) if (--input.references === 0) (later ??= []).push(input.form);
+    }
   }
 }
 
@@ -135,7 +196,7 @@ export function allocate(device: Device, dtype: DType, shape: Shape, checks?: re
   return new Value(device, dtype, shape, { kind: "stored", buffer }, checks);
 }
 
-export function constant(device: Device, dtype: DType, shape: Shape, scalar: number | bigint): Value {
+export function constant(device: Device, dtype: DType, shape: Shape, scalar: ScalarArgument): Value {
   return new Value(device, dtype, shape, { kind: "constant", scalar });
 }
 

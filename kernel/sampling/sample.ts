@@ -1,7 +1,7 @@
 import { Buffer } from "../device/buffer.js";
 import type { Device } from "../device/device.js";
 import { inheritChecks } from "../graph/checks.js";
-import { checksFrom } from "../graph/commands.js";
+import { acquire, checksFrom, recorder } from "../graph/commands.js";
 import { Value } from "../graph/value.js";
 import { sizeOf } from "../graph/shape.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
@@ -13,6 +13,7 @@ const MAX_MAPPED_BYTES = 1 << 16;
 
 /** A GPU writes a small result straight to memory that the host can see, so reading it takes no second trip. */
 function resultBuffer(device: Device, byteLength: number): Buffer {
+  if (recorder.current) return acquire(device, byteLength);
   return new Buffer(device, device.allocations.allocate(byteLength, byteLength <= MAX_MAPPED_BYTES), "shared");
 }
 

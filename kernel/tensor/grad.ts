@@ -11,7 +11,8 @@ import type { Trainable } from "./parameters/owners.js";
 import { StandIns } from "./parameters/stand-ins.js";
 import { formatShape, sameShape } from "../graph/shape.js";
 import { Tensor } from "./tensor.js";
-import type { Tree } from "./tree.js";
+import { isRecord, type Tree } from "./tree.js";
+import { planned } from "../graph/graph.js";
 
 export interface GradOptions {
   /** The position of the argument to differentiate by; the first by default. */
@@ -41,21 +42,33 @@ function checkResult(operation: string, result: unknown): Value {
   return Tensor.valueFor(operation, loss);
 }
 
+/** Whatever is returned is likely to be read, and would otherwise be computed a second time then. */
+function requestAll(result: unknown, seen: Set<unknown> = new Set()): void {
+  if (result instanceof Tensor && !result.disposed) result.evaluate();
+  if (!(Array.isArray(result) || isRecord(result)) || seen.has(result)) return;
+  seen.add(result);
+  for (const item of Object.values(result)) if (typeof item === "object") requestAll(item, seen);
+}
+
 function differentiate<Result>(
-  operation: string,
+  operation: "grad" | "valueAndGrad",
   f: (...args: never[]) => Result,
   args: readonly unknown[],
   argument: number,
 ): [Result, Tree] {
-  const tape = new Tape();
+  const [tape, givesValue] = [new Tape(), operation === "valueAndGrad"];
   const standIns = new StandIns(operation, args[argument], tape);
   try {
-    return standIns.during((given) => {
-      const result = tapes.during([...tapes.current, tape], () => f(...(args.with(argument, given) as never[])));
-      const loss = checkResult(operation, result);
-      standIns.checkUse(loss);
-      return scoped(() => [result, standIns.gradients(backpropagate(tape, loss, standIns.leaves), loss)]);
-    });
+    return standIns.during((given) =>
+      planned(() => {
+        const result = tapes.during([...tapes.current, tape], () => f(...(args.with(argument, given) as never[])));
+        const loss = checkResult(operation, result);
+        standIns.checkUse(loss);
+        if (givesValue) requestAll(result);
+        standIns.requestBuffers();
+        return scoped(() => [result, standIns.gradients(backpropagate(tape, loss, standIns.leaves), loss)]);
+      }),
+    );
   } finally {
     tape.release();
     standIns.release();

@@ -9,9 +9,9 @@ import { checkFlag, checkInteger, quote } from "../base/validate.js";
 import { checkDType, DTYPES, isScalar, type DType, type Scalar, type TypedArray } from "../graph/dtype.js";
 import { formatTensor, headline } from "./format.js";
 import { verify } from "../graph/checks.js";
-import { download, evaluate, exclusive, sourceOf, stored } from "../graph/evaluate.js";
+import { download, evaluate, exclusive, fromOutside, request, sourceOf, stored } from "../graph/evaluate.js";
 import { isTracked } from "../graph/tape.js";
-import { scoped, Value } from "../graph/value.js";
+import { openGraph, scoped, Value } from "../graph/value.js";
 import { HABITS } from "./habits.js";
 import { decode, needsBigints, scalarReader } from "../graph/host/elements.js";
 import { List, type HostData } from "../graph/host/lists.js";
@@ -47,6 +47,7 @@ import {
 import { checkAxes, checkAxis, formatShape, publicShape, sizeOf, type Axes, type Shape } from "../graph/shape.js";
 import { defaultDType, uploadList } from "../graph/host/upload.js";
 import { checkCallOptions, usageOf } from "../graph/usage.js";
+import { HELD } from "../graph/leftovers.js";
 
 /** A tensor, or numbers from which one can be made. */
 export type TensorLike = Tensor | HostData;
@@ -96,6 +97,7 @@ export class Tensor implements Bindable {
     this.#lengths = value.shape;
     this.dtype = value.dtype;
     this.device = value.device;
+    value.graph?.holders.push(this);
   }
 
   /** @internal */
@@ -126,7 +128,13 @@ export class Tensor implements Bindable {
   }
 
   get #value(): Value {
-    if (!this.#held) throw new Error(`This ${this.dtype} ${formatShape(this.#lengths)} tensor has been disposed.`);
+    const value = this.#held;
+    if (!value) throw new Error(`This ${this.dtype} ${formatShape(this.#lengths)} tensor has been disposed.`);
+    return value.graph === openGraph.current ? value : fromOutside(value);
+  }
+
+  /** @internal */
+  get [HELD](): Value | undefined {
     return this.#held;
   }
 
@@ -183,7 +191,7 @@ export class Tensor implements Bindable {
 
   /** Queues the operations that this tensor is waiting on, without waiting for them. Gives the tensor itself. */
   evaluate(): this {
-    evaluate(this.#value);
+    request(this.#value);
     return this;
   }
 
@@ -820,6 +828,7 @@ export class Tensor implements Bindable {
     if (isTracked(value)) {
       throw new TypeError("A gradient cannot pass through a shader. Use tensor.customGrad, or detach() the tensor.");
     }
+    value.graph?.resolve(value);
     verify(value.checks);
     if (!writes) return evaluate(value);
     const own = scoped(() => exclusive(value).retain());

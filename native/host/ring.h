@@ -9,7 +9,7 @@
 
 namespace metalbook {
 
-enum class CommandKind : uint32_t { Skip, Dispatch, Copy, Fill, Upload, Download, Mark };
+enum class CommandKind : uint32_t { Skip, Dispatch, Copy, Fill, Upload, Download, Mark, Graph };
 
 enum DispatchFlags : uint32_t {
   // A user's shader, which is kept from all memory but its arguments'.
@@ -33,12 +33,20 @@ struct TransferFields {
   uint64_t length;
 };
 
+// Comes before `count` commands that were submitted with it, and that may be run again from the first. They differ from
+// those of the last Graph with this id only in their arguments.
+struct GraphFields {
+  uint32_t id;
+  uint32_t count;
+};
+
 struct alignas(64) Command {
   CommandKind kind;
   uint32_t payloadBytes;
   union {
     DispatchFields dispatch;
     TransferFields transfer;
+    GraphFields graph;
     // A Mark's result: milliseconds on the device's clock.
     double time;
   };

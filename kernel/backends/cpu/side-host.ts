@@ -35,7 +35,7 @@ export class SideHost {
   /** `encode` writes a dispatch and gives its payload's size. Says whether it ran to its end. */
   run(encode: (start: number) => number, patienceMs = Infinity): boolean {
     const { ring } = this;
-    const start = ring.place(0, ring.submitted);
+    const start = ring.place(0, 1, ring.submitted);
     ring.submit(start, Command.Dispatch, encode(start));
     const deadline = performance.now() + patienceMs;
     while (ring.completed < ring.submitted && !this.host!.hasEnded && performance.now() < deadline)

@@ -4,7 +4,7 @@
 import type { Mark } from "../../device/backend.js";
 import { EncodedDispatch } from "./dispatch-encoding.js";
 import { HostEnded, type HostProcess } from "./host-process.js";
-import { Command, type Fault, FaultKind, Ring } from "./ring.js";
+import { Command, type Fault, FaultKind, Ring, commandSize } from "./ring.js";
 
 export interface Failure {
   readonly fault: Fault;
@@ -89,10 +89,19 @@ export class CommandStream {
 
   /** The byte offset at which to write the next command. */
   reserve(payloadBytes: number): number {
+    return this.makeRoom(commandSize(payloadBytes), 1);
+  }
+
+  submitAll(bytes: Uint8Array, starts: readonly number[]): void {
+    this.ring.submitAll(this.makeRoom(bytes.length, starts.length), bytes, starts);
+    if (!this.running) void this.host;
+  }
+
+  private makeRoom(size: number, count: number): number {
     for (;;) {
       const { completed, submitted } = this.ring;
       this.collectMarks(completed);
-      const start = this.ring.place(payloadBytes, completed);
+      const start = this.ring.place(size, count, completed);
       if (start >= 0) return start;
       this.waitFor(Math.ceil((completed + submitted) / 2));
     }

@@ -5,22 +5,32 @@ import { constantsOffset } from "../../msl/argument-layout.js";
 import { alignUp } from "../../msl/reflect/types.js";
 import type { HostMemory } from "./host-memory.js";
 import type { HostPipeline } from "./pipelines.js";
-import { type Ring, headerBytes } from "./ring.js";
+import { type CommandBytes, type Ring, headerBytes } from "./ring.js";
 
 const guardedFlag = 1;
 const diagnosticFlag = 2;
 const field = { pipeline: 8, flags: 12, bufferCount: 16, threadgroupBytes: 20, firstGroup: 24, endGroup: 32 };
 const firstBuffer = headerBytes + 64;
 
-export function dispatchPayloadBytes({ buffers, constants }: Bindings): number {
+interface Arguments extends Omit<Bindings, "buffers"> {
+  readonly buffers: readonly { readonly byteLength: number }[];
+}
+
+/** Where a dispatch has a buffer's offset, and where its constants start. */
+export const bufferField = (slot: number): number => firstBuffer + 16 * slot;
+export const constantsField = (bufferCount: number): number => headerBytes + constantsOffset(bufferCount);
+/** Where a copy, a fill, an upload or a download has its numbers. */
+export const transferField = { source: 8, destination: 16, length: 24 };
+
+export function dispatchPayloadBytes({ buffers, constants }: Pick<Arguments, "buffers" | "constants">): number {
   return alignUp(constantsOffset(buffers.length) + constants.length, 32);
 }
 
 export function encodeDispatch(
-  ring: Ring,
+  ring: CommandBytes,
   start: number,
   { id, source, tuning }: Pick<HostPipeline, "id" | "source" | "tuning">,
-  bindings: Bindings,
+  bindings: Arguments,
   grid: Grid,
 ): void {
   const { words } = ring;
@@ -44,10 +54,10 @@ export function encodeDispatch(
   ring.setLong(start + field.endGroup, groupCount);
   for (let slot = 0; slot < buffers.length; slot++) {
     const { offset, byteLength } = buffers[slot] as HostMemory;
-    ring.setLong(start + firstBuffer + 16 * slot, offset);
-    ring.setLong(start + firstBuffer + 16 * slot + 8, byteLength);
+    ring.setLong(start + bufferField(slot), offset);
+    ring.setLong(start + bufferField(slot) + 8, byteLength);
   }
-  ring.bytes.set(constants, start + headerBytes + constantsOffset(buffers.length));
+  ring.bytes.set(constants, start + constantsField(buffers.length));
 }
 
 /** A view of an encoded dispatch, for when its host has died. */

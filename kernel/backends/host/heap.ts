@@ -1,6 +1,6 @@
 // Fresh memory is slow to get and to touch, so it is taken in large slabs, and freed blocks are reused.
 import { alignUp } from "../../msl/reflect/types.js";
-import { FreeRanges } from "./free-ranges.js";
+import { FreeRanges } from "../../base/free-ranges.js";
 
 export interface Extent {
   readonly offset: number;

@@ -1,6 +1,8 @@
 // What the cpu and cuda back ends share: both translate shaders to C++, and run them in a host process.
 import type {
   Backend,
+  Batch,
+  BatchCommand,
   Bindings,
   Capabilities,
   Grid,
@@ -15,18 +17,22 @@ import type {
 import { type Diagnostic, ShaderError } from "../../msl/shader-error.js";
 import { addon } from "./addon.js";
 import { CommandStream, type Failure, type HostLifecycle, type FaultReport } from "./command-stream.js";
-import { type EncodedDispatch, dispatchPayloadBytes, encodeDispatch } from "./dispatch-encoding.js";
+import { type EncodedDispatch, dispatchPayloadBytes, encodeDispatch, transferField } from "./dispatch-encoding.js";
 import type { Heap } from "./heap.js";
 import type { HostMemory } from "./host-memory.js";
 import type { HostProcess } from "./host-process.js";
 import { type HostPipeline, type LoadRequest, Pipelines } from "./pipelines.js";
 import { Command, type Fault, FaultKind, type Ring, headerBytes } from "./ring.js";
 import { type Compiler, type Tuning, checkLibrary } from "./toolchain.js";
+import { EncodedBatch } from "./encoded-batch.js";
 
 // Several fit in the ring at once, so that copying one overlaps the transfer of the last.
 const chunkBytes = 2 << 20;
 // Up to here, queueing a write is cheaper than waiting for the device.
 const queuedWriteBytes = 256 << 10;
+
+// How our own shaders are built depends only on the grid.
+const NO_BINDINGS: Bindings = { buffers: [], constants: new Uint8Array(), threadgroupBytes: 0 };
 
 export abstract class HostBackend implements Backend, HostLifecycle {
   abstract readonly spinMicroseconds: number;
@@ -160,6 +166,22 @@ export abstract class HostBackend implements Backend, HostLifecycle {
     this.submit(this.prepare(compiled, bindings, grid), bindings, grid);
   }
 
+  batch(commands: readonly BatchCommand[], asGraph: boolean): Batch {
+    const variantOf = (pipeline: Pipeline, grid: Grid): HostPipeline => this.prepare(pipeline, NO_BINDINGS, grid);
+    const batch = new EncodedBatch(commands, asGraph, variantOf);
+    let loadedIn: HostProcess | undefined;
+    return {
+      constantsOf: (command) => batch.constantsOf(command),
+      submit: (bases) => {
+        // Loading may replace a crowded host.
+        for (let host; loadedIn !== (host = this.stream.host); loadedIn = host) {
+          for (const pipeline of batch.pipelines) this.ensureLoaded(pipeline);
+        }
+        batch.submit(this.stream, bases as readonly HostMemory[]);
+      },
+    };
+  }
+
   mark(): Mark {
     return this.stream.mark();
   }
@@ -227,9 +249,9 @@ export abstract class HostBackend implements Backend, HostLifecycle {
     const { stream } = this;
     const payloadBytes = kind === Command.Upload || kind === Command.Download ? length : 0;
     const start = stream.reserve(payloadBytes);
-    stream.ring.setLong(start + 8, source);
-    stream.ring.setLong(start + 16, destination);
-    stream.ring.setLong(start + 24, length);
+    stream.ring.setLong(start + transferField.source, source);
+    stream.ring.setLong(start + transferField.destination, destination);
+    stream.ring.setLong(start + transferField.length, length);
     if (upload) stream.ring.bytes.set(upload, start + headerBytes);
     stream.submit(start, kind, payloadBytes);
     return start + headerBytes;

@@ -10,6 +10,7 @@ export const enum Command {
   Upload,
   Download,
   Mark,
+  Graph,
 }
 
 export const enum FaultKind {
@@ -42,9 +43,11 @@ export interface Fault extends Violation {
 }
 
 export const headerBytes = 64;
-const slots = 4096;
+export const slots = 4096;
 const commandBytes = 8 << 20;
 const offsets = { submitted: 0, completed: 64, fault: 128, starts: 640, awaited: 17024, commands: 20480 };
+
+const ringBytes = offsets.commands + commandBytes;
 
 export function readViolation(view: DataView, at: number, hasThread: boolean): Violation {
   return {
@@ -55,23 +58,40 @@ export function readViolation(view: DataView, at: number, hasThread: boolean): V
   };
 }
 
-/** Commands are numbered from zero for ever; the shared counters hold the low 32 bits. */
-export class Ring {
-  readonly memory: SharedMemory;
+/** Memory that commands are encoded in. */
+export class CommandBytes {
   readonly words: Uint32Array;
   readonly bytes: Uint8Array;
   readonly view: DataView;
+
+  constructor(buffer: ArrayBuffer) {
+    this.words = new Uint32Array(buffer);
+    this.bytes = new Uint8Array(buffer);
+    this.view = new DataView(buffer);
+  }
+
+  setHeader(start: number, kind: Command, payloadBytes: number): void {
+    this.words[start / 4] = kind;
+    this.words[start / 4 + 1] = payloadBytes;
+  }
+
+  setLong(at: number, value: number): void {
+    this.words[at / 4] = value;
+    this.words[at / 4 + 1] = Math.floor(value / 2 ** 32);
+  }
+}
+
+/** The room that a command takes. */
+export const commandSize = (payloadBytes: number): number => headerBytes + alignUp(payloadBytes, 64);
+
+/** Commands are numbered from zero for ever; the shared counters hold the low 32 bits. */
+export class Ring extends CommandBytes {
   /** Some recent count of commands, which lends the shared one its high bits. */
   private recent = 0;
   private head = offsets.commands;
 
-  constructor() {
-    const size = offsets.commands + commandBytes;
-    this.memory = addon().createSharedMemory(size);
-    const buffer = addon().view(this.memory.address, size);
-    this.words = new Uint32Array(buffer);
-    this.bytes = new Uint8Array(buffer);
-    this.view = new DataView(buffer);
+  constructor(readonly memory: SharedMemory = addon().createSharedMemory(ringBytes)) {
+    super(addon().view(memory.address, ringBytes));
   }
 
   /** Read from the word that the host reads, since an interrupt can come between any two updates. */
@@ -94,11 +114,10 @@ export class Ring {
     return offsets.commands + this.words[offsets.starts / 4 + (command % slots)];
   }
 
-  /** Where the next command can go, or -1 while the ring is too full. */
-  place(payloadBytes: number, completed: number): number {
-    const size = headerBytes + alignUp(payloadBytes, 64);
+  /** Where the next `count` commands, of `size` bytes in all, can go, or -1 while the ring is too full. */
+  place(size: number, count: number, completed: number): number {
     if (completed === this.submitted) return offsets.commands;
-    if (this.submitted - completed >= slots) return -1;
+    if (this.submitted - completed + count > slots) return -1;
     const tail = this.startOf(completed);
     if (this.head > tail && this.head + size <= this.bytes.length) return this.head;
     const start = this.head > tail ? offsets.commands : this.head;
@@ -106,14 +125,29 @@ export class Ring {
   }
 
   submit(start: number, kind: Command, payloadBytes: number): void {
+    const { submitted } = this;
+    this.setHeader(start, kind, payloadBytes);
+    this.words[offsets.starts / 4 + (submitted % slots)] = start - offsets.commands;
+    this.publish(submitted, 1, start + commandSize(payloadBytes));
+  }
+
+  /** Takes whole commands, which begin at `starts` within `bytes`. */
+  submitAll(start: number, bytes: Uint8Array, starts: readonly number[]): void {
     const { words, submitted } = this;
-    words[start / 4] = kind;
-    words[start / 4 + 1] = payloadBytes;
-    words[offsets.starts / 4 + (submitted % slots)] = start - offsets.commands;
-    this.head = start + headerBytes + alignUp(payloadBytes, 64);
+    this.bytes.set(bytes, start);
+    const first = submitted % slots;
+    for (let at = 0; at < starts.length; at++) {
+      words[offsets.starts / 4 + ((first + at) % slots)] = start + starts[at] - offsets.commands;
+    }
+    this.publish(submitted, starts.length, start + bytes.length);
+  }
+
+  private publish(submitted: number, count: number, end: number): void {
+    const { words } = this;
+    this.head = end;
     this.recent = submitted;
     // Until here, an interrupt has only wasted some room.
-    Atomics.store(words, offsets.submitted / 4, submitted + 1);
+    Atomics.store(words, offsets.submitted / 4, submitted + count);
     if (Atomics.load(words, offsets.submitted / 4 + 1) !== 0) this.wakeHost();
   }
 
@@ -132,11 +166,6 @@ export class Ring {
   /** Returns sooner if the host announces a fault, or completes a command. */
   sleep(microseconds: number): void {
     addon().waitWhile(this.memory.address + offsets.completed, this.completed, 0, microseconds);
-  }
-
-  setLong(at: number, value: number): void {
-    this.words[at / 4] = value;
-    this.words[at / 4 + 1] = Math.floor(value / 2 ** 32);
   }
 
   get faultKind(): FaultKind {

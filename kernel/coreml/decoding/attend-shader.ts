@@ -129,6 +129,6 @@ export function attendOnGpu({ dtype, inputs, integers, defines, shape }: Launch)
   }
   const result = allocate(device, dtype, shape, inheritChecks(inputs));
   const grid = lineOfThreads(shape[0] * shape[1] * shape[2] * THREADS, THREADS);
-  issue(program.command(integers, grid), [...inputs, result].map(evaluate));
+  issue({ kind: "shader", program, scalars: integers, grid }, [...inputs, result].map(evaluate));
   return result;
 }

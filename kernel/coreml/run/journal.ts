@@ -3,7 +3,7 @@
 import type { Buffer } from "../../device/buffer.js";
 import type { Device } from "../../device/device.js";
 import { Check, type Explain } from "../../graph/checks.js";
-import { COPY, recorder, type Command, type Recorder } from "../../graph/commands.js";
+import { copying, execute, recorder, type Command, type Recorder } from "../../graph/commands.js";
 import { writesState, type Node } from "./graph.js";
 
 export interface Entry {
@@ -62,11 +62,10 @@ export class Pool {
 export type Submit = (entries: readonly Entry[]) => void;
 
 const submitPlainly: Submit = (entries) => {
-  for (const { command, buffers } of entries) command(buffers);
+  for (const { command, buffers } of entries) execute(command, buffers);
 };
 
 export class Journal implements Recorder {
-  readonly defers = true;
   /** False once the work depends on more than shapes and known numbers. */
   repeatable = true;
   node: Node | undefined = undefined;
@@ -103,9 +102,10 @@ export class Journal implements Recorder {
     for (const entry of entries) this.#held.push(entry);
   }
 
-  noteStatus(status: Buffer, explain: Explain): void {
+  noteStatus(status: Buffer, explain: Explain): Check[] {
     this.#pool.adopt(status);
     this.#pool.statuses.push({ status, explain });
+    return [];
   }
 
   noteRead(): void {
@@ -122,7 +122,7 @@ export class Journal implements Recorder {
   checks(advice: string): Check[] {
     return [...this.lasting.statuses, ...this.passing.statuses].map(({ status, explain }) => {
       const copy = status.device.scratch(status.byteLength);
-      this.note(COPY, [status, copy]);
+      this.note(copying(status.byteLength), [status, copy]);
       return new Check(copy, (buffer) => explain(buffer)?.concat(advice));
     });
   }

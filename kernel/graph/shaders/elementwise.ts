@@ -14,6 +14,7 @@ import type { Program } from "./program.js";
 import { COOPERATIVE_GROUP, SERIAL_BATCH, Shader, type Work } from "./shader.js";
 import { styleOf } from "./style.js";
 import { combineTerms, locate, locateRuns, planWalk } from "./walk.js";
+import type { ScalarArgument } from "../live-scalar.js";
 
 /** Where the elements go in a buffer. */
 export interface Window {
@@ -25,7 +26,7 @@ interface Plan {
   readonly program: Program;
   readonly grid: Grid;
   /** Those that follow the trace's and the window's offset. */
-  readonly scalars: readonly (number | bigint)[];
+  readonly scalars: readonly ScalarArgument[];
 }
 
 const PER_THREAD = 4;
@@ -113,7 +114,7 @@ export function runElementwise(value: Value, buffer: Buffer, window?: Window): s
   buffers.push(buffer);
   scalars.push(window?.offset ?? 0);
   for (const scalar of plan.scalars) scalars.push(scalar);
-  issue(plan.program.command(scalars, plan.grid), buffers);
+  issue({ kind: "shader", program: plan.program, scalars, grid: plan.grid }, buffers);
   return plan.program.source;
 }
 

@@ -1,11 +1,11 @@
-const MAX_ENTRIES = 4096;
-
 /** A cache whose keys are lists of integers, spelled out one at a time, which is far quicker than joining a string. */
 export class Memo<T> {
   readonly #entries = new Map<number, { readonly key: readonly number[]; readonly item: T }>();
   readonly #key: number[] = [];
   #length = 0;
   #hash = 0;
+
+  constructor(private readonly capacity: number = 4096) {}
 
   begin(): void {
     this.#length = this.#hash = 0;
@@ -29,7 +29,7 @@ export class Memo<T> {
   }
 
   keep(item: T): void {
-    if (this.#entries.size >= MAX_ENTRIES) this.#entries.clear();
+    if (this.#entries.size >= this.capacity) this.#entries.clear();
     this.#entries.set(this.#hash, { key: this.#key.slice(0, this.#length), item });
   }
 }

@@ -1,10 +1,10 @@
-// Compiles one of our shaders, and queues it without the checks that a user's arguments need.
+// One of our shaders, which is compiled when it is first needed, and queued without the checks that a user's needs.
 
-import type { Grid, Pipeline } from "../../device/backend.js";
+import type { Pipeline } from "../../device/backend.js";
 import type { Device } from "../../device/device.js";
 import { layOutArguments } from "../../msl/argument-layout.js";
 import type { StructType } from "../../msl/reflect/types.js";
-import type { Command } from "../commands.js";
+import { numberOf, type ScalarArgument } from "../live-scalar.js";
 
 type Writer = (view: DataView, offset: number, value: number | bigint) => void;
 
@@ -20,45 +20,64 @@ const WRITERS: Record<string, Writer> = {
   },
 };
 
+/** Where a scalar goes among a dispatch's constants. */
+export interface ScalarField {
+  readonly offset: number;
+  readonly write: Writer;
+}
+
+interface Compiled {
+  readonly pipeline: Pipeline;
+  readonly fields: readonly ScalarField[];
+  readonly constants: Uint8Array;
+  readonly view: DataView;
+}
+
 /** A kernel whose parameters are pointers, and then one struct of scalars. */
 export class Program {
-  readonly #pipeline: Pipeline;
-  readonly #fields: { readonly offset: number; readonly write: Writer }[];
-  readonly #constants: Uint8Array;
-  readonly #view: DataView;
+  #compiled: Compiled | undefined;
 
   constructor(
     private readonly device: Device,
-    name: string,
+    readonly name: string,
     readonly source: string,
-  ) {
-    const library = device.compileBuiltIn(source).source;
-    const kernel = library.shader.signature(name)!;
+  ) {}
+
+  /** Compiles those that have not been. They are of one device. */
+  static compileAll(programs: Iterable<Program>): void {
+    for (const program of programs) program.#compile();
+  }
+
+  get pipeline(): Pipeline {
+    return this.#compile().pipeline;
+  }
+
+  get fields(): readonly ScalarField[] {
+    return this.#compile().fields;
+  }
+
+  /** The constants of a dispatch. The next call overwrites them. */
+  pack(scalars: readonly ScalarArgument[]): Uint8Array {
+    const { fields, constants, view } = this.#compile();
+    for (let index = 0; index < fields.length; index++) {
+      fields[index].write(view, fields[index].offset, numberOf(scalars[index]));
+    }
+    return constants;
+  }
+
+  #compile(): Compiled {
+    if (this.#compiled) return this.#compiled;
+    const library = this.device.compileBuiltIn(this.source).source;
+    const kernel = library.shader.signature(this.name)!;
     const last = kernel.arguments.length - 1;
     const forms = kernel.arguments.map((_, index) => (index === last ? "value" : "buffer"));
     const layout = layOutArguments(kernel, forms);
-    const { fields } = (kernel.arguments[last] as { data: StructType }).data;
-    this.#pipeline = device.driver.compile({ library, kernel, layout, constants: new Map() });
-    this.#fields = fields.map(({ offset, type }) => ({
+    const pipeline = this.device.driver.compile({ library, kernel, layout, constants: new Map() });
+    const fields = (kernel.arguments[last] as { data: StructType }).data.fields.map(({ offset, type }) => ({
       offset,
       write: WRITERS[`${type.name === "float" ? "float" : "int"}${type.size}`],
     }));
-    this.#constants = new Uint8Array(layout.constantBytes);
-    this.#view = new DataView(this.#constants.buffer);
-  }
-
-  command(scalars: readonly (number | bigint)[], grid: Grid): Command {
-    return (buffers) => {
-      const fields = this.#fields;
-      for (let index = 0; index < fields.length; index++) {
-        fields[index].write(this.#view, fields[index].offset, scalars[index]);
-      }
-      const memories = buffers.map((buffer) => buffer.use("A tensor operation", false));
-      this.device.driver.dispatch(
-        this.#pipeline,
-        { buffers: memories, constants: this.#constants, threadgroupBytes: 0 },
-        grid,
-      );
-    };
+    const constants = new Uint8Array(layout.constantBytes);
+    return (this.#compiled = { pipeline, fields, constants, view: new DataView(constants.buffer) });
   }
 }

@@ -9,6 +9,7 @@ import type { Shape } from "../shape.js";
 import { layOutSource } from "./layout.js";
 import { Program } from "./program.js";
 import { styleOf } from "./style.js";
+import type { ScalarArgument } from "../live-scalar.js";
 
 /** About how many elements are worth handing to a CPU core at once. */
 export const SERIAL_BATCH = 16384;
@@ -52,7 +53,7 @@ export class Shader {
   /** The MSL type of positions. Unsigned 32-bit arithmetic wraps, which keeps a CPU's compiler from vectorising. */
   readonly index: "long" | "uint";
   readonly buffers: Buffer[] = [];
-  readonly scalars: (number | bigint)[] = [];
+  readonly scalars: ScalarArgument[] = [];
   readonly #name: string;
   readonly #helpers: string[] = [];
   readonly #inputs: { readonly checks: readonly Check[] }[] = [];
@@ -99,7 +100,7 @@ export class Shader {
   }
 
   /** Passes a scalar, and gives the MSL that reads it. */
-  scalar(name: string, type: string, value: number | bigint): string {
+  scalar(name: string, type: string, value: ScalarArgument): string {
     this.#declarations.push("", type, name);
     this.scalars.push(value);
     return `p.${name}`;
@@ -146,7 +147,7 @@ export class Shader {
   run(work: Work): void {
     if (work.grid.threads[0] === 0) return;
     const program = this.compile(work);
-    issue(program.command([...this.scalars], work.grid), this.buffers);
+    issue({ kind: "shader", program, scalars: [...this.scalars], grid: work.grid }, this.buffers);
     for (const result of this.#results) result.source = program.source;
   }
 

@@ -1,21 +1,32 @@
 import { integerRange, isInteger, type FloatDType } from "../../graph/dtype.js";
 import type { Explain } from "../../graph/checks.js";
-import { checksFrom, CLEAR, issue } from "../../graph/commands.js";
+import { checksFrom, newStatus } from "../../graph/commands.js";
 import { stored } from "../../graph/evaluate.js";
 import type { Value } from "../../graph/value.js";
 import { formatCount } from "../../base/numbers.js";
 import { Shader } from "../../graph/shaders/shader.js";
 import { detach } from "../shapes/views.js";
+import { definePrimitive } from "../../graph/primitive.js";
 
 /** Each float holds every whole number up to this. */
 export const WHOLE_LIMITS: Readonly<Record<FloatDType, number>> = { float32: 2 ** 24, float16: 2048, bfloat16: 256 };
 
 /** Integers that are about to become floats unasked. One that is too large is reported when a result is read. */
 export function checkedForFloat(operation: string, value: Value, float: FloatDType): Value {
+  if (!isInteger(value.dtype) || integerRange(value.dtype)[1] <= WHOLE_LIMITS[float] || value.size === 0) return value;
+  return checkFloatRange([value], { operation, float })[0];
+}
+
+const checkFloatRange = definePrimitive<{ readonly operation: string; readonly float: FloatDType }>({
+  name: "checkFloatRange",
+  shape: ([value]) => [value],
+  gradient: "none",
+  implementations: [([value], { operation, float }) => [checkByShader(operation, value, float)]],
+});
+
+function checkByShader(operation: string, value: Value, float: FloatDType): Value {
   const limit = WHOLE_LIMITS[float];
-  if (!isInteger(value.dtype) || integerRange(value.dtype)[1] <= limit || value.size === 0) return value;
-  const status = value.device.scratch(4);
-  issue(CLEAR, [status]);
+  const status = newStatus(value.device);
   const shader = new Shader(value.device, "check_float_range");
   shader.input("integers", stored(value));
   shader.buffer("status", "atomic_uint", status);

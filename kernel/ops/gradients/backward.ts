@@ -31,21 +31,17 @@ export function backpropagate(tape: Tape, result: Value, leaves: readonly Value[
   // Each rule works in the dtypes that its operation used.
   autocastDType.during(undefined, () => {
     for (let entry; (entry = tape.entries.pop());) {
-      const { output, inputs, rule } = entry;
-      const gradient = gradients.get(output);
-      if (gradient) {
-        scoped(() => {
-          const found = rule(
-            gradient,
-            output,
-            inputs.map((input) => tape.tracked.has(input)),
-          );
-          found.forEach(
-            (each, at) => each && tape.tracked.has(inputs[at]) && accumulate(inputs[at], fitted(each, inputs[at])),
-          );
-        });
-        gradients.delete(output);
-        gradient.release();
+      const { outputs, inputs, rule } = entry;
+      const given = outputs.map((output) => gradients.get(output));
+      if (given.some((gradient) => gradient !== undefined)) {
+        const wanted = inputs.map((input) => tape.tracked.has(input));
+        scoped(() =>
+          rule(given, wanted).forEach(
+            (each, at) => each && wanted[at] && accumulate(inputs[at], fitted(each, inputs[at])),
+          ),
+        );
+        for (const output of outputs) gradients.delete(output);
+        for (const gradient of given) gradient?.release();
       }
       releaseEntry(entry);
     }

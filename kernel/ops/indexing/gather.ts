@@ -3,7 +3,7 @@
 import { DTYPES } from "../../graph/dtype.js";
 import { defineCode } from "../../graph/code.js";
 import { compute } from "../../graph/compute.js";
-import { asStrided } from "../../graph/evaluate.js";
+import { asTable } from "../../graph/evaluate.js";
 import { differentiable } from "../../graph/tape.js";
 import { constant, positions, type Value } from "../../graph/value.js";
 import { scatterRows, type Combination } from "./scatter-shader.js";
@@ -12,6 +12,7 @@ import { astype, where, type Operand } from "../elementwise/apply.js";
 import { eq } from "../elementwise/elementwise.js";
 import { replacementFor } from "../shapes/slice.js";
 import { broadcastTo, reshape } from "../shapes/views.js";
+import { definePrimitive } from "../../graph/primitive.js";
 
 const addressOf = ([start, index, stride]: string[]): string => `${start} + ${index} * ${stride}`;
 const ADDRESS = defineCode(addressOf);
@@ -19,7 +20,7 @@ const LOOK_UP = defineCode((names, dtype) => `${DTYPES[dtype].computed}(${names[
 
 /** Lazy, like any elementwise operation. `spread` lays the value's strides over `shape`, with 0 for `axis`. */
 function lookUp(value: Value, indices: Value, axis: number, shape: Shape, spread: (of: number[]) => number[]): Value {
-  const { base, strides, offset } = asStrided(value);
+  const { base, strides, offset } = asTable(value);
   const starts = positions(value.device, shape, spread(strides.with(axis, 0)), offset);
   const stride = constant(value.device, starts.dtype, [], strides[axis]);
   return compute("gather", LOOK_UP, value.dtype, [starts, indices, stride], starts.dtype, base);
@@ -73,9 +74,15 @@ export function scatter(
 ): Value {
   const shape = checkShape(operation, value.shape.toSpliced(axis, 1, ...indices.shape));
   const updates = broadcastTo(replacementFor(operation, value, given), shape, operation);
-  return differentiable([value, updates, indices], () => scatterRows(value, indices, updates, axis, how), [
-    (gradient) => (how === "add" ? gradient : scatter(gradient, indices, 0, axis, how)),
-    (gradient) => {
+  return scatterPrimitive([value, updates, indices], { axis, how })[0];
+}
+
+const scatterPrimitive = definePrimitive<{ readonly axis: number; readonly how: Combination }>({
+  name: "scatter",
+  shape: ([value]) => [value],
+  gradient([given], { inputs: [value, , indices], params: { axis, how }, wanted }) {
+    const gradient = given!;
+    const ofUpdates = (): Value => {
       const taken = gather(gradient, indices, axis);
       if (how === "add") return taken;
       // An update that a later one replaced had no effect.
@@ -83,9 +90,12 @@ export function scatter(
       const last = scatter(constant(value.device, "uint32", [value.shape[axis]], 0), indices, order, 0, how);
       const survived = eq(gather(last, indices, 0), order);
       return where(reshape(survived, [...indices.shape, ...value.shape.slice(axis + 1).map(() => 1)]), taken, 0);
-    },
-  ]);
-}
+    };
+    const ofValue = (): Value => (how === "add" ? gradient : scatter(gradient, indices, 0, axis, how));
+    return [wanted[0] ? ofValue() : undefined, wanted[1] ? ofUpdates() : undefined];
+  },
+  implementations: [([value, updates, indices], { axis, how }) => [scatterRows(value, indices, updates, axis, how)]],
+});
 
 /** The inverse of `takeAlongAxis`. */
 export function putAlongAxis(value: Value, indices: Value, given: Operand, axis: number, how: Combination): Value {

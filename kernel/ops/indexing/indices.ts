@@ -2,15 +2,16 @@
 
 import { DTYPES, isInteger } from "../../graph/dtype.js";
 import type { Explain } from "../../graph/checks.js";
-import { checksFrom, CLEAR, issue } from "../../graph/commands.js";
+import { checksFrom, newStatus } from "../../graph/commands.js";
 import { checkSameDevice } from "../../graph/compute.js";
 import { stored, upload } from "../../graph/evaluate.js";
 import type { Value } from "../../graph/value.js";
 import { List } from "../../graph/host/lists.js";
 import { Shader } from "../../graph/shaders/shader.js";
-import { formatShape, sizeOf } from "../../graph/shape.js";
+import { formatShape, sizeOf, type Shape } from "../../graph/shape.js";
+import { definePrimitive } from "../../graph/primitive.js";
 
-function describeAxis({ shape }: Value, axis: number): string {
+function describeAxis(shape: Shape, axis: number): string {
   return `axis ${axis} of shape ${formatShape(shape)}`;
 }
 
@@ -22,7 +23,7 @@ export function indicesFromHost(operation: string, value: Value, axis: number, d
   list.forEach((element, position) => {
     const index = typeof element === "boolean" ? NaN : Number(element);
     if (!(Number.isInteger(index) && index >= -length && index < length)) {
-      throw new RangeError(`${operation}: ${element} is not an index into ${describeAxis(value, axis)}.`);
+      throw new RangeError(`${operation}: ${element} is not an index into ${describeAxis(value.shape, axis)}.`);
     }
     indices[position] = index < 0 ? index + length : index;
   });
@@ -33,18 +34,36 @@ export function indicesFromHost(operation: string, value: Value, axis: number, d
 export function indicesFromDevice(operation: string, value: Value, axis: number, indices: Value, wraps = true): Value {
   checkSameDevice(operation, [value, indices]);
   // Plain numbers make float32 tensors, so those serve as indices too. A half could not count far enough.
-  const isFloat32 = indices.dtype === "float32";
-  if (!isInteger(indices.dtype) && !isFloat32) {
+  if (!isInteger(indices.dtype) && indices.dtype !== "float32") {
     const remedy = indices.dtype === "bool" ? " To apply a mask, use tensor.where(mask, a, b)." : "";
     throw new TypeError(`${operation}: indices must be integers, not ${indices.dtype}.${remedy}`);
   }
-  const [length, count, place] = [value.shape[axis], indices.size, describeAxis(value, axis)];
-  if (length === 0 && count > 0) throw new RangeError(`${operation}: every index is out of range for ${place}.`);
+  if (value.shape[axis] === 0 && indices.size > 0) {
+    throw new RangeError(`${operation}: every index is out of range for ${describeAxis(value.shape, axis)}.`);
+  }
+  return checkIndices([indices], { operation, shape: value.shape, axis, wraps })[0];
+}
 
-  const shader = new Shader(value.device, "check_indices");
+interface Indexing {
+  readonly operation: string;
+  readonly shape: Shape;
+  readonly axis: number;
+  readonly wraps: boolean;
+}
+
+const checkIndices = definePrimitive<Indexing>({
+  name: "checkIndices",
+  shape: ([{ shape }]) => [{ dtype: "uint32", shape }],
+  gradient: "none",
+  implementations: [([indices], indexing) => [checkByShader(indices, indexing)]],
+});
+
+function checkByShader(indices: Value, { operation, shape, axis, wraps }: Indexing): Value {
+  const [length, count, place] = [shape[axis], indices.size, describeAxis(shape, axis)];
+  const isFloat32 = indices.dtype === "float32";
+  const shader = new Shader(indices.device, "check_indices");
   shader.input("indices", stored(indices));
-  const status = value.device.scratch(4);
-  issue(CLEAR, [status]);
+  const status = newStatus(indices.device);
   const checked = shader.result("out", "uint32", indices.shape);
   shader.buffer("status", "atomic_uint", status);
   shader.positions({ length, count, wrap: wraps && DTYPES[indices.dtype].kind !== "unsigned" ? length : 0 });

@@ -1,6 +1,6 @@
-import { promote, type DType } from "../../graph/dtype.js";
+import { promote } from "../../graph/dtype.js";
 import { checkSameDevice } from "../../graph/compute.js";
-import { differentiable } from "../../graph/tape.js";
+import { definePrimitive } from "../../graph/primitive.js";
 import { constant, type Value } from "../../graph/value.js";
 import { productDType } from "../../graph/precision.js";
 import { multiplyByRoutine } from "./routines.js";
@@ -30,23 +30,34 @@ export function matmul(first: Value, second: Value): Value {
   // Against one matrix, a stack is just more rows. That also makes the matrix's gradient a single product.
   const flat = batch.length > 0 && b.shape.length === 2;
   const left = flat ? reshape(a, [sizeOf(batch) * rows, depth]) : a;
-  return reshape(multiply(astype(left, dtype), astype(b, dtype), flat ? [] : batch, dtype), shape);
+  return reshape(multiply([astype(left, dtype), astype(b, dtype)], flat ? [] : batch)[0], shape);
 }
 
-function multiply(a: Value, b: Value, batch: Shape, dtype: DType): Value {
-  const forward = (): Value => {
-    const [rows, depth] = a.shape.slice(-2);
-    const shape = [...batch, rows, b.shape.at(-1)!];
-    if (depth === 0 || sizeOf(shape) === 0) return constant(a.device, dtype, shape, 0);
-    // With a vector on one side no element is used twice, so tiles gain nothing over a fused reduction.
-    const isVectorProduct = (rows === 1 || shape.at(-1) === 1) && sizeOf(shape) * depth < 2 ** 31;
-    const byRoutine = multiplyByRoutine(a, b, batch, isVectorProduct);
-    if (byRoutine || !isVectorProduct) return byRoutine ?? multiplyMatrices(a, b, batch, dtype);
-    const [left, right] = [expandDims(a, a.shape.length), expandDims(b, b.shape.length - 2)];
-    return sumOfProducts(left, right, { axes: [shape.length - 1] }, dtype);
-  };
-  return differentiable([a, b], forward, [
-    (gradient) => matmul(gradient, swapAxes(b, -1, -2)),
-    (gradient) => matmul(swapAxes(a, -1, -2), gradient),
-  ]);
+/** With a vector on one side no element is used twice, so tiles gain nothing over a fused reduction. */
+function isVectorProduct({ shape: left }: Value, shape: Shape): boolean {
+  return (shape.at(-2) === 1 || shape.at(-1) === 1) && sizeOf(shape) * left.at(-1)! < 2 ** 31;
 }
+
+/** Of two stacks of one dtype, which broadcast to the batch. */
+const multiply = definePrimitive<Shape>({
+  name: "matmul",
+  shape: ([a, b], batch) => [{ dtype: a.dtype, shape: [...batch, a.shape.at(-2)!, b.shape.at(-1)!] }],
+  gradient: ([gradient], { inputs: [a, b], wanted }) => [
+    wanted[0] ? matmul(gradient!, swapAxes(b, -1, -2)) : undefined,
+    wanted[1] ? matmul(swapAxes(a, -1, -2), gradient!) : undefined,
+  ],
+  implementations: [
+    ([a], _, [{ dtype, shape }]) =>
+      a.shape.at(-1) === 0 || sizeOf(shape) === 0 ? [constant(a.device, dtype, shape, 0)] : undefined,
+    ([a, b], batch, [{ shape }]) => {
+      const product = multiplyByRoutine(a, b, batch, isVectorProduct(a, shape));
+      return product && [product];
+    },
+    ([a, b], _, [{ dtype, shape }]) => {
+      if (!isVectorProduct(a, shape)) return undefined;
+      const [left, right] = [expandDims(a, a.shape.length), expandDims(b, b.shape.length - 2)];
+      return [sumOfProducts(left, right, { axes: [shape.length - 1] }, dtype)];
+    },
+    ([a, b], batch, [{ dtype }]) => [multiplyMatrices(a, b, batch, dtype)],
+  ],
+});

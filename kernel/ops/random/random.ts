@@ -7,15 +7,17 @@ import { quote } from "../../base/validate.js";
 import type { DType, FloatDType } from "../../graph/dtype.js";
 import { defineCode } from "../../graph/code.js";
 import { compute } from "../../graph/compute.js";
-import { evaluate } from "../../graph/evaluate.js";
+import { keep } from "../../graph/evaluate.js";
 import { constant, positions, type Value } from "../../graph/value.js";
 import { contiguousStrides, type Shape } from "../../graph/shape.js";
+import type { ScalarArgument } from "../../graph/live-scalar.js";
+import { assign, live } from "../../graph/tracing.js";
 
 export type Seed = number | bigint;
 
-export interface RandomSource {
-  readonly seed: bigint;
-  readonly stream: number;
+export interface RandomSource<Seed = bigint, Stream = number> {
+  readonly seed: Seed;
+  readonly stream: Stream;
 }
 
 const ROTATIONS = [13, 15, 26, 6, 17, 29, 16, 24];
@@ -57,8 +59,12 @@ inline float random_normal(ulong seed, uint a, uint b) {
 /** No more bits than the dtype holds, or rounding could reach 1. */
 const UNIFORM_BITS: Record<FloatDType, number> = { float32: 24, float16: 11, bfloat16: 8 };
 
-let global: RandomSource | undefined;
-let sideStream = 0;
+/** The next stream of the global seed, and that of the generators beside tensors. The seed is chosen at its first use. */
+export const randomState: { seed: bigint | undefined; stream: number; sideStream: number } = {
+  seed: undefined,
+  stream: 0,
+  sideStream: 0,
+};
 
 function checkSeed(operation: string, seed: unknown): bigint {
   if (typeof seed !== "bigint" && !Number.isInteger(seed)) {
@@ -71,22 +77,28 @@ function checkSeed(operation: string, seed: unknown): bigint {
   return bits;
 }
 
-export function seedGlobally(seed: Seed): void {
-  global = { seed: checkSeed("seed", seed), stream: 0 };
-  sideStream = 0;
-  seedMathRandom(global.seed);
+export function seedGlobally(given: Seed): void {
+  const seed = checkSeed("seed", given);
+  assign(randomState, "seed", () => seed);
+  assign(randomState, "stream", () => 0);
+  assign(randomState, "sideStream", () => 0);
+  seedMathRandom(seed);
 }
+
+const globalSeed = (): bigint => randomState.seed ?? useDefaultSeed();
+const globalStream = (): number => randomState.stream;
 
 /** For another generator. It follows the global seed, and leaves the numbers of tensors as they would have been. */
 export function sideSource(): RandomSource {
-  return { seed: global?.seed ?? useDefaultSeed(), stream: sideStream++ >>> 0 };
+  return { seed: globalSeed(), stream: randomState.sideStream++ >>> 0 };
 }
 
 /** A call's own seed is stream 0 of that seed. Without one, each call takes the next stream of the global seed. */
-export function randomSource(operation: string, seed: Seed | undefined): RandomSource {
+export function randomSource(operation: string, seed: Seed | undefined): RandomSource<ScalarArgument, ScalarArgument> {
   if (seed !== undefined) return { seed: checkSeed(operation, seed), stream: 0 };
-  const source = global ?? { seed: useDefaultSeed(), stream: 0 };
-  global = { seed: source.seed, stream: (source.stream + 1) >>> 0 };
+  randomState.seed = globalSeed();
+  const source = { seed: live(globalSeed), stream: live(globalStream) };
+  assign(randomState, "stream", () => (randomState.stream + 1) >>> 0);
   return source;
 }
 
@@ -118,6 +130,5 @@ export function random(
   ];
   const value = compute(name, CODES[name], dtype, operands);
   // Too costly to inline into each shader that reads it.
-  evaluate(value);
-  return value;
+  return keep(value);
 }

@@ -1,4 +1,4 @@
-import { differentiable } from "../../graph/tape.js";
+import { definePrimitive } from "../../graph/primitive.js";
 import { constant, type Value } from "../../graph/value.js";
 import { scan } from "./scan-shader.js";
 import { where, widen } from "../elementwise/apply.js";
@@ -6,29 +6,39 @@ import { and, div, eq, mul } from "../elementwise/elementwise.js";
 import { resultOfTotal, totalling } from "./reduce.js";
 import { flip } from "../shapes/slice.js";
 
-function running(value: Value, axis: number, sign: "+" | "*"): Value {
-  const dtype = resultOfTotal(value.dtype);
-  if (value.size === 0) return constant(value.device, dtype, value.shape, 0);
-  return scan(value, axis, totalling(value.dtype, sign), dtype);
+type Running = (value: Value, axis: number) => Value;
+
+function defineRunning(
+  name: string,
+  sign: "+" | "*",
+  gradient: (gradient: Value, value: Value, axis: number, result: Value) => Value,
+): Running {
+  const primitive = definePrimitive<number>({
+    name,
+    shape: ([{ dtype, shape }]) => [{ dtype: resultOfTotal(dtype), shape }],
+    gradient: ([given], { inputs, outputs, params }) => [gradient(given!, inputs[0], params, outputs[0])],
+    implementations: [
+      ([value], axis, [{ dtype, shape }]) => [
+        value.size === 0
+          ? constant(value.device, dtype, shape, 0)
+          : scan(value, axis, totalling(value.dtype, sign), dtype),
+      ],
+    ],
+  });
+  return (value, axis) => primitive([value], axis)[0];
 }
 
 function sumsFromEnd(value: Value, axis: number): Value {
   return flip(cumsum(flip(value, [axis]), axis), [axis]);
 }
 
-export function cumsum(value: Value, axis: number): Value {
-  return differentiable([value], () => running(value, axis, "+"), [(gradient) => sumsFromEnd(gradient, axis)]);
-}
+export const cumsum: Running = defineRunning("cumsum", "+", (gradient, _, axis) => sumsFromEnd(gradient, axis));
 
-export function cumprod(value: Value, axis: number): Value {
-  return differentiable([value], () => running(value, axis, "*"), [
-    (gradient, products) => {
-      // Dividing works up to the first zero. That one needs the products without it, and later elements have no effect.
-      const isZero = eq(value, 0);
-      const isFirstZero = and(isZero, eq(cumsum(isZero, axis), 1));
-      const without = cumprod(where(isFirstZero, 1, widen(value)), axis);
-      const divided = div(sumsFromEnd(mul(widen(gradient), products), axis), where(isZero, 1, value));
-      return where(isFirstZero, sumsFromEnd(mul(gradient, without), axis), divided);
-    },
-  ]);
-}
+export const cumprod: Running = defineRunning("cumprod", "*", (gradient, value, axis, products) => {
+  // Dividing works up to the first zero. That one needs the products without it, and later elements have no effect.
+  const isZero = eq(value, 0);
+  const isFirstZero = and(isZero, eq(cumsum(isZero, axis), 1));
+  const without = cumprod(where(isFirstZero, 1, widen(value)), axis);
+  const divided = div(sumsFromEnd(mul(widen(gradient), products), axis), where(isZero, 1, value));
+  return where(isFirstZero, sumsFromEnd(mul(gradient, without), axis), divided);
+});

@@ -1,16 +1,17 @@
 import { DTYPES, floatFor, integerRange, isFloat, isWideInteger, type DType } from "../../graph/dtype.js";
 import { defineCode } from "../../graph/code.js";
 import { compute, noteUse } from "../../graph/compute.js";
-import { evaluate } from "../../graph/evaluate.js";
+import { keep } from "../../graph/evaluate.js";
 import { differentiable, isTracked, untaped } from "../../graph/tape.js";
 import { constant, positions, tidily, type Value } from "../../graph/value.js";
-import { reduce, type Outcome, type Reducer } from "./shader.js";
+import { reduce, type Reducer } from "./shader.js";
 import { contiguousStrides, formatShape, sizeOf, type Shape } from "../../graph/shape.js";
 import { astype, where, widen } from "../elementwise/apply.js";
 import { difference } from "../elementwise/difference.js";
 import * as math from "../elementwise/elementwise.js";
 import { placesOf } from "./places.js";
 import { broadcastTo, reshape } from "../shapes/views.js";
+import { definePrimitive } from "../../graph/primitive.js";
 
 export interface Folding {
   /** Distinct, and not negative. */
@@ -39,16 +40,43 @@ function unfolded(result: Value, value: Value, { axes }: Folding): Value {
   return reshape(result, reducedShape(value.shape, { axes, keepDims: true }));
 }
 
-function fold(value: Value, folding: Folding, reducer: Reducer, dtype: DType, empty = reducer.identity): Value {
-  const outcome: Outcome = { dtype, shape: reducedShape(value.shape, folding), short: folding.short };
-  if (value.size === 0) return constant(value.device, dtype, outcome.shape, empty);
-  noteUse(value);
-  return reduce(
-    value,
-    folding.axes.toSorted((a, b) => a - b),
-    reducer,
-    outcome,
-  );
+interface Fold {
+  readonly name: string;
+  reducer(dtype: DType): Reducer;
+  dtype(dtype: DType): DType;
+  /** The result for no elements, if it is not the reducer's identity. */
+  readonly empty?: number;
+  readonly gradient: ((gradient: Value, value: Value, folding: Folding, result: Value) => Value) | "none";
+}
+
+/** `dtype` is that of the result, if it is not the usual one. */
+function defineFold(fold: Fold): (value: Value, folding: Folding, dtype?: DType) => Value {
+  const { name, gradient } = fold;
+  const primitive = definePrimitive<Folding & { readonly dtype: DType }>({
+    name,
+    shape: ([value], folding) => [{ dtype: folding.dtype, shape: reducedShape(value.shape, folding) }],
+    gradient:
+      gradient === "none"
+        ? gradient
+        : ([given], { inputs, outputs, params }) => [gradient(given!, inputs[0], params, outputs[0])],
+    implementations: [
+      ([value], { axes, short }, [{ dtype, shape }]) => {
+        const reducer = fold.reducer(value.dtype);
+        if (value.size === 0) return [constant(value.device, dtype, shape, fold.empty ?? reducer.identity)];
+        noteUse(value);
+        return [
+          reduce(
+            value,
+            axes.toSorted((a, b) => a - b),
+            reducer,
+            { dtype, shape, short },
+          ),
+        ];
+      },
+    ],
+  });
+  return (value, { axes, keepDims, short }, dtype = fold.dtype(value.dtype)) =>
+    primitive([value], { axes, keepDims, short, dtype })[0];
 }
 
 /** Halves add up in float32, and integers in 64 bits. */
@@ -67,50 +95,56 @@ export function resultOfTotal(dtype: DType): DType {
   return isFloat(dtype) ? dtype : totalDType(dtype);
 }
 
-export const sum: Reduction = (value, folding) =>
-  differentiable([value], () => fold(value, folding, totalling(value.dtype, "+"), resultOfTotal(value.dtype)), [
-    (gradient) => broadcastTo(unfolded(gradient, value, folding), value.shape),
-  ]);
+const total = defineFold({
+  name: "sum",
+  reducer: (dtype) => totalling(dtype, "+"),
+  dtype: resultOfTotal,
+  gradient: (gradient, value, folding) => broadcastTo(unfolded(gradient, value, folding), value.shape),
+});
+
+export const sum: Reduction = total;
 
 const PRODUCT = defineCode(([a, b], dtype) => totalling(dtype, "*").combine(a, b));
 
 /** Rounds only the total to `dtype`. The tape does not see this. */
 export function sumOfProducts(a: Value, b: Value, folding: Folding, dtype: DType): Value {
   const wide = totalDType(dtype);
-  return fold(compute("matmul", PRODUCT, wide, [a, b], wide), folding, totalling(dtype, "+"), dtype);
+  return total(compute("matmul", PRODUCT, wide, [a, b], wide), folding, dtype);
 }
 
-export const prod: Reduction = (value, folding) =>
-  differentiable([value], () => fold(value, folding, totalling(value.dtype, "*"), resultOfTotal(value.dtype)), [
-    (gradient) => {
-      // The product of the others, without dividing by a zero.
-      const kept = { axes: folding.axes, keepDims: true };
-      const isZero = math.eq(value, 0);
-      const nonzero = where(isZero, 1, widen(value));
-      const otherZeros = math.sub(sum(isZero, kept), isZero);
-      const others = where(math.gt(otherZeros, 0), 0, math.div(prod(nonzero, kept), nonzero));
-      return math.mul(unfolded(gradient, value, folding), others);
-    },
-  ]);
+export const prod: Reduction = defineFold({
+  name: "prod",
+  reducer: (dtype) => totalling(dtype, "*"),
+  dtype: resultOfTotal,
+  gradient(gradient, value, folding) {
+    // The product of the others, without dividing by a zero.
+    const kept = { axes: folding.axes, keepDims: true };
+    const isZero = math.eq(value, 0);
+    const nonzero = where(isZero, 1, widen(value));
+    const otherZeros = math.sub(sum(isZero, kept), isZero);
+    const others = where(math.gt(otherZeros, 0), 0, math.div(prod(nonzero, kept), nonzero));
+    return math.mul(unfolded(gradient, value, folding), others);
+  },
+});
 
 /** The exact total may overflow, and a float32 one may cancel, so the second tells whether to trust the first. */
 function meanOf64Bits(value: Value, folding: Folding): Value {
   const rough = sum(widen(value), folding);
-  const total = where(math.lt(math.abs(rough), 2 ** 62), widen(sum(value, folding)), rough);
-  return math.div(total, countOf(value, folding.axes));
+  const exact = where(math.lt(math.abs(rough), 2 ** 62), widen(sum(value, folding)), rough);
+  return math.div(exact, countOf(value, folding.axes));
 }
 
-export const mean: Reduction = (value, folding) => {
-  if (DTYPES[value.dtype].bytes === 8) return meanOf64Bits(value, folding);
-  const adding = totalling(value.dtype, "+");
-  const reducer = { ...adding, finish: (total: string) => `float(${total}) / float(p.length)` };
-  return differentiable([value], () => fold(value, folding, reducer, floatFor(value.dtype), NaN), [
-    (gradient) => {
-      const share = math.div(widen(unfolded(gradient, value, folding)), countOf(value, folding.axes));
-      return broadcastTo(share, value.shape);
-    },
-  ]);
-};
+const average = defineFold({
+  name: "mean",
+  reducer: (dtype) => ({ ...totalling(dtype, "+"), finish: (whole) => `float(${whole}) / float(p.length)` }),
+  dtype: floatFor,
+  empty: NaN,
+  gradient: (gradient, value, folding) =>
+    broadcastTo(math.div(widen(unfolded(gradient, value, folding)), countOf(value, folding.axes)), value.shape),
+});
+
+export const mean: Reduction = (value, folding) =>
+  DTYPES[value.dtype].bytes === 8 ? meanOf64Bits(value, folding) : average(value, folding);
 
 /** For work that a shift does not change: large integers less the greatest of them, whose gaps float32 then keeps. */
 export function shiftedToFloat(value: Value, axes: readonly number[]): Value {
@@ -163,24 +197,37 @@ function checkNotEmpty(operation: string, value: Value, axes: readonly number[])
   }
 }
 
-/** Ties share the gradient equally. */
-function extremeReduction(operation: string, greatest: boolean): Reduction {
+const [greatestOf, leastOf] = [true, false].map((greatest) =>
+  defineFold({
+    name: greatest ? "max" : "min",
+    reducer: (dtype) => extreme(greatest, dtype),
+    dtype: (dtype) => dtype,
+    // Ties share the gradient equally.
+    gradient(gradient, value, folding, best) {
+      const wins = math.eq(value, unfolded(best, value, folding));
+      const winners = sum(widen(wins), { axes: folding.axes, keepDims: true });
+      return math.mul(wins, math.div(unfolded(gradient, value, folding), winners));
+    },
+  }),
+);
+
+function extremeReduction(operation: string, fold: Reduction): Reduction {
   return (value, folding) => {
     checkNotEmpty(operation, value, folding.axes);
     // Computed again in another shader, an element might round otherwise, and no longer equal the result.
-    if (isTracked(value)) evaluate(value);
-    return differentiable([value], () => fold(value, folding, extreme(greatest, value.dtype), value.dtype), [
-      (gradient, best) => {
-        const wins = math.eq(value, unfolded(best, value, folding));
-        const winners = sum(widen(wins), { axes: folding.axes, keepDims: true });
-        return math.mul(wins, math.div(unfolded(gradient, value, folding), winners));
-      },
-    ]);
+    return fold(isTracked(value) ? keep(value) : value, folding);
   };
 }
 
-export const max = extremeReduction("max", true);
-export const min = extremeReduction("min", false);
+export const max = extremeReduction("max", greatestOf);
+export const min = extremeReduction("min", leastOf);
+
+const firstPlace = defineFold({
+  name: "argmin",
+  reducer: () => ({ ...extreme(false, "uint64"), finish: (place) => `uint(${place})` }),
+  dtype: () => "int32",
+  gradient: "none",
+});
 
 const POSITION_IF_EQUAL = defineCode(([x, wanted, at]) => `${x} == ${wanted} ? ulong(${at}) : ~0ul`);
 
@@ -195,24 +242,23 @@ function positionReduction(operation: string, greatest: boolean): Reduction {
     if (DTYPES[value.dtype].bytes < 8) {
       places = placesOf(value, at, greatest ? "greatest first" : "least first, after NaN");
     } else {
-      const best = fold(value, { axes, keepDims: true }, extreme(greatest, value.dtype), value.dtype);
+      const best = (greatest ? greatestOf : leastOf)(value, { axes, keepDims: true });
       places = compute(operation, POSITION_IF_EQUAL, "uint64", [value, best, at]);
     }
-    const reducer = { ...extreme(false, "uint64"), finish: (total: string) => `uint(${total})` };
-    return fold(places, folding, reducer, sizeOf(counted) <= 2 ** 31 ? "int32" : "int64");
+    return firstPlace(places, folding, sizeOf(counted) <= 2 ** 31 ? "int32" : "int64");
   };
 }
 
 export const argmax = positionReduction("argmax", true);
 export const argmin = positionReduction("argmin", false);
-export const any: Reduction = (value, folding) => fold(astype(value, "bool"), folding, extreme(true, "bool"), "bool");
-export const all: Reduction = (value, folding) => fold(astype(value, "bool"), folding, extreme(false, "bool"), "bool");
+export const any: Reduction = (value, folding) => greatestOf(astype(value, "bool"), folding);
+export const all: Reduction = (value, folding) => leastOf(astype(value, "bool"), folding);
 
 /** The greatest element along the axes, or 0 where that is not finite: what to take away before `exp`. */
 export function shiftForExp(value: Value, axes: readonly number[]): Value {
   return untaped(() =>
     tidily(() => {
-      const greatest = fold(value, { axes, keepDims: true }, extreme(true, "float32"), "float32");
+      const greatest = greatestOf(widen(value), { axes, keepDims: true });
       return where(math.isFinite(greatest), greatest, 0);
     }),
   );
@@ -221,6 +267,6 @@ export function shiftForExp(value: Value, axes: readonly number[]): Value {
 export const logSumExp: Reduction = (value, folding) => {
   const wide = widen(value);
   const shift = shiftForExp(wide, folding.axes);
-  const total = sum(math.exp(math.sub(wide, shift)), folding);
-  return astype(math.add(math.log(total), reshape(shift, total.shape)), floatFor(value.dtype));
+  const whole = sum(math.exp(math.sub(wide, shift)), folding);
+  return astype(math.add(math.log(whole), reshape(shift, whole.shape)), floatFor(value.dtype));
 };

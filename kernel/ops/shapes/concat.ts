@@ -3,7 +3,7 @@ import { promote } from "../../graph/dtype.js";
 import { inheritChecks } from "../../graph/checks.js";
 import { checkSameDevice } from "../../graph/compute.js";
 import { writeInto } from "../../graph/evaluate.js";
-import { differentiable } from "../../graph/tape.js";
+import { definePrimitive } from "../../graph/primitive.js";
 import { allocate, type Value } from "../../graph/value.js";
 import { checkAxis, checkShape, contiguousStrides, formatShape, sameShape, type Shape } from "../../graph/shape.js";
 import { usageOf } from "../../graph/usage.js";
@@ -24,23 +24,39 @@ export function concat(parts: readonly Value[], given: number): Value {
   const [first] = parts;
   const axis = checkAxis("concat", given, first.shape);
   checkParts("concat", parts, `may differ only along axis ${axis}`, (shape) => shape.with(axis, 0));
+  return concatenate(parts, axis)[0];
+}
+
+/** Where each part starts, and then where the last one ends. */
+function startsOf(parts: readonly Value[], axis: number): number[] {
   const starts = [0];
   for (const part of parts) starts.push(starts.at(-1)! + part.shape[axis]);
-  const shape = checkShape("concat", first.shape.with(axis, starts.at(-1)!));
-  const dtype = parts.reduce((common, part) => promote("concat", common, part.dtype), first.dtype);
-
-  const forward = (): Value => {
-    const result = allocate(first.device, dtype, shape, inheritChecks(parts));
-    const strides = contiguousStrides(shape);
-    parts.forEach((part, at) =>
-      writeInto(result, { strides, offset: starts[at] * strides[axis] }, astype(part, dtype)),
-    );
-    return result;
-  };
-  return differentiable(parts, forward, (gradient, _, wanted) =>
-    wanted.map((wants, at) => (wants ? slice(gradient, along(axis, [starts[at], starts[at + 1]])) : undefined)),
-  );
+  return starts;
 }
+
+const concatenate = definePrimitive<number>({
+  name: "concat",
+  shape: (parts, axis) => [
+    {
+      shape: checkShape("concat", parts[0].shape.with(axis, startsOf(parts, axis).at(-1)!)),
+      dtype: parts.reduce((common, part) => promote("concat", common, part.dtype), parts[0].dtype),
+    },
+  ],
+  gradient([gradient], { inputs, params: axis, wanted }) {
+    const starts = startsOf(inputs, axis);
+    return wanted.map((wants, at) => (wants ? slice(gradient!, along(axis, [starts[at], starts[at + 1]])) : undefined));
+  },
+  implementations: [
+    (parts, axis, [{ dtype, shape }]) => {
+      const result = allocate(parts[0].device, dtype, shape, inheritChecks(parts));
+      const [strides, starts] = [contiguousStrides(shape), startsOf(parts, axis)];
+      parts.forEach((part, at) =>
+        writeInto(result, { strides, offset: starts[at] * strides[axis] }, astype(part, dtype)),
+      );
+      return [result];
+    },
+  ],
+});
 
 export function stack(parts: readonly Value[], given: number): Value {
   const axis = checkAxis("stack", given, [parts.length, ...parts[0].shape]);

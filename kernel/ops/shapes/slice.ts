@@ -5,12 +5,13 @@ import { isFloat, isInteger, promote } from "../../graph/dtype.js";
 import { inheritChecks } from "../../graph/checks.js";
 import { checkSameDevice } from "../../graph/compute.js";
 import { copyOf, writeInto } from "../../graph/evaluate.js";
-import { differentiable, tape } from "../../graph/tape.js";
+import { tape } from "../../graph/tape.js";
 import { constant, Value } from "../../graph/value.js";
 import type { Window } from "../../graph/shaders/elementwise.js";
 import { contiguousStrides, formatShape, type Shape } from "../../graph/shape.js";
 import { astype, toValue, type Operand } from "../elementwise/apply.js";
 import { broadcastTo, restride } from "./views.js";
+import { definePrimitive } from "../../graph/primitive.js";
 
 type Bound = number | null | undefined;
 /**
@@ -110,17 +111,30 @@ export function replacementFor(operation: string, target: Value, given: Operand)
   return astype(value, dtype);
 }
 
-function write(target: Value, part: Part, update: Value): Value {
-  writeInto(target, part.within({ strides: contiguousStrides(target.shape), offset: 0 }), update);
-  return target;
-}
+const updateSlice = definePrimitive<readonly SliceSpec[]>({
+  name: "sliceUpdate",
+  shape: ([value]) => [value],
+  gradient: ([gradient], { params: specs, wanted }) => [
+    wanted[0] ? sliceUpdate(gradient!, specs, 0) : undefined,
+    wanted[1] ? slice(gradient!, specs) : undefined,
+  ],
+  implementations: [
+    ([value, update], specs) => {
+      const target = copyOf(value, inheritChecks([value, update]));
+      const whole = { strides: contiguousStrides(value.shape), offset: 0 };
+      writeInto(target, resolvePart("sliceUpdate", value.shape, specs).within(whole), update);
+      return [target];
+    },
+  ],
+});
+
+/** A caller may change its arrays before a recorded operation uses them. */
+const copyOfSpecs = (specs: readonly SliceSpec[]): SliceSpec[] =>
+  specs.map((spec) => (Array.isArray(spec) ? [spec[0], spec[1], spec[2]] : spec));
 
 /** A copy with one part replaced. `given` is broadcast to the part. */
 export function sliceUpdate(value: Value, specs: readonly SliceSpec[], given: Operand): Value {
   const part = resolvePart("sliceUpdate", value.shape, specs);
   const update = broadcastTo(replacementFor("sliceUpdate", value, given), part.shape, "sliceUpdate");
-  return differentiable([value, update], () => write(copyOf(value, inheritChecks([value, update])), part, update), [
-    (gradient) => sliceUpdate(gradient, specs, 0),
-    (gradient) => slice(gradient, specs),
-  ]);
+  return updateSlice([value, update], copyOfSpecs(specs))[0];
 }

@@ -1,7 +1,7 @@
 // Operations that only change how stored elements are addressed.
 
 import { quote } from "../../base/validate.js";
-import { asView, evaluate } from "../../graph/evaluate.js";
+import { asView, keep } from "../../graph/evaluate.js";
 import { tape, type Rule } from "../../graph/tape.js";
 import { Value, type View } from "../../graph/value.js";
 import { broadcastShapes, broadcastStrides, checkAxes, checkShape, contiguousStrides } from "../../graph/shape.js";
@@ -19,7 +19,7 @@ export function restride(value: Value, shape: Shape, change: (view: View) => Par
 
 /** The same elements as another value, which the tape does not connect with this one. */
 export function detach(value: Value): Value {
-  if (value.form.kind !== "computed") return restride(value, value.shape, () => ({}));
+  if (value.form.kind !== "computed" || value.isKept) return restride(value, value.shape, () => ({}));
   return new Value(value.device, value.dtype, value.shape, value.form, value.checks);
 }
 
@@ -54,9 +54,10 @@ export function reshape(value: Value, wanted: Shape): Value {
     );
   }
   if (sameShape(shape, value.shape)) return value;
-  const kept = value.form.kind === "view" ? restridden(value.shape, value.form.strides, shape) : undefined;
-  if (value.form.kind === "view" && !kept) evaluate(value);
-  const result = restride(value, shape, () => ({ strides: kept ?? contiguousStrides(shape) }));
+  const view = value.form.kind === "view" && !value.isKept ? value.form : undefined;
+  const strides = view && restridden(value.shape, view.strides, shape);
+  if (view && !strides) keep(value);
+  const result = restride(value, shape, () => ({ strides: strides ?? contiguousStrides(shape) }));
   return noted(result, value, (gradient) => reshape(gradient, value.shape));
 }
 

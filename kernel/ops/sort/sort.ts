@@ -11,6 +11,7 @@ import { takeAlongAxis } from "../indexing/gather.js";
 import { placesOf, type Ranking } from "../reduce/places.js";
 import { along, slice } from "../shapes/slice.js";
 import { reshape, swapAxes } from "../shapes/views.js";
+import { definePrimitive } from "../../graph/primitive.js";
 
 export interface Ranked {
   readonly values: Value;
@@ -42,8 +43,37 @@ function alongLast(operation: string, value: Value, axis: number, order: (rows: 
   return untaped(() => swapAxes(order(swapAxes(value, axis, -1)), axis, -1));
 }
 
+const argsortRows = definePrimitive<Ranking>({
+  name: "argsort",
+  shape: ([{ shape }]) => [{ dtype: "int32", shape }],
+  gradient: "none",
+  implementations: [([rows], ranking) => [orderOfRows(rows, ranking)]],
+});
+
+const greatestOfRows = definePrimitive<number>({
+  name: "topK",
+  shape: ([{ shape }], k) => [{ dtype: "int32", shape: shape.with(-1, k) }],
+  gradient: "none",
+  implementations: [
+    ([rows], k, [{ dtype, shape }]) =>
+      k === 0 || rows.size === 0 ? [constant(rows.device, dtype, shape, 0)] : undefined,
+    ([rows], k) => {
+      const length = rows.shape.at(-1)!;
+      if (DTYPES[rows.dtype].bytes === 8 || k === length || length <= SHORT_ROW) return undefined;
+      const { places, sorted } = selectGreatest(rows, k);
+      return [sorted ? astype(places, "int32") : sortedIndices(places)];
+    },
+    ([rows], k) => [slice(orderOfRows(rows, "greatest first"), along(rows.shape.length - 1, [0, k]))],
+  ],
+});
+
 export function argsort(value: Value, axis: number, descending: boolean): Value {
-  return alongLast("sort", value, axis, (rows) => orderOfRows(rows, descending ? "greatest first" : "least first"));
+  return alongLast(
+    "sort",
+    value,
+    axis,
+    (rows) => argsortRows([rows], descending ? "greatest first" : "least first")[0],
+  );
 }
 
 export function sort(value: Value, axis: number, descending: boolean): Value {
@@ -52,14 +82,6 @@ export function sort(value: Value, axis: number, descending: boolean): Value {
 
 /** The k greatest along an axis, greatest first. */
 export function topK(value: Value, k: number, axis: number): Ranked {
-  const indices = alongLast("topK", value, axis, (rows) => {
-    const last = rows.shape.length - 1;
-    if (k === 0 || rows.size === 0) return constant(rows.device, "int32", rows.shape.with(last, k), 0);
-    if (DTYPES[rows.dtype].bytes === 8 || k === rows.shape[last] || rows.shape[last] <= SHORT_ROW) {
-      return slice(orderOfRows(rows, "greatest first"), along(last, [0, k]));
-    }
-    const { places, sorted } = selectGreatest(rows, k);
-    return sorted ? astype(places, "int32") : sortedIndices(places);
-  });
+  const indices = alongLast("topK", value, axis, (rows) => greatestOfRows([rows], k)[0]);
   return { values: takeAlongAxis(value, indices, axis), indices };
 }

@@ -13,6 +13,8 @@ import { locate, type Located, type Parameter } from "./locate.js";
 import { origins, tick } from "./origins.js";
 import { CHECK_COMPLETE, replacing } from "./owners.js";
 import { checkWritable } from "./slot.js";
+import { keep } from "../../graph/evaluate.js";
+import { HELD } from "../../graph/leftovers.js";
 
 interface StandIn {
   readonly tensor: Tensor;
@@ -91,6 +93,12 @@ export class StandIns {
     );
   }
 
+  /** Has what the function left in the layers stored, such as running statistics. */
+  requestBuffers(): void {
+    for (const { content } of this.#located.fields)
+      if (content instanceof Tensor && content[HELD]?.graph) content.evaluate();
+  }
+
   /** Arranges the gradients of `leaves` as the argument is arranged. */
   gradients(found: readonly Value[], loss: Value): Tree {
     const { parameters, tree } = this.#located;
@@ -149,7 +157,8 @@ export class StandIns {
   }
 
   #make(source: Tensor): StandIn {
-    const original = Tensor.valueFor(this.operation, source);
+    // A parameter that starts as a constant or an expression would give the first step a plan of its own.
+    const original = keep(Tensor.valueFor(this.operation, source));
     const tensor = Tensor.build(() => alias(original));
     const value = Tensor.valueFor(this.operation, tensor);
     this.leaves.push(value.retain());

@@ -89,6 +89,7 @@ struct Host {
         return;
       // Node reads this memory directly.
       case CommandKind::Download:
+      case CommandKind::Graph:
       case CommandKind::Skip:
         return;
     }

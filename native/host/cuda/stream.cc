@@ -108,6 +108,7 @@ class Feeder {
         return cu.check(cu.copy(addressOf(command.payload()), gpu.copyAddress(source), length, gpu.stream));
       case CommandKind::Mark:
         return record();
+      case CommandKind::Graph:
       case CommandKind::Skip:
         return;
     }

@@ -1,0 +1,103 @@
+// Runs a plan on a back end that takes a list of commands as one message.
+
+import type { Batch, BatchCommand, Region } from "../device/backend.js";
+import type { Buffer } from "../device/buffer.js";
+import type { Device } from "../device/device.js";
+import { submit } from "./commands.js";
+import { numberOf, type ScalarArgument } from "./live-scalar.js";
+import { layOutArena, type Schedule, type ScheduledCommand } from "./schedule.js";
+import type { ScalarField } from "./shaders/program.js";
+import { stagedForGraph } from "./staging.js";
+
+interface Patch extends ScalarField {
+  readonly constants: DataView;
+  readonly scalar: number;
+}
+
+/** A user's kernel is checked as it is queued, and a write may be larger than any message. */
+const runsAlone = ({ command }: ScheduledCommand): boolean => command.kind === "kernel" || command.kind === "write";
+
+function toBatchCommand({ command }: ScheduledCommand, buffers: readonly Region[]): BatchCommand {
+  switch (command.kind) {
+    case "shader": {
+      const { program, scalars, grid } = command;
+      return { kind: "dispatch", pipeline: program.pipeline, buffers, constants: program.pack(scalars).slice(), grid };
+    }
+    case "routine":
+      return { ...command, kind: "dispatch", pipeline: command.routine.pipeline, buffers };
+    case "copy": {
+      const { sourceOffset, destinationOffset, byteLength } = command;
+      const part = ({ base, offset }: Region, start: number): Region => ({ base, offset: offset + start, byteLength });
+      return { kind: "copy", buffers: [part(buffers[0], sourceOffset), part(buffers[1], destinationOffset)] };
+    }
+    default:
+      return { kind: "clear", buffers };
+  }
+}
+
+export class BatchedRun {
+  readonly #parts: (Batch | ScheduledCommand)[] = [];
+  readonly #patches: Patch[] = [];
+  /** The sizes of the memory that a run borrows: the arena, then each temporary that cannot be part of it. */
+  readonly #borrowed: number[];
+  /** For each slot, its place among the given buffers and the borrowed ones. */
+  readonly #regions: Region[];
+
+  constructor(
+    private readonly device: Device,
+    plain: Schedule,
+  ) {
+    const forGraph = plain.moving && !plain.commands.some(runsAlone) ? stagedForGraph(device, plain) : undefined;
+    const schedule = forGraph ?? plain;
+    const { commands, byteLengths, firstTemporary } = schedule;
+    // A stray access shows only at the ends of an allocation.
+    const apart = new Set(commands.filter(runsAlone).flatMap(({ slots }) => slots));
+    const arena = layOutArena(schedule, (slot) => slot >= firstTemporary && !apart.has(slot));
+    this.#borrowed = [arena.byteLength];
+    this.#regions = byteLengths.map((byteLength, slot) => {
+      if (slot < firstTemporary) return { base: slot, offset: 0, byteLength };
+      const offset = arena.offsets.get(slot);
+      if (offset !== undefined) return { base: firstTemporary, offset, byteLength };
+      return { base: firstTemporary + this.#borrowed.push(byteLength) - 1, offset: 0, byteLength };
+    });
+    let start = 0;
+    for (let end = 0; end <= commands.length; end++) {
+      if (end < commands.length && !runsAlone(commands[end])) continue;
+      if (end > start) this.#addBatch(commands.slice(start, end), forGraph !== undefined);
+      if (end < commands.length) this.#parts.push(commands[end]);
+      start = end + 1;
+    }
+  }
+
+  /** `buffers` are all but the temporaries. */
+  run(buffers: readonly Buffer[], scalars: readonly ScalarArgument[]): void {
+    const { device } = this;
+    for (const { write, constants, offset, scalar } of this.#patches)
+      write(constants, offset, numberOf(scalars[scalar]));
+    const borrowed = this.#borrowed.map((byteLength) => device.scratch(byteLength));
+    const memories = buffers.concat(borrowed).map((buffer) => buffer.use("A tensor operation", true));
+    for (const part of this.#parts) {
+      if ("submit" in part) part.submit(memories);
+      else {
+        const own = part.slots.map((slot) => memories[this.#regions[slot].base]);
+        submit(device, part.command, own);
+      }
+    }
+    // Work runs in order, so whatever takes this memory next comes after.
+    for (const buffer of borrowed) buffer.dispose();
+  }
+
+  #addBatch(commands: readonly ScheduledCommand[], asGraph: boolean): void {
+    const regionsOf = ({ slots }: ScheduledCommand): Region[] => slots.map((slot) => this.#regions[slot]);
+    const batch = this.device.driver.batch!(
+      commands.map((each) => toBatchCommand(each, regionsOf(each))),
+      asGraph,
+    );
+    commands.forEach(({ command, live }, index) => {
+      if (command.kind !== "shader" || live.length === 0) return;
+      const constants = batch.constantsOf(index);
+      for (const { field, scalar } of live) this.#patches.push({ ...command.program.fields[field], constants, scalar });
+    });
+    this.#parts.push(batch);
+  }
+}

@@ -1,0 +1,103 @@
+// While a graph is open, operations only record themselves. When it closes, the values that were asked for are computed
+// by a plan, and nothing else is kept. Any other value stays as it is, and is computed if it is ever needed.
+
+import { inheritChecks } from "./checks.js";
+import { stored, storeInto, wholeBase } from "./evaluate.js";
+import { computeSurvivors, watchHolders, type Holder } from "./leftovers.js";
+import { runByPlan } from "./planner.js";
+import { autocastDType } from "./precision.js";
+import { tapes } from "./tape.js";
+import { inputsOf, openGraph, scoped, type Graph, type Value } from "./value.js";
+
+/** Runs `work` as implementations run: at once, unseen by the tape, and in the dtypes that it is given. */
+function directly<Result>(work: () => Result): Result {
+  return openGraph.during(undefined, () => tapes.during([], () => autocastDType.during(undefined, () => scoped(work))));
+}
+
+/** The recorded values that `root` depends on, each after its inputs. A graph may be deeper than the stack. */
+function recordedBeneath(root: Value): Value[] {
+  const [order, seen] = [[] as Value[], new Set<Value>()];
+  const stack = [{ value: root, isReady: false }];
+  for (let top; (top = stack.pop());) {
+    const { value, isReady } = top;
+    if (isReady) order.push(value);
+    else if (value.graph && !seen.has(value)) {
+      seen.add(value);
+      stack.push({ value, isReady: true });
+      for (const input of inputsOf(value.form)) stack.push({ value: input, isReady: false });
+    }
+  }
+  return order;
+}
+
+function takeOnChecks(value: Value): void {
+  value.checks = inheritChecks([value, ...inputsOf(value.form)]);
+}
+
+class RecordedGraph implements Graph {
+  /** In the order of their making. */
+  values: Value[] = [];
+  holders: Holder[] = [];
+  roots: Value[] = [];
+
+  request(value: Value): void {
+    this.roots.push(value.retain());
+  }
+
+  resolve(root: Value): void {
+    directly(() => {
+      for (const value of recordedBeneath(root)) {
+        const { form } = value;
+        takeOnChecks(value);
+        if (form.kind === "applied") {
+          const { operation, inputs, params, outlines, outputs } = form.call;
+          const isWanted = (output: Value): boolean => output.form.kind === "applied" && output.references > 0;
+          storeInto(
+            outputs.map((output) => (isWanted(output) ? output : undefined)),
+            () => operation.implement(inputs, params, outlines),
+          );
+        }
+        value.graph = undefined;
+        if (value.isKept) stored(value);
+      }
+    });
+    if (root.checks.length > 0) for (const value of this.values) if (value.graph) takeOnChecks(value);
+  }
+
+  run(): void {
+    const wanted = new Set<Value>();
+    for (const root of this.roots) {
+      const value = wholeBase(root) ?? root;
+      if (value.form.kind !== "stored") wanted.add(value);
+    }
+    for (const device of new Set(Array.from(wanted, (value) => value.device))) {
+      const own = [...wanted].filter((value) => value.device === device);
+      directly(() => runByPlan(this.values, own));
+    }
+    for (const root of this.roots) {
+      takeOnChecks(root);
+      root.graph = undefined;
+    }
+  }
+
+  close(): void {
+    const { roots, holders } = this;
+    [this.values, this.holders, this.roots] = [[], [], []];
+    for (const root of roots) root.release();
+    watchHolders(holders);
+  }
+}
+
+/** Runs `work` with a graph open, and then computes what it has passed to `request`. Within another, it joins that one. */
+export function planned<Result>(work: () => Result): Result {
+  if (openGraph.current) return work();
+  computeSurvivors();
+  const graph = new RecordedGraph();
+  try {
+    const result = openGraph.during(graph, work);
+    graph.run();
+    return result;
+  } finally {
+    graph.close();
+  }
+}

@@ -1,0 +1,132 @@
+// Recorded commands, ready to run again on other buffers. The plan knows how long each intermediate result is needed,
+// so their memory is shared and returned with no collection.
+
+import type { Buffer } from "../device/buffer.js";
+import type { Device } from "../device/device.js";
+import { BatchedRun } from "./batched-run.js";
+import { acquire, discard, execute, issue, recorder, type Command } from "./commands.js";
+import { LiveScalar, type ScalarArgument } from "./live-scalar.js";
+import type { Recorded } from "./recording.js";
+import type { Schedule, ScheduledCommand } from "./schedule.js";
+import { Program } from "./shaders/program.js";
+
+/** What differs from run to run. */
+export interface Signature {
+  readonly inputs: readonly Buffer[];
+  readonly outputs: readonly Buffer[];
+  readonly scalars: readonly LiveScalar[];
+  /** Whether a buffer was made for these commands. Any other stays as it is, and the plan holds on to it. */
+  isOwn(buffer: Buffer): boolean;
+  /** Asks for a graph of the device's own, if it has such. These inputs are other buffers in every run. */
+  readonly moving?: ReadonlySet<Buffer>;
+}
+
+/** Own buffers that only the host writes, such as a list of labels, are written once and kept. */
+function keepUploads(recorded: readonly Recorded[], { isOwn, outputs }: Signature): Map<Buffer, Buffer> {
+  const changed = new Set(outputs);
+  for (const { command, buffers } of recorded) {
+    if (command.kind === "kernel" || command.kind === "clear") for (const buffer of buffers) changed.add(buffer);
+    if (command.kind === "copy") changed.add(buffers[1]);
+  }
+  const [kept, read] = [new Map<Buffer, Buffer>(), new Set<Buffer>()];
+  for (const { command, buffers } of recorded) {
+    if (command.kind !== "write") for (const buffer of buffers) read.add(buffer);
+    else if (read.has(buffers[0])) changed.add(buffers[0]);
+  }
+  for (const { command, buffers } of recorded) {
+    const [buffer] = buffers;
+    if (command.kind !== "write" || !isOwn(buffer) || changed.has(buffer)) continue;
+    if (!kept.has(buffer)) kept.set(buffer, buffer.device.scratch(buffer.byteLength));
+    execute(command, [kept.get(buffer)!]);
+  }
+  return kept;
+}
+
+function scheduleOf(recorded: readonly Recorded[], signature: Signature): Schedule {
+  const { inputs, outputs, isOwn, moving } = signature;
+  const uploads = keepUploads(recorded, signature);
+  const used = new Set(recorded.flatMap(({ buffers }) => buffers));
+  for (const buffer of [...inputs, ...outputs]) used.delete(buffer);
+  const held = [...used].filter((buffer) => !isOwn(buffer) || uploads.has(buffer));
+  const temporaries = [...used].filter((buffer) => isOwn(buffer) && !uploads.has(buffer));
+  const all = [...inputs, ...held, ...outputs, ...temporaries];
+  const slots = new Map(all.map((buffer, slot) => [buffer, slot]));
+  const scalars = new Map(signature.scalars.map((scalar, index) => [scalar, index]));
+  const commands = recorded
+    .filter(({ command, buffers }) => command.kind !== "write" || !uploads.has(buffers[0]))
+    .map(({ command, buffers, operation }): ScheduledCommand => {
+      const live = (command.kind === "shader" ? command.scalars : []).flatMap((scalar, field) =>
+        scalar instanceof LiveScalar && scalars.has(scalar) ? [{ field, scalar: scalars.get(scalar)! }] : [],
+      );
+      return { command, slots: buffers.map((buffer) => slots.get(buffer)!), operation, live };
+    });
+  return {
+    commands,
+    byteLengths: all.map(({ byteLength }) => byteLength),
+    held: held.map((buffer) => uploads.get(buffer) ?? buffer),
+    firstOutput: inputs.length + held.length,
+    firstTemporary: all.length - temporaries.length,
+    moving: moving && inputs.flatMap((buffer, slot) => (moving.has(buffer) ? [slot] : [])),
+  };
+}
+
+export class Plan {
+  readonly #schedule: Schedule;
+  /** For each slot, the last command that uses it. */
+  readonly #lastUses: number[] = [];
+  #batched: BatchedRun | undefined;
+
+  constructor(
+    readonly device: Device,
+    recorded: readonly Recorded[],
+    signature: Signature,
+  ) {
+    Program.compileAll(
+      new Set(recorded.flatMap(({ command }) => (command.kind === "shader" ? [command.program] : []))),
+    );
+    this.#schedule = scheduleOf(recorded, signature);
+    this.#schedule.commands.forEach(({ slots }, index) => slots.forEach((slot) => (this.#lastUses[slot] = index)));
+  }
+
+  /** False once a buffer that it holds has been disposed. */
+  get canRun(): boolean {
+    return this.#schedule.held.every((buffer) => !buffer.disposed);
+  }
+
+  /** Queues the commands, and gives the outputs. */
+  run(inputs: readonly Buffer[], scalars: readonly ScalarArgument[]): Buffer[] {
+    const { device } = this;
+    const { held, byteLengths, firstOutput, firstTemporary } = this.#schedule;
+    const buffers = inputs.concat(held);
+    if (recorder.current || !device.driver.batch) this.#runOneByOne(buffers, scalars);
+    else {
+      for (let slot = firstOutput; slot < firstTemporary; slot++) buffers.push(device.scratch(byteLengths[slot]));
+      (this.#batched ??= new BatchedRun(device, this.#schedule)).run(buffers, scalars);
+    }
+    return buffers.slice(firstOutput, firstTemporary);
+  }
+
+  #runOneByOne(buffers: Buffer[], scalars: readonly ScalarArgument[]): void {
+    const { commands, byteLengths, firstOutput, firstTemporary } = this.#schedule;
+    const bufferAt = (slot: number): Buffer => (buffers[slot] ??= acquire(this.device, byteLengths[slot]));
+    const listener = recorder.current;
+    const outer = listener?.operation;
+    commands.forEach(({ command, slots, operation, live }, index) => {
+      if (listener) listener.operation = outer ?? operation;
+      issue(withScalars(command, live, scalars), slots.map(bufferAt));
+      for (const slot of new Set(slots)) {
+        if (slot >= firstTemporary && this.#lastUses[slot] === index) discard(buffers[slot]);
+      }
+    });
+    if (listener) listener.operation = outer;
+    // An empty output is in no command.
+    for (let slot = firstOutput; slot < firstTemporary; slot++) bufferAt(slot);
+  }
+}
+
+function withScalars(command: Command, live: ScheduledCommand["live"], given: readonly ScalarArgument[]): Command {
+  if (command.kind !== "shader" || live.length === 0) return command;
+  const scalars = [...command.scalars];
+  for (const { field, scalar } of live) scalars[field] = given[scalar];
+  return { ...command, scalars };
+}

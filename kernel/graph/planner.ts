@@ -1,0 +1,148 @@
+// Turns a graph into a plan, by running it on stand-ins that have no memory. A graph of the same shape finds that plan.
+
+import type { Buffer } from "../device/buffer.js";
+import type { Device } from "../device/device.js";
+import { inheritChecks, type Check, type Explain } from "./checks.js";
+import { defineCode } from "./code.js";
+import { checksFrom, recorder } from "./commands.js";
+import { computedValue } from "./compute.js";
+import { DTYPES } from "./dtype.js";
+import { copyOf, evaluate, stored } from "./evaluate.js";
+import { countReaders, isWorthStoring } from "./fusion.js";
+import { GraphKey, isWindow, isZeros } from "./graph-key.js";
+import { LiveScalar } from "./live-scalar.js";
+import { Plan } from "./plan.js";
+import { Placeholder, Recording } from "./recording.js";
+import { Memo } from "./shaders/memo.js";
+import { formatShape, sameShape } from "./shape.js";
+import { constant, positions, scoped, Value, type Call, type Form, type View } from "./value.js";
+
+interface Planned {
+  /** Its outputs are the roots, and then the statuses of the checks. */
+  readonly plan: Plan;
+  readonly explanations: readonly Explain[];
+  /** For each root, the shader that computes it, and the checks that it depends on. */
+  readonly roots: readonly { readonly source: string | undefined; readonly checks: readonly number[] }[];
+}
+
+const MAX_PLANS = 256;
+const plans = new WeakMap<Device, Memo<Planned>>();
+
+const SHIFTED = defineCode(([position, offset, table], dtype) =>
+  table ? `${DTYPES[dtype].computed}(${table}[${position} + ${offset}])` : `${position} + ${offset}`,
+);
+
+/** Makes a stand-in for each node in turn, and so records the commands that compute them. */
+class StandIns {
+  readonly inputs: Buffer[] = [];
+  readonly scalars: LiveScalar[] = [];
+  readonly #values: Value[] = [];
+  readonly #results = new Map<Call, readonly Value[]>();
+
+  add(node: Value): Value {
+    const value = this.#make(node);
+    this.#values.push(value);
+    return value;
+  }
+
+  readonly #of = (node: Value): Value => this.#values[node.step];
+
+  #live(): LiveScalar {
+    const scalar = new LiveScalar(1);
+    this.scalars.push(scalar);
+    return scalar;
+  }
+
+  #make(node: Value): Value {
+    const { device, dtype, shape, form } = node;
+    const withForm = (own: Form, ...inputs: Value[]): Value =>
+      new Value(device, dtype, shape, own, inheritChecks(inputs));
+    switch (form.kind) {
+      case "stored":
+        this.inputs.push(new Placeholder(device, node.byteLength));
+        return withForm({ kind: "stored", buffer: this.inputs.at(-1)! });
+      case "constant":
+        return isZeros(node, form) ? withForm(form) : constant(device, dtype, shape, this.#live());
+      case "view": {
+        if (isWindow(node, form)) return this.#window(node, form);
+        const base = form.base && this.#of(form.base);
+        return base ? withForm({ ...form, base: stored(base) }, base) : withForm(form);
+      }
+      case "computed": {
+        const table = form.table && stored(this.#of(form.table));
+        return computedValue(form.code, dtype, shape, form.operands.map(this.#of), form.operandDType, table);
+      }
+      case "applied":
+        return this.#resultsOf(form.call)[form.index];
+    }
+  }
+
+  #window({ device, dtype, shape }: Value, { base, strides }: View): Value {
+    const from = positions(device, shape, strides);
+    const operands = [from, constant(device, from.dtype, [], this.#live())];
+    return computedValue(SHIFTED, dtype, shape, operands, from.dtype, base && this.#of(base));
+  }
+
+  #resultsOf(call: Call): readonly Value[] {
+    const { operation, inputs, params, outlines } = call;
+    const results = this.#results.get(call) ?? operation.implement(inputs.map(this.#of), params, outlines);
+    this.#results.set(call, results);
+    outlines.forEach(({ dtype, shape }, at) => {
+      if (results[at]?.dtype === dtype && sameShape(results[at].shape, shape)) return;
+      throw new Error(`${operation.name}: output ${at} is not the ${dtype} ${formatShape(shape)} of its shape rule.`);
+    });
+    return results;
+  }
+}
+
+function makePlan({ nodes }: GraphKey, roots: readonly Value[]): Planned {
+  const [recording, standIns, isRoot] = [new Recording(), new StandIns(), new Set(roots)];
+  const readers = countReaders(nodes, isRoot);
+  const results = new Map<Value, { buffer: Buffer; source: string | undefined; checks: readonly Check[] }>();
+  const taken = new Set<Buffer>();
+  const work = (): void => {
+    for (const node of nodes) {
+      const value = standIns.add(node);
+      if (node.form.kind === "stored") taken.add(evaluate(value));
+      else if (node.isKept || isWorthStoring(value, readers[node.step])) evaluate(value);
+      if (!isRoot.has(node)) continue;
+      // Each root gets a buffer of its own.
+      const buffer = evaluate(value);
+      const own = taken.has(buffer) || !(buffer instanceof Placeholder) ? copyOf(value) : stored(value);
+      taken.add(evaluate(own));
+      results.set(node, { buffer: evaluate(own), source: own.source, checks: value.checks });
+    }
+  };
+  recorder.during(recording, () => scoped(work));
+  const found = roots.map((root) => results.get(root)!);
+  const checks = [...new Set(found.flatMap((result) => result.checks))];
+  const plan = new Plan(roots[0].device, recording.commands, {
+    inputs: standIns.inputs,
+    outputs: [...found.map(({ buffer }) => buffer), ...checks.map(({ status }) => status)],
+    scalars: standIns.scalars,
+    isOwn: (buffer) => buffer instanceof Placeholder,
+  });
+  return {
+    plan,
+    explanations: checks.map(({ explain }) => explain),
+    roots: found.map(({ source, checks: own }) => ({ source, checks: own.map((check) => checks.indexOf(check)) })),
+  };
+}
+
+/** Stores `roots`, which are distinct and on one device. `recorded` is the graph's values in the order of their making. */
+export function runByPlan(recorded: readonly Value[], roots: readonly Value[]): void {
+  const [{ device }] = roots;
+  let memo = plans.get(device);
+  if (!memo) plans.set(device, (memo = new Memo(MAX_PLANS)));
+  const key = new GraphKey(memo, recorded, roots);
+  let planned = memo.find();
+  if (!planned) memo.keep((planned = makePlan(key, roots)));
+  const buffers = planned.plan.run(key.buffers, key.scalars);
+  const checks = planned.explanations.map((explain, at) => checksFrom(buffers[roots.length + at], explain));
+  roots.forEach((root, at) => {
+    const { source, checks: own } = planned.roots[at];
+    if (own.length > 0) root.checks = [...root.checks, ...own.flatMap((index) => checks[index])];
+    root.source = source;
+    root.settle(buffers[at]);
+  });
+}

@@ -1,0 +1,106 @@
+// An operation that is neither elementwise nor a view. Outside a graph it runs at once; inside one it is recorded.
+
+import { inheritChecks } from "./checks.js";
+import { recorder } from "./commands.js";
+import type { DType } from "./dtype.js";
+import { autocastDType } from "./precision.js";
+import type { Shape } from "./shape.js";
+import { isTaping, isTracked, tapeOutputs, untaped } from "./tape.js";
+import { Call, openGraph, Value } from "./value.js";
+
+/** What is known of a value before it is computed. */
+export interface Outline {
+  readonly dtype: DType;
+  readonly shape: Shape;
+}
+
+/**
+ * Queues the work, or builds it from other operations, and gives a value for each of `outputs`. It may look at the
+ * inputs' layout and at `params`, but at no element, and no setting: a plan repeats whatever it did.
+ */
+export type Implementation<Params> = (
+  inputs: readonly Value[],
+  params: Params,
+  outputs: readonly Outline[],
+) => readonly Value[];
+
+/** Gives undefined for work that it does not suit. */
+export type Specialist<Params> = (...call: Parameters<Implementation<Params>>) => readonly Value[] | undefined;
+
+export interface Derivation<Params> {
+  readonly inputs: readonly Value[];
+  readonly outputs: readonly Value[];
+  readonly params: Params;
+  /** Which inputs need a gradient. */
+  readonly wanted: readonly boolean[];
+}
+
+/**
+ * From the outputs' gradients, of which at least one is there, to the inputs'. Each may have any float dtype, and a
+ * shape that its input broadcasts to.
+ */
+export type GradientRule<Params> = (
+  gradients: readonly (Value | undefined)[],
+  call: Derivation<Params>,
+) => readonly (Value | undefined)[];
+
+/**
+ * `Params` is plain data: numbers, strings, booleans, arrays and records. It is part of the key of a plan, in which a
+ * function or an instance of a class counts by identity, so those must be defined once.
+ */
+export interface Definition<Params> {
+  readonly name: string;
+  shape(inputs: readonly Value[], params: Params): readonly Outline[];
+  /**
+   * "none": the gradient is zero. "fallback": the last implementation is made of operations that have gradients, and
+   * is used whenever one is needed. That suits a fused backward pass, which only a second derivative looks into.
+   */
+  readonly gradient: GradientRule<Params> | "none" | "fallback";
+  /** In order of preference. The last one is portable, and takes any work. */
+  readonly implementations: readonly [...Specialist<Params>[], Implementation<Params>];
+}
+
+/** There is at least one input. All have been validated, and are on one device. */
+export type Primitive<Params> = (inputs: readonly Value[], params: Params) => readonly Value[];
+
+const NO_GRADIENTS = (): undefined[] => [];
+
+function exactly<Result>(work: () => Result): Result {
+  return autocastDType.current ? autocastDType.during(undefined, work) : work();
+}
+
+export function definePrimitive<Params = undefined>(definition: Definition<Params>): Primitive<Params> {
+  const { name, shape, gradient, implementations } = definition;
+  const fallback = implementations.at(-1) as Implementation<Params>;
+
+  const implement: Implementation<Params> = (inputs, params, outputs) => {
+    const listener = recorder.current?.operation === undefined ? recorder.current : undefined;
+    if (listener) listener.operation = name;
+    let results: readonly Value[] | undefined;
+    for (let at = 0; !results; at++) results = implementations[at](inputs, params, outputs);
+    if (listener) listener.operation = undefined;
+    return results;
+  };
+  const operation = { name, implement: implement as Implementation<unknown> };
+
+  const record = (inputs: readonly Value[], params: Params, outlines: readonly Outline[]): readonly Value[] => {
+    const [call, checks] = [new Call(operation, inputs, params, outlines), inheritChecks(inputs)];
+    outlines.forEach(({ dtype, shape }, index) =>
+      call.outputs.push(new Value(inputs[0].device, dtype, shape, { kind: "applied", call, index }, checks)),
+    );
+    return call.outputs;
+  };
+
+  return (inputs, params) => {
+    const outlines = shape(inputs, params);
+    if (gradient === "fallback" && inputs.some(isTracked)) return exactly(() => fallback(inputs, params, outlines));
+    const outputs = openGraph.current
+      ? record(inputs, params, outlines)
+      : untaped(() => exactly(() => implement(inputs, params, outlines)));
+    if (!isTaping()) return outputs;
+    if (typeof gradient === "string") return tapeOutputs(outputs, inputs, NO_GRADIENTS, () => false);
+    return tapeOutputs(outputs, inputs, (gradients, wanted) =>
+      gradient(gradients, { inputs, outputs, params, wanted }),
+    );
+  };
+}

@@ -1,0 +1,60 @@
+// Collects commands without running them, on buffers that have no memory yet.
+
+import { Buffer } from "../device/buffer.js";
+import type { Device } from "../device/device.js";
+import { Check, type Explain } from "./checks.js";
+import type { Command, Recorder } from "./commands.js";
+
+/** A command with its buffers, and the name of the primitive that it is part of. */
+export interface Recorded {
+  readonly command: Command;
+  readonly buffers: readonly Buffer[];
+  readonly operation: string | undefined;
+}
+
+/** Stands in recorded commands for a buffer that each run has its own of. */
+export class Placeholder extends Buffer {
+  constructor(device: Device, byteLength: number) {
+    super(device, { byteLength, footprint: 0 }, "private", device.emptyBuffer);
+  }
+
+  override use(what: string): never {
+    throw new Error(`${what}: the buffer is part of a plan that has not run.`);
+  }
+
+  override dispose(): void {}
+}
+
+/** Each run of the plan makes a check of its own. */
+class PlannedCheck extends Check {
+  override fault(): undefined {
+    return undefined;
+  }
+
+  override get canSettle(): boolean {
+    return false;
+  }
+}
+
+export class Recording implements Recorder {
+  readonly commands: Recorded[] = [];
+  operation: string | undefined = undefined;
+
+  acquire(device: Device, byteLength: number): Buffer {
+    return new Placeholder(device, byteLength);
+  }
+
+  discard(): void {}
+
+  note(command: Command, buffers: readonly Buffer[]): void {
+    this.commands.push({ command, buffers: [...buffers], operation: this.operation });
+  }
+
+  noteStatus(status: Buffer, explain: Explain): Check[] {
+    return [new PlannedCheck(status, explain)];
+  }
+
+  noteRead(): never {
+    throw new Error(`${this.operation} reads elements as it is planned, which no primitive may.`);
+  }
+}
