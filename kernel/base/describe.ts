@@ -27,14 +27,18 @@ function editDistance(a: string, b: string): number {
 
 const mostNamesListed = 32;
 
-/** A likely spelling if there is one, then the names to choose from. */
-export function choices(wrong: string, names: readonly string[]): string {
-  if (names.length === 0) return "There are none.";
-  const [closest] = names
+/** A sentence to end an error with, if one of the names is spelt much like `wrong`. */
+export function suggestion(wrong: unknown, names: readonly string[]): string {
+  if (typeof wrong !== "string" || names.length === 0) return "";
+  const [{ name, distance }] = names
     .map((name) => ({ name, distance: editDistance(wrong.slice(0, 200).toLowerCase(), name.toLowerCase()) }))
     .sort((a, b) => a.distance - b.distance);
-  const guess =
-    closest.distance <= Math.min(2, closest.name.length / 2 + 0.5) ? `Did you mean "${closest.name}"? ` : "";
+  return distance <= Math.min(2, name.length / 2) ? ` Did you mean "${name}"?` : "";
+}
+
+/** The names to choose from, then a likely spelling if there is one. */
+export function choices(wrong: string, names: readonly string[], nouns: string = "names"): string {
+  if (names.length === 0) return "There are none.";
   const rest = names.length > mostNamesListed ? ` and ${names.length - mostNamesListed} more` : "";
-  return `${guess}The names are: ${names.slice(0, mostNamesListed).join(", ")}${rest}.`;
+  return `The ${nouns} are ${names.slice(0, mostNamesListed).join(", ")}${rest}.${suggestion(wrong, names)}`;
 }

@@ -11,7 +11,7 @@ import type { Device } from "./device.js";
 import { pack } from "./packing.js";
 import { Sampler } from "./sampler.js";
 import { Texture, type TextureType } from "./texture.js";
-import { isBytes, knownKeys, wholeNumber } from "../base/validate.js";
+import { checkInteger, checkOptions, isBytes } from "../base/validate.js";
 
 /** A kernel's arguments, by the names of its parameters. */
 export type Arguments = Readonly<Record<string, unknown>>;
@@ -121,10 +121,10 @@ export function packConstants(
     if (parameter.kind === "buffer") {
       pack(what, parameter.data!, value, view, offset);
     } else if (parameter.kind === "threadgroup") {
-      knownKeys(`${what} (${parameter.type})`, "option", value, ["bytes"]);
+      checkOptions(`${what} (${parameter.type})`, value, ["bytes"]);
       view.setUint32(offset, threadgroupBytes, true);
       // Metal's lengths are multiples of 16.
-      threadgroupBytes += alignUp(wholeNumber(`${what}: bytes`, (value as { bytes: unknown }).bytes), 16);
+      threadgroupBytes += alignUp(checkInteger(what, "bytes", (value as { bytes: unknown }).bytes), 16);
     } else {
       const words =
         value instanceof Texture

@@ -3,7 +3,7 @@ import { describe } from "../base/describe.js";
 import type { Device } from "./device.js";
 import { refuseHabits } from "./habits.js";
 import { Mirror } from "./mirror.js";
-import { type Bytes, bytesOf, knownKeys, wholeNumber } from "../base/validate.js";
+import { type Bytes, bytesOf, checkInteger, checkOptions } from "../base/validate.js";
 import { capture } from "./capture.js";
 
 /** "shared" memory has `contents()`; "private" memory is reached only by copies. */
@@ -70,7 +70,7 @@ export class Buffer {
     if (typeof type?.BYTES_PER_ELEMENT !== "number") {
       throw new TypeError(`buffer.read needs a typed array's class, such as Float32Array, not ${describe(type)}.`);
     }
-    knownKeys("buffer.read", "option", range, ["byteOffset", "byteLength"]);
+    checkOptions("buffer.read", range, ["byteOffset", "byteLength"]);
     const { byteOffset = 0, byteLength = Math.max(this.byteLength - byteOffset, 0) } = range;
     this.#checkRange("buffer.read", byteOffset, byteLength);
     if (byteLength % type.BYTES_PER_ELEMENT !== 0) {
@@ -145,7 +145,7 @@ export class Buffer {
   /** @internal Checks a copy, and gives the function that queues it. */
   planCopy(what: string, other: Buffer, range: CopyRange): () => void {
     if (!(other instanceof Buffer)) throw new TypeError(`${what} copies to a Buffer, not ${describe(other)}.`);
-    knownKeys(what, "option", range, ["sourceOffset", "destinationOffset", "byteLength"]);
+    checkOptions(what, range, ["sourceOffset", "destinationOffset", "byteLength"]);
     const { sourceOffset = 0, destinationOffset = 0, byteLength = Math.max(this.byteLength - sourceOffset, 0) } = range;
     this.#checkRange(`${what}, source`, sourceOffset, byteLength);
     other.#checkRange(`${what}, destination`, destinationOffset, byteLength);
@@ -171,8 +171,7 @@ export class Buffer {
 
   #checkRange(what: string, offset: number, length: number): void {
     if (this.disposed) throw new Error(`${what}: the buffer has been disposed.`);
-    if (wholeNumber(`${what}: the offset`, offset) + wholeNumber(`${what}: byteLength`, length) <= this.byteLength)
-      return;
+    if (checkInteger(what, "the offset", offset) + checkInteger(what, "byteLength", length) <= this.byteLength) return;
     throw new RangeError(
       `${what}: ${length} bytes at offset ${offset} reach past the end of a buffer of ${this.byteLength} bytes.`,
     );

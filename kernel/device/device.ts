@@ -12,7 +12,7 @@ import { Sampler, type SamplerOptions } from "./sampler.js";
 import { Scheduler, deadlock } from "./scheduler.js";
 import { ShaderLog } from "./shader-log.js";
 import { Texture, type TextureOptions } from "./texture.js";
-import { type Bytes, bytesOf, isKeyed, knownKeys, oneOf, trueOrFalse, wholeNumber } from "../base/validate.js";
+import { type Bytes, bytesOf, checkChoice, checkFlag, checkInteger, checkOptions, isKeyed } from "../base/validate.js";
 import { capture } from "./capture.js";
 
 export interface BufferOptions {
@@ -36,9 +36,9 @@ export interface Origin {
 }
 
 function checkCompileOptions(options: CompileOptions): void {
-  knownKeys("compile", "option", options, ["defines", "fastMath", "includePaths"]);
+  checkOptions("compile", options, ["defines", "fastMath", "includePaths"]);
   const { defines = {}, fastMath = false, includePaths = [] } = options;
-  trueOrFalse("compile: fastMath", fastMath);
+  checkFlag("compile", "fastMath", fastMath);
   if (!isKeyed(defines))
     throw new TypeError(`compile: defines must be an object such as { N: 4 }, not ${describe(defines)}.`);
   if (!Array.isArray(includePaths) || includePaths.some((path) => typeof path !== "string"))
@@ -105,11 +105,11 @@ export class Device {
 
   /** A buffer of so many zero bytes, or a copy of a typed array. */
   buffer(byteLengthOrData: number | Bytes, options: BufferOptions = {}): Buffer {
-    knownKeys("device.buffer", "option", options, ["storage"]);
-    const storage = oneOf("A buffer's storage", options.storage ?? "shared", ["shared", "private"]);
+    checkOptions("device.buffer", options, ["storage"]);
+    const storage = checkChoice("device.buffer", "storage", options.storage ?? "shared", ["shared", "private"]);
     const bytes = typeof byteLengthOrData === "number" ? undefined : bytesOf("device.buffer", byteLengthOrData);
     const memory = this.allocations.allocate(
-      bytes?.length ?? wholeNumber("A buffer's length", byteLengthOrData),
+      bytes?.length ?? checkInteger("device.buffer", "the length", byteLengthOrData),
       false,
       storage === "private" ? storage : undefined,
     );
@@ -125,7 +125,7 @@ export class Device {
 
   /** A zeroed, page-aligned ArrayBuffer that `wrap` can share with this device. */
   allocate(byteLength: number): ArrayBuffer {
-    const memory = this.allocations.allocate(wholeNumber("device.allocate: the length", byteLength, 1), true);
+    const memory = this.allocations.allocate(checkInteger("device.allocate", "the length", byteLength, 1), true);
     const buffer = new Buffer(this, memory, "shared");
     this.driver.clear(memory);
     return buffer.contents();

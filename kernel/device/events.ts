@@ -1,7 +1,7 @@
 import type { Mark } from "./backend.js";
 import type { Device } from "./device.js";
 import { refuseHabits } from "./habits.js";
-import { wholeNumber } from "../base/validate.js";
+import { checkInteger } from "../base/validate.js";
 
 /** A number that command buffers raise and wait for, to order work between queues. */
 export class Event {
@@ -43,7 +43,7 @@ export class SharedEvent extends Event {
 
   set signaledValue(value: number) {
     // Not against signals that are still on their way, which would make the error a matter of timing.
-    if (wholeNumber("signaledValue", value) < this.#reached)
+    if (checkInteger("An event", "signaledValue", value) < this.#reached)
       throw new RangeError(
         `signaledValue only rises: it is ${this.#reached}, and cannot be set to ${value}. Make a new event.`,
       );
@@ -54,7 +54,7 @@ export class SharedEvent extends Event {
 
   /** Blocks until the event reaches `value`. Throws if no committed work will signal it. */
   wait(value: number): void {
-    if (wholeNumber("An event's value", value) <= this.signaledValue) return;
+    if (checkInteger("An event", "its value", value) <= this.signaledValue) return;
     this.device.scheduler.settle();
     const signal = this.#signals.find((candidate) => candidate.value >= value);
     if (!signal)

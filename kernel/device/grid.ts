@@ -1,5 +1,5 @@
 import type { Capabilities, Grid, Size } from "./backend.js";
-import { knownKeys, wholeNumber } from "../base/validate.js";
+import { checkInteger, checkOptions } from "../base/validate.js";
 
 /** A number, or up to three: x, y and z. */
 export type Extent = number | readonly number[];
@@ -17,10 +17,10 @@ const maxThreads = 2 ** 32 - 1;
 const maxGroups = 2 ** 31 - 1;
 
 function sizeOf(what: string, extent: Extent, least: number): Size {
-  if (!Array.isArray(extent)) return [wholeNumber(what, extent, least), 1, 1];
+  if (!Array.isArray(extent)) return [checkInteger("A grid", what, extent, least), 1, 1];
   if (extent.length < 1 || extent.length > 3)
     throw new RangeError(`${what} takes one to three numbers, not ${extent.length}.`);
-  const [x, y = 1, z = 1] = extent.map((length) => wholeNumber(what, length, least));
+  const [x, y = 1, z = 1] = extent.map((length) => checkInteger("A grid", what, length, least));
   return [x, y, z];
 }
 
@@ -35,7 +35,7 @@ export function resolveGrid(
   options: GridOptions,
   { maxThreadsPerThreadgroup, maxThreadgroupSize, name }: Capabilities,
 ): Grid {
-  knownKeys("A grid", "option", options, keys);
+  checkOptions("A grid", options, keys);
   const byThreads = options.threads !== undefined;
   if (byThreads === (options.threadgroups !== undefined))
     throw new TypeError("A grid needs either threads or threadgroups.");

@@ -12,7 +12,7 @@ import { type Planned, observe } from "./inspection/observed.js";
 import { Trace, mostTraced } from "./inspection/trace.js";
 import type { KernelOptions, Library } from "./library.js";
 import { warnIfOutdated } from "./shader-cells.js";
-import { knownKeys } from "../base/validate.js";
+import { checkOptions } from "../base/validate.js";
 import type { Buffer } from "./buffer.js";
 import { capture } from "./capture.js";
 
@@ -145,7 +145,7 @@ export class Kernel {
     const { capabilities } = device.driver;
     const slots = this.#slots;
     if (!this.#library.source.builtIn) warnIfOutdated(this);
-    knownKeys(this.name, "parameter", args, this.#names);
+    checkOptions(this.name, args, this.#names, "parameter");
     const grid = resolveGrid(options, capabilities);
     const values = this.#names.map((name) => (Object.hasOwn(args, name) ? args[name] : undefined));
     const { source, pipeline, constants, constantsView } = this.#variant(

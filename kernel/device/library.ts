@@ -6,7 +6,7 @@ import type { Device } from "./device.js";
 import { refuseHabits } from "./habits.js";
 import { Kernel } from "./kernel.js";
 import { elementsOf, scalarValue } from "./packing.js";
-import { knownKeys } from "../base/validate.js";
+import { checkOptions } from "../base/validate.js";
 
 export interface KernelOptions {
   /** Values for `[[function_constant(n)]]` variables, by name. */
@@ -60,13 +60,13 @@ export class Library {
     const signature = shader.signature(name);
     if (!signature)
       throw new TypeError(`The library has no kernel "${name}". ${choices(String(name), this.functionNames)}`);
-    knownKeys("library.kernel", "option", options, ["constants"]);
+    checkOptions("library.kernel", options, ["constants"]);
     const given = options.constants ?? {};
-    knownKeys(
+    checkOptions(
       "The library",
-      "function constant",
       given,
       shader.functionConstants.map((constant) => constant.name),
+      "function constant",
     );
     const constants = new Map(
       shader.functionConstants

@@ -15,7 +15,7 @@ import { Library } from "./library.js";
 import { CommandBuffer, Queue } from "./queue.js";
 import { Sampler } from "./sampler.js";
 import { Texture } from "./texture.js";
-import { knownKeys, oneOf } from "../base/validate.js";
+import { checkChoice, checkOptions } from "../base/validate.js";
 
 export interface MissingDevice {
   readonly backend: BackendName;
@@ -53,7 +53,7 @@ function find(backend: BackendName): Search {
 
 function named(what: string, name: unknown): Device {
   const [, backend = name, ordinal = "0"] = /^(\w+):(\d+)$/.exec(String(name)) ?? [];
-  const { devices, reason } = find(oneOf(what, backend, byPreference));
+  const { devices, reason } = find(checkChoice(what, "the backend", backend, byPreference));
   const device = devices[Number(ordinal)];
   if (device) return device;
   throw new Error(
@@ -132,7 +132,7 @@ export const metal: Metal = {
   use: (device) => (chosen = resolveDevice(device)),
   compile: (source, options) => metal.device.compile(source, options),
   async loadTexture(path, options = {}) {
-    knownKeys("metal.loadTexture", "option", options, ["device"]);
+    checkOptions("metal.loadTexture", options, ["device"]);
     const texture = resolveDevice(options.device).texture(await readImage(path));
     noteFile(path instanceof URL ? fileURLToPath(path) : path);
     return texture;

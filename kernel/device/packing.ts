@@ -2,7 +2,7 @@
 import type { DataType, ScalarType, SequenceType } from "../msl/reflect/types.js";
 import { describe } from "../base/describe.js";
 import { encodeHalf } from "./half.js";
-import { bytesOf, isBytes, isList, knownKeys } from "../base/validate.js";
+import { bytesOf, checkOptions, isBytes, isList } from "../base/validate.js";
 
 /** The value of a scalar, checked against its type. `what` names it in errors. */
 export function scalarValue(what: string, type: ScalarType, value: unknown): number | bigint {
@@ -50,7 +50,7 @@ export function elementsOf(what: string, type: SequenceType, value: unknown): Ar
   }
   if (type.kind === "vector" && !isList(value) && typeof value === "object" && value !== null && "x" in value) {
     const names = Array.from("xyzw".slice(0, type.length));
-    knownKeys(what, "component", value, names);
+    checkOptions(what, value, names, "component");
     return names.map((name) => (value as Record<string, unknown>)[name]);
   }
   const given = isList(value) ? `${value.length} values` : describe(value);
@@ -73,11 +73,11 @@ export function pack(what: string, type: DataType, value: unknown, view: DataVie
       throw new RangeError(`${what} (${type.name}) has ${type.size} bytes, not ${bytes.length}.`);
     return new Uint8Array(view.buffer, view.byteOffset + offset).set(bytes);
   }
-  knownKeys(
+  checkOptions(
     `${what} (${type.name})`,
-    "field",
     value,
     type.fields.map(({ name }) => name),
+    "field",
   );
   for (const field of type.fields) {
     const part = (value as Record<string, unknown>)[field.name];

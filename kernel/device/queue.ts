@@ -10,7 +10,7 @@ import { refuseHabits } from "./habits.js";
 import { Kernel } from "./kernel.js";
 import { type QueueStep, type Submission, deadlock } from "./scheduler.js";
 import { Texture } from "./texture.js";
-import { wholeNumber } from "../base/validate.js";
+import { checkInteger } from "../base/validate.js";
 
 /** Runs its command buffers in the order of their commits. A queue that waits for an event holds up no other. */
 export class Queue {
@@ -74,7 +74,7 @@ export class CommandBuffer {
   /** Raises the event to `value` once the commands before this one are done. */
   signal(event: Event, value: number): void {
     this.#accept("signal", event, Event);
-    wholeNumber("An event's value", value);
+    checkInteger("An event", "its value", value);
     this.#steps.push(() => event.signal(value));
   }
 
@@ -82,7 +82,7 @@ export class CommandBuffer {
   wait(event: Event, value: number): void {
     this.#steps.push({
       event: this.#accept("wait", event, Event),
-      value: wholeNumber("An event's value", value),
+      value: checkInteger("An event", "its value", value),
       yields: false,
     });
   }

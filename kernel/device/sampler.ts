@@ -1,5 +1,5 @@
 import { refuseHabits } from "./habits.js";
-import { knownKeys, oneOf, trueOrFalse } from "../base/validate.js";
+import { checkChoice, checkFlag, checkOptions } from "../base/validate.js";
 
 // In the order of the enums in native/metal_stdlib/texture.h.
 const filters = ["nearest", "linear"] as const;
@@ -25,19 +25,20 @@ export class Sampler {
 
   /** @internal */
   constructor(options: SamplerOptions) {
-    knownKeys("device.sampler", "option", options, ["filter", "addressMode", "normalizedCoordinates"]);
+    checkOptions("device.sampler", options, ["filter", "addressMode", "normalizedCoordinates"]);
     const { filter = "nearest", addressMode = "clampToEdge", normalizedCoordinates = true } = options;
-    this.filter = oneOf("A sampler's filter", filter, filters);
+    this.filter = checkChoice("device.sampler", "filter", filter, filters);
     if (Array.isArray(addressMode) && (addressMode.length < 1 || addressMode.length > 3))
       throw new RangeError(`A sampler's addressMode takes one to three modes, not ${addressMode.length}.`);
     this.addressMode = [0, 1, 2].map((axis) =>
-      oneOf(
-        "A sampler's addressMode",
+      checkChoice(
+        "device.sampler",
+        "addressMode",
         Array.isArray(addressMode) ? (addressMode[axis] ?? "clampToEdge") : addressMode,
         addressModes,
       ),
     );
-    this.normalizedCoordinates = trueOrFalse("A sampler's normalizedCoordinates", normalizedCoordinates);
+    this.normalizedCoordinates = checkFlag("device.sampler", "normalizedCoordinates", normalizedCoordinates);
     Object.freeze(this.addressMode);
     Object.freeze(this);
   }

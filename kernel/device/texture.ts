@@ -5,7 +5,7 @@ import { describe } from "../base/describe.js";
 import type { Device } from "./device.js";
 import { refuseHabits } from "./habits.js";
 import { decodeHalf, encodeHalf } from "./half.js";
-import { type Bytes, bytesOf, knownKeys, oneOf, wholeNumber } from "../base/validate.js";
+import { type Bytes, bytesOf, checkChoice, checkInteger, checkOptions } from "../base/validate.js";
 
 export type TextureType = TextureShape["textureType"];
 
@@ -55,12 +55,12 @@ export class Texture {
     readonly device: Device,
     options: TextureOptions,
   ) {
-    knownKeys("device.texture", "option", options, ["width", "height", "depth", "arrayLength", "format", "data"]);
+    checkOptions("device.texture", options, ["width", "height", "depth", "arrayLength", "format", "data"]);
     const { width, height, depth, arrayLength, format = "rgba8Unorm", data } = options;
     if (depth !== undefined && arrayLength !== undefined)
       throw new TypeError("A texture has depth or arrayLength, not both.");
     const extent = (name: string, value: number | undefined, limit: number): number => {
-      if (wholeNumber(`A texture's ${name}`, value, 1) <= limit) return value!;
+      if (checkInteger("device.texture", name, value, 1) <= limit) return value!;
       throw new RangeError(`A texture's ${name} is at most ${limit}, not ${value}.`);
     };
     const across = depth === undefined ? maxExtent : maxDepth;
@@ -70,7 +70,7 @@ export class Texture {
     this.height = extent("height", height ?? 1, across);
     this.depth = extent("depth", depth ?? 1, maxDepth);
     this.arrayLength = extent("arrayLength", arrayLength ?? 1, maxDepth);
-    this.format = oneOf("A texture's format", format, [...pixelFormats.keys()]) as PixelFormat;
+    this.format = checkChoice("device.texture", "format", format, [...pixelFormats.keys()]) as PixelFormat;
     this.layout = pixelFormats.get(format)!;
     const pixels = this.width * this.height * this.depth * this.arrayLength;
     this.buffer = device.scratch(pixels * this.layout.channels * this.layout.channelBytes, this.shape);

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import type { Tokenizer as Engine } from "@huggingface/tokenizers";
 import { strict } from "../base/strict.js";
-import { checkOptions, isKeyed, quote, trueOrFalse } from "../base/validate.js";
+import { checkFlag, checkOptions, isKeyed, quote } from "../base/validate.js";
 import { locateFile } from "../io/hub.js";
 import { localPath, type Location } from "../io/location.js";
 import type { Tensor } from "../tensor/tensor.js";
@@ -61,7 +61,7 @@ function flagsOf<Flags extends Record<string, boolean>>(operation: string, optio
     if (!Object.hasOwn(usual, name)) checkOptions(operation, { [key]: value }, Object.keys(usual));
     if (value === undefined) continue;
     if (name in given) throw new TypeError(`${operation}: ${name} is given in two spellings.`);
-    given[name] = trueOrFalse(`${operation}: ${key}`, value);
+    given[name] = checkFlag(operation, key, value);
   }
   return { ...usual, ...given };
 }

@@ -5,7 +5,7 @@ import type { CheckResult } from "../device/inspection/check.js";
 import type { Trace } from "../device/inspection/trace.js";
 import { Kernel } from "../device/kernel.js";
 import { possibleSuccessor, whyOutdated } from "../device/shader-cells.js";
-import { knownKeys, quote } from "../base/validate.js";
+import { checkOptions, quote } from "../base/validate.js";
 import { tensor, type Tensor } from "../tensor/index.js";
 import { formatNumber } from "../base/numbers.js";
 import { type Budget, COUNTED, METAL_TYPES, percent, type PuzzleArray, type PuzzleDefinition } from "./definition.js";
@@ -100,7 +100,7 @@ class Trial {
         }
         return { array, inputs: this.#inputs, expected: Array.from(expected), actual: actual.slice() };
       });
-    knownKeys(`${title}: solve gave too much. The puzzle`, "output", answers, Object.keys(outputs));
+    checkOptions(`${title}: solve gave too much`, answers, Object.keys(outputs), "output");
     return outcomes;
   }
 

@@ -58,7 +58,7 @@ describe("buffers", () =>
       expect(() => buffer.write(Uint32Array.of(8), -4)).to.throw(RangeError, /offset/);
       expect(() => device().buffer([1, 2])).to.throw(TypeError, /Float32Array/);
       expect(() => device().buffer(1.5)).to.throw(RangeError, /whole number/);
-      expect(() => device().buffer(4, { storage: "managed" })).to.throw(/shared, private/);
+      expect(() => device().buffer(4, { storage: "managed" })).to.throw(/"shared" or "private"/);
       expect(words(buffer)).to.deep.equal([1, 2]);
     });
 

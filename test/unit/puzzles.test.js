@@ -166,7 +166,9 @@ describe("puzzles", () => {
       expect(changed({ tolerance: { abs: 1 } })).to.throw('no option "abs"');
       expect(changed({ inputs: { a: { shape: [4], fill: "1" } } })).to.throw("fill must give numbers");
       expect(changed({ outputs: { out: { shape: [4], dtype: "uint32", fill: -1 } } })).to.throw("that uint32 holds");
-      expect(changed({ solve: ({ a }) => ({ out: a, sum: [1] }) })).to.throw('The puzzle has no output "sum"');
+      expect(changed({ solve: ({ a }) => ({ out: a, sum: [1] }) })).to.throw(
+        'solve gave too much: there is no output "sum"',
+      );
       expect(changed({ inputs: { a: [0] } })).to.throw("a: expected a shape");
       expect(changed({ inputs: { out: [4] } })).to.throw('two arguments are called "out"');
       expect(changed({ inputs: { b: [4] } })).to.throw('the puzzle has no argument "a"');

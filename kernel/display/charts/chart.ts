@@ -1,7 +1,7 @@
 // Charts, drawn by ECharts as SVG. Titles and legends are HTML, so that they take the theme's colour.
 
 import { createRequire } from "node:module";
-import { checkInteger, checkOptions, quote, trueOrFalse } from "../../base/validate.js";
+import { checkFlag, checkInteger, checkOptions, quote } from "../../base/validate.js";
 import { css, SERIES_COLORS } from "../core/colors.js";
 import { bold, card, image, note, swatch } from "../core/html.js";
 import { formatPlotted } from "./series.js";
@@ -43,7 +43,7 @@ export function printable(text: unknown): string {
 export function checkChart(operation: string, options: ChartOptions, known: string[]): void {
   checkOptions(operation, options, known);
   for (const side of ["width", "height"] as const) checkInteger(operation, side, options[side] ?? 100, 100, 4000);
-  for (const name of ["logX", "logY"] as const) trueOrFalse(`${operation}: ${name}`, options[name] ?? false);
+  for (const name of ["logX", "logY"] as const) checkFlag(operation, name, options[name] ?? false);
   for (const name of ["title", "xLabel", "yLabel"] as const) {
     if (!["string", "number"].includes(typeof (options[name] ?? "")))
       throw new TypeError(`${operation}: ${name} must be a string, but is ${quote(options[name])}.`);

@@ -1,4 +1,4 @@
-import { checkChoice, checkInteger, isList, knownKeys } from "../../base/validate.js";
+import { checkChoice, checkInteger, checkOptions, isList } from "../../base/validate.js";
 import { formatCount } from "../../base/numbers.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { CHART_OPTIONS, type ChartOptions, checkChart, drawChart, printable } from "./chart.js";
@@ -56,7 +56,7 @@ function columnsOf(data: PlotData, places: PlotOptions["x"]): Column[] {
   const named = isPlainObject(data) ? Object.entries(data) : [["", data] as const];
   checkInteger(OPERATION, "the number of series", named.length, 1, MOST_SERIES);
   if (isPlainObject(places))
-    knownKeys(`${OPERATION}: x`, "series", places, isPlainObject(data) ? Object.keys(data) : []);
+    checkOptions(`${OPERATION}: x`, places, isPlainObject(data) ? Object.keys(data) : [], "series");
   const hasNames = Array.isArray(places) && places.some((x) => typeof x === "string");
   return named.map(([name, given]) => {
     const values = numbersOf(OPERATION, given);
