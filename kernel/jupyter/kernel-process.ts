@@ -28,7 +28,7 @@ export class KernelProcess implements KernelClient {
   readonly #process: ChildProcess;
   readonly #sockets: { shell: Dealer; control: Dealer; iopub: Subscriber };
   readonly #events = new EventEmitter();
-  /** By the id of a request. They stay, since a cell's timers may print long after it. */
+  /** Listeners by request id. They are never removed, since a cell's timers may print long after its reply. */
   readonly #listeners = new Map<unknown, (message: Received) => void>();
   readonly #exited: Promise<void>;
   #death?: KernelDied;
@@ -47,7 +47,7 @@ export class KernelProcess implements KernelClient {
     // In a process group of its own, so that Ctrl-C reaches it once, through us. It ends itself if we are killed.
     this.#process = spawn(process.execPath, [KERNEL, file], {
       cwd: workingFolder,
-      // No server stands between, so output need not keep a server's pace.
+      // There is no Jupyter Server in between, so output need not be paced to its rate limits.
       env: { ...process.env, ...environment, JPY_PARENT_PID: String(process.pid), METALBOOK_PACE_OUTPUT: "0" },
       stdio: ["ignore", "ignore", "pipe"],
       detached: true,
@@ -106,7 +106,7 @@ export class KernelProcess implements KernelClient {
       ([code, signal]) => `ended with ${signal ?? `status ${code}`}`,
       (error: Error) => `could not be started: ${error.message}`,
     );
-    // Its last outputs and last words may still be on their way.
+    // Its last outputs and its standard error may still be on their way.
     await sleep(20);
     this.#death = new KernelDied(`The kernel ${how}.\n${this.#log}`.trimEnd());
     this.#events.emit("change");

@@ -46,7 +46,7 @@ const drawings: Drawings = {
 };
 
 export class Library implements Artist, RecordedLibrary {
-  /** Until it is, no value can be one of the library's. */
+  /** While this is false, no value can be an instance of one of the library's classes. */
   get isLoaded(): boolean {
     return queuedWork() !== undefined;
   }
@@ -83,7 +83,7 @@ export class Library implements Artist, RecordedLibrary {
     return load("../display/extras.js").createExtras(display, stage, this, drawings);
   }
 
-  /** Only a run with a cold cache has one, so `--check` passes over it. */
+  /** Only a run with a cold cache shows a download, so the bar is marked for `--check` to ignore. */
   downloadBar(display: Display, name: string, totalBytes: number): DownloadProgress {
     return load("../display/widgets/progress.js").downloadBar(display, () => INCIDENTAL, name, totalBytes);
   }

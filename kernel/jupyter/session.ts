@@ -166,7 +166,10 @@ export function startSession(
     sockets.fail(`${error.ename}: ${error.evalue}`);
   }
 
-  /** A cell that was not caught in the act may be waiting while an earlier one's timer fills the heap. */
+  /**
+   * If the latest cell was not running when the heap filled, an earlier cell's timer may be the cause, so those are
+   * stopped too.
+   */
   function relieveHeap(cutShort: NodeJS.CallSite[]): Error {
     const cell = jobs.latest?.state === "running";
     const background = !(cell && (cutShort.length > 0 || jobs.latest!.metFullHeap)) && jobs.stopBackground();
@@ -202,7 +205,7 @@ export function startSession(
   surviveFaults(showFault, (error) => {
     const job = jobs.current;
     if (job?.state !== "running") return false;
-    // Later, so that what `finally` blocks print on the way out comes before the reply.
+    // Deferred, so that what `finally` blocks print comes before the reply.
     setImmediate(() => {
       evaluator.recover();
       job.stop(error);

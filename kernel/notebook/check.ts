@@ -22,7 +22,7 @@ export interface CheckOptions {
   readonly tolerance: number;
   /** Where the cells will run. */
   readonly folder: string;
-  /** Of the values in a saved file. */
+  /** The fingerprint of the values in a saved file. */
   fingerprintFile(path: string): Promise<Fingerprint>;
 }
 
@@ -55,7 +55,7 @@ export class Check implements Observer {
   readonly #comparison: Comparison;
   readonly #partial: Cell[] = [];
   readonly #retimed: Cell[] = [];
-  /** The latest of any of the notebook's notes. */
+  /** The newest format among the notebook's notes. */
   readonly #format: number;
   readonly #observations = new Map<Cell, Observations>();
   readonly #storedSaves: string[];
@@ -81,7 +81,7 @@ export class Check implements Observer {
     this.#comparison = new Comparison(options.tolerance, options.folder);
     const owners = this.#isProvenanceComplete ? [notebook] : cells.flatMap((cell) => cell.outputs!.filter(isRich));
     this.#format = owners.reduce((latest, owner) => Math.max(latest, formatOf(owner)), 1);
-    // A front end has run it since, and has left the cells' own notes as they were.
+    // A front end has run the notebook since `metalbook run` did, so the notes in the cells' metadata are stale.
     if (!this.#isProvenanceComplete) for (const stored of this.#stored.values()) setCellNotes(stored);
     this.#storedSaves = orDamaged("the notebook", () =>
       [...this.#stored.values()].flatMap((cell) => [...savesOf(cell).keys()]),
@@ -116,7 +116,7 @@ export class Check implements Observer {
     this.#observations.set(cell, observations);
   }
 
-  /** Goes by the files themselves, for the saves of which the notebook has no fingerprint. */
+  /** Compares the files themselves, for saves that have no fingerprint in the notebook. */
   async #compareFiles(stored: Cell, names: string[]): Promise<string | undefined> {
     const recorded = savesOf(stored);
     for (const name of names) {
@@ -126,7 +126,8 @@ export class Check implements Observer {
       if (typeof change === "string") continue;
       const now = await this.options.fingerprintFile(change.now);
       const was = await this.options.fingerprintFile(change.was).catch(() => undefined);
-      // What is there may be from another run, such as one with other parameters.
+      // If the notebook has a fingerprint, that decides. The file on disk may be from another run, such as one with
+      // other parameters.
       const comparison = isRecorded ? new Comparison(this.options.tolerance) : this.#comparison;
       const difference = was
         ? compareFingerprints(savedSubject(name), was, now, comparison)
@@ -141,7 +142,7 @@ export class Check implements Observer {
     return this.#stored.get(cell)?.outputs!.some((output) => output.output_type === "error") ?? false;
   }
 
-  /** Among the cells before `failed`, or all. */
+  /** The first difference among the cells before `failed`, or among all cells if none failed. */
   async firstDifference(failed: Cell | undefined): Promise<string | undefined> {
     const { notebook } = this;
     const comparison = this.#comparison;
@@ -197,7 +198,7 @@ export class Check implements Observer {
     return ["The provenance has changed:", ...changes.map((line) => `  ${line.replace(/\p{Cc}/gu, " ")}`)];
   }
 
-  /** When nothing differs: how closely it matched, and all that was let pass. */
+  /** The report for a run with no differences: how closely it matched, and what was not compared. */
   verdict(): string[] {
     const { largestChange, changedTimings, tolerance } = this.#comparison;
     const list = (cells: Cell[]): string => cells.map((cell) => nameOf(this.notebook, cell)).join(", ");

@@ -31,7 +31,7 @@ const abridgedTensors = (text: string): number => text.match(TENSOR)?.length ?? 
 const prefixed = (subject: string, difference: string | undefined): string | undefined =>
   difference && `${subject} ${difference}`;
 
-/** In one piece, since where a stream is cut depends on timing. */
+/** All that a cell printed to a stream, joined, since where a stream is cut depends on timing. */
 function printedTo(name: string, { outputs = [] }: Cell, code: string): string {
   const pieces = outputs.map((output) => (output.output_type === "stream" && output.name === name ? output.text : ""));
   return withoutNpm(settled(pieces.map(joinLines).join("")), code);
@@ -52,7 +52,7 @@ function contentOf({ data }: RichOutput, type: string): string {
 
 const isText = (type: string): boolean => /^text\/|\+xml$|javascript$/.test(type) || isJsonType(type);
 
-/** An empty output holds a place under a control. */
+/** The outputs to compare. Incidental ones are left out, and so are empty ones, which only hold a place. */
 function shownBy({ outputs = [] }: Cell): RichOutput[] {
   const isEmpty = (output: RichOutput): boolean => Object.keys(output.data).every((type) => !contentOf(output, type));
   return outputs.filter(isRich).filter((output) => !noteOf(output, "incidental") && !isEmpty(output));
@@ -62,7 +62,7 @@ function shownBy({ outputs = [] }: Cell): RichOutput[] {
 const hintsOf = ({ metadata }: RichOutput): string =>
   canonicalJson(Object.fromEntries(Object.entries(metadata).filter(([key]) => key.includes("/"))));
 
-/** A fingerprint in format 1 has none, but the text shows them. */
+/** Compares class names in the text, since a fingerprint in format 1 does not record them. */
 function compareClasses(was: RichOutput, now: RichOutput, comparison: Comparison): string | undefined {
   if (formatOf(was) > 1 || "text/html" in was.data || "text/html" in now.data) return undefined;
   const [before, after] = [was, now].map(
@@ -79,10 +79,11 @@ function compareShown(subject: string, was: RichOutput, now: RichOutput, compari
   const byValue = before && after && compareFingerprints(subject, before, after, comparison);
   if (byValue || (before && after && !isEdited))
     return byValue ?? prefixed(subject, compareClasses(was, now, comparison));
-  // A fingerprint stands for a picture of ours. If one side has none to trust, the text is all that the two share.
+  // Our own pictures are compared by fingerprint. If only one side has a usable fingerprint, only the plain text is
+  // compared.
   const types = before || after ? ["text/plain"] : [...new Set([was, now].flatMap(({ data }) => Object.keys(data)))];
   comparison.isPartial ||= Boolean(after && !before);
-  // A progress bar's text has its own clock.
+  // A progress bar's text includes times, even in a cell that reads no clock.
   comparison.ignoresTimings ||= after?.parts[0]?.path.startsWith(".progress.") === true;
   for (const type of types
     .filter((type) => type !== WIDGET_VIEW)

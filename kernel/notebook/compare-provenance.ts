@@ -3,7 +3,7 @@ import { describeFile, factsOf, type ProvenanceRecord } from "../base/provenance
 
 const MOST_FILES_SHOWN = 10;
 
-/** A hash that one side lacks says nothing. */
+/** A hash is compared only if both sides have it. */
 function isSame(a: LoadedFile, b: LoadedFile): boolean {
   const agree = (hash: "sha256" | "sample"): boolean => !a[hash] || !b[hash] || a[hash] === b[hash];
   return a.bytes === b.bytes && a.revision === b.revision && agree("sha256") && agree("sample");

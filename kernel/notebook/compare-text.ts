@@ -27,7 +27,7 @@ const OTHER_TIMINGS = [
 ];
 const OUR_TIMING = new RegExp(OUR_TIMINGS.join("|"), "gu");
 const ANY_TIMING = new RegExp([...OUR_TIMINGS, ...OTHER_TIMINGS].join("|"), "gu");
-/** Stands where a timing was. */
+/** The placeholder for a timing. */
 const CLOCK = "⏱";
 
 /** The checker runs beside the cell, so its warning may come at any time, or too late. */

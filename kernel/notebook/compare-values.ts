@@ -25,8 +25,8 @@ const kindOf = (value: Part["value"]): string =>
   typeof value === "string" ? value : `${value.dtype} [${value.shape.join(", ")}]`;
 
 /**
- * Which elements are ids or counts, and not floats that happen to be whole. Below 1/128 of the largest exact number,
- * two floats are seldom both whole by chance. Above it, the fractions beside them tell.
+ * Tells which elements are ids or counts, and not floats that happen to be whole. Below 1/128 of the largest exact
+ * number, two floats are seldom both whole by chance. Above it, the size of the fractions in the same column decides.
  */
 function wholeNumbersIn({ dtype, shape }: NumbersRecord, before: number[], after: number[]): (at: number) => boolean {
   const width = columnsOf(shape);
@@ -88,7 +88,7 @@ function compareSketches(was: NumbersRecord, now: NumbersRecord, comparison: Com
   if (!was.sums || was.sums.length !== now.sums?.length) return "has other elements";
   const [before, after] = [was, now].map(({ sums }) => decode(sums!, "Float64Array") as Float64Array);
   const changes = before.map((sum, block) => Math.abs(after[block] - sum));
-  // The sums are relative to the scale, so they cannot see everything grow together.
+  // The sums are relative to the scale, so a change that scales every element shows only in the scale itself.
   const overall = changeBetween(was.scale!, now.scale!, was.scale!);
   const largest = Math.max(...changes, overall, Number.MIN_VALUE);
   if (largest <= comparison.tolerance) {

@@ -1,6 +1,6 @@
 import type { Observations } from "./fingerprint/format.js";
 
-/** The tolerance of a check, and what it has let pass, which is told at the end. */
+/** The tolerance of a check, and the differences that it has allowed, which are reported at the end. */
 export class Comparison {
   /** The largest change that was within the tolerance. 0 if every value was the same, bit for bit. */
   largestChange = 0;
@@ -20,7 +20,7 @@ export class Comparison {
     readonly folder: string = "",
   ) {}
 
-  /** `change` is in parts of the value's size. */
+  /** `change` is relative to the value's magnitude. */
   allows(change: number): boolean {
     if (!(change <= this.tolerance)) return false;
     this.largestChange = Math.max(this.largestChange, change);

@@ -18,21 +18,21 @@ import { forSaving, Outputs } from "./outputs.js";
 /** What `--check` needs of a run. */
 export interface Observer {
   readonly setup: CheckSetup;
-  /** For the cell's notes. */
+  /** The format in which to make the cell's notes. */
   formatFor(cell: Cell): number;
   observe(cell: Cell, observations: Observations): void;
 }
 
 export interface RunOptions {
   readonly observer?: Observer;
-  /** For each cell. */
+  /** The time limit for each cell. */
   readonly timeoutSeconds?: number;
   /** Stops the run. */
   readonly signal: AbortSignal;
   startKernel(): KernelClient;
   /** Whether the run goes on if this cell throws. */
   mayThrow(cell: Cell): boolean;
-  /** Told of each cell as it starts. The result is called when it ends. */
+  /** Called as each cell starts. The function that it returns is called when the cell ends. */
   onCell(cell: Cell, done: number, total: number): () => void;
 }
 
@@ -46,7 +46,10 @@ export interface Failure {
 const KERNELSPEC = { display_name: "Metalbook", language: "typescript", name: "metalbook" };
 /** How long an interrupt may take before the kernel is killed. */
 const GRACE_MILLISECONDS = 3000;
-/** Hashing files is no part of a cell's time, but a timer that the cell left spinning must not hold the run for ever. */
+/**
+ * The time limit for the report after a cell. Hashing files may be slow, but a timer that the cell left spinning must
+ * not hang the run.
+ */
 const REPORT_SECONDS = 60;
 
 class Run {
@@ -69,7 +72,7 @@ class Run {
     await this.report(undefined, first);
   }
 
-  /** Asked after every cell, so that a kernel that dies has still left its seed. */
+  /** Asks for the provenance after every cell, so that the seed is recorded even if the kernel dies later. */
   async report(cell: Cell | undefined, next: Cell | undefined): Promise<void> {
     const { observer } = this.options;
     const data: Question = {

@@ -45,7 +45,7 @@ function replaceOddNumbers(text: string, replace: (number: string) => string): s
 }
 
 export function parseJson(text: string): unknown {
-  // With every character in its place, so that an error's position is right.
+  // Odd numbers are replaced by text of the same length, so that a syntax error's position is right.
   JSON.parse(replaceOddNumbers(text, (number) => "0".padEnd(number.length)));
   return JSON.parse(
     replaceOddNumbers(text, (number) => `"${MARK}${number}"`),

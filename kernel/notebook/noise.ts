@@ -1,4 +1,4 @@
-// Takes out of a cell's text what differs between two runs that are the same.
+// Removes from a cell's text what differs between two equivalent runs.
 
 import type { Observations } from "./fingerprint/format.js";
 import { withoutPlaces } from "./fingerprint/portable-text.js";
@@ -40,7 +40,7 @@ export function withoutNoise(text: string, temporary: Observations["temporary"])
 export function isMoved(was: string, now: string, folder: string): boolean {
   const [first, ...rest] = now.split(new RegExp(`${escaped(folder)}(?![\\w.-])`)).map(escaped);
   const [, old] = (rest.length > 0 && new RegExp(`^${first}(/.*)${rest.join("\\1")}$`).exec(was)) || [];
-  // One within the other is more likely a file that has moved within the folder.
+  // If one folder contains the other, it is more likely that a file moved than that the notebook did.
   return folder.length > 1 && old !== undefined && !old.startsWith(`${folder}/`) && !folder.startsWith(`${old}/`);
 }
 

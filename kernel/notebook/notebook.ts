@@ -36,7 +36,7 @@ export interface Notebook {
 /** Cells have ids from this version on. */
 export const MINOR_WITH_IDS = 5;
 
-/** It names a model that lives only as long as the kernel. */
+/** A widget's view refers to a model that lives only as long as the kernel. */
 export const WIDGET_VIEW = "application/vnd.jupyter.widget-view+json";
 
 export const isJsonType = (type: string): boolean => /^application\/(.*\+)?json$/.test(type);
@@ -47,7 +47,7 @@ export const joinLines = (lines: Lines): string => (typeof lines === "string" ? 
 export const splitLines = (text: string): string[] => text.match(/[^\n]*\n|[^\n]+/g) ?? [];
 export const newCellId = (): string => randomUUID().slice(0, 13);
 
-/** As an editor would hand it to the kernel. */
+/** A cell's code, as a front end would send it to the kernel. */
 export function codeOf(cell: Cell): string {
   return joinLines(cell.source).replace(/\r\n?/g, "\n");
 }

@@ -16,7 +16,7 @@ export function noteOf({ metadata }: Owner, name: string): unknown {
   return isObject(metadata.metalbook) ? metadata.metalbook[name] : undefined;
 }
 
-/** Undefined removes it. */
+/** A value of undefined removes the note. */
 export function setNote({ metadata }: Owner, name: string, value: unknown): void {
   const notes = { ...(isObject(metadata.metalbook) && metadata.metalbook), [name]: value };
   if (Object.values(notes).some((note) => note !== undefined)) metadata.metalbook = notes;
@@ -25,7 +25,7 @@ export function setNote({ metadata }: Owner, name: string, value: unknown): void
 
 export const formatOf = (owner: Owner): number => (noteOf(owner, "format") ?? 1) as number;
 
-/** Refuses notes that this version could only misread. */
+/** Throws if the notes are in a format that this version cannot read. */
 export function checkFormats(notebook: Notebook): void {
   for (const owner of [notebook, ...notebook.cells, ...notebook.cells.flatMap(richOutputsOf)]) {
     const format = formatOf(owner);
@@ -37,7 +37,9 @@ export function checkFormats(notebook: Notebook): void {
   }
 }
 
-/** That of its fingerprints. A notebook may have cells of both, if only some have been run since an upgrade. */
+/**
+ * The format of a cell's fingerprints. A notebook may mix formats, if only some cells have been run since an upgrade.
+ */
 export function formatOfCell(cell: Cell): number | undefined {
   const owner = [...richOutputsOf(cell), cell].find((each) => noteOf(each, "fingerprint") ?? noteOf(each, "printed"));
   return owner && formatOf(owner);
@@ -65,14 +67,14 @@ export function setCellNotes(cell: Cell, { format, printed, saves }: Json = {}):
   for (const [name, note] of Object.entries(notes)) setNote(cell, name, note);
 }
 
-/** `metalbook run` leaves none with the outputs, so any there is from a later run in a front end. */
+/** `metalbook run` leaves no provenance in outputs, so any that is there comes from a later run in a front end. */
 export function provenanceOf(notebook: Notebook): ProvenanceRecord | undefined {
   const cells = notebook.cells.filter(isToRun).sort((a, b) => (a.execution_count ?? 0) - (b.execution_count ?? 0));
   const records = cells
     .flatMap(richOutputsOf)
     .flatMap((output) => parsed<ProvenanceRecord>(output, "provenance") ?? []);
   if (records.length === 0) return noteOf(notebook, "provenance") as ProvenanceRecord | undefined;
-  // Each may have only the files that its own cell read.
+  // Each output's record may list only the files that its own cell read, so they are merged.
   const versions = records.flatMap(({ files = [] }) =>
     [...new Set(files.map(({ path }) => path))].map(
       (path) => [path, files.filter((file) => file.path === path)] as const,

@@ -10,7 +10,7 @@ export function noteOrigin(notebook: Notebook, origin: string, savedAt: string):
   setNote(notebook, "origin", isElsewhere ? relative(dirname(savedAt), origin) : undefined);
 }
 
-/** `path` itself, if the result has been sent somewhere without the notebook. */
+/** The notebook that a result came from, or `path` itself if that notebook cannot be found. */
 export function originOf(notebook: Notebook, path: string): string {
   const note = noteOf(notebook, "origin");
   const origin = typeof note === "string" ? resolve(dirname(path), note) : path;

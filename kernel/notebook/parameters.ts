@@ -37,7 +37,7 @@ const WORDS = new Map([
   ["None", null],
 ]);
 
-/** Every script has its digits in rows of ten, from 0. */
+/** Unicode lays out each script's digits in runs of ten, starting from 0. */
 function westernDigit(digit: string): string {
   const code = digit.codePointAt(0)!;
   let before = 0;
@@ -75,7 +75,7 @@ function literalOf(value: unknown): string {
   if (!isObject(value)) {
     return JSON.stringify(value).replace(/[\u2028\u2029]/g, (end) => `\\u${end.charCodeAt(0).toString(16)}`);
   }
-  // As a plain key, this one would set the prototype.
+  // As a plain key, `__proto__` would set the prototype, so it is written as a computed key.
   const keyOf = (key: string): string => (key === "__proto__" ? `["${key}"]` : literalOf(key));
   const entries = Object.entries(value).map(([key, item]) => `${keyOf(key)}: ${literalOf(item)}`);
   return `{${entries.join(", ")}}`;

@@ -5,7 +5,7 @@ import type { Json } from "../base/json.js";
 import { isObject, parseJson } from "./json.js";
 import { type Cell, isJsonType, MINOR_WITH_IDS, newCellId, type Notebook } from "./notebook.js";
 
-/** V8 holds no string of much more than twice this, and a run adds to a notebook. */
+/** About half of V8's longest string, since a run adds outputs to the notebook. */
 const MOST_BYTES = 256 << 20;
 const LANGUAGES = ["typescript", "javascript"];
 const CELL_ID = /^[\w-]{1,64}$/;
@@ -96,7 +96,7 @@ function checkCell(cell: unknown, name: string): void {
   need(Array.isArray(outputs) && outputs.every(checkOutput), `the outputs of ${name} are damaged. Clear them`);
 }
 
-/** An older notebook that has ids anyway keeps them, and so becomes a newer one. */
+/** A notebook from before nbformat 4.5 that has cell ids keeps them, and its version is raised. */
 function mendIds(notebook: Notebook): void {
   if (notebook.cells.some((cell) => "id" in cell)) notebook.nbformat_minor = MINOR_WITH_IDS;
   if (notebook.nbformat_minor < MINOR_WITH_IDS) return;

@@ -44,7 +44,7 @@ export function prepareToWrite(path: string): void {
 export function writeNotebook(path: string, notebook: Notebook, model?: fs.Stats): void {
   explained(path, () => {
     const [text, old] = [formatJson(notebook), statusOf(path) ?? model];
-    // Such as /dev/null, which must not be replaced.
+    // A special file, such as /dev/null, is written to and not replaced.
     if (old && !old.isFile()) return fs.writeFileSync(path, text);
     replaceFile(follow(path), (temporary) => {
       fs.writeFileSync(temporary, text, { flush: true, mode: old && 0o600 });
@@ -57,7 +57,7 @@ function inherit(path: string, { uid, gid, mode }: fs.Stats): void {
   try {
     fs.chownSync(path, process.getuid!() === 0 ? uid : -1, gid);
   } catch {
-    // Not one of this user's groups, so the new group gets no more than others had.
+    // The old group is not one of this user's, so the new group gets no more access than others had.
     mode &= ~0o070 | ((mode & 0o007) << 3);
   }
   fs.chmodSync(path, mode);

@@ -1,4 +1,4 @@
-// Core ML's values and descriptions, to and from the records of kernel/coreml/apple/addon.ts.
+// Core ML's values and descriptions, to and from the records of kernel/device/core-ml.ts.
 #pragma once
 
 #import <CoreML/CoreML.h>

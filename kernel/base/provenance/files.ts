@@ -40,13 +40,13 @@ const unhashed = new Map<string, { readonly path: string; readonly stamp: string
 /** From stamps to names, so that a file that is read again is not hashed again. */
 const names = new Map<string, string>();
 const recent = { names: new Set<string>(), changedAt: 0 };
-/** What was given to `mkdtemp`, which adds six random characters. */
+/** The prefixes that were passed to `mkdtemp`, which adds six random characters. */
 export const temporaryPrefixes = new Set<string>();
-/** From each file that `--check` has diverted a save to, to the one that it stands for. */
+/** Maps each scratch file that `--check` diverted a save to, to the path that was asked for. */
 export const standIns = new Map<string, string>();
 let chunk: Buffer | undefined;
 
-/** Changes whenever the contents may have. Undefined for anything but a file. */
+/** A stamp that changes whenever the contents may have. Undefined for anything but a regular file. */
 function stampOf(path: string): { stamp: string; bytes: number; changedAt: number } | undefined {
   const status = statSync(path, { bigint: true, throwIfNoEntry: false });
   if (!status?.isFile()) return undefined;
@@ -86,7 +86,7 @@ function temporaryFolderOf(path: string): string | undefined {
   return undefined;
 }
 
-/** The same wherever the project is checked out, and without the user's name. */
+/** A name for the file that is the same wherever the project is checked out, and omits the user's name. */
 export function portableName(path: string): string {
   const temporary = temporaryFolderOf(path);
   if (temporary) return join("(temporary)", relative(temporary, path));
@@ -111,7 +111,7 @@ export function noteFile(location: string, known: Partial<LoadedFile> = {}, most
   if (!found) return;
   const { stamp, bytes, changedAt } = found;
   recent.changedAt = Math.max(recent.changedAt, changedAt);
-  // The run made it, and the next will have another.
+  // A temporary file is not an input: this run made it, and the next will use another name.
   if (temporaryFolderOf(path)) return;
   const file = { path: portableName(path), bytes, ...known };
   const name = names.get(stamp);

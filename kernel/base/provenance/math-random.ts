@@ -36,7 +36,7 @@ export function replaceMathRandom(): void {
   };
 }
 
-/** For the kernel's own work, whose packages must not take the cells' numbers. */
+/** Runs the kernel's own work without the seed, so that its packages do not advance the cells' random stream. */
 export function withoutSeed<Result>(work: () => Result): Result {
   const before = isSuspended;
   isSuspended = true;
@@ -47,7 +47,7 @@ export function withoutSeed<Result>(work: () => Result): Result {
   }
 }
 
-/** An interrupt skips `finally`. */
+/** Undoes a `withoutSeed` that was interrupted, since an interrupt skips `finally`. */
 export function resumeSeed(): void {
   isSuspended = false;
 }

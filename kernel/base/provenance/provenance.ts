@@ -27,7 +27,7 @@ export interface ProvenanceRecord {
 }
 
 const MOST_FILES = 1000;
-/** With each output, where it is repeated many times. */
+/** The limit for the record that goes with each output, which is small because it is repeated many times. */
 const MOST_BRIEF_FILES = 8;
 const MOST_BRIEF_SEEDS = 8;
 
@@ -43,7 +43,10 @@ export function provideDevices(list: typeof listDevices): void {
   listDevices = list;
 }
 
-/** Those that are named, and the rest. The most crowded folders give way, so that a data set hides no code. */
+/**
+ * Splits the files into those that are listed by name and the rest. The fullest folders are dropped first, so that a
+ * data set does not crowd out code.
+ */
 function partition(files: LoadedFile[]): [named: LoadedFile[], others: LoadedFile[]] {
   if (files.length <= MOST_FILES) return [files, []];
   const counts = new Map<string, number>();
@@ -53,7 +56,7 @@ function partition(files: LoadedFile[]): [named: LoadedFile[], others: LoadedFil
   return [files.filter((file) => named.has(file)), files.filter((file) => !named.has(file))];
 }
 
-/** Without the work of hashing large files. If there are many files, it has only those that are named. */
+/** The provenance, without hashing large files. If there are many files, it lists only those in `named`. */
 export function briefProvenance(named?: ReadonlySet<string>): ProvenanceRecord {
   const seeds = seedsSoFar();
   const hasFew = countFiles() <= MOST_BRIEF_FILES;

@@ -4,10 +4,13 @@ import { fileURLToPath } from "node:url";
 import { runInNewContext } from "node:vm";
 import { distUrl } from "../installation/package-root.js";
 
-/** Calls that `before` has seen, and perhaps changed, go on to the function. It keeps its name and properties. */
+/**
+ * Calls `before` ahead of each call of the function, and lets it change the arguments. The function keeps its name and
+ * properties.
+ */
 export function spy(owner: object, name: string, before: (values: unknown[], isNew: boolean) => void): void {
   const functions = owner as Record<string, Function | undefined>;
-  // Some are on one platform only.
+  // Some functions exist on one platform only.
   if (!functions[name]) return;
   functions[name] = new Proxy(functions[name], {
     apply: (target, self, values) => (before(values, false), Reflect.apply(target, self, values)),

@@ -12,7 +12,7 @@ const OUR_FOLDERS = [".", "../native/"].map((folder) => fileURLToPath(new URL(fo
 /** The parts of the kernel that read the user's files and do not note them. The rest read their own. */
 const OUR_READERS = ["msl/", "device/image-file.js", "jupyter/cells/module-hooks.js"];
 const NOT_DATA = /^\/(?:proc|sys|dev(?!\/shm))\/|\/node_modules\//;
-/** Packages look here to learn about the machine. */
+/** System folders, which packages read to learn about the machine. Those reads are not inputs. */
 const SYSTEM = /^\/(?:etc|lib\w*|bin|usr\/(?:bin|lib\w*)|System)\//;
 /** A cell may open a huge file to read a little of it. */
 const MOST_HASHED = 1 << 30;
@@ -21,7 +21,7 @@ function isUsersRead(path: string): boolean {
   if (NOT_DATA.test(path) || OUR_FOLDERS.some((folder) => path.startsWith(folder))) return false;
   const [caller = ""] = callers(2);
   if (isOurs(caller)) return OUR_READERS.some((reader) => isOurs(caller, reader));
-  // Node's other calls are steps of one that has been seen already.
+  // Apart from the module loader's, Node's own reads are part of a call that has been noted already.
   if (isNodes(caller)) return caller.startsWith("node:internal/modules/");
   return !isInPackage(caller) || !SYSTEM.test(path);
 }

@@ -2,14 +2,14 @@ import { type SourceLocation, excerpt, locate } from "../../msl/shader-error.js"
 import type { Problem, Touch } from "../backend.js";
 import { type MemoryFlag, type Observed, type UnfencedRace, positionOf } from "./observed.js";
 
-export interface Witness {
+export interface ThreadSite {
   readonly line: number;
   /** Its position in the grid. */
   readonly thread: readonly number[];
   readonly location: SourceLocation | undefined;
 }
 
-export interface Finding extends Witness {
+export interface Finding extends ThreadSite {
   readonly kind: "out-of-bounds" | "race" | "uninitialized" | "divergent-barrier";
   readonly message: string;
   /** What most often mends it. */
@@ -17,7 +17,7 @@ export interface Finding extends Witness {
   /** How many times it happened on this line. The rest of the finding describes the first. */
   readonly count: number;
   /** The thread that it raced with, or that missed the barrier. */
-  readonly other?: Witness;
+  readonly other?: ThreadSite;
 }
 
 /** What `kernel.check` found. */
@@ -44,13 +44,13 @@ export class CheckResult {
 const barrierWith = (flag: MemoryFlag): string => `threadgroup_barrier(mem_flags::${flag})`;
 const verbs = { read: "reads", write: "writes", atomic: "uses an atomic on" };
 
-function witness({ grid }: Observed, { thread, token }: Touch): Witness {
+function siteOf({ grid }: Observed, { thread, token }: Touch): ThreadSite {
   const location = token && locate(token);
   const axes = grid.threads[2] > 1 ? 3 : grid.threads[1] > 1 ? 2 : 1;
   return { line: location?.line ?? 0, thread: positionOf(thread, grid.threads).slice(0, axes), location };
 }
 
-const named = ({ thread }: Witness): string => (thread.length > 1 ? `(${thread.join(", ")})` : String(thread[0]));
+const named = ({ thread }: ThreadSite): string => (thread.length > 1 ? `(${thread.join(", ")})` : String(thread[0]));
 
 function raceFix({ kind, touch, other }: Problem, flag: MemoryFlag, isOneLine: boolean): string {
   if (kind === "race-between-groups") {
@@ -65,8 +65,8 @@ function raceFix({ kind, touch, other }: Problem, flag: MemoryFlag, isOneLine: b
 }
 
 function findingOf(observed: Observed, problem: Problem | UnfencedRace): Finding | undefined {
-  const first = { ...witness(observed, problem.touch), count: problem.count };
-  const other = problem.other && witness(observed, problem.other);
+  const first = { ...siteOf(observed, problem.touch), count: problem.count };
+  const other = problem.other && siteOf(observed, problem.other);
   if (problem.kind === "divergent-barrier") {
     const elsewhere = !other!.location
       ? "returns without reaching it"

@@ -24,7 +24,8 @@ export function countElements(value: Value, low: number, high: number, bins: num
   const { size, device, dtype } = value;
   if (size < LEAST_ON_DEVICE) return countNumbers(decode(download(value), dtype), low, high, bins);
 
-  // Each thread has its own counts, so none waits for another. A CPU's reads a run, and a GPU's a stride.
+  // Each thread has its own counts, so none waits for another. A CPU thread reads a contiguous run, and a GPU thread a
+  // strided one.
   const shader = new Shader(device, "count_bins");
   const threads = Math.min(Math.ceil(size / 1024), shader.serial ? 64 : Math.floor(MOST_PARTIAL_COUNTS / bins));
   const share = Math.ceil(size / threads);

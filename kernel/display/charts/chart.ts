@@ -55,7 +55,10 @@ function formatTick(x: number): string {
   return Number.isInteger(x) || Math.abs(x) < 1e4 ? formatPlotted(x, 6) : String(Number(x.toFixed(2)));
 }
 
-/** ECharts allows for Arial's digits. Other fonts' are wider, and the picture's edge would cut off the first. */
+/**
+ * Pads a tick label. ECharts measures digits as Arial's, and in a wider font the picture's edge would cut off the
+ * first.
+ */
 function withRoom(tick: string): string {
   return " ".repeat(tick.length / 3.5) + tick;
 }

@@ -44,7 +44,7 @@ export function drawHistogram(data: Numbers, options: HistogramOptions): Record<
   const counts = min < max ? count(bins) : Array.from({ length: bins }, (_, bin) => (bin === bins >> 1 ? finite : 0));
   const hidden = size - finite;
 
-  // Steps, since bars on an axis of numbers would not meet its edges.
+  // Drawn as a stepped line, since ECharts' bars on a numeric axis would not line up with the bins' edges.
   const floor = options.logY ? 0.5 : 0;
   const steps = [...counts, counts.at(-1)!].map((count, bin) => [
     low * (1 - bin / bins) + high * (bin / bins),

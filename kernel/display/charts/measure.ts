@@ -1,4 +1,5 @@
-// A tensor's statistics for a picture. The device works in float32, where large neighbouring integers are one number.
+// A tensor's statistics for a picture. The device works in float32, which cannot tell large neighbouring integers
+// apart.
 
 import { isInteger } from "../../graph/dtype.js";
 import type { Value } from "../../graph/value.js";
@@ -21,7 +22,9 @@ function measureAsFloats(tensor: Tensor, grid: Extent): Measures {
   return { value: valueOf(), pooled, whole, count: (bins) => countElements(valueOf(), whole.min, whole.max, bins) };
 }
 
-/** Of a tensor that is not empty. Large integers are measured from their least, which keeps them apart. */
+/**
+ * The tensor must not be empty. Large integers are measured as offsets from their minimum, which keeps them distinct.
+ */
 export function measure(tensor: Tensor, grid: Extent = [8, 32, 32]): Measures {
   const rough = measureAsFloats(tensor, grid);
   const { min, max } = rough.whole;

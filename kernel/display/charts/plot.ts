@@ -108,7 +108,7 @@ export function drawPlot(data: PlotData, options: PlotOptions): Record<string, s
       barMaxWidth: 56,
     };
   });
-  // As they were given, since a bigint may have more digits than a number holds.
+  // The labels are used as given, since a bigint may have more digits than a number holds.
   const labels = isList(options.x) ? options.x : columns[0].x;
   const names = (): string[] => Array.from({ length }, (_, at) => printable(labels?.[at] ?? at));
   const ends = kind === "line" && !options.logX ? { min: "dataMin", max: "dataMax" } : {};

@@ -26,7 +26,7 @@ export function profile(length: number, { cells }: Pooled, whole: Statistics, de
     }
     if (cell.finite === 0) return;
     if (cell.max > cell.min) band += `M${x(index)} ${y(cell.min)}V${y(cell.max)}`;
-    // The step of no length leaves a dot where a point has no finite neighbour.
+    // A segment of zero length draws a dot, for a point with no finite neighbour.
     line += cells[index - 1]?.finite ? `L${x(index)} ${y(cell.mean)}` : `M${x(index)} ${y(cell.mean)}h0`;
   });
   const svg =

@@ -18,7 +18,7 @@ export function textHistogram(counts: readonly number[], most: number): string {
   return blocks(merged.map((count) => (count > 0 ? count / tallest : NaN)));
 }
 
-/** A histogram as tall as a line of text. A bin with anything in it is never empty to the eye. */
+/** A histogram as tall as a line of text. Any bin that is not empty is drawn tall enough to see. */
 export function smallHistogram(counts: readonly number[], alt: string): string {
   const tallest = Math.max(...counts);
   const step = WIDTH / counts.length;

@@ -7,7 +7,9 @@ export const ORANGE: Color = [240, 125, 25, 1];
 export const NAN_COLOR: Color = [235, 30, 150, 1];
 export const INFINITY_COLOR: Color = [128, 128, 128, 1];
 
-/** After the two above come Okabe and Ito's, less the yellow and black that one theme or the other would hide. */
+/**
+ * The rest are from Okabe and Ito's palette, without its yellow and black, which a light or a dark theme would hide.
+ */
 export const GREEN: Color = [0, 158, 115, 1];
 export const PURPLE: Color = [204, 121, 167, 1];
 export const VERMILION: Color = [213, 94, 0, 1];
@@ -31,7 +33,7 @@ const SEQUENTIAL: Color[] = [
   [253, 231, 37, 1],
 ];
 
-/** Few enough that a picture of noise compresses, and odd so that zero has its own. */
+/** The number of colour levels: few enough that a picture of noise compresses, and odd so that zero has its own. */
 const LEVELS = 65;
 
 export function css([red, green, blue, alpha]: Color, opacity: number = 1): string {

@@ -39,7 +39,7 @@ export interface Screen extends Artist {
 
 const handles = new WeakSet<object>();
 
-/** A cell that ends with `display(x)` has shown what it meant to. */
+/** A handle that is a cell's result is not shown, since `display(x)` has already shown its value. */
 export function isDisplayHandle(value: unknown): boolean {
   return handles.has(value as object);
 }
@@ -105,7 +105,7 @@ export function createDisplay(screen: Screen): Display {
       value,
       checked("display", options),
       (shown, { raw }) => (raw ? checkBundle(shown) : bundleOf(shown, screen.draw)),
-      // Unlike text, which its output holds whole.
+      // Only values get a fingerprint. Markup needs none, since its output holds all of it.
       screen.metadataFor,
     );
   return Object.assign(display, {

@@ -1,4 +1,4 @@
-// Loaded at start-up, so that a plain value costs no more than these tests.
+// Tests for plain data. They load at start-up, so that showing a plain value loads no drawing code.
 import { types } from "node:util";
 
 export type Row = Readonly<Record<string, unknown>>;

@@ -1,4 +1,4 @@
-import type { CheckResult, Finding, Witness } from "../../device/inspection/check.js";
+import type { CheckResult, Finding, ThreadSite } from "../../device/inspection/check.js";
 import { formatCount } from "../../base/numbers.js";
 import { type Color, BLUE, css, GREEN, VERMILION } from "../core/colors.js";
 import { bold, card, chip, escape, FAINT, MONO, prose, tag } from "../core/html.js";
@@ -32,7 +32,7 @@ function spanAround(source: string, at: number): [start: number, end: number] {
 }
 
 /** A line of the shader, with the access at fault marked and the thread that ran it. */
-function sourceLine({ location, thread }: Witness, color: Color): string {
+function sourceLine({ location, thread }: ThreadSite, color: Color): string {
   if (!location) return "";
   const { source, line, column } = location;
   const [start, end] = spanAround(source, column - 1);
@@ -49,7 +49,7 @@ function sourceLine({ location, thread }: Witness, color: Color): string {
 
 function drawFinding(finding: Finding): string {
   const { kind, message, fix, count, other, location } = finding;
-  const lines = [{ who: finding as Witness, color: VERMILION }, ...(other ? [{ who: other, color: BLUE }] : [])];
+  const lines = [{ who: finding as ThreadSite, color: VERMILION }, ...(other ? [{ who: other, color: BLUE }] : [])];
   const grid = "display:grid;grid-template-columns:auto auto auto;justify-content:start;column-gap:14px;row-gap:3px";
   const listing = tag(
     "div",

@@ -23,7 +23,7 @@ function leadersOf(distributions: readonly Distribution[]): Map<number, Line> {
   return new Map([...best].sort(([, a], [, b]) => b.before - a.before));
 }
 
-/** Each leader's prob, then that of all the other survivors. */
+/** Each leader's probability, then that of all the other survivors. */
 function probsOf({ tokenIds, probabilities }: Distribution, leaders: readonly number[]): number[] {
   const probs = leaders.map((id) => probabilities[tokenIds.indexOf(id)] ?? 0);
   return [...probs, tokenIds.reduce((sum, id, rank) => sum + (leaders.includes(id) ? 0 : probabilities[rank]), 0)];

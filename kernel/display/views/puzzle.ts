@@ -82,7 +82,7 @@ function drawMistake({ array, inputs, expected, actual, wrong }: Mistake): strin
 function followThread(trace: Trace, arrays: readonly PuzzleArray[]): string {
   const { accesses, memories } = trace;
   if (accesses.length === 0 || trace.threads[1] === 1) return "";
-  // One off the diagonal, where rows and columns cannot be confused.
+  // Picks a thread off the diagonal, so that its row and its column cannot be confused.
   const threads = [...new Set(accesses.map(({ thread }) => thread))].sort((a, b) => a - b);
   const isOffDiagonal = (thread: number): boolean => thread % trace.threads[0] > Math.floor(thread / trace.threads[0]);
   const chosen = threads.slice(Math.floor(threads.length / 3)).find(isOffDiagonal) ?? threads[0];

@@ -12,7 +12,7 @@ const MOST_CHARACTERS = 120;
 /** Any value, on one short line. */
 export function briefly(value: unknown): string {
   if (typeof value === "number") return formatFaithfully(value);
-  // Within an array, so that a tensor gives its one line.
+  // Inspected inside an array, so that a tensor prints its one-line form.
   const nested = (): string => inspect([value], { depth: 2, breakLength: Infinity, compact: true }).slice(2, -2);
   const text = (typeof value === "string" ? value : nested()).replaceAll("\n", "↵");
   return text.length > MOST_CHARACTERS ? `${text.slice(0, MOST_CHARACTERS).toWellFormed()}…` : text;

@@ -12,7 +12,7 @@ import { summarize } from "./tensor-summary.js";
 import { fitsTable, tensorTable } from "./tensor-table.js";
 import { formatBytes } from "../core/units.js";
 
-/** A picture is made on the host, which would be slow for more. */
+/** Images are drawn on the host, which would be slow for more elements than this. */
 const MOST_IMAGE_ELEMENTS = 50e6;
 
 function isImage({ dtype, shape, size }: Tensor): boolean {

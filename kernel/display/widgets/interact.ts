@@ -41,7 +41,7 @@ class Panel {
 
   constructor(private readonly toCell: Publish) {}
 
-  /** A run falls silent once a later one starts. */
+  /** Starts a run. Its output is dropped once a later run starts. */
   begin(): { publish: Publish; end(): void } {
     const run = ++this.#runs;
     const places = new Map<unknown, number>();

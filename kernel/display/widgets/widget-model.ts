@@ -51,7 +51,7 @@ export class WidgetModel {
     return this.#channel.id;
   }
 
-  /** How another model's state names it. */
+  /** The string by which another model's state refers to this one. */
   get reference(): string {
     return `IPY_MODEL_${this.id}`;
   }

@@ -72,7 +72,7 @@ export function analyze(statement: object): Analysis {
   /** From a statement to its extent with its labels. */
   const labelled = new Map<object, Range>();
 
-  /** A list in place of recursion, which a long chain would overflow. The next node in the source is last. */
+  /** An explicit stack, since a long chain would overflow recursion. The next node in the source is on top. */
   const pending: Parameters<typeof visit>[] = [[statement, {}, "", false]];
 
   function visit(node: object, parent: object, key: string, deferred: boolean): void {
@@ -97,7 +97,7 @@ export function analyze(statement: object): Analysis {
     } else if (type === "MemberExpression") {
       const { object, property } = node as Swc.MemberExpression;
       if (object.type !== "Identifier" || !/^global(This)?$/.test(object.value) || !("value" in property)) return;
-      // Reaching a variable this way passes by any local copy of it. The empty span keeps it from being renamed.
+      // Access through the global object bypasses any local copy. The empty span prevents renaming.
       found.references.push({ name: property.value, span: { start: -1, end: -1 }, shorthand: false, deferred: true });
     } else if (type === "AwaitExpression") {
       found.awaits.push(span);

@@ -1,7 +1,7 @@
 import { createRequire } from "node:module";
 import type * as Zlib from "node:zlib";
 
-/** Most sessions never fill a page, and do not pay for loading it. */
+/** zlib is loaded on first use, since most sessions never fill a page. */
 const zlib = (): typeof Zlib => createRequire(import.meta.url)("node:zlib");
 
 const PAGE_LENGTH = 256;
@@ -17,7 +17,7 @@ export class Archive<Value> {
 
   push(value: Value): void {
     if (this.#open.push(value) < PAGE_LENGTH) return;
-    // As a string, since the buffer is a view of a larger one.
+    // Stored as a string, since the buffer is a view that would keep a larger one alive.
     this.#pages.push(zlib().deflateRawSync(JSON.stringify(this.#open)).toString("latin1"));
     this.#open = [];
   }

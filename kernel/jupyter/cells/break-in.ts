@@ -11,14 +11,14 @@ export const BREAK_IN = "metalbook.breakIn";
 export const BreakSlot = { state: 0, acknowledged: 1, count: 2 } as const;
 export const BreakState = { asked: 0, declined: 1, ready: 2, terminating: 3 } as const;
 
-/** Waited for before stopping inside Node's library, or inside a package that is loading and could not load again. */
+/** How long to wait before stopping inside Node's library, or inside a loading package, which could not load again. */
 const LIBRARY_PATIENCE_MILLISECONDS = 10;
 const LOADER_PATIENCE_MILLISECONDS = 2000;
 /** An earlier cell's timer that happens to be running gets this long to return. */
 const BYSTANDER_PATIENCE_MILLISECONDS = 500;
 const SPIN_MILLISECONDS = 1000;
 
-/** Node's bookkeeping, which would stay half-done. */
+/** Node's modules whose internal state would be corrupted if they were stopped midway. */
 const DELICATE =
   /^node:.*(modules\/|timers|async_|promise_hooks|task_queues|promises$|priority_queue|linkedlist|stream|event_target)/;
 const LOADER = /^node:internal\/modules\//;
@@ -53,7 +53,7 @@ export class BreakIn {
 
   /** Ends the current interrupt. Returns the stack that it cut short, if it did. */
   acknowledge(): NodeJS.CallSite[] {
-    // No shielded work is running now, even if a count was left behind.
+    // An interrupt can skip the decrement, so the count is reset here, where no shielded work is running.
     this.#shields = 0;
     Atomics.compareExchange(this.slots, BreakSlot.state, BreakState.terminating, BreakState.declined);
     Atomics.add(this.slots, BreakSlot.acknowledged, 1);

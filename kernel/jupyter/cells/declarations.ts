@@ -183,7 +183,8 @@ export class DeclarationRewriter {
   #hoistFunction(identifier: Swc.Identifier, span: Range, found: Analysis): void {
     const name = identifier.value;
     this.settled.add(identifier.span);
-    // A named function would call itself, and not a later definition. The key gives it its name back.
+    // The name is removed so that a recursive call reaches the latest definition. The property key restores the
+    // function's `name`.
     const isRecursive = found.references.some((other) => other.name === name && other.span !== identifier.span);
     if (isRecursive) this.#edits.replace(identifier.span, "");
     this.#functions.push({ name, span });
@@ -236,7 +237,8 @@ export class DeclarationRewriter {
 
   #dropKeyword({ span, declarations }: Swc.VariableDeclaration, isStatement: boolean): void {
     this.#edits.replace({ start: span.start, end: declarations[0].span.start }, " ");
-    // The next line could continue an expression where it could not continue the declaration.
+    // Needs a semicolon: the next line could continue the rewritten expression, though it could not continue the
+    // declaration.
     if (isStatement && this.#edits.source[span.end - 1] !== ";") this.#edits.wrap(span, "", ";");
   }
 

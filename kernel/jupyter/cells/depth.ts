@@ -5,7 +5,9 @@ export const TOO_DEEP =
   "The code is too deep to compile. The limits are 500 levels of nesting, and 2,000 links in a chain of operators, " +
   "calls or `else if`s. Split it into several statements.";
 
-/** A level with a link or two of its own fits 500 times. swc then needs under 3 MB, and a worker has 4. */
+/**
+ * Allows 500 levels of nesting, each with an operator or two. swc then needs under 3 MB of stack, and a worker has 4.
+ */
 const BUDGET = 2100;
 /** In proportion to the stack that each takes, in swc and then in V8. */
 const Cost = { level: 3, branch: 1, access: 0.5, operator: 0.4, union: 0.3 } as const;
@@ -132,7 +134,7 @@ class Gauge {
     } else if (token === "." || token === "?.") {
       this.#link(Tier.operand, this.#isInNamespaceName ? Cost.level : Cost.access);
     } else if (HEADS.has(token)) {
-      // No statement follows this one's brackets.
+      // The `while (…)` that ends a `do` loop has no body after it.
       if (endsDo) this.#previous = "name";
       this.#level.dos += Number(token === "do") - Number(endsDo);
       this.#link(Tier.statement, endsDo ? 0 : token === "if" && previous === "else" ? Cost.branch : Cost.level);

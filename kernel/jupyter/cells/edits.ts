@@ -1,7 +1,7 @@
 import type { Range } from "./syntax.js";
 
 interface Insertion {
-  /** The text from `at` to `resume` gives way to `text`. */
+  /** The text from `at` to `resume` is replaced with `text`. */
   at: number;
   resume: number;
   text: string;
@@ -13,7 +13,7 @@ interface Insertion {
   order: [phase: number, extent: number, sequence: number];
 }
 
-/** What a MappedText knows, as JSON. */
+/** A MappedText's mapping, as JSON. */
 export interface Mapping {
   readonly text: string;
   readonly pieces: readonly { at: number; origin?: number; copied: boolean }[];

@@ -20,7 +20,7 @@ export interface CellHost {
   aliases: Record<string, string>;
   compileShaders(source: string, origin: { name: string; firstLine: number }): Record<string, unknown>;
   finishQueuedWork(): void;
-  /** Hears of each piece of code, just before it runs, and of the shaders that each `%%metal` cell declares. */
+  /** Called with each piece of code just before it runs, and with the shaders that each `%%metal` cell declares. */
   onCode(cell: CheckedCell): void;
 }
 
@@ -75,7 +75,7 @@ export class Evaluator {
     return this.#compile(source, source.text, { checked: false })();
   }
 
-  /** After an interrupt: puts back what the abandoned code was holding. */
+  /** Restores, after an interrupt, the state that the stopped code was holding. */
   recover(): void {
     this.variables.release();
     this.modules.recover();
@@ -163,7 +163,7 @@ export class Evaluator {
       const body = script.replace(new RegExp(`^var ${MARK}free\\b.*`, "m"), "");
       load = compileFunction(`${body}\nreturn ${MARK}cell;`, [], { filename: url }) as typeof load;
     } catch (error) {
-      // V8's own parser gives up a little sooner on some constructs.
+      // V8's parser overflows at a slightly smaller depth than swc's on some constructs.
       if (error instanceof RangeError) throw syntaxError(TOO_DEEP);
       if (!(error instanceof SyntaxError)) throw error;
       throw syntaxError(error.message, this.#placeOfLateError(error, source, url, output));

@@ -15,7 +15,7 @@ const AWAIT = [`globalThis.Reflect.get(${GATE}(`, `)${OR_HALT}, 0)`] as const;
 const CALLBACK = `(globalThis.${MARK}callback ?? ((x) => x))`;
 const SCOPE = `const ${MARK}open = ${GATE};`;
 
-/** Call before other edits, which must end up inside these. */
+/** Call this before making other edits, so that those nest inside the guards. */
 export function guardStatements(edits: Edits, found: Analysis): void {
   for (const { span, blocks } of found.resumingStatements) {
     edits.wrap(span, `{${SCOPE}`, `;${CHECK}}`, { unmapped: true });
@@ -23,7 +23,7 @@ export function guardStatements(edits: Edits, found: Analysis): void {
   }
 }
 
-/** Call after other edits, which must end up outside these. */
+/** Call this after making other edits, so that the guards nest inside those. */
 export function guardExpressions(edits: Edits, found: Analysis): void {
   for (const span of found.continuations) edits.wrap(span, `${CALLBACK}(`, ")");
   for (const span of found.awaits) edits.wrap(span, ...AWAIT);

@@ -4,7 +4,7 @@ import type { Runtime } from "node:inspector";
 import { promisify } from "node:util";
 import { connectToMainThread } from "./interrupter.js";
 
-/** The alarm is for a store of 59 million elements, which has just grown by half. */
+/** The alarm fires for a backing store of 59 million elements. It has just grown by half, so the array is this long. */
 const HUGE_LENGTH = 39_000_000;
 
 /** Call on the socket thread. It costs the main thread a collection and a walk over its heap. */

@@ -34,7 +34,8 @@ export function rescueImmediates(): void {
   running = undefined;
   if (!abandoned) return;
   if (abandoned._idlePrev) {
-    // Node will start again from this one, and count it off a second time. One that never runs makes up for that.
+    // Node will restart from this immediate, and decrement its count twice. A second one that never runs corrects the
+    // count.
     Object.assign(abandoned, { _destroyed: false, _onImmediate: nothing });
     const remover: Queued = schedule(() => link(remover, dropped._idleNext));
     const dropped = schedule(nothing);

@@ -15,7 +15,7 @@ export function connectToMainThread(): Inspector.Session {
 
 /** A debugger. Code that it has paused cannot be ended in the usual way. */
 export interface Pauser {
-  /** Code that is paused already ends where it stands. */
+  /** This also terminates code that is already paused. */
   forbidPauses(): Promise<void>;
   allowPauses(): Promise<void>;
 }
@@ -33,14 +33,15 @@ export class Interrupter {
   /** Ends whatever keeps the main thread from its event loop, until it acknowledges the interrupt just sent to it. */
   breakIn(onStuck: () => void, pauser?: Pauser): Promise<void> {
     const interrupt = ++this.#count;
-    // A child may have outlived the last one. Only the user repeats it, since the child may be saving its work.
+    // A child may have survived the last interrupt. It is signalled again only when the user interrupts again, since it
+    // may be saving its work.
     if (this.#isStuck) onStuck();
     return (this.#previous = this.#previous.then(() => this.#persist(interrupt, onStuck, pauser)));
   }
 
   async #persist(interrupt: number, onStuck: () => void, pauser?: Pauser): Promise<void> {
     const started = performance.now();
-    // An idle main thread needs only the message, and its other callbacks should not pay.
+    // An idle main thread handles the message by itself, and breaking in could stop its unrelated callbacks.
     if (await this.#isAcknowledgedSoon(interrupt)) return;
     // Forbidding pauses may itself end the code, so it takes the place of the first attempt.
     // The debugger may detach at any time, and then has no pauses to forbid or allow.

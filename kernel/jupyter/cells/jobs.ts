@@ -1,7 +1,7 @@
 import { AsyncLocalStorage, createHook, type HookCallbacks } from "node:async_hooks";
 import type { ChildProcess } from "node:child_process";
 import { subscribe } from "node:diagnostics_channel";
-// Not the globals, which a cell may replace with fake timers.
+// Imported, because a cell may replace the globals with fake timers.
 import { clearImmediate, clearTimeout, setImmediate } from "node:timers";
 import { inspect } from "node:util";
 import { BOOKKEEPING } from "../../base/promise-symbols.js";
@@ -37,7 +37,7 @@ export class Job<Origin> {
     this.#onEnd = onEnd;
   }
 
-  /** What code passes through as it resumes. See guards.ts. */
+  /** Called by a cell's code each time that it resumes from a wait. See guards.ts. */
   readonly gate = (value: unknown): [unknown] | undefined => (this.mayResume() ? [value] : undefined);
 
   /** An interrupt can take seconds to land in a chain of promises, which a full heap cannot wait for. */
@@ -76,14 +76,15 @@ export class Job<Origin> {
   /** `heir` takes over the timers that are still to fire. */
   finish(outcome: Outcome<unknown>, heir: Job<unknown>): void {
     if (this.state !== "running") return;
-    // First, because describing what was thrown runs the user's code, which may have to be interrupted too.
+    // Called before the state changes, because describing what was thrown runs the user's code, which may need
+    // interrupting too.
     this.#onEnd(outcome as Outcome<never>);
     this.state = "finished";
     heir.#timers = heir.#timers.concat(this.#timers.splice(0));
     heir.#prune();
   }
 
-  /** Ends the job early, and sees that it does not go on. */
+  /** Ends the job early, and keeps its code from resuming. */
   stop(thrown: unknown): void {
     if (this.state !== "running") return;
     this.state = "stopped";
@@ -97,7 +98,7 @@ export class Job<Origin> {
   }
 }
 
-/** Following jobs makes Node tag each promise with symbols, which would fill the screen when one is shown. */
+/** AsyncLocalStorage tags each promise with symbols. This hides them when a promise is shown. */
 function hideBookkeeping(): void {
   function withoutSymbols(this: object): object {
     for (const symbol of Object.getOwnPropertySymbols(this)) {
@@ -117,7 +118,7 @@ export class Jobs<Origin> {
   /** The job that was started last. */
   latest?: Job<Origin>;
   readonly #storage = new AsyncLocalStorage<Job<Origin>>();
-  /** Stands for all that goes on after its own job has ended. */
+  /** Owns the timers and waits that continue after their own job has ended. */
   #background: Job<undefined>;
   readonly #heap: Heap;
   readonly #isInterrupting: () => boolean;
@@ -174,7 +175,7 @@ export class Jobs<Origin> {
 
   start<Value>(origin: Origin, work: () => Value | Promise<Value>, onEnd: (outcome: Outcome<Value>) => void): void {
     const job = (this.latest = new Job(origin, this.#heap, onEnd));
-    // The extra turn lets Node report unhandled rejections while the job is still the one on show.
+    // The extra turn lets Node report unhandled rejections while output still goes to this job's cell.
     const finish = (outcome: Outcome<Value>): void =>
       void setImmediate(() => this.#isInterrupting() || job.finish(outcome, this.#background));
     this.#storage.run(job, () => {

@@ -1,4 +1,4 @@
-// What the running program knows about the code at a cursor. Looking never calls a user's function, getter or proxy.
+// Completions and descriptions from the running program's values. It never calls a user's function, getter or proxy.
 import { inspect, types } from "node:util";
 import { originalOf } from "../../base/strict.js";
 import { findExcessDepth } from "./depth.js";

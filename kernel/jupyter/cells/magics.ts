@@ -46,7 +46,7 @@ const timeit: Magic = async ({ code }, context) => {
     return performance.now() - started;
   };
   context.finishQueuedWork();
-  // The first run may compile shaders, so it decides nothing.
+  // A warm-up run, which is not counted, since it may compile shaders.
   await measure(1);
   let loops = 1;
   let last: number;

@@ -17,7 +17,7 @@ export interface HookSetup {
   aliases: Record<string, string>;
   /** Counts the imports from cells that have failed. */
   failures: Int32Array;
-  /** Hears of each file that is rewritten. */
+  /** Receives each file that is rewritten. */
   port: MessagePort;
 }
 
@@ -53,12 +53,12 @@ interface LocalFile {
 
 const OUR_FOLDER = fileURLToPath(distUrl);
 const files = new Map<string, LocalFile>();
-/** Files first met in the latest import from a cell. If that fails, Node would repeat the failure for them. */
+/** Files first loaded by a cell's latest import. If that fails they need new URLs, since Node caches the failure. */
 const unproven = new Set<LocalFile>();
 const versions = new Map<string, number>();
 let setup: HookSetup;
 let failuresSeen = 0;
-/** Hears of each local file that is loaded. kernel/base/provenance/files.ts listens. */
+/** Carries the path of each local file that is loaded, to kernel/base/provenance/files.ts. */
 let imports: BroadcastChannel;
 
 export function initialize(given: HookSetup): void {

@@ -129,7 +129,7 @@ export class Modules {
       for (let next; (next = receiveMessageOnPort(port1));) this.#add(next.message as hooks.CompiledFile);
     };
 
-    // Node calls this loader, and JSON modules, experimental. The user chose neither.
+    // Silences Node's warnings that this loader and JSON modules are experimental, since the user chose neither.
     const { emitWarning } = process;
     process.emitWarning = (warning, ...rest) => {
       if (!/USE_MAIN_CONTEXT_DEFAULT_LOADER|Importing JSON/.test(String(warning))) {

@@ -39,7 +39,7 @@ export function rewrite(source: string, variables: Variables, options: RewriteOp
   const declared = options.repeated ? [] : statements.flatMap((statement, i) => allDeclaredBy(statement, analyses[i]));
   const values = new Set(declared.filter(({ kind }) => kind !== "type").map(({ name }) => name));
   const keyOf = (name: string): string => (values.has(name) ? variables.keyForDeclaring(name) : variables.keyOf(name));
-  /** What this cell has made of each name so far. A name that it declares later is neither yet. */
+  /** The kind of each name that this cell declares, which is undefined until its declaration is reached. */
   const kinds = new Map<string, Declared["kind"] | undefined>([...values].map((name) => [name, undefined]));
   const isMutable = (name: string): boolean =>
     kinds.has(name) ? kinds.get(name) === "let" : variables.isMutable(name);
@@ -155,10 +155,10 @@ function holdVariables(
   return held;
 }
 
-/** V8 would speak of a read-only property. */
+/** Reports an assignment to a constant as such. V8 would call it a read-only property. */
 function explainConstants(edits: Edits, found: Analysis, isConstant: (name: string) => boolean): void {
   for (const { span, names } of found.assignments) {
-    // `??=` and its kin may assign nothing.
+    // `??=`, `||=` and `&&=` may assign nothing.
     if (/^\S+\s*(\?\?|\|\||&&)=/.test(edits.source.slice(span.start, span.end))) continue;
     const name = names.find(isConstant);
     if (name) edits.wrap(span, ` ${MARK}.refuseAssignment(${JSON.stringify(name)})(`, ")");

@@ -33,9 +33,9 @@ export class Scripts {
   /** Called before each look-up, to add scripts that were compiled elsewhere. */
   refresh: () => void = () => {};
   readonly #files = new Map<string, Script>();
-  /** A function from any cell may yet throw, so none is forgotten. */
+  /** Every cell's script is kept, since its functions may still throw. */
   readonly #cells = new Archive<Script>();
-  /** A loop that throws asks about the same few again and again. */
+  /** A cache, since a loop that throws looks up the same few scripts many times. */
   readonly #recent = new Map<string, OpenScript>();
 
   add(url: string, script: Script): void {

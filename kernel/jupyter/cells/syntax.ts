@@ -35,7 +35,7 @@ export class ParseError extends SyntaxError {
   }
 }
 
-/** swc reports only a drawing: the message, then numbered lines with carets under the place. */
+/** Parses swc's error, which is only text: the message, then numbered lines with carets under the place. */
 function readReport(report: string, source: string): ParseError {
   const [first] = report.split(/\n(?=\s+x )/);
   const message = /^\s*x (.*)/.exec(first)?.[1] ?? first;
@@ -103,7 +103,7 @@ export function transpile(
   }
 }
 
-/** Pays for loading the compiler now, so that the first cell does not. */
+/** Loads the compiler now, so that the first cell does not wait for it. */
 export function loadCompiler(): void {
   transpile("0", {});
 }

@@ -76,12 +76,12 @@ export class Tracebacks {
   }
 
   #framesOf(all: NodeJS.CallSite[]): Frame[] {
-    // A call that the kernel only watches is still the user's.
+    // Drops the frames of the spies on Node's functions, so that the user's code shows as the caller.
     const sites = all.filter((site) => site.getFileName() !== `${distUrl}base/provenance/spy.js`);
     const frames = sites.map((site) => this.#frameOf(site));
-    // Frames of Node's and V8's own say something only when the user's code called them.
+    // Frames of Node and V8 are kept only if the user's code called them.
     while (frames.length > 0 && (!frames.at(-1) || isRuntimeFrame(sites[frames.length - 1]))) frames.pop();
-    // Nor when ours did.
+    // Those that the kernel or the library called are dropped too.
     let calledByUs = false;
     for (let i = frames.length - 1; i >= 0; i--) {
       if (!isRuntimeFrame(sites[i])) calledByUs = !frames[i];

@@ -12,7 +12,7 @@ const PROBED_NAMES = new Set(
    module exports Module Deno Bun EdgeRuntime jest read print load quit scriptArgs DEBUG`.split(/\s+/),
 );
 
-/** No arithmetic gives this by chance. In `numbers` it says that the value is in `others`. */
+/** A sentinel that arithmetic is very unlikely to produce. In `numbers` it means that the value is in `others`. */
 const NOT_A_NUMBER = -1.2345678987654321e-307;
 export const MAX_HELD = 32;
 const numbers = new Float64Array(MAX_HELD);
@@ -115,7 +115,10 @@ export class Variables {
     return (this.#loan = values);
   }
 
-  /** A loop that was interrupted may end much later, when the variables on loan are another's. */
+  /**
+   * Takes the loan as an argument, because an interrupted loop may end much later, when the current loan is another
+   * loop's.
+   */
   release(loan = this.#loan): void {
     if (loan !== this.#loan) return;
     for (const [slot, name] of this.#held.entries()) {

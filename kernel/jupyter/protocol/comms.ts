@@ -76,7 +76,7 @@ export class CommRegistry {
     if (type === "comm_open") {
       const comm = this.#add(id, String(content.target_name));
       const onOpen = this.#targets.get(comm.targetName);
-      // The protocol wants a comm with no taker closed at once, so that both ends agree.
+      // The protocol requires that a comm with no registered target be closed at once.
       if (!onOpen) return comm.close();
       try {
         return onOpen(comm, message);
@@ -124,7 +124,7 @@ export class CommRegistry {
     checkOptions(operation, extras, ["metadata", "buffers"]);
     const { metadata = {}, buffers = [] } = extras;
     for (const [name, value] of Object.entries({ data, metadata })) {
-      // JSON would make nothing of a Map or a promise, and front ends drop a message whose data is not an object.
+      // JSON turns a Map or a promise into {}, and front ends drop a message whose data is not an object.
       const isRecord = Object.prototype.toString.call(value) === "[object Object]";
       if (!isRecord) refuse(operation, name, "an object such as { value: 1 }", value);
     }

@@ -1,4 +1,4 @@
-// What the main thread, which runs cells, and the socket thread say to each other.
+// The messages and shared memory between the main thread, which runs cells, and the socket thread.
 import type { MessagePort } from "node:worker_threads";
 import type { Json } from "../../base/json.js";
 import type { Connection } from "./connection.js";
@@ -13,7 +13,7 @@ export interface Origin {
   allowStdin: boolean;
 }
 
-/** The weight of output that may be on its way before writers wait. */
+/** Flow control: writers wait once this much output, measured by `weightOf`, is unsent. */
 export const WINDOW: number = 1 << 22;
 
 /**
@@ -27,7 +27,7 @@ export function weightOf(type: string, size: number): number {
   return fixed + Math.min(type === "text" || type === "stream" ? 8 * size : size, WINDOW);
 }
 
-/** Parts text without parting a surrogate pair. */
+/** Splits text into pieces without splitting a surrogate pair. */
 export function* piecesOf(text: string, length: number): Generator<string> {
   for (let start = 0; start < text.length;) {
     const end = start + length + (text.codePointAt(start + length - 1)! > 0xffff ? 1 : 0);

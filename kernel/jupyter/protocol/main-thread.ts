@@ -21,7 +21,7 @@ interface Events {
 
 /** The main thread, as the socket thread sees it: calls go in, and output comes out in the order it was written. */
 export class MainThread extends EventEmitter<Events> {
-  /** Where native writes are shown. */
+  /** The cell under which native writes to descriptors 1 and 2 are shown. */
   latestCell: Origin = { header: "{}", silent: false, allowStdin: false };
   readonly #setup: LinkSetup;
   readonly #iopub: Publisher;

@@ -21,7 +21,7 @@ export class Outbox {
   #lastFrame: Letter[] = [];
   readonly #release: (owed: number) => void;
 
-  /** `release` hears of the weight of each message that will never be sent. */
+  /** `release` is called with the weight of each message that will never be sent. */
   constructor(release: (owed: number) => void) {
     this.#release = release;
   }
@@ -58,7 +58,8 @@ export class Outbox {
     this.#letters.delete(letter);
     this.weight -= weigh(letter.message);
     if (this.#updates.get(displayId) === letter) this.#updates.delete(displayId);
-    // A frame that has begun to show is shown whole, or a quick animation would be nothing but clears.
+    // Once a frame's clear has been sent, its outputs are not dropped. Otherwise a quick animation would send only
+    // clears.
     if (letter === this.#frame[0]) this.#frame = [];
     if (letter === this.#lastFrame[0]) this.#lastFrame = [];
   }
@@ -73,7 +74,7 @@ export class Outbox {
       // An Output widget may have begun or ceased to take the cell's output.
       [this.#frame, this.#lastFrame] = [[], []];
     } else if (isSameCell && ERASABLE.has(type)) {
-      // Only now, since a clear may wait for the next output.
+      // The previous frame is dropped only once this one has an output, since a clear may wait for that.
       this.#frame.push(letter);
       for (const erased of this.#lastFrame.splice(0)) this.#drop(erased);
     }

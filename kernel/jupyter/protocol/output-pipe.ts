@@ -39,7 +39,7 @@ export class OutputPipe {
     return this.#decoder.end();
   }
 
-  /** Answers the bell: asks to hear of more data, or closes a pipe whose writers have all gone. */
+  /** Asks to be notified of more data, or closes the pipe if all its writers have gone. */
   rearm(): void {
     this.#rang = false;
     if (!this.ended) return void this.#bell.write("\0");

@@ -16,7 +16,7 @@ const UNCOUNTED = new Set(["status", "comm_open", "execute_input", "iopub_welcom
 export const MOST_TEXT_CHARACTERS: number = 1 << 17;
 
 export class Pace {
-  /** When what has been sent so far would have gone, at the steady rate. */
+  /** The time at which everything sent so far would have finished going out at the steady rate. */
   #messagesDue = 0;
   #textDue = 0;
 

@@ -5,8 +5,8 @@ import { stdio } from "./stdio-addon.js";
 const PARENT_POLL_MILLISECONDS = 500;
 
 /**
- * Signals the kernel's process group, the kernel included. Jupyter gives each kernel a group of its own. One started
- * in another way shares its group with strangers, and signals only the children that it is given.
+ * Signals the kernel's process group, the kernel included. Jupyter gives each kernel a group of its own. A kernel that
+ * was started another way shares its group with other programs, so it signals only the given children.
  */
 export function signalChildren(signal: NodeJS.Signals, known: ChildProcess[] = []): void {
   if (stdio.leadsProcessGroup()) stdio.signalGroup(constants.signals[signal]);
@@ -17,7 +17,7 @@ export function signalChildren(signal: NodeJS.Signals, known: ChildProcess[] = [
 export function whenParentDies(callback: () => void): void {
   const jupyter = Number(process.env.JPY_PARENT_PID);
   if (!(jupyter > 1)) return;
-  // A dead parent that nobody has waited for still takes signals, but its children are adopted at once.
+  // A zombie parent still accepts signals, but its children get a new parent at once, so `ppid` is the better test.
   const isChild = process.ppid === jupyter;
   setInterval(() => {
     if (isChild ? process.ppid !== jupyter : !exists(jupyter)) callback();

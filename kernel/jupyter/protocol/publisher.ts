@@ -19,7 +19,7 @@ interface Batch {
 
 /** The IOPub channel. It keeps order, joins runs of printed text, keeps a server's pace and waits for a slow subscriber. */
 export class Publisher {
-  /** Hears the weight that came with a message, once the message has left or been superseded. */
+  /** Called with a message's weight, once the message has been sent or superseded. */
   onReleased: (weight: number) => void = () => {};
   onSent: () => void = () => {};
   readonly #socket: XPublisher;
@@ -27,7 +27,7 @@ export class Publisher {
   readonly #closed: AbortSignal;
   readonly #outbox = new Outbox((weight) => this.onReleased(weight));
   readonly #pace = process.env.METALBOOK_PACE_OUTPUT === "0" ? undefined : new Pace();
-  /** The topics of subscriptions that are still to be greeted. */
+  /** The topics of subscriptions that have not had their `iopub_welcome` yet. */
   readonly #newTopics: Buffer[] = [];
   #last?: Letter;
   #batch?: Batch;
@@ -67,7 +67,7 @@ export class Publisher {
     else this.#batchTimer ??= setTimeout(() => this.#endBatch(), BATCH_MILLISECONDS);
   }
 
-  /** Greets each new subscription, until the socket closes. */
+  /** Sends `iopub_welcome` to each new subscription, until the socket closes. */
   async welcomeSubscribers(): Promise<void> {
     for await (const [event] of this.#socket) {
       if (event[0] !== 1) continue;

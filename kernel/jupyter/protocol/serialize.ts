@@ -3,7 +3,9 @@ import type { Json } from "../../base/json.js";
 const LARGE = 1 << 20;
 /** Small enough to stay in the processor's cache between being escaped and being encoded. */
 const SLICE = 1 << 15;
-/** As in `\u0000`. Pages that are never written cost nothing. */
+/**
+ * The longest escape, as in `\u0000`. Allocating for it is cheap, since pages that are never written take no memory.
+ */
 const MOST_BYTES_PER_CHARACTER = 6;
 
 /**
@@ -23,7 +25,7 @@ export function serialize(content: Json): string | Buffer<ArrayBuffer> {
   const opening = JSON.stringify({ ...rest, data: { ...others, [type]: "" } }).slice(0, -ending.length);
   const bytes = Buffer.allocUnsafeSlow(MOST_BYTES_PER_CHARACTER * (opening.length + text.length + ending.length));
   let length = bytes.write(opening);
-  // A surrogate pair that two slices part is written as two escapes, which mean the same.
+  // A surrogate pair that is split between slices is written as two escapes, which JSON reads as the same character.
   for (let start = 0; start < text.length; start += SLICE) {
     length += bytes.write(JSON.stringify(text.slice(start, start + SLICE)).slice(1, -1), length);
   }

@@ -61,7 +61,7 @@ export class SocketThread {
       trackUnmanagedFds: false,
       resourceLimits: { maxYoungGenerationSizeMb: 8 },
     });
-    // Node takes SIGINT back whenever a listener for it comes or goes.
+    // Node reinstalls its own SIGINT handler whenever a listener is added or removed, so ours is installed again.
     const keepSigint = (event: string | symbol): void => void (event === "SIGINT" && stdio.catchSigint());
     process.on("newListener", keepSigint).on("removeListener", keepSigint);
   }
@@ -160,7 +160,7 @@ export class SocketThread {
     this.#channel.port1.postMessage(note, transferred);
   }
 
-  /** Lets native writes that came first go out first. */
+  /** Waits until earlier native writes have been read, so that output stays in order. */
   #syncDescriptors(): void {
     if (this.#stdout < 0 || !stdio.anyReadable(this.#stdout, this.#stderr)) return;
     const count = ++this.#syncs;

@@ -78,7 +78,7 @@ export async function bindSockets(connection: Connection, log: Log): Promise<Soc
   async function close(): Promise<void> {
     closing.abort(new Error("the kernel is shutting down"));
     for (const socket of Object.values(sockets)) socket.close();
-    // The loops that were receiving each ask their socket once more.
+    // Each receive loop calls its socket once more before it ends, so this waits a turn for them.
     await new Promise(setImmediate);
   }
 
@@ -95,7 +95,7 @@ export async function bindSockets(connection: Connection, log: Log): Promise<Soc
     throw failed.reason;
   }
 
-  // Only now, because a client that finds the ports closed waits a tenth of a second or more before it tries again.
+  // Loaded after binding, because a client that finds the ports closed waits 100 ms or more before it tries again.
   const [{ Codec }, { Publisher }] = await Promise.all([import("./wire.js"), import("./publisher.js")]);
   const codec = new Codec(connection);
   const iopub = new Publisher(sockets.iopub, codec, closing.signal);

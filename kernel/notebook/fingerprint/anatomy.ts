@@ -12,7 +12,7 @@ export interface Anatomy {
   /** Its class, and whatever else is not among its contents. */
   readonly kind?: string;
   readonly numbers?: Numbers;
-  /** Those of a collection. */
+  /** The items of a collection. */
   readonly items?: Iterable<Child>;
   readonly fields?: readonly Child[];
   /** Its text does not show its fields. */
@@ -53,7 +53,7 @@ function* withHoles(list: unknown[]): Generator<Child> {
   for (let at = 0; at < list.length; at++) yield [at, at in list ? list[at] : HOLE];
 }
 
-/** As version 1 of the notes saw it. */
+/** The anatomy that format 1 of the notes used, for checking older notebooks. */
 export function firstAnatomyOf(value: object): Anatomy {
   if (typeof value === "function" || types.isProxy(value)) return {};
   const numbers = numbersIn(value);
@@ -124,7 +124,7 @@ export function anatomyOf(value: object): Anatomy {
   // A cell that ends by setting a timer shows it, with the time at which it was set.
   if (name === "Timeout" && Object.hasOwn(value, "_idleStart")) return { kind: name };
   if (isCustom) {
-    // Node's own classes keep their workings under symbols.
+    // Node's own classes keep internal state under symbols, which is left out.
     const fields = fieldsOf(value).filter(([key]) => typeof key === "string");
     const text = inspect(value, { depth: 6, maxArrayLength: null, maxStringLength: null });
     return { ...contents, kind: `${name}: ${text}`, fields, hidesFields: true, internals };

@@ -12,7 +12,10 @@ import { entriesUpTo } from "../../display/core/records.js";
 /** Gives the plain data that stands for one of the library's values, and undefined for any other value. */
 export type PlainDataOf = (value: object) => unknown;
 
-/** Past these, parts go under one hash and one array. What an output does not show must not be saved as text either. */
+/**
+ * Past these limits, parts are merged into one hash and one array, so that text which an output does not show is not
+ * saved.
+ */
 const MOST_NAMED = 100;
 const MOST_NAMED_DEPTH = 5;
 const MOST_CHARACTERS = 2000;
@@ -35,14 +38,14 @@ const IS_TIMING = new RegExp(`(?:${TIMING_NAME})$`);
 
 function textOf(value: unknown): string {
   if (typeof value === "string") return JSON.stringify(value);
-  // Far quicker than `inspect`, which tells -0 from 0.
+  // `String` is far quicker than `inspect`, but writes -0 as 0, so zeros still use `inspect`.
   return typeof value === "number" && value !== 0 ? String(value) : inspect(value, { maxStringLength: null });
 }
 
 function stepTo(key: Child[0]): string {
   if (typeof key === "number") return `[${key}]`;
   if (typeof key === "symbol") return `[${String(key)}]`;
-  // Or { "a.b": 1 } would be taken for { a: { b: 1 } }.
+  // Such a key is quoted, or { "a.b": 1 } would have the same path as { a: { b: 1 } }.
   return recording.format > 1 && /\.|\[\d/.test(key) ? `[${JSON.stringify(key)}]` : `.${key}`;
 }
 
@@ -125,7 +128,7 @@ export class Fingerprinter {
     const first = this.#parts.length;
     try {
       this.#visit(value, "", false, false);
-      // Read now, since a later line may change or dispose them.
+      // The arrays are read now, since a later line may change or dispose them.
       const room = this.onlyUnprinted ? ROOM / 4 : ROOM;
       const share = Math.min(Math.max(Math.floor(room / this.#arrays), LEAST_ROOM), MOST_ROOM);
       for (const part of this.#parts.slice(first))
@@ -174,7 +177,7 @@ export class Fingerprinter {
       for (const [key, child] of children) {
         if (this.#visits > MOST_VISITS) break;
         const isPast = typeof key === "number" && key >= MOST_PRINTED;
-        // A stopwatch keeps its start under any name.
+        // Any private field other than an array of numbers may be a time, as a stopwatch's start is.
         const mayBeTime = arePrivate
           ? !(this.#plainDataOf(Object(child)) instanceof Numbers)
           : typeof key === "string" && IS_TIMING.test(key);
@@ -198,7 +201,7 @@ export class Fingerprinter {
   }
 
   #plainDataOf(object: object): unknown {
-    // The library's tests of its class would run a proxy's traps.
+    // Proxies are skipped, since `instanceof` would run their traps.
     return types.isProxy(object) ? undefined : this.plainData(object);
   }
 
@@ -208,7 +211,7 @@ export class Fingerprinter {
     return [["", inspect(object)]];
   }
 
-  /** Looks through plain data for them. */
+  /** Finds the tensors among the children, and inside their plain data. */
   #tensorsIn(children: Child[]): Child[] {
     const found: Child[] = [];
     for (let at = 0; at < children.length && at < MOST_SEARCHED; at++) {

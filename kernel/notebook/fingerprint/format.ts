@@ -43,11 +43,11 @@ export type Saves = Record<string, Fingerprint | null>;
 export interface OutputNotes extends CellNotes {
   /** A `Fingerprint`. */
   readonly fingerprint?: string;
-  /** Of the plain text that the fingerprint came with, which shows if the output has been edited since. */
+  /** The hash of the output's plain text, which shows whether it has been edited since the fingerprint was made. */
   readonly textHash?: string;
   /** A `ProvenanceRecord`, since a kernel cannot write to the notebook's own metadata. */
   readonly provenance?: string;
-  /** The output is no result, and another run need not have it. */
+  /** The output is not a result, so `--check` ignores it. */
   readonly incidental?: true;
 }
 
@@ -63,20 +63,20 @@ export interface CheckSetup {
 }
 
 export interface Question {
-  /** Of the cell that has just run. */
+  /** The code of the cell that has just run. */
   readonly code: string;
   readonly isLast: boolean;
-  /** For the next cell's notes. */
+  /** The format for the next cell's notes. */
   readonly format: number;
 }
 
-/** What may differ between two runs of a cell that are the same. */
+/** What the kernel saw of a cell that may differ between two equivalent runs. */
 export interface Observations {
   /** Whether it read a clock, or used a variable or a file that may hold a time. */
   readonly isTimed: boolean;
   /** The text of each shader log. */
   readonly logs: readonly string[];
-  /** How the names of the temporary folders so far begin. */
+  /** The name prefixes of the temporary folders that have been made so far. */
   readonly temporary: readonly string[];
 }
 

@@ -1,4 +1,5 @@
-// Records all of a value beside the picture that shows some of it, for `metalbook run --check`.
+// The fingerprint that goes in an output's metadata, so that `--check` compares the whole value and not just what is
+// shown.
 
 import { createRequire } from "node:module";
 import { uninterrupted } from "../../base/interrupts.js";

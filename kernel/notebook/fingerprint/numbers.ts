@@ -14,7 +14,7 @@ export interface Sketch {
   readonly hash: string;
   /** The mean of min(|x|, 1). Changes to smaller elements are measured against it. */
   readonly scale?: number;
-  /** In parts of an element's size. */
+  /** Each block's sum, in units of relative change in one element. */
   readonly sums?: Float64Array;
 }
 
@@ -28,7 +28,9 @@ export interface NumbersRecord {
   readonly hash?: string;
   readonly scale?: number;
   readonly sums?: string;
-  /** Beside `sums`, which could not tell a large whole number from its neighbour. */
+  /**
+   * Columns of whole numbers are recorded separately, since `sums` cannot tell a large whole number from its neighbour.
+   */
   readonly whole?: readonly WholeColumn[];
 }
 
@@ -104,7 +106,8 @@ export class Numbers {
         }
         return Object.assign(found, { largest, hash });
       });
-      // A display must not read all of a huge tensor. If all of it is whole, it is enough that `--check` finds that.
+      // A display must not read all of a huge tensor, so if every column is whole so far, the rest is left for
+      // `--check` to read.
       const isLeft = columns.length === width && this.size > LATER_ELEMENTS && !recording.isChecking;
       if (columns.length === 0 || isLeft) return undefined;
     }
@@ -112,7 +115,7 @@ export class Numbers {
   }
 }
 
-/** A tensor's, which are a result wherever they are kept. Other hidden numbers may be scratch space. */
+/** A tensor's numbers, which are recorded even in a private field. Other arrays there may be scratch space. */
 export class TensorNumbers extends Numbers {}
 
 /** MurmurHash3's last step. */
@@ -140,7 +143,7 @@ function scaleOf(floats: Float32Array | Float64Array): number | undefined {
 /** kernel/notebook/fingerprint/sketch.ts computes the same sums on a device. */
 export function sketchOf(elements: Elements, blocks: number): Sketch {
   const hash = createHash("sha256");
-  // One call takes less than 2 GiB.
+  // One call of `update` accepts less than 2 GiB.
   for (let at = 0; at < elements.byteLength; at += 1 << 30) hash.update(bytesOf(elements).subarray(at, at + (1 << 30)));
   const digest = hash.digest("hex").slice(0, 32);
   const floats = elements instanceof Float32Array || elements instanceof Float64Array ? elements : undefined;

@@ -24,7 +24,7 @@ import { FIELDS } from "../../tensor/parameters/owners.js";
 import { sketchOnDevice } from "./sketch.js";
 import { Tensor } from "../../tensor/tensor.js";
 
-/** Fewer take the host a millisecond or two, and need no shader. */
+/** Smaller arrays are summed on the host, which takes a millisecond or two and needs no shader. */
 const LEAST_ON_DEVICE = 2 ** 17;
 
 function ofTensor(tensor: Tensor): Numbers {
@@ -87,7 +87,7 @@ export function plainDataOf(value: object): unknown {
     return { prompt, text, tokenIds, stopReason };
   }
   if (value instanceof Model) return { model: inspect(value), operations: value.operationCounts };
-  // A teacher's inputs need not follow the seed.
+  // Only the verdicts are recorded, since a puzzle's inputs need not follow the seed.
   if (value instanceof Grade)
     return { title: value.title, verdicts: value.verdicts.map(({ name, ok }) => `${name}: ${ok}`) };
   if (value instanceof BenchmarkResult) return { benchmark: value.kernel, bytes: value.bytes };

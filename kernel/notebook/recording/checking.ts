@@ -8,7 +8,7 @@ import { temporaryPrefixes } from "../../base/provenance/files.js";
 import { type CheckSetup, type Observations, recording } from "../fingerprint/format.js";
 import { TimedVariables } from "./timed-variables.js";
 
-/** Clocks that no call shows: times that are properties, and a shell's commands. */
+/** Code that may read a clock without a call that can be watched: properties that hold times, and shell commands. */
 const UNSEEN_CLOCK = /\b(?:(?:[amc]|birth)timeMs|timeStamp|timeOrigin|Temporal)\b|^\s*!(?!\s*npm\b)/m;
 /** A file's time comes from a coarser clock than `Date`'s. */
 const FILE_CLOCK_MILLISECONDS = 20;

@@ -17,7 +17,7 @@ function isUsersCall(): boolean {
   if (caller === undefined) return false;
   if (isOurs(caller)) return OUR_TIMERS.some((timer) => isOurs(caller, timer));
   if (!isInPackage(caller)) return true;
-  // Not a package that is still loading, or one that works for the kernel.
+  // A package's read counts, unless the package is still loading or was called by the kernel.
   const isLoader = (script: string): boolean => script.startsWith("node:internal/modules/");
   const client = callers(PACKAGE_DEPTH).find(
     (script) => isLoader(script) || isOurs(script) || !(isInPackage(script) || isNodes(script)),
@@ -29,7 +29,7 @@ export function noteClockRead(): void {
   hasRead = true;
 }
 
-/** Whether there was one since the last call. */
+/** Whether a clock has been read since the last call. */
 export function takeClockRead(): boolean {
   const taken = hasRead;
   hasRead = false;
@@ -45,7 +45,7 @@ export function watchClocks(): void {
     [process, "hrtime uptime cpuUsage resourceUsage"],
     [console, "timeEnd timeLog"],
     [os, "uptime"],
-    // What these do cannot be seen from here.
+    // Child processes and workers may read clocks unseen, so starting one counts as a read.
     [childProcess, "exec execSync execFile execFileSync spawn spawnSync fork"],
     [workerThreads, "Worker"],
   ];

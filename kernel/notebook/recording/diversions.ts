@@ -16,7 +16,7 @@ export interface Diversion {
   readonly path: string;
   /** Where it was written. That is `path` if there was no such file. */
   readonly written: string;
-  /** Those that had to be made for it, from the innermost. */
+  /** The folders that had to be made for it, innermost first. */
   readonly folders: readonly string[];
 }
 
@@ -25,10 +25,10 @@ const JOURNAL = "journal";
 const REDIRECTED = `access exists stat lstat open readFile createReadStream openAsBlob writeFile appendFile
   createWriteStream truncate chmod utimes unlink rm`.split(/\s+/);
 
-/** Before they are spied on. */
+/** The original functions, taken before they are spied on. */
 const { appendFileSync, copyFileSync, existsSync, unlinkSync } = fs;
 
-/** Through links, even if the file is not there. */
+/** Resolves links, even if the file does not exist. */
 export function realPathOf(path: string): string {
   const full = resolve(path);
   return existsSync(full) ? fs.realpathSync.native(full) : join(realPathOf(dirname(full)), basename(full));
@@ -53,7 +53,7 @@ export class Diversions {
   readonly #scratch: string;
   readonly #present: Set<string>;
 
-  /** `onCopy` hears of a file that a cell makes by moving or copying one that it saved. */
+  /** `onCopy` is called for each file that a cell makes by moving or copying one that it saved. */
   constructor(
     { scratch, present }: CheckSetup,
     private readonly onCopy: (path: string) => void,
@@ -64,7 +64,8 @@ export class Diversions {
     for (const name of ["copyFile", "cp"]) spyOnFs(name, (values) => this.#redirectBoth(values));
     spyOnFs("rename", (values) => {
       if (!this.#redirectBoth(values) || values[0] === values[1] || !existsSync(values[0] as string)) return;
-      // The scratch folder may be on another file system. What is left for `rename` to do is nothing.
+      // The scratch folder may be on another file system, so the file is copied, and `rename` is left to move it onto
+      // itself.
       copyFileSync(values[0] as string, values[1] as string);
       unlinkSync(values[0] as string);
       values[0] = values[1];
@@ -95,7 +96,7 @@ export class Diversions {
     return path ? this.#byPath.get(realPathOf(path)) : undefined;
   }
 
-  /** Whether either is a file of this run's. */
+  /** Redirects a source and a destination. Returns whether either is a file that this run saved. */
   #redirectBoth(values: unknown[]): boolean {
     const [from, target] = [this.#find(values[0]), pathIn(values[1])];
     if (from && target) this.onCopy(target);

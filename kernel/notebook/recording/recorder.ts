@@ -1,4 +1,4 @@
-// What the kernel tells about a run, so that `metalbook run` can repeat it and compare the two.
+// Records a run inside the kernel, so that `metalbook run` can repeat it and compare the two.
 import { resolve } from "node:path";
 import { newFingerprinter } from "../fingerprint/metadata.js";
 import type { Fingerprinter, PlainDataOf } from "../fingerprint/fingerprinter.js";
@@ -53,7 +53,7 @@ function isUsersText(): boolean {
 
 /** What one cell has done besides showing values. */
 class CellEffects {
-  /** Undefined once it has cost too much. */
+  /** The fingerprint of printed values. Undefined once it has passed `mostWork`. */
   #printed?: Fingerprinter;
   /** From names to fingerprints. */
   readonly #saves = new Map<string, string | undefined>();
@@ -80,7 +80,7 @@ class CellEffects {
     this.#saveCharacters += fingerprint?.length ?? 0;
   }
 
-  /** Without `isThorough`, the text is left to stand for what it shows whole. */
+  /** Without `isThorough`, printed values get a fingerprint only if their text leaves something out. */
   notes(isThorough: boolean): CellNotes {
     const saves = Array.from(this.#saves, ([name, fingerprint]) => `${JSON.stringify(name)}:${fingerprint ?? null}`);
     return {
@@ -111,7 +111,7 @@ export class Recorder {
     comms.registerTarget(RUNNER_TARGET, (comm, { data }) =>
       this.#serveRunner(comm, data.check as CheckSetup | undefined),
     );
-    // Once the session has replaced the console.
+    // Deferred until the session has replaced the console.
     queueMicrotask(() => this.#watchConsole());
     listenToRun({
       saving: (path, contents) => {
@@ -126,7 +126,7 @@ export class Recorder {
     });
   }
 
-  /** Printed text has no metadata, and shows only the corners of a large tensor. */
+  /** Fingerprints printed values, since printed text has no metadata and shows only the corners of a large tensor. */
   #watchConsole(): void {
     for (const name of PRINTERS) {
       const print = console[name] as (...values: unknown[]) => void;
@@ -172,11 +172,11 @@ export class Recorder {
     return JSON.stringify(this.library.provenance.briefProvenance(named));
   }
 
-  /** Undefined if no later run would miss them. */
+  /** The current cell's notes, or undefined if they add nothing to what its outputs already carry. */
   #takeCellNotes(): OutputNotes | undefined {
     const { printed, saves } = this.#current?.notes(false) ?? {};
     const { names } = takeRecentFiles();
-    // A cell that is run again finds its modules loaded, and must not lose them with its old outputs.
+    // A cell that is run again reads no modules, since they are cached. Its new outputs must still record them.
     const hasInputs = names.size > 0 || (countFiles() > 0 && /\b(?:import|require)\b[^"'\n]*["']\./.test(this.#code));
     const hasSeed = wasDefaultSeedUsed() && !this.#wasSeedUsed;
     [this.#code, this.#wasSeedUsed, this.#current] = ["", wasDefaultSeedUsed(), undefined];
@@ -190,7 +190,7 @@ export class Recorder {
     if (check) this.#checking = new library.checking.Checking(check, (path) => this.#effects.addSave(path));
     comm.onMessage = ({ data }) => {
       const { code, isLast, format } = data as unknown as Question;
-      // Sooner, this would choose the default device before the notebook could.
+      // Only after the last cell, or it would choose the default device before the notebook could.
       if (isLast) library.findDevice();
       const report: Report = {
         provenance: new library.provenance.Provenance(),

@@ -1,17 +1,18 @@
-// Follows times from the cells that read a clock to those that show them. In doubt, a variable holds one.
+// Tracks which variables may hold a time, from the cells that read a clock to those that show it. When in doubt, it
+// assumes that they do.
 
 import { isBuiltin } from "node:module";
 import { types } from "node:util";
 
-/** A name that is no property's. Words in strings count too, since a template may use them. */
+/** An identifier that is not a property name. Words in strings count too, since a template may use them. */
 const NAME = /(?<![\p{ID_Continue}$]|[^.]\.)[\p{ID_Start}$_][\p{ID_Continue}$]*/gu;
-/** Less its extension, which an import may leave out. */
+/** An imported path, without its extension, which an import may leave out. */
 const MODULE = /(?<=\b(?:from|import|require)[\s(]*["'])[^"'\n]+?(?=(?:\.\w+)?["'])/g;
 const MOST_PARTS = 10_000;
 
 interface Variable {
   readonly value: unknown;
-  /** Undefined if it could change unseen. */
+  /** Everything in its value, or undefined if it is not plain data, and so could change undetected. */
   parts: unknown[] | undefined;
   /** The names in the cell that set it, which it may refer to. */
   readonly links: readonly string[];
@@ -70,7 +71,7 @@ export class TimedVariables {
     const reached = new Set(this.#named(names));
     for (const { parts, links } of reached) if (!parts) for (const other of this.#named(links)) reached.add(other);
     const isTimed = hasReadClock || wasTimed || [...reached].some((variable) => variable.isTimed);
-    // All plain data, since it may have been changed under another name.
+    // Every variable with plain data is checked, since it may have been changed through an alias.
     for (const variable of this.#variables.values()) {
       if (variable.parts) {
         const parts = partsOf(variable.value);

@@ -46,7 +46,7 @@ export class Debuggee implements Pauser {
   #handshakeScripts = new Set<string>();
   #step?: Stepping;
   #pauseAgain?: NodeJS.Timeout;
-  /** Until it settles, V8 may be paused though there are no frames. */
+  /** While this is pending, V8 may be paused even though `frames` is unset. */
   #transition?: Promise<void>;
 
   constructor(listener: Listener) {
@@ -95,7 +95,7 @@ export class Debuggee implements Pauser {
   }
 
   async forbidPauses(): Promise<void> {
-    // The answer comes after the news of any pause that has begun.
+    // The inspector's reply arrives after the event for any pause that has already begun.
     await this.target.post("Debugger.setSkipAllPauses", { skip: true });
     await this.#transition;
     this.#step = undefined;

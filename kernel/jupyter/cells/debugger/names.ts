@@ -1,4 +1,4 @@
-// What the debugger's two threads both need to know.
+// Names that the debugger's two threads share.
 
 /** The symbol of the global function that gives the probe. */
 export const PROBE = "metalbook.probe";

@@ -15,12 +15,15 @@ import { HANDSHAKE_URL } from "./names.js";
 
 const MAX_CHILDREN = 300;
 
-/** As the debug adapter protocol has it. With a `type` that is not one of Python's, JupyterLab would hide the value. */
+/**
+ * The debug adapter protocol's Variable. It has no `type`, since JupyterLab hides the value unless that is a Python
+ * type.
+ */
 export interface Variable {
   name: string;
   value: string;
   evaluateName?: string;
-  /** Leads to its children, or is 0. */
+  /** The reference by which to ask for its children, or 0 if it has none. */
   variablesReference: number;
 }
 

@@ -99,7 +99,7 @@ export class CellModules {
 
 function importOf(name: string, { kind, from, narrowedIn }: DeclaredName): string {
   if (kind !== "let") return `import { ${narrowedIn ? `${MARK}${name} as ` : ""}${name} } from "./${from.name}";`;
-  // An import could not be assigned to.
+  // A variable is declared in place of an import, since the cell may assign to it.
   const type = `typeof import("./${from.name}").${name}`;
   if (!narrowedIn) return `declare let ${name}: ${type};`;
   return `let ${name}: ${type} = null! as typeof import("./${narrowedIn.name}").${MARK}${name};`;

@@ -9,7 +9,10 @@ import { Workspace } from "./workspace.js";
 
 /** Checking waits for a gap this long between cells, so that it does not compete with a run of quick ones. */
 const QUIET_MILLISECONDS = 150;
-/** The server takes more memory than the kernel, and starts again in a moment. Someone who is typing keeps it longer. */
+/**
+ * How long an idle server is kept. It uses more memory than the kernel and restarts quickly, so only typing keeps it
+ * for long.
+ */
 const IDLE_MILLISECONDS = { checking: 200, typing: 60_000 };
 const MAX_UNCHECKED_CELLS = 500;
 const MAX_SIGNATURES = 40;
@@ -94,7 +97,7 @@ export class TypeService {
     }, QUIET_MILLISECONDS));
   }
 
-  /** What could stand from `start` to the cursor. */
+  /** Completions for the text from `start` to the cursor. */
   async complete(code: string, start: number, cursor: number): Promise<Candidate[]> {
     const prefix = code.slice(start, cursor);
     const { column } = positionAt(code, start);
@@ -166,7 +169,7 @@ export class TypeService {
     const run = async (): Promise<Result | undefined> => {
       if (this.#closed) return undefined;
       clearTimeout(this.#idleTimer);
-      // The server watches no files.
+      // The server does not watch files, so it is restarted to see changes.
       if (this.#filesMayHaveChanged || !this.#running?.server.running) this.#stop();
       this.#filesMayHaveChanged = false;
       const { workspace, server } = (this.#running ??= this.#start());
@@ -212,7 +215,7 @@ function textOfMarkup(markup: Markup): string {
   return typeof markup === "object" ? markup.value : (markup ?? "");
 }
 
-/** Hides that a name from another cell is an import. */
+/** Removes the marks that show a name from another cell to be an import. */
 function tidy(text: string): string {
   return text
     .replace(/\(alias\) /g, "")
