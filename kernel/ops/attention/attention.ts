@@ -2,7 +2,7 @@
 
 import { floatFor, isFloat, promote } from "../../graph/dtype.js";
 import { checkSameDevice } from "../../graph/compute.js";
-import { differentiable } from "../../graph/tape.js";
+import { definePrimitive } from "../../graph/primitive.js";
 import { constant, type Value } from "../../graph/value.js";
 import { astype, where, widen } from "../elementwise/apply.js";
 import { add, div, eq, exp, mul, sub } from "../elementwise/elementwise.js";
@@ -10,9 +10,9 @@ import { matmul } from "../matmul/matmul.js";
 import { shiftForExp, sum } from "../reduce/reduce.js";
 import { lowerTriangle } from "../shapes/triangle.js";
 import { broadcastTo, expandDims, reshape, swapAxes } from "../shapes/views.js";
-import { autocastDType, productDType } from "../../graph/precision.js";
+import { productDType } from "../../graph/precision.js";
 import { styleOf } from "../../graph/shaders/style.js";
-import { broadcastShapes, checkShape, formatShape, sizeOf, type Shape } from "../../graph/shape.js";
+import { broadcastShapes, checkShape, formatShape, sizeOf } from "../../graph/shape.js";
 import { attendByRoutine } from "./routines.js";
 import { attendByShader, FEW_QUERIES, MAX_HEAD_LENGTH, type Attention } from "./shader.js";
 
@@ -40,19 +40,6 @@ function probabilities({ queries, keys, mask, scale, diagonal }: Attention): Val
   return div(weights, where(eq(totals, 0), 1, totals));
 }
 
-function attend(attention: Attention, shape: Shape): Value {
-  const { queries, keys, values } = attention;
-  const { device, dtype } = queries;
-  if (sizeOf(shape) === 0 || keys.shape[2] === 0) return constant(device, dtype, shape, 0);
-  // A CPU does better on a few queries with fused reductions, and their scores are small.
-  const fuses = queries.size > 0 && !(styleOf(device) === "serial" && queries.shape[2] <= FEW_QUERIES);
-  if (fuses && Math.max(queries.shape[3], values.shape[3]) <= MAX_HEAD_LENGTH) {
-    return attendByRoutine(attention, shape) ?? attendByShader(attention, shape);
-  }
-  const mixed = autocastDType.during(undefined, () => matmul(probabilities(attention), widen(expandDims(values, 2))));
-  return astype(reshape(mixed, shape), dtype);
-}
-
 function gradientsOf(attention: Attention, gradient: Value, wanted: readonly boolean[]): (Value | undefined)[] {
   const { queries, keys, values, mask, scale } = attention;
   const [batch, keyHeads, keyCount] = keys.shape;
@@ -72,6 +59,39 @@ function gradientsOf(attention: Attention, gradient: Value, wanted: readonly boo
     ...(mask ? [() => reshape(ofScores, [...queries.shape.slice(0, 3), keyCount])] : []),
   ].map((find, index) => (wanted[index] ? find() : undefined));
 }
+
+type Params = Pick<Attention, "scale" | "diagonal">;
+
+const problemOf = ([queries, keys, values, mask]: readonly Value[], params: Params): Attention => ({
+  queries,
+  keys,
+  values,
+  mask,
+  ...params,
+});
+
+const attend = definePrimitive<Params>({
+  name: "attention",
+  shape: ([q, , v]) => [{ dtype: q.dtype, shape: checkShape("attention", q.shape.with(3, v.shape[3])) }],
+  gradient: ([gradient], { inputs, params, wanted }) =>
+    gradient!.size === 0 ? [] : gradientsOf(problemOf(inputs, params), gradient!, wanted),
+  implementations: [
+    ([q, k], _, [{ dtype, shape }]) =>
+      sizeOf(shape) === 0 || k.shape[2] === 0 ? [constant(q.device, dtype, shape, 0)] : undefined,
+    (inputs, params, [{ shape }]) => {
+      const [q, , v] = inputs;
+      // A CPU does better on a few queries with fused reductions, and their scores are small.
+      const fuses = q.size > 0 && !(styleOf(q.device) === "serial" && q.shape[2] <= FEW_QUERIES);
+      if (!fuses || Math.max(q.shape[3], v.shape[3]) > MAX_HEAD_LENGTH) return undefined;
+      const problem = problemOf(inputs, params);
+      return [attendByRoutine(problem, shape) ?? attendByShader(problem, shape)];
+    },
+    (inputs, params, [{ dtype, shape }]) => {
+      const mixed = matmul(probabilities(problemOf(inputs, params)), widen(expandDims(inputs[2], 2)));
+      return [astype(reshape(mixed, shape), dtype)];
+    },
+  ],
+});
 
 export function attention(q: Value, k: Value, v: Value, { mask, causal, scale }: AttentionSettings): Value {
   checkSameDevice("attention", mask ? [q, k, v, mask] : [q, k, v]);
@@ -103,21 +123,16 @@ export function attention(q: Value, k: Value, v: Value, { mask, causal, scale }:
   );
   const withFourAxes = (value: Value, ...last: number[]): Value =>
     reshape(broadcastTo(value, [...batch, ...last], "attention"), [sizeOf(batch), ...last]);
-  const problem: Attention = {
-    queries: withFourAxes(astype(q, dtype), heads, queryCount, depth),
-    keys: withFourAxes(astype(k, dtype), keyHeads, keyCount, depth),
-    values: withFourAxes(astype(v, dtype), keyHeads, keyCount, width),
-    mask: mask && withFourAxes(mask, heads, queryCount, keyCount),
+  const inputs = [
+    withFourAxes(astype(q, dtype), heads, queryCount, depth),
+    withFourAxes(astype(k, dtype), keyHeads, keyCount, depth),
+    withFourAxes(astype(v, dtype), keyHeads, keyCount, width),
+    ...(mask ? [withFourAxes(mask, heads, queryCount, keyCount)] : []),
+  ];
+  const [result] = attend(inputs, {
     scale: scale ?? 1 / Math.sqrt(depth || 1),
     diagonal: causal ? (causal === "end" ? keyCount - queryCount : 0) : undefined,
-  };
-  const shape = checkShape("attention", [sizeOf(batch), heads, queryCount, width]);
-  const inputs = [problem.queries, problem.keys, problem.values, ...(problem.mask ? [problem.mask] : [])];
-  const result = differentiable(
-    inputs,
-    () => attend(problem, shape),
-    (gradient, _, wanted) => (gradient.size === 0 ? [] : gradientsOf(problem, gradient, wanted)),
-  );
+  });
   const rank = Math.max(...[q, k, v].map((value) => value.shape.length));
   return reshape(result, [...batch, heads, queryCount, width].slice(-rank));
 }
