@@ -18,6 +18,9 @@ export interface Elementwise {
   readonly types: Definition["types"];
 }
 
+/** The gradient of one operand, from that of the result, the result and the operands, all as float32. */
+export type Gradient = (gradient: Value, result: Value, ...operands: Value[]) => Value;
+
 export interface Definition {
   /**
    * The dtypes. "same": operands and result share one. "number": the same, with bool counted as int32. "float": the
@@ -30,8 +33,8 @@ export interface Definition {
   readonly integerMsl?: (...operands: string[]) => string;
   readonly helpers?: readonly string[];
   readonly integerHelpers?: readonly string[];
-  /** The gradient of each operand, from that of the result, the result and the operands, all as float32. */
-  readonly gradients?: readonly (((gradient: Value, result: Value, ...operands: Value[]) => Value) | undefined)[];
+  /** One for each operand, up to the last that has one. "none": the result is no float, or is flat wherever it is smooth. */
+  readonly gradients: readonly [Gradient, ...Gradient[]] | "none";
 }
 
 /** A plain number takes the dtype of the tensors beside it, unless it has a fraction that they could not hold. */
@@ -60,7 +63,8 @@ export function toValue(operation: string, operand: Operand, dtype: DType, besid
 }
 
 export function defineElementwise(name: string, definition: Definition): Elementwise {
-  const { types, msl, integerMsl, helpers = [], integerHelpers = [], gradients = [] } = definition;
+  const { types, msl, integerMsl, helpers = [], integerHelpers = [] } = definition;
+  const gradients = definition.gradients === "none" ? [] : definition.gradients;
   const floatCode = defineCode((names) => msl(...names), ...helpers);
   const integerCode = integerMsl ? defineCode((names) => integerMsl(...names), ...integerHelpers) : floatCode;
 
@@ -78,8 +82,9 @@ export function defineElementwise(name: string, definition: Definition): Element
     const result = compute(name, float ? floatCode : integerCode, types === "compare" ? "bool" : dtype, values, dtype);
     if (!isTaping()) return result;
     const rules = gradients.map(
-      (rule): Rule | undefined =>
-        rule && ((gradient, output) => rule(widen(gradient), widen(output), ...values.map(widen))),
+      (rule): Rule =>
+        (gradient, output) =>
+          rule(widen(gradient), widen(output), ...values.map(widen)),
     );
     return tape(result, values, rules);
   };

@@ -61,7 +61,7 @@ const NEIGHBOUR_IN = Object.fromEntries(Object.keys(DTYPES).map((dtype) => [dtyp
 const ALWAYS_HELD = 256;
 
 export function defineComparison(name: string, sign: string): Elementwise {
-  const plain = defineElementwise(name, { types: "compare", msl: (a, b) => `${a} ${sign} ${b}` });
+  const plain = defineElementwise(name, { types: "compare", gradients: "none", msl: (a, b) => `${a} ${sign} ${b}` });
   const swapped = (a: Operand, b: Operand): Value => plain(b, a);
 
   const withScalar = (compare: (a: Operand, b: Operand) => Value, value: Value, scalar: Scalar): Value => {

@@ -3,10 +3,8 @@
 import type { Value } from "../../graph/value.js";
 import { ERF, ERFC, EXPM1, FLOORED_QUOTIENT, INTEGER_DIVISION, INTEGER_POWER } from "./functions.js";
 import { LOG1P, SHIFTS, WITH_SIGN_OF } from "./functions.js";
-import { defineElementwise as define, where, type Definition, type Elementwise } from "./apply.js";
+import { defineElementwise as define, where, type Definition, type Elementwise, type Gradient } from "./apply.js";
 import { defineComparison } from "./compare.js";
-
-type Gradient = (gradient: Value, result: Value, x: Value) => Value;
 
 const infix = (sign: string) => (a: string, b: string) => `${a} ${sign} ${b}`;
 /** Signed overflow is undefined in Metal, and unsigned arithmetic gives the same low bits. */
@@ -21,7 +19,7 @@ function math(name: string, gradient: Gradient, msl: string = name, ...helpers: 
 }
 
 function rounding(name: string, msl: string = name): Elementwise {
-  return define(name, { types: "same", msl: (x) => `${msl}(${x})`, integerMsl: (x) => x });
+  return define(name, { types: "same", msl: (x) => `${msl}(${x})`, integerMsl: (x) => x, gradients: "none" });
 }
 
 export const add: Elementwise = arithmetic("add", "+", [(g) => g, (g) => g]);
@@ -38,6 +36,7 @@ export const floorDiv: Elementwise = define("floorDiv", {
   helpers: [WITH_SIGN_OF, FLOORED_QUOTIENT],
   integerMsl: (a, b) => `integer_quotient(${a}, ${b})`,
   integerHelpers: [WITH_SIGN_OF, INTEGER_DIVISION],
+  gradients: "none",
 });
 export const mod: Elementwise = define("mod", {
   types: "number",
@@ -92,28 +91,31 @@ export const lt = defineComparison("lt", "<");
 export const le = defineComparison("le", "<=");
 export const gt = defineComparison("gt", ">");
 export const ge = defineComparison("ge", ">=");
-export const isNaN = define("isNaN", { types: "compare", msl: (x) => `${x} != ${x}` });
+export const isNaN = define("isNaN", { types: "compare", gradients: "none", msl: (x) => `${x} != ${x}` });
 export const isFinite = define("isFinite", {
   types: "compare",
+  gradients: "none",
   msl: (x) => `fabs(${x}) < INFINITY`,
   integerMsl: () => "true",
 });
 
-export const and = define("and", { types: "logical", msl: infix("&&") });
-export const or = define("or", { types: "logical", msl: infix("||") });
-export const xor = define("xor", { types: "logical", msl: infix("!=") });
-export const not = define("not", { types: "logical", msl: (x) => `!${x}` });
+export const and = define("and", { types: "logical", gradients: "none", msl: infix("&&") });
+export const or = define("or", { types: "logical", gradients: "none", msl: infix("||") });
+export const xor = define("xor", { types: "logical", gradients: "none", msl: infix("!=") });
+export const not = define("not", { types: "logical", gradients: "none", msl: (x) => `!${x}` });
 
-export const bitwiseAnd = define("bitwiseAnd", { types: "bits", msl: infix("&") });
-export const bitwiseOr = define("bitwiseOr", { types: "bits", msl: infix("|") });
-export const bitwiseXor = define("bitwiseXor", { types: "bits", msl: infix("^") });
+export const bitwiseAnd = define("bitwiseAnd", { types: "bits", gradients: "none", msl: infix("&") });
+export const bitwiseOr = define("bitwiseOr", { types: "bits", gradients: "none", msl: infix("|") });
+export const bitwiseXor = define("bitwiseXor", { types: "bits", gradients: "none", msl: infix("^") });
 export const leftShift = define("leftShift", {
   types: "bits",
+  gradients: "none",
   msl: (x, n) => `shifted_left(${x}, ${n})`,
   helpers: [SHIFTS],
 });
 export const rightShift = define("rightShift", {
   types: "bits",
+  gradients: "none",
   msl: (x, n) => `shifted_right(${x}, ${n})`,
   helpers: [SHIFTS],
 });
@@ -130,7 +132,11 @@ export const abs: Elementwise = define("abs", {
   integerMsl: (x) => `${x} < 0 ? 0ul - ulong(${x}) : ulong(${x})`,
   gradients: [(g, _y, x) => mul(g, sign(x))],
 });
-export const sign = define("sign", { types: "number", msl: (x) => `${x} > 0 ? 1 : ${x} < 0 ? -1 : ${x}` });
+export const sign = define("sign", {
+  types: "number",
+  gradients: "none",
+  msl: (x) => `${x} > 0 ? 1 : ${x} < 0 ? -1 : ${x}`,
+});
 export const square: Elementwise = define("square", {
   types: "number",
   msl: (x) => `${x} * ${x}`,

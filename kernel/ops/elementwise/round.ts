@@ -6,12 +6,14 @@ import { add, and, eq, floorDiv, gt, mod, mul, or, round, sub } from "./elementw
 /** Past 2^23 a float32 has no fraction to round away, and scaling it there and back could only change it. */
 const toFraction = defineElementwise("round", {
   types: "same",
+  gradients: "none",
   msl: (x, scale) => `fabs(${x} * ${scale}) < 8388608.0f ? rint(${x} * ${scale}) / ${scale} : ${x}`,
 });
 
 /** The unit may be infinite, and 0 times that is NaN. */
 const toMultiple = defineElementwise("round", {
   types: "same",
+  gradients: "none",
   msl: (x, unit) =>
     `!(fabs(${x} / ${unit}) < 8388608.0f) ? ${x} : fabs(${x} / ${unit}) <= 0.5f ? ${x} * 0.0f : rint(${x} / ${unit}) * ${unit}`,
 });

@@ -2,7 +2,7 @@
 
 import { floatFor, type DType } from "../../graph/dtype.js";
 import { checkSameDevice } from "../../graph/compute.js";
-import { differentiable } from "../../graph/tape.js";
+import { definePrimitive } from "../../graph/primitive.js";
 import type { Value } from "../../graph/value.js";
 import { astype, widen } from "../elementwise/apply.js";
 import { add, mul, rsqrt, square, sub } from "../elementwise/elementwise.js";
@@ -29,21 +29,23 @@ const CENTERED: RowPass[] = [
 ];
 const UNCENTERED: RowPass[] = [scaleBy("x")];
 
-/** Normalises the last axis. */
-function normalizeRows(x: Value, { weight, bias }: Affine, eps: number, centered: boolean, dtype: DType): Value {
-  const forward = (): Value => {
-    const normal = centered ? "(x - mean) * scale" : "x * scale";
-    const program = {
-      name: centered ? "layer_norm" : "rms_norm",
-      passes: centered ? CENTERED : UNCENTERED,
-      output: `${normal}${weight ? " * float(weight[i])" : ""}${bias ? " + float(bias[i])" : ""}`,
-      columns: { weight, bias },
-      scalars: { eps },
-    };
-    return astype(mapRows(x, program, dtype), dtype);
-  };
-  const inputs = [x, weight, bias].filter((input) => input !== undefined);
-  return differentiable(inputs, forward, (gradient, _, [wantsInput]) => {
+interface Norm {
+  readonly eps: number;
+  readonly centered: boolean;
+  readonly dtype: DType;
+  readonly hasWeight: boolean;
+}
+
+function affineOf([, first, second]: readonly Value[], { hasWeight }: Norm): Affine {
+  return hasWeight ? { weight: first, bias: second } : { bias: first };
+}
+
+/** Normalises the last axis. The input is followed by the weight and the bias, of those that there are. */
+const normalizeRows = definePrimitive<Norm>({
+  name: "norm",
+  shape: ([{ shape }], { dtype }) => [{ dtype, shape }],
+  gradient([given], { inputs, params, wanted: [wantsInput] }) {
+    const [[x], gradient, { weight, bias }, { eps, centered }] = [inputs, given!, affineOf(inputs, params), params];
     const average = (value: Value): Value => mean(value, { axes: [x.shape.length - 1], keepDims: true });
     const deviation = centered ? sub(widen(x), average(widen(x))) : widen(x);
     const scale = rsqrt(add(average(square(deviation)), eps));
@@ -58,8 +60,22 @@ function normalizeRows(x: Value, { weight, bias }: Affine, eps: number, centered
       ...(weight ? [mul(normal, gradient)] : []),
       ...(bias ? [gradient] : []),
     ];
-  });
-}
+  },
+  implementations: [
+    (inputs, params) => {
+      const [{ weight, bias }, { eps, centered, dtype }] = [affineOf(inputs, params), params];
+      const normal = centered ? "(x - mean) * scale" : "x * scale";
+      const program = {
+        name: centered ? "layer_norm" : "rms_norm",
+        passes: centered ? CENTERED : UNCENTERED,
+        output: `${normal}${weight ? " * float(weight[i])" : ""}${bias ? " + float(bias[i])" : ""}`,
+        columns: { weight, bias },
+        scalars: { eps },
+      };
+      return [astype(mapRows(inputs[0], program, dtype), dtype)];
+    },
+  ],
+});
 
 /** Layer norm if `centered`, and otherwise RMS norm, over the last `axes` axes. */
 export function normalize(
@@ -82,7 +98,8 @@ export function normalize(
   const flattened = { weight: flat("weight", affine.weight), bias: flat("bias", affine.bias) };
   const rows = reshape(x, [...x.shape.slice(0, x.shape.length - axes), sizeOf(tail)]);
   const dtype = autocastsToFloat32() ? "float32" : floatFor(x.dtype);
-  return reshape(normalizeRows(rows, flattened, eps, centered, dtype), x.shape);
+  const inputs = [rows, flattened.weight, flattened.bias].filter((input) => input !== undefined);
+  return reshape(normalizeRows(inputs, { eps, centered, dtype, hasWeight: !!affine.weight })[0], x.shape);
 }
 
 export interface Moments {

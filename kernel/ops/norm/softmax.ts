@@ -1,5 +1,5 @@
-import { floatFor } from "../../graph/dtype.js";
-import { differentiable } from "../../graph/tape.js";
+import { floatFor, type DType } from "../../graph/dtype.js";
+import { definePrimitive } from "../../graph/primitive.js";
 import type { Value } from "../../graph/value.js";
 import { autocastsToFloat32 } from "../../graph/precision.js";
 import { mapRows, type RowPass, type RowProgram } from "./rows.js";
@@ -24,29 +24,37 @@ const LOG_SOFTMAX: RowProgram = {
   output: "(x - greatest) - excess",
 };
 
-/** `byReductions` serves the other axes than the last, along which a row's elements lie far apart. */
-function normalised(given: Value, axis: number, program: RowProgram, byReductions: (shifted: Value) => Value): Value {
-  const value = shiftedToFloat(given, [axis]);
-  const dtype = autocastsToFloat32() ? "float32" : floatFor(value.dtype);
-  if (axis === value.shape.length - 1) return astype(mapRows(value, program, dtype), dtype);
-  const wide = widen(value);
-  return astype(byReductions(sub(wide, shiftForExp(wide, [axis]))), dtype);
-}
-
 const total = (value: Value, axis: number): Value => sum(value, { axes: [axis], keepDims: true });
 
-export function softmax(value: Value, axis: number): Value {
-  const forward = (): Value =>
-    normalised(value, axis, SOFTMAX, (shifted) => div(exp(shifted), total(exp(shifted), axis)));
-  return differentiable([value], forward, [
-    (gradient, result) => mul(sub(widen(gradient), total(mul(widen(gradient), result), axis)), result),
-  ]);
+/** `byReductions` serves the other axes than the last, along which a row's elements lie far apart. */
+function defineSoftmax(
+  program: RowProgram,
+  byReductions: (shifted: Value, axis: number) => Value,
+  gradient: (given: Value, result: Value, axis: number) => Value,
+): (value: Value, axis: number) => Value {
+  const primitive = definePrimitive<{ readonly axis: number; readonly dtype: DType }>({
+    name: program.name,
+    shape: ([{ shape }], { dtype }) => [{ dtype, shape }],
+    gradient: ([given], { outputs, params }) => [gradient(given!, outputs[0], params.axis)],
+    implementations: [
+      ([x], { axis, dtype }) => (axis === x.shape.length - 1 ? [astype(mapRows(x, program, dtype), dtype)] : undefined),
+      ([x], { axis, dtype }) => [astype(byReductions(sub(widen(x), shiftForExp(x, [axis])), axis), dtype)],
+    ],
+  });
+  return (value, axis) => {
+    const dtype = autocastsToFloat32() ? "float32" : floatFor(value.dtype);
+    return primitive([shiftedToFloat(value, [axis])], { axis, dtype })[0];
+  };
 }
 
-export function logSoftmax(value: Value, axis: number): Value {
-  const forward = (): Value =>
-    normalised(value, axis, LOG_SOFTMAX, (shifted) => sub(shifted, log(total(exp(shifted), axis))));
-  return differentiable([value], forward, [
-    (gradient, result) => sub(gradient, mul(exp(widen(result)), total(widen(gradient), axis))),
-  ]);
-}
+export const softmax = defineSoftmax(
+  SOFTMAX,
+  (shifted, axis) => div(exp(shifted), total(exp(shifted), axis)),
+  (gradient, result, axis) => mul(sub(widen(gradient), total(mul(widen(gradient), result), axis)), result),
+);
+
+export const logSoftmax = defineSoftmax(
+  LOG_SOFTMAX,
+  (shifted, axis) => sub(shifted, log(total(exp(shifted), axis))),
+  (gradient, result, axis) => sub(gradient, mul(exp(widen(result)), total(widen(gradient), axis))),
+);
