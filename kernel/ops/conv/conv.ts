@@ -3,7 +3,7 @@
 import { checkInteger } from "../../base/validate.js";
 import { floatFor, promote } from "../../graph/dtype.js";
 import { checkSameDevice } from "../../graph/compute.js";
-import { differentiable } from "../../graph/tape.js";
+import { definePrimitive, type Specialist } from "../../graph/primitive.js";
 import { constant, tidily, type Value } from "../../graph/value.js";
 import { astype, widen } from "../elementwise/apply.js";
 import { concat } from "../shapes/concat.js";
@@ -95,8 +95,7 @@ function convolveByProducts(input: Value, weight: Value, conv: Convolution): Val
   return joined(parts);
 }
 
-/** The gradient of a convolution's input, which is also the transposed convolution. */
-function spread(output: Value, weight: Value, conv: Convolution): Value {
+function spreadByProducts(output: Value, weight: Value, conv: Convolution): Value {
   const { groups, kernel } = conv;
   const [filters, channels] = [weight.shape[0] / groups, weight.shape[1] * groups];
   const padding = conv.padding.map(([before], axis) => {
@@ -122,24 +121,79 @@ function spread(output: Value, weight: Value, conv: Convolution): Value {
   return joined(parts);
 }
 
-function weightGradient(input: Value, output: Value, conv: Convolution): Value {
+function weightGradientByProducts(input: Value, output: Value, conv: Convolution): Value {
   const parts = inParts(input.shape[0], input.shape[1], conv, (part) =>
     matmul(outputMatrix(part(output), conv), swapAxes(windowMatrix(part(input), conv), 1, 2)),
   );
   const total = parts.reduce((sum, part) => add(widen(sum), part));
-  return reshape(total, [output.shape[1], input.shape[1] / conv.groups, ...conv.kernel]);
+  return reshape(astype(total, input.dtype), [output.shape[1], input.shape[1] / conv.groups, ...conv.kernel]);
 }
 
+const zerosIfEmpty: Specialist<unknown> = (inputs, _, [{ dtype, shape }]) =>
+  inputs.some(({ size }) => size === 0) ? [constant(inputs[0].device, dtype, shape, 0)] : undefined;
+
+const asStored = (value: Value, channelsLast: boolean): Value => (channelsLast ? moveAxis(value, 1, -1) : value);
+const asSeen = (value: Value, channelsLast: boolean): Value =>
+  channelsLast ? moveAxis(value, value.shape.length - 1, 1) : value;
+
+const convolution = definePrimitive<{ readonly conv: Convolution; readonly channelsLast: boolean }>({
+  name: "conv",
+  shape([input, weight], { conv, channelsLast }) {
+    const shape = [input.shape[0], ...conv.output].toSpliced(channelsLast ? input.shape.length : 1, 0, weight.shape[0]);
+    return [{ dtype: input.dtype, shape: checkShape("conv", shape) }];
+  },
+  gradient([given], { inputs: [input, weight], params: { conv, channelsLast }, wanted }) {
+    const gradient = asSeen(given!, channelsLast);
+    return [
+      wanted[0] ? spread(gradient, weight, conv) : undefined,
+      wanted[1] ? weightGradient(input, gradient, conv) : undefined,
+    ];
+  },
+  implementations: [
+    zerosIfEmpty,
+    ([input, weight], { conv, channelsLast }) => {
+      const result = convolveByRoutine(input, weight, conv, channelsLast);
+      return result && [asStored(result, channelsLast)];
+    },
+    ([input, weight], { conv, channelsLast }) => [asStored(convolveByProducts(input, weight, conv), channelsLast)],
+  ],
+});
+
+const inputGradient = definePrimitive<Convolution>({
+  name: "conv input gradient",
+  shape: ([{ dtype, shape }, weight], conv) => [
+    { dtype, shape: checkShape("conv", [shape[0], weight.shape[1] * conv.groups, ...conv.input]) },
+  ],
+  gradient: ([gradient], { inputs: [output, weight], params, wanted }) => [
+    wanted[0] ? convolveAll(gradient!, weight, params) : undefined,
+    wanted[1] ? weightGradient(gradient!, output, params) : undefined,
+  ],
+  implementations: [zerosIfEmpty, ([output, weight], conv) => [spreadByProducts(output, weight, conv)]],
+});
+
+const filterGradient = definePrimitive<Convolution>({
+  name: "conv weight gradient",
+  shape: ([{ dtype, shape }, output], conv) => [
+    { dtype, shape: [output.shape[1], shape[1] / conv.groups, ...conv.kernel] },
+  ],
+  gradient: ([gradient], { inputs: [input, output], params, wanted }) => [
+    wanted[0] ? spread(output, gradient!, params) : undefined,
+    wanted[1] ? convolveAll(input, gradient!, params) : undefined,
+  ],
+  implementations: [zerosIfEmpty, ([input, output], conv) => [weightGradientByProducts(input, output, conv)]],
+});
+
 function convolve(input: Value, weight: Value, conv: Convolution, channelsLast: boolean): Value {
-  const shape = checkShape("conv", [input.shape[0], weight.shape[0], ...conv.output]);
-  const forward = (): Value => {
-    if (input.size === 0 || weight.size === 0) return constant(input.device, input.dtype, shape, 0);
-    return convolveByRoutine(input, weight, conv, channelsLast) ?? convolveByProducts(input, weight, conv);
-  };
-  return differentiable([input, weight], forward, [
-    (gradient) => spread(gradient, weight, conv),
-    (gradient) => weightGradient(input, gradient, conv),
-  ]);
+  return asSeen(convolution([input, weight], { conv, channelsLast })[0], channelsLast);
+}
+
+/** The gradient of a convolution's input, which is also the transposed convolution. */
+function spread(output: Value, weight: Value, conv: Convolution): Value {
+  return inputGradient([output, weight], conv)[0];
+}
+
+function weightGradient(input: Value, output: Value, conv: Convolution): Value {
+  return filterGradient([input, output], conv)[0];
 }
 
 interface Operands {
@@ -197,10 +251,7 @@ export function convTranspose(operation: string, x: Value, w: Value, settings: C
   if ([...lengths, ...output, ...kernel].some((length) => length < 1)) throw refuse("the result would be empty");
 
   const geometry = { kernel, stride, dilation, padding, input: lengths, output, groups };
-  return differentiable([input, weight], () => spread(input, weight, geometry), [
-    (gradient) => convolveAll(gradient, weight, geometry),
-    (gradient) => weightGradient(gradient, input, geometry),
-  ]);
+  return spread(input, weight, geometry);
 }
 
 /** `convolve`, for a geometry whose extra length may leave room for windows that it does not count. */

@@ -2,7 +2,8 @@
 // convolution and pooling, with their gradients, are made of the two.
 
 import type { Scalar } from "../../graph/dtype.js";
-import { differentiable, tape } from "../../graph/tape.js";
+import { definePrimitive } from "../../graph/primitive.js";
+import { tape } from "../../graph/tape.js";
 import type { Value } from "../../graph/value.js";
 import { astype } from "../elementwise/apply.js";
 import { padWith } from "../shapes/pad.js";
@@ -21,13 +22,22 @@ export function unfoldPadded(padded: Value, sliding: Sliding): Value {
     const scaled = (factors: readonly number[]): number[] => factors.map((by, axis) => by * strides[lead + axis]);
     return { strides: [...strides.slice(0, lead), ...scaled(dilation), ...scaled(stride)] };
   });
-  return tape(windows, [padded], [(gradient) => foldPadded(gradient, sliding)]);
+  return tape(windows, [padded], [(gradient) => foldPadded([gradient], sliding)[0]]);
 }
 
-function foldPadded(windows: Value, sliding: Sliding): Value {
-  const forward = (): Value => astype(addWindows(windows, sliding, paddedLengths(sliding)), windows.dtype);
-  return differentiable([windows], forward, [(gradient) => unfoldPadded(gradient, sliding)]);
-}
+const foldPadded = definePrimitive<Sliding>({
+  name: "fold",
+  shape: ([{ dtype, shape }], sliding) => [
+    {
+      dtype,
+      shape: checkShape("A sliding window", [...shape.slice(0, -2 * sliding.kernel.length), ...paddedLengths(sliding)]),
+    },
+  ],
+  gradient: ([gradient], { params }) => [unfoldPadded(gradient!, params)],
+  implementations: [
+    ([windows], sliding) => [astype(addWindows(windows, sliding, paddedLengths(sliding)), windows.dtype)],
+  ],
+});
 
 export function padFor(value: Value, sliding: Sliding, filler: Scalar = 0): Value {
   const lead = value.shape.slice(0, -sliding.input.length).map(() => [0, 0] as const);
@@ -42,5 +52,5 @@ export function unfold(value: Value, sliding: Sliding): Value {
 /** From […, kernel, output] to […, input], adding where windows overlap. */
 export function fold(windows: Value, sliding: Sliding): Value {
   const inside = sliding.padding.map(([before], axis) => [before, before + sliding.input[axis]] as const);
-  return slice(foldPadded(windows, sliding), ["...", ...inside]);
+  return slice(foldPadded([windows], sliding)[0], ["...", ...inside]);
 }
