@@ -1,6 +1,6 @@
 // A few rows of floats times the transpose of a matrix of WEIGHT, which is read once and as it lies. With BITS, the
 // weights are levels of that many bits, and each block of them has a SCALE and perhaps an OFFSET.
-// kernel/coreml/decoding/project.ts plans the tasks.
+// kernel/ops/matmul/few-rows.ts plans the tasks.
 #include "halves.h"
 
 namespace {

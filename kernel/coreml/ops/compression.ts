@@ -13,7 +13,7 @@ import { broadcastTo, moveAxis, repeat, reshape } from "../../ops/shapes/views.j
 import { checkShape, formatShape, sameShape, sizeOf, type Shape } from "../../graph/shape.js";
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
-import { Packed, Quantized } from "../run/quantized.js";
+import { Packed, Quantized } from "../../ops/matmul/quantized.js";
 import { alongAxis, dtypeNamed } from "./elementwise.js";
 import { coordinates } from "./shapes.js";
 

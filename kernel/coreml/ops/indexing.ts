@@ -14,7 +14,7 @@ import { contiguousStrides, formatShape, sizeOf, type Shape } from "../../graph/
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
 import { Known, type Numeric } from "../run/items.js";
-import { Quantized } from "../run/quantized.js";
+import { Quantized } from "../../ops/matmul/quantized.js";
 import { alongAxis } from "./elementwise.js";
 import { coordinates } from "./shapes.js";
 

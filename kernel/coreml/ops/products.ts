@@ -2,36 +2,16 @@
 
 import { attention } from "../../ops/attention/attention.js";
 import { asView } from "../../graph/evaluate.js";
-import { positions, tidily, type Value } from "../../graph/value.js";
-import { astype } from "../../ops/elementwise/apply.js";
-import { concat } from "../../ops/shapes/concat.js";
+import type { Value } from "../../graph/value.js";
 import { matmul } from "../../ops/matmul/matmul.js";
 import { slice } from "../../ops/shapes/slice.js";
-import { repeat, reshape, swapAxes, transpose } from "../../ops/shapes/views.js";
+import { repeat, reshape, swapAxes } from "../../ops/shapes/views.js";
 import type { Shape } from "../../graph/shape.js";
 import { attendFew, windowOn } from "../decoding/attend.js";
-import { finish, normalized, projectFew, type Projection } from "../decoding/project.js";
+import { project } from "../../ops/matmul/project.js";
 import type { Op } from "../run/graph.js";
-import { Quantized } from "../run/quantized.js";
+import { Quantized } from "../../ops/matmul/quantized.js";
 import { targetShape } from "./shapes.js";
-
-/** Quantised weights are expanded about this many at a time. */
-const EXPANDED_WEIGHTS = 2 ** 21;
-
-function timesTransposed(x: Value, weight: Value | Quantized): Value {
-  if (!(weight instanceof Quantized)) return matmul(x, transpose(astype(weight, x.dtype)));
-  const [outputs, depth] = weight.shape;
-  const step = Math.ceil(EXPANDED_WEIGHTS / depth);
-  const parts = Array.from({ length: Math.ceil(outputs / step) }, (_, part) => {
-    const rows = (): Value => positions(x.device, [Math.min(step, outputs - part * step)], [1], part * step);
-    return tidily(() => timesTransposed(x, weight.expand(rows())));
-  });
-  return parts.length === 1 ? parts[0] : concat(parts, -1);
-}
-
-function project(projection: Projection): Value {
-  return projectFew(projection) ?? finish(projection, timesTransposed(normalized(projection), projection.weight));
-}
 
 /** x × weightᵀ + bias. */
 export function linear(x: Value, weight: Value, bias: Value | undefined): Value {

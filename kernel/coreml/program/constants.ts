@@ -9,7 +9,7 @@ import { sameShape, sizeOf } from "../../graph/shape.js";
 import { byteLengthOf, traitsOf, type ElementType, type Literal } from "../format/program.js";
 import type { Blob, WeightFiles } from "../format/weight-files.js";
 import { isSmall, Known, rounderTo, Texts, type Item } from "../run/items.js";
-import { Packed } from "../run/quantized.js";
+import { Packed } from "../../ops/matmul/quantized.js";
 import type { Weights } from "../weights.js";
 
 /** More floats than this are weights, which no plan needs to know. */

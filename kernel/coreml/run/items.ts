@@ -6,7 +6,7 @@ import { download, upload } from "../../graph/evaluate.js";
 import { constant, Value } from "../../graph/value.js";
 import { converterTo, decode, encode } from "../../graph/host/elements.js";
 import { sizeOf, type Shape } from "../../graph/shape.js";
-import { Packed, Quantized } from "./quantized.js";
+import { Packed, Quantized } from "../../ops/matmul/quantized.js";
 
 /** Shapes, positions and settings stay on the host up to this many elements, so that no step waits to read them. */
 export const MAX_KNOWN = 4096;

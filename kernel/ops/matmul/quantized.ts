@@ -2,10 +2,10 @@ import { DTYPES } from "../../graph/dtype.js";
 import { defineCode } from "../../graph/code.js";
 import { compute } from "../../graph/compute.js";
 import { constant, positions, type Value } from "../../graph/value.js";
-import { astype, widen } from "../../ops/elementwise/apply.js";
-import { add, mul, sub } from "../../ops/elementwise/elementwise.js";
-import { gather } from "../../ops/indexing/gather.js";
-import { expandDims, reshape } from "../../ops/shapes/views.js";
+import { astype, widen } from "../elementwise/apply.js";
+import { add, mul, sub } from "../elementwise/elementwise.js";
+import { gather } from "../indexing/gather.js";
+import { expandDims, reshape } from "../shapes/views.js";
 import { contiguousStrides, type Shape } from "../../graph/shape.js";
 
 /** An element may straddle two bytes, so the table has one to spare. */

@@ -1,21 +1,21 @@
 // A linear layer on a few rows, as in a decoding step. Its time is that of reading the weights, so they are read once,
 // in their own dtype. On a GPU, where a launch costs as much again, the steps around it share its shader.
 
-import { normalize } from "../../ops/norm/norm.js";
+import { normalize } from "../norm/norm.js";
 import { DTYPES, isFloat } from "../../graph/dtype.js";
 import { noteUse } from "../../graph/compute.js";
 import { stored } from "../../graph/evaluate.js";
 import { Trace } from "../../graph/trace.js";
 import type { Value } from "../../graph/value.js";
-import { astype, widen } from "../../ops/elementwise/apply.js";
-import { add } from "../../ops/elementwise/elementwise.js";
+import { astype, widen } from "../elementwise/apply.js";
+import { add } from "../elementwise/elementwise.js";
 import { callRoutine, cpuRoutine, routineBackend } from "../../graph/routine.js";
 import { Fused } from "../../graph/shaders/fuse.js";
 import { Shader } from "../../graph/shaders/shader.js";
 import { styleOf } from "../../graph/shaders/style.js";
 import { combineTerms, locate, planWalk } from "../../graph/shaders/walk.js";
 import { sameShape } from "../../graph/shape.js";
-import { Quantized } from "../run/quantized.js";
+import { Quantized } from "./quantized.js";
 
 /** round(norm(x) × weightᵀ + bias) + residual. */
 export interface Projection {
@@ -182,20 +182,21 @@ function onGpu({ x, weight, bias, norm, residual }: Projection, rows: number): V
   return result;
 }
 
-/** Undefined unless the rows are few, and everything has the plain shape. */
-export function projectFew(projection: Projection): Value | undefined {
-  const { x, weight, bias, norm, residual } = projection;
+/** Whether the rows are few, and everything has the plain shape. */
+export function suitsFewRows({ x, weight, bias, norm, residual }: Projection): boolean {
   const [outputs, depth] = weight.shape;
   const rows = x.size / depth;
   const isMatrix = weight.shape.length === 2 && outputs > 0 && (weight instanceof Quantized || isFloat(weight.dtype));
-  if (!isMatrix || !isFloat(x.dtype) || x.shape.at(-1) !== depth || !(rows >= 1)) return undefined;
-  if (routineBackend(x.device) === "cpu")
-    return rows <= MAX_CPU_ROWS && x.size <= MAX_CPU_INPUTS ? onCpu(projection, rows) : undefined;
   const isPlain =
     (!bias || sameShape(bias.shape, [outputs])) &&
     (!norm || (norm.weight.size === depth && norm.bias.size === depth)) &&
     (!residual || (residual.dtype === x.dtype && sameShape(residual.shape, x.shape.with(-1, outputs))));
-  const suitsGpu =
-    styleOf(x.device) === "cooperative" && rows <= MAX_GPU_ROWS && depth % 8 === 0 && depth <= MAX_GPU_DEPTH;
-  return suitsGpu && isPlain ? onGpu(projection, rows) : undefined;
+  if (!isMatrix || !isFloat(x.dtype) || x.shape.at(-1) !== depth || !(rows >= 1) || !isPlain) return false;
+  if (routineBackend(x.device) === "cpu") return rows <= MAX_CPU_ROWS && x.size <= MAX_CPU_INPUTS;
+  return styleOf(x.device) === "cooperative" && rows <= MAX_GPU_ROWS && depth % 8 === 0 && depth <= MAX_GPU_DEPTH;
+}
+
+export function projectFew(projection: Projection): Value {
+  const { device, size, shape } = projection.x;
+  return (routineBackend(device) === "cpu" ? onCpu : onGpu)(projection, size / shape.at(-1)!);
 }
