@@ -47,10 +47,18 @@ export function callRoutine(call: Call, dtype: DType, shape: Shape): Value {
 }
 
 /** The outputs follow the inputs among the routine's buffers. */
-export function callForOutputs(
+export function callForOutputs(call: Call, outputs: readonly Outline[]): Value[] {
+  const { inputs } = call;
+  const results = outputs.map(({ dtype, shape }) => allocate(inputs[0].device, dtype, shape, inheritChecks(inputs)));
+  callInto(call, results);
+  return results;
+}
+
+/** For outputs that have just been allocated. One may be listed twice, or be written in parts by several calls. */
+export function callInto(
   { routine, credit, inputs, integers, floats = [], tasks = 1 }: Call,
-  outputs: readonly Outline[],
-): Value[] {
+  results: readonly Value[],
+): void {
   const constants = new Uint8Array(8 * (integers.length + floats.length));
   const view = new DataView(constants.buffer);
   integers.forEach((integer, index) => {
@@ -58,11 +66,9 @@ export function callForOutputs(
     view.setInt32(8 * index + 4, Math.floor(integer / 2 ** 32), true);
   });
   floats.forEach((float, index) => view.setFloat32(8 * (integers.length + index), float, true));
-  const results = outputs.map(({ dtype, shape }) => allocate(inputs[0].device, dtype, shape, inheritChecks(inputs)));
   const grid = { threads: [tasks, 1, 1], threadgroup: [1, 1, 1] } as const;
   if (tasks > 0) issue({ kind: "routine", routine, constants, grid }, [...inputs, ...results].map(evaluate));
   for (const result of results) result.source = `// Computed by ${credit}, not by a shader.\n`;
-  return results;
 }
 
 /** Cuts a length into equal parts of at most `most`, rounded up to a multiple of `unit`, and gives their length. */

@@ -31,6 +31,7 @@ const KIND = {
   matmulOperation: 19,
   reduction: 21,
   reductionOperation: 22,
+  reshapeOperation: 31,
 };
 const TENSOR = {
   alignment: 900,
@@ -50,23 +51,28 @@ type Attribute = readonly [name: number, type: number, ...values: number[]];
 export interface Node {
   readonly index: number;
   readonly shape: Shape;
+  readonly strides: readonly number[];
 }
+
+export const swapLastTwo = (items: readonly number[]): number[] => [items[0], items[1], items[3], items[2]];
 
 export class CudnnGraph {
   readonly #descriptors: number[][] = [];
   readonly #operations: number[] = [];
   #buffers = 0;
   #scalars = 0;
-  /** Of every buffer. */
+  /** Of the operands of its products. */
   readonly dataType: DataType;
+  /** Releases before this one, such as 91002 for 9.10.2, are not to run it. */
+  leastVersion = 0;
 
   constructor(dtype: DType) {
     this.dataType = dtype as DataType;
   }
 
   /** The buffers come first, in the order in which the routine gets them, and then the scalars. */
-  buffer(shape: Shape, strides: readonly number[]): Node {
-    return this.#tensor(++this.#buffers, this.dataType, shape, strides);
+  buffer(shape: Shape, strides: readonly number[], dtype: DType): Node {
+    return this.#tensor(++this.#buffers, dtype as DataType, shape, strides);
   }
 
   scalar(): Node {
@@ -74,20 +80,20 @@ export class CudnnGraph {
   }
 
   /** A result that is never stored. */
-  virtual(shape: Shape, dataType: DataType = "float32"): Node {
-    return this.#tensor(1000 + this.#descriptors.length, dataType, shape, contiguousStrides(shape), TENSOR.isVirtual);
+  virtual(shape: Shape, dataType: DataType = "float32", strides: readonly number[] = contiguousStrides(shape)): Node {
+    return this.#tensor(1000 + this.#descriptors.length, dataType, shape, strides, TENSOR.isVirtual);
   }
 
   pointwise(
     name: keyof typeof POINTWISE,
     operands: readonly Node[],
-    dataType: DataType = "float32",
+    into: DataType | Node = "float32",
     axis?: number,
   ): Node {
-    const result = this.virtual(operands[0].shape, dataType);
+    const result = typeof into === "string" ? this.virtual(operands[0].shape, into) : into;
     const settings = this.#describe(KIND.pointwise, [
       [0, TYPE.pointwiseMode, POINTWISE[name]],
-      [1, TYPE.dataType, DATA_TYPES[dataType === "bool" ? "bool" : "float32"]],
+      [1, TYPE.dataType, DATA_TYPES[into === "bool" ? "bool" : "float32"]],
       ...(axis === undefined ? [] : [[9, TYPE.int64, axis] as const]),
     ]);
     const ports = operands.map(({ index }, port): Attribute => [[751, 752, 758][port], TYPE.descriptor, index]);
@@ -99,14 +105,20 @@ export class CudnnGraph {
     return result;
   }
 
-  /** Along the last axis. */
-  reduce(name: keyof typeof REDUCTIONS, operand: Node): Node {
-    const result = this.virtual(operand.shape.with(-1, 1));
+  /** Down to the shape of the result: by default, along the last axis. */
+  reduce(name: keyof typeof REDUCTIONS, operand: Node, result: Node = this.virtual(operand.shape.with(-1, 1))): Node {
     const settings = this.#describe(KIND.reduction, [
       [1600, TYPE.reduction, REDUCTIONS[name]],
       [1601, TYPE.dataType, DATA_TYPES.float32],
     ]);
     this.#operate(KIND.reductionOperation, links(1610, operand.index, result.index, settings));
+    return result;
+  }
+
+  /** Swaps the last two of four axes, and gives the result the graph's own type. */
+  transpose({ index, shape, strides }: Node): Node {
+    const result = this.virtual(swapLastTwo(shape), this.dataType, swapLastTwo(strides));
+    this.#operate(KIND.reshapeOperation, links(2200, index, result.index));
     return result;
   }
 
@@ -141,7 +153,8 @@ export class CudnnGraph {
     const { tensorCore, ...inexact } = NOTES;
     const refused = [...Object.values(inexact), ...(this.dataType === "float32" ? [tensorCore] : [])];
     const counted = (items: readonly (number | number[])[]): string => `${items.length} ${items.flat().join(" ")}`;
-    return [this.#buffers, this.#scalars, ...[refused, this.#descriptors, this.#operations].map(counted)].join(" ");
+    const lists = [refused, this.#descriptors, this.#operations].map(counted);
+    return [this.leastVersion, this.#buffers, this.#scalars, ...lists].join(" ");
   }
 
   #tensor(id: number, dataType: DataType, shape: Shape, strides: readonly number[], flag?: number): Node {
@@ -153,7 +166,7 @@ export class CudnnGraph {
       [TENSOR.alignment, TYPE.int64, ALIGNMENT],
       ...(flag ? [[flag, TYPE.boolean, 1] as const] : []),
     ]);
-    return { index, shape };
+    return { index, shape, strides };
   }
 
   #describe(kind: number, attributes: readonly Attribute[]): number {

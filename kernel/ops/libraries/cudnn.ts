@@ -2,10 +2,11 @@
 
 import type { Device } from "../../device/device.js";
 import type { Routine } from "../../device/routine.js";
+import { inheritChecks } from "../../graph/checks.js";
 import { DTYPES } from "../../graph/dtype.js";
 import { asStrided } from "../../graph/evaluate.js";
-import type { Value } from "../../graph/value.js";
-import { callRoutine } from "../../graph/routine.js";
+import { allocate, type Value } from "../../graph/value.js";
+import { callInto } from "../../graph/routine.js";
 import { Memo } from "../../graph/shaders/memo.js";
 import type { Shape } from "../../graph/shape.js";
 import { ALIGNMENT, CudnnGraph, type Node } from "./cudnn-graph.js";
@@ -18,14 +19,15 @@ export interface Operand {
 }
 
 export interface CudnnCall {
-  /** Of one dtype, each starting at an aligned address. */
+  /** Each starts at an aligned address. The first gives the graph its dtype. */
   readonly inputs: readonly Operand[];
-  readonly output: Omit<Operand, "value"> & { readonly storedShape: Shape };
+  /** Values that have just been allocated, or views of them. */
+  readonly outputs: readonly Operand[];
   /** Their values are no part of the plan. */
   readonly scalars: readonly number[];
   /** Whatever else `build` depends on, starting with a number for the kind of operation. */
   readonly settings: readonly number[];
-  /** Gets the inputs, the output, then the scalars. */
+  /** Gets the inputs, the outputs, then the scalars. */
   build(graph: CudnnGraph, nodes: readonly Node[]): void;
 }
 
@@ -35,24 +37,37 @@ export function isAligned(value: Value, count: number = asStrided(value).offset)
   return (count * DTYPES[value.dtype].bytes) % ALIGNMENT === 0;
 }
 
-/** Gives the stored output, unless cuDNN is absent, or has no engine that is exact enough and repeatable. */
-export function callCudnn({ inputs, output, scalars, settings, build }: CudnnCall): Value | undefined {
+/** False, with nothing done, if cuDNN is absent, or has no engine that is exact enough and repeatable. */
+export function runCudnn({ inputs, outputs, scalars, settings, build }: CudnnCall): boolean {
   const { device, dtype } = inputs[0].value;
+  const operands = [...inputs, ...outputs];
   if (!plans.has(device)) plans.set(device, new Memo());
   const memo = plans.get(device)!;
   memo.begin();
-  memo.addList([DTYPES[dtype].id, ...settings]);
-  for (const { shape, strides } of [...inputs, output]) memo.addList([...shape, ...strides]);
+  memo.addList(settings);
+  for (const { value, shape, strides } of operands) memo.addList([DTYPES[value.dtype].id, ...shape, ...strides]);
   let plan = memo.find();
   if (!plan) {
     const graph = new CudnnGraph(dtype);
-    const stored = [...inputs, output].map(({ shape, strides }) => graph.buffer(shape, strides));
+    const stored = operands.map(({ value, shape, strides }) => graph.buffer(shape, strides, value.dtype));
     build(graph, [...stored, ...scalars.map(() => graph.scalar())]);
     memo.keep((plan = { routine: device.routine("cudnn", { graph: graph.toString() }) }));
   }
   const { routine } = plan;
-  const views = inputs.map(({ value }) => asStrided(value));
-  const integers = [...views.map(({ offset }) => offset * DTYPES[dtype].bytes), 0];
-  const call = { credit: "cuDNN", inputs: views.map(({ base }) => base), integers, floats: scalars };
-  return routine && callRoutine({ routine, ...call }, dtype, output.storedShape);
+  if (!routine) return false;
+  const views = operands.map(({ value }) => asStrided(value));
+  const bases = views.map(({ base }) => base);
+  const integers = views.map(({ base, offset }) => offset * DTYPES[base.dtype].bytes);
+  const call = { routine, credit: "cuDNN", inputs: bases.slice(0, inputs.length), integers, floats: scalars };
+  callInto(call, bases.slice(inputs.length));
+  return true;
+}
+
+type OneOutput = { readonly output: Omit<Operand, "value"> & { readonly storedShape: Shape } };
+
+/** `runCudnn` for one output, in the dtype of the first input. Gives it, stored. */
+export function callCudnn({ output, ...call }: Omit<CudnnCall, "outputs"> & OneOutput): Value | undefined {
+  const inputs = call.inputs.map(({ value }) => value);
+  const value = allocate(inputs[0].device, inputs[0].dtype, output.storedShape, inheritChecks(inputs));
+  return runCudnn({ ...call, outputs: [{ ...output, value }] }) ? value : undefined;
 }

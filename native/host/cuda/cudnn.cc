@@ -46,6 +46,7 @@ constexpr int64_t maxWorkspaceBytes = 1 << 30;
 struct Cudnn {
   const Gpu& gpu;
   Library library;
+  size_t (*version)() = library["cudnnGetVersion"];
   int (*createHandle)(void**) = library["cudnnCreate"];
   int (*setStream)(void*, Stream) = library["cudnnSetStream"];
   void (*lastError)(char*, size_t) = library["cudnnGetLastErrorString"];
@@ -105,6 +106,7 @@ struct Cudnn {
 class Plan {
  public:
   Plan(Cudnn& cudnn, const std::string& text) : cudnn(cudnn), numbers(text) {
+    if (next() > int64_t(cudnn.version())) throw std::runtime_error("this release of cuDNN is too old");
     bufferCount = next();
     scalarCount = next();
     refusedNotes = list<int>();
