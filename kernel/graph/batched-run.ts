@@ -36,7 +36,7 @@ function toBatchCommand({ command }: ScheduledCommand, buffers: readonly Region[
 }
 
 export class BatchedRun {
-  readonly #parts: (Batch | ScheduledCommand)[] = [];
+  readonly #parts: (Batch | ScheduledCommand | "pause")[] = [];
   readonly #patches: Patch[] = [];
   /** The sizes of the memory that a run borrows: the arena, then each temporary that cannot be part of it. */
   readonly #borrowed: number[];
@@ -47,9 +47,10 @@ export class BatchedRun {
     private readonly device: Device,
     plain: Schedule,
   ) {
-    const forGraph = plain.moving && !plain.commands.some(runsAlone) ? stagedForGraph(device, plain) : undefined;
+    const isOneBatch = plain.pauses.length === 0 && !plain.commands.some(runsAlone);
+    const forGraph = plain.moving && isOneBatch ? stagedForGraph(device, plain) : undefined;
     const schedule = forGraph ?? plain;
-    const { commands, byteLengths, firstTemporary } = schedule;
+    const { commands, byteLengths, firstTemporary, pauses } = schedule;
     // A stray access shows only at the ends of an allocation.
     const apart = new Set(commands.filter(runsAlone).flatMap(({ slots }) => slots));
     const arena = layOutArena(schedule, (slot) => slot >= firstTemporary && !apart.has(slot));
@@ -60,24 +61,26 @@ export class BatchedRun {
       if (offset !== undefined) return { base: firstTemporary, offset, byteLength };
       return { base: firstTemporary + this.#borrowed.push(byteLength) - 1, offset: 0, byteLength };
     });
-    let start = 0;
-    for (let end = 0; end <= commands.length; end++) {
-      if (end < commands.length && !runsAlone(commands[end])) continue;
+    for (let start = 0, end = 0, pause = 0; end <= commands.length; end++) {
+      const isAlone = end < commands.length && runsAlone(commands[end]);
+      if (end < commands.length && !isAlone && pauses[pause] !== end) continue;
       if (end > start) this.#addBatch(commands.slice(start, end), forGraph !== undefined);
-      if (end < commands.length) this.#parts.push(commands[end]);
-      start = end + 1;
+      for (; pauses[pause] === end; pause++) this.#parts.push("pause");
+      if (isAlone) this.#parts.push(commands[end]);
+      start = isAlone ? end + 1 : end;
     }
   }
 
   /** `buffers` are all but the temporaries. */
-  run(buffers: readonly Buffer[], scalars: readonly ScalarArgument[]): void {
+  run(buffers: readonly Buffer[], scalars: readonly ScalarArgument[], atPause?: () => void): void {
     const { device } = this;
     for (const { write, constants, offset, scalar } of this.#patches)
       write(constants, offset, numberOf(scalars[scalar]));
     const borrowed = this.#borrowed.map((byteLength) => device.scratch(byteLength));
     const memories = buffers.concat(borrowed).map((buffer) => buffer.use("A tensor operation", true));
     for (const part of this.#parts) {
-      if ("submit" in part) part.submit(memories);
+      if (part === "pause") atPause!();
+      else if ("submit" in part) part.submit(memories);
       else {
         const own = part.slots.map((slot) => memories[this.#regions[slot].base]);
         submit(device, part.command, own);

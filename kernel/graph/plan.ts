@@ -19,6 +19,8 @@ export interface Signature {
   isOwn(buffer: Buffer): boolean;
   /** Asks for a graph of the device's own, if it has such. These inputs are other buffers in every run. */
   readonly moving?: ReadonlySet<Buffer>;
+  /** A run calls back after so many commands, in rising order, so that other work can be queued there. */
+  readonly pauses?: readonly number[];
 }
 
 /** Own buffers that only the host writes, such as a list of labels, are written once and kept. */
@@ -52,14 +54,13 @@ function scheduleOf(recorded: readonly Recorded[], signature: Signature): Schedu
   const all = [...inputs, ...held, ...outputs, ...temporaries];
   const slots = new Map(all.map((buffer, slot) => [buffer, slot]));
   const scalars = new Map(signature.scalars.map((scalar, index) => [scalar, index]));
-  const commands = recorded
-    .filter(({ command, buffers }) => command.kind !== "write" || !uploads.has(buffers[0]))
-    .map(({ command, buffers, operation }): ScheduledCommand => {
-      const live = (command.kind === "shader" ? command.scalars : []).flatMap((scalar, field) =>
-        scalar instanceof LiveScalar && scalars.has(scalar) ? [{ field, scalar: scalars.get(scalar)! }] : [],
-      );
-      return { command, slots: buffers.map((buffer) => slots.get(buffer)!), operation, live };
-    });
+  const isQueued = ({ command, buffers }: Recorded): boolean => command.kind !== "write" || !uploads.has(buffers[0]);
+  const commands = recorded.filter(isQueued).map(({ command, buffers, operation }): ScheduledCommand => {
+    const live = (command.kind === "shader" ? command.scalars : []).flatMap((scalar, field) =>
+      scalar instanceof LiveScalar && scalars.has(scalar) ? [{ field, scalar: scalars.get(scalar)! }] : [],
+    );
+    return { command, slots: buffers.map((buffer) => slots.get(buffer)!), operation, live };
+  });
   return {
     commands,
     byteLengths: all.map(({ byteLength }) => byteLength),
@@ -67,6 +68,7 @@ function scheduleOf(recorded: readonly Recorded[], signature: Signature): Schedu
     firstOutput: inputs.length + held.length,
     firstTemporary: all.length - temporaries.length,
     moving: moving && inputs.flatMap((buffer, slot) => (moving.has(buffer) ? [slot] : [])),
+    pauses: (signature.pauses ?? []).map((count) => recorded.slice(0, count).filter(isQueued).length),
   };
 }
 
@@ -94,30 +96,33 @@ export class Plan {
   }
 
   /** Queues the commands, and gives the outputs. */
-  run(inputs: readonly Buffer[], scalars: readonly ScalarArgument[]): Buffer[] {
+  run(inputs: readonly Buffer[], scalars: readonly ScalarArgument[], atPause?: () => void): Buffer[] {
     const { device } = this;
     const { held, byteLengths, firstOutput, firstTemporary } = this.#schedule;
     const buffers = inputs.concat(held);
-    if (recorder.current || !device.driver.batch) this.#runOneByOne(buffers, scalars);
+    if (recorder.current || !device.driver.batch) this.#runOneByOne(buffers, scalars, atPause);
     else {
       for (let slot = firstOutput; slot < firstTemporary; slot++) buffers.push(device.scratch(byteLengths[slot]));
-      (this.#batched ??= new BatchedRun(device, this.#schedule)).run(buffers, scalars);
+      (this.#batched ??= new BatchedRun(device, this.#schedule)).run(buffers, scalars, atPause);
     }
     return buffers.slice(firstOutput, firstTemporary);
   }
 
-  #runOneByOne(buffers: Buffer[], scalars: readonly ScalarArgument[]): void {
-    const { commands, byteLengths, firstOutput, firstTemporary } = this.#schedule;
+  #runOneByOne(buffers: Buffer[], scalars: readonly ScalarArgument[], atPause?: () => void): void {
+    const { commands, byteLengths, firstOutput, firstTemporary, pauses } = this.#schedule;
     const bufferAt = (slot: number): Buffer => (buffers[slot] ??= acquire(this.device, byteLengths[slot]));
     const listener = recorder.current;
     const outer = listener?.operation;
+    let pause = 0;
     commands.forEach(({ command, slots, operation, live }, index) => {
+      for (; pauses[pause] === index; pause++) atPause!();
       if (listener) listener.operation = outer ?? operation;
       issue(withScalars(command, live, scalars), slots.map(bufferAt));
       for (const slot of new Set(slots)) {
         if (slot >= firstTemporary && this.#lastUses[slot] === index) discard(buffers[slot]);
       }
     });
+    for (; pause < pauses.length; pause++) atPause!();
     if (listener) listener.operation = outer;
     // An empty output is in no command.
     for (let slot = firstOutput; slot < firstTemporary; slot++) bufferAt(slot);

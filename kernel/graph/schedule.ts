@@ -21,6 +21,8 @@ export interface Schedule {
   readonly firstTemporary: number;
   /** See `Signature.moving`. */
   readonly moving: readonly number[] | undefined;
+  /** See `Signature.pauses`. */
+  readonly pauses: readonly number[];
 }
 
 export interface Arena {

@@ -10,7 +10,13 @@ import type { Value } from "./value.js";
 
 export type HostEvent =
   | { readonly kind: "scalar"; readonly scalar: LiveScalar; readonly compute: () => number | bigint }
-  | { readonly kind: "assign"; readonly holder: object; readonly key: PropertyKey; readonly compute: () => unknown }
+  | {
+      readonly kind: "assign";
+      readonly holder: object;
+      readonly key: PropertyKey;
+      readonly before: unknown;
+      readonly compute: () => unknown;
+    }
   | { readonly kind: "guard"; readonly expected: unknown; readonly compute: () => unknown };
 
 export interface Tracer {
@@ -36,8 +42,9 @@ export function assign<Holder extends object, Key extends keyof Holder>(
   key: Key,
   compute: () => Holder[Key],
 ): void {
+  const before = holder[key];
   holder[key] = compute();
-  tracer.current?.note({ kind: "assign", holder, key, compute });
+  tracer.current?.note({ kind: "assign", holder, key, before, compute });
 }
 
 /** Reads a setting that decides which work is done. If it differs at a later call, the function is traced again. */
