@@ -1,6 +1,6 @@
 // Checks of what users pass to the public API.
 import { inspect, types } from "node:util";
-import { bind } from "./bind-symbol.js";
+import { bind } from "./symbols.js";
 import { choices, describe, suggestion } from "./describe.js";
 
 /** A user's value, short enough to quote in an error. */

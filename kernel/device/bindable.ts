@@ -1,4 +1,4 @@
-import { bind } from "../base/bind-symbol.js";
+import { bind } from "../base/symbols.js";
 import type { Buffer } from "./buffer.js";
 import type { Device } from "./device.js";
 

@@ -4,7 +4,7 @@ import { subscribe } from "node:diagnostics_channel";
 // Imported, because a cell may replace the globals with fake timers.
 import { clearImmediate, clearTimeout, setImmediate } from "node:timers";
 import { inspect } from "node:util";
-import { BOOKKEEPING } from "../../base/promise-symbols.js";
+import { BOOKKEEPING } from "../../base/symbols.js";
 import { watchImmediate } from "./immediates.js";
 import { MARK } from "./variables.js";
 

@@ -1,7 +1,7 @@
 // Takes an object apart for its fingerprint. No getter is called.
 
 import { inspect, types } from "node:util";
-import { BOOKKEEPING } from "../../base/promise-symbols.js";
+import { BOOKKEEPING } from "../../base/symbols.js";
 import { type Elements, Numbers } from "./numbers.js";
 import { dataEntries } from "../../display/core/records.js";
 

@@ -1,2 +1,5 @@
 /** The descriptions of the symbols that Node puts on each promise while the kernel follows its cells' work. */
 export const BOOKKEEPING: RegExp = /^((trigger_)?async_id_symbol|kResourceStore|destroyed)$/;
+
+/** The method by which a tensor gives a shader its buffer. See kernel/device/bindable.ts. */
+export const bind: unique symbol = Symbol("metalbook.bind");
