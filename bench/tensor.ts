@@ -1,11 +1,8 @@
 // Tensors, networks and sampling beside PyTorch, on each device. METALBOOK_PYTHON names a Python that has torch,
 // METALBOOK_DEVICE picks one device, and METALBOOK_BENCH is a pattern that picks rows.
-import { spawn } from "node:child_process";
-import { availableParallelism } from "node:os";
-import { createInterface } from "node:readline";
 import { setTimeout } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
 import { metal, tensor, type Device } from "metalbook";
+import { LineProcess, median, threads } from "./support/line-process.js";
 import { casesFor, type Case } from "./tensor/cases.js";
 
 /** Long enough for V8 to optimise the calls. */
@@ -17,35 +14,10 @@ const SAMPLE_MICROSECONDS = 10_000;
 /** Each side's threads spin for a while after their work, and must not take a core from the other's. */
 const SETTLE_MS = 15;
 
-class Peer {
-  readonly #process;
-  readonly #lines;
-
-  constructor(device: Device) {
-    const script = fileURLToPath(new URL("../../bench/tensor/peer.py", import.meta.url));
-    const threads = process.env.METALBOOK_THREADS ?? String(availableParallelism());
-    const python = process.env.METALBOOK_PYTHON ?? "python3";
-    this.#process = spawn(python, [script, device.backend, threads], { stdio: ["pipe", "pipe", "inherit"] });
-    this.#lines = createInterface(this.#process.stdout)[Symbol.asyncIterator]();
-  }
-
-  async answer<T>(request?: object): Promise<T> {
-    if (request) this.#process.stdin.write(`${JSON.stringify(request)}\n`);
-    const { done, value } = await this.#lines.next();
-    if (done) throw new Error("PyTorch stopped. METALBOOK_PYTHON should name a Python that has it.");
-    return JSON.parse(value) as T;
-  }
-
-  close(): void {
-    this.#process.stdin.end();
-  }
-}
-
-const median = (samples: number[]): number => samples.toSorted((a, b) => a - b)[samples.length >> 1];
 const callsFor = (microseconds: number): number => Math.ceil(SAMPLE_MICROSECONDS / microseconds);
 
 /** The median microseconds of a call: ours, then PyTorch's. */
-async function measure(device: Device, peer: Peer, { inputs, ours, theirs, reads }: Case): Promise<[number, number]> {
+async function measure(device: Device, peer: LineProcess, { inputs, ours, theirs, reads }: Case): Promise<[number, number]> {
   const tensors = inputs.map(({ shape, dtype, scale = 1, order }) => {
     using normal = tensor.randn(shape, { dtype, device });
     using scaled = normal.mul(scale).evaluate();
@@ -83,7 +55,7 @@ async function measure(device: Device, peer: Peer, { inputs, ours, theirs, reads
 export async function run(): Promise<void> {
   const wanted = new RegExp(process.env.METALBOOK_BENCH ?? "");
   for (const device of process.env.METALBOOK_DEVICE ? [metal.device] : metal.devices()) {
-    const peer = new Peer(device);
+    const peer = LineProcess.python("tensor/peer.py", [device.backend, threads]);
     try {
       const version = await peer.answer<string | null>();
       console.log(`\n${device.name}: ${version ? `beside PyTorch ${version}` : "this PyTorch cannot use it"}`);

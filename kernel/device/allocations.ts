@@ -35,6 +35,8 @@ const shareBetweenCollections = 1 / 128;
 export class Allocations {
   private readonly live = new Map<number, Memory>();
   private bytes = 0;
+  /** The most that has been in use at once. */
+  peakBytes = 0;
   private afterMinor: Load = { count: 0, bytes: 0 };
   private afterMajor: Load = { count: 0, bytes: 0 };
 
@@ -77,6 +79,7 @@ export class Allocations {
     this.backend.watcher.watch(id, owner);
     this.live.set(id, memory);
     this.bytes += memory.footprint;
+    this.peakBytes = Math.max(this.peakBytes, this.bytes);
     return id;
   }
 

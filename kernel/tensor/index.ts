@@ -8,6 +8,7 @@ import { save } from "../io/save.js";
 import { customGrad, grad, valueAndGrad } from "./grad.js";
 import { seedGlobally } from "../ops/random/random.js";
 import { Tensor } from "./tensor.js";
+import { compile } from "./compile/compile.js";
 
 export type { DType } from "../graph/dtype.js";
 export { Tensor } from "./tensor.js";
@@ -34,6 +35,7 @@ export const tensor = strict(
     grad,
     valueAndGrad,
     customGrad,
+    compile,
     load,
     save,
     fromImage,

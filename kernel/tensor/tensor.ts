@@ -48,6 +48,7 @@ import { checkAxes, checkAxis, formatShape, publicShape, sizeOf, type Axes, type
 import { defaultDType, uploadList } from "../graph/host/upload.js";
 import { checkCallOptions, usageOf } from "../graph/usage.js";
 import { HELD } from "../graph/leftovers.js";
+import { listener } from "./compile/listener.js";
 
 /** A tensor, or numbers from which one can be made. */
 export type TensorLike = Tensor | HostData;
@@ -98,11 +99,19 @@ export class Tensor implements Bindable {
     this.dtype = value.dtype;
     this.device = value.device;
     value.graph?.holders.push(this);
+    listener.current?.made(this);
   }
 
   /** @internal */
   static of(value: Value): Tensor {
     return new Tensor(value);
+  }
+
+  /** @internal Gives `target` the elements of `source`, as a user's shader that writes to it does. */
+  static overwrite(target: Tensor, source: Tensor): void {
+    const previous = target.#held;
+    target.#held = source.#value.retain();
+    previous?.release();
   }
 
   /** @internal Wraps the value that `build` gives, and frees the others that it made on the way. */
@@ -130,6 +139,7 @@ export class Tensor implements Bindable {
   get #value(): Value {
     const value = this.#held;
     if (!value) throw new Error(`This ${this.dtype} ${formatShape(this.#lengths)} tensor has been disposed.`);
+    listener.current?.used(this);
     return value.graph === openGraph.current ? value : fromOutside(value);
   }
 

@@ -47,6 +47,7 @@ const largestPiece = 2 ** 31;
 
 class CudaBackend extends HostBackend {
   readonly spinMicroseconds = 2000;
+  readonly hasGraphs = true;
   protected readonly heaps: readonly [onGpu: Heap, shared: Heap];
   private readonly arenaSize = addressSpaceFor(this.capabilities.maxBufferLength);
   private readonly slabs = new Map<number, Slab>();

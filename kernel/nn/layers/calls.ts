@@ -8,6 +8,7 @@ import { noteCreated, Trainable } from "../../tensor/parameters/owners.js";
 import { isRecord } from "../../tensor/tree.js";
 import type { Module } from "./module.js";
 import { forgetSearches, noteRun, search } from "./search.js";
+import { listener } from "../../tensor/compile/listener.js";
 
 interface Call {
   readonly layer: Module;
@@ -47,6 +48,7 @@ function watching(forward: Forward): Forward {
   function watchedForward(this: Module, ...inputs: unknown[]): unknown {
     const caller = running.current;
     if (!(this instanceof Trainable) || caller?.layer === this) return forward.apply(this, inputs);
+    listener.current?.noteLayer(this);
     let inferring = caller?.inferring;
     if (!caller) forgetRecentListings();
     else if (isStray(this, caller)) {

@@ -16,6 +16,7 @@ import { adviseOn, LAYER_ADVICE, plainName } from "../habits.js";
 import { HOLD_IT, straysOf, Watched, watchForward } from "./calls.js";
 import { skipPrivateFields } from "./private-fields.js";
 import { forgetSearches, hasRun, search } from "./search.js";
+import { listener } from "../../tensor/compile/listener.js";
 
 const aliasOf = (tensor: Tensor): Tensor => Tensor.build(() => alias(Tensor.valueFor("update", tensor)));
 
@@ -132,6 +133,7 @@ export abstract class Module extends Watched {
   /** Sets `training` here and in every layer within. */
   train(training: boolean = true): this {
     checkFlag("train", "the argument", training, true);
+    listener.current?.noteLayer(this);
     forgetSearches();
     const { layers } = search(this);
     uninterrupted(() => {
@@ -161,6 +163,7 @@ export abstract class Module extends Watched {
 
   /** @internal */
   [FIELDS](): Field[] {
+    listener.current?.noteLayer(this);
     const { fields, layers } = search(this);
     for (const layer of layers) watchForward(layer);
     return fields;

@@ -16,11 +16,15 @@ using Stream = struct StreamTag*;
 using Event = struct EventTag*;
 using Module = struct ModuleTag*;
 using Function = struct FunctionTag*;
+using Graph = struct GraphTag*;
+using GraphExec = struct GraphExecTag*;
+using GraphNode = struct GraphNodeTag*;
 
 constexpr Result outOfMemory = 2, notReady = 600;
 constexpr int posixDescriptor = 1, pinnedAllocation = 1, deviceLocation = 1, readWrite = 3, nonBlockingStream = 1;
 constexpr unsigned pinForDevice = 2;
 constexpr int functionMaxThreads = 0, functionSharedBytes = 1;
+constexpr int relaxedCapture = 2;
 
 enum Attribute {
   MaxBlockX = 2,
@@ -45,6 +49,13 @@ struct AllocationProperties {
 struct Access {
   Location location;
   int flags;
+};
+
+// CUDA_KERNEL_NODE_PARAMS_v1.
+struct KernelNode {
+  Function function;
+  unsigned groups[3], groupSize[3], sharedBytes;
+  void **parameters, **extra;
 };
 
 inline Address addressOf(const void* pointer) { return reinterpret_cast<Address>(pointer); }
@@ -93,6 +104,15 @@ struct Driver {
   Result (*recordEvent)(Event, Stream) = library["cuEventRecord"];
   Result (*queryEvent)(Event) = library["cuEventQuery"];
   Result (*elapsed)(float*, Event, Event) = library["cuEventElapsedTime"];
+
+  Result (*beginCapture)(Stream, int) = library["cuStreamBeginCapture_v2"];
+  Result (*captureInfo)(Stream, int*, uint64_t*, Graph*, const GraphNode**, size_t*) = library["cuStreamGetCaptureInfo_v2"];
+  Result (*endCapture)(Stream, Graph*) = library["cuStreamEndCapture"];
+  Result (*instantiate)(GraphExec*, Graph, unsigned long long) = library["cuGraphInstantiateWithFlags"];
+  Result (*setKernelNode)(GraphExec, GraphNode, const KernelNode*) = library["cuGraphExecKernelNodeSetParams"];
+  Result (*launchGraph)(GraphExec, Stream) = library["cuGraphLaunch"];
+  Result (*destroyExecutable)(GraphExec) = library["cuGraphExecDestroy"];
+  Result (*destroyGraph)(Graph) = library["cuGraphDestroy"];
 
   void check(Result result) const {
     if (result == 0) return;

@@ -102,6 +102,15 @@ struct Gpu {
   // Node keeps the start of the arena for this.
   Address progress() const { return arena; }
 
+  // One that nothing reads, for the kernels within a graph.
+  Address idleProgress() const { return arena + 1024; }
+
+  // Kernels stamp themselves. After a fault or a kill, the stamp says where to go on from.
+  void stamp(uint32_t command) const { driver.check(driver.fillWords(progress(), command + 1, 1, stream)); }
+
+  // Keeps other threads' work off the stream while a graph is captured from it.
+  mutable std::mutex captureMutex;
+
   _mb_abi::Progress takeProgress() const {
     _mb_abi::Progress last;
     driver.check(driver.copy(addressOf(&last), progress(), sizeof last, stream));
@@ -120,6 +129,7 @@ struct Gpu {
         0, 0, {}, reinterpret_cast<unsigned*>(alarm), {reinterpret_cast<char*>(arena), sharedArena}, arenaSize};
     constexpr size_t from = offsetof(_mb_abi::Progress, alarm);
     driver.check(driver.copy(progress() + from, addressOf(&known) + from, sizeof known - from, stream));
+    driver.check(driver.fillBytes(idleProgress(), 0, sizeof known, stream));
     driver.check(driver.synchronize(stream));
   }
 

@@ -92,6 +92,7 @@ Handlers cudaService() {
   };
   handlers["load"] = [host](const Message& request) { return host->load(number(request, 0), request.fields.at(1)); };
   handlers["loadRoutine"] = [host](const Message& request) {
+    const std::lock_guard lock(host->gpu->captureMutex);
     const auto open = request.fields.at(1) == "cublas" ? openCublas : openCudnn;
     const Routine routine = open(*host->gpu, {request.fields.begin() + 2, request.fields.end()});
     host->pipelines.add(number(request, 0), {nullptr, new Routine(routine)});

@@ -1,22 +1,21 @@
 // Feeds the ring's commands to one CUDA stream, and tells Node how far the GPU has come.
-#include <algorithm>
 #include <deque>
 
-#include "host/cuda/gpu.h"
+#include "host/cuda/graphs.h"
+#include "host/cuda/launch.h"
 
 namespace metalbook::cuda {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr unsigned maxGridHeight = 65535;
 // Polling gives the lowest latency; past this, the wait is long enough that a nap is cheap beside it.
 constexpr Microseconds pollLimit(5000), nap(50);
 
 class Feeder {
  public:
   Feeder(const Gpu& gpu, Ring& ring, PipelineTable<Pipeline>& pipelines)
-      : gpu(gpu), cu(gpu.driver), ring(ring), pipelines(pipelines) {}
+      : gpu(gpu), cu(gpu.driver), ring(ring), pipelines(pipelines), graphs(gpu, ring, pipelines) {}
 
   // Returns when a shader has strayed, and all that was launched is done.
   void run() {
@@ -45,41 +44,6 @@ class Feeder {
     Event event;
   };
 
-  void launch(Command& command) {
-    alignas(64) char arguments[maxArgumentBytes];
-    // The ring keeps the offsets, in case the next host has to run this again.
-    memcpy(arguments, command.payload(), command.payloadBytes);
-    for (uint32_t slot = 0; slot < command.dispatch.bufferCount; slot++) {
-      char*& address = bufferArguments(arguments)[slot].address;
-      address = reinterpret_cast<char*>(gpu.address(reinterpret_cast<uint64_t>(address)));
-    }
-    auto& grid = *reinterpret_cast<_mb_abi::Grid*>(arguments);
-    grid.command = next + 1;
-    grid.threadgroup_bytes = command.dispatch.threadgroupBytes;
-    grid.progress = reinterpret_cast<_mb_abi::Progress*>(gpu.progress());
-    const auto [function, routine] = pipelines.at(command.dispatch.pipeline);
-    if (routine) {
-      stamp();
-      return (*routine)(arguments);
-    }
-    const unsigned sharedBytes =
-        command.dispatch.threadgroupBytes + (command.dispatch.flags & Guarded ? _mb_abi::guard_bytes : 0);
-    // A kernel may declare the addresses of the first buffers as parameters too. The driver reads only what it
-    // declares.
-    void* parameters[9] = {arguments};
-    for (size_t slot = 0; slot + 1 < std::size(parameters); slot++)
-      parameters[slot + 1] = bufferArguments(arguments) + slot;
-    const unsigned *groups = grid.groups, *size = grid.group_size;
-    unsigned &y = grid.first_group[1], &z = grid.first_group[2];
-    for (z = 0; z < groups[2]; z += std::min(groups[2] - z, maxGridHeight)) {
-      for (y = 0; y < groups[1]; y += std::min(groups[1] - y, maxGridHeight)) {
-        cu.check(cu.launch(function, groups[0], std::min(groups[1] - y, maxGridHeight),
-                           std::min(groups[2] - z, maxGridHeight), size[0], size[1], size[2], sharedBytes, gpu.stream,
-                           parameters, nullptr));
-      }
-    }
-  }
-
   void record() {
     if (spareEvents.empty()) cu.check(cu.createEvent(&spareEvents.emplace_back(), 0));
     events.push_back({next, spareEvents.back()});
@@ -87,28 +51,25 @@ class Feeder {
     cu.check(cu.recordEvent(events.back().event, gpu.stream));
   }
 
-  // Kernels stamp themselves. After a fault or a kill, the stamp says where to go on from.
-  void stamp() { cu.check(cu.fillWords(gpu.progress(), next + 1, 1, gpu.stream)); }
-
   void issue(Command& command) {
-    const auto [source, destination, length] = command.transfer;
     switch (command.kind) {
-      case CommandKind::Dispatch:
-        return launch(command);
+      case CommandKind::Dispatch: {
+        const Pipeline pipeline = pipelines.at(command.dispatch.pipeline);
+        if (pipeline.routine) gpu.stamp(next);
+        return Launch(gpu, command, gpu.progress(), next + 1).queue(pipeline);
+      }
       case CommandKind::Copy:
-        stamp();
-        return cu.check(cu.copy(gpu.copyAddress(destination), gpu.copyAddress(source), length, gpu.stream));
       case CommandKind::Fill:
-        stamp();
-        return cu.check(cu.fillBytes(gpu.address(destination), 0, length, gpu.stream));
       case CommandKind::Upload:
-        stamp();
-        return cu.check(cu.copy(gpu.copyAddress(destination), addressOf(command.payload()), length, gpu.stream));
+        gpu.stamp(next);
+        return queueTransfer(gpu, command);
       case CommandKind::Download:
-        return cu.check(cu.copy(addressOf(command.payload()), gpu.copyAddress(source), length, gpu.stream));
+        return queueTransfer(gpu, command);
       case CommandKind::Mark:
         return record();
       case CommandKind::Graph:
+        if (graphs.launch(next)) next += command.graph.count;
+        return;
       case CommandKind::Skip:
         return;
     }
@@ -136,7 +97,7 @@ class Feeder {
 
   // Nothing is reported complete, or Node's wait would return without the error. The stamp tells it the rest.
   void drain() {
-    stamp();
+    gpu.stamp(next);
     cu.check(cu.synchronize(gpu.stream));
     progress();
   }
@@ -145,6 +106,7 @@ class Feeder {
   const Driver& cu;
   Ring& ring;
   PipelineTable<Pipeline>& pipelines;
+  Graphs graphs;
   uint32_t next = 0;
   std::deque<PendingEvent> events;
   std::vector<Event> spareEvents;

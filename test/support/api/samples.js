@@ -56,6 +56,7 @@ export async function samplesOfTheLibrary(write) {
   const byName = {
     "tensor.arange": [0, 4, 1, {}],
     "tensor.where": [x.gt(0), x, x],
+    "tensor.compile": [(t) => t],
     "tensor.customGrad": [(t) => t, (gradient) => [gradient]],
     "tensor.load": [saved],
     "tensor.download": [`hf:o/r@${commit}/f`],
@@ -133,6 +134,6 @@ export async function samplesOfTheLibrary(write) {
   };
 
   // These are a user's functions, or hand their arguments to one.
-  const notOurs = ["tensor.grad()", "tensor.valueAndGrad()", "tensor.customGrad()", "Puzzle.definition"];
+  const notOurs = ["tensor.grad()", "tensor.valueAndGrad()", "tensor.customGrad()", "tensor.compile()", "Puzzle.definition"];
   return { byName, byParameter, notOurs };
 }

@@ -19,6 +19,7 @@
 #include <span>
 #include <sstream>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "threads.h"
@@ -54,6 +55,14 @@ struct Kernel {
 // A fault fails every later call.
 std::atomic<int> fault;
 
+using Graph = std::vector<std::function<void()>>;
+
+struct KernelNode {
+  const Kernel* kernel;
+  unsigned grid[3], block[3], sharedBytes;
+  char **parameters, **extra;
+};
+
 struct Stream {
   std::mutex mutex;
   std::condition_variable changed;
@@ -81,8 +90,18 @@ struct Stream {
     return fault;
   }
 
-  int add(std::function<void()> work) { return waitForRoom(queueLength, std::move(work)); }
+  int add(std::function<void()> work) {
+    if (!captured) return waitForRoom(queueLength, std::move(work));
+    latest = reinterpret_cast<void*>(captured->size());
+    captured->push_back(std::move(work));
+    return 0;
+  }
+
   int finish() { return waitForRoom(1); }
+
+  // While it is set, work goes here instead. A node's handle is its position.
+  Graph* captured = nullptr;
+  void* latest = nullptr;
 }& stream = *new Stream;
 
 int mapAt(void* address, size_t size, int protection, int flags, int file) {
@@ -122,6 +141,23 @@ void standInFault(int error) {
   }
   stream.changed.notify_all();
   for (;;) pause();
+}
+
+static std::function<void()> workOf(const KernelNode& node) {
+  struct alignas(32) Piece {
+    char bytes[32];
+  };
+  std::vector<Piece> arguments(node.kernel->argumentBytes / sizeof(Piece));
+  memcpy(arguments.data(), node.parameters[0], node.kernel->argumentBytes);
+  return [=] {
+    const auto& [kernel, grid, block, sharedBytes, parameters, extra] = node;
+    // The grid ends in the address of the Progress, whose sixth word is that of the alarm. The buffers follow.
+    void* const* words = reinterpret_cast<void* const*>(arguments.data());
+    if (isHostOnly(static_cast<void**>(words[7])[5]) ||
+        std::any_of(words, words + kernel->argumentBytes / 8, isHostOnly))
+      standInFault(illegalAddress);
+    standInRunGrid(kernel->entry, arguments.data(), {grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]});
+  };
 }
 
 extern "C" {
@@ -248,18 +284,29 @@ int cuFuncGetAttribute(int* value, int attribute, void* function) {
 
 int cuLaunchKernel(const Kernel* kernel, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned blockX,
                    unsigned blockY, unsigned blockZ, unsigned, void*, char** parameters) {
-  struct alignas(32) Piece {
-    char bytes[32];
-  };
-  std::vector<Piece> arguments(kernel->argumentBytes / sizeof(Piece));
-  memcpy(arguments.data(), parameters[0], kernel->argumentBytes);
-  return stream.add([=] {
-    // The grid ends in the address of the Progress, whose sixth word is that of the alarm. The buffers follow.
-    void* const* words = reinterpret_cast<void* const*>(arguments.data());
-    if (isHostOnly(static_cast<void**>(words[7])[5]) ||
-        std::any_of(words, words + kernel->argumentBytes / 8, isHostOnly))
-      standInFault(illegalAddress);
-    standInRunGrid(kernel->entry, arguments.data(), {gridX, gridY, gridZ}, {blockX, blockY, blockZ});
+  return stream.add(workOf({kernel, {gridX, gridY, gridZ}, {blockX, blockY, blockZ}, 0, parameters, nullptr}));
+}
+
+int cuStreamBeginCapture_v2() { return give(&stream.captured, new Graph); }
+int cuStreamEndCapture(void*, Graph** graph) { return give(graph, std::exchange(stream.captured, nullptr)); }
+
+int cuStreamGetCaptureInfo_v2(void*, int*, void*, void*, void*** latest, size_t* count) {
+  return *count = 1, give(latest, &stream.latest);
+}
+
+int cuGraphInstantiateWithFlags(Graph** executable, Graph* graph) { return give(executable, new Graph(*graph)); }
+int cuGraphDestroy(Graph* graph) { return delete graph, 0; }
+int cuGraphExecDestroy(Graph* executable) { return delete executable, 0; }
+
+int cuGraphExecKernelNodeSetParams(Graph* executable, size_t node, const KernelNode* parameters) {
+  return give(&executable->at(node), workOf(*parameters));
+}
+
+// A change to the graph leaves earlier launches as they were. A test can count launches by the length of a file.
+int cuGraphLaunch(Graph* executable) {
+  if (const char* path = getenv("STAND_IN_GRAPH_LOG")) std::ofstream(path, std::ios::app) << '.';
+  return stream.add([nodes = *executable] {
+    for (const auto& work : nodes) work();
   });
 }
 
