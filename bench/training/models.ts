@@ -36,7 +36,10 @@ export function casesFor(isGpu: boolean): Case[] {
     ["small", { kind: "MLP", batch: 64, widths: [784, 256, 256] }],
     ["large", { kind: "MLP", batch: isGpu ? 4096 : 512, widths: [wide, wide, wide, wide] }],
     ["small", { kind: "ResNet", batch: isGpu ? 128 : 16, widths: [16, 32, 64], blocks: 1 }],
-    ["large", { kind: "ResNet", batch: isGpu ? 256 : 16, widths: isGpu ? [64, 128, 256, 512] : [32, 64, 128], blocks: 2 }],
+    [
+      "large",
+      { kind: "ResNet", batch: isGpu ? 256 : 16, widths: isGpu ? [64, 128, 256, 512] : [32, 64, 128], blocks: 2 },
+    ],
     ["small", { kind: "GPT", batch: 12, positions: 64, width: 128, heads: 4, layers: 4 }],
     ["large", sixLayerGpt(isGpu)],
   ];
@@ -60,9 +63,12 @@ class Block extends nn.Module {
     readonly heads: number,
   ) {
     super();
-    [this.norm1, this.norm2] = [new nn.LayerNorm(width), new nn.LayerNorm(width)];
-    [this.qkv, this.out] = [new nn.Linear(width, 3 * width), new nn.Linear(width, width)];
-    [this.up, this.down] = [new nn.Linear(width, 4 * width), new nn.Linear(4 * width, width)];
+    this.norm1 = new nn.LayerNorm(width);
+    this.qkv = new nn.Linear(width, 3 * width);
+    this.out = new nn.Linear(width, width);
+    this.norm2 = new nn.LayerNorm(width);
+    this.up = new nn.Linear(width, 4 * width);
+    this.down = new nn.Linear(4 * width, width);
   }
 
   forward(x: Tensor): Tensor {
@@ -111,7 +117,9 @@ export function build(model: Model): [Network, Tensor, Tensor] {
   }
   const blocks = widths.flatMap((width, stage) =>
     Array.from({ length: model.blocks }, (_, at) =>
-      stage > 0 && at === 0 ? new nn.ResidualBlock(widths[stage - 1], width, { stride: 2 }) : new nn.ResidualBlock(width),
+      stage > 0 && at === 0
+        ? new nn.ResidualBlock(widths[stage - 1], width, { stride: 2 })
+        : new nn.ResidualBlock(width),
     ),
   );
   const network = new nn.Sequential(new nn.ConvBlock(3, widths[0]), ...blocks, (x) => x.mean([2, 3]), head);

@@ -50,7 +50,9 @@ onEveryDevice((device) => {
     it("gives each call results of its own", () => {
       const f = tensor.compile((x) => [x.add(1), x.reshape([1, 1]), tensor([7]), tensor.zeros(1)]);
       const results = times(4, (at) => f(tensor([at])));
-      expect(results.map((each) => each.map((t) => t.item()).join()).join(" ")).to.equal("1,0,7,0 2,1,7,0 3,2,7,0 4,3,7,0");
+      expect(results.map((each) => each.map((t) => t.item()).join()).join(" ")).to.equal(
+        "1,0,7,0 2,1,7,0 3,2,7,0 4,3,7,0",
+      );
     });
 
     it("tells an argument from the same tensor in a variable", () => {
@@ -72,7 +74,8 @@ onEveryDevice((device) => {
 
     it("follows the random stream, and a new seed", () => {
       const draw = () => tensor.rand(3).add(tensor.randn(3));
-      const run = (f) => [1, 2].map((seed) => (tensor.seed(seed), times(3, () => [f().toArray(), tensor.rand(1).item()])));
+      const run = (f) =>
+        [1, 2].map((seed) => (tensor.seed(seed), times(3, () => [f().toArray(), tensor.rand(1).item()])));
       const f = counted(draw);
       expect(run(f)).to.deep.equal(run(draw));
       expect(f.runs).to.equal(1);
@@ -92,7 +95,9 @@ onEveryDevice((device) => {
           () => (model[0].bias = undefined),
           () => (model[0] = new nn.Linear(3, 3)),
         ];
-        return changes.map((change) => (change(), times(3, () => [f(tensor.randn([4, 3])).data(), model[1].runningVar.data()])));
+        return changes.map(
+          (change) => (change(), times(3, () => [f(tensor.randn([4, 3])).data(), model[1].runningVar.data()])),
+        );
       };
       expect(run(tensor.compile)).to.deep.equal(run((f) => f));
     });
@@ -128,8 +133,10 @@ onEveryDevice((device) => {
       const f = counted((x, sum) => {
         const out = tensor.zeros(2);
         library.kernel("twice").dispatch({ x: x.add(1), out }, { threads: 2 });
-        using scratch = device().buffer(Float32Array.of(1));
-        for (const total of [count, buffer, sum, scratch]) library.kernel("bump").dispatch({ total, by: 2 }, { threads: 1 });
+        const scratch = device().buffer(Float32Array.of(1));
+        for (const total of [count, buffer, sum, scratch])
+          library.kernel("bump").dispatch({ total, by: 2 }, { threads: 1 });
+        scratch.dispose();
         return out.add(count);
       });
       const [sum, earlier] = [tensor([10]), []];
@@ -148,8 +155,15 @@ onEveryDevice((device) => {
 
     it("refuses to read numbers, and to wait", () => {
       const buffer = device().buffer(4);
-      const reads = [(x) => x.sum().item(), (x) => x.toArray(), (x) => `${x}`, () => buffer.read(Float32Array), () => buffer.contents()];
-      for (const read of reads) expect(() => tensor.compile(read)(tensor([1]))).to.throw(/compile: the function reads .* numbers/);
+      const reads = [
+        (x) => x.sum().item(),
+        (x) => x.toArray(),
+        (x) => `${x}`,
+        () => buffer.read(Float32Array),
+        () => buffer.contents(),
+      ];
+      for (const read of reads)
+        expect(() => tensor.compile(read)(tensor([1]))).to.throw(/compile: the function reads .* numbers/);
       expect(() => tensor.compile(async (x) => x)(tensor([1]))).to.throw(TypeError, "async");
       expect(() => tensor.compile(3)).to.throw(TypeError, "expected a function");
       expect(tensor([1]).add(1).item()).to.equal(2);
@@ -180,7 +194,17 @@ onEveryDevice((device) => {
     it("replays a function that fills a cache at its first call", () => {
       let mask;
       const f = counted((x) => x.mul((mask ??= tensor.arange(2).add(1))));
-      expect(warningsOf(() => expect(times(5, (at) => f(tensor([at, at])).sum().item())).to.deep.equal([0, 3, 6, 9, 12]))).to.be.empty;
+      expect(
+        warningsOf(() =>
+          expect(
+            times(5, (at) =>
+              f(tensor([at, at]))
+                .sum()
+                .item(),
+            ),
+          ).to.deep.equal([0, 3, 6, 9, 12]),
+        ),
+      ).to.be.empty;
       expect(f.runs).to.equal(2);
     });
 
@@ -188,7 +212,13 @@ onEveryDevice((device) => {
       const square = tensor.compile((x) => x.matmul(x));
       const outer = tensor.compile((x) => square(x).add(1));
       expect(times(3, (at) => outer(tensor([[at]])).item())).to.deep.equal([1, 2, 5]);
-      expect(times(3, (at) => tensor.grad((x) => square(x).sum())(tensor([[at]])).item())).to.deep.equal([0, 2, 4]);
+      expect(
+        times(3, (at) =>
+          tensor
+            .grad((x) => square(x).sum())(tensor([[at]]))
+            .item(),
+        ),
+      ).to.deep.equal([0, 2, 4]);
       const dtypes = times(4, (at) => nn.autocast(at % 2 ? "bfloat16" : "float32", () => square(tensor([[1]])).dtype));
       expect(dtypes).to.deep.equal(["float32", "bfloat16", "float32", "bfloat16"]);
     });
