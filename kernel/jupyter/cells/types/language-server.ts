@@ -4,26 +4,30 @@ import { constants, setPriority } from "node:os";
 import { dirname, join } from "node:path";
 import type { Readable, Writable } from "node:stream";
 import { pathToFileURL } from "node:url";
+import {
+  createMessageConnection,
+  type MessageConnection,
+  StreamMessageReader,
+  StreamMessageWriter,
+} from "vscode-jsonrpc/node";
 
 const REQUEST_MILLISECONDS = 20_000;
 
-interface Message {
-  id?: number | string;
-  method?: string;
-  result?: unknown;
-  error?: { message: string };
-}
+/** A completion cannot add an import, and type acquisition would run npm without the user's knowledge. */
+const SETTINGS = {
+  suggest: { autoImports: false },
+  tsserver: { automaticTypeAcquisition: { enabled: false } },
+  disableAutomaticTypeAcquisition: true,
+};
 
 const require = createRequire(import.meta.url);
 
 /** TypeScript's language server, with one open document. */
 export class LanguageServer {
   readonly #child: ChildProcessByStdio<Writable, Readable, null>;
-  readonly #pending = new Map<Message["id"], (message: Message) => void>();
+  readonly #connection: MessageConnection;
   readonly #uri: string;
   readonly #initialized: Promise<unknown>;
-  #unread = Buffer.alloc(0);
-  #requests = 0;
   #version = 0;
   running = true;
 
@@ -33,9 +37,19 @@ export class LanguageServer {
     // In a group of its own it is spared the interrupts that cells get. It exits when its input closes.
     this.#child = spawn(executable, ["--lsp", "--stdio"], { stdio: ["pipe", "pipe", "ignore"], detached: true });
     if (this.#child.pid) setPriority(this.#child.pid, constants.priority.PRIORITY_LOW);
-    this.#child.stdout.on("data", (chunk: Buffer) => this.#receive(chunk));
     this.#child.stdin.on("error", () => this.stop());
     this.#child.on("error", () => this.stop()).on("exit", () => this.stop());
+
+    const reader = new StreamMessageReader(this.#child.stdout);
+    // Its timer for a partial message would repeat for ever after a server that was killed in the middle of one.
+    reader.partialMessageTimeout = 0;
+    this.#connection = createMessageConnection(reader, new StreamMessageWriter(this.#child.stdin));
+    this.#connection.onRequest("workspace/configuration", ({ items }: { items: unknown[] }) =>
+      items.map(() => SETTINGS),
+    );
+    // Other requests, such as to register a capability, need only be acknowledged.
+    this.#connection.onRequest(() => null);
+    this.#connection.listen();
 
     this.#uri = pathToFileURL(document).href;
     const textDocument = {
@@ -46,20 +60,16 @@ export class LanguageServer {
       processId: process.pid,
       rootUri: pathToFileURL(dirname(document)).href,
       capabilities: { textDocument, workspace: { configuration: true } },
-    }).then(() => this.#send({ method: "initialized", params: {} }));
+    }).then(() => this.#connection.sendNotification("initialized", {}));
   }
 
   async setText(text: string): Promise<void> {
     await this.#initialized;
     const textDocument = { uri: this.#uri, version: ++this.#version };
-    this.#send(
-      this.#version === 1
-        ? {
-            method: "textDocument/didOpen",
-            params: { textDocument: { ...textDocument, languageId: "typescript", text } },
-          }
-        : { method: "textDocument/didChange", params: { textDocument, contentChanges: [{ text }] } },
-    );
+    if (this.#version > 1)
+      return this.#connection.sendNotification("textDocument/didChange", { textDocument, contentChanges: [{ text }] });
+    const opened = { ...textDocument, languageId: "typescript", text };
+    return this.#connection.sendNotification("textDocument/didOpen", { textDocument: opened });
   }
 
   /** Makes a `textDocument/` request about the document. */
@@ -67,53 +77,19 @@ export class LanguageServer {
     return this.request(`textDocument/${what}`, { textDocument: { uri: this.#uri }, position });
   }
 
-  request<Result>(method: string, params: object): Promise<Result> {
-    return new Promise((resolve, reject) => {
-      if (!this.running) return reject(new Error("The language server has stopped"));
-      const id = ++this.#requests;
-      const deadline = setTimeout(() => this.stop(), REQUEST_MILLISECONDS);
-      this.#pending.set(id, ({ result, error }) => {
-        clearTimeout(deadline);
-        this.#pending.delete(id);
-        if (error) reject(new Error(error.message));
-        else resolve(result as Result);
-      });
-      this.#send({ id, method, params });
-    });
+  async request<Result>(method: string, params: object): Promise<Result> {
+    const deadline = setTimeout(() => this.stop(), REQUEST_MILLISECONDS);
+    try {
+      return await this.#connection.sendRequest<Result>(method, params);
+    } finally {
+      clearTimeout(deadline);
+    }
   }
 
+  /** Rejects the requests that are waiting, and any later ones. */
   stop(): void {
     this.running = false;
     this.#child.kill("SIGKILL");
-    for (const settle of this.#pending.values()) settle({ error: { message: "The language server has stopped" } });
+    this.#connection.dispose();
   }
-
-  #send(message: object): void {
-    const body = JSON.stringify({ jsonrpc: "2.0", ...message });
-    this.#child.stdin.write(`Content-Length: ${Buffer.byteLength(body)}\r\n\r\n${body}`);
-  }
-
-  #receive(chunk: Buffer): void {
-    this.#unread = Buffer.concat([this.#unread, chunk]);
-    for (;;) {
-      const header = /^Content-Length: (\d+)[^]*?\r\n\r\n/i.exec(this.#unread.toString("latin1", 0, 200));
-      const end = header ? header[0].length + Number(header[1]) : Infinity;
-      if (end > this.#unread.length) return;
-      const message = JSON.parse(this.#unread.toString("utf8", header![0].length, end)) as Message;
-      this.#unread = this.#unread.subarray(end);
-      if (!message.method) this.#pending.get(message.id)?.(message);
-      else if (message.id !== undefined) this.#send({ id: message.id, result: answerTo(message) });
-    }
-  }
-}
-
-function answerTo(request: Message): unknown {
-  if (request.method !== "workspace/configuration") return null;
-  // A completion cannot add an import, and type acquisition would run npm behind the user's back.
-  const settings = {
-    suggest: { autoImports: false },
-    tsserver: { automaticTypeAcquisition: { enabled: false } },
-    disableAutomaticTypeAcquisition: true,
-  };
-  return (request as { params: { items: unknown[] } }).params.items.map(() => settings);
 }
