@@ -4,6 +4,9 @@ import type { Device } from "../device/device.js";
 import type { Texture } from "../device/texture.js";
 import { checkOptions, quote } from "../base/validate.js";
 import { isFloat } from "../graph/dtype.js";
+import { unrecorded } from "../graph/graph.js";
+import { allowingReads } from "../graph/relay.js";
+import { unrepeatable } from "../graph/tracing.js";
 import { scoped, Value } from "../graph/value.js";
 import { astype } from "../ops/elementwise/apply.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
@@ -51,6 +54,8 @@ export interface Parts {
   readonly predictor: Predictor;
   readonly weights: Weights;
 }
+
+const READS_NUMBERS = "runs a Core ML model that reads numbers as it goes. Call predict outside it";
 
 /** A stage on the host gives float64, which no tensor holds. Whole numbers that float32 would change come as int64. */
 function keepingWhole(array: Known, { dtype }: Partial<Feature>): Known {
@@ -133,13 +138,14 @@ export class Model {
         `predict: include takes a list of names from model.valueNames, and ${quote(unknown[0])} is not one.`,
       );
     }
-    return scoped(() => {
+    const predict = (): Outputs => {
       const results = this.run("predict", this.#read("predict", inputs), state, { include })!;
       const wanted = [...include.map((name) => ({ name })), ...this.description.outputs];
       return Object.fromEntries(
         wanted.map((feature) => [feature.name, this.#present(feature, results.get(feature.name))]),
       );
-    });
+    };
+    return allowingReads(READS_NUMBERS, () => scoped(predict));
   }
 
   /** Times each operation of a prediction. It works on a copy of the state, or on a new one. */
@@ -177,6 +183,13 @@ export class Model {
 
   /** @internal The results belong to the current scope. */
   run(operation: string, inputs: Features, state: State | undefined, options: PredictorOptions): Features | undefined {
+    // A model has plans of its own, and is no part of a gradient's.
+    for (const input of inputs.values()) if (input instanceof Value) input.graph?.resolve(input);
+    if (this.runtime === "apple") unrepeatable("runs a model in Apple's Core ML. Call predict outside it");
+    return unrecorded(() => this.#run(operation, inputs, state, options));
+  }
+
+  #run(operation: string, inputs: Features, state: State | undefined, options: PredictorOptions): Features | undefined {
     const predictor = this.#live(operation);
     const { states } = this.description;
     if (state !== undefined) this.checkState(operation, state);

@@ -3,7 +3,7 @@
 import type { Label } from "../device/core-ml.js";
 import type { Graph, Node } from "./run/graph.js";
 import type { Numeric } from "./run/items.js";
-import type { RunOptions } from "./run/plan.js";
+import type { RunOptions } from "./run/executor.js";
 import type { StateStore } from "./state-store.js";
 
 export type { Label };

@@ -6,7 +6,10 @@ import type { Device } from "../device/device.js";
 import { announceTiming } from "../base/provenance/events.js";
 import type { PredictorOptions } from "./predictor.js";
 import type { Node } from "./run/graph.js";
-import { execute } from "../graph/commands.js";
+import type { Buffer } from "../device/buffer.js";
+import { recorder, type Command } from "../graph/commands.js";
+import { Relay } from "../graph/relay.js";
+import { OUTPUTS } from "./run/prediction.js";
 
 export interface OperationTime {
   /** Of its result. */
@@ -63,21 +66,18 @@ const RESULTS: Timed = { type: "outputs", outputs: ["outputs"] };
 
 function timeOnce({ driver }: Device, predict: (options: PredictorOptions) => void): Map<Timed, number> {
   const spans: { node: Timed; start: Mark; end: Mark }[] = [];
-  const times = new Map<Timed, number>();
+  const [times, nodes] = [new Map<Timed, number>(), [] as Node[]];
   const note = (node: Timed, ms: number): void => void times.set(node, (times.get(node) ?? 0) + ms);
-  predict({
-    timed: note,
-    submit(entries) {
-      let start: Mark | undefined;
-      entries.forEach(({ command, buffers, node }, index) => {
-        start ??= driver.mark();
-        execute(command, buffers);
-        if (index + 1 < entries.length && entries[index + 1].node === node) return;
-        note(node ?? RESULTS, 0);
-        spans.push({ node: node ?? RESULTS, start, end: (start = driver.mark()) });
-      });
-    },
-  });
+  class Timer extends Relay {
+    override note(command: Command, buffers: readonly Buffer[]): void {
+      const [node, start] = [this.operation === OUTPUTS ? RESULTS : nodes[Number(this.operation)], driver.mark()];
+      super.note(command, buffers);
+      if (!node) return;
+      note(node, 0);
+      spans.push({ node, start, end: driver.mark() });
+    }
+  }
+  recorder.during(new Timer(), () => predict({ timed: note, labelOf: (node) => String(nodes.push(node) - 1) }));
   driver.wait();
   announceTiming();
   for (const { node, start, end } of spans) note(node, end.time! - start.time!);

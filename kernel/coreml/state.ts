@@ -4,6 +4,8 @@ import type { Device } from "../device/device.js";
 import { quote } from "../base/validate.js";
 import type { CacheContents } from "../generate/model.js";
 import { verify } from "../graph/checks.js";
+import { allowingReads } from "../graph/relay.js";
+import { unrepeatable } from "../graph/tracing.js";
 import { scoped } from "../graph/value.js";
 import { formatShape } from "../graph/shape.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
@@ -11,6 +13,8 @@ import type { Feature } from "./format/description.js";
 import { arrayFor } from "./inputs.js";
 import { toValue } from "./run/items.js";
 import type { StateStore } from "./state-store.js";
+
+const USES_STATE = "uses a Core ML model's state, which changes in place. Call predict outside it";
 
 /** What a state knows of the model that made it. */
 export interface StateOwner {
@@ -35,6 +39,7 @@ export class State {
   ) {
     this.#newStore = newStore;
     this.#store = newStore();
+    if (owner.description.states.length > 0) unrepeatable(USES_STATE);
   }
 
   /** The names of its arrays. A model with no state has none. */
@@ -50,6 +55,7 @@ export class State {
   /** @internal */
   get store(): StateStore {
     if (!this.#store) throw new Error("The state has been disposed.");
+    if (this.owner.description.states.length > 0) unrepeatable(USES_STATE);
     return this.#store;
   }
 
@@ -63,15 +69,17 @@ export class State {
   /** Replaces one array. */
   write(name: string, data: TensorLike): void {
     const [{ store }, { device }, feature] = [this, this.owner, this.#feature("write", name)];
-    scoped(() => {
+    const write = (): void => {
       const value = toValue(arrayFor("state.write", feature, data, { device }), device);
+      value.graph?.resolve(value);
       verify(value.checks);
       uninterrupted(() => {
         this.contents = undefined;
         store.write(feature, value);
         this.unfinished = this.unfinished.filter(({ name: other }) => other !== name);
       });
-    });
+    };
+    allowingReads(USES_STATE, () => scoped(write));
   }
 
   /** An independent copy, from which a generation can go another way. */

@@ -10,9 +10,11 @@ import { tapes } from "./tape.js";
 import { inputsOf, openGraph, scoped, type Graph, type Value } from "./value.js";
 
 /** Runs `work` as implementations run: at once, unseen by the tape, and in the dtypes that it is given. */
-function directly<Result>(work: () => Result): Result {
-  return openGraph.during(undefined, () => tapes.during([], () => autocastDType.during(undefined, () => scoped(work))));
+export function unrecorded<Result>(work: () => Result): Result {
+  return openGraph.during(undefined, () => tapes.during([], () => autocastDType.during(undefined, work)));
 }
+
+const directly = <Result>(work: () => Result): Result => unrecorded(() => scoped(work));
 
 /** The recorded values that `root` depends on, each after its inputs. A graph may be deeper than the stack. */
 function recordedBeneath(root: Value): Value[] {

@@ -1,6 +1,6 @@
 import { expect } from "chai";
 import { coreml, tensor } from "metalbook";
-import { Plan } from "#kernel/coreml/run/plan.js";
+import { Prediction } from "#kernel/coreml/run/prediction.js";
 import { draw } from "#kernel/display/views/draw.js";
 import { DECODER, decoderFiles, decoderLogits, ints, rejection, useModels } from "../support/coreml.js";
 import { onEveryDevice } from "../support/devices.js";
@@ -122,12 +122,12 @@ describe("Core ML models", () => {
         inputs.causalMask.dispose();
       };
       for (const position of [0, 1, 2]) advance(position);
-      const [size, { record }] = [device().allocatedSize, Plan.prototype];
-      Plan.prototype.record = driver.compile = () => expect.fail("it planned or compiled");
+      const [size, { record }] = [device().allocatedSize, Prediction.prototype];
+      Prediction.prototype.record = driver.compile = () => expect.fail("it planned or compiled");
       try {
         for (let position = 3; position < DECODER.context; position++) advance(position);
       } finally {
-        Plan.prototype.record = record;
+        Prediction.prototype.record = record;
         delete driver.compile;
       }
       expect(device().allocatedSize).to.be.at.most(size);

@@ -8,11 +8,9 @@ import { expandDims } from "../../ops/shapes/views.js";
 import { checkShape, type Shape } from "../../graph/shape.js";
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
-import { neverReplay } from "../run/journal.js";
 
 function draw(a: Args, kind: "rand" | "randn", shape: Shape = a.numbers("shape")): Value {
   const seed = a.number("seed", -1);
-  if (seed < 0) neverReplay();
   return random(kind, a.device, "float32", checkShape("shape", shape), seed < 0 ? undefined : seed);
 }
 
