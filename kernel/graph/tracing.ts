@@ -66,6 +66,11 @@ export function readLikelyFlag(flag: Value): boolean {
   return isTrue;
 }
 
+/** Runs work that is no part of the function, such as making state that every later call will find. */
+export function untraced<Result>(work: () => Result): Result {
+  return tracer.during(undefined, () => recorder.during(undefined, () => capture.during(undefined, work)));
+}
+
 /** For an effect that no replay could repeat. `reason` completes "The function …", and says what to write. */
 export function unrepeatable(reason: string): void {
   tracer.current?.noteUnrepeatable(reason);

@@ -67,7 +67,7 @@ export class Shader {
   private read(source: KernelSource): KernelSignature {
     const { code } = this.program;
     const { definition, instantiation, callee, context } = source;
-    const parameters = new ParameterReader(this.program, this.resolver).read({
+    const parameters = new ParameterReader(this.program, this.resolver, this.isBuiltIn).read({
       declared: parameterSpans(code, definition),
       respelled: instantiation?.kind === "function" ? parameterSpans(code, instantiation) : undefined,
       context,

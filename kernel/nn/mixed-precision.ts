@@ -1,11 +1,17 @@
 import { uninterrupted } from "../base/interrupts.js";
 import { checkChoice, checkInteger, checkNumber, checkOptions, quote } from "../base/validate.js";
-import { stack } from "../tensor/combine.js";
+import { request } from "../graph/evaluate.js";
+import { planned } from "../graph/graph.js";
+import { assign, guarded, live, readLikelyFlag } from "../graph/tracing.js";
+import { constant, scoped, type Value } from "../graph/value.js";
+import { widen } from "../ops/elementwise/apply.js";
+import { div, mul } from "../ops/elementwise/elementwise.js";
+import { allFinite } from "../ops/foreach/totals.js";
 import { origins } from "../tensor/parameters/origins.js";
 import { autocastDType } from "../graph/precision.js";
 import { Tensor } from "../tensor/tensor.js";
 import { leavesOf, mapTree, type Tree } from "../tensor/tree.js";
-import { checkNotNegative } from "./arguments.js";
+import { checkNotNegative, onValue } from "./arguments.js";
 import { adviseOn, refuseAssignments, SCALER_ADVICE } from "./habits.js";
 import { checkClipped, clipGradNorm } from "./optimizers/clip.js";
 import { gradientsIn } from "./optimizers/matching.js";
@@ -50,9 +56,11 @@ export class GradScaler {
   readonly #growthFactor: number;
   readonly #backoffFactor: number;
   readonly #growthInterval: number;
-  readonly #statistics: { -readonly [Name in keyof GradScalerStatistics]: number };
-  /** What the last loss was multiplied by. A step of one optimizer may change the scale before another's. */
-  #applied: number | undefined;
+  readonly #state: {
+    statistics: GradScalerStatistics;
+    /** What the last loss was multiplied by. A step of one optimizer may change the scale before another's. */
+    applied: number | undefined;
+  };
   /** The origins of the gradients that `unscale` has given. */
   readonly #unscaled = new WeakSet<object>();
 
@@ -64,18 +72,21 @@ export class GradScaler {
     this.#growthFactor = checkNumber(name, "growthFactor", growthFactor, "above 1", (x) => x > 1);
     this.#backoffFactor = checkNumber(name, "backoffFactor", backoffFactor, "in (0, 1)", (x) => x > 0 && x < 1);
     this.#growthInterval = checkInteger(name, "growthInterval", growthInterval, 1, 2 ** 31);
-    this.#statistics = { scale, steps: 0, skippedSteps: 0, growths: 0, stepsSinceChange: 0 };
+    const statistics = { scale, steps: 0, skippedSteps: 0, growths: 0, stepsSinceChange: 0 };
+    this.#state = { statistics, applied: undefined };
   }
 
   get statistics(): GradScalerStatistics {
-    return Object.freeze({ ...this.#statistics });
+    return Object.freeze(guarded(() => this.#state.statistics));
   }
 
   /** The loss to differentiate. */
   scale(loss: Tensor): Tensor {
     if (!(loss instanceof Tensor)) throw new TypeError(`scale: expected the loss, a tensor, but got ${quote(loss)}.`);
-    this.#applied = this.#statistics.scale;
-    return loss.astype("float32").mul(this.#applied);
+    const state = this.#state;
+    assign(state, "applied", () => state.statistics.scale);
+    const factor = live(() => state.statistics.scale);
+    return onValue("scale", loss, (value) => mul(widen(value), constant(value.device, "float32", [], factor)));
   }
 
   /** The gradients at their true size, to look at. `step` takes the scaled ones. */
@@ -95,9 +106,10 @@ export class GradScaler {
     if (maxNorm !== undefined) checkNotNegative("step", "maxNorm", maxNorm);
     checkClipped(gradientsIn("step", gradients).values());
     const unscaled = this.#unscale("step", gradients);
-    const verdicts = [...leavesOf("step", unscaled).values()].map((leaf) => leaf.isFinite().all());
-    const isFinite = stack(verdicts).all().item<boolean>();
-    const count = (): void => this.#count(isFinite);
+    // Within a graph, taking the value of an expression would store it.
+    const values = Array.from(leavesOf("step", unscaled).values(), (leaf) => Tensor.valueFor("step", leaf));
+    const isFinite = scoped(() => readLikelyFlag(planned(() => request(allFinite("step", values)))));
+    const count = (): void => assign(this.#state, "statistics", () => this.#counted(isFinite));
     if (!isFinite) uninterrupted(count);
     else
       withStep.during(count, () => optimizer.step(maxNorm === undefined ? unscaled : clipGradNorm(unscaled, maxNorm)));
@@ -105,10 +117,13 @@ export class GradScaler {
   }
 
   #unscale<Gradients extends Tree>(operation: string, gradients: Gradients): Gradients {
-    return mapTree(operation, gradients, (leaf) => {
+    const state = this.#state;
+    const [applied, present] = [live(() => state.applied ?? NaN), live(() => state.statistics.scale)];
+    // One value for all the gradients makes it one argument of the shader that takes them in.
+    const factors = new Map<unknown, Value>();
+    const unscaleOne = (leaf: Tensor): Tensor => {
       const origin = origins.get(leaf);
-      const factor = origin ? this.#applied : this.#statistics.scale;
-      if (factor === undefined) {
+      if (origin && state.applied === undefined) {
         throw new Error(`${operation}: the loss was not scaled. Differentiate scaler.scale(loss).`);
       }
       if (origin && this.#unscaled.has(origin)) {
@@ -117,31 +132,33 @@ export class GradScaler {
             "scaler.step(optimizer, gradients, { maxNorm }).",
         );
       }
-      const unscaled = leaf.astype("float32").div(factor);
+      const factor = origin ? applied : present;
+      if (factors.get(factor)?.device !== leaf.device)
+        factors.set(factor, constant(leaf.device, "float32", [], factor));
+      const unscaled = Tensor.of(div(widen(Tensor.valueFor(operation, leaf)), factors.get(factor)!));
       if (!origin) return unscaled;
       const copy = { ...origin };
       origins.set(unscaled, copy);
       this.#unscaled.add(copy);
       return unscaled;
-    });
+    };
+    return scoped(() => mapTree(operation, gradients, unscaleOne));
   }
 
-  #count(isFinite: boolean): void {
-    const statistics = this.#statistics;
-    statistics.steps++;
-    if (!isFinite) {
-      statistics.skippedSteps++;
-      this.#rescale(this.#backoffFactor);
-    } else if (++statistics.stepsSinceChange === this.#growthInterval) {
-      statistics.growths++;
-      this.#rescale(this.#growthFactor);
-    }
-  }
-
-  /** The scale stays a normal float32: from 0 or infinity it could never recover. */
-  #rescale(factor: number): void {
-    this.#statistics.scale = Math.min(Math.max(this.#statistics.scale * factor, 2 ** -126), 2 ** 127);
-    this.#statistics.stepsSinceChange = 0;
+  /** The statistics after one more step. */
+  #counted(isFinite: boolean): GradScalerStatistics {
+    const { scale, steps, skippedSteps, growths, stepsSinceChange } = this.#state.statistics;
+    const grows = isFinite && stepsSinceChange + 1 >= this.#growthInterval;
+    const next = scale * (grows ? this.#growthFactor : this.#backoffFactor);
+    const stays = isFinite && !grows;
+    return {
+      // The scale stays a normal float32: from 0 or infinity it could never recover.
+      scale: stays ? scale : Math.min(Math.max(next, 2 ** -126), 2 ** 127),
+      steps: steps + 1,
+      skippedSteps: skippedSteps + (isFinite ? 0 : 1),
+      growths: growths + (grows ? 1 : 0),
+      stepsSinceChange: stays ? stepsSinceChange + 1 : 0,
+    };
   }
 }
 

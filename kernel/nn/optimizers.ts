@@ -1,13 +1,12 @@
 // The optimizers, which follow PyTorch's formulas.
 
 import { checkFlag, checkNumber, checkOptions, quote } from "../base/validate.js";
-import { evaluate } from "../graph/evaluate.js";
-import { constant, type Value } from "../graph/value.js";
-import { add, div, mul, sqrt, square, sub } from "../ops/elementwise/elementwise.js";
 import type { Parameters } from "../tensor/parameters/locate.js";
 import { checkNotNegative } from "./arguments.js";
 import { refuseAssignments } from "./habits.js";
-import { Optimizer } from "./optimizers/optimizer.js";
+import { adamFormula, sgdFormula, type Formula } from "./optimizers/formulas.js";
+import { Optimizer, type WeightDecay } from "./optimizers/optimizer.js";
+import type { Schedule } from "./optimizers/schedules.js";
 
 export { clipGradNorm } from "./optimizers/clip.js";
 
@@ -16,24 +15,22 @@ const ADAM_OPTIONS = ["lr", "betas", "eps", "weightDecay"];
 
 export interface SGDOptions {
   /** 0.001 by default. */
-  readonly lr?: number;
+  readonly lr?: number | Schedule;
   readonly momentum?: number;
   readonly nesterov?: boolean;
-  readonly weightDecay?: number;
+  readonly weightDecay?: WeightDecay;
 }
 
 /** Stochastic gradient descent, with momentum if asked. */
 export class SGD<Target extends Parameters> extends Optimizer<Target> {
   readonly momentum: number;
   readonly nesterov: boolean;
-  readonly weightDecay: number;
 
   constructor(target: Target, options: SGDOptions = {}) {
     checkOptions("SGD", options, SGD_OPTIONS);
-    super(target, options.lr ?? 1e-3);
+    super(target, options.lr ?? 1e-3, options.weightDecay ?? 0);
     this.momentum = options.momentum ?? 0;
     this.nesterov = options.nesterov ?? false;
-    this.weightDecay = options.weightDecay ?? 0;
     this.checkSettings("SGD");
   }
 
@@ -41,48 +38,46 @@ export class SGD<Target extends Parameters> extends Optimizer<Target> {
   protected override checkSettings(operation: string): void {
     super.checkSettings(operation);
     checkNotNegative(operation, "momentum", this.momentum);
-    checkNotNegative(operation, "weightDecay", this.weightDecay);
     if (checkFlag(operation, "nesterov", this.nesterov, false) && this.momentum === 0) {
       throw new RangeError(`${operation}: nesterov needs a momentum, such as 0.9.`);
     }
   }
 
   /** @internal */
-  protected advance(parameter: Value, gradient: Value, [earlier]: readonly Value[]): Value[] {
-    const slope = this.weightDecay ? add(gradient, mul(parameter, this.weightDecay)) : gradient;
-    if (!this.momentum) return [sub(parameter, mul(slope, this.lr))];
-    const velocity = earlier ? add(mul(earlier, this.momentum), slope) : slope;
-    evaluate(velocity);
-    const direction = this.nesterov ? add(slope, mul(velocity, this.momentum)) : velocity;
-    return [sub(parameter, mul(direction, this.lr)), velocity];
+  protected formula(): Formula {
+    return sgdFormula(this.momentum ? (this.nesterov ? "nesterov" : "momentum") : "plain", this.weightDecay !== 0);
+  }
+
+  /** @internal */
+  protected scalars(): (() => number)[] {
+    return [() => -this.rate(), () => this.momentum];
   }
 }
 
 export interface AdamOptions {
   /** 0.001 by default. */
-  readonly lr?: number;
+  readonly lr?: number | Schedule;
   /** How much of the running mean, and of the running square, each step keeps. [0.9, 0.999] by default. */
   readonly betas?: readonly [number, number];
   /** 1e-8 by default. */
   readonly eps?: number;
   /** 0 by default for Adam, and 0.01 for AdamW. */
-  readonly weightDecay?: number;
+  readonly weightDecay?: WeightDecay;
 }
 
 /** Adam. Its weight decay is added to the gradient. */
 export class Adam<Target extends Parameters> extends Optimizer<Target> {
   readonly betas: readonly [number, number];
   readonly eps: number;
-  readonly weightDecay: number;
 
   constructor(target: Target, options: AdamOptions = {}) {
     const { name } = new.target;
     checkOptions(name, options, ADAM_OPTIONS);
-    super(target, options.lr ?? 1e-3);
+    const isDecoupled = new.target === AdamW || new.target.prototype instanceof AdamW;
+    super(target, options.lr ?? 1e-3, options.weightDecay ?? (isDecoupled ? 0.01 : 0));
     const { betas = [0.9, 0.999] } = options;
     this.betas = Array.isArray(betas) ? [...(betas as [number, number])] : betas;
     this.eps = options.eps ?? 1e-8;
-    this.weightDecay = options.weightDecay ?? (this instanceof AdamW ? 0.01 : 0);
     this.checkSettings(name);
   }
 
@@ -95,29 +90,34 @@ export class Adam<Target extends Parameters> extends Optimizer<Target> {
     }
     for (const at of [0, 1]) checkNumber(operation, `betas[${at}]`, betas[at], "in [0, 1)", (x) => x >= 0 && x < 1);
     checkNotNegative(operation, "eps", this.eps);
-    checkNotNegative(operation, "weightDecay", this.weightDecay);
   }
 
   /** @internal */
-  protected advance(parameter: Value, gradient: Value, moments: readonly Value[], step: number): Value[] {
-    const { lr, weightDecay, betas } = this;
-    const decoupled = this instanceof AdamW;
-    const slope = weightDecay && !decoupled ? add(gradient, mul(parameter, weightDecay)) : gradient;
-    const [mean, power] = [slope, square(slope)].map((latest, index) => {
-      const earlier = moments[index] ?? constant(parameter.device, "float32", parameter.shape, 0);
-      evaluate(earlier);
-      const blended = add(mul(earlier, betas[index]), mul(latest, 1 - betas[index]));
-      evaluate(blended);
-      return blended;
-    });
-    const spread = add(sqrt(div(power, 1 - betas[1] ** step)), this.eps);
-    const start = weightDecay && decoupled ? mul(parameter, 1 - lr * weightDecay) : parameter;
-    return [sub(start, mul(div(mean, spread), lr / (1 - betas[0] ** step))), mean, power];
+  protected formula(): Formula {
+    return adamFormula(this instanceof AdamW ? "decoupled" : this.weightDecay === 0 ? "none" : "coupled");
+  }
+
+  /** @internal */
+  protected scalars(step: () => number): (() => number)[] {
+    return [
+      () => -this.rate() / (1 - this.betas[0] ** step()),
+      () => 1 / Math.sqrt(1 - this.betas[1] ** step()),
+      () => this.eps,
+      () => this.betas[0],
+      () => 1 - this.betas[0],
+      () => this.betas[1],
+      () => 1 - this.betas[1],
+    ];
   }
 }
 
 /** Adam whose weight decay shrinks the parameters directly. */
-export class AdamW<Target extends Parameters> extends Adam<Target> {}
+export class AdamW<Target extends Parameters> extends Adam<Target> {
+  /** @internal */
+  protected override decayScalar(weightDecay: number): number {
+    return 1 - this.rate() * weightDecay;
+  }
+}
 
 refuseAssignments([SGD], () => `Its settings are ${SGD_OPTIONS.join(", ")}.`);
 refuseAssignments([Adam, AdamW], () => `Its settings are ${ADAM_OPTIONS.join(", ")}.`);

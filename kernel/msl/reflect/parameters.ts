@@ -76,10 +76,13 @@ export class ParameterReader {
   constructor(
     private readonly program: Program,
     private readonly resolver: Resolver,
+    /** Our own shaders keep to each device's limits, which may be higher than Metal's. */
+    private readonly isBuiltIn: boolean,
   ) {}
 
   read({ declared, respelled, context }: ParameterList): KernelParameter[] {
-    return numberArguments(declared.map((span, i) => this.readOne(span, respelled?.[i] ?? span, context, i)));
+    const parameters = declared.map((span, i) => this.readOne(span, respelled?.[i] ?? span, context, i));
+    return numberArguments(parameters, this.isBuiltIn);
   }
 
   private readOne(span: Span, typeSpan: Span, context: Context, position: number): KernelParameter {
@@ -202,7 +205,7 @@ export class ParameterReader {
 }
 
 /** An unnumbered argument takes the first index that is free. */
-function numberArguments(parameters: KernelParameter[]): KernelParameter[] {
+function numberArguments(parameters: KernelParameter[], isBuiltIn: boolean): KernelParameter[] {
   const owners = new Map<string, ArgumentParameter>();
   for (const parameter of parameters) {
     if (parameter.kind === "built-in" || parameter.index < 0) continue;
@@ -219,7 +222,7 @@ function numberArguments(parameters: KernelParameter[]): KernelParameter[] {
       owners.set(`${parameter.kind}(${index})`, parameter);
     }
     const limit = argumentLimits[parameter.kind];
-    if (index >= limit)
+    if (index >= limit && !isBuiltIn)
       fail(parameter.token, `[[${parameter.kind}(${index})]] is past Metal's last index, ${limit - 1}`);
     return { ...parameter, index };
   });

@@ -1,7 +1,12 @@
-import { stack } from "../../tensor/combine.js";
+import { request } from "../../graph/evaluate.js";
+import { planned } from "../../graph/graph.js";
+import { scoped } from "../../graph/value.js";
+import { astype } from "../../ops/elementwise/apply.js";
+import { add, div, minimum, mul, sqrt } from "../../ops/elementwise/elementwise.js";
+import { sumOfSquares } from "../../ops/foreach/totals.js";
 import { inheritOrigin, origins, type Origin } from "../../tensor/parameters/origins.js";
 import { homesOf } from "../../tensor/parameters/owners.js";
-import type { Tensor } from "../../tensor/tensor.js";
+import { Tensor } from "../../tensor/tensor.js";
 import { leavesOf, mapTree, type Tree } from "../../tensor/tree.js";
 import { checkNotNegative } from "../arguments.js";
 
@@ -35,13 +40,16 @@ export function clipGradNorm<Gradients extends Tree>(gradients: Gradients, maxNo
   }
   // A tied weight's gradient counts once.
   const distinct = new Map(leaves.map((leaf, index) => [origins.get(leaf)?.homes[0]?.tensor ?? index, leaf]));
-  const norm = stack([...distinct.values()].map((leaf) => leaf.astype("float32").square().sum()))
-    .sum()
-    .sqrt();
-  const factor = norm.add(1e-6).reciprocal().mul(maxNorm).minimum(1);
-  return mapTree("clipGradNorm", gradients, (leaf) => {
-    const origin = origins.get(leaf);
-    if (origin) unclipped.set(origin, leaf);
-    return inheritOrigin(leaf.mul(factor).astype(leaf.dtype), leaf);
+  // Within a graph, taking the value of an expression would store it.
+  const values = Array.from(distinct.values(), (leaf) => Tensor.valueFor("clipGradNorm", leaf));
+  return scoped(() => {
+    const factor = planned(() =>
+      request(minimum(div(maxNorm, add(sqrt(sumOfSquares("clipGradNorm", values)), 1e-6)), 1)),
+    );
+    return mapTree("clipGradNorm", gradients, (leaf) => {
+      const origin = origins.get(leaf);
+      if (origin) unclipped.set(origin, leaf);
+      return inheritOrigin(Tensor.of(astype(mul(Tensor.valueFor("clipGradNorm", leaf), factor), leaf.dtype)), leaf);
+    });
   });
 }

@@ -1,40 +1,51 @@
-// What optimizers share. Their state is float32, and so is the copy that they keep of a half parameter.
+// What optimizers share: finding the parameters, and replacing them all at once.
 
 import { uninterrupted } from "../../base/interrupts.js";
 import { DynamicVariable } from "../../base/dynamic-variable.js";
+import { quote } from "../../base/validate.js";
 import { verify } from "../../graph/checks.js";
-import { evaluate } from "../../graph/evaluate.js";
+import { request } from "../../graph/evaluate.js";
+import { planned } from "../../graph/graph.js";
 import { isTracked, untaped } from "../../graph/tape.js";
-import { scoped, type Value } from "../../graph/value.js";
-import { astype, widen } from "../../ops/elementwise/apply.js";
+import { assign, guarded, live, unrepeatable } from "../../graph/tracing.js";
+import { constant, scoped, type Value } from "../../graph/value.js";
 import { moveTo } from "../../ops/shapes/transfer.js";
+import { listener } from "../../tensor/compile/listener.js";
 import { locate, type Parameters } from "../../tensor/parameters/locate.js";
 import { origins, tick } from "../../tensor/parameters/origins.js";
 import { CHECK_COMPLETE, homesOf, replacing, write } from "../../tensor/parameters/owners.js";
 import { checkWritable, type Write } from "../../tensor/parameters/slot.js";
-import { sameShape } from "../../graph/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { isRecord, leavesOf, type Tree } from "../../tensor/tree.js";
 import { checkNotNegative } from "../arguments.js";
 import { adviseOn, OPTIMIZER_ADVICE } from "../habits.js";
+import { Banks, type Bank } from "./banks.js";
 import { checkClipped } from "./clip.js";
-import { gradientsIn, match, type History } from "./matching.js";
+import type { Formula } from "./formulas.js";
+import { gradientsIn, match, type History, type Match } from "./matching.js";
+import type { Schedule } from "./schedules.js";
+import { stateDType, stateNames, update } from "./update.js";
 
-/** What an optimizer knows of one parameter. */
-interface State {
-  readonly steps: number;
-  readonly moments: readonly Tensor[];
-  /** For a half parameter: the one that the last step gave, and the float32 that it was rounded from. */
-  readonly master?: readonly [rounded: Value, exact: Tensor];
+/** One number for all, or a function that is asked once for each parameter's. */
+export type WeightDecay = number | ((name: string, parameter: Tensor) => number);
+
+/** The outcome of a step for one bank. */
+interface Advance {
+  readonly bank: Bank;
+  readonly matches: readonly Match[];
+  readonly parameters: readonly Tensor[];
+  readonly state: Record<string, Tensor>;
 }
 
 /** Work that must happen with a step or not at all, as a scaler's counting must. */
 export const withStep = new DynamicVariable<(() => void) | undefined>(undefined);
 
-function release({ moments, master }: State): void {
-  for (const tensor of moments) tensor.dispose();
-  master?.[0].release();
-  master?.[1].dispose();
+function countStep(counter: { steps: number }): void {
+  assign(counter, "steps", () => counter.steps + 1);
+}
+
+function checkRate(operation: string, lr: unknown): number | Schedule {
+  return typeof lr === "function" ? (lr as Schedule) : checkNotNegative(operation, "lr", lr);
 }
 
 function checkNoGroups(operation: string, target: unknown): void {
@@ -48,14 +59,17 @@ function checkNoGroups(operation: string, target: unknown): void {
 }
 
 export abstract class Optimizer<Target extends Parameters = Parameters> {
-  /** The learning rate. A schedule may change it between steps. */
-  lr: number;
   /** The layer, or the latest parameters. */
   target: Target;
-  readonly #states = new Map<string, State>();
+  readonly weightDecay: WeightDecay;
+  #lr: number | Schedule;
+  readonly #clock = { steps: 0 };
+  readonly #banks = new Banks();
   readonly #history: History;
+  /** What a `weightDecay` function gave, by the parameters' names. */
+  readonly #decays = new WeakMap<object, Map<string, number>>();
 
-  constructor(target: Target, lr: number) {
+  constructor(target: Target, lr: number | Schedule, weightDecay: WeightDecay) {
     const { name } = new.target;
     checkNoGroups(name, target);
     const { parameters, tree, layers, overwritten } = locate(name, target);
@@ -65,24 +79,55 @@ export abstract class Optimizer<Target extends Parameters = Parameters> {
       throw new RangeError(`${name}: there are no parameters to train. A layer's must be in its fields.`);
     }
     this.target = target;
-    this.lr = lr;
+    this.#lr = checkRate(name, lr);
+    this.weightDecay = weightDecay;
     this.#history = { replaced: new WeakMap(), overwritten: [...overwritten.keys()].flatMap(homesOf) };
+  }
+
+  /** The learning rate of the next step. Assign a number, or a function of `steps`. */
+  get lr(): number {
+    return guarded(() => this.rate());
+  }
+
+  set lr(lr: number | Schedule) {
+    unrepeatable("assigns optimizer.lr. Assign it outside the function, or give the optimizer a schedule");
+    this.#lr = checkRate(this.constructor.name, lr);
+  }
+
+  /** How many steps it has taken. */
+  get steps(): number {
+    return guarded(() => this.#clock.steps);
+  }
+
+  /** @internal `lr`, for a scalar that stays live. */
+  protected rate(): number {
+    const [lr, { steps }] = [this.#lr, this.#clock];
+    return typeof lr === "number" ? lr : checkNotNegative("step", `the schedule's lr at step ${steps}`, lr(steps));
   }
 
   /** @internal Checks the settings, which may have been assigned since the last time. */
   protected checkSettings(operation: string): void {
-    checkNotNegative(operation, "lr", this.lr);
+    if (typeof this.weightDecay !== "function") checkNotNegative(operation, "weightDecay", this.weightDecay);
   }
 
-  /** @internal The parameter's new value, then its new moments. `step` counts from 1. */
-  protected abstract advance(parameter: Value, gradient: Value, moments: readonly Value[], step: number): Value[];
+  /** @internal The same object for the same settings. */
+  protected abstract formula(): Formula;
+
+  /** @internal How to compute each of the formula's scalars. `step` counts the parameters' steps, from 1. */
+  protected abstract scalars(step: () => number): (() => number)[];
+
+  /** @internal The formula's `decay`. */
+  protected decayScalar(weightDecay: number): number {
+    return weightDecay;
+  }
 
   /**
    * Moves each parameter that has a gradient. A layer, an array or a record is updated where it is, and so is a layer
    * whose tensors were given. Gives the target, which is how to get the new value of a lone tensor.
    */
   step(gradients: Tree): Target {
-    this.checkSettings("step");
+    const formula = guarded(this.#checkedFormula);
+    if (!guarded(this.#container)) listener.current?.notePlace(this, "target", false);
     const given = gradientsIn("step", gradients);
     const { parameters, fields } = locate("step", this.target);
     const matches = match(parameters, given, this.#history);
@@ -93,10 +138,17 @@ export abstract class Optimizer<Target extends Parameters = Parameters> {
     // A bad label is found only when a result is read, and would then spoil every later read of the weights.
     for (const { gradient } of matches) verify(Tensor.valueFor("step", gradient).checks);
 
-    const moves = matches.map(({ parameter, start, gradient }) => {
-      const [next, state] = untaped(() => scoped(() => this.#move(start, gradient, this.#states.get(parameter.name))));
-      return { parameter, start, next, state, source: origins.get(gradient)?.tensor };
-    });
+    const advances = untaped(() =>
+      this.#banks.arrange(matches, formula).map(([bank, own]) => scoped(() => this.#advance(formula, bank, own))),
+    );
+    const moves = advances.flatMap((advance) =>
+      advance.matches.map(({ parameter, start, gradient }, at) => ({
+        parameter,
+        start,
+        next: advance.parameters[at],
+        source: origins.get(gradient)?.tensor,
+      })),
+    );
     const inLayers = new Map(moves.filter((m) => m.start === m.parameter.live).map((m) => [m.start, m.next]));
     const moved = new Map(moves.map(({ parameter, next }) => [parameter, next]));
     const writes: Write[] = replacing(fields, inLayers);
@@ -110,36 +162,76 @@ export abstract class Optimizer<Target extends Parameters = Parameters> {
     checkWritable("step", writes);
 
     // Nothing has changed until here, so a step that fails or is interrupted leaves everything as it was.
-    const outdated = moves.flatMap(({ parameter }) => this.#states.get(parameter.name) ?? []);
+    const outdated = advances.flatMap(({ bank, state }) => Object.keys(state).map((name) => bank.state[name]));
     const time = tick();
     uninterrupted(() => {
       write(writes);
       this.target = target;
-      for (const { parameter, start, state, source } of moves) {
-        this.#states.set(parameter.name, state);
+      for (const { bank, state } of advances) {
+        Object.assign(bank.state, state);
+        countStep(bank);
+      }
+      countStep(this.#clock);
+      for (const { parameter, start, source } of moves) {
         for (const old of [start, source]) {
           if (old && old !== parameter.live) this.#history.replaced.set(old, { name: parameter.name, time });
         }
       }
       withStep.current?.();
     });
-    outdated.forEach(release);
+    for (const tensor of outdated) tensor.dispose();
     return target;
   }
 
-  #move(parameter: Tensor, gradient: Tensor, known: State | undefined): [Tensor, State] {
-    const valueOf = (tensor: Tensor): Value => moveTo(Tensor.valueFor("step", tensor), parameter.device);
-    // A layer of another size may have taken the name.
-    const state = known?.moments.every(({ shape }) => sameShape(shape, parameter.shape)) ? known : undefined;
-    const rounded = valueOf(parameter);
-    // Whatever has replaced the parameter, or written to it, since the last step outranks the copy.
-    const exact = state?.master?.[0] === rounded ? valueOf(state.master[1]) : widen(rounded);
-    const steps = (state?.steps ?? 0) + 1;
-    const [next, ...moments] = this.advance(exact, widen(valueOf(gradient)), state?.moments.map(valueOf) ?? [], steps);
-    const result = astype(next, parameter.dtype);
-    for (const value of [...moments, next, result]) evaluate(value);
-    const master = result === next ? undefined : ([result.retain(), Tensor.of(next)] as const);
-    return [Tensor.of(result), { steps, moments: moments.map(Tensor.of), master }];
+  #advance(formula: Formula, bank: Bank, matches: readonly Match[]): Advance {
+    const { device, dtype } = bank;
+    const scalar = (compute: () => number): Value => constant(device, stateDType(dtype), [], live(compute));
+    const names = stateNames(formula, dtype);
+    for (const name of names) listener.current?.notePlace(bank.state, name, true);
+    // The values are taken before the graph opens, which would store a gradient that is an expression.
+    const inputs = [
+      ...this.#liveScalars(bank).map(scalar),
+      ...names.map((name) => Tensor.valueFor("step", bank.state[name])),
+    ];
+    const scalarCount = inputs.length - names.length;
+    const rule = guarded(this.#decayRule);
+    const decays = new Map<number | undefined, Value>();
+    for (const { parameter, start, gradient } of matches) {
+      const own = rule && this.#decayOf(rule, parameter.name, start);
+      if (!decays.has(own)) decays.set(own, scalar(this.#liveDecay(own)));
+      inputs.push(Tensor.valueFor("step", start), moveTo(Tensor.valueFor("step", gradient), device), decays.get(own)!);
+    }
+    const outputs = planned(() => update(inputs, { formula, scalarCount }).map(request)).map(Tensor.of);
+    const state = Object.fromEntries(names.map((name, at) => [name, outputs[matches.length + at]]));
+    return { bank, matches, parameters: outputs, state };
+  }
+
+  // A compiled function keeps these closures, so they are made where they can capture no tensor.
+
+  readonly #checkedFormula = (): Formula => {
+    this.checkSettings("step");
+    return this.formula();
+  };
+
+  readonly #container = (): Target | undefined => (this.target instanceof Tensor ? undefined : this.target);
+
+  readonly #decayRule = (): Exclude<WeightDecay, number> | undefined =>
+    typeof this.weightDecay === "function" ? this.weightDecay : undefined;
+
+  #liveScalars(bank: Bank): (() => number)[] {
+    return this.scalars(() => bank.steps + 1);
+  }
+
+  #liveDecay(own: number | undefined): () => number {
+    return () => this.decayScalar(own ?? (this.weightDecay as number));
+  }
+
+  #decayOf(rule: Exclude<WeightDecay, number>, name: string, parameter: Tensor): number {
+    if (!this.#decays.has(rule)) this.#decays.set(rule, new Map());
+    const known = this.#decays.get(rule)!;
+    if (!known.has(name))
+      known.set(name, checkNotNegative("step", `the weightDecay of ${quote(name)}`, rule(name, parameter)));
+    return known.get(name)!;
   }
 }
 
