@@ -34,7 +34,8 @@ const shareBetweenCollections = 1 / 128;
 
 export class Allocations {
   private readonly live = new Map<number, Memory>();
-  private bytes = 0;
+  /** In use, with what has been dropped and not yet collected. */
+  bytes = 0;
   /** The most that has been in use at once. */
   peakBytes = 0;
   private afterMinor: Load = { count: 0, bytes: 0 };

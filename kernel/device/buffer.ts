@@ -88,9 +88,10 @@ export class Buffer {
   write(data: Bytes, byteOffset = 0): void {
     const bytes = bytesOf("buffer.write", data);
     this.#checkRange("buffer.write", byteOffset, bytes.length);
+    capture.current?.queuing?.(this.device);
     this.device.driver.write(this.use("buffer.write", false), byteOffset, bytes);
     this.#mirror?.write(byteOffset, bytes);
-    capture.current?.queued({ kind: "write", bytes: bytes.slice(), byteOffset }, [this]);
+    capture.current?.queued({ kind: "write", bytes: bytes.slice(), byteOffset }, [this], this.device);
   }
 
   /**
@@ -157,8 +158,13 @@ export class Buffer {
       const destination = other.use(what, true);
       const { driver } = this.device;
       if (source !== destination || Math.abs(sourceOffset - destinationOffset) >= byteLength) {
+        capture.current?.queuing?.(this.device);
         driver.copy(source, sourceOffset, destination, destinationOffset, byteLength);
-        return capture.current?.queued({ kind: "copy", sourceOffset, destinationOffset, byteLength }, [this, other]);
+        return capture.current?.queued(
+          { kind: "copy", sourceOffset, destinationOffset, byteLength },
+          [this, other],
+          this.device,
+        );
       }
       // Devices do not define a copy between ranges that overlap.
       const between = this.device.scratch(byteLength);

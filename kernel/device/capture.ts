@@ -2,6 +2,7 @@
 import { DynamicVariable } from "../base/dynamic-variable.js";
 import type { Grid, Pipeline } from "./backend.js";
 import type { Buffer } from "./buffer.js";
+import type { Device } from "./device.js";
 
 /** Work on a list of buffers. A copy goes from the first to the second. */
 export type UserCommand =
@@ -26,8 +27,9 @@ export type UserCommand =
 
 export interface Capture {
   created(buffer: Buffer): void;
-  /** Called just after the command has been queued. */
-  queued(command: UserCommand, buffers: readonly Buffer[]): void;
+  /** These are called just before a command is queued, and just after. */
+  queuing?(device: Device): void;
+  queued(command: UserCommand, buffers: readonly Buffer[], device: Device): void;
   /** Called before a buffer's bytes are shown to the host. */
   reading(operation: string): void;
 }

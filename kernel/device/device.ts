@@ -114,12 +114,15 @@ export class Device {
       storage === "private" ? storage : undefined,
     );
     const buffer = new Buffer(this, memory, storage);
+    capture.current?.created(buffer);
+    capture.current?.queuing?.(this);
     if (bytes) this.driver.write(memory, 0, bytes);
     else this.driver.clear(memory);
-    capture.current?.created(buffer);
-    capture.current?.queued(bytes ? { kind: "write", bytes: bytes.slice(), byteOffset: 0 } : { kind: "clear" }, [
-      buffer,
-    ]);
+    capture.current?.queued(
+      bytes ? { kind: "write", bytes: bytes.slice(), byteOffset: 0 } : { kind: "clear" },
+      [buffer],
+      this,
+    );
     return fixed(buffer);
   }
 

@@ -132,11 +132,13 @@ export class Kernel {
       const buffers =
         kept || bound ? bindBuffers(this.#slots, values, layout, device, bound) : (bindings.buffers as Memory[]);
       if (logSlot >= 0) buffers[logSlot] = device.log.open();
+      if (bound) device.driver.prepare(pipeline, { buffers, constants, threadgroupBytes }, grid);
+      capture.current?.queuing?.(device);
       device.driver.dispatch(pipeline, { buffers, constants, threadgroupBytes }, grid);
       if (!bound) return;
       if (logSlot >= 0) bound[logSlot] = device.emptyBuffer;
       const command = { name: this.name, pipeline, constants: constants.slice(), threadgroupBytes, grid, logSlot };
-      capture.current!.queued({ kind: "kernel", ...command }, bound);
+      capture.current!.queued({ kind: "kernel", ...command }, bound, device);
     };
   }
 

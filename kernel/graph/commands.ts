@@ -15,6 +15,8 @@ export type Command =
   | {
       readonly kind: "shader";
       readonly program: Program;
+      /** What a profile calls it, if not by its primitive. */
+      readonly name?: string;
       readonly scalars: readonly ScalarArgument[];
       readonly grid: Grid;
     }
@@ -64,7 +66,8 @@ export function execute(command: Command, buffers: readonly Buffer[]): void {
   submit(buffers[0].device, command, memories);
 }
 
-export function submit({ driver, log }: Device, command: Command, buffers: Memory[]): void {
+export function submit(device: Device, command: Command, buffers: Memory[]): void {
+  const { driver, log } = device;
   switch (command.kind) {
     case "shader": {
       const { program, scalars, grid } = command;

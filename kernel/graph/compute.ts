@@ -65,11 +65,12 @@ export function compute(
     if (operand.form.kind === "computed" && operand.size < size) keep(operand);
     noteUse(operand);
   }
-  return computedValue(code, dtype, shape, operands, operandDType, table);
+  return computedValue(operation, code, dtype, shape, operands, operandDType, table);
 }
 
 /** `compute`, for operands that are known to fit. */
 export function computedValue(
+  name: string,
   code: Code,
   dtype: DType,
   shape: Shape,
@@ -85,7 +86,7 @@ export function computedValue(
       loads += loadsOf(operand);
     }
     if (steps <= MAX_STEPS && loads <= MAX_LOADS) {
-      const form: Computed = { kind: "computed", code, operands, operandDType, table, steps, loads };
+      const form: Computed = { kind: "computed", name, code, operands, operandDType, table, steps, loads };
       return new Value(operands[0].device, dtype, shape, form, inheritChecks(table ? [...operands, table] : operands));
     }
     keep(operands.reduce((largest, operand) => (stepsOf(operand) > stepsOf(largest) ? operand : largest)));

@@ -70,7 +70,7 @@ class StandIns {
       }
       case "computed": {
         const table = form.table && stored(this.#of(form.table));
-        return computedValue(form.code, dtype, shape, form.operands.map(this.#of), form.operandDType, table);
+        return computedValue(form.name, form.code, dtype, shape, form.operands.map(this.#of), form.operandDType, table);
       }
       case "applied":
         return this.#resultsOf(form.call)[form.index];
@@ -80,7 +80,7 @@ class StandIns {
   #window({ device, dtype, shape }: Value, { base, strides }: View): Value {
     const from = positions(device, shape, strides);
     const operands = [from, constant(device, from.dtype, [], this.#live())];
-    return computedValue(SHIFTED, dtype, shape, operands, from.dtype, base && this.#of(base));
+    return computedValue("slice", SHIFTED, dtype, shape, operands, from.dtype, base && this.#of(base));
   }
 
   #resultsOf(call: Call): readonly Value[] {

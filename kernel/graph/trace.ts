@@ -2,6 +2,8 @@ import type { Buffer } from "../device/buffer.js";
 import type { Stored, Value } from "./value.js";
 import type { ScalarArgument } from "./live-scalar.js";
 
+const MOST_NAMES = 5;
+
 /** A value's unevaluated operations, and what a shader that inlines them has to be given. */
 export class Trace {
   /** Operands come before their uses, and each value's `step` is its place here. */
@@ -14,6 +16,15 @@ export class Trace {
   constructor(readonly root: Value) {
     root.graph?.resolve(root);
     this.#visit(root);
+  }
+
+  /** The operations, for a profile. */
+  get name(): string | undefined {
+    const names = new Set(this.steps.flatMap(({ form }) => (form.kind === "computed" ? [form.name] : [])));
+    if (names.size > 1) names.delete("astype");
+    return names.size > 0
+      ? [...names].slice(0, MOST_NAMES).join(", ") + (names.size > MOST_NAMES ? ", …" : "")
+      : undefined;
   }
 
   #visit(value: Value): void {

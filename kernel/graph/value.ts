@@ -31,6 +31,7 @@ export interface Constant {
 /** An elementwise operation that has not run. */
 export interface Computed {
   readonly kind: "computed";
+  readonly name: string;
   readonly code: Code;
   readonly operands: readonly Value[];
   /** What the operands are converted to first, if anything. */

@@ -11,7 +11,7 @@ import type { Trainable } from "./parameters/owners.js";
 import { StandIns } from "./parameters/stand-ins.js";
 import { formatShape, sameShape } from "../graph/shape.js";
 import { Tensor } from "./tensor.js";
-import { isRecord, type Tree } from "./tree.js";
+import { evaluateAll, type Tree } from "./tree.js";
 import { planned } from "../graph/graph.js";
 
 export interface GradOptions {
@@ -42,14 +42,6 @@ function checkResult(operation: string, result: unknown): Value {
   return Tensor.valueFor(operation, loss);
 }
 
-/** Whatever is returned is likely to be read, and would otherwise be computed a second time then. */
-function requestAll(result: unknown, seen: Set<unknown> = new Set()): void {
-  if (result instanceof Tensor && !result.disposed) result.evaluate();
-  if (!(Array.isArray(result) || isRecord(result)) || seen.has(result)) return;
-  seen.add(result);
-  for (const item of Object.values(result)) if (typeof item === "object") requestAll(item, seen);
-}
-
 function differentiate<Result>(
   operation: "grad" | "valueAndGrad",
   f: (...args: never[]) => Result,
@@ -64,7 +56,8 @@ function differentiate<Result>(
         const result = tapes.during([...tapes.current, tape], () => f(...(args.with(argument, given) as never[])));
         const loss = checkResult(operation, result);
         standIns.checkUse(loss);
-        if (givesValue) requestAll(result);
+        // What is returned is likely to be read, and would otherwise be computed a second time then.
+        if (givesValue) evaluateAll(result);
         standIns.requestBuffers();
         return scoped(() => [result, standIns.gradients(backpropagate(tape, loss, standIns.leaves), loss)]);
       }),

@@ -9,6 +9,7 @@ import { customGrad, grad, valueAndGrad } from "./grad.js";
 import { seedGlobally } from "../ops/random/random.js";
 import { Tensor } from "./tensor.js";
 import { compile } from "./compile/compile.js";
+import { profile, TensorProfile } from "./profile.js";
 
 export type { DType } from "../graph/dtype.js";
 export { Tensor } from "./tensor.js";
@@ -36,6 +37,7 @@ export const tensor = strict(
     valueAndGrad,
     customGrad,
     compile,
+    profile,
     load,
     save,
     fromImage,
@@ -43,4 +45,4 @@ export const tensor = strict(
   }),
 );
 
-strictMethods(Tensor);
+strictMethods(Tensor, TensorProfile);

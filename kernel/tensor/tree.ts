@@ -49,3 +49,11 @@ export function leavesOf(operation: string, tree: Tree): Map<string, Tensor> {
   });
   return leaves;
 }
+
+/** Evaluates the tensors in any value, however they nest in arrays and records. */
+export function evaluateAll(item: unknown, seen: Set<unknown> = new Set()): void {
+  if (item instanceof Tensor && !item.disposed) item.evaluate();
+  if (!(Array.isArray(item) || isRecord(item)) || seen.has(item)) return;
+  seen.add(item);
+  for (const part of Object.values(item)) if (typeof part === "object") evaluateAll(part, seen);
+}

@@ -21,12 +21,14 @@ import { drawDistribution } from "./distribution.js";
 import { drawGrade, drawPuzzle } from "./puzzle.js";
 import { drawProvenance } from "./provenance.js";
 import { drawGeneration } from "./generation.js";
-import { drawModel, drawProfile } from "./model.js";
+import { drawModel } from "./model.js";
 import { drawBuffer, drawDevices, drawKernel, drawLibrary, drawTexture } from "./resources.js";
 import { drawTensor } from "./tensor.js";
 import { drawTrace } from "./trace.js";
 import { drawTree, leavesOf } from "./tree.js";
 import { entriesUpTo, isRecords } from "../core/records.js";
+import { drawModelProfile, drawTensorProfile } from "./profiles.js";
+import { TensorProfile } from "../../tensor/profile.js";
 
 const MOST_COMPARED = 16;
 
@@ -65,7 +67,8 @@ export function draw(value: unknown): Record<string, unknown> | undefined {
   if (value instanceof Puzzle) return drawPuzzle(value);
   if (value instanceof Grade) return drawGrade(value);
   if (value instanceof Model) return drawModel(value);
-  if (value instanceof Profile) return drawProfile(value);
+  if (value instanceof Profile) return drawModelProfile(value);
+  if (value instanceof TensorProfile) return drawTensorProfile(value);
   if (value instanceof Generation) return drawGeneration(value);
   if (value instanceof Provenance) return drawProvenance(value);
   return drawCollection(value);

@@ -1,16 +1,12 @@
-// A Core ML model's card, and its profile.
+// A Core ML model's card.
 
 import { describeType } from "../../coreml/describe.js";
 import type { Model } from "../../coreml/model.js";
-import type { Profile } from "../../coreml/profile.js";
-import { formatPercent } from "../../sampling/format.js";
 import { BLUE, css } from "../core/colors.js";
 import { card, chip, escape, FAINT, figure, fold, MONO, tag } from "../core/html.js";
 import { table } from "../core/table.js";
 import { formatBytes } from "../core/units.js";
 
-const BAR_PIXELS = 240;
-const SLOWEST_SHOWN = 10;
 const MAX_TEXT = 400;
 
 const row = (...cells: [content: string, style?: string][]): string[] =>
@@ -58,25 +54,4 @@ export function drawModel(model: Model): Record<string, string> {
   );
   const summary = `  ${formatBytes(model.weightBytes)} of weights; ${counts.map(([type, count]) => `${type} ${count}`).join(", ")}`;
   return { "text/html": html, "text/plain": `${model}\n${summary}` };
-}
-
-export function drawProfile(profile: Profile): Record<string, string> {
-  const { byType, operations, totalMs, device } = profile;
-  const line = (name: string, note: string, ms: number): string[] => {
-    const width = Math.max(Math.round((BAR_PIXELS * ms) / (byType[0].ms || 1)), 1);
-    return row(
-      [escape(name), MONO],
-      [escape(note), FAINT],
-      [tag("div", `width:${width}px;height:10px;background:${css(BLUE)};border-radius:0 2px 2px 0`)],
-      [`${ms.toFixed(3)} ms`, "text-align:right"],
-      [formatPercent(ms / (totalMs || 1)), `text-align:right;${FAINT}`],
-    );
-  };
-  const slowest = operations.toSorted((a, b) => b.ms - a.ms).slice(0, SLOWEST_SHOWN);
-  const html = card(
-    [tag("b", "", "Profile"), chip(device.backend, css(BLUE, 0.2)), figure("total", `${totalMs.toFixed(3)} ms`)],
-    rows(byType.map(({ type, count, ms }) => line(type, `× ${count}`, ms))) +
-      fold("slowest operations", rows(slowest.map(({ name, type, ms }) => line(name, type, ms)))),
-  );
-  return { "text/html": html, "text/plain": String(profile) };
 }

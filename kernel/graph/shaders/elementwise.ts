@@ -4,7 +4,7 @@ import type { Grid } from "../../device/backend.js";
 import type { Buffer } from "../../device/buffer.js";
 import type { Device } from "../../device/device.js";
 import { DTYPES } from "../dtype.js";
-import { issue } from "../commands.js";
+import { issue, recorder } from "../commands.js";
 import { Trace } from "../trace.js";
 import type { Value } from "../value.js";
 import { contiguousStrides } from "../shape.js";
@@ -114,7 +114,10 @@ export function runElementwise(value: Value, buffer: Buffer, window?: Window): s
   buffers.push(buffer);
   scalars.push(window?.offset ?? 0);
   for (const scalar of plan.scalars) scalars.push(scalar);
-  issue({ kind: "shader", program: plan.program, scalars, grid: plan.grid }, buffers);
+  issue(
+    { kind: "shader", program: plan.program, name: recorder.current && trace.name, scalars, grid: plan.grid },
+    buffers,
+  );
   return plan.program.source;
 }
 

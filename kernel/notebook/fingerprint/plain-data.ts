@@ -23,6 +23,7 @@ import { decode } from "../../graph/host/elements.js";
 import { FIELDS } from "../../tensor/parameters/owners.js";
 import { sketchOnDevice } from "./sketch.js";
 import { Tensor } from "../../tensor/tensor.js";
+import { TensorProfile } from "../../tensor/profile.js";
 
 /** Smaller arrays are summed on the host, which takes a millisecond or two and needs no shader. */
 const LEAST_ON_DEVICE = 2 ** 17;
@@ -92,7 +93,7 @@ export function plainDataOf(value: object): unknown {
     return { title: value.title, verdicts: value.verdicts.map(({ name, ok }) => `${name}: ${ok}`) };
   if (value instanceof BenchmarkResult) return { benchmark: value.kernel, bytes: value.bytes };
   if ((value instanceof Puzzle || value instanceof State) && recording.format > 1) return inspect(value);
-  if (value instanceof Profile) return "a profile";
+  if (value instanceof Profile || value instanceof TensorProfile) return "a profile";
   // These are compared as provenance.
   if (value instanceof Device) return "a device";
   return value instanceof Provenance ? "the provenance" : undefined;

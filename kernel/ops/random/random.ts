@@ -77,12 +77,12 @@ function checkSeed(operation: string, seed: unknown): bigint {
   return bits;
 }
 
-export function seedGlobally(given: Seed): void {
-  const seed = checkSeed("seed", given);
-  assign(randomState, "seed", () => seed);
+export function seedGlobally(seed: Seed): void {
+  const bits = checkSeed("seed", seed);
+  assign(randomState, "seed", () => bits);
   assign(randomState, "stream", () => 0);
   assign(randomState, "sideStream", () => 0);
-  seedMathRandom(seed);
+  seedMathRandom(bits);
 }
 
 const globalSeed = (): bigint => randomState.seed ?? useDefaultSeed();

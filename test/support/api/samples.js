@@ -56,6 +56,7 @@ export async function samplesOfTheLibrary(write) {
   const byName = {
     "tensor.arange": [0, 4, 1, {}],
     "tensor.where": [x.gt(0), x, x],
+    "tensor.profile": [() => tensor([1]).add(1)],
     "tensor.compile": [(t) => t],
     "tensor.customGrad": [(t) => t, (gradient) => [gradient]],
     "tensor.load": [saved],
@@ -134,6 +135,12 @@ export async function samplesOfTheLibrary(write) {
   };
 
   // These are a user's functions, or hand their arguments to one.
-  const notOurs = ["tensor.grad()", "tensor.valueAndGrad()", "tensor.customGrad()", "tensor.compile()", "Puzzle.definition"];
+  const notOurs = [
+    "tensor.grad()",
+    "tensor.valueAndGrad()",
+    "tensor.customGrad()",
+    "tensor.compile()",
+    "Puzzle.definition",
+  ];
   return { byName, byParameter, notOurs };
 }

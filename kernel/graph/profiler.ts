@@ -1,0 +1,91 @@
+// Runs commands between marks on the device's clock.
+
+import type { Mark } from "../device/backend.js";
+import type { Buffer } from "../device/buffer.js";
+import { capture, type Capture, type UserCommand } from "../device/capture.js";
+import type { Device } from "../device/device.js";
+import { execute, recorder, type Command, type Recorder } from "./commands.js";
+
+export interface Launch {
+  readonly name: string;
+  readonly ms: number;
+  /** What was in use on its device, beyond what had been at the start. */
+  readonly bytes: number;
+}
+
+interface Span extends Omit<Launch, "ms"> {
+  readonly device: Device;
+  readonly start: Mark;
+  readonly end: Mark;
+}
+
+function nameOf(command: Command, operation: string | undefined): string {
+  if (command.kind === "shader") return command.name ?? operation ?? command.program.name;
+  if (command.kind === "kernel") return command.name;
+  return operation ?? (command.kind === "routine" ? command.routine.name : command.kind);
+}
+
+export class Profiler implements Recorder, Capture {
+  operation: string | undefined = undefined;
+  readonly #spans: Span[] = [];
+  readonly #bytesAtStart = new Map<Device, number>();
+  #start: Mark | undefined;
+
+  /** Gives the launches of `work`, in order, once they are done. */
+  measure(work: () => void): Launch[] {
+    capture.during(this, () => recorder.during(this, work));
+    for (const device of this.#bytesAtStart.keys()) device.driver.wait();
+    return this.#spans.map(({ name, bytes, start, end }) => ({ name, bytes, ms: end.time! - start.time! }));
+  }
+
+  get devices(): Device[] {
+    return [...this.#bytesAtStart.keys()];
+  }
+
+  acquire(device: Device, byteLength: number): Buffer {
+    this.#noteDevice(device, 0);
+    return device.scratch(byteLength);
+  }
+
+  discard(buffer: Buffer): void {
+    buffer.dispose();
+  }
+
+  note(command: Command, buffers: readonly Buffer[]): void {
+    const [{ device }] = buffers;
+    // Compiling is not the device's time.
+    if (command.kind === "shader" || command.kind === "routine") {
+      const { pipeline } = command.kind === "shader" ? command.program : command.routine;
+      device.driver.prepare(pipeline, { buffers: [], constants: new Uint8Array(), threadgroupBytes: 0 }, command.grid);
+    }
+    this.queuing(device);
+    execute(command, buffers);
+    this.#finish(nameOf(command, this.operation), device);
+  }
+
+  noteRead(): void {}
+
+  created({ device, byteLength }: Buffer): void {
+    this.#noteDevice(device, byteLength);
+  }
+
+  queuing(device: Device): void {
+    this.#noteDevice(device, 0);
+    this.#start = device.driver.mark();
+  }
+
+  queued(command: UserCommand, _: readonly Buffer[], device: Device): void {
+    this.#finish(nameOf(command, undefined), device);
+  }
+
+  reading(): void {}
+
+  #noteDevice(device: Device, newBytes: number): void {
+    if (!this.#bytesAtStart.has(device)) this.#bytesAtStart.set(device, device.allocatedSize - newBytes);
+  }
+
+  #finish(name: string, device: Device): void {
+    const [end, bytes] = [device.driver.mark(), device.allocations.bytes - this.#bytesAtStart.get(device)!];
+    this.#spans.push({ name, device, start: this.#start!, end, bytes: Math.max(bytes, 0) });
+  }
+}
