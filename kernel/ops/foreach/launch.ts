@@ -95,7 +95,7 @@ class Slot extends Shader {
   constructor({ results, targets }: Job) {
     super(results[0].device, "slot");
     const [{ device, dtype, shape, size }] = results;
-    const form = { kind: "computed", code: BUNDLE, operands: results, steps: 0, loads: 0 } as const;
+    const form = { kind: "computed", name: "foreach", code: BUNDLE, operands: results, steps: 0, loads: 0 } as const;
     const trace = new Trace(new Value(device, dtype, shape, { ...form, operandDType: undefined, table: undefined }));
     const fused = new Fused(this, trace);
     // A lone element counts as moving, so that it shares the others' shader.
