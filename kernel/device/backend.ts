@@ -187,7 +187,14 @@ export interface Backend {
 
   /** Throws a ShaderError for any mistake in the library. */
   check(library: LibrarySource): void;
+  /** A BuiltInSource may be compiled later, and its errors are then thrown by a call that waits. */
   compile(source: PipelineSource): Pipeline;
+  /** Starts to compile what a dispatch of a routine or of one of our shaders will need, and does not wait. */
+  precompile?(pipeline: Pipeline, grid: Grid): void;
+  /** Waits for all that is being compiled, so that queueing what was precompiled neither waits nor fails. */
+  finishCompiles?(): void;
+  /** Keeps on disk what has been read from one of our shaders. It must survive JSON. */
+  remember?<Value>(key: readonly string[], compute: () => Value): Value;
   /** Undefined if this back end has no such routine, or lacks the library behind it. */
   routine(name: string, defines: RoutineDefines): Pipeline | undefined;
   /** Does now whatever compiling this dispatch would do, so that it does not count as the device's time. */

@@ -8,7 +8,6 @@ import type { Draft, Status } from "./draft.js";
 import type { ScalarArgument } from "./live-scalar.js";
 import { Plan } from "./plan.js";
 import { Placeholder } from "./recording.js";
-import { Program } from "./shaders/program.js";
 import { assign, guarded, live, type HostEvent } from "./tracing.js";
 
 /** Those of the plan, and then those of its gaps. They are the caller's. */
@@ -57,9 +56,7 @@ export class GappedPlan {
   /** Compiles and allocates for a run. `gaps` has a cut after each gap's commands; what follows them goes last. */
   prepare(inputs: readonly Buffer[], gaps: Draft): Queue {
     const { commands, cuts } = gaps;
-    const programs = new Set<Program>();
-    for (const { command } of commands) if (command.kind === "shader") programs.add(command.program);
-    Program.compileAll(programs);
+    this.device.driver.finishCompiles?.();
     const bound = new Map(this.inputs.map((input, at) => [input, inputs[at]]));
     for (const [buffer, target] of gaps.renamed) bound.set(buffer, this.#shared.get(target)!);
     const temporaries = this.#allocate(gaps, bound);

@@ -8,7 +8,6 @@ import { acquire, discard, execute, issue, recorder, type Command } from "./comm
 import { LiveScalar, type ScalarArgument } from "./live-scalar.js";
 import type { Recorded } from "./recording.js";
 import type { Schedule, ScheduledCommand } from "./schedule.js";
-import { Program } from "./shaders/program.js";
 
 /** What differs from run to run. */
 export interface Signature {
@@ -83,9 +82,7 @@ export class Plan {
     recorded: readonly Recorded[],
     signature: Signature,
   ) {
-    Program.compileAll(
-      new Set(recorded.flatMap(({ command }) => (command.kind === "shader" ? [command.program] : []))),
-    );
+    device.driver.finishCompiles?.();
     this.#schedule = scheduleOf(recorded, signature);
     this.#schedule.commands.forEach(({ slots }, index) => slots.forEach((slot) => (this.#lastUses[slot] = index)));
   }

@@ -47,6 +47,10 @@ export class Recording implements Recorder {
   discard(): void {}
 
   note(command: Command, buffers: readonly Buffer[]): void {
+    // Compilers work while the rest is planned.
+    const { driver } = buffers[0].device;
+    if (command.kind === "shader") driver.precompile?.(command.program.pipeline, command.grid);
+    if (command.kind === "routine") driver.precompile?.(command.routine.pipeline, command.grid);
     this.commands.push({ command, buffers: [...buffers], operation: this.operation });
   }
 

@@ -50,7 +50,8 @@ Napi::Value spawn(const Napi::CallbackInfo& info) {
 
 void stop(const Napi::CallbackInfo& info) {
   const pid_t pid = integer(info[0]);
-  kill(pid, SIGKILL);
+  // The group takes in the child's own children.
+  kill(-pid, SIGKILL);
   detail::retrying([&] { return waitpid(pid, nullptr, 0); });
   close(integer(info[1]));
 }

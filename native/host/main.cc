@@ -1,6 +1,7 @@
 // The device host. Shaders run here so that one that faults or never ends costs Node nothing.
 #include <sys/resource.h>
 
+#include <csignal>
 #include <cstdio>
 #include <thread>
 
@@ -16,11 +17,17 @@ Ring& mapRing(int descriptor) {
 
 namespace {
 
+// Node gives each host a process group of its own, which a compiler that it runs is in too.
+[[noreturn]] void endWithChildren() {
+  kill(-getpid(), SIGKILL);
+  _exit(0);
+}
+
 // On a thread of its own, because the others may be stuck in a shader or a driver.
 void exitWhenNodeDoes() {
   // A request wakes this thread too, and is left for `serve` to read.
   while (!hasHungUp(STDIN_FILENO, -1)) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  _exit(0);
+  endWithChildren();
 }
 
 // A request is [id, name, ...]; its reply is [id, error or "", ...].
@@ -46,7 +53,7 @@ void serve(const Handlers& handlers) {
 int main(int argc, char** argv) {
   using namespace metalbook;
   const std::map<std::string, Handlers (*)()> services{
-      {"cpu", cpuService}, {"cuda", cudaService}, {"nvrtc", nvrtcService}};
+      {"command", commandService}, {"cpu", cpuService}, {"cuda", cudaService}, {"nvrtc", nvrtcService}};
   if (argc != 2 || services.count(argv[1]) == 0) {
     fputs("metalbook-host is started by Metalbook, not by hand.\n", stderr);
     return 2;
@@ -56,5 +63,5 @@ int main(int argc, char** argv) {
   std::thread(exitWhenNodeDoes).detach();
   const Handlers handlers = services.at(argv[1])();
   serve(handlers);
-  _exit(0);
+  endWithChildren();
 }

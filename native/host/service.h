@@ -15,6 +15,7 @@ namespace metalbook {
 // A handler's exception becomes an Error in Node.
 using Handlers = std::map<std::string, std::function<Message(const Message&)>>;
 
+Handlers commandService();
 Handlers cpuService();
 Handlers cudaService();
 Handlers nvrtcService();

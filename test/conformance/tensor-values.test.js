@@ -135,14 +135,14 @@ onEveryDevice((device) => {
 
   describe("fusion", () => {
     function compilations(work) {
-      const target = device();
-      const { compileBuiltIn } = target;
+      const target = device().driver;
+      const { compile } = target;
       let count = 0;
-      target.compileBuiltIn = (source) => (count++, compileBuiltIn.call(target, source));
+      target.compile = (source) => (count++, compile.call(target, source));
       try {
         work();
       } finally {
-        delete target.compileBuiltIn;
+        delete target.compile;
       }
       return count;
     }

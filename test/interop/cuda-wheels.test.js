@@ -3,8 +3,11 @@ import { expect } from "chai";
 import { python, useNotebookFolder } from "../support/notebooks.js";
 
 const PROGRAM = `import { Nvrtc } from ${JSON.stringify(import.meta.resolve("#kernel/backends/cuda/nvrtc.js"))};
-const { binary, log } = new Nvrtc(13).compile("__global__ void k(int* out) { *out = 1; }", ["-arch=sm_90"]);
-console.log(log ?? binary.toString("latin1", 1, 4));`;
+import { readFileSync } from "node:fs";
+const compilation = new Nvrtc(13).compile("__global__ void k(int* out) { *out = 1; }", ["-arch=sm_90"]);
+while (!compilation.hasEnded(100));
+compilation.write("k.cubin");
+console.log(compilation.log ?? readFileSync("k.cubin").toString("latin1", 1, 4));`;
 
 describe("NVIDIA's wheels, in a Python that is not on PATH", () => {
   const inFolder = useNotebookFolder();

@@ -19,7 +19,8 @@ cpu.dispatch = function (pipeline, bindings, grid) {
   const source = unchecked.get(pipeline);
   if (unchecked.delete(pipeline)) {
     // Only a user's threadgroup variables are watched.
-    const asUsers = { ...source, library: { ...source.library, builtIn: false } };
+    const { kernel, layout, constants } = source;
+    const asUsers = { kernel, layout, constants, library: { ...source.library, builtIn: false } };
     const [problem] = this.observe(
       asUsers,
       bindings,

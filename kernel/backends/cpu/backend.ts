@@ -19,7 +19,7 @@ import { Heap } from "../host/heap.js";
 import { HostBackend } from "../host/host-backend.js";
 import { type Arena, type HostMemory, createArena } from "../host/host-memory.js";
 import { HostProcess } from "../host/host-process.js";
-import type { LoadRequest } from "../host/pipelines.js";
+import type { Loadable } from "../host/pipelines.js";
 import type { Fault, Ring } from "../host/ring.js";
 import type { Tuning } from "../host/toolchain.js";
 import { SystemCompiler } from "./compiler.js";
@@ -123,7 +123,7 @@ class CpuBackend extends HostBackend {
 
   protected readonly tuningFor = tuningFor;
 
-  protected routineRequests(name: string, defines: RoutineDefines): LoadRequest[] {
+  protected routineRequests(name: string, defines: RoutineDefines): Loadable[] {
     return routineRequests(this.compiler, name, defines);
   }
 

@@ -1,14 +1,14 @@
 // The system's C++ compiler: GCC 11 or Clang 15, or newer.
-import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { accessSync, constants, statSync } from "node:fs";
+import { accessSync, constants, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { cxx, missingCompiler, shaderHeaders } from "../host/native-paths.js";
+import type { Compilation } from "../host/builds.js";
+import { cxx, shaderHeaders } from "../host/native-paths.js";
 import { UnfitFolder } from "../host/shader-cache.js";
 import type { BuildOptions, Compiler } from "../host/toolchain.js";
+import { CompilerProcess, runCompiler } from "./compiler-process.js";
 import { withLineTable } from "./source-lines.js";
 
-const timeoutMinutes = 5;
 /** The widest first. */
 const vectorMacros = {
   "AVX-512": "__AVX512F__",
@@ -24,35 +24,6 @@ export interface Machine {
   readonly command: string;
   readonly platform: NodeJS.Platform;
   readonly arch: NodeJS.Architecture;
-}
-
-function run(
-  command: string,
-  flags: readonly string[],
-  input: string,
-  variables: NodeJS.ProcessEnv = {},
-): { output: string; log: string | undefined } {
-  // A kernel may be started with no PATH, and the compiler looks there for its assembler and linker.
-  const env = {
-    ...process.env,
-    ...variables,
-    LC_ALL: "C",
-    PATH: [process.env.PATH, "/usr/local/bin:/usr/bin:/bin"].filter(Boolean).join(":"),
-  };
-  const { error, status, signal, stdout, stderr } = spawnSync(command, flags, {
-    input,
-    env,
-    encoding: "utf8",
-    maxBuffer: 1 << 28,
-    timeout: timeoutMinutes * 60_000,
-  });
-  const code = (error as NodeJS.ErrnoException | undefined)?.code;
-  if (code === "ENOENT") throw new Error(missingCompiler);
-  if (code === "ETIMEDOUT") throw new Error(`The shader took more than ${timeoutMinutes} minutes to compile.`);
-  return {
-    output: stdout,
-    log: status === 0 ? undefined : stderr || `${command} ended with ${signal ?? error?.message}`,
-  };
 }
 
 /** The host would only say that it failed to map a segment. */
@@ -98,7 +69,10 @@ export class SystemCompiler implements Compiler {
   /** The predefined macros name the compiler's version and every feature of this processor. */
   get identity(): string {
     if (this.macros === undefined) {
-      const { output, log } = run(this.command, [...this.processor, "-std=c++20", "-E", "-dM", "-x", "c++", "-"], "");
+      const { output, log } = runCompiler(
+        [this.command, ...this.processor, "-std=c++20", "-E", "-dM", "-x", "c++", "-"],
+        "",
+      );
       if (log !== undefined)
         throw new Error(`${this.command} cannot compile shaders, which need GCC 11 or Clang 15, or newer: ${log}`);
       this.macros = output;
@@ -161,15 +135,33 @@ export class SystemCompiler implements Compiler {
     ].flat();
   }
 
-  check(code: string): string | undefined {
-    return run(this.command, [...this.language, "-iquote", shaderHeaders, "-fsyntax-only", "-x", "c++", "-"], code).log;
+  check(code: string): Compilation {
+    return this.start([...this.language, "-fsyntax-only"], code, (_, output) => void writeFileSync(output, ""));
   }
 
   /** In two steps, so the second never hears of -fsanitize=thread, and links no runtime for it. */
-  build(code: string, flags: readonly string[], output: string): string | undefined {
-    const compiled = run(this.command, [...flags, "-iquote", shaderHeaders, "-S", "-o", "-", "-x", "c++", "-"], code);
-    if (compiled.log !== undefined) return compiled.log;
-    let assembly = this.isX86 ? withUnalignedMoves(compiled.output) : compiled.output;
+  build(code: string, flags: readonly string[]): Compilation {
+    return this.start([...flags, "-S", "-o", "-"], code, (assembly, output) => this.link(assembly, flags, output));
+  }
+
+  private start(
+    flags: readonly string[],
+    code: string,
+    write: (printed: string, output: string) => string | undefined,
+  ): Compilation {
+    const compiler = new CompilerProcess([this.command, ...flags, "-iquote", shaderHeaders, "-x", "c++", "-"], code);
+    return {
+      hasEnded: (waitMs) => compiler.hasEnded(waitMs),
+      get log(): string | undefined {
+        return compiler.outcome!.log;
+      },
+      write: (output) => write(compiler.outcome!.output, output),
+      stop: () => compiler.stop(),
+    };
+  }
+
+  private link(compiled: string, flags: readonly string[], output: string): string | undefined {
+    let assembly = this.isX86 ? withUnalignedMoves(compiled) : compiled;
     if (this.isClang && flags.includes("-D_MB_CHECKED")) assembly = withCheckedCopies(assembly);
     if (this.isClang && flags.includes("-D_MB_DIAGNOSTIC")) assembly = withLineTable(assembly, this.isApple ? "_" : "");
     // What a shader calls is found in the host when it is loaded. macOS loads nothing that does not link libSystem.
@@ -178,7 +170,7 @@ export class SystemCompiler implements Compiler {
     const assembling = this.isX86 ? [] : this.processor;
     const args = [...assembling, "-nostdlib", "-o", output, "-x", "assembler", "-", ...linking];
     // Only this step has temporary files. Beside the output, they make one folder all that must have room.
-    const { log } = run(this.command, args, assembly, { TMPDIR: dirname(output) });
+    const { log } = runCompiler([this.command, ...args], assembly, { TMPDIR: dirname(output) });
     if (log === undefined) checkExecutable(output);
     return log;
   }

@@ -20,7 +20,7 @@ import { type Extent, Heap, slabAlignment } from "../host/heap.js";
 import { HostBackend } from "../host/host-backend.js";
 import { type Arena, type HostMemory, addressSpaceFor, createArena } from "../host/host-memory.js";
 import { HostProcess } from "../host/host-process.js";
-import type { HostPipeline, LoadRequest } from "../host/pipelines.js";
+import type { HostPipeline, Loadable } from "../host/pipelines.js";
 import { type Fault, FaultKind, type Ring, readViolation } from "../host/ring.js";
 import { type Compiler, buildKernel } from "../host/toolchain.js";
 import { NvrtcCompiler } from "./compiler.js";
@@ -138,7 +138,7 @@ class CudaBackend extends HostBackend {
     );
   }
 
-  override dispatch(compiled: Pipeline, bindings: Bindings, grid: Grid): void {
+  protected override dispatchGuarded(compiled: Pipeline, bindings: Bindings, grid: Grid): void {
     const pipeline = this.prepare(compiled, bindings, grid);
     const rehearse = (): boolean => this.rehearse(compiled as HostPipeline, bindings, grid);
     const isReady = !pipeline.tuning?.repeat || this.rehearsals.ensure(pipeline.source!, bindings, grid, rehearse);
@@ -153,8 +153,8 @@ class CudaBackend extends HostBackend {
 
   protected readonly tuningFor = tuningFor;
 
-  protected routineRequests(name: string, defines: RoutineDefines): Iterable<LoadRequest> {
-    return routineRequests({ compiler: this.compiler, driverMajor: this.driverMajor }, name, defines);
+  protected routineRequests(name: string, defines: RoutineDefines): Iterable<Loadable> {
+    return routineRequests(this.driverMajor, name, defines);
   }
 
   protected locateFault(source: PipelineSource, dispatch: EncodedDispatch, fault: Fault): Diagnostic {

@@ -1,4 +1,4 @@
-import { writeFileSync } from "node:fs";
+import type { Compilation } from "../host/builds.js";
 import type { BuildOptions, Compiler } from "../host/toolchain.js";
 import type { Nvrtc } from "./nvrtc.js";
 
@@ -34,13 +34,15 @@ export class NvrtcCompiler implements Compiler {
     ];
   }
 
-  check(code: string): string | undefined {
-    return this.nvrtc.compile(code, this.language).log;
+  check(code: string): Compilation {
+    return this.nvrtc.compile(code, this.language);
   }
 
-  build(code: string, flags: readonly string[], output: string): string | undefined {
-    const { binary, log } = this.nvrtc.compile(code, flags);
-    writeFileSync(output, binary);
-    return log;
+  build(code: string, flags: readonly string[]): Compilation {
+    return this.nvrtc.compile(code, flags);
+  }
+
+  trim(): void {
+    this.nvrtc.trim();
   }
 }

@@ -1,6 +1,8 @@
-// NVRTC, in a process that stays up between compiles. It needs no GPU.
+// NVRTC, in processes that stay up between compiles. It needs no GPU.
+import { writeFileSync } from "node:fs";
 import { NeedsSetup } from "../../device/backend.js";
 import { generatedFileName } from "../../msl/translate/compiler-log.js";
+import type { Compilation } from "../host/builds.js";
 import { HostProcess } from "../host/host-process.js";
 import { shaderHeaders } from "../host/native-paths.js";
 import { missingNvrtc, nvrtcCandidates } from "./find-libraries.js";
@@ -33,17 +35,17 @@ function meritOf(release: Release, gpus: readonly number[]): number {
 
 export class Nvrtc {
   private readonly release: Release;
-  /** Differs from the latest process if an interrupt left that one half started. */
-  private opened: HostProcess | undefined;
+  private readonly idle: HostProcess[] = [];
 
   /** Takes the first release that suits all the `gpus`, or else the best. */
   constructor(
     driverMajor: number,
     gpus: readonly number[] = [],
-    /** Where the latest process is kept, for the caller to stop if this is interrupted. */
+    /** Where the process of the search is kept, for the caller to stop if this is interrupted. */
     private readonly helpers: { nvrtc?: HostProcess } = {},
   ) {
     let best: Release | undefined;
+    let opened: HostProcess | undefined;
     for (const libraries of nvrtcCandidates(driverMajor)) {
       let release: Release;
       try {
@@ -51,11 +53,11 @@ export class Nvrtc {
       } catch {
         continue;
       }
-      if (best && meritOf(release, gpus) <= meritOf(best, gpus)) this.opened = undefined;
-      else best = release;
+      if (!best || meritOf(release, gpus) > meritOf(best, gpus)) [best, opened] = [release, this.helpers.nvrtc];
       if (meritOf(best, gpus) === gpus.length * (gpus.length + 2)) break;
     }
-    if (this.opened !== this.helpers.nvrtc || !best) this.helpers.nvrtc?.stop();
+    if (opened && opened === this.helpers.nvrtc) this.idle.push(opened);
+    else this.helpers.nvrtc?.stop();
     if (!best) throw new NeedsSetup(missingNvrtc(driverMajor));
     this.release = best;
   }
@@ -73,14 +75,36 @@ export class Nvrtc {
     return targetOf(this.release, gpu);
   }
 
-  compile(code: string, flags: readonly string[]): { binary: Buffer; log: string | undefined } {
-    if (!this.opened || this.helpers.nvrtc !== this.opened || this.opened.isBusy || this.opened.hasEnded)
-      this.open(this.release.libraries);
+  compile(code: string, flags: readonly string[]): Compilation {
+    const helper = this.takeHelper();
     // Its own cache would start the GPU driver in that process, only to repeat ours.
     const uncached = this.version >= 1209 ? ["--no-cache"] : [];
-    const options = [...flags, ...uncached, `--include-path=${shaderHeaders}`];
-    const [status, log, binary] = this.opened!.request("compile", [generatedFileName, code, ...options]).fields;
-    return { binary, log: Number(status) === 0 ? undefined : log.toString() };
+    helper.send("compile", [generatedFileName, code, ...flags, ...uncached, `--include-path=${shaderHeaders}`]);
+    let reply: Buffer[] | undefined;
+    return {
+      hasEnded: (waitMs) => (reply ??= helper.receive(waitMs)?.fields) !== undefined,
+      get log(): string | undefined {
+        const [status, log] = reply!;
+        return Number(status) === 0 ? undefined : log.toString();
+      },
+      write: (output) => void writeFileSync(output, reply![2]),
+      stop: () => {
+        if (!reply) helper.stop();
+        else if (!this.idle.includes(helper)) this.idle.push(helper);
+      },
+    };
+  }
+
+  /** Keeps one process for the next compile. */
+  trim(): void {
+    for (; this.idle.length > 1; this.idle.pop()) this.idle.at(-1)!.stop();
+  }
+
+  private takeHelper(): HostProcess {
+    for (let helper; (helper = this.idle.pop()); helper.stop()) if (!helper.hasEnded) return helper;
+    const helper = new HostProcess("nvrtc");
+    helper.send("open", this.release.libraries);
+    return helper;
   }
 
   /** In a new process, where no library of the same name has been loaded. */
@@ -88,7 +112,6 @@ export class Nvrtc {
     this.helpers.nvrtc?.stop();
     this.helpers.nvrtc = new HostProcess("nvrtc");
     const [major, minor, ...architectures] = this.helpers.nvrtc.request("open", libraries).fields.map(Number);
-    this.opened = this.helpers.nvrtc;
     return { libraries, version: major * 100 + minor, architectures };
   }
 }

@@ -1,7 +1,6 @@
 // A routine on a GPU is a function of the host (native/host/cuda/routines.h) that calls one of NVIDIA's libraries.
 import type { RoutineDefines } from "../../device/backend.js";
-import type { LoadRequest } from "../host/pipelines.js";
-import type { Compiler } from "../host/toolchain.js";
+import type { Loadable } from "../host/pipelines.js";
 import { libraryCandidates, nvrtcCandidates } from "./find-libraries.js";
 
 /** For each library, the paths that it may have, and the others to open before it. The search runs Python. */
@@ -17,13 +16,10 @@ function search(name: string, driverMajor: number): { paths: string[]; companion
   return { paths: [...libraryCandidates(["libcudnn.so.9"])], companions: nvrtc };
 }
 
-export function routineRequests(
-  { driverMajor }: { readonly compiler: Compiler; readonly driverMajor: number },
-  name: string,
-  defines: RoutineDefines,
-): LoadRequest[] {
+export function routineRequests(driverMajor: number, name: string, defines: RoutineDefines): Loadable[] {
   if (name !== "cublas" && name !== "cudnn") return [];
   if (!found.has(name)) found.set(name, search(name, driverMajor));
   const { paths, companions } = found.get(name)!;
-  return paths.map((path) => () => ["loadRoutine", name, path, ...Object.values(defines).map(String), ...companions]);
+  const fields = [...Object.values(defines).map(String), ...companions];
+  return paths.map((path) => ({ request: () => ["loadRoutine", name, path, ...fields] }));
 }

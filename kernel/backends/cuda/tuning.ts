@@ -1,6 +1,7 @@
 // A small kernel on a large grid spends much of its time finding out which thread it is. A build for the grid's shape
 // spends almost none. native/metal_stdlib/runtime/cuda_entry.h reads these macros.
 import type { Bindings, Grid, PipelineSource } from "../../device/backend.js";
+import { BuiltInSource } from "../../device/built-in.js";
 import type { KernelSignature } from "../../msl/shader.js";
 import { knowsItsGroup } from "../../msl/translate/schedule.js";
 import { type Tuning, guardsOf } from "../host/toolchain.js";
@@ -18,8 +19,8 @@ const restrictedParameters = 8;
 export const hasLoops = ({ uses }: KernelSignature): boolean => uses.has("for") || uses.has("while");
 
 function canRepeat(source: PipelineSource, { buffers }: Bindings, { threads }: Grid, isRehearsed: boolean): boolean {
-  const { kernel, layout, library } = source;
-  if (library.builtIn || threads[0] < fewestThreadsToRepeat || threads[1] * threads[2] > 1) return false;
+  if (source.library.builtIn || threads[0] < fewestThreadsToRepeat || threads[1] * threads[2] > 1) return false;
+  const { kernel, layout } = source;
   // A kernel with a loop already has work enough between its loads.
   if (knowsItsGroup(kernel) || hasLoops(kernel)) return false;
   if (guardsOf(source)[isRehearsed ? "repeat" : "all"].checksAddresses) return false;
@@ -50,7 +51,7 @@ export function tuningFor(
   }
   const [x, y, z] = threadgroup;
   // Our elementwise kernels promise not to recompile for a new length.
-  const mayAssume = !source.library.builtIn || knowsItsGroup(source.kernel);
+  const mayAssume = !(source instanceof BuiltInSource) || source.outline.knowsItsGroup;
   const isWhole = mayAssume && threads.every((count, axis) => count % threadgroup[axis] === 0);
   // The compiler rations registers to fit many threads on a core, which a grid this small does not have.
   const isSparse = threads[0] * threads[1] * threads[2] < fewestThreadsToFill;

@@ -33,7 +33,7 @@ interface Addon extends Watcher {
 
   /** The child's standard input is the other end of `socket`. */
   spawn(command: readonly string[]): { pid: number; socket: number };
-  /** Kills and reaps a child. */
+  /** Kills a child and its own children, and reaps it. */
   stop(pid: number, socket: number): void;
   hasHungUp(socket: number): boolean;
   send(socket: number, fields: readonly string[], descriptor: number): void;

@@ -16,20 +16,25 @@ import type {
 } from "../../device/backend.js";
 import { type Diagnostic, ShaderError } from "../../msl/shader-error.js";
 import { addon } from "./addon.js";
+import { Backlog } from "./backlog.js";
+import { Build } from "./builds.js";
 import { CommandStream, type Failure, type HostLifecycle, type FaultReport } from "./command-stream.js";
 import { type EncodedDispatch, dispatchPayloadBytes, encodeDispatch, transferField } from "./dispatch-encoding.js";
 import type { Heap } from "./heap.js";
 import type { HostMemory } from "./host-memory.js";
-import type { HostProcess } from "./host-process.js";
-import { type HostPipeline, type LoadRequest, Pipelines } from "./pipelines.js";
+import { HostEnded, type HostProcess } from "./host-process.js";
+import { type HostPipeline, type Loadable, Pipelines } from "./pipelines.js";
 import { Command, type Fault, FaultKind, type Ring, headerBytes } from "./ring.js";
-import { type Compiler, type Tuning, checkLibrary } from "./toolchain.js";
+import { cachedValue } from "./shader-cache.js";
+import { type Compiler, type Tuning, checkLibrary, translatorIdentity } from "./toolchain.js";
 import { EncodedBatch } from "./encoded-batch.js";
 
 // Several fit in the ring at once, so that copying one overlaps the transfer of the last.
 const chunkBytes = 2 << 20;
 // Up to here, queueing a write is cheaper than waiting for the device.
 const queuedWriteBytes = 256 << 10;
+// A write that waits in the backlog keeps a copy of its bytes.
+const backloggedWriteBytes = 64 << 10;
 
 // How our own shaders are built depends only on the grid.
 const NO_BINDINGS: Bindings = { buffers: [], constants: new Uint8Array(), threadgroupBytes: 0 };
@@ -39,6 +44,7 @@ export abstract class HostBackend implements Backend, HostLifecycle {
   protected abstract readonly heaps: readonly Heap[];
   readonly watcher: Watcher = addon();
   protected readonly pipelines: Pipelines;
+  private readonly backlog = new Backlog();
   private opened: CommandStream | undefined;
 
   constructor(
@@ -56,7 +62,7 @@ export abstract class HostBackend implements Backend, HostLifecycle {
   protected abstract locateFault(source: PipelineSource, dispatch: EncodedDispatch, fault: Fault): Diagnostic;
   protected abstract readonly tuningFor: (source: PipelineSource, bindings: Bindings, grid: Grid) => Tuning | undefined;
   /** The ways in which a routine might be loaded, the best first. */
-  protected abstract routineRequests(name: string, defines: RoutineDefines): Iterable<LoadRequest>;
+  protected abstract routineRequests(name: string, defines: RoutineDefines): Iterable<Loadable>;
 
   get compilerName(): string {
     return this.compiler.name;
@@ -76,6 +82,7 @@ export abstract class HostBackend implements Backend, HostLifecycle {
   }
 
   trim(keepBytes: number): void {
+    this.compiler.trim?.();
     for (const heap of this.heaps) {
       if (heap.idleBytes() <= keepBytes) continue;
       this.wait();
@@ -94,6 +101,11 @@ export abstract class HostBackend implements Backend, HostLifecycle {
 
   write(memory: Memory, offset: number, bytes: Uint8Array): void {
     const { address, offset: base } = memory as HostMemory;
+    if (!this.backlog.isEmpty && bytes.length > 0 && bytes.length <= backloggedWriteBytes) {
+      const kept = new Uint8Array(bytes);
+      return this.backlog.add(() => this.transfer(Command.Upload, 0, base + offset, kept.length, kept));
+    }
+    this.backlog.flush();
     if (address !== undefined && (this.stream.isIdle || bytes.length > queuedWriteBytes)) {
       this.wait();
       return addon().copyIn(address + offset, bytes);
@@ -106,6 +118,7 @@ export abstract class HostBackend implements Backend, HostLifecycle {
 
   read(memory: Memory, offset: number, into: Uint8Array): void {
     const { address, offset: base } = memory as HostMemory;
+    this.backlog.flush();
     if (address !== undefined || into.length === 0) {
       this.wait();
       return addon().copyOut((address ?? 0) + offset, into);
@@ -119,60 +132,75 @@ export abstract class HostBackend implements Backend, HostLifecycle {
   }
 
   copy(from: Memory, fromOffset: number, to: Memory, toOffset: number, byteLength: number): void {
-    if (byteLength > 0)
-      this.transfer(
-        Command.Copy,
-        (from as HostMemory).offset + fromOffset,
-        (to as HostMemory).offset + toOffset,
-        byteLength,
-      );
+    const [source, destination] = [(from as HostMemory).offset + fromOffset, (to as HostMemory).offset + toOffset];
+    this.transferInTurn(Command.Copy, source, destination, byteLength);
   }
 
   clear(memory: Memory): void {
-    if (memory.byteLength > 0) this.transfer(Command.Fill, 0, (memory as HostMemory).offset, memory.byteLength);
+    this.transferInTurn(Command.Fill, 0, (memory as HostMemory).offset, memory.byteLength);
   }
 
   check(library: LibrarySource): void {
     checkLibrary(this.compiler, library);
   }
 
+  remember<Value>(key: readonly string[], compute: () => Value): Value {
+    return cachedValue([translatorIdentity, ...key], compute);
+  }
+
   compile(source: PipelineSource): Pipeline {
     const pipeline = this.pipelines.build(source);
-    this.ensureLoaded(pipeline);
+    if (!pipeline.build) this.ensureLoaded(pipeline);
     return pipeline;
   }
 
   routine(name: string, defines: RoutineDefines): Pipeline | undefined {
-    // An earlier fault must not pass for a missing library.
-    this.wait();
-    for (const request of this.routineRequests(name, defines)) {
-      const pipeline = this.pipelines.create(name, request);
-      try {
-        this.ensureLoaded(pipeline);
-        return pipeline;
-      } catch {
-        continue;
-      }
+    for (const loadable of this.routineRequests(name, defines)) {
+      const pipeline = this.pipelines.create(name, loadable);
+      if (pipeline.build || this.tryToLoad(pipeline)) return pipeline;
     }
     return undefined;
   }
 
+  precompile(compiled: Pipeline, grid: Grid): void {
+    this.tuned(compiled, NO_BINDINGS, grid).build?.request();
+    Build.advance();
+  }
+
+  finishCompiles(): void {
+    this.backlog.flush();
+    Build.finishAll();
+  }
+
   prepare(compiled: Pipeline, bindings: Bindings, grid: Grid): HostPipeline {
-    const { source } = compiled as HostPipeline;
-    return this.variant(compiled, source && this.tuningFor(source, bindings, grid), grid);
+    return this.loaded(this.tuned(compiled, bindings, grid), grid);
   }
 
   dispatch(compiled: Pipeline, bindings: Bindings, grid: Grid): void {
-    this.submit(this.prepare(compiled, bindings, grid), bindings, grid);
+    const { backlog } = this;
+    if ((compiled as HostPipeline).source?.library.builtIn === false) {
+      backlog.flush();
+      return this.dispatchGuarded(compiled, bindings, grid);
+    }
+    const pipeline = this.tuned(compiled, bindings, grid);
+    const { build } = pipeline;
+    build?.request();
+    if (backlog.isEmpty && build?.isDone !== false) return this.submit(this.loaded(pipeline, grid), bindings, grid);
+    const kept = { ...bindings, buffers: [...bindings.buffers], constants: bindings.constants.slice() };
+    backlog.add(() => this.submit(this.loaded(pipeline, grid), kept, grid), build);
   }
 
   batch(commands: readonly BatchCommand[], asGraph: boolean): Batch {
+    for (const command of commands) {
+      if (command.kind === "dispatch") this.tuned(command.pipeline, NO_BINDINGS, command.grid).build?.request();
+    }
     const variantOf = (pipeline: Pipeline, grid: Grid): HostPipeline => this.prepare(pipeline, NO_BINDINGS, grid);
     const batch = new EncodedBatch(commands, asGraph, variantOf);
     let loadedIn: HostProcess | undefined;
     return {
       constantsOf: (command) => batch.constantsOf(command),
       submit: (bases) => {
+        this.backlog.flush();
         // Loading may replace a crowded host.
         for (let host; loadedIn !== (host = this.stream.host); loadedIn = host) {
           for (const pipeline of batch.pipelines) this.ensureLoaded(pipeline);
@@ -183,14 +211,17 @@ export abstract class HostBackend implements Backend, HostLifecycle {
   }
 
   mark(): Mark {
+    this.backlog.flush();
     return this.stream.mark();
   }
 
   wait(mark?: Mark): void {
+    if (!mark) this.backlog.flush();
     this.opened?.wait(mark);
   }
 
   cancel(): void {
+    Build.stopAll();
     this.opened?.cancel();
   }
 
@@ -216,13 +247,15 @@ export abstract class HostBackend implements Backend, HostLifecycle {
     );
   }
 
+  /** Of a user's kernel. */
+  protected dispatchGuarded(compiled: Pipeline, bindings: Bindings, grid: Grid): void {
+    this.submit(this.prepare(compiled, bindings, grid), bindings, grid);
+  }
+
   /** The build with a tuning, loaded. */
-  protected variant(compiled: Pipeline, tuning: Tuning | undefined, { threadgroup: [x, y, z] }: Grid): HostPipeline {
-    let pipeline = compiled as HostPipeline;
-    if (pipeline.source && x * y * z > pipeline.maxThreads) tuning ??= { maxThreads: x * y * z };
-    if (tuning) pipeline = this.pipelines.variant(pipeline, tuning);
-    this.ensureLoaded(pipeline);
-    return pipeline;
+  protected variant(compiled: Pipeline, tuning: Tuning | undefined, grid: Grid): HostPipeline {
+    const pipeline = compiled as HostPipeline;
+    return this.loaded(tuning ? this.pipelines.variant(pipeline, tuning) : pipeline, grid);
   }
 
   protected submit(pipeline: HostPipeline, bindings: Bindings, grid: Grid): void {
@@ -233,15 +266,56 @@ export abstract class HostBackend implements Backend, HostLifecycle {
     stream.submit(start, Command.Dispatch, payloadBytes);
   }
 
+  private tuned(compiled: Pipeline, bindings: Bindings, grid: Grid): HostPipeline {
+    const pipeline = compiled as HostPipeline;
+    const tuning = pipeline.source && this.tuningFor(pipeline.source, bindings, grid);
+    return tuning ? this.pipelines.variant(pipeline, tuning) : pipeline;
+  }
+
+  /** The pipeline, or another build if it turns out to leave no room for the threadgroup. */
+  private loaded(pipeline: HostPipeline, grid: Grid): HostPipeline {
+    this.ensureLoaded(pipeline);
+    const [x, y, z] = grid.threadgroup;
+    const fits = !pipeline.variants || x * y * z <= pipeline.maxThreads;
+    return fits ? pipeline : this.variant(pipeline, { maxThreads: x * y * z }, grid);
+  }
+
   private ensureLoaded(pipeline: HostPipeline): void {
+    if (pipeline.loadedIn === this.stream.host) return;
+    pipeline.build?.finish();
+    this.withRoomToLoad((host) => this.pipelines.load(host, pipeline));
+  }
+
+  /** False if the host refuses it, as it does when a library is missing. */
+  private tryToLoad(pipeline: HostPipeline): boolean {
+    const isLoaded = this.withRoomToLoad((host) => {
+      try {
+        this.pipelines.load(host, pipeline);
+        return true;
+      } catch (error) {
+        if (error instanceof HostEnded) throw error;
+        return false;
+      }
+    });
+    // An earlier fault must not pass for a missing library.
+    if (!isLoaded) this.stream.wait();
+    return isLoaded;
+  }
+
+  private withRoomToLoad<Result>(load: (host: HostProcess) => Result): Result {
     const { stream } = this;
-    if (pipeline.loadedIn === stream.host) return;
     if (this.pipelines.isCrowded) {
       stream.wait();
       stream.stop();
       this.pipelines.forget();
     }
-    stream.withHost((host) => this.pipelines.load(host, pipeline));
+    return stream.withHost(load);
+  }
+
+  private transferInTurn(kind: Command, source: number, destination: number, length: number): void {
+    if (length === 0) return;
+    if (this.backlog.isEmpty) this.transfer(kind, source, destination, length);
+    else this.backlog.add(() => this.transfer(kind, source, destination, length));
   }
 
   /** Gives the ring offset of the command's payload. */

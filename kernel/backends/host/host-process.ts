@@ -19,7 +19,7 @@ export class HostProcess {
   private lastReply = 0;
   private stopped = false;
 
-  constructor(service: "cpu" | "cuda" | "nvrtc") {
+  constructor(service: "command" | "cpu" | "cuda" | "nvrtc") {
     ({ pid: this.pid, socket: this.socket } = addon().spawn([hostProgram, service]));
   }
 
@@ -33,11 +33,23 @@ export class HostProcess {
   }
 
   request(name: string, fields: readonly (string | number)[] = [], descriptor = -1): Reply {
+    this.send(name, fields, descriptor);
+    for (;;) {
+      const reply = this.receive(pollMs);
+      if (reply) return reply;
+    }
+  }
+
+  send(name: string, fields: readonly (string | number)[] = [], descriptor = -1): void {
     if (this.stopped) throw new HostEnded();
     addon().send(this.socket, [++this.lastRequest, name, ...fields].map(String), descriptor);
+  }
+
+  /** The reply to the last request, if it comes in time. Those to earlier requests are dropped. */
+  receive(waitMs: number): Reply | undefined {
     for (;;) {
-      const reply = addon().receive(this.socket, pollMs);
-      if (reply === "timeout") continue;
+      const reply = addon().receive(this.socket, waitMs);
+      if (reply === "timeout") return undefined;
       if (reply === "closed") throw new HostEnded();
       const [id, error, ...rest] = reply.fields;
       this.lastReply = Number(id);

@@ -1,17 +1,24 @@
 import type { Pipeline, PipelineSource } from "../../device/backend.js";
+import { BuiltInSource } from "../../device/built-in.js";
+import type { Build } from "./builds.js";
 import type { HostProcess } from "./host-process.js";
 import { isStillCached } from "./shader-cache.js";
-import { type Compiler, type Tuning, buildKernel } from "./toolchain.js";
+import { type Compiler, type Tuning, buildKernel, builtInBuild } from "./toolchain.js";
 
 /** The request that makes a host ready to run a pipeline. The pipeline's id goes before the fields. */
 export type LoadRequest = () => readonly [name: string, ...fields: string[]];
 
-export interface HostPipeline extends Pipeline {
+export interface Loadable {
+  readonly request: LoadRequest;
+  /** What the request waits for, if the code may not have been compiled yet. */
+  readonly build?: Build;
+}
+
+export interface HostPipeline extends Pipeline, Loadable {
   readonly id: number;
   readonly name: string;
   /** Absent for a routine. */
   readonly source: PipelineSource | undefined;
-  readonly request: LoadRequest;
   staticThreadgroupMemoryLength: number;
   /** On a GPU, a kernel's registers limit its threadgroup. */
   maxThreads: number;
@@ -26,10 +33,12 @@ export interface HostPipeline extends Pipeline {
 const maxLoaded = process.platform === "darwin" ? 448 : 2048;
 
 /** Builds a file now, and again if the cache has been emptied by the time that a host needs it. */
-export function loadFile(build: () => string): LoadRequest {
+function builtNow(build: () => string): Loadable {
   let path = build();
-  return () => ["load", isStillCached(path) ? path : (path = build())];
+  return { request: () => ["load", isStillCached(path) ? path : (path = build())] };
 }
+
+export const builtLater = (build: Build): Loadable => ({ build, request: () => ["load", build.finish()] });
 
 /** The pipelines that one device's host has loaded, or that its queued commands name. */
 export class Pipelines {
@@ -51,13 +60,20 @@ export class Pipelines {
     return this.loaded.get(id)!;
   }
 
-  create(name: string, request: LoadRequest, source?: PipelineSource): HostPipeline {
-    return { id: this.nextId++, name, source, request, staticThreadgroupMemoryLength: 0, maxThreads: Infinity };
+  create(name: string, { request, build }: Loadable, source?: PipelineSource): HostPipeline {
+    return { id: this.nextId++, name, source, request, build, staticThreadgroupMemoryLength: 0, maxThreads: Infinity };
   }
 
   build(source: PipelineSource, tuning?: Tuning): HostPipeline {
-    const request = loadFile(() => buildKernel(this.compiler, source, tuning).path);
-    const pipeline = this.create(source.kernel.name, request, source);
+    const { compiler } = this;
+    const pipeline =
+      source instanceof BuiltInSource
+        ? this.create(source.name, builtLater(builtInBuild(compiler, source, tuning)), source)
+        : this.create(
+            source.kernel.name,
+            builtNow(() => buildKernel(compiler, source, tuning).path),
+            source,
+          );
     return tuning ? { ...pipeline, tuning } : { ...pipeline, variants: new Map() };
   }
 

@@ -13,7 +13,7 @@ const digestBytes = 32;
 /** More than a compiler needs for its output and its temporary files. */
 const roomToBuild = { files: 8, bytes: 512 << 10 };
 
-const digest = (bytes: Uint8Array | string): Buffer => createHash("sha256").update(bytes).digest();
+export const digest = (bytes: Uint8Array | string): Buffer => createHash("sha256").update(bytes).digest();
 
 const ours = /\.(shader|part)$/;
 
@@ -26,16 +26,12 @@ export class UnfitFolder extends Error {}
 
 let headersDigest: string | undefined;
 
-function hashHeaders(): string {
-  const files = fs
-    .readdirSync(shaderHeaders, { recursive: true, encoding: "utf8" })
-    .filter((name) => name.endsWith(".h"));
-  return digest(
-    files
-      .sort()
-      .map((name) => fs.readFileSync(join(shaderHeaders, name), "utf8"))
-      .join("\0"),
-  ).toString("hex");
+/** Of the files in a folder and its subfolders whose names end in `suffix`. */
+export function digestOfFolder(folder: string, suffix: string): string {
+  const files = fs.readdirSync(folder, { recursive: true, encoding: "utf8" }).filter((name) => name.endsWith(suffix));
+  const hash = createHash("sha256");
+  for (const name of files.sort()) hash.update(fs.readFileSync(join(folder, name))).update("\0");
+  return hash.digest("hex");
 }
 
 // An entry ends in the digest of the rest, which loaders ignore. A file that a crash cut short would take down the host.
@@ -61,7 +57,6 @@ function checkRoom(folder: string, { files, bytes }: typeof roomToBuild): void {
   const paths = Array.from({ length: files }, () => join(folder, `${randomUUID()}.part`));
   // Zeros take no room on a disk that compresses.
   const filling = randomBytes(bytes);
-  // It runs just after an interrupt has ended the compiler, and must leave no file open or behind.
   uninterrupted(() => {
     try {
       for (const path of paths) fs.writeFileSync(path, filling);
@@ -84,19 +79,22 @@ function prune(folder: string): void {
     fs.rmSync(join(folder, name), { force: true });
 }
 
-function findOrBuild(folder: string, name: string, build: (path: string) => void): string {
+/** The path of an entry, or undefined if the folder lacks it and could take it. */
+function find(folder: string, name: string): string | undefined {
   const path = join(folder, name);
-  if (isIntact(path)) {
-    markUsed(path);
-    return path;
-  }
-  checkRoom(folder, { files: 1, bytes: 1 });
+  if (!isIntact(path)) return void checkRoom(folder, { files: 1, bytes: 1 });
+  markUsed(path);
+  return path;
+}
+
+function add(folder: string, name: string, build: (path: string) => void): string {
+  const path = join(folder, name);
   const write = (partial: string): void => {
     build(partial);
     fs.appendFileSync(partial, digest(fs.readFileSync(partial)));
   };
   try {
-    replaceFile(path, write, ".part");
+    uninterrupted(() => replaceFile(path, write, ".part"));
   } catch (error) {
     // Compilers and linkers each have their own words for a full disk, and some just crash.
     checkRoom(folder, roomToBuild);
@@ -107,15 +105,13 @@ function findOrBuild(folder: string, name: string, build: (path: string) => void
   return path;
 }
 
-/** The path of the entry for `key`. If there is none, `build` writes it to the path that it is given. */
-export function cached(key: readonly string[], build: (path: string) => void): string {
-  const name = `${digest([(headersDigest ??= hashHeaders()), ...key].join("\0")).toString("hex")}.shader`;
+function inFirstFitFolder<Result>(work: (folder: string) => Result): Result {
   const problems: string[] = [];
   for (const open of [cacheFolder, spareFolder]) {
     let folder: string | undefined;
     try {
       folder = open();
-      return findOrBuild(folder, name, build);
+      return work(folder);
     } catch (error) {
       // A cache that the user named, and that cannot even be read, is a mistake to hear of.
       const isFinal = folder
@@ -130,6 +126,22 @@ export function cached(key: readonly string[], build: (path: string) => void): s
     `Compiled shaders can be kept neither in Metalbook's cache (${problems[0]}) nor in TMPDIR (${problems[1]}). ` +
       "Set METALBOOK_CACHE_DIR to a folder of your own that has room.",
   );
+}
+
+export function entryName(key: readonly string[]): string {
+  return `${digest([(headersDigest ??= digestOfFolder(shaderHeaders, ".h")), ...key].join("\0")).toString("hex")}.shader`;
+}
+
+export const findInCache = (name: string): string | undefined => inFirstFitFolder((folder) => find(folder, name));
+
+/** Gives the entry's path. Unless another process has just added it, `build` writes it to the path that it is given. */
+export const addToCache = (name: string, build: (path: string) => void): string =>
+  inFirstFitFolder((folder) => find(folder, name) ?? add(folder, name, build));
+
+/** What `compute` gives, kept in the cache as JSON. */
+export function cachedValue<Value>(key: readonly string[], compute: () => Value): Value {
+  const path = addToCache(entryName(key), (output) => fs.writeFileSync(output, JSON.stringify(compute())));
+  return JSON.parse(fs.readFileSync(path).subarray(0, -digestBytes).toString()) as Value;
 }
 
 /** Whether an entry can still be loaded. Once TMPDIR has been swept, anyone may make a folder of the same name. */

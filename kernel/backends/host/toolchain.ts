@@ -1,13 +1,16 @@
 // From a library or a kernel to a file that a host can load.
-import { writeFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
 import type { LibrarySource, PipelineSource, Size } from "../../device/backend.js";
+import type { BuiltInSource } from "../../device/built-in.js";
 import type { KernelGuards } from "../../msl/bounds/guards.js";
 import { ShaderError } from "../../msl/shader-error.js";
 import type { Shader } from "../../msl/shader.js";
 import { shaderErrorFromLog } from "../../msl/translate/compiler-log.js";
 import type { Line } from "../../msl/translate/edits.js";
 import { Translation } from "../../msl/translate/translation.js";
-import { cached } from "./shader-cache.js";
+import { type Attempt, Build, type Compilation } from "./builds.js";
+import { digest, digestOfFolder } from "./shader-cache.js";
 
 /** A build for some dispatches only. */
 export interface Tuning {
@@ -34,7 +37,7 @@ export interface BuildOptions extends Tuning {
   readonly checked?: boolean;
 }
 
-/** A C++ compiler. Its methods give the compiler's log if the code has errors. */
+/** A C++ compiler. */
 export interface Compiler {
   readonly target: "cpu" | "cuda";
   /** With its version. */
@@ -44,8 +47,11 @@ export interface Compiler {
   /** Changes with the compiler's version and with the hardware that it builds for. */
   readonly identity: string;
   flags(options: BuildOptions): string[];
-  check(code: string): string | undefined;
-  build(code: string, flags: readonly string[], output: string): string | undefined;
+  /** Only looks for errors. What it writes is of no use. */
+  check(code: string): Compilation;
+  build(code: string, flags: readonly string[]): Compilation;
+  /** Ends the processes that it kept for compiling side by side. */
+  trim?(): void;
 }
 
 export interface Binary {
@@ -53,6 +59,19 @@ export interface Binary {
   readonly lines: readonly Line[];
   readonly inPhases: boolean;
 }
+
+/**
+ * Stands for the code that turns a shader's text into its outline and its C++. It is read as that code loads, since
+ * an upgrade may replace the files under a running kernel.
+ */
+export const translatorIdentity: string = digest(
+  [
+    digestOfFolder(fileURLToPath(new URL("../../msl", import.meta.url)), ".js"),
+    ...["../../device/built-in.js", "./toolchain.js"].map((path) =>
+      readFileSync(new URL(path, import.meta.url), "utf8"),
+    ),
+  ].join(),
+).toString("hex");
 
 const translations = new WeakMap<Shader, Translation>();
 
@@ -74,50 +93,68 @@ export function guardsOf(source: PipelineSource): Record<"all" | "repeat", Kerne
   return guards.get(source)!;
 }
 
-function compileCached(
-  lines: readonly Line[],
-  key: readonly string[],
-  run: (code: string, output: string) => string | undefined,
-): string {
-  const code = lines.map(({ text }) => text).join("\n");
-  return cached([...key, code], (output) => {
-    const log = run(code, output);
-    if (log !== undefined) throw shaderErrorFromLog(log, lines);
-  });
+type KernelOptions = Omit<BuildOptions, "fastMath">;
+type Version = Omit<Binary, "path">;
+
+const codeOf = (lines: readonly Line[]): string => lines.map(({ text }) => text).join("\n");
+
+function attemptAt(lines: readonly Line[], start: (code: string) => Compilation): Attempt {
+  return { start: () => start(codeOf(lines)), errorFrom: (log) => shaderErrorFromLog(log, lines) };
 }
 
-/** An empty entry in the cache records that the library passed. */
+/** It goes ahead of whatever else is queued. */
+function buildNow(lines: readonly Line[], key: readonly string[], start: (code: string) => Compilation): string {
+  const attempt = (index: number): Attempt | undefined => (index === 0 ? attemptAt(lines, start) : undefined);
+  return new Build({ key: [...key, codeOf(lines)], cost: Infinity, attempt }).finish();
+}
+
+/** An entry in the cache records that the library passed. */
 export function checkLibrary(compiler: Compiler, { shader }: LibrarySource): void {
-  compileCached(translationOf(shader).whole(), [compiler.identity], (code, output) => {
-    writeFileSync(output, "");
-    return compiler.check(code);
-  });
+  buildNow(translationOf(shader).whole(), [compiler.identity], (code) => compiler.check(code));
 }
 
-export function buildKernel(
-  compiler: Compiler,
-  source: PipelineSource,
-  options: Omit<BuildOptions, "fastMath"> = {},
-): Binary {
-  const { shader, fastMath, builtIn } = source.library;
-  const [translation, guarded] = [translationOf(shader), !builtIn];
-  const build = (lines: readonly Line[], inPhases: boolean): Binary => {
-    const flags = compiler.flags({ ...options, fastMath, guarded, inPhases });
-    const path = compileCached(lines, [compiler.identity, ...flags], (code, output) =>
-      compiler.build(code, flags, output),
-    );
-    return { path, lines, inPhases };
-  };
+/** The fast version, if there is one. The plain one either works, or shows a mistake without our rewriting in the way. */
+function* versionsOf(compiler: Compiler, source: PipelineSource, options: KernelOptions): Generator<Version, void> {
+  const { library, kernel, layout, constants } = source;
+  const [translation, guarded] = [translationOf(library.shader), !library.builtIn];
   const isFastCpu = compiler.target === "cpu" && !options.diagnostic;
   const unchecked = options.repeat ? "repeatable" : isFastCpu ? "forward" : undefined;
+  const specialization = { kernel, layout, constants, guarded, unchecked } as const;
   const mayBeSplit = isFastCpu && options.rewrites !== "none";
-  const phases =
-    mayBeSplit && translation.kernelInPhases({ ...source, guarded, unchecked }, guarded && !options.rewrites);
-  try {
-    if (phases) return build(phases, true);
-  } catch (error) {
-    // The plain build either works, or shows the user's mistake without our rewriting in the way.
-    if (!(error instanceof ShaderError)) throw error;
+  const phases = mayBeSplit && translation.kernelInPhases(specialization, guarded && !options.rewrites);
+  if (phases) yield { lines: phases, inPhases: true };
+  yield { lines: translation.kernel(specialization), inPhases: false };
+}
+
+function flagsOf(compiler: Compiler, { library }: PipelineSource, options: KernelOptions): string[] {
+  return compiler.flags({ ...options, fastMath: library.fastMath, guarded: !library.builtIn });
+}
+
+export function buildKernel(compiler: Compiler, source: PipelineSource, options: KernelOptions = {}): Binary {
+  let mistake: unknown;
+  for (const { lines, inPhases } of versionsOf(compiler, source, options)) {
+    const flags = flagsOf(compiler, source, { ...options, inPhases });
+    try {
+      const path = buildNow(lines, [compiler.identity, ...flags], (code) => compiler.build(code, flags));
+      return { path, lines, inPhases };
+    } catch (error) {
+      if (!(error instanceof ShaderError)) throw error;
+      mistake = error;
+    }
   }
-  return build(translation.kernel({ ...source, guarded, unchecked }), false);
+  throw mistake;
+}
+
+/** It is translated only if the cache lacks it. */
+export function builtInBuild(compiler: Compiler, source: BuiltInSource, tuning: Tuning = {}): Build {
+  const { name, text } = source;
+  const attempt = (index: number): Attempt | undefined => {
+    for (const { lines, inPhases } of versionsOf(compiler, source, tuning)) {
+      const flags = flagsOf(compiler, source, { ...tuning, inPhases });
+      if (index-- === 0) return attemptAt(lines, (code) => compiler.build(code, flags));
+    }
+    return undefined;
+  };
+  const flags = [false, true].flatMap((inPhases) => flagsOf(compiler, source, { ...tuning, inPhases }));
+  return new Build({ key: [compiler.identity, translatorIdentity, ...flags, name, text], cost: text.length, attempt });
 }

@@ -1,9 +1,8 @@
 // One of our shaders, which is compiled when it is first needed, and queued without the checks that a user's needs.
 
 import type { Pipeline } from "../../device/backend.js";
+import { BuiltInSource } from "../../device/built-in.js";
 import type { Device } from "../../device/device.js";
-import { layOutArguments } from "../../msl/argument-layout.js";
-import type { StructType } from "../../msl/reflect/types.js";
 import { numberOf, type ScalarArgument } from "../live-scalar.js";
 
 type Writer = (view: DataView, offset: number, value: number | bigint) => void;
@@ -26,8 +25,7 @@ export interface ScalarField {
   readonly write: Writer;
 }
 
-interface Compiled {
-  readonly pipeline: Pipeline;
+interface Packer {
   readonly fields: readonly ScalarField[];
   readonly constants: Uint8Array;
   readonly view: DataView;
@@ -35,49 +33,42 @@ interface Compiled {
 
 /** A kernel whose parameters are pointers, and then one struct of scalars. */
 export class Program {
-  #compiled: Compiled | undefined;
+  readonly #builtIn: BuiltInSource;
+  #pipeline: Pipeline | undefined;
+  #packer: Packer | undefined;
 
   constructor(
     private readonly device: Device,
     readonly name: string,
     readonly source: string,
-  ) {}
-
-  /** Compiles those that have not been. They are of one device. */
-  static compileAll(programs: Iterable<Program>): void {
-    for (const program of programs) program.#compile();
+  ) {
+    this.#builtIn = new BuiltInSource(device.driver, name, source);
   }
 
   get pipeline(): Pipeline {
-    return this.#compile().pipeline;
+    return (this.#pipeline ??= this.device.driver.compile(this.#builtIn));
   }
 
   get fields(): readonly ScalarField[] {
-    return this.#compile().fields;
+    return (this.#packer ??= this.#newPacker()).fields;
   }
 
   /** The constants of a dispatch. The next call overwrites them. */
   pack(scalars: readonly ScalarArgument[]): Uint8Array {
-    const { fields, constants, view } = this.#compile();
+    const { fields, constants, view } = (this.#packer ??= this.#newPacker());
     for (let index = 0; index < fields.length; index++) {
       fields[index].write(view, fields[index].offset, numberOf(scalars[index]));
     }
     return constants;
   }
 
-  #compile(): Compiled {
-    if (this.#compiled) return this.#compiled;
-    const library = this.device.compileBuiltIn(this.source).source;
-    const kernel = library.shader.signature(this.name)!;
-    const last = kernel.arguments.length - 1;
-    const forms = kernel.arguments.map((_, index) => (index === last ? "value" : "buffer"));
-    const layout = layOutArguments(kernel, forms);
-    const pipeline = this.device.driver.compile({ library, kernel, layout, constants: new Map() });
-    const fields = (kernel.arguments[last] as { data: StructType }).data.fields.map(({ offset, type }) => ({
+  #newPacker(): Packer {
+    const { outline } = this.#builtIn;
+    const fields = outline.fields.map(({ offset, size, isFloat }) => ({
       offset,
-      write: WRITERS[`${type.name === "float" ? "float" : "int"}${type.size}`],
+      write: WRITERS[`${isFloat ? "float" : "int"}${size}`],
     }));
-    const constants = new Uint8Array(layout.constantBytes);
-    return (this.#compiled = { pipeline, fields, constants, view: new DataView(constants.buffer) });
+    const constants = new Uint8Array(outline.constantBytes);
+    return { fields, constants, view: new DataView(constants.buffer) };
   }
 }

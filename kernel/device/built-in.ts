@@ -1,0 +1,60 @@
+// One of our own shaders. With a warm cache it is never parsed: its text alone finds its outline and its binary.
+import { type ArgumentLayout, layOutArguments } from "../msl/argument-layout.js";
+import type { StructType } from "../msl/reflect/types.js";
+import { type KernelSignature, Shader, builtInName } from "../msl/shader.js";
+import { knowsItsGroup } from "../msl/translate/schedule.js";
+import type { Backend, LibrarySource, PipelineSource } from "./backend.js";
+
+/** All that a dispatch needs to know of the source. */
+export interface Outline {
+  readonly fields: readonly { readonly offset: number; readonly size: number; readonly isFloat: boolean }[];
+  readonly constantBytes: number;
+  readonly knowsItsGroup: boolean;
+}
+
+/** A kernel whose parameters are pointers, and then one struct of scalars. */
+export class BuiltInSource implements PipelineSource {
+  readonly library: LibrarySource;
+  readonly constants: PipelineSource["constants"] = new Map();
+  #layout: ArgumentLayout | undefined;
+  #outline: Outline | undefined;
+
+  constructor(
+    private readonly driver: Pick<Backend, "remember">,
+    readonly name: string,
+    readonly text: string,
+  ) {
+    let shader: Shader | undefined;
+    this.library = {
+      get shader(): Shader {
+        return (shader ??= new Shader({ name: builtInName, firstLine: 1, text, folder: process.cwd() }));
+      },
+      fastMath: false,
+      builtIn: true,
+    };
+  }
+
+  get kernel(): KernelSignature {
+    return this.library.shader.signature(this.name)!;
+  }
+
+  get layout(): ArgumentLayout {
+    const { kernel } = this;
+    const forms = kernel.arguments.map((_, index) => (index === kernel.arguments.length - 1 ? "value" : "buffer"));
+    return (this.#layout ??= layOutArguments(kernel, forms));
+  }
+
+  get outline(): Outline {
+    return (this.#outline ??= this.driver.remember?.([this.name, this.text], () => this.#read()) ?? this.#read());
+  }
+
+  #read(): Outline {
+    const { kernel, layout } = this;
+    const { fields } = (kernel.arguments.at(-1) as { data: StructType }).data;
+    return {
+      fields: fields.map(({ offset, type }) => ({ offset, size: type.size, isFloat: type.name === "float" })),
+      constantBytes: layout.constantBytes,
+      knowsItsGroup: knowsItsGroup(kernel),
+    };
+  }
+}
