@@ -55,6 +55,8 @@ export interface PipelineSource {
 export interface Pipeline {
   /** The bytes of its threadgroup variables. */
   readonly staticThreadgroupMemoryLength: number;
+  /** The scratch memory that a library's routine asks for. */
+  readonly workspaceBytes?: number;
 }
 
 /** Macros that a routine is specialized for. */

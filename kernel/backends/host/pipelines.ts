@@ -22,6 +22,7 @@ export interface HostPipeline extends Pipeline, Loadable {
   staticThreadgroupMemoryLength: number;
   /** On a GPU, a kernel's registers limit its threadgroup. */
   maxThreads: number;
+  workspaceBytes?: number;
   loadedIn?: HostProcess;
   /** The same kernel with other tunings. Absent in those themselves. */
   readonly variants?: Map<string, HostPipeline>;
@@ -85,7 +86,9 @@ export class Pipelines {
 
   load(host: HostProcess, pipeline: HostPipeline): void {
     const [name, ...fields] = pipeline.request();
-    const [maxThreads = 0, threadgroupBytes = 0] = host.request(name, [pipeline.id, ...fields]).fields.map(Number);
+    const reply = host.request(name, [pipeline.id, ...fields]);
+    const [maxThreads = 0, threadgroupBytes = 0, workspaceBytes = 0] = reply.fields.map(Number);
+    pipeline.workspaceBytes = workspaceBytes;
     pipeline.maxThreads = maxThreads;
     pipeline.staticThreadgroupMemoryLength = threadgroupBytes;
     this.loaded.set(pipeline.id, pipeline);

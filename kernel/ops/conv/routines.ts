@@ -92,6 +92,6 @@ function byCudnn(
     output,
     scalars: [],
     settings: [0, ...conv.stride, ...conv.dilation, ...conv.padding.flat()],
-    build: (graph, [x, w, y]) => graph.convolve(x, w, y, conv),
+    build: (graph, [x, w, y]) => graph.convolve("forward", x, w, y, conv),
   });
 }

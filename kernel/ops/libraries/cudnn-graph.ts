@@ -24,7 +24,6 @@ const TYPE = {
 const KIND = {
   pointwise: 0,
   convolution: 1,
-  convolutionOperation: 10,
   pointwiseOperation: 13,
   tensor: 17,
   matmul: 18,
@@ -42,6 +41,9 @@ const TENSOR = {
   isVirtual: 907,
   isByValue: 908,
 };
+/** For each, the kind of its operation and the name of its first attribute. */
+const CONVOLUTIONS = { forward: [10, 700], inputGradient: [12, 706], weightGradient: [11, 712] };
+export type ConvolutionPass = keyof typeof CONVOLUTIONS;
 const CROSS_CORRELATION = 1;
 export const ALIGNMENT = 16;
 
@@ -128,7 +130,14 @@ export class CudnnGraph {
     return result;
   }
 
-  convolve(input: Node, weight: Node, result: Node, { stride, dilation, padding }: Sliding): void {
+  /** The pass writes one of the three, or its gradient, from the other two. */
+  convolve(
+    pass: ConvolutionPass,
+    input: Node,
+    weight: Node,
+    result: Node,
+    { stride, dilation, padding }: Sliding,
+  ): void {
     const settings = this.#describe(KIND.convolution, [
       [100, TYPE.dataType, DATA_TYPES.float32],
       [101, TYPE.convolutionMode, CROSS_CORRELATION],
@@ -138,13 +147,11 @@ export class CudnnGraph {
       [104, TYPE.int64, ...padding.map(([, after]) => after)],
       [105, TYPE.int64, ...padding.map(([before]) => before)],
     ]);
-    const scaling: Attribute[] = [
-      [700, TYPE.float, 1],
-      [701, TYPE.float, 0],
-    ];
-    this.#operate(KIND.convolutionOperation, [
-      ...scaling,
-      ...links(702, settings, weight.index, input.index, result.index),
+    const [kind, first] = CONVOLUTIONS[pass];
+    this.#operate(kind, [
+      [first, TYPE.float, 1],
+      [first + 1, TYPE.float, 0],
+      ...links(first + 2, settings, weight.index, input.index, result.index),
     ]);
   }
 

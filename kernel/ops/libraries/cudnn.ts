@@ -59,7 +59,9 @@ export function runCudnn({ inputs, outputs, scalars, settings, build }: CudnnCal
   const bases = views.map(({ base }) => base);
   const integers = views.map(({ base, offset }) => offset * DTYPES[base.dtype].bytes);
   const call = { routine, credit: "cuDNN", inputs: bases.slice(0, inputs.length), integers, floats: scalars };
-  callInto(call, bases.slice(inputs.length));
+  // As a result that nothing reads, the workspace shares memory with a plan's other temporaries.
+  const workspace = allocate(device, "uint8", [routine.pipeline.workspaceBytes || ALIGNMENT]);
+  callInto(call, [...bases.slice(inputs.length), workspace]);
   return true;
 }
 

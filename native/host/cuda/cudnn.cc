@@ -44,7 +44,6 @@ constexpr int64_t maxWorkspaceBytes = 1 << 30;
 
 // One for the process. Plans are made on one thread and run on another, and the lock keeps those apart.
 struct Cudnn {
-  const Gpu& gpu;
   Library library;
   size_t (*version)() = library["cudnnGetVersion"];
   int (*createHandle)(void**) = library["cudnnCreate"];
@@ -56,13 +55,10 @@ struct Cudnn {
   int (*setAttribute)(void*, int, int, int64_t, const void*) = library["cudnnBackendSetAttribute"];
   int (*getAttribute)(void*, int, int, int64_t, int64_t*, void*) = library["cudnnBackendGetAttribute"];
   int (*execute)(void*, void*, void*) = library["cudnnBackendExecute"];
-  Result (*allocate)(void**, size_t) = gpu.driver.library["cuMemAlloc_v2"];
-  Result (*free)(void*) = gpu.driver.library["cuMemFree_v2"];
-  void *handle = nullptr, *workspace = nullptr;
-  int64_t workspaceBytes = 0;
+  void* handle = nullptr;
   std::mutex lock;
 
-  Cudnn(const Gpu& gpu, const std::string& path) : gpu(gpu), library(path) {
+  Cudnn(const Gpu& gpu, const std::string& path) : library(path) {
     check(createHandle(&handle));
     check(setStream(handle, gpu.stream));
   }
@@ -90,21 +86,12 @@ struct Cudnn {
     check(getAttribute(owner.get(), name, type, most, &count, values));
     return std::min(count, most);
   }
-
-  bool reserveWorkspace(int64_t bytes) {
-    if (bytes <= workspaceBytes) return true;
-    void* larger;
-    if (bytes > maxWorkspaceBytes || allocate(&larger, bytes) != 0) return false;
-    gpu.driver.check(gpu.driver.synchronize(gpu.stream));
-    if (workspace) gpu.driver.check(free(workspace));
-    workspace = larger;
-    workspaceBytes = bytes;
-    return true;
-  }
 };
 
 class Plan {
  public:
+  int64_t workspaceBytes = 0;
+
   Plan(Cudnn& cudnn, const std::string& text) : cudnn(cudnn), numbers(text) {
     if (next() > int64_t(cudnn.version())) throw std::runtime_error("this release of cuDNN is too old");
     bufferCount = next();
@@ -121,7 +108,7 @@ class Plan {
 
   // The constants are a byte offset for each buffer, then the scalars, each in eight bytes.
   void run(const char* arguments) const {
-    const auto* constants = routineConstants<int64_t>(arguments, bufferCount);
+    const auto* constants = routineConstants<int64_t>(arguments, bufferCount + 1);
     std::vector<int64_t> ids;
     std::vector<const void*> pointers;
     for (int64_t i = 0; i < bufferCount + scalarCount; i++) {
@@ -132,7 +119,7 @@ class Plan {
     const Descriptor pack = cudnn.make(PackKind);
     cudnn.set(pack, PackIds, Int64Type, ids);
     cudnn.set(pack, PackPointers, PointerType, pointers);
-    cudnn.set(pack, PackWorkspace, PointerType, std::vector{cudnn.workspace});
+    cudnn.set(pack, PackWorkspace, PointerType, std::vector{routineBuffers(arguments)[bufferCount].address});
     cudnn.check(cudnn.finalize(pack.get()));
     cudnn.check(cudnn.execute(cudnn.handle, plan.get(), pack.get()));
   }
@@ -197,10 +184,9 @@ class Plan {
       cudnn.set(plan, PlanConfig, DescriptorType, std::vector{config.get()});
       cudnn.set(plan, PlanHandle, HandleType, std::vector{cudnn.handle});
       if (cudnn.finalize(plan.get()) != 0) continue;
-      int64_t bytes = 0;
-      cudnn.get(plan, PlanWorkspace, Int64Type, 1, &bytes);
+      cudnn.get(plan, PlanWorkspace, Int64Type, 1, &workspaceBytes);
       descriptors.push_back(config);
-      if (cudnn.reserveWorkspace(bytes)) return true;
+      if (workspaceBytes <= maxWorkspaceBytes) return true;
     }
     return false;
   }
@@ -216,11 +202,13 @@ class Plan {
 }  // namespace
 
 // The fields are the library, the graph, and then libraries that cuDNN opens by bare name and so might not find.
-Routine openCudnn(const Gpu& gpu, const std::vector<std::string>& fields) {
+Routine openCudnn(const Gpu& gpu, const std::vector<std::string>& fields, int64_t& workspaceBytes) {
   for (size_t i = 2; i < fields.size(); i++) Library companion(fields[i]);
   static Cudnn& cudnn = *new Cudnn(gpu, fields.at(0));
   const std::lock_guard planning(cudnn.lock);
-  return [plan = std::make_shared<Plan>(cudnn, fields.at(1))](const char* arguments) {
+  const auto plan = std::make_shared<Plan>(cudnn, fields.at(1));
+  workspaceBytes = plan->workspaceBytes;
+  return [plan](const char* arguments) {
     const std::lock_guard running(cudnn.lock);
     plan->run(arguments);
   };

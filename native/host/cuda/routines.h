@@ -1,6 +1,7 @@
 // Heavy operations that one of NVIDIA's libraries does better than a shader.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
@@ -26,6 +27,7 @@ const Constants* routineConstants(const char* arguments, size_t bufferCount) {
 
 // The first field is the library's path. Each throws if the library cannot do the work.
 Routine openCublas(const Gpu& gpu, const std::vector<std::string>& fields);
-Routine openCudnn(const Gpu& gpu, const std::vector<std::string>& fields);
+// Its last buffer is scratch memory of `workspaceBytes`.
+Routine openCudnn(const Gpu& gpu, const std::vector<std::string>& fields, int64_t& workspaceBytes);
 
 }  // namespace metalbook::cuda

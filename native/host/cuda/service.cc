@@ -93,10 +93,12 @@ Handlers cudaService() {
   handlers["load"] = [host](const Message& request) { return host->load(number(request, 0), request.fields.at(1)); };
   handlers["loadRoutine"] = [host](const Message& request) {
     const std::lock_guard lock(host->gpu->captureMutex);
-    const auto open = request.fields.at(1) == "cublas" ? openCublas : openCudnn;
-    const Routine routine = open(*host->gpu, {request.fields.begin() + 2, request.fields.end()});
+    const std::vector<std::string> fields(request.fields.begin() + 2, request.fields.end());
+    int64_t workspaceBytes = 0;
+    const Routine routine = request.fields.at(1) == "cublas" ? openCublas(*host->gpu, fields)
+                                                             : openCudnn(*host->gpu, fields, workspaceBytes);
     host->pipelines.add(number(request, 0), {nullptr, new Routine(routine)});
-    return Message{};
+    return Message{{"0", "0", std::to_string(workspaceBytes)}};
   };
   handlers["start"] = [host](const Message& request) {
     if (host->starts.value.load() == 0) {
