@@ -2,6 +2,7 @@
 
 import type { DType } from "./dtype.js";
 import { broadcastShapes, checkShape, formatShape, sameShape, sizeOf, type Shape } from "./shape.js";
+import { storeAsItLies } from "./channels-last.js";
 import { inheritChecks } from "./checks.js";
 import type { Code } from "./code.js";
 import { keep } from "./evaluate.js";
@@ -26,7 +27,7 @@ function loadsOf(value: Value): number {
 
 /** Call before inlining `value` into a shader. A graph's planner knows all the uses, and decides for itself. */
 export function noteUse(value: Value): void {
-  if (!value.graph && ++value.uses > MAX_USES && value.form.kind === "computed") keep(value);
+  if (!value.graph && ++value.uses > MAX_USES && value.form.kind === "computed") storeAsItLies(value);
 }
 
 export function checkSameDevice(operation: string, values: readonly Value[]): void {
@@ -89,6 +90,8 @@ export function computedValue(
       const form: Computed = { kind: "computed", name, code, operands, operandDType, table, steps, loads };
       return new Value(operands[0].device, dtype, shape, form, inheritChecks(table ? [...operands, table] : operands));
     }
-    keep(operands.reduce((largest, operand) => (stepsOf(operand) > stepsOf(largest) ? operand : largest)));
+    const longest = operands.reduce((largest, operand) => (stepsOf(operand) > stepsOf(largest) ? operand : largest));
+    if (longest.graph) keep(longest);
+    else storeAsItLies(longest);
   }
 }

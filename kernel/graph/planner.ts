@@ -2,6 +2,7 @@
 
 import type { Buffer } from "../device/buffer.js";
 import type { Device } from "../device/device.js";
+import { storeAsItLies, viewThrough } from "./channels-last.js";
 import { inheritChecks, type Check, type Explain } from "./checks.js";
 import { defineCode } from "./code.js";
 import { checksFrom, recorder } from "./commands.js";
@@ -66,7 +67,9 @@ class StandIns {
       case "view": {
         if (isWindow(node, form)) return this.#window(node, form);
         const base = form.base && this.#of(form.base);
-        return base ? withForm({ ...form, base: stored(base) }, base) : withForm(form);
+        return base
+          ? withForm(viewThrough(base, shape, form) ?? { ...form, base: stored(base) }, base)
+          : withForm(form);
       }
       case "computed": {
         const table = form.table && stored(this.#of(form.table));
@@ -104,7 +107,8 @@ function makePlan({ nodes }: GraphKey, roots: readonly Value[]): Planned {
     for (const node of nodes) {
       const value = standIns.add(node);
       if (node.form.kind === "stored") taken.add(evaluate(value));
-      else if (node.isKept || isWorthStoring(value, readers[node.step])) evaluate(value);
+      else if (isRoot.has(node) || (node.isKept && node.form.kind === "view")) evaluate(value);
+      else if (node.isKept || isWorthStoring(value, readers[node.step])) storeAsItLies(value);
       if (!isRoot.has(node)) continue;
       // Each root gets a buffer of its own.
       const buffer = evaluate(value);

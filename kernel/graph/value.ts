@@ -157,6 +157,14 @@ export class Value {
     this.graph = undefined;
     releaseForm(previous);
   }
+
+  /** The same, for elements that a stored value holds in another order. */
+  settleAsView(view: View): void {
+    const previous = this.form;
+    view.base?.retain();
+    this.form = view;
+    releaseForm(previous);
+  }
 }
 
 /** With no recursion, since a graph may be deeper than the stack. */

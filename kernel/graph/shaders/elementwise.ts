@@ -40,7 +40,9 @@ function build(trace: Trace, buffer: Buffer, window: Window | undefined): [Shade
   shader.buffer("out", type, buffer);
   shader.position("start", window?.offset ?? 0);
   const out = fused.strides.length;
-  const walk = planWalk(shape, shape.keys(), [...fused.strides, window?.strides ?? contiguousStrides(shape)]);
+  const strides = window?.strides ?? contiguousStrides(shape);
+  const inMemoryOrder = [...shape.keys()].sort((a, b) => Math.abs(strides[b]) - Math.abs(strides[a]));
+  const walk = planWalk(shape, inMemoryOrder, [...fused.strides, strides]);
 
   if (shader.serial) {
     const runs = locateRuns(shader, walk, "id", SERIAL_BATCH);
