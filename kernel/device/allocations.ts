@@ -13,6 +13,8 @@ export const collections = { all: 0, full: 0 };
 export function collectGarbage(everything: boolean): void {
   if (!collector) {
     setFlagsFromString("--expose-gc");
+    // V8 would make the objects of weights, which outlive one collection, old from the start.
+    setFlagsFromString("--no-allocation-site-pretenuring");
     collector = runInNewContext("gc");
   }
   if (everything) collector!();
@@ -31,6 +33,20 @@ let nextId = 0;
 export const newWatchId = (): number => nextId++;
 const countBetweenCollections = 2048;
 const shareBetweenCollections = 1 / 128;
+/** Between steps, less garbage than this is left, and a minor collection is worth its time whenever there is much. */
+const garbage = { leastForMinor: 8 << 20, much: 48 << 20, leastForFull: 24 << 20 };
+/** Short of that, each kind takes at most this share of the time. */
+const mostTimeCollecting = 1 / 25;
+
+const everyDevice: Allocations[] = [];
+
+/**
+ * A training step drops the last one's weights and gradients, and only a collection shows that nothing holds them.
+ * While they are young, that is quick.
+ */
+export function reclaimBetweenSteps(): void {
+  for (const allocations of everyDevice) allocations.reclaim();
+}
 
 export class Allocations {
   private readonly live = new Map<number, Memory>();
@@ -41,7 +57,12 @@ export class Allocations {
   private afterMinor: Load = { count: 0, bytes: 0 };
   private afterMajor: Load = { count: 0, bytes: 0 };
 
-  constructor(private readonly backend: Backend) {}
+  /** When the next collection of each kind is affordable. */
+  private readonly due = { minor: 0, full: 0 };
+
+  constructor(private readonly backend: Backend) {
+    everyDevice.push(this);
+  }
 
   get allocatedSize(): number {
     this.sweep();
@@ -74,6 +95,15 @@ export class Allocations {
     );
   }
 
+  reclaim(): void {
+    const grown = this.bytes - this.afterMinor.bytes;
+    if (grown < Math.max(this.bytes / 32, garbage.leastForMinor)) return;
+    if (grown < garbage.much && performance.now() < this.due.minor) return;
+    this.collectTimed("minor");
+    const hasOld = this.bytes - this.afterMajor.bytes > Math.max(this.bytes / 8, garbage.leastForFull);
+    if (hasOld && performance.now() >= this.due.full) this.collectTimed("full");
+  }
+
   /** From now on, `memory` is freed when `owner` is collected. */
   adopt(owner: object, memory: Memory): number {
     const id = newWatchId();
@@ -104,6 +134,12 @@ export class Allocations {
       this.live.size > last.count * (1 + growth) + countBetweenCollections ||
       this.bytes - extraBytes > last.bytes * (1 + growth) + allowance
     );
+  }
+
+  private collectTimed(kind: "minor" | "full"): void {
+    const start = performance.now();
+    this.collect(kind === "full");
+    this.due[kind] = start + (performance.now() - start) / mostTimeCollecting;
   }
 
   private collect(everything: boolean): void {

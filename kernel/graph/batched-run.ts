@@ -53,12 +53,14 @@ export class BatchedRun {
     const { commands, byteLengths, firstTemporary, pauses } = schedule;
     // A stray access shows only at the ends of an allocation.
     const apart = new Set(commands.filter(runsAlone).flatMap(({ slots }) => slots));
-    const arena = layOutArena(schedule, (slot) => slot >= firstTemporary && !apart.has(slot));
+    // Outputs move from run to run, which a graph cannot follow. A pause's work may look at them.
+    const usesOutputs = !forGraph && pauses.length === 0;
+    const arena = layOutArena(schedule, (slot) => slot >= firstTemporary && !apart.has(slot), usesOutputs);
     this.#borrowed = [arena.byteLength];
     this.#regions = byteLengths.map((byteLength, slot) => {
       if (slot < firstTemporary) return { base: slot, offset: 0, byteLength };
-      const offset = arena.offsets.get(slot);
-      if (offset !== undefined) return { base: firstTemporary, offset, byteLength };
+      const place = arena.places.get(slot);
+      if (place) return { base: place.base, offset: place.offset, byteLength };
       return { base: firstTemporary + this.#borrowed.push(byteLength) - 1, offset: 0, byteLength };
     });
     for (let start = 0, end = 0, pause = 0; end <= commands.length; end++) {

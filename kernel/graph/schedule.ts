@@ -3,6 +3,7 @@
 import { FreeRanges } from "../base/free-ranges.js";
 import type { Buffer } from "../device/buffer.js";
 import type { Command } from "./commands.js";
+import type { Region } from "../device/backend.js";
 
 export interface ScheduledCommand {
   readonly command: Command;
@@ -27,28 +28,65 @@ export interface Schedule {
 
 export interface Arena {
   readonly byteLength: number;
-  /** By slot. */
-  readonly offsets: ReadonlyMap<number, number>;
+  /** By slot. The base is the arena, which counts as slot `firstTemporary`, or an output. */
+  readonly places: ReadonlyMap<number, Omit<Region, "byteLength">>;
 }
 
 /** Enough for any vector type, and for the fastest of cuBLAS's kernels. */
 const ALIGNMENT = 256;
+const MOST_LENDERS = 16;
 
-/** Gives each of the slots the lowest place that is free from its first use to its last. */
-export function layOutArena({ commands, byteLengths }: Schedule, isInArena: (slot: number) => boolean): Arena {
+/** Memory that temporaries may use until a certain command. */
+interface Lender {
+  readonly base: number;
+  readonly until: number;
+  readonly free: FreeRanges;
+}
+
+/** The largest outputs, such as an optimizer's new moments, which hold nothing until late in a plan. */
+function idleOutputs({ commands, byteLengths, firstOutput, firstTemporary }: Schedule): Lender[] {
+  return byteLengths
+    .slice(firstOutput, firstTemporary)
+    .map((end, at) => ({ base: firstOutput + at, end }))
+    .filter(({ end }) => end % ALIGNMENT === 0)
+    .sort((a, b) => b.end - a.end)
+    .slice(0, MOST_LENDERS)
+    .map(({ base, end }) => ({
+      base,
+      until: commands.findIndex(({ slots }) => slots.includes(base)),
+      free: new FreeRanges({ start: 0, end }),
+    }));
+}
+
+/** Gives each of the slots the first place that is free from its first use to its last. */
+export function layOutArena(schedule: Schedule, isInArena: (slot: number) => boolean, usesOutputs: boolean): Arena {
+  const { commands, byteLengths, firstTemporary } = schedule;
   const lastUses = new Map<number, number>();
   commands.forEach(({ slots }, index) => slots.forEach((slot) => lastUses.set(slot, index)));
   const sizeOf = (slot: number): number => Math.ceil((byteLengths[slot] || 1) / ALIGNMENT) * ALIGNMENT;
-  const free = new FreeRanges({ start: 0, end: Number.MAX_SAFE_INTEGER });
-  const offsets = new Map<number, number>();
+  const arena = {
+    base: firstTemporary,
+    until: Infinity,
+    free: new FreeRanges({ start: 0, end: Number.MAX_SAFE_INTEGER }),
+  };
+  const lenders = [...(usesOutputs ? idleOutputs(schedule) : []), arena];
+  const places = new Map<number, { base: number; offset: number; free: FreeRanges }>();
   let byteLength = 0;
+  const place = (slot: number): void => {
+    for (const { base, until, free } of lenders) {
+      const offset = lastUses.get(slot)! < until ? free.take(sizeOf(slot)) : undefined;
+      if (offset === undefined) continue;
+      if (base === firstTemporary) byteLength = Math.max(byteLength, offset + sizeOf(slot));
+      return void places.set(slot, { base, offset, free });
+    }
+  };
   commands.forEach(({ slots }, index) => {
     const own = [...new Set(slots)].filter(isInArena);
-    for (const slot of own.filter((each) => !offsets.has(each))) {
-      offsets.set(slot, free.take(sizeOf(slot))!);
-      byteLength = Math.max(byteLength, offsets.get(slot)! + sizeOf(slot));
+    for (const slot of own) if (!places.has(slot)) place(slot);
+    for (const slot of own.filter((each) => lastUses.get(each) === index)) {
+      const { free, offset } = places.get(slot)!;
+      free.give(offset, sizeOf(slot));
     }
-    for (const slot of own) if (lastUses.get(slot) === index) free.give(offsets.get(slot)!, sizeOf(slot));
   });
-  return { byteLength, offsets };
+  return { byteLength, places };
 }

@@ -3,7 +3,7 @@
 import { checkInteger, checkOptions, quote } from "../base/validate.js";
 import { isFloat } from "../graph/dtype.js";
 import { isTracked, Tape, tape as note, tapes } from "../graph/tape.js";
-import { scoped, type Value } from "../graph/value.js";
+import { openGraph, scoped, type Value } from "../graph/value.js";
 import { backpropagate } from "../ops/gradients/backward.js";
 import { detach } from "../ops/shapes/views.js";
 import { losses } from "./parameters/origins.js";
@@ -13,6 +13,7 @@ import { formatShape, sameShape } from "../graph/shape.js";
 import { Tensor } from "./tensor.js";
 import { evaluateAll, type Tree } from "./tree.js";
 import { planned } from "../graph/graph.js";
+import { reclaimBetweenSteps } from "../device/allocations.js";
 
 export interface GradOptions {
   /** The position of the argument to differentiate by; the first by default. */
@@ -48,6 +49,7 @@ function differentiate<Result>(
   args: readonly unknown[],
   argument: number,
 ): [Result, Tree] {
+  if (!openGraph.current) reclaimBetweenSteps();
   const [tape, givesValue] = [new Tape(), operation === "valueAndGrad"];
   const standIns = new StandIns(operation, args[argument], tape);
   try {

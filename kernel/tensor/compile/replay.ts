@@ -17,6 +17,7 @@ import { write } from "../parameters/owners.js";
 import type { Slot, Write } from "../parameters/slot.js";
 import { Tensor } from "../tensor.js";
 import type { Setting } from "./places.js";
+import { reclaimBetweenSteps } from "../../device/allocations.js";
 
 /** A slot, or the position of one among the arguments'. */
 export type Location = Slot | number;
@@ -101,7 +102,13 @@ function rehearse(events: readonly HostEvent[], scalars: (number | bigint)[], as
   }
 }
 
-function toTensors(script: Script, buffers: readonly Buffer[], checks: readonly Check[][], inherited: readonly Check[], tensors: Tensor[]): void {
+function toTensors(
+  script: Script,
+  buffers: readonly Buffer[],
+  checks: readonly Check[][],
+  inherited: readonly Check[],
+  tensors: Tensor[],
+): void {
   const { outputs, plan } = script;
   scoped(() =>
     outputs.forEach(({ dtype, shape, statuses, source }, at) => {
@@ -122,19 +129,22 @@ function toTensors(script: Script, buffers: readonly Buffer[], checks: readonly 
 
 export function replay(script: Script, given: readonly Slot[]): Outcome {
   const { plan, outputs, statuses, writes } = script;
-  for (const { holder, key, value } of script.settings) if (!Object.is(holder[key as keyof object], value)) return "stale";
+  for (const { holder, key, value } of script.settings)
+    if (!Object.is(holder[key as keyof object], value)) return "stale";
   const [tensors, inputs]: [Tensor[], Buffer[]] = [[], []];
   if (!plan.canRun || !findInputs(script, given, tensors, inputs)) return "stale";
   const [scalars, assignments]: [(number | bigint)[], Assignment[]] = [[], []];
   if (script.events.length > 0 && !uninterrupted(() => rehearse(script.events, scalars, assignments))) return "stale";
 
+  reclaimBetweenSteps();
   const buffers = plan.run(inputs, scalars);
   const checks = statuses.map(({ explain }, at) => checksFrom(buffers[outputs.length + at], explain));
   let inherited = inheritChecks(tensors.map((tensor) => tensor[HELD]!));
   // A bad label must reach no weight.
   const awaited = [...(writes.length > 0 ? inherited : []), ...checks.filter((_, at) => statuses[at].isAwaited).flat()];
   const flags = buffers.slice(outputs.length + statuses.length);
-  const holds = awaited.every((check) => check.fault() === undefined) && flags.every((flag) => flag.read(Uint8Array)[0]);
+  const holds =
+    awaited.every((check) => check.fault() === undefined) && flags.every((flag) => flag.read(Uint8Array)[0]);
   for (const buffer of holds ? flags : buffers.slice(0, outputs.length)) buffer.dispose();
   if (!holds) return "rare";
   if (writes.length > 0) inherited = NO_CHECKS;
