@@ -1,14 +1,12 @@
 // Where a prediction's time goes.
 
 import { inspect } from "node:util";
-import type { Mark } from "../device/backend.js";
 import type { Device } from "../device/device.js";
 import { announceTiming } from "../base/provenance/events.js";
 import type { PredictorOptions } from "./predictor.js";
 import type { Node } from "./run/graph.js";
-import type { Buffer } from "../device/buffer.js";
-import { recorder, type Command } from "../graph/commands.js";
-import { Relay } from "../graph/relay.js";
+import { Profiler } from "../graph/profiler.js";
+import { unrepeatable } from "../graph/tracing.js";
 import { OUTPUTS } from "./run/prediction.js";
 
 export interface OperationTime {
@@ -64,32 +62,37 @@ export class Profile {
 type Timed = Pick<Node, "type" | "outputs">;
 const RESULTS: Timed = { type: "outputs", outputs: ["outputs"] };
 
-function timeOnce({ driver }: Device, predict: (options: PredictorOptions) => void): Map<Timed, number> {
-  const spans: { node: Timed; start: Mark; end: Mark }[] = [];
-  const [times, nodes] = [new Map<Timed, number>(), [] as Node[]];
-  const note = (node: Timed, ms: number): void => void times.set(node, (times.get(node) ?? 0) + ms);
-  class Timer extends Relay {
-    override note(command: Command, buffers: readonly Buffer[]): void {
-      const [node, start] = [this.operation === OUTPUTS ? RESULTS : nodes[Number(this.operation)], driver.mark()];
-      super.note(command, buffers);
-      if (!node) return;
-      note(node, 0);
-      spans.push({ node, start, end: driver.mark() });
-    }
+function timeOnce(predict: (options: PredictorOptions) => void): Map<Timed, number> {
+  const nodes = new Map([[OUTPUTS, RESULTS]]);
+  const times = new Map<Timed, number>();
+  const add = (node: Timed, ms: number): void => void times.set(node, (times.get(node) ?? 0) + ms);
+  const labelOf = (node: Timed): string => {
+    const label = `${node.type} ${nodes.size}`;
+    nodes.set(label, node);
+    return label;
+  };
+  /** The stages on the host, each with the count of launches before it. */
+  const stages: { node: Timed; ms: number; at: number }[] = [];
+  const profiler = new Profiler();
+  const timed = (node: Timed, ms: number): void => void stages.push({ node, ms, at: profiler.launchCount });
+  const launches = profiler.measure(() => predict({ timed, labelOf }));
+  for (let at = 0; at <= launches.length; at++) {
+    for (const stage of stages) if (stage.at === at) add(stage.node, stage.ms);
+    // The copy of the state, and the uploads of the inputs, have no label.
+    const node = nodes.get(launches[at]?.operation ?? "");
+    if (node) add(node, launches[at].ms);
   }
-  recorder.during(new Timer(), () => predict({ timed: note, labelOf: (node) => String(nodes.push(node) - 1) }));
-  driver.wait();
   announceTiming();
-  for (const { node, start, end } of spans) note(node, end.time! - start.time!);
   return times;
 }
 
 /** Keeps each operation's least time over a few runs, since the first also compiles shaders. */
 export function measure(device: Device, predict: (options: PredictorOptions) => void): Profile {
+  unrepeatable("profiles a Core ML model. Call profile outside it");
   const best = new Map<string, OperationTime>();
   for (let round = 0; round < ROUNDS; round++) {
     let index = 0;
-    for (const [{ type, outputs }, ms] of timeOnce(device, predict)) {
+    for (const [{ type, outputs }, ms] of timeOnce(predict)) {
       const key = `${index++} ${type}`;
       best.set(key, { name: outputs[0] ?? type, type, ms: Math.min(ms, best.get(key)?.ms ?? Infinity) });
     }

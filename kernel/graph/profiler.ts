@@ -8,6 +8,8 @@ import { execute, recorder, type Command, type Recorder } from "./commands.js";
 
 export interface Launch {
   readonly name: string;
+  /** What the recorder's `operation` was. */
+  readonly operation: string | undefined;
   readonly ms: number;
   /** What was in use on its device, beyond what had been at the start. */
   readonly bytes: number;
@@ -35,7 +37,16 @@ export class Profiler implements Recorder, Capture {
   measure(work: () => void): Launch[] {
     capture.during(this, () => recorder.during(this, work));
     for (const device of this.#bytesAtStart.keys()) device.driver.wait();
-    return this.#spans.map(({ name, bytes, start, end }) => ({ name, bytes, ms: end.time! - start.time! }));
+    return this.#spans.map(({ name, operation, bytes, start, end }) => ({
+      name,
+      operation,
+      bytes,
+      ms: end.time! - start.time!,
+    }));
+  }
+
+  get launchCount(): number {
+    return this.#spans.length;
   }
 
   get devices(): Device[] {
@@ -86,6 +97,6 @@ export class Profiler implements Recorder, Capture {
 
   #finish(name: string, device: Device): void {
     const [end, bytes] = [device.driver.mark(), device.allocations.bytes - this.#bytesAtStart.get(device)!];
-    this.#spans.push({ name, device, start: this.#start!, end, bytes: Math.max(bytes, 0) });
+    this.#spans.push({ name, operation: this.operation, device, start: this.#start!, end, bytes: Math.max(bytes, 0) });
   }
 }

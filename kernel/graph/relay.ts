@@ -49,6 +49,7 @@ export function allowingReads<Result>(reason: string, work: () => Result): Resul
   relay.noteRead = reading;
   const lenient: Capture | undefined = outer && {
     created: outer.created.bind(outer),
+    queuing: outer.queuing?.bind(outer),
     queued: outer.queued.bind(outer),
     reading,
   };
