@@ -11,7 +11,8 @@ import { checkAxes, checkAxis, sizeOf, type Shape } from "../../graph/shape.js";
 import type { Message } from "../format/message.js";
 import { alongAxis } from "../ops/elementwise.js";
 import { standardizeOver } from "../ops/reductions.js";
-import { GRIDS, resize, scaledLengths } from "../ops/resizing.js";
+import { GRIDS, resize } from "../../ops/resize/resize.js";
+import { scaledLengths } from "../ops/resizing.js";
 import { cropBy, foldPixels, spreadChannels, widthsFor } from "../ops/shapes.js";
 import {
   bordersOf,

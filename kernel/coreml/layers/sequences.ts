@@ -18,7 +18,7 @@ import {
   type Activation,
   type Cell,
   type CellWeights,
-} from "../ops/recurrent.js";
+} from "../../ops/recurrent/cells.js";
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
 import { activationOf } from "./activations.js";

@@ -1,15 +1,13 @@
 // Gathering and scattering.
 
-import { DTYPES, isFloat } from "../../graph/dtype.js";
-import { copyOf, stored } from "../../graph/evaluate.js";
 import { constant, type Value } from "../../graph/value.js";
 import { astype, where } from "../../ops/elementwise/apply.js";
 import { add, lt, mul, neg, sub } from "../../ops/elementwise/elementwise.js";
 import { gather, scatter, takeAlongAxis } from "../../ops/indexing/gather.js";
 import { indicesFromDevice, indicesFromHost } from "../../ops/indexing/indices.js";
+import { scatterReduce } from "../../ops/indexing/scatter-reduce.js";
 import { slice } from "../../ops/shapes/slice.js";
 import { broadcastTo, moveAxis, reshape } from "../../ops/shapes/views.js";
-import { Shader } from "../../graph/shaders/shader.js";
 import { contiguousStrides, formatShape, sizeOf, type Shape } from "../../graph/shape.js";
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
@@ -58,26 +56,6 @@ export function gatherAlongAxis(x: Value, indices: Numeric, axis: number): Value
   return takeAlongAxis(slice(x, within), safeIndices(x, axis, indices), axis);
 }
 
-/** Updates rows in the order of their indices, with one thread for each column. */
-function combineRows(data: Value, indices: Value, updates: Value, combined: string): Value {
-  const result = copyOf(data);
-  const { stored: storedType, computed } = DTYPES[data.dtype];
-  const width = sizeOf(data.shape.slice(1));
-  const shader = new Shader(data.device, "combine_rows");
-  shader.input("indices", stored(indices));
-  shader.input("updates", stored(updates));
-  shader.output("out", result);
-  shader.positions({ count: indices.size, width });
-  const body = `
-    for (${shader.index} which = 0; which < p.count; which++) {
-      ${shader.index} to = indices[which] * p.width + id;
-      ${computed} a = ${computed}(out[to]), b = ${computed}(updates[which * p.width + id]);
-      out[to] = ${storedType}(${combined});
-    }`;
-  shader.runThreads(body, width, indices.size);
-  return result;
-}
-
 type Scatter = (data: Value, indices: Value, updates: Value) => Value;
 
 /** Each works along the first axis. */
@@ -85,11 +63,10 @@ export const SCATTERS: Record<string, Scatter> = {
   update: (data, indices, updates) => scatter(data, indices, updates, 0, "replace"),
   add: (data, indices, updates) => scatter(data, indices, updates, 0, "add"),
   sub: (data, indices, updates) => scatter(data, indices, neg(updates), 0, "add"),
-  mul: (...operands) => combineRows(...operands, "a * b"),
-  div: (...operands) =>
-    combineRows(...operands, isFloat(operands[0].dtype) ? "a / b" : "b == 0 ? 0 : long(a) / long(b)"),
-  max: (...operands) => combineRows(...operands, "a > b ? a : b"),
-  min: (...operands) => combineRows(...operands, "a < b ? a : b"),
+  mul: (...operands) => scatterReduce(...operands, "mul"),
+  div: (...operands) => scatterReduce(...operands, "div"),
+  max: (...operands) => scatterReduce(...operands, "max"),
+  min: (...operands) => scatterReduce(...operands, "min"),
 };
 
 function scatterRows(a: Args, data: Value, indices: Value, updates: Value): Value {

@@ -1,62 +1,21 @@
-// Resizing images, and sampling them at points.
+// The ops that resize images, or sample them at points.
 
 import type { Value } from "../../graph/value.js";
 import { astype, where, widen, type Operand } from "../../ops/elementwise/apply.js";
 import * as math from "../../ops/elementwise/elementwise.js";
-import { gather, takeAlongAxis } from "../../ops/indexing/gather.js";
-import { indicesFromHost } from "../../ops/indexing/indices.js";
+import { gather } from "../../ops/indexing/gather.js";
+import { GRIDS, resize, type Grid } from "../../ops/resize/resize.js";
+import { blendedAt, mirrored, overChannels, pixelsAt } from "../../ops/resize/sample.js";
 import { slice } from "../../ops/shapes/slice.js";
 import { broadcastTo, reshape, swapAxes } from "../../ops/shapes/views.js";
-import { broadcastShapes, checkShape, type Shape } from "../../graph/shape.js";
+import { checkShape } from "../../graph/shape.js";
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
 import { Known } from "../run/items.js";
-import { alongAxis } from "./elementwise.js";
 import { safeIndices } from "./indexing.js";
 import { coordinates } from "./shapes.js";
 
-const { add, sub, mul, clip, floor, and, ge, le } = math;
-
-/** Where sample `i` of `count` lies, as a share of the span from the first pixel to the last, plus some pixels. */
-type Grid = (i: number, count: number) => [share: number, pixels: number];
-
-const strict: Grid = (i, count) => [count > 1 ? i / (count - 1) : 0, 0];
-
-export const GRIDS = {
-  default: (i, count) => [i / count, i / count],
-  strict_align_corners: strict,
-  align_corners: (i, count) => (count > 1 ? strict(i, count) : [0.5, 0]),
-  offset_corners: (i, count) => [(i + 0.5) / count, 0],
-  unalign_corners: (i, count) => [(i + 0.5) / count, (i + 0.5) / count - 0.5],
-} satisfies Record<string, Grid>;
-
-/** Keeps a position that should be whole from rounding down to the pixel before. */
-const NUDGE = 1e-9;
-
-/** Gives the last axes these lengths. `nearest` rounds a position to its pixel; without it, pixels are blended. */
-export function resize(image: Value, lengths: Shape, grid: Grid, nearest?: (position: number) => number): Value {
-  return checkShape("size", lengths).reduce((x, count, index) => {
-    const axis = x.shape.length - lengths.length + index;
-    const last = x.shape[axis] - 1;
-    const points = Array.from({ length: count }, (_, i) => {
-      const [share, pixels] = grid(i, count);
-      return Math.min(Math.max(share * last + pixels, 0), last);
-    });
-    const take = (round: (position: number) => number): Value =>
-      gather(x, indicesFromHost("resize", x, axis, points.map(round)), axis);
-    if (nearest) return take((position) => nearest(position + NUDGE));
-    const shares = new Known(
-      "float32",
-      [count],
-      points.map((position) => position % 1),
-    ).on(x.device);
-    return blend(take(Math.floor), take(Math.ceil), alongAxis(shares, x, axis));
-  }, image);
-}
-
-function blend(low: Value, high: Value, share: Value): Value {
-  return add(widen(low), mul(sub(widen(high), low), share));
-}
+const { add, sub, mul, and } = math;
 
 /** A float32 factor may fall just short of the whole length that it stands for. */
 export function scaledLengths({ shape }: Value, factors: readonly number[]): number[] {
@@ -66,38 +25,6 @@ export function scaledLengths({ shape }: Value, factors: readonly number[]): num
 const scaled = (a: Args): number[] =>
   scaledLengths(a.x, [a.number("scale_factor_height", 1), a.number("scale_factor_width", 1)]);
 const targets = (a: Args): number[] => [a.number("target_size_height", 1), a.number("target_size_width", 1)];
-
-/** The pixels of [batch, channels, height, width] at whole coordinates of [batch, …]. Outside, it is `outside`, or the edge. */
-function pixelsAt(image: Value, y: Value, x: Value, outside: number | undefined): Value {
-  const [batch, channels, height, width] = image.shape;
-  const shape = broadcastShapes([y.shape, x.shape, [batch, 1, 1]])!;
-  const [row, column] = [clip(astype(y, "int32"), 0, height - 1), clip(astype(x, "int32"), 0, width - 1)];
-  const asRows = (value: Value): Value => reshape(broadcastTo(value, shape), [batch, 1, -1]);
-  const pixels = takeAlongAxis(reshape(image, [batch, channels, -1]), asRows(add(mul(row, width), column)), 2);
-  const padded = outside === undefined ? pixels : where(asRows(isInside(image, y, x)), pixels, outside);
-  return reshape(padded, [batch, channels, ...shape.slice(1)]);
-}
-
-function isInside({ shape }: Value, y: Value, x: Value): Value {
-  return and(and(ge(y, 0), le(y, shape[2] - 1)), and(ge(x, 0), le(x, shape[3] - 1)));
-}
-
-const overChannels = (value: Value): Value => reshape(value, value.shape.toSpliced(1, 0, 1));
-
-function blendedAt(image: Value, y: Value, x: Value, outside: number | undefined): Value {
-  const [top, left] = [floor(y), floor(x)];
-  const [upper, lower] = [top, add(top, 1)].map((row) =>
-    blend(pixelsAt(image, row, left, outside), pixelsAt(image, row, add(left, 1), outside), overChannels(sub(x, left))),
-  );
-  return blend(upper, lower, overChannels(sub(y, top)));
-}
-
-/** Mirrors a position into the range from `first` to `first + span`. */
-function mirrored(position: Value, first: number, span: number): Value {
-  return span === 0
-    ? mul(position, 0)
-    : sub(first + span, math.abs(sub(math.mod(sub(position, first), 2 * span), span)));
-}
 
 const PADDINGS: Record<string, (position: Value, length: number) => Value> = {
   constant: (position) => position,
@@ -196,7 +123,7 @@ export const RESIZING: Record<string, Op> = {
     return resize(
       a.x,
       scaled(a),
-      aligns ? strict : a.flag("half_pixel_centers", true) ? GRIDS.unalign_corners : GRIDS.default,
+      aligns ? GRIDS.strict_align_corners : a.flag("half_pixel_centers", true) ? GRIDS.unalign_corners : GRIDS.default,
     );
   },
   resize: (a) => {

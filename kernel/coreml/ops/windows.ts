@@ -6,10 +6,10 @@ import { resolveSliding } from "../../ops/conv/sliding.js";
 import type { Value } from "../../graph/value.js";
 import { astype, widen } from "../../ops/elementwise/apply.js";
 import { add, mul, sqrt, square } from "../../ops/elementwise/elementwise.js";
+import { widenOnCpu } from "../../ops/elementwise/widen-halves.js";
 import { gather } from "../../ops/indexing/gather.js";
 import { padWith, type Widths } from "../../ops/shapes/pad.js";
 import { slice } from "../../ops/shapes/slice.js";
-import { callRoutine, cpuRoutine, routineBackend } from "../../graph/routine.js";
 import { sizeOf, type Shape } from "../../graph/shape.js";
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
@@ -41,23 +41,9 @@ function withBias(a: Args, result: Value): Value {
   return a.has("bias") ? add(widen(result), alongAxis(a.tensor("bias"), result, 1)) : result;
 }
 
-const WIDENED_PER_TASK = 2 ** 14;
-
-/** A CPU computes on floats, and is slow to convert halves one by one inside a window. */
-function forWindows(x: Value): Value {
-  if (x.dtype !== "float16" || routineBackend(x.device) !== "cpu") return x;
-  if (x.form.kind !== "stored") return widen(x);
-  const routine = cpuRoutine(x.device, "widen", { TASK: WIDENED_PER_TASK });
-  return callRoutine(
-    { ...routine, inputs: [x], integers: [x.size], tasks: Math.ceil(x.size / WIDENED_PER_TASK) },
-    "float32",
-    x.shape,
-  );
-}
-
 function convolve(a: Args, weight: Value): Value {
   const settings = { ...geometryOf(a, weight.shape.slice(2)), groups: a.number("groups", 1) };
-  return withBias(a, conv("conv", forWindows(a.x), forWindows(weight), settings));
+  return withBias(a, conv("conv", widenOnCpu(a.x), widenOnCpu(weight), settings));
 }
 
 /** Works out the whole result, and then takes from it the part that the padding and the stated shape leave. */
@@ -106,7 +92,7 @@ export const WINDOWS: Record<string, Op> = {
   conv_quantized: (a) =>
     convolve(a, astype(a.choice("quantization_type", DEQUANTIZERS)(a.tensor("weight"), a), a.x.dtype)),
   conv_transpose: transposed,
-  max_pool: pooling((a, kernel, settings) => maxPool("max_pool", forWindows(a.x), kernel, settings)),
+  max_pool: pooling((a, kernel, settings) => maxPool("max_pool", widenOnCpu(a.x), kernel, settings)),
   avg_pool: pooling((a, kernel, settings) =>
     avgPool("avg_pool", a.x, kernel, { ...settings, countIncludePad: !a.flag("exclude_padding_from_average") }),
   ),
