@@ -49,7 +49,7 @@ export class Network implements Predictor {
     const { graph, outputs, classifier } = this.parts;
     const arrays = inputs as ReadonlyMap<string, Numeric>;
     if (options.stateOnly) {
-      this.#executors.stateOnly ??= new Executor(optimize({ ...graph, outputs: [] }), this.device);
+      this.#executors.stateOnly ??= new Executor(optimize({ ...graph, outputs: [] }, this.device), this.device);
       return this.#executors.stateOnly.run(arrays, options);
     }
     const extras = options.include?.filter((name) => this.valueNames.includes(name) || graph.constants.has(name)) ?? [];
@@ -77,7 +77,7 @@ export class Network implements Predictor {
     const { graph, outputs, classifier } = this.parts;
     const make = (): Executor => {
       const wanted = new Set([...outputs.values(), ...(classifier ? [classifier.source] : []), ...extras]);
-      return new Executor(optimize({ ...graph, outputs: [...wanted] }), this.device);
+      return new Executor(optimize({ ...graph, outputs: [...wanted] }, this.device), this.device);
     };
     const executors = this.#executors;
     if (extras.length === 0) return (executors.usual ??= make());

@@ -48,7 +48,7 @@ export const PRODUCTS: Record<string, Op> = {
       weight: weight instanceof Quantized ? weight : a.tensor("weight"),
       bias: a.optional("bias"),
       norm: a.has("gamma")
-        ? { weight: a.tensor("gamma"), bias: a.tensor("beta"), eps: a.number("epsilon") }
+        ? { weight: a.tensor("gamma"), bias: a.optional("beta"), eps: a.number("epsilon") }
         : undefined,
       residual: a.optional("residual"),
     });

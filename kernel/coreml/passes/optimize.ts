@@ -1,11 +1,15 @@
 // Rewrites a graph to do less work for the same outputs.
 
+import type { Device } from "../../device/device.js";
+import { styleOf } from "../../graph/shaders/style.js";
 import { shareHeads } from "../ops/products.js";
 import { consumersOf, usesOf, writesState, type Graph, type Node } from "../run/graph.js";
 import { Known, Texts } from "../run/items.js";
 import { mergeAttention } from "./attention.js";
 import { mergeCacheSteps } from "./cache-steps.js";
+import { mergeRmsNorms } from "./norms.js";
 import { mergeProjections } from "./projections.js";
+import { mergeRotations } from "./rotations.js";
 import { protectFromWrites, writeSlicesInPlace } from "./state.js";
 
 function prune(graph: Graph): Graph {
@@ -80,8 +84,20 @@ function shareRepeatedHeads(graph: Graph): Graph {
   };
 }
 
-export function optimize(graph: Graph): Graph {
-  const passes = [mergeRepeats, writeSlicesInPlace, prune, mergeProjections, mergeAttention, prune, shareRepeatedHeads];
+export function optimize(graph: Graph, device: Device): Graph {
+  // For one token on a GPU, a launch costs more than the norm that it would save.
+  const repeatsNorms = graph.states.length > 0 && styleOf(device) === "cooperative";
+  const passes = [
+    mergeRepeats,
+    writeSlicesInPlace,
+    mergeRmsNorms,
+    mergeRotations,
+    prune,
+    (each: Graph) => mergeProjections(each, repeatsNorms),
+    mergeAttention,
+    prune,
+    shareRepeatedHeads,
+  ];
   return mergeCacheSteps(
     protectFromWrites(
       passes.reduce((result, pass) => pass(result), graph),

@@ -65,6 +65,13 @@ export function producersOf({ nodes }: Body): Map<string, Node> {
   return new Map(nodes.flatMap((node) => node.outputs.map((name) => [name, node])));
 }
 
+/** Of the inputs and the nodes' results, where the model says. */
+export function dtypesOf({ inputs, inputDTypes, nodes }: Graph): Map<string, DType | undefined> {
+  const dtypes = new Map(inputs.map((name, at) => [name, inputDTypes[at]]));
+  for (const node of nodes) node.outputs.forEach((name, at) => dtypes.set(name, node.dtypes[at]));
+  return dtypes;
+}
+
 /** Gives each definition a name of its own, since a model may define one name in several blocks. */
 export class Names {
   readonly #taken = new Set<string>();

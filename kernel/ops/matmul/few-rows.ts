@@ -22,8 +22,8 @@ export interface Projection {
   readonly x: Value;
   readonly weight: Value | Quantized;
   readonly bias?: Value;
-  /** A layer norm over the last axis. */
-  readonly norm?: { readonly weight: Value; readonly bias: Value; readonly eps: number };
+  /** Over the last axis: a layer norm, or with no bias an RMS norm. */
+  readonly norm?: { readonly weight: Value; readonly bias?: Value; readonly eps: number };
   readonly residual?: Value;
 }
 
@@ -36,7 +36,7 @@ const MAX_GPU_DEPTH = 7168;
 const TEAMS = 8;
 
 export function normalized({ x, norm }: Projection): Value {
-  return norm ? normalize("layer_norm", x, norm, 1, norm.eps, true) : x;
+  return norm ? normalize(norm.bias ? "layer_norm" : "rms_norm", x, norm, 1, norm.eps, !!norm.bias) : x;
 }
 
 /** Adds what follows the product. */
@@ -100,13 +100,16 @@ const EACH_OWN = `#pragma unroll
     uint i = min(lane + k * ${32 * TEAMS}, DEPTH - 1);
     bool inside = lane + k * ${32 * TEAMS} < DEPTH;`;
 
-const NORMALIZE = `
-  threadgroup float parts[2][${TEAMS}];
-  float total = 0, spread = 0;
+const MEAN = `float total = 0;
   ${EACH_OWN}
     total += inside ? own[k] : 0.0f;
   }
-  float mean = group_sum(parts[0], total, lane) / DEPTH;
+  float mean = group_sum(parts[0], total, lane) / DEPTH;`;
+
+const moments = (centered: boolean): string => `
+  threadgroup float parts[2][${TEAMS}];
+  ${centered ? MEAN : "const float mean = 0;"}
+  float spread = 0;
   ${EACH_OWN}
     spread += inside ? (own[k] - mean) * (own[k] - mean) : 0.0f;
   }
@@ -159,9 +162,9 @@ function onGpu({ x, weight, bias, norm, residual }: Projection, rows: number): V
     float own[OWN]${norm ? ", gammas[OWN], betas[OWN]" : ""};
     ${EACH_OWN}
       ${inside}own[k] = float(${fused.result});
-      ${norm ? "gammas[k] = float(gamma[i]);\nbetas[k] = float(beta[i]);" : ""}
+      ${norm ? `gammas[k] = float(gamma[i]);\nbetas[k] = ${norm.bias ? "float(beta[i])" : "0.0f"};` : ""}
     }
-    ${norm ? NORMALIZE : ""}
+    ${norm ? moments(!!norm.bias) : ""}
     ${EACH_OWN}
       if (inside) ((threadgroup float*)staged)[i] = ${norm ? "float(Out((own[k] - mean) * scale * gammas[k] + betas[k]))" : "own[k]"};
     }
@@ -189,7 +192,7 @@ export function suitsFewRows({ x, weight, bias, norm, residual }: Projection): b
   const isMatrix = weight.shape.length === 2 && outputs > 0 && (weight instanceof Quantized || isFloat(weight.dtype));
   const isPlain =
     (!bias || sameShape(bias.shape, [outputs])) &&
-    (!norm || (norm.weight.size === depth && norm.bias.size === depth)) &&
+    (!norm || (norm.weight.size === depth && (norm.bias?.size ?? depth) === depth)) &&
     (!residual || (residual.dtype === x.dtype && sameShape(residual.shape, x.shape.with(-1, outputs))));
   if (!isMatrix || !isFloat(x.dtype) || x.shape.at(-1) !== depth || !(rows >= 1) || !isPlain) return false;
   if (routineBackend(x.device) === "cpu") return rows <= MAX_CPU_ROWS && x.size <= MAX_CPU_INPUTS;

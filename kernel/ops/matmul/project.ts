@@ -58,7 +58,7 @@ function putTogether(inputs: readonly Value[], { parts, shape, packing, eps }: P
     x,
     weight: parts.includes("scales") ? new Quantized(levels, part("scales")!, part("offsets")) : table,
     bias: part("bias"),
-    norm: eps === undefined ? undefined : { weight: part("gamma")!, bias: part("beta")!, eps },
+    norm: eps === undefined ? undefined : { weight: part("gamma")!, bias: part("beta"), eps },
     residual: part("residual"),
   };
 }
