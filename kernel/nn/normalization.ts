@@ -1,12 +1,15 @@
 import { checkChoice, checkInteger, checkOptions } from "../base/validate.js";
-import type { Value } from "../graph/value.js";
+import { checkSameDevice } from "../graph/compute.js";
+import { floatFor } from "../graph/dtype.js";
+import { scoped, type Value } from "../graph/value.js";
 import { astype } from "../ops/elementwise/apply.js";
 import { reshape } from "../ops/shapes/views.js";
 import { formatShape, sizeOf } from "../graph/shape.js";
-import type { Tensor, TensorLike } from "../tensor/tensor.js";
+import { Tensor, type TensorLike } from "../tensor/tensor.js";
 import { checkNotNegative, onValue, optional } from "./arguments.js";
-import { perChannel } from "../ops/conv/conv.js";
-import { applyAffine, channelMoments, normalize, standardize } from "../ops/norm/norm.js";
+import { checkPerChannel, perChannel } from "../ops/conv/conv.js";
+import { normalizeBatch } from "../ops/norm/batch-norm.js";
+import { applyAffine, normalize, standardize } from "../ops/norm/norm.js";
 import type { Layout } from "../ops/conv/sliding.js";
 
 export interface NormOptions {
@@ -73,15 +76,16 @@ export function channelAxisOf(operation: string, { shape }: Value | Tensor, layo
   throw new RangeError(`${operation}: shape ${formatShape(shape)} is not ${layout}, with or without N.`);
 }
 
-function channelwise(
-  name: string,
-  value: Value,
-  axis: number,
-  options: BatchNormOptions,
-): Partial<Record<"weight" | "bias" | "mean" | "variance", Value>> {
+type Channelwise = Partial<Record<"weight" | "bias" | "mean" | "variance", Value>>;
+
+/** Those that are given, checked, and shaped to broadcast against the value unless they are to stay `flat`. */
+function channelwise(name: string, value: Value, axis: number, options: BatchNormOptions, flat = false): Channelwise {
   const entries = (["weight", "bias", "mean", "variance"] as const).map((option) => {
     const given = optional(name, value, options[option]);
-    return [option, given && perChannel(name, option, given, value, axis)];
+    if (!given) return [option, undefined];
+    checkSameDevice(name, [value, given]);
+    checkPerChannel(name, option, given, value, axis);
+    return [option, flat ? given : perChannel(name, option, given, value, axis)];
   });
   return Object.fromEntries(entries);
 }
@@ -92,9 +96,30 @@ export function batchNorm(x: TensorLike, options: BatchNormOptions = {}): Tensor
   const eps = checkNotNegative("batchNorm", "eps", options.eps ?? 1e-5);
   return onValue("batchNorm", x, (value) => {
     const axis = channelAxisOf("batchNorm", value, options.layout);
-    const { mean, variance, ...affine } = channelwise("batchNorm", value, axis, options);
-    if (!mean !== !variance) throw new TypeError("batchNorm: give both mean and variance, or neither.");
-    return standardize(value, mean && variance ? { mean, variance } : channelMoments(value, axis), affine, eps);
+    const isOwn = (options.mean ?? options.variance ?? undefined) === undefined;
+    const { mean, variance, ...affine } = channelwise("batchNorm", value, axis, options, isOwn);
+    if (mean && variance) return standardize(value, { mean, variance }, affine, eps);
+    if (!isOwn) throw new TypeError("batchNorm: give both mean and variance, or neither.");
+    if (value.size === 0) return astype(value, floatFor(value.dtype));
+    return normalizeBatch(value, affine, { axis, eps, momentum: 0 }).result;
+  });
+}
+
+/** Normalises by the batch's own statistics. Gives the result, and then `mean` and `variance` with the batch's blended in. */
+export function trainBatchNorm(
+  name: string,
+  x: Tensor,
+  axis: number,
+  options: BatchNormOptions & { readonly eps: number },
+  momentum: number,
+): Tensor[] {
+  const eps = checkNotNegative(name, "eps", options.eps);
+  return scoped(() => {
+    const value = Tensor.valueFor(name, x);
+    const { mean, variance, ...affine } = channelwise(name, value, axis, options, true);
+    if (!mean || !variance) throw new TypeError(`${name}: runningMean and runningVar must be tensors.`);
+    const { result, running } = normalizeBatch(value, affine, { axis, eps, momentum }, { mean, variance });
+    return [result, running!.mean, running!.variance].map((each) => Tensor.of(each));
   });
 }
 

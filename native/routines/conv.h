@@ -1,4 +1,4 @@
-// Convolution of float images, with no matrix of windows. kernel/ops/conv/routines.ts plans the tasks.
+// Convolution of float images, with no matrix of windows. kernel/ops/conv/cpu.ts plans the tasks.
 //
 // A task copies the patch of input that it needs into zero-padded planes, one for each channel and each phase of the
 // stride. Flattened, such a plane holds the inputs of one tap of the kernel for neighbouring outputs side by side, so

@@ -1,11 +1,10 @@
 import { checkFlag } from "../../base/validate.js";
 import { uninterrupted } from "../../base/interrupts.js";
-import { where } from "../../tensor/combine.js";
 import { ones, zeros } from "../../tensor/create.js";
 import { checkShape, formatShape, sizeOf, type Shape } from "../../graph/shape.js";
 import type { Tensor, TensorLike } from "../../tensor/tensor.js";
 import { checkFraction, checkNotNegative } from "../arguments.js";
-import { batchNorm, channelAxisOf, layerNorm, rmsNorm } from "../normalization.js";
+import { batchNorm, channelAxisOf, layerNorm, rmsNorm, trainBatchNorm } from "../normalization.js";
 import type { Layout } from "../../ops/conv/sliding.js";
 import { checkTraining } from "./calls.js";
 import { checkLayer, type Placement } from "./initial.js";
@@ -90,31 +89,20 @@ abstract class BatchNorm extends Module {
         `${name}: expected ${this.ranks.join(" or ")} axes, but the shape is ${formatShape(x.shape)}.`,
       );
     }
-    if (!this.training)
-      return batchNorm(x, { mean: this.runningMean, variance: this.runningVar, weight, bias, eps, layout });
+    const options = { mean: this.runningMean, variance: this.runningVar, weight, bias, eps, layout };
+    if (!this.training) return batchNorm(x, options);
 
     checkTraining(this);
     checkFraction(name, "momentum", momentum);
-    const axes = [...x.shape.keys()].toSpliced(channelAxisOf(name, x, layout), 1);
-    const count = sizeOf(axes.map((axis) => x.shape[axis]));
+    const axis = channelAxisOf(name, x, layout);
+    const count = sizeOf(x.shape.toSpliced(axis, 1));
     if (count < 2) {
       throw new RangeError(
         `${name}: training needs several values for each channel, but the shape is ${formatShape(x.shape)}. Call eval() to infer.`,
       );
     }
-    const wide = x.astype("float32");
-    const center = wide.mean(axes, { keepDims: true });
-    const [mean, variance] = [center.flatten(), wide.sub(center).square().mean(axes)];
-    const result = batchNorm(x, { mean, variance, weight, bias, eps, layout });
-    // One batch that overflowed, as mixed precision expects some to, must not spoil the statistics for good.
-    const blend = (running: Tensor, latest: Tensor, factor: number): Tensor =>
-      where(
-        variance.isFinite(),
-        running.mul(1 - momentum).add(latest.detach().mul(momentum * factor)),
-        running,
-      ).evaluate();
-    const runningMean = blend(this.runningMean, mean, 1);
-    const runningVar = blend(this.runningVar, variance, count / (count - 1));
+    const [result, ...running] = trainBatchNorm(name, x, axis, options, momentum);
+    const [runningMean, runningVar] = running.map((each) => each.evaluate());
     uninterrupted(() => Object.assign(this, { runningMean, runningVar }));
     return result;
   }

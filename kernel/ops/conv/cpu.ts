@@ -1,12 +1,12 @@
 // Cuts a convolution into tasks for native/routines/conv.h.
 
-import { asStrided } from "../../graph/evaluate.js";
-import type { Value } from "../../graph/value.js";
+import { stridesInLayout, viewInLayout } from "../../graph/channels-last.js";
+import { asStrided, copyOf, isContiguous } from "../../graph/evaluate.js";
+import type { Value, View } from "../../graph/value.js";
 import { astype, widen } from "../elementwise/apply.js";
 import { callRoutine, cpuRoutine, enoughTasks, evenPart } from "../../graph/routine.js";
-import { contiguousStrides, sizeOf } from "../../graph/shape.js";
+import { contiguousStrides, sizeOf, type Shape } from "../../graph/shape.js";
 import type { Convolution } from "./sliding.js";
-import { dense, type Laid } from "./image-layout.js";
 
 /** The sizes of the scratch memory in conv.h. */
 const MAX_PATCH = 2 ** 18;
@@ -16,14 +16,25 @@ const MAX_DEPTH = 4096;
 const TASK_OUTPUTS = 1024;
 const BLOCK_DEPTH = 288;
 
+function dense(value: Value): View & { readonly base: Value } {
+  const view = asStrided(value);
+  return isContiguous(value.shape, view.strides) ? view : asStrided(copyOf(value));
+}
+
 /** Undefined if one window is too large for the scratch memory. */
-export function convolveOnCpu(input: Value, weight: Value, conv: Convolution, output: Laid): Value | undefined {
+export function convolveOnCpu(
+  input: Value,
+  weight: Value,
+  conv: Convolution,
+  shape: Shape,
+  channelsLast: boolean,
+): Value | undefined {
   const { groups, kernel, stride, dilation } = conv;
   const [filters, channels, taps] = [weight.shape[0] / groups, weight.shape[1], sizeOf(kernel)];
   // Rows of the input are copied a vector at a time, which is worth putting them in order first.
-  const image = asStrided(dense(widen(input), false).value);
-  const weights = asStrided(dense(widen(weight), false).value);
-  const [outImageStep, outFilterStep, ...outSteps] = output.strides;
+  const image = dense(widen(input));
+  const weights = dense(widen(weight));
+  const [outImageStep, outFilterStep, ...outSteps] = stridesInLayout(shape, channelsLast);
   const inSteps = contiguousStrides(input.shape);
   let axes = [0, 1].map((axis) => ({
     input: conv.input[axis],
@@ -74,5 +85,5 @@ export function convolveOnCpu(input: Value, weight: Value, conv: Convolution, ou
     [...Object.values(y), taskHeight, ...Object.values(x), taskWidth],
   ].flat();
   const call = { ...cpuRoutine(input.device, "conv"), inputs: [image.base, weights.base], integers, tasks: tasks() };
-  return astype(callRoutine(call, "float32", output.storedShape), input.dtype);
+  return astype(viewInLayout(callRoutine(call, "float32", [sizeOf(shape)]), shape, channelsLast), input.dtype);
 }

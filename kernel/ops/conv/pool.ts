@@ -1,16 +1,14 @@
 // Pooling of [batch, channels, …], with PyTorch's rules at the edges.
 
-import { floatFor, integerRange, isFloat } from "../../graph/dtype.js";
-import { upload } from "../../graph/evaluate.js";
-import { differentiable } from "../../graph/tape.js";
-import { positions, type Value } from "../../graph/value.js";
-import { astype, where, widen } from "../elementwise/apply.js";
+import { floatFor } from "../../graph/dtype.js";
+import { formatShape, sameShape } from "../../graph/shape.js";
+import { isTracked } from "../../graph/tape.js";
+import type { Value } from "../../graph/value.js";
+import { astype, widen } from "../elementwise/apply.js";
+import { mean } from "../reduce/reduce.js";
 import { stack } from "../shapes/concat.js";
-import { eq, mul } from "../elementwise/elementwise.js";
-import { argmax, max, mean, type Folding } from "../reduce/reduce.js";
 import { along, slice } from "../shapes/slice.js";
-import { reshape } from "../shapes/views.js";
-import { contiguousStrides, formatShape, sizeOf, type Shape } from "../../graph/shape.js";
+import { averageOfWindows, maxAndWinners, maxOfWindows } from "./pool-primitives.js";
 import {
   paddedLengths,
   perAxis,
@@ -20,7 +18,6 @@ import {
   type PerAxis,
   type Sliding,
 } from "./sliding.js";
-import { padFor, unfold, unfoldPadded } from "./windows.js";
 
 export interface PoolSettings {
   /** The window's size by default. */
@@ -33,9 +30,6 @@ export interface PoolSettings {
   /** For average pooling: whether padding counts toward the divisor. True by default. */
   readonly countIncludePad?: boolean;
 }
-
-/** Windows up to this size are too short for a CPU to vectorise along. */
-const SHORT_WINDOW = 256;
 
 function resolvePool(operation: string, { shape }: Value, size: PerAxis, settings: PoolSettings): Sliding {
   const kernel = perAxis(operation, "size", size, shape.length - 2, 1);
@@ -62,55 +56,22 @@ function withOverhang(sliding: Sliding): Sliding {
   };
 }
 
-function overWindows({ kernel, output }: Sliding): Folding {
-  return { axes: kernel.map((_, axis) => 2 + axis), short: sizeOf(kernel) <= SHORT_WINDOW && sizeOf(output) > 1 };
-}
-
 export function maxPool(operation: string, input: Value, size: PerAxis, settings: PoolSettings): Value {
   const plain = resolvePool(operation, input, size, settings);
   const sliding = settings.ceilMode ? withOverhang(plain) : plain;
-  const padded = padFor(input, sliding, isFloat(input.dtype) ? -Infinity : integerRange(input.dtype)[0]);
-  const windows = unfoldPadded(padded, sliding);
-  const folding = overWindows(sliding);
-  return differentiable([windows], () => max(windows, folding), [
-    (gradient) => {
-      // Only the first of several equal winners gets the gradient.
-      const winners = argmax(windows, { ...folding, keepDims: true });
-      const offsets = [...sliding.kernel, ...sliding.output.map(() => 1)];
-      const isWinner = eq(positions(input.device, offsets, contiguousStrides(offsets)), winners);
-      return where(isWinner, reshape(gradient, winners.shape), 0);
-    },
-  ]);
-}
-
-/** A value of shape `lengths`, each element of which is the product of one factor for each axis. */
-function outerProduct(beside: Value, lengths: Shape, factor: (axis: number, position: number) => number): Value {
-  let products = [1];
-  lengths.forEach((length, axis) => {
-    products = products.flatMap((product) => Array.from({ length }, (_, position) => product * factor(axis, position)));
-  });
-  return upload(beside.device, "float32", lengths, Float32Array.from(products));
+  return (isTracked(input) ? maxAndWinners : maxOfWindows)([input], sliding)[0];
 }
 
 export function avgPool(operation: string, input: Value, size: PerAxis, settings: PoolSettings): Value {
   const plain = resolvePool(operation, input, size, settings);
-  const sliding = settings.ceilMode ? withOverhang(plain) : plain;
-  const windows = unfold(input, sliding);
   const padded = paddedLengths(plain);
-  const counted = (axis: number, position: number): number => {
-    const [start, [before]] = [position * sliding.stride[axis], plain.padding[axis]];
-    const [least, most] = (settings.countIncludePad ?? true) ? [0, padded[axis]] : [before, before + plain.input[axis]];
-    return Math.min(start + sliding.kernel[axis], most) - Math.max(start, least);
-  };
-  const isWhole = (length: number, axis: number): boolean =>
-    counted(axis, 0) === length && counted(axis, sliding.output[axis] - 1) === length;
-  if (sliding.kernel.every(isWhole)) return mean(windows, overWindows(sliding));
-  const correction = outerProduct(
-    input,
-    sliding.output,
-    (axis, position) => sliding.kernel[axis] / counted(axis, position),
+  if (sameShape(plain.kernel, plain.input) && sameShape(padded, plain.input)) {
+    return mean(input, { axes: padded.map((_, axis) => 2 + axis), keepDims: true });
+  }
+  const counted = plain.padding.map(([before], axis): [number, number] =>
+    (settings.countIncludePad ?? true) ? [0, padded[axis]] : [before, before + plain.input[axis]],
   );
-  return astype(mul(mean(widen(windows), overWindows(sliding)), correction), floatFor(input.dtype));
+  return averageOfWindows([input], { ...(settings.ceilMode ? withOverhang(plain) : plain), counted })[0];
 }
 
 /** Averages over windows chosen to give so many outputs along each axis. */

@@ -1,97 +1,61 @@
-import { isHalf } from "../../graph/dtype.js";
-import type { Value } from "../../graph/value.js";
-import { expandDims, moveAxis, squeeze } from "../shapes/views.js";
+// Chooses a back end's own code for a convolution or one of its gradients.
+
+import { viewInLayout } from "../../graph/channels-last.js";
+import type { Specialist } from "../../graph/primitive.js";
 import { routineBackend } from "../../graph/routine.js";
-import { sizeOf } from "../../graph/shape.js";
-import type { Convolution } from "./sliding.js";
-import { pixelBlocks } from "./blocks.js";
-import { convolveOnCpu } from "./cpu.js";
-import { callCudnn } from "../libraries/cudnn.js";
-import { dense, layOut, type Laid } from "./image-layout.js";
+import type { Shape } from "../../graph/shape.js";
+import type { Value } from "../../graph/value.js";
+import type { ConvolutionPass } from "../libraries/cudnn-graph.js";
 import { convolveByMps } from "../libraries/mps.js";
+import { expandDims, squeeze } from "../shapes/views.js";
+import { convolveChannelsLast, weightGradientChannelsLast } from "./cpu-channels-last.js";
+import { convolveOnCpu } from "./cpu.js";
+import { convolveByCudnn } from "./cudnn.js";
+import type { ConvParams, Convolution } from "./sliding.js";
 
-/** Fewer multiplications than this are not worth a plan of cuDNN's. */
-const LEAST_FOR_CUDNN = 2 ** 22;
+type Routine = (
+  pass: ConvolutionPass,
+  operands: readonly Value[],
+  shape: Shape,
+  params: ConvParams,
+) => Value | undefined;
 
-/** Of operands that are not empty, unless shaders have to do the work. */
-export function convolveByRoutine(
-  input: Value,
-  weight: Value,
-  conv: Convolution,
-  channelsLast: boolean,
-): Value | undefined {
-  const backend = routineBackend(input.device);
-  const products = input.shape[0] * weight.size * sizeOf(conv.output);
-  const suits = backend === "cpu" || backend === "metal" || (backend === "cuda" && products >= LEAST_FOR_CUDNN);
-  if (!suits || conv.kernel.length > 2) return undefined;
-  if (conv.kernel.length === 1) {
-    const [kernel, stride, dilation, lengths, output] = [
-      conv.kernel,
-      conv.stride,
-      conv.dilation,
-      conv.input,
-      conv.output,
-    ].map(([x]) => [1, x]);
-    const oneRow = {
-      ...conv,
-      kernel,
-      stride,
-      dilation,
-      input: lengths,
-      output,
-      padding: [[0, 0] as const, ...conv.padding],
-    };
-    const result = convolveByRoutine(expandDims(input, 2), expandDims(weight, 2), oneRow, channelsLast);
-    return result && squeeze(result, [2]);
-  }
-  const isFirstLayer =
-    input.shape[1] <= 4 &&
-    conv.kernel[1] <= 8 &&
-    conv.groups === 1 &&
-    sizeOf(conv.dilation) === 1 &&
-    isHalf(input.dtype);
-  if (backend === "cuda" && channelsLast && isFirstLayer && conv.stride.every((step) => step === 2))
-    return inBlocks(input, weight, conv);
-  const output = layOut([input.shape[0], weight.shape[0], ...conv.output], channelsLast);
-  const result = {
-    cpu: () => convolveOnCpu(input, weight, conv, output),
-    cuda: () => byCudnn(input, weight, conv, output, channelsLast),
-    metal: () => convolveByMps(input, weight, conv, channelsLast),
-  }[backend]();
-  return result && (channelsLast ? moveAxis(result, 3, 1) : result);
+const onCpu: Routine = (pass, [a, b], shape, { conv, channelsLast, isTraining }) => {
+  if (pass === "weightGradient") return weightGradientChannelsLast(a, b, conv, shape);
+  // Packing the weights pays over a batch, and when the layers around have their channels last too.
+  if (pass === "forward" && !isTraining) return convolveOnCpu(a, b, conv, shape, channelsLast);
+  return convolveChannelsLast(a, b, conv, pass === "inputGradient", isTraining);
+};
+
+const onMetal: Routine = (pass, [input, weight], shape, { conv, channelsLast }) => {
+  const result = pass === "forward" ? convolveByMps(input, weight, conv, channelsLast) : undefined;
+  return result && viewInLayout(result, shape, channelsLast);
+};
+
+function asOneRow({ kernel, stride, dilation, input, output, padding, groups }: Convolution): Convolution {
+  return {
+    kernel: [1, ...kernel],
+    stride: [1, ...stride],
+    dilation: [1, ...dilation],
+    input: [1, ...input],
+    output: [1, ...output],
+    padding: [[0, 0], ...padding],
+    groups,
+  };
 }
 
-/**
- * Tensor cores idle on an image's three channels. With a stride of 2, two rows of a window can count as the channels of
- * one pixel, under a kernel that is one pixel wide and half as tall, with a stride of 1.
- */
-function inBlocks(input: Value, weight: Value, conv: Convolution): Value | undefined {
-  const [height, span] = conv.kernel.map((length) => Math.ceil(length / 2));
-  const lengths = [conv.output[0] + height - 1, conv.output[1]];
-  const corner = conv.padding.map(([before]) => before);
-  const image = moveAxis(pixelBlocks(input, [...lengths, span], corner), 3, 1);
-  const filters = moveAxis(pixelBlocks(weight, [height, 1, span], [0, 0]), 3, 1);
-  const padding = lengths.map(() => [0, 0] as const);
-  return convolveByRoutine(
-    image,
-    filters,
-    { ...conv, kernel: [height, 1], input: lengths, stride: [1, 1], padding },
-    true,
-  );
-}
-
-function byCudnn(
-  input: Value,
-  weight: Value,
-  conv: Convolution,
-  output: Laid,
-  channelsLast: boolean,
-): Value | undefined {
-  return callCudnn({
-    inputs: [dense(input, channelsLast), dense(weight, channelsLast)],
-    output,
-    scalars: [],
-    settings: [0, ...conv.stride, ...conv.dilation, ...conv.padding.flat()],
-    build: (graph, [x, w, y]) => graph.convolve("forward", x, w, y, conv),
-  });
+/** For operands that are not empty. */
+export function byRoutine(pass: ConvolutionPass): Specialist<ConvParams> {
+  return (operands, params, [{ shape }]) => {
+    const [backend, rank] = [routineBackend(operands[0].device), params.conv.kernel.length];
+    if (!backend || rank > (backend === "cuda" ? 3 : 2)) return undefined;
+    const routine: Routine = { cpu: onCpu, cuda: convolveByCudnn, metal: onMetal }[backend];
+    if (rank > 1) {
+      const result = routine(pass, operands, shape, params);
+      return result && [result];
+    }
+    const rows = operands.map((operand) => expandDims(operand, 2));
+    const result = routine(pass, rows, shape.toSpliced(2, 0, 1), { ...params, conv: asOneRow(params.conv) });
+    return result && [squeeze(result, [2])];
+  };
 }

@@ -29,6 +29,14 @@ export interface Convolution extends Sliding {
   readonly groups: number;
 }
 
+export interface ConvParams {
+  readonly conv: Convolution;
+  /** Whether the caller has the channels last. */
+  readonly channelsLast: boolean;
+  /** Whether it is being differentiated. Its whole network is then planned at once, so any layout will do. */
+  readonly isTraining: boolean;
+}
+
 const LAYOUTS: Layout[][] = [[], ["NCL", "NLC"], ["NCHW", "NHWC"], ["NCDHW", "NDHWC"]];
 
 export function perAxis(operation: string, name: string, given: unknown, rank: number, least: number): number[] {

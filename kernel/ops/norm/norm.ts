@@ -107,13 +107,6 @@ export interface Moments {
   readonly variance: Value;
 }
 
-/** Of each channel, over all the other axes, shaped to broadcast against `x`. */
-export function channelMoments(x: Value, channelAxis: number): Moments {
-  const folding = { axes: [...x.shape.keys()].filter((axis) => axis !== channelAxis), keepDims: true };
-  const center = mean(widen(x), folding);
-  return { mean: center, variance: mean(square(sub(widen(x), center)), folding) };
-}
-
 export function applyAffine(normal: Value, { weight, bias }: Affine): Value {
   const scaled = weight ? mul(normal, weight) : normal;
   return bias ? add(scaled, bias) : scaled;

@@ -1,0 +1,169 @@
+// Cuts a convolution over two axes, or one of its gradients, into tasks for native/routines/conv-channels-last.h.
+
+import { storedInLayout, viewInLayout } from "../../graph/channels-last.js";
+import { DTYPES } from "../../graph/dtype.js";
+import { stored } from "../../graph/evaluate.js";
+import { callRoutine, cpuRoutine, enoughTasks, evenPart } from "../../graph/routine.js";
+import { sizeOf, type Shape } from "../../graph/shape.js";
+import type { Value } from "../../graph/value.js";
+import { astype } from "../elementwise/apply.js";
+import { sum } from "../reduce/reduce.js";
+import { reshape } from "../shapes/views.js";
+import type { Convolution } from "./sliding.js";
+
+/** These match the routine. */
+const PASSES = { pack: 0, convolve: 1, weightGradient: 2 };
+const PANEL = 64;
+const MAX_DEPTH = 1024;
+const MAX_PIXELS = 96;
+const MAX_SCRATCH = 2 ** 19;
+
+/** About how many terms are added to a sum at a time. */
+const BLOCK_DEPTH = 288;
+/** With fewer tiles, transforming the weights costs more than it saves. */
+const LEAST_TILES = 24;
+/** The sum over a batch is cut into about this many tasks whatever the cores, since the cut decides the bits. */
+const GRADIENT_TASKS = 32;
+
+interface Problem {
+  readonly conv: Convolution;
+  readonly isBackward: boolean;
+  readonly isDepthwise: boolean;
+  readonly isWinograd: boolean;
+  readonly images: number;
+  readonly groups: number;
+  /** Of the source and the target, in one group. */
+  readonly channels: number;
+  readonly filters: number;
+  readonly taps: number;
+  /** The target's pixels in one phase of the stride, or its tiles. */
+  readonly places: number;
+}
+
+interface Share {
+  readonly pixels?: number;
+  readonly filters?: number;
+  readonly channels: number;
+}
+
+const partsOf = (length: number, part: number): number => Math.ceil(length / part);
+
+function describe(
+  images: number,
+  weightShape: Shape,
+  conv: Convolution,
+  isBackward: boolean,
+  isTraining: boolean,
+): Problem | undefined {
+  const [own, taps] = [[weightShape[1], weightShape[0] / conv.groups], sizeOf(conv.kernel)];
+  if (taps > MAX_DEPTH || sizeOf(weightShape) > 2 ** 25) return undefined;
+  const isDepthwise = conv.groups > 1 && sizeOf(own) === 1 && taps <= 2 * PANEL;
+  const [channels, filters] = isDepthwise ? [1, conv.groups] : isBackward ? own.toReversed() : own;
+  const target = isBackward ? conv.input.map((length, axis) => partsOf(length, conv.stride[axis])) : conv.output;
+  const [pixels, tiles] = [1, 4].map((side) => images * sizeOf(target.map((length) => partsOf(length, side))));
+  const isWinograd =
+    isTraining &&
+    conv.kernel.every((length) => length === 3) &&
+    sizeOf([...conv.stride, ...conv.dilation, conv.groups]) === 1 &&
+    own.every((count) => count % 16 === 0 && count <= MAX_DEPTH) &&
+    tiles >= LEAST_TILES &&
+    pixels >= 6 * tiles;
+  const [groups, places] = [isDepthwise ? 1 : conv.groups, isWinograd ? tiles : pixels];
+  return { conv, isBackward, isDepthwise, isWinograd, images, groups, channels, filters, taps, places };
+}
+
+function run(
+  problem: Problem,
+  pass: keyof typeof PASSES,
+  inputs: Value[],
+  share: Share,
+  tasks: number,
+  shape: Shape,
+): Value {
+  const { conv, isBackward, isDepthwise, isWinograd, images, groups, channels, filters } = problem;
+  const { device, dtype } = inputs[0];
+  const integers = [
+    [PASSES[pass] + (isWinograd ? 3 : 0), Number(isBackward), Number(isDepthwise), images, groups, channels, filters],
+    [share.pixels ?? 0, share.filters ?? 0, share.channels],
+    ...conv.padding.map(([before], axis) => [
+      ...[conv.input, conv.output, conv.kernel, conv.stride, conv.dilation].map((numbers) => numbers[axis]),
+      before,
+    ]),
+  ].flat();
+  const routine = cpuRoutine(device, "conv-channels-last", { ELEMENT: DTYPES[dtype].stored });
+  return callRoutine({ ...routine, inputs, integers, tasks }, pass === "convolve" ? dtype : "float32", shape);
+}
+
+/** Whole vectors of channels, if they fit, whose windows have about `depth` elements. */
+function channelsFor({ channels, taps }: Problem, depth: number): number {
+  const most = Math.min(Math.max(Math.floor(depth / taps / 16), 1) * 16, Math.floor(MAX_DEPTH / taps));
+  return most < 16 ? evenPart(channels, most) : Math.min(evenPart(channels, most, 16), most);
+}
+
+function blocksOf({ groups, channels, filters }: Problem, blockChannels: number): number {
+  return groups * partsOf(filters, PANEL) * partsOf(channels, blockChannels);
+}
+
+function pack(problem: Problem, weight: Value): Value {
+  const { isWinograd, groups, channels, filters, taps } = problem;
+  const share = { channels: channelsFor(problem, 128) };
+  const shape = [
+    groups,
+    partsOf(filters, PANEL),
+    isWinograd ? 36 : taps,
+    channels,
+    Math.min(partsOf(filters, 16) * 16, PANEL),
+  ];
+  return run(problem, "pack", [stored(weight), stored(weight)], share, blocksOf(problem, share.channels), shape);
+}
+
+function mostPlaces({ isWinograd, isDepthwise, channels }: Problem): number {
+  if (!isWinograd) return isDepthwise ? 18 : MAX_PIXELS;
+  return Math.min(Math.floor((MAX_SCRATCH / 36 - 32) / (channels + PANEL) / 6) * 6, channels <= 128 ? 24 : 48);
+}
+
+/** The convolution of `source`, or going backward the gradient of its input. Undefined if the kernel is too large. */
+export function convolveChannelsLast(
+  source: Value,
+  weight: Value,
+  conv: Convolution,
+  isBackward: boolean,
+  isTraining: boolean,
+): Value | undefined {
+  const problem = describe(source.shape[0], weight.shape, conv, isBackward, isTraining);
+  if (!problem) return undefined;
+  const { isWinograd, images, groups, filters, places } = problem;
+  const share = {
+    pixels: evenPart(places, mostPlaces(problem), 6),
+    filters: evenPart(filters, isWinograd ? MAX_DEPTH : 512, PANEL),
+    channels: isWinograd ? 128 : channelsFor(problem, BLOCK_DEPTH),
+  };
+  const phases = isBackward ? sizeOf(conv.stride) : 1;
+  const tasks = (): number => groups * phases * partsOf(filters, share.filters) * partsOf(places, share.pixels);
+  while (tasks() < enoughTasks() && share.filters > PANEL) share.filters = partsOf(share.filters / 2, PANEL) * PANEL;
+  while (tasks() < enoughTasks() && share.pixels > 12) share.pixels = partsOf(share.pixels / 2, 6) * 6;
+  const shape = [images, groups * filters, ...(isBackward ? conv.input : conv.output)];
+  const inputs = [storedInLayout(source, true), pack(problem, weight)];
+  return viewInLayout(run(problem, "convolve", inputs, share, tasks(), [sizeOf(shape)]), shape, true);
+}
+
+export function weightGradientChannelsLast(
+  input: Value,
+  gradient: Value,
+  conv: Convolution,
+  shape: Shape,
+): Value | undefined {
+  const problem = describe(input.shape[0], shape, conv, false, true);
+  if (!problem) return undefined;
+  const { isWinograd, channels, places } = problem;
+  const share = { pixels: 0, channels: isWinograd ? evenPart(channels, 48, 16) : channelsFor(problem, BLOCK_DEPTH) };
+  const blocks = blocksOf(problem, share.channels);
+  const least = isWinograd ? 128 : 1024;
+  share.pixels = evenPart(places, Math.max(partsOf(places, partsOf(GRADIENT_TASKS, blocks)), least), 32);
+  const chunks = partsOf(places, share.pixels);
+  const tasks = (): number => chunks * blocksOf(problem, share.channels);
+  while (tasks() < enoughTasks() && share.channels > 16) share.channels = partsOf(share.channels / 2, 16) * 16;
+  const inputs = [input, gradient].map((value) => storedInLayout(value, true));
+  const parts = run(problem, "weightGradient", inputs, share, tasks(), [chunks, ...shape]);
+  return astype(chunks === 1 ? reshape(parts, shape) : sum(parts, { axes: [0] }), input.dtype);
+}

@@ -1,0 +1,138 @@
+// Pooling and its gradients, in either layout, with the chain that feeds them inlined and no padded copy. A GPU's thread
+// makes one element, and a CPU's a run of one pixel's channels.
+
+import { liesChannelsLast, viewInLayout } from "../../graph/channels-last.js";
+import { DTYPES } from "../../graph/dtype.js";
+import type { Outline } from "../../graph/primitive.js";
+import { fuseTogether } from "../../graph/shaders/fuse-together.js";
+import { Shader } from "../../graph/shaders/shader.js";
+import { combineTerms, locate } from "../../graph/shaders/walk.js";
+import { sizeOf } from "../../graph/shape.js";
+import type { Value } from "../../graph/value.js";
+import { reachOf, type Sliding } from "./sliding.js";
+
+export interface Averaging extends Sliding {
+  /** For each axis, the range of the padded input that counts toward the divisor. */
+  readonly counted: readonly (readonly [start: number, end: number])[];
+}
+
+/** A result's type while it is being folded, its first value, and MSL for the next from `kept0`, `kept1` and so on. */
+type Fold = readonly [type: string, initial: string, next: string];
+
+interface Pooling {
+  readonly name: string;
+  /** Whether it reads the outputs whose windows cover an input, and not the inputs in an output's window. */
+  readonly isBackward: boolean;
+  /** They may use the operands' elements, `tap`, which is the place in the window, and `share`. */
+  folds(...elements: string[]): readonly Fold[];
+}
+
+const RUN = 256;
+
+const greatest = (x: string): string => `${x} > kept0 || (${x} != ${x} && kept0 == kept0)`;
+
+/** The first of several equal elements wins, and NaN is the greatest. */
+export const MAX: Pooling = {
+  name: "max_pool",
+  isBackward: false,
+  folds: (x) => [
+    ["float", "-INFINITY", `${greatest(x)} ? ${x} : kept0`],
+    ["int", "-1", `${greatest(x)} || kept1 < 0 ? tap : kept1`],
+  ],
+};
+export const TO_WINNERS: Pooling = {
+  name: "max_pool_gradient",
+  isBackward: true,
+  folds: (gradient, winner) => [["float", "0", `kept0 + (int(${winner}) == tap ? ${gradient} : 0.0f)`]],
+};
+export const [AVERAGE, TO_ALL] = ["avg_pool", "avg_pool_gradient"].map((name, at): Pooling => ({
+  name,
+  isBackward: at === 1,
+  folds: (x) => [["float", "0", `kept0 + ${x} * share`]],
+}));
+
+/** Opens a loop over one axis of the source, whose coordinate is `from`. The window's sizes are constants, so it unrolls. */
+function overAxis(sliding: Sliding, axis: number, isBackward: boolean): string {
+  const [kernel, stride, dilation] = [sliding.kernel[axis], sliding.stride[axis], sliding.dilation[axis]];
+  const reach = reachOf(sliding, axis);
+  if (!isBackward) {
+    return `for (int k${axis} = 0; k${axis} < ${kernel}; k${axis}++) {
+      int window${axis} = to${axis}, place${axis} = to${axis} * ${stride} + k${axis} * ${dilation} - p.before${axis};
+      bool fits${axis} = uint(place${axis}) < p.source${axis};`;
+  }
+  return `for (int j${axis} = 0; j${axis} < ${Math.ceil(reach / stride)}; j${axis}++) {
+    int window${axis} = (to${axis} + p.before${axis}) / ${stride} - j${axis}, place${axis} = window${axis};
+    int inside${axis} = to${axis} + p.before${axis} - window${axis} * ${stride}, k${axis} = inside${axis} / ${dilation};
+    bool fits${axis} = uint(place${axis}) < p.source${axis} && inside${axis} < ${reach} && inside${axis} % ${dilation} == 0;`;
+}
+
+function shareOf(shader: Shader, { counted, kernel, stride }: Averaging): string {
+  const counts = counted.map(([start, end], axis) => {
+    const [least, most] = [shader.scalar(`least${axis}`, "int", start), shader.scalar(`most${axis}`, "int", end)];
+    const first = `window${axis} * ${stride[axis]}`;
+    return `float(min(${first} + ${kernel[axis]}, ${most}) - max(${first}, ${least}))`;
+  });
+  return `float share = 1.0f / (${counts.join(" * ")});`;
+}
+
+/** The operands have one shape, and the first is a float. Gives as many of the folds as there are `outlines`. */
+export function poolByShader(
+  pooling: Pooling,
+  operands: readonly Value[],
+  sliding: Sliding | Averaging,
+  outlines: readonly Outline[],
+): Value[] {
+  const [{ device, shape: source }, { shape }] = [operands[0], outlines[0]];
+  const shader = new Shader(device, pooling.name);
+  const { serial, index } = shader;
+  const channelsLast = serial || liesChannelsLast(operands.at(-1)!);
+  const { fused, variables } = fuseTogether(shader, operands);
+  const results = outlines.map(({ dtype }, at) => shader.result(`out${at}`, dtype, [sizeOf(shape)]));
+  const axes = [...sliding.kernel.keys()];
+  const stridesOf = (axis: number): number[] => fused.strides.map((strides) => strides[axis]);
+  const names = ["image", "c", ...axes.map((axis) => `from${axis}`)];
+  const position = combineTerms(
+    ...names.map((name, axis) => locate(shader, [{ length: source[axis], strides: stridesOf(axis) }], name)),
+  );
+  const { before, inside } = fused.aroundLoop(position, stridesOf(1));
+  const runs = Math.ceil(shape[1] / RUN);
+  shader.scalar("channels", "uint", shape[1]);
+  for (const axis of axes) {
+    shader.scalar(`source${axis}`, "uint", source[2 + axis]);
+    shader.scalar(`target${axis}`, "uint", shape[2 + axis]);
+    shader.scalar(`before${axis}`, "int", sliding.padding[axis][0]);
+  }
+
+  const take = (name: string, length: string): string => `${name} = rest % ${length};\nrest /= ${length};\n`;
+  const pixel = axes
+    .toReversed()
+    .map((axis) => take(`int to${axis}`, `p.target${axis}`))
+    .join("");
+  const channel = serial ? take("long run", shader.scalar("runs", "uint", runs)) : take("uint c", "p.channels");
+  const folds = pooling.folds(...variables).slice(0, outlines.length);
+  const each = (line: (fold: Fold, at: number) => string): string => folds.map(line).join("\n");
+  const slot = serial ? "[k]" : "";
+  const eachChannel = (work: string): string =>
+    serial ? `for (long k = 0; k < count; k++) {\nlong c = first + k;\n${work}\n}` : work;
+  const fits = axes.map((axis) => `fits${axis}`).join(" && ");
+  const body = `
+    uint rest = id;
+    ${channelsLast ? channel + pixel : pixel + channel}${index} image = rest;
+    ${serial ? `long first = run * ${RUN}, count = p.channels - first < ${RUN} ? p.channels - first : ${RUN};` : ""}
+    ${each(([type], at) => `${type} folded${at}${serial ? `[${RUN}]` : ""};`)}
+    ${eachChannel(each(([, initial], at) => `folded${at}${slot} = ${initial};`))}
+    ${axes.map((axis) => overAxis(sliding, axis, pooling.isBackward)).join("\n")}
+      ${serial ? `if (!(${fits})) continue;` : "// Loads that depend on no branch are all in flight at once."}
+      ${axes.map((axis) => `${index} from${axis} = fits${axis} ? place${axis} : 0;`).join("\n")}
+      int tap = ${axes.map((axis) => `k${axis} * ${sizeOf(sliding.kernel.slice(axis + 1))}`).join(" + ")};
+      ${"counted" in sliding ? shareOf(shader, sliding) : ""}
+      ${before}${eachChannel(`${inside}${each(([type], at) => `${type} kept${at} = folded${at}${slot};`)}
+        ${each(([, , next], at) => `${serial ? "" : `if (${fits}) `}folded${at}${slot} = ${next};`)}`)}
+    ${axes.map(() => "}").join("\n")}
+    ${serial ? "long start = long(id / p.runs) * p.channels;" : ""}
+    ${eachChannel(each((_, at) => `out${at}[${serial ? "start + c" : "id"}] = ${DTYPES[outlines[at].dtype].stored}(folded${at}${slot});`))}`;
+  if (serial)
+    shader.runThreads(body, shape[0] * sizeOf(shape.slice(2)) * runs, Math.min(shape[1], RUN) * sizeOf(sliding.kernel));
+  else shader.runThreads(body, sizeOf(shape));
+  return results.map((result) => viewInLayout(result, shape, channelsLast));
+}

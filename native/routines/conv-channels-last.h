@@ -1,0 +1,47 @@
+// Convolution and its gradients, on images of ELEMENT whose channels are last. kernel/ops/conv/cpu-channels-last.ts
+// plans the tasks. The passes are one routine so that a network waits for one compile.
+#include "conv-direct.h"
+#include "conv-winograd.h"
+
+namespace {
+
+enum Pass { PackDirect, Direct, WeightGradientDirect, PackWinograd, Winograd, WeightGradientWinograd };
+
+struct Address {
+  char* address;
+
+  template <class T>
+  operator T*() const {
+    return reinterpret_cast<T*>(address);
+  }
+};
+
+}  // namespace
+
+void _mb_entry(const char* arguments, char*, unsigned long first, unsigned long end) {
+  const auto& [grid, buffers, p] = *reinterpret_cast<const Arguments<3, Problem>*>(arguments);
+  SCRATCH(float, scratch, maxScratch);
+  const Address a{(char*)buffers[0].address}, b{(char*)buffers[1].address}, out{(char*)buffers[2].address};
+  for (Task task{long(first)}; task.rest < long(end); task.rest++) {
+    switch (p.pass) {
+      case PackDirect:
+        packDirect(p, task, a, out, scratch);
+        break;
+      case Direct:
+        convolveDirect(p, task, a, b, out, scratch);
+        break;
+      case WeightGradientDirect:
+        weightGradientDirect(p, task, a, b, out, scratch);
+        break;
+      case PackWinograd:
+        packWinograd(p, task, a, out, scratch);
+        break;
+      case Winograd:
+        convolveWinograd(p, task, a, b, out, scratch);
+        break;
+      case WeightGradientWinograd:
+        weightGradientWinograd(p, task, a, b, out, scratch);
+        break;
+    }
+  }
+}

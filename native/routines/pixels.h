@@ -1,0 +1,150 @@
+// What the passes of conv-channels-last.h share: the problem, and moving runs of channels to and from floats.
+#pragma once
+
+#include "tile.h"
+
+namespace {
+
+using Element = ELEMENT;
+
+struct Axis {
+  long input, output, kernel, stride, dilation, padding;
+};
+
+// A pass reads a source image and writes a target. Going backward, those are the convolution's output and input.
+struct Problem {
+  long pass, isBackward, isDepthwise, images, groups;
+  // The source's and the target's, in one group. A depthwise problem has one group of one channel, and each of its
+  // filters reads the source's channel of the same number.
+  long channels, filters;
+  // A task's share. Winograd's passes count tiles in place of pixels.
+  long taskPixels, taskFilters, blockChannels;
+  Axis y, x;
+
+  long taps() const { return y.kernel * x.kernel; }
+  long sourceStep() const { return isDepthwise ? filters : groups * channels; }
+  long targetStep() const { return groups * filters; }
+};
+
+// Packed weights are [group, panel, tap, channel, filter of the panel].
+constexpr long panelFilters = 64;
+constexpr long maxDepth = 1024, maxScratch = 1 << 19;
+
+_MB_INLINE long pitchOf(const Problem& p) { return lesser(partsOf(p.filters, 16) * 16, panelFilters); }
+
+_MB_INLINE long panelStart(const Problem& p, long group, long filter, long taps) {
+  return (group * partsOf(p.filters, panelFilters) + filter / panelFilters) * taps * p.channels * pitchOf(p);
+}
+
+// Splits the number of a task into where it starts along each axis.
+struct Task {
+  long rest;
+
+  long next(long length, long part) {
+    const long parts = partsOf(length, part), start = rest % parts * part;
+    rest /= parts;
+    return start;
+  }
+};
+
+typedef unsigned Words __attribute__((vector_size(4 * width)));
+typedef unsigned short Shorts __attribute__((vector_size(2 * width), aligned(2), may_alias));
+
+template <class T>
+_MB_INLINE Vector loadElements(const T* from) {
+  if constexpr (msl::_mb::same<T, bfloat>) {
+    return Vector(__builtin_convertvector(*reinterpret_cast<const Shorts*>(from), Words) << 16);
+  }
+  return load(from);
+}
+
+template <class T>
+_MB_INLINE void storeElements(Vector vector, T* to) {
+  if constexpr (msl::_mb::same<T, float>) {
+    vectorAt(to) = vector;
+  } else if constexpr (msl::_mb::same<T, bfloat>) {
+    const Words bits = Words(vector), isNumber = Words(vector == vector);
+    const Words rounded = ((bits + 0x7FFF + (bits >> 16 & 1)) & isNumber) | (0x7FC00000 & ~isNumber);
+    *reinterpret_cast<Shorts*>(to) = __builtin_convertvector(rounded >> 16, Shorts);
+  } else {
+    for (int i = 0; i < width; i++) to[i] = T(vector[i]);
+  }
+}
+
+// Writes whole vectors, and reads nothing from `end` on.
+_MB_INLINE void readRun(const Element* from, const Element* end, long count, float* to) {
+  const long whole = from + count + width <= end ? count : count / width * width;
+  long i = 0;
+  for (; i < whole; i += width) {
+    vectorAt(to + i) = loadElements(from + i);
+    asm("");
+  }
+  _Pragma("GCC unroll 1") for (; i < count; i++) {
+    to[i] = float(from[i]);
+    asm("");
+  }
+}
+
+// Writes whole vectors.
+_MB_INLINE void clearRun(float* to, long count) {
+  for (long i = 0; i < count; i += width) {
+    vectorAt(to + i) = Vector{};
+    asm("");
+  }
+}
+
+_MB_INLINE void writeRun(const float* from, long count, Element* to) {
+  long i = 0;
+  for (; i + width <= count; i += width) {
+    storeElements(load(from + i), to + i);
+    asm("");
+  }
+  _Pragma("GCC unroll 1") for (; i < count; i++) {
+    to[i] = Element(from[i]);
+    asm("");
+  }
+}
+
+// `multiplyPanel` for up to `panelFilters` columns.
+template <class Rows>
+void multiplyFilters(Matrix<float> left, long rows, Rows right, long filters, long depth, Target target) {
+  for (long f = 0; f < filters; f += tileColumns, right.start += tileColumns, target.start += tileColumns) {
+    multiplyPanel(left, rows, right, lesser(tileColumns, filters - f), depth, target);
+  }
+}
+
+// Some channels and filters of one group.
+struct Block {
+  long group, channel, channels, filter, filters;
+};
+
+_MB_INLINE Block nextBlock(const Problem& p, Task& task) {
+  const long channel = task.next(p.channels, p.blockChannels), filter = task.next(p.filters, panelFilters);
+  return {task.next(p.groups, 1), channel, lesser(p.blockChannels, p.channels - channel), filter,
+          lesser(panelFilters, p.filters - filter)};
+}
+
+// Copies a block of the weights to [channel, tap, panelFilters], padded with zeros to whole vectors.
+void readWeights(const Problem& p, const Element* weights, const Block& b, float* to) {
+  const long taps = p.taps(), step = p.channels * taps;
+  if (!p.isBackward || p.isDepthwise) {
+    const Element* start = weights + (b.group * p.filters + b.filter) * step + b.channel * taps;
+    return pack(Matrix<Element>{start, 1, step}, b.channels * taps, b.filters, to, panelFilters);
+  }
+  for (long c = 0; c < b.channels; c++) {
+    const Element* start = weights + ((b.group * p.channels + b.channel + c) * p.filters + b.filter) * taps;
+    // Whole squares transpose fastest. The rows past the last tap are overwritten, or never read.
+    const bool hasRoom = start + b.filters * taps + width <= weights + p.groups * p.filters * step;
+    const long rows = hasRoom && taps > 1 ? partsOf(taps, width) * width : taps;
+    pack(Matrix<Element>{start, 1, taps}, rows, b.filters, to + c * taps * panelFilters, panelFilters);
+  }
+}
+
+// From [channel, tap, panelFilters] to one chunk's share of the weights' gradient.
+void writeWeights(const Problem& p, const float* from, const Block& b, long chunk, float* out) {
+  const long step = p.channels * p.taps();
+  float* to = out + ((chunk * p.groups + b.group) * p.filters + b.filter) * step + b.channel * p.taps();
+  copyMatrix({from, 1, panelFilters}, b.filters, b.channels * p.taps(), to, step);
+}
+
+}  // namespace
