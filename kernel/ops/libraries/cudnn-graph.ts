@@ -44,6 +44,7 @@ const TENSOR = {
 /** For each, the kind of its operation and the name of its first attribute. */
 const CONVOLUTIONS = { forward: [10, 700], inputGradient: [12, 706], weightGradient: [11, 712] };
 export type ConvolutionPass = keyof typeof CONVOLUTIONS;
+const HEURISTICS = { quick: 0, learned: 1 };
 const CROSS_CORRELATION = 1;
 export const ALIGNMENT = 16;
 
@@ -67,6 +68,8 @@ export class CudnnGraph {
   readonly dataType: DataType;
   /** Releases before this one, such as 91002 for 9.10.2, are not to run it. */
   leastVersion = 0;
+  /** Which of cuDNN's models ranks the engines. Neither times them. */
+  heuristic: keyof typeof HEURISTICS = "quick";
 
   constructor(dtype: DType) {
     this.dataType = dtype as DataType;
@@ -161,7 +164,7 @@ export class CudnnGraph {
     const refused = [...Object.values(inexact), ...(this.dataType === "float32" ? [tensorCore] : [])];
     const counted = (items: readonly (number | number[])[]): string => `${items.length} ${items.flat().join(" ")}`;
     const lists = [refused, this.#descriptors, this.#operations].map(counted);
-    return [this.leastVersion, this.#buffers, this.#scalars, ...lists].join(" ");
+    return [this.leastVersion, HEURISTICS[this.heuristic], this.#buffers, this.#scalars, ...lists].join(" ");
   }
 
   #tensor(id: number, dataType: DataType, shape: Shape, strides: readonly number[], flag?: number): Node {

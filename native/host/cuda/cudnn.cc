@@ -39,7 +39,7 @@ enum Name {
   PackWorkspace = 1003,
   EngineNotes = 1303,
 };
-constexpr int quickHeuristic = 0, fallbackHeuristic = 2, maxNotes = 32, maxConfigs = 64;
+constexpr int fallbackHeuristic = 2, maxNotes = 32, maxConfigs = 64;
 constexpr int64_t maxWorkspaceBytes = 1 << 30;
 
 // One for the process. Plans are made on one thread and run on another, and the lock keeps those apart.
@@ -94,6 +94,7 @@ class Plan {
 
   Plan(Cudnn& cudnn, const std::string& text) : cudnn(cudnn), numbers(text) {
     if (next() > int64_t(cudnn.version())) throw std::runtime_error("this release of cuDNN is too old");
+    const int heuristic = next();
     bufferCount = next();
     scalarCount = next();
     refusedNotes = list<int>();
@@ -102,7 +103,7 @@ class Plan {
     cudnn.set(graph, GraphOperations, DescriptorType, descriptorList());
     cudnn.set(graph, GraphHandle, HandleType, std::vector{cudnn.handle});
     cudnn.check(cudnn.finalize(graph.get()));
-    if (!choose(graph, quickHeuristic) && !choose(graph, fallbackHeuristic))
+    if (!choose(graph, heuristic) && !choose(graph, fallbackHeuristic))
       throw std::runtime_error("cuDNN has no suitable engine");
   }
 
