@@ -1,17 +1,23 @@
 // Imports nothing, so that the kernel can listen without loading the library.
 
-export interface CompileListener {
-  /** Shaders have joined the queue of those to compile, or have left it unbuilt if `count` is negative. */
-  queued(count: number): void;
-  compiled(): void;
-  /** Called many times a second while JavaScript waits for a compiler. */
-  waited(milliseconds: number): void;
+export interface CompileNews {
+  /** The shaders that are queued or being compiled. */
+  readonly remaining: number;
+  /** Since the last news. */
+  readonly compiled: number;
+  readonly waitedMs: number;
 }
 
-let listener: CompileListener | undefined;
+/** How the id of the display that shows them begins. */
+export const COMPILES_DISPLAY = "metalbook-compiles-";
 
-export function listenToCompiles(next: CompileListener | undefined): void {
+let listener: ((news: CompileNews) => void) | undefined;
+
+/** It is called as each compile ends, and many times a second while JavaScript waits for one. */
+export function listenToCompiles(next: typeof listener): void {
   listener = next;
 }
 
-export const compileListener = (): CompileListener | undefined => listener;
+export function announceCompiles(news: CompileNews): void {
+  listener?.(news);
+}

@@ -22,7 +22,9 @@ import { Library } from "./library.js";
 import { createPrompt } from "./prompt.js";
 import { type CommCall, CommRegistry } from "./protocol/comms.js";
 import type { HeapWatch } from "./protocol/heap-watch.js";
+import { listenToCompiles } from "../base/compile-listener.js";
 import type { Json } from "../base/json.js";
+import { CompileLine } from "./compile-line.js";
 import type { ExecuteCall, Execution, Origin } from "./protocol/link.js";
 import { signalChildren } from "./protocol/process-tree.js";
 import type { SocketThread } from "./protocol/socket-thread.js";
@@ -94,6 +96,8 @@ export function startSession(
   };
   variables.preload("display", () => strict("display", Object.assign(display, library.displayExtras(display, stage))));
   listenToDownloads((name, totalBytes) => library.downloadBar(display, name, totalBytes));
+  let compileLine: CompileLine | undefined;
+  listenToCompiles((news) => compileLine?.hear(news));
   variables.preload("prompt", () => strict("prompt", createPrompt(ask)));
   variables.preload("comms", () => strict("comms", comms.api));
   recorder.start(comms.api);
@@ -110,7 +114,10 @@ export function startSession(
   async function execute({ code, count, storeHistory, userExpressions }: ExecuteCall): Promise<Execution> {
     // Children of the last cell keep the pipes that they were given, so that their output stays with it.
     if (latestCell?.liveChildren.length) sockets.captureDescriptors(latestCell.origin);
-    if (!origin().silent) latestCell = jobs.current;
+    const from = origin();
+    if (!from.silent) latestCell = jobs.current;
+    // It bypasses the recorder, so that no provenance goes with it.
+    compileLine = from.silent ? undefined : new CompileLine((...message) => sockets.publish(from, ...message));
 
     const source = { name: storeHistory ? `In [${count}]` : "In [ ]", text: code };
     const { result, help } = await evaluator.run(source).catch((thrown: unknown) => {
@@ -159,6 +166,10 @@ export function startSession(
   };
 
   function answer(method: string, outcome: Outcome<unknown>): void {
+    if (method === "execute") {
+      compileLine?.settle();
+      compileLine = undefined;
+    }
     if ("value" in outcome) return sockets.succeed(outcome.value);
     const error = tracebacks.report(outcome.thrown);
     if (method === "execute") return sockets.succeed({ error, userExpressions: {} } satisfies Execution);

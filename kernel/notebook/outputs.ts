@@ -1,5 +1,6 @@
 // Gathers a kernel's messages into cells' outputs, as a front end does.
 
+import { COMPILES_DISPLAY } from "../base/compile-listener.js";
 import type { Json } from "../base/json.js";
 import type { Message } from "./kernel-client.js";
 import { type Cell, isRich, joinLines, type Output, type RichOutput, splitLines, WIDGET_VIEW } from "./notebook.js";
@@ -12,6 +13,8 @@ export class Outputs {
   hear(cell: Cell, { type, content }: Message): void {
     const { data, metadata = {}, transient } = content as { data: Json; metadata?: Json; transient?: Json };
     const id = transient?.display_id;
+    // It says only whether the cache was warm.
+    if (String(id).startsWith(COMPILES_DISPLAY)) return;
     if (type === "execute_input") {
       cell.execution_count = content.execution_count as number;
     } else if (type === "clear_output") {

@@ -10,6 +10,7 @@ import { fileURLToPath } from "node:url";
 import { stripVTControlCharacters } from "node:util";
 import jmp from "jmp";
 import { Dealer, Subscriber } from "zeromq";
+import { COMPILES_DISPLAY } from "#kernel/base/compile-listener.js";
 
 export const KERNEL_MAIN = fileURLToPath(new URL("../../dist/main.js", import.meta.url));
 const CHANNELS = ["shell", "control", "stdin", "iopub", "hb"];
@@ -27,6 +28,8 @@ export class Exchange {
   reply;
   /** The IOPub messages whose parent is this request. */
   messages = [];
+  /** Those of the line about compiles are kept apart, since a cold cache may add them to any cell. */
+  compiles = [];
 
   constructor(client, request) {
     this.client = client;
@@ -137,6 +140,7 @@ export class KernelClient extends EventEmitter {
       if (!message) throw new Error(`jmp rejected a message on ${channel}`);
       const exchange = this.#exchanges.get(message.parent_header.msg_id);
       if (!exchange || channel === "stdin") this.unsolicited.push(message);
+      else if (message.content.transient?.display_id?.startsWith(COMPILES_DISPLAY)) exchange.compiles.push(message);
       else if (channel === "iopub") exchange.messages.push(message);
       else Object.assign(exchange, { reply: message.content, replyMessage: message });
       this.emit("change");

@@ -27,14 +27,26 @@ function jupytersPython(): string[] {
   return /^\/(.*\/)?python[\d.]*$/.test(program) ? [program] : [];
 }
 
+const searchPaths = new Map<string, string[]>();
+
+/** Python is asked once, though each library is a search of its own. */
+function searchPathOf(python: string): string[] {
+  const { PATH, PYTHONPATH, HOME } = process.env;
+  const key = JSON.stringify([python, PATH, PYTHONPATH, HOME]);
+  if (searchPaths.has(key)) return searchPaths.get(key)!;
+  const script = "import sys; print(*sys.path, sep='\\n')";
+  const { stdout, status } = spawnSync(python, ["-c", script], { encoding: "utf8", timeout: pythonTimeoutMs });
+  // The empty entry means the notebook's folder, whose files the user may not have looked at.
+  const folders = stdout?.split("\n").filter(isAbsolute) ?? [];
+  if (status === 0) searchPaths.set(key, folders);
+  return folders;
+}
+
 function* packageFolders(): Generator<string> {
   yield* orNothing(() => [ownPipFolder()]);
   const { METALBOOK_PYTHON } = process.env;
   for (const python of METALBOOK_PYTHON ? [METALBOOK_PYTHON] : ["python3", ...orNothing(jupytersPython)]) {
-    const script = "import sys; print(*sys.path, sep='\\n')";
-    const { stdout } = spawnSync(python, ["-c", script], { encoding: "utf8", timeout: pythonTimeoutMs });
-    // The empty entry means the notebook's folder, whose files the user may not have looked at.
-    yield* stdout?.split("\n").filter(isAbsolute) ?? [];
+    yield* searchPathOf(python);
   }
 }
 

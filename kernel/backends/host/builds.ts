@@ -1,5 +1,5 @@
 // Runs compilers side by side. There is no event loop to rely on, so the queue moves whenever it is asked about a build.
-import { compileListener } from "../../base/compile-listener.js";
+import { announceCompiles } from "../../base/compile-listener.js";
 import { threadCount } from "../../base/installation/cores.js";
 import { uninterrupted } from "../../base/interrupts.js";
 import { addToCache, entryName, findInCache, isStillCached } from "./shader-cache.js";
@@ -45,6 +45,10 @@ const waiting = new Set<Build>();
 const running = new Map<Build, Running>();
 let atOnce: number | undefined;
 
+function announce(compiled: number, waitedMs: number): void {
+  announceCompiles({ remaining: waiting.size + running.size, compiled, waitedMs });
+}
+
 /** A file in the cache, which is compiled if it is not there. */
 export class Build {
   readonly #name: string;
@@ -73,9 +77,9 @@ export class Build {
   static stopAll(): void {
     for (const build of running.keys()) build.#collect(0);
     for (const { compilation } of running.values()) compilation.stop();
-    compileListener()?.queued(-waiting.size - running.size);
     running.clear();
     waiting.clear();
+    announce(0, 0);
   }
 
   get isDone(): boolean {
@@ -87,7 +91,6 @@ export class Build {
     if (this.isDone || this.#error || this.#isQueued || (this.#path = findInCache(this.#name))) return;
     this.#attempts = 0;
     waiting.add(this);
-    compileListener()?.queued(1);
   }
 
   /** Waits for the file. A build that has thrown its error may be tried again. */
@@ -98,7 +101,7 @@ export class Build {
       Build.advance();
       if (this.#isQueued) (running.has(this) ? this : running.keys().next().value!).#collect(pollMs);
       const now = performance.now();
-      compileListener()?.waited(now - since);
+      announce(0, now - since);
       since = now;
     }
     if (this.#path !== undefined) return this.#path;
@@ -153,7 +156,6 @@ export class Build {
     running.get(this)?.compilation.stop();
     running.delete(this);
     waiting.delete(this);
-    if (error) compileListener()?.queued(-1);
-    else compileListener()?.compiled();
+    announce(error ? 0 : 1, 0);
   }
 }

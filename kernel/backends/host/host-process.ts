@@ -34,7 +34,12 @@ export class HostProcess {
 
   request(name: string, fields: readonly (string | number)[] = [], descriptor = -1): Reply {
     this.send(name, fields, descriptor);
-    for (;;) {
+    return this.reply();
+  }
+
+  /** Waits for the reply to the last request. `meanwhile` is called many times a second. */
+  reply(meanwhile?: () => void): Reply {
+    for (; ; meanwhile?.()) {
       const reply = this.receive(pollMs);
       if (reply) return reply;
     }

@@ -1,6 +1,6 @@
 import type { Pipeline, PipelineSource } from "../../device/backend.js";
 import { BuiltInSource } from "../../device/built-in.js";
-import type { Build } from "./builds.js";
+import { Build } from "./builds.js";
 import type { HostProcess } from "./host-process.js";
 import { isStillCached } from "./shader-cache.js";
 import { type Compiler, type Tuning, buildKernel, builtInBuild } from "./toolchain.js";
@@ -86,8 +86,9 @@ export class Pipelines {
 
   load(host: HostProcess, pipeline: HostPipeline): void {
     const [name, ...fields] = pipeline.request();
-    const reply = host.request(name, [pipeline.id, ...fields]);
-    const [maxThreads = 0, threadgroupBytes = 0, workspaceBytes = 0] = reply.fields.map(Number);
+    host.send(name, [pipeline.id, ...fields]);
+    // A library may take a second to load, in which the compilers should not run out of work.
+    const [maxThreads = 0, threadgroupBytes = 0, workspaceBytes = 0] = host.reply(Build.advance).fields.map(Number);
     pipeline.workspaceBytes = workspaceBytes;
     pipeline.maxThreads = maxThreads;
     pipeline.staticThreadgroupMemoryLength = threadgroupBytes;
