@@ -169,6 +169,7 @@ export class SystemCompiler implements Compiler {
     // Clang's assembly for Arm does not say which instructions the assembler is to allow.
     const assembling = this.isX86 ? [] : this.processor;
     const args = [...assembling, "-nostdlib", "-o", output, "-x", "assembler", "-", ...linking];
+    if (!this.isClang) args.push("-fno-use-linker-plugin");
     // Only this step has temporary files. Beside the output, they make one folder all that must have room.
     const { log } = runCompiler([this.command, ...args], assembly, { TMPDIR: dirname(output) });
     if (log === undefined) checkExecutable(output);

@@ -15,7 +15,7 @@ import type {
 import type { CoreML } from "../../device/core-ml.js";
 import { addon as hostAddon } from "../host/addon.js";
 import { type Addon, type DeviceFacts, loadAddon } from "./addon.js";
-import { AppleCompiler, type ShaderPipeline } from "./compiler.js";
+import { AppleCompiler, ShaderPipeline } from "./compiler.js";
 import { AppleCoreML } from "./core-ml.js";
 import { Dispatcher } from "./dispatcher.js";
 import { type MetalMemory, Pool, isReachable } from "./memory.js";
@@ -92,7 +92,17 @@ class MetalBackend implements Backend {
   }
 
   compile(source: PipelineSource): Pipeline {
-    return this.compiler.pipeline(source);
+    const pipeline = new ShaderPipeline(this.compiler, source);
+    if (!source.library.builtIn) pipeline.build();
+    return pipeline;
+  }
+
+  precompile(pipeline: Pipeline): void {
+    if (pipeline instanceof ShaderPipeline) this.compiler.start(pipeline);
+  }
+
+  finishCompiles(): void {
+    this.compiler.finishStarted();
   }
 
   routine(name: string, defines: RoutineDefines): Pipeline | undefined {
@@ -100,13 +110,13 @@ class MetalBackend implements Backend {
   }
 
   prepare(pipeline: ShaderPipeline, _bindings: Bindings, { threadgroup: [x, y, z] }: Grid): void {
-    this.compiler.makeRoom(pipeline, x * y * z);
+    this.compiler.makeRoom(pipeline.build(), x * y * z);
   }
 
   dispatch(pipeline: ShaderPipeline | GraphPipeline, bindings: Bindings, grid: Grid): void {
     if (pipeline instanceof GraphPipeline) return this.stream.add(pipeline.work(bindings.buffers as MetalMemory[]));
     this.prepare(pipeline, bindings, grid);
-    this.dispatcher.dispatch(pipeline, bindings, grid);
+    this.dispatcher.dispatch(pipeline.build(), bindings, grid);
   }
 
   mark(): Mark {

@@ -3,7 +3,7 @@ import type { Bindings, Grid } from "../../device/backend.js";
 import { Sampler } from "../../device/sampler.js";
 import type { Placement } from "../../msl/argument-layout.js";
 import type { Addon, Binding, DeviceHandle, Handle, TextureDescriptor } from "./addon.js";
-import type { ShaderPipeline } from "./compiler.js";
+import type { BuiltPipeline } from "./compiler.js";
 import { type MetalMemory, type Pool, isTexture } from "./memory.js";
 import type { Stream } from "./stream.js";
 import type { Transfers } from "./transfers.js";
@@ -29,7 +29,7 @@ export class Dispatcher {
     private readonly transfers: Transfers,
   ) {}
 
-  dispatch({ source, facts, indices }: ShaderPipeline, given: Bindings, grid: Grid): void {
+  dispatch({ source, facts, indices }: BuiltPipeline, given: Bindings, grid: Grid): void {
     const { placements, logSlot } = source.layout;
     const bindings: Binding[] = [];
     const [reads, writes]: MetalMemory[][] = [[], []];

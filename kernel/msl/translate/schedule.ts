@@ -2,7 +2,7 @@ import type { KernelSignature } from "../shader.js";
 import { simdFunctions } from "../standard-library.js";
 
 /** How the CPU runs a kernel's threads; see native/metal_stdlib/runtime/cpu_entry.h. */
-export type Schedule = "rows" | "groups" | "fibers" | "phases" | "merged_phases";
+export type Schedule = "line" | "rows" | "groups" | "fibers" | "phases" | "merged_phases";
 
 /** Whether its threads wait for each other. */
 export function cooperates({ uses }: KernelSignature): boolean {
@@ -27,6 +27,9 @@ export function knowsItsGroup(kernel: KernelSignature): boolean {
 }
 
 /** The schedule that needs no change to the kernel's code. */
-export function plainSchedule(kernel: KernelSignature): Schedule {
-  return cooperates(kernel) ? "fibers" : knowsItsGroup(kernel) ? "groups" : "rows";
+export function plainSchedule(kernel: KernelSignature, isOurs: boolean): Schedule {
+  if (knowsItsGroup(kernel)) return cooperates(kernel) ? "fibers" : "groups";
+  // A user may give such a kernel a grid of more axes, and count on each thread running.
+  const hasOneAxis = kernel.parameters.every((each) => each.kind !== "built-in" || each.dimensions === 1);
+  return isOurs && hasOneAxis ? "line" : "rows";
 }

@@ -109,7 +109,7 @@ export class Translation {
     return this.withEntry(
       specialization,
       this.withConstants(specialization.constants),
-      plainSchedule(specialization.kernel),
+      plainSchedule(specialization.kernel, !specialization.guarded),
     );
   }
 

@@ -7,7 +7,7 @@ _MB_NAMESPACE(_mb)
 
 using _mb_abi::Grid;
 
-enum class Schedule { rows, groups, fibers, phases, merged_phases };
+enum class Schedule { line, rows, groups, fibers, phases, merged_phases };
 
 struct Triple {
   unsigned x, y = 0, z = 0;

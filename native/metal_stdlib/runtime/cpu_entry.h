@@ -71,6 +71,20 @@ _MB_INLINE Triple group_at(const Grid& grid, unsigned long number) {
 // The user's code is inlined into these, and keeps its lines only if they have some.
 _MB_SHOW_LINES;
 
+// For one of our kernels that asks only for its place along x. With one loop to optimize, it compiles a fifth sooner.
+template <class Kernel>
+__attribute__((flatten)) int run_line(const char* arguments, char* shared, unsigned long first, unsigned long end) {
+  const Block<Kernel::size> block = *reinterpret_cast<const Block<Kernel::size>*>(arguments);
+  const Grid& grid = block.grid();
+  const unsigned long reach = end * grid.group_size[0];
+  const unsigned stop = reach < grid.threads[0] ? reach : grid.threads[0];
+  int signs = 0;
+  _MB_INDEPENDENT for (unsigned x = first * grid.group_size[0]; x < stop; x++) {
+    run_thread<Kernel>(block.bytes, shared, {grid, {}, {}, {}, {x}, 0}, signs);
+  }
+  return signs;
+}
+
 // For a kernel that knows nothing of its threadgroup: neighbouring groups merge into long rows.
 template <class Kernel>
 __attribute__((flatten)) int run_rows(const char* arguments, char* shared, unsigned long first, unsigned long end) {
@@ -167,7 +181,8 @@ _MB_INLINE void run(const char* arguments, char* shared, unsigned long first, un
 #ifdef _MB_CHECKED
   signs = run_fibers<Kernel>(arguments, shared, first, end);
 #else
-  if constexpr (Kernel::schedule == Schedule::rows) signs = run_rows<Kernel>(arguments, shared, first, end);
+  if constexpr (Kernel::schedule == Schedule::line) signs = run_line<Kernel>(arguments, shared, first, end);
+  else if constexpr (Kernel::schedule == Schedule::rows) signs = run_rows<Kernel>(arguments, shared, first, end);
   else if constexpr (Kernel::schedule == Schedule::groups) signs = run_groups<Kernel>(arguments, shared, first, end);
   else if constexpr (Kernel::schedule == Schedule::fibers) signs = run_fibers<Kernel>(arguments, shared, first, end);
   else signs = run_phases<Kernel, Kernel::schedule == Schedule::merged_phases>(arguments, shared, first, end);
