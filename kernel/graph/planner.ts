@@ -8,6 +8,7 @@ import { defineCode } from "./code.js";
 import { checksFrom, recorder } from "./commands.js";
 import { computedValue } from "./compute.js";
 import { DTYPES } from "./dtype.js";
+import { fuseEpilogue, groupEpilogues } from "./epilogue.js";
 import { copyOf, evaluate, stored } from "./evaluate.js";
 import { countReaders, isWorthStoring } from "./fusion.js";
 import { GraphKey, isWindow, isZeros } from "./graph-key.js";
@@ -41,9 +42,16 @@ class StandIns {
   readonly #results = new Map<Call, readonly Value[]>();
 
   add(node: Value): Value {
-    const value = this.#make(node);
-    this.#values.push(value);
-    return value;
+    return (this.#values[node.step] ??= this.#make(node));
+  }
+
+  /** The nodes to add. Of a run whose primitive takes on its epilogue, that is only the last. */
+  *fusing(runs: readonly (readonly Value[])[]): Generator<Value> {
+    for (const run of runs) {
+      const fused = run.length > 1 && fuseEpilogue(run, this.#of);
+      if (fused) this.#values[run.at(-1)!.step] = fused;
+      yield* fused ? run.slice(-1) : run;
+    }
   }
 
   readonly #of = (node: Value): Value => this.#values[node.step];
@@ -104,7 +112,7 @@ function makePlan({ nodes }: GraphKey, roots: readonly Value[]): Planned {
   const results = new Map<Value, { buffer: Buffer; source: string | undefined; checks: readonly Check[] }>();
   const taken = new Set<Buffer>();
   const work = (): void => {
-    for (const node of nodes) {
+    for (const node of standIns.fusing(groupEpilogues(nodes, isRoot))) {
       const value = standIns.add(node);
       if (node.form.kind === "stored") taken.add(evaluate(value));
       else if (isRoot.has(node) || (node.isKept && node.form.kind === "view")) evaluate(value);

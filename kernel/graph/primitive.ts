@@ -3,6 +3,7 @@
 import { inheritChecks } from "./checks.js";
 import { recorder } from "./commands.js";
 import type { DType } from "./dtype.js";
+import type { Epilogue } from "./epilogue.js";
 import { autocastDType } from "./precision.js";
 import type { Shape } from "./shape.js";
 import { isTaping, isTracked, tapeOutputs, untaped } from "./tape.js";
@@ -58,6 +59,8 @@ export interface Definition<Params> {
   readonly gradient: GradientRule<Params> | "none" | "fallback";
   /** In order of preference. The last one is portable, and takes any work. */
   readonly implementations: readonly [...Specialist<Params>[], Implementation<Params>];
+  /** For a primitive of one output in a plan: stores the epilogue's result in its place, or queues nothing. */
+  withEpilogue?(inputs: readonly Value[], params: Params, epilogue: Epilogue): Value | undefined;
 }
 
 /** There is at least one input. All have been validated, and are on one device. */
@@ -70,7 +73,7 @@ function exactly<Result>(work: () => Result): Result {
 }
 
 export function definePrimitive<Params = undefined>(definition: Definition<Params>): Primitive<Params> {
-  const { name, shape, gradient, implementations } = definition;
+  const { name, shape, gradient, implementations, withEpilogue } = definition;
   const fallback = implementations.at(-1) as Implementation<Params>;
 
   const implement: Implementation<Params> = (inputs, params, outputs) => {
@@ -81,7 +84,7 @@ export function definePrimitive<Params = undefined>(definition: Definition<Param
     if (listener) listener.operation = undefined;
     return results;
   };
-  const operation = { name, implement: implement as Implementation<unknown> };
+  const operation = { name, implement: implement as Implementation<unknown>, withEpilogue };
 
   const record = (inputs: readonly Value[], params: Params, outlines: readonly Outline[]): readonly Value[] => {
     const [call, checks] = [new Call(operation, inputs, params, outlines), inheritChecks(inputs)];

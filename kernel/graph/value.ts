@@ -6,6 +6,7 @@ import { styleOf } from "./shaders/style.js";
 import { sizeOf, type Shape } from "./shape.js";
 import { NO_CHECKS, type Check } from "./checks.js";
 import type { Code } from "./code.js";
+import type { Epilogue } from "./epilogue.js";
 import { acquire, discard } from "./commands.js";
 import type { ScalarArgument } from "./live-scalar.js";
 
@@ -64,6 +65,7 @@ export class Call {
     readonly operation: {
       readonly name: string;
       implement(inputs: readonly Value[], params: unknown, outlines: Call["outlines"]): readonly Value[];
+      withEpilogue?(inputs: readonly Value[], params: unknown, epilogue: Epilogue): Value | undefined;
     },
     readonly inputs: readonly Value[],
     readonly params: unknown,

@@ -1,17 +1,15 @@
 // Linear maps, attention and dropout, as users call them.
 
 import { checkNumber, checkOptions, quote } from "../base/validate.js";
-import { isFloat } from "../graph/dtype.js";
-import { astype, where } from "../ops/elementwise/apply.js";
-import { add, ge, mul } from "../ops/elementwise/elementwise.js";
+import { where } from "../ops/elementwise/apply.js";
+import { ge, mul } from "../ops/elementwise/elementwise.js";
 import { matmul } from "../ops/matmul/matmul.js";
 import { random, type Seed } from "../ops/random/random.js";
 import { transpose } from "../ops/shapes/views.js";
-import { formatShape } from "../graph/shape.js";
+import { formatShape, sameShape } from "../graph/shape.js";
 import type { Tensor, TensorLike } from "../tensor/tensor.js";
 import { beside, checkFraction, onValue, optional } from "./arguments.js";
 import { attention as attend } from "../ops/attention/attention.js";
-import { perChannel } from "../ops/conv/conv.js";
 
 /** x × weightᵀ + bias, for a weight of [outputs, inputs]. */
 export function linear(x: TensorLike, weight: TensorLike, options: { readonly bias?: TensorLike } = {}): Tensor {
@@ -24,11 +22,13 @@ export function linear(x: TensorLike, weight: TensorLike, options: { readonly bi
           "which should be [outputs, inputs].",
       );
     }
-    const product = matmul(value, transpose(matrix));
     const bias = optional("linear", value, options.bias);
-    if (!bias) return product;
-    const total = add(product, perChannel("linear", "bias", bias, product, product.shape.length - 1));
-    return isFloat(product.dtype) ? astype(total, product.dtype) : total;
+    if (bias && !sameShape(bias.shape, [matrix.shape[0]])) {
+      throw new RangeError(
+        `linear: bias has shape ${formatShape(bias.shape)}, but the weight has ${matrix.shape[0]} outputs.`,
+      );
+    }
+    return matmul(value, transpose(matrix), bias);
   });
 }
 

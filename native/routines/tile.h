@@ -33,7 +33,12 @@ struct Target {
   bool adds;
 };
 
-template <int Vectors, class Rows>
+// How a tile takes one term: from a word of the left matrix, and a vector of words of the right.
+struct FloatTerms {
+  static _MB_INLINE Vector add(Vector sum, float left, Vector right) { return sum + left * right; }
+};
+
+template <int Vectors, class Rows, class Terms = FloatTerms>
 __attribute__((noinline)) void multiplyTile(Matrix<float> left, long rows, Rows right, long depth, Target target) {
   const float* lefts[tileRows];
   Vector sums[tileRows][Vectors];
@@ -48,7 +53,7 @@ __attribute__((noinline)) void multiplyTile(Matrix<float> left, long rows, Rows 
     Vector rights[Vectors];
     UNROLLED for (int v = 0; v < Vectors; v++) rights[v] = load(right[k] + v * width);
     UNROLLED for (int r = 0; r < tileRows; r++) {
-      UNROLLED for (int v = 0; v < Vectors; v++) sums[r][v] += lefts[r][at] * rights[v];
+      UNROLLED for (int v = 0; v < Vectors; v++) sums[r][v] = Terms::add(sums[r][v], lefts[r][at], rights[v]);
     }
   }
   UNROLLED for (int r = 0; r < tileRows; r++) {
@@ -61,11 +66,11 @@ __attribute__((noinline)) void multiplyTile(Matrix<float> left, long rows, Rows 
 }
 
 // Multiplies any number of rows by at most `tileColumns` columns. It writes whole vectors.
-template <class Rows>
+template <class Terms = FloatTerms, class Rows>
 void multiplyPanel(Matrix<float> left, long rows, Rows right, long columns, long depth, Target target) {
-  auto tile = columns <= width ? multiplyTile<1, Rows> : multiplyTile<2, Rows>;
+  auto tile = columns <= width ? multiplyTile<1, Rows, Terms> : multiplyTile<2, Rows, Terms>;
   if constexpr (tileVectors == 4) {
-    if (columns > 2 * width) tile = columns <= 3 * width ? multiplyTile<3, Rows> : multiplyTile<4, Rows>;
+    if (columns > 2 * width) tile = columns <= 3 * width ? multiplyTile<3, Rows, Terms> : multiplyTile<4, Rows, Terms>;
   }
   for (long r = 0; r < rows; r += tileRows) {
     tile(left.from(r, 0), rows - r, right, depth, {target.start + r * target.step, target.step, target.adds});

@@ -34,7 +34,7 @@ const ROUTINES = [
   ["attend-cache", { ELEMENT: "half", MASK: "half", MASKED: 1, APPENDS: 1 }],
   ["attention", { MASK: "uchar", MASKED: 1 }],
   ["conv", {}],
-  ["matmul", { ELEMENT: "half" }],
+  ["matmul", { ELEMENT: "half", IS_BFLOAT: 0, MAX_TASK_ROWS: 768, MAX_TASK_COLUMNS: 256, BLOCK_WORDS: 512 }],
   ["project", { BITS: 4, ...QUANTIZED }],
   ["widen", { TASK: 1024 }],
 ];

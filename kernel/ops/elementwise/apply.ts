@@ -2,7 +2,7 @@
 
 import { DTYPES, floatFor, integerRange, isFloat, isInteger, promote } from "../../graph/dtype.js";
 import type { DType, Scalar } from "../../graph/dtype.js";
-import { defineCode } from "../../graph/code.js";
+import { defineCode, type Code } from "../../graph/code.js";
 import { compute } from "../../graph/compute.js";
 import { isTaping, tape, type Rule } from "../../graph/tape.js";
 import { constant, Value } from "../../graph/value.js";
@@ -16,6 +16,8 @@ export interface Elementwise {
   (...operands: Operand[]): Value;
   readonly operation: string;
   readonly types: Definition["types"];
+  /** By which its work on floats is known in a graph, if that is one step. */
+  readonly code?: Code;
 }
 
 /** The gradient of one operand, from that of the result, the result and the operands, all as float32. */
@@ -88,7 +90,7 @@ export function defineElementwise(name: string, definition: Definition): Element
     );
     return tape(result, values, rules);
   };
-  return Object.assign(apply, { operation: name, types });
+  return Object.assign(apply, { operation: name, types, code: floatCode });
 }
 
 const WHERE = defineCode(([condition, yes, no], dtype) => {

@@ -4,7 +4,7 @@
 import { normalize } from "../norm/norm.js";
 import { DTYPES, isFloat } from "../../graph/dtype.js";
 import { noteUse } from "../../graph/compute.js";
-import { stored } from "../../graph/evaluate.js";
+import { stored, wholeBase } from "../../graph/evaluate.js";
 import { Trace } from "../../graph/trace.js";
 import type { Value } from "../../graph/value.js";
 import { astype, widen } from "../elementwise/apply.js";
@@ -15,7 +15,10 @@ import { Shader } from "../../graph/shaders/shader.js";
 import { styleOf } from "../../graph/shaders/style.js";
 import { combineTerms, locate, planWalk } from "../../graph/shaders/walk.js";
 import { sameShape } from "../../graph/shape.js";
+import { transpose } from "../shapes/views.js";
+import { addedBy, type Method, type Product } from "./product.js";
 import { Quantized } from "./quantized.js";
+import { rounded } from "./rounding.js";
 
 /** round(norm(x) × weightᵀ + bias) + residual. */
 export interface Projection {
@@ -203,3 +206,28 @@ export function projectFew(projection: Projection): Value {
   const { device, size, shape } = projection.x;
   return (routineBackend(device) === "cpu" ? onCpu : onGpu)(projection, size / shape.at(-1)!);
 }
+
+/** Beyond these, tiles are faster. A small weight is not worth a shader for its own depth. */
+const MOST_ROWS_OF_A_PRODUCT = 4;
+const LEAST_WEIGHTS = 2 ** 14;
+
+function asProjection({ a, b, bias, precision }: Product): Projection {
+  return { x: astype(a, precision), weight: rounded(transpose(b), precision), bias };
+}
+
+/** For a product with a weight of [outputs, inputs], as `nn.linear` has it. */
+export const ON_FEW_ROWS: Method = {
+  suits({ a, b, bias, precision, dtype, batch, transposesLeft, rows }) {
+    if (rows > MOST_ROWS_OF_A_PRODUCT || b.size < LEAST_WEIGHTS || batch.length > 0 || transposesLeft) return false;
+    const weight = b.form.kind === "view" ? transpose(b) : undefined;
+    return dtype === precision && weight !== undefined && !!wholeBase(weight) && suitsFewRows({ x: a, weight, bias });
+  },
+  run: (product) => [projectFew(asProjection(product))],
+  runWith(product, epilogue) {
+    const residual = addedBy(epilogue, epilogue.result);
+    const isResidual = residual?.dtype === product.dtype && sameShape(residual.shape, product.shape);
+    // On a CPU the sum is left to whatever reads it.
+    if (!isResidual || routineBackend(product.a.device) === "cpu") return undefined;
+    return projectFew({ ...asProjection(product), residual });
+  },
+};

@@ -1,18 +1,22 @@
-import { promote } from "../../graph/dtype.js";
+import { isFloat, promote, type DType } from "../../graph/dtype.js";
 import { checkSameDevice } from "../../graph/compute.js";
-import { definePrimitive } from "../../graph/primitive.js";
-import { constant, type Value } from "../../graph/value.js";
+import { keep } from "../../graph/evaluate.js";
+import { definePrimitive, type GradientRule, type Primitive } from "../../graph/primitive.js";
+import type { Value } from "../../graph/value.js";
 import { productDType } from "../../graph/precision.js";
-import { multiplyByRoutine } from "./routines.js";
-import { multiplyMatrices } from "./shader.js";
 import { broadcastShapes, checkShape, formatShape, sizeOf, type Shape } from "../../graph/shape.js";
 import { astype } from "../elementwise/apply.js";
-import { sumOfProducts } from "../reduce/reduce.js";
-import { expandDims, reshape, swapAxes } from "../shapes/views.js";
+import { add } from "../elementwise/elementwise.js";
+import { broadcastTo, expandDims, reshape, swapAxes } from "../shapes/views.js";
+import { methodFor } from "./methods.js";
+import { outlinesOf, type Product } from "./product.js";
 
-/** NumPy's matmul: leading axes broadcast, and a vector stands for a row on the left or a column on the right. */
-export function matmul(first: Value, second: Value): Value {
-  checkSameDevice("matmul", [first, second]);
+/**
+ * NumPy's matmul: leading axes broadcast, and a vector stands for a row on the left or a column on the right. A `bias`
+ * has an element for each column of `second`, and is added before the product is rounded.
+ */
+export function matmul(first: Value, second: Value, bias?: Value): Value {
+  checkSameDevice("matmul", bias ? [first, second, bias] : [first, second]);
   const refuse = (reason: string): RangeError =>
     new RangeError(`matmul: cannot multiply ${formatShape(first.shape)} by ${formatShape(second.shape)}: ${reason}.`);
   if (first.shape.length === 0 || second.shape.length === 0) throw refuse("use mul() for a scalar");
@@ -26,38 +30,110 @@ export function matmul(first: Value, second: Value): Value {
 
   const shape = checkShape("matmul", [...batch, ...(a === first ? [rows] : []), ...(b === second ? [columns] : [])]);
   const common = promote("matmul", a.dtype, b.dtype);
-  const dtype = common === "bool" ? "int32" : productDType(common);
-  // Against one matrix, a stack is just more rows. That also makes the matrix's gradient a single product.
-  const flat = batch.length > 0 && b.shape.length === 2;
-  const left = flat ? reshape(a, [sizeOf(batch) * rows, depth]) : a;
-  return reshape(multiply([astype(left, dtype), astype(b, dtype)], flat ? [] : batch)[0], shape);
+  const precision = common === "bool" ? "int32" : productDType(common);
+  // Floats are rounded by the product itself, which may do it as it reads them.
+  const [left, right] = [a, b].map((operand) => (isFloat(operand.dtype) ? operand : astype(operand, precision)));
+  const params = { precision, dtype: precision };
+  if (bias && isFloat(precision)) return reshape(multiply([left, right, bias], params)[0], shape);
+  const product = reshape(multiply([left, right], params)[0], shape);
+  return bias ? add(product, bias) : product;
 }
 
-/** With a vector on one side no element is used twice, so tiles gain nothing over a fused reduction. */
-function isVectorProduct({ shape: left }: Value, shape: Shape): boolean {
-  return (shape.at(-2) === 1 || shape.at(-1) === 1) && sizeOf(shape) * left.at(-1)! < 2 ** 31;
+interface Params {
+  readonly precision: DType;
+  readonly dtype: DType;
+  readonly hasSums?: boolean;
 }
 
-/** Of two stacks of one dtype, which broadcast to the batch. */
-const multiply = definePrimitive<Shape>({
-  name: "matmul",
-  shape: ([a, b], batch) => [{ dtype: a.dtype, shape: [...batch, a.shape.at(-2)!, b.shape.at(-1)!] }],
-  gradient: ([gradient], { inputs: [a, b], wanted }) => [
-    wanted[0] ? matmul(gradient!, swapAxes(b, -1, -2)) : undefined,
-    wanted[1] ? matmul(swapAxes(a, -1, -2), gradient!) : undefined,
-  ],
-  implementations: [
-    ([a], _, [{ dtype, shape }]) =>
-      a.shape.at(-1) === 0 || sizeOf(shape) === 0 ? [constant(a.device, dtype, shape, 0)] : undefined,
-    ([a, b], batch, [{ shape }]) => {
-      const product = multiplyByRoutine(a, b, batch, isVectorProduct(a, shape));
-      return product && [product];
+function defineProduct(
+  describe: (inputs: readonly Value[], params: Params) => Product,
+  gradient: GradientRule<Params>,
+): Primitive<Params> {
+  return definePrimitive<Params>({
+    name: "matmul",
+    shape: (inputs, params) => outlinesOf(describe(inputs, params)),
+    gradient,
+    implementations: [
+      (inputs, params) => {
+        const product = describe(inputs, params);
+        return methodFor(product).run(product);
+      },
+    ],
+    withEpilogue(inputs, params, epilogue) {
+      const product = describe(inputs, params);
+      return methodFor(product).runWith?.(product, epilogue);
     },
-    ([a, b], _, [{ dtype, shape }]) => {
-      if (!isVectorProduct(a, shape)) return undefined;
-      const [left, right] = [expandDims(a, a.shape.length), expandDims(b, b.shape.length - 2)];
-      return [sumOfProducts(left, right, { axes: [shape.length - 1] }, dtype)];
-    },
-    ([a, b], batch, [{ dtype }]) => [multiplyMatrices(a, b, batch, dtype)],
-  ],
-});
+  });
+}
+
+const transposed = (value: Value): Value => swapAxes(value, -1, -2);
+const isTransposed = ({ form }: Value): boolean =>
+  form.kind === "view" && form.strides.at(-2) === 1 && form.strides.at(-1) !== 1;
+/** Tells the planner that the products which share an operand read it from memory. */
+const kept = (value: Value): Value => (value.form.kind === "computed" ? keep(value) : value);
+const rowsOf = ({ shape }: Value): number => sizeOf(shape.slice(0, -1));
+
+/** a × b + bias. Against one matrix, a stack is just more rows, which also makes that matrix's gradient one product. */
+const multiply: Primitive<Params> = defineProduct(
+  ([a, b, bias], { precision, dtype }) => {
+    const isFlat = b.shape.length === 2;
+    const batch: Shape = isFlat ? [] : broadcastShapes([a.shape.slice(0, -2), b.shape.slice(0, -2)])!;
+    const [rows, depth, columns] = [isFlat ? rowsOf(a) : a.shape.at(-2)!, a.shape.at(-1)!, b.shape.at(-1)!];
+    const shape = isFlat ? a.shape.with(-1, columns) : [...batch, rows, columns];
+    return { a, b, bias, precision, dtype, shape, batch, transposesLeft: false, hasSums: false, rows, depth, columns };
+  },
+  ([given], { inputs: [a, b], params: { precision }, wanted }) => {
+    const gradient = kept(given!);
+    const product = (left: Value, right: Value): Value => multiply([left, right], { precision, dtype: precision })[0];
+    // Each gradient is laid out as its operand is, so that undoing a transposition copies nothing.
+    const [ofB, ofBias] = !wanted[1]
+      ? []
+      : b.shape.length === 2
+        ? ofMatrix(a, b, gradient, precision, wanted[2])
+        : [isTransposed(b) ? transposed(product(transposed(gradient), a)) : product(transposed(a), gradient)];
+    const isFlipped = isTransposed(a) && a.shape.length <= b.shape.length;
+    const ofA = (): Value =>
+      isFlipped ? transposed(product(b, transposed(gradient))) : product(gradient, transposed(b));
+    // This one comes last, next to the elementwise work that it may take on.
+    return [wanted[0] ? ofA() : undefined, ofB, ofBias ?? gradient].slice(0, wanted.length);
+  },
+);
+
+/** The gradient of the matrix `b`, and that of the bias if it comes cheaply. A float32 weight's is never rounded. */
+function ofMatrix(a: Value, b: Value, gradient: Value, precision: DType, wantsBias: boolean): readonly Value[] {
+  const dtype = b.dtype === "float32" ? b.dtype : precision;
+  if (a.dtype === precision) kept(a);
+  if (!isTransposed(b)) return sumOuterProducts([a, gradient], { precision, dtype });
+  const [product, sums] = sumOuterProducts([gradient, a], { precision, dtype, hasSums: wantsBias });
+  return [transposed(product), sums];
+}
+
+/** aᵀ × b, where all axes but the last count as rows. The second output, if it `hasSums`, is the sum of a's rows. */
+const sumOuterProducts: Primitive<Params> = defineProduct(
+  ([a, b], { precision, dtype, hasSums = false }) => {
+    const [rows, depth, columns] = [a.shape.at(-1)!, rowsOf(a), b.shape.at(-1)!];
+    const shape = [rows, columns];
+    return {
+      a,
+      b,
+      bias: undefined,
+      precision,
+      dtype,
+      shape,
+      batch: [],
+      transposesLeft: true,
+      hasSums,
+      rows,
+      depth,
+      columns,
+    };
+  },
+  ([gradient, ofSums], { inputs: [a, b], params: { precision }, wanted }) => {
+    if (!gradient) return [broadcastTo(ofSums!, a.shape), undefined];
+    const params = { precision, dtype: precision };
+    return [
+      wanted[0] ? multiply([b, transposed(gradient), ...(ofSums ? [ofSums] : [])], params)[0] : undefined,
+      wanted[1] ? multiply([a, gradient], params)[0] : undefined,
+    ];
+  },
+);

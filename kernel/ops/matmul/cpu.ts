@@ -1,0 +1,67 @@
+// Plans the tasks of native/routines/matmul.h.
+
+import { DTYPES, isFloat } from "../../graph/dtype.js";
+import { asStrided, stored } from "../../graph/evaluate.js";
+import { callForOutputs, cpuRoutine, enoughTasks, routineBackend } from "../../graph/routine.js";
+import { sizeOf } from "../../graph/shape.js";
+import type { Value } from "../../graph/value.js";
+import { widen } from "../elementwise/apply.js";
+import { asBiasAndRelu, isVectorProduct, outlinesOf, stacksOf, type Method, type Product } from "./product.js";
+
+const LIMITS = { MAX_TASK_ROWS: 768, MAX_TASK_COLUMNS: 256, BLOCK_WORDS: 512 };
+const [TILE_ROWS, TILE_COLUMNS] = [6, 64];
+/** Packing a row or a column costs about as much as multiplying it by this many others. */
+const PACKING = 8;
+/** Handing a task to a core costs about as much as this many multiplications. */
+const HANDOVER = 2 ** 16;
+
+/** The rows and columns of a task with which the cores finish soonest. No result depends on them. */
+function taskSize({ batch, rows, depth, columns }: Product): [rows: number, columns: number] {
+  const cores = enoughTasks() / 2;
+  const [fewestDown, count] = [Math.ceil(rows / LIMITS.MAX_TASK_ROWS), sizeOf(batch)];
+  let [best, soonest]: [[number, number], number] = [[0, 0], Infinity];
+  for (
+    let wide = TILE_COLUMNS;
+    wide <= LIMITS.MAX_TASK_COLUMNS && wide - TILE_COLUMNS < columns;
+    wide += TILE_COLUMNS
+  ) {
+    for (let down = fewestDown; down <= fewestDown + 2 * cores; down++) {
+      const tall = Math.ceil(rows / down / TILE_ROWS) * TILE_ROWS;
+      const tasks = count * Math.ceil(rows / tall) * Math.ceil(columns / wide);
+      const each = (tall + PACKING) * (Math.min(wide, columns) + PACKING) * depth;
+      // Cores seldom keep pace, and the smaller the tasks, the less the others wait for the last.
+      const time =
+        (Math.ceil(tasks / cores) + (cores > 1 ? 0.25 : 0)) * each +
+        (tasks * HANDOVER) / cores +
+        (tasks > 1 ? HANDOVER : 0);
+      if (time < soonest) [best, soonest] = [[tall, wide], time];
+    }
+  }
+  return best;
+}
+
+function run(product: Product, rectifies: boolean = false): Value[] {
+  const { a, bias, precision, dtype, batch, rows, depth, columns, hasSums } = product;
+  const operands = stacksOf(product).map(asStrided);
+  const [taskRows, taskColumns] = taskSize(product);
+  const defines = { ELEMENT: DTYPES[precision].stored, IS_BFLOAT: Number(precision === "bfloat16"), ...LIMITS };
+  const flags = [dtype === "float32", bias !== undefined, rectifies, hasSums].map(Number);
+  const layouts = operands.flatMap(({ offset, strides }) => [offset, ...strides]);
+  const call = {
+    ...cpuRoutine(a.device, "matmul", defines),
+    inputs: [...operands.map(({ base }) => base), ...(bias ? [stored(widen(bias))] : [])],
+    integers: [...layouts, rows, depth, columns, taskRows, taskColumns, ...flags],
+    tasks: sizeOf(batch) * Math.ceil(rows / taskRows) * Math.ceil(columns / taskColumns),
+  };
+  return callForOutputs(call, outlinesOf(product));
+}
+
+export const ON_CPU: Method = {
+  suits: (product) =>
+    routineBackend(product.a.device) === "cpu" && isFloat(product.precision) && !isVectorProduct(product),
+  run,
+  runWith(product, epilogue) {
+    const fused = asBiasAndRelu(product, epilogue);
+    return fused && run(...fused)[0];
+  },
+};

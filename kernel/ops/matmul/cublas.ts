@@ -1,0 +1,76 @@
+// Writes the Problem of native/host/cuda/cublas.cc.
+
+import { DTYPES, isFloat, type DType } from "../../graph/dtype.js";
+import { asStrided, copyOf, stored } from "../../graph/evaluate.js";
+import { callForOutputs, routineBackend } from "../../graph/routine.js";
+import { sizeOf } from "../../graph/shape.js";
+import type { Value } from "../../graph/value.js";
+import { asBiasAndRelu, completed, isVectorProduct, multiplicationsOf, outlinesOf, stacksOf } from "./product.js";
+import type { Method, Product } from "./product.js";
+import { rounded } from "./rounding.js";
+
+/** Fewer multiplications than this are not worth loading cuBLAS for. */
+const LEAST = 2 ** 17;
+const [MOST_FOR_SHADER, DEEPEST_FOR_SHADER] = [2 ** 25, 1024];
+const SETTINGS = { workspaceBytes: 32 << 20 };
+const DATA_TYPES: Partial<Record<DType, number>> = { float32: 0, float16: 2, bfloat16: 14 };
+/** Bits of `cublasLtEpilogue_t`. */
+const [PLAIN, RELU, BIAS, SUMS_OF_SECOND] = [1, 2, 4, 512];
+
+/** Whether our shader is sooner done, with the launches that it saves. */
+function isSmall(product: Product): boolean {
+  const multiplications = multiplicationsOf(product);
+  if (multiplications < LEAST) return true;
+  return !isVectorProduct(product) && multiplications <= MOST_FOR_SHADER && product.depth <= DEEPEST_FOR_SHADER;
+}
+
+/** cuBLASLt has epilogues only for single matrices of ordinary sizes. */
+function takesEpilogue({ batch, rows, depth, columns }: Product): boolean {
+  return batch.length === 0 && [rows, depth, columns].every((length) => length > 1 && length < 2 ** 20);
+}
+
+/** An `Operand`. */
+function operandOf(stack: Value): { base: Value; integers: number[] } {
+  const { base, strides, offset } = asStrided(stack);
+  for (const transposed of [0, 1]) {
+    const [outer, inner] = [1 + transposed, 2 - transposed];
+    const leading = stack.shape[outer] === 1 ? stack.shape[inner] : strides[outer];
+    const isDense = strides[inner] === 1 || stack.shape[inner] === 1;
+    if (isDense && leading >= stack.shape[inner] && leading < 2 ** 31 && strides[0] >= 0) {
+      return { base, integers: [offset * DTYPES[stack.dtype].bytes, transposed, leading, strides[0]] };
+    }
+  }
+  return operandOf(copyOf(stack));
+}
+
+function call(product: Product, rectifies: boolean = false): Value[] {
+  const { a, bias, precision, dtype, batch, rows, depth, columns, hasSums } = product;
+  // cuBLAS's matrices are column-major, so it computes bᵀ aᵀ.
+  const [second, first] = stacksOf(product).map(operandOf);
+  const epilogue = (bias ? BIAS : 0) | (rectifies ? RELU : 0) | (hasSums ? SUMS_OF_SECOND : 0) || PLAIN;
+  const sizes = [columns, rows, depth, sizeOf(batch), DATA_TYPES[precision]!, DATA_TYPES[dtype]!, epilogue];
+  const inputs = [first.base, second.base, ...(bias ? [stored(rounded(bias, dtype))] : [])];
+  const integers = [...first.integers, ...second.integers, ...sizes];
+  return callForOutputs(
+    { routine: a.device.routine("cublas", SETTINGS)!, credit: "cuBLAS", inputs, integers },
+    outlinesOf(product),
+  );
+}
+
+export const BY_CUBLAS: Method = {
+  suits: (product) =>
+    routineBackend(product.a.device) === "cuda" &&
+    isFloat(product.precision) &&
+    !isSmall(product) &&
+    Math.max(sizeOf(product.batch), product.rows, product.depth, product.columns) < 2 ** 31 &&
+    product.a.device.routine("cublas", SETTINGS) !== undefined,
+  run(product) {
+    if (takesEpilogue(product) && !product.hasSums) return call(product);
+    const dtype = product.bias ? "float32" : product.dtype;
+    return completed(product, call({ ...product, dtype, bias: undefined, hasSums: false })[0]);
+  },
+  runWith(product, epilogue) {
+    const fused = takesEpilogue(product) ? asBiasAndRelu(product, epilogue) : undefined;
+    return fused && call(...fused)[0];
+  },
+};
