@@ -1,13 +1,13 @@
 // Attention for one query at a time, over keys and values of ELEMENT that are read where they lie, such as in a cache.
 // Their rows are dense, and whole vectors long. A task takes one query of one head. With APPENDS, each head of keys
-// and values gets one new row first. kernel/coreml/decoding/attend.ts lays out the arguments.
+// and values gets one new row first. kernel/ops/attention/few-queries.ts lays out the arguments.
 #include "../metal_stdlib/runtime/cpu_math.h"
 #include "halves.h"
 
 namespace {
 
 struct Heads {
-  long offset, batchStep, headStep, rowStep;
+  long offset, batchStep, headStep, rowStep, columnStep;
 
   template <class T>
   T* start(const _mb_abi::BufferArgument& buffer, long batch, long head) const {
@@ -17,7 +17,8 @@ struct Heads {
 
 struct Problem {
   Heads q, k, v, mask, newKeys, newValues;
-  long maskStep, heads, headsPerKey, queries, keys, depth, valueWidth, appended;
+  long heads, headsPerKey, queries, keys, depth, valueWidth, diagonal, appended;
+  float scale;
 };
 
 constexpr long blockKeys = 64, maxHeadLength = 256;
@@ -34,17 +35,23 @@ struct Rows {
   void append(long length) const { __builtin_memcpy(cached + appended * step, fresh, length * sizeof(ELEMENT)); }
 };
 
-void attend(const Problem& p, const ELEMENT* q, Rows k, Rows v, const MASK* mask, ELEMENT* out) {
+template <class T>
+_MB_INLINE float masked(float score, T mask) {
+  if constexpr (msl::_mb::same<T, uchar>) return mask != 0 ? score : hidden;
+  else return score + widenOne(mask);
+}
+
+void attend(const Problem& p, const ELEMENT* q, Rows k, Rows v, long visible, const MASK* mask, ELEMENT* out) {
   float query[maxHeadLength], sums[maxHeadLength] = {}, greatest = hidden, total = 0;
-  for (long i = 0; i < p.depth; i += width) vectorAt(query + i) = widen(q + i) / __builtin_sqrtf(p.depth);
-  for (long first = 0; first < p.keys; first += blockKeys) {
-    const long count = lesser(blockKeys, p.keys - first);
+  for (long i = 0; i < p.depth; i += width) vectorAt(query + i) = widen(q + i) * p.scale;
+  for (long first = 0; first < visible; first += blockKeys) {
+    const long count = lesser(blockKeys, visible - first);
     float scores[blockKeys], best = greatest;
     for (long j = 0; j < count; j++) {
       Vector products = {};
       __builtin_prefetch(v[first + j]);
       for (long i = 0; i < p.depth; i += width) products += vectorAt(query + i) * widen(k[first + j] + i);
-      scores[j] = sumOf(products) + (MASKED ? widenOne(mask[(first + j) * p.maskStep]) : 0);
+      scores[j] = MASKED ? masked(sumOf(products), mask[(first + j) * p.mask.columnStep]) : sumOf(products);
       best = best > scores[j] ? best : scores[j];
     }
     const float shift = best == hidden ? 0 : best, fade = msl::_mb::elementary::exp(greatest - shift);
@@ -75,7 +82,7 @@ void _mb_entry(const char* arguments, char*, unsigned long first, unsigned long 
     const Rows values{p.v.start<ELEMENT>(buffers[2], batch, shared), p.v.rowStep,
                       p.newValues.start<ELEMENT>(buffers[5], batch, shared), p.appended};
     attend(p, p.q.start<ELEMENT>(buffers[0], batch, head) + row * p.q.rowStep, keys, values,
-           p.mask.start<MASK>(buffers[3], batch, head) + row * p.mask.rowStep,
+           lesser(p.keys, row + 1 + p.diagonal), p.mask.start<MASK>(buffers[3], batch, head) + row * p.mask.rowStep,
            reinterpret_cast<ELEMENT*>(buffers[6].address) + task * p.valueWidth);
     if (APPENDS && head % p.headsPerKey == 0) keys.append(p.depth), values.append(p.valueWidth);
   }

@@ -1,30 +1,51 @@
-// Attention over floats, with a mask of MASK if MASKED. A task takes one head and a tile's width of queries.
+// Attention and its gradients over ELEMENT, with a mask of MASK if MASKED. kernel/ops/attention/cpu.ts lays out the
+// arguments. Forwards, a task takes one head and a few queries. Backwards it takes a head of keys, with all the queries
+// that share it, so that no two tasks add to one sum.
 //
 // Scores are kept transposed, with the queries along the vectors. The softmax then needs no sum across a vector, and
-// both products read the keys and values where they lie.
+// the products read the keys and values where they lie.
 #include "../metal_stdlib/runtime/cpu_math.h"
 #include "tile.h"
 
 namespace {
 
-struct Heads {
-  long offset, batchStep, headStep, rowStep, columnStep;
+enum Pass : long { Forward, ForwardWithStats, Backward };
 
-  template <class T>
-  Matrix<T> matrix(const _mb_abi::BufferArgument& buffer, long batch, long head) const {
-    const T* start = reinterpret_cast<const T*>(buffer.address) + offset;
-    return {start + batch * batchStep + head * headStep, rowStep, columnStep};
-  }
-};
+// The last three are the outputs. The gradients are floats.
+enum Operand { Q, K, V, Mask, Result, Stats, OfResult, OfQ, OfK, OfV, OperandCount, NewResult = OfQ, NewStats = OfK };
 
 struct Problem {
-  Heads q, k, v, mask;
+  struct {
+    long offset, batchStep, headStep, rowStep, columnStep;
+  } operands[OperandCount];
   long heads, headsPerKey, queries, keys, depth, valueWidth, diagonal;
+  Pass pass;
   float scale;
 };
 
 constexpr long taskQueries = 64, blockKeys = 96, maxHeadLength = 256;
 constexpr float hidden = -__builtin_inff();
+constexpr bool addsMask = MASKED && !msl::_mb::same<MASK, uchar>;
+
+struct Head {
+  const _mb_abi::BufferArgument* buffers;
+  const Problem& p;
+  long batch, own;
+
+  template <class T = ELEMENT>
+  Matrix<T> matrix(Operand name, long firstRow) const {
+    const auto& [offset, batchStep, headStep, rowStep, columnStep] = p.operands[name];
+    const bool isShared = name == K || name == V || (p.pass == Backward && name >= OfK);
+    const long start = offset + batch * batchStep + (isShared ? own / p.headsPerKey : own) * headStep;
+    return {reinterpret_cast<const T*>(buffers[name].address) + start + firstRow * rowStep, rowStep, columnStep};
+  }
+
+  // An output's rows are dense.
+  template <class T>
+  T* row(Operand name, long index) const {
+    return const_cast<T*>(matrix<T>(name, index).start);
+  }
+};
 
 // Some processors are very slow to make or multiply a subnormal, and beside a weight of 1 it counts for nothing.
 _MB_INLINE float weightOf(float belowGreatest) {
@@ -32,40 +53,71 @@ _MB_INLINE float weightOf(float belowGreatest) {
   return belowGreatest < -80 ? 0 : weight;
 }
 
-struct Head {
-  Matrix<float> q, k, v;
-  Matrix<MASK> mask;
-  float* out;
+// Halves are widened into `spare`.
+template <class T>
+Matrix<float> asFloats(Matrix<T> from, long rows, long columns, float* spare) {
+  if constexpr (msl::_mb::same<T, float>) return from;
+  const long step = partsOf(columns, width) * width;
+  pack(from, rows, columns, spare, step);
+  return {spare, step, 1};
+}
+
+// Writes the transpose of `sums`, which has a row of `tileColumns` for each column.
+template <class T>
+void writeTransposed(const float* sums, long count, long length, T* to, long toStep) {
+  if constexpr (msl::_mb::same<T, float>) {
+    copyMatrix({sums, 1, tileColumns}, count, length, to, toStep);
+  } else {
+    SCRATCH(float, rows, tileColumns* maxHeadLength);
+    writeTransposed(sums, count, length, rows, length);
+    for (long r = 0; r < count; r++) {
+      for (long c = 0; c < length; c++) to[r * toStep + c] = T(rows[r * length + c]);
+    }
+  }
+}
+
+// Some queries, from `top` on, and some keys, from `first` on.
+struct Block {
+  long top, count, first, keys;
 };
 
-void attend(const Problem& p, const Head& head, long top, long count) {
+__attribute__((noinline)) void findScores(const Head& head, Block block, Matrix<float> k, const float* queries,
+                                          float* __restrict scores) {
+  SCRATCH(float, mask, blockKeys* tileColumns);
+  const auto [top, count, first, keys] = block;
+  const float scale = head.p.scale;
+  multiplyPanel(k, keys, EvenRows{queries, tileColumns}, count, head.p.depth, {scores, tileColumns, false});
+  if (MASKED) pack(head.matrix<MASK>(Mask, top).from(0, first).transposed(), keys, count, mask, tileColumns);
+  for (long key = 0; key < keys; key++) {
+    const int firstSeeing = greater(first + key - head.p.diagonal - top, 0);
+    for (int i = 0; i < tileColumns; i++) {
+      const long at = key * tileColumns + i;
+      float score = scores[at] * scale;
+      if (MASKED) score = addsMask ? score + mask[at] : mask[at] != 0 ? score : hidden;
+      scores[at] = i < firstSeeing ? hidden : score;
+    }
+  }
+}
+
+void attend(const Head& head, long top, long count) {
   SCRATCH(float, queries, maxHeadLength* tileColumns);
   SCRATCH(float, sums, maxHeadLength* tileColumns);
   SCRATCH(float, scores, blockKeys* tileColumns);
-  SCRATCH(float, mask, blockKeys* tileColumns);
+  SCRATCH(float, spare, blockKeys* maxHeadLength);
+  const Problem& p = head.p;
   float greatest[tileColumns], total[tileColumns] = {}, shift[tileColumns], fade[tileColumns];
   for (long i = 0; i < tileColumns; i++) greatest[i] = hidden;
   for (long i = 0; i < p.valueWidth * tileColumns; i++) sums[i] = 0;
-  pack(head.q.from(top, 0).transposed(), p.depth, count, queries, tileColumns);
+  pack(head.matrix(Q, top).transposed(), p.depth, count, queries, tileColumns);
 
-  const float scale = p.scale;
   const long visible = lesser(p.keys, top + count + p.diagonal);
   for (long first = 0; first < visible; first += blockKeys) {
     const long keys = lesser(blockKeys, visible - first);
-    multiplyPanel(head.k.from(first, 0), keys, EvenRows{queries, tileColumns}, count, p.depth,
-                  {scores, tileColumns, false});
-    if (MASKED) pack(head.mask.from(top, first).transposed(), keys, count, mask, tileColumns);
-
+    findScores(head, {top, count, first, keys}, asFloats(head.matrix(K, first), keys, p.depth, spare), queries, scores);
     for (long i = 0; i < tileColumns; i++) shift[i] = greatest[i];
     for (long key = 0; key < keys; key++) {
-      const int firstSeeing = greater(first + key - p.diagonal - top, 0);
-      for (int i = 0; i < tileColumns; i++) {
-        const long at = key * tileColumns + i;
-        float score = scores[at] * scale;
-        if (MASKED) score = msl::_mb::same<MASK, uchar> ? (mask[at] != 0 ? score : hidden) : score + mask[at];
-        scores[at] = score = i < firstSeeing ? hidden : score;
-        shift[i] = shift[i] > score ? shift[i] : score;
-      }
+      const float* row = scores + key * tileColumns;
+      for (long i = 0; i < tileColumns; i++) shift[i] = shift[i] > row[i] ? shift[i] : row[i];
     }
     for (long i = 0; i < tileColumns; i++) {
       const float best = shift[i];
@@ -80,31 +132,128 @@ void attend(const Problem& p, const Head& head, long top, long count) {
       }
     }
     for (long i = 0; i < tileColumns; i++) total[i] = total[i] * fade[i] + added[i];
-    for (long column = 0; column < p.valueWidth; column++) {
+    for (long column = 0; first > 0 && column < p.valueWidth; column++) {
       for (long i = 0; i < tileColumns; i++) sums[column * tileColumns + i] *= fade[i];
     }
-    multiplyPanel(head.v.from(first, 0).transposed(), p.valueWidth, EvenRows{scores, tileColumns}, count, keys,
-                  {sums, tileColumns, true});
+    const Matrix<float> v = asFloats(head.matrix(V, first), keys, p.valueWidth, spare);
+    multiplyPanel(v.transposed(), p.valueWidth, EvenRows{scores, tileColumns}, count, keys, {sums, tileColumns, true});
   }
 
   for (long i = 0; i < tileColumns; i++) fade[i] = total[i] == 0 ? 0 : 1 / total[i];
   for (long column = 0; column < p.valueWidth; column++) {
     for (long i = 0; i < tileColumns; i++) sums[column * tileColumns + i] *= fade[i];
   }
-  copyMatrix({sums, 1, tileColumns}, count, p.valueWidth, head.out + top * p.valueWidth, p.valueWidth);
+  writeTransposed(sums, count, p.valueWidth, head.row<ELEMENT>(NewResult, top), p.operands[NewResult].rowStep);
+
+  if (p.pass != ForwardWithStats) return;
+  for (long i = 0; i < tileColumns; i++) {
+    const float logTotal = msl::_mb::elementary::log(total[i]);
+    shift[i] = total[i] == 0 ? 0 : greatest[i];
+    fade[i] = total[i] == 0 ? 0 : logTotal;
+  }
+  float* stats = head.row<float>(NewStats, top);
+  _Pragma("GCC unroll 1") for (long i = 0; i < count; i++) {
+    if (addsMask) stats[2 * i] = shift[i], stats[2 * i + 1] = fade[i];
+    else stats[i] = shift[i] + fade[i];
+  }
+}
+
+// Some rows of a matrix, as they are and transposed, in whole vectors.
+struct Packed {
+  float *rows, *columns;
+  long length, step = partsOf(length, width) * width;
+
+  void fill(Matrix<ELEMENT> from, long count) const {
+    pack(from, count, length, rows, step);
+    pack(from.transposed(), length, count, columns, tileColumns);
+  }
+};
+
+// Adds to a block's rows of the gradient `name` the product of `weights` with the rows on the right.
+__attribute__((noinline)) void addProduct(const Head& head, Operand name, Block block, const float* weights,
+                                          const Packed& right) {
+  SCRATCH(float, product, blockKeys* tileColumns);
+  const long step = head.p.operands[name].rowStep;
+  for (long left = 0; left < right.length; left += tileColumns) {
+    const long columns = lesser(tileColumns, right.length - left);
+    float* const to = head.row<float>(name, block.first) + left;
+    const bool isWhole = columns % width == 0;
+    multiplyPanel({weights, tileColumns, 1}, block.keys, EvenRows{right.rows + left, right.step}, columns, block.count,
+                  isWhole ? Target{to, step, true} : Target{product, tileColumns, false});
+    for (long r = 0; !isWhole && r < block.keys; r++) {
+      _Pragma("GCC unroll 1") for (long c = 0; c < columns; c++) to[r * step + c] += product[r * tileColumns + c];
+    }
+  }
+}
+
+void differentiate(const Head& head, long top, long count) {
+  SCRATCH(float, packed, 4 * maxHeadLength * tileColumns);
+  SCRATCH(float, sums, maxHeadLength* tileColumns);
+  SCRATCH(float, probs, blockKeys* tileColumns);
+  SCRATCH(float, ofScores, blockKeys* tileColumns);
+  SCRATCH(float, spare, 2 * blockKeys * maxHeadLength);
+  const Problem& p = head.p;
+  constexpr long room = maxHeadLength * tileColumns;
+  const Packed queries{packed, packed + room, p.depth}, ofResult{packed + 2 * room, packed + 3 * room, p.valueWidth};
+  queries.fill(head.matrix(Q, top), count);
+  ofResult.fill(head.matrix(OfResult, top), count);
+
+  // Each mean is of the gradients of a query's probabilities, weighted by those probabilities.
+  float shift[tileColumns] = {}, rest[tileColumns] = {}, mean[tileColumns] = {};
+  const Matrix<float> stats = head.matrix<float>(Stats, top);
+  _Pragma("GCC unroll 1") for (long i = 0; i < count; i++) {
+    shift[i] = *stats.at(i, 0);
+    if (addsMask) rest[i] = *stats.at(i, 1);
+  }
+  pack(head.matrix(Result, top).transposed(), p.valueWidth, count, sums, tileColumns);
+  for (long at = 0; at < p.valueWidth * tileColumns; at += tileColumns) {
+    for (long i = 0; i < tileColumns; i++) mean[i] += sums[at + i] * ofResult.columns[at + i];
+  }
+  for (long i = 0; i < p.depth * tileColumns; i++) sums[i] = 0;
+
+  const float scale = p.scale;
+  const long visible = lesser(p.keys, top + count + p.diagonal);
+  for (long first = 0; first < visible; first += blockKeys) {
+    const long keys = lesser(blockKeys, visible - first);
+    const Block block{top, count, first, keys};
+    const Matrix<float> k = asFloats(head.matrix(K, first), keys, p.depth, spare);
+    const Matrix<float> v = asFloats(head.matrix(V, first), keys, p.valueWidth, spare + blockKeys * maxHeadLength);
+    findScores(head, block, k, queries.columns, probs);
+    multiplyPanel(v, keys, EvenRows{ofResult.columns, tileColumns}, count, p.valueWidth,
+                  {ofScores, tileColumns, false});
+    for (long at = 0; at < keys * tileColumns; at += tileColumns) {
+      for (long i = 0; i < tileColumns; i++) {
+        probs[at + i] = weightOf(probs[at + i] - shift[i] - rest[i]);
+        ofScores[at + i] = (ofScores[at + i] - mean[i]) * scale * probs[at + i];
+      }
+    }
+    addProduct(head, OfV, block, probs, ofResult);
+    addProduct(head, OfK, block, ofScores, queries);
+    multiplyPanel(k.transposed(), p.depth, EvenRows{ofScores, tileColumns}, count, keys, {sums, tileColumns, true});
+  }
+  writeTransposed(sums, count, p.depth, head.row<float>(OfQ, top), p.operands[OfQ].rowStep);
 }
 
 }  // namespace
 
 void _mb_entry(const char* arguments, char*, unsigned long first, unsigned long end) {
-  const auto& [grid, buffers, p] = *reinterpret_cast<const Arguments<5, Problem>*>(arguments);
-  const long blocks = partsOf(p.queries, taskQueries);
+  const auto& [grid, buffers, p] = *reinterpret_cast<const Arguments<OperandCount, Problem>*>(arguments);
   for (long task = first; task < long(end); task++) {
-    const long job = task / blocks, batch = job / p.heads, own = job % p.heads, shared = own / p.headsPerKey;
-    const Head head{p.q.matrix<float>(buffers[0], batch, own), p.k.matrix<float>(buffers[1], batch, shared),
-                    p.v.matrix<float>(buffers[2], batch, shared), p.mask.matrix<MASK>(buffers[3], batch, own),
-                    reinterpret_cast<float*>(buffers[4].address) + job * p.queries * p.valueWidth};
-    const long begin = task % blocks * taskQueries, stop = lesser(begin + taskQueries, p.queries);
-    for (long top = begin; top < stop; top += tileColumns) attend(p, head, top, lesser(tileColumns, stop - top));
+    if (p.pass != Backward) {
+      const long blocks = partsOf(p.queries, taskQueries), job = task / blocks;
+      const Head head{buffers, p, job / p.heads, job % p.heads};
+      const long begin = task % blocks * taskQueries, stop = lesser(begin + taskQueries, p.queries);
+      for (long top = begin; top < stop; top += tileColumns) attend(head, top, lesser(tileColumns, stop - top));
+      continue;
+    }
+    for (long job = task * p.headsPerKey; job < (task + 1) * p.headsPerKey; job++) {
+      const Head head{buffers, p, job / p.heads, job % p.heads};
+      for (long key = 0; job % p.headsPerKey == 0 && key < p.keys; key++) {
+        __builtin_memset(head.row<float>(OfK, key), 0, p.depth * sizeof(float));
+        __builtin_memset(head.row<float>(OfV, key), 0, p.valueWidth * sizeof(float));
+      }
+      for (long top = 0; top < p.queries; top += tileColumns)
+        differentiate(head, top, lesser(tileColumns, p.queries - top));
+    }
   }
 }

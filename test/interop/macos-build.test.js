@@ -32,7 +32,7 @@ kernel void k(${PARAMETERS}) { threadgroup Row s; s = *(device Row*)out; meet();
 const QUANTIZED = { WEIGHT: "char", SCALE: "half", OFFSET: "half", HAS_OFFSETS: 1, MAX_INPUTS: 4096 };
 const ROUTINES = [
   ["attend-cache", { ELEMENT: "half", MASK: "half", MASKED: 1, APPENDS: 1 }],
-  ["attention", { MASK: "uchar", MASKED: 1 }],
+  ["attention", { ELEMENT: "half", MASK: "uchar", MASKED: 1 }],
   ["conv", {}],
   ["matmul", { ELEMENT: "half", IS_BFLOAT: 0, MAX_TASK_ROWS: 768, MAX_TASK_COLUMNS: 256, BLOCK_WORDS: 512 }],
   ["project", { BITS: 4, ...QUANTIZED }],

@@ -3,11 +3,11 @@
 import { evaluate } from "../../graph/evaluate.js";
 import type { Value } from "../../graph/value.js";
 import { sameShape } from "../../graph/shape.js";
+import { attendFew, windowOn, type Window } from "../../ops/attention/few-queries.js";
 import { mergesCopies } from "../ops/products.js";
 import { Args, numbersOf, type Scope } from "../run/args.js";
 import type { Node } from "../run/graph.js";
 import { Known, toValue, type Item } from "../run/items.js";
-import { attendFew, windowOn, type Window } from "./attend.js";
 
 /** The nodes that update the keys, or the values, and then pick those that attention reads. */
 export interface Side {
@@ -160,6 +160,8 @@ export function cacheStep(
       keys: key.cache,
       values: value.cache,
       mask: a.has("attn_mask") ? windowOn(a.tensor("attn_mask")) : undefined,
+      scale: 1 / Math.sqrt(query.shape[3]),
+      diagonal: undefined,
       appended: { key: key.fresh, value: value.fresh, row: key.row },
     });
   };

@@ -7,7 +7,6 @@ import { matmul } from "../../ops/matmul/matmul.js";
 import { slice } from "../../ops/shapes/slice.js";
 import { repeat, reshape, swapAxes } from "../../ops/shapes/views.js";
 import type { Shape } from "../../graph/shape.js";
-import { attendFew, windowOn } from "../decoding/attend.js";
 import { project } from "../../ops/matmul/project.js";
 import type { Op } from "../run/graph.js";
 import { Quantized } from "../../ops/matmul/quantized.js";
@@ -80,13 +79,6 @@ export const PRODUCTS: Record<string, Op> = {
     const [keys, values] = [key, value].map((x) =>
       x.shape.length === 4 && x.shape[1] < heads ? repeat(x, heads / x.shape[1], 1) : x,
     );
-    const mask = a.optional("attn_mask");
-    const few = {
-      queries: windowOn(query),
-      keys: windowOn(keys),
-      values: windowOn(values),
-      mask: mask && windowOn(mask),
-    };
-    return attendFew(few) ?? attention(query, keys, values, { mask });
+    return attention(query, keys, values, { mask: a.optional("attn_mask") });
   },
 };

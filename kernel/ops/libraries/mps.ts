@@ -7,9 +7,9 @@ import { lowerTriangle } from "../shapes/triangle.js";
 import { reshape, swapAxes } from "../shapes/views.js";
 import { MpsGraph, multiplyByMps, suitsMpsGraph } from "./mps-graph.js";
 import { mapRows, type RowProgram } from "../norm/rows.js";
-import { sizeOf, type Shape } from "../../graph/shape.js";
+import { sizeOf } from "../../graph/shape.js";
 import type { Convolution } from "../conv/sliding.js";
-import { FEW_QUERIES, type Attention } from "../attention/shader.js";
+import { isFusable, type Attention } from "../attention/problem.js";
 
 /** Near 256, depending on the batch, MPSGraph overruns its threadgroup memory and gives wrong results. */
 const LONGEST_KERNEL = 64;
@@ -46,18 +46,16 @@ const MASKED_SOFTMAX: RowProgram = {
  * MPSGraph takes the two products. The mask and the softmax need infinities, so a shader of ours does those. This stores
  * the scores, so the fused shader, which does not, takes the largest problems.
  */
-export function attendByMps(
-  { queries, keys, values, mask, scale, diagonal }: Attention,
-  shape: Shape,
-): Value | undefined {
+export function attendByMps(attention: Attention): Value | undefined {
+  const { queries, keys, values, mask, scale, diagonal } = attention;
+  const shape = queries.shape.with(3, values.shape[3]);
   const [batch, heads, queryCount, depth] = queries.shape;
   const [, keyHeads, keyCount] = keys.shape;
   const scoresShape = [batch, heads, queryCount, keyCount];
   // The heads that share a key head count as more of its queries.
   const groupedRows = [batch, keyHeads, (heads / keyHeads) * queryCount];
   const shapes = [scoresShape, groupedRows, shape, queries.shape, keys.shape, values.shape];
-  if (queryCount <= FEW_QUERIES || !suitsMpsGraph(queries.device, sizeOf(scoresShape) * depth, ...shapes))
-    return undefined;
+  if (!isFusable(attention) || !suitsMpsGraph(queries.device, sizeOf(scoresShape) * depth, ...shapes)) return undefined;
   const grouped = (value: Value): Value => reshape(value, [...groupedRows, value.shape[3]]);
 
   let scores = mul(multiplyByMps(grouped(widen(queries)), swapAxes(widen(keys), 2, 3), scoresShape), scale);
