@@ -15,7 +15,7 @@ import { interruptible } from "./interruptible.js";
 import { isMissingFile, missingFile, type Location } from "./location.js";
 import { checkNpyEnd, NPY_MAGIC, readNpyHeader } from "./npy.js";
 import { readNpz } from "./npz.js";
-import { readSafetensorsHeader } from "./safetensors.js";
+import { readSafetensorsHeader, type SafetensorsHeader } from "./safetensors.js";
 import { readShardIndex } from "./shards.js";
 
 export interface LoadOptions {
@@ -69,6 +69,26 @@ export async function load(location: Location, options: LoadOptions = {}): Promi
   });
 }
 
+/** Reads the tensors of a .safetensors file that `choose` picks from its header, each to the device that it names. */
+export function loadChosen(
+  operation: string,
+  location: Location,
+  choose: (source: Source, header: SafetensorsHeader) => ReadonlyMap<string, Device>,
+): Promise<Record<string, Tensor>> {
+  return interruptible(`The load of ${location}`, async (signal) => {
+    const loader = new Loader(resolveDevice(undefined), undefined, signal);
+    return loader.read(await locate(operation, location), String(location), async (source) => {
+      const start = await startOf(source);
+      if (start.toString("latin1")[8] !== "{")
+        throw source.fault(lookalikeOf(start) ?? "it is not a .safetensors file");
+      const header = await readSafetensorsHeader(source);
+      const devices = choose(source, header);
+      const entries = new Map(Array.from(devices.keys(), (name) => [name, header.entries.get(name)!]));
+      return Object.fromEntries(await loader.readEntries(source, entries, devices));
+    });
+  });
+}
+
 class Loader {
   constructor(
     private readonly device: Device,
@@ -108,9 +128,9 @@ class Loader {
         this.#readNpy(member, this.#wishFor(name)),
       );
     }
-    const entries = await readSafetensorsEntries(source, names);
+    const { entries } = await readSafetensorsEntries(source, names);
     this.#checkNames(source, [...entries.keys()]);
-    return this.#readEntries(source, entries);
+    return this.readEntries(source, entries);
   }
 
   /** Opens, and from the Hub downloads, only the shards that hold a tensor that is wanted. */
@@ -124,18 +144,25 @@ class Loader {
     for (const shard of new Set(shardOf.values())) {
       const inShard = [...shardOf.keys()].filter((name) => shardOf.get(name) === shard);
       const named = await this.read(await index.beside(shard), `${shard}, a shard of ${label}`, async (source) =>
-        this.#readEntries(source, await readSafetensorsEntries(source, inShard)),
+        this.readEntries(source, (await readSafetensorsEntries(source, inShard)).entries),
       );
       for (const [name, tensor] of named) tensors.set(name, tensor);
     }
     return Array.from(shardOf.keys(), (name) => [name, tensors.get(name)!]);
   }
 
-  async #readEntries(source: Source, entries: Map<string, StoredTensor>): Promise<Named> {
+  async readEntries(
+    source: Source,
+    entries: Map<string, StoredTensor>,
+    devices?: ReadonlyMap<string, Device>,
+  ): Promise<Named> {
     const tensors: Named = [];
     for (const [name, entry] of entries) {
       const part = source.called(`${quote(name)} from ${source.name}`);
-      tensors.push([name, await readElements(part, entry, this.device, this.#wishFor(name), this.signal)]);
+      tensors.push([
+        name,
+        await readElements(part, entry, devices?.get(name) ?? this.device, this.#wishFor(name), this.signal),
+      ]);
     }
     return tensors;
   }
@@ -164,7 +191,7 @@ function startOf(source: Source): Promise<Buffer> {
   return source.read(0, Math.min(source.size, START_BYTES), "the start");
 }
 
-async function readSafetensorsEntries(source: Source, names?: readonly string[]): Promise<Map<string, StoredTensor>> {
+async function readSafetensorsEntries(source: Source, names?: readonly string[]): Promise<SafetensorsHeader> {
   const start = await startOf(source);
   if (start.toString("latin1")[8] === "{") return readSafetensorsHeader(source, names);
   throw source.fault(

@@ -41,11 +41,13 @@ async function readJson(source: Source): Promise<[Record<string, Described | nul
   }
 }
 
+export interface SafetensorsHeader {
+  readonly entries: Map<string, StoredTensor>;
+  readonly metadata: Readonly<Record<string, unknown>>;
+}
+
 /** The entries called `names`, or all of them. The layout of the whole file is checked either way. */
-export async function readSafetensorsHeader(
-  source: Source,
-  names?: readonly string[],
-): Promise<Map<string, StoredTensor>> {
+export async function readSafetensorsHeader(source: Source, names?: readonly string[]): Promise<SafetensorsHeader> {
   const [header, dataStart] = await readJson(source);
   const spans = new Map<string, [number, number]>();
   for (const [name, described] of Object.entries(header)) {
@@ -83,19 +85,24 @@ export async function readSafetensorsHeader(
     }
     entries.set(name, entry);
   }
-  return entries;
+  return { entries, metadata: { ...header.__metadata__ } };
 }
 
 /** The header for tensors whose data follows in this order. */
-export function safetensorsHeader(tensors: [string, { dtype: DType; shape: Shape; byteLength: number }][]): Buffer {
+export function safetensorsHeader(
+  tensors: [string, { dtype: DType; shape: Shape; byteLength: number }][],
+  metadata?: Readonly<Record<string, string>>,
+): Buffer {
   let end = 0;
   const described = tensors.map(([name, { dtype, shape, byteLength }]) => {
     if (name === "__metadata__") throw new TypeError('save: the name "__metadata__" is reserved in .safetensors.');
     const code = [...DTYPE_BY_CODE].find(([, known]) => known === dtype)![0];
     return [name, { dtype: code, shape, data_offsets: [end, (end += byteLength)] }];
   });
-  const json = JSON.stringify(Object.fromEntries(described));
+  const json = JSON.stringify({ __metadata__: metadata, ...Object.fromEntries(described) });
   const length = Math.ceil(Buffer.byteLength(json) / 8) * 8;
+  if (length > MAX_HEADER_BYTES)
+    throw new RangeError(`save: the header would take ${length} bytes, past the limit of 100 MB.`);
   const header = Buffer.alloc(8 + length, " ");
   header.writeBigUInt64LE(BigInt(length));
   header.write(json, 8);

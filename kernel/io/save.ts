@@ -52,6 +52,15 @@ const image = (format: "png" | "jpeg"): Format => ({
   encode: ([[, value]]) => encodeImage(value, format).then((bytes) => [bytes]),
 });
 
+function safetensorsBytes(tensors: Named, metadata?: Readonly<Record<string, string>>): Bytes {
+  // Widest first keeps every tensor aligned, for readers that map the file.
+  const ordered = tensors.toSorted(([, a], [, b]) => DTYPES[b.dtype].bytes - DTYPES[a.dtype].bytes);
+  return chunks(
+    safetensorsHeader(ordered, metadata),
+    ordered.map(([, value]) => value),
+  );
+}
+
 const FORMATS: Record<string, Format> = {
   ".npy": { isNamed: false, encode: ([[, value]]) => npyBytes(value) },
   ".npz": {
@@ -64,14 +73,7 @@ const FORMATS: Record<string, Format> = {
   },
   ".safetensors": {
     isNamed: true,
-    encode: (tensors) => {
-      // Widest first keeps every tensor aligned, for readers that map the file.
-      const ordered = tensors.toSorted(([, a], [, b]) => DTYPES[b.dtype].bytes - DTYPES[a.dtype].bytes);
-      return chunks(
-        safetensorsHeader(ordered),
-        ordered.map(([, value]) => value),
-      );
-    },
+    encode: (tensors) => safetensorsBytes(tensors),
   },
   ".png": image("png"),
   ".jpg": image("jpeg"),
@@ -98,16 +100,34 @@ export async function save(
     throw new TypeError(`save: compress must be true or false, but is ${quote(compress)}.`);
   }
   const tensors = tensorsIn(contents, extension, format.isNamed);
+  await saveAs(location, named, contents, tensors, () => format.encode(tensors, options));
+}
+
+/** Writes a .safetensors file, as `save` does. */
+export async function saveWithMetadata(
+  operation: string,
+  location: Location,
+  contents: Record<string, Tensor>,
+  metadata: Readonly<Record<string, string>>,
+): Promise<void> {
+  const named = localPath(operation, location);
+  if (extname(named).toLowerCase() !== ".safetensors")
+    throw new TypeError(`${operation}: the file's name must end in .safetensors.`);
+  const tensors = tensorsIn(contents, ".safetensors", true);
+  await saveAs(location, named, contents, tensors, () => safetensorsBytes(tensors, metadata));
+}
+
+async function saveAs(
+  location: Location,
+  named: string,
+  contents: unknown,
+  tensors: Named,
+  encode: () => Bytes,
+): Promise<void> {
   const values = tensors.map(([, value]) => value);
   // Computed now, so that only copying is left for later.
   for (const value of values) download(value, 0, 0);
-  const job = {
-    named,
-    path: announceSave(named, contents),
-    values,
-    encode: () => format.encode(tensors, options),
-    hasLanded: false,
-  };
+  const job = { named, path: announceSave(named, contents), values, encode, hasLanded: false };
   await interruptible(`The save of ${location}`, (signal) => write(job, signal)).catch(
     (cause: NodeJS.ErrnoException) => {
       if (job.hasLanded) return;

@@ -3,8 +3,7 @@
 import { onMissingProperty } from "../base/missing-properties.js";
 
 const FREEZE =
-  "Every float tensor in a layer gets a gradient. To freeze some, give the optimizer only the others, as in " +
-  "new nn.Adam(model.head).";
+  "Every float tensor in a layer gets a gradient, until you write layer.freeze() or model.freeze(pattern).";
 
 /** By names without case or underscores. */
 const ADVICE: Readonly<Record<string, string>> = {
@@ -22,11 +21,15 @@ export const LAYER_ADVICE: Readonly<Record<string, string>> = {
 
 export const OPTIMIZER_ADVICE: Readonly<Record<string, string>> = {
   ...ADVICE,
+  statedict: "Write state().",
+  loadstatedict: "Write load(record).",
   paramgroups: "Set optimizer.lr. For several rates, make an optimizer for each, and give them all the same gradients.",
 };
 
 export const SCALER_ADVICE: Readonly<Record<string, string>> = {
   update: "scaler.step(optimizer, gradients) also updates the scale.",
+  statedict: "Pass the scaler to nn.saveCheckpoint.",
+  loadstatedict: "Pass the scaler to nn.loadCheckpoint.",
   getscale: "Write scaler.statistics.scale.",
 };
 

@@ -1,5 +1,7 @@
 import { strict } from "../base/strict.js";
 import { activations } from "./activations.js";
+import { loadCheckpoint } from "./checkpoints/load.js";
+import { saveCheckpoint } from "./checkpoints/save.js";
 import { adaptiveAvgPool2d, avgPool1d, avgPool2d, conv1d, conv2d, conv3d, convNormActivation } from "./convolution.js";
 import { convTranspose1d, convTranspose2d, maxPool1d, maxPool2d } from "./convolution.js";
 import { attention, dropout, linear } from "./functions.js";
@@ -12,6 +14,8 @@ import { binaryCrossEntropy, crossEntropy, mseLoss } from "./losses.js";
 import { autocast, GradScaler } from "./mixed-precision.js";
 import { batchNorm, groupNorm, layerNorm, rmsNorm } from "./normalization.js";
 import { Adam, AdamW, clipGradNorm, SGD } from "./optimizers.js";
+import { constantSchedule, cosineSchedule, inverseSqrtSchedule } from "./optimizers/schedules.js";
+import { linearSchedule, stepSchedule } from "./optimizers/schedules.js";
 
 /** A layer, or a network of them. Subclass it, keep tensors and other layers in fields, and write `forward`. */
 export const Module = strict("Module", ModuleClass);
@@ -62,6 +66,13 @@ export const nn = {
   Adam,
   AdamW,
   clipGradNorm,
+  constantSchedule,
+  cosineSchedule,
+  inverseSqrtSchedule,
+  linearSchedule,
+  stepSchedule,
+  saveCheckpoint,
+  loadCheckpoint,
   autocast,
   GradScaler,
 };

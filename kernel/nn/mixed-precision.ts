@@ -80,12 +80,16 @@ export class GradScaler {
     return Object.freeze(guarded(() => this.#state.statistics));
   }
 
+  /** @internal Takes a checkpoint's statistics. */
+  restore({ scale, steps, skippedSteps, growths, stepsSinceChange }: GradScalerStatistics): void {
+    this.#state.statistics = { scale, steps, skippedSteps, growths, stepsSinceChange };
+  }
+
   /** The loss to differentiate. */
   scale(loss: Tensor): Tensor {
     if (!(loss instanceof Tensor)) throw new TypeError(`scale: expected the loss, a tensor, but got ${quote(loss)}.`);
-    const state = this.#state;
-    assign(state, "applied", () => state.statistics.scale);
-    const factor = live(() => state.statistics.scale);
+    assign(this.#state, "applied", this.#present);
+    const factor = live(this.#present);
     return onValue("scale", loss, (value) => mul(widen(value), constant(value.device, "float32", [], factor)));
   }
 
@@ -109,7 +113,7 @@ export class GradScaler {
     // Within a graph, taking the value of an expression would store it.
     const values = Array.from(leavesOf("step", unscaled).values(), (leaf) => Tensor.valueFor("step", leaf));
     const isFinite = scoped(() => readLikelyFlag(planned(() => request(allFinite("step", values)))));
-    const count = (): void => assign(this.#state, "statistics", () => this.#counted(isFinite));
+    const count = (): void => this.#count(isFinite);
     if (!isFinite) uninterrupted(count);
     else
       withStep.during(count, () => optimizer.step(maxNorm === undefined ? unscaled : clipGradNorm(unscaled, maxNorm)));
@@ -117,13 +121,12 @@ export class GradScaler {
   }
 
   #unscale<Gradients extends Tree>(operation: string, gradients: Gradients): Gradients {
-    const state = this.#state;
-    const [applied, present] = [live(() => state.applied ?? NaN), live(() => state.statistics.scale)];
+    const [applied, present] = [live(this.#applied), live(this.#present)];
     // One value for all the gradients makes it one argument of the shader that takes them in.
     const factors = new Map<unknown, Value>();
     const unscaleOne = (leaf: Tensor): Tensor => {
       const origin = origins.get(leaf);
-      if (origin && state.applied === undefined) {
+      if (origin && this.#state.applied === undefined) {
         throw new Error(`${operation}: the loss was not scaled. Differentiate scaler.scale(loss).`);
       }
       if (origin && this.#unscaled.has(origin)) {
@@ -143,6 +146,15 @@ export class GradScaler {
       return unscaled;
     };
     return scoped(() => mapTree(operation, gradients, unscaleOne));
+  }
+
+  // A compiled function keeps these closures, so they are made where they can capture no tensor.
+
+  readonly #present = (): number => this.#state.statistics.scale;
+  readonly #applied = (): number => this.#state.applied ?? NaN;
+
+  #count(isFinite: boolean): void {
+    assign(this.#state, "statistics", () => this.#counted(isFinite));
   }
 
   /** The statistics after one more step. */

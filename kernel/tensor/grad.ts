@@ -2,14 +2,13 @@
 
 import { checkInteger, checkOptions, quote } from "../base/validate.js";
 import { isFloat } from "../graph/dtype.js";
-import { isTracked, Tape, tape as note, tapes } from "../graph/tape.js";
+import { Tape, tapes } from "../graph/tape.js";
 import { openGraph, scoped, type Value } from "../graph/value.js";
 import { backpropagate } from "../ops/gradients/backward.js";
-import { detach } from "../ops/shapes/views.js";
 import { losses } from "./parameters/origins.js";
 import type { Trainable } from "./parameters/owners.js";
 import { StandIns } from "./parameters/stand-ins.js";
-import { formatShape, sameShape } from "../graph/shape.js";
+import { formatShape } from "../graph/shape.js";
 import { Tensor } from "./tensor.js";
 import { evaluateAll, type Tree } from "./tree.js";
 import { planned } from "../graph/graph.js";
@@ -97,46 +96,4 @@ export function grad<First, Rest extends unknown[]>(
 ): <Given extends First>(first: Given, ...rest: Rest) => Gradient<Given> {
   const argument = argumentOf("grad", f, options);
   return (...args) => differentiate("grad", f as () => Loss, args, argument)[1] as never;
-}
-
-/**
- * Gives a function its own gradient, as one that runs your shaders needs. `backward` gets the result's gradient, the
- * result and the inputs, and returns a gradient, or undefined, for each input.
- */
-export function customGrad<Inputs extends Tensor[]>(
-  forward: (...inputs: Inputs) => Tensor,
-  backward: (gradient: Tensor, result: Tensor, ...inputs: Inputs) => readonly (Tensor | undefined)[],
-): (...inputs: Inputs) => Tensor {
-  for (const given of [forward, backward]) {
-    if (typeof given !== "function")
-      throw new TypeError(`customGrad: expected two functions, but got ${quote(given)}.`);
-  }
-  const valueOf = (item: unknown): Value => {
-    if (item instanceof Tensor) return Tensor.valueFor("customGrad", item);
-    throw new TypeError(`customGrad: expected a tensor, but got ${quote(item)}.`);
-  };
-  return (...inputs) =>
-    Tensor.build(() => {
-      const values = inputs.map(valueOf);
-      // The tapes stay open, to catch a tensor that reaches `forward` some other way.
-      const constants = inputs.map((input, at) => (isTracked(values[at]) ? input.detach() : input)) as Inputs;
-      const output = valueOf(forward(...constants));
-      if (isTracked(output)) {
-        throw new TypeError(
-          "customGrad: the function uses a tensor that needs a gradient, but is not one of its inputs. " +
-            "Pass it as an input, or detach() it.",
-        );
-      }
-      return note(detach(output), values, (gradient, result) => {
-        const found = backward(Tensor.of(gradient), Tensor.of(result), ...(values.map(Tensor.of) as Inputs));
-        if (!Array.isArray(found) || found.length !== values.length) {
-          throw new TypeError(`customGrad: expected an array of ${values.length} gradients, but got ${quote(found)}.`);
-        }
-        return found.map((each: Tensor | undefined, at) => {
-          if (each === undefined || sameShape(valueOf(each).shape, values[at].shape)) return each && valueOf(each);
-          const shapes = `${formatShape(each.shape)}, but its input has ${formatShape(values[at].shape)}`;
-          throw new RangeError(`customGrad: gradient ${at} has shape ${shapes}.`);
-        });
-      });
-    });
 }

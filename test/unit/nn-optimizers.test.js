@@ -222,8 +222,8 @@ describe("an optimizer", () => {
     expect(() => optimizer.zeroGrad()).to.throw("leave it out");
     expect(() => model.zero_grad()).to.throw("leave it out");
     expect(() => optimizer.param_groups).to.throw("Set optimizer.lr");
-    expect(() => (model.body.requires_grad = false)).to.throw("give the optimizer only the others");
-    expect(() => model.body.requires_grad_(false)).to.throw("give the optimizer only the others");
+    expect(() => (model.body.requires_grad = false)).to.throw("layer.freeze()");
+    expect(() => model.body.requires_grad_(false)).to.throw("layer.freeze()");
     expect(() => model.state_dict()).to.throw("Write state()");
     expect(() => nn.clipGradNorm(model.parameters(), 1)).to.throw("hold no gradients");
     const gradients = gradientsOf(model);

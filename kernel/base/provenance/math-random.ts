@@ -1,17 +1,29 @@
 // A Math.random that follows the notebook's seed. It shares no state with tensors' random numbers.
 
 import { createHash } from "node:crypto";
-import { useDefaultSeed } from "./seeds.js";
+import { defaultSeed, useDefaultSeed } from "./seeds.js";
 
 const unseeded = Math.random;
 const state = new Int32Array(4);
 let isSeeded = false;
 let isSuspended = false;
 
-export function seedMathRandom(seed: bigint): void {
+function wordsFor(seed: bigint): number[] {
   const digest = createHash("sha256").update(`Math.random ${seed}`).digest();
-  for (let word = 0; word < 4; word++) state[word] = digest.readInt32LE(4 * word);
+  return Array.from(state, (_, word) => digest.readInt32LE(4 * word));
+}
+
+export function savedMathRandom(): number[] {
+  return isSeeded ? [...state] : wordsFor(defaultSeed());
+}
+
+export function restoreMathRandom(words: readonly number[]): void {
+  state.set(words);
   isSeeded = true;
+}
+
+export function seedMathRandom(seed: bigint): void {
+  restoreMathRandom(wordsFor(seed));
 }
 
 /** xoshiro128** (Blackman and Vigna, 2018). */

@@ -24,7 +24,8 @@ export function parseSeed(what: string, text: string): bigint {
   return BigInt.asUintN(64, BigInt(text));
 }
 
-function defaultSeed(): bigint {
+/** Unlike `useDefaultSeed`, this does not count as a use. */
+export function defaultSeed(): bigint {
   const wanted = process.env.METALBOOK_SEED;
   return (initial ??= wanted ? parseSeed("METALBOOK_SEED", wanted) : BigInt(randomInt(2 ** 48 - 1)));
 }

@@ -4,8 +4,10 @@ import { resolveDevice } from "../../device/metal.js";
 import { checkFlag, checkOptions, quote } from "../../base/validate.js";
 import { checkDType, isFloat, type FloatDType } from "../../graph/dtype.js";
 import { formatCount } from "../../base/numbers.js";
+import { unrepeatable } from "../../graph/tracing.js";
+import { guardFrozen, isFrozen, setFrozen } from "../../tensor/parameters/frozen.js";
 import { noteListing } from "../../tensor/parameters/listings.js";
-import { CHECK_COMPLETE, FIELDS, fieldsAround, homesOf } from "../../tensor/parameters/owners.js";
+import { CHECK_COMPLETE, FIELDS, fieldsAround, homesOf, PARAMETERS } from "../../tensor/parameters/owners.js";
 import { replacing, searchNewLayers, Trainable, write, type Field } from "../../tensor/parameters/owners.js";
 import { checkWritable } from "../../tensor/parameters/slot.js";
 import { alias } from "../../tensor/parameters/stand-ins.js";
@@ -14,9 +16,12 @@ import { Tensor, type DeviceLike } from "../../tensor/tensor.js";
 import { isRecord } from "../../tensor/tree.js";
 import { adviseOn, LAYER_ADVICE, plainName } from "../habits.js";
 import { HOLD_IT, straysOf, Watched, watchForward } from "./calls.js";
+import { matching, type Pattern } from "./patterns.js";
 import { skipPrivateFields } from "./private-fields.js";
 import { forgetSearches, hasRun, search } from "./search.js";
 import { listener } from "../../tensor/compile/listener.js";
+
+export const ALL_FIELDS: unique symbol = Symbol("allFields");
 
 const aliasOf = (tensor: Tensor): Tensor => Tensor.build(() => alias(Tensor.valueFor("update", tensor)));
 
@@ -27,6 +32,18 @@ function recordOf(operation: string, fields: readonly Field[]): Record<string, T
     tensors.set(name, tensor);
   }
   return Object.fromEntries(tensors);
+}
+
+/** The first field of each. */
+function parametersAmong(fields: readonly Field[]): Field[] {
+  const seen = new Set<Tensor>();
+  return fields.filter(({ tensor, isParameter }) => isParameter && !seen.has(tensor) && seen.add(tensor));
+}
+
+/** A tied weight is frozen if any of its fields is. */
+function trainedAmong(fields: readonly Field[]): Field[] {
+  const frozen = new Set(fields.filter(isFrozen).map(({ tensor }) => tensor));
+  return parametersAmong(frozen.size > 0 ? fields.filter(({ tensor }) => !frozen.has(tensor)) : fields);
 }
 
 function checkRecord(operation: string, tensors: unknown): void {
@@ -46,9 +63,11 @@ export abstract class Module extends Watched {
 
   abstract forward(...inputs: never[]): unknown;
 
-  /** The tensors that training changes, by their dotted paths. One that is in two places is listed once. */
+  /** The tensors that training changes, by their dotted paths. One that is in two places is listed once, and a frozen one is not. */
   parameters(): Record<string, Tensor> & Iterable<Tensor> {
-    const record = recordOf("parameters", this.#parameters());
+    const fields = this[FIELDS]();
+    guardFrozen(fields);
+    const record = recordOf("parameters", trainedAmong(fields));
     noteListing(this, record);
     // PyTorch's can be spread and looped over.
     const values = { value: () => Object.values(record).values() };
@@ -126,8 +145,18 @@ export abstract class Module extends Watched {
     if (!isFloat(checkDType("astype", dtype))) throw new TypeError(`astype: parameters are floats, not ${dtype}.`);
     return this.#replace(
       "astype",
-      this.#parameters(this.#allFields("astype")).map(({ tensor }) => [tensor, tensor.astype(dtype).evaluate()]),
+      parametersAmong(this.#allFields("astype")).map(({ tensor }) => [tensor, tensor.astype(dtype).evaluate()]),
     );
+  }
+
+  /** Takes the parameters that match, or all of them, out of training. They stay in `state()`. */
+  freeze(pattern?: Pattern): this {
+    return this.#setFrozen("freeze", pattern, true);
+  }
+
+  /** Undoes `freeze` for the parameters that match, or for all of them. */
+  unfreeze(pattern?: Pattern): this {
+    return this.#setFrozen("unfreeze", pattern, false);
   }
 
   /** Sets `training` here and in every layer within. */
@@ -148,13 +177,16 @@ export abstract class Module extends Watched {
   }
 
   override toString(): string {
-    const parameters = Object.entries(this.parameters());
-    const count = parameters.reduce((sum, [, tensor]) => sum + tensor.size, 0);
+    const [parameters, trained] = [Object.entries(this[PARAMETERS](true)), new Set(Object.values(this.parameters()))];
+    const countOf = (list: typeof parameters): string => formatCount(list.reduce((sum, [, { size }]) => sum + size, 0));
+    const frozen = parameters.filter(([, tensor]) => !trained.has(tensor));
     const width = Math.max(0, ...parameters.map(([name]) => name.length));
     const lines = parameters.map(
-      ([name, { dtype, shape }]) => `\n  ${name.padEnd(width)}  ${dtype} ${formatShape(shape)}`,
+      ([name, tensor]) =>
+        `\n  ${name.padEnd(width)}  ${tensor.dtype} ${formatShape(tensor.shape)}${trained.has(tensor) ? "" : "  frozen"}`,
     );
-    return `${this.constructor.name} with ${formatCount(count)} parameters${lines.join("")}`;
+    const ofThem = frozen.length > 0 ? `, ${countOf(frozen)} of them frozen` : "";
+    return `${this.constructor.name} with ${countOf(parameters)} parameters${ofThem}${lines.join("")}`;
   }
 
   [inspect.custom](): string {
@@ -170,11 +202,22 @@ export abstract class Module extends Watched {
   }
 
   /** @internal */
-  [CHECK_COMPLETE](operation: string, covered: (tensor: Tensor) => boolean): void {
+  [ALL_FIELDS](operation: string): Field[] {
+    return this.#allFields(operation);
+  }
+
+  /** @internal */
+  [PARAMETERS](withFrozen: boolean): Record<string, Tensor> {
+    if (!withFrozen) return this.parameters();
+    return { ...recordOf("parameters", parametersAmong(this[FIELDS]())), ...this.parameters() };
+  }
+
+  /** @internal */
+  [CHECK_COMPLETE](operation: string, covered: (field: Field) => boolean): void {
     const { layers } = search(this);
     for (const layer of layers) {
       for (const stray of straysOf(layer)) {
-        if (layers.has(stray) || stray.#parameters().every(({ tensor }) => covered(tensor))) continue;
+        if (layers.has(stray) || parametersAmong(stray[FIELDS]()).every(covered)) continue;
         throw new Error(
           `${operation}: ${layer.constructor.name} runs a ${stray.constructor.name} that is in none of its fields, ` +
             `so that layer would be left out. ${HOLD_IT}`,
@@ -183,10 +226,15 @@ export abstract class Module extends Watched {
     }
   }
 
-  /** The first field of each. */
-  #parameters(fields: readonly Field[] = this[FIELDS]()): Field[] {
-    const seen = new Set<Tensor>();
-    return fields.filter(({ tensor, isParameter }) => isParameter && !seen.has(tensor) && seen.add(tensor));
+  #setFrozen(operation: string, pattern: Pattern | undefined, freezes: boolean): this {
+    unrepeatable(`calls ${operation}(). Call it outside the function`);
+    const all = this.#allFields(operation).filter(({ isParameter }) => isParameter);
+    const tensors = new Set(
+      (pattern === undefined ? all : matching(operation, all, pattern)).map(({ tensor }) => tensor),
+    );
+    const fields = fieldsAround([this]).filter(({ tensor, isParameter }) => isParameter && tensors.has(tensor));
+    uninterrupted(() => setFrozen(fields, freezes));
+    return this;
   }
 
   /** For an operation that must miss none. */
@@ -203,7 +251,7 @@ export abstract class Module extends Watched {
       );
     }
     const tensors = new Set(fields.map(({ tensor }) => tensor));
-    this[CHECK_COMPLETE](operation, (tensor) => tensors.has(tensor));
+    this[CHECK_COMPLETE](operation, ({ tensor }) => tensors.has(tensor));
     return fields;
   }
 

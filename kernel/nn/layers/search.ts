@@ -24,6 +24,8 @@ interface Visit {
   readonly item: object;
   readonly path: string;
   readonly layer: Trainable;
+  /** How much of the path leads to that layer. */
+  readonly layerPathLength: number;
   readonly inBuffer: boolean;
   readonly holding: Holding | undefined;
 }
@@ -78,7 +80,9 @@ export function search(root: Trainable): Contents {
   const contents: Contents = { fields: [], layers: new Set() };
   const seen = new Set<object>();
   const holdings: Holding[] = [];
-  const stack: Visit[] = [{ item: root, path: "", layer: root, inBuffer: false, holding: undefined }];
+  const stack: Visit[] = [
+    { item: root, path: "", layer: root, layerPathLength: 0, inBuffer: false, holding: undefined },
+  ];
   for (let visit; (visit = stack.pop());) {
     const { item, path, inBuffer } = visit;
     const isLayer = item instanceof Trainable;
@@ -86,6 +90,7 @@ export function search(root: Trainable): Contents {
     if (seen.has(item)) continue;
     seen.add(item);
     const layer = isLayer ? item : visit.layer;
+    const layerPathLength = isLayer ? path.length : visit.layerPathLength;
     let holding = isLayer ? undefined : visit.holding;
     if (!isLayer && !holding) holdings.push((holding = { top: item, entries: 0, isNeeded: false }));
     if (isLayer) contents.layers.add(item);
@@ -102,11 +107,19 @@ export function search(root: Trainable): Contents {
         if (!isSearched(value) || value === buffers) continue;
         const isBuffer = inBuffer || (Array.isArray(buffers) && buffers.includes(name));
         if (value instanceof Tensor) {
-          const field = new Field(holder, key, path + name, layer, isFloat(value.dtype) && !isBuffer);
+          const field = new Field(
+            holder,
+            key,
+            path + name,
+            layer,
+            path.slice(layerPathLength) + name,
+            isFloat(value.dtype) && !isBuffer,
+          );
           contents.fields.push(field);
           if (field.isParameter) noteHome(value, field);
           if (holding) holding.isNeeded = true;
-        } else within.push({ item: value, path: `${path}${name}.`, layer, inBuffer: isBuffer, holding });
+        } else
+          within.push({ item: value, path: `${path}${name}.`, layer, layerPathLength, inBuffer: isBuffer, holding });
       }
     }
     for (const next of within.reverse()) stack.push(next);

@@ -120,7 +120,10 @@ export function match(parameters: readonly Parameter[], given: Map<string, Tenso
     matches.set(identity(parameter), { parameter, start, gradient });
   }
 
-  const found = [...matches.values()];
+  const found = [...matches.values()].filter(({ parameter }) => !parameter.isFrozen);
+  if (found.length === 0 && parameters.every(({ isFrozen }) => isFrozen)) {
+    throw new Error("step: all of this optimizer's parameters are frozen.");
+  }
   if (found.length === 0 || namesakes.some((parameter) => !matches.has(identity(parameter)))) {
     throw new Error(
       "step: the gradients are of other layers than this optimizer's. If the model or a part of it was made again, " +

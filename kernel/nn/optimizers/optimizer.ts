@@ -11,18 +11,20 @@ import { assign, guarded, live, unrepeatable } from "../../graph/tracing.js";
 import { constant, scoped, type Value } from "../../graph/value.js";
 import { moveTo } from "../../ops/shapes/transfer.js";
 import { listener } from "../../tensor/compile/listener.js";
-import { locate, type Parameters } from "../../tensor/parameters/locate.js";
+import { isFrozen } from "../../tensor/parameters/frozen.js";
+import { locate, type Parameter, type Parameters } from "../../tensor/parameters/locate.js";
 import { origins, tick } from "../../tensor/parameters/origins.js";
-import { CHECK_COMPLETE, homesOf, replacing, write } from "../../tensor/parameters/owners.js";
-import { checkWritable, type Write } from "../../tensor/parameters/slot.js";
+import { CHECK_COMPLETE, homesOf, noteLooseHome, replacing, write } from "../../tensor/parameters/owners.js";
+import { checkWritable, Slot, type Write } from "../../tensor/parameters/slot.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { isRecord, leavesOf, type Tree } from "../../tensor/tree.js";
 import { checkNotNegative } from "../arguments.js";
 import { adviseOn, OPTIMIZER_ADVICE } from "../habits.js";
-import { Banks, type Bank } from "./banks.js";
+import { Banks, banksFor, type Bank } from "./banks.js";
 import { checkClipped } from "./clip.js";
 import type { Formula } from "./formulas.js";
 import { gradientsIn, match, type History, type Match } from "./matching.js";
+import { fromRecord, toRecord } from "./records.js";
 import type { Schedule } from "./schedules.js";
 import { stateDType, stateNames, update } from "./update.js";
 
@@ -54,7 +56,7 @@ function checkNoGroups(operation: string, target: unknown): void {
   if (![target].flat().some(isGroup)) return;
   throw new TypeError(
     `${operation}: there are no parameter groups. Make an optimizer for each, as in new nn.${operation}(model.head, ` +
-      "{ lr: 0.01 }), and give them all the same gradients.",
+      "{ lr: 0.01 }), and give them all the same gradients. weightDecay may be a function of the name and the tensor.",
   );
 }
 
@@ -63,6 +65,8 @@ export abstract class Optimizer<Target extends Parameters = Parameters> {
   target: Target;
   readonly weightDecay: WeightDecay;
   #lr: number | Schedule;
+  /** A rate that the program assigned is part of the state. The constructor's is the program's to give again. */
+  #isAssigned = false;
   readonly #clock = { steps: 0 };
   readonly #banks = new Banks();
   readonly #history: History;
@@ -75,12 +79,15 @@ export abstract class Optimizer<Target extends Parameters = Parameters> {
     const { parameters, tree, layers, overwritten } = locate(name, target);
     const tensors = new Set(leavesOf(name, tree).values());
     if (parameters.length === 0) {
-      for (const layer of layers) layer[CHECK_COMPLETE](name, (tensor) => tensors.has(tensor));
-      throw new RangeError(`${name}: there are no parameters to train. A layer's must be in its fields.`);
+      for (const layer of layers) layer[CHECK_COMPLETE](name, (field) => isFrozen(field) || tensors.has(field.tensor));
+      throw new RangeError(
+        `${name}: there are no parameters to train. A layer's must be in its fields, and not frozen.`,
+      );
     }
     this.target = target;
     this.#lr = checkRate(name, lr);
     this.weightDecay = weightDecay;
+    this.#notePlaces(parameters);
     this.#history = { replaced: new WeakMap(), overwritten: [...overwritten.keys()].flatMap(homesOf) };
   }
 
@@ -92,6 +99,7 @@ export abstract class Optimizer<Target extends Parameters = Parameters> {
   set lr(lr: number | Schedule) {
     unrepeatable("assigns optimizer.lr. Assign it outside the function, or give the optimizer a schedule");
     this.#lr = checkRate(this.constructor.name, lr);
+    this.#isAssigned = typeof lr === "number";
   }
 
   /** How many steps it has taken. */
@@ -127,9 +135,10 @@ export abstract class Optimizer<Target extends Parameters = Parameters> {
    */
   step(gradients: Tree): Target {
     const formula = guarded(this.#checkedFormula);
-    if (!guarded(this.#container)) listener.current?.notePlace(this, "target", false);
+    guarded(this.#container);
     const given = gradientsIn("step", gradients);
     const { parameters, fields } = locate("step", this.target);
+    this.#notePlaces(parameters);
     const matches = match(parameters, given, this.#history);
     checkClipped(given.values());
     if (matches.some(({ parameter: { live } }) => live && isTracked(Tensor.valueFor("step", live)))) {
@@ -152,12 +161,11 @@ export abstract class Optimizer<Target extends Parameters = Parameters> {
     const inLayers = new Map(moves.filter((m) => m.start === m.parameter.live).map((m) => [m.start, m.next]));
     const moved = new Map(moves.map(({ parameter, next }) => [parameter, next]));
     const writes: Write[] = replacing(fields, inLayers);
-    let { target } = this;
     for (const parameter of parameters) {
       const next = moved.get(parameter) ?? inLayers.get(parameter.live!);
       if (!next || parameter.isInLayer) continue;
-      if (!parameter.slot) target = next as Target;
-      else if (parameter.slot.isWritable || !parameter.live) writes.push([parameter.slot, next]);
+      const slot = this.slotOf(parameter);
+      if (slot.isWritable || !parameter.live) writes.push([slot, next]);
     }
     checkWritable("step", writes);
 
@@ -166,7 +174,6 @@ export abstract class Optimizer<Target extends Parameters = Parameters> {
     const time = tick();
     uninterrupted(() => {
       write(writes);
-      this.target = target;
       for (const { bank, state } of advances) {
         Object.assign(bank.state, state);
         countStep(bank);
@@ -180,7 +187,52 @@ export abstract class Optimizer<Target extends Parameters = Parameters> {
       withStep.current?.();
     });
     for (const tensor of outdated) tensor.dispose();
-    return target;
+    return this.target;
+  }
+
+  /** The counts of steps and the moments, to pass to `tensor.save` or `load`. Later steps leave them as they are. */
+  state(): Record<string, Tensor> {
+    unrepeatable("calls optimizer.state(). Call it outside the function");
+    const [{ given, live: present = given }] = locate("state", this.target, true).parameters;
+    const lr = this.#isAssigned ? this.rate() : undefined;
+    return scoped(() => {
+      const entries = [...this.#banks.all].flatMap((bank) => (bank.steps > 0 ? bank.entries() : []));
+      return toRecord({ steps: this.#clock.steps, lr, entries }, this.formula(), present.device);
+    });
+  }
+
+  /** Takes a record that `state` gave. One that does not fit changes nothing. */
+  load(record: Readonly<Record<string, Tensor>>): this {
+    unrepeatable("calls optimizer.load(). Call it outside the function");
+    uninterrupted(this.prepareToLoad("load", record, ""));
+    return this;
+  }
+
+  /** @internal Does all of a load that can fail, and gives the rest. `prefix` goes before the names in errors. */
+  prepareToLoad(operation: string, record: unknown, prefix: string): () => void {
+    const { parameters } = locate(operation, this.target, true);
+    const { steps, lr, entries } = fromRecord(operation, record, parameters, this.formula(), prefix);
+    const banks = untaped(() => scoped(() => banksFor(entries)));
+    return () => {
+      this.#banks.replace(this.#banks.all, banks);
+      this.#clock.steps = steps;
+      if (lr !== undefined) this.lr = lr;
+    };
+  }
+
+  /** @internal Where the target holds a parameter that was not given as part of a layer. */
+  slotOf({ slot }: Parameter): Slot {
+    return slot ?? new Slot(this, "target", "");
+  }
+
+  /** So that a compiled function takes each parameter from its place, whether or not it steps. */
+  #notePlaces(parameters: readonly Parameter[]): void {
+    for (const parameter of parameters) {
+      if (parameter.isInLayer) continue;
+      const slot = this.slotOf(parameter);
+      if (!parameter.live) noteLooseHome(parameter.given, slot);
+      listener.current?.notePlace(slot.holder, slot.key, false);
+    }
   }
 
   #advance(formula: Formula, bank: Bank, matches: readonly Match[]): Advance {

@@ -10,7 +10,7 @@ import { HELD } from "../../graph/leftovers.js";
 import type { Recorded } from "../../graph/recording.js";
 import { tracer, type HostEvent, type Tracer } from "../../graph/tracing.js";
 import { openGraph, scoped, type Value } from "../../graph/value.js";
-import { homesOf, searchNewLayers, type Trainable } from "../parameters/owners.js";
+import { homesOf, looseHomesOf, searchNewLayers, type Trainable } from "../parameters/owners.js";
 import { Slot } from "../parameters/slot.js";
 import type { Tensor } from "../tensor.js";
 import { listener, type Listener } from "./listener.js";
@@ -89,6 +89,7 @@ export class Trace implements Listener {
     recorder.during(undefined, () => openGraph.during(undefined, () => scoped(() => evaluate(value))));
     this.inputs.set(tensor, value.retain());
     for (const { layer } of homesOf(tensor)) this.places.addLayer(layer);
+    for (const slot of looseHomesOf(tensor)) this.places.add(slot);
   }
 
   noteLayer(layer: Trainable): void {

@@ -4,8 +4,9 @@ import { quote } from "../../base/validate.js";
 import { isFloat } from "../../graph/dtype.js";
 import type { Tensor } from "../tensor.js";
 import { mapTree, type Tree } from "../tree.js";
+import { guardFrozen, isFrozen } from "./frozen.js";
 import { forgetRecentListings, listerOf, overwrittenBy } from "./listings.js";
-import { fieldsAround, homesOf, searchNewLayers, type Field, type Trainable } from "./owners.js";
+import { fieldsAround, homesOf, PARAMETERS, searchNewLayers, type Field, type Trainable } from "./owners.js";
 import { Slot } from "./slot.js";
 
 export type Parameters = Tensor | Trainable | readonly Parameters[] | { readonly [name: string]: Parameters };
@@ -21,6 +22,8 @@ export interface Parameter {
   readonly slot: Slot | undefined;
   /** Whether the caller gave the layer that holds it. */
   readonly isInLayer: boolean;
+  /** A layer's frozen ones are left out, but an array or a record keeps its own in their places. */
+  readonly isFrozen: boolean;
 }
 
 export interface Located {
@@ -35,9 +38,9 @@ export interface Located {
   readonly overwritten: ReadonlyMap<Tensor, string>;
 }
 
-export function locate(operation: string, target: unknown): Located {
+export function locate(operation: string, target: unknown, withFrozen: boolean = false): Located {
   searchNewLayers();
-  const found: Omit<Parameter, "live" | "homes">[] = [];
+  const found: Omit<Parameter, "live" | "homes" | "isFrozen">[] = [];
   const layers = new Set<Trainable>();
   const owners = new Set<Trainable>();
   const overwritten = new Map<Tensor, string>();
@@ -52,7 +55,7 @@ export function locate(operation: string, target: unknown): Located {
   const addLayer = (layer: Trainable, path: string): Tree => {
     layers.add(layer);
     owners.add(layer);
-    return mapTree(operation, layer.parameters(), (given, name) => {
+    return mapTree(operation, layer[PARAMETERS](withFrozen), (given, name) => {
       found.push({ name: path ? `${path}.${name}` : name, given, slot: undefined, isInLayer: true });
       return given;
     });
@@ -61,6 +64,7 @@ export function locate(operation: string, target: unknown): Located {
   forgetRecentListings();
 
   const fields = fieldsAround([...owners]);
+  guardFrozen(fields);
   const near = new Set(fields.map(({ layer }) => layer));
   const parameters = found.map(({ name, given, slot, isInLayer }): Parameter => {
     if (!isFloat(given.dtype))
@@ -74,7 +78,7 @@ export function locate(operation: string, target: unknown): Located {
       );
     }
     if (live) overwritten.delete(live);
-    return { name, given, live, homes, slot, isInLayer };
+    return { name, given, live, homes, slot, isInLayer, isFrozen: homes.some(isFrozen) };
   });
   return { parameters, tree, layers: [...layers], fields, overwritten };
 }

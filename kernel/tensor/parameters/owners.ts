@@ -7,6 +7,7 @@ import { Slot, type Write } from "./slot.js";
 
 /** Symbols, so that no field of a subclass can hide these methods. */
 export const FIELDS: unique symbol = Symbol("fields");
+export const PARAMETERS: unique symbol = Symbol("parameters");
 export const CHECK_COMPLETE: unique symbol = Symbol("checkComplete");
 
 /** Something that holds parameters, such as a layer. */
@@ -15,8 +16,10 @@ export abstract class Trainable {
   abstract parameters(): Record<string, Tensor>;
   /** @internal Finds every tensor within, and notes the owners of the parameters. */
   abstract [FIELDS](): Field[];
-  /** @internal Throws if it runs a layer that it does not hold, unless that one's tensors are all `covered`. */
-  abstract [CHECK_COMPLETE](operation: string, covered: (tensor: Tensor) => boolean): void;
+  /** @internal What `parameters()` gives, with the frozen ones too if asked. */
+  abstract [PARAMETERS](withFrozen: boolean): Record<string, Tensor>;
+  /** @internal Throws if it runs a layer that it does not hold, unless that one's parameters are all `covered`. */
+  abstract [CHECK_COMPLETE](operation: string, covered: (field: Field) => boolean): void;
 }
 
 /** A slot within a layer. */
@@ -27,6 +30,9 @@ export class Field extends Slot {
     name: string,
     /** The innermost one. */
     readonly layer: Trainable,
+    /** The part of the name that is within that layer. */
+    readonly localName: string,
+    /** Frozen or not. */
     readonly isParameter: boolean,
   ) {
     super(holder, key, name);
@@ -38,6 +44,8 @@ export class Field extends Slot {
 }
 
 const homes = new WeakMap<Tensor, readonly Field[]>();
+/** The places in optimizers' targets that hold a tensor, if no layer does. */
+const looseHomes = new WeakMap<Tensor, readonly Slot[]>();
 const parents = new WeakMap<Trainable, Trainable>();
 /** The latest layer of each class, whose constructor may still be filling its fields. */
 const unsearched = new Map<unknown, Trainable>();
@@ -77,6 +85,15 @@ export function homesOf(tensor: Tensor): readonly Field[] {
   return known.filter(({ content }) => content instanceof Tensor && sameShape(content.shape, tensor.shape));
 }
 
+export function noteLooseHome(tensor: Tensor, slot: Slot): void {
+  const known = looseHomesOf(tensor);
+  if (!known.some((home) => home.equals(slot))) looseHomes.set(tensor, [...known, slot]);
+}
+
+export function looseHomesOf(tensor: Tensor): readonly Slot[] {
+  return looseHomes.get(tensor)?.filter((home) => home.content === tensor) ?? [];
+}
+
 /** The outermost layer that is known to hold this one. */
 export function rootOf(layer: Trainable): Trainable {
   // A layer may refer back to the one that holds it.
@@ -112,7 +129,9 @@ export function replacing(fields: readonly Field[], replacements: ReadonlyMap<Te
 export function write(writes: readonly Write[]): void {
   for (const [slot, tensor] of writes) {
     // A layer in another's buffers still has parameters of its own.
-    if (slot instanceof Field && (slot.isParameter || homes.has(slot.tensor))) noteHome(tensor, slot);
+    if (slot instanceof Field) {
+      if (slot.isParameter || homes.has(slot.tensor)) noteHome(tensor, slot);
+    } else if (looseHomesOf(slot.content as Tensor).some((home) => home.equals(slot))) noteLooseHome(tensor, slot);
     slot.put(tensor);
   }
 }

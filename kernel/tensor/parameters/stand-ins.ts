@@ -7,6 +7,7 @@ import type { Value } from "../../graph/value.js";
 import { detach } from "../../ops/shapes/views.js";
 import { Tensor } from "../tensor.js";
 import { mapTree, type Tree } from "../tree.js";
+import { isFrozen } from "./frozen.js";
 import { lend } from "./lend.js";
 import { overwrittenError } from "./listings.js";
 import { locate, type Located, type Parameter } from "./locate.js";
@@ -52,9 +53,9 @@ export class StandIns {
   /** Calls `work` with the argument to pass, while the layers that hold its tensors have the stand-ins too. */
   during<Result>(work: (argument: unknown) => Result): Result {
     const { parameters, fields, overwritten } = this.#located;
-    for (const { given, live } of parameters) {
-      if (live && !this.#live.has(live)) this.#live.set(live, this.#make(live));
-      this.#given.push(given === live ? this.#live.get(live)! : this.#make(given));
+    for (const { given, live, isFrozen: isConstant } of parameters) {
+      if (live && !this.#live.has(live)) this.#live.set(live, this.#make(live, isConstant));
+      this.#given.push(given === live ? this.#live.get(live)! : this.#make(given, isConstant));
     }
     for (const lost of overwritten.keys()) this.tape.unused.add(Tensor.valueFor(this.operation, lost));
 
@@ -78,15 +79,16 @@ export class StandIns {
     const { operation, tape } = this;
     const { parameters, layers, overwritten } = this.#located;
     const standIns = new Set([...this.#live.values()].map(({ tensor }) => tensor));
-    for (const layer of layers) layer[CHECK_COMPLETE](operation, (tensor) => standIns.has(tensor));
+    for (const layer of layers)
+      layer[CHECK_COMPLETE](operation, (field) => isFrozen(field) || standIns.has(field.tensor));
     for (const [lost, name] of overwritten) {
       if (!tape.unused.has(Tensor.valueFor(operation, lost))) throw overwrittenError(operation, name);
     }
     this.#checkOuterUse(loss);
     if (tape.dependsOn(loss) || (parameters.length > 0 && parameters.every(({ given }) => given.size === 0))) return;
     throw new Error(
-      parameters.length === 0
-        ? `${operation}: the argument holds no parameters.`
+      parameters.every((parameter) => parameter.isFrozen)
+        ? `${operation}: the argument holds no parameters, or only frozen ones.`
         : `${operation}: the loss depends on no part of the argument, so every gradient would be zero. Compute it ` +
             "from the argument, as in tensor.grad((net) => loss(net))(model). No gradient passes through detach(), " +
             "item(), toArray(), data(), comparisons, argmax() or integers.",
@@ -144,7 +146,8 @@ export class StandIns {
       );
     const isInBuffer = (value: Value): boolean =>
       fields.some(({ content, isParameter }) => !isParameter && holds(content, value));
-    parameters.forEach(({ name, live }, index) => {
+    parameters.forEach(({ name, live, isFrozen: isConstant }, index) => {
+      if (isConstant) return;
       const inLayer = live && this.#live.get(live)!;
       if (inLayer && isUsed(inLayer.original) && !isInBuffer(inLayer.original)) throw refuse(name, "through");
       const { value, original } = this.#given[index];
@@ -156,13 +159,13 @@ export class StandIns {
     });
   }
 
-  #make(source: Tensor): StandIn {
+  #make(source: Tensor, isConstant: boolean): StandIn {
     // A parameter that starts as a constant or an expression would give the first step a plan of its own.
     const original = keep(Tensor.valueFor(this.operation, source));
     const tensor = Tensor.build(() => alias(original));
     const value = Tensor.valueFor(this.operation, tensor);
     this.leaves.push(value.retain());
-    this.tape.tracked.add(value);
+    if (!isConstant) this.tape.tracked.add(value);
     this.tape.unused.add(value).add(original);
     return { tensor, value, original };
   }

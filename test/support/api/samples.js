@@ -30,13 +30,15 @@ export async function samplesOfTheLibrary(write) {
   const ones = (rank) => tensor.ones(Array.from({ length: rank }, () => 2));
   const loss = (t) => t.sum();
   await tensor.save(saved, x);
+  const checkpoint = join(folder, "run.safetensors");
+  await nn.saveCheckpoint(checkpoint, { step: 1 });
   const on = (receiver, ...args) => Object.assign(args, { receiver });
 
   const each = (names, value) => Object.fromEntries(names.split(" ").map((name) => [name, value]));
   const byParameter = {
     ...each("count size length inputs outputs channels filters features heads hidden groups ids high stop", 2),
     ...each("x other data weight predictions targets update updates q k v loss contents target", x),
-    ...each("axis low start", 0),
+    ...each("axis low start step", 0),
     ...each("value seed maxNorm", 1),
     gradients: x.neg(),
     shape: [2, 2],
@@ -105,6 +107,13 @@ export async function samplesOfTheLibrary(write) {
     "ResidualBlock.forward": [ones(4)],
     "Module.update": (layer) => [layer.parameters()],
     "Module.load": (layer) => [layer.state()],
+    "Module.freeze": [],
+    "Module.unfreeze": [],
+    "Optimizer.load": (optimizer) => [optimizer.state()],
+    ...each("nn.cosineSchedule nn.linearSchedule", [{ peak: 1, steps: 2 }]),
+    ...each("nn.constantSchedule nn.inverseSqrtSchedule", [{ peak: 1, warmup: 1 }]),
+    "nn.stepSchedule": [{ peak: 1, factor: 0.5 }],
+    ...each("nn.saveCheckpoint nn.loadCheckpoint", [checkpoint, { step: 0 }]),
     "GradScaler.step": [new nn.SGD(x.abs()), x.neg()],
 
     "metal.loadTexture": [picture],
