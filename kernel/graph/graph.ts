@@ -16,6 +16,9 @@ export function unrecorded<Result>(work: () => Result): Result {
 
 const directly = <Result>(work: () => Result): Result => unrecorded(() => scoped(work));
 
+/** The second kind is left by an interrupt. */
+const isUnfinished = ({ graph, isKept, form }: Value): boolean => graph !== undefined || (isKept && form.kind !== "stored");
+
 /** The recorded values that `root` depends on, each after its inputs. A graph may be deeper than the stack. */
 function recordedBeneath(root: Value): Value[] {
   const [order, seen] = [[] as Value[], new Set<Value>()];
@@ -23,7 +26,7 @@ function recordedBeneath(root: Value): Value[] {
   for (let top; (top = stack.pop());) {
     const { value, isReady } = top;
     if (isReady) order.push(value);
-    else if (value.graph && !seen.has(value)) {
+    else if (isUnfinished(value) && !seen.has(value)) {
       seen.add(value);
       stack.push({ value, isReady: true });
       for (const input of inputsOf(value.form)) stack.push({ value: input, isReady: false });
