@@ -15,6 +15,7 @@ import { warnIfOutdated } from "./shader-cells.js";
 import { checkOptions } from "../base/validate.js";
 import type { Buffer } from "./buffer.js";
 import { capture } from "./capture.js";
+import { noteUserWork } from "./user-work.js";
 
 export interface KernelParameter {
   readonly name: string;
@@ -133,6 +134,7 @@ export class Kernel {
         kept || bound ? bindBuffers(this.#slots, values, layout, device, bound) : (bindings.buffers as Memory[]);
       if (logSlot >= 0) buffers[logSlot] = device.log.open();
       if (bound) device.driver.prepare(pipeline, { buffers, constants, threadgroupBytes }, grid);
+      noteUserWork(device);
       capture.current?.queuing?.(device);
       device.driver.dispatch(pipeline, { buffers, constants, threadgroupBytes }, grid);
       if (!bound) return;

@@ -9,6 +9,7 @@ import type { Routine } from "../device/routine.js";
 import { Check, type Explain } from "./checks.js";
 import type { ScalarArgument } from "./live-scalar.js";
 import type { Program } from "./shaders/program.js";
+import { noteUserWork } from "../device/user-work.js";
 
 /** Device work with everything settled but its buffers. It may be queued any number of times. */
 export type Command =
@@ -83,6 +84,7 @@ export function submit(device: Device, command: Command, buffers: Memory[]): voi
     }
     case "kernel": {
       const { pipeline, constants, threadgroupBytes, grid, logSlot } = command;
+      noteUserWork(device);
       if (logSlot >= 0) buffers[logSlot] = log.open();
       return driver.dispatch(pipeline, { buffers, constants, threadgroupBytes }, grid);
     }

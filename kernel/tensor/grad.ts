@@ -13,6 +13,7 @@ import { Tensor } from "./tensor.js";
 import { evaluateAll, type Tree } from "./tree.js";
 import { planned } from "../graph/graph.js";
 import { reclaimBetweenSteps } from "../device/allocations.js";
+import { finishUserWork } from "../device/user-work.js";
 
 export interface GradOptions {
   /** The position of the argument to differentiate by; the first by default. */
@@ -60,7 +61,9 @@ function differentiate<Result>(
         // What is returned is likely to be read, and would otherwise be computed a second time then.
         if (givesValue) evaluateAll(result);
         standIns.requestBuffers();
-        return scoped(() => [result, standIns.gradients(backpropagate(tape, loss, standIns.leaves), loss)]);
+        const gradients = scoped(() => standIns.gradients(backpropagate(tape, loss, standIns.leaves), loss));
+        finishUserWork();
+        return [result, gradients];
       }),
     );
   } finally {

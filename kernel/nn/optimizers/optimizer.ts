@@ -27,6 +27,7 @@ import { gradientsIn, match, type History, type Match } from "./matching.js";
 import { fromRecord, toRecord } from "./records.js";
 import type { Schedule } from "./schedules.js";
 import { stateDType, stateNames, update } from "./update.js";
+import { finishUserWork } from "../../device/user-work.js";
 
 /** One number for all, or a function that is asked once for each parameter's. */
 export type WeightDecay = number | ((name: string, parameter: Tensor) => number);
@@ -144,6 +145,7 @@ export abstract class Optimizer<Target extends Parameters = Parameters> {
     if (matches.some(({ parameter: { live } }) => live && isTracked(Tensor.valueFor("step", live)))) {
       throw new Error("step: the layer is being differentiated, which would undo the step. Step after that call.");
     }
+    finishUserWork();
     // A bad label is found only when a result is read, and would then spoil every later read of the weights.
     for (const { gradient } of matches) verify(Tensor.valueFor("step", gradient).checks);
 

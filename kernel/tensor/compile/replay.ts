@@ -18,6 +18,7 @@ import type { Slot, Write } from "../parameters/slot.js";
 import { Tensor } from "../tensor.js";
 import type { Setting } from "./places.js";
 import { reclaimBetweenSteps } from "../../device/allocations.js";
+import { finishUserWork } from "../../device/user-work.js";
 
 /** A slot, or the position of one among the arguments'. */
 export type Location = Slot | number;
@@ -138,6 +139,7 @@ export function replay(script: Script, given: readonly Slot[]): Outcome {
 
   reclaimBetweenSteps();
   const buffers = plan.run(inputs, scalars);
+  if (writes.length > 0) finishUserWork();
   const checks = statuses.map(({ explain }, at) => checksFrom(buffers[outputs.length + at], explain));
   let inherited = inheritChecks(tensors.map((tensor) => tensor[HELD]!));
   // A bad label must reach no weight.
