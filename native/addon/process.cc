@@ -60,6 +60,13 @@ Napi::Value isClosed(const Napi::CallbackInfo& info) {
   return Napi::Boolean::New(info.Env(), hasHungUp(integer(info[0]), 0));
 }
 
+void waitForAny(const Napi::CallbackInfo& info) {
+  const auto array = info[0].As<Napi::Array>();
+  std::vector<pollfd> sockets;
+  for (uint32_t i = 0; i < array.Length(); i++) sockets.push_back({static_cast<int>(integer(array.Get(i))), POLLIN, 0});
+  poll(sockets.data(), sockets.size(), integer(info[1]));
+}
+
 void sendFields(const Napi::CallbackInfo& info) {
   sendMessage(integer(info[0]), {strings(info[1]), static_cast<int>(integer(info[2]))});
 }
@@ -86,6 +93,7 @@ void exportProcess(Napi::Env env, Napi::Object exports) {
   exports["spawn"] = Napi::Function::New<spawn>(env);
   exports["stop"] = Napi::Function::New<stop>(env);
   exports["hasHungUp"] = Napi::Function::New<isClosed>(env);
+  exports["waitForAny"] = Napi::Function::New<waitForAny>(env);
   exports["send"] = Napi::Function::New<sendFields>(env);
   exports["receive"] = Napi::Function::New<receiveFields>(env);
 }

@@ -5,7 +5,7 @@ import { python, useNotebookFolder } from "../support/notebooks.js";
 const PROGRAM = `import { Nvrtc } from ${JSON.stringify(import.meta.resolve("#kernel/backends/cuda/nvrtc.js"))};
 import { readFileSync } from "node:fs";
 const compilation = new Nvrtc(13).compile("__global__ void k(int* out) { *out = 1; }", ["-arch=sm_90"]);
-while (!compilation.hasEnded(100));
+while (!compilation.hasEnded()) await new Promise((resolve) => setTimeout(resolve, 10));
 compilation.write("k.cubin");
 console.log(compilation.log ?? readFileSync("k.cubin").toString("latin1", 1, 4));`;
 

@@ -15,7 +15,7 @@ const shortRunSeconds = 60;
 
 export class CompilerProcess {
   outcome: Outcome | undefined;
-  private readonly helper = new HostProcess("command");
+  readonly helper: HostProcess = new HostProcess("command");
 
   constructor(
     private readonly command: readonly string[],

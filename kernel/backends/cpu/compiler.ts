@@ -151,7 +151,8 @@ export class SystemCompiler implements Compiler {
   ): Compilation {
     const compiler = new CompilerProcess([this.command, ...flags, "-iquote", shaderHeaders, "-x", "c++", "-"], code);
     return {
-      hasEnded: (waitMs) => compiler.hasEnded(waitMs),
+      helper: compiler.helper,
+      hasEnded: () => compiler.hasEnded(0),
       get log(): string | undefined {
         return compiler.outcome!.log;
       },

@@ -82,7 +82,8 @@ export class Nvrtc {
     helper.send("compile", [generatedFileName, code, ...flags, ...uncached, `--include-path=${shaderHeaders}`]);
     let reply: Buffer[] | undefined;
     return {
-      hasEnded: (waitMs) => (reply ??= helper.receive(waitMs)?.fields) !== undefined,
+      helper,
+      hasEnded: () => (reply ??= helper.receive(0)?.fields) !== undefined,
       get log(): string | undefined {
         const [status, log] = reply!;
         return Number(status) === 0 ? undefined : log.toString();

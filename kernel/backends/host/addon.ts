@@ -36,6 +36,8 @@ interface Addon extends Watcher {
   /** Kills a child and its own children, and reaps it. */
   stop(pid: number, socket: number): void;
   hasHungUp(socket: number): boolean;
+  /** Until one has something to read, or has hung up. */
+  waitForAny(sockets: readonly number[], timeoutMs: number): void;
   send(socket: number, fields: readonly string[], descriptor: number): void;
   receive(socket: number, timeoutMs: number): Reply | "timeout" | "closed";
 }

@@ -2,11 +2,14 @@
 import { announceCompiles } from "../../base/compile-listener.js";
 import { threadCount } from "../../base/installation/cores.js";
 import { uninterrupted } from "../../base/interrupts.js";
+import { HostProcess } from "./host-process.js";
 import { addToCache, entryName, findInCache, isStillCached } from "./shader-cache.js";
 
 /** A compiler at work in another process. It makes no file until it is asked to `write`. */
 export interface Compilation {
-  hasEnded(waitMs: number): boolean;
+  /** It replies when the compiler ends. */
+  readonly helper: HostProcess;
+  hasEnded(): boolean;
   /** Once it has ended, the compiler's log if the code has errors. */
   readonly log: string | undefined;
   /** Short work. Gives a log if it fails. */
@@ -38,8 +41,6 @@ interface Running {
 const timeoutMinutes = 5;
 /** One thread translates for all the compilers, and cannot keep more than these busy. */
 const mostAtOnce = 16;
-/** A wait watches one compiler, and looks at the others this often. */
-const pollMs = 2;
 
 const waiting = new Set<Build>();
 const running = new Map<Build, Running>();
@@ -63,7 +64,7 @@ export class Build {
   /** Collects the results that are ready, and starts a compiler on each free core. */
   static advance(): void {
     for (;;) {
-      for (const build of running.keys()) build.#collect(0);
+      for (const build of running.keys()) build.#collect();
       if (waiting.size === 0 || running.size >= (atOnce ??= Math.min(threadCount(), mostAtOnce))) return;
       [...waiting].reduce((best, build) => (build.recipe.cost > best.recipe.cost ? build : best)).#launch();
     }
@@ -75,7 +76,7 @@ export class Build {
 
   /** After an interrupt. Results that are ready are kept, and any other build starts again when it is next needed. */
   static stopAll(): void {
-    for (const build of running.keys()) build.#collect(0);
+    for (const build of running.keys()) build.#collect();
     for (const { compilation } of running.values()) compilation.stop();
     running.clear();
     waiting.clear();
@@ -99,7 +100,7 @@ export class Build {
     this.request();
     for (let since = performance.now(); this.#isQueued;) {
       Build.advance();
-      if (this.#isQueued) (running.has(this) ? this : running.keys().next().value!).#collect(pollMs);
+      if (this.#isQueued) HostProcess.waitForAny([...running.values()].map(({ compilation }) => compilation.helper));
       const now = performance.now();
       announce(0, now - since);
       since = now;
@@ -127,7 +128,7 @@ export class Build {
     }
   }
 
-  #collect(waitMs: number): void {
+  #collect(): void {
     const { attempt, compilation, deadline } = running.get(this)!;
     uninterrupted(() => {
       let isCodeAtFault = false;
@@ -135,7 +136,7 @@ export class Build {
         if ((isCodeAtFault = log !== undefined)) throw attempt.errorFrom(log!);
       };
       try {
-        if (!compilation.hasEnded(waitMs)) {
+        if (!compilation.hasEnded()) {
           if (performance.now() < deadline) return;
           throw new Error(`The shader took more than ${timeoutMinutes} minutes to compile.`);
         }

@@ -23,6 +23,14 @@ export class HostProcess {
     ({ pid: this.pid, socket: this.socket } = addon().spawn([hostProgram, service]));
   }
 
+  /** Waits a moment for any of them to reply. It takes no reply, so an interrupt here loses none. */
+  static waitForAny(hosts: readonly HostProcess[]): void {
+    addon().waitForAny(
+      hosts.map(({ socket }) => socket),
+      pollMs,
+    );
+  }
+
   get hasEnded(): boolean {
     return this.stopped || addon().hasHungUp(this.socket);
   }
