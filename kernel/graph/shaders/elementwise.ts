@@ -51,6 +51,7 @@ function build(trace: Trace, buffer: Buffer, window: Window | undefined): [Shade
     const body = `
       // Each thread takes a run of elements, in a loop that a CPU can vectorise.
       ${runs.setup}${before}
+      #pragma clang loop vectorize(assume_safety)
       for (long i = first; i < first + count; i++) {
         ${inside}out[p.start${position(out)}] = ${type}(${fused.result});
       }`;

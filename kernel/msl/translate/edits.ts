@@ -102,7 +102,7 @@ export class Edits {
       }
       const token = this.code.tokens[at];
       let text = this.replacements.get(at) ?? token.text;
-      if (token.pragma !== undefined) text = `${unrollHint(token)} ${text}`;
+      if (token.pragma !== undefined) text = `${loopHint(token)} ${text}`;
       for (const { open } of innermostFirst(this.opening.get(at))) text = `${open} ${text}`;
       for (const { close } of innermostFirst(this.closing.get(at))) text = `${text} ${close}`;
       if (text !== "") lines.push({ text, token });
@@ -117,6 +117,8 @@ export class Edits {
   }
 }
 
-function unrollHint({ text, pragma }: Token): string {
-  return text === "for" && /^(unroll|clang loop unroll ?\( ?(full|enable) ?\))$/.test(pragma!) ? "_MB_UNROLL" : "";
+function loopHint({ text, pragma }: Token): string {
+  if (text !== "for") return "";
+  if (/^clang loop vectorize ?\( ?assume_safety ?\)$/.test(pragma!)) return "_MB_INDEPENDENT";
+  return /^(unroll|clang loop unroll ?\( ?(full|enable) ?\))$/.test(pragma!) ? "_MB_UNROLL" : "";
 }

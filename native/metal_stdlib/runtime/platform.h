@@ -19,6 +19,7 @@
 #define _MB_ON_GPU(...) __VA_ARGS__
 #define _MB_UNROLL _Pragma("unroll")
 #define _MB_EACH_LANE _Pragma("unroll")
+#define _MB_INDEPENDENT
 #else
 #define _MB_INLINE __attribute__((always_inline)) inline
 // A core runs one threadgroup at a time.
@@ -27,6 +28,12 @@
 #define _MB_ON_GPU(...)
 #define _MB_UNROLL
 #define _MB_EACH_LANE _Pragma("GCC unroll 16")
+// No round of the loop reads what another writes. Unless it is told, GCC tests for that, and gives up past ten arrays.
+#ifdef __clang__
+#define _MB_INDEPENDENT
+#else
+#define _MB_INDEPENDENT _Pragma("GCC ivdep")
+#endif
 #endif
 
 // Every use of a thread-local variable goes through this. Clang for x86 takes the C library's search for one to spare
