@@ -7,6 +7,8 @@ export interface Code {
   readonly expression: (operands: string[], dtype: DType) => string;
   /** MSL functions that the expression calls. */
   readonly helpers: readonly string[];
+  /** It takes longer than a load, so a plan computes it only once. */
+  readonly isCostly?: boolean;
 }
 
 let count = 0;
@@ -14,3 +16,6 @@ let count = 0;
 export function defineCode(expression: Code["expression"], ...helpers: string[]): Code {
   return { id: count++, expression, helpers };
 }
+
+/** Gives the operand, in the result's dtype. */
+export const CONVERT = defineCode(([x]) => x);

@@ -13,14 +13,21 @@ const MAX_STEPS = 96;
 const MAX_LOADS = 16;
 /** A value that has been inlined this often will probably be again, and is cheaper to store. */
 const MAX_USES = 8;
+const MAX_SCALAR_STEPS = 8;
 
 const isInlined = ({ form, isKept }: Value): boolean => form.kind === "computed" && !isKept;
+
+/** A shader computes it once for each thread, which costs less than a launch. */
+function isCheapScalar(value: Value): boolean {
+  return value.size === 1 && value.graph !== undefined && stepsOf(value) <= MAX_SCALAR_STEPS;
+}
 
 function stepsOf(value: Value): number {
   return isInlined(value) ? (value.form as Computed).steps : 1;
 }
 
-function loadsOf(value: Value): number {
+/** An upper bound on how many arrays a shader reads to inline the value. */
+export function loadsOf(value: Value): number {
   if (isInlined(value)) return (value.form as Computed).loads;
   return value.form.kind === "constant" && !value.isKept ? 0 : 1;
 }
@@ -63,7 +70,7 @@ export function compute(
   const size = sizeOf(shape);
   for (const operand of operands) {
     // Inlined, a broadcast operand would be computed again for every element that it is stretched over.
-    if (operand.form.kind === "computed" && operand.size < size) keep(operand);
+    if (operand.form.kind === "computed" && operand.size < size && !isCheapScalar(operand)) keep(operand);
     noteUse(operand);
   }
   return computedValue(operation, code, dtype, shape, operands, operandDType, table);

@@ -1,14 +1,16 @@
 import type { Buffer } from "../device/buffer.js";
 import type { Device } from "../device/device.js";
-import { DTYPES, type DType, type TypedArray } from "./dtype.js";
+import { boundsWith, MOST_SCANNED, NO_ELEMENTS } from "./bounds.js";
+import { DTYPES, isInteger, type DType, type TypedArray } from "./dtype.js";
 import { elementwiseSource, runElementwise, type Window } from "./shaders/elementwise.js";
 import { contiguousStrides, type Shape } from "./shape.js";
 import { verify } from "./checks.js";
 import { acquire, CLEAR, copying, issue, recorder } from "./commands.js";
-import { allocate, openGraph, scoped, Value, type Stored, type View } from "./value.js";
+import { allocate, bounded, openGraph, scoped, Value, type Stored, type View } from "./value.js";
 
 /** Computes `value` in one pass, into a strided window of a stored value that nothing else refers to. */
 export function writeInto(target: Value, window: Window, value: Value): void {
+  target.bounds = undefined;
   if (value.size > 0) target.source = runElementwise(value, (target.form as Stored).buffer, window);
 }
 
@@ -66,7 +68,11 @@ export function evaluate(value: Value): Buffer {
 /** Has the value stored, and not computed again wherever it is used: now, or by its graph's plan if that needs it. */
 export function keep(value: Value): Value {
   if (!value.graph) stored(value);
-  else if (!wholeBase(value)) value.isKept = true;
+  else {
+    const whole = wholeBase(value);
+    if (!whole) value.isKept = true;
+    else if (whole.form.kind !== "stored") keep(whole);
+  }
   return value;
 }
 
@@ -105,16 +111,19 @@ export function storeInto(targets: readonly (Value | undefined)[], work: () => r
   });
 }
 
-/** The value as a window, which has it stored if it is not one already. */
+/** The value as a window, which has it stored if it is not one already. A graph's planner decides that for itself. */
 export function asView(value: Value): View {
   if (value.form.kind === "view" && !value.isKept) return value.form;
-  return { kind: "view", base: keep(value), strides: contiguousStrides(value.shape), offset: 0 };
+  const isPlanned = value.graph !== undefined && (value.form.kind === "computed" || value.form.kind === "applied");
+  return { kind: "view", base: isPlanned ? value : keep(value), strides: contiguousStrides(value.shape), offset: 0 };
 }
 
 /** The value as a window on a table, which its graph may not have stored yet. */
 export function asTable(value: Value): View & { readonly base: Value } {
   if (value.form.kind === "view" && !value.form.base) keep(value);
-  return asView(value) as View & { readonly base: Value };
+  const view = asView(value) as View & { readonly base: Value };
+  if (view.base.form.kind === "computed") keep(view.base);
+  return view;
 }
 
 /** The value as a window on memory. */
@@ -127,7 +136,10 @@ export function asStrided(value: Value): View & { readonly base: Value } {
 export function exclusive(value: Value): Value {
   value.graph?.resolve(value);
   const base = wholeBase(value);
-  return value.references === 1 && (!base || base.references === 1) ? value : copyOf(value);
+  if (value.references > 1 || (base && base.references > 1)) return copyOf(value);
+  value.bounds = undefined;
+  if (base) base.bounds = undefined;
+  return value;
 }
 
 /** The MSL that computes `value`, or that did. */
@@ -161,6 +173,9 @@ export function upload(device: Device, dtype: DType, shape: Shape, bits: TypedAr
 /** Copies elements into a value that has just been allocated, from position `start` on. */
 export function writeBits(value: Value, bits: TypedArray, start: number): void {
   if (bits.length === 0) return;
+  const before = start === 0 ? NO_ELEMENTS : value.bounds;
+  const isScanned = before && value.size <= MOST_SCANNED && (value.dtype === "float32" || isInteger(value.dtype));
+  bounded(value, isScanned ? boundsWith(before, bits) : undefined);
   const bytes = new Uint8Array(bits.buffer, bits.byteOffset, bits.byteLength);
   const byteOffset = start * bits.BYTES_PER_ELEMENT;
   issue({ kind: "write", bytes: recorder.current ? bytes.slice() : bytes, byteOffset }, [evaluate(value)]);

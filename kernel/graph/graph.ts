@@ -62,6 +62,7 @@ class RecordedGraph implements Graph {
             () => operation.implement(inputs, params, outlines),
           );
         }
+        if (form.kind === "view" && form.base) stored(form.base);
         value.graph = undefined;
         if (value.isKept) stored(value);
       }

@@ -3,14 +3,14 @@
 import type { Buffer } from "../device/buffer.js";
 import type { Device } from "../device/device.js";
 import { storeAsItLies, viewThrough } from "./channels-last.js";
-import { inheritChecks, type Check, type Explain } from "./checks.js";
-import { defineCode } from "./code.js";
+import type { Check, Explain } from "./checks.js";
+import { CONVERT, defineCode } from "./code.js";
 import { checksFrom, recorder } from "./commands.js";
 import { computedValue } from "./compute.js";
 import { DTYPES } from "./dtype.js";
 import { fuseEpilogue, groupEpilogues } from "./epilogue.js";
 import { copyOf, evaluate, stored } from "./evaluate.js";
-import { countReaders, isWorthStoring } from "./fusion.js";
+import { findReaders, storeIfWorthwhile, type Readers } from "./fusion.js";
 import { GraphKey, isWindow, isZeros } from "./graph-key.js";
 import { LiveScalar } from "./live-scalar.js";
 import { Plan } from "./plan.js";
@@ -18,6 +18,7 @@ import { Placeholder, Recording } from "./recording.js";
 import { Memo } from "./shaders/memo.js";
 import { formatShape, sameShape } from "./shape.js";
 import { constant, positions, scoped, Value, type Call, type Form, type View } from "./value.js";
+import { computePart } from "./windows.js";
 
 interface Planned {
   /** Its outputs are the roots, and then the statuses of the checks. */
@@ -40,6 +41,8 @@ class StandIns {
   readonly scalars: LiveScalar[] = [];
   readonly #values: Value[] = [];
   readonly #results = new Map<Call, readonly Value[]>();
+
+  constructor(private readonly readers: readonly Readers[]) {}
 
   add(node: Value): Value {
     return (this.#values[node.step] ??= this.#make(node));
@@ -64,8 +67,7 @@ class StandIns {
 
   #make(node: Value): Value {
     const { device, dtype, shape, form } = node;
-    const withForm = (own: Form, ...inputs: Value[]): Value =>
-      new Value(device, dtype, shape, own, inheritChecks(inputs));
+    const withForm = (own: Form): Value => new Value(device, dtype, shape, own);
     switch (form.kind) {
       case "stored":
         this.inputs.push(new Placeholder(device, node.byteLength));
@@ -74,18 +76,34 @@ class StandIns {
         return isZeros(node, form) ? withForm(form) : constant(device, dtype, shape, this.#live());
       case "view": {
         if (isWindow(node, form)) return this.#window(node, form);
-        const base = form.base && this.#of(form.base);
-        return base
-          ? withForm(viewThrough(base, shape, form) ?? { ...form, base: stored(base) }, base)
-          : withForm(form);
+        return form.base ? this.#view(node, form, form.base) : withForm(form);
       }
       case "computed": {
+        const [first] = form.operands;
+        if (form.code === CONVERT && this.#of(first).dtype === dtype) return this.#of(first);
         const table = form.table && stored(this.#of(form.table));
         return computedValue(form.name, form.code, dtype, shape, form.operands.map(this.#of), form.operandDType, table);
       }
       case "applied":
         return this.#resultsOf(form.call)[form.index];
     }
+  }
+
+  #view({ device, shape }: Value, view: View, node: Value): Value {
+    const base = this.#of(node);
+    const isInlined = base.form.kind === "computed" && !base.isShared && !this.readers[node.step].needsMemory;
+    const part = isInlined && computePart(base, { ...view, shape });
+    if (part) return part;
+    if (base.form.kind === "computed") storeAsItLies(base);
+    const form = viewThrough(base, shape, view) ?? { ...view, base: stored(base) };
+    return new Value(device, base.dtype, shape, form, base.checks);
+  }
+
+  /** A primitive that `narrows` stores its first output as its readers want it. */
+  #outlinesOf({ operation, outlines, outputs: [first] }: Call): Call["outlines"] {
+    const readers = this.readers[first.step] as Readers | undefined;
+    if (!operation.narrows || first.dtype !== "float32" || readers?.node !== first) return outlines;
+    return outlines.with(0, { dtype: readers.dtype ?? first.dtype, shape: first.shape });
   }
 
   #window({ device, dtype, shape }: Value, { base, strides }: View): Value {
@@ -95,7 +113,7 @@ class StandIns {
   }
 
   #resultsOf(call: Call): readonly Value[] {
-    const { operation, inputs, params, outlines } = call;
+    const [{ operation, inputs, params }, outlines] = [call, this.#outlinesOf(call)];
     const results = this.#results.get(call) ?? operation.implement(inputs.map(this.#of), params, outlines);
     this.#results.set(call, results);
     outlines.forEach(({ dtype, shape }, at) => {
@@ -107,8 +125,9 @@ class StandIns {
 }
 
 function makePlan({ nodes }: GraphKey, roots: readonly Value[]): Planned {
-  const [recording, standIns, isRoot] = [new Recording(), new StandIns(), new Set(roots)];
-  const readers = countReaders(nodes, isRoot);
+  const isRoot = new Set(roots);
+  const readers = findReaders(nodes, isRoot);
+  const [recording, standIns] = [new Recording(), new StandIns(readers)];
   const results = new Map<Value, { buffer: Buffer; source: string | undefined; checks: readonly Check[] }>();
   const taken = new Set<Buffer>();
   const work = (): void => {
@@ -116,7 +135,8 @@ function makePlan({ nodes }: GraphKey, roots: readonly Value[]): Planned {
       const value = standIns.add(node);
       if (node.form.kind === "stored") taken.add(evaluate(value));
       else if (isRoot.has(node) || (node.isKept && node.form.kind === "view")) evaluate(value);
-      else if (node.isKept || isWorthStoring(value, readers[node.step])) storeAsItLies(value);
+      else if (node.isKept) storeAsItLies(value);
+      else storeIfWorthwhile(value, readers[node.step]);
       if (!isRoot.has(node)) continue;
       // Each root gets a buffer of its own.
       const buffer = evaluate(value);

@@ -6,7 +6,7 @@ import type { DType } from "./dtype.js";
 import type { Epilogue } from "./epilogue.js";
 import { autocastDType } from "./precision.js";
 import type { Shape } from "./shape.js";
-import { isTaping, isTracked, tapeOutputs, untaped } from "./tape.js";
+import { isTaping, isTracked, tapeOutputs, untaped, type TakeEarlier } from "./tape.js";
 import { Call, openGraph, Value } from "./value.js";
 
 /** What is known of a value before it is computed. */
@@ -34,6 +34,7 @@ export interface Derivation<Params> {
   readonly params: Params;
   /** Which inputs need a gradient. */
   readonly wanted: readonly boolean[];
+  readonly takeEarlier: TakeEarlier;
 }
 
 /**
@@ -57,6 +58,12 @@ export interface Definition<Params> {
    * is used whenever one is needed. That suits a fused backward pass, which only a second derivative looks into.
    */
   readonly gradient: GradientRule<Params> | "none" | "fallback";
+  /** Its shaders inline the elementwise work that feeds them, so a plan need not store its inputs. */
+  readonly fuses?: boolean;
+  /** A plan may ask for its first output as a half, in `outputs`, if that is only read as one. */
+  readonly narrows?: boolean;
+  /** The dtype that it rounds an input to before any use. A plan may then give it the input in that dtype. */
+  readsAs?(input: number, params: Params): DType | undefined;
   /** In order of preference. The last one is portable, and takes any work. */
   readonly implementations: readonly [...Specialist<Params>[], Implementation<Params>];
   /** For a primitive of one output in a plan: stores the epilogue's result in its place, or queues nothing. */
@@ -73,7 +80,7 @@ function exactly<Result>(work: () => Result): Result {
 }
 
 export function definePrimitive<Params = undefined>(definition: Definition<Params>): Primitive<Params> {
-  const { name, shape, gradient, implementations, withEpilogue } = definition;
+  const { name, shape, gradient, fuses, narrows, readsAs, implementations, withEpilogue } = definition;
   const fallback = implementations.at(-1) as Implementation<Params>;
 
   const implement: Implementation<Params> = (inputs, params, outputs) => {
@@ -84,7 +91,7 @@ export function definePrimitive<Params = undefined>(definition: Definition<Param
     if (listener) listener.operation = undefined;
     return results;
   };
-  const operation = { name, implement: implement as Implementation<unknown>, withEpilogue };
+  const operation = { name, fuses, narrows, readsAs, implement: implement as Implementation<unknown>, withEpilogue };
 
   const record = (inputs: readonly Value[], params: Params, outlines: readonly Outline[]): readonly Value[] => {
     const [call, checks] = [new Call(operation, inputs, params, outlines), inheritChecks(inputs)];
@@ -102,8 +109,8 @@ export function definePrimitive<Params = undefined>(definition: Definition<Param
       : untaped(() => exactly(() => implement(inputs, params, outlines)));
     if (!isTaping()) return outputs;
     if (typeof gradient === "string") return tapeOutputs(outputs, inputs, NO_GRADIENTS, () => false);
-    return tapeOutputs(outputs, inputs, (gradients, wanted) =>
-      gradient(gradients, { inputs, outputs, params, wanted }),
+    return tapeOutputs(outputs, inputs, (gradients, wanted, takeEarlier) =>
+      gradient(gradients, { inputs, outputs, params, wanted, takeEarlier }),
     );
   };
 }

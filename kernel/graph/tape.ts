@@ -3,6 +3,7 @@
 import { DynamicVariable } from "../base/dynamic-variable.js";
 import { isFloat } from "./dtype.js";
 import type { Value } from "./value.js";
+import type { Part } from "./windows.js";
 
 /**
  * The gradient of one input, given that of the output. It may have the output's dtype, and a shape that the input
@@ -17,12 +18,21 @@ export type JointRule = (gradient: Value, output: Value, wanted: readonly boolea
 export type ManyRule = (
   gradients: readonly (Value | undefined)[],
   wanted: readonly boolean[],
+  takeEarlier: TakeEarlier,
 ) => readonly (Value | undefined)[];
+
+/**
+ * Gives the gradient that an input has from its other uses so far, if any. The rule that takes it must add it to its
+ * own, which can save a pass.
+ */
+export type TakeEarlier = (input: number) => Value | undefined;
 
 export interface TapeEntry {
   readonly outputs: readonly Value[];
   readonly inputs: readonly Value[];
   readonly rule: ManyRule;
+  /** For a view: where its elements lie among the row-major ones of its input. */
+  readonly part?: () => Part;
 }
 
 export class Tape {
@@ -79,6 +89,7 @@ export function tapeOutputs(
   inputs: readonly Value[],
   rule: ManyRule,
   hasRule: (input: number) => boolean = always,
+  part?: TapeEntry["part"],
 ): readonly Value[] {
   for (const open of tapes.current) {
     const { tracked, flat, unused, entries } = open;
@@ -89,7 +100,7 @@ export function tapeOutputs(
     if (!isReached) continue;
     for (const output of outputs) output.retain();
     for (const input of inputs) input.retain();
-    entries.push({ outputs, inputs, rule });
+    entries.push({ outputs, inputs, rule, part });
   }
   return outputs;
 }
@@ -105,6 +116,12 @@ export function tape(output: Value, inputs: readonly Value[], rules: readonly (R
     tapeOutputs([output], inputs, rule, (at) => rules[at] !== undefined);
   }
   return output;
+}
+
+/** Notes a view that repeats no element. Without a rule, its gradient is a piece of its input's: see pieces.ts. */
+export function tapeView(output: Value, input: Value, part: () => Part, rule?: Rule): Value {
+  if (!isTaping() || !isFloat(output.dtype)) return output;
+  return tapeOutputs([output], [input], ([gradient]) => (rule ? [rule(gradient!, output)] : []), always, part)[0];
 }
 
 /** Runs `forward` as one operation on the tape, whatever others it is made of. */

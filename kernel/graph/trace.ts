@@ -3,6 +3,7 @@ import type { Stored, Value } from "./value.js";
 import type { ScalarArgument } from "./live-scalar.js";
 
 const MOST_NAMES = 5;
+const NO_OTHERS: readonly Value[] = [];
 
 /** A value's unevaluated operations, and what a shader that inlines them has to be given. */
 export class Trace {
@@ -13,9 +14,15 @@ export class Trace {
   /** The constants, and the offsets of the views, in the order of the steps. */
   readonly scalars: ScalarArgument[] = [];
 
-  constructor(readonly root: Value) {
+  /** Any `others` broadcast to the root. */
+  constructor(
+    readonly root: Value,
+    readonly others: readonly Value[] = NO_OTHERS,
+  ) {
     root.graph?.resolve(root);
+    for (const other of others) other.graph?.resolve(other);
     this.#visit(root);
+    for (const other of others) this.#visit(other);
   }
 
   /** The operations, for a profile. */

@@ -4,6 +4,7 @@ import { DynamicVariable } from "../base/dynamic-variable.js";
 import { DTYPES, type DType } from "./dtype.js";
 import { styleOf } from "./shaders/style.js";
 import { sizeOf, type Shape } from "./shape.js";
+import { boundsIn, type Bounds } from "./bounds.js";
 import { NO_CHECKS, type Check } from "./checks.js";
 import type { Code } from "./code.js";
 import type { Epilogue } from "./epilogue.js";
@@ -64,6 +65,10 @@ export class Call {
   constructor(
     readonly operation: {
       readonly name: string;
+      /** See `Definition` in primitive.ts. */
+      readonly fuses?: boolean;
+      readonly narrows?: boolean;
+      readsAs?(input: number, params: unknown): DType | undefined;
       implement(inputs: readonly Value[], params: unknown, outlines: Call["outlines"]): readonly Value[];
       withEpilogue?(inputs: readonly Value[], params: unknown, epilogue: Epilogue): Value | undefined;
     },
@@ -121,6 +126,10 @@ export class Value {
   graph: Graph | undefined = undefined;
   /** Whether its graph is to store it, if it is needed at all. */
   isKept = false;
+  /** Whether several shaders of a plan read it. The first stores it as it goes, if it can. */
+  isShared = false;
+  /** Whatever writes to the elements must forget this. */
+  bounds: Bounds | undefined = undefined;
 
   constructor(
     readonly device: Device,
@@ -199,6 +208,18 @@ export function releaseWithScope(value: Value): Value {
 /** Frees the temporaries of `build` as soon as it ends. Its result belongs to the scope around it. */
 export function tidily(build: () => Value): Value {
   return releaseWithScope(scoped(() => build().retain()));
+}
+
+export function boundsOf({ bounds, form }: Value): Bounds | undefined {
+  if (bounds || form.kind !== "constant") return bounds;
+  const scalar = typeof form.scalar === "bigint" ? Number(form.scalar) : form.scalar;
+  return typeof scalar === "number" && Number.isSafeInteger(scalar) ? { least: scalar, most: scalar } : undefined;
+}
+
+/** Notes bounds that hold before the elements are put in the value's dtype. */
+export function bounded(value: Value, bounds: Bounds | undefined): Value {
+  value.bounds = boundsIn(value.dtype, bounds);
+  return value;
 }
 
 /** A stored value whose elements are about to be written. */

@@ -2,9 +2,9 @@
 
 import { checkNumber, checkOptions, quote } from "../base/validate.js";
 import { where } from "../ops/elementwise/apply.js";
-import { ge, mul } from "../ops/elementwise/elementwise.js";
+import { mul } from "../ops/elementwise/elementwise.js";
 import { matmul } from "../ops/matmul/matmul.js";
-import { random, type Seed } from "../ops/random/random.js";
+import { randomMask, type Seed } from "../ops/random/random.js";
 import { transpose } from "../ops/shapes/views.js";
 import { formatShape, sameShape } from "../graph/shape.js";
 import type { Tensor, TensorLike } from "../tensor/tensor.js";
@@ -64,7 +64,7 @@ export function dropout(x: TensorLike, probability: number = 0.5, options: { rea
   checkFraction("dropout", "the probability", probability);
   return onValue("dropout", x, (value) => {
     if (probability === 0) return value;
-    const kept = ge(random("rand", value.device, "float32", value.shape, options.seed), probability);
+    const kept = randomMask("dropout", value, probability, options.seed);
     return where(kept, mul(value, probability < 1 ? 1 / (1 - probability) : 0), 0);
   });
 }

@@ -6,14 +6,14 @@ import type { Value } from "../graph/value.js";
 import { flatten } from "../graph/host/elements.js";
 import { where } from "../ops/elementwise/apply.js";
 import { ne } from "../ops/elementwise/elementwise.js";
-import { indicesFromDevice } from "../ops/indexing/indices.js";
+import { indicesFromDevice, isKnownWithin } from "../ops/indexing/indices.js";
 import { formatShape } from "../graph/shape.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
 
 export interface Ids {
   /** Safe to address memory with. An ignored one is 0. */
   readonly ids: Value;
-  /** Which are not ignored, if there is an id to ignore. */
+  /** Which are not ignored, if some may be. */
   readonly counted: Value | undefined;
 }
 
@@ -24,7 +24,8 @@ export function idsFor(operation: string, table: Value, axis: number, given: Ten
     if (ignored !== undefined && isFloat(value.dtype) && Math.fround(ignored) !== ignored) {
       throw new TypeError(`${operation}: ${value.dtype} targets cannot hold ${ignored}. Give them { dtype: "int64" }.`);
     }
-    const counted = ignored === undefined ? undefined : ne(value, ignored);
+    const mayIgnore = ignored !== undefined && !isKnownWithin(value, ignored < 0 ? Infinity : ignored);
+    const counted = mayIgnore ? ne(value, ignored) : undefined;
     return {
       ids: indicesFromDevice(operation, table, axis, counted ? where(counted, value, 0) : value, false),
       counted,

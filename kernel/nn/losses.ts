@@ -2,13 +2,14 @@
 
 import { checkChoice, checkInteger, checkOptions } from "../base/validate.js";
 import { isInteger } from "../graph/dtype.js";
-import { positions, type Value } from "../graph/value.js";
+import type { Value } from "../graph/value.js";
 import { flatten } from "../graph/host/elements.js";
 import { astype, where, widen } from "../ops/elementwise/apply.js";
-import { add, div, eq, mul, neg, square, sub } from "../ops/elementwise/elementwise.js";
+import { add, div, mul, neg, square, sub } from "../ops/elementwise/elementwise.js";
 import { mean, sum } from "../ops/reduce/reduce.js";
 import { logSoftmax } from "../ops/norm/softmax.js";
-import { expandDims } from "../ops/shapes/views.js";
+import { crossEntropy as lossesByClass } from "../ops/norm/cross-entropy.js";
+import { expandDims, reshape } from "../ops/shapes/views.js";
 import { checkAxis, formatShape, sameShape } from "../graph/shape.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
 import { beside, checkFraction, onValue } from "./arguments.js";
@@ -44,7 +45,7 @@ export function crossEntropy(logits: TensorLike, targets: TensorLike, options: C
   const smoothing = checkFraction(name, "labelSmoothing", options.labelSmoothing ?? 0);
   const ignored = checkInteger(name, "ignoreIndex", options.ignoreIndex ?? -100, -(2 ** 31), 2 ** 32);
   return onValue(name, logits, (scores) => {
-    const { shape, device } = scores;
+    const { shape } = scores;
     const axis = checkAxis(name, options.axis ?? -1, shape);
     const wanted = targets instanceof Tensor ? targets : flatten(name, targets);
     const areIndices = sameShape(wanted.shape, shape.toSpliced(axis, 1));
@@ -64,22 +65,17 @@ export function crossEntropy(logits: TensorLike, targets: TensorLike, options: C
         `${name}: logits of ${formatShape(shape)} have one class, so the loss is always 0. Use binaryCrossEntropy.`,
       );
     }
-    const logProbs = logSoftmax(widen(scores), axis);
-    const overClasses = { axes: [axis] };
-    const smoothed = (likelihood: Value): Value =>
-      neg(smoothing ? add(mul(likelihood, 1 - smoothing), mul(mean(logProbs, overClasses), smoothing)) : likelihood);
-    if (!areIndices)
-      return reduced(name, smoothed(sum(mul(logProbs, beside(name, scores, targets)), overClasses)), options);
-
-    const { ids: indices, counted } = idsFor(name, scores, axis, targets, ignored);
-    // A comparison, unlike a lookup, has a gradient that fuses with the softmax's.
-    const isTarget = eq(positions(device, shape, shape.map(() => 0).with(axis, 1)), expandDims(indices, axis));
-    return reduced(
-      name,
-      where(counted!, smoothed(sum(where(isTarget, logProbs, 0), overClasses)), 0),
-      options,
-      counted,
-    );
+    if (!areIndices) {
+      const [logProbs, overClasses] = [logSoftmax(widen(scores), axis), { axes: [axis] }];
+      const likelihood = sum(mul(logProbs, beside(name, scores, targets)), overClasses);
+      const spread = (): Value => add(mul(likelihood, 1 - smoothing), mul(mean(logProbs, overClasses), smoothing));
+      return reduced(name, neg(smoothing ? spread() : likelihood), options);
+    }
+    const { ids, counted: given } = idsFor(name, scores, axis, targets, ignored);
+    const losses = lossesByClass(scores, expandDims(ids, axis), axis, smoothing);
+    const counted = given && expandDims(given, axis);
+    const result = reduced(name, counted ? where(counted, losses, 0) : losses, options, counted);
+    return options.reduction === "none" ? reshape(result, ids.shape) : result;
   });
 }
 

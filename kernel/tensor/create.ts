@@ -2,7 +2,7 @@ import type { Device } from "../device/device.js";
 import { resolveDevice } from "../device/metal.js";
 import { checkInteger, quote } from "../base/validate.js";
 import { checkDType, isFloat, isInteger, isScalar, type DType, type FloatDType, type Scalar } from "../graph/dtype.js";
-import { constant, positions, type Value } from "../graph/value.js";
+import { bounded, constant, positions, type Value } from "../graph/value.js";
 import { converterTo } from "../graph/host/elements.js";
 import { List } from "../graph/host/lists.js";
 import { astype } from "../ops/elementwise/apply.js";
@@ -144,5 +144,8 @@ export function permutation(count: number, options: Pick<RandomOptions, "device"
   checkCallOptions("permutation", options, ["device", "seed"]);
   const shape = [checkInteger("permutation", "count", count, 0, 2 ** 31 - 1)];
   const device = resolveDevice(options.device);
-  return Tensor.build(() => argsort(random("randint", device, "uint32", shape, options.seed, 0n, 1n << 32n), 0, false));
+  return Tensor.build(() => {
+    const order = argsort(random("randint", device, "uint32", shape, options.seed, 0n, 1n << 32n), 0, false);
+    return bounded(order, { least: 0, most: count - 1 });
+  });
 }

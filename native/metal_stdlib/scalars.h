@@ -55,6 +55,13 @@ constexpr _MB_INLINE unsigned short narrow_half(float value) {
 constexpr _MB_INLINE float widen_bfloat(unsigned short bits) { return bits_as<float>(unsigned(bits) << 16); }
 
 constexpr _MB_INLINE unsigned short narrow_bfloat(float value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  if (!__builtin_is_constant_evaluated()) {
+    unsigned short bits;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+  }
+#endif
   const unsigned wide = bits_as<unsigned>(value);
   return (wide & 0x7fffffff) > 0x7f800000u ? 0x7fc0 : (wide + 0x7fff + (wide >> 16 & 1)) >> 16;
 }

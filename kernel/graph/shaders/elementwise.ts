@@ -8,8 +8,9 @@ import { issue, recorder } from "../commands.js";
 import { Trace } from "../trace.js";
 import type { Value } from "../value.js";
 import { contiguousStrides } from "../shape.js";
-import { Fused } from "./fuse.js";
+import { Fused, isStillShared } from "./fuse.js";
 import { Memo } from "./memo.js";
+import { FEWEST_TO_PACK, packingFor, WIDEST_PACK } from "./packs.js";
 import type { Program } from "./program.js";
 import { COOPERATIVE_GROUP, SERIAL_BATCH, Shader, type Work } from "./shader.js";
 import { styleOf } from "./style.js";
@@ -29,20 +30,20 @@ interface Plan {
   readonly scalars: readonly ScalarArgument[];
 }
 
-const PER_THREAD = 4;
+/** How many packs a GPU thread takes, by their width. */
+const PER_THREAD: Record<number, number> = { 1: 4, 4: 2, 8: 2 };
 const plans = new WeakMap<Device, Memo<Plan>>();
 
-function build(trace: Trace, buffer: Buffer, window: Window | undefined): [Shader, Work] {
+function build(trace: Trace, buffer: Buffer, window: Window | undefined): [Shader, Work, Fused] {
   const { device, dtype, shape, size } = trace.root;
-  const type = DTYPES[dtype].stored;
+  const { stored: type, bytes } = DTYPES[dtype];
   const shader = new Shader(device, "elementwise");
-  const fused = new Fused(shader, trace, true);
+  const fused = new Fused(shader, trace, { isStored: true, storesShared: true });
   shader.buffer("out", type, buffer);
-  shader.position("start", window?.offset ?? 0);
-  const out = fused.strides.length;
-  const strides = window?.strides ?? contiguousStrides(shape);
+  const { strides = contiguousStrides(shape), offset = 0 } = window ?? {};
+  const out = fused.addTarget("out", dtype, strides, offset, shader.position("start", offset));
   const inMemoryOrder = [...shape.keys()].sort((a, b) => Math.abs(strides[b]) - Math.abs(strides[a]));
-  const walk = planWalk(shape, inMemoryOrder, [...fused.strides, strides]);
+  const walk = planWalk(shape, inMemoryOrder, fused.strides);
 
   if (shader.serial) {
     const runs = locateRuns(shader, walk, "id", SERIAL_BATCH);
@@ -53,35 +54,43 @@ function build(trace: Trace, buffer: Buffer, window: Window | undefined): [Shade
       ${runs.setup}${before}
       #pragma clang loop vectorize(assume_safety)
       for (long i = first; i < first + count; i++) {
-        ${inside}out[p.start${position(out)}] = ${type}(${fused.result});
+        ${inside}out[p.start${position(out.array)}] = ${type}(${fused.result});
       }`;
-    return [shader, shader.byThread(body, runs.jobs, runs.work)];
+    return [shader, shader.byThread(body, runs.jobs, runs.work), fused];
   }
 
-  shader.position("count", size);
+  // The widest array moves 16 bytes at a time, so that neighbouring threads leave no gaps in any.
+  const isNarrow = Math.max(fused.widestBytes, bytes) <= 2 && walk.at(-1)!.length % WIDEST_PACK === 0;
+  const packing = packingFor(shader, size, isNarrow ? WIDEST_PACK : 4, walk);
+  const [packs, count] = [size / packing.width, PER_THREAD[packing.width]];
+  shader.position("count", packs);
   const located = locate(shader, walk, "i");
   const position = combineTerms(located);
-  const { declarations, loads, rest } = fused.inBatches(position, PER_THREAD);
-  const eachElement = `
+  const { declarations, loads, rest, stores } = fused.inBatches(position, count, packing);
+  const eachPack = `
     #pragma unroll
-    for (uint k = 0; k < ${PER_THREAD}; k++) {
-      uint i = min(first + k * ${COOPERATIVE_GROUP}, p.count - 1);
+    for (uint k = 0; k < ${count}; k++) {
+      uint i = min(first + k * ${COOPERATIVE_GROUP}, p.count - 1) * ${packing.width};
       ${located.setup}`;
   const body = `
-    // Each thread takes ${PER_THREAD} elements, and asks memory for all of them before it needs any.
-    uint first = group * ${PER_THREAD * COOPERATIVE_GROUP} + lane;
-    ${declarations}
-    ${loads && `${eachElement}${loads}}`}
-    ${eachElement}${rest}
-      if (first + k * ${COOPERATIVE_GROUP} < p.count) out[p.start${position(out)}] = ${type}(${fused.result});
+    // Each thread takes ${count * packing.width} elements, and asks memory for all of them before it needs any.
+    uint first = group * ${count * COOPERATIVE_GROUP} + lane;
+    ${declarations}${packing.typeOf(type)} result;
+    ${loads && `${eachPack}${loads}}`}
+    ${eachPack}${packing.each(`${rest}${packing.element("result")} = ${type}(${fused.result});`)}
+      if (first + k * ${COOPERATIVE_GROUP} < p.count) {
+        ${stores}${packing.store("result", out, position(out.array))}
+      }
     }`;
-  return [shader, shader.byGroup(body, Math.ceil(size / (PER_THREAD * COOPERATIVE_GROUP)), COOPERATIVE_GROUP)];
+  return [shader, shader.byGroup(body, Math.ceil(packs / (count * COOPERATIVE_GROUP)), COOPERATIVE_GROUP), fused];
 }
 
 /** Spells out everything that `build` depends on, but for the buffers, the trace's scalars and the window's offset. */
 function describe(memo: Memo<Plan>, { steps, root }: Trace, window: Window | undefined): void {
   memo.begin();
-  memo.add(styleOf(root.device) === "serial" ? 1 : 0);
+  const isSerial = styleOf(root.device) === "serial";
+  const alignment = isSerial || root.size < FEWEST_TO_PACK ? 1 : WIDEST_PACK;
+  memo.add(isSerial ? -1 : (window?.offset ?? 0) % alignment);
   memo.addList(window?.strides ?? []);
   for (const { form, dtype, shape } of steps) {
     memo.add(DTYPES[dtype].id);
@@ -93,7 +102,7 @@ function describe(memo: Memo<Plan>, { steps, root }: Trace, window: Window | und
       memo.add(form.operands.length);
       for (const operand of form.operands) memo.add(operand.step);
     } else if (form.kind === "view") {
-      memo.add(form.base ? -1 : -2);
+      memo.add(form.base ? -5 - (form.offset % alignment) : -2);
       memo.addList(form.strides);
     } else {
       memo.add(form.kind === "stored" ? -3 : -4);
@@ -104,6 +113,12 @@ function describe(memo: Memo<Plan>, { steps, root }: Trace, window: Window | und
 /** Computes a value that is not empty in one pass, into `buffer`. Gives the shader's source. */
 export function runElementwise(value: Value, buffer: Buffer, window?: Window): string {
   const trace = new Trace(value);
+  if (recorder.current && trace.steps.some(isStillShared)) {
+    const [shader, work, fused] = build(trace, buffer, window);
+    shader.run(work);
+    fused.settleShared();
+    return shader.compile(work).source;
+  }
   const { buffers, scalars } = trace;
   let memo = plans.get(value.device);
   if (!memo) plans.set(value.device, (memo = new Memo()));

@@ -1,9 +1,12 @@
 // The MSL for one element of a value, with all of its unevaluated operations inlined.
 
 import { DTYPES, isHalf, type DType } from "../dtype.js";
+import type { Buffer } from "../../device/buffer.js";
+import { acquire } from "../commands.js";
 import type { Trace } from "../trace.js";
 import type { Value } from "../value.js";
 import { broadcastStrides, contiguousStrides } from "../shape.js";
+import { UNPACKED, type Access, type Packing } from "./packs.js";
 import type { Shader } from "./shader.js";
 
 /** For each array, MSL to append to its offset. */
@@ -14,7 +17,7 @@ interface Step {
   /** A bit for each array that the step depends on. */
   readonly arrays: number;
   /** Present when the step reads memory at its position. */
-  readonly storedType?: string;
+  readonly access?: Access;
   readonly text: (position: Position) => string;
 }
 
@@ -23,19 +26,33 @@ export function convert(element: string, from: DType, to: DType): string {
   return DTYPES[from].computed === computed ? element : `${computed}(${element})`;
 }
 
+export interface Fusing {
+  /** The result is only stored, which rounds it. */
+  readonly isStored?: boolean;
+  /** The shader runs the `stores` of `inBatches` once for each element, and then `settleShared` is called. */
+  readonly storesShared?: boolean;
+}
+
+/** Metal passes a shader 31 buffers. */
+export const MOST_SHARED = 4;
+
 export class Fused {
   /** For each array that it reads, the strides over the value's shape. */
   readonly strides: (readonly number[])[] = [];
   /** The variable that holds the element. */
   readonly result: string;
+  /** The size of the widest element that it reads an array of the value's own size for. */
+  readonly widestBytes: number = 0;
   readonly #steps: Step[] = [];
+  readonly #shared: { readonly value: Value; readonly step: number; readonly buffer: Buffer; readonly to: Access }[] =
+    [];
 
-  /** Passes the trace's buffers and scalars to `shader`, in the trace's order. Storing the result may do its rounding. */
-  constructor(shader: Shader, { steps, buffers, root }: Trace, isStored: boolean = false) {
+  /** Passes the trace's buffers and scalars to `shader`, in the trace's order. */
+  constructor(shader: Shader, { steps, buffers, root, others }: Trace, { isStored, storesShared }: Fusing = {}) {
     let bufferCount = 0;
     const pointerTo = ({ dtype }: Value): string =>
       shader.buffer(`in${bufferCount}`, `const ${DTYPES[dtype].stored}`, buffers[bufferCount++]);
-    shader.dependOn(root);
+    for (const value of [root, ...others]) shader.dependOn(value);
 
     for (const value of steps) {
       const { form, dtype, shape } = value;
@@ -61,10 +78,30 @@ export class Fused {
         const pointer = view.base && pointerTo(value);
         const text = (position: Position): string =>
           pointer ? `${pointer}[${start}${position(array)}]` : `${start}${position(array)}`;
-        this.#steps.push({ type, arrays: 1 << array, storedType: pointer && stored, text });
+        const access = pointer ? { pointer, type: stored, array, offset: view.offset, start } : undefined;
+        if (pointer && value.size === root.size) this.widestBytes = Math.max(this.widestBytes, DTYPES[dtype].bytes);
+        this.#steps.push({ type, arrays: 1 << array, access, text });
       }
     }
-    this.result = `v${steps.length - 1}`;
+    this.result = `v${root.step}`;
+    if (!storesShared || shader.serial) return;
+    const shared = steps.filter((value) => isStillShared(value) && value.size === root.size);
+    for (const value of shared.filter((each) => !isStored || each !== root).slice(0, MOST_SHARED)) {
+      const { device, dtype, byteLength, step } = value;
+      const buffer = acquire(device, byteLength);
+      const pointer = shader.buffer(`shared${step}`, DTYPES[dtype].stored, buffer);
+      this.#shared.push({ value, step, buffer, to: this.addTarget(pointer, dtype, contiguousStrides(root.shape)) });
+    }
+  }
+
+  /** Adds an array that the shader writes. Call it before planning a walk. */
+  addTarget(pointer: string, dtype: DType, strides: readonly number[], offset = 0, start = "0"): Access {
+    return { pointer, type: DTYPES[dtype].stored, array: this.strides.push(strides) - 1, offset, start };
+  }
+
+  /** Once the shader has been queued, later ones read what it stored. */
+  settleShared(): void {
+    for (const { value, buffer } of this.#shared) value.settle(buffer);
   }
 
   /**
@@ -81,22 +118,34 @@ export class Fused {
   }
 
   /**
-   * The statements for a GPU thread that handles `count` elements, numbered by the MSL variable `k`. It should run
-   * `loads` for all of them before `rest` for any, since memory is only fast with many requests in flight.
+   * The statements for a GPU thread that handles `count` packs, numbered by the MSL variable `k`. It should run `loads`
+   * for all of them before `rest` for any, since memory is only fast with many requests in flight. `rest` is for one
+   * element of a pack, and `stores` follows the last.
    */
-  inBatches(position: Position, count: number): { declarations: string; loads: string; rest: string } {
-    const parts = { declarations: "", loads: "", rest: "" };
+  inBatches(position: Position, count: number, packing: Packing = UNPACKED): Batches {
+    const parts = { declarations: "", loads: "", rest: "", stores: "" };
+    const ofElement: Position = (array) => position(array) + packing.step(array);
     this.#steps.forEach((step, index) => {
-      if (step.storedType) {
-        parts.declarations += `${step.storedType} loaded${index}[${count}];\n`;
-        parts.loads += `loaded${index}[k] = ${step.text(position)};\n`;
+      const { access } = step;
+      if (access) {
+        parts.declarations += `${packing.typeOf(access.type)} loaded${index}[${count}];\n`;
+        parts.loads += packing.load(`loaded${index}[k]`, access, position(access.array));
       }
-      parts.rest += declare(step, index, step.storedType ? `loaded${index}[k]` : step.text(position));
+      parts.rest += declare(step, index, access ? packing.element(`loaded${index}[k]`) : step.text(ofElement));
     });
+    for (const { step, to } of this.#shared) {
+      parts.declarations += `${packing.typeOf(to.type)} kept${step};\n`;
+      parts.rest += `${packing.element(`kept${step}`)} = ${to.type}(v${step});\n`;
+      parts.stores += packing.store(`kept${step}`, to, position(to.array));
+    }
     return parts;
   }
 }
 
-function declare({ type, storedType = type }: Step, index: number, text: string): string {
-  return `${type} v${index} = ${storedType === type ? text : `${type}(${text})`};\n`;
+export type Batches = Readonly<Record<"declarations" | "loads" | "rest" | "stores", string>>;
+
+export const isStillShared = ({ isShared, form }: Value): boolean => isShared && form.kind === "computed";
+
+function declare({ type, access }: Step, index: number, text: string): string {
+  return `${type} v${index} = ${!access || access.type === type ? text : `${type}(${text})`};\n`;
 }

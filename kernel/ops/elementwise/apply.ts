@@ -2,10 +2,11 @@
 
 import { DTYPES, floatFor, integerRange, isFloat, isInteger, promote } from "../../graph/dtype.js";
 import type { DType, Scalar } from "../../graph/dtype.js";
-import { defineCode, type Code } from "../../graph/code.js";
+import { boundsIn, type BoundsRule } from "../../graph/bounds.js";
+import { CONVERT, defineCode, type Code } from "../../graph/code.js";
 import { compute } from "../../graph/compute.js";
 import { isTaping, tape, type Rule } from "../../graph/tape.js";
-import { constant, Value } from "../../graph/value.js";
+import { bounded, boundsOf, constant, Value } from "../../graph/value.js";
 import { converterTo } from "../../graph/host/elements.js";
 import { convert } from "../../graph/shaders/fuse.js";
 
@@ -35,6 +36,8 @@ export interface Definition {
   readonly integerMsl?: (...operands: string[]) => string;
   readonly helpers?: readonly string[];
   readonly integerHelpers?: readonly string[];
+  /** For two operands, where the result is exact for whole numbers. */
+  readonly bounds?: BoundsRule;
   /** One for each operand, up to the last that has one. "none": the result is no float, or is flat wherever it is smooth. */
   readonly gradients: readonly [Gradient, ...Gradient[]] | "none";
 }
@@ -65,7 +68,7 @@ export function toValue(operation: string, operand: Operand, dtype: DType, besid
 }
 
 export function defineElementwise(name: string, definition: Definition): Elementwise {
-  const { types, msl, integerMsl, helpers = [], integerHelpers = [] } = definition;
+  const { types, msl, integerMsl, bounds, helpers = [], integerHelpers = [] } = definition;
   const gradients = definition.gradients === "none" ? [] : definition.gradients;
   const floatCode = defineCode((names) => msl(...names), ...helpers);
   const integerCode = integerMsl ? defineCode((names) => integerMsl(...names), ...integerHelpers) : floatCode;
@@ -82,6 +85,11 @@ export function defineElementwise(name: string, definition: Definition): Element
     const beside = operands.find((operand) => operand instanceof Value)!;
     const values = operands.map((operand) => toValue(name, operand, scalarDType, beside));
     const result = compute(name, float ? floatCode : integerCode, types === "compare" ? "bool" : dtype, values, dtype);
+    if (bounds) {
+      const first = boundsIn(dtype, boundsOf(values[0]));
+      const second = first && boundsIn(dtype, boundsOf(values[1]));
+      if (second) bounded(result, bounds(first, second));
+    }
     if (!isTaping()) return result;
     const rules = gradients.map(
       (rule): Rule =>
@@ -109,7 +117,6 @@ export function where(condition: Value, whenTrue: Operand, whenFalse: Operand): 
   ]);
 }
 
-const CONVERT = defineCode(([x]) => x);
 const SATURATE = defineCode(([x], dtype) => {
   const [least, most] = integerRange(dtype);
   const inRange = convert(`fmax(${x}, ${least}.0f)`, "float32", dtype);
@@ -121,8 +128,9 @@ const UNCHANGED: readonly Rule[] = [(gradient) => gradient];
 /** Floats saturate on their way to integers, and NaN becomes 0: left to the hardware, devices would disagree. */
 export function astype(value: Value, dtype: DType): Value {
   if (dtype === value.dtype) return value;
-  if (isFloat(value.dtype) && isInteger(dtype)) return compute("astype", SATURATE, dtype, [value]);
-  return tape(compute("astype", CONVERT, dtype, [value], dtype), [value], UNCHANGED);
+  if (isFloat(value.dtype) && isInteger(dtype))
+    return bounded(compute("astype", SATURATE, dtype, [value]), value.bounds);
+  return tape(bounded(compute("astype", CONVERT, dtype, [value], dtype), value.bounds), [value], UNCHANGED);
 }
 
 export function widen(value: Value): Value {

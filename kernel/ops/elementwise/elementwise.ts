@@ -1,5 +1,6 @@
 // The elementwise operations, each with its MSL and its gradients. At a kink, the gradients follow PyTorch's choice.
 
+import { OF_DIFFERENCE, OF_PRODUCT, OF_SUM, type BoundsRule } from "../../graph/bounds.js";
 import type { Value } from "../../graph/value.js";
 import { ERF, ERFC, EXPM1, FLOORED_QUOTIENT, INTEGER_DIVISION, INTEGER_POWER } from "./functions.js";
 import { LOG1P, SHIFTS, WITH_SIGN_OF } from "./functions.js";
@@ -10,8 +11,8 @@ const infix = (sign: string) => (a: string, b: string) => `${a} ${sign} ${b}`;
 /** Signed overflow is undefined in Metal, and unsigned arithmetic gives the same low bits. */
 const wrapping = (sign: string) => (a: string, b: string) => `ulong(${a}) ${sign} ulong(${b})`;
 
-function arithmetic(name: string, sign: string, gradients: Definition["gradients"]): Elementwise {
-  return define(name, { types: "number", msl: infix(sign), integerMsl: wrapping(sign), gradients });
+function arithmetic(name: string, sign: string, bounds: BoundsRule, gradients: Definition["gradients"]): Elementwise {
+  return define(name, { types: "number", msl: infix(sign), integerMsl: wrapping(sign), bounds, gradients });
 }
 
 function math(name: string, gradient: Gradient, msl: string = name, ...helpers: string[]): Elementwise {
@@ -22,9 +23,12 @@ function rounding(name: string, msl: string = name): Elementwise {
   return define(name, { types: "same", msl: (x) => `${msl}(${x})`, integerMsl: (x) => x, gradients: "none" });
 }
 
-export const add: Elementwise = arithmetic("add", "+", [(g) => g, (g) => g]);
-export const sub: Elementwise = arithmetic("sub", "-", [(g) => g, (g) => neg(g)]);
-export const mul: Elementwise = arithmetic("mul", "*", [(g, _y, _a, b) => mul(g, b), (g, _y, a) => mul(g, a)]);
+export const add: Elementwise = arithmetic("add", "+", OF_SUM, [(g) => g, (g) => g]);
+export const sub: Elementwise = arithmetic("sub", "-", OF_DIFFERENCE, [(g) => g, (g) => neg(g)]);
+export const mul: Elementwise = arithmetic("mul", "*", OF_PRODUCT, [
+  (g, _y, _a, b) => mul(g, b),
+  (g, _y, a) => mul(g, a),
+]);
 export const div: Elementwise = define("div", {
   types: "float",
   msl: infix("/"),

@@ -5,7 +5,7 @@ import { defineCode } from "../../graph/code.js";
 import { compute } from "../../graph/compute.js";
 import { asTable } from "../../graph/evaluate.js";
 import { differentiable } from "../../graph/tape.js";
-import { constant, positions, type Value } from "../../graph/value.js";
+import { bounded, constant, positions, type Value } from "../../graph/value.js";
 import { scatterRows, type Combination } from "./scatter-shader.js";
 import { broadcastShapes, checkShape, contiguousStrides, formatShape, sizeOf, type Shape } from "../../graph/shape.js";
 import { astype, where, type Operand } from "../elementwise/apply.js";
@@ -13,6 +13,8 @@ import { eq } from "../elementwise/elementwise.js";
 import { replacementFor } from "../shapes/slice.js";
 import { broadcastTo, reshape } from "../shapes/views.js";
 import { definePrimitive } from "../../graph/primitive.js";
+import { styleOf } from "../../graph/shaders/style.js";
+import { sumRows } from "./sum-rows.js";
 
 const addressOf = ([start, index, stride]: string[]): string => `${start} + ${index} * ${stride}`;
 const ADDRESS = defineCode(addressOf);
@@ -23,7 +25,7 @@ function lookUp(value: Value, indices: Value, axis: number, shape: Shape, spread
   const { base, strides, offset } = asTable(value);
   const starts = positions(value.device, shape, spread(strides.with(axis, 0)), offset);
   const stride = constant(value.device, starts.dtype, [], strides[axis]);
-  return compute("gather", LOOK_UP, value.dtype, [starts, indices, stride], starts.dtype, base);
+  return bounded(compute("gather", LOOK_UP, value.dtype, [starts, indices, stride], starts.dtype, base), value.bounds);
 }
 
 function zerosLike(value: Value): Value {
@@ -38,9 +40,27 @@ export function gather(value: Value, indices: Value, axis: number): Value {
     return lookUp(value, aligned, axis, shape, (strides) => strides.toSpliced(axis, 1, ...indices.shape.map(() => 0)));
   };
   return differentiable([value, indices], forward, [
-    (gradient) => scatter(zerosLike(value), indices, gradient, axis, "add"),
+    (gradient) => gatherGradient([gradient, indices], { shape: value.shape, axis })[0],
   ]);
 }
+
+/** A much longer table is mostly zeros, which are quicker cleared than searched for. */
+const MOST_ROWS_PER_INDEX = 16;
+
+const gatherGradient = definePrimitive<{ readonly shape: Shape; readonly axis: number }>({
+  name: "gather gradient",
+  shape: (_, { shape }) => [{ dtype: "float32", shape }],
+  gradient: ([gradient], { inputs: [, indices], params: { axis } }) => [gather(gradient!, indices, axis)],
+  implementations: [
+    ([updates, indices], { shape, axis }) => {
+      const suits = styleOf(updates.device) === "cooperative" && shape[axis] <= MOST_ROWS_PER_INDEX * indices.size;
+      return suits && updates.size > 0 ? [sumRows(shape, indices, updates, axis)] : undefined;
+    },
+    ([updates, indices], { shape, axis }) => [
+      scatterRows(constant(updates.device, "float32", shape, 0), indices, updates, axis, "add"),
+    ],
+  ],
+});
 
 function shapeAlong(operation: string, value: Value, indices: Value, axis: number): Shape {
   const sameRank = indices.shape.length === value.shape.length;

@@ -10,6 +10,8 @@ import { List } from "../../graph/host/lists.js";
 import { Shader } from "../../graph/shaders/shader.js";
 import { formatShape, sizeOf, type Shape } from "../../graph/shape.js";
 import { definePrimitive } from "../../graph/primitive.js";
+import { tracer } from "../../graph/tracing.js";
+import { astype } from "../elementwise/apply.js";
 
 function describeAxis(shape: Shape, axis: number): string {
   return `axis ${axis} of shape ${formatShape(shape)}`;
@@ -30,6 +32,15 @@ export function indicesFromHost(operation: string, value: Value, axis: number, d
   return upload(value.device, "uint32", list.shape, indices);
 }
 
+/**
+ * Whether the host knows that every element is a whole number from 0 up to `length`. A trace runs again on other
+ * elements, so there the answer is no. To use the bounds of a trace's inputs, a replay would have to require that each
+ * input's `Value.bounds` lie within those that the answer rested on.
+ */
+export function isKnownWithin({ bounds }: Value, length: number): boolean {
+  return bounds !== undefined && bounds.least >= 0 && bounds.most < length && !tracer.current;
+}
+
 /** The same for indices on the device. One that is out of range becomes 0, and is reported when a result is read. */
 export function indicesFromDevice(operation: string, value: Value, axis: number, indices: Value, wraps = true): Value {
   checkSameDevice(operation, [value, indices]);
@@ -40,6 +51,9 @@ export function indicesFromDevice(operation: string, value: Value, axis: number,
   }
   if (value.shape[axis] === 0 && indices.size > 0) {
     throw new RangeError(`${operation}: every index is out of range for ${describeAxis(value.shape, axis)}.`);
+  }
+  if (isKnownWithin(indices, value.shape[axis])) {
+    return indices.dtype === "int32" || indices.dtype === "int64" ? indices : astype(indices, "uint32");
   }
   return checkIndices([indices], { operation, shape: value.shape, axis, wraps })[0];
 }

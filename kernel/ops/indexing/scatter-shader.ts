@@ -15,6 +15,12 @@ export type Combination = "replace" | "add";
 const PLACE = defineCode(([index, order]) => `(ulong(${index}) << 32) | uint(${order})`);
 const COLUMNS_PER_THREAD = 1024;
 
+/** Each index in the high word and its position in the low one, in ascending order. */
+export function sortedPlaces(indices: Value): Value {
+  const order = positions(indices.device, indices.shape, contiguousStrides(indices.shape));
+  return sortRows(compute("scatter", PLACE, "uint64", [indices, order]), indices.size);
+}
+
 /** A copy of `value`, with the `updates` for each of `indices` combined into that position of the axis. */
 export function scatterRows(value: Value, indices: Value, updates: Value, axis: number, how: Combination): Value {
   if (value.form.kind !== "constant") stored(value);
@@ -55,8 +61,7 @@ export function scatterRows(value: Value, indices: Value, updates: Value, axis: 
     return result;
   }
 
-  const order = positions(value.device, indices.shape, contiguousStrides(indices.shape));
-  shader.input("places", sortRows(compute("scatter", PLACE, "uint64", [indices, order]), indices.size));
+  shader.input("places", sortedPlaces(indices));
   const { index } = shader;
   const body = `
     ${index} column = id % p.width, at = id / p.width % p.count, block = id / p.width / p.count;

@@ -53,6 +53,7 @@ function defineProduct(
     name: "matmul",
     shape: (inputs, params) => outlinesOf(describe(inputs, params)),
     gradient,
+    readsAs: (input, { precision }) => (input < 2 ? precision : undefined),
     implementations: [
       (inputs, params) => {
         const product = describe(inputs, params);

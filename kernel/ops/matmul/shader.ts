@@ -38,7 +38,7 @@ function passResult(shader: Shader, { bias, dtype, shape }: Product, epilogue?: 
   let element = `${DTYPES[dtype].stored}(total${bias ? " + float(bias[column])" : ""})`;
   let steps = "";
   if (epilogue) {
-    const fused = new Fused(shader, new Trace(epilogue.result), true);
+    const fused = new Fused(shader, new Trace(epilogue.result), { isStored: true });
     const located = locate(shader, planWalk(shape, shape.keys(), fused.strides), "at");
     const { before, inside } = fused.aroundLoop(combineTerms(located), []);
     steps = `${DTYPES[dtype].computed} ${SOURCE} = ${element};\n${located.setup}${before}${inside}`;

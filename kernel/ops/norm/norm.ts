@@ -2,14 +2,16 @@
 
 import { floatFor, type DType } from "../../graph/dtype.js";
 import { checkSameDevice } from "../../graph/compute.js";
-import { definePrimitive } from "../../graph/primitive.js";
+import { definePrimitive, type Outline } from "../../graph/primitive.js";
+import { isTracked } from "../../graph/tape.js";
 import type { Value } from "../../graph/value.js";
 import { astype, widen } from "../elementwise/apply.js";
 import { add, mul, rsqrt, square, sub } from "../elementwise/elementwise.js";
-import { mean } from "../reduce/reduce.js";
+import { mean, sum } from "../reduce/reduce.js";
 import { reshape } from "../shapes/views.js";
 import { autocastsToFloat32 } from "../../graph/precision.js";
-import { mapRows, type RowPass } from "./rows.js";
+import type { RowFold, RowPass, RowProgram } from "./row-program.js";
+import { canSumColumns, foldRows } from "./rows.js";
 import { formatShape, sameShape, sizeOf } from "../../graph/shape.js";
 
 export interface Affine {
@@ -23,56 +25,106 @@ const scaleBy = (deviation: string): RowPass => ({
   name: "scale",
   result: "rsqrt(total / count + p.eps)",
 });
-const CENTERED: RowPass[] = [
-  { term: "x", combine: "plus", name: "mean", result: "total / count" },
-  scaleBy("(x - mean)"),
-];
+const meanOf = (name: string, term: string): RowFold => ({ term, combine: "plus", name, result: "total / count" });
+const CENTERED: RowPass[] = [meanOf("mean", "x"), scaleBy("(x - mean)")];
 const UNCENTERED: RowPass[] = [scaleBy("x")];
+
+const normalOf = (centered: boolean): string => (centered ? "((x - mean) * scale)" : "(x * scale)");
+
+type Operand = "x" | "weight" | "bias" | "scale" | "mean" | "gradient" | "earlier";
+type Operands = { readonly x: Value } & { readonly [Name in Operand]?: Value };
 
 interface Norm {
   readonly eps: number;
   readonly centered: boolean;
-  readonly dtype: DType;
-  readonly hasWeight: boolean;
+  /** Of the inputs, in order. */
+  readonly names: readonly Operand[];
 }
 
-function affineOf([, first, second]: readonly Value[], { hasWeight }: Norm): Affine {
-  return hasWeight ? { weight: first, bias: second } : { bias: first };
+function listed(operands: Operands): [inputs: Value[], names: Operand[]] {
+  const names = (Object.keys(operands) as Operand[]).filter((name) => operands[name]);
+  return [names.map((name) => operands[name]!), names];
 }
 
-/** Normalises the last axis. The input is followed by the weight and the bias, of those that there are. */
-const normalizeRows = definePrimitive<Norm>({
+function named(inputs: readonly Value[], { names }: Norm): Operands {
+  return Object.fromEntries(names.map((name, at) => [name, inputs[at]])) as Operands;
+}
+
+/** Normalises the last axis. Also gives each row's scale, and its mean if it is centered, which only the gradient reads. */
+const normalizeRows = definePrimitive<Norm & { readonly dtype: DType; readonly saves: boolean }>({
   name: "norm",
-  shape: ([{ shape }], { dtype }) => [{ dtype, shape }],
-  gradient([given], { inputs, params, wanted: [wantsInput] }) {
-    const [[x], gradient, { weight, bias }, { eps, centered }] = [inputs, given!, affineOf(inputs, params), params];
-    const average = (value: Value): Value => mean(value, { axes: [x.shape.length - 1], keepDims: true });
-    const deviation = centered ? sub(widen(x), average(widen(x))) : widen(x);
-    const scale = rsqrt(add(average(square(deviation)), eps));
-    const normal = mul(deviation, scale);
-    const ofInput = (): Value => {
-      const weighed = weight ? mul(widen(gradient), weight) : widen(gradient);
-      const across = sub(weighed, mul(normal, average(mul(weighed, normal))));
-      return mul(centered ? sub(across, average(weighed)) : across, scale);
-    };
-    return [
-      wantsInput ? ofInput() : undefined,
-      ...(weight ? [mul(normal, gradient)] : []),
-      ...(bias ? [gradient] : []),
-    ];
+  shape([{ shape }], { dtype, centered, saves }) {
+    const statistic: Outline = { dtype: "float32", shape: shape.with(-1, 1) };
+    return [{ dtype, shape }, ...(!saves ? [] : centered ? [statistic, statistic] : [statistic])];
   },
+  gradient([gradient], { inputs, outputs: [, scale, center], params, wanted, takeEarlier }) {
+    const { x, weight } = named(inputs, params);
+    const earlier = wanted[0] ? takeEarlier(0) : undefined;
+    const [operands, names] = listed({ x, gradient, weight, scale, mean: center, earlier });
+    const sums = params.names.filter((name, at) => name !== "x" && wanted[at]);
+    const [ofInput, ...others] = normGradient(operands, { eps: params.eps, centered: params.centered, names, sums });
+    return params.names.map((name) => (name === "x" ? ofInput : others[sums.indexOf(name)]));
+  },
+  fuses: true,
+  narrows: true,
   implementations: [
-    (inputs, params) => {
-      const [{ weight, bias }, { eps, centered, dtype }] = [affineOf(inputs, params), params];
-      const normal = centered ? "(x - mean) * scale" : "x * scale";
-      const program = {
+    (inputs, params, [{ dtype }]) => {
+      const [operands, { eps, centered, saves }] = [named(inputs, params), params];
+      const program: RowProgram = {
         name: centered ? "layer_norm" : "rms_norm",
         passes: centered ? CENTERED : UNCENTERED,
-        output: `${normal}${weight ? " * float(weight[i])" : ""}${bias ? " + float(bias[i])" : ""}`,
-        columns: { weight, bias },
+        output: `${normalOf(centered)}${operands.weight ? " * weight" : ""}${operands.bias ? " + bias" : ""}`,
+        saved: !saves ? [] : centered ? ["scale", "mean"] : ["scale"],
         scalars: { eps },
       };
-      return [astype(mapRows(inputs[0], program, dtype), dtype)];
+      const { output, saved } = foldRows(operands, program, dtype);
+      return [output!, ...saved];
+    },
+  ],
+});
+
+/** The gradient of the input, plus `earlier`, and then those of the parameters that `sums` names. */
+const normGradient = definePrimitive<Norm & { readonly sums: readonly Operand[] }>({
+  name: "norm gradient",
+  shape: ([{ dtype, shape }], { sums }) => [
+    { dtype: floatFor(dtype), shape },
+    ...sums.map((): Outline => ({ dtype: "float32", shape: shape.slice(-1) })),
+  ],
+  gradient: "fallback",
+  fuses: true,
+  implementations: [
+    (inputs, params, [{ dtype }]) => {
+      const [operands, { centered, sums }] = [named(inputs, params), params];
+      if (sums.length > 0 && !canSumColumns(operands.x)) return undefined;
+      const [normal, weighed] = [normalOf(centered), operands.weight ? "(gradient * weight)" : "gradient"];
+      const across = `${weighed} - ${normal} * along${centered ? " - shift" : ""}`;
+      const program: RowProgram = {
+        name: centered ? "layer_norm_gradient" : "rms_norm_gradient",
+        passes: [
+          { ...meanOf("along", `${weighed} * ${normal}`), beside: centered ? meanOf("shift", weighed) : undefined },
+        ],
+        output: `(${across}) * scale${operands.earlier ? " + earlier" : ""}`,
+        columnSums: sums.map((name) => (name === "weight" ? `gradient * ${normal}` : "gradient")),
+      };
+      const { output, columnSums } = foldRows(operands, program, dtype);
+      return [output!, ...columnSums];
+    },
+    // The statistics are found again, so that a second derivative sees how they depend on the input.
+    (inputs, params, [{ dtype }]) => {
+      const [{ x, weight, gradient: given, earlier }, { eps, centered, sums }] = [named(inputs, params), params];
+      const [gradient, last] = [widen(given!), x.shape.length - 1];
+      const average = (value: Value): Value => mean(value, { axes: [last], keepDims: true });
+      const deviation = centered ? sub(widen(x), average(widen(x))) : widen(x);
+      const scale = rsqrt(add(average(square(deviation)), eps));
+      const normal = mul(deviation, scale);
+      const weighed = weight ? mul(gradient, weight) : gradient;
+      const across = sub(weighed, mul(normal, average(mul(weighed, normal))));
+      const ofInput = mul(centered ? sub(across, average(weighed)) : across, scale);
+      const overRows = { axes: [...x.shape.keys()].slice(0, last) };
+      return [
+        astype(earlier ? add(ofInput, earlier) : ofInput, dtype),
+        ...sums.map((name) => sum(name === "weight" ? mul(gradient, normal) : gradient, overRows)),
+      ];
     },
   ],
 });
@@ -98,8 +150,8 @@ export function normalize(
   const flattened = { weight: flat("weight", affine.weight), bias: flat("bias", affine.bias) };
   const rows = reshape(x, [...x.shape.slice(0, x.shape.length - axes), sizeOf(tail)]);
   const dtype = autocastsToFloat32() ? "float32" : floatFor(x.dtype);
-  const inputs = [rows, flattened.weight, flattened.bias].filter((input) => input !== undefined);
-  return reshape(normalizeRows(inputs, { eps, centered, dtype, hasWeight: !!affine.weight })[0], x.shape);
+  const [inputs, names] = listed({ x: rows, ...flattened });
+  return reshape(normalizeRows(inputs, { eps, centered, names, dtype, saves: inputs.some(isTracked) })[0], x.shape);
 }
 
 export interface Moments {

@@ -1,13 +1,15 @@
 import { floatFor, type DType } from "../../graph/dtype.js";
-import { definePrimitive } from "../../graph/primitive.js";
+import { definePrimitive, type Definition } from "../../graph/primitive.js";
 import type { Value } from "../../graph/value.js";
 import { autocastsToFloat32 } from "../../graph/precision.js";
-import { mapRows, type RowPass, type RowProgram } from "./rows.js";
+import type { RowPass, RowProgram } from "./row-program.js";
+import { foldRows, mapRows } from "./rows.js";
 import { astype, widen } from "../elementwise/apply.js";
 import { div, exp, log, mul, sub } from "../elementwise/elementwise.js";
 import { shiftedToFloat, shiftForExp, sum } from "../reduce/reduce.js";
 
-const GREATEST: RowPass = { term: "x", combine: "larger", name: "greatest", result: "total" };
+export const GREATEST: RowPass = { term: "x", combine: "larger", name: "greatest", result: "total" };
+export const EXCESS: RowPass = { term: "exp(x - greatest)", combine: "plus", name: "excess", result: "log(total)" };
 
 const SOFTMAX: RowProgram = {
   name: "softmax",
@@ -20,25 +22,48 @@ const SOFTMAX: RowProgram = {
 
 const LOG_SOFTMAX: RowProgram = {
   name: "log_softmax",
-  passes: [GREATEST, { term: "exp(x - greatest)", combine: "plus", name: "excess", result: "log(total)" }],
+  passes: [GREATEST, EXCESS],
   output: "(x - greatest) - excess",
 };
 
 const total = (value: Value, axis: number): Value => sum(value, { axes: [axis], keepDims: true });
 
-/** `byReductions` serves the other axes than the last, along which a row's elements lie far apart. */
-function defineSoftmax(
-  program: RowProgram,
-  byReductions: (shifted: Value, axis: number) => Value,
-  gradient: (given: Value, result: Value, axis: number) => Value,
-): (value: Value, axis: number) => Value {
-  const primitive = definePrimitive<{ readonly axis: number; readonly dtype: DType }>({
-    name: program.name,
-    shape: ([{ shape }], { dtype }) => [{ dtype, shape }],
-    gradient: ([given], { outputs, params }) => [gradient(given!, outputs[0], params.axis)],
+/** Each part has a row program for the last axis, and reductions for the others, whose rows lie far apart. */
+interface Softmax {
+  readonly forward: RowProgram;
+  ofShifted(shifted: Value, axis: number): Value;
+  /** Its `x` is the result's gradient, and `y` the result. */
+  readonly backward: RowProgram;
+  gradient(given: Value, result: Value, axis: number): Value;
+}
+
+interface Along {
+  readonly axis: number;
+  readonly dtype: DType;
+}
+
+function defineSoftmax({ forward, ofShifted, backward, gradient }: Softmax): (value: Value, axis: number) => Value {
+  const shape: Definition<Along>["shape"] = ([x], { dtype }) => [{ dtype, shape: x.shape }];
+  const backwardPrimitive = definePrimitive<Along>({
+    name: `${forward.name} gradient`,
+    shape,
+    gradient: "fallback",
+    fuses: true,
     implementations: [
-      ([x], { axis, dtype }) => (axis === x.shape.length - 1 ? [astype(mapRows(x, program, dtype), dtype)] : undefined),
-      ([x], { axis, dtype }) => [astype(byReductions(sub(widen(x), shiftForExp(x, [axis])), axis), dtype)],
+      ([x, y], { axis, dtype }) =>
+        axis === x.shape.length - 1 ? [foldRows({ x, y }, backward, dtype).output!] : undefined,
+      ([x, y], { axis, dtype }) => [astype(gradient(widen(x), widen(y), axis), dtype)],
+    ],
+  });
+  const primitive = definePrimitive<Along>({
+    name: forward.name,
+    shape,
+    gradient: ([given], { inputs: [{ dtype }], outputs: [result], params: { axis } }) =>
+      backwardPrimitive([given!, result], { axis, dtype }),
+    fuses: true,
+    implementations: [
+      ([x], { axis, dtype }) => (axis === x.shape.length - 1 ? [mapRows(x, forward, dtype)] : undefined),
+      ([x], { axis, dtype }) => [astype(ofShifted(sub(widen(x), shiftForExp(x, [axis])), axis), dtype)],
     ],
   });
   return (value, axis) => {
@@ -47,14 +72,24 @@ function defineSoftmax(
   };
 }
 
-export const softmax = defineSoftmax(
-  SOFTMAX,
-  (shifted, axis) => div(exp(shifted), total(exp(shifted), axis)),
-  (gradient, result, axis) => mul(sub(widen(gradient), total(mul(widen(gradient), result), axis)), result),
-);
+export const softmax = defineSoftmax({
+  forward: SOFTMAX,
+  ofShifted: (shifted, axis) => div(exp(shifted), total(exp(shifted), axis)),
+  backward: {
+    name: "softmax_gradient",
+    passes: [{ term: "x * y", combine: "plus", name: "expected", result: "total" }],
+    output: "(x - expected) * y",
+  },
+  gradient: (given, result, axis) => mul(sub(given, total(mul(given, result), axis)), result),
+});
 
-export const logSoftmax = defineSoftmax(
-  LOG_SOFTMAX,
-  (shifted, axis) => sub(shifted, log(total(exp(shifted), axis))),
-  (gradient, result, axis) => sub(gradient, mul(exp(widen(result)), total(widen(gradient), axis))),
-);
+export const logSoftmax = defineSoftmax({
+  forward: LOG_SOFTMAX,
+  ofShifted: (shifted, axis) => sub(shifted, log(total(exp(shifted), axis))),
+  backward: {
+    name: "log_softmax_gradient",
+    passes: [{ term: "x", combine: "plus", name: "whole", result: "total" }],
+    output: "x - exp(y) * whole",
+  },
+  gradient: (given, result, axis) => sub(given, mul(exp(result), total(given, axis))),
+});

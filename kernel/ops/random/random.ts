@@ -5,10 +5,10 @@ import { seedMathRandom } from "../../base/provenance/math-random.js";
 import { noteSeed, useDefaultSeed } from "../../base/provenance/seeds.js";
 import { quote } from "../../base/validate.js";
 import type { DType, FloatDType } from "../../graph/dtype.js";
-import { defineCode } from "../../graph/code.js";
+import { defineCode, type Code } from "../../graph/code.js";
 import { compute } from "../../graph/compute.js";
 import { keep } from "../../graph/evaluate.js";
-import { constant, positions, type Value } from "../../graph/value.js";
+import { bounded, constant, positions, type Value } from "../../graph/value.js";
 import { contiguousStrides, type Shape } from "../../graph/shape.js";
 import type { ScalarArgument } from "../../graph/live-scalar.js";
 import { assign, live } from "../../graph/tracing.js";
@@ -112,6 +112,25 @@ const CODES = {
   randint: defineCode((names) => `random_integer(${names.join(", ")})`, THREEFRY, INTEGER),
 };
 
+const IS_AT_LEAST: Code = {
+  ...defineCode(
+    ([seed, position, stream, least]) =>
+      `random_uniform(${seed}, ${position}, ${stream}, ${UNIFORM_BITS.float32}) >= ${least}`,
+    THREEFRY,
+    UNIFORM,
+  ),
+  isCostly: true,
+};
+
+function counterOperands(operation: string, device: Device, shape: Shape, seed: Seed | undefined): Value[] {
+  const source = randomSource(operation, seed);
+  return [
+    constant(device, "uint64", [], source.seed),
+    positions(device, shape, contiguousStrides(shape)),
+    constant(device, "uint32", [], source.stream),
+  ];
+}
+
 /** `bounds` are randint's: the least integer, and how many there are. */
 export function random(
   name: keyof typeof CODES,
@@ -121,14 +140,16 @@ export function random(
   seed: Seed | undefined,
   ...bounds: bigint[]
 ): Value {
-  const source = randomSource(name, seed);
-  const operands = [
-    constant(device, "uint64", [], source.seed),
-    positions(device, shape, contiguousStrides(shape)),
-    constant(device, "uint32", [], source.stream),
-    ...bounds.map((bound) => constant(device, "uint64", [], bound)),
-  ];
-  const value = compute(name, CODES[name], dtype, operands);
+  const limits = bounds.map((bound) => constant(device, "uint64", [], bound));
+  const value = compute(name, CODES[name], dtype, [...counterOperands(name, device, shape, seed), ...limits]);
+  if (name === "randint") bounded(value, { least: Number(bounds[0]), most: Number(bounds[0] + bounds[1] - 1n) });
   // Too costly to inline into each shader that reads it.
   return keep(value);
+}
+
+/** Where the float32 numbers of `rand` are at least `least`. The numbers themselves are never stored. */
+export function randomMask(operation: string, { device, shape }: Value, least: number, seed: Seed | undefined): Value {
+  const operands = [...counterOperands(operation, device, shape, seed), constant(device, "float32", [], least)];
+  const mask = compute(operation, IS_AT_LEAST, "bool", operands);
+  return mask.graph ? mask : keep(mask);
 }

@@ -59,6 +59,7 @@ function defineFold(fold: Fold): (value: Value, folding: Folding, dtype?: DType)
       gradient === "none"
         ? gradient
         : ([given], { inputs, outputs, params }) => [gradient(given!, inputs[0], params, outputs[0])],
+    fuses: true,
     implementations: [
       ([value], { axes, short }, [{ dtype, shape }]) => {
         const reducer = fold.reducer(value.dtype);

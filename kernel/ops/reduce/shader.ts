@@ -7,6 +7,7 @@ import { allocate, type Value } from "../../graph/value.js";
 import type { Shape } from "../../graph/shape.js";
 import { Fused } from "../../graph/shaders/fuse.js";
 import { acrossLanes, foldHalves, lanesFor } from "../../graph/shaders/lanes.js";
+import { packingFor, UNPACKED, type Packing } from "../../graph/shaders/packs.js";
 import { COOPERATIVE_GROUP as GROUP, SERIAL_BATCH, Shader } from "../../graph/shaders/shader.js";
 import { combineTerms, lengthOf, locate, locateRuns, planWalk, type Walk } from "../../graph/shaders/walk.js";
 
@@ -34,6 +35,9 @@ const MOST_STEPS = 256;
 const FEWEST_STEPS = 32;
 const ENOUGH_THREADS = 2 ** 21;
 const LOADS_IN_FLIGHT = 8;
+const PACK_WIDTH = 4;
+/** Up to here, a GPU folds columns sooner in one launch that reads out of order than in two. */
+const SMALL = 2 ** 19;
 
 interface Folding {
   readonly shader: Shader;
@@ -52,7 +56,7 @@ interface Folding {
 export function reduce(value: Value, axes: readonly number[], reducer: Reducer, outcome: Outcome): Value {
   const { computed: type, stored } = DTYPES[reducer.dtype];
   const shader = new Shader(value.device, "reduce");
-  const fused = new Fused(shader, new Trace(value));
+  const fused = new Fused(shader, new Trace(value), { storesShared: true });
   const keptAxes = [...value.shape.keys()].filter((axis) => !axes.includes(axis));
   const kept = planWalk(value.shape, keptAxes, fused.strides);
   const folded = planWalk(value.shape, axes, fused.strides);
@@ -60,7 +64,13 @@ export function reduce(value: Value, axes: readonly number[], reducer: Reducer, 
   const columnwise = outcome.short || (outputs > 1 && contiguity(kept, folded) > contiguity(folded, kept));
 
   // A GPU's neighbouring threads should read neighbouring elements: along a row they share one output.
-  const lanes = columnwise && outputs >= 8 ? 1 : lanesFor(length, LOADS_IN_FLIGHT, GROUP);
+  const isSmall = !outcome.short && value.size <= SMALL && length > FEWEST_STEPS && length <= 32 * FEWEST_STEPS;
+  const isAcross = columnwise && outputs >= 8 && !isSmall;
+  const [along, other] = isAcross ? [kept, folded] : [folded, kept];
+  const mayPack = !shader.serial && !outcome.short && isAcross === columnwise;
+  const packing = mayPack ? packingFor(shader, value.size, PACK_WIDTH, along, other) : UNPACKED;
+  const mostLanes = columnwise && isSmall ? 32 : GROUP;
+  const lanes = isAcross ? 1 : lanesFor(length, LOADS_IN_FLIGHT * Math.min(packing.width, 2), mostLanes);
   const steps = Math.min(Math.max(2 ** Math.floor(Math.log2(value.size / ENOUGH_THREADS)), FEWEST_STEPS), MOST_STEPS);
   const chunk = shader.serial ? (columnwise ? MOST_STEPS : SERIAL_BATCH) : lanes * steps;
   const chunks = Math.ceil(length / chunk);
@@ -87,7 +97,8 @@ export function reduce(value: Value, axes: readonly number[], reducer: Reducer, 
     startFinishing: () => shader.change(finishing, 1),
   };
   if (shader.serial) foldSerially(folding, columnwise ? byColumns(folding, chunk) : byRows(folding, chunk));
-  else foldCooperatively(folding, lanes);
+  else foldCooperatively(folding, lanes, packing, isAcross);
+  fused.settleShared();
   return result;
 }
 
@@ -101,23 +112,27 @@ function bounds(index: string, part: string): string {
   return `${index} begin = ${part} * p.chunk, end = p.length - begin < p.chunk ? p.length : begin + p.chunk;`;
 }
 
-function foldCooperatively(folding: Folding, lanes: number): void {
+/** Packs lie along the folded axes, or `isAcross` them: then a thread keeps a total for each of several outputs. */
+function foldCooperatively(folding: Folding, lanes: number, packing: Packing, isAcross: boolean): void {
   const { shader, fused, kept, folded, type, chunks, deliver } = folding;
   const outputs = lengthOf(kept);
+  const [across, along] = isAcross ? [packing.width, 1] : [1, packing.width];
+  const inFlight = packing.width > 1 && (!isAcross || fused.strides.length > 1) ? LOADS_IN_FLIGHT / 2 : LOADS_IN_FLIGHT;
   const [outer, inner] = [locate(shader, kept, "output"), locate(shader, folded, "r")];
-  const { declarations, loads, rest } = fused.inBatches(combineTerms(outer, inner), LOADS_IN_FLIGHT);
-  const first = shader.scalars.length;
-  shader.positions({ lanes, jobs: chunks * outputs });
-  const eachElement = `
+  const { declarations, loads, rest, stores } = fused.inBatches(combineTerms(outer, inner), inFlight, packing);
+  const [first, jobs] = [shader.scalars.length, (chunks * outputs) / across];
+  shader.positions({ lanes, jobs });
+  const eachPack = `
     #pragma unroll
-    for (uint k = 0; k < ${LOADS_IN_FLIGHT}; k++) {
-      uint r = min(first + k * p.lanes, end - 1);
+    for (uint k = 0; k < ${inFlight}; k++) {
+      uint r = min(first + k * step, end - ${along});
       ${inner.setup}`;
+  const own = across > 1 ? packing.element("several") : "total";
   const body = `
     threadgroup ${type} totals[32];
     // Each run of p.lanes threads shares a job.
     uint job = group * (${GROUP} / p.lanes) + lane / p.lanes, member = lane & (p.lanes - 1);
-    uint part = job / p.outputs, output = job - part * p.outputs;
+    uint place = p.finishing ? job : job * ${across}, part = place / p.outputs, output = place - part * p.outputs;
     ${type} total = ${type}(p.identity);
     if (job < p.jobs && p.finishing) {
       for (uint first = member; first < p.chunks; first += ${LOADS_IN_FLIGHT} * p.lanes) {
@@ -133,18 +148,22 @@ function foldCooperatively(folding: Folding, lanes: number): void {
     } else if (job < p.jobs) {
       ${bounds("uint", "part")}
       ${outer.setup}${declarations}
-      for (uint first = begin + member; first < end; first += ${LOADS_IN_FLIGHT} * p.lanes) {
-        ${loads && `${eachElement}${loads}}`}
-        ${eachElement}${rest}
-          if (first + k * p.lanes < end) total = combine(total, ${type}(${fused.result}));
+      ${across > 1 ? `${packing.typeOf(type)} several;\n${packing.each(`${own} = total;`)}` : ""}
+      uint step = p.lanes * ${along};
+      for (uint first = begin + member * ${along}; first < end; first += ${inFlight} * step) {
+        ${loads && `${eachPack}${loads}}`}
+        ${eachPack}bool inside = first + k * step < end;
+          ${packing.each(`${rest}if (inside) ${own} = combine(${own}, ${type}(${fused.result}));`)}
+          ${stores && `if (inside) {\n${stores}}`}
         }
       }
+      ${across > 1 ? packing.each(deliver(own, "part", "output + e")) : ""}
     }
     ${acrossLanes("total", type, "combine", "totals")}
-    if (member == 0 && job < p.jobs) {
+    if (member == 0 && job < p.jobs${across > 1 ? " && p.finishing" : ""}) {
       ${deliver("total", "part", "output")}
     }`;
-  shader.runGroups(body, Math.ceil((chunks * outputs * lanes) / GROUP), GROUP);
+  shader.runGroups(body, Math.ceil((jobs * lanes) / GROUP), GROUP);
   if (chunks === 1) return;
   const lastLanes = lanesFor(chunks, outputs < GROUP ? LOADS_IN_FLIGHT : FEWEST_STEPS, GROUP);
   folding.startFinishing();

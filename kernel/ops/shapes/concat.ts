@@ -46,6 +46,7 @@ const concatenate = definePrimitive<number>({
     const starts = startsOf(inputs, axis);
     return wanted.map((wants, at) => (wants ? slice(gradient!, along(axis, [starts[at], starts[at + 1]])) : undefined));
   },
+  fuses: true,
   implementations: [
     (parts, axis, [{ dtype, shape }]) => {
       const result = allocate(parts[0].device, dtype, shape, inheritChecks(parts));

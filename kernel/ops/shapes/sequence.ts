@@ -5,7 +5,7 @@ import { checkNumber } from "../../base/validate.js";
 import { isInteger, type DType } from "../../graph/dtype.js";
 import { defineCode } from "../../graph/code.js";
 import { compute } from "../../graph/compute.js";
-import { constant, positions, type Value } from "../../graph/value.js";
+import { bounded, constant, positions, type Value } from "../../graph/value.js";
 import { converterTo } from "../../graph/host/elements.js";
 import { List } from "../../graph/host/lists.js";
 import { checkShape } from "../../graph/shape.js";
@@ -98,7 +98,8 @@ export function sequenceOn(operation: string, sequence: Sequence, device: Device
   if (whole && (isInteger(dtype) || reach < 2 ** 63)) {
     // Integers wrap, so int64 gives the bits of a uint64 too.
     const [first, by] = [sequence.start, sequence.step].map((x) => BigInt.asIntN(64, BigInt(x)));
-    return astype(add(mul(astype(index, "int64"), by), first), dtype);
+    const bounds = { least: Math.min(start, last), most: Math.max(start, last) };
+    return bounded(astype(add(mul(astype(index, "int64"), by), first), dtype), bounds);
   }
   const scalars = [start, last, step].map((scalar) => constant(device, "float32", [], scalar));
   const operands = [index, constant(device, "uint32", [], steps), ...scalars];

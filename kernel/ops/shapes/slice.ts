@@ -5,10 +5,10 @@ import { isFloat, isInteger, promote } from "../../graph/dtype.js";
 import { inheritChecks } from "../../graph/checks.js";
 import { checkSameDevice } from "../../graph/compute.js";
 import { copyOf, writeInto } from "../../graph/evaluate.js";
-import { tape } from "../../graph/tape.js";
-import { constant, Value } from "../../graph/value.js";
+import { tapeView } from "../../graph/tape.js";
+import { Value } from "../../graph/value.js";
 import type { Window } from "../../graph/shaders/elementwise.js";
-import { contiguousStrides, formatShape, type Shape } from "../../graph/shape.js";
+import { contiguousStrides, formatShape, sameShape, type Shape } from "../../graph/shape.js";
 import { astype, toValue, type Operand } from "../elementwise/apply.js";
 import { broadcastTo, restride } from "./views.js";
 import { definePrimitive } from "../../graph/primitive.js";
@@ -74,13 +74,15 @@ function resolvePart(operation: string, shape: Shape, given: readonly SliceSpec[
   };
 }
 
+const isForward = (spec: SliceSpec): boolean => !Array.isArray(spec) || (spec[2] ?? 1) > 0;
+
 export function slice(value: Value, specs: readonly SliceSpec[]): Value {
   const part = resolvePart("slice", value.shape, specs);
-  return tape(
-    restride(value, part.shape, part.within),
-    [value],
-    [(gradient) => sliceUpdate(constant(value.device, gradient.dtype, value.shape, 0), specs, gradient)],
-  );
+  if (sameShape(part.shape, value.shape) && specs.every(isForward)) return value;
+  return tapeView(restride(value, part.shape, part.within), value, () => ({
+    shape: part.shape,
+    ...part.within({ strides: contiguousStrides(value.shape), offset: 0 }),
+  }));
 }
 
 /** The specs that take `spec` of one axis, and all of the others. */
@@ -118,6 +120,7 @@ const updateSlice = definePrimitive<readonly SliceSpec[]>({
     wanted[0] ? sliceUpdate(gradient!, specs, 0) : undefined,
     wanted[1] ? slice(gradient!, specs) : undefined,
   ],
+  fuses: true,
   implementations: [
     ([value, update], specs) => {
       const target = copyOf(value, inheritChecks([value, update]));

@@ -2,11 +2,12 @@
 
 import { quote } from "../../base/validate.js";
 import { asView, keep } from "../../graph/evaluate.js";
-import { tape, type Rule } from "../../graph/tape.js";
+import { tape, tapeView } from "../../graph/tape.js";
 import { Value, type View } from "../../graph/value.js";
 import { broadcastShapes, broadcastStrides, checkAxes, checkShape, contiguousStrides } from "../../graph/shape.js";
 import { formatShape, MAX_RANK, sameShape, sizeOf, type Shape } from "../../graph/shape.js";
 import { usageOf } from "../../graph/usage.js";
+import type { Part } from "../../graph/windows.js";
 
 /** The same memory through another window. The tape does not see this. */
 export function restride(value: Value, shape: Shape, change: (view: View) => Partial<View>): Value {
@@ -14,17 +15,15 @@ export function restride(value: Value, shape: Shape, change: (view: View) => Par
   if (form.kind === "constant") return new Value(device, dtype, shape, form, checks);
   const view = asView(value);
   const { strides = view.strides, offset = view.offset } = change(view);
-  return new Value(device, dtype, shape, { kind: "view", base: view.base, strides, offset }, checks);
+  const result = new Value(device, dtype, shape, { kind: "view", base: view.base, strides, offset }, checks);
+  result.bounds = value.bounds;
+  return result;
 }
 
 /** The same elements as another value, which the tape does not connect with this one. */
 export function detach(value: Value): Value {
   if (value.form.kind !== "computed" || value.isKept) return restride(value, value.shape, () => ({}));
   return new Value(value.device, value.dtype, value.shape, value.form, value.checks);
-}
-
-function noted(result: Value, value: Value, rule: Rule): Value {
-  return tape(result, [value], [rule]);
 }
 
 /** The strides that give a window another shape, unless that would merge axes that are not evenly spaced. */
@@ -58,7 +57,8 @@ export function reshape(value: Value, wanted: Shape): Value {
   const strides = view && restridden(value.shape, view.strides, shape);
   if (view && !strides) keep(value);
   const result = restride(value, shape, () => ({ strides: strides ?? contiguousStrides(shape) }));
-  return noted(result, value, (gradient) => reshape(gradient, value.shape));
+  const part = (): Part => ({ shape, strides: contiguousStrides(shape), offset: 0 });
+  return tapeView(result, value, part, (gradient) => reshape(gradient, value.shape));
 }
 
 export function transpose(value: Value, order?: readonly number[]): Value {
@@ -72,7 +72,8 @@ export function transpose(value: Value, order?: readonly number[]): Value {
   const permute = (items: readonly number[]): number[] => axes.map((axis) => items[axis]);
   const result = restride(value, permute(value.shape), ({ strides }) => ({ strides: permute(strides) }));
   const inverse = (): number[] => axes.map((_, axis) => axes.indexOf(axis));
-  return noted(result, value, (gradient) => transpose(gradient, inverse()));
+  const part = (): Part => ({ shape: result.shape, strides: permute(contiguousStrides(value.shape)), offset: 0 });
+  return tapeView(result, value, part, (gradient) => transpose(gradient, inverse()));
 }
 
 /** Negative axes count from the end. */
@@ -110,7 +111,7 @@ export function broadcastTo(value: Value, wanted: Shape, operation: string = "br
     throw new RangeError(`${operation}: shape ${formatShape(value.shape)} does not stretch to ${formatShape(shape)}.`);
   }
   const result = restride(value, shape, ({ strides }) => ({ strides: broadcastStrides(value.shape, strides, shape) }));
-  return noted(result, value, (gradient) => gradient);
+  return tape(result, [value], [(gradient) => gradient]);
 }
 
 /** Repeats the whole along each axis, as NumPy's tile does. */

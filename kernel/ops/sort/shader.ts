@@ -4,6 +4,7 @@
 import { stored } from "../../graph/evaluate.js";
 import { tidily, type Value } from "../../graph/value.js";
 import { Shader } from "../../graph/shaders/shader.js";
+import { styleOf } from "../../graph/shaders/style.js";
 
 const BODY = `
   ulong row = ulong(id / p.stretches) * p.length;
@@ -38,10 +39,44 @@ function mergeRuns(places: Value, length: number, width: number): Value {
   return merged;
 }
 
+const WAYS = 16;
+/** Up to here a GPU's time goes in launches, so it does more work in fewer. */
+const MOST_RANKED = 2 ** 17;
+
+const RANK_BODY = `
+  uint at = id % p.length, first = at & ~(${WAYS} * p.width - 1), below[${WAYS}] = {};
+  device const ulong* from = places + (id - at);
+  ulong own = from[at];
+  for (uint step = p.width; step > 0; step /= 2) {
+    #pragma unroll
+    for (uint k = 0; k < ${WAYS}; k++) {
+      uint count = below[k] + step, end = first + k * p.width + count;
+      bool isLess = from[min(end, p.length) - 1] < own;
+      below[k] = isLess && count <= p.width && end <= p.length ? count : below[k];
+    }
+  }
+  #pragma unroll
+  for (uint k = 0; k < ${WAYS}; k++) first += below[k];
+  out[id - at + first] = own;`;
+
+/** Merges many runs at once: each element counts the lesser ones in all of them. */
+function rankAmongRuns(places: Value, length: number, width: number): Value {
+  const shader = new Shader(places.device, "rank_among_runs");
+  shader.input("places", stored(places));
+  const merged = shader.result("out", "uint64", places.shape);
+  shader.positions({ length, width });
+  shader.runThreads(RANK_BODY, places.size);
+  return merged;
+}
+
 /** Sorts each `length` elements into ascending order. The result is stored. */
 export function sortRows(places: Value, length: number): Value {
+  const isRanked = styleOf(places.device) === "cooperative" && places.size <= MOST_RANKED;
+  const [merge, ways] = isRanked ? [rankAmongRuns, WAYS] : [mergeRuns, 2];
   // Nested so that each pass frees the one before it.
   const sortedIn = (runs: number): Value =>
-    runs <= 1 || places.size === 0 ? stored(places) : tidily(() => mergeRuns(sortedIn(runs / 2), length, runs / 2));
-  return sortedIn(2 ** Math.ceil(Math.log2(length)));
+    runs <= 1 || places.size === 0 ? stored(places) : tidily(() => merge(sortedIn(runs / ways), length, runs / ways));
+  let longest = 1;
+  while (longest < length) longest *= ways;
+  return sortedIn(longest);
 }

@@ -1,0 +1,55 @@
+// What the host knows of a value's elements without reading them, which can make a check of indices needless.
+
+import { integerRange, isInteger, type DType, type TypedArray } from "./dtype.js";
+
+/** Every element is a whole number within these. They need not be reached. */
+export interface Bounds {
+  readonly least: number;
+  readonly most: number;
+}
+
+/** Looking through more would slow an upload by more than its checks could cost. */
+export const MOST_SCANNED = 2 ** 22;
+
+const HELD = new Map<DType, Bounds>([["float32", { least: -(2 ** 24), most: 2 ** 24 }]]);
+
+function heldBy(dtype: DType): Bounds | undefined {
+  if (!HELD.has(dtype) && isInteger(dtype)) {
+    const [least, most] = integerRange(dtype).map(Number);
+    HELD.set(dtype, {
+      least: Math.max(least, -Number.MAX_SAFE_INTEGER),
+      most: Math.min(most, Number.MAX_SAFE_INTEGER),
+    });
+  }
+  return HELD.get(dtype);
+}
+
+/** The bounds, unless the dtype would round or wrap some number within them. */
+export function boundsIn(dtype: DType, bounds: Bounds | undefined): Bounds | undefined {
+  const held = bounds && heldBy(dtype);
+  return held && bounds.least >= held.least && bounds.most <= held.most ? bounds : undefined;
+}
+
+export const NO_ELEMENTS: Bounds = { least: Infinity, most: -Infinity };
+
+/** Widens `bounds` to hold some more elements, which are not halves. */
+export function boundsWith(bounds: Bounds, elements: TypedArray): Bounds | undefined {
+  let { least, most } = bounds;
+  for (let at = 0; at < elements.length; at++) {
+    const element = Number(elements[at]);
+    if (!Number.isInteger(element)) return undefined;
+    if (element < least) least = element;
+    if (element > most) most = element;
+  }
+  return { least, most };
+}
+
+/** Of an operation's result, from those of its operands. */
+export type BoundsRule = (a: Bounds, b: Bounds) => Bounds;
+
+export const OF_SUM: BoundsRule = (a, b) => ({ least: a.least + b.least, most: a.most + b.most });
+export const OF_DIFFERENCE: BoundsRule = (a, b) => ({ least: a.least - b.most, most: a.most - b.least });
+export const OF_PRODUCT: BoundsRule = (a, b) => {
+  const corners = [a.least * b.least, a.least * b.most, a.most * b.least, a.most * b.most];
+  return { least: Math.min(...corners), most: Math.max(...corners) };
+};
