@@ -1,12 +1,21 @@
 // Plans the tasks of native/routines/matmul.h.
 
-import { DTYPES, isFloat } from "../../graph/dtype.js";
+import type { Device } from "../../device/device.js";
+import { DTYPES, isFloat, type DType } from "../../graph/dtype.js";
 import { asStrided, stored } from "../../graph/evaluate.js";
-import { callForOutputs, cpuRoutine, enoughTasks, routineBackend } from "../../graph/routine.js";
+import { callForOutputs, cpuRoutine, enoughTasks, routineBackend, type Call } from "../../graph/routine.js";
 import { sizeOf } from "../../graph/shape.js";
 import type { Value } from "../../graph/value.js";
 import { widen } from "../elementwise/apply.js";
-import { asBiasAndRelu, isVectorProduct, outlinesOf, stacksOf, type Method, type Product } from "./product.js";
+import {
+  asBiasAndRelu,
+  isVectorProduct,
+  matricesOf,
+  outlinesOf,
+  stacksOf,
+  type Method,
+  type Product,
+} from "./product.js";
 
 const LIMITS = { MAX_TASK_ROWS: 768, MAX_TASK_COLUMNS: 256, BLOCK_WORDS: 512 };
 const [TILE_ROWS, TILE_COLUMNS] = [6, 64];
@@ -17,6 +26,8 @@ const HANDOVER = 2 ** 16;
 
 /** The rows and columns of a task with which the cores finish soonest. No result depends on them. */
 function taskSize({ batch, rows, depth, columns }: Product): [rows: number, columns: number] {
+  if (rows <= LIMITS.MAX_TASK_ROWS && columns <= LIMITS.MAX_TASK_COLUMNS && rows * depth * columns <= HANDOVER)
+    return [rows, columns];
   const cores = enoughTasks() / 2;
   const [fewestDown, count] = [Math.ceil(rows / LIMITS.MAX_TASK_ROWS), sizeOf(batch)];
   let [best, soonest]: [[number, number], number] = [[0, 0], Infinity];
@@ -40,20 +51,34 @@ function taskSize({ batch, rows, depth, columns }: Product): [rows: number, colu
   return best;
 }
 
+type Compiled = Pick<Call, "routine" | "credit">;
+const routines = new WeakMap<Device, Partial<Record<DType, Compiled>>>();
+
+/** The device's own look-up would take a tenth of a tiny product's time. */
+function routineFor(device: Device, precision: DType): Compiled {
+  if (!routines.has(device)) routines.set(device, {});
+  return (routines.get(device)![precision] ??= cpuRoutine(device, "matmul", {
+    ELEMENT: DTYPES[precision].stored,
+    IS_BFLOAT: Number(precision === "bfloat16"),
+    ...LIMITS,
+  }));
+}
+
 function run(product: Product, rectifies: boolean = false): Value[] {
   const { a, bias, precision, dtype, batch, rows, depth, columns, hasSums } = product;
-  const operands = stacksOf(product).map(asStrided);
+  const [inputs, integers]: [Value[], number[]] = [[], []];
+  for (const operand of batch.length > 0 ? stacksOf(product) : matricesOf(product)) {
+    const { base, offset, strides } = asStrided(operand);
+    inputs.push(base);
+    integers.push(offset, strides.at(-3) ?? 0, strides.at(-2)!, strides.at(-1)!);
+  }
+  if (bias) inputs.push(stored(widen(bias)));
   const [taskRows, taskColumns] = taskSize(product);
-  const defines = { ELEMENT: DTYPES[precision].stored, IS_BFLOAT: Number(precision === "bfloat16"), ...LIMITS };
-  const flags = [dtype === "float32", bias !== undefined, rectifies, hasSums].map(Number);
-  const layouts = operands.flatMap(({ offset, strides }) => [offset, ...strides]);
-  const call = {
-    ...cpuRoutine(a.device, "matmul", defines),
-    inputs: [...operands.map(({ base }) => base), ...(bias ? [stored(widen(bias))] : [])],
-    integers: [...layouts, rows, depth, columns, taskRows, taskColumns, ...flags],
-    tasks: sizeOf(batch) * Math.ceil(rows / taskRows) * Math.ceil(columns / taskColumns),
-  };
-  return callForOutputs(call, outlinesOf(product));
+  integers.push(rows, depth, columns, taskRows, taskColumns);
+  integers.push(Number(dtype === "float32"), bias ? 1 : 0, Number(rectifies), Number(hasSums));
+  const { routine, credit } = routineFor(a.device, precision);
+  const tasks = sizeOf(batch) * Math.ceil(rows / taskRows) * Math.ceil(columns / taskColumns);
+  return callForOutputs({ routine, credit, inputs, integers, tasks }, outlinesOf(product));
 }
 
 export const ON_CPU: Method = {

@@ -56,7 +56,7 @@ export function matricesOf(product: Product, staysAsItIs: (operand: Value) => bo
   const [a, b] = [product.a, product.b].map((operand) =>
     staysAsItIs(operand) ? operand : rounded(operand, precision),
   );
-  if (batch.length > 0) return [a, b];
+  if (batch.length > 0 || (a.shape.length === 2 && !transposesLeft)) return [a, b];
   const left = transposesLeft ? swapAxes(reshape(a, [depth, rows]), 0, 1) : reshape(a, [rows, depth]);
   return [left, reshape(b, [depth, columns])];
 }

@@ -1,10 +1,10 @@
 // A linear layer as a decoder has it: perhaps with quantised weights, a norm before it and a residual after it.
 
 import { definePrimitive } from "../../graph/primitive.js";
-import type { Shape } from "../../graph/shape.js";
+import { sameShape, type Shape } from "../../graph/shape.js";
 import { positions, tidily, type Value } from "../../graph/value.js";
 import { astype } from "../elementwise/apply.js";
-import { add } from "../elementwise/elementwise.js";
+import { gather } from "../indexing/gather.js";
 import { concat } from "../shapes/concat.js";
 import { transpose } from "../shapes/views.js";
 import { finish, normalized, projectFew, suitsFewRows, type Projection } from "./few-rows.js";
@@ -14,19 +14,22 @@ import { Packed, Quantized } from "./quantized.js";
 /** Quantised weights are expanded about this many at a time. */
 const EXPANDED_WEIGHTS = 2 ** 21;
 
-function timesTransposed(x: Value, weight: Value | Quantized): Value {
-  if (!(weight instanceof Quantized)) return matmul(x, transpose(astype(weight, x.dtype)));
+function linear(x: Value, weight: Value | Quantized, bias: Value | undefined): Value {
+  if (!(weight instanceof Quantized)) return matmul(x, transpose(astype(weight, x.dtype)), bias);
   const [outputs, depth] = weight.shape;
   const step = Math.ceil(EXPANDED_WEIGHTS / depth);
   const parts = Array.from({ length: Math.ceil(outputs / step) }, (_, part) => {
     const rows = (): Value => positions(x.device, [Math.min(step, outputs - part * step)], [1], part * step);
-    return tidily(() => timesTransposed(x, weight.expand(rows())));
+    return tidily(() => linear(x, weight.expand(rows()), bias && gather(bias, rows(), 0)));
   });
   return parts.length === 1 ? parts[0] : concat(parts, -1);
 }
 
 function inSteps(projection: Projection): Value {
-  return finish(projection, timesTransposed(normalized(projection), projection.weight));
+  const { bias, weight } = projection;
+  const [x, hasOwnBias] = [normalized(projection), bias && sameShape(bias.shape, [weight.shape[0]])];
+  if (!hasOwnBias) return finish(projection, linear(x, weight, undefined));
+  return finish({ ...projection, bias: undefined }, linear(x, weight, bias));
 }
 
 type Part = "x" | "weight" | "scales" | "offsets" | "bias" | "gamma" | "beta" | "residual";
@@ -74,7 +77,5 @@ const fewRows = definePrimitive<Params>({
 });
 
 export function project(projection: Projection): Value {
-  if (suitsFewRows(projection)) return fewRows(...takeApart(projection))[0];
-  const { residual, ...rest } = projection;
-  return residual ? add(project(rest), residual) : inSteps(projection);
+  return suitsFewRows(projection) ? fewRows(...takeApart(projection))[0] : inSteps(projection);
 }

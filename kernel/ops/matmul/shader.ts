@@ -10,14 +10,10 @@ import { broadcastStrides, sizeOf, type Shape } from "../../graph/shape.js";
 import { Trace } from "../../graph/trace.js";
 import type { Value } from "../../graph/value.js";
 import { matricesOf, type Method, type Product } from "./product.js";
+import { bodyOf, THREADS, type Tiling } from "./tiles.js";
 
-const THREADS = 256;
-
-/**
- * The side of a threadgroup's tile, of which each thread holds 4 × 4. A small tile takes few threads, so several teams
- * share the depth. That keeps a GPU busy on a product with few elements.
- */
-function tileOf({ precision, batch, rows, columns }: Product): number {
+/** The largest tile of which there are enough for a GPU. */
+function tileOf({ precision, batch, rows, columns }: Product): Tiling["side"] {
   const tiles = (side: number): number => sizeOf(batch) * Math.ceil(rows / side) * Math.ceil(columns / side);
   return !isFloat(precision) || tiles(64) >= 192 ? 64 : tiles(32) >= 96 ? 32 : 16;
 }
@@ -54,103 +50,17 @@ function passResult(shader: Shader, { bias, dtype, shape }: Product, epilogue?: 
 function run(product: Product, epilogue?: Epilogue): Value[] {
   const { precision, batch, rows, depth, columns, hasSums } = product;
   const [a, b] = matricesOf(product, ({ form }) => form.kind !== "computed");
-  // Unsigned sums wrap, and have the same low bits as signed ones.
-  const type = isFloat(precision) ? "float" : DTYPES[precision].bytes === 8 ? "ulong" : "uint";
-  const tile = tileOf(product);
-  const [quads, loaders, loads] = [tile / 4, THREADS / tile, tile === 64 ? 4 : 8];
-  const [teams, slab, pitch] = [THREADS / quads ** 2, loaders * loads, tile + 4];
+  const side = tileOf(product);
   const shader = new Shader(a.device, "matmul");
   const stacks = [passMatrices(shader, "a", a, batch, -1), passMatrices(shader, "b", b, batch, -2)];
   const { setup, terms } = locate(shader, planWalk(batch, batch.keys(), stacks), "matrix");
   const [result, store] = passResult(shader, product, epilogue);
   const sums = hasSums ? [shader.result("row_sums", "float32", [rows])] : [];
-  const [down, across] = [Math.ceil(rows / tile), Math.ceil(columns / tile)];
+  const [down, across] = [Math.ceil(rows / side), Math.ceil(columns / side)];
   shader.positions({ rows, depth, columns, down, across });
-
-  const operands = [
-    { name: "a", dtype: a.dtype, corner: "top", length: "p.rows", stack: terms[0], place: 0 },
-    { name: "b", dtype: b.dtype, corner: "first", length: "p.columns", stack: terms[1], place: slab * pitch },
-  ];
-  const eachOperand = (write: (operand: (typeof operands)[0]) => string): string => operands.map(write).join("\n");
-  const unrolled = (index: string, count: number, inside: string): string =>
-    `#pragma unroll\nfor (uint ${index} = 0; ${index} < ${count}; ${index}++) {\n${inside}\n}`;
-  const barrier = "threadgroup_barrier(mem_flags::mem_threadgroup);";
-  const place = eachOperand(
-    ({ name: m, dtype, corner, length, stack }) => `
-    uint ${m}_k = p.${m}_along == 1 ? lane % ${loaders} : lane / ${tile}, ${m}_own = p.${m}_along == 1 ? lane / ${loaders} : lane % ${tile};
-    ${shader.index} ${m}_line = p.${m}_start${stack} + min(${corner} + ${m}_own, uint(${length} - 1)) * p.${m}_across;
-    ${DTYPES[dtype].stored} ${m}_next[${loads}];`,
-  );
-  const load = (from: string): string =>
-    unrolled(
-      "j",
-      loads,
-      eachOperand(
-        ({ name: m }) =>
-          `${m}_next[j] = ${m}[${m}_line + min(${from} + ${m}_k + j * ${loaders}, uint(p.depth - 1)) * p.${m}_along];`,
-      ),
-    );
-  const stage = eachOperand(({ name: m, dtype, place: start }) => {
-    const element = dtype === precision ? `${m}_next[j]` : `${DTYPES[precision].stored}(float(${m}_next[j]))`;
-    return `${type} ${m}_term = done + ${m}_k + j * ${loaders} < p.depth ? ${type}(${element}) : ${type}(0);
-      words[${start} + (${m}_k + j * ${loaders}) * ${pitch} + ${m}_own] = ${m}_term;`;
-  });
-  const addRowSums = `
-    words[a_k * ${tile} + a_own] = row_sum;
-    ${barrier}
-    if (first == 0 && lane < ${tile} && top + lane < p.rows) {
-      float total = 0;
-      for (uint k = 0; k < ${loaders}; k++) total += words[k * ${tile} + lane];
-      row_sums[top + lane] = total;
-    }
-    ${barrier}`;
-  const storeOwn = unrolled(
-    "r",
-    4,
-    unrolled("c", 4, `uint row = top + 4 * y + r, column = first + 4 * x + c;\n${type} total = sums[r][c];\n${store}`),
-  );
-  const storeJoined = `
-    ${unrolled("r", 4, `staged[(team * ${tile} + 4 * y + r) * ${quads} + x] = sums[r];`)}
-    ${barrier}
-    ${unrolled(
-      "j",
-      tile ** 2 / THREADS,
-      `uint item = lane + j * ${THREADS}, row = top + item / ${tile}, column = first + item % ${tile};
-      ${type} total = words[item];
-      for (uint other = 1; other < ${teams}; other++) total += words[other * ${tile ** 2} + item];
-      ${store}`,
-    )}`;
-
-  const body = `
-    // A slab of each matrix, by depth. The rows are padded, so that threads which fill one column use many banks.
-    threadgroup ${type}4 staged[${(slab * pitch) / 2}];
-    threadgroup ${type}* words = (threadgroup ${type}*)staged;
-    uint first = group % p.across * ${tile}, top = group / p.across % p.down * ${tile}, matrix = group / p.across / p.down;
-    uint x = lane % ${quads}, y = lane / ${quads} % ${quads}, team = lane / ${quads ** 2};
-    ${setup}
-    // Each thread reads along one row or column, and its neighbours follow whichever axis is contiguous.
-    ${place}
-    ${type}4 sums[4] = {};
-    ${hasSums ? "float row_sum = 0;" : ""}
-    ${load("0u")}
-    for (uint done = 0; done < p.depth; done += ${slab}) {
-      ${unrolled("j", loads, `${stage}${hasSums ? "\nrow_sum += a_term;" : ""}`)}
-      ${barrier}
-      // The next slab arrives while this one is multiplied.
-      if (done + ${slab} < p.depth) {
-        ${load(`done + ${slab}`)}
-      }
-      ${unrolled(
-        "j",
-        slab / teams,
-        `uint k = j * ${teams} + team;
-        ${type}4 left = staged[k * ${pitch / 4} + y], right = staged[(${slab} + k) * ${pitch / 4} + x];
-        ${unrolled("r", 4, "sums[r] += left[r] * right;")}`,
-      )}
-      ${barrier}
-    }
-    ${hasSums ? addRowSums : ""}
-    ${teams === 1 ? storeOwn : storeJoined}`;
+  const { index } = shader;
+  const findMatrices = `${setup}${index} a_matrix = p.a_start${terms[0]}, b_matrix = p.b_start${terms[1]};`;
+  const body = bodyOf({ side, precision, dtypes: [a.dtype, b.dtype], hasSums, index, findMatrices, store });
   shader.runGroups(body, sizeOf(batch) * down * across, THREADS);
   return [result, ...sums];
 }
