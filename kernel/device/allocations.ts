@@ -35,8 +35,8 @@ const countBetweenCollections = 2048;
 const shareBetweenCollections = 1 / 128;
 /** Between steps, less garbage than this is left, and a minor collection is worth its time whenever there is much. */
 const garbage = { leastForMinor: 8 << 20, much: 48 << 20, leastForFull: 24 << 20 };
-/** Short of that, each kind takes at most this share of the time. */
-const mostTimeCollecting = 1 / 25;
+/** Short of that, each kind takes at most this share of the time. Full ones are needed mostly while V8 optimizes. */
+const mostTimeCollecting = { minor: 1 / 25, full: 1 / 5 };
 
 const everyDevice: Allocations[] = [];
 
@@ -139,7 +139,7 @@ export class Allocations {
   private collectTimed(kind: "minor" | "full"): void {
     const start = performance.now();
     this.collect(kind === "full");
-    this.due[kind] = start + (performance.now() - start) / mostTimeCollecting;
+    this.due[kind] = start + (performance.now() - start) / mostTimeCollecting[kind];
   }
 
   private collect(everything: boolean): void {

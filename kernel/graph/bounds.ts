@@ -9,7 +9,7 @@ export interface Bounds {
 }
 
 /** Looking through more would slow an upload by more than its checks could cost. */
-export const MOST_SCANNED = 2 ** 22;
+const MOST_SCANNED = 2 ** 22;
 
 const HELD = new Map<DType, Bounds>([["float32", { least: -(2 ** 24), most: 2 ** 24 }]]);
 
@@ -24,16 +24,24 @@ function heldBy(dtype: DType): Bounds | undefined {
   return HELD.get(dtype);
 }
 
+export function isWithin(bounds: Bounds | undefined, limits: Bounds | undefined): boolean {
+  return bounds !== undefined && limits !== undefined && bounds.least >= limits.least && bounds.most <= limits.most;
+}
+
 /** The bounds, unless the dtype would round or wrap some number within them. */
 export function boundsIn(dtype: DType, bounds: Bounds | undefined): Bounds | undefined {
-  const held = bounds && heldBy(dtype);
-  return held && bounds.least >= held.least && bounds.most <= held.most ? bounds : undefined;
+  return bounds && isWithin(bounds, heldBy(dtype)) ? bounds : undefined;
 }
 
 export const NO_ELEMENTS: Bounds = { least: Infinity, most: -Infinity };
 
-/** Widens `bounds` to hold some more elements, which are not halves. */
-export function boundsWith(bounds: Bounds, elements: TypedArray): Bounds | undefined {
+/** Widens `bounds` to hold some more of the elements of an array that is being uploaded. */
+export function boundsWith(
+  bounds: Bounds | undefined,
+  elements: TypedArray,
+  { dtype, size }: { readonly dtype: DType; readonly size: number },
+): Bounds | undefined {
+  if (!bounds || size > MOST_SCANNED || !heldBy(dtype)) return undefined;
   let { least, most } = bounds;
   for (let at = 0; at < elements.length; at++) {
     const element = Number(elements[at]);

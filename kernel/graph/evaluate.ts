@@ -1,7 +1,7 @@
 import type { Buffer } from "../device/buffer.js";
 import type { Device } from "../device/device.js";
-import { boundsWith, MOST_SCANNED, NO_ELEMENTS } from "./bounds.js";
-import { DTYPES, isInteger, type DType, type TypedArray } from "./dtype.js";
+import { boundsWith, NO_ELEMENTS } from "./bounds.js";
+import { DTYPES, type DType, type TypedArray } from "./dtype.js";
 import { elementwiseSource, runElementwise, type Window } from "./shaders/elementwise.js";
 import { contiguousStrides, type Shape } from "./shape.js";
 import { verify } from "./checks.js";
@@ -173,9 +173,7 @@ export function upload(device: Device, dtype: DType, shape: Shape, bits: TypedAr
 /** Copies elements into a value that has just been allocated, from position `start` on. */
 export function writeBits(value: Value, bits: TypedArray, start: number): void {
   if (bits.length === 0) return;
-  const before = start === 0 ? NO_ELEMENTS : value.bounds;
-  const isScanned = before && value.size <= MOST_SCANNED && (value.dtype === "float32" || isInteger(value.dtype));
-  bounded(value, isScanned ? boundsWith(before, bits) : undefined);
+  bounded(value, boundsWith(start === 0 ? NO_ELEMENTS : value.bounds, bits, value));
   const bytes = new Uint8Array(bits.buffer, bits.byteOffset, bits.byteLength);
   const byteOffset = start * bits.BYTES_PER_ELEMENT;
   issue({ kind: "write", bytes: recorder.current ? bytes.slice() : bytes, byteOffset }, [evaluate(value)]);

@@ -1,5 +1,6 @@
 import { quote } from "../base/validate.js";
 import { usageOf } from "./usage.js";
+import { Memo } from "./shaders/memo.js";
 
 export type Shape = readonly number[];
 
@@ -18,7 +19,10 @@ export function formatShape(shape: Shape): string {
 }
 
 export function sameShape(a: Shape, b: Shape): boolean {
-  return a === b || (a.length === b.length && a.every((length, axis) => length === b[axis]));
+  if (a === b) return true;
+  if (a.length !== b.length) return false;
+  for (let axis = 0; axis < a.length; axis++) if (a[axis] !== b[axis]) return false;
+  return true;
 }
 
 /** Call before copying a list that has an item for each axis: it may be of any length. */
@@ -29,20 +33,32 @@ export function checkRank(operation: string, items: readonly unknown[]): void {
 export function checkShape(operation: string, given: unknown): Shape {
   const shape: unknown = typeof given === "number" ? [given] : given;
   if (Array.isArray(shape)) checkRank(operation, shape);
-  if (!Array.isArray(shape) || ![...shape].every((length) => Number.isSafeInteger(length) && length >= 0)) {
-    throw new TypeError(`${operation}: a shape is an array of whole numbers, such as [2, 3], but got ${quote(given)}.`);
+  const copy: number[] = Array.isArray(shape) ? [...shape] : [NaN];
+  let bound = 1;
+  for (const length of copy) {
+    if (Number.isSafeInteger(length) && length >= 0) bound *= length || 1;
+    else
+      throw new TypeError(
+        `${operation}: a shape is an array of whole numbers, such as [2, 3], but got ${quote(given)}.`,
+      );
   }
-  if (sizeOf(shape.map((length) => length || 1)) > MAX_ELEMENTS) {
-    throw new RangeError(`${operation}: shape ${formatShape(shape)} is past the limit of 4 billion elements.`);
-  }
-  return [...shape];
+  if (bound <= MAX_ELEMENTS) return copy;
+  throw new RangeError(`${operation}: shape ${formatShape(copy)} is past the limit of 4 billion elements.`);
 }
+
+/** Making one takes longer than most operations do. */
+const publicShapes = new Memo<Shape>();
 
 /** A shape for users, who cannot change it, and can count its axes from the end as in Python: `shape[-1]`. */
 export function publicShape(shape: Shape): Shape {
+  publicShapes.begin();
+  publicShapes.addList(shape);
+  const known = publicShapes.find();
+  if (known) return known;
   const copy = [...shape];
   shape.forEach((value, axis) => Object.defineProperty(copy, axis - shape.length, { value }));
-  return Object.freeze(copy);
+  publicShapes.keep(Object.freeze(copy));
+  return copy;
 }
 
 export function contiguousStrides(shape: Shape): number[] {

@@ -7,6 +7,7 @@ import { recorder } from "./commands.js";
 import { download, stored } from "./evaluate.js";
 import { LiveScalar, type ScalarArgument } from "./live-scalar.js";
 import type { Value } from "./value.js";
+import type { Bounds } from "./bounds.js";
 
 export type HostEvent =
   | { readonly kind: "scalar"; readonly scalar: LiveScalar; readonly compute: () => number | bigint }
@@ -24,6 +25,8 @@ export interface Tracer {
   /** `flag` is a stored bool, which was read, and has this value. */
   noteFlag(flag: Value, isTrue: boolean): void;
   noteUnrepeatable(reason: string): void;
+  /** Whether it will see to it that elements with these bounds are from 0 up to `length` in every replay too. */
+  holdsWithin?(bounds: Bounds, length: number): boolean;
 }
 
 export const tracer = new DynamicVariable<Tracer | undefined>(undefined);

@@ -153,6 +153,20 @@ onEveryDevice((device) => {
       expect([first.item(), last.item()]).to.deep.equal([5, 7]);
     });
 
+    it("checks indices as soon as it no longer knows that they are in range", () => {
+      const ids = (...list) => tensor(list, { dtype: "int32" });
+      const table = tensor([5, 6, 7]);
+      for (const change of [(x) => x, (x) => x.reshape([1, 1]), (x) => x.add(1).sub(1)]) {
+        const f = counted((x) => table.gather(change(x), 0));
+        expect([ids(0), ids(2), ids(1)].map((x) => f(x).item())).to.deep.equal([5, 7, 6]);
+        expect(f.runs).to.equal(1);
+        for (const bad of [ids(3), ids(-4), ids(3).cumsum(0).astype("int32")]) {
+          expect(() => f(bad).item()).to.throw(RangeError, "out of range");
+        }
+        expect(f(ids(-1)).item()).to.equal(7);
+      }
+    });
+
     it("refuses to read numbers, and to wait", () => {
       const buffer = device().buffer(4);
       const reads = [

@@ -12,6 +12,7 @@ import { formatShape, sizeOf, type Shape } from "../../graph/shape.js";
 import { definePrimitive } from "../../graph/primitive.js";
 import { tracer } from "../../graph/tracing.js";
 import { astype } from "../elementwise/apply.js";
+import { isWithin } from "../../graph/bounds.js";
 
 function describeAxis(shape: Shape, axis: number): string {
   return `axis ${axis} of shape ${formatShape(shape)}`;
@@ -32,13 +33,10 @@ export function indicesFromHost(operation: string, value: Value, axis: number, d
   return upload(value.device, "uint32", list.shape, indices);
 }
 
-/**
- * Whether the host knows that every element is a whole number from 0 up to `length`. A trace runs again on other
- * elements, so there the answer is no. To use the bounds of a trace's inputs, a replay would have to require that each
- * input's `Value.bounds` lie within those that the answer rested on.
- */
+/** Whether the host knows that every element is a whole number from 0 up to `length`, now and in any replay. */
 export function isKnownWithin({ bounds }: Value, length: number): boolean {
-  return bounds !== undefined && bounds.least >= 0 && bounds.most < length && !tracer.current;
+  if (!isWithin(bounds, { least: 0, most: length - 1 })) return false;
+  return !tracer.current || tracer.current.holdsWithin?.(bounds!, length) === true;
 }
 
 /** The same for indices on the device. One that is out of range becomes 0, and is reported when a result is read. */

@@ -13,6 +13,8 @@ import { Arguments } from "./arguments.js";
 import type { Script } from "./replay.js";
 import { scriptOf, writtenPlaces, type Scripted } from "./script.js";
 import { Trace } from "./trace.js";
+import type { Bounds } from "../../graph/bounds.js";
+import { bounded } from "../../graph/value.js";
 
 export interface FirstCall {
   readonly result: unknown;
@@ -37,6 +39,12 @@ function withRoles(copy: Tensor, original: Tensor): Tensor {
   return copy;
 }
 
+/** Another object than the original's, by which a trace knows this input's bounds from any other's. */
+function ownBounds(original: Tensor): Bounds | undefined {
+  const { bounds } = original[HELD]!;
+  return bounds && { ...bounds };
+}
+
 /** The function may also reach an argument through a variable. Only with a copy can the two uses be told apart. */
 function lendCopies({ slots }: Arguments): Loan[] {
   searchNewLayers();
@@ -44,7 +52,14 @@ function lendCopies({ slots }: Arguments): Loan[] {
     .filter((slot) => slot.isWritable && homesOf(slot.content as Tensor).length === 0)
     .map((slot) => {
       const original = slot.content as Tensor;
-      return { slot, original, copy: withRoles(Tensor.build(() => copyOf(original[HELD]!)), original) };
+      return {
+        slot,
+        original,
+        copy: withRoles(
+          Tensor.build(() => bounded(copyOf(original[HELD]!), ownBounds(original))),
+          original,
+        ),
+      };
     });
   for (const { slot, copy } of loans) slot.put(copy);
   return loans;
@@ -69,20 +84,38 @@ interface Suspects extends FirstCall {
 /** Gives the program twins of the tensors that it is meant to get. Any original that then lives on has escaped. */
 function swapForTwins(trace: Trace, { script, tensors }: Scripted, loans: readonly Loan[]): Suspects {
   const originals = new Map(loans.map(({ copy, original }) => [copy, original]));
-  const twins = new Map(tensors.map((tensor) => [tensor, trace.ownTensors.has(tensor) ? Tensor.of(tensor[HELD]!) : (originals.get(tensor) ?? tensor)]));
+  const twins = new Map(
+    tensors.map((tensor) => [
+      tensor,
+      trace.ownTensors.has(tensor) ? Tensor.of(tensor[HELD]!) : (originals.get(tensor) ?? tensor),
+    ]),
+  );
   for (const [tensor, twin] of twins) {
     const origin = origins.get(withRoles(twin, tensor));
     if (origin?.tensor && twin !== tensor) origins.set(twin, { ...origin, tensor: twins.get(origin.tensor) });
   }
-  const [swapped, written] = [new WeakMap<object, Slot[]>(), writtenPlaces(trace).filter(({ slot }) => twins.has(slot.content as Tensor))];
-  for (const { slot } of written) swapped.set(slot.content as Tensor, [...(swapped.get(slot.content as Tensor) ?? []), slot]);
+  const [swapped, written] = [
+    new WeakMap<object, Slot[]>(),
+    writtenPlaces(trace).filter(({ slot }) => twins.has(slot.content as Tensor)),
+  ];
+  for (const { slot } of written)
+    swapped.set(slot.content as Tensor, [...(swapped.get(slot.content as Tensor) ?? []), slot]);
   uninterrupted(() => write(written.map(({ slot }) => [slot, twins.get(slot.content as Tensor)!])));
 
   const { watcher } = metal.device.driver;
   const groups = [newWatchId(), newWatchId()] as const;
-  const replaced = written.filter(({ first, argument }) => argument === undefined && trace.inputs.has(first as Tensor) && !originals.has(first as Tensor));
-  watcher.watchAll(groups[0], [...trace.ownTensors].filter((tensor) => !tensor.disposed));
-  watcher.watchAll(groups[1], replaced.map(({ first }) => first as Tensor));
+  const replaced = written.filter(
+    ({ first, argument }) =>
+      argument === undefined && trace.inputs.has(first as Tensor) && !originals.has(first as Tensor),
+  );
+  watcher.watchAll(
+    groups[0],
+    [...trace.ownTensors].filter((tensor) => !tensor.disposed),
+  );
+  watcher.watchAll(
+    groups[1],
+    replaced.map(({ first }) => first as Tensor),
+  );
   return { result: script.result(tensors.map((tensor) => twins.get(tensor)!)), script, groups, swapped };
 }
 
@@ -92,7 +125,8 @@ function runTraced(f: (...args: unknown[]) => unknown, given: Arguments): Suspec
   try {
     const [result, scripted] = trace.during(() => {
       const returned = f(...given.list);
-      if (returned instanceof Promise) throw new TypeError("compile: the function is async, but a trace ends at its first await.");
+      if (returned instanceof Promise)
+        throw new TypeError("compile: the function is async, but a trace ends at its first await.");
       const changed = trace.places.findChange() ?? (keepsItsShape(given) ? undefined : "its arguments");
       if (changed) trace.obstacle ??= `changes ${changed}. Change it outside the function, or keep it in a tensor`;
       return [returned, trace.tookRarePath ? undefined : scriptOf(trace, returned)] as const;
@@ -105,7 +139,10 @@ function runTraced(f: (...args: unknown[]) => unknown, given: Arguments): Suspec
 }
 
 function keepsItsShape(given: Arguments): boolean {
-  return given.slots.some(({ content }) => content instanceof Tensor && content.disposed) || new Arguments(given.receiver, given.list).matches(given.key);
+  return (
+    given.slots.some(({ content }) => content instanceof Tensor && content.disposed) ||
+    new Arguments(given.receiver, given.list).matches(given.key)
+  );
 }
 
 export function firstCall(f: (...args: unknown[]) => unknown, given: Arguments): FirstCall {
@@ -116,6 +153,11 @@ export function firstCall(f: (...args: unknown[]) => unknown, given: Arguments):
   const [escaped, held] = groups.map((id) => watcher.alive(id) as Tensor[]);
   for (const id of groups) watcher.unwatch(id);
   if (escaped.length === 0) return { ...call, isAmbiguous: held.some((tensor) => !tensor.disposed) };
-  uninterrupted(() => write(escaped.flatMap((tensor) => (swapped!.get(tensor) ?? []).map((slot) => [slot, tensor] as const))));
-  return { result: call.result, obstacle: "leaves a tensor in an outer variable. Return it, or keep it in a layer's field" };
+  uninterrupted(() =>
+    write(escaped.flatMap((tensor) => (swapped!.get(tensor) ?? []).map((slot) => [slot, tensor] as const))),
+  );
+  return {
+    result: call.result,
+    obstacle: "leaves a tensor in an outer variable. Return it, or keep it in a layer's field",
+  };
 }

@@ -19,6 +19,7 @@ import { Tensor } from "../tensor.js";
 import type { Setting } from "./places.js";
 import { reclaimBetweenSteps } from "../../device/allocations.js";
 import { finishUserWork } from "../../device/user-work.js";
+import { isWithin, type Bounds } from "../../graph/bounds.js";
 
 /** A slot, or the position of one among the arguments'. */
 export type Location = Slot | number;
@@ -26,6 +27,8 @@ export type Location = Slot | number;
 export interface Input extends Outline {
   /** They all hold the same tensor. */
   readonly locations: readonly Location[];
+  /** What its elements must be known to lie within. */
+  readonly limits: Bounds | undefined;
   /** Among the plan's inputs. */
   readonly buffer: number;
   /** Whether it is a parameter. Two of those that become one have one gradient. */
@@ -72,11 +75,12 @@ const slotAt = (location: Location, given: readonly Slot[]): Slot =>
 /** Fills in `tensors` and `buffers`, unless an input is no longer of the kind that was traced. */
 function findInputs({ inputs, plan }: Script, given: readonly Slot[], tensors: Tensor[], buffers: Buffer[]): boolean {
   const parameters = new Set<Tensor>();
-  for (const { locations, dtype, shape, buffer: index, isParameter } of inputs) {
+  for (const { locations, dtype, shape, buffer: index, isParameter, limits } of inputs) {
     const tensor = slotAt(locations[0], given).content;
     const value = tensor instanceof Tensor ? tensor[HELD] : undefined;
     if (value?.dtype !== dtype || value.device !== plan.device || !sameShape(value.shape, shape)) return false;
     for (let at = 1; at < locations.length; at++) if (slotAt(locations[at], given).content !== tensor) return false;
+    if (limits && !isWithin(value.bounds, limits)) return false;
     if (isParameter && parameters.size === parameters.add(tensor as Tensor).size) return false;
     const buffer = value.form.kind === "stored" ? value.form.buffer : scoped(() => evaluate(value));
     if ((buffers[index] ??= buffer) !== buffer) return false;

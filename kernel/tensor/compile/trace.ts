@@ -15,6 +15,7 @@ import { Slot } from "../parameters/slot.js";
 import type { Tensor } from "../tensor.js";
 import { listener, type Listener } from "./listener.js";
 import { Places } from "./places.js";
+import type { Bounds } from "../../graph/bounds.js";
 
 function readError(what: string): Error {
   return new Error(
@@ -31,6 +32,8 @@ export class Trace implements Listener {
   readonly ownTensors = new Set<Tensor>();
   /** The tensors from outside, with the values that they had. */
   readonly inputs = new Map<Tensor, Value>();
+  /** What an input's elements must be known to lie within, where a check of indices was left out. */
+  readonly limits = new Map<Value, Bounds>();
   readonly checks: Check[] = [];
   /** The buffers of the flags that a replay assumes to be true. */
   readonly flags: Buffer[] = [];
@@ -69,6 +72,7 @@ export class Trace implements Listener {
       this.tookRarePath ||= !isTrue;
     },
     noteUnrepeatable: (reason) => void (this.obstacle ??= reason),
+    holdsWithin: (bounds, length) => this.#limit(bounds, length),
   };
 
   during<Result>(work: () => Result): Result {
@@ -98,6 +102,22 @@ export class Trace implements Listener {
 
   notePlace(holder: object, key: unknown, isPrivate: boolean): void {
     this.places.add(new Slot(holder, key, String(key)), isPrivate);
+  }
+
+  /** Views, casts and lookups share their source's bounds. Any others may have been worked out from any input's. */
+  #limit(bounds: Bounds, length: number): boolean {
+    const bounded = [...this.inputs].filter(([, value]) => value.bounds);
+    const sources = bounded.filter(([, value]) => value.bounds === bounds);
+    // An argument would soon stray from bounds as narrow as those that it happens to have now.
+    const isArgument = ([tensor]: [Tensor, Value]): boolean =>
+      this.places.all.some(({ first, argument }) => first === tensor && argument !== undefined);
+    if (sources.length === 0 && bounded.some(isArgument)) return false;
+    for (const [, value] of sources.length > 0 ? sources : bounded) {
+      const { least, most } = sources.length > 0 ? { least: 0, most: length - 1 } : value.bounds!;
+      const earlier = this.limits.get(value) ?? { least, most };
+      this.limits.set(value, { least: Math.max(least, earlier.least), most: Math.min(most, earlier.most) });
+    }
+    return true;
   }
 
   #own(buffer: Buffer): Buffer {
