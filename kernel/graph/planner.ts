@@ -82,7 +82,11 @@ class StandIns {
         const [first] = form.operands;
         if (form.code === CONVERT && this.#of(first).dtype === dtype) return this.#of(first);
         const table = form.table && stored(this.#of(form.table));
-        return computedValue(form.name, form.code, dtype, shape, form.operands.map(this.#of), form.operandDType, table);
+        const operands = form.operands.map(this.#of);
+        const value = computedValue(form.name, form.code, dtype, shape, operands, form.operandDType, table);
+        // What is only read as a half is stored as one.
+        const read = dtype === "float32" ? (this.readers[node.step].dtype ?? dtype) : dtype;
+        return read === dtype ? value : computedValue("astype", CONVERT, read, shape, [value], read, undefined);
       }
       case "applied":
         return this.#resultsOf(form.call)[form.index];

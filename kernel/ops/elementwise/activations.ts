@@ -2,8 +2,8 @@
 
 import type { Value } from "../../graph/value.js";
 import { defineElementwise, where, type Definition, type Elementwise } from "./apply.js";
-import { abs, add, and, div, erf, exp, gt, le, lt, mul, neg, sigmoid, square, sub, tanh } from "./elementwise.js";
-import { ERFC, EXPM1, LOG1P } from "./functions.js";
+import { abs, add, and, div, exp, gt, le, lt, mul, neg, sigmoid, square, sub, tanh } from "./elementwise.js";
+import { ERFC, EXPM1, GELU_SLOPE, LOG1P } from "./functions.js";
 
 function activation(
   name: string,
@@ -39,13 +39,16 @@ export const elu = activation(
   EXPM1,
 );
 
-export const gelu = activation(
-  "gelu",
-  (x) => `0.5f * ${x} * erf_complement(${x} * -M_SQRT1_2_F)`,
-  (x) =>
-    add(mul(add(erf(mul(x, Math.SQRT1_2)), 1), 0.5), mul(mul(x, (2 * Math.PI) ** -0.5), exp(mul(square(x), -0.5)))),
+/** Its two terms share an exponential. */
+const geluSlope = activation(
+  "gelu gradient",
+  (x) => `gelu_slope(${x})`,
+  (x) => mul(mul(sub(2, square(x)), (2 * Math.PI) ** -0.5), exp(mul(square(x), -0.5))),
   ERFC,
+  GELU_SLOPE,
 );
+
+export const gelu = activation("gelu", (x) => `0.5f * ${x} * erf_complement(${x} * -M_SQRT1_2_F)`, geluSlope, ERFC);
 
 // (1 + tanh(u)) / 2 is sigmoid(2u).
 const [LINEAR, CUBIC] = [1, 0.044715].map((factor) => 2 * Math.sqrt(2 / Math.PI) * factor);

@@ -15,11 +15,20 @@ inline float log_one_plus(float x) {
 
 /** The polynomial is a least-squares fit of erfc(z) e^(z²) / t over 0 ≤ z ≤ 10.5, with a relative error of 2e-7. */
 export const ERFC = `
-inline float erf_complement(float x) {
-  float t = 2.0f / (2.0f + fabs(x)), u = t - 0.5f;
+// bell is e^(-x²).
+inline float erf_complement(float x, float bell) {
+  float t = 1.0f / (1.0f + 0.5f * fabs(x)), u = t - 0.5f;
   float high = -0.171924321f + u * (-0.10332672f + u * (0.0960582594f + u * (0.0498963228f - u * 0.0623612259f)));
-  float tail = t * exp(-x * x) * (0.510791363f + u * (0.687160712f + u * (0.558940857f + u * (0.145759861f + u * high))));
+  float tail = t * bell * (0.510791363f + u * (0.687160712f + u * (0.558940857f + u * (0.145759861f + u * high))));
   return x < 0 ? 2.0f - tail : tail;
+}
+
+inline float erf_complement(float x) { return erf_complement(x, exp(-x * x)); }`;
+
+export const GELU_SLOPE = `
+inline float gelu_slope(float x) {
+  float bell = exp(-0.5f * x * x);
+  return 0.5f * erf_complement(x * -M_SQRT1_2_F, bell) + 0.398942280f * x * bell;
 }`;
 
 export const ERF = `

@@ -4,7 +4,7 @@ import { inheritChecks } from "../../graph/checks.js";
 import { copyOf, writeInto } from "../../graph/evaluate.js";
 import { definePrimitive } from "../../graph/primitive.js";
 import { sizeOf, type Shape } from "../../graph/shape.js";
-import { tapeView } from "../../graph/tape.js";
+import { isTaping, tapeView } from "../../graph/tape.js";
 import { allocate, constant, type Value } from "../../graph/value.js";
 import type { Part } from "../../graph/windows.js";
 import { add } from "../elementwise/elementwise.js";
@@ -25,6 +25,9 @@ function partOf(whole: Value, part: Part): Value {
   return tapeView(result, flat, () => part);
 }
 
+const covers = (parts: readonly Value[], shape: Shape): boolean =>
+  parts.reduce((size, part) => size + part.size, 0) === sizeOf(shape);
+
 /** The parts do not overlap. What they leave out is zero. */
 const place = definePrimitive<{ readonly shape: Shape; readonly parts: readonly Part[] }>({
   name: "slice gradient",
@@ -35,8 +38,7 @@ const place = definePrimitive<{ readonly shape: Shape; readonly parts: readonly 
   implementations: [
     (values, { shape, parts }) => {
       const [{ device, dtype }, checks] = [values[0], inheritChecks(values)];
-      const isCovered = values.reduce((size, value) => size + value.size, 0) === sizeOf(shape);
-      const whole = isCovered
+      const whole = covers(values, shape)
         ? allocate(device, dtype, shape, checks)
         : copyOf(constant(device, dtype, shape, 0), checks);
       values.forEach((value, at) => writeInto(whole, parts[at], value));
@@ -71,16 +73,27 @@ function separated(pieces: readonly Piece[], period: number): Piece[][] | undefi
   return groups.map((group) => group.pieces);
 }
 
+/** The value that a piece is a view of, if it lies there as it is to lie in the whole. */
+function homeOf({ gradient: { form }, part }: Piece): Value | undefined {
+  if (form.kind !== "view" || form.offset !== part.offset) return undefined;
+  return part.shape.every((length, axis) => length === 1 || form.strides[axis] === part.strides[axis])
+    ? form.base
+    : undefined;
+}
+
+function placed(group: readonly Piece[], shape: Shape): Value {
+  const [gradients, home] = [group.map(({ gradient }) => gradient), homeOf(group[0])];
+  // Attention stores the gradients of a projection's parts side by side. An outer tape knows only of the parts.
+  const isInPlace = home?.size === sizeOf(shape) && group.every((piece) => homeOf(piece) === home) && !isTaping();
+  if (isInPlace && covers(gradients, shape)) return reshape(home, shape);
+  return place(gradients, { shape, parts: group.map(({ part }) => part) })[0];
+}
+
 /** The sum of the pieces, each in its part of an array of zeros. */
 export function assemble(pieces: readonly Piece[], shape: Shape): Value {
   const periods = new Set(pieces[0].part.strides.map(Math.abs).filter((stride) => stride > 1));
   const groups = [Infinity, ...periods]
     .flatMap((period) => [separated(pieces, period)].filter((found) => found !== undefined))
     .reduce((fewest, found) => (found.length < fewest.length ? found : fewest));
-  const placed = (group: readonly Piece[]): Value =>
-    place(
-      group.map(({ gradient }) => gradient),
-      { shape, parts: group.map(({ part }) => part) },
-    )[0];
-  return groups.slice(1).reduce((total, group) => add(total, placed(group)), placed(groups[0]));
+  return groups.slice(1).reduce((total, group) => add(total, placed(group, shape)), placed(groups[0], shape));
 }

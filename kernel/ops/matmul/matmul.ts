@@ -1,6 +1,5 @@
 import { isFloat, promote, type DType } from "../../graph/dtype.js";
 import { checkSameDevice } from "../../graph/compute.js";
-import { keep } from "../../graph/evaluate.js";
 import { definePrimitive, type GradientRule, type Primitive } from "../../graph/primitive.js";
 import type { Value } from "../../graph/value.js";
 import { productDType } from "../../graph/precision.js";
@@ -70,8 +69,6 @@ function defineProduct(
 const transposed = (value: Value): Value => swapAxes(value, -1, -2);
 const isTransposed = ({ form }: Value): boolean =>
   form.kind === "view" && form.strides.at(-2) === 1 && form.strides.at(-1) !== 1;
-/** Tells the planner that the products which share an operand read it from memory. */
-const kept = (value: Value): Value => (value.form.kind === "computed" ? keep(value) : value);
 const rowsOf = ({ shape }: Value): number => sizeOf(shape.slice(0, -1));
 
 /** a × b + bias. Against one matrix, a stack is just more rows, which also makes that matrix's gradient one product. */
@@ -84,7 +81,7 @@ const multiply: Primitive<Params> = defineProduct(
     return { a, b, bias, precision, dtype, shape, batch, transposesLeft: false, hasSums: false, rows, depth, columns };
   },
   ([given], { inputs: [a, b], params: { precision }, wanted }) => {
-    const gradient = kept(given!);
+    const gradient = given!;
     const product = (left: Value, right: Value): Value => multiply([left, right], { precision, dtype: precision })[0];
     // Each gradient is laid out as its operand is, so that undoing a transposition copies nothing.
     const [ofB, ofBias] = !wanted[1]
@@ -103,7 +100,6 @@ const multiply: Primitive<Params> = defineProduct(
 /** The gradient of the matrix `b`, and that of the bias if it comes cheaply. A float32 weight's is never rounded. */
 function ofMatrix(a: Value, b: Value, gradient: Value, precision: DType, wantsBias: boolean): readonly Value[] {
   const dtype = b.dtype === "float32" ? b.dtype : precision;
-  if (a.dtype === precision) kept(a);
   if (!isTransposed(b)) return sumOuterProducts([a, gradient], { precision, dtype });
   const [product, sums] = sumOuterProducts([gradient, a], { precision, dtype, hasSums: wantsBias });
   return [transposed(product), sums];

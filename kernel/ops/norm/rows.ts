@@ -32,6 +32,8 @@ inline float larger(float a, float b) { return a > b ? a : b; }`;
 
 /** Metal passes a shader 31 buffers. */
 const MAX_LOADS = 18;
+/** A load and one operation on it. */
+const MOST_REPEATED_STEPS = 2;
 
 export function canSumColumns({ device, shape }: Value): boolean {
   return styleOf(device) === "serial" || shape.at(-1)! <= LONGEST_SUMMED;
@@ -52,8 +54,13 @@ export function foldRows({ x, ...others }: RowInputs, program: RowProgram, dtype
   const inputs = Object.entries({ x, ...others }).filter((entry): entry is [string, Value] => entry[1] !== undefined);
   const values = inputs.map(([, value]) => value);
   const isCrowded = values.reduce((loads, value) => loads + loadsOf(value), 0) > MAX_LOADS;
+  const isOutWide = output !== undefined && !isHalf(dtype);
   for (const value of values) {
-    if (value.form.kind === "computed" && (isCrowded || value.size < x.size)) stored(value);
+    const { form, size } = value;
+    // A CPU holds no row in registers, so each pass would compute it again.
+    const isRepeated = styleOf(device) === "serial" && !(value === x && isOutWide);
+    const mostSteps = isCrowded || size < x.size ? 0 : isRepeated ? MOST_REPEATED_STEPS : Infinity;
+    if (form.kind === "computed" && form.steps > mostSteps) stored(value);
     noteUse(value);
   }
   const shader = new Shader(device, program.name);
@@ -73,7 +80,7 @@ export function foldRows({ x, ...others }: RowInputs, program: RowProgram, dtype
     inputs: inputs.map(([name, value]) => ({ name, element: `float(v${value.step})` })),
     isComputed: x.form.kind === "computed",
     out: output ? fused.addTarget("out", dtype, contiguousStrides(shape)) : undefined,
-    isOutWide: output !== undefined && !isHalf(dtype),
+    isOutWide,
   });
   fused.settleShared();
   return { ...results, columnSums: partials.map((partial) => sum(partial, { axes: [0] })) };
