@@ -57,9 +57,9 @@ describe("matrix products", () =>
     const SHAPES = [
       [7, 5, 3],
       [50, 67, 83],
-      [13, 1100, 70],
+      [17, 1100, 70],
       [1031, 18, 34],
-      [10, 32, 1090],
+      [18, 32, 1090],
       [2, 264, 64],
     ];
     for (const dtype of ["float32", "bfloat16", "float16"]) {

@@ -11,17 +11,20 @@ import { rounded } from "./rounding.js";
 
 /** Fewer multiplications than this are not worth loading cuBLAS for. */
 const LEAST = 2 ** 17;
-const [MOST_FOR_SHADER, DEEPEST_FOR_SHADER] = [2 ** 25, 1024];
 const SETTINGS = { workspaceBytes: 32 << 20 };
 const DATA_TYPES: Partial<Record<DType, number>> = { float32: 0, float16: 2, bfloat16: 14 };
 /** Bits of `cublasLtEpilogue_t`. */
 const [PLAIN, RELU, BIAS, SUMS_OF_SECOND] = [1, 2, 4, 512];
 
-/** Whether our shader is sooner done, with the launches that it saves. */
-function isSmall(product: Product): boolean {
+/** Whether our shader is sooner done, counting the launches that it saves. It has no tensor cores. */
+function suitsShader(product: Product): boolean {
+  const { precision, rows, depth, columns } = product;
   const multiplications = multiplicationsOf(product);
   if (multiplications < LEAST) return true;
-  return !isVectorProduct(product) && multiplications <= MOST_FOR_SHADER && product.depth <= DEEPEST_FOR_SHADER;
+  if (isVectorProduct(product)) return false;
+  // A classifier's last layer waits on memory, and its rows are too short for cuBLAS's fast kernels.
+  if (Math.min(rows, depth, columns) < 16) return multiplications <= 2 ** 27 && depth <= 4096;
+  return multiplications <= (precision === "float32" ? 2 ** 26 : 2 ** 25) && depth <= 1024;
 }
 
 /** cuBLASLt has epilogues only for single matrices of ordinary sizes. */
@@ -61,7 +64,7 @@ export const BY_CUBLAS: Method = {
   suits: (product) =>
     routineBackend(product.a.device) === "cuda" &&
     isFloat(product.precision) &&
-    !isSmall(product) &&
+    !suitsShader(product) &&
     Math.max(sizeOf(product.batch), product.rows, product.depth, product.columns) < 2 ** 31 &&
     product.a.device.routine("cublas", SETTINGS) !== undefined,
   run(product) {

@@ -15,7 +15,9 @@ import { bodyOf, THREADS, type Tiling } from "./tiles.js";
 /** The largest tile of which there are enough for a GPU. */
 function tileOf({ precision, batch, rows, columns }: Product): Tiling["side"] {
   const tiles = (side: number): number => sizeOf(batch) * Math.ceil(rows / side) * Math.ceil(columns / side);
-  return !isFloat(precision) || tiles(64) >= 192 ? 64 : tiles(32) >= 96 ? 32 : 16;
+  if (!isFloat(precision)) return 64;
+  const narrowest = Math.min(rows, columns);
+  return narrowest > 32 && tiles(64) >= 192 ? 64 : narrowest > 16 && tiles(32) >= 96 ? 32 : 16;
 }
 
 /** Passes a stack of matrices as `name`, and gives the strides of the stack over `batch`. `along` is the depth's axis. */
