@@ -62,13 +62,13 @@ _MB_INLINE void store(T* to, Vector floats) {
 
 // Takes a tile's sums to the result, adding the bias and rounding on the way.
 template <class Out>
-__attribute__((noinline)) void finish(const Problem& p, Matrix<float> sums, long rows, long columns, const float* bias,
+__attribute__((noinline)) void finish(const Problem& p, EvenRows sums, long rows, long columns, const float* bias,
                                       Out* out) {
   const Vector least = (p.rectifies ? 0.0f : -__builtin_inff()) - Vector{};
   const long outStep = p.columns;
   const auto finishVectors = [&](long c, Vector added, Out* to, long toStep) {
     _Pragma("GCC unroll 1") for (long r = 0; r < rows; r++) {
-      const Vector total = load(sums.start + r * sums.rowStep + c) + added;
+      const Vector total = load(sums[r] + c) + added;
       store(to + r * toStep, total < least ? least : total);
     }
   };
@@ -132,7 +132,7 @@ void multiply(const Problem& p, const Task& task) {
                                              : Target{partial, tileColumns, false};
           multiplyPanel<Terms>(left.from(r, 0), tall, EvenRows{rights + c * words, tileColumns}, wide, words, target);
           if (!isLast || (isDirect && !task.bias && !p.rectifies)) continue;
-          const Matrix<float> sums{target.start, target.step, 1};
+          const EvenRows sums{target.start, target.step};
           const float* bias = task.bias ? task.bias + c : nullptr;
           if (p.givesFloats) finish(p, sums, tall, wide, bias, floats);
           else finish(p, sums, tall, wide, bias, reinterpret_cast<ELEMENT*>(task.out) + at);

@@ -38,8 +38,12 @@ struct FloatTerms {
   static _MB_INLINE Vector add(Vector sum, float left, Vector right) { return sum + left * right; }
 };
 
+// It takes no large struct. Copying one to the stack would wait until the last tile's stores had reached the cache.
 template <int Vectors, class Rows, class Terms = FloatTerms>
-__attribute__((noinline)) void multiplyTile(Matrix<float> left, long rows, Rows right, long depth, Target target) {
+__attribute__((noinline)) void multiplyTile(Rows right, const float* leftStart, long rowStep, long columnStep,
+                                            long rows, long depth, float* out, long outStep, bool adds) {
+  const Matrix<float> left{leftStart, rowStep, columnStep};
+  const Target target{out, outStep, adds};
   const float* lefts[tileRows];
   Vector sums[tileRows][Vectors];
   UNROLLED for (int r = 0; r < tileRows; r++) {
@@ -67,13 +71,14 @@ __attribute__((noinline)) void multiplyTile(Matrix<float> left, long rows, Rows 
 
 // Multiplies any number of rows by at most `tileColumns` columns. It writes whole vectors.
 template <class Terms = FloatTerms, class Rows>
-void multiplyPanel(Matrix<float> left, long rows, Rows right, long columns, long depth, Target target) {
+_MB_INLINE void multiplyPanel(Matrix<float> left, long rows, Rows right, long columns, long depth, Target target) {
   auto tile = columns <= width ? multiplyTile<1, Rows, Terms> : multiplyTile<2, Rows, Terms>;
   if constexpr (tileVectors == 4) {
     if (columns > 2 * width) tile = columns <= 3 * width ? multiplyTile<3, Rows, Terms> : multiplyTile<4, Rows, Terms>;
   }
   for (long r = 0; r < rows; r += tileRows) {
-    tile(left.from(r, 0), rows - r, right, depth, {target.start + r * target.step, target.step, target.adds});
+    tile(right, left.at(r, 0), left.rowStep, left.columnStep, rows - r, depth, target.start + r * target.step,
+         target.step, target.adds);
   }
 }
 
