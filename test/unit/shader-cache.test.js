@@ -12,6 +12,14 @@ const PROGRAM = `import { metal } from "metalbook";
   metal.compile(source, JSON.parse(process.argv[1])).kernel("k").dispatch({ out }, { threads: 1 });
   console.log(out.read(Int32Array)[0]);`;
 
+/** Prints a result of one of our own shaders, and whether any shader was parsed. */
+const OWN_PROGRAM = `import { tensor } from "metalbook";
+  import { Shader } from "#kernel/msl/shader.js";
+  const { signature } = Shader.prototype;
+  let wasParsed = false;
+  Shader.prototype.signature = function (name) { return (wasParsed = true), signature.call(this, name); };
+  console.log(tensor([20]).add(1).item(), wasParsed);`;
+
 describe("the shader cache", () => {
   let root, folder;
   beforeEach(() => (folder = join((root = fs.mkdtempSync(join(tmpdir(), "metalbook-"))), "shaders")));
@@ -83,6 +91,14 @@ describe("the shader cache", () => {
         expect(await runOn({ [folder]: disk }, 8)).to.eql(gives(8));
       });
     }
+
+    it("keeps our own shaders in TMPDIR too, and finds them again without parsing them", async () => {
+      const env = { ...process.env, METALBOOK_CACHE_DIR: root, METALBOOK_DEVICE: "cpu", TMPDIR: temporary };
+      const command = [process.execPath, "--input-type=module", "-e", OWN_PROGRAM];
+      expect(await withDisks({ [folder]: "full" }, command, { env })).to.eql(gives("21 true"));
+      expect(await withDisks({ [folder]: "read-only" }, command, { env })).to.eql(gives("21 false"));
+      expect(await withDisks({ [folder]: "noexec" }, command, { env })).to.eql(gives("21 true"));
+    });
 
     it("runs a shader with a home that cannot be written", async () => {
       const HOME = join(root, "home");
