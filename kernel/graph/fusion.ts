@@ -1,6 +1,6 @@
 // Decides which elementwise results are stored. The others are computed again inside each shader that needs them.
 
-import { liesChannelsLast, storeAsItLies } from "./channels-last.js";
+import { storeAsItLies } from "./channels-last.js";
 import { CONVERT } from "./code.js";
 import { isHalf, type DType } from "./dtype.js";
 import { wholeBase } from "./evaluate.js";
@@ -90,12 +90,18 @@ const MOST_REREAD = 1.25;
  */
 export function storeIfWorthwhile(value: Value, { shaders, users, needsMemory }: Readers): void {
   if (shaders.size < 2 || value.form.kind !== "computed" || value.isShared) return;
-  // A sole user that is no larger is the better place to stop.
+  // A sole user that is no larger is the better place to stop. So is one that a condition chooses for.
   const [user] = users;
-  if (!needsMemory && users.size === 1 && user.form.kind === "computed" && user.byteLength <= value.byteLength) return;
+  if (
+    !needsMemory &&
+    users.size === 1 &&
+    user.form.kind === "computed" &&
+    (user.byteLength <= value.byteLength || value.dtype === "bool")
+  )
+    return;
   const { bytes, shared, isCostly } = costOf(value);
   if (!needsMemory && !isCostly && bytes <= MOST_REREAD * value.byteLength) return;
   const isByReader = styleOf(value.device) === "cooperative" && value.size > 1 && shared < MOST_SHARED;
-  if (isByReader && !liesChannelsLast(value)) value.isShared = true;
+  if (isByReader) value.isShared = true;
   else storeAsItLies(value);
 }

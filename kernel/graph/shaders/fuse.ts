@@ -3,9 +3,10 @@
 import { DTYPES, isHalf, type DType } from "../dtype.js";
 import type { Buffer } from "../../device/buffer.js";
 import { acquire } from "../commands.js";
+import { liesChannelsLast, stridesInLayout } from "../memory-order.js";
 import type { Trace } from "../trace.js";
-import type { Value } from "../value.js";
-import { broadcastStrides, contiguousStrides } from "../shape.js";
+import { Value } from "../value.js";
+import { broadcastStrides, contiguousStrides, sameShape } from "../shape.js";
 import { UNPACKED, type Access, type Packing } from "./packs.js";
 import type { Shader } from "./shader.js";
 
@@ -26,6 +27,14 @@ export function convert(element: string, from: DType, to: DType): string {
   return DTYPES[from].computed === computed ? element : `${computed}(${element})`;
 }
 
+interface Shared {
+  readonly value: Value;
+  readonly step: number;
+  readonly buffer: Buffer;
+  readonly to: Access;
+  readonly channelsLast: boolean;
+}
+
 export interface Fusing {
   /** The result is only stored, which rounds it. */
   readonly isStored?: boolean;
@@ -44,8 +53,7 @@ export class Fused {
   /** The size of the widest element that it reads an array of the value's own size for. */
   readonly widestBytes: number = 0;
   readonly #steps: Step[] = [];
-  readonly #shared: { readonly value: Value; readonly step: number; readonly buffer: Buffer; readonly to: Access }[] =
-    [];
+  readonly #shared: Shared[] = [];
 
   /** Passes the trace's buffers and scalars to `shader`, in the trace's order. */
   constructor(shader: Shader, { steps, buffers, root, others }: Trace, { isStored, storesShared }: Fusing = {}) {
@@ -90,7 +98,9 @@ export class Fused {
       const { device, dtype, byteLength, step } = value;
       const buffer = acquire(device, byteLength);
       const pointer = shader.buffer(`shared${step}`, DTYPES[dtype].stored, buffer);
-      this.#shared.push({ value, step, buffer, to: this.addTarget(pointer, dtype, contiguousStrides(root.shape)) });
+      const channelsLast = sameShape(value.shape, root.shape) && liesChannelsLast(value);
+      const to = this.addTarget(pointer, dtype, stridesInLayout(root.shape, channelsLast));
+      this.#shared.push({ value, step, buffer, to, channelsLast });
     }
   }
 
@@ -101,7 +111,13 @@ export class Fused {
 
   /** Once the shader has been queued, later ones read what it stored. */
   settleShared(): void {
-    for (const { value, buffer } of this.#shared) value.settle(buffer);
+    for (const { value, buffer, to, channelsLast } of this.#shared) {
+      const { device, dtype, size, checks } = value;
+      if (channelsLast) {
+        const base = new Value(device, dtype, [size], { kind: "stored", buffer }, checks);
+        value.settleAsView({ kind: "view", base, strides: this.strides[to.array], offset: 0 });
+      } else value.settle(buffer);
+    }
   }
 
   /**

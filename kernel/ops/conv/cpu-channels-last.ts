@@ -10,6 +10,7 @@ import { astype } from "../elementwise/apply.js";
 import { sum } from "../reduce/reduce.js";
 import { reshape } from "../shapes/views.js";
 import type { Convolution } from "./sliding.js";
+import { suitsWinograd } from "./winograd.js";
 
 /** These match the routine. */
 const PASSES = { pack: 0, convolve: 1, weightGradient: 2 };
@@ -20,8 +21,6 @@ const MAX_SCRATCH = 2 ** 19;
 
 /** About how many terms are added to a sum at a time. */
 const BLOCK_DEPTH = 288;
-/** With fewer tiles, transforming the weights costs more than it saves. */
-const LEAST_TILES = 24;
 /** The sum over a batch is cut into about this many tasks whatever the cores, since the cut decides the bits. */
 const GRADIENT_TASKS = 32;
 
@@ -63,11 +62,8 @@ function describe(
   const [pixels, tiles] = [1, 4].map((side) => images * sizeOf(target.map((length) => partsOf(length, side))));
   const isWinograd =
     isTraining &&
-    conv.kernel.every((length) => length === 3) &&
-    sizeOf([...conv.stride, ...conv.dilation, conv.groups]) === 1 &&
-    own.every((count) => count % 16 === 0 && count <= MAX_DEPTH) &&
-    tiles >= LEAST_TILES &&
-    pixels >= 6 * tiles;
+    suitsWinograd(images, weightShape, conv, target) &&
+    own.every((count) => count % 16 === 0 && count <= MAX_DEPTH);
   const [groups, places] = [isDepthwise ? 1 : conv.groups, isWinograd ? tiles : pixels];
   return { conv, isBackward, isDepthwise, isWinograd, images, groups, channels, filters, taps, places };
 }

@@ -1,6 +1,7 @@
 // Cuts a convolution into tasks for native/routines/conv.h.
 
-import { stridesInLayout, viewInLayout } from "../../graph/channels-last.js";
+import { viewInLayout } from "../../graph/channels-last.js";
+import { stridesInLayout } from "../../graph/memory-order.js";
 import { asStrided, copyOf, isContiguous } from "../../graph/evaluate.js";
 import type { Value, View } from "../../graph/value.js";
 import { astype, widen } from "../elementwise/apply.js";

@@ -1,6 +1,7 @@
 // Convolution and its gradients by cuDNN, over two or three axes.
 
-import { storedInLayout, stridesInLayout, viewInLayout } from "../../graph/channels-last.js";
+import { storedInLayout, viewInLayout } from "../../graph/channels-last.js";
+import { stridesInLayout } from "../../graph/memory-order.js";
 import { isHalf } from "../../graph/dtype.js";
 import { sizeOf, type Shape } from "../../graph/shape.js";
 import type { Value } from "../../graph/value.js";
@@ -21,16 +22,22 @@ function call(
   operands: readonly Value[],
   shape: Shape,
   conv: Convolution,
-  channelsLast: boolean,
+  { channelsLast, isTraining }: Omit<ConvParams, "conv">,
 ): Value | undefined {
   const laid = (own: Shape): Omit<Operand, "value"> => ({ shape: own, strides: stridesInLayout(own, channelsLast) });
   const [input, weight, output] = ORDERS[pass];
+  // The learned heuristic is slower to ask. On an H100 it chooses better, except for a large layer's weights.
+  const isLarge = operands[0].shape[1] >= 64 && operands[0].size >= 2 ** 22;
+  const isLearned = isTraining && conv.groups === 1 && !(pass === "weightGradient" && isLarge);
   const result = callCudnn({
     inputs: operands.map((value) => ({ value: storedInLayout(value, channelsLast), ...laid(value.shape) })),
     output: { ...laid(shape), storedShape: shape },
     scalars: [],
-    settings: [0, input, weight, ...conv.stride, ...conv.dilation, ...conv.padding.flat()],
-    build: (graph, nodes) => graph.convolve(pass, nodes[input], nodes[weight], nodes[output], conv),
+    settings: [0, input, weight, Number(isLearned), ...conv.stride, ...conv.dilation, ...conv.padding.flat()],
+    build(graph, nodes) {
+      if (isLearned) graph.heuristic = "learned";
+      graph.convolve(pass, nodes[input], nodes[weight], nodes[output], conv);
+    },
   });
   return result && viewInLayout(result, shape, channelsLast);
 }
@@ -44,7 +51,11 @@ function suitsBlocks({ dtype, shape }: Value, { kernel, stride, dilation, groups
  * Tensor cores idle on an image's three channels. With a stride of 2, two rows of a window can count as the channels of
  * one pixel, under a kernel that is one pixel wide and half as tall, with a stride of 1.
  */
-function inBlocks([input, weight]: readonly Value[], shape: Shape, conv: Convolution): Value | undefined {
+function inBlocks(
+  [input, weight]: readonly Value[],
+  shape: Shape,
+  { conv, isTraining }: ConvParams,
+): Value | undefined {
   const [height, span] = conv.kernel.map((length) => Math.ceil(length / 2));
   const lengths = [conv.output[0] + height - 1, conv.output[1]];
   const corner = conv.padding.map(([before]) => before);
@@ -56,7 +67,7 @@ function inBlocks([input, weight]: readonly Value[], shape: Shape, conv: Convolu
     [image, filters],
     shape,
     { ...conv, kernel: [height, 1], input: lengths, stride: [1, 1], padding },
-    true,
+    { channelsLast: true, isTraining },
   );
 }
 
@@ -70,8 +81,7 @@ export function convolveByCudnn(
   const { conv, isTraining } = params;
   const [, weight, output] = ORDERS[pass].map((at) => operands[at]?.shape ?? shape);
   if (sizeOf(output) * sizeOf(weight.slice(1)) < LEAST_PRODUCTS) return undefined;
-  // Tensor cores need the channels last. The engines for float32 are fastest with them first.
-  const channelsLast = params.channelsLast || (isTraining && isHalf(operands[0].dtype));
-  if (pass === "forward" && channelsLast && suitsBlocks(operands[0], conv)) return inBlocks(operands, shape, conv);
-  return call(pass, operands, shape, conv, channelsLast);
+  const channelsLast = params.channelsLast || isTraining;
+  if (pass === "forward" && channelsLast && suitsBlocks(operands[0], conv)) return inBlocks(operands, shape, params);
+  return call(pass, operands, shape, conv, { channelsLast, isTraining });
 }

@@ -18,7 +18,7 @@ const SERIAL = `
   }`;
 
 /** Opens a loop over the kernel offsets whose window, at position `o`, covers this coordinate. */
-const covering = (axis: string): string => `
+export const covering = (axis: string): string => `
   for (uint k${axis} = 0; k${axis} < p.kernel_${axis} && k${axis} * p.dilation_${axis} <= ${axis}; k${axis}++) {
     uint start_${axis} = ${axis} - k${axis} * p.dilation_${axis}, o${axis} = start_${axis} / p.stride_${axis};
     if (o${axis} * p.stride_${axis} != start_${axis} || o${axis} >= p.output_${axis}) continue;`;

@@ -1,6 +1,6 @@
 // Max and average pooling, and their gradients. Given the winners both are linear, which gives derivatives of any order.
 
-import { liesChannelsLast } from "../../graph/channels-last.js";
+import { liesChannelsLast } from "../../graph/memory-order.js";
 import { floatFor, integerRange, isFloat } from "../../graph/dtype.js";
 import { upload } from "../../graph/evaluate.js";
 import { definePrimitive, type Outline, type Primitive } from "../../graph/primitive.js";
@@ -55,6 +55,7 @@ export const maxAndWinners = definePrimitive<Sliding>({
     return [result, { ...result, dtype: sizeOf(kernel) < 256 ? "uint8" : "int32" }];
   },
   gradient: ([gradient], { outputs: [, winners], params }) => toWinners([gradient!, winners], params),
+  fuses: true,
   implementations: [(inputs, sliding, outlines) => poolByShader(MAX, inputs, sliding, outlines)],
 });
 

@@ -1,13 +1,15 @@
 // Pooling and its gradients, in either layout, with the chain that feeds them inlined and no padded copy. A GPU's thread
 // makes one element, and a CPU's a run of one pixel's channels.
 
-import { liesChannelsLast, viewInLayout } from "../../graph/channels-last.js";
+import { viewInLayout } from "../../graph/channels-last.js";
+import { liesChannelsLast } from "../../graph/memory-order.js";
 import { DTYPES } from "../../graph/dtype.js";
 import type { Outline } from "../../graph/primitive.js";
-import { fuseTogether } from "../../graph/shaders/fuse-together.js";
+import { Fused } from "../../graph/shaders/fuse.js";
 import { Shader } from "../../graph/shaders/shader.js";
 import { combineTerms, locate } from "../../graph/shaders/walk.js";
 import { sizeOf } from "../../graph/shape.js";
+import { Trace } from "../../graph/trace.js";
 import type { Value } from "../../graph/value.js";
 import { reachOf, type Sliding } from "./sliding.js";
 
@@ -86,7 +88,8 @@ export function poolByShader(
   const shader = new Shader(device, pooling.name);
   const { serial, index } = shader;
   const channelsLast = serial || liesChannelsLast(operands.at(-1)!);
-  const { fused, variables } = fuseTogether(shader, operands);
+  const fused = new Fused(shader, new Trace(operands[0], operands.slice(1)));
+  const variables = operands.map(({ step }) => `v${step}`);
   const results = outlines.map(({ dtype }, at) => shader.result(`out${at}`, dtype, [sizeOf(shape)]));
   const axes = [...sliding.kernel.keys()];
   const stridesOf = (axis: number): number[] => fused.strides.map((strides) => strides[axis]);

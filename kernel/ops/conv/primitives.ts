@@ -6,7 +6,7 @@ import { constant, type Value } from "../../graph/value.js";
 import { flip, slice } from "../shapes/slice.js";
 import { reshape, swapAxes } from "../shapes/views.js";
 import { convolveByProducts, spreadByProducts, weightGradientByProducts } from "./products.js";
-import { byRoutine } from "./routines.js";
+import { specialistsFor } from "./routines.js";
 import { reachOf, resolveSliding, type ConvParams } from "./sliding.js";
 
 const zerosIfEmpty: Specialist<ConvParams> = (inputs, _, [{ dtype, shape }]) =>
@@ -26,7 +26,7 @@ export const convolution: Primitive<ConvParams> = definePrimitive<ConvParams>({
   ],
   implementations: [
     zerosIfEmpty,
-    byRoutine("forward"),
+    ...specialistsFor("forward"),
     ([input, weight], { conv }) => [convolveByProducts(input, weight, conv)],
   ],
 });
@@ -71,7 +71,7 @@ export const inputGradient: Primitive<ConvParams> = definePrimitive<ConvParams>(
   ],
   implementations: [
     zerosIfEmpty,
-    byRoutine("inputGradient"),
+    ...specialistsFor("inputGradient"),
     byMirroredKernel,
     ([output, weight], { conv }) => [spreadByProducts(output, weight, conv)],
   ],
@@ -89,7 +89,7 @@ const weightGradient: Primitive<ConvParams> = definePrimitive<ConvParams>({
   ],
   implementations: [
     zerosIfEmpty,
-    byRoutine("weightGradient"),
+    ...specialistsFor("weightGradient"),
     ([input, output], { conv }) => [weightGradientByProducts(input, output, conv)],
   ],
 });

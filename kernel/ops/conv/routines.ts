@@ -1,8 +1,9 @@
-// Chooses a back end's own code for a convolution or one of its gradients.
+// The specialists for a convolution and its gradients.
 
 import { viewInLayout } from "../../graph/channels-last.js";
 import type { Specialist } from "../../graph/primitive.js";
 import { routineBackend } from "../../graph/routine.js";
+import { styleOf } from "../../graph/shaders/style.js";
 import type { Shape } from "../../graph/shape.js";
 import type { Value } from "../../graph/value.js";
 import type { ConvolutionPass } from "../libraries/cudnn-graph.js";
@@ -11,7 +12,9 @@ import { expandDims, squeeze } from "../shapes/views.js";
 import { convolveChannelsLast, weightGradientChannelsLast } from "./cpu-channels-last.js";
 import { convolveOnCpu } from "./cpu.js";
 import { convolveByCudnn } from "./cudnn.js";
+import { convolveByPixels, weightGradientByPixels } from "./pixel-products.js";
 import type { ConvParams, Convolution } from "./sliding.js";
+import { convolveByWinograd, suitsWinograd, weightGradientByWinograd } from "./winograd.js";
 
 type Routine = (
   pass: ConvolutionPass,
@@ -32,6 +35,24 @@ const onMetal: Routine = (pass, [input, weight], shape, { conv, channelsLast }) 
   return result && viewInLayout(result, shape, channelsLast);
 };
 
+/** Without tensor cores, a library's repeatable convolutions are far slower than its products, and take more memory. */
+const byGpuProducts: Routine = (pass, [a, b], shape, { conv, isTraining }) => {
+  const isSuited = isTraining && a.dtype === "float32" && conv.groups === 1 && conv.kernel.length === 2;
+  if (!isSuited || styleOf(a.device) !== "cooperative") return undefined;
+  if (pass === "weightGradient") {
+    const isWinograd = suitsWinograd(a.shape[0], shape, conv, conv.output);
+    return (isWinograd ? weightGradientByWinograd : weightGradientByPixels)(a, b, conv, shape);
+  }
+  const isWinograd = suitsWinograd(a.shape[0], b.shape, conv, shape.slice(2));
+  return (isWinograd ? convolveByWinograd : convolveByPixels)(a, b, conv, shape, pass === "inputGradient");
+};
+
+const byBackend: Routine = (pass, operands, shape, params) => {
+  const backend = routineBackend(operands[0].device);
+  if (!backend || params.conv.kernel.length > (backend === "cuda" ? 3 : 2)) return undefined;
+  return { cpu: onCpu, cuda: convolveByCudnn, metal: onMetal }[backend](pass, operands, shape, params);
+};
+
 function asOneRow({ kernel, stride, dilation, input, output, padding, groups }: Convolution): Convolution {
   return {
     kernel: [1, ...kernel],
@@ -44,18 +65,15 @@ function asOneRow({ kernel, stride, dilation, input, output, padding, groups }: 
   };
 }
 
-/** For operands that are not empty. */
-export function byRoutine(pass: ConvolutionPass): Specialist<ConvParams> {
-  return (operands, params, [{ shape }]) => {
-    const [backend, rank] = [routineBackend(operands[0].device), params.conv.kernel.length];
-    if (!backend || rank > (backend === "cuda" ? 3 : 2)) return undefined;
-    const routine: Routine = { cpu: onCpu, cuda: convolveByCudnn, metal: onMetal }[backend];
-    if (rank > 1) {
+/** In order of preference, for operands that are not empty. One axis counts as an image of one row. */
+export function specialistsFor(pass: ConvolutionPass): Specialist<ConvParams>[] {
+  return [byGpuProducts, byBackend].map((routine) => (operands, params, [{ shape }]) => {
+    if (params.conv.kernel.length > 1) {
       const result = routine(pass, operands, shape, params);
       return result && [result];
     }
     const rows = operands.map((operand) => expandDims(operand, 2));
     const result = routine(pass, rows, shape.toSpliced(2, 0, 1), { ...params, conv: asOneRow(params.conv) });
     return result && [squeeze(result, [2])];
-  };
+  });
 }

@@ -79,6 +79,7 @@ const batchNormGradient = definePrimitive<BatchNorm>({
   name: "batch norm gradient",
   shape: ([{ dtype, shape }, x], { axis }) => [{ dtype, shape }, ...perChannel(x, axis, 2)],
   gradient: "fallback",
+  fuses: true,
   implementations: [fusedGradients, composedGradients],
 });
 
@@ -94,6 +95,7 @@ const batchNorm = definePrimitive<BatchNorm>({
   ],
   gradient: ([gradient], { inputs: [x, weight], outputs, params }) =>
     gradient ? batchNormGradient([gradient, x, weight, ...outputs.slice(1, 4)], params) : [],
+  fuses: true,
   implementations: [
     ([x, weight, bias, ...running], { axis, eps, momentum }, [{ dtype }, ...statistics]) => {
       const [shader, spread, wide] = [new Shader(x.device, "batch_norm"), along(x, axis), widen(x)];

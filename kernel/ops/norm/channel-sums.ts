@@ -1,12 +1,13 @@
 // Two sums for each channel, over all the other axes, in one pass with the chains that feed them inlined. Each job takes a
 // chunk in a fixed order. When there are several chunks, the same shader runs again to merge them.
 
-import { liesChannelsLast } from "../../graph/channels-last.js";
-import { fuseTogether } from "../../graph/shaders/fuse-together.js";
-import type { Fused } from "../../graph/shaders/fuse.js";
+import { liesChannelsLast } from "../../graph/memory-order.js";
+import { Fused } from "../../graph/shaders/fuse.js";
+import { packingFor } from "../../graph/shaders/packs.js";
 import type { Shader } from "../../graph/shaders/shader.js";
 import { combineTerms, lengthOf, locate, planWalk, type Walk } from "../../graph/shaders/walk.js";
 import { sizeOf } from "../../graph/shape.js";
+import { Trace } from "../../graph/trace.js";
 import { allocate, type Value } from "../../graph/value.js";
 
 /** MSL for a `Total`, which is a count and two floats, and for how totals are made and merged. */
@@ -42,9 +43,10 @@ export const MOMENTS: Summing = {
 
 const GROUP = 512;
 /** Enough threadgroups to fill a large GPU, and enough to be worth saving a second launch. */
-const MOST_GROUPS = 512;
+const MOST_GROUPS = 264;
 const ENOUGH_GROUPS = 128;
-const LOADS_IN_FLIGHT = 8;
+const LOADS_IN_FLIGHT = 4;
+const PACK = 4;
 /** A CPU thread keeps sums for a run of neighbouring elements, over so many rows. */
 const RUN = 512;
 const ROWS = 256;
@@ -73,66 +75,82 @@ function declareChunks({ shader, channels }: Job, chunks: number): number {
   return shader.scalars.length - 1;
 }
 
+/** Leaves in each team's first member the merged `own` totals, of which each thread has `count`. */
+const acrossTeams = (count: number): string => `
+  for (uint reach = ${GROUP / 2}; reach >= p.width; reach /= 2) {
+    if (lane >= reach && lane < 2 * reach) for (uint e = 0; e < ${count}; e++) totals[e * ${GROUP} + lane] = own[e];
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    if (lane < reach) for (uint e = 0; e < ${count}; e++) own[e] = merge(own[e], totals[e * ${GROUP} + lane + reach]);
+  }`;
+
+/** A group has `width` teams, side by side. Each takes a channel, or a pack of them if they lie side by side. */
 function sumCooperatively(job: Job): void {
   const { shader, fused, channels, others, isColumnwise, element, terms, deliver } = job;
-  const [count, length] = [lengthOf(channels), lengthOf(others)];
-  const widthFor = (most: number): number => Math.min(2 ** Math.ceil(Math.log2(count)), most);
-  const width = isColumnwise ? widthFor(64) : 1;
-  const [tiles, round] = [Math.ceil(count / width), (GROUP / width) * LOADS_IN_FLIGHT];
+  const size = lengthOf(channels) * lengthOf(others);
+  const packing = isColumnwise
+    ? packingFor(shader, size, PACK, channels, others)
+    : packingFor(shader, size, PACK, others, channels);
+  const [across, down] = isColumnwise ? [packing.width, 1] : [1, packing.width];
+  const [teams, length] = [lengthOf(channels) / across, lengthOf(others) / down];
+  const widthFor = (count: number, most: number): number => Math.min(2 ** Math.ceil(Math.log2(count)), most);
+  const width = isColumnwise ? widthFor(teams, 64 / across) : 1;
+  const [tiles, round] = [Math.ceil(teams / width), (GROUP / width) * LOADS_IN_FLIGHT];
   const rounds = Math.ceil(length / round);
-  const isOneChunk = tiles >= ENOUGH_GROUPS || rounds <= 4;
+  const isOneChunk = tiles >= ENOUGH_GROUPS || rounds <= 3;
   const chunk = round * (isOneChunk ? rounds : Math.ceil(rounds / Math.floor(MOST_GROUPS / tiles)));
   const chunks = Math.ceil(length / chunk);
-  const [outer, inner] = [locate(shader, channels, "c"), locate(shader, others, "r")];
-  const { declarations, loads, rest } = fused.inBatches(combineTerms(outer, inner), LOADS_IN_FLIGHT);
+  const [outer, inner] = [locate(shader, channels, "channel"), locate(shader, others, "r")];
+  const { declarations, loads, rest, stores } = fused.inBatches(combineTerms(outer, inner), LOADS_IN_FLIGHT, packing);
   const merging = declareChunks(job, chunks);
   shader.positions({ width, tiles, length, chunk });
-  const eachElement = `
+  const eachPack = `
     #pragma unroll
     for (uint k = 0; k < ${LOADS_IN_FLIGHT}; k++) {
-      uint r = min(start + k * members, end - 1);
+      uint r = min(start + k * members, end - 1) * ${down};
       ${inner.setup}`;
   const body = `
-    threadgroup Total totals[${GROUP}];
-    // A group takes p.width neighbouring channels, and its other threads are the members of their teams.
+    threadgroup Total totals[${across * GROUP}];
     uint members = ${GROUP} / p.width, member = lane / p.width, part = group / p.tiles;
-    uint c = (group - part * p.tiles) * p.width + lane - member * p.width;
-    Total total = Total{0, 0, 0};
-    if (c < p.channels && p.merging) {
+    uint team = (group - part * p.tiles) * p.width + lane - member * p.width, channel = team * ${across};
+    Total own[${packing.width}] = {};
+    if (p.merging) {
       #pragma unroll 4
       for (uint r = member; r < p.chunks; r += members) {
-        uint at = r * 3 * p.channels + c;
-        total = merge(total, ${PARTIAL});
+        uint at = r * 3 * p.channels + min(team, p.channels - 1);
+        own[0] = merge(own[0], ${PARTIAL});
       }
-    } else if (c < p.channels) {
+      ${acrossTeams(1)}
+    } else {
       uint begin = part * p.chunk, end = p.length - begin < p.chunk ? p.length : begin + p.chunk;
-      float count = 0, pivot = 0, first = 0, second = 0;
+      float count = 0, pivots[${packing.width}] = {}, firsts[${packing.width}] = {}, seconds[${packing.width}] = {};
       ${declarations}
-      for (uint start = begin + member; start < end; start += ${LOADS_IN_FLIGHT} * members) {
-        ${loads && `${eachElement}${loads}}`}
-        ${eachElement}${rest}
-          if (k == 0 && count == 0) pivot = ${element};
-          if (start + k * members < end) {
-            count += 1;
-            first += ${terms[0]};
-            second += ${terms[1]};
+      for (uint start = begin + member; start < end && channel < p.channels; start += ${LOADS_IN_FLIGHT} * members) {
+        ${loads && `${eachPack}${loads}}`}
+        ${eachPack}if (start + k * members < end) {
+            ${packing.each(`${rest}
+              float pivot = pivots[e] = k == 0 && count == 0 ? ${element} : pivots[e];
+              firsts[e] += ${terms[0]};
+              seconds[e] += ${terms[1]};`)}
+            ${stores}count += 1;
           }
         }
       }
-      total = total_of(count, pivot, first, second);
+      ${packing.each("own[e] = total_of(count, pivots[e], firsts[e], seconds[e]);")}
+      ${down > 1 ? `for (uint e = 1; e < ${down}; e++) own[0] = merge(own[0], own[e]);` : ""}
+      ${acrossTeams(across)}
     }
-    for (uint reach = ${GROUP / 2}; reach >= p.width; reach /= 2) {
-      if (lane >= reach && lane < 2 * reach) totals[lane] = total;
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      if (lane < reach) total = merge(total, totals[lane + reach]);
-    }
-    if (member == 0 && c < p.channels) {
-      ${deliver}
+    #pragma unroll
+    for (uint e = 0; e < ${across}; e++) {
+      uint c = p.merging ? team : channel + e;
+      if (member == 0 && c < p.channels && (e == 0 || !p.merging)) {
+        Total total = own[e];
+        ${deliver}
+      }
     }`;
   shader.runGroups(body, chunks * tiles, GROUP);
   if (chunks === 1) return;
-  const lastWidth = widthFor(chunks > 64 ? 4 : 32);
-  const lastTiles = Math.ceil(count / lastWidth);
+  const lastWidth = widthFor(lengthOf(channels), chunks > 64 ? 4 : 16);
+  const lastTiles = Math.ceil(lengthOf(channels) / lastWidth);
   [1, lastWidth, lastTiles].forEach((value, at) => shader.change(merging + at, value));
   shader.runGroups(body, lastTiles, GROUP);
 }
@@ -214,7 +232,8 @@ export function sumChannels<Results>(
 ): Results {
   const { shape } = operands[0];
   const isColumnwise = sizeOf(shape.slice(axis + 1)) === 1 || (axis === 1 && liesChannelsLast(operands.at(-1)!));
-  const { fused, variables } = fuseTogether(shader, operands);
+  const fused = new Fused(shader, new Trace(operands[0], operands.slice(1)), { storesShared: true });
+  const variables = operands.map(({ step }) => `v${step}`);
   const results = declare();
   shader.include(summing.helpers);
   const job: Job = {
@@ -235,5 +254,6 @@ export function sumChannels<Results>(
   };
   if (shader.serial) sumSerially(job);
   else sumCooperatively(job);
+  fused.settleShared();
   return results;
 }
