@@ -34,6 +34,7 @@ const ROUTINES = [
   ["attend-cache", { ELEMENT: "half", MASK: "half", MASKED: 1, APPENDS: 1 }],
   ["attention", { ELEMENT: "half", MASK: "uchar", MASKED: 1 }],
   ["conv", {}],
+  ["conv-channels-last", { ELEMENT: "half" }],
   ["matmul", { ELEMENT: "half", IS_BFLOAT: 0, MAX_TASK_ROWS: 768, MAX_TASK_COLUMNS: 256, BLOCK_WORDS: 512 }],
   ["project", { BITS: 4, ...QUANTIZED }],
   ["widen", { TASK: 1024 }],
@@ -164,6 +165,6 @@ describe("for macOS", function () {
     const routines = join(nativeSources, "routines");
     const hasEntry = (file) => /^void _mb_entry/m.test(readFileSync(join(routines, file), "utf8"));
     expect(ROUTINES.map(([name]) => `${name}.h`)).to.have.members(readdirSync(routines).filter(hasEntry));
-    for (const [name, defines] of ROUTINES) expectLoadable(routineRequests(compiler, name, defines)[0]()[1]);
+    for (const [name, defines] of ROUTINES) expectLoadable(routineRequests(compiler, name, defines)[0].build.finish());
   });
 });
