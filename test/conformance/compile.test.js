@@ -218,7 +218,7 @@ onEveryDevice((device) => {
             ),
           ).to.deep.equal([0, 3, 6, 9, 12]),
         ),
-      ).to.be.empty;
+      ).to.deep.equal([]);
       expect(f.runs).to.equal(2);
     });
 
