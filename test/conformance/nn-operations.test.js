@@ -149,6 +149,26 @@ onEveryDevice(() => {
       });
     });
 
+    it("copies nothing between a projection and its gradient", () => {
+      const mix = (x) => {
+        const heads = x.split(3, -1).map((part) => part.reshape([2, 9, 2, 8]).swapAxes(1, 2));
+        return nn
+          .attention(...heads, { causal: true })
+          .swapAxes(1, 2)
+          .reshape([2, 9, 16]);
+      };
+      const [x, into, outOf] = [
+        [2, 9, 16],
+        [16, 48],
+        [16, 16],
+      ].map((shape) => tensor.randn(shape, { seed: 1 }).evaluate());
+      const gradient = tensor.grad((weight) => mix(x.matmul(weight)).matmul(outOf).square().sum());
+      const names = tensor.profile(() => gradient(into)).timeline.map(({ name }) => name);
+      const between = names.slice(names.indexOf("attention"), names.lastIndexOf("matmul"));
+      expect(between.filter((name) => !/^attention|matmul|mul$/.test(name))).to.deep.equal([]);
+      expect(between).to.include("attentionBackward");
+    });
+
     it("names the shapes when they do not fit", () => {
       const [q, k] = [tensor.zeros([3, 5, 8]), tensor.zeros([2, 5, 8])];
       expect(() => nn.attention(q, k, k)).to.throw("queries [3, 5, 8], keys [2, 5, 8]");

@@ -1,7 +1,7 @@
 import { expect } from "chai";
 import { tensor } from "metalbook";
 import { onEveryDevice } from "../support/devices.js";
-import { expectClose } from "../support/tensors.js";
+import { expectClose, generator } from "../support/tensors.js";
 
 onEveryDevice((device) => {
   describe("gradients", () => {
@@ -32,6 +32,52 @@ onEveryDevice((device) => {
       expect(tensor.grad(tensor.grad(cube))(tensor(5)).item()).to.equal(30);
       const [[, note], slope] = tensor.valueAndGrad((x) => [cube(x), "note"])(tensor(5));
       expect([note, slope.item()]).to.deep.equal(["note", 75]);
+    });
+
+    it("add up over slices that touch, overlap, leave gaps or come in any order", () => {
+      const next = generator(5);
+      const below = (count) => Math.floor(next() * count);
+      const weights = tensor.arange(72).reshape([6, 12]).astype("float32").evaluate();
+      const bandsOf = (cuts) => cuts.slice(1).map((stop, at) => [cuts[at], stop]);
+      for (let round = 0; round < 12; round++) {
+        const bands = [
+          bandsOf([0, 2, 3, 6]),
+          bandsOf([1, 3, 5]).reverse(),
+          [
+            [0, 1],
+            [4, 6],
+            [1, 5],
+          ],
+        ][round % 3];
+        // Each piece's gradient is a view of the weights. Those of neighbours lie side by side, unless they are moved.
+        const pieces = [below(2), below(2)].flatMap((axis) =>
+          bands.map((band) => ({ specs: axis ? [[0, 6], band] : [band, [0, 6]], shift: round < 6 ? 0 : below(3) })),
+        );
+        const expected = Array(36).fill(0);
+        for (const {
+          specs: [rows, columns],
+          shift,
+        } of pieces) {
+          for (let r = rows[0]; r < rows[1]; r++)
+            for (let c = columns[0]; c < columns[1]; c++) expected[6 * r + c] += 12 * r + c + shift;
+        }
+        const weigh = ({ specs: [rows, columns], shift }) =>
+          tensor.customGrad(
+            (part) => part.sum(),
+            () => [
+              weights.slice(
+                rows,
+                columns.map((column) => column + shift),
+              ),
+            ],
+          );
+        const loss = (x) => pieces.map((piece) => weigh(piece)(x.slice(...piece.specs))).reduce((a, b) => a.add(b));
+        expect([
+          ...tensor
+            .grad(loss)(tensor.zeros([6, 6]))
+            .data(),
+        ]).to.deep.equal(expected);
+      }
     });
 
     it("survive the disposal of a tensor on the way", () => {

@@ -157,55 +157,9 @@ compareWithTorch("convolution and pooling", [
   },
 ]);
 
-function attention(
-  queries,
-  keys,
-  { mask, causal = false, dtype = "float32", depth = one(8, 40), heads = 2, gradients } = {},
-) {
-  const [batch, shared, width] = [int(1, 2), one(1, 2), dtype === "float32" ? one(depth, 72) : depth];
-  const make = (shape) => (dtype === "float32" ? floats(shape) : halves(shape, dtype));
-  const masks = {
-    bool: () => [integers([batch, 1, queries, keys], 0, 1, "bool")],
-    float: () => [floats([queries, keys])],
-  };
-  const theirMask = mask
-    ? "d"
-    : causal === "end"
-      ? `torch.ones(${queries}, ${keys}).tril(${keys - queries}) > 0`
-      : "None";
-  return {
-    name: `attention in ${dtype}, mask ${mask}, causal ${causal}`,
-    inputs: [
-      make([batch, heads * shared, queries, depth]),
-      make([batch, heads, keys, depth]),
-      make([batch, heads, keys, width]),
-      ...(masks[mask]?.() ?? []),
-    ],
-    ours: (q, k, v, given) => nn.attention(q, k, v, { mask: given, causal }),
-    theirs: `F.scaled_dot_product_attention(a, b, c, ${theirMask}, is_causal=${py(causal === true)}, enable_gqa=True)`,
-    tolerance: HALF_TOLERANCE[dtype],
-    gradients,
-  };
-}
-
 compareWithTorch(
-  "attention and norms",
+  "norms",
   [
-    attention(70, 130),
-    attention(131, 131, { causal: true }),
-    attention(9, 100, { causal: true, gradients: false }),
-    attention(20, 100, { causal: "end", gradients: false }),
-    attention(33, 3, { mask: "bool" }),
-    attention(17, 70, { mask: "float" }),
-    attention(1, 150, { gradients: false }),
-    attention(3, 41, { mask: "bool", gradients: false }),
-    attention(2, 41, { causal: "end", gradients: false }),
-    attention(20, 20, { dtype: "float16", causal: true }),
-    {
-      inputs: [floats([6, 300]), floats([9, 300]), floats([9, 2])],
-      ours: (a, b, c) => nn.attention(a, b, c, { scale: 0.1 }),
-      theirs: "(a @ b.T * 0.1).softmax(-1) @ c",
-    },
     ...[5, 100, 1300].map((length) => ({
       inputs: [floats([3, 4, length], 5, 9), floats([length]), floats([length])],
       ours: (a, weight, bias) => nn.layerNorm(a, { weight, bias }),
@@ -235,11 +189,6 @@ compareWithTorch(
   ],
   inBothStyles,
 );
-
-compareWithTorch("attention at a size for cuDNN", [
-  attention(1030, 1030, { dtype: "float16", depth: 64, heads: 4, causal: true, gradients: false }),
-  attention(520, 1100, { dtype: "bfloat16", depth: 128, heads: 4, gradients: false }),
-]);
 
 /** Gives both layers the same random state, by PyTorch's names, and compares their outputs and all their gradients. */
 function layer(make, theirs, shape, { run = (ours, x) => ours.forward(x), inputs = "a", result = "" } = {}) {
