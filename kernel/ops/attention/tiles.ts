@@ -85,7 +85,7 @@ export const multiplyRows = (left: Rows, right: Rows, fetch: string): string => 
     } else {
       ${fetch}
     }
-    #pragma unroll
+    #pragma unroll 4
     for (uint i = 0; i < 4; i++) {
       // All twelve are read before any is used up, so that their delays overlap.
       float4 lefts[8], rights[4];
@@ -129,7 +129,7 @@ export const mixRows = (sums: string, rows: Rows, fetch: string): string => `
       } else {
         ${fetch}
       }
-      #pragma unroll
+      #pragma unroll 8
       for (uint i = 0; i < 8; i++) {
         float4 a = staged[64 * i + x], b = staged[64 * i + 16 + x], c = staged[64 * i + 32 + x], d = staged[64 * i + 48 + x];
         #pragma unroll

@@ -8,7 +8,19 @@ import type { Sliding } from "../conv/sliding.js";
 const DATA_TYPES = { float32: 0, float16: 2, int32: 4, bfloat16: 9, bool: 11 };
 export type DataType = keyof typeof DATA_TYPES;
 
-const POINTWISE = { add: 0, mul: 1, div: 6, sub: 9, exp: 13, log: 15, greaterOrEqual: 303, index: 501, select: 601 };
+const POINTWISE = {
+  add: 0,
+  mul: 1,
+  div: 6,
+  sub: 9,
+  exp: 13,
+  log: 15,
+  greaterOrEqual: 303,
+  less: 304,
+  and: 400,
+  index: 501,
+  select: 601,
+};
 const REDUCTIONS = { sum: 0, max: 3 };
 const NOTES = { tensorCore: 0, downConvertsInputs: 1, reducedPrecisionReduction: 2, nondeterministic: 4 };
 const TYPE = {
@@ -127,9 +139,13 @@ export class CudnnGraph {
     return result;
   }
 
-  matmul(a: Node, b: Node, result: Node): Node {
+  /** `lengths` gives, for each of the batch, how many rows, columns or terms are real, where not all are. */
+  matmul(a: Node, b: Node, result: Node, lengths: readonly (Node | undefined)[] = []): Node {
     const settings = this.#describe(KIND.matmul, [[1500, TYPE.dataType, DATA_TYPES.float32]]);
-    this.#operate(KIND.matmulOperation, links(1520, a.index, b.index, result.index, settings));
+    this.#operate(KIND.matmulOperation, [
+      ...links(1520, a.index, b.index, result.index, settings),
+      ...lengths.flatMap((node, at) => (node ? links(1525 + at, node.index) : [])),
+    ]);
     return result;
   }
 
