@@ -18,13 +18,14 @@ const [PLAIN, RELU, BIAS, SUMS_OF_SECOND] = [1, 2, 4, 512];
 
 /** Whether our shader is sooner done, counting the launches that it saves. It has no tensor cores. */
 function suitsShader(product: Product): boolean {
-  const { precision, rows, depth, columns } = product;
-  const multiplications = multiplicationsOf(product);
-  if (multiplications < LEAST) return true;
+  const { precision, batch, transposesLeft, rows, depth, columns } = product;
+  if (multiplicationsOf(product) < LEAST) return true;
   if (isVectorProduct(product)) return false;
+  // It does the work of whole tiles.
+  const work = sizeOf(batch) * sizeOf([rows, depth, columns].map((length) => Math.ceil(length / 16) * 16));
   // A classifier's last layer waits on memory, and its rows are too short for cuBLAS's fast kernels.
-  if (Math.min(rows, depth, columns) < 16) return multiplications <= 2 ** 27 && depth <= 4096;
-  return multiplications <= (precision === "float32" ? 2 ** 26 : 2 ** 25) && depth <= 1024;
+  if (Math.min(transposesLeft ? rows : depth, columns) < 16) return work <= 2 ** 27 && depth <= 4096;
+  return work <= (precision === "float32" ? 2 ** 26 : 2 ** 25) && depth <= 1024;
 }
 
 /** cuBLASLt has epilogues only for single matrices of ordinary sizes. */
