@@ -43,14 +43,14 @@ _MB_INLINE float masked(float score, T mask) {
 
 void attend(const Problem& p, const ELEMENT* q, Rows k, Rows v, long visible, const MASK* mask, ELEMENT* out) {
   float query[maxHeadLength], sums[maxHeadLength] = {}, greatest = hidden, total = 0;
-  for (long i = 0; i < p.depth; i += width) vectorAt(query + i) = widen(q + i) * p.scale;
+  for (long i = 0; i < p.depth; i += width) vectorAt(query + i) = load(q + i) * p.scale;
   for (long first = 0; first < visible; first += blockKeys) {
     const long count = lesser(blockKeys, visible - first);
     float scores[blockKeys], best = greatest;
     for (long j = 0; j < count; j++) {
       Vector products = {};
       __builtin_prefetch(v[first + j]);
-      for (long i = 0; i < p.depth; i += width) products += vectorAt(query + i) * widen(k[first + j] + i);
+      for (long i = 0; i < p.depth; i += width) products += vectorAt(query + i) * load(k[first + j] + i);
       scores[j] = MASKED ? masked(sumOf(products), mask[(first + j) * p.mask.columnStep]) : sumOf(products);
       best = best > scores[j] ? best : scores[j];
     }
@@ -63,7 +63,7 @@ void attend(const Problem& p, const ELEMENT* q, Rows k, Rows v, long visible, co
     for (long j = 0; j < count; j++) total += scores[j];
     for (long i = 0; i < p.valueWidth; i += width) {
       Vector mixed = vectorAt(sums + i) * fade;
-      for (long j = 0; j < count; j++) mixed += scores[j] * widen(v[first + j] + i);
+      for (long j = 0; j < count; j++) mixed += scores[j] * load(v[first + j] + i);
       vectorAt(sums + i) = mixed;
     }
   }

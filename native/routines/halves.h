@@ -1,18 +1,9 @@
-// Loads that widen halves by the processor's own instruction, for loops that read each element only once.
+// For loops that read each element only once: widening one half by the processor's own instruction, and totals.
 #pragma once
 
 #include "vectors.h"
 
-#if defined(__F16C__)
-#include <immintrin.h>
-#endif
-
 namespace {
-
-template <class T>
-_MB_INLINE Vector widen(const T* from) {
-  return load(from);
-}
 
 template <class T>
 _MB_INLINE float widenOne(T element) {
@@ -20,15 +11,11 @@ _MB_INLINE float widenOne(T element) {
 }
 
 #if defined(__F16C__)
-_MB_INLINE Vector widen(const half* from) {
-#if defined(__AVX512F__)
-  return _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
-#else
-  return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
-#endif
+_MB_INLINE float widenOne(half element) {
+  float wide;
+  asm("vcvtph2ps %1, %0" : "=x"(wide) : "x"(__builtin_bit_cast(float, unsigned(element.bits))));
+  return wide;
 }
-
-_MB_INLINE float widenOne(half element) { return _cvtsh_ss(element.bits); }
 #elif defined(__aarch64__)
 _MB_INLINE float widenOne(half element) { return __builtin_bit_cast(__fp16, element.bits); }
 #endif

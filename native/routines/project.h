@@ -3,6 +3,10 @@
 // kernel/ops/matmul/few-rows.ts plans the tasks.
 #include "halves.h"
 
+#if BITS != 0 && defined(__AVX512F__)
+#include <immintrin.h>
+#endif
+
 namespace {
 
 struct Problem {
@@ -24,7 +28,7 @@ void multiply(const Problem& p, Weights weights, const long (&outputs)[together]
     UNROLLED for (int i = 0; i < together; i++) {
       const WEIGHT* from = weights + outputs[i] * p.depth + k;
       __builtin_prefetch(from + together * p.depth);
-      sums[i] += widen(from) * some;
+      sums[i] += load(from) * some;
     }
   }
   for (int i = 0; i < together; i++) {

@@ -7,6 +7,6 @@ void _mb_entry(const char* arguments, char*, unsigned long first, unsigned long 
   float* to = reinterpret_cast<float*>(buffers[1].address);
   const long stop = lesser(end * TASK, count);
   long i = first * TASK;
-  for (; i + width <= stop; i += width) vectorAt(to + i) = widen(from + i);
+  for (; i + width <= stop; i += width) vectorAt(to + i) = load(from + i);
   for (; i < stop; i++) to[i] = widenOne(from[i]);
 }

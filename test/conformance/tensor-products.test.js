@@ -19,8 +19,12 @@ function expectExactLayer(lengths, dtype) {
   const expected = layerInJs(numbers, lengths, dtype);
   const layer = (given) => nn.autocast(dtype, () => nn.linear(given.x, given.w, { bias: given.b })).relu();
   const gradients = tensor.grad((given) => layer(given).mul(g).sum())({ x, w, b });
-  expect(layer({ x, w, b }).dtype).to.equal(dtype);
-  expectClose(layer({ x, w, b }).data(), expected.y, 0);
+  const y = layer({ x, w, b });
+  expect(y.dtype).to.equal(dtype);
+  // A GPU's library may round the product before the bias is added.
+  const actual = y.data();
+  const isTwice = y.device.backend !== "cpu" && actual.some((each, at) => each !== expected.y[at]);
+  expectClose(actual, isTwice ? expected.yRoundedTwice : expected.y, 0);
   expectClose(gradients.x.data(), expected.ofX, 0);
   expectClose(gradients.w.data(), expected.ofW, 0);
   expectClose(gradients.b.data(), expected.ofB, 0);

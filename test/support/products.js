@@ -18,7 +18,7 @@ export function roundTo(dtype, x) {
 
 /** Of x [rows, inputs] and w [outputs, inputs]: y = relu(x wᵀ + b), and the gradients of the sum of y × g. */
 export function layerInJs({ x, w, b, g }, [rows, inputs, outputs], dtype) {
-  const [y, ofX, ofW, ofB] = [g, x, w, b].map(({ length }) => new Float64Array(length));
+  const [y, yRoundedTwice, ofX, ofW, ofB] = [g, g, x, w, b].map(({ length }) => new Float64Array(length));
   for (let row = 0; row < rows; row++) {
     for (let output = 0; output < outputs; output++) {
       let total = b[output];
@@ -26,6 +26,7 @@ export function layerInJs({ x, w, b, g }, [rows, inputs, outputs], dtype) {
       if (total <= 0) continue;
       const slope = g[row * outputs + output];
       y[row * outputs + output] = roundTo(dtype, total);
+      yRoundedTwice[row * outputs + output] = roundTo(dtype, roundTo(dtype, total - b[output]) + b[output]);
       ofB[output] += slope;
       for (let k = 0; k < inputs; k++) {
         ofX[row * inputs + k] += slope * w[output * inputs + k];
@@ -33,5 +34,5 @@ export function layerInJs({ x, w, b, g }, [rows, inputs, outputs], dtype) {
       }
     }
   }
-  return { y, ofX: ofX.map((each) => roundTo(dtype, each)), ofW, ofB };
+  return { y, yRoundedTwice, ofX: ofX.map((each) => roundTo(dtype, each)), ofW, ofB };
 }

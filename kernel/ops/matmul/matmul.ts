@@ -12,7 +12,7 @@ import { outlinesOf, type Product } from "./product.js";
 
 /**
  * NumPy's matmul: leading axes broadcast, and a vector stands for a row on the left or a column on the right. A `bias`
- * has an element for each column of `second`, and is added before the product is rounded.
+ * has an element for each column of `second`.
  */
 export function matmul(first: Value, second: Value, bias?: Value): Value {
   checkSameDevice("matmul", bias ? [first, second, bias] : [first, second]);

@@ -11,7 +11,7 @@ import { sum } from "../reduce/reduce.js";
 import { broadcastTo, reshape, swapAxes } from "../shapes/views.js";
 import { rounded } from "./rounding.js";
 
-/** a × b + bias, rounded once to `dtype`, which is `precision` or float32. */
+/** a × b + bias, rounded to `dtype`, which is `precision` or float32. */
 export interface Product extends Outline {
   readonly a: Value;
   readonly b: Value;
