@@ -21,6 +21,8 @@ export interface Readers {
   readonly users: Set<Value>;
   /** The narrowest dtype that serves them all. */
   dtype: DType | undefined;
+  /** A half that some of them convert it to. */
+  half?: DType;
 }
 
 /** For each node. A node's `step` is its place in `nodes`. */
@@ -50,7 +52,7 @@ export function findReaders(nodes: readonly Value[], roots: ReadonlySet<Value>):
         dtype = operation.readsAs?.(at, params) ?? dtype;
       } else if (form.kind === "computed") {
         readers.needsMemory ||= input === form.table;
-        if (form.code === CONVERT && isHalf(node.dtype)) dtype = node.dtype;
+        if (form.code === CONVERT && isHalf(node.dtype)) dtype = readers.half = node.dtype;
       } else {
         const isStretched = node.size > input.size && input.size > 1;
         readers.needsMemory ||= isStretched || (own.needsMemory && !isShader);

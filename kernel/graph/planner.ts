@@ -80,7 +80,8 @@ class StandIns {
       }
       case "computed": {
         const [first] = form.operands;
-        if (form.code === CONVERT && this.#of(first).dtype === dtype) return this.#of(first);
+        const converted = form.code === CONVERT && this.#versionsOf(first).find((each) => each.dtype === dtype);
+        if (converted) return converted;
         const table = form.table && stored(this.#of(form.table));
         const operands = form.operands.map(this.#of);
         const value = computedValue(form.name, form.code, dtype, shape, operands, form.operandDType, table);
@@ -91,6 +92,12 @@ class StandIns {
       case "applied":
         return this.#resultsOf(form.call)[form.index];
     }
+  }
+
+  /** A node's stand-in, and any copy in another dtype that its primitive made. */
+  #versionsOf(node: Value): Value[] {
+    const call = node.form.kind === "applied" && node.form.index === 0 ? node.form.call : undefined;
+    return [this.#of(node), ...((call && this.#results.get(call)?.slice(call.outlines.length)) ?? [])];
   }
 
   #view({ device, shape }: Value, view: View, node: Value): Value {
@@ -107,7 +114,8 @@ class StandIns {
   #outlinesOf({ operation, outlines, outputs: [first] }: Call): Call["outlines"] {
     const readers = this.readers[first.step] as Readers | undefined;
     if (!operation.narrows || first.dtype !== "float32" || readers?.node !== first) return outlines;
-    return outlines.with(0, { dtype: readers.dtype ?? first.dtype, shape: first.shape });
+    const { dtype = first.dtype, half } = readers;
+    return outlines.with(0, { dtype, shape: first.shape, alsoAs: dtype === first.dtype ? half : undefined });
   }
 
   #window({ device, dtype, shape }: Value, { base, strides }: View): Value {

@@ -13,6 +13,8 @@ import { Call, openGraph, Value } from "./value.js";
 export interface Outline {
   readonly dtype: DType;
   readonly shape: Shape;
+  /** See `narrows`. */
+  readonly alsoAs?: DType;
 }
 
 /**
@@ -60,7 +62,10 @@ export interface Definition<Params> {
   readonly gradient: GradientRule<Params> | "none" | "fallback";
   /** Its shaders inline the elementwise work that feeds them, so a plan need not store its inputs. */
   readonly fuses?: boolean;
-  /** A plan may ask for its first output as a half, in `outputs`, if that is only read as one. */
+  /**
+   * A plan may ask for its first output as a half, in `outputs`, if that is only read as one. If only some readers
+   * convert it, the outline has `alsoAs`, and an implementation may add that copy as one more result.
+   */
   readonly narrows?: boolean;
   /** The dtype that it rounds an input to before any use. A plan may then give it the input in that dtype. */
   readsAs?(input: number, params: Params): DType | undefined;

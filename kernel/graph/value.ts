@@ -74,7 +74,7 @@ export class Call {
     },
     readonly inputs: readonly Value[],
     readonly params: unknown,
-    readonly outlines: readonly Pick<Value, "dtype" | "shape">[],
+    readonly outlines: readonly (Pick<Value, "dtype" | "shape"> & { readonly alsoAs?: DType })[],
   ) {
     this.pending = outlines.length;
     for (const input of inputs) input.retain();

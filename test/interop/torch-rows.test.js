@@ -103,6 +103,8 @@ const views = [
     theirs: "a[:, 8:] * b + a[:, 3:259]",
     tolerance: HALF,
   },
+  { inputs: [floats([3, 208, 256])], ours: (a) => a.swapAxes(1, 2).exp(), theirs: "a.swapaxes(1, 2).exp()" },
+  { inputs: [halves([272, 512], "bfloat16")], ours: (a) => a.transpose().neg(), theirs: "-a.T", tolerance: HALF },
   { inputs: [floats([300, 512])], ours: (a) => a.transpose().exp().flip(0), theirs: "a.T.exp().flip(0)" },
 ];
 

@@ -14,7 +14,7 @@ import { FEWEST_TO_PACK, packingFor, WIDEST_PACK } from "./packs.js";
 import type { Program } from "./program.js";
 import { COOPERATIVE_GROUP, SERIAL_BATCH, Shader, type Work } from "./shader.js";
 import { styleOf } from "./style.js";
-import { combineTerms, locate, locateRuns, planWalk } from "./walk.js";
+import { combineTerms, inTiles, locate, locateRuns, planWalk } from "./walk.js";
 import type { ScalarArgument } from "../live-scalar.js";
 
 /** Where the elements go in a buffer. */
@@ -61,10 +61,13 @@ function build(trace: Trace, buffer: Buffer, window: Window | undefined): [Shade
 
   // The widest array moves 16 bytes at a time, so that neighbouring threads leave no gaps in any.
   const isNarrow = Math.max(fused.widestBytes, bytes) <= 2 && walk.at(-1)!.length % WIDEST_PACK === 0;
-  const packing = packingFor(shader, size, isNarrow ? WIDEST_PACK : 4, walk);
+  const width = isNarrow ? WIDEST_PACK : 4;
+  // A SIMD group then reads and writes whole 32-byte sectors of a transposition.
+  const tiled = size < FEWEST_TO_PACK ? walk : inTiles(walk, 2 * width, 16);
+  const packing = packingFor(shader, size, width, tiled);
   const [packs, count] = [size / packing.width, PER_THREAD[packing.width]];
   shader.position("count", packs);
-  const located = locate(shader, walk, "i");
+  const located = locate(shader, tiled, "i");
   const position = combineTerms(located);
   const { declarations, loads, rest, stores } = fused.inBatches(position, count, packing);
   const eachPack = `

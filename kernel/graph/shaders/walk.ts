@@ -72,6 +72,22 @@ export function combineTerms(...located: Located[]): (array: number) => string {
   return (array) => located.map(({ terms }) => terms[array] ?? "").join("");
 }
 
+/** If an array lies across the walk, a walk that covers tiles of this size one after another, where those fit. */
+export function inTiles(walk: Walk, rows: number, columns: number): Walk {
+  const [outer, last] = [walk.slice(0, -1), walk[walk.length - 1]];
+  const across = outer.find(({ strides }) => strides.some((stride, at) => stride === 1 && last.strides[at] > 1));
+  if (!across || across.length % rows !== 0 || last.length % columns !== 0) return walk;
+  const coarse = ({ length, strides }: WalkAxis, step: number): WalkAxis => ({
+    length: length / step,
+    strides: strides.map((stride) => stride * step),
+  });
+  const tile = [
+    { ...across, length: rows },
+    { ...last, length: columns },
+  ];
+  return [...outer.filter((axis) => axis !== across), coarse(across, rows), coarse(last, columns), ...tile];
+}
+
 /** Across a transposed array, threads take short runs of one row after another, which share their cache lines. */
 const TRANSPOSED_RUN = 64;
 

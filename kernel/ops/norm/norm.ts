@@ -92,8 +92,9 @@ const normGradient = definePrimitive<Norm & { readonly sums: readonly Operand[] 
   ],
   gradient: "fallback",
   fuses: true,
+  narrows: true,
   implementations: [
-    (inputs, params, [{ dtype }]) => {
+    (inputs, params, [{ dtype, alsoAs }]) => {
       const [operands, { centered, sums }] = [named(inputs, params), params];
       if (sums.length > 0 && !canSumColumns(operands.x)) return undefined;
       const [normal, weighed] = [normalOf(centered), operands.weight ? "(gradient * weight)" : "gradient"];
@@ -106,8 +107,8 @@ const normGradient = definePrimitive<Norm & { readonly sums: readonly Operand[] 
         output: `(${across}) * scale${operands.earlier ? " + earlier" : ""}`,
         columnSums: sums.map((name) => (name === "weight" ? `gradient * ${normal}` : "gradient")),
       };
-      const { output, columnSums } = foldRows(operands, program, dtype);
-      return [output!, ...columnSums];
+      const { output, columnSums, copies } = foldRows(operands, program, dtype, alsoAs);
+      return [output!, ...columnSums, ...copies];
     },
     // The statistics are found again, so that a second derivative sees how they depend on the input.
     (inputs, params, [{ dtype }]) => {

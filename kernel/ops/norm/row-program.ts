@@ -43,7 +43,8 @@ export interface RowWork {
   readonly inputs: readonly { readonly name: string; readonly element: string }[];
   /** Whether `x` takes more than a load. */
   readonly isComputed: boolean;
-  readonly out: Access | undefined;
+  /** Where the output goes, if there is one. A CPU writes no copy of it. */
+  readonly targets: readonly Access[];
   /** Whether the output is float32. */
   readonly isOutWide: boolean;
 }

@@ -24,7 +24,7 @@ const unrolled = (count: number, statements: string): string =>
   `#pragma unroll\nfor (uint k = 0; k < ${count}; k++) {\n${statements}\n}\n`;
 
 /** Gives the partial sums of the columns. */
-export function foldCooperatively({ shader, fused, program, shape, inputs, out }: RowWork): Value[] {
+export function foldCooperatively({ shader, fused, program, shape, inputs, targets }: RowWork): Value[] {
   const { passes, output, columnSums = [] } = program;
   const [length, rows] = [shape.at(-1)!, sizeOf(shape.slice(0, -1))];
   const rowWalk = planWalk(shape, shape.slice(0, -1).keys(), fused.strides);
@@ -87,8 +87,8 @@ export function foldCooperatively({ shader, fused, program, shape, inputs, out }
       )}`;
   };
   const hold = linesOf(inputs, ({ name, element }) => `held_${name}${slot} = ${element};`);
-  const write = out ? `${packing.element("written")} = ${out.type}(${output});` : "";
-  const store = out ? storing(packing.store("written", out, position(out.array))) : "";
+  const write = linesOf(targets, ({ pointer, type }) => `${packing.element(`to_${pointer}`)} = ${type}(${output});`);
+  const store = storing(linesOf(targets, (to) => packing.store(`to_${to.pointer}`, to, position(to.array))));
   const addToSums = linesOf(columnSums, (term, at) => `if (wanted == row) sums${at}${slot} += ${term};`);
   const oneRow = `
     uint wanted = (group * p.turns + turn) * p.together + lane / p.lanes, row = min(wanted, p.rows - 1);
@@ -101,9 +101,9 @@ export function foldCooperatively({ shader, fused, program, shape, inputs, out }
     if (member == 0 && wanted == row) {
       ${savesOf(program)}
     }
-    ${out ? `${packing.typeOf(out.type)} written;` : ""}
-    ${out || addToSums ? eachHeld(`${write}\n${addToSums}`, store) : ""}
-    ${out ? eachOther(passes.length, write, store) : ""}`;
+    ${linesOf(targets, ({ pointer, type }) => `${packing.typeOf(type)} to_${pointer};`)}
+    ${write || addToSums ? eachHeld(`${write}\n${addToSums}`, store) : ""}
+    ${write ? eachOther(passes.length, write, store) : ""}`;
   const body = `
     threadgroup float totals[${2 * passes.length}][32];
     uint member = lane & (p.lanes - 1);

@@ -14,7 +14,8 @@ const BLOCK = 8192;
 const FEWEST_TURNS = 16;
 
 /** Gives the partial sums of the columns. */
-export function foldSerially({ shader, fused, program, shape, inputs, isComputed, out, isOutWide }: RowWork): Value[] {
+export function foldSerially(work: RowWork): Value[] {
+  const { shader, fused, program, shape, inputs, isComputed, targets, isOutWide } = work;
   const { passes, output, columnSums = [] } = program;
   const [length, rows] = [shape.at(-1)!, sizeOf(shape.slice(0, -1))];
   const turns = columnSums.length > 0 ? Math.max(Math.ceil(SERIAL_BATCH / 2 / length), FEWEST_TURNS) : 1;
@@ -75,7 +76,7 @@ export function foldSerially({ shader, fused, program, shape, inputs, isComputed
       ${linesOf(passes, pass)}
       ${savesOf(program)}
       ${linesOf(columnSums, (term, at) => eachColumn(`${partial(at)} += ${term};`))}
-      ${out ? eachColumn(`out[row * p.length + i] = ${out.type}(${output});`) : ""}
+      ${linesOf(targets, ({ pointer, type }) => eachColumn(`${pointer}[row * p.length + i] = ${type}(${output});`))}
     }`;
   shader.runThreads(body, jobs, 4 * length * turns);
   return partials;

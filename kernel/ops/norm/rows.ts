@@ -7,10 +7,11 @@ import { stored } from "../../graph/evaluate.js";
 import { Trace } from "../../graph/trace.js";
 import { constant, type Value } from "../../graph/value.js";
 import { Fused } from "../../graph/shaders/fuse.js";
+import type { Access } from "../../graph/shaders/packs.js";
 import { Shader } from "../../graph/shaders/shader.js";
 import { styleOf } from "../../graph/shaders/style.js";
 import { contiguousStrides } from "../../graph/shape.js";
-import { sum } from "../reduce/reduce.js";
+import { sumPartials } from "./partial-sums.js";
 import { foldCooperatively, LONGEST_SUMMED } from "./rows-cooperative.js";
 import type { RowProgram } from "./row-program.js";
 import { foldSerially } from "./rows-serial.js";
@@ -18,6 +19,8 @@ import { foldSerially } from "./rows-serial.js";
 export interface RowResults {
   /** Present if the program has an output. */
   readonly output: Value | undefined;
+  /** The output again, if that was asked for and pays. */
+  readonly copies: readonly Value[];
   /** In float32, with a last axis of length 1. */
   readonly saved: readonly Value[];
   /** In float32, with one element for each column. */
@@ -39,14 +42,15 @@ export function canSumColumns({ device, shape }: Value): boolean {
   return styleOf(device) === "serial" || shape.at(-1)! <= LONGEST_SUMMED;
 }
 
-/** The other inputs broadcast to `x`. The output has `dtype`. */
-export function foldRows({ x, ...others }: RowInputs, program: RowProgram, dtype: DType): RowResults {
+/** The other inputs broadcast to `x`. The output has `dtype`, and its copy `alsoAs`. */
+export function foldRows({ x, ...others }: RowInputs, program: RowProgram, dtype: DType, alsoAs?: DType): RowResults {
   const { device, shape } = x;
   const { output, saved = [], columnSums = [], scalars = {} } = program;
   const savedShape = shape.with(-1, 1);
   if (x.size === 0) {
     return {
       output: output ? constant(device, dtype, shape, 0) : undefined,
+      copies: [],
       saved: saved.map(() => constant(device, "float32", savedShape, 0)),
       columnSums: columnSums.map(() => constant(device, "float32", shape.slice(-1), 0)),
     };
@@ -67,11 +71,13 @@ export function foldRows({ x, ...others }: RowInputs, program: RowProgram, dtype
   const fused = new Fused(shader, new Trace(x, values.slice(1)), { storesShared: true });
   const results = {
     output: output ? shader.result("out", dtype, shape) : undefined,
+    copies: alsoAs && !shader.serial ? [shader.result("copy", alsoAs, shape)] : [],
     saved: saved.map((_, at) => shader.result(`saved${at}`, "float32", savedShape)),
   };
   for (const [name, scalar] of Object.entries(scalars)) shader.scalar(name, "float", scalar);
   shader.position("length", shape.at(-1)!);
   shader.include(COMBINERS);
+  const targetOf = (name: string, own: DType): Access => fused.addTarget(name, own, contiguousStrides(shape));
   const partials = (shader.serial ? foldSerially : foldCooperatively)({
     shader,
     fused,
@@ -79,11 +85,11 @@ export function foldRows({ x, ...others }: RowInputs, program: RowProgram, dtype
     shape,
     inputs: inputs.map(([name, value]) => ({ name, element: `float(v${value.step})` })),
     isComputed: x.form.kind === "computed",
-    out: output ? fused.addTarget("out", dtype, contiguousStrides(shape)) : undefined,
+    targets: output ? [targetOf("out", dtype), ...results.copies.map((copy) => targetOf("copy", copy.dtype))] : [],
     isOutWide,
   });
   fused.settleShared();
-  return { ...results, columnSums: partials.map((partial) => sum(partial, { axes: [0] })) };
+  return { ...results, columnSums: sumPartials(partials) };
 }
 
 /** For a program of one input, and no other result than its output. */
