@@ -86,6 +86,7 @@ export class Tensor implements Bindable {
   readonly #lengths: Shape;
   #frozen: Shape | undefined;
   #held: Value | undefined;
+  #notes: unknown[] | undefined;
 
   static {
     onMissingProperty(this, HABITS);
@@ -112,6 +113,17 @@ export class Tensor implements Bindable {
     const previous = target.#held;
     target.#held = source.#value.retain();
     previous?.release();
+  }
+
+  /** @internal For `TensorMap`. */
+  static notesOf(tensor: Tensor): unknown[] | undefined {
+    return tensor.#notes;
+  }
+
+  /** @internal */
+  static startNotes(tensor: Tensor, length: number): unknown[] {
+    // oxlint-disable-next-line unicorn/no-new-array
+    return (tensor.#notes = new Array(length));
   }
 
   /** @internal Wraps the value that `build` gives, and frees the others that it made on the way. */

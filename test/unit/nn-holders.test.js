@@ -107,6 +107,38 @@ describe("what a layer holds", () => {
     expect(model.state()).to.have.keys("weight");
   });
 
+  it("is followed through every change between two steps", () => {
+    const model = Object.assign(scalar(1), { list: [], map: new Map(), buffers: [], spare: 0 });
+    const changes = [
+      [() => (model.extra = tensor([1])), "weight extra"],
+      [() => (model.extra = tensor([1n])), "weight"],
+      [() => (model.spare = scalar(1)), "weight spare.weight"],
+      [() => (model.spare.bias = tensor([1])), "weight spare.weight spare.bias"],
+      [() => model.buffers.push("spare"), "weight"],
+      [() => (model.buffers[0] = "weight"), "spare.weight spare.bias"],
+      [() => delete model.spare, ""],
+      [() => model.list.push({ w: tensor([1]) }), "list.0.w"],
+      [() => (model.list[0] = { v: tensor([1]) }), "list.0.v"],
+      [() => model.map.set("k", tensor([1])), "list.0.v map.k"],
+    ];
+    for (const [change, names] of changes) {
+      model.parameters();
+      change();
+      expect(Object.keys(model.parameters()).join(" ")).to.equal(names);
+    }
+  });
+
+  it("is trained under the names that a subclass's parameters() gives", () => {
+    class Renamed extends nn.Linear {
+      parameters() {
+        return { gain: this.weight };
+      }
+    }
+    const model = new Renamed(1, 1).update({ weight: tensor([[2]]), bias: tensor([3]) });
+    expect(tensor.grad(lossOf)(model)).to.have.keys("gain");
+    expect(lossOf(step(model)).item()).to.equal(1.5 + 3);
+  });
+
   it("may not have one name for two tensors", () => {
     const model = Object.assign(scalar(1), { "a.b": tensor(1), a: { b: tensor(2) } });
     expect(() => model.state()).to.throw("two tensors have the name 'a.b'");

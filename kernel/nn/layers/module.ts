@@ -8,17 +8,24 @@ import { unrepeatable } from "../../graph/tracing.js";
 import { guardFrozen, isFrozen, setFrozen } from "../../tensor/parameters/frozen.js";
 import { noteListing } from "../../tensor/parameters/listings.js";
 import { CHECK_COMPLETE, FIELDS, fieldsAround, homesOf, PARAMETERS } from "../../tensor/parameters/owners.js";
-import { replacing, searchNewLayers, Trainable, write, type Field } from "../../tensor/parameters/owners.js";
+import {
+  replacing,
+  searchNewLayers,
+  Trainable,
+  write,
+  type Field,
+  type Named,
+} from "../../tensor/parameters/owners.js";
 import { checkWritable } from "../../tensor/parameters/slot.js";
 import { alias } from "../../tensor/parameters/stand-ins.js";
 import { formatShape, sameShape } from "../../graph/shape.js";
 import { Tensor, type DeviceLike } from "../../tensor/tensor.js";
-import { isRecord } from "../../tensor/tree.js";
+import { addEntry, isRecord, leavesOf } from "../../tensor/tree.js";
 import { adviseOn, LAYER_ADVICE, plainName } from "../habits.js";
 import { HOLD_IT, straysOf, Watched, watchForward } from "./calls.js";
 import { matching, type Pattern } from "./patterns.js";
 import { skipPrivateFields } from "./private-fields.js";
-import { forgetSearches, hasRun, search } from "./search.js";
+import { forgetSearches, hasRun, search, type Contents } from "./search.js";
 import { listener } from "../../tensor/compile/listener.js";
 
 export const ALL_FIELDS: unique symbol = Symbol("allFields");
@@ -26,12 +33,12 @@ export const ALL_FIELDS: unique symbol = Symbol("allFields");
 const aliasOf = (tensor: Tensor): Tensor => Tensor.build(() => alias(Tensor.valueFor("update", tensor)));
 
 function recordOf(operation: string, fields: readonly Field[]): Record<string, Tensor> {
-  const tensors = new Map<string, Tensor>();
+  const record: Record<string, Tensor> = {};
   for (const { name, tensor } of fields) {
-    if (tensors.has(name)) throw new TypeError(`${operation}: two tensors have the name ${quote(name)}.`);
-    tensors.set(name, tensor);
+    if (Object.hasOwn(record, name)) throw new TypeError(`${operation}: two tensors have the name ${quote(name)}.`);
+    addEntry(record, name, tensor);
   }
-  return Object.fromEntries(tensors);
+  return record;
 }
 
 /** The first field of each. */
@@ -44,6 +51,16 @@ function parametersAmong(fields: readonly Field[]): Field[] {
 function trainedAmong(fields: readonly Field[]): Field[] {
   const frozen = new Set(fields.filter(isFrozen).map(({ tensor }) => tensor));
   return parametersAmong(frozen.size > 0 ? fields.filter(({ tensor }) => !frozen.has(tensor)) : fields);
+}
+
+const watchedContents = new WeakSet<Contents>();
+
+/** Searches a layer, and watches any `forward` that is in a field. */
+function watched(root: Module): Contents {
+  const contents = search(root);
+  if (!watchedContents.has(contents)) for (const layer of contents.layers) watchForward(layer);
+  watchedContents.add(contents);
+  return contents;
 }
 
 function checkRecord(operation: string, tensors: unknown): void {
@@ -177,12 +194,13 @@ export abstract class Module extends Watched {
   }
 
   override toString(): string {
-    const [parameters, trained] = [Object.entries(this[PARAMETERS](true)), new Set(Object.values(this.parameters()))];
-    const countOf = (list: typeof parameters): string => formatCount(list.reduce((sum, [, { size }]) => sum + size, 0));
-    const frozen = parameters.filter(([, tensor]) => !trained.has(tensor));
-    const width = Math.max(0, ...parameters.map(([name]) => name.length));
+    const [parameters, trained] = [this[PARAMETERS](true), new Set(Object.values(this.parameters()))];
+    const countOf = (list: typeof parameters): string =>
+      formatCount(list.reduce((sum, { tensor }) => sum + tensor.size, 0));
+    const frozen = parameters.filter(({ tensor }) => !trained.has(tensor));
+    const width = Math.max(0, ...parameters.map(({ name }) => name.length));
     const lines = parameters.map(
-      ([name, tensor]) =>
+      ({ name, tensor }) =>
         `\n  ${name.padEnd(width)}  ${tensor.dtype} ${formatShape(tensor.shape)}${trained.has(tensor) ? "" : "  frozen"}`,
     );
     const ofThem = frozen.length > 0 ? `, ${countOf(frozen)} of them frozen` : "";
@@ -194,22 +212,25 @@ export abstract class Module extends Watched {
   }
 
   /** @internal */
-  [FIELDS](): Field[] {
-    listener.current?.noteLayer(this);
-    const { fields, layers } = search(this);
-    for (const layer of layers) watchForward(layer);
-    return fields;
+  [FIELDS](): readonly Field[] {
+    return watched(this).fields;
   }
 
   /** @internal */
-  [ALL_FIELDS](operation: string): Field[] {
+  [ALL_FIELDS](operation: string): readonly Field[] {
     return this.#allFields(operation);
   }
 
   /** @internal */
-  [PARAMETERS](withFrozen: boolean): Record<string, Tensor> {
-    if (!withFrozen) return this.parameters();
-    return { ...recordOf("parameters", parametersAmong(this[FIELDS]())), ...this.parameters() };
+  [PARAMETERS](withFrozen: boolean): readonly Named[] {
+    const { fields, hasNamesakes } = watched(this);
+    const own = (withFrozen ? parametersAmong : trainedAmong)(fields);
+    if (this.parameters === Module.prototype.parameters && !hasNamesakes) return own;
+    // A subclass may list others, or list them under other names.
+    const listed = Array.from(leavesOf("parameters", this.parameters()), ([name, tensor]) => ({ name, tensor }));
+    return withFrozen
+      ? [...listed, ...own.filter((field) => isFrozen(field) && !listed.some(({ tensor }) => tensor === field.tensor))]
+      : listed;
   }
 
   /** @internal */
@@ -238,7 +259,7 @@ export abstract class Module extends Watched {
   }
 
   /** For an operation that must miss none. */
-  #allFields(operation: string): Field[] {
+  #allFields(operation: string): readonly Field[] {
     forgetSearches();
     searchNewLayers(false);
     const { fields, layers } = search(this);

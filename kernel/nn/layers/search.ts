@@ -1,5 +1,7 @@
 // Finds the tensors and layers within a layer: in fields, arrays, records, Maps, Sets and objects of any class.
 
+import { types } from "node:util";
+import { atNextTurn } from "../../base/next-turn.js";
 import { Device } from "../../device/device.js";
 import { isFloat } from "../../graph/dtype.js";
 import { Field, noteHome, noteParent, Trainable } from "../../tensor/parameters/owners.js";
@@ -11,6 +13,27 @@ export interface Contents {
   readonly fields: Field[];
   /** The outermost is first. */
   readonly layers: Set<Trainable>;
+  /** Whether two of the fields have one name. */
+  hasNamesakes: boolean;
+}
+
+/** What a search saw in one object. */
+interface Sighting {
+  readonly holder: object;
+  readonly keys: readonly unknown[];
+  readonly marks: readonly unknown[];
+  /** Whether each key is a plain property, which is quick to read again. */
+  readonly isPlain: boolean;
+}
+
+/** A search whose result holds for as long as the objects look as they did. Training searches several times a step. */
+interface Memory {
+  readonly contents: Contents;
+  readonly sightings: Sighting[];
+  readonly parents: (readonly [layer: Trainable, parent: Trainable])[];
+  /** Each layer's `buffers` list, with the names that it had. */
+  readonly lists: (readonly [list: readonly string[], names: readonly string[]])[];
+  isReusable: boolean;
 }
 
 /** A field's value that is not a layer, such as a vocabulary, with all that is in it. */
@@ -36,11 +59,20 @@ const MANY_ENTRIES = 256;
 const ran = new WeakSet<Trainable>();
 let barren = new WeakSet<object>();
 let privateFields = new WeakMap<object, object>();
+let memories = new WeakMap<Trainable, Memory>();
+/** The one whose parents were noted last. */
+let latest: Memory | undefined;
+
+function forgetMemories(): void {
+  memories = new WeakMap();
+  latest = undefined;
+}
 
 /** Makes the next search look again at what is slow to look at. */
 export function forgetSearches(): void {
   barren = new WeakSet();
   privateFields = new WeakMap();
+  forgetMemories();
 }
 
 export function hasRun(layer: Trainable): boolean {
@@ -51,6 +83,7 @@ export function noteRun(layer: Trainable): void {
   if (ran.has(layer)) return;
   ran.add(layer);
   barren = new WeakSet();
+  forgetMemories();
 }
 
 function privateFieldsOf(item: object, layer: Trainable): object {
@@ -75,9 +108,55 @@ function entriesOf(holder: object): (readonly [key: unknown, name: string, value
   return Object.keys(holder).map((key) => [key, key, Object.getOwnPropertyDescriptor(holder, key)?.value]);
 }
 
-/** Visits each layer and container once, and notes who owns what. */
+const hasGetter = (holder: object, key: string): boolean =>
+  Object.getOwnPropertyDescriptor(holder, key)?.get !== undefined;
+
+const [FLOATS, OTHER_TENSOR] = [Symbol("floats"), Symbol("other tensor")];
+
+/** All that a search depends on in a value. It keeps no tensor alive. */
+function markOf(value: unknown): unknown {
+  if (typeof value !== "object") return typeof value === "function" ? value : undefined;
+  if (value instanceof Tensor) return isFloat(value.dtype) ? FLOATS : OTHER_TENSOR;
+  return isSearched(value) ? value : undefined;
+}
+
+function looksTheSame({ holder, keys, marks, isPlain }: Sighting): boolean {
+  const entries = isPlain ? undefined : entriesOf(holder);
+  const present = entries?.map(([key]) => key) ?? Object.keys(holder);
+  if (present.length !== keys.length) return false;
+  for (let at = 0; at < keys.length; at++) {
+    if (present[at] !== keys[at]) return false;
+    const value: unknown = entries ? entries[at][2] : holder[keys[at] as keyof object];
+    if (value !== marks[at] && markOf(value) !== marks[at]) return false;
+  }
+  return true;
+}
+
+function stillHolds({ sightings, lists }: Memory): boolean {
+  return (
+    sightings.every(looksTheSame) &&
+    lists.every(([list, names]) => list.length === names.length && names.every((name, at) => list[at] === name))
+  );
+}
+
+/** Finds what is within a layer, and notes who owns what. The result is shared, so only read it. */
 export function search(root: Trainable): Contents {
-  const contents: Contents = { fields: [], layers: new Set() };
+  let memory = memories.get(root);
+  if (!memory?.isReusable || !stillHolds(memory)) {
+    // A memory must not keep alive for long what the layer has let go of.
+    atNextTurn(forgetMemories);
+    memories.set(root, (memory = explore(root)));
+  }
+  if (latest !== memory) for (const [layer, parent] of memory.parents) noteParent(layer, parent);
+  latest = memory;
+  for (const field of memory.contents.fields) if (field.isParameter) noteHome(field.tensor, field);
+  return memory.contents;
+}
+
+/** Visits each layer and container once. */
+function explore(root: Trainable): Memory {
+  const contents: Contents = { fields: [], layers: new Set(), hasNamesakes: false };
+  const memory: Memory = { contents, sightings: [], parents: [], lists: [], isReusable: true };
   const seen = new Set<object>();
   const holdings: Holding[] = [];
   const stack: Visit[] = [
@@ -94,14 +173,25 @@ export function search(root: Trainable): Contents {
     let holding = isLayer ? undefined : visit.holding;
     if (!isLayer && !holding) holdings.push((holding = { top: item, entries: 0, isNeeded: false }));
     if (isLayer) contents.layers.add(item);
-    if (isLayer && item !== root) noteParent(item, visit.layer);
+    if (isLayer && item !== root) memory.parents.push([item, visit.layer]);
 
     const buffers: readonly string[] = isLayer ? Reflect.get(item, "buffers") : [];
+    if (isLayer && Array.isArray(buffers)) memory.lists.push([buffers, [...buffers]]);
     const within: Visit[] = [];
     // Private fields are slow to read, so not those of every item of a data set.
     const readsPrivate = hasPrivateFields(item) && (holding?.entries ?? 0) <= MANY_ENTRIES;
+    if (readsPrivate && !hasRun(layer)) memory.isReusable = false;
     for (const holder of readsPrivate ? [item, privateFieldsOf(item, layer)] : [item]) {
       const entries = entriesOf(holder);
+      const isPlain =
+        !(types.isMap(holder) || types.isSet(holder)) &&
+        entries.every(([key, , value]) => value !== undefined || !hasGetter(holder, key as string));
+      memory.sightings.push({
+        holder,
+        keys: entries.map(([key]) => key),
+        marks: entries.map(([, , value]) => markOf(value)),
+        isPlain,
+      });
       if (holding) holding.entries += entries.length;
       for (const [key, name, value] of entries) {
         if (!isSearched(value) || value === buffers) continue;
@@ -116,7 +206,6 @@ export function search(root: Trainable): Contents {
             isFloat(value.dtype) && !isBuffer,
           );
           contents.fields.push(field);
-          if (field.isParameter) noteHome(value, field);
           if (holding) holding.isNeeded = true;
         } else
           within.push({ item: value, path: `${path}${name}.`, layer, layerPathLength, inBuffer: isBuffer, holding });
@@ -124,6 +213,11 @@ export function search(root: Trainable): Contents {
     }
     for (const next of within.reverse()) stack.push(next);
   }
-  for (const { top, entries, isNeeded } of holdings) if (!isNeeded && entries > MANY_ENTRIES) barren.add(top);
-  return contents;
+  for (const { top, entries, isNeeded } of holdings) {
+    if (isNeeded || entries <= MANY_ENTRIES) continue;
+    barren.add(top);
+    memory.isReusable = false;
+  }
+  contents.hasNamesakes = new Set(contents.fields.map(({ name }) => name)).size < contents.fields.length;
+  return memory;
 }

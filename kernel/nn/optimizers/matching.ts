@@ -30,7 +30,8 @@ export function gradientsIn(operation: string, gradients: Tree): Map<string, Ten
   if (gradients === undefined || typeof gradients === "function") {
     throw new TypeError(`${operation}: pass the gradients, which tensors do not hold themselves: ${EXAMPLE}.`);
   }
-  const [first] = [gradients as unknown].flat(2);
+  let first: unknown = gradients;
+  for (let depth = 0; depth < 2 && Array.isArray(first); depth++) [first] = first;
   if (first instanceof Tensor && losses.has(first)) {
     throw new TypeError(
       `${operation}: got the loss. Pass only the gradients: const [loss, gradients] = tensor.valueAndGrad(f)(model).`,
@@ -44,10 +45,11 @@ export function gradientsIn(operation: string, gradients: Tree): Map<string, Ten
 /** The parameters that a gradient's origin points to. There are several if one tensor was given twice. */
 function findByOrigin(parameters: readonly Parameter[], history: History): (origin: Origin) => Parameter[] {
   const byTensor = new Map<Tensor, Parameter[]>();
+  const add = (tensor: Tensor, parameter: Parameter): unknown =>
+    byTensor.get(tensor)?.push(parameter) ?? byTensor.set(tensor, [parameter]);
   for (const parameter of parameters) {
-    for (const tensor of new Set([parameter.given, parameter.live ?? parameter.given])) {
-      byTensor.set(tensor, [...(byTensor.get(tensor) ?? []), parameter]);
-    }
+    add(parameter.given, parameter);
+    if (parameter.live && parameter.live !== parameter.given) add(parameter.live, parameter);
   }
   return ({ tensor, homes, time }) => {
     const found = byTensor.get(tensor ?? homes[0].tensor);
@@ -73,7 +75,8 @@ function networkNames(parameters: readonly Parameter[]): Map<string, Parameter |
 
 /** The parameters by their names in the target, or else in their network, whichever has all the `needed` names. */
 function namesFor(parameters: readonly Parameter[], needed: readonly string[]): Map<string, Parameter | undefined> {
-  const own = new Map(parameters.map((parameter) => [parameter.name, parameter]));
+  const own = new Map<string, Parameter>();
+  for (const parameter of parameters) own.set(parameter.name, parameter);
   const unknown = needed.find((name) => !own.has(name));
   if (unknown === undefined) return own;
   const inNetwork = networkNames(parameters);
@@ -85,9 +88,10 @@ function namesFor(parameters: readonly Parameter[], needed: readonly string[]): 
 
 export function match(parameters: readonly Parameter[], given: Map<string, Tensor>, history: History): Match[] {
   const byOrigin = findByOrigin(parameters, history);
-  const entries = Array.from(given, ([name, gradient]) => {
+  const entries: { name: string; gradient: Tensor; origin: Origin | undefined; sources: Parameter[] }[] = [];
+  given.forEach((gradient, name) => {
     const origin = origins.get(gradient);
-    return { name, gradient, origin, sources: origin ? byOrigin(origin) : [] };
+    entries.push({ name, gradient, origin, sources: origin ? byOrigin(origin) : [] });
   });
   const byName = namesFor(
     parameters,
@@ -112,7 +116,8 @@ export function match(parameters: readonly Parameter[], given: Map<string, Tenso
       : (sources.find((each) => !matches.has(identity(each))) ?? named);
     if (!parameter || matches.has(identity(parameter))) continue;
     const start = origin?.tensor === parameter.given ? parameter.given : (parameter.live ?? parameter.given);
-    if (!sameShape(start.shape, gradient.shape)) {
+    // A tensor's public shape is slow to make.
+    if (!sameShape(Tensor.valueFor("step", start).shape, Tensor.valueFor("step", gradient).shape)) {
       const shapes = `${formatShape(start.shape)}, but its gradient has ${formatShape(gradient.shape)}`;
       throw new RangeError(`step: ${parameter.name || "the parameter"} has shape ${shapes}.`);
     }

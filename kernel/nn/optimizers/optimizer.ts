@@ -14,7 +14,14 @@ import { listener } from "../../tensor/compile/listener.js";
 import { isFrozen } from "../../tensor/parameters/frozen.js";
 import { locate, type Parameter, type Parameters } from "../../tensor/parameters/locate.js";
 import { origins, tick } from "../../tensor/parameters/origins.js";
-import { CHECK_COMPLETE, homesOf, noteLooseHome, replacing, write } from "../../tensor/parameters/owners.js";
+import {
+  CHECK_COMPLETE,
+  homesOf,
+  noteLooseHome,
+  replacing,
+  write,
+  type Field,
+} from "../../tensor/parameters/owners.js";
 import { checkWritable, Slot, type Write } from "../../tensor/parameters/slot.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { isRecord, leavesOf, type Tree } from "../../tensor/tree.js";
@@ -77,8 +84,8 @@ export abstract class Optimizer<Target extends Parameters = Parameters> {
   constructor(target: Target, lr: number | Schedule, weightDecay: WeightDecay) {
     const { name } = new.target;
     checkNoGroups(name, target);
-    const { parameters, tree, layers, overwritten } = locate(name, target);
-    const tensors = new Set(leavesOf(name, tree).values());
+    const { parameters, arrange, layers, overwritten } = locate(name, target);
+    const tensors = new Set(leavesOf(name, arrange(parameters.map(({ given }) => given))).values());
     if (parameters.length === 0) {
       for (const layer of layers) layer[CHECK_COMPLETE](name, (field) => isFrozen(field) || tensors.has(field.tensor));
       throw new RangeError(
@@ -152,23 +159,7 @@ export abstract class Optimizer<Target extends Parameters = Parameters> {
     const advances = untaped(() =>
       this.#banks.arrange(matches, formula).map(([bank, own]) => scoped(() => this.#advance(formula, bank, own))),
     );
-    const moves = advances.flatMap((advance) =>
-      advance.matches.map(({ parameter, start, gradient }, at) => ({
-        parameter,
-        start,
-        next: advance.parameters[at],
-        source: origins.get(gradient)?.tensor,
-      })),
-    );
-    const inLayers = new Map(moves.filter((m) => m.start === m.parameter.live).map((m) => [m.start, m.next]));
-    const moved = new Map(moves.map(({ parameter, next }) => [parameter, next]));
-    const writes: Write[] = replacing(fields, inLayers);
-    for (const parameter of parameters) {
-      const next = moved.get(parameter) ?? inLayers.get(parameter.live!);
-      if (!next || parameter.isInLayer) continue;
-      const slot = this.slotOf(parameter);
-      if (slot.isWritable || !parameter.live) writes.push([slot, next]);
-    }
+    const writes = this.#writesFor(advances, parameters, fields);
     checkWritable("step", writes);
 
     // Nothing has changed until here, so a step that fails or is interrupted leaves everything as it was.
@@ -181,10 +172,9 @@ export abstract class Optimizer<Target extends Parameters = Parameters> {
         countStep(bank);
       }
       countStep(this.#clock);
-      for (const { parameter, start, source } of moves) {
-        for (const old of [start, source]) {
-          if (old && old !== parameter.live) this.#history.replaced.set(old, { name: parameter.name, time });
-        }
+      for (const { parameter, start, gradient } of matches) {
+        this.#noteReplaced(start, parameter, time);
+        this.#noteReplaced(origins.get(gradient)?.tensor, parameter, time);
       }
       withStep.current?.();
     });
@@ -235,6 +225,28 @@ export abstract class Optimizer<Target extends Parameters = Parameters> {
       if (!parameter.live) noteLooseHome(parameter.given, slot);
       listener.current?.notePlace(slot.holder, slot.key, false);
     }
+  }
+
+  #writesFor(advances: readonly Advance[], parameters: readonly Parameter[], fields: readonly Field[]): Write[] {
+    const [inLayers, loose] = [new Map<Tensor, Tensor>(), new Map<Parameter, Tensor>()];
+    for (const advance of advances) {
+      advance.matches.forEach(({ parameter, start }, at) => {
+        if (start === parameter.live) inLayers.set(start, advance.parameters[at]);
+        else loose.set(parameter, advance.parameters[at]);
+      });
+    }
+    const writes = replacing(fields, inLayers);
+    for (const parameter of parameters) {
+      const next = !parameter.isInLayer && (loose.get(parameter) ?? inLayers.get(parameter.live!));
+      if (!next) continue;
+      const slot = this.slotOf(parameter);
+      if (slot.isWritable || !parameter.live) writes.push([slot, next]);
+    }
+    return writes;
+  }
+
+  #noteReplaced(old: Tensor | undefined, { name, live: present }: Parameter, time: number): void {
+    if (old && old !== present) this.#history.replaced.set(old, { name, time });
   }
 
   #advance(formula: Formula, bank: Bank, matches: readonly Match[]): Advance {

@@ -4,6 +4,7 @@
 import type { Tensor } from "../tensor.js";
 import { atNextTurn } from "../../base/next-turn.js";
 import type { Trainable } from "./owners.js";
+import { TensorMap } from "./tensor-map.js";
 
 interface Listing {
   readonly layer: Trainable;
@@ -13,7 +14,7 @@ interface Listing {
 const MAX_RECENT = 16;
 
 const records = new WeakSet<object>();
-const listings = new WeakMap<Tensor, { readonly layer: Trainable; readonly before: readonly Listing[] }>();
+const listings = new TensorMap<{ readonly layer: Trainable; readonly before: readonly Listing[] }>();
 /** The calls since a layer was last made, run or trained. */
 let recent: readonly Listing[] = [];
 

@@ -3,10 +3,18 @@
 import { quote } from "../../base/validate.js";
 import { isFloat } from "../../graph/dtype.js";
 import type { Tensor } from "../tensor.js";
-import { mapTree, type Tree } from "../tree.js";
+import { addEntry, mapTree, type Tree } from "../tree.js";
 import { guardFrozen, isFrozen } from "./frozen.js";
 import { forgetRecentListings, listerOf, overwrittenBy } from "./listings.js";
-import { fieldsAround, homesOf, PARAMETERS, searchNewLayers, type Field, type Trainable } from "./owners.js";
+import {
+  fieldsAround,
+  homesOf,
+  PARAMETERS,
+  searchNewLayers,
+  type Field,
+  type Named,
+  type Trainable,
+} from "./owners.js";
 import { Slot } from "./slot.js";
 
 export type Parameters = Tensor | Trainable | readonly Parameters[] | { readonly [name: string]: Parameters };
@@ -28,8 +36,8 @@ export interface Parameter {
 
 export interface Located {
   readonly parameters: readonly Parameter[];
-  /** The caller's structure, with a record in place of each layer. Its tensors are `parameters`, in order. */
-  readonly tree: Tree;
+  /** Puts a tensor for each of `parameters` in the caller's structure, with a record in place of each layer. */
+  arrange(tensors: readonly Tensor[]): Tree;
   /** The layers that were given, themselves or by their `parameters()`. */
   readonly layers: readonly Trainable[];
   /** Every field that may hold one of the parameters. */
@@ -52,33 +60,47 @@ export function locate(operation: string, target: unknown, withFrozen: boolean =
     for (const lost of holder ? overwrittenBy(given, holder, key!) : []) overwritten.set(lost, key!);
     return given;
   };
-  const addLayer = (layer: Trainable, path: string): Tree => {
+  const members: (readonly Named[])[] = [];
+  const addLayer = (layer: Trainable, path: string): Trainable => {
     layers.add(layer);
     owners.add(layer);
-    return mapTree(operation, layer[PARAMETERS](withFrozen), (given, name) => {
-      found.push({ name: path ? `${path}.${name}` : name, given, slot: undefined, isInLayer: true });
-      return given;
-    });
+    members.push(layer[PARAMETERS](withFrozen));
+    for (const { name, tensor } of members.at(-1)!) {
+      found.push({ name: path ? `${path}.${name}` : name, given: tensor, slot: undefined, isInLayer: true });
+    }
+    return layer;
   };
   const tree = mapTree(operation, target as Tree, addTensor, addLayer);
+  const arrange = (tensors: readonly Tensor[]): Tree => {
+    let [at, layerAt] = [0, 0];
+    const recordForLayer = (): Tree => {
+      const record: Record<string, Tensor> = {};
+      for (const { name } of members[layerAt++]) addEntry(record, name, tensors[at++]);
+      return record;
+    };
+    return mapTree(operation, tree, () => tensors[at++], recordForLayer);
+  };
   forgetRecentListings();
 
   const fields = fieldsAround([...owners]);
   guardFrozen(fields);
-  const near = new Set(fields.map(({ layer }) => layer));
+  const near = new Set<Trainable>();
+  for (const { layer } of fields) near.add(layer);
+  const isNear = ({ layer }: Field): boolean => near.has(layer);
   const parameters = found.map(({ name, given, slot, isInLayer }): Parameter => {
     if (!isFloat(given.dtype))
       throw new TypeError(`${operation}: ${name || "the argument"} is ${given.dtype}, not a float.`);
     // Two networks that started from the same tensor go their own ways.
-    const homes = homesOf(given).filter(({ layer }) => near.has(layer));
+    const all = homesOf(given);
+    const homes = all.every(isNear) ? all : all.filter(isNear);
     const live = homes[0]?.tensor;
     if (isInLayer && live !== given) {
       throw new TypeError(
         `${operation}: parameters() gives ${quote(name)}, which is no parameter in the layer's fields.`,
       );
     }
-    if (live) overwritten.delete(live);
+    if (live && overwritten.size > 0) overwritten.delete(live);
     return { name, given, live, homes, slot, isInLayer, isFrozen: homes.some(isFrozen) };
   });
-  return { parameters, tree, layers: [...layers], fields, overwritten };
+  return { parameters, arrange, layers: [...layers], fields, overwritten };
 }

@@ -2,6 +2,7 @@
 
 import type { Tensor } from "../tensor.js";
 import type { Field } from "./owners.js";
+import { TensorMap } from "./tensor-map.js";
 
 export interface Origin {
   /** Where a layer keeps the parameter. */
@@ -14,7 +15,7 @@ export interface Origin {
   readonly time: number;
 }
 
-export const origins = new WeakMap<Tensor, Origin>();
+export const origins = new TensorMap<Origin>();
 /** The results of differentiated functions, which are easily passed on in place of their gradients. */
 export const losses = new WeakSet<Tensor>();
 

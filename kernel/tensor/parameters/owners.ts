@@ -4,20 +4,26 @@ import { sameShape } from "../../graph/shape.js";
 import { Tensor } from "../tensor.js";
 import { atNextTurn } from "../../base/next-turn.js";
 import { Slot, type Write } from "./slot.js";
+import { TensorMap } from "./tensor-map.js";
 
 /** Symbols, so that no field of a subclass can hide these methods. */
 export const FIELDS: unique symbol = Symbol("fields");
 export const PARAMETERS: unique symbol = Symbol("parameters");
 export const CHECK_COMPLETE: unique symbol = Symbol("checkComplete");
 
+export interface Named {
+  readonly name: string;
+  readonly tensor: Tensor;
+}
+
 /** Something that holds parameters, such as a layer. */
 export abstract class Trainable {
   /** The tensors that training changes, by name. */
   abstract parameters(): Record<string, Tensor>;
   /** @internal Finds every tensor within, and notes the owners of the parameters. */
-  abstract [FIELDS](): Field[];
-  /** @internal What `parameters()` gives, with the frozen ones too if asked. */
-  abstract [PARAMETERS](withFrozen: boolean): Record<string, Tensor>;
+  abstract [FIELDS](): readonly Field[];
+  /** @internal What `parameters()` lists, with the frozen ones too if asked. */
+  abstract [PARAMETERS](withFrozen: boolean): readonly Named[];
   /** @internal Throws if it runs a layer that it does not hold, unless that one's parameters are all `covered`. */
   abstract [CHECK_COMPLETE](operation: string, covered: (field: Field) => boolean): void;
 }
@@ -38,14 +44,18 @@ export class Field extends Slot {
     super(holder, key, name);
   }
 
+  /** The homes of a tensor that is in this field only. */
+  readonly alone: readonly Field[] = [this];
+
   get tensor(): Tensor {
     return this.content as Tensor;
   }
 }
 
-const homes = new WeakMap<Tensor, readonly Field[]>();
+const homes = new TensorMap<readonly Field[]>();
 /** The places in optimizers' targets that hold a tensor, if no layer does. */
-const looseHomes = new WeakMap<Tensor, readonly Slot[]>();
+const looseHomes = new TensorMap<readonly Slot[]>();
+const NOWHERE: readonly Field[] = [];
 const parents = new WeakMap<Trainable, Trainable>();
 /** The latest layer of each class, whose constructor may still be filling its fields. */
 const unsearched = new Map<unknown, Trainable>();
@@ -71,7 +81,8 @@ export function noteParent(layer: Trainable, parent: Trainable): void {
 
 export function noteHome(tensor: Tensor, field: Field): void {
   const known = homes.get(tensor);
-  if (!known) homes.set(tensor, [field]);
+  if (known === field.alone) return;
+  if (!known || (known.length === 1 && known[0].equals(field))) homes.set(tensor, field.alone);
   else if (!known.some((home) => home.equals(field))) {
     homes.set(tensor, [...known.filter((home) => home.content === tensor), field]);
   }
@@ -79,7 +90,8 @@ export function noteHome(tensor: Tensor, field: Field): void {
 
 /** The fields that hold the tensor as a parameter, or else those that did last. */
 export function homesOf(tensor: Tensor): readonly Field[] {
-  const known = homes.get(tensor) ?? [];
+  const known = homes.get(tensor) ?? NOWHERE;
+  if (known.length === 0 || (known.length === 1 && known[0].content === tensor)) return known;
   const present = known.filter((home) => home.content === tensor);
   if (present.length > 0) return present;
   return known.filter(({ content }) => content instanceof Tensor && sameShape(content.shape, tensor.shape));
@@ -94,6 +106,11 @@ export function looseHomesOf(tensor: Tensor): readonly Slot[] {
   return looseHomes.get(tensor)?.filter((home) => home.content === tensor) ?? [];
 }
 
+function isLooseHome(slot: Slot): boolean {
+  const { content } = slot;
+  return content instanceof Tensor && looseHomesOf(content).some((home) => home.equals(slot));
+}
+
 /** The outermost layer that is known to hold this one. */
 export function rootOf(layer: Trainable): Trainable {
   // A layer may refer back to the one that holds it.
@@ -103,7 +120,8 @@ export function rootOf(layer: Trainable): Trainable {
 }
 
 /** The fields of these layers, and of the networks that they are part of, where a tied weight may also be. */
-export function fieldsAround(layers: readonly Trainable[]): Field[] {
+export function fieldsAround(layers: readonly Trainable[]): readonly Field[] {
+  if (layers.length === 1 && !parents.has(layers[0])) return layers[0][FIELDS]();
   const fields: Field[] = [];
   const searched = new Set<Trainable>();
   for (const layer of [...layers.map(rootOf), ...layers]) {
@@ -119,10 +137,13 @@ export function fieldsAround(layers: readonly Trainable[]): Field[] {
 
 /** The writes that replace tensors wherever they are among `fields`, so that those that were one stay one. */
 export function replacing(fields: readonly Field[], replacements: ReadonlyMap<Tensor, Tensor>): Write[] {
-  return fields.flatMap((field): Write[] => {
-    const next = replacements.get(field.tensor);
-    return next && next !== field.tensor ? [[field, next]] : [];
-  });
+  const writes: Write[] = [];
+  for (const field of fields) {
+    const { tensor } = field;
+    const next = replacements.get(tensor);
+    if (next && next !== tensor) writes.push([field, next]);
+  }
+  return writes;
 }
 
 /** Call inside `uninterrupted`. */
@@ -130,8 +151,8 @@ export function write(writes: readonly Write[]): void {
   for (const [slot, tensor] of writes) {
     // A layer in another's buffers still has parameters of its own.
     if (slot instanceof Field) {
-      if (slot.isParameter || homes.has(slot.tensor)) noteHome(tensor, slot);
-    } else if (looseHomesOf(slot.content as Tensor).some((home) => home.equals(slot))) noteLooseHome(tensor, slot);
+      if (slot.isParameter || (slot.content instanceof Tensor && homes.has(slot.tensor))) noteHome(tensor, slot);
+    } else if (isLooseHome(slot)) noteLooseHome(tensor, slot);
     slot.put(tensor);
   }
 }

@@ -1,26 +1,32 @@
 // The places where layers and containers keep tensors. Tensors are values, so training replaces them there.
 
+import { types } from "node:util";
 import { quote } from "../../base/validate.js";
 import type { Tensor } from "../tensor.js";
 
 /** A field, an element of an array, or an entry of a Map. In a Set, the key is the position. */
 export class Slot {
+  /** `instanceof` is slow on a layer, whose prototypes end in a proxy. */
+  readonly #isCollection: boolean;
+
   constructor(
     readonly holder: object,
     readonly key: unknown,
     /** The dotted path from where the search began. */
     readonly name: string,
-  ) {}
+  ) {
+    this.#isCollection = types.isMap(holder) || types.isSet(holder);
+  }
 
   get content(): unknown {
     const { holder, key } = this;
-    if (holder instanceof Map) return holder.get(key);
-    return holder instanceof Set ? [...holder][key as number] : Reflect.get(holder, key as string);
+    if (!this.#isCollection) return holder[key as keyof object];
+    return holder instanceof Map ? holder.get(key) : [...(holder as Set<unknown>)][key as number];
   }
 
   get isWritable(): boolean {
     const { holder, key } = this;
-    if (holder instanceof Map || holder instanceof Set) return true;
+    if (this.#isCollection) return true;
     const field = Object.getOwnPropertyDescriptor(holder, key as string);
     return field?.writable ?? field?.set !== undefined;
   }
@@ -31,12 +37,13 @@ export class Slot {
 
   put(tensor: Tensor): void {
     const { holder, key } = this;
-    if (holder instanceof Map) holder.set(key, tensor);
+    if (!this.#isCollection) Reflect.set(holder, key as string, tensor);
+    else if (holder instanceof Map) holder.set(key, tensor);
     else if (holder instanceof Set) {
       const members = [...holder].with(key as number, tensor);
       holder.clear();
       for (const member of members) holder.add(member);
-    } else Reflect.set(holder, key as string, tensor);
+    }
   }
 }
 

@@ -3,7 +3,7 @@
 
 import { quote } from "../../base/validate.js";
 import { tape as note, tapes, type Tape } from "../../graph/tape.js";
-import type { Value } from "../../graph/value.js";
+import { scoped, type Value } from "../../graph/value.js";
 import { detach } from "../../ops/shapes/views.js";
 import { Tensor } from "../tensor.js";
 import { mapTree, type Tree } from "../tree.js";
@@ -12,12 +12,14 @@ import { lend } from "./lend.js";
 import { overwrittenError } from "./listings.js";
 import { locate, type Located, type Parameter } from "./locate.js";
 import { origins, tick } from "./origins.js";
-import { CHECK_COMPLETE, replacing } from "./owners.js";
+import { CHECK_COMPLETE, replacing, type Field } from "./owners.js";
 import { checkWritable } from "./slot.js";
-import { keep } from "../../graph/evaluate.js";
+import { keep, request } from "../../graph/evaluate.js";
 import { HELD } from "../../graph/leftovers.js";
 
 interface StandIn {
+  /** Its place among the leaves. */
+  readonly index: number;
   readonly tensor: Tensor;
   readonly value: Value;
   readonly original: Value;
@@ -53,10 +55,17 @@ export class StandIns {
   /** Calls `work` with the argument to pass, while the layers that hold its tensors have the stand-ins too. */
   during<Result>(work: (argument: unknown) => Result): Result {
     const { parameters, fields, overwritten } = this.#located;
-    for (const { given, live, isFrozen: isConstant } of parameters) {
-      if (live && !this.#live.has(live)) this.#live.set(live, this.#make(live, isConstant));
-      this.#given.push(given === live ? this.#live.get(live)! : this.#make(given, isConstant));
-    }
+    const replacements = new Map<Tensor, Tensor>();
+    scoped(() => {
+      for (const { given, live, isFrozen: isConstant } of parameters) {
+        let inLayer = live && this.#live.get(live);
+        if (live && !inLayer) {
+          this.#live.set(live, (inLayer = this.#make(live, isConstant)));
+          replacements.set(live, inLayer.tensor);
+        }
+        this.#given.push(given === live ? inLayer! : this.#make(given, isConstant));
+      }
+    });
     for (const lost of overwritten.keys()) this.tape.unused.add(Tensor.valueFor(this.operation, lost));
 
     const loose = this.#given.filter((_, index) => !parameters[index].isInLayer).values();
@@ -66,7 +75,7 @@ export class StandIns {
       () => loose.next().value!.tensor,
       (layer) => layer,
     );
-    const writes = replacing(fields, new Map([...this.#live].map(([live, { tensor }]) => [live, tensor])));
+    const writes = replacing(fields, replacements);
     checkWritable(this.operation, writes);
     // A record of a layer's parameters stands for the layer, so the function may use it from outside as well.
     for (const { slot, live } of parameters)
@@ -78,9 +87,10 @@ export class StandIns {
   checkUse(loss: Value): void {
     const { operation, tape } = this;
     const { parameters, layers, overwritten } = this.#located;
-    const standIns = new Set([...this.#live.values()].map(({ tensor }) => tensor));
-    for (const layer of layers)
-      layer[CHECK_COMPLETE](operation, (field) => isFrozen(field) || standIns.has(field.tensor));
+    let lent: Set<Tensor> | undefined;
+    const isLent = ({ tensor }: Field): boolean =>
+      (lent ??= new Set(Array.from(this.#live.values(), (each) => each.tensor))).has(tensor);
+    for (const layer of layers) layer[CHECK_COMPLETE](operation, (field) => isFrozen(field) || isLent(field));
     for (const [lost, name] of overwritten) {
       if (!tape.unused.has(Tensor.valueFor(operation, lost))) throw overwrittenError(operation, name);
     }
@@ -103,12 +113,11 @@ export class StandIns {
 
   /** Arranges the gradients of `leaves` as the argument is arranged. */
   gradients(found: readonly Value[], loss: Value): Tree {
-    const { parameters, tree } = this.#located;
-    const byLeaf = new Map(this.leaves.map((leaf, index) => [leaf, found[index]]));
+    const { parameters, arrange } = this.#located;
     const time = tick();
     const gradientOf = ({ name, given, live, homes }: Parameter, index: number): Tensor => {
-      const own = byLeaf.get(this.#given[index].value)!;
-      const ofLive = live && byLeaf.get(this.#live.get(live)!.value)!;
+      const own = found[this.#given[index].index];
+      const ofLive = given === live ? own : live && found[this.#live.get(live)!.index];
       // An older tensor of a layer's means itself if the function took it from the argument, and else the layer's.
       const isLive = ofLive !== undefined && (given === live || isZero(own));
       if (ofLive && !isLive && !isZero(ofLive)) {
@@ -120,13 +129,12 @@ export class StandIns {
       const value = isLive ? ofLive : own;
       // A constant gradient, as a linear function has, can still be differentiated.
       for (const outer of tapes.current) if (outer.dependsOn(loss)) outer.flat.add(value);
-      const gradient = Tensor.of(value);
+      const gradient = Tensor.of(request(value));
       const isReached = !isZero(value);
       origins.set(gradient, { homes: isLive ? homes : [], tensor: isLive ? undefined : given, isReached, time });
       return gradient;
     };
-    const gradients = parameters.map(gradientOf).values();
-    return mapTree(this.operation, tree, () => gradients.next().value!.evaluate());
+    return arrange(parameters.map(gradientOf));
   }
 
   release(): void {
@@ -162,11 +170,10 @@ export class StandIns {
   #make(source: Tensor, isConstant: boolean): StandIn {
     // A parameter that starts as a constant or an expression would give the first step a plan of its own.
     const original = keep(Tensor.valueFor(this.operation, source));
-    const tensor = Tensor.build(() => alias(original));
-    const value = Tensor.valueFor(this.operation, tensor);
-    this.leaves.push(value.retain());
+    const value = alias(original);
+    const [tensor, index] = [Tensor.of(value), this.leaves.push(value.retain()) - 1];
     if (!isConstant) this.tape.tracked.add(value);
     this.tape.unused.add(value).add(original);
-    return { tensor, value, original };
+    return { index, tensor, value, original };
   }
 }
