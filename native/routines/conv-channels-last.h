@@ -1,11 +1,21 @@
 // Convolution and its gradients, on images of ELEMENT whose channels are last. kernel/ops/conv/cpu-channels-last.ts
 // plans the tasks. The passes are one routine so that a network waits for one compile.
+#include "conv-depthwise.h"
 #include "conv-direct.h"
 #include "conv-winograd.h"
 
 namespace {
 
-enum Pass { PackDirect, Direct, WeightGradientDirect, PackWinograd, Winograd, WeightGradientWinograd };
+enum Pass {
+  PackDirect,
+  Direct,
+  WeightGradientDirect,
+  PackWinograd,
+  Winograd,
+  WeightGradientWinograd,
+  Depthwise = 7,
+  WeightGradientDepthwise
+};
 
 struct Address {
   char* address;
@@ -32,6 +42,12 @@ void _mb_entry(const char* arguments, char*, unsigned long first, unsigned long 
         break;
       case WeightGradientDirect:
         weightGradientDirect(p, task, a, b, out, scratch);
+        break;
+      case Depthwise:
+        convolveDepthwise(p, task, a, b, out);
+        break;
+      case WeightGradientDepthwise:
+        weightGradientDepthwise(p, task, a, b, out, scratch);
         break;
       case PackWinograd:
         packWinograd(p, task, a, out, scratch);

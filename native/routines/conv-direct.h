@@ -26,7 +26,11 @@ Phase phaseOf(const Axis& a, bool isBackward, long remainder) {
           a.output};
 }
 
-// A run of a phase's targets, which may span images.
+_MB_INLINE Phase nextPhase(const Axis& a, bool isBackward, Task& task) {
+  return phaseOf(a, isBackward, task.next(isBackward ? a.stride : 1, 1));
+}
+
+// A run of up to `most` of a phase's targets, which may span images.
 struct Pixels {
   const Problem& p;
   const Phase &y, &x;
@@ -35,7 +39,9 @@ struct Pixels {
     long imageRow, top, side, target;
   } at[maxPixels];
 
-  Pixels(const Problem& p, const Phase& y, const Phase& x, long first, long count) : p(p), y(y), x(x), count(count) {
+  __attribute__((noinline)) Pixels(const Problem& p, const Phase& y, const Phase& x, long first, long most)
+      : p(p), y(y), x(x), count(lesser(most, p.images * y.targets * x.targets - first)) {
+    if (count <= 0) return;
     long column = first % x.targets, row = first / x.targets % y.targets, image = first / x.targets / y.targets;
     for (long i = 0; i < count; i++) {
       const long targetRow = image * y.targetLength + y.firstTarget + row * y.targetStep;
@@ -47,11 +53,16 @@ struct Pixels {
     }
   }
 
+  long tapInKernel(long tap) const {
+    return (y.firstTap + tap / x.taps * y.tapStep) * p.x.kernel + x.firstTap + tap % x.taps * x.tapStep;
+  }
+
   // Writes [tap, channel] for each pixel, in rows `pitch` apart, which have a vector to spare.
-  __attribute__((noinline)) void gather(const Element* source, long channel, long channels, float* windows,
+  template <class T>
+  __attribute__((noinline)) void gather(const T* source, long channel, long channels, float* windows,
                                         long pitch) const {
     const long step = p.sourceStep(), height = y.sourceLength, length = x.sourceLength;
-    const Element* const end = source + p.images * height * length * step;
+    const T* const end = source + p.images * height * length * step;
     // Neighbouring taps that take every channel are one run.
     const long together = channels == step && x.spacing == 1 ? x.taps : 1, run = together * channels;
     for (long ty = 0; ty < y.taps; ty++) {
@@ -65,7 +76,7 @@ struct Pixels {
             clearRun(to, run);
             continue;
           }
-          const Element* from = source + ((at[i].imageRow + row) * length + column) * step + channel;
+          const T* from = source + ((at[i].imageRow + row) * length + column) * step + channel;
           clearRun(to, begin);
           readRun(from + begin, end, stop - begin, to + begin);
           clearRun(to + stop, run - stop);
@@ -78,71 +89,82 @@ struct Pixels {
 // An odd number of cache lines spreads the rows over the cache's sets.
 _MB_INLINE long windowPitch(long depth) { return ((partsOf(depth, 16) + 1) | 1) * 16; }
 
+#ifdef IN_PAIRS
+using PixelTerms = PairTerms;
+#else
+using PixelTerms = FloatTerms;
+#endif
+constexpr bool hasPairs = !msl::_mb::same<PixelTerms, FloatTerms>;
+
+// Whether two neighbouring channels pass for one, whose elements are words. Every block of channels is then even.
+_MB_INLINE bool hasPairedChannels(const Problem& p) { return hasPairs && p.channels % 2 == 0 && p.taps() <= 64; }
+
+_MB_INLINE Problem inWords(Problem p) {
+  p.channels /= 2, p.blockChannels /= 2;
+  return p;
+}
+
+// Makes words from two rows of floats that were bfloats.
+_MB_INLINE void pairRows(const float* low, const float* high, long count, float* to) {
+  for (long i = 0; i < count; i += width) vectorAt(to + i) = Vector(Words(load(low + i)) >> 16 | Words(load(high + i)));
+}
+
 void packDirect(const Problem& p, Task task, const Element* weights, float* packed, float* scratch) {
   const Block b = nextBlock(p, task);
-  const long taps = p.taps(), pitch = pitchOf(p);
+  const long taps = p.taps(), pitch = pitchOf(p), inWord = hasPairedChannels(p) ? 2 : 1;
   readWeights(p, weights, b, scratch);
-  packed += panelStart(p, b.group, b.filter, taps);
+  packed += panelStart(p, b.group, b.filter, taps) / inWord;
   for (long tap = 0; tap < taps; tap++) {
-    for (long c = 0; c < b.channels; c++) {
+    float* to = packed + (tap * p.channels + b.channel) / inWord * pitch;
+    for (long c = 0; c < b.channels; c += inWord, to += pitch) {
       const float* from = scratch + (c * taps + tap) * panelFilters;
-      copyFloats(from, packed + (tap * p.channels + b.channel + c) * pitch, partsOf(b.filters, width) * width);
+      if (inWord == 2) pairRows(from, from + taps * panelFilters, b.filters, to);
+      else copyFloats(from, to, partsOf(b.filters, width) * width);
     }
   }
 }
 
-void convolveDirect(const Problem& p, Task task, const Element* source, const float* packed, Element* out,
-                    float* scratch) {
-  const long strideY = p.isBackward ? p.y.stride : 1, strideX = p.isBackward ? p.x.stride : 1;
+template <class Terms, class T>
+void convolveWords(const Problem& p, Task task, const T* source, const float* packed, Element* out, float* scratch) {
   const long filter = task.next(p.filters, p.taskFilters), filters = lesser(p.taskFilters, p.filters - filter);
-  const Phase x = phaseOf(p.x, p.isBackward, task.next(strideX, 1));
-  const Phase y = phaseOf(p.y, p.isBackward, task.next(strideY, 1));
-  const long group = task.next(p.groups, 1), first = task.rest * p.taskPixels;
-  const long count = lesser(p.taskPixels, p.images * y.targets * x.targets - first);
+  const Phase x = nextPhase(p.x, p.isBackward, task), y = nextPhase(p.y, p.isBackward, task);
+  const long group = task.next(p.groups, 1);
+  const Pixels pixels(p, y, x, task.rest * p.taskPixels, p.taskPixels);
+  const long count = pixels.count, taps = y.taps * x.taps, sumPitch = windowPitch(filters), filterPitch = pitchOf(p);
   if (count <= 0) return;
-  const Pixels pixels(p, y, x, first, count);
-  const long taps = y.taps * x.taps, sumPitch = windowPitch(filters);
   float *const sums = scratch, *const windows = sums + count * sumPitch;
-  int offsets[maxDepth];
-  const auto listRows = [&](long channel, long channels) {
+  if (taps == 0) clearRun(sums, count * sumPitch);
+  for (long channel = 0; taps > 0 && channel < p.channels; channel += p.blockChannels) {
+    const long some = lesser(p.blockChannels, p.channels - channel), pitch = windowPitch(taps * some);
+    int offsets[maxDepth];
     for (long tap = 0; tap < taps; tap++) {
-      const long own = (y.firstTap + tap / x.taps * y.tapStep) * p.x.kernel + x.firstTap + tap % x.taps * x.tapStep;
-      const long pitch = pitchOf(p), start = (own * p.channels + channel) * pitch;
-      for (long c = 0; c < channels; c++) offsets[tap * channels + c] = start + c * pitch;
+      const long start = (pixels.tapInKernel(tap) * p.channels + channel) * filterPitch;
+      for (int c = 0; c < some; c++) offsets[tap * some + c] = start + c * filterPitch;
     }
-  };
-
-  if (taps == 0) {
-    clearRun(sums, count * sumPitch);
-  } else if (p.isDepthwise) {
-    listRows(0, 1);
-    for (long done = 0; done < filters; done += panelFilters) {
-      const long some = lesser(panelFilters, filters - done), pitch = windowPitch(taps * some);
-      const float* weights = packed + panelStart(p, 0, filter + done, p.taps());
-      pixels.gather(source, filter + done, some, windows, pitch);
-      for (long i = 0; i < count; i++) {
-        for (long f = 0; f < some; f += width) {
-          Vector sum{};
-          for (long tap = 0; tap < taps; tap++)
-            sum += load(windows + i * pitch + tap * some + f) * load(weights + offsets[tap] + f);
-          vectorAt(sums + i * sumPitch + done + f) = sum;
-        }
-      }
-    }
-  } else {
-    for (long channel = 0; channel < p.channels; channel += p.blockChannels) {
-      const long some = lesser(p.blockChannels, p.channels - channel), pitch = windowPitch(taps * some);
-      listRows(channel, some);
-      pixels.gather(source, group * p.channels + channel, some, windows, pitch);
-      for (long f = 0; f < filters; f += panelFilters) {
-        const ListedRows weights{packed + panelStart(p, group, filter + f, p.taps()), offsets};
-        multiplyFilters({windows, pitch, 1}, count, weights, lesser(panelFilters, filters - f), taps * some,
-                        {sums + f, sumPitch, channel > 0});
-      }
+    pixels.gather(source, group * p.channels + channel, some, windows, pitch);
+    for (long f = 0; f < filters; f += panelFilters) {
+      const ListedRows weights{packed + panelStart(p, group, filter + f, p.taps()), offsets};
+      multiplyFilters<Terms>({windows, pitch, 1}, count, weights, lesser(panelFilters, filters - f), taps * some,
+                             {sums + f, sumPitch, channel > 0});
     }
   }
   for (long i = 0; i < count; i++)
     writeRun(sums + i * sumPitch, filters, out + pixels.at[i].target + group * p.filters + filter);
+}
+
+void convolveDirect(const Problem& p, Task task, const Element* source, const float* packed, Element* out,
+                    float* scratch) {
+  if constexpr (hasPairs) {
+    const float* words = reinterpret_cast<const float*>(source);
+    if (hasPairedChannels(p)) return convolveWords<PixelTerms>(inWords(p), task, words, packed, out, scratch);
+  }
+  convolveWords<FloatTerms>(p, task, source, packed, out, scratch);
+}
+
+// Leaves in the first half of the rows the words of all of them.
+void pairPixels(float* rows, long count, long length, long pitch) {
+  if (count % 2 != 0) clearRun(rows + count * pitch, length);
+  for (long i = 0; i < count; i += 2) pairRows(rows + i * pitch, rows + (i + 1) * pitch, length, rows + i / 2 * pitch);
 }
 
 void weightGradientDirect(const Problem& p, Task task, const Element* source, const Element* gradient, float* out,
@@ -151,33 +173,20 @@ void weightGradientDirect(const Problem& p, Task task, const Element* source, co
   const Phase y = phaseOf(p.y, false, 0), x = phaseOf(p.x, false, 0);
   const long all = p.images * y.targets * x.targets, begin = task.rest * p.taskPixels,
              end = lesser(begin + p.taskPixels, all);
-  const long taps = p.taps(), depth = taps * b.channels, pitch = windowPitch(p.isDepthwise ? taps * b.filters : depth);
-  const long most = p.isDepthwise ? 16 : maxPixels;
+  const long taps = p.taps(), depth = taps * b.channels, pitch = windowPitch(depth);
   float *const sums = scratch, *const rows = sums + depth * panelFilters,
                *const windows = rows + (maxPixels + 1) * panelFilters;
-  clearRun(sums, depth * panelFilters);
-  for (long first = begin; first < end; first += most) {
-    const long count = lesser(most, end - first);
+  for (long first = begin; first < end; first += maxPixels) {
+    const long count = lesser(maxPixels, end - first);
     const Pixels pixels(p, y, x, first, count);
     for (long i = 0; i < count; i++) {
       const Element* from = gradient + pixels.at[i].target + b.group * p.filters + b.filter;
       readRun(from, gradient + all * p.targetStep(), b.filters, rows + i * panelFilters);
     }
-    if (!p.isDepthwise) {
-      pixels.gather(source, b.group * p.channels + b.channel, b.channels, windows, pitch);
-      multiplyFilters({windows, 1, pitch}, depth, EvenRows{rows, panelFilters}, b.filters, count,
-                      {sums, panelFilters, true});
-      continue;
-    }
-    pixels.gather(source, b.filter, b.filters, windows, pitch);
-    for (long tap = 0; tap < taps; tap++) {
-      for (long f = 0; f < b.filters; f += width) {
-        Vector sum{};
-        for (long i = 0; i < count; i++)
-          sum += load(windows + i * pitch + tap * b.filters + f) * load(rows + i * panelFilters + f);
-        vectorAt(sums + tap * panelFilters + f) += sum;
-      }
-    }
+    pixels.gather(source, b.group * p.channels + b.channel, b.channels, windows, pitch);
+    if (hasPairs) pairPixels(rows, count, b.filters, panelFilters), pairPixels(windows, count, depth, pitch);
+    multiplyFilters<PixelTerms>({windows, 1, pitch}, depth, EvenRows{rows, panelFilters}, b.filters,
+                                hasPairs ? partsOf(count, 2) : count, {sums, panelFilters, first > begin});
   }
   for (long tap = 0; tap < taps; tap++) {
     for (long c = 0; c < b.channels; c++) {

@@ -3,6 +3,11 @@
 
 #include "tile.h"
 
+#if IS_BFLOAT && defined(__AVX512BF16__)
+#define IN_PAIRS 1
+#include "pairs.h"
+#endif
+
 namespace {
 
 using Element = ELEMENT;
@@ -13,16 +18,15 @@ struct Axis {
 
 // A pass reads a source image and writes a target. Going backward, those are the convolution's output and input.
 struct Problem {
-  long pass, isBackward, isDepthwise, images, groups;
-  // The source's and the target's, in one group. A depthwise problem has one group of one channel, and each of its
-  // filters reads the source's channel of the same number.
+  long pass, isBackward, images, groups;
+  // The source's and the target's, in one group.
   long channels, filters;
   // A task's share. Winograd's passes count tiles in place of pixels.
   long taskPixels, taskFilters, blockChannels;
   Axis y, x;
 
   long taps() const { return y.kernel * x.kernel; }
-  long sourceStep() const { return isDepthwise ? filters : groups * channels; }
+  long sourceStep() const { return groups * channels; }
   long targetStep() const { return groups * filters; }
 };
 
@@ -63,6 +67,9 @@ _MB_INLINE void storeElements(Vector vector, T* to) {
   if constexpr (msl::_mb::same<T, float>) {
     vectorAt(to) = vector;
   } else if constexpr (msl::_mb::same<T, bfloat>) {
+#ifdef IN_PAIRS
+    return store(to, vector);
+#endif
     const Words bits = Words(vector), isNumber = Words(vector == vector);
     const Words rounded = ((bits + 0x7FFF + (bits >> 16 & 1)) & isNumber) | (0x7FC00000 & ~isNumber);
     *reinterpret_cast<Shorts*>(to) = __builtin_convertvector(rounded >> 16, Shorts);
@@ -72,7 +79,8 @@ _MB_INLINE void storeElements(Vector vector, T* to) {
 }
 
 // Writes whole vectors, and reads nothing from `end` on.
-_MB_INLINE void readRun(const Element* from, const Element* end, long count, float* to) {
+template <class T>
+_MB_INLINE void readRun(const T* from, const T* end, long count, float* to) {
   const long whole = from + count + width <= end ? count : count / width * width;
   long i = 0;
   for (; i < whole; i += width) {
@@ -106,10 +114,10 @@ _MB_INLINE void writeRun(const float* from, long count, Element* to) {
 }
 
 // `multiplyPanel` for up to `panelFilters` columns.
-template <class Rows>
+template <class Terms = FloatTerms, class Rows>
 void multiplyFilters(Matrix<float> left, long rows, Rows right, long filters, long depth, Target target) {
   for (long f = 0; f < filters; f += tileColumns, right.start += tileColumns, target.start += tileColumns) {
-    multiplyPanel(left, rows, right, lesser(tileColumns, filters - f), depth, target);
+    multiplyPanel<Terms>(left, rows, right, lesser(tileColumns, filters - f), depth, target);
   }
 }
 
@@ -127,7 +135,7 @@ _MB_INLINE Block nextBlock(const Problem& p, Task& task) {
 // Copies a block of the weights to [channel, tap, panelFilters], padded with zeros to whole vectors.
 void readWeights(const Problem& p, const Element* weights, const Block& b, float* to) {
   const long taps = p.taps(), step = p.channels * taps;
-  if (!p.isBackward || p.isDepthwise) {
+  if (!p.isBackward) {
     const Element* start = weights + (b.group * p.filters + b.filter) * step + b.channel * taps;
     return pack(Matrix<Element>{start, 1, step}, b.channels * taps, b.filters, to, panelFilters);
   }

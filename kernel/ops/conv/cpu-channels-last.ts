@@ -6,14 +6,15 @@ import { stored } from "../../graph/evaluate.js";
 import { callRoutine, cpuRoutine, enoughTasks, evenPart } from "../../graph/routine.js";
 import { sizeOf, type Shape } from "../../graph/shape.js";
 import type { Value } from "../../graph/value.js";
-import { astype } from "../elementwise/apply.js";
+import { astype, widen } from "../elementwise/apply.js";
 import { sum } from "../reduce/reduce.js";
-import { reshape } from "../shapes/views.js";
+import { reshape, swapAxes } from "../shapes/views.js";
 import type { Convolution } from "./sliding.js";
 import { suitsWinograd } from "./winograd.js";
 
 /** These match the routine. */
 const PASSES = { pack: 0, convolve: 1, weightGradient: 2 };
+const METHODS = { direct: 0, winograd: 3, depthwise: 6 };
 const PANEL = 64;
 const MAX_DEPTH = 1024;
 const MAX_PIXELS = 96;
@@ -27,8 +28,7 @@ const GRADIENT_TASKS = 32;
 interface Problem {
   readonly conv: Convolution;
   readonly isBackward: boolean;
-  readonly isDepthwise: boolean;
-  readonly isWinograd: boolean;
+  readonly method: keyof typeof METHODS;
   readonly images: number;
   readonly groups: number;
   /** Of the source and the target, in one group. */
@@ -56,16 +56,18 @@ function describe(
 ): Problem | undefined {
   const [own, taps] = [[weightShape[1], weightShape[0] / conv.groups], sizeOf(conv.kernel)];
   if (taps > MAX_DEPTH || sizeOf(weightShape) > 2 ** 25) return undefined;
-  const isDepthwise = conv.groups > 1 && sizeOf(own) === 1 && taps <= 2 * PANEL;
-  const [channels, filters] = isDepthwise ? [1, conv.groups] : isBackward ? own.toReversed() : own;
+  const { groups } = conv;
+  const isDepthwise =
+    sizeOf(own) === 1 && groups >= 16 && groups <= 4096 && taps <= 128 && groups * taps <= MAX_SCRATCH / 2;
+  const [channels, filters] = isBackward ? own.toReversed() : own;
   const target = isBackward ? conv.input.map((length, axis) => partsOf(length, conv.stride[axis])) : conv.output;
   const [pixels, tiles] = [1, 4].map((side) => images * sizeOf(target.map((length) => partsOf(length, side))));
   const isWinograd =
     isTraining &&
     suitsWinograd(images, weightShape, conv, target) &&
     own.every((count) => count % 16 === 0 && count <= MAX_DEPTH);
-  const [groups, places] = [isDepthwise ? 1 : conv.groups, isWinograd ? tiles : pixels];
-  return { conv, isBackward, isDepthwise, isWinograd, images, groups, channels, filters, taps, places };
+  const method = isWinograd ? "winograd" : isDepthwise ? "depthwise" : "direct";
+  return { conv, isBackward, method, images, groups, channels, filters, taps, places: isWinograd ? tiles : pixels };
 }
 
 function run(
@@ -76,17 +78,20 @@ function run(
   tasks: number,
   shape: Shape,
 ): Value {
-  const { conv, isBackward, isDepthwise, isWinograd, images, groups, channels, filters } = problem;
+  const { conv, isBackward, method, images, groups, channels, filters } = problem;
   const { device, dtype } = inputs[0];
   const integers = [
-    [PASSES[pass] + (isWinograd ? 3 : 0), Number(isBackward), Number(isDepthwise), images, groups, channels, filters],
+    [PASSES[pass] + METHODS[method], Number(isBackward), images, groups, channels, filters],
     [share.pixels ?? 0, share.filters ?? 0, share.channels],
     ...conv.padding.map(([before], axis) => [
       ...[conv.input, conv.output, conv.kernel, conv.stride, conv.dilation].map((numbers) => numbers[axis]),
       before,
     ]),
   ].flat();
-  const routine = cpuRoutine(device, "conv-channels-last", { ELEMENT: DTYPES[dtype].stored });
+  const routine = cpuRoutine(device, "conv-channels-last", {
+    ELEMENT: DTYPES[dtype].stored,
+    IS_BFLOAT: Number(dtype === "bfloat16"),
+  });
   return callRoutine({ ...routine, inputs, integers, tasks }, pass === "convolve" ? dtype : "float32", shape);
 }
 
@@ -96,25 +101,26 @@ function channelsFor({ channels, taps }: Problem, depth: number): number {
   return most < 16 ? evenPart(channels, most) : Math.min(evenPart(channels, most, 16), most);
 }
 
-function blocksOf({ groups, channels, filters }: Problem, blockChannels: number): number {
-  return groups * partsOf(filters, PANEL) * partsOf(channels, blockChannels);
+function blocksOf({ method, groups, channels, filters }: Problem, blockChannels: number): number {
+  return method === "depthwise" ? 1 : groups * partsOf(filters, PANEL) * partsOf(channels, blockChannels);
 }
 
 function pack(problem: Problem, weight: Value): Value {
-  const { isWinograd, groups, channels, filters, taps } = problem;
+  const { method, groups, channels, filters, taps } = problem;
+  if (method === "depthwise") return stored(widen(swapAxes(reshape(weight, [groups, taps]), 0, 1)));
   const share = { channels: channelsFor(problem, 128) };
   const shape = [
     groups,
     partsOf(filters, PANEL),
-    isWinograd ? 36 : taps,
+    method === "winograd" ? 36 : taps,
     channels,
     Math.min(partsOf(filters, 16) * 16, PANEL),
   ];
   return run(problem, "pack", [stored(weight), stored(weight)], share, blocksOf(problem, share.channels), shape);
 }
 
-function mostPlaces({ isWinograd, isDepthwise, channels }: Problem): number {
-  if (!isWinograd) return isDepthwise ? 18 : MAX_PIXELS;
+function mostPlaces({ method, channels }: Problem): number {
+  if (method !== "winograd") return MAX_PIXELS;
   return Math.min(Math.floor((MAX_SCRATCH / 36 - 32) / (channels + PANEL) / 6) * 6, channels <= 128 ? 24 : 48);
 }
 
@@ -128,14 +134,16 @@ export function convolveChannelsLast(
 ): Value | undefined {
   const problem = describe(source.shape[0], weight.shape, conv, isBackward, isTraining);
   if (!problem) return undefined;
-  const { isWinograd, images, groups, filters, places } = problem;
+  const { method, images, groups, filters, places } = problem;
+  const isWinograd = method === "winograd";
   const share = {
     pixels: evenPart(places, mostPlaces(problem), 6),
     filters: evenPart(filters, isWinograd ? MAX_DEPTH : 512, PANEL),
     channels: isWinograd ? 128 : channelsFor(problem, BLOCK_DEPTH),
   };
   const phases = isBackward ? sizeOf(conv.stride) : 1;
-  const tasks = (): number => groups * phases * partsOf(filters, share.filters) * partsOf(places, share.pixels);
+  const tasks = (): number =>
+    (method === "depthwise" ? 1 : groups) * phases * partsOf(filters, share.filters) * partsOf(places, share.pixels);
   while (tasks() < enoughTasks() && share.filters > PANEL) share.filters = partsOf(share.filters / 2, PANEL) * PANEL;
   while (tasks() < enoughTasks() && share.pixels > 12) share.pixels = partsOf(share.pixels / 2, 6) * 6;
   const shape = [images, groups * filters, ...(isBackward ? conv.input : conv.output)];
@@ -151,15 +159,18 @@ export function weightGradientChannelsLast(
 ): Value | undefined {
   const problem = describe(input.shape[0], shape, conv, false, true);
   if (!problem) return undefined;
-  const { isWinograd, channels, places } = problem;
+  const { method, groups, channels, taps, places } = problem;
+  const isWinograd = method === "winograd";
   const share = { pixels: 0, channels: isWinograd ? evenPart(channels, 48, 16) : channelsFor(problem, BLOCK_DEPTH) };
   const blocks = blocksOf(problem, share.channels);
-  const least = isWinograd ? 128 : 1024;
+  const least = method === "direct" ? 1024 : 128;
   share.pixels = evenPart(places, Math.max(partsOf(places, partsOf(GRADIENT_TASKS, blocks)), least), 32);
   const chunks = partsOf(places, share.pixels);
   const tasks = (): number => chunks * blocksOf(problem, share.channels);
   while (tasks() < enoughTasks() && share.channels > 16) share.channels = partsOf(share.channels / 2, 16) * 16;
   const inputs = [input, gradient].map((value) => storedInLayout(value, true));
   const parts = run(problem, "weightGradient", inputs, share, tasks(), [chunks, ...shape]);
-  return astype(chunks === 1 ? reshape(parts, shape) : sum(parts, { axes: [0] }), input.dtype);
+  const total = chunks === 1 ? reshape(parts, shape) : sum(parts, { axes: [0] });
+  const ordered = method === "depthwise" ? reshape(swapAxes(reshape(total, [taps, groups]), 0, 1), shape) : total;
+  return astype(ordered, input.dtype);
 }
