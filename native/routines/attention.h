@@ -47,10 +47,21 @@ struct Head {
   }
 };
 
-// Some processors are very slow to make or multiply a subnormal, and beside a weight of 1 it counts for nothing.
-_MB_INLINE float weightOf(float belowGreatest) {
-  const float weight = msl::_mb::elementary::exp(belowGreatest < -80 ? -80 : belowGreatest);
-  return belowGreatest < -80 ? 0 : weight;
+_MB_INLINE Vector filled(float value) { return value - Vector{}; }
+
+// The exponential of what is not far above 0, which takes half the steps of the general one. Some processors are very
+// slow to make or multiply a subnormal, and beside a weight of 1 it counts for nothing.
+_MB_INLINE Vector weightOf(Vector x) {
+  const Lanes isNothing = x < -80;
+  x = isNothing ? Vector{} : x;
+  // Adding this rounds to a whole number, and leaves that in the lowest bits, as a float's exponent is biased.
+  constexpr float rounder = 0x1.8p23f + 127;
+  const Vector rounded = x * 1.44269504f + rounder, n = rounded - rounder;
+  const Vector r = x - n * 0x1.62e4p-1f - n * 0x1.7f7d1cp-20f;
+  Vector series = filled(1 / 5040.0f);
+  constexpr float factors[] = {1 / 720.0f, 1 / 120.0f, 1 / 24.0f, 1 / 6.0f, 1 / 2.0f, 1, 1};
+  UNROLLED for (float factor : factors) series = series * r + factor;
+  return isNothing ? Vector{} : series * Vector(Lanes(rounded) << 23);
 }
 
 // Halves are widened into `spare`.
@@ -78,23 +89,29 @@ void writeTransposed(const float* sums, long count, long length, T* to, long toS
 
 // Some queries, from `top` on, and some keys, from `first` on.
 struct Block {
-  long top, count, first, keys;
+  long top, count, first, keys, diagonal;
+
+  // How many of the keys are seen by any of the vector of queries that starts at `column`.
+  long keysSeenFrom(long column) const { return greater(lesser(top + column + width + diagonal - first, keys), 0); }
 };
 
-__attribute__((noinline)) void findScores(const Head& head, Block block, Matrix<float> k, const float* queries,
-                                          float* __restrict scores) {
+// Leaves alone the scores of keys that a whole vector of queries does not see.
+__attribute__((noinline)) void findScores(const Head& head, const Block& block, Matrix<float> k, const float* queries,
+                                          float* scores) {
   SCRATCH(float, mask, blockKeys* tileColumns);
-  const auto [top, count, first, keys] = block;
+  const auto [top, count, first, keys, diagonal] = block;
   const float scale = head.p.scale;
   multiplyPanel(k, keys, EvenRows{queries, tileColumns}, count, head.p.depth, {scores, tileColumns, false});
   if (MASKED) pack(head.matrix<MASK>(Mask, top).from(0, first).transposed(), keys, count, mask, tileColumns);
-  for (long key = 0; key < keys; key++) {
-    const int firstSeeing = greater(first + key - head.p.diagonal - top, 0);
-    for (int i = 0; i < tileColumns; i++) {
-      const long at = key * tileColumns + i;
-      float score = scores[at] * scale;
-      if (MASKED) score = addsMask ? score + mask[at] : mask[at] != 0 ? score : hidden;
-      scores[at] = i < firstSeeing ? hidden : score;
+  Lanes lanes;
+  for (int i = 0; i < width; i++) lanes[i] = i;
+  for (long column = 0; column < count; column += width) {
+    for (long key = 0, seen = block.keysSeenFrom(column); key < seen; key++) {
+      const long at = key * tileColumns + column;
+      Vector score = vectorAt(scores + at) * scale;
+      if (MASKED) score = addsMask ? score + vectorAt(mask + at) : vectorAt(mask + at) != 0 ? score : filled(hidden);
+      const int firstSeeing = greater(first + key - diagonal - top - column, 0);
+      vectorAt(scores + at) = lanes < firstSeeing ? filled(hidden) : score;
     }
   }
 }
@@ -105,56 +122,48 @@ void attend(const Head& head, long top, long count) {
   SCRATCH(float, scores, blockKeys* tileColumns);
   SCRATCH(float, spare, blockKeys* maxHeadLength);
   const Problem& p = head.p;
-  float greatest[tileColumns], total[tileColumns] = {}, shift[tileColumns], fade[tileColumns];
+  const long valueWidth = p.valueWidth, visible = lesser(p.keys, top + count + p.diagonal);
+  float greatest[tileColumns], total[tileColumns] = {};
   for (long i = 0; i < tileColumns; i++) greatest[i] = hidden;
-  for (long i = 0; i < p.valueWidth * tileColumns; i++) sums[i] = 0;
+  __builtin_memset(sums, 0, valueWidth * tileColumns * sizeof(float));
   pack(head.matrix(Q, top).transposed(), p.depth, count, queries, tileColumns);
 
-  const long visible = lesser(p.keys, top + count + p.diagonal);
   for (long first = 0; first < visible; first += blockKeys) {
     const long keys = lesser(blockKeys, visible - first);
-    findScores(head, {top, count, first, keys}, asFloats(head.matrix(K, first), keys, p.depth, spare), queries, scores);
-    for (long i = 0; i < tileColumns; i++) shift[i] = greatest[i];
-    for (long key = 0; key < keys; key++) {
-      const float* row = scores + key * tileColumns;
-      for (long i = 0; i < tileColumns; i++) shift[i] = shift[i] > row[i] ? shift[i] : row[i];
+    const Block block{top, count, first, keys, p.diagonal};
+    findScores(head, block, asFloats(head.matrix(K, first), keys, p.depth, spare), queries, scores);
+    for (long column = 0; column < count; column += width) {
+      const long seen = block.keysSeenFrom(column);
+      const auto score = [=](long key) -> Vector& { return vectorAt(scores + key * tileColumns + column); };
+      Vector best = vectorAt(greatest + column), added = {};
+      for (long key = 0; key < seen; key++) best = best > score(key) ? best : score(key);
+      const Vector shift = best == hidden ? Vector{} : best, fade = weightOf(vectorAt(greatest + column) - shift);
+      for (long key = 0; key < seen; key++) added += score(key) = weightOf(score(key) - shift);
+      for (long key = seen; key < keys; key++) score(key) = Vector{};
+      vectorAt(greatest + column) = best;
+      vectorAt(total + column) = vectorAt(total + column) * fade + added;
+      for (long i = 0; first > 0 && i < valueWidth; i++) vectorAt(sums + i * tileColumns + column) *= fade;
     }
-    for (long i = 0; i < tileColumns; i++) {
-      const float best = shift[i];
-      shift[i] = best == hidden ? 0 : best;
-      fade[i] = weightOf(greatest[i] - shift[i]);
-      greatest[i] = best;
-    }
-    float added[tileColumns] = {};
-    for (long key = 0; key < keys; key++) {
-      for (long i = 0; i < tileColumns; i++) {
-        added[i] += scores[key * tileColumns + i] = weightOf(scores[key * tileColumns + i] - shift[i]);
-      }
-    }
-    for (long i = 0; i < tileColumns; i++) total[i] = total[i] * fade[i] + added[i];
-    for (long column = 0; first > 0 && column < p.valueWidth; column++) {
-      for (long i = 0; i < tileColumns; i++) sums[column * tileColumns + i] *= fade[i];
-    }
-    const Matrix<float> v = asFloats(head.matrix(V, first), keys, p.valueWidth, spare);
-    multiplyPanel(v.transposed(), p.valueWidth, EvenRows{scores, tileColumns}, count, keys, {sums, tileColumns, true});
+    const Matrix<float> v = asFloats(head.matrix(V, first), keys, valueWidth, spare);
+    multiplyPanel(v.transposed(), valueWidth, EvenRows{scores, tileColumns}, count, keys, {sums, tileColumns, true});
   }
 
-  for (long i = 0; i < tileColumns; i++) fade[i] = total[i] == 0 ? 0 : 1 / total[i];
-  for (long column = 0; column < p.valueWidth; column++) {
-    for (long i = 0; i < tileColumns; i++) sums[column * tileColumns + i] *= fade[i];
+  for (long column = 0; column < count; column += width) {
+    const Vector factor = vectorAt(total + column) == 0 ? Vector{} : 1 / vectorAt(total + column);
+    for (long i = 0; i < valueWidth; i++) vectorAt(sums + i * tileColumns + column) *= factor;
   }
-  writeTransposed(sums, count, p.valueWidth, head.row<ELEMENT>(NewResult, top), p.operands[NewResult].rowStep);
+  writeTransposed(sums, count, valueWidth, head.row<ELEMENT>(NewResult, top), p.operands[NewResult].rowStep);
 
   if (p.pass != ForwardWithStats) return;
   for (long i = 0; i < tileColumns; i++) {
     const float logTotal = msl::_mb::elementary::log(total[i]);
-    shift[i] = total[i] == 0 ? 0 : greatest[i];
-    fade[i] = total[i] == 0 ? 0 : logTotal;
+    greatest[i] = total[i] == 0 ? 0 : greatest[i];
+    total[i] = total[i] == 0 ? 0 : logTotal;
   }
   float* stats = head.row<float>(NewStats, top);
   _Pragma("GCC unroll 1") for (long i = 0; i < count; i++) {
-    if (addsMask) stats[2 * i] = shift[i], stats[2 * i + 1] = fade[i];
-    else stats[i] = shift[i] + fade[i];
+    if (addsMask) stats[2 * i] = greatest[i], stats[2 * i + 1] = total[i];
+    else stats[i] = greatest[i] + total[i];
   }
 }
 
@@ -170,7 +179,7 @@ struct Packed {
 };
 
 // Adds to a block's rows of the gradient `name` the product of `weights` with the rows on the right.
-__attribute__((noinline)) void addProduct(const Head& head, Operand name, Block block, const float* weights,
+__attribute__((noinline)) void addProduct(const Head& head, Operand name, const Block& block, const float* weights,
                                           const Packed& right) {
   SCRATCH(float, product, blockKeys* tileColumns);
   const long step = head.p.operands[name].rowStep;
@@ -206,26 +215,32 @@ void differentiate(const Head& head, long top, long count) {
     if (addsMask) rest[i] = *stats.at(i, 1);
   }
   pack(head.matrix(Result, top).transposed(), p.valueWidth, count, sums, tileColumns);
-  for (long at = 0; at < p.valueWidth * tileColumns; at += tileColumns) {
-    for (long i = 0; i < tileColumns; i++) mean[i] += sums[at + i] * ofResult.columns[at + i];
+  for (long column = 0; column < count; column += width) {
+    for (long at = column; at < p.valueWidth * tileColumns; at += tileColumns) {
+      vectorAt(mean + column) += vectorAt(sums + at) * vectorAt(ofResult.columns + at);
+    }
   }
-  for (long i = 0; i < p.depth * tileColumns; i++) sums[i] = 0;
+  __builtin_memset(sums, 0, p.depth * tileColumns * sizeof(float));
 
   const float scale = p.scale;
   const long visible = lesser(p.keys, top + count + p.diagonal);
   for (long first = 0; first < visible; first += blockKeys) {
     const long keys = lesser(blockKeys, visible - first);
-    const Block block{top, count, first, keys};
+    const Block block{top, count, first, keys, p.diagonal};
     const Matrix<float> k = asFloats(head.matrix(K, first), keys, p.depth, spare);
     const Matrix<float> v = asFloats(head.matrix(V, first), keys, p.valueWidth, spare + blockKeys * maxHeadLength);
     findScores(head, block, k, queries.columns, probs);
     multiplyPanel(v, keys, EvenRows{ofResult.columns, tileColumns}, count, p.valueWidth,
                   {ofScores, tileColumns, false});
-    for (long at = 0; at < keys * tileColumns; at += tileColumns) {
-      for (long i = 0; i < tileColumns; i++) {
-        probs[at + i] = weightOf(probs[at + i] - shift[i] - rest[i]);
-        ofScores[at + i] = (ofScores[at + i] - mean[i]) * scale * probs[at + i];
+    for (long column = 0; column < count; column += width) {
+      const Vector ownShift = vectorAt(shift + column), ownRest = vectorAt(rest + column),
+                   ownMean = vectorAt(mean + column);
+      long at = column;
+      for (const long end = block.keysSeenFrom(column) * tileColumns; at < end; at += tileColumns) {
+        const Vector prob = vectorAt(probs + at) = weightOf(vectorAt(probs + at) - ownShift - ownRest);
+        vectorAt(ofScores + at) = (vectorAt(ofScores + at) - ownMean) * scale * prob;
       }
+      for (; at < keys * tileColumns; at += tileColumns) vectorAt(probs + at) = vectorAt(ofScores + at) = Vector{};
     }
     addProduct(head, OfV, block, probs, ofResult);
     addProduct(head, OfK, block, ofScores, queries);
