@@ -179,7 +179,7 @@ describe("a Core ML model's plans", () => {
       const [X, GAMMA, WEIGHT] = [noise(ROWS * DEPTH, 70001), noise(DEPTH, 80001), noise(DEPTH * DEPTH, 90001)];
       const [MATRIX, COLUMN] = [DEPTH, 1].map((width) => `tensor<fp32, [${ROWS}, ${width}]>`);
       const rowsOf = (numbers) =>
-        times(numbers.length / DEPTH, (at) => [...numbers.slice(at * DEPTH, (at + 1) * DEPTH)]);
+        times(numbers.length / DEPTH, (at) => Array.from(numbers.subarray(at * DEPTH, (at + 1) * DEPTH)));
       const dot = (a, b) => a.reduce((sum, x, at) => sum + x * b[at], 0);
       const normal = rowsOf(X).map((row) =>
         row.map((x, at) => (x / Math.sqrt(dot(row, row) / DEPTH + EPS)) * GAMMA[at]),

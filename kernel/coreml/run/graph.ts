@@ -33,8 +33,15 @@ export interface Graph extends Body {
   readonly states: readonly string[];
 }
 
+const uses = new WeakMap<Node, readonly string[]>();
+
 /** The values that a node reads, its blocks included. */
-export function usesOf({ inputs, blocks }: Node): string[] {
+export function usesOf(node: Node): readonly string[] {
+  if (!uses.has(node)) uses.set(node, findUses(node));
+  return uses.get(node)!;
+}
+
+function findUses({ inputs, blocks }: Node): string[] {
   const captured = blocks.flatMap((block) => {
     const own = new Set([...block.inputs, ...block.nodes.flatMap((node) => node.outputs)]);
     return [...block.nodes.flatMap(usesOf), ...block.outputs].filter((name) => !own.has(name));
