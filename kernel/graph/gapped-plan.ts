@@ -8,6 +8,7 @@ import type { Draft, Status } from "./draft.js";
 import type { ScalarArgument } from "./live-scalar.js";
 import { Plan } from "./plan.js";
 import { Placeholder } from "./recording.js";
+import { shareBySize } from "./schedule.js";
 import { assign, guarded, live, type HostEvent } from "./tracing.js";
 
 /** Those of the plan, and then those of its gaps. They are the caller's. */
@@ -26,12 +27,16 @@ export class GappedPlan {
   /** The memory through which the plan and its gaps pass results. */
   readonly #shared: ReadonlyMap<Buffer, Buffer>;
 
-  /** There is a gap at each of the draft's cuts. A gap may use `inputs` and `shared`, which are placeholders. */
+  /**
+   * There is a gap at each of the draft's cuts. A gap may use `inputs` and `shared`, which are placeholders. Only a plan
+   * that `writesInputs` has gaps, or tells when it begins.
+   */
   constructor(
     private readonly device: Device,
     draft: Draft,
     private readonly inputs: readonly Buffer[],
     shared: readonly Buffer[],
+    writesInputs: boolean,
   ) {
     const given = new Set([...inputs, ...shared]);
     this.#events = draft.events;
@@ -41,7 +46,7 @@ export class GappedPlan {
       outputs: [...draft.outputs, ...draft.statuses.map(({ status }) => status)],
       scalars: draft.events.flatMap((event) => (event.kind === "scalar" ? [event.scalar] : [])),
       isOwn: (buffer) => buffer instanceof Placeholder && !given.has(buffer),
-      pauses: [0, ...draft.cuts],
+      pauses: writesInputs ? [0, ...draft.cuts] : [],
     });
     this.#shared = new Map(
       [...given].slice(inputs.length).map((buffer) => [buffer, device.scratch(buffer.byteLength)]),
@@ -92,32 +97,19 @@ export class GappedPlan {
     for (const buffer of this.#shared.values()) buffer.dispose();
   }
 
-  /** Binds the gaps' own placeholders. A temporary's memory goes to the next of its size. Gives the temporaries. */
+  /** Binds the gaps' own placeholders. Gives the temporaries. */
   #allocate({ commands, outputs, statuses }: Draft, bound: Map<Buffer, Buffer>): Buffer[] {
     for (const buffer of outputs) bound.set(buffer, acquire(this.device, buffer.byteLength));
     for (const { status } of statuses) bound.set(status, acquire(this.device, status.byteLength));
-    const lastUses = new Map<Buffer, number>();
-    commands.forEach(({ buffers }, index) => {
-      for (const buffer of buffers) {
-        if (buffer instanceof Placeholder && !bound.has(buffer) && !this.#shared.has(buffer))
-          lastUses.set(buffer, index);
-      }
-    });
-    if (lastUses.size === 0) return [];
-    const spare = new Map<number, Buffer[]>();
-    commands.forEach(({ buffers }, index) => {
-      for (const buffer of buffers) {
-        if (!lastUses.has(buffer) || bound.has(buffer)) continue;
-        bound.set(buffer, spare.get(buffer.byteLength)?.pop() ?? acquire(this.device, buffer.byteLength));
-      }
-      for (const buffer of buffers) {
-        if (lastUses.get(buffer) !== index) continue;
-        lastUses.delete(buffer);
-        if (!spare.has(buffer.byteLength)) spare.set(buffer.byteLength, []);
-        spare.get(buffer.byteLength)!.push(bound.get(buffer)!);
-      }
-    });
-    return [...spare.values()].flat();
+    const isTemporary = (buffer: Buffer): boolean =>
+      buffer instanceof Placeholder && !bound.has(buffer) && !this.#shared.has(buffer);
+    const { byteLengths, places } = shareBySize(
+      commands.map(({ buffers }) => buffers.filter(isTemporary)),
+      ({ byteLength }) => byteLength,
+    );
+    const temporaries = byteLengths.map((byteLength) => acquire(this.device, byteLength));
+    for (const [buffer, place] of places) bound.set(buffer, temporaries[place]);
+    return temporaries;
   }
 
   /** Through tracing's own functions, so that a trace around the run keeps them live too. */

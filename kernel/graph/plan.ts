@@ -7,7 +7,7 @@ import { BatchedRun } from "./batched-run.js";
 import { acquire, discard, execute, issue, recorder, type Command } from "./commands.js";
 import { LiveScalar, type ScalarArgument } from "./live-scalar.js";
 import type { Recorded } from "./recording.js";
-import type { Schedule, ScheduledCommand } from "./schedule.js";
+import { shareBySize, type Schedule, type ScheduledCommand, type Sharing } from "./schedule.js";
 
 /** What differs from run to run. */
 export interface Signature {
@@ -18,7 +18,7 @@ export interface Signature {
   isOwn(buffer: Buffer): boolean;
   /** Asks for a graph of the device's own, if it has such. These inputs are other buffers in every run. */
   readonly moving?: ReadonlySet<Buffer>;
-  /** A run calls back after so many commands, in rising order, so that other work can be queued there. */
+  /** A run takes all of its memory first, and calls back after so many commands, so that other work can go there. */
   readonly pauses?: readonly number[];
 }
 
@@ -76,6 +76,7 @@ export class Plan {
   /** For each slot, the last command that uses it. */
   readonly #lastUses: number[] = [];
   #batched: BatchedRun | undefined;
+  #sharing: Sharing<number> | undefined;
 
   constructor(
     readonly device: Device,
@@ -110,19 +111,34 @@ export class Plan {
     const bufferAt = (slot: number): Buffer => (buffers[slot] ??= acquire(this.device, byteLengths[slot]));
     const listener = recorder.current;
     const outer = listener?.operation;
+    const upFront = pauses.length > 0 ? this.#acquireAll(buffers) : undefined;
     let pause = 0;
     commands.forEach(({ command, slots, operation, live }, index) => {
       for (; pauses[pause] === index; pause++) atPause!();
       if (listener) listener.operation = outer ?? operation;
       issue(withScalars(command, live, scalars), slots.map(bufferAt));
-      for (const slot of new Set(slots)) {
+      for (const slot of upFront ? [] : new Set(slots)) {
         if (slot >= firstTemporary && this.#lastUses[slot] === index) discard(buffers[slot]);
       }
     });
     for (; pause < pauses.length; pause++) atPause!();
+    upFront?.forEach(discard);
     if (listener) listener.operation = outer;
     // An empty output is in no command.
     for (let slot = firstOutput; slot < firstTemporary; slot++) bufferAt(slot);
+  }
+
+  /** Fills in the outputs and the temporaries. Gives the buffers of the temporaries. */
+  #acquireAll(buffers: Buffer[]): Buffer[] {
+    const { commands, byteLengths, firstOutput, firstTemporary } = this.#schedule;
+    for (let slot = firstOutput; slot < firstTemporary; slot++) buffers[slot] = acquire(this.device, byteLengths[slot]);
+    this.#sharing ??= shareBySize(
+      commands.map(({ slots }) => slots.filter((slot) => slot >= firstTemporary)),
+      (slot) => byteLengths[slot],
+    );
+    const own = this.#sharing.byteLengths.map((byteLength) => acquire(this.device, byteLength));
+    for (const [slot, place] of this.#sharing.places) buffers[slot] = own[place];
+    return own;
   }
 }
 

@@ -90,3 +90,28 @@ export function layOutArena(schedule: Schedule, isInArena: (slot: number) => boo
   });
   return { byteLength, places };
 }
+
+export interface Sharing<Key> {
+  /** Of the buffers that it takes. */
+  readonly byteLengths: readonly number[];
+  /** Which of those each temporary is. */
+  readonly places: ReadonlyMap<Key, number>;
+}
+
+/** For temporaries that have to be whole buffers: each goes on to the next of its size. `uses` lists them by command. */
+export function shareBySize<Key>(uses: readonly (readonly Key[])[], sizeOf: (key: Key) => number): Sharing<Key> {
+  const [byteLengths, places, lastUses] = [[] as number[], new Map<Key, number>(), new Map<Key, number>()];
+  uses.forEach((keys, index) => keys.forEach((key) => lastUses.set(key, index)));
+  const spare = new Map<number, number[]>();
+  uses.forEach((keys, index) => {
+    for (const key of keys) {
+      if (!places.has(key)) places.set(key, spare.get(sizeOf(key))?.pop() ?? byteLengths.push(sizeOf(key)) - 1);
+    }
+    for (const key of keys) {
+      if (lastUses.get(key) !== index) continue;
+      lastUses.delete(key);
+      if (!spare.get(sizeOf(key))?.push(places.get(key)!)) spare.set(sizeOf(key), [places.get(key)!]);
+    }
+  });
+  return { byteLengths, places };
+}

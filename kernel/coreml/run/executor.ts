@@ -84,7 +84,7 @@ export class Executor {
       }
       const queue = drafted.prepare();
       return this.#whole(() => {
-        const { outputs, statuses } = queue(graph.states.length > 0 ? change?.begin : undefined);
+        const { outputs, statuses } = queue(change?.begin);
         const results: Results = new Map();
         drafted.outputs.forEach(({ name, dtype, shape }, at) =>
           results.set(name, new Value(device, dtype, shape, { kind: "stored", buffer: outputs[at] })),

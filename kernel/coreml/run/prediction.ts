@@ -162,7 +162,7 @@ export class Prediction {
     }
     if (!outputs) return undefined;
     const buffers = this.#inputs.flatMap(({ buffer }) => buffer ?? []);
-    this.#plan = new GappedPlan(device, draft, buffers, [...shared]);
+    this.#plan = new GappedPlan(device, draft, buffers, [...shared], graph.states.length > 0);
     return this.#drafted(inputs, gaps, outputs);
   }
 
