@@ -1,6 +1,7 @@
 import { expect } from "chai";
 import { nn, tensor } from "metalbook";
 import { recorder, execute } from "#kernel/graph/commands.js";
+import { forceStyle } from "#kernel/graph/shaders/style.js";
 import { onEveryDevice } from "../support/devices.js";
 import { expectClose, inBothStyles, noise, sizeOf } from "../support/tensors.js";
 
@@ -21,12 +22,13 @@ function adamW(x, gradients, { lr, weightDecay }) {
   return x;
 }
 
+/** For each launch, how many buffers it takes. */
 function launchesOf(work) {
-  let count = 0;
-  const note = (command, buffers) => (count++, execute(command, buffers));
+  const counts = [];
+  const note = (command, buffers) => (counts.push(buffers.length), execute(command, buffers));
   const counter = { acquire: (device, bytes) => device.scratch(bytes), discard() {}, note, noteRead() {} };
   recorder.during(counter, work);
-  return count;
+  return counts;
 }
 
 onEveryDevice((device) => {
@@ -52,7 +54,21 @@ onEveryDevice((device) => {
       const [optimizer, scaler] = [new nn.AdamW(parameters), new nn.GradScaler()];
       const gradients = tensors(numbers(2));
       const launches = launchesOf(() => scaler.step(optimizer, gradients, { maxNorm: 1 }));
-      expect(launches).to.be.within(3, device().backend === "metal" ? 20 : 13);
+      expect(launches.length).to.be.within(3, device().backend === "metal" ? 20 : 13);
+    });
+
+    it("keeps to Metal's limit on buffers, in the shaders that are written for it", function () {
+      if (device().backend === "cuda") this.skip();
+      const parameters = Array.from({ length: 12 }, (_, at) => tensor.full([2], at, { dtype: "float16" }).evaluate());
+      const optimizer = new nn.SGD(parameters, { lr: 0.5, momentum: 0.9 });
+      const gradients = parameters.map((each) => each.mul(4));
+      try {
+        forceStyle("cooperative");
+        expect(Math.max(...launchesOf(() => optimizer.step(gradients)))).to.be.within(20, 30);
+      } finally {
+        forceStyle(undefined);
+      }
+      expect(flat(parameters)).to.deep.equal(parameters.flatMap((_, at) => [0 - at, 0 - at]));
     });
 
     it("finds one number that is not finite, wherever it is", () => {

@@ -93,7 +93,7 @@ export function straysOf(layer: Trainable): Iterable<Module> {
 
 export const HOLD_IT =
   "Keep it in a field of a class that extends nn.Module, or pass it to Sequential itself. To keep it from " +
-  "training, list that field in `buffers`.";
+  "training, freeze() it.";
 
 /** For a layer that is about to act as it does in training. */
 export function checkTraining(layer: Module): void {

@@ -136,14 +136,16 @@ function pass(shader: Shader, { type, buffer, scalar }: Argument, name: string):
 
 /** How many slots a launch has room for. */
 function capacityFor(slots: readonly Slot[], isShared: readonly boolean[]): number {
-  const [{ arguments: all, device }] = slots;
+  const [{ arguments: all, device, serial }] = slots;
+  // A CPU runs a GPU's shaders only to test them, so there they are as Metal's.
+  const isForMetal = device.backend === "metal" || (device.backend === "cpu" && !serial);
   const fitting = (room: number, cost: (argument: Argument) => number, extra: number): number => {
     const total = (shared: boolean): number =>
       all.reduce((sum, argument, at) => sum + (isShared[at] === shared ? cost(argument) : 0), 0);
     return Math.floor((room - total(true)) / Math.max(total(false) + extra, 1));
   };
   const most = Math.min(
-    device.backend === "metal" ? fitting(MAX_METAL_BUFFERS, ({ buffer }) => (buffer ? 1 : 0), 0) : Infinity,
+    isForMetal ? fitting(MAX_METAL_BUFFERS, ({ buffer }) => (buffer ? 1 : 0), 0) : Infinity,
     fitting(MAX_ARGUMENT_BYTES, ({ buffer }) => (buffer ? 16 : 8), 8),
     slots.length === 1 ? 1 : slots.length <= MIN_SLOTS ? MIN_SLOTS : MAX_SLOTS,
   );

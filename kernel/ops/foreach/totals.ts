@@ -34,7 +34,7 @@ const SUM: Pattern = {
         ${addAll(`${WAYS}`)}
       }
       ${addAll("end - first")}
-      ${foldHalves("totals", WAYS, "plus")}
+      ${foldHalves("totals", WAYS, "add_floats")}
       out0[start0 + block] = totals[0];`;
   },
   cooperative(element, shader) {
@@ -43,10 +43,10 @@ const SUM: Pattern = {
       threadgroup float scratch[32];
       float total = 0.0f;
       ${eachOfThread(element, PER_THREAD, `total += ${element.results[0]};`)}
-      ${acrossLanes("total", "float", "plus", "scratch")}
+      ${acrossLanes("total", "float", "add_floats", "scratch")}
       if (lane == 0) out0[start0 + block] = total;`;
   },
-  helper: "inline float plus(float a, float b) { return a + b; }",
+  helper: "inline float add_floats(float a, float b) { return a + b; }",
 };
 
 /** `term` gives float32. */
