@@ -1,7 +1,7 @@
 // Frees the memory of buffers that JavaScript has dropped. V8 sees only their small wrappers and feels no pressure, so
 // we ask it to collect as device memory grows.
 import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
+import { runInNewContext, runInThisContext } from "node:vm";
 import type { Backend, Hidden, Memory } from "./backend.js";
 import { byteCount } from "../base/describe.js";
 
@@ -21,6 +21,18 @@ export function collectGarbage(everything: boolean): void {
   else collector!({ type: "minor" });
   collections.all++;
   if (everything) collections.full++;
+}
+
+/** While V8 optimizes a function in the background, its closure's variables cannot be collected. This waits for that. */
+export function finishOptimizing(): void {
+  setFlagsFromString("--allow-natives-syntax");
+  try {
+    runInThisContext("%FinalizeOptimization()");
+  } catch {
+    // A V8 without it only collects those variables later.
+  } finally {
+    setFlagsFromString("--no-allow-natives-syntax");
+  }
 }
 
 interface Load {

@@ -1,7 +1,7 @@
 // The call that traces a function. It also finds out whether replays would do all that the function does.
 
 import { uninterrupted } from "../../base/interrupts.js";
-import { collectGarbage, newWatchId } from "../../device/allocations.js";
+import { collectGarbage, finishOptimizing, newWatchId } from "../../device/allocations.js";
 import { metal } from "../../device/metal.js";
 import { copyOf } from "../../graph/evaluate.js";
 import { HELD } from "../../graph/leftovers.js";
@@ -150,6 +150,10 @@ export function firstCall(f: (...args: unknown[]) => unknown, given: Arguments):
   if (!groups) return call;
   const { watcher } = metal.device.driver;
   collectGarbage(true);
+  if (groups.some((id) => (watcher.alive(id) as Tensor[]).some((tensor) => !tensor.disposed))) {
+    finishOptimizing();
+    collectGarbage(true);
+  }
   const [escaped, held] = groups.map((id) => watcher.alive(id) as Tensor[]);
   for (const id of groups) watcher.unwatch(id);
   if (escaped.length === 0) return { ...call, isAmbiguous: held.some((tensor) => !tensor.disposed) };
