@@ -13,7 +13,8 @@ enum Pass {
   PackWinograd,
   Winograd,
   WeightGradientWinograd,
-  Depthwise = 7,
+  UnpackedWinograd,
+  Depthwise,
   WeightGradientDepthwise
 };
 
@@ -48,6 +49,9 @@ void _mb_entry(const char* arguments, char*, unsigned long first, unsigned long 
         break;
       case WeightGradientDepthwise:
         weightGradientDepthwise(p, task, a, b, out, scratch);
+        break;
+      case UnpackedWinograd:
+        convolveUnpackedWinograd(p, task, a, b, out, scratch);
         break;
       case PackWinograd:
         packWinograd(p, task, a, out, scratch);

@@ -130,21 +130,43 @@ __attribute__((noinline)) void transformTiles(const Tiling& tiling, const Image&
   }
 }
 
-void packWinograd(const Problem& p, Task task, const Element* weights, float* packed, float* scratch) {
-  const Block b = nextBlock(p, task);
-  const long pitch = pitchOf(p), step = p.channels * pitch, tapStep = p.isBackward ? -panelFilters : panelFilters;
+// Writes [plane, channel, filter], with the planes `step` apart.
+__attribute__((noinline)) void transformWeights(const Problem& p, const Element* weights, const Block& b, float* planar,
+                                                long step, float* scratch) {
+  const long pitch = pitchOf(p), tapStep = p.isBackward ? -panelFilters : panelFilters;
   readWeights(p, weights, b, scratch);
   for (long c = 0; c < b.channels; c++) {
     for (long f = 0; f < b.filters; f += width) {
       // Going backward, the kernel is mirrored.
       const float* from = scratch + (c * 9 + (p.isBackward ? 8 : 0)) * panelFilters + f;
-      float* to = packed + panelStart(p, 0, b.filter, planes) + (b.channel + c) * pitch + f;
+      float* to = planar + c * pitch + f;
       transform<Evaluate<3>>([&](int row, int column) { return load(from + (row * 3 + column) * tapStep); },
                              [&](int row, int column, Vector value) {
                                vectorAt(to) = value * (scaleAt(row) * scaleAt(column)), to += step;
                              });
     }
   }
+}
+
+// From [plane, tile, filter].
+__attribute__((noinline)) void writeTiles(const Tiling& tiling, const float* sums, long pitch, long first, long count,
+                                          long filters, Element* out) {
+  const long step = planeStep(count, pitch);
+  for (long tile = 0; tile < count; tile++) {
+    Element unused[panelFilters], *pixels[tileSide][tileSide];
+    tiling.locate(tiling.target, out, first + tile, unused, pixels);
+    for (long f = 0; f < filters; f += width) {
+      const float* from = sums + tile * pitch + f;
+      transform<Combine<4>>([&](int row, int column) { return load(from + (row * points + column) * step); },
+                            [&](int row, int column, Vector value) { storeElements(value, pixels[row][column] + f); });
+    }
+  }
+}
+
+void packWinograd(const Problem& p, Task task, const Element* weights, float* packed, float* scratch) {
+  const Block b = nextBlock(p, task);
+  packed += panelStart(p, 0, b.filter, planes) + b.channel * pitchOf(p);
+  transformWeights(p, weights, b, packed, p.channels * pitchOf(p), scratch);
 }
 
 void convolveWinograd(const Problem& p, Task task, const Element* source, const float* packed, Element* out,
@@ -164,17 +186,29 @@ void convolveWinograd(const Problem& p, Task task, const Element* source, const 
                         filters, lesser(p.blockChannels, p.channels - c), {sums + plane * sumStep, pitch, c > 0});
       }
     }
-    for (long tile = 0; tile < count; tile++) {
-      Element unused[panelFilters], *pixels[tileSide][tileSide];
-      tiling.locate(tiling.target, out + done, first + tile, unused, pixels);
-      for (long f = 0; f < filters; f += width) {
-        const float* from = sums + tile * pitch + f;
-        transform<Combine<4>>(
-            [&](int row, int column) { return load(from + (row * points + column) * sumStep); },
-            [&](int row, int column, Vector value) { storeElements(value, pixels[row][column] + f); });
-      }
+    writeTiles(tiling, sums, pitch, first, count, filters, out + done);
+  }
+}
+
+// A task takes one panel of filters, and transforms a block of its weights at a time.
+void convolveUnpackedWinograd(const Problem& p, Task task, const Element* source, const Element* weights, Element* out,
+                              float* scratch) {
+  const Tiling tiling(p);
+  const long filter = task.next(p.filters, panelFilters), filters = lesser(panelFilters, p.filters - filter);
+  const long first = task.rest * p.taskPixels, count = lesser(p.taskPixels, tiling.count - first), pitch = pitchOf(p);
+  const long sumStep = planeStep(count, pitch), weightStep = planeStep(p.blockChannels, pitch);
+  float *const sums = scratch, *const planar = sums + planes * sumStep, *const inputs = planar + planes * weightStep;
+  for (long c = 0; c < p.channels; c += p.blockChannels) {
+    const long some = lesser(p.blockChannels, p.channels - c);
+    transformWeights(p, weights, {0, c, some, filter, filters}, planar, weightStep, inputs);
+    transformTiles<FromImage>(tiling, tiling.source, source + c, first, count, some, inputs);
+    for (long plane = 0; plane < planes; plane++) {
+      multiplyFilters({inputs + plane * planeStep(count, some), some, 1}, count,
+                      EvenRows{planar + plane * weightStep, pitch}, filters, some,
+                      {sums + plane * sumStep, pitch, c > 0});
     }
   }
+  writeTiles(tiling, sums, pitch, first, count, filters, out + filter);
 }
 
 void weightGradientWinograd(const Problem& p, Task task, const Element* source, const Element* gradient, float* out,

@@ -6,15 +6,22 @@ import { stored } from "../../graph/evaluate.js";
 import { callRoutine, cpuRoutine, enoughTasks, evenPart } from "../../graph/routine.js";
 import { sizeOf, type Shape } from "../../graph/shape.js";
 import type { Value } from "../../graph/value.js";
-import { astype, widen } from "../elementwise/apply.js";
+import { astype } from "../elementwise/apply.js";
 import { sum } from "../reduce/reduce.js";
-import { reshape, swapAxes } from "../shapes/views.js";
+import { reshape } from "../shapes/views.js";
+import { addByTap, weightsByTap } from "./depthwise.js";
 import type { Convolution } from "./sliding.js";
 import { suitsWinograd } from "./winograd.js";
 
+type Method = "direct" | "winograd" | "depthwise";
+type Pass = "pack" | "convolve" | "convolveUnpacked" | "weightGradient";
+
 /** These match the routine. */
-const PASSES = { pack: 0, convolve: 1, weightGradient: 2 };
-const METHODS = { direct: 0, winograd: 3, depthwise: 6 };
+const PASSES: Record<Method, Partial<Record<Pass, number>>> = {
+  direct: { pack: 0, convolve: 1, weightGradient: 2 },
+  winograd: { pack: 3, convolve: 4, weightGradient: 5, convolveUnpacked: 6 },
+  depthwise: { convolve: 7, weightGradient: 8 },
+};
 const PANEL = 64;
 const MAX_DEPTH = 1024;
 const MAX_PIXELS = 96;
@@ -28,7 +35,7 @@ const GRADIENT_TASKS = 32;
 interface Problem {
   readonly conv: Convolution;
   readonly isBackward: boolean;
-  readonly method: keyof typeof METHODS;
+  readonly method: Method;
   readonly images: number;
   readonly groups: number;
   /** Of the source and the target, in one group. */
@@ -47,6 +54,12 @@ interface Share {
 
 const partsOf = (length: number, part: number): number => Math.ceil(length / part);
 
+/** Whether each channel has one kernel, in numbers that suit the routine's pass for that. */
+export function isDepthwise([filters, channels]: Shape, { groups, kernel }: Convolution): boolean {
+  const fits = groups >= 16 && groups <= 4096 && sizeOf(kernel) <= 128 && groups * sizeOf(kernel) <= MAX_SCRATCH / 2;
+  return filters === groups && channels === 1 && fits;
+}
+
 function describe(
   images: number,
   weightShape: Shape,
@@ -57,8 +70,6 @@ function describe(
   const [own, taps] = [[weightShape[1], weightShape[0] / conv.groups], sizeOf(conv.kernel)];
   if (taps > MAX_DEPTH || sizeOf(weightShape) > 2 ** 25) return undefined;
   const { groups } = conv;
-  const isDepthwise =
-    sizeOf(own) === 1 && groups >= 16 && groups <= 4096 && taps <= 128 && groups * taps <= MAX_SCRATCH / 2;
   const [channels, filters] = isBackward ? own.toReversed() : own;
   const target = isBackward ? conv.input.map((length, axis) => partsOf(length, conv.stride[axis])) : conv.output;
   const [pixels, tiles] = [1, 4].map((side) => images * sizeOf(target.map((length) => partsOf(length, side))));
@@ -66,22 +77,15 @@ function describe(
     isTraining &&
     suitsWinograd(images, weightShape, conv, target) &&
     own.every((count) => count % 16 === 0 && count <= MAX_DEPTH);
-  const method = isWinograd ? "winograd" : isDepthwise ? "depthwise" : "direct";
+  const method = isWinograd ? "winograd" : isDepthwise(weightShape, conv) ? "depthwise" : "direct";
   return { conv, isBackward, method, images, groups, channels, filters, taps, places: isWinograd ? tiles : pixels };
 }
 
-function run(
-  problem: Problem,
-  pass: keyof typeof PASSES,
-  inputs: Value[],
-  share: Share,
-  tasks: number,
-  shape: Shape,
-): Value {
+function run(problem: Problem, pass: Pass, inputs: Value[], share: Share, tasks: number, shape: Shape): Value {
   const { conv, isBackward, method, images, groups, channels, filters } = problem;
   const { device, dtype } = inputs[0];
   const integers = [
-    [PASSES[pass] + METHODS[method], Number(isBackward), images, groups, channels, filters],
+    [PASSES[method][pass]!, Number(isBackward), images, groups, channels, filters],
     [share.pixels ?? 0, share.filters ?? 0, share.channels],
     ...conv.padding.map(([before], axis) => [
       ...[conv.input, conv.output, conv.kernel, conv.stride, conv.dilation].map((numbers) => numbers[axis]),
@@ -92,7 +96,7 @@ function run(
     ELEMENT: DTYPES[dtype].stored,
     IS_BFLOAT: Number(dtype === "bfloat16"),
   });
-  return callRoutine({ ...routine, inputs, integers, tasks }, pass === "convolve" ? dtype : "float32", shape);
+  return callRoutine({ ...routine, inputs, integers, tasks }, pass.startsWith("convolve") ? dtype : "float32", shape);
 }
 
 /** Whole vectors of channels, if they fit, whose windows have about `depth` elements. */
@@ -107,7 +111,7 @@ function blocksOf({ method, groups, channels, filters }: Problem, blockChannels:
 
 function pack(problem: Problem, weight: Value): Value {
   const { method, groups, channels, filters, taps } = problem;
-  if (method === "depthwise") return stored(widen(swapAxes(reshape(weight, [groups, taps]), 0, 1)));
+  if (method === "depthwise") return weightsByTap(weight);
   const share = { channels: channelsFor(problem, 128) };
   const shape = [
     groups,
@@ -136,6 +140,17 @@ export function convolveChannelsLast(
   if (!problem) return undefined;
   const { method, images, groups, filters, places } = problem;
   const isWinograd = method === "winograd";
+  const shape = [images, groups * filters, ...(isBackward ? conv.input : conv.output)];
+  const seen = (result: Value): Value => viewInLayout(result, shape, true);
+  // Transformed weights that outgrow the caches, or serve few tiles, are better made by each task as it goes.
+  const pairs = filters * problem.channels;
+  if (isWinograd && pairs >= (places <= 128 ? 128 : 512) ** 2) {
+    const own = { pixels: evenPart(places, 66, 6), filters: PANEL, channels: 32 };
+    const count = (): number => partsOf(filters, PANEL) * partsOf(places, own.pixels);
+    while (count() < enoughTasks() / 2 && own.pixels > 18) own.pixels = partsOf(own.pixels / 2, 6) * 6;
+    const operands = [storedInLayout(source, true), stored(weight)];
+    return seen(run(problem, "convolveUnpacked", operands, own, count(), [sizeOf(shape)]));
+  }
   const share = {
     pixels: evenPart(places, mostPlaces(problem), 6),
     filters: evenPart(filters, isWinograd ? MAX_DEPTH : 512, PANEL),
@@ -146,9 +161,8 @@ export function convolveChannelsLast(
     (method === "depthwise" ? 1 : groups) * phases * partsOf(filters, share.filters) * partsOf(places, share.pixels);
   while (tasks() < enoughTasks() && share.filters > PANEL) share.filters = partsOf(share.filters / 2, PANEL) * PANEL;
   while (tasks() < enoughTasks() && share.pixels > 12) share.pixels = partsOf(share.pixels / 2, 6) * 6;
-  const shape = [images, groups * filters, ...(isBackward ? conv.input : conv.output)];
   const inputs = [storedInLayout(source, true), pack(problem, weight)];
-  return viewInLayout(run(problem, "convolve", inputs, share, tasks(), [sizeOf(shape)]), shape, true);
+  return seen(run(problem, "convolve", inputs, share, tasks(), [sizeOf(shape)]));
 }
 
 export function weightGradientChannelsLast(
@@ -161,7 +175,7 @@ export function weightGradientChannelsLast(
   if (!problem) return undefined;
   const { method, groups, channels, taps, places } = problem;
   const isWinograd = method === "winograd";
-  const share = { pixels: 0, channels: isWinograd ? evenPart(channels, 48, 16) : channelsFor(problem, BLOCK_DEPTH) };
+  const share = { pixels: 0, channels: isWinograd ? evenPart(channels, 64, 16) : channelsFor(problem, BLOCK_DEPTH) };
   const blocks = blocksOf(problem, share.channels);
   const least = method === "direct" ? 1024 : 128;
   share.pixels = evenPart(places, Math.max(partsOf(places, partsOf(GRADIENT_TASKS, blocks)), least), 32);
@@ -170,7 +184,6 @@ export function weightGradientChannelsLast(
   while (tasks() < enoughTasks() && share.channels > 16) share.channels = partsOf(share.channels / 2, 16) * 16;
   const inputs = [input, gradient].map((value) => storedInLayout(value, true));
   const parts = run(problem, "weightGradient", inputs, share, tasks(), [chunks, ...shape]);
-  const total = chunks === 1 ? reshape(parts, shape) : sum(parts, { axes: [0] });
-  const ordered = method === "depthwise" ? reshape(swapAxes(reshape(total, [taps, groups]), 0, 1), shape) : total;
-  return astype(ordered, input.dtype);
+  if (method === "depthwise") return astype(addByTap(reshape(parts, [chunks, taps, groups]), shape), input.dtype);
+  return astype(chunks === 1 ? reshape(parts, shape) : sum(parts, { axes: [0] }), input.dtype);
 }

@@ -11,7 +11,8 @@ import { combineTerms, locate } from "../../graph/shaders/walk.js";
 import { sizeOf } from "../../graph/shape.js";
 import { Trace } from "../../graph/trace.js";
 import type { Value } from "../../graph/value.js";
-import { reachOf, type Sliding } from "./sliding.js";
+import type { Sliding } from "./sliding.js";
+import { declareAxes, overAxis } from "./window-loops.js";
 
 export interface Averaging extends Sliding {
   /** For each axis, the range of the padded input that counts toward the divisor. */
@@ -53,21 +54,6 @@ export const [AVERAGE, TO_ALL] = ["avg_pool", "avg_pool_gradient"].map((name, at
   folds: (x) => [["float", "0", `kept0 + ${x} * share`]],
 }));
 
-/** Opens a loop over one axis of the source, whose coordinate is `from`. The window's sizes are constants, so it unrolls. */
-function overAxis(sliding: Sliding, axis: number, isBackward: boolean): string {
-  const [kernel, stride, dilation] = [sliding.kernel[axis], sliding.stride[axis], sliding.dilation[axis]];
-  const reach = reachOf(sliding, axis);
-  if (!isBackward) {
-    return `for (int k${axis} = 0; k${axis} < ${kernel}; k${axis}++) {
-      int window${axis} = to${axis}, place${axis} = to${axis} * ${stride} + k${axis} * ${dilation} - p.before${axis};
-      bool fits${axis} = uint(place${axis}) < p.source${axis};`;
-  }
-  return `for (int j${axis} = 0; j${axis} < ${Math.ceil(reach / stride)}; j${axis}++) {
-    int window${axis} = (to${axis} + p.before${axis}) / ${stride} - j${axis}, place${axis} = window${axis};
-    int inside${axis} = to${axis} + p.before${axis} - window${axis} * ${stride}, k${axis} = inside${axis} / ${dilation};
-    bool fits${axis} = uint(place${axis}) < p.source${axis} && inside${axis} < ${reach} && inside${axis} % ${dilation} == 0;`;
-}
-
 function shareOf(shader: Shader, { counted, kernel, stride }: Averaging): string {
   const counts = counted.map(([start, end], axis) => {
     const [least, most] = [shader.scalar(`least${axis}`, "int", start), shader.scalar(`most${axis}`, "int", end)];
@@ -100,11 +86,7 @@ export function poolByShader(
   const { before, inside } = fused.aroundLoop(position, stridesOf(1));
   const runs = Math.ceil(shape[1] / RUN);
   shader.scalar("channels", "uint", shape[1]);
-  for (const axis of axes) {
-    shader.scalar(`source${axis}`, "uint", source[2 + axis]);
-    shader.scalar(`target${axis}`, "uint", shape[2 + axis]);
-    shader.scalar(`before${axis}`, "int", sliding.padding[axis][0]);
-  }
+  declareAxes(shader, source, shape, sliding);
 
   const take = (name: string, length: string): string => `${name} = rest % ${length};\nrest /= ${length};\n`;
   const pixel = axes

@@ -50,6 +50,8 @@ const byMirroredKernel: Specialist<ConvParams> = ([output, weight], params) => {
   });
   if (sizeOf(conv.stride) > 1 || padding.flat().some((width) => width < 0)) return undefined;
   const [filters, channels] = [weight.shape[0] / groups, weight.shape[1] * groups];
+  // For an image's few channels, the windows of the input are far smaller than those of the output.
+  if (groups === 1 && channels <= 4 && filters > channels) return undefined;
   const exchanged = swapAxes(reshape(weight, [groups, filters, channels / groups, ...kernel]), 1, 2);
   const mirrored = flip(
     exchanged,

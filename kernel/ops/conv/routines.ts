@@ -4,14 +4,15 @@ import { viewInLayout } from "../../graph/channels-last.js";
 import type { Specialist } from "../../graph/primitive.js";
 import { routineBackend } from "../../graph/routine.js";
 import { styleOf } from "../../graph/shaders/style.js";
-import type { Shape } from "../../graph/shape.js";
+import { sizeOf, type Shape } from "../../graph/shape.js";
 import type { Value } from "../../graph/value.js";
 import type { ConvolutionPass } from "../libraries/cudnn-graph.js";
 import { convolveByMps } from "../libraries/mps.js";
 import { expandDims, squeeze } from "../shapes/views.js";
-import { convolveChannelsLast, weightGradientChannelsLast } from "./cpu-channels-last.js";
+import { convolveChannelsLast, isDepthwise, weightGradientChannelsLast } from "./cpu-channels-last.js";
 import { convolveOnCpu } from "./cpu.js";
 import { convolveByCudnn } from "./cudnn.js";
+import { convolveDepthwise, suitsDepthwise, weightGradientDepthwise } from "./depthwise.js";
 import { convolveByPixels, weightGradientByPixels } from "./pixel-products.js";
 import type { ConvParams, Convolution } from "./sliding.js";
 import { convolveByWinograd, suitsWinograd, weightGradientByWinograd } from "./winograd.js";
@@ -25,8 +26,15 @@ type Routine = (
 
 const onCpu: Routine = (pass, [a, b], shape, { conv, channelsLast, isTraining }) => {
   if (pass === "weightGradient") return weightGradientChannelsLast(a, b, conv, shape);
-  // Packing the weights pays over a batch, and when the layers around have their channels last too.
-  if (pass === "forward" && !isTraining) return convolveOnCpu(a, b, conv, shape, channelsLast);
+  const [filters, channels] = [b.shape[0] / conv.groups, b.shape[1]];
+  // With its channels last, a narrow result would leave most of each vector unused. Packing the weights pays over
+  // a batch, and when the layers around have their channels last too.
+  const isNarrow = (count: number): boolean =>
+    count <= (conv.groups > 1 ? 8 : 4) && sizeOf(conv.kernel) > 1 && !isDepthwise(b.shape, conv);
+  if (pass === "forward" && (!isTraining || isNarrow(filters)))
+    return convolveOnCpu(a, b, conv, shape, channelsLast || isTraining);
+  if (pass === "inputGradient" && isNarrow(channels) && (conv.groups === 1 || sizeOf(conv.stride) === 1))
+    return undefined;
   return convolveChannelsLast(a, b, conv, pass === "inputGradient", isTraining);
 };
 
@@ -45,6 +53,14 @@ const byGpuProducts: Routine = (pass, [a, b], shape, { conv, isTraining }) => {
   }
   const isWinograd = suitsWinograd(a.shape[0], b.shape, conv, shape.slice(2));
   return (isWinograd ? convolveByWinograd : convolveByPixels)(a, b, conv, shape, pass === "inputGradient");
+};
+
+const byDepthwiseShaders: Routine = (pass, [a, b], shape, { conv, isTraining }) => {
+  const weight = pass === "weightGradient" ? shape : b.shape;
+  if (!isTraining || styleOf(a.device) !== "cooperative" || !suitsDepthwise(weight, conv)) return undefined;
+  return pass === "weightGradient"
+    ? weightGradientDepthwise(a, b, conv, shape)
+    : convolveDepthwise(a, b, conv, shape, pass === "inputGradient");
 };
 
 const byBackend: Routine = (pass, operands, shape, params) => {
@@ -67,7 +83,7 @@ function asOneRow({ kernel, stride, dilation, input, output, padding, groups }: 
 
 /** In order of preference, for operands that are not empty. One axis counts as an image of one row. */
 export function specialistsFor(pass: ConvolutionPass): Specialist<ConvParams>[] {
-  return [byGpuProducts, byBackend].map((routine) => (operands, params, [{ shape }]) => {
+  return [byGpuProducts, byDepthwiseShaders, byBackend].map((routine) => (operands, params, [{ shape }]) => {
     if (params.conv.kernel.length > 1) {
       const result = routine(pass, operands, shape, params);
       return result && [result];

@@ -17,7 +17,7 @@ type Matrix = readonly (readonly number[])[];
 const POINTS = [0, 0.625, -0.625, 1.5, -1.5];
 const PLANES = 36;
 /** With fewer tiles, transforming the weights costs more than it saves. */
-const LEAST_TILES = 24;
+const LEAST_TILES = 16;
 
 /** The coefficients of the polynomial with these roots, from the constant up. */
 function withRoots(roots: readonly number[]): number[] {

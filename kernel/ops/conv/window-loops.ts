@@ -1,0 +1,34 @@
+// MSL that visits the elements of a source that one element of a target depends on. Going forward those are the inputs in
+// an output's window, and going backward the outputs whose windows cover an input.
+
+import type { Shader } from "../../graph/shaders/shader.js";
+import type { Shape } from "../../graph/shape.js";
+import { reachOf, type Sliding } from "./sliding.js";
+
+/** The scalars that the loops read. */
+export function declareAxes(shader: Shader, source: Shape, target: Shape, { padding }: Sliding): void {
+  padding.forEach(([before], axis) => {
+    shader.scalar(`source${axis}`, "uint", source[2 + axis]);
+    shader.scalar(`target${axis}`, "uint", target[2 + axis]);
+    shader.scalar(`before${axis}`, "int", before);
+  });
+}
+
+/**
+ * Opens a loop along one axis, for the target's coordinate `to`. It gives the source's `place`, whether that `fits`, and
+ * the tap `k` of which `window`; each name ends in the axis. The window's sizes are constants, so it unrolls.
+ */
+export function overAxis(sliding: Sliding, axis: number, isBackward: boolean): string {
+  const [kernel, stride, dilation] = [sliding.kernel[axis], sliding.stride[axis], sliding.dilation[axis]];
+  const reach = reachOf(sliding, axis);
+  const unrolling = kernel <= 9 ? "#pragma unroll\n" : "";
+  if (!isBackward) {
+    return `${unrolling}for (int k${axis} = 0; k${axis} < ${kernel}; k${axis}++) {
+      int window${axis} = to${axis}, place${axis} = to${axis} * ${stride} + k${axis} * ${dilation} - p.before${axis};
+      bool fits${axis} = uint(place${axis}) < p.source${axis};`;
+  }
+  return `${unrolling}for (int j${axis} = 0; j${axis} < ${Math.ceil(reach / stride)}; j${axis}++) {
+    int window${axis} = (to${axis} + p.before${axis}) / ${stride} - j${axis}, place${axis} = window${axis};
+    int inside${axis} = to${axis} + p.before${axis} - window${axis} * ${stride}, k${axis} = inside${axis} / ${dilation};
+    bool fits${axis} = uint(place${axis}) < p.source${axis} && inside${axis} < ${reach} && inside${axis} % ${dilation} == 0;`;
+}
