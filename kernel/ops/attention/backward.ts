@@ -61,7 +61,7 @@ function isPacked({ queries, keys, values }: Attention): boolean {
 /** The gradients are stored as the inputs are, so that the views that led to those are undone with no copy. */
 export function fusedGradients(problem: AttentionGradient, ofResult: Layout): Value[] {
   const { queries, keys, values, mask, scale, diagonal } = problem;
-  const layout = ofResult === "positions" && isPacked(problem) ? "packed" : ofResult;
+  const layout = (ofResult === "positions" || queries.shape[1] === 1) && isPacked(problem) ? "packed" : ofResult;
   const inputs = [problem.result, problem.stats, problem.ofResult, queries, keys, values, ...(mask ? [mask] : [])];
   const params = { scale, diagonal, layout };
   return viewsOf(differentiate(inputs, params), problem, params);
