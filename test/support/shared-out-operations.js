@@ -7,6 +7,21 @@ const [x, y] = [tensor.randn([1031, 203]), tensor.randn([1031, 203])];
 const image = tensor.randn([1, 21, 67, 53]);
 const heads = tensor.randn([3, 131, 40]);
 
+/** The gradients of layers that each take another of the CPU's passes. */
+function convolutionGradients() {
+  const shapes = [
+    [32, 21, 3, 3],
+    [128, 32, 3, 3],
+    [128, 128, 3, 3],
+    [128, 1, 3, 3],
+  ];
+  const gradients = tensor.grad(([first, packed, unpacked, depthwise]) => {
+    const wide = nn.conv2d(nn.batchNorm(nn.conv2d(image, first, { stride: 2 })), packed);
+    return nn.conv2d(nn.conv2d(wide, unpacked), depthwise, { groups: 128 }).square().sum();
+  })(shapes.map((shape) => tensor.randn(shape)));
+  return tensor.concat(gradients.map((gradient) => gradient.flatten()));
+}
+
 const operations = {
   products: () => x.mul(y).add(x.mul(x)).sub(y.mul(0.3).mul(y)),
   functions: () => nn.gelu(x).add(x.sin().mul(y.tanh())).add(x.abs().pow(y).log1p()),
@@ -31,6 +46,7 @@ const operations = {
   vector: () => x.matmul(y.slice(0)),
   strided: () => nn.conv2d(image, tensor.randn([100, 21, 3, 5]), { stride: [1, 2], padding: 1 }),
   depthwise: () => nn.conv2d(image, tensor.randn([21, 1, 3, 3]), { groups: 21, padding: 1 }),
+  convolutionGradients,
   pooled: () => nn.avgPool2d(image, 3, { stride: 2 }),
   attention: () => nn.attention(heads, heads, heads, { causal: true }),
 };

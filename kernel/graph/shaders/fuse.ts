@@ -24,6 +24,8 @@ interface Step {
 
 export function convert(element: string, from: DType, to: DType): string {
   const { computed } = DTYPES[to];
+  // GCC vectorises the choice, but not the cast.
+  if (from === "bool" && computed === "float") return `(${element} ? 1.0f : 0.0f)`;
   return DTYPES[from].computed === computed ? element : `${computed}(${element})`;
 }
 

@@ -68,7 +68,7 @@ function describe(
   isTraining: boolean,
 ): Problem | undefined {
   const [own, taps] = [[weightShape[1], weightShape[0] / conv.groups], sizeOf(conv.kernel)];
-  if (taps > MAX_DEPTH || sizeOf(weightShape) > 2 ** 25) return undefined;
+  if (Math.max(taps, sizeOf(conv.stride)) > MAX_DEPTH || sizeOf(weightShape) > 2 ** 25) return undefined;
   const { groups } = conv;
   const [channels, filters] = isBackward ? own.toReversed() : own;
   const target = isBackward ? conv.input.map((length, axis) => partsOf(length, conv.stride[axis])) : conv.output;
@@ -128,7 +128,7 @@ function mostPlaces({ method, channels }: Problem): number {
   return Math.min(Math.floor((MAX_SCRATCH / 36 - 32) / (channels + PANEL) / 6) * 6, channels <= 128 ? 24 : 48);
 }
 
-/** The convolution of `source`, or going backward the gradient of its input. Undefined if the kernel is too large. */
+/** The convolution of `source`, or going backward the gradient of its input. Undefined if the kernel or the stride is too large. */
 export function convolveChannelsLast(
   source: Value,
   weight: Value,

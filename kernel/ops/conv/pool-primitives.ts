@@ -29,7 +29,7 @@ function overWindows({ kernel, output }: Sliding): Folding {
 /** On a CPU the shader's vectors run along the channels. A reduction over the windows takes everything else. */
 function suitsShader(input: Value, { kernel }: Sliding): boolean {
   const suitsLayout = styleOf(input.device) === "cooperative" || liesChannelsLast(input);
-  return isFloat(input.dtype) && sizeOf(kernel) <= SHORT_WINDOW && suitsLayout;
+  return isFloat(input.dtype) && input.size > 0 && sizeOf(kernel) <= SHORT_WINDOW && suitsLayout;
 }
 
 /** For an input that needs no gradient. */

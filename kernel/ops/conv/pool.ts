@@ -59,7 +59,7 @@ function withOverhang(sliding: Sliding): Sliding {
 export function maxPool(operation: string, input: Value, size: PerAxis, settings: PoolSettings): Value {
   const plain = resolvePool(operation, input, size, settings);
   const sliding = settings.ceilMode ? withOverhang(plain) : plain;
-  return (isTracked(input) ? maxAndWinners : maxOfWindows)([input], sliding)[0];
+  return (isTracked(input) && input.size > 0 ? maxAndWinners : maxOfWindows)([input], sliding)[0];
 }
 
 export function avgPool(operation: string, input: Value, size: PerAxis, settings: PoolSettings): Value {

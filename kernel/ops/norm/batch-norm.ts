@@ -1,12 +1,14 @@
 // Batch norm by the batch's own statistics. Each direction is one pass for its sums, and then elementwise work, which
 // fuses with the shortcuts and activations around it.
 
+import { storeAsItLies } from "../../graph/channels-last.js";
 import { floatFor } from "../../graph/dtype.js";
 import { stored } from "../../graph/evaluate.js";
 import { definePrimitive, type Implementation, type Outline } from "../../graph/primitive.js";
 import { Shader } from "../../graph/shaders/shader.js";
-import { constant, type Value } from "../../graph/value.js";
 import { untaped } from "../../graph/tape.js";
+import { Trace } from "../../graph/trace.js";
+import { constant, type Value } from "../../graph/value.js";
 import { astype, widen } from "../elementwise/apply.js";
 import { add, mul, rsqrt, square, sub } from "../elementwise/elementwise.js";
 import { mean, sum } from "../reduce/reduce.js";
@@ -21,6 +23,9 @@ export interface BatchNorm {
   /** The batch's share in the running statistics, if there are any. */
   readonly momentum: number;
 }
+
+/** With its results, a shader must stay within Metal's 31 buffers. */
+const MOST_LOADS = 16;
 
 const STATISTICS = `
   float variance = total.second / total.count, inverse = rsqrt(variance + p.eps);
@@ -52,6 +57,7 @@ function along(x: Value, axis: number): (value: Value) => Value {
 }
 
 const fusedGradients: Implementation<BatchNorm> = ([gradient, x, , means, inverses, scales], { axis }) => {
+  if (new Trace(gradient, [x]).buffers.length > MOST_LOADS) storeAsItLies(gradient);
   const [shader, spread] = [new Shader(x.device, "batch_norm_gradient"), along(x, axis)];
   shader.input("inverses", stored(inverses));
   const [given, deviation] = [widen(gradient), sub(widen(x), spread(means))];
