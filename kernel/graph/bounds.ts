@@ -1,6 +1,6 @@
 // What the host knows of a value's elements without reading them, which can make a check of indices needless.
 
-import { integerRange, isInteger, type DType, type TypedArray } from "./dtype.js";
+import { DTYPES, integerRange, isInteger, type DType, type TypedArray } from "./dtype.js";
 
 /** Every element is a whole number within these. They need not be reached. */
 export interface Bounds {
@@ -11,18 +11,13 @@ export interface Bounds {
 /** Looking through more would slow an upload by more than its checks could cost. */
 const MOST_SCANNED = 2 ** 22;
 
-const HELD = new Map<DType, Bounds>([["float32", { least: -(2 ** 24), most: 2 ** 24 }]]);
-
 function heldBy(dtype: DType): Bounds | undefined {
-  if (!HELD.has(dtype) && isInteger(dtype)) {
-    const [least, most] = integerRange(dtype).map(Number);
-    HELD.set(dtype, {
-      least: Math.max(least, -Number.MAX_SAFE_INTEGER),
-      most: Math.min(most, Number.MAX_SAFE_INTEGER),
-    });
-  }
-  return HELD.get(dtype);
+  if (!isInteger(dtype)) return dtype === "float32" ? { least: -(2 ** 24), most: 2 ** 24 } : undefined;
+  const [least, most] = integerRange(dtype).map(Number);
+  return { least: Math.max(least, -Number.MAX_SAFE_INTEGER), most: Math.min(most, Number.MAX_SAFE_INTEGER) };
 }
+
+const HELD = Object.fromEntries(Object.keys(DTYPES).map((dtype) => [dtype, heldBy(dtype as DType)]));
 
 export function isWithin(bounds: Bounds | undefined, limits: Bounds | undefined): boolean {
   return bounds !== undefined && limits !== undefined && bounds.least >= limits.least && bounds.most <= limits.most;
@@ -30,7 +25,7 @@ export function isWithin(bounds: Bounds | undefined, limits: Bounds | undefined)
 
 /** The bounds, unless the dtype would round or wrap some number within them. */
 export function boundsIn(dtype: DType, bounds: Bounds | undefined): Bounds | undefined {
-  return bounds && isWithin(bounds, heldBy(dtype)) ? bounds : undefined;
+  return bounds && isWithin(bounds, HELD[dtype]) ? bounds : undefined;
 }
 
 export const NO_ELEMENTS: Bounds = { least: Infinity, most: -Infinity };
@@ -41,7 +36,7 @@ export function boundsWith(
   elements: TypedArray,
   { dtype, size }: { readonly dtype: DType; readonly size: number },
 ): Bounds | undefined {
-  if (!bounds || size > MOST_SCANNED || !heldBy(dtype)) return undefined;
+  if (!bounds || size > MOST_SCANNED || !HELD[dtype]) return undefined;
   let { least, most } = bounds;
   for (let at = 0; at < elements.length; at++) {
     const element = Number(elements[at]);
