@@ -128,6 +128,25 @@ describe("heavy layers", () =>
       it("differentiates through attention", () =>
         expectAsOnCpu(() => gradientOf((x) => nn.attention(x, x, x, { causal: true }), noisy(1, 2, 160, 24))));
 
+      for (const dtype of ["float32", "bfloat16"]) {
+        it(`differentiates through convolutions in ${dtype}`, () => {
+          const layers = [
+            [[32, 32, 3, 3], { padding: 1 }],
+            [[48, 32, 3, 3], { stride: 2 }],
+            [[32, 1, 5, 5], { groups: 32 }],
+          ];
+          for (const [shape, options] of layers) {
+            const operands = () => [noisy(4, 32, 20, 21), noisy(...shape).mul(0.1)].map((each) => each.astype(dtype));
+            const loss = ([x, weight]) => nn.conv2d(x, weight, options).astype("float32").square().mean();
+            for (const at of [0, 1])
+              expectAsOnCpu(() => {
+                const gradient = tensor.grad(loss)(operands())[at];
+                return gradient.div(gradient.abs().max());
+              });
+          }
+        });
+      }
+
       it("differentiates through pooling", () => {
         for (const pool of [nn.avgPool2d, nn.maxPool2d])
           expectAsOnCpu(() => gradientOf((x) => pool(x, 3, { stride: 2, padding: 1 }), noisy(2, 8, 200, 150)));
