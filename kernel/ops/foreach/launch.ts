@@ -6,7 +6,7 @@ import { defineCode } from "../../graph/code.js";
 import { isContiguous, stored } from "../../graph/evaluate.js";
 import type { ScalarArgument } from "../../graph/live-scalar.js";
 import { Fused } from "../../graph/shaders/fuse.js";
-import { COOPERATIVE_GROUP, SERIAL_BATCH, Shader } from "../../graph/shaders/shader.js";
+import { COOPERATIVE_GROUP, SERIAL_BATCH, Shader, type Work } from "../../graph/shaders/shader.js";
 import { DTYPES } from "../../graph/dtype.js";
 import { broadcastStrides, contiguousStrides, type Shape } from "../../graph/shape.js";
 import { Trace } from "../../graph/trace.js";
@@ -89,12 +89,14 @@ class Slot extends Shader {
   readonly helpers = new Set<string>();
   readonly element: Element;
   readonly size: number;
+  readonly targets: readonly Target[];
   /** Jobs with the same signature can share a launch. */
   readonly signature: string;
 
   constructor({ results, targets }: Job) {
     super(results[0].device, "slot");
     const [{ device, dtype, shape, size }] = results;
+    this.targets = targets;
     const form = { kind: "computed", name: "foreach", code: BUNDLE, operands: results, steps: 0, loads: 0 } as const;
     const trace = new Trace(new Value(device, dtype, shape, { ...form, operandDType: undefined, table: undefined }));
     const fused = new Fused(this, trace);
@@ -186,6 +188,7 @@ function launch(pattern: Pattern, slots: readonly Slot[], capacity: number, isSh
     ${locals.join("\n")}
     ${choose(assignments, 0, capacity)}`;
   const range = `${shader.index} first = ${shader.index}(block) * ${step}, end = size - first < ${step} ? size : first + ${step};`;
+  let work: Work;
   if (shader.serial) {
     // A CPU's compiler gives up on vectorising a loop over this many pointers, unless it is told that none overlap.
     const parameters = all.map((each) => `${localType(each)}${each.buffer ? " __restrict" : ""} ${each.name}`);
@@ -194,14 +197,17 @@ function launch(pattern: Pattern, slots: readonly Slot[], capacity: number, isSh
       ${pattern.serial(element)}
     }`);
     const elements = slots.reduce((sum, { size }) => sum + size, 0);
-    shader.runThreads(
+    work = shader.byThread(
       `${start}\nrun_block(${all.map(({ name }) => name).join(", ")}, block);`,
       blocks,
       elements / blocks,
     );
   } else {
-    shader.runGroups(`${start}\n${range}\n${pattern.cooperative(element, shader)}`, blocks, COOPERATIVE_GROUP);
+    work = shader.byGroup(`${start}\n${range}\n${pattern.cooperative(element, shader)}`, blocks, COOPERATIVE_GROUP);
   }
+  shader.run(work);
+  const { source } = shader.compile(work);
+  for (const { value } of slots.flatMap(({ targets }) => targets)) value.source = source;
 }
 
 /** Queues the jobs, which are on one device, in as few launches as their signatures and the device allow. */
