@@ -88,8 +88,9 @@ export class Allocations {
         `Out of memory: ${byteCount(byteLength)} is past ${name}'s maxBufferLength of ${byteCount(maxBufferLength)}.`,
       );
     }
-    if (this.hasOutgrown(this.afterMinor, 0.25, byteLength)) this.collect(false);
-    if (this.hasOutgrown(this.afterMajor, 1, byteLength / 2)) this.collect(true);
+    if (this.hasOutgrown(this.afterMinor, 0.25, this.live.size, byteLength)) this.collect(false);
+    // Small buffers call for a full collection only once they have survived a minor one.
+    if (this.hasOutgrown(this.afterMajor, 1, this.afterMinor.count, byteLength / 2)) this.collect(true);
     const attempt = (): Memory | undefined =>
       this.bytes + byteLength > recommendedMaxWorkingSetSize
         ? undefined
@@ -140,10 +141,10 @@ export class Allocations {
   }
 
   // Growth is measured against what survived last time, so collections cost a fixed share of the work.
-  private hasOutgrown(last: Load, growth: number, extraBytes: number): boolean {
+  private hasOutgrown(last: Load, growth: number, count: number, extraBytes: number): boolean {
     const allowance = this.backend.capabilities.recommendedMaxWorkingSetSize * shareBetweenCollections;
     return (
-      this.live.size > last.count * (1 + growth) + countBetweenCollections ||
+      count > last.count * (1 + growth) + countBetweenCollections ||
       this.bytes - extraBytes > last.bytes * (1 + growth) + allowance
     );
   }
