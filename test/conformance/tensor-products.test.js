@@ -88,7 +88,7 @@ describe("matrix products", () =>
       }));
 
     it("take on a bias and a ReLU in a plan, with the bits of the separate steps and every NaN", () => {
-      // The larger is cuBLAS's, on cuda.
+      // On a GPU the larger is a library's, which takes no ReLU.
       for (const side of [40, 520]) {
         const [x, w, b] = [noisy(side, side), noisy(side, side).neg().evaluate(), tensor(noise(side).with(17, NaN))];
         const layer = () => x.matmul(w).add(b).relu();
@@ -96,7 +96,7 @@ describe("matrix products", () =>
         const expected = layer().data();
         expect(expected[17]).to.deep.equal(NaN);
         expectClose(inPlan().data(), expected, 0);
-        if (device().backend !== "metal") expect(commandsOf(inPlan)).to.have.length(1);
+        if (device().backend === "cpu" || side === 40) expect(commandsOf(inPlan)).to.have.length(1);
       }
     });
 

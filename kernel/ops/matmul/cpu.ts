@@ -7,15 +7,9 @@ import { callForOutputs, cpuRoutine, enoughTasks, routineBackend, type Call } fr
 import { sizeOf } from "../../graph/shape.js";
 import type { Value } from "../../graph/value.js";
 import { widen } from "../elementwise/apply.js";
-import {
-  asBiasAndRelu,
-  isVectorProduct,
-  matricesOf,
-  outlinesOf,
-  stacksOf,
-  type Method,
-  type Product,
-} from "./product.js";
+import { relu } from "../elementwise/elementwise.js";
+import { isVectorProduct, matricesOf, operandsOf, outlinesOf, stacksOf, withBiasOf } from "./product.js";
+import type { Method, Product } from "./product.js";
 
 const LIMITS = { MAX_TASK_ROWS: 768, MAX_TASK_COLUMNS: 256, BLOCK_WORDS: 512 };
 const [TILE_ROWS, TILE_COLUMNS] = [6, 64];
@@ -86,7 +80,8 @@ export const ON_CPU: Method = {
     routineBackend(product.a.device) === "cpu" && isFloat(product.precision) && !isVectorProduct(product),
   run,
   runWith(product, epilogue) {
-    const fused = asBiasAndRelu(product, epilogue);
-    return fused && run(...fused)[0];
+    const [rectified] = operandsOf(epilogue, epilogue.result, relu);
+    const fused = withBiasOf(product, epilogue, rectified ?? epilogue.result);
+    return fused && run(fused, rectified !== undefined)[0];
   },
 };

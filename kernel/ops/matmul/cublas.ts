@@ -5,27 +5,27 @@ import { asStrided, copyOf, stored } from "../../graph/evaluate.js";
 import { callForOutputs, routineBackend } from "../../graph/routine.js";
 import { sizeOf } from "../../graph/shape.js";
 import type { Value } from "../../graph/value.js";
-import { asBiasAndRelu, completed, isVectorProduct, multiplicationsOf, outlinesOf, stacksOf } from "./product.js";
+import { completed, isVectorProduct, multiplicationsOf, outlinesOf, stacksOf, withBiasOf } from "./product.js";
 import type { Method, Product } from "./product.js";
 import { rounded } from "./rounding.js";
 
 /** Fewer multiplications than this are not worth loading cuBLAS for. */
 const LEAST = 2 ** 17;
-const SETTINGS = { workspaceBytes: 32 << 20 };
+/** Past this depth a product needs cuBLAS to split it, which neither our shader nor the epilogue for sums does well. */
+const SHALLOW = 1024;
+const SETTINGS = { workspaceBytes: 16 << 20 };
 const DATA_TYPES: Partial<Record<DType, number>> = { float32: 0, float16: 2, bfloat16: 14 };
-/** Bits of `cublasLtEpilogue_t`. */
-const [PLAIN, RELU, BIAS, SUMS_OF_SECOND] = [1, 2, 4, 512];
+/** Of `cublasLtEpilogue_t`. Its ReLU is not used, since some of its kernels turn NaN into 0. */
+const [PLAIN, BIAS, SUMS_OF_SECOND] = [1, 4, 512];
 
 /** Whether our shader is sooner done, counting the launches that it saves. It has no tensor cores. */
 function suitsShader(product: Product): boolean {
-  const { precision, batch, transposesLeft, rows, depth, columns } = product;
+  const { precision, batch, rows, depth, columns } = product;
   if (multiplicationsOf(product) < LEAST) return true;
   if (isVectorProduct(product)) return false;
   // It does the work of whole tiles.
   const work = sizeOf(batch) * sizeOf([rows, depth, columns].map((length) => Math.ceil(length / 16) * 16));
-  // A classifier's last layer waits on memory, and its rows are too short for cuBLAS's fast kernels.
-  if (Math.min(transposesLeft ? rows : depth, columns) < 16) return work <= 2 ** 27 && depth <= 4096;
-  return work <= (precision === "float32" ? 2 ** 26 : 2 ** 25) && depth <= 1024;
+  return work <= (precision === "float32" ? 40e6 : 2 ** 24) && depth <= SHALLOW;
 }
 
 /** cuBLASLt has epilogues only for single matrices of ordinary sizes. */
@@ -47,11 +47,11 @@ function operandOf(stack: Value): { base: Value; integers: number[] } {
   return operandOf(copyOf(stack));
 }
 
-function call(product: Product, rectifies: boolean = false): Value[] {
+function call(product: Product): Value[] {
   const { a, bias, precision, dtype, batch, rows, depth, columns, hasSums } = product;
   // cuBLAS's matrices are column-major, so it computes bᵀ aᵀ.
   const [second, first] = stacksOf(product).map(operandOf);
-  const epilogue = (bias ? BIAS : 0) | (rectifies ? RELU : 0) | (hasSums ? SUMS_OF_SECOND : 0) || PLAIN;
+  const epilogue = bias ? BIAS : hasSums ? SUMS_OF_SECOND : PLAIN;
   const sizes = [columns, rows, depth, sizeOf(batch), DATA_TYPES[precision]!, DATA_TYPES[dtype]!, epilogue];
   const inputs = [first.base, second.base, ...(bias ? [stored(rounded(bias, dtype))] : [])];
   const integers = [...first.integers, ...second.integers, ...sizes];
@@ -69,12 +69,12 @@ export const BY_CUBLAS: Method = {
     Math.max(sizeOf(product.batch), product.rows, product.depth, product.columns) < 2 ** 31 &&
     product.a.device.routine("cublas", SETTINGS) !== undefined,
   run(product) {
-    if (takesEpilogue(product) && !product.hasSums) return call(product);
+    if (takesEpilogue(product) && (!product.hasSums || product.depth <= SHALLOW)) return call(product);
     const dtype = product.bias ? "float32" : product.dtype;
     return completed(product, call({ ...product, dtype, bias: undefined, hasSums: false })[0]);
   },
   runWith(product, epilogue) {
-    const fused = takesEpilogue(product) ? asBiasAndRelu(product, epilogue) : undefined;
-    return fused && call(...fused)[0];
+    const fused = takesEpilogue(product) ? withBiasOf(product, epilogue, epilogue.result) : undefined;
+    return fused && call(fused)[0];
   },
 };

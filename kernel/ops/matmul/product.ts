@@ -6,7 +6,7 @@ import type { Outline } from "../../graph/primitive.js";
 import { sameShape, sizeOf, type Shape } from "../../graph/shape.js";
 import type { Value } from "../../graph/value.js";
 import { astype, widen, type Elementwise } from "../elementwise/apply.js";
-import { add, relu } from "../elementwise/elementwise.js";
+import { add } from "../elementwise/elementwise.js";
 import { sum } from "../reduce/reduce.js";
 import { broadcastTo, reshape, swapAxes } from "../shapes/views.js";
 import { rounded } from "./rounding.js";
@@ -79,7 +79,7 @@ export function completed(product: Product, bare: Value): Value[] {
 }
 
 /** The operands of `value`, if it is that operation in the dtype of the epilogue's source. */
-function operandsOf({ source }: Epilogue, { form, dtype }: Value, { code }: Elementwise): readonly Value[] {
+export function operandsOf({ source }: Epilogue, { form, dtype }: Value, { code }: Elementwise): readonly Value[] {
   return form.kind === "computed" && form.code === code && dtype === source.dtype ? form.operands : [];
 }
 
@@ -89,11 +89,10 @@ export function addedBy(epilogue: Epilogue, value: Value): Value | undefined {
   return terms.includes(epilogue.source) ? terms.find((term) => term !== epilogue.source) : undefined;
 }
 
-/** The epilogue that a routine can do: a bias, then ReLU. Undefined unless that rounds as the separate steps do. */
-export function asBiasAndRelu(product: Product, epilogue: Epilogue): [Product, rectifies: boolean] | undefined {
-  const [rectified] = operandsOf(epilogue, epilogue.result, relu);
-  if (rectified === epilogue.source) return [product, true];
-  const bias = addedBy(epilogue, rectified ?? epilogue.result);
+/** The product that gives `value`, if that only adds a bias to the epilogue's source, and would be rounded alike. */
+export function withBiasOf(product: Product, epilogue: Epilogue, value: Value): Product | undefined {
+  if (value === epilogue.source) return product;
+  const bias = addedBy(epilogue, value);
   const isBias = bias && !product.bias && product.dtype === "float32" && sameShape(bias.shape, [product.columns]);
-  return isBias ? [{ ...product, bias }, rectified !== undefined] : undefined;
+  return isBias ? { ...product, bias } : undefined;
 }
