@@ -4,6 +4,7 @@ import { setFlagsFromString } from "node:v8";
 import { runInNewContext, runInThisContext } from "node:vm";
 import type { Backend, Hidden, Memory } from "./backend.js";
 import { byteCount } from "../base/describe.js";
+import { Reclaimer } from "./reclaimer.js";
 
 let collector: ((options?: { type: "minor" }) => void) | undefined;
 
@@ -45,19 +46,11 @@ let nextId = 0;
 export const newWatchId = (): number => nextId++;
 const countBetweenCollections = 2048;
 const shareBetweenCollections = 1 / 128;
-/** Between steps, less garbage than this is left, and a minor collection is worth its time whenever there is much. */
-const garbage = { leastForMinor: 8 << 20, much: 48 << 20, leastForFull: 24 << 20 };
-/** Short of that, each kind takes at most this share of the time. Full ones are needed mostly while V8 optimizes. */
-const mostTimeCollecting = { minor: 1 / 25, full: 1 / 5 };
 
-const everyDevice: Allocations[] = [];
+const reclaimers: Reclaimer[] = [];
 
-/**
- * A training step drops the last one's weights and gradients, and only a collection shows that nothing holds them.
- * While they are young, that is quick.
- */
 export function reclaimBetweenSteps(): void {
-  for (const allocations of everyDevice) allocations.reclaim();
+  for (const reclaimer of reclaimers) reclaimer.reclaim();
 }
 
 export class Allocations {
@@ -69,11 +62,8 @@ export class Allocations {
   private afterMinor: Load = { count: 0, bytes: 0 };
   private afterMajor: Load = { count: 0, bytes: 0 };
 
-  /** When the next collection of each kind is affordable. */
-  private readonly due = { minor: 0, full: 0 };
-
   constructor(private readonly backend: Backend) {
-    everyDevice.push(this);
+    reclaimers.push(new Reclaimer(backend, this));
   }
 
   get allocatedSize(): number {
@@ -108,15 +98,6 @@ export class Allocations {
     );
   }
 
-  reclaim(): void {
-    const grown = this.bytes - this.afterMinor.bytes;
-    if (grown < Math.max(this.bytes / 32, garbage.leastForMinor)) return;
-    if (grown < garbage.much && performance.now() < this.due.minor) return;
-    this.collectTimed("minor");
-    const hasOld = this.bytes - this.afterMajor.bytes > Math.max(this.bytes / 8, garbage.leastForFull);
-    if (hasOld && performance.now() >= this.due.full) this.collectTimed("full");
-  }
-
   /** From now on, `memory` is freed when `owner` is collected. */
   adopt(owner: object, memory: Memory): number {
     const id = newWatchId();
@@ -149,13 +130,7 @@ export class Allocations {
     );
   }
 
-  private collectTimed(kind: "minor" | "full"): void {
-    const start = performance.now();
-    this.collect(kind === "full");
-    this.due[kind] = start + (performance.now() - start) / mostTimeCollecting[kind];
-  }
-
-  private collect(everything: boolean): void {
+  collect(everything: boolean): void {
     collectGarbage(everything);
     this.sweep();
     this.afterMinor = { count: this.live.size, bytes: this.bytes };

@@ -14,6 +14,9 @@ interface Patch extends ScalarField {
   readonly scalar: number;
 }
 
+/** A graph's node that uses memory which moves has to be given its address again for each launch. */
+const WORTH_A_PATCH = 4 << 20;
+
 /** A user's kernel is checked as it is queued, and a write may be larger than any message. */
 const runsAlone = ({ command }: ScheduledCommand): boolean => command.kind === "kernel" || command.kind === "write";
 
@@ -53,9 +56,11 @@ export class BatchedRun {
     const { commands, byteLengths, firstTemporary, pauses } = schedule;
     // A stray access shows only at the ends of an allocation.
     const apart = new Set(commands.filter(runsAlone).flatMap(({ slots }) => slots));
-    // Outputs move from run to run, which a graph cannot follow. A pause's work may look at them.
-    const usesOutputs = !forGraph && pauses.length === 0;
-    const arena = layOutArena(schedule, (slot) => slot >= firstTemporary && !apart.has(slot), usesOutputs);
+    // Outputs move from run to run, which in a graph only our shaders can follow. A pause's work may look at them.
+    const fixed = new Set(forGraph?.commands.flatMap(({ command, slots }) => (command.kind === "shader" ? [] : slots)));
+    const mayMove = (slot: number): boolean =>
+      pauses.length === 0 && !fixed.has(slot) && (!forGraph || byteLengths[slot] >= WORTH_A_PATCH);
+    const arena = layOutArena(schedule, (slot) => slot >= firstTemporary && !apart.has(slot), mayMove);
     this.#borrowed = [arena.byteLength];
     this.#regions = byteLengths.map((byteLength, slot) => {
       if (slot < firstTemporary) return { base: slot, offset: 0, byteLength };

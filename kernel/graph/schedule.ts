@@ -58,8 +58,15 @@ function idleOutputs({ commands, byteLengths, firstOutput, firstTemporary }: Sch
     }));
 }
 
-/** Gives each of the slots the first place that is free from its first use to its last. */
-export function layOutArena(schedule: Schedule, isInArena: (slot: number) => boolean, usesOutputs: boolean): Arena {
+/**
+ * Gives each slot that `isInArena` the first place that is free from its first use to its last. One that `mayMove` may
+ * go in an output.
+ */
+export function layOutArena(
+  schedule: Schedule,
+  isInArena: (slot: number) => boolean,
+  mayMove: (slot: number) => boolean,
+): Arena {
   const { commands, byteLengths, firstTemporary } = schedule;
   const lastUses = new Map<number, number>();
   commands.forEach(({ slots }, index) => slots.forEach((slot) => lastUses.set(slot, index)));
@@ -69,11 +76,11 @@ export function layOutArena(schedule: Schedule, isInArena: (slot: number) => boo
     until: Infinity,
     free: new FreeRanges({ start: 0, end: Number.MAX_SAFE_INTEGER }),
   };
-  const lenders = [...(usesOutputs ? idleOutputs(schedule) : []), arena];
+  const lenders = [...idleOutputs(schedule), arena];
   const places = new Map<number, { base: number; offset: number; free: FreeRanges }>();
   let byteLength = 0;
   const place = (slot: number): void => {
-    for (const { base, until, free } of lenders) {
+    for (const { base, until, free } of mayMove(slot) ? lenders : [arena]) {
       const offset = lastUses.get(slot)! < until ? free.take(sizeOf(slot)) : undefined;
       if (offset === undefined) continue;
       if (base === firstTemporary) byteLength = Math.max(byteLength, offset + sizeOf(slot));
