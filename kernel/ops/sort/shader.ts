@@ -3,7 +3,7 @@
 
 import { stored } from "../../graph/evaluate.js";
 import { tidily, type Value } from "../../graph/value.js";
-import { Shader } from "../../graph/shaders/shader.js";
+import { COOPERATIVE_GROUP, Shader } from "../../graph/shaders/shader.js";
 import { styleOf } from "../../graph/shaders/style.js";
 
 const BODY = `
@@ -44,28 +44,26 @@ const WAYS = 16;
 const MOST_RANKED = 2 ** 17;
 
 const RANK_BODY = `
-  uint at = id % p.length, first = at & ~(${WAYS} * p.width - 1), below[${WAYS}] = {};
-  device const ulong* from = places + (id - at);
+  uint wanted = group * ${COOPERATIVE_GROUP / WAYS} + lane / ${WAYS}, element = min(wanted, p.count - 1);
+  uint at = element % p.length, first = at & ~(${WAYS} * p.width - 1), run = first + lane % ${WAYS} * p.width, below = 0;
+  device const ulong* from = places + (element - at);
   ulong own = from[at];
   for (uint step = p.width; step > 0; step /= 2) {
-    #pragma unroll
-    for (uint k = 0; k < ${WAYS}; k++) {
-      uint count = below[k] + step, end = first + k * p.width + count;
-      bool isLess = from[min(end, p.length) - 1] < own;
-      below[k] = isLess && count <= p.width && end <= p.length ? count : below[k];
-    }
+    uint end = run + below + step;
+    bool isLess = from[min(end, p.length) - 1] < own;
+    if (isLess && below + step <= p.width && end <= p.length) below += step;
   }
   #pragma unroll
-  for (uint k = 0; k < ${WAYS}; k++) first += below[k];
-  out[id - at + first] = own;`;
+  for (ushort reach = 1; reach < ${WAYS}; reach *= 2) below += simd_shuffle_xor(below, reach);
+  if (lane % ${WAYS} == 0 && wanted == element) out[element - at + first + below] = own;`;
 
-/** Merges many runs at once: each element counts the lesser ones in all of them. */
+/** Merges many runs at once: for each element, a thread for each run counts the lesser ones in it. */
 function rankAmongRuns(places: Value, length: number, width: number): Value {
   const shader = new Shader(places.device, "rank_among_runs");
   shader.input("places", stored(places));
   const merged = shader.result("out", "uint64", places.shape);
-  shader.positions({ length, width });
-  shader.runThreads(RANK_BODY, places.size);
+  shader.positions({ length, width, count: places.size });
+  shader.runGroups(RANK_BODY, Math.ceil((places.size * WAYS) / COOPERATIVE_GROUP), COOPERATIVE_GROUP);
   return merged;
 }
 
