@@ -1,3 +1,4 @@
+import { inspect } from "node:util";
 import { expect } from "chai";
 import { nn, tensor } from "metalbook";
 import { lossOf, Pair, scalar } from "../support/training.js";
@@ -241,6 +242,7 @@ describe("an optimizer", () => {
     expect(() => new nn.SGD(model, { nesterov: true })).to.throw("needs a momentum");
     expect(() => new nn.Adam(model, { betas: [0.9, 0.99, 0.999] })).to.throw("two numbers");
     optimizer.lr = 0.5;
+    expect(inspect(optimizer)).to.include("lr: 0.5");
     optimizer.step(gradientsOf(model));
     expect(model.weights).to.deep.equal([0.5, 2]);
   });

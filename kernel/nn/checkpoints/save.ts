@@ -49,7 +49,7 @@ class Snapshot {
     }
     throw new TypeError(
       `${OPERATION}: ${quote(path)} is ${quote(item)}. A checkpoint holds layers, optimizers, scalers, tensors, numbers, ` +
-        "strings and booleans, and arrays and records of them.",
+        "strings and booleans, and arrays and records of them. Convert a typed array or a Set with Array.from.",
     );
   }
 

@@ -1,5 +1,6 @@
 // What optimizers share: finding the parameters, and replacing them all at once.
 
+import { inspect, type InspectOptions } from "node:util";
 import { uninterrupted } from "../../base/interrupts.js";
 import { DynamicVariable } from "../../base/dynamic-variable.js";
 import { quote } from "../../base/validate.js";
@@ -198,6 +199,10 @@ export abstract class Optimizer<Target extends Parameters = Parameters> {
     unrepeatable("calls optimizer.load(). Call it outside the function");
     uninterrupted(this.prepareToLoad("load", record, ""));
     return this;
+  }
+
+  [inspect.custom](_depth: number, options: InspectOptions): string {
+    return `${this.constructor.name} ${inspect({ ...this, lr: this.#lr, steps: this.#clock.steps }, options)}`;
   }
 
   /** @internal Does all of a load that can fail, and gives the rest. `prefix` goes before the names in errors. */
