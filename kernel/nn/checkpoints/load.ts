@@ -234,6 +234,7 @@ class Loading {
 export async function loadCheckpoint(
   location: Location,
   targets: Record<string, unknown> = {},
+  // oxlint-disable-next-line typescript/no-explicit-any -- As with JSON.parse, only the caller knows the types.
 ): Promise<Record<string, any>> {
   checkContents(OPERATION, targets);
   let loading: Loading;
