@@ -26,9 +26,10 @@ function call(
 ): Value | undefined {
   const laid = (own: Shape): Omit<Operand, "value"> => ({ shape: own, strides: stridesInLayout(own, channelsLast) });
   const [input, weight, output] = ORDERS[pass];
-  // The learned heuristic is slower to ask. On an H100 it chooses better, except for a large layer's weights.
+  // The learned heuristic is slower to ask. On an H100 it chooses better for halves, except for a large layer's weights.
   const isLarge = operands[0].shape[1] >= 64 && operands[0].size >= 2 ** 22;
-  const isLearned = isTraining && conv.groups === 1 && !(pass === "weightGradient" && isLarge);
+  const isLearned =
+    isTraining && isHalf(operands[0].dtype) && conv.groups === 1 && !(pass === "weightGradient" && isLarge);
   const result = callCudnn({
     inputs: operands.map((value) => ({ value: storedInLayout(value, channelsLast), ...laid(value.shape) })),
     output: { ...laid(shape), storedShape: shape },

@@ -1,5 +1,5 @@
 // Convolution for a GPU in which each channel has a kernel of its own, over two axes with the channels last. A thread takes
-// four channels. cuDNN is no faster, and compiles for seconds at each new shape.
+// four channels.
 
 import { storedInLayout, viewInLayout } from "../../graph/channels-last.js";
 import { DTYPES } from "../../graph/dtype.js";

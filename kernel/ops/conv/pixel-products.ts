@@ -8,12 +8,11 @@ import { sizeOf, type Shape } from "../../graph/shape.js";
 import { tidily, type Value } from "../../graph/value.js";
 import { add } from "../elementwise/elementwise.js";
 import { matmul } from "../matmul/matmul.js";
-import { sum } from "../reduce/reduce.js";
 import { slice } from "../shapes/slice.js";
 import { expandDims, reshape, swapAxes } from "../shapes/views.js";
 import { covering } from "./fold.js";
 import type { Convolution } from "./sliding.js";
-import { productsOfChunks } from "./split-product.js";
+import { productOverRows } from "./split-product.js";
 
 const MAX_WINDOW_ELEMENTS = 2 ** 26;
 
@@ -110,8 +109,7 @@ export function weightGradientByPixels(
     tidily(() => {
       const [first, count] = [index * step, Math.min(step, images - index * step)];
       const own = slice(outputs, [[first * pixels, (first + count) * pixels]]);
-      const products = productsOfChunks(expandDims(own, 0), expandDims(windowsOf(input, conv, first, count), 0));
-      return products.shape[1] === 1 ? reshape(products, products.shape.slice(2)) : sum(products, { axes: [0, 1] });
+      return productOverRows(expandDims(own, 0), expandDims(windowsOf(input, conv, first, count), 0));
     }),
   );
   return viewInLayout(stored(parts.reduce((total, part) => add(total, part))), shape, true);

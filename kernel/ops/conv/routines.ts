@@ -1,6 +1,7 @@
 // The specialists for a convolution and its gradients.
 
 import { viewInLayout } from "../../graph/channels-last.js";
+import { isHalf } from "../../graph/dtype.js";
 import type { Specialist } from "../../graph/primitive.js";
 import { routineBackend } from "../../graph/routine.js";
 import { styleOf } from "../../graph/shaders/style.js";
@@ -55,9 +56,14 @@ const byGpuProducts: Routine = (pass, [a, b], shape, { conv, isTraining }) => {
   return (isWinograd ? convolveByWinograd : convolveByPixels)(a, b, conv, shape, pass === "inputGradient");
 };
 
-const byDepthwiseShaders: Routine = (pass, [a, b], shape, { conv, isTraining }) => {
+/** cuDNN compiles for seconds at each new depthwise shape. It is worth that only for large halves with no stride. */
+const byDepthwiseShaders: Routine = (pass, operands, shape, params) => {
+  const [[a, b], { conv, isTraining }] = [operands, params];
   const weight = pass === "weightGradient" ? shape : b.shape;
   if (!isTraining || styleOf(a.device) !== "cooperative" || !suitsDepthwise(weight, conv)) return undefined;
+  const suitsCudnn = routineBackend(a.device) === "cuda" && isHalf(a.dtype) && sizeOf(conv.stride) === 1;
+  const result = suitsCudnn && a.size >= 2 ** 23 ? convolveByCudnn(pass, operands, shape, params) : undefined;
+  if (result) return result;
   return pass === "weightGradient"
     ? weightGradientDepthwise(a, b, conv, shape)
     : convolveDepthwise(a, b, conv, shape, pass === "inputGradient");

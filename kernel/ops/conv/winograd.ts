@@ -9,7 +9,7 @@ import { tidily, type Value } from "../../graph/value.js";
 import { matmul } from "../matmul/matmul.js";
 import { swapAxes } from "../shapes/views.js";
 import type { Convolution } from "./sliding.js";
-import { productsOfChunks } from "./split-product.js";
+import { productOverRows } from "./split-product.js";
 
 type Matrix = readonly (readonly number[])[];
 
@@ -82,6 +82,7 @@ function transforming(matrix: Matrix, read: string, write: string): string {
 }
 
 const IN_PLANE = "(row * 6 + column) * p.plane + id";
+const FROM_PLANES = `given[row][column] = in[${IN_PLANE}];`;
 const TO_PLANES = `out[${IN_PLANE}] = across[column];`;
 const TILE = `
   uint tile = id / p.channels, line = tile / p.across, image = line / p.down;
@@ -95,23 +96,17 @@ const FROM_IMAGE = `given[row][column] = ${IS_INSIDE} ? in[${IN_IMAGE}] : 0.0f;`
 const INPUT_TO_PLANES = TILE + transforming(OF_INPUT, FROM_IMAGE, TO_PLANES);
 const OUTPUT_TO_PLANES = TILE + transforming(OF_OUTPUT, FROM_IMAGE, TO_PLANES);
 const PLANES_TO_OUTPUT =
-  TILE +
-  transforming(
-    transposed(OF_OUTPUT),
-    `given[row][column] = in[${IN_PLANE}];`,
-    `if (${IS_INSIDE}) out[${IN_IMAGE}] = across[column];`,
-  );
+  TILE + transforming(transposed(OF_OUTPUT), FROM_PLANES, `if (${IS_INSIDE}) out[${IN_IMAGE}] = across[column];`);
 const WEIGHT_TO_PLANES = transforming(
   OF_WEIGHT,
   "given[row][column] = in[id * 9 + (p.is_mirrored ? 8 - row * 3 - column : row * 3 + column)];",
   TO_PLANES,
 );
-const PLANES_TO_WEIGHT = `
-  float totals[${PLANES}] = {};
-  for (uint chunk = 0; chunk < p.chunks; chunk++) {
-    ${eachOf("at", PLANES)} totals[at] += in[(at * p.chunks + chunk) * p.plane + id];
-  }
-  ${transforming(transposed(OF_WEIGHT), "given[row][column] = totals[row * 6 + column];", "out[id * 9 + row * 3 + column] = across[column];")}`;
+const PLANES_TO_WEIGHT = transforming(
+  transposed(OF_WEIGHT),
+  FROM_PLANES,
+  "out[id * 9 + row * 3 + column] = across[column];",
+);
 
 /** A thread takes one element of each plane. */
 function transform(
@@ -185,9 +180,6 @@ export function convolveByWinograd(
 export function weightGradientByWinograd(input: Value, gradient: Value, conv: Convolution, shape: Shape): Value {
   const padding = conv.padding.map(([before]) => before);
   const inputs = toPlanes(INPUT_TO_PLANES, input, conv.output, padding);
-  const products = productsOfChunks(toPlanes(OUTPUT_TO_PLANES, gradient, conv.output), inputs);
-  return transform(PLANES_TO_WEIGHT, stored(products), shape, {
-    plane: shape[0] * shape[1],
-    chunks: products.shape[1],
-  });
+  const products = productOverRows(toPlanes(OUTPUT_TO_PLANES, gradient, conv.output), inputs);
+  return transform(PLANES_TO_WEIGHT, stored(products), shape, { plane: shape[0] * shape[1] });
 }
