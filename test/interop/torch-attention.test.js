@@ -91,8 +91,8 @@ compareWithTorch(
     attention(70, 70, { causal: true, cut: "split", dtype: "bfloat16" }),
     attention(20, 300, { dtype: "float16", causal: "end" }),
     // With this many heads, one threadgroup takes several tiles of keys.
-    attention(130, 130, { causal: true, depth: 4, batch: 2, keyHeads: 64, shared: 1 }),
-    attention(66, 66, { causal: true, depth: 4, batch: 4, keyHeads: 64, shared: 1, cut: "split" }),
+    attention(260, 260, { causal: true, depth: 4, batch: 1, keyHeads: 64, shared: 1 }),
+    attention(66, 66, { causal: true, depth: 4, batch: 12, keyHeads: 64, shared: 1, cut: "split" }),
     attention(9, 70, { depth: 200, width: 24 }),
     attention(6, 9, { depth: 300, width: 2, scale: 0.1 }),
     {

@@ -7,8 +7,9 @@
 import { asStrided, stored, writeInto } from "../../graph/evaluate.js";
 import { allocate, type Value } from "../../graph/value.js";
 import { astype } from "../elementwise/apply.js";
-import { sum, sumOfProducts } from "../reduce/reduce.js";
-import { reshape } from "../shapes/views.js";
+import { add } from "../elementwise/elementwise.js";
+import { sumOfProducts } from "../reduce/reduce.js";
+import { split } from "../shapes/concat.js";
 import type { AttentionGradient, Kernel } from "./problem.js";
 import { BARRIER, DECLARE, declareSums, eachPlace, eachScore, fetchColumns, fetchRows, finishScores } from "./tiles.js";
 import { inVectors, locate, mixRows, multiplyRows, repeat, THREADS, TILE, tiledShader } from "./tiles.js";
@@ -18,6 +19,8 @@ import { writeRows, type Rows } from "./tiles.js";
 const MOST_COLUMNS = 128;
 /** About how many threadgroups fill a large GPU. */
 const ENOUGH_GROUPS = 256;
+/** With this many, it matters little that the last to run leave part of the GPU idle. */
+const PLENTY_OF_GROUPS = 3 * ENOUGH_GROUPS;
 /** Each of the threadgroups that share a head needs its own copy of the queries' gradients. */
 const MOST_SHARES = 4;
 
@@ -139,15 +142,15 @@ export const gradientsByShader: Kernel<AttentionGradient> = (problem, newOutputs
   };
 
   const [jobs, keyBlocks] = [batch * keyHeads, Math.ceil(keyCount / TILE)];
-  const shares = Math.min(Math.ceil(ENOUGH_GROUPS / jobs), keyBlocks);
-  if (shares > MOST_SHARES || depth % 4 !== 0) {
+  const shares = Math.min(Math.ceil(PLENTY_OF_GROUPS / jobs), keyBlocks, MOST_SHARES);
+  if ((shares < keyBlocks && jobs * shares < ENOUGH_GROUPS) || depth % 4 !== 0) {
     run("attention_backward_keys", byKeys(false), { dk, dv }, jobs, keyBlocks);
     return run("attention_backward_queries", byQueries(), { dq }, batch * heads, Math.ceil(queryCount / TILE));
   }
   if (shares === 1 && dq.dtype === "float32") return run("attention_backward", byKeys(true), { dq, dk, dv }, jobs, 1);
   const partial = allocate(dq.device, "float32", dq.shape.with(0, shares * batch));
   run("attention_backward", byKeys(true), { dq: partial, dk, dv }, jobs, shares);
-  const total = shares === 1 ? partial : sum(reshape(partial, [shares, ...dq.shape]), { axes: [0] });
+  const total = split(partial, shares, 0).reduce((sofar, share) => add(sofar, share));
   const window = asStrided(dq);
   writeInto(window.base, window, astype(total, dq.dtype));
   return true;

@@ -17,7 +17,7 @@ const LEAST_WORK = 2 ** 29;
  * of few scores, or else of just enough keys to fill a GPU.
  */
 const FEW_SCORES = 2 ** 25;
-const ENOUGH_KEYS = 2 ** 15;
+const ENOUGH_KEYS = 2 ** 16;
 const MOST_SCORES = 2 ** 28;
 
 function suits({ queries, keys, values, mask, scale, diagonal = 0 }: Attention): boolean {
