@@ -1,5 +1,6 @@
 import { expect } from "chai";
 import { coreml, tensor } from "metalbook";
+import { styleOf } from "#kernel/graph/shaders/style.js";
 import { DECODER, decoderFiles, decoderLogits, ints, useModels } from "../support/coreml.js";
 import { onEveryDevice } from "../support/devices.js";
 import { expectClose, inBothStyles, noise, withEachDispatchTwice } from "../support/tensors.js";
@@ -239,7 +240,7 @@ describe("a Core ML model's plans", () => {
           ]);
           expect(model.predict({ x: X }).y.toArray()).to.deep.equal(expected);
           expect(tensor.profile(() => model.predict({ x: tensor.zeros([ROWS, DEPTH]) })).launches).to.equal(
-            first === 4 ? 2 : 3,
+            first === 4 && styleOf(device()) === "cooperative" ? 2 : 3,
           );
         }
       });

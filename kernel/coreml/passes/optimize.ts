@@ -85,13 +85,15 @@ function shareRepeatedHeads(graph: Graph): Graph {
 }
 
 export function optimize(graph: Graph, device: Device): Graph {
+  const isGpu = styleOf(device) === "cooperative";
   // For one token on a GPU, a launch costs more than the norm that it would save.
-  const repeatsNorms = graph.states.length > 0 && styleOf(device) === "cooperative";
+  const repeatsNorms = graph.states.length > 0 && isGpu;
   const passes = [
     mergeRepeats,
     writeSlicesInPlace,
     mergeRmsNorms,
-    mergeRotations,
+    // A CPU cannot vectorise the gather, and its launches cost little.
+    ...(isGpu ? [mergeRotations] : []),
     prune,
     (each: Graph) => mergeProjections(each, repeatsNorms),
     mergeAttention,
