@@ -48,8 +48,12 @@ _MB_INLINE Vector load(const T* from) {
   if constexpr (msl::_mb::same<T, float>) return *reinterpret_cast<const Vector*>(from);
 #ifdef __F16C__
   if constexpr (msl::_mb::same<T, half>) {
+    // An operand in memory might be anything, so the compiler would store a loop's sums before each load.
+    typedef short Halves __attribute__((vector_size(2 * width)));
+    Halves halves;
+    __builtin_memcpy(&halves, from, sizeof halves);
     Vector widened;
-    asm("vcvtph2ps %1, %0" : "=v"(widened) : "m"(*reinterpret_cast<const char (*)[2 * width]>(from)));
+    asm("vcvtph2ps %1, %0" : "=v"(widened) : "v"(halves));
     return widened;
   }
 #elif defined(__aarch64__)
