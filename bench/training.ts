@@ -64,11 +64,16 @@ async function timeInTurns(runners: readonly Runner[]): Promise<number[]> {
 }
 
 const row = (name: string, ...cells: (string | number)[]): string =>
-  name.padEnd(26) + cells.map((cell) => String(typeof cell === "string" ? cell : +cell.toPrecision(3)).padStart(11)).join("");
+  name.padEnd(26) +
+  cells.map((cell) => String(typeof cell === "string" ? cell : +cell.toPrecision(3)).padStart(12)).join("");
 
 async function compareSteps(cases: readonly Case[]): Promise<void> {
-  console.log(`Milliseconds a step, and peak MB. A compiled step is beside ${isGpu ? "torch.compile in a CUDA graph" : "eager PyTorch"}.`);
-  console.log(row("", "plain", "PyTorch", "speed-up", "compiled", "PyTorch", "speed-up", "peak", "PyTorch"));
+  console.log(
+    `Milliseconds a step, and peak MB. A compiled step is beside ${isGpu ? "torch.compile in a CUDA graph" : "eager PyTorch"}.`,
+  );
+  console.log(
+    row("", "plain", "PyTorch", "speed-up", "compiled", "PyTorch", "speed-up", "peak: plain", "compiled", "PyTorch"),
+  );
   const speedUps: [number[], number[]] = [[], []];
   // torch.compile takes long, so a GPU's models are prepared side by side. Nothing else runs while one is timed.
   const together = isGpu ? availableParallelism() : 1;
@@ -78,12 +83,17 @@ async function compareSteps(cases: readonly Case[]): Promise<void> {
     try {
       const prepared = await Promise.all(
         sides.map(async ([ours, peer]) =>
-          (await Promise.all([prepare(ours, ["plain", "compiled"]), prepare(peer, isGpu ? ["plain", "graph"] : ["plain"])])).flat(),
+          (
+            await Promise.all([
+              prepare(ours, ["plain", "compiled"]),
+              prepare(peer, isGpu ? ["plain", "graph"] : ["plain"]),
+            ])
+          ).flat(),
         ),
       );
       for (const [at, runners] of prepared.entries()) {
         const [plain, compiled, eager, best = eager] = await timeInTurns(runners);
-        const peaks = [runners[1], runners[2]].map(({ peakBytes }) => peakBytes / 1e6);
+        const peaks = runners.slice(0, 3).map(({ peakBytes }) => peakBytes / 1e6);
         speedUps[0].push(eager / plain);
         speedUps[1].push(best / compiled);
         console.log(row(some[at].name, plain, eager, eager / plain, compiled, best, best / compiled, ...peaks));

@@ -17,6 +17,7 @@ case, device = json.loads(sys.argv[1]), sys.argv[2]
 torch.set_num_threads(int(sys.argv[3]))
 # float32 is float32 on both sides.
 torch.backends.cudnn.allow_tf32 = False
+torch.backends.cudnn.benchmark = True
 is_gpu = device == "cuda"
 wait = torch.cuda.synchronize if is_gpu else lambda: None
 
@@ -90,6 +91,9 @@ idle_bytes = resident_bytes("VmRSS")
 
 with torch.device(device):
     network, x, y = build(**case["model"])
+# The faster layout, except for cuDNN's float32.
+if x.dim() == 4 and not (is_gpu and case["dtype"] == "float32"):
+    network, x = network.to(memory_format=torch.channels_last), x.to(memory_format=torch.channels_last)
 optimizer = torch.optim.AdamW(network.parameters(), lr=1e-3, fused=True, capturable=is_gpu)
 
 
@@ -129,6 +133,8 @@ print("true", flush=True)
 for line in sys.stdin:
     request = json.loads(line)
     wait()
+    if is_gpu:
+        torch.cuda.reset_peak_memory_stats()
     start = time.perf_counter()
     if request["mode"] not in steps:
         steps[request["mode"]] = makers[request["mode"]]()

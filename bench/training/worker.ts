@@ -15,7 +15,7 @@ export interface Answer {
   /** For one step. */
   readonly ms: number;
   readonly loss: number;
-  /** Since the process was idle. */
+  /** On a GPU, of these steps. On a CPU, the most that has been resident beyond the idle process. */
   readonly peakBytes: number;
 }
 
@@ -46,6 +46,7 @@ for await (const line of createInterface(process.stdin)) {
   const request = JSON.parse(line) as Request;
   const step = steps[request.mode];
   device.synchronize();
+  allocations.peakBytes = 0;
   const start = performance.now();
   for (let done = 1; done < request.steps; done++) step(x, y);
   const loss = step(x, y).item();

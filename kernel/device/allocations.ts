@@ -1,40 +1,10 @@
 // Frees the memory of buffers that JavaScript has dropped. V8 sees only their small wrappers and feels no pressure, so
 // we ask it to collect as device memory grows.
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext, runInThisContext } from "node:vm";
+import { DynamicVariable } from "../base/dynamic-variable.js";
 import type { Backend, Hidden, Memory } from "./backend.js";
 import { byteCount } from "../base/describe.js";
+import { collectGarbage } from "./garbage.js";
 import { Reclaimer } from "./reclaimer.js";
-
-let collector: ((options?: { type: "minor" }) => void) | undefined;
-
-/** How many collections have been asked for. */
-export const collections = { all: 0, full: 0 };
-
-export function collectGarbage(everything: boolean): void {
-  if (!collector) {
-    setFlagsFromString("--expose-gc");
-    // V8 would make the objects of weights, which outlive one collection, old from the start.
-    setFlagsFromString("--no-allocation-site-pretenuring");
-    collector = runInNewContext("gc");
-  }
-  if (everything) collector!();
-  else collector!({ type: "minor" });
-  collections.all++;
-  if (everything) collections.full++;
-}
-
-/** While V8 optimizes a function in the background, its closure's variables cannot be collected. This waits for that. */
-export function finishOptimizing(): void {
-  setFlagsFromString("--allow-natives-syntax");
-  try {
-    runInThisContext("%FinalizeOptimization()");
-  } catch {
-    // A V8 without it only collects those variables later.
-  } finally {
-    setFlagsFromString("--no-allow-natives-syntax");
-  }
-}
 
 interface Load {
   readonly count: number;
@@ -47,6 +17,7 @@ export const newWatchId = (): number => nextId++;
 const countBetweenCollections = 2048;
 const shareBetweenCollections = 1 / 128;
 
+const isOneOfMany = new DynamicVariable(false);
 const reclaimers: Reclaimer[] = [];
 
 export function reclaimBetweenSteps(): void {
@@ -78,9 +49,7 @@ export class Allocations {
         `Out of memory: ${byteCount(byteLength)} is past ${name}'s maxBufferLength of ${byteCount(maxBufferLength)}.`,
       );
     }
-    if (this.hasOutgrown(this.afterMinor, 0.25, this.live.size, byteLength)) this.collect(false);
-    // Small buffers call for a full collection only once they have survived a minor one.
-    if (this.hasOutgrown(this.afterMajor, 1, this.afterMinor.count, byteLength / 2)) this.collect(true);
+    if (!isOneOfMany.current) this.collectIfOutgrown(byteLength);
     const attempt = (): Memory | undefined =>
       this.bytes + byteLength > recommendedMaxWorkingSetSize
         ? undefined
@@ -96,6 +65,12 @@ export class Allocations {
       `Out of memory on ${name}: ${byteCount(byteLength)} more was asked for, with ${byteCount(this.bytes)} in use. ` +
         "Call dispose() on buffers and tensors that are no longer needed.",
     );
+  }
+
+  /** For a step's allocations. A collection among them would free nothing, and make the weights old. */
+  together<Result>(work: () => Result): Result {
+    this.collectIfOutgrown(0);
+    return isOneOfMany.during(true, work);
   }
 
   /** From now on, `memory` is freed when `owner` is collected. */
@@ -119,6 +94,12 @@ export class Allocations {
 
   sweep(): void {
     for (const id of this.backend.watcher.collected()) this.release(id);
+  }
+
+  private collectIfOutgrown(byteLength: number): void {
+    if (this.hasOutgrown(this.afterMinor, 0.25, this.live.size, byteLength)) this.collect(false);
+    // Small buffers call for a full collection only once they have survived a minor one.
+    if (this.hasOutgrown(this.afterMajor, 1, this.afterMinor.count, byteLength / 2)) this.collect(true);
   }
 
   // Growth is measured against what survived last time, so collections cost a fixed share of the work.

@@ -1,7 +1,8 @@
 // A value that its graph did not compute holds on to all that it came from, such as that step's weights. That costs
 // nothing if the program drops it. One that the program turns out to keep, as in a list of accuracies, is computed.
 
-import { collections, newWatchId } from "../device/allocations.js";
+import { newWatchId } from "../device/allocations.js";
+import { collections } from "../device/garbage.js";
 import type { Watcher } from "../device/backend.js";
 import { recorder } from "./commands.js";
 import type { Value } from "./value.js";

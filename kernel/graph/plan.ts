@@ -98,11 +98,11 @@ export class Plan {
     const { device } = this;
     const { held, byteLengths, firstOutput, firstTemporary } = this.#schedule;
     const buffers = inputs.concat(held);
-    if (recorder.current || !device.driver.batch) this.#runOneByOne(buffers, scalars, atPause);
-    else {
+    device.allocations.together(() => {
+      if (recorder.current || !device.driver.batch) return this.#runOneByOne(buffers, scalars, atPause);
       for (let slot = firstOutput; slot < firstTemporary; slot++) buffers.push(device.scratch(byteLengths[slot]));
       (this.#batched ??= new BatchedRun(device, this.#schedule)).run(buffers, scalars, atPause);
-    }
+    });
     return buffers.slice(firstOutput, firstTemporary);
   }
 

@@ -98,5 +98,7 @@ export class Profiler implements Recorder, Capture {
   #finish(name: string, device: Device): void {
     const [end, bytes] = [device.driver.mark(), device.allocations.bytes - this.#bytesAtStart.get(device)!];
     this.#spans.push({ name, operation: this.operation, device, start: this.#start!, end, bytes: Math.max(bytes, 0) });
+    // JavaScript would take a core from the launch.
+    if (device.backend === "cpu") device.driver.wait();
   }
 }

@@ -3,7 +3,7 @@
 import { inspect } from "node:util";
 import { announceTiming } from "../base/provenance/events.js";
 import { quote } from "../base/validate.js";
-import { collectGarbage } from "../device/allocations.js";
+import { collectGarbage } from "../device/garbage.js";
 import { byteCount } from "../base/describe.js";
 import type { Device } from "../device/device.js";
 import { metal } from "../device/metal.js";

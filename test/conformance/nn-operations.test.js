@@ -166,7 +166,7 @@ onEveryDevice(() => {
       const names = tensor.profile(() => gradient(into)).timeline.map(({ name }) => name);
       const between = names.slice(names.indexOf("attention"), names.lastIndexOf("matmul"));
       expect(between.filter((name) => !/^attention|matmul|mul$/.test(name))).to.deep.equal([]);
-      expect(between).to.include("attentionBackward");
+      expect(between).to.include("attention gradient");
     });
 
     it("names the shapes when they do not fit", () => {

@@ -1,6 +1,6 @@
 import { expect } from "chai";
 import { metal, nn, tensor } from "metalbook";
-import { collectGarbage } from "#kernel/device/allocations.js";
+import { collectGarbage } from "#kernel/device/garbage.js";
 import { onEveryDevice } from "../support/devices.js";
 
 const times = (count, work) => Array.from({ length: count }, (_, at) => work(at));

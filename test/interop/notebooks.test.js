@@ -41,8 +41,8 @@ describe("the notebooks, under nbclient", function () {
     const [saved] = savedProvenance(name).devices;
     const { backend } = metal.device;
     const present = metal.about().devices.find((device) => device.backend === backend);
-    // Other vectors stay within the tolerance, except where a text is sampled from float16 logits.
-    const facts = ["backend", "name", "compiler", ...(name === "12-core-ml.ipynb" ? ["instructions"] : [])];
+    // Other vectors stay within the tolerance, except where a text is sampled from float16 logits, or after long training.
+    const facts = ["backend", "name", "compiler", ...(/^1[23]-/.test(name) ? ["instructions"] : [])];
     if (facts.some((fact) => saved[fact] !== present[fact])) test.skip();
   }
 
@@ -207,6 +207,10 @@ print(np.abs((w("wte.weight") @ norm(x, "ln_f")[-1]).numpy() - np.load("logits.n
   itRuns("12-core-ml.ipynb", "which writes the same text with the cache as without", (text) => {
     const texts = Array.from(text.matchAll(/text: '(.+)'/g), ([, written]) => written.trim());
     expect(texts).to.deep.equal(Array(2).fill("The lighthouse keeper climbed the stairs at dusk and lit the lamp"));
+  });
+
+  itRuns("13-train-a-gpt.ipynb", "which learns to add", (text) => {
+    expect(Number(/(\d+) of 100 sums are right/.exec(text)[1])).to.be.at.least(90);
   });
 
   itRuns("puzzles.ipynb", "in which nothing is solved", (text) => {

@@ -17,15 +17,16 @@ const optimizer = new nn.SGD(model.parameters(), { lr: 1 });
 const scaler = new nn.GradScaler({ initialScale: 1, growthInterval: 2 ** 30 });
 const gradientsOf = tensor.grad((net) => scaler.scale(net.forward([-1]).sum()));
 const train = () => scaler.step(optimizer, gradientsOf(model));
+const compiled = tensor.compile(train);
 train();`;
 
 describe("training in a cell", () => {
   const kernel = useKernel();
 
-  it("is stopped between steps by an interrupt", async () => {
+  it("is stopped between steps by an interrupt, plain or compiled", async () => {
     await kernel().evaluate(SET_UP);
-    for (let round = 0; round < 15; round++) {
-      const cell = kernel().begin(`console.log("started"); for (;;) train()`);
+    for (let round = 0; round < 20; round++) {
+      const cell = kernel().begin(`console.log("started"); for (;;) ${round % 2 ? "compiled" : "train"}()`);
       await cell.until(() => cell.stdout);
       await kernel().interrupt();
       expect((await cell.done()).reply.ename, cell.traceback).to.equal("Interrupted");

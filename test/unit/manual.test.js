@@ -2,14 +2,14 @@
 import { existsSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect } from "chai";
-import { ShaderError, metal, nn, tensor } from "metalbook";
+import { ShaderError, Tensor, metal, nn, tensor } from "metalbook";
 import { STAGES } from "#kernel/coreml/classic/index.js";
 import { fieldsOf } from "#kernel/coreml/format/message.js";
 import { LAYERS } from "#kernel/coreml/layers/lower.js";
 import { OPS } from "#kernel/coreml/ops/index.js";
 import { standardLibraryNames } from "#kernel/msl/standard-library.js";
 import { builtInType } from "#kernel/msl/syntax/vocabulary.js";
-import { PAGES, ROOT, readPage } from "../support/manual.js";
+import { PAGES, ROOT, blocksOf, readPage } from "../support/manual.js";
 import { thrownBy } from "../support/shaders.js";
 
 /** The rows of the first table under a heading, as lists of cells. */
@@ -72,11 +72,24 @@ describe("the manual", () => {
     expect(refusedLayers).to.deep.equal(sorted(kindsOf("NeuralNetworkLayer", 100).filter((kind) => !LAYERS.has(kind))));
   });
 
+  it("adds an operation that works, gradient and replay included", async () => {
+    const { code } = blocksOf(readPage("architecture.md")).find(({ code }) => code.includes("definePrimitive"));
+    const base = import.meta.resolve("#kernel/ops/reduce/squares.js");
+    const module = code.replace(/from "(.*)"/g, (_, path) => `from "${new URL(path, base)}"`);
+    const { sumOfSquares } = await import(`data:text/javascript,${encodeURIComponent(module)}`);
+    const sums = (x) => Tensor.build(() => sumOfSquares([Tensor.valueFor("sums", x)], { scale: 10 })[0]);
+    const f = tensor.compile(tensor.valueAndGrad((x) => sums(x).sum()));
+    const results = [1, 2].map((x) => f(tensor([[x, 3]])).map((t) => t.toArray()));
+    expect(results.join(" ")).to.equal("100,20,60 130,40,60");
+  });
+
   it("names everything in tensor and nn", () => {
     const methods = Object.getOwnPropertyNames(Object.getPrototypeOf(tensor(1))).filter((name) => !(name in {}));
     const missing = (names, ...pages) =>
       names.filter((name) => !pages.some((page) => new RegExp(`[\`.]${name}\\b`).test(readPage(page))));
-    expect(missing([...Object.keys(tensor), ...methods], "tensors.md", "gradients.md", "files.md")).to.deep.equal([]);
+    expect(
+      missing([...Object.keys(tensor), ...methods], "tensors.md", "gradients.md", "files.md", "compile.md"),
+    ).to.deep.equal([]);
     expect(missing(Object.keys(nn), "nn.md")).to.deep.equal([]);
   });
 

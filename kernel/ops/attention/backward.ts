@@ -35,7 +35,7 @@ function viewsOf(outputs: readonly Value[], { queries, keys }: Attention, { layo
 const fused = (kernel: Kernel<AttentionGradient>): Specialist<Params> => specialistOf(kernel, problemOf, viewsOf);
 
 const differentiate = definePrimitive<Params>({
-  name: "attentionBackward",
+  name: "attention gradient",
   shape: (inputs, params) => outlinesOf(problemOf(inputs, params), params.layout),
   gradient: "fallback",
   implementations: [

@@ -6,6 +6,7 @@ import { openGraph } from "../../graph/value.js";
 import { Arguments } from "./arguments.js";
 import { firstCall } from "./first-call.js";
 import { replay, type Script } from "./replay.js";
+import { reclaimBetweenSteps } from "../../device/allocations.js";
 
 interface Variant {
   readonly key: readonly unknown[];
@@ -53,6 +54,8 @@ export function compile<Args extends unknown[], Result>(f: (...args: Args) => Re
       if (outcome === "rare") return f.apply(this, args);
       if (variant !== variants[0]) variants = [variant, ...variants.filter((other) => other !== variant)];
       tracesInARow = 0;
+      // Now, while the device has work.
+      reclaimBetweenSteps();
       return outcome.result as Result;
     }
     if (hasGivenUp || recorder.current) return f.apply(this, args);

@@ -1,7 +1,8 @@
 // The call that traces a function. It also finds out whether replays would do all that the function does.
 
 import { uninterrupted } from "../../base/interrupts.js";
-import { collectGarbage, finishOptimizing, newWatchId } from "../../device/allocations.js";
+import { newWatchId } from "../../device/allocations.js";
+import { collectGarbage, finishOptimizing } from "../../device/garbage.js";
 import { metal } from "../../device/metal.js";
 import { copyOf } from "../../graph/evaluate.js";
 import { HELD } from "../../graph/leftovers.js";

@@ -17,7 +17,6 @@ import { write } from "../parameters/owners.js";
 import type { Slot, Write } from "../parameters/slot.js";
 import { Tensor } from "../tensor.js";
 import type { Setting } from "./places.js";
-import { reclaimBetweenSteps } from "../../device/allocations.js";
 import { finishUserWork } from "../../device/user-work.js";
 import { isWithin, type Bounds } from "../../graph/bounds.js";
 
@@ -141,7 +140,6 @@ export function replay(script: Script, given: readonly Slot[]): Outcome {
   const [scalars, assignments]: [(number | bigint)[], Assignment[]] = [[], []];
   if (script.events.length > 0 && !uninterrupted(() => rehearse(script.events, scalars, assignments))) return "stale";
 
-  reclaimBetweenSteps();
   const buffers = plan.run(inputs, scalars);
   if (writes.length > 0) finishUserWork();
   const checks = statuses.map(({ explain }, at) => checksFrom(buffers[outputs.length + at], explain));
