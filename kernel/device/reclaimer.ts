@@ -4,41 +4,45 @@ import type { Backend, Mark } from "./backend.js";
 import { finishOptimizing } from "./garbage.js";
 
 /** Less garbage than `least` is left alone, and `much` is worth a minor collection at any time. */
-const garbage = { leastYoung: 8 << 20, muchYoung: 48 << 20, leastOld: 24 << 20 };
-
-/** Lets collections take a share of the time, and `savingsMs` at once. */
-class Allowance {
-  private due = -Infinity;
-
-  constructor(
-    private readonly share: number,
-    private readonly savingsMs: number,
-  ) {}
-
-  get isSpent(): boolean {
-    return performance.now() < this.due;
-  }
-
-  spend(work: () => void): void {
-    const start = performance.now();
-    work();
-    this.due = Math.max(this.due, start - this.savingsMs / this.share) + (performance.now() - start) / this.share;
-  }
-}
+const garbage = { leastYoung: 8 << 20, muchYoung: 48 << 20, leastOld: 32 << 20 };
+/** With this much work queued, the device does not notice a minor collection, or a full one and a wait for the optimizer. */
+const coverMs = { minor: 3, full: 80 };
+/** Otherwise each kind takes at most this share of the time. */
+const timeShare = 1 / 25;
+const mostMarks = 256;
 
 interface Collectable {
   readonly bytes: number;
   collect(everything: boolean): void;
 }
 
+/** Estimates how much work the device has queued, from marks between the steps. */
+class Lead {
+  private readonly marks: { mark: Mark; queued: number }[] = [];
+  private lastTime: number | undefined;
+  private intervalMs = 0;
+
+  add(mark: Mark): void {
+    if (this.marks.length < mostMarks) this.marks.push({ mark, queued: performance.now() });
+  }
+
+  get ms(): number {
+    const { marks } = this;
+    for (let time; (time = marks[0]?.mark.time) !== undefined; marks.shift()) {
+      [this.intervalMs, this.lastTime] = [time - (this.lastTime ?? time), time];
+    }
+    // Until two marks have passed, all that is known is how long the oldest has waited.
+    return marks.length === 0 ? 0 : Math.max(marks.length * this.intervalMs, performance.now() - marks[0].queued);
+  }
+}
+
 export class Reclaimer {
-  private readonly minor = new Allowance(1 / 25, 0);
-  /** Most are needed early, when V8's optimizer holds on to closures, and so lets their tensors grow old. */
-  private readonly full = new Allowance(1 / 10, 500);
+  /** When the next collection of each kind is affordable. */
+  private readonly due = { minor: 0, full: 0 };
   /** The least that has been in use between steps, since the last collection of each kind. */
   private readonly lows = { minor: 0, full: 0 };
+  private readonly lead = new Lead();
   private followsFull = true;
-  private lastCollection: Mark | undefined;
 
   constructor(
     private readonly backend: Backend,
@@ -46,22 +50,28 @@ export class Reclaimer {
   ) {}
 
   reclaim(): void {
-    const { memory, lows } = this;
+    const { memory, lows, due } = this;
     lows.minor = Math.min(lows.minor, memory.bytes);
     lows.full = Math.min(lows.full, memory.bytes);
     const young = memory.bytes - lows.minor;
     if (young < Math.max(memory.bytes / 32, garbage.leastYoung)) return;
-    // JavaScript's time is free while the device is still at work from before the last collection.
-    const isFree = this.lastCollection !== undefined && this.lastCollection.time === undefined;
-    const isPressing = isFree || young >= garbage.muchYoung;
-    if (!isPressing && this.minor.isSpent) return;
-    this.lastCollection = this.backend.mark();
-    if (isPressing) finishOptimizing();
-    this.minor.spend(() => memory.collect(false));
+    const leadMs = this.lead.ms;
+    if (young < garbage.muchYoung && leadMs < coverMs.minor && performance.now() < due.minor) return;
+    this.lead.add(this.backend.mark());
+    // In the first seconds, V8's optimizer holds on to closures, and so lets their tensors grow old.
+    if (leadMs >= coverMs.full) finishOptimizing();
+    this.collect("minor");
     // A full collection makes the weights old, so one set of them is bound to outlive the next minor one.
     if (this.followsFull) lows.full = memory.bytes;
-    this.followsFull = memory.bytes - lows.full > Math.max(memory.bytes / 8, garbage.leastOld) && !this.full.isSpent;
-    if (this.followsFull) this.full.spend(() => memory.collect(true));
+    const hasOld = memory.bytes - lows.full > Math.max(memory.bytes / 8, garbage.leastOld);
+    this.followsFull = hasOld && (leadMs >= coverMs.full || performance.now() >= due.full);
+    if (this.followsFull) this.collect("full");
     lows.minor = memory.bytes;
+  }
+
+  private collect(kind: "minor" | "full"): void {
+    const start = performance.now();
+    this.memory.collect(kind === "full");
+    this.due[kind] = start + (performance.now() - start) / timeShare;
   }
 }

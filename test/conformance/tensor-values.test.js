@@ -166,7 +166,10 @@ onEveryDevice((device) => {
         return [x.cos().sum(1), x.softmax()].map((t) => t.data());
       };
       expect(compilations(() => run(5))).to.equal(2);
-      expect(compilations(() => [64, 1001, 70000].map(run))).to.equal(0);
+      expect(compilations(() => [64, 1001, 40000].map(run))).to.equal(0);
+      // From 2^17 elements up, a GPU moves several at once.
+      expect(compilations(() => run(70000))).to.be.at.most(device().backend === "cpu" ? 0 : 2);
+      expect(compilations(() => run(90000))).to.equal(0);
     });
 
     it("shows a shader that compiles, before and after it has run", () => {
