@@ -1,4 +1,5 @@
 import { compileFunction } from "node:vm";
+import { connectCellVariables } from "../../base/cell-variables.js";
 import { createCellRuntime } from "./cell-runtime.js";
 import { TOO_DEEP } from "./depth.js";
 import { originOf } from "./edits.js";
@@ -55,6 +56,7 @@ export class Evaluator {
     this.#jobs = jobs;
     this.modules = new Modules(host.folder, host.aliases, this.scripts);
     this.#runtime = createCellRuntime(this.variables, this.modules, jobs, this.tracebacks);
+    connectCellVariables(() => this.variables.capturedKeys);
     // Where compiled decorators keep their metadata, until V8 has the symbol.
     (Symbol as { metadata?: symbol }).metadata ??= Symbol.for("Symbol.metadata");
     const lent = { require: this.modules.require, __dirname: host.folder };

@@ -47,6 +47,10 @@ export class Variables {
     return [...this.#keys.keys()];
   }
 
+  get capturedKeys(): string[] {
+    return [...this.captured].flatMap((name) => this.#keys.get(name) ?? []);
+  }
+
   /** Where a variable of this name would be kept. One that packages would see or use goes under a marked name. */
   keyForDeclaring(name: string): string {
     const isTaken = (name in globalThis && !this.#preloaded.has(name)) || PROBED_NAMES.has(name);

@@ -14,11 +14,13 @@ interface Variant {
 }
 
 const MAX_VARIANTS = 64;
+/** For the same arguments. Each may keep a model alive that the program has since replaced. */
+const MAX_ALIKE = 4;
 /** A first call or two may fill a cache, which later ones leave alone. */
 const MAX_OBSTACLES = 3;
 /** After so many traces with no replay between them, tracing only costs. */
 const MAX_TRACES_IN_A_ROW = 32;
-const EVER_NEW = "is called with new shapes, numbers or lists each time. Pass what changes as tensors, of a few shapes";
+const EVER_NEW = "meets new shapes, numbers or lists in each call. Pass what changes as tensors, of a few shapes";
 
 /**
  * Gives a function with the same results, whose JavaScript runs again only for new shapes, dtypes or other arguments.
@@ -34,7 +36,11 @@ export function compile<Args extends unknown[], Result>(f: (...args: Args) => Re
     const { result, script, obstacle, isAmbiguous } = firstCall(call, given);
     // By the next call, the tensor that the program holds is no longer also the layer's.
     if (isAmbiguous && !hasRetraced) hasRetraced = true;
-    else if (script) variants = [{ key: given.key, script }, ...variants.slice(0, MAX_VARIANTS - 1)];
+    else if (script) {
+      let alike = 1;
+      const kept = variants.filter(({ key }) => !given.matches(key) || ++alike <= MAX_ALIKE);
+      variants = [{ key: given.key, script }, ...kept.slice(0, MAX_VARIANTS - 1)];
+    }
     obstacles = obstacle ? obstacles + 1 : 0;
     if (script) tracesInARow++;
     hasGivenUp = obstacles >= MAX_OBSTACLES || tracesInARow >= MAX_TRACES_IN_A_ROW;

@@ -11,6 +11,7 @@ import { homesOf, searchNewLayers, write } from "../parameters/owners.js";
 import type { Slot } from "../parameters/slot.js";
 import { Tensor } from "../tensor.js";
 import { Arguments } from "./arguments.js";
+import { OuterVariables } from "./outer-variables.js";
 import type { Script } from "./replay.js";
 import { scriptOf, writtenPlaces, type Scripted } from "./script.js";
 import { Trace } from "./trace.js";
@@ -125,10 +126,12 @@ function runTraced(f: (...args: unknown[]) => unknown, given: Arguments): Suspec
   given.slots.forEach((slot, at) => trace.places.add(slot, false, at));
   try {
     const [result, scripted] = trace.during(() => {
-      const returned = f(...given.list);
+      const outer = new OuterVariables(trace.places);
+      const returned = outer.during(() => f(...given.list));
       if (returned instanceof Promise)
         throw new TypeError("compile: the function is async, but a trace ends at its first await.");
-      const changed = trace.places.findChange() ?? (keepsItsShape(given) ? undefined : "its arguments");
+      const changed =
+        trace.places.findChange() ?? outer.settle() ?? (keepsItsShape(given) ? undefined : "its arguments");
       if (changed) trace.obstacle ??= `changes ${changed}. Change it outside the function, or keep it in a tensor`;
       return [returned, trace.tookRarePath ? undefined : scriptOf(trace, returned)] as const;
     });

@@ -22,7 +22,7 @@ export interface Setting {
 }
 
 /** A larger container, such as a vocabulary, would take longer to compare than a step takes. */
-const MOST_ENTRIES = 256;
+export const MOST_ENTRIES = 256;
 
 export class Places {
   readonly all: Place[] = [];
@@ -36,11 +36,16 @@ export class Places {
   }
 
   add(slot: Slot, isPrivate: boolean = false, argument?: number): void {
+    this.addPlace({ slot, first: slot.content, isPrivate, argument });
+  }
+
+  addPlace(place: Place): void {
+    const { slot, argument } = place;
     const keys = this.#keys.get(slot.holder) ?? new Set();
     // An argument's place is another in each call, so the same slot may count as both.
     if (argument === undefined && keys.has(slot.key)) return;
     if (argument === undefined) this.#keys.set(slot.holder, keys.add(slot.key));
-    this.all.push({ slot, first: slot.content, isPrivate, argument });
+    this.all.push(place);
   }
 
   /** With the rest of its network, where a tied weight may also be. */
