@@ -13,7 +13,7 @@ import type { Answer } from "./training/worker.js";
 const ROUNDS = 5;
 const SAMPLE_MS = 100;
 /** Long enough for V8 to optimise the calls, and for garbage to reach its usual level. */
-const WARM_UP_MS = 800;
+const WARM_UP_MS = 2000;
 /** Each side's threads spin for a while after their work, and must not take a core from the other's. */
 const SETTLE_MS = 20;
 const FIRST_STEPS = "first three steps";

@@ -10,6 +10,8 @@ const coverMs = { minor: 3, full: 80 };
 /** Otherwise each kind takes at most this share of the time. */
 const timeShare = 1 / 25;
 const mostMarks = 256;
+/** A mark costs a GPU some microseconds. */
+const betweenMarksMs = 1;
 
 interface Collectable {
   readonly bytes: number;
@@ -20,16 +22,21 @@ interface Collectable {
 class Lead {
   private readonly marks: { mark: Mark; queued: number }[] = [];
   private lastTime: number | undefined;
+  private lastQueued = 0;
   private intervalMs = 0;
 
-  add(mark: Mark): void {
-    if (this.marks.length < mostMarks) this.marks.push({ mark, queued: performance.now() });
+  mark(backend: Backend): void {
+    const now = performance.now();
+    if (this.marks.length === mostMarks || now < this.lastQueued + betweenMarksMs) return;
+    this.marks.push({ mark: backend.mark(), queued: (this.lastQueued = now) });
   }
 
   get ms(): number {
     const { marks } = this;
     for (let time; (time = marks[0]?.mark.time) !== undefined; marks.shift()) {
-      [this.intervalMs, this.lastTime] = [time - (this.lastTime ?? time), time];
+      if (this.lastTime !== undefined) this.intervalMs = time - this.lastTime;
+      // With no mark behind it, the device may go idle before the next.
+      this.lastTime = marks.length > 1 ? time : undefined;
     }
     // Until two marks have passed, all that is known is how long the oldest has waited.
     return marks.length === 0 ? 0 : Math.max(marks.length * this.intervalMs, performance.now() - marks[0].queued);
@@ -56,8 +63,8 @@ export class Reclaimer {
     const young = memory.bytes - lows.minor;
     if (young < Math.max(memory.bytes / 32, garbage.leastYoung)) return;
     const leadMs = this.lead.ms;
+    this.lead.mark(this.backend);
     if (young < garbage.muchYoung && leadMs < coverMs.minor && performance.now() < due.minor) return;
-    this.lead.add(this.backend.mark());
     // In the first seconds, V8's optimizer holds on to closures, and so lets their tensors grow old.
     if (leadMs >= coverMs.full) finishOptimizing();
     this.collect("minor");
