@@ -86,7 +86,10 @@ export type BatchCommand =
   | {
       readonly kind: "dispatch";
       readonly pipeline: Pipeline;
+      readonly isRoutine: boolean;
       readonly buffers: readonly Region[];
+      /** For each buffer, whether it is only read. */
+      readonly isInput: readonly boolean[];
       readonly constants: Uint8Array;
       readonly grid: Grid;
     }

@@ -16,6 +16,8 @@ interface Patch extends ScalarField {
 
 /** A graph's node that uses memory which moves has to be given its address again for each launch. */
 const WORTH_A_PATCH = 4 << 20;
+/** In a graph, a command that reused a temporary's memory at once would wait for its last reader, and not run beside it. */
+const REST = { commands: 10, mostBytes: 64 << 20, mostShare: 1 / 1024 };
 
 /** A user's kernel is checked as it is queued, and a write may be larger than any message. */
 const runsAlone = ({ command }: ScheduledCommand): boolean => command.kind === "kernel" || command.kind === "write";
@@ -24,10 +26,13 @@ function toBatchCommand({ command }: ScheduledCommand, buffers: readonly Region[
   switch (command.kind) {
     case "shader": {
       const { program, scalars, grid } = command;
-      return { kind: "dispatch", pipeline: program.pipeline, buffers, constants: program.pack(scalars).slice(), grid };
+      const [{ pipeline, isInput }, constants] = [program, program.pack(scalars).slice()];
+      return { kind: "dispatch", pipeline, isRoutine: false, buffers, isInput, constants, grid };
     }
-    case "routine":
-      return { ...command, kind: "dispatch", pipeline: command.routine.pipeline, buffers };
+    case "routine": {
+      const isInput = buffers.map((_, at) => at < command.inputs);
+      return { ...command, kind: "dispatch", pipeline: command.routine.pipeline, isRoutine: true, buffers, isInput };
+    }
     case "copy": {
       const { sourceOffset, destinationOffset, byteLength } = command;
       const part = ({ base, offset }: Region, start: number): Region => ({ base, offset: offset + start, byteLength });
@@ -60,7 +65,12 @@ export class BatchedRun {
     const fixed = new Set(forGraph?.commands.flatMap(({ command, slots }) => (command.kind === "shader" ? [] : slots)));
     const mayMove = (slot: number): boolean =>
       pauses.length === 0 && !fixed.has(slot) && (!forGraph || byteLengths[slot] >= WORTH_A_PATCH);
-    const arena = layOutArena(schedule, (slot) => slot >= firstTemporary && !apart.has(slot), mayMove);
+    const mostResting = Math.min(
+      REST.mostBytes,
+      device.driver.capabilities.recommendedMaxWorkingSetSize * REST.mostShare,
+    );
+    const restOf = (slot: number): number => (forGraph && byteLengths[slot] <= mostResting ? REST.commands : 0);
+    const arena = layOutArena(schedule, (slot) => slot >= firstTemporary && !apart.has(slot), mayMove, restOf);
     this.#borrowed = [arena.byteLength];
     this.#regions = byteLengths.map((byteLength, slot) => {
       if (slot < firstTemporary) return { base: slot, offset: 0, byteLength };

@@ -21,7 +21,14 @@ export type Command =
       readonly scalars: readonly ScalarArgument[];
       readonly grid: Grid;
     }
-  | { readonly kind: "routine"; readonly routine: Routine; readonly constants: Uint8Array; readonly grid: Grid }
+  | {
+      readonly kind: "routine";
+      readonly routine: Routine;
+      /** How many of its buffers, from the first, are only read. */
+      readonly inputs: number;
+      readonly constants: Uint8Array;
+      readonly grid: Grid;
+    }
   | UserCommand;
 
 export interface Recorder {

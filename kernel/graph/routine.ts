@@ -67,7 +67,8 @@ export function callInto(
   });
   floats.forEach((float, index) => view.setFloat32(8 * (integers.length + index), float, true));
   const grid = { threads: [tasks, 1, 1], threadgroup: [1, 1, 1] } as const;
-  if (tasks > 0) issue({ kind: "routine", routine, constants, grid }, [...inputs, ...results].map(evaluate));
+  if (tasks > 0)
+    issue({ kind: "routine", routine, inputs: inputs.length, constants, grid }, [...inputs, ...results].map(evaluate));
   for (const result of results) result.source = `// Computed by ${credit}, not by a shader.\n`;
 }
 

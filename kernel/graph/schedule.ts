@@ -60,12 +60,13 @@ function idleOutputs({ commands, byteLengths, firstOutput, firstTemporary }: Sch
 
 /**
  * Gives each slot that `isInArena` the first place that is free from its first use to its last. One that `mayMove` may
- * go in an output.
+ * go in an output. After its last use, a place is left alone for `restOf` commands.
  */
 export function layOutArena(
   schedule: Schedule,
   isInArena: (slot: number) => boolean,
   mayMove: (slot: number) => boolean,
+  restOf: (slot: number) => number,
 ): Arena {
   const { commands, byteLengths, firstTemporary } = schedule;
   const lastUses = new Map<number, number>();
@@ -87,10 +88,14 @@ export function layOutArena(
       return void places.set(slot, { base, offset, free });
     }
   };
+  const freedAfter: number[][] = [];
   commands.forEach(({ slots }, index) => {
-    const own = [...new Set(slots)].filter(isInArena);
-    for (const slot of own) if (!places.has(slot)) place(slot);
-    for (const slot of own.filter((each) => lastUses.get(each) === index)) {
+    for (const slot of slots) {
+      if (!isInArena(slot) || places.has(slot)) continue;
+      place(slot);
+      (freedAfter[lastUses.get(slot)! + restOf(slot)] ??= []).push(slot);
+    }
+    for (const slot of freedAfter[index] ?? []) {
       const { free, offset } = places.get(slot)!;
       free.give(offset, sizeOf(slot));
     }

@@ -27,7 +27,7 @@ kernel void stage(device const uchar* from, device uchar* to, constant Parameter
 const programs = new WeakMap<Device, Program>();
 
 function copyByShader(device: Device, byteLength: number): Command {
-  if (!programs.has(device)) programs.set(device, new Program(device, "stage", COPY));
+  if (!programs.has(device)) programs.set(device, new Program(device, "stage", COPY, [true, false]));
   const scalars = [Math.floor(byteLength / 16), byteLength % 16];
   const grid = lineOfThreads(Math.max(...scalars, 1), COOPERATIVE_GROUP);
   return { kind: "shader", program: programs.get(device)!, scalars, grid };

@@ -1,6 +1,6 @@
 // The cuda back end, as far as a machine with no GPU can check it. None of NVIDIA's code runs here.
 import { execFileSync, spawnSync } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -41,6 +41,13 @@ describe("the cuda back end over a stand-in for the driver", function () {
       expect(Number(/(\d+) passing/.exec(stdout)[1])).to.be.above(60);
     });
   }
+
+  it("runs a graph's branches in the opposite order, to the same bits", () => {
+    const log = join(folder, "graphs");
+    const machine = withTraits(env, { GRAPH_LOG: log });
+    expect(runMocha(["--grep", "on cuda", "test/conformance/compile-networks.test.js"], machine)).to.match(/3 passing/);
+    expect(statSync(log).size).to.be.at.least(3);
+  });
 
   /** What a program prints on a machine where nothing names the device. */
   function printedBy(code, traits, releases) {

@@ -8,6 +8,7 @@ import {
   encodeDispatch,
   transferField,
 } from "./dispatch-encoding.js";
+import { findDependencies } from "./dependencies.js";
 import type { HostMemory } from "./host-memory.js";
 import type { HostPipeline } from "./pipelines.js";
 import { Command, CommandBytes, commandSize, headerBytes, slots } from "./ring.js";
@@ -41,13 +42,16 @@ export class EncodedBatch {
     private readonly variantOf: (pipeline: Pipeline, grid: Grid) => HostPipeline,
   ) {
     // The first command announces a graph, if there is one.
-    const starts = [0, headerBytes];
+    const mayBeGraph = asGraph && commands.length < mostCommands;
+    const waits = Uint16Array.from(mayBeGraph ? findDependencies(commands).flatMap((own) => [own.length, ...own]) : []);
+    const starts = [0, commandSize(waits.byteLength)];
     for (const command of commands) starts.push(starts.at(-1)! + commandSize(payloadBytesOf(command)));
     this.encoded = new CommandBytes(new ArrayBuffer(starts.at(-1)!));
     commands.forEach((command, index) => this.encode(command, starts[index + 1], index));
-    const isGraph = asGraph && commands.length < mostCommands && starts.at(-1)! <= mostBytes;
+    const isGraph = mayBeGraph && starts.at(-1)! <= mostBytes;
     if (isGraph) {
-      this.encoded.setHeader(0, Command.Graph, 0);
+      this.encoded.setHeader(0, Command.Graph, waits.byteLength);
+      this.encoded.bytes.set(new Uint8Array(waits.buffer), headerBytes);
       this.encoded.words.set([nextGraph++, commands.length], 2);
     }
     for (let first = isGraph ? 0 : 1, end = first; end <= commands.length; first = end) {

@@ -41,6 +41,8 @@ export class Program {
     private readonly device: Device,
     readonly name: string,
     readonly source: string,
+    /** For each pointer, whether it is known to be only read. */
+    readonly isInput: readonly boolean[] = [],
   ) {
     this.#builtIn = new BuiltInSource(device.driver, name, source);
   }

@@ -160,7 +160,8 @@ export class Shader {
       ({ declarations }) => declarations.length === own.length && declarations.every((piece, at) => piece === own[at]),
     );
     if (known) return known.program;
-    const program = new Program(this.device, this.#name, this.source(work));
+    const isInput = own.flatMap((piece, at) => (at % 3 === 0 && piece ? [own[at + 1].startsWith("const ")] : []));
+    const program = new Program(this.device, this.#name, this.source(work), isInput);
     programs.push({ declarations: [...own], program });
     return program;
   }

@@ -106,7 +106,9 @@ struct Driver {
   Result (*elapsed)(float*, Event, Event) = library["cuEventElapsedTime"];
 
   Result (*beginCapture)(Stream, int) = library["cuStreamBeginCapture_v2"];
-  Result (*captureInfo)(Stream, int*, uint64_t*, Graph*, const GraphNode**, size_t*) = library["cuStreamGetCaptureInfo_v2"];
+  Result (*captureInfo)(Stream, int*, uint64_t*, Graph*, const GraphNode**,
+                        size_t*) = library["cuStreamGetCaptureInfo_v2"];
+  Result (*captureAfter)(Stream, GraphNode*, size_t, unsigned) = library["cuStreamUpdateCaptureDependencies"];
   Result (*endCapture)(Stream, Graph*) = library["cuStreamEndCapture"];
   Result (*instantiate)(GraphExec*, Graph, unsigned long long) = library["cuGraphInstantiateWithFlags"];
   Result (*setKernelNode)(GraphExec, GraphNode, const KernelNode*) = library["cuGraphExecKernelNodeSetParams"];

@@ -1,5 +1,6 @@
 #include "host/cuda/graphs.h"
 
+#include <set>
 #include <string_view>
 
 #include "host/cuda/launch.h"
@@ -8,6 +9,7 @@ namespace metalbook::cuda {
 namespace {
 
 constexpr size_t mostGraphs = 64;
+constexpr unsigned replaceDependencies = 1;
 
 std::string_view bytesOf(Command& command) {
   return {reinterpret_cast<const char*>(&command), sizeof command + command.payloadBytes};
@@ -21,7 +23,8 @@ Address Graphs::progressFor(size_t index) const { return index == 0 ? gpu.progre
 Graphs::Captured& Graphs::find(uint32_t header) {
   const auto [id, count] = ring.at(header).graph;
   if (byId.count(id) == 0 && byId.size() == mostGraphs) {
-    const auto oldest = std::min_element(byId.begin(), byId.end(), [](auto& a, auto& b) { return a.second.lastUse < b.second.lastUse; });
+    const auto oldest = std::min_element(byId.begin(), byId.end(),
+                                         [](auto& a, auto& b) { return a.second.lastUse < b.second.lastUse; });
     destroy(oldest->second);
     byId.erase(oldest);
   }
@@ -49,23 +52,39 @@ void Graphs::capture(Captured& captured, uint32_t first) {
   const std::lock_guard lock(gpu.captureMutex);
   // The socket's thread may load a kernel meanwhile, which only this mode allows.
   cu.check(cu.beginCapture(gpu.stream, relaxedCapture));
+  // For each command, the nodes that it ends with. A library may add several.
+  std::vector<std::vector<GraphNode>> ends;
+  std::set<GraphNode> unfollowed;
+  const auto follow = [&](const std::set<GraphNode>& nodes) {
+    std::vector list(nodes.begin(), nodes.end());
+    if (!list.empty()) cu.check(cu.captureAfter(gpu.stream, list.data(), list.size(), replaceDependencies));
+    for (GraphNode node : list) unfollowed.erase(node);
+  };
+  const auto* waits = reinterpret_cast<const uint16_t*>(ring.at(first - 1).payload());
   try {
     for (size_t index = 0; index < captured.nodes.size(); index++) {
+      std::set<GraphNode> earlier;
+      for (size_t left = *waits++; left > 0; left--, waits++) earlier.insert(ends[*waits].begin(), ends[*waits].end());
+      follow(earlier);
       Command& command = ring.at(first + index);
       if (command.kind == CommandKind::Dispatch) {
         Launch(gpu, command, progressFor(index), first + 1).queue(pipelines.at(command.dispatch.pipeline));
       } else if (command.kind != CommandKind::Skip) {
         queueTransfer(gpu, command);
       }
-      Node& node = captured.nodes[index];
-      if (!node.function) continue;
       int status;
       const GraphNode* latest;
       size_t count;
       cu.check(cu.captureInfo(gpu.stream, &status, nullptr, nullptr, &latest, &count));
+      ends.emplace_back(latest, latest + count);
+      unfollowed.insert(latest, latest + count);
+      Node& node = captured.nodes[index];
+      if (!node.function) continue;
       node.handle = latest[0];
       node.arguments = bytesOf(command);
     }
+    // A capture ends with all of its branches joined.
+    follow(unfollowed);
   } catch (const std::runtime_error&) {
     // A library may refuse to be captured. If the GPU has faulted, the plain launches say so.
     captured.hasFailed = true;

@@ -55,7 +55,11 @@ struct Kernel {
 // A fault fails every later call.
 std::atomic<int> fault;
 
-using Graph = std::vector<std::function<void()>>;
+struct Node {
+  std::function<void()> work;
+  std::vector<void*> after;
+};
+using Graph = std::vector<Node>;
 
 struct KernelNode {
   const Kernel* kernel;
@@ -92,8 +96,8 @@ struct Stream {
 
   int add(std::function<void()> work) {
     if (!captured) return waitForRoom(queueLength, std::move(work));
-    latest = reinterpret_cast<void*>(captured->size());
-    captured->push_back(std::move(work));
+    captured->push_back({std::move(work), latest});
+    latest = {reinterpret_cast<void*>(captured->size() - 1)};
     return 0;
   }
 
@@ -101,7 +105,7 @@ struct Stream {
 
   // While it is set, work goes here instead. A node's handle is its position.
   Graph* captured = nullptr;
-  void* latest = nullptr;
+  std::vector<void*> latest;
 }& stream = *new Stream;
 
 int mapAt(void* address, size_t size, int protection, int flags, int file) {
@@ -287,11 +291,15 @@ int cuLaunchKernel(const Kernel* kernel, unsigned gridX, unsigned gridY, unsigne
   return stream.add(workOf({kernel, {gridX, gridY, gridZ}, {blockX, blockY, blockZ}, 0, parameters, nullptr}));
 }
 
-int cuStreamBeginCapture_v2() { return give(&stream.captured, new Graph); }
+int cuStreamBeginCapture_v2() { return stream.latest.clear(), give(&stream.captured, new Graph); }
 int cuStreamEndCapture(void*, Graph** graph) { return give(graph, std::exchange(stream.captured, nullptr)); }
 
 int cuStreamGetCaptureInfo_v2(void*, int*, void*, void*, void*** latest, size_t* count) {
-  return *count = 1, give(latest, &stream.latest);
+  return *count = stream.latest.size(), give(latest, stream.latest.data());
+}
+
+int cuStreamUpdateCaptureDependencies(void*, void** nodes, size_t count) {
+  return stream.latest.assign(nodes, nodes + count), 0;
 }
 
 int cuGraphInstantiateWithFlags(Graph** executable, Graph* graph) { return give(executable, new Graph(*graph)); }
@@ -299,14 +307,23 @@ int cuGraphDestroy(Graph* graph) { return delete graph, 0; }
 int cuGraphExecDestroy(Graph* executable) { return delete executable, 0; }
 
 int cuGraphExecKernelNodeSetParams(Graph* executable, size_t node, const KernelNode* parameters) {
-  return give(&executable->at(node), workOf(*parameters));
+  return give(&executable->at(node).work, workOf(*parameters));
 }
 
 // A change to the graph leaves earlier launches as they were. A test can count launches by the length of a file.
 int cuGraphLaunch(Graph* executable) {
   if (const char* path = getenv("STAND_IN_GRAPH_LOG")) std::ofstream(path, std::ios::app) << '.';
   return stream.add([nodes = *executable] {
-    for (const auto& work : nodes) work();
+    // The last nodes go first, as far as their dependencies allow, so that a missing one shows.
+    std::vector<bool> isDone(nodes.size());
+    const std::function<void(size_t)> run = [&](size_t index) {
+      if (isDone[index]) return;
+      const auto& after = nodes[index].after;
+      for (size_t at = after.size(); at-- > 0;) run(reinterpret_cast<size_t>(after[at]));
+      nodes[index].work();
+      isDone[index] = true;
+    };
+    for (size_t index = nodes.size(); index-- > 0;) run(index);
   });
 }
 
