@@ -17,7 +17,11 @@ const SETTLE_MS = 15;
 const callsFor = (microseconds: number): number => Math.ceil(SAMPLE_MICROSECONDS / microseconds);
 
 /** The median microseconds of a call: ours, then PyTorch's. */
-async function measure(device: Device, peer: LineProcess, { inputs, ours, theirs, reads }: Case): Promise<[number, number]> {
+async function measure(
+  device: Device,
+  peer: LineProcess,
+  { inputs, ours, theirs, reads }: Case,
+): Promise<[number, number]> {
   const tensors = inputs.map(({ shape, dtype, scale = 1, order }) => {
     using normal = tensor.randn(shape, { dtype, device });
     using scaled = normal.mul(scale).evaluate();

@@ -17,7 +17,8 @@ export function unrecorded<Result>(work: () => Result): Result {
 const directly = <Result>(work: () => Result): Result => unrecorded(() => scoped(work));
 
 /** The second kind is left by an interrupt. */
-const isUnfinished = ({ graph, isKept, form }: Value): boolean => graph !== undefined || (isKept && form.kind !== "stored");
+const isUnfinished = ({ graph, isKept, form }: Value): boolean =>
+  graph !== undefined || (isKept && form.kind !== "stored");
 
 /** The recorded values that `root` depends on, each after its inputs. A graph may be deeper than the stack. */
 function recordedBeneath(root: Value): Value[] {

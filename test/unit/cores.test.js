@@ -80,7 +80,8 @@ describe("the cpu device's cores", () => {
   it("keep to the affinity mask", function () {
     if (process.platform !== "linux") this.skip();
     const [, core] = /^Cpus_allowed_list:\s+(\d+)/m.exec(readFileSync("/proc/self/status", "utf8"));
-    const program = 'import("#kernel/base/installation/cores.js").then(({ threadCount }) => console.log(threadCount()))';
+    const program =
+      'import("#kernel/base/installation/cores.js").then(({ threadCount }) => console.log(threadCount()))';
     const env = { ...process.env, METALBOOK_THREADS: "", FORCE_COLOR: "0" };
     expect(execFileSync("taskset", ["-c", core, process.execPath, "-e", program], { env }).toString()).to.equal("1\n");
   });
