@@ -1,6 +1,6 @@
 // The cpu device with Clang, the only compiler that a Mac has: a copy of the package is built with it, and its shaders are.
 import { execFileSync, spawnSync } from "node:child_process";
-import { cpSync, mkdtempSync, readdirSync, rmSync, statSync, symlinkSync } from "node:fs";
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -54,7 +54,10 @@ describe("with Clang", function () {
   it("no shader or routine has vector registers in use while it looks for a thread-local variable", function () {
     if (process.platform !== "linux" || process.arch !== "x64") this.skip();
     const cache = join(folder, "cache", "shaders");
-    const libraries = readdirSync(cache).filter((name) => statSync(join(cache, name)).size > 1000);
+    // The cache also holds the outlines of our own shaders.
+    const libraries = readdirSync(cache).filter((name) =>
+      readFileSync(join(cache, name), "latin1").startsWith("\x7fELF"),
+    );
     const code = execFileSync("objdump", ["-d", "--no-show-raw-insn", ...libraries], {
       cwd: cache,
       maxBuffer: 1 << 30,

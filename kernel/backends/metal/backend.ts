@@ -109,8 +109,8 @@ class MetalBackend implements Backend {
     return name === "mpsgraph" ? new GraphPipeline(this.addon, String(defines.graph)) : undefined;
   }
 
-  prepare(pipeline: ShaderPipeline, _bindings: Bindings, { threadgroup: [x, y, z] }: Grid): void {
-    this.compiler.makeRoom(pipeline.build(), x * y * z);
+  prepare(pipeline: ShaderPipeline | GraphPipeline, _bindings: Bindings, { threadgroup: [x, y, z] }: Grid): void {
+    if (pipeline instanceof ShaderPipeline) this.compiler.makeRoom(pipeline.build(), x * y * z);
   }
 
   dispatch(pipeline: ShaderPipeline | GraphPipeline, bindings: Bindings, grid: Grid): void {

@@ -5,6 +5,7 @@ import "metalbook";
 import * as cpu from "#kernel/backends/cpu/backend.js";
 import { findDevices } from "#kernel/backends/metal/backend.js";
 import { provideBackends } from "#kernel/device/metal.js";
+import { untraced } from "#kernel/graph/tracing.js";
 import { standInForCoreML } from "./stand-in-core-ml.js";
 import { standInForMetal } from "./stand-in-metal.js";
 
@@ -40,7 +41,9 @@ function asJob(work) {
   };
 }
 
-Object.assign(standIn, standInForMetal(asJob), standInForCoreML(asJob));
+// Its work on the cpu device stands for an addon's, which no trace or profile could see.
+for (const [name, work] of Object.entries({ ...standInForMetal(asJob), ...standInForCoreML(asJob) }))
+  standIn[name] = typeof work === "function" ? (...args) => untraced(() => work.apply(standIn, args)) : work;
 provideBackends({
   cpu: cpu.findDevices,
   cuda() {
