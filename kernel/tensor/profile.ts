@@ -10,7 +10,7 @@ import { metal } from "../device/metal.js";
 import { recorder } from "../graph/commands.js";
 import { Profiler, type Launch } from "../graph/profiler.js";
 import { openGraph } from "../graph/value.js";
-import { groupBy } from "../msl/group-by.js";
+import { groupBy } from "../base/group-by.js";
 import { evaluateAll } from "./tree.js";
 
 export interface OperationProfile {

@@ -1,6 +1,6 @@
 // Apple's compiler takes one string, and has no folders to search. So the user's own includes are pasted in, and
 // nothing else is changed.
-import { groupBy } from "../../msl/group-by.js";
+import { groupBy } from "../../base/group-by.js";
 import { type Diagnostic, ShaderError, locate } from "../../msl/shader-error.js";
 import type { Shader } from "../../msl/shader.js";
 import type { Position, SourceFile } from "../../msl/token.js";

@@ -2,7 +2,7 @@
 
 import { positionOf } from "../../device/inspection/observed.js";
 import type { Trace, TracedAccess } from "../../device/inspection/trace.js";
-import { groupBy } from "../../msl/group-by.js";
+import { groupBy } from "../../base/group-by.js";
 import { ticks } from "../charts/axes.js";
 import { BLUE, type Color, css, GREEN, ORANGE, PURPLE } from "../core/colors.js";
 import { threadName } from "./check.js";

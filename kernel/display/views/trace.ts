@@ -1,7 +1,7 @@
 import type { Trace } from "../../device/inspection/trace.js";
 import { COUNTED } from "../../puzzles/definition.js";
 import { formatCount } from "../../base/numbers.js";
-import { groupBy } from "../../msl/group-by.js";
+import { groupBy } from "../../base/group-by.js";
 import { accessLegend, accessMap } from "./access-map.js";
 import { BLUE, css, ORANGE } from "../core/colors.js";
 import { bold, card, code, FAINT, fold, meter, note, sideBySide, tag } from "../core/html.js";

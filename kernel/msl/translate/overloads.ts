@@ -1,6 +1,6 @@
 // Declarations that differ only by address space collide once address spaces are erased. Copies of one body become a
 // single declaration. Different bodies get different names, and each call is given the name that its arguments select.
-import { groupBy } from "../group-by.js";
+import { groupBy } from "../../base/group-by.js";
 import { fail } from "../shader-error.js";
 import type { Code, Span } from "../syntax/code.js";
 import { type Declaration, isFunctionDefinition } from "../syntax/declarations.js";

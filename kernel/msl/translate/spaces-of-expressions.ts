@@ -1,5 +1,5 @@
 // Which address space an expression lies in, as far as declarations tell.
-import { groupBy } from "../group-by.js";
+import { groupBy } from "../../base/group-by.js";
 import { fail } from "../shader-error.js";
 import type { Code, Span } from "../syntax/code.js";
 import type { Declaration } from "../syntax/declarations.js";

@@ -13,7 +13,7 @@ import { isRecord } from "../tree.js";
 import type { Place } from "./places.js";
 import type { Input, Location, Output, Script } from "./replay.js";
 import type { Trace } from "./trace.js";
-import { groupBy } from "../../msl/group-by.js";
+import { groupBy } from "../../base/group-by.js";
 
 const MAX_DEPTH = 64;
 
