@@ -18,14 +18,14 @@ interface Use extends Setting {
   isOverwritten?: boolean;
 }
 
-const describe = (item: unknown): unknown => (item instanceof Tensor ? `${item.dtype} ${item.shape}` : item);
+const dtypeAndShape = (item: unknown): unknown => (item instanceof Tensor ? `${item.dtype} ${item.shape}` : item);
 
 /** A function may use a variable's shape, and not its numbers. */
-class Outline {
+class VariableShape {
   constructor(private readonly key: string) {}
 
   get text(): unknown {
-    return describe(Reflect.get(globalThis, this.key));
+    return dtypeAndShape(Reflect.get(globalThis, this.key));
   }
 }
 
@@ -58,7 +58,7 @@ export class OuterVariables {
     for (const { holder, key, value, reads, isOverwritten } of this.#uses) {
       const now: unknown = Reflect.get(holder, key);
       if (value instanceof Tensor && !isOverwritten && holder === globalThis)
-        this.places.settings.push({ holder: new Outline(key), key: "text", value: describe(value) });
+        this.places.settings.push({ holder: new VariableShape(key), key: "text", value: dtypeAndShape(value) });
       if (now instanceof Tensor && (value instanceof Tensor || isOverwritten)) continue;
       if (Object.is(now, value)) this.places.settings.push({ holder, key, value });
       // `calls++` alone is an effect like console.log's, and no result depends on it.
