@@ -17,7 +17,7 @@ export class CacheUse<Own extends Cache> {
   reusableLength(prompt: readonly number[]): number {
     const { contents, isHalfChanged } = this.cache;
     if (!contents) throw new Error("generate: the state was changed by predict or write. Reset it first.");
-    const held = contents.tokenIds;
+    const held = contents.tokenIds?.[0];
     if (!held || isHalfChanged || contents.key !== this.#contents.key) return 0;
     let length = 0;
     while (length < prompt.length - 1 && held[length] === prompt[length]) length++;
@@ -31,12 +31,12 @@ export class CacheUse<Own extends Cache> {
     // A reset also repairs a cache that was left half changed.
     if (start === 0 && !isReady) cache.reset();
     cache.contents = this.#contents;
-    return model.feed(tokens, start, cache);
+    return model.feed([tokens], [start], cache);
   }
 
   /** Records the tokens that the cache holds, or with undefined, that they are about to change. */
   record(tokenIds: readonly number[] | undefined): void {
-    this.#contents.tokenIds = tokenIds;
+    this.#contents.tokenIds = tokenIds && [tokenIds];
   }
 
   /** Other code runs between steps, and may have used the cache. */

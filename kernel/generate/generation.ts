@@ -10,6 +10,7 @@ import { softmax } from "../ops/norm/softmax.js";
 import { topK } from "../ops/sort/sort.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { StopReason } from "./stopping.js";
+import { reshape } from "../ops/shapes/views.js";
 
 /** What one token was drawn from. */
 export interface Draw {
@@ -81,7 +82,7 @@ export class Generation {
     const { draws, tokenizer } = this.#record;
     return draws.map(({ token, logits }) =>
       scoped(() => {
-        const probs = softmax(widen(Tensor.valueFor("alternatives", logits)), 0);
+        const probs = softmax(widen(reshape(Tensor.valueFor("alternatives", logits), [-1])), 0);
         const { values, indices } = topK(probs, Math.min(count, probs.size), 0);
         const [ids, probabilities] = [indices, values].map((value) => Array.from(download(value) as ArrayLike<number>));
         const choice = (id: number, probability: number): Choice => ({

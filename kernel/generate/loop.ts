@@ -61,8 +61,18 @@ class Sequence {
   }
 }
 
-/** Continues a prompt. The options have passed `checkGenerationOptions`. */
+/** Continues a prompt, or each of `prompts`. The options have passed `checkGenerationOptions`. */
 export async function generateWith<Own extends Cache>(
+  model: LanguageModel<Own>,
+  options: GenerationOptions<Own>,
+): Promise<Generation | Generation[]> {
+  if (!options.prompts) return generateOne(model, options);
+  const generations: Generation[] = [];
+  for (const prompt of options.prompts) generations.push(await generateOne(model, { ...options, prompt }));
+  return generations;
+}
+
+async function generateOne<Own extends Cache>(
   model: LanguageModel<Own>,
   options: GenerationOptions<Own>,
 ): Promise<Generation> {
@@ -117,7 +127,7 @@ export async function generateWith<Own extends Cache>(
     limit = limitReached(limits, count + 1);
     // The next step is planned while the device is still busy with this one, and reads its token there.
     const proceed = (): boolean => (count > 0 && unread.length < mostUnread) || sequence.read();
-    if (usesSteps && !limit) logits = model.step(token, position, state, proceed);
+    if (usesSteps && !limit) logits = model.step(token, [position], state, proceed);
     else logits = sequence.read() && !limit ? cache.feed(tokens, usesCache ? position : 0) : undefined;
     if (kept) cache.record(tokens.slice(0, logits ? position + 1 : position));
     // After the step, since `onText` may itself use the model.
@@ -134,7 +144,7 @@ export async function generateWith<Own extends Cache>(
   stream?.flush();
   if (prints && stream?.pieces.length) process.stdout.write("\n");
   return new Generation({
-    prompt: typeof prompt === "string" ? prompt : (tokenizer?.decode(prompt) ?? ""),
+    prompt: typeof prompt === "string" ? prompt : (tokenizer?.decode(promptTokenIds) ?? ""),
     promptTokenIds,
     pieces: stream?.pieces,
     draws: sequence.draws,

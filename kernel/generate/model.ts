@@ -6,8 +6,8 @@ import type { Tokenizer } from "./tokenizer.js";
 
 /** What generation has put in a cache. */
 export interface CacheContents {
-  /** Undefined while tokens are being added, and so after a generation that was cut short. */
-  tokenIds: readonly number[] | undefined;
+  /** The tokens of each row. Undefined while tokens are being added, and so after a generation that was cut short. */
+  tokenIds: readonly (readonly number[])[] | undefined;
   /** The `cacheKey` of the model that computed them. */
   readonly key?: unknown;
 }
@@ -24,8 +24,10 @@ export interface Cache extends Disposable {
 
 export interface LanguageModel<Own extends Cache = Cache> {
   readonly device: Device;
-  /** The most tokens that it can see. May be Infinity. */
+  /** The most tokens that a row can have. May be Infinity. */
   readonly capacity: number;
+  /** The most rows that it takes at once. Further prompts run in turn. Above 1, it must have a cache that can rewind. */
+  readonly maxBatch: number;
   /** Without a cache, each call of `feed` starts at 0. */
   readonly hasCache: boolean;
   /** Whether `feed` may start before the end of what the cache holds, and write over the rest. */
@@ -40,11 +42,20 @@ export interface LanguageModel<Own extends Cache = Cache> {
   /** The model's own tokenizer, if it has one. Called only if the user gives none. */
   loadTokenizer(): Promise<Tokenizer | undefined>;
   makeCache(): Own;
-  /** The logits after `tokens`, of shape [vocabulary]. The cache already holds the first `start` of them. */
-  feed(tokens: readonly number[], start: number, cache: Own): Tensor;
   /**
-   * The logits after one more token, which is still on the device. It calls `proceed` once, as late as it can before
-   * it changes the cache, since that call may wait for the device. If the answer is false, it returns undefined.
+   * The logits after each row, of shape [rows, vocabulary]. The rows are whole texts, each of its own length. The cache
+   * already holds the first `starts[row]` tokens of each, and at least one more follows. If the count of rows is not
+   * that of the last call, the cache has been reset.
    */
-  step(token: Tensor, position: number, cache: Own, proceed: () => boolean): Tensor | undefined;
+  feed(rows: readonly (readonly number[])[], starts: readonly number[], cache: Own): Tensor;
+  /**
+   * The logits after one more token in each row, of shape [rows, vocabulary]. `tokens` is int32 [rows], and still on
+   * the device. Each position is below `capacity`; a row that has ended repeats its position, with any token.
+   *
+   * It calls `proceed` once, as late as it can before it changes the cache, since that call may wait for the device.
+   * If the answer is false, it returns undefined.
+   *
+   * The caller owns the logits of `feed` and `step`: it may dispose them, or keep them while later steps run.
+   */
+  step(tokens: Tensor, positions: readonly number[], cache: Own, proceed: () => boolean): Tensor | undefined;
 }

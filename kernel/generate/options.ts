@@ -4,10 +4,20 @@ import { resolveSettings, type SamplingOptions } from "../sampling/options.js";
 import { areIds } from "./token-ids.js";
 import type { TokenizerLike } from "./tokenizer.js";
 
+/** Text, or token ids. */
+export type Prompt = string | readonly number[];
+
+/** Options that give one Generation. */
+export type OnePrompt<Options> = Options & { readonly prompts?: undefined };
+/** Options that give a Generation for each prompt. */
+export type ManyPrompts<Options> = Options & { readonly prompts: readonly Prompt[] };
+
 /** The options that every model takes. `State` is its kind of cache. */
 export interface GenerationOptions<State> extends SamplingOptions {
   /** Text, or token ids. */
-  readonly prompt: string | readonly number[];
+  readonly prompt?: Prompt;
+  /** Several prompts, of any lengths. The result is then an array. */
+  readonly prompts?: readonly Prompt[];
   /** A tokenizer, or where to load one from. By default, the model's own. */
   readonly tokenizer?: string | TokenizerLike;
   /** The most tokens to add; 64 by default. */
@@ -26,7 +36,7 @@ export interface GenerationOptions<State> extends SamplingOptions {
 
 export const DEFAULT_MAX_TOKENS = 64;
 const MAX_TOKENS = 2 ** 20;
-const OWN_OPTIONS = ["prompt", "tokenizer", "maxTokens", "endTokens", "state", "cache", "onText", "signal"];
+const OWN_OPTIONS = ["prompt", "prompts", "tokenizer", "maxTokens", "endTokens", "state", "cache", "onText", "signal"];
 const SAMPLING_OPTIONS = ["topK", "topP", "temperature", "vocabSize", "draw", "seed", "order"] as const;
 
 /** The options for each step's `sample`. The seed is left out, since it decides the draws of the whole generation. */

@@ -60,6 +60,7 @@ export interface ModelCall {
 /** @internal */
 export class Decoder implements LanguageModel<State> {
   readonly capacity: number;
+  readonly maxBatch = 1;
   readonly hasCache: boolean;
   /** True if its inputs say where tokens go in the state. */
   readonly canRewind: boolean;
@@ -103,7 +104,7 @@ export class Decoder implements LanguageModel<State> {
     return this.model.makeState();
   }
 
-  feed(tokens: readonly number[], start: number, state: State): Tensor {
+  feed([tokens]: readonly (readonly number[])[], [start]: readonly number[], state: State): Tensor {
     const most = this.hasCache ? Math.min(longestOf(this.#ids), lengthFor(this.#ids, PREFILL_TOKENS)) : Infinity;
     // Only the last token's logits are needed, and they are much of the work. So it goes alone, if it can.
     const lastAlone = this.canStep ? tokens.length - 1 : tokens.length;
@@ -127,7 +128,7 @@ export class Decoder implements LanguageModel<State> {
     return this.hasCache && lengthFor(this.#ids, 1) === 1;
   }
 
-  step(token: Tensor, position: number, state: State, proceed: () => boolean): Tensor | undefined {
+  step(token: Tensor, [position]: readonly number[], state: State, proceed: () => boolean): Tensor | undefined {
     const ids = (): Value => reshape(Tensor.valueFor("generate", token), this.#idsShape(1));
     return this.#run(ids, position, 1, state, { proceed, unchecked: true });
   }
@@ -159,7 +160,7 @@ export class Decoder implements LanguageModel<State> {
       const results = model.run("generate", withDefaults(model.description, inputs, model.device), state, options);
       if (!results || options.stateOnly) return undefined;
       const rows = this.roles.logits.map((name) => this.#lastRow(name, results.get(name) as Numeric, step));
-      return Tensor.of(rows.length === 1 ? rows[0] : concat(rows, 0));
+      return Tensor.of(rows.length === 1 ? rows[0] : concat(rows, 1));
     });
   }
 
@@ -214,10 +215,10 @@ export class Decoder implements LanguageModel<State> {
     if (rows.shape[0] === 1) {
       const findsLast = (): boolean =>
         this.#guides.length > 0 && (wiringOf(this.model.graph)?.readsWhereTold(this.#ids.name, this.#guides) ?? true);
-      if (count === length || findsLast()) return reshape(rows, [-1]);
+      if (count === length || findsLast()) return rows;
       throw refuse(`which is the row of the padding after the ${count} real ones`);
     }
-    if (rows.shape[0] === length) return copyOf(slice(rows, [count - 1]));
+    if (rows.shape[0] === length) return copyOf(slice(rows, [[count - 1, count]]));
     throw refuse("which is not a row of logits for each, nor for the last");
   }
 }

@@ -1,7 +1,12 @@
 import { quote } from "../../base/validate.js";
 import type { Generation } from "../../generate/generation.js";
 import { generateWith } from "../../generate/loop.js";
-import { checkGenerationOptions, type GenerationOptions } from "../../generate/options.js";
+import {
+  checkGenerationOptions,
+  type GenerationOptions,
+  type ManyPrompts,
+  type OnePrompt,
+} from "../../generate/options.js";
 import { byName, checkNames } from "../inputs.js";
 import { Model, type Input } from "../model.js";
 import type { State } from "../state.js";
@@ -19,7 +24,10 @@ export interface GenerateOptions extends GenerationOptions<State> {
 }
 
 /** Continues a prompt with a language model. */
-export async function generate(model: Model, options: GenerateOptions): Promise<Generation> {
+export function generate(model: Model, options: OnePrompt<GenerateOptions>): Promise<Generation>;
+/** Continues each of several prompts. */
+export function generate(model: Model, options: ManyPrompts<GenerateOptions>): Promise<Generation[]>;
+export async function generate(model: Model, options: GenerateOptions): Promise<Generation | Generation[]> {
   if (!(model instanceof Model))
     throw new TypeError(`generate: expected a model from await coreml.load(), but got ${quote(model)}.`);
   checkGenerationOptions(options, ["slidingWindow", "inputs", "logits"]);
