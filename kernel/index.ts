@@ -24,6 +24,7 @@ export { tensor, Tensor, type DType } from "./tensor/index.js";
 export { nn, Module } from "./nn/index.js";
 export { sampling, Distribution, type SamplingOptions } from "./generate/index.js";
 export { puzzles, type Grade, type Puzzle } from "./puzzles/index.js";
+export { models, type PretrainedModel } from "./models/index.js";
 export { coreml } from "./coreml/index.js";
 
 /** A shader that does not compile, or that faulted as it ran. */

@@ -1,5 +1,4 @@
 import { checkFlag, checkInteger, quote } from "../../base/validate.js";
-import { randn } from "../../tensor/create.js";
 import { gather } from "../../ops/indexing/gather.js";
 import { sizeOf } from "../../graph/shape.js";
 import { Tensor, type TensorLike } from "../../tensor/tensor.js";
@@ -17,7 +16,7 @@ import { refuseAssignments } from "../habits.js";
 import { idsFor } from "../ids.js";
 import { perAxis, type PerAxis } from "../../ops/conv/sliding.js";
 import { checkTraining } from "./calls.js";
-import { checkLayer, uniform, type Placement } from "./initial.js";
+import { checkLayer, normal, uniform, type Placement } from "./initial.js";
 import { Module } from "./module.js";
 import { skipPrivateFields } from "./private-fields.js";
 
@@ -42,6 +41,27 @@ export class Linear extends Module {
 
   forward(x: TensorLike): Tensor {
     return linear(x, this.weight, { bias: this.bias });
+  }
+}
+
+/**
+ * x × weight + bias: a `Linear` whose weight is [inputs, outputs], as in GPT-2. The loader makes the weight a view of
+ * [outputs, inputs] in memory, which a product with few rows reads fastest.
+ */
+export class TransposedLinear extends Module {
+  weight: Tensor;
+  bias: Tensor | undefined;
+
+  constructor(inputs: number, outputs: number) {
+    super();
+    const placement = checkLayer("TransposedLinear", { inputs, outputs }, {}, []);
+    this.weight = uniform([inputs, outputs], inputs ** -0.5, placement);
+    this.bias = uniform([outputs], inputs ** -0.5, placement);
+  }
+
+  forward(x: TensorLike): Tensor {
+    using weight = this.weight.transpose();
+    return linear(x, weight, { bias: this.bias });
   }
 }
 
@@ -127,7 +147,7 @@ export class Embedding extends Module {
 
   constructor(ids: number, features: number, options: Placement = {}) {
     super();
-    this.weight = randn([ids, features], checkLayer("Embedding", { ids, features }, options, []));
+    this.weight = normal([ids, features], checkLayer("Embedding", { ids, features }, options, []));
   }
 
   forward(ids: TensorLike): Tensor {

@@ -1,7 +1,9 @@
 // The tensors that layers start with, drawn as PyTorch draws them.
 
+import { DynamicVariable } from "../../base/dynamic-variable.js";
 import { checkInteger, checkOptions } from "../../base/validate.js";
-import { rand } from "../../tensor/create.js";
+import type { Device } from "../../device/device.js";
+import { rand, randn, zeros } from "../../tensor/create.js";
 import { checkDType, isFloat, type FloatDType } from "../../graph/dtype.js";
 import type { Shape } from "../../graph/shape.js";
 import type { DeviceLike, Tensor } from "../../tensor/tensor.js";
@@ -12,6 +14,9 @@ export interface Placement {
   /** `metal.device` by default. */
   readonly device?: DeviceLike;
 }
+
+/** While this is set, new layers go on that device with constants for weights, which draw nothing and take no memory. */
+export const blankOn = new DynamicVariable<Device | undefined>(undefined);
 
 /** Checks a layer's sizes and the names of its options, and gives where its parameters go. */
 export function checkLayer(
@@ -25,13 +30,18 @@ export function checkLayer(
   if (!isFloat(checkDType(layer, options.dtype ?? "float32"))) {
     throw new TypeError(`${layer}: parameters are floats, not ${options.dtype}.`);
   }
-  return { dtype: options.dtype, device: options.device };
+  return { dtype: options.dtype, device: options.device ?? blankOn.current };
 }
 
 export function uniform(shape: Shape, bound: number, { dtype = "float32", device }: Placement): Tensor {
+  if (blankOn.current) return zeros(shape, { dtype, device });
   return rand(shape, { device })
     .sub(0.5)
     .mul(2 * bound)
     .astype(dtype)
     .evaluate();
+}
+
+export function normal(shape: Shape, placement: Placement): Tensor {
+  return (blankOn.current ? zeros : randn)(shape, placement);
 }

@@ -1,0 +1,11 @@
+import { strict, strictMethods } from "../base/strict.js";
+import { ARCHITECTURES } from "./architectures.js";
+import { load } from "./load.js";
+
+export type { PretrainedModel } from "./pretrained-model.js";
+
+/** Pretrained models, from the Hub or a folder. */
+export const models = { load };
+
+strict("models", models);
+strictMethods(...Object.values(ARCHITECTURES).flatMap(({ classes }) => Object.values(classes)));

@@ -1,0 +1,82 @@
+import { isKeyed } from "../base/validate.js";
+import type { Generation } from "../generate/generation.js";
+import type { GenerationOptions } from "../generate/options.js";
+import type { LoadedTokenizer } from "../generate/tokenizer.js";
+import { Module } from "../nn/layers/module.js";
+import { skipPrivateFields } from "../nn/layers/private-fields.js";
+import type { Tensor, TensorLike } from "../tensor/tensor.js";
+import type { Config, ModelConfig } from "./config.js";
+import type { Folder } from "./folder.js";
+
+/** What a folder holds besides the config and the weights. */
+export interface Extras {
+  readonly tokenizer?: LoadedTokenizer;
+  readonly endTokens?: readonly number[];
+}
+
+/** A model from `models.load`. Its layers and parameters have Hugging Face's names. */
+export abstract class PretrainedModel extends Module {
+  // These are private so that a search for parameters passes them by.
+  readonly #config: ModelConfig;
+  readonly #labels: readonly string[] | undefined;
+  #extras: Extras = {};
+
+  /** @internal */
+  constructor(config: Config) {
+    super();
+    this.#config = config.fields;
+    const labels = config.read("id2label", "an object", isKeyed, null);
+    this.#labels = labels ? Object.freeze(Object.values(labels).map(String)) : undefined;
+  }
+
+  /** Its config.json. */
+  get config(): ModelConfig {
+    return this.#config;
+  }
+
+  /** Undefined if its folder has no tokenizer.json. */
+  get tokenizer(): LoadedTokenizer | undefined {
+    return this.#extras.tokenizer;
+  }
+
+  /** The name of each class, if its config has any. */
+  get labels(): readonly string[] | undefined {
+    return this.#labels;
+  }
+
+  /** @internal The ids that end a text, if the model names any. */
+  get endTokens(): readonly number[] | undefined {
+    return this.#extras.endTokens;
+  }
+
+  abstract override forward(inputs: TensorLike, options?: object): Tensor;
+
+  /** Continues a prompt or a conversation. For a language model. */
+  async generate(_options: GenerationOptions<never>): Promise<Generation> {
+    throw this.#lacks("generate", "a language model, such as GPT-2 or Llama");
+  }
+
+  /** A vector for each text. For an encoder. */
+  embed(_texts: string | readonly string[]): Tensor {
+    throw this.#lacks("embed", "an encoder, such as BERT");
+  }
+
+  /** The likeliest labels of an image or a text. For a classifier. */
+  async classify(_input: unknown): Promise<unknown> {
+    throw this.#lacks("classify", "a model with a classification head");
+  }
+
+  /** @internal */
+  setExtras(extras: Extras): void {
+    this.#extras = extras;
+  }
+
+  /** @internal Reads any other files that it needs. This comes before its weights are fetched. */
+  async readFiles(_folder: Folder): Promise<void> {}
+
+  #lacks(method: string, needed: string): TypeError {
+    return new TypeError(`${method} needs ${needed}, but this is a ${this.constructor.name}.`);
+  }
+}
+
+skipPrivateFields(PretrainedModel);
