@@ -10,6 +10,7 @@ import { formatShape, sameShape } from "../graph/shape.js";
 import type { Tensor, TensorLike } from "../tensor/tensor.js";
 import { beside, checkFraction, onValue, optional } from "./arguments.js";
 import { attention as attend } from "../ops/attention/attention.js";
+import { patternWatcher } from "./inspect/pattern.js";
 
 /** x × weightᵀ + bias, for a weight of [outputs, inputs]. */
 export function linear(x: TensorLike, weight: TensorLike, options: { readonly bias?: TensorLike } = {}): Tensor {
@@ -54,7 +55,8 @@ export function attention(q: TensorLike, k: TensorLike, v: TensorLike, options: 
   if (scale !== undefined) checkNumber("attention", "scale", scale);
   return onValue("attention", q, (queries) => {
     const [keys, values] = [k, v].map((given) => beside("attention", queries, given));
-    return attend(queries, keys, values, { mask: optional("attention", queries, options.mask), causal, scale });
+    const mask = optional("attention", queries, options.mask);
+    return attend(queries, keys, values, { mask, causal, scale }, patternWatcher());
   });
 }
 

@@ -5,6 +5,7 @@ import { saveCheckpoint } from "./checkpoints/save.js";
 import { adaptiveAvgPool2d, avgPool1d, avgPool2d, conv1d, conv2d, conv3d, convNormActivation } from "./convolution.js";
 import { convTranspose1d, convTranspose2d, maxPool1d, maxPool2d } from "./convolution.js";
 import { attention, dropout, linear } from "./functions.js";
+import { inspect } from "./inspect/index.js";
 import { Conv1d, Conv2d, ConvTranspose2d, Dropout, Embedding, Linear, Sequential } from "./layers/basic.js";
 import { ConvBlock, ResidualBlock } from "./layers/blocks.js";
 import { Module as ModuleClass } from "./layers/module.js";
@@ -75,6 +76,7 @@ export const nn = {
   loadCheckpoint,
   autocast,
   GradScaler,
+  inspect,
 };
 
 strict("nn", nn);

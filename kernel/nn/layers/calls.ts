@@ -9,10 +9,10 @@ import { isRecord } from "../../tensor/tree.js";
 import type { Module } from "./module.js";
 import { forgetSearches, noteRun, search } from "./search.js";
 import { listener } from "../../tensor/compile/listener.js";
+import { inspector, type LayerCall } from "../../tensor/compile/inspection.js";
 
-interface Call {
+interface Call extends LayerCall {
   readonly layer: Module;
-  readonly inputs: readonly unknown[];
   /** The layer around this one whose eval() could not reach it. */
   readonly inferring: Module | undefined;
 }
@@ -57,7 +57,10 @@ function watching(forward: Forward): Forward {
     }
     noteRun(this);
     strays.delete(this);
-    return running.during({ layer: this, inputs, inferring }, () => forward.apply(this, inputs));
+    const call = { layer: this, inputs, inferring };
+    const output = running.during(call, () => forward.apply(this, inputs));
+    const inspecting = inspector.current;
+    return inspecting ? inspecting.visit(call, "output", output) : output;
   }
   return Object.defineProperties(standIn(watchedForward, originalOf(forward)), {
     name: { value: forward.name },
@@ -85,6 +88,16 @@ export abstract class Watched extends Trainable {
     forgetSearches();
     forgetRecentListings();
   }
+}
+
+/** The innermost call that is running. */
+export function currentCall(): LayerCall | undefined {
+  return running.current;
+}
+
+/** Runs work whose layers do not count as part of those that are running. */
+export function outsideLayers<Result>(work: () => Result): Result {
+  return running.during(undefined, work);
 }
 
 export function straysOf(layer: Trainable): Iterable<Module> {

@@ -63,6 +63,12 @@ function watched(root: Module): Contents {
   return contents;
 }
 
+/** Every layer in a network, with its dotted path. The first is the network itself, whose path is empty. */
+export function layerPaths(root: Module): ReadonlyMap<Trainable, string> {
+  forgetSearches();
+  return watched(root).paths;
+}
+
 function checkRecord(operation: string, tensors: unknown): void {
   if (!isRecord(tensors)) throw new TypeError(`${operation}: expected a record of tensors, but got ${quote(tensors)}.`);
 }

@@ -1,5 +1,6 @@
-// Chooses some of a network's parameters by their dotted paths.
+// Chooses some of a network's parameters or layers by their dotted paths.
 
+import { suggestion } from "../../base/describe.js";
 import { quote } from "../../base/validate.js";
 import type { Field } from "../../tensor/parameters/owners.js";
 import type { Tensor } from "../../tensor/tensor.js";
@@ -10,12 +11,15 @@ import type { Tensor } from "../../tensor/tensor.js";
  */
 export type Pattern = string | RegExp | ((name: string, parameter: Tensor) => boolean) | readonly Pattern[];
 
+/** The same for layers, where a path names a layer, and none of those within it. */
+export type LayerPattern = string | RegExp | ((path: string) => boolean) | readonly LayerPattern[];
+
 function expressionFor(path: string): RegExp {
   const parts = path.replace(/\.$/, "").split("*");
   return new RegExp(`^${parts.map((part) => part.replaceAll(/\W/g, "\\$&")).join(".*")}($|\\.)`);
 }
 
-function testFor(operation: string, pattern: unknown): (field: Field) => boolean {
+function testFor(operation: string, pattern: unknown): (item: { name: string; tensor?: Tensor }) => boolean {
   if (typeof pattern === "function") return ({ name, tensor }) => pattern(name, tensor);
   const expression = typeof pattern === "string" ? expressionFor(pattern) : pattern;
   // Unlike `test`, `search` keeps no position between calls.
@@ -30,9 +34,35 @@ export function matching(operation: string, fields: readonly Field[], pattern: P
   if (Array.isArray(pattern) && pattern.length > 0) return pattern.flatMap((each) => matching(operation, fields, each));
   const found = fields.filter(testFor(operation, pattern));
   if (found.length > 0) return found;
-  const isInner = typeof pattern === "string" && fields.some(testFor(operation, `*.${pattern}`));
-  throw new RangeError(
-    `${operation}: ${quote(pattern)} matches none of the parameters ${quote(fields.map(({ name }) => name))}.` +
-      (isInner ? ` A path starts at this layer; to match at any depth, write "*.${pattern}".` : ""),
+  throw noMatch(
+    operation,
+    "parameters",
+    fields.map(({ name }) => name),
+    pattern,
+  );
+}
+
+/** The paths that one pattern names, among those of layers and some `others`, which an error does not list. */
+export function chooseLayers(
+  operation: string,
+  layers: readonly string[],
+  pattern: LayerPattern,
+  others: readonly string[] = [],
+): string[] {
+  const test = testFor(operation, pattern);
+  const found = [...layers, ...others].filter((name) => test({ name }));
+  if (found.length === 0) throw noMatch(operation, "layers", layers, pattern);
+  if (typeof pattern !== "string") return found;
+  const all = new Set(found);
+  return found.filter((path) => ![...path.matchAll(/\./g)].some(({ index }) => all.has(path.slice(0, index))));
+}
+
+function noMatch(operation: string, noun: string, names: readonly string[], pattern: unknown): RangeError {
+  const isInner = typeof pattern === "string" && names.some((name) => expressionFor(`*.${pattern}`).test(name));
+  return new RangeError(
+    `${operation}: ${quote(pattern)} matches none of the ${noun} ${quote(names)}.` +
+      (isInner
+        ? ` A path starts at this layer; to match at any depth, write "*.${pattern}".`
+        : suggestion(pattern, names)),
   );
 }

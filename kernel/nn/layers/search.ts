@@ -13,6 +13,8 @@ export interface Contents {
   readonly fields: Field[];
   /** The outermost is first. */
   readonly layers: Set<Trainable>;
+  /** The first dotted path that leads to each of those. */
+  readonly paths: Map<Trainable, string>;
   /** Whether two of the fields have one name. */
   hasNamesakes: boolean;
 }
@@ -155,7 +157,7 @@ export function search(root: Trainable): Contents {
 
 /** Visits each layer and container once. */
 function explore(root: Trainable): Memory {
-  const contents: Contents = { fields: [], layers: new Set(), hasNamesakes: false };
+  const contents: Contents = { fields: [], layers: new Set(), paths: new Map(), hasNamesakes: false };
   const memory: Memory = { contents, sightings: [], parents: [], lists: [], isReusable: true };
   const seen = new Set<object>();
   const holdings: Holding[] = [];
@@ -173,6 +175,7 @@ function explore(root: Trainable): Memory {
     let holding = isLayer ? undefined : visit.holding;
     if (!isLayer && !holding) holdings.push((holding = { top: item, entries: 0, isNeeded: false }));
     if (isLayer) contents.layers.add(item);
+    if (isLayer) contents.paths.set(item, path.slice(0, -1));
     if (isLayer && item !== root) memory.parents.push([item, visit.layer]);
 
     const buffers: readonly string[] = isLayer ? Reflect.get(item, "buffers") : [];

@@ -2,12 +2,14 @@
 
 import { checkSameDevice } from "../../graph/compute.js";
 import { floatFor, isFloat, promote } from "../../graph/dtype.js";
-import { productDType } from "../../graph/precision.js";
+import { autocastDType, productDType } from "../../graph/precision.js";
 import { broadcastShapes, formatShape, sizeOf } from "../../graph/shape.js";
 import type { Value } from "../../graph/value.js";
 import { astype } from "../elementwise/apply.js";
 import { broadcastTo, reshape } from "../shapes/views.js";
 import { attendHeads } from "./forward.js";
+import { attentionOf } from "./problem.js";
+import { mix, probabilities } from "./unfused.js";
 
 export interface AttentionSettings {
   readonly mask?: Value;
@@ -15,7 +17,16 @@ export interface AttentionSettings {
   readonly scale?: number;
 }
 
-export function attention(q: Value, k: Value, v: Value, { mask, causal, scale }: AttentionSettings): Value {
+/** Is shown the weights, as float32 […, heads, queries, keys]. It may give others to mix the values by. */
+export type PatternWatcher = (pattern: Value) => Value | undefined;
+
+export function attention(
+  q: Value,
+  k: Value,
+  v: Value,
+  { mask, causal, scale }: AttentionSettings,
+  watch?: PatternWatcher,
+): Value {
   checkSameDevice("attention", mask ? [q, k, v, mask] : [q, k, v]);
   const refuse = (reason: string): RangeError => {
     const [queries, keys, values] = [q, k, v].map(({ shape }) => formatShape(shape));
@@ -51,10 +62,21 @@ export function attention(q: Value, k: Value, v: Value, { mask, causal, scale }:
     withFourAxes(astype(v, dtype), keyHeads, keyCount, width),
     ...(mask ? [withFourAxes(mask, heads, queryCount, keyCount)] : []),
   ];
-  const result = attendHeads(inputs, {
+  const scoring = {
     scale: scale ?? 1 / Math.sqrt(depth || 1),
     diagonal: causal ? (causal === "end" ? keyCount - queryCount : 0) : undefined,
-  });
+  };
   const rank = Math.max(...[q, k, v].map((value) => value.shape.length));
-  return reshape(result, [...batch, heads, queryCount, width].slice(-rank));
+  const withCallersAxes = (value: Value, last: number): Value =>
+    reshape(value, [...batch, heads, queryCount, last].slice(-rank));
+  const problem = attentionOf(inputs, scoring);
+  // Autocast has rounded the inputs, and the fused kernels do the rest in float32.
+  const edited = watch?.(
+    withCallersAxes(
+      autocastDType.during(undefined, () => probabilities(problem)),
+      keyCount,
+    ),
+  );
+  const result = edited ? autocastDType.during(undefined, () => mix(problem, edited)) : attendHeads(inputs, scoring);
+  return withCallersAxes(result, width);
 }

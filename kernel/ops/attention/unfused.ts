@@ -16,7 +16,7 @@ function grouped(value: Value, keyHeads: number): Value {
 }
 
 /** As float32, with the heads grouped. A query that may see no key gives all of them 0. */
-function probabilities({ queries, keys, mask, scale, diagonal }: Attention): Value {
+export function probabilities({ queries, keys, mask, scale, diagonal }: Attention): Value {
   const keyHeads = keys.shape[1];
   let scores = mul(matmul(widen(grouped(queries, keyHeads)), widen(swapAxes(expandDims(keys, 2), -1, -2))), scale);
   if (mask?.dtype === "bool") scores = where(grouped(mask, keyHeads), scores, -Infinity);
@@ -27,10 +27,15 @@ function probabilities({ queries, keys, mask, scale, diagonal }: Attention): Val
   return div(weights, where(eq(totals, 0), 1, totals));
 }
 
-export function attendUnfused(attention: Attention): Value {
-  const { queries, values } = attention;
-  const mixed = matmul(probabilities(attention), widen(expandDims(values, 2)));
+/** The values, weighted by `probs`, which has a row for each query of each head. */
+export function mix({ queries, values }: Attention, probs: Value): Value {
+  const weights = grouped(reshape(probs, queries.shape.with(3, values.shape[2])), values.shape[1]);
+  const mixed = matmul(weights, widen(expandDims(values, 2)));
   return astype(reshape(mixed, queries.shape.with(3, values.shape[3])), queries.dtype);
+}
+
+export function attendUnfused(attention: Attention): Value {
+  return mix(attention, probabilities(attention));
 }
 
 /** As float32: of the queries, the keys, the values and the mask. */

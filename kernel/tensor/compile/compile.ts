@@ -5,6 +5,7 @@ import { tracer } from "../../graph/tracing.js";
 import { openGraph } from "../../graph/value.js";
 import { Arguments } from "./arguments.js";
 import { firstCall } from "./first-call.js";
+import { isInspecting } from "./inspection.js";
 import { replay, type Script } from "./replay.js";
 import { reclaimBetweenSteps } from "../../device/allocations.js";
 
@@ -52,7 +53,7 @@ export function compile<Args extends unknown[], Result>(f: (...args: Args) => Re
     // `batches.map(step)` also passes an index and the array.
     if (args.length === 3 && f.length === 1 && Array.isArray(args[2])) args.length = 1;
     // Within a gradient or another trace, the work is part of that.
-    if (isTaping() || openGraph.current || tracer.current) return f.apply(this, args);
+    if (isTaping() || openGraph.current || tracer.current || isInspecting()) return f.apply(this, args);
     const given = new Arguments(this, args);
     for (const variant of variants) {
       const outcome = given.matches(variant.key) ? replay(variant.script, given.slots) : "stale";

@@ -98,6 +98,7 @@ export async function samplesOfTheLibrary(write) {
     "nn.adaptiveAvgPool2d": [ones(4), 1],
     "nn.crossEntropy": [x, [0, 1]],
     "nn.autocast": ["float16", () => 1],
+    "nn.inspect": [new nn.Linear(2, 2), () => 1],
     "nn.Sequential": [nn.relu],
     "Embedding.forward": [[0]],
     "Conv1d.forward": [ones(3)],

@@ -1,0 +1,2 @@
+export { inspect } from "./inspect.js";
+export { isInspecting } from "../../tensor/compile/inspection.js";
