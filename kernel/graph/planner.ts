@@ -17,7 +17,8 @@ import { Plan } from "./plan.js";
 import { Placeholder, Recording } from "./recording.js";
 import { Memo } from "./shaders/memo.js";
 import { formatShape, sameShape } from "./shape.js";
-import { constant, positions, scoped, Value, type Call, type Form, type View } from "./value.js";
+import { findSiblings } from "./siblings.js";
+import { constant, positions, scoped, Value, type Applied, type Call, type Form, type View } from "./value.js";
 import { computePart } from "./windows.js";
 
 interface Planned {
@@ -42,7 +43,15 @@ class StandIns {
   readonly #values: Value[] = [];
   readonly #results = new Map<Call, readonly Value[]>();
 
-  constructor(private readonly readers: readonly Readers[]) {}
+  readonly #siblings: ReadonlyMap<Call, readonly Call[]>;
+
+  constructor(
+    nodes: readonly Value[],
+    private readonly readers: readonly Readers[],
+  ) {
+    this.#siblings = findSiblings(nodes);
+    for (const node of nodes) if (node.form.kind === "stored") this.add(node);
+  }
 
   add(node: Value): Value {
     return (this.#values[node.step] ??= this.#make(node));
@@ -51,7 +60,7 @@ class StandIns {
   /** The nodes to add. Of a run whose primitive takes on its epilogue, that is only the last. */
   *fusing(runs: readonly (readonly Value[])[]): Generator<Value> {
     for (const run of runs) {
-      const fused = run.length > 1 && fuseEpilogue(run, this.#of);
+      const fused = run.length > 1 && !this.#runsTogether((run[0].form as Applied).call) && fuseEpilogue(run, this.#of);
       if (fused) this.#values[run.at(-1)!.step] = fused;
       yield* fused ? run.slice(-1) : run;
     }
@@ -124,9 +133,25 @@ class StandIns {
     return computedValue("slice", SHIFTED, dtype, shape, operands, from.dtype, base && this.#of(base));
   }
 
+  /** Whether the call is done along with its siblings, now or already. */
+  #runsTogether(call: Call): boolean {
+    const [{ operation }, calls] = [call, this.#siblings.get(call)];
+    if (calls?.[0] === call && !this.#results.has(call)) {
+      recorder.current!.operation = operation.name;
+      const results = operation.together!(
+        calls.map(({ inputs, params }) => ({ inputs: inputs.map(this.#of), params })),
+      );
+      recorder.current!.operation = undefined;
+      results?.forEach((result, at) => this.#results.set(calls[at], [result]));
+    }
+    return this.#results.has(call);
+  }
+
   #resultsOf(call: Call): readonly Value[] {
     const [{ operation, inputs, params }, outlines] = [call, this.#outlinesOf(call)];
-    const results = this.#results.get(call) ?? operation.implement(inputs.map(this.#of), params, outlines);
+    const results = this.#runsTogether(call)
+      ? this.#results.get(call)!
+      : operation.implement(inputs.map(this.#of), params, outlines);
     this.#results.set(call, results);
     outlines.forEach(({ dtype, shape }, at) => {
       if (results[at]?.dtype === dtype && sameShape(results[at].shape, shape)) return;
@@ -139,7 +164,7 @@ class StandIns {
 function makePlan({ nodes }: GraphKey, roots: readonly Value[]): Planned {
   const isRoot = new Set(roots);
   const readers = findReaders(nodes, isRoot);
-  const [recording, standIns] = [new Recording(), new StandIns(readers)];
+  const [recording, standIns] = [new Recording(), new StandIns(nodes, readers)];
   const results = new Map<Value, { buffer: Buffer; source: string | undefined; checks: readonly Check[] }>();
   const taken = new Set<Buffer>();
   const work = (): void => {

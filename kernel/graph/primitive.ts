@@ -30,6 +30,11 @@ export type Implementation<Params> = (
 /** Gives undefined for work that it does not suit. */
 export type Specialist<Params> = (...call: Parameters<Implementation<Params>>) => readonly Value[] | undefined;
 
+export interface Application<Params> {
+  readonly inputs: readonly Value[];
+  readonly params: Params;
+}
+
 export interface Derivation<Params> {
   readonly inputs: readonly Value[];
   readonly outputs: readonly Value[];
@@ -73,10 +78,16 @@ export interface Definition<Params> {
   readonly implementations: readonly [...Specialist<Params>[], Implementation<Params>];
   /** For a primitive of one output in a plan: stores the epilogue's result in its place, or queues nothing. */
   withEpilogue?(inputs: readonly Value[], params: Params, epilogue: Epilogue): Value | undefined;
+  /** For a primitive of one output in a plan: does several calls that share their first input, or queues nothing. */
+  together?(calls: readonly Application<Params>[]): readonly Value[] | undefined;
 }
 
-/** There is at least one input. All have been validated, and are on one device. */
-export type Primitive<Params> = (inputs: readonly Value[], params: Params) => readonly Value[];
+export interface Primitive<Params> {
+  /** There is at least one input. All have been validated, and are on one device. */
+  (inputs: readonly Value[], params: Params): readonly Value[];
+  /** The call whose first output is `value`, if the open graph has recorded it and it has not run. */
+  readonly pending: (value: Value) => Application<Params> | undefined;
+}
 
 const NO_GRADIENTS = (): undefined[] => [];
 
@@ -85,7 +96,7 @@ function exactly<Result>(work: () => Result): Result {
 }
 
 export function definePrimitive<Params = undefined>(definition: Definition<Params>): Primitive<Params> {
-  const { name, shape, gradient, fuses, narrows, readsAs, implementations, withEpilogue } = definition;
+  const { name, shape, gradient, fuses, narrows, readsAs, implementations, withEpilogue, together } = definition;
   const fallback = implementations.at(-1) as Implementation<Params>;
 
   const implement: Implementation<Params> = (inputs, params, outputs) => {
@@ -96,7 +107,7 @@ export function definePrimitive<Params = undefined>(definition: Definition<Param
     if (listener) listener.operation = undefined;
     return results;
   };
-  const operation = { name, fuses, narrows, readsAs, implement: implement as Implementation<unknown>, withEpilogue };
+  const operation: Call["operation"] = { name, fuses, narrows, readsAs, implement, withEpilogue, together };
 
   const record = (inputs: readonly Value[], params: Params, outlines: readonly Outline[]): readonly Value[] => {
     const [call, checks] = [new Call(operation, inputs, params, outlines), inheritChecks(inputs)];
@@ -106,7 +117,7 @@ export function definePrimitive<Params = undefined>(definition: Definition<Param
     return call.outputs;
   };
 
-  return (inputs, params) => {
+  const apply = (inputs: readonly Value[], params: Params): readonly Value[] => {
     const outlines = shape(inputs, params);
     if (gradient === "fallback" && inputs.some(isTracked)) return exactly(() => fallback(inputs, params, outlines));
     const outputs = openGraph.current
@@ -118,4 +129,9 @@ export function definePrimitive<Params = undefined>(definition: Definition<Param
       gradient(gradients, { inputs, outputs, params, wanted, takeEarlier }),
     );
   };
+  const pending = ({ form, graph }: Value): Application<Params> | undefined =>
+    form.kind === "applied" && form.call.operation === operation && form.index === 0 && graph === openGraph.current
+      ? (form.call as Application<Params>)
+      : undefined;
+  return Object.assign(apply, { pending });
 }

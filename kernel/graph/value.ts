@@ -71,6 +71,7 @@ export class Call {
       readsAs?(input: number, params: unknown): DType | undefined;
       implement(inputs: readonly Value[], params: unknown, outlines: Call["outlines"]): readonly Value[];
       withEpilogue?(inputs: readonly Value[], params: unknown, epilogue: Epilogue): Value | undefined;
+      together?(calls: readonly Pick<Call, "inputs" | "params">[]): readonly Value[] | undefined;
     },
     readonly inputs: readonly Value[],
     readonly params: unknown,

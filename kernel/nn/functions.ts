@@ -3,9 +3,8 @@
 import { checkNumber, checkOptions, quote } from "../base/validate.js";
 import { where } from "../ops/elementwise/apply.js";
 import { mul } from "../ops/elementwise/elementwise.js";
-import { matmul } from "../ops/matmul/matmul.js";
+import { linear as linearOf } from "../ops/matmul/project.js";
 import { randomMask, type Seed } from "../ops/random/random.js";
-import { transpose } from "../ops/shapes/views.js";
 import { formatShape, sameShape } from "../graph/shape.js";
 import type { Tensor, TensorLike } from "../tensor/tensor.js";
 import { beside, checkFraction, onValue, optional } from "./arguments.js";
@@ -29,7 +28,7 @@ export function linear(x: TensorLike, weight: TensorLike, options: { readonly bi
         `linear: bias has shape ${formatShape(bias.shape)}, but the weight has ${matrix.shape[0]} outputs.`,
       );
     }
-    return matmul(value, transpose(matrix), bias);
+    return linearOf(value, matrix, bias);
   });
 }
 

@@ -14,7 +14,7 @@ import { targetShape } from "./shapes.js";
 
 /** x × weightᵀ + bias. */
 export function linear(x: Value, weight: Value, bias: Value | undefined): Value {
-  return project({ x, weight, bias });
+  return project({ x, layers: [{ weight, bias }] });
 }
 
 /** Whether reshaping [batch, heads, copies, rows, columns] to `given` only merges the heads with their copies. */
@@ -44,8 +44,7 @@ export const PRODUCTS: Record<string, Op> = {
     const weight = a.item("weight");
     return project({
       x: a.x,
-      weight: weight instanceof Quantized ? weight : a.tensor("weight"),
-      bias: a.optional("bias"),
+      layers: [{ weight: weight instanceof Quantized ? weight : a.tensor("weight"), bias: a.optional("bias") }],
       norm: a.has("gamma")
         ? { weight: a.tensor("gamma"), bias: a.optional("beta"), eps: a.number("epsilon") }
         : undefined,

@@ -136,3 +136,8 @@ export function astype(value: Value, dtype: DType): Value {
 export function widen(value: Value): Value {
   return astype(value, "float32");
 }
+
+/** The operands of `value`, if it is that operation and has not been computed. */
+export function operandsIn({ form }: Value, { code }: Elementwise): readonly Value[] {
+  return form.kind === "computed" && form.code === code ? form.operands : [];
+}

@@ -1,208 +1,43 @@
-// A linear layer on a few rows, as in a decoding step. Its time is that of reading the weights, so they are read once,
-// in their own dtype. On a GPU, where a launch costs as much again, the steps around it share its shader.
+// Linear layers on a few rows, as in a decoding step. Their time is that of reading the weights, so those are read once,
+// in their own dtype. A launch can cost as much again, so the steps around them share it.
 
-import { normalize } from "../norm/norm.js";
-import { DTYPES, isFloat } from "../../graph/dtype.js";
-import { noteUse } from "../../graph/compute.js";
-import { stored, wholeBase } from "../../graph/evaluate.js";
-import { Trace } from "../../graph/trace.js";
-import type { Value } from "../../graph/value.js";
-import { astype, widen } from "../elementwise/apply.js";
-import { add } from "../elementwise/elementwise.js";
-import { callRoutine, cpuRoutine, routineBackend } from "../../graph/routine.js";
-import { Fused } from "../../graph/shaders/fuse.js";
-import { Shader } from "../../graph/shaders/shader.js";
+import { isFloat } from "../../graph/dtype.js";
+import { wholeBase } from "../../graph/evaluate.js";
+import { routineBackend } from "../../graph/routine.js";
 import { styleOf } from "../../graph/shaders/style.js";
-import { combineTerms, locate, planWalk } from "../../graph/shaders/walk.js";
 import { sameShape } from "../../graph/shape.js";
+import type { Value } from "../../graph/value.js";
+import { astype } from "../elementwise/apply.js";
 import { transpose } from "../shapes/views.js";
+import { onCpu, suitsCpu } from "./few-rows-cpu.js";
+import { onGpu, suitsGpu } from "./few-rows-gpu.js";
 import { addedBy, type Method, type Product } from "./product.js";
+import type { Layer, Projection } from "./projection.js";
 import { Quantized } from "./quantized.js";
 import { rounded } from "./rounding.js";
 
-/** round(norm(x) × weightᵀ + bias) + residual. */
-export interface Projection {
-  readonly x: Value;
-  readonly weight: Value | Quantized;
-  readonly bias?: Value;
-  /** Over the last axis: a layer norm, or with no bias an RMS norm. */
-  readonly norm?: { readonly weight: Value; readonly bias?: Value; readonly eps: number };
-  readonly residual?: Value;
-}
-
-const MAX_CPU_ROWS = 16;
-const MAX_CPU_INPUTS = 2 ** 17;
-const TASK_WEIGHTS = 2 ** 14;
-const MAX_GPU_ROWS = 8;
-/** The input has to fit in threadgroup memory. */
-const MAX_GPU_DEPTH = 7168;
-const TEAMS = 8;
-
-export function normalized({ x, norm }: Projection): Value {
-  return norm ? normalize(norm.bias ? "layer_norm" : "rms_norm", x, norm, 1, norm.eps, !!norm.bias) : x;
-}
-
-/** Adds what follows the product. */
-export function finish({ x, bias, residual }: Projection, product: Value): Value {
-  const result = astype(bias ? add(widen(product), bias) : product, x.dtype);
-  return residual ? add(result, residual) : result;
-}
-
-function onCpu(projection: Projection, rows: number): Value {
-  const { x, weight } = projection;
-  const [outputs, depth] = weight.shape;
-  const taskOutputs = 4 * Math.ceil(TASK_WEIGHTS / depth / 4);
-  const typeOf = ({ dtype }: Pick<Value, "dtype">): string => DTYPES[dtype].stored;
-  const isPlain = !(weight instanceof Quantized);
-  const tables = isPlain ? [weight] : [weight.bytes, weight.scales, weight.offsets ?? weight.scales];
-  const format = isPlain
-    ? { BITS: 0, WEIGHT: typeOf(weight) }
-    : {
-        BITS: weight.bits,
-        WEIGHT: typeOf(weight.levels),
-        SCALE: typeOf(tables[1]),
-        OFFSET: typeOf(tables[2]),
-        HAS_OFFSETS: weight.offsets ? 1 : 0,
-      };
-  const call = {
-    ...cpuRoutine(x.device, "project", { ...format, MAX_INPUTS: MAX_CPU_INPUTS } as Record<string, string | number>),
-    inputs: [widen(normalized(projection)), ...tables].map(stored),
-    integers: [rows, depth, outputs, taskOutputs, isPlain ? depth : depth / weight.scales.shape[1]],
-    tasks: Math.ceil(outputs / taskOutputs),
-  };
-  return finish(projection, callRoutine(call, "float32", x.shape.with(-1, outputs)));
-}
-
-/** MSL for eight neighbouring weights: their type in memory, and how to get each four of them as floats. */
-function chunkOf(weight: Value | Quantized): string {
-  const declare = (type: string, four: string): string =>
-    `typedef ${type} Chunk;\ninline float4 four(Chunk c, uint i) { return ${four}; }`;
-  if (weight instanceof Quantized) {
-    const [isSigned, { bits }] = [weight.levels.dtype === "int8", weight];
-    const word = bits === 8 ? "(i == 0 ? c.x : c.y)" : "(c >> 16 * i)";
-    const shifted = `uint4(${word}) << (uint4(${32 - bits}) - uint4(0, 1, 2, 3) * ${bits}u)`;
-    return declare(
-      bits === 8 ? "uint2" : "uint",
-      `float4(${isSigned ? `as_type<int4>(${shifted})` : `(${shifted})`} >> ${32 - bits})`,
-    );
-  }
-  if (weight.dtype === "float32") return declare("float2x4", "c[i]");
-  return declare("uint4", `float4(as_type<vec<${DTYPES[weight.dtype].stored}, 4>>(i == 0 ? c.xy : c.zw))`);
-}
-
-const GROUP_SUM = `
-inline float group_sum(threadgroup float* parts, float x, uint lane) {
-  float own = simd_sum(x);
-  if (lane % 32 == 0) parts[lane / 32] = own;
-  threadgroup_barrier(mem_flags::mem_threadgroup);
-  return simd_sum(lane % 32 < ${TEAMS} ? parts[lane % 32] : 0.0f);
-}`;
-
-const EACH_OWN = `#pragma unroll
-  for (uint k = 0; k < OWN; k++) {
-    uint i = min(lane + k * ${32 * TEAMS}, DEPTH - 1);
-    bool inside = lane + k * ${32 * TEAMS} < DEPTH;`;
-
-const MEAN = `float total = 0;
-  ${EACH_OWN}
-    total += inside ? own[k] : 0.0f;
-  }
-  float mean = group_sum(parts[0], total, lane) / DEPTH;`;
-
-const moments = (centered: boolean): string => `
-  threadgroup float parts[2][${TEAMS}];
-  ${centered ? MEAN : "const float mean = 0;"}
-  float spread = 0;
-  ${EACH_OWN}
-    spread += inside ? (own[k] - mean) * (own[k] - mean) : 0.0f;
-  }
-  float scale = rsqrt(group_sum(parts[1], spread, lane) / DEPTH + p.eps);`;
-
-/** Each threadgroup computes one row of the input for itself, and each of its SIMD groups then makes one output. */
-function onGpu({ x, weight, bias, norm, residual }: Projection, rows: number): Value {
-  const [outputs, depth] = weight.shape;
-  const shader = new Shader(x.device, "project");
-  const levels = weight instanceof Quantized ? weight : undefined;
-  const tables = {
-    bias,
-    residual,
-    gamma: norm?.weight,
-    beta: norm?.bias,
-    scales: levels?.scales,
-    offsets: levels?.offsets,
-  };
-  shader.input("weights", stored(levels?.bytes ?? (weight as Value)));
-  for (const [name, table] of Object.entries(tables)) if (table) shader.input(name, stored(table));
-  noteUse(x);
-  const fused = new Fused(shader, new Trace(x));
-  const result = shader.result("out", x.dtype, x.shape.with(-1, outputs));
-  const last = x.shape.length - 1;
-  const row = locate(shader, planWalk(x.shape, x.shape.slice(0, last).keys(), fused.strides), "row");
-  const columns = planWalk(x.shape, [last], fused.strides);
-  const { before, inside } = fused.aroundLoop(combineTerms(row, locate(shader, columns, "i")), columns[0].strides);
-  shader.positions({ rows, outputs });
-  if (norm) shader.scalar("eps", "float", norm.eps);
-  shader.include(`typedef ${DTYPES[x.dtype].stored} Out;
-    #define DEPTH ${depth}u
-    #define BLOCKS ${levels?.scales.shape[1] ?? 1}u
-    #define OWN ${Math.ceil(depth / (32 * TEAMS))}
-    #define CHUNKS ${Math.ceil(depth / 256)}
-    ${chunkOf(weight)}`);
-  if (norm) shader.include(GROUP_SUM);
-  const block = "output * BLOCKS + chunk / (DEPTH / 8 / BLOCKS)";
-  const body = `
-    threadgroup float4 staged[DEPTH / 4];
-    uint row = group % p.rows, wanted = group / p.rows * ${TEAMS} + lane / 32, output = min(wanted, p.outputs - 1);
-    // The weights are asked for first, and arrive while the input is worked out.
-    Chunk held[CHUNKS];
-    #pragma unroll
-    for (uint k = 0; k < CHUNKS; k++) {
-      held[k] = ((device const Chunk*)weights)[output * (DEPTH / 8) + min(lane % 32 + 32 * k, DEPTH / 8 - 1)];
-    }
-    float added = ${bias ? "float(bias[output])" : "0.0f"};
-    ${residual ? "float carried = float(residual[row * p.outputs + output]);" : ""}
-    ${row.setup}${before}
-    float own[OWN]${norm ? ", gammas[OWN], betas[OWN]" : ""};
-    ${EACH_OWN}
-      ${inside}own[k] = float(${fused.result});
-      ${norm ? `gammas[k] = float(gamma[i]);\nbetas[k] = ${norm.bias ? "float(beta[i])" : "0.0f"};` : ""}
-    }
-    ${norm ? moments(!!norm.bias) : ""}
-    ${EACH_OWN}
-      if (inside) ((threadgroup float*)staged)[i] = ${norm ? "float(Out((own[k] - mean) * scale * gammas[k] + betas[k]))" : "own[k]"};
-    }
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    float4 sums = float4(0);
-    #pragma unroll
-    for (uint k = 0; k < CHUNKS; k++) {
-      uint chunk = lane % 32 + 32 * k;
-      if (chunk < DEPTH / 8) {
-        float offset = ${levels?.offsets ? `float(offsets[${block}])` : "0.0f"};
-        float4 part = (four(held[k], 0) - offset) * staged[2 * chunk] + (four(held[k], 1) - offset) * staged[2 * chunk + 1];
-        sums += part${levels ? ` * float(scales[${block}])` : ""};
-      }
-    }
-    Out rounded = Out(simd_sum((sums.x + sums.y) + (sums.z + sums.w)) + added);
-    if (lane % 32 == 0 && wanted < p.outputs) out[row * p.outputs + output] = ${residual ? "Out(float(rounded) + carried)" : "rounded"};`;
-  shader.runGroups(body, rows * Math.ceil(outputs / TEAMS), 32 * TEAMS);
-  return result;
+function isPlain({ weight, bias }: Layer, depth: number): boolean {
+  const isMatrix = weight.shape.length === 2 && weight.shape[0] > 0 && weight.shape[1] === depth;
+  const isOfFloats = weight instanceof Quantized || isFloat(weight.dtype);
+  return isMatrix && isOfFloats && (!bias || sameShape(bias.shape, [weight.shape[0]]));
 }
 
 /** Whether the rows are few, and everything has the plain shape. */
-export function suitsFewRows({ x, weight, bias, norm, residual }: Projection): boolean {
-  const [outputs, depth] = weight.shape;
+export function suitsFewRows(projection: Projection): boolean {
+  const { x, layers, norm, residual } = projection;
+  const depth = x.shape.at(-1)!;
   const rows = x.size / depth;
-  const isMatrix = weight.shape.length === 2 && outputs > 0 && (weight instanceof Quantized || isFloat(weight.dtype));
-  const isPlain =
-    (!bias || sameShape(bias.shape, [outputs])) &&
+  const fits =
+    layers.every((layer) => isPlain(layer, depth)) &&
     (!norm || (norm.weight.size === depth && (norm.bias?.size ?? depth) === depth)) &&
-    (!residual || (residual.dtype === x.dtype && sameShape(residual.shape, x.shape.with(-1, outputs))));
-  if (!isMatrix || !isFloat(x.dtype) || x.shape.at(-1) !== depth || !(rows >= 1) || !isPlain) return false;
-  if (routineBackend(x.device) === "cpu") return rows <= MAX_CPU_ROWS && x.size <= MAX_CPU_INPUTS;
-  return styleOf(x.device) === "cooperative" && rows <= MAX_GPU_ROWS && depth % 8 === 0 && depth <= MAX_GPU_DEPTH;
+    (!residual ||
+      (residual.dtype === x.dtype && sameShape(residual.shape, x.shape.with(-1, layers[0].weight.shape[0]))));
+  if (!fits || !isFloat(x.dtype) || !(rows >= 1)) return false;
+  if (routineBackend(x.device) === "cpu") return suitsCpu(projection, rows);
+  return styleOf(x.device) === "cooperative" && suitsGpu(projection, rows);
 }
 
-export function projectFew(projection: Projection): Value {
+export function projectFew(projection: Projection): Value[] {
   const { device, size, shape } = projection.x;
   return (routineBackend(device) === "cpu" ? onCpu : onGpu)(projection, size / shape.at(-1)!);
 }
@@ -212,7 +47,7 @@ const MOST_ROWS_OF_A_PRODUCT = 4;
 const LEAST_WEIGHTS = 2 ** 14;
 
 function asProjection({ a, b, bias, precision }: Product): Projection {
-  return { x: astype(a, precision), weight: rounded(transpose(b), precision), bias };
+  return { x: astype(a, precision), layers: [{ weight: rounded(transpose(b), precision), bias }] };
 }
 
 /** For a product with a weight of [outputs, inputs], as `nn.linear` has it. */
@@ -220,14 +55,19 @@ export const ON_FEW_ROWS: Method = {
   suits({ a, b, bias, precision, dtype, batch, transposesLeft, rows }) {
     if (rows > MOST_ROWS_OF_A_PRODUCT || b.size < LEAST_WEIGHTS || batch.length > 0 || transposesLeft) return false;
     const weight = b.form.kind === "view" ? transpose(b) : undefined;
-    return dtype === precision && weight !== undefined && !!wholeBase(weight) && suitsFewRows({ x: a, weight, bias });
+    return (
+      dtype === precision &&
+      weight !== undefined &&
+      !!wholeBase(weight) &&
+      suitsFewRows({ x: a, layers: [{ weight, bias }] })
+    );
   },
-  run: (product) => [projectFew(asProjection(product))],
+  run: (product) => projectFew(asProjection(product)),
   runWith(product, epilogue) {
     const residual = addedBy(epilogue, epilogue.result);
     const isResidual = residual?.dtype === product.dtype && sameShape(residual.shape, product.shape);
     // On a CPU the sum is left to whatever reads it.
     if (!isResidual || routineBackend(product.a.device) === "cpu") return undefined;
-    return projectFew({ ...asProjection(product), residual });
+    return projectFew({ ...asProjection(product), residual })[0];
   },
 };

@@ -5,7 +5,7 @@ import type { Epilogue } from "../../graph/epilogue.js";
 import type { Outline } from "../../graph/primitive.js";
 import { sameShape, sizeOf, type Shape } from "../../graph/shape.js";
 import type { Value } from "../../graph/value.js";
-import { astype, widen, type Elementwise } from "../elementwise/apply.js";
+import { astype, operandsIn, widen, type Elementwise } from "../elementwise/apply.js";
 import { add } from "../elementwise/elementwise.js";
 import { sum } from "../reduce/reduce.js";
 import { broadcastTo, reshape, swapAxes } from "../shapes/views.js";
@@ -79,8 +79,8 @@ export function completed(product: Product, bare: Value): Value[] {
 }
 
 /** The operands of `value`, if it is that operation in the dtype of the epilogue's source. */
-export function operandsOf({ source }: Epilogue, { form, dtype }: Value, { code }: Elementwise): readonly Value[] {
-  return form.kind === "computed" && form.code === code && dtype === source.dtype ? form.operands : [];
+export function operandsOf({ source }: Epilogue, value: Value, operation: Elementwise): readonly Value[] {
+  return value.dtype === source.dtype ? operandsIn(value, operation) : [];
 }
 
 /** What `value` adds to the epilogue's source, if it is such a sum. */

@@ -155,6 +155,16 @@ export function normalize(
   return reshape(normalizeRows(inputs, { eps, centered, names, dtype, saves: inputs.some(isTracked) })[0], x.shape);
 }
 
+/** The input and the norm that give `value`, if that has not run, and is a full layer norm or RMS norm in one dtype. */
+export function pendingNorm(
+  value: Value,
+): { x: Value; norm: { weight: Value; bias?: Value; eps: number } } | undefined {
+  const call = normalizeRows.pending(value);
+  if (!call) return undefined;
+  const [{ x, weight, bias }, { eps, centered }] = [named(call.inputs, call.params), call.params];
+  return weight && centered === !!bias && x.dtype === value.dtype ? { x, norm: { weight, bias, eps } } : undefined;
+}
+
 export interface Moments {
   readonly mean: Value;
   readonly variance: Value;

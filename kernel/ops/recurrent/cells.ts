@@ -29,7 +29,11 @@ export interface CellWeights {
 
 export function simpleCell({ input, hidden, bias }: CellWeights, activate: Activation): Cell {
   const weight = widen(hidden);
-  return { inputWeight: input, inputBias: bias, step: (x, [h]) => [activate(add(x, project({ x: h, weight })))] };
+  return {
+    inputWeight: input,
+    inputBias: bias,
+    step: (x, [h]) => [activate(add(x, project({ x: h, layers: [{ weight }] })))],
+  };
 }
 
 /** Its gates are in the order reset, output, update. With `hiddenBias`, it resets after the product, as PyTorch does. */
@@ -41,9 +45,13 @@ export function gruCell(
 ): Cell {
   const weight = widen(weights.hidden);
   const step: Cell["step"] = (x, [h]) => {
-    const [given, recalled] = [x, project({ x: h, weight, bias: after?.hiddenBias })].map((sums) => split(sums, 3, 1));
+    const [given, recalled] = [x, project({ x: h, layers: [{ weight, bias: after?.hiddenBias }] })].map((sums) =>
+      split(sums, 3, 1),
+    );
     const [reset, update] = [0, 2].map((index) => gate(add(given[index], recalled[index])));
-    const kept = after ? mul(reset, recalled[1]) : project({ x: mul(reset, h), weight: split(weight, 3, 0)[1] });
+    const kept = after
+      ? mul(reset, recalled[1])
+      : project({ x: mul(reset, h), layers: [{ weight: split(weight, 3, 0)[1] }] });
     return [add(mul(sub(1, update), activate(add(given[1], kept))), mul(update, h))];
   };
   return { inputWeight: weights.input, inputBias: weights.bias, step };
@@ -63,7 +71,7 @@ export function lstmCell(weights: CellWeights, settings: LstmSettings): Cell {
   const { peephole, limit, couplesGates } = settings;
   const [weight, peeps] = [widen(weights.hidden), peephole && split(peephole, 3, 0)];
   const step: Cell["step"] = (x, [h, c]) => {
-    const sums = split(add(x, project({ x: h, weight })), 4, 1);
+    const sums = split(add(x, project({ x: h, layers: [{ weight }] })), 4, 1);
     const peeping = (index: number, cell: Value): Value =>
       peeps ? add(sums[index], mul(cell, peeps[index])) : sums[index];
     const admit = gate(peeping(0, c));
@@ -76,7 +84,7 @@ export function lstmCell(weights: CellWeights, settings: LstmSettings): Cell {
 
 /** Gives every step's output, or only the last one's, and then the final memory. */
 export function runCell(cell: Cell, sequence: Value, initial: Memory, keepsAll: boolean): Value[] {
-  const inputs = project({ x: widen(sequence), weight: cell.inputWeight, bias: cell.inputBias });
+  const inputs = project({ x: widen(sequence), layers: [{ weight: cell.inputWeight, bias: cell.inputBias }] });
   const outputs: Value[] = [];
   let memory: Memory = initial.map(widen);
   for (let index = 0; index < sequence.shape[0]; index++) {
