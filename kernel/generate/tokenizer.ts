@@ -1,11 +1,20 @@
-import { readFile } from "node:fs/promises";
+import { basename } from "node:path";
+import { inspect } from "node:util";
 import type { Tokenizer as Engine } from "@huggingface/tokenizers";
+import { formatCount } from "../base/numbers.js";
 import { strict } from "../base/strict.js";
-import { checkFlag, checkOptions, isKeyed, quote } from "../base/validate.js";
-import { locateFile } from "../io/hub.js";
-import { localPath, type Location } from "../io/location.js";
-import type { Tensor } from "../tensor/tensor.js";
-import { mapRows, type TokenIds } from "./token-ids.js";
+import { checkFlag, quote } from "../base/validate.js";
+import { locate, type Located } from "../io/hub.js";
+import { isMissingFile, localPath, type Location, missingFile } from "../io/location.js";
+import { fromData } from "../tensor/create.js";
+import type { DeviceLike, Tensor } from "../tensor/tensor.js";
+import { type ChatOptions, ChatTemplates, type Message } from "./chat-template.js";
+import { ENCODE_OPTIONS, type EncodeOptions, encodeRows, type Row } from "./encoding.js";
+import { type Role, specialTokensOf } from "./special-tokens.js";
+import { addAliases, respell, snakeCase } from "./spellings.js";
+import { checkId, mapRows, type TokenId, type TokenIds } from "./token-ids.js";
+import { TokenStrings } from "./token-strings.js";
+import { type Files, readTokenizer, type SavedTokenizer } from "./tokenizer-files.js";
 
 /** The least that generation needs of a tokenizer. */
 export interface Tokenizer {
@@ -20,10 +29,18 @@ export interface TokenizerLike {
   decode(tokenIds: number[], options?: { clean_up_tokenization_spaces: boolean }): string;
 }
 
-export interface EncodeOptions {
-  /** Whether to put the special tokens that the model expects around the text. True by default. */
-  readonly addSpecialTokens?: boolean;
-  readonly add_special_tokens?: boolean;
+export interface BatchOptions extends EncodeOptions {
+  /** `metal.device` by default. */
+  readonly device?: DeviceLike;
+}
+
+/** Each is int32 [texts, positions]. */
+export interface Batch {
+  readonly ids: Tensor;
+  /** 1 for a token, and 0 for padding. */
+  readonly mask: Tensor;
+  /** 0 for the first text of a pair, and 1 for the second. */
+  readonly tokenTypes: Tensor;
 }
 
 export interface DecodeOptions {
@@ -35,12 +52,23 @@ export interface DecodeOptions {
   readonly clean_up_tokenization_spaces?: boolean;
 }
 
-export interface LoadedTokenizer {
+/** `eosToken`, `eosTokenId` and the like. Each is undefined if the tokenizer has no such token. */
+type SpecialTokens = { readonly [Name in Role as `${Name}Token`]: string | undefined } & {
+  readonly [Name in Role as `${Name}TokenId`]: number | undefined;
+};
+
+export interface LoadedTokenizer extends SpecialTokens {
+  /** The same as `batch`, as in transformers. */
+  (texts: string | readonly string[], options?: BatchOptions): Batch;
   /** One more than the greatest id. */
   readonly vocabSize: number;
+  /** The most tokens that its model takes, or Infinity if its files do not say. */
+  readonly maxLength: number;
+  /** Its usual chat template, in Jinja. */
+  readonly chatTemplate: string | undefined;
   /** The ids of a text, with whatever special tokens the model expects around it. */
   encode(text: string, options?: EncodeOptions): number[];
-  /** A row of ids for each text. They are not padded. */
+  /** A row of ids for each text. They are not padded, unless that is asked for. */
   encode(texts: readonly string[], options?: EncodeOptions): number[][];
   /** The text of an id, or of a row of ids. */
   decode(tokenIds: TokenIds | readonly Tensor[], options?: DecodeOptions): string;
@@ -48,59 +76,192 @@ export interface LoadedTokenizer {
   decode(rows: readonly Exclude<TokenIds, number | bigint>[], options?: DecodeOptions): string[];
   /** The text of a tensor of ids. One with two axes gives a text for each row: `decode<string[]>(rows)`. */
   decode<Text extends string | string[] = string>(tokenIds: Tensor, options?: DecodeOptions): Text;
+  /** Tensors for a model, with a padded row for each text. */
+  batch(texts: string | readonly string[], options?: BatchOptions): Batch;
+  /** A readable string for each id that `encode` gives, or for each of these ids. */
+  tokens(text: string | TokenIds, options?: EncodeOptions): string[];
+  tokens(texts: readonly string[] | readonly (readonly number[])[], options?: EncodeOptions): string[][];
+  tokens<Strings extends string[] | string[][] = string[]>(tokenIds: Tensor): Strings;
+  /** The id of a token as the vocabulary spells it, such as "Ġworld". */
+  tokenToId(token: string): number | undefined;
+  /** A token as the vocabulary spells it. */
+  idToToken(id: TokenId): string | undefined;
+  /** The text of a conversation, as the model was trained to see it. */
+  applyChatTemplate(messages: readonly Message[], options: ChatOptions & { readonly tokenize: false }): string;
+  /** The ids of a conversation, as the model was trained to see it. */
+  applyChatTemplate(messages: readonly Message[], options?: ChatOptions): number[];
 }
 
-const camelCase = (name: string): string => name.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase());
-
-/** Python's spellings work too, since they are what every model's card shows. */
-function flagsOf<Flags extends Record<string, boolean>>(operation: string, options: unknown, usual: Flags): Flags {
-  if (!isKeyed(options)) checkOptions(operation, options, Object.keys(usual));
-  const given: Record<string, boolean> = {};
-  for (const [key, value] of Object.entries(options as object)) {
-    const name = camelCase(key);
-    if (!Object.hasOwn(usual, name)) checkOptions(operation, { [key]: value }, Object.keys(usual));
-    if (value === undefined) continue;
-    if (name in given) throw new TypeError(`${operation}: ${name} is given in two spellings.`);
-    given[name] = checkFlag(operation, key, value);
-  }
-  return { ...usual, ...given };
+/** What generation uses of a tokenizer that was loaded here. */
+export interface Internals {
+  readonly strings: TokenStrings;
+  readonly chats: ChatTemplates;
 }
 
-function tokenizerOver(engine: Engine): LoadedTokenizer {
+export const internalsOf = new WeakMap<object, Internals>();
+
+/** transformers' methods that have another name here. */
+const HABITS = {
+  tokenize: "tokens(text)",
+  convert_ids_to_tokens: "tokens(ids), or idToToken(id) for the vocabulary's spelling",
+  convert_tokens_to_ids: "tokenToId(token)",
+  batch_decode: "decode(rows)",
+  batch_encode_plus: "batch(texts)",
+  encode_plus: "batch(text)",
+};
+
+function tokenizerOver(engine: Engine, saved: SavedTokenizer): LoadedTokenizer {
+  const { config, templates, unreached } = saved;
   const vocabSize = engine.model!.vocab.length;
+  const added = new Set(Array.from(engine.get_added_tokens_decoder().values(), ({ content }) => content));
+  const roles = Object.entries(specialTokensOf(config, (token) => added.has(token)));
+  const specials = Object.fromEntries(
+    roles.flatMap(([role, token]) => [
+      [`${role}Token`, token],
+      [`${role}TokenId`, token === undefined ? undefined : engine.token_to_id(token)],
+    ]),
+  ) as SpecialTokens;
+  const defaults = {
+    // transformers writes 1e30 for no limit.
+    maxLength: Number.isSafeInteger(config.model_max_length) ? config.model_max_length : Infinity,
+    // Any token will do, since the mask hides it.
+    padId: specials.padTokenId ?? specials.eosTokenId ?? 0,
+    paddingSide: config.padding_side ?? "right",
+    truncationSide: config.truncation_side ?? "right",
+  };
+  const strings = new TokenStrings(engine);
+  const variables = Object.fromEntries(roles.map(([role, token]) => [`${role}_token`, token]));
+  const chats = new ChatTemplates({ templates, unreached }, variables);
+
+  function idsOf(operation: string, text: unknown, options: EncodeOptions): number[] | number[][] {
+    if (typeof options === "string")
+      throw new TypeError(`${operation}: several texts go in an array, and the second of a pair in { textPair }.`);
+    const given = respell(operation, options, ENCODE_OPTIONS);
+    const rows = encodeRows(operation, engine, Array.isArray(text) ? text : [text], given, defaults);
+    return Array.isArray(text) ? rows.map(({ ids }) => ids) : rows[0].ids;
+  }
 
   function encode(text: unknown, options: EncodeOptions = {}): number[] | number[][] {
-    if (typeof options === "string")
-      throw new TypeError("tokenizer.encode: several texts go in an array, as in encode([first, second]).");
-    const { addSpecialTokens } = flagsOf("tokenizer.encode", options, { addSpecialTokens: true });
-    const idsOf = (each: unknown): number[] => {
-      if (typeof each === "string") return engine.encode(each, { add_special_tokens: addSpecialTokens }).ids;
-      throw new TypeError(`tokenizer.encode: expected a string, or an array of strings, but found ${quote(each)}.`);
-    };
-    return Array.isArray(text) ? Array.from(text, idsOf) : idsOf(text);
+    return idsOf("tokenizer.encode", text, options);
   }
 
   function decode(tokenIds: unknown, options: DecodeOptions = {}): string | string[] {
-    const flags = flagsOf("tokenizer.decode", options, { skipSpecialTokens: false, cleanUpTokenizationSpaces: false });
-    const settings = {
-      skip_special_tokens: flags.skipSpecialTokens,
-      clean_up_tokenization_spaces: flags.cleanUpTokenizationSpaces,
-    };
-    return mapRows(tokenIds, vocabSize, (ids) => (ids.length === 0 ? "" : engine.decode(ids, settings)));
+    const operation = "tokenizer.decode";
+    const names = ["skipSpecialTokens", "cleanUpTokenizationSpaces"] as const;
+    const given = respell(operation, options, names);
+    const [skips, cleans] = names.map((name) => checkFlag(operation, name, given[name]));
+    const settings = { skip_special_tokens: skips, clean_up_tokenization_spaces: cleans };
+    return mapRows(operation, tokenIds, vocabSize, (ids) => (ids.length === 0 ? "" : engine.decode(ids, settings)));
   }
 
-  return Object.freeze(strict("tokenizer", { vocabSize, encode, decode })) as LoadedTokenizer;
+  function batch(texts: unknown, options: BatchOptions = {}): Batch {
+    const operation = "tokenizer.batch";
+    if (options && "return_tensors" in Object(options))
+      throw new TypeError(`${operation}: leave out return_tensors. This gives tensors, and encode gives arrays.`);
+    const { device, ...given } = respell(operation, options, [...ENCODE_OPTIONS, "device"]);
+    const rows = encodeRows(
+      operation,
+      engine,
+      Array.isArray(texts) ? texts : [texts],
+      { padding: true, ...given },
+      defaults,
+    );
+    const width = rows[0]?.ids.length ?? 0;
+    if (rows.some(({ ids }) => ids.length !== width))
+      throw new RangeError(
+        `${operation}: the texts differ in length, so they need padding. encode gives them as they are.`,
+      );
+    const stack = (part: keyof Row): Tensor => {
+      const numbers = new Int32Array(rows.length * width);
+      rows.forEach((row, index) => numbers.set(row[part], index * width));
+      return fromData(numbers, { dtype: "int32", shape: [rows.length, width], device });
+    };
+    const aliases = { input_ids: "ids", attention_mask: "mask", token_type_ids: "tokenTypes" };
+    return addAliases({ ids: stack("ids"), mask: stack("mask"), tokenTypes: stack("tokenTypes") }, aliases);
+  }
+
+  function tokens(text: unknown, options?: EncodeOptions): string[] | string[][] {
+    const operation = "tokenizer.tokens";
+    const isText = typeof (Array.isArray(text) ? text[0] : text) === "string";
+    if (!isText && options !== undefined) throw new TypeError(`${operation}: options apply to text, and not to ids.`);
+    const ids = isText ? idsOf(operation, text, options ?? {}) : text;
+    return mapRows(operation, ids, vocabSize, (row) => row.map((id) => strings.label(id)));
+  }
+
+  function tokenToId(token: unknown): number | undefined {
+    if (typeof token === "string") return engine.token_to_id(token);
+    throw new TypeError(`tokenizer.tokenToId: expected a string, but got ${quote(token)}.`);
+  }
+
+  function idToToken(id: unknown): string | undefined {
+    return engine.id_to_token(checkId("tokenizer.idToToken", id, vocabSize));
+  }
+
+  function applyChatTemplate(messages: unknown, options: ChatOptions = {}): string | number[] {
+    const operation = "tokenizer.applyChatTemplate";
+    const rest: ChatOptions = {};
+    const { tokenize } = respell(operation, options, ["tokenize"], rest);
+    const text = chats.render(operation, messages, rest);
+    // The template writes the special tokens itself.
+    return checkFlag(operation, "tokenize", tokenize, true)
+      ? (encode(text, { addSpecialTokens: false }) as number[])
+      : text;
+  }
+
+  const members = {
+    ...{ vocabSize, maxLength: defaults.maxLength, chatTemplate: templates.default, ...specials },
+    ...{ encode, decode, batch, tokens, tokenToId, idToToken, applyChatTemplate },
+  };
+  const call = (texts: unknown, options: BatchOptions = {}): Batch => batch(texts, options);
+  const tokenizer = strict("tokenizer", Object.assign(call, members));
+  const pythonNames = Object.fromEntries(Object.keys(members).map((name) => [snakeCase(name), name]));
+  addAliases(tokenizer, { ...pythonNames, model_max_length: "maxLength" });
+  for (const [name, instead] of Object.entries(HABITS)) {
+    const refuse = (): never => {
+      throw new TypeError(`A tokenizer has no ${name}. Write tokenizer.${instead}.`);
+    };
+    Object.defineProperty(tokenizer, name, { get: () => refuse });
+  }
+  const summary = `Tokenizer(${formatCount(vocabSize)} tokens${templates.default ? ", with a chat template" : ""})`;
+  Object.defineProperty(tokenizer, inspect.custom, { value: () => summary });
+  internalsOf.set(tokenizer, { strings, chats });
+  return Object.freeze(tokenizer) as unknown as LoadedTokenizer;
 }
 
-/** Loads a model's tokenizer.json, given the file, its folder, or `hf:owner/repo`. */
+/** The tokenizer among a model's files, if it has one. */
+export async function tokenizerIn(files: Files, main: string = "tokenizer.json"): Promise<LoadedTokenizer | undefined> {
+  const library = import("@huggingface/tokenizers");
+  const refusal = (cause: Error): Error =>
+    new Error(`Cannot load ${files.location}/${main} as a tokenizer: ${cause.message}`, { cause });
+  const saved = await readTokenizer(files, main).catch((error: Error) => {
+    throw error instanceof SyntaxError ? refusal(error) : error;
+  });
+  const { Tokenizer } = await library;
+  try {
+    return saved && tokenizerOver(new Tokenizer(saved.definition, {}), saved);
+  } catch (cause) {
+    throw refusal(cause as Error);
+  }
+}
+
+export const HOW_TO_CONVERT =
+  "With transformers, AutoTokenizer.from_pretrained(folder).save_pretrained(folder) writes a tokenizer.json from any other kind.";
+
+/** Loads a model's tokenizer, given its folder, `hf:owner/repo`, or its tokenizer.json. */
 export async function loadTokenizer(location: Location): Promise<LoadedTokenizer> {
   const place = typeof location === "string" ? location : localPath("loadTokenizer", location);
-  const file = /\.json$/i.test(place) ? place : `${place.replace(/\/$/, "")}/tokenizer.json`;
-  const text = new TextDecoder().decode(await readFile(await locateFile("loadTokenizer", file)));
-  const { Tokenizer } = await import("@huggingface/tokenizers");
-  try {
-    return tokenizerOver(new Tokenizer(JSON.parse(text), {}));
-  } catch (cause) {
-    throw new Error(`Cannot load ${file} as a tokenizer: ${(cause as Error).message}`, { cause });
-  }
+  const main = /\.json$/i.test(place) ? basename(place) : undefined;
+  const folder = (main ? place.slice(0, -main.length) || "." : place).replace(/\/$/, "");
+  const found = (search: Promise<Located>): Promise<Located | undefined> =>
+    search.catch((error) => (isMissingFile(error) ? undefined : Promise.reject(error)));
+  const lookUp = (name: string): Promise<Located | undefined> => found(locate("loadTokenizer", `${folder}/${name}`));
+  const name = main ?? "tokenizer.json";
+  const first = await lookUp(name);
+  // Files that are found from the first are of the same commit.
+  const find: Files["find"] = async (other) =>
+    other === name ? first : first ? found(first.beside(other)) : lookUp(other);
+  const tokenizer = await tokenizerIn({ location: folder, find }, name);
+  if (tokenizer) return tokenizer;
+  const others = main ? "" : `, nor BERT's vocab.txt, nor GPT-2's vocab.json and merges.txt. ${HOW_TO_CONVERT}`;
+  throw missingFile(`Cannot load a tokenizer: there is no ${folder}/${name}${others || "."}`);
 }

@@ -1,6 +1,6 @@
 import { checkOptions } from "../base/validate.js";
 import { resolveDevice } from "../device/metal.js";
-import { loadTokenizer } from "../generate/tokenizer.js";
+import { tokenizerIn } from "../generate/tokenizer.js";
 import type { FloatDType } from "../graph/dtype.js";
 import { load as loadTensors } from "../io/load.js";
 import type { Location } from "../io/location.js";
@@ -26,7 +26,7 @@ export async function load(location: Location, options: ModelOptions = {}): Prom
   const { model, architecture } = buildBlank(fields, `Cannot load ${folder.location}`, device);
   const eos = ((await folder.readJson("generation_config.json")) ?? fields).eos_token_id ?? undefined;
   model.setExtras({
-    tokenizer: (await folder.find("tokenizer.json")) && (await loadTokenizer(folder.location)),
+    tokenizer: await tokenizerIn(folder),
     endTokens: eos === undefined ? undefined : ([eos].flat() as number[]),
   });
   await model.readFiles(folder);

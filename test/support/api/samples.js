@@ -134,6 +134,12 @@ export async function samplesOfTheLibrary(write) {
     "sampling.loadTokenizer": [folder],
     "sampling.loadTokenizer().encode": ["a b"],
     "sampling.loadTokenizer().decode": [[1, 2]],
+    "sampling.loadTokenizer()": [["a", "a b"]],
+    "sampling.loadTokenizer().batch": [["a", "a b"]],
+    "sampling.loadTokenizer().tokens": ["a b"],
+    "sampling.loadTokenizer().tokenToId": ["a"],
+    "sampling.loadTokenizer().idToToken": [1],
+    "sampling.loadTokenizer().applyChatTemplate": [[{ role: "user", content: "a" }], { chatTemplate: "{{ 'a' }}" }],
     "puzzles.define": [puzzles.twice.definition],
 
     "coreml.load": [modelFolder],

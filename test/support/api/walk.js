@@ -56,7 +56,9 @@ export async function walk(roots, classes, { byName, byParameter, notOurs = [] }
     const refusals = [];
     const wording = isOpen
       ? /./
-      : new RegExp(`${name.split(".").at(-1)}\\(.*\\) takes .* was given ${filled.length + 1}`);
+      : new RegExp(
+          `${name.endsWith("()") ? "" : name.split(".").at(-1)}\\(.*\\) takes .* was given ${filled.length + 1}`,
+        );
     refusals.push(["a surplus argument", wording, await attempt([...(isOpen ? sample : filled), 7])]);
     for (const [at, value] of filled.entries()) {
       if (!OPTIONS.test(parameters[at] ?? "") && !(isPlain(value) && Object.keys(value).length === 0)) continue;

@@ -1,0 +1,32 @@
+// The text of one token.
+
+import type { Tokenizer as Engine } from "@huggingface/tokenizers";
+
+export const BROKEN_CHARACTER = "\uFFFD";
+
+export class TokenStrings {
+  readonly #pieces: string[] = [];
+
+  constructor(private readonly engine: Engine) {}
+
+  /** What it adds to a text that has begun. Decoding it alone may drop its space. */
+  piece(id: number): string {
+    return (this.#pieces[id] ??= this.#decode([id, id]).slice(this.#decode([id]).length));
+  }
+
+  /** A label: its text, but with `##` where it continues a word, and in bytes if it is part of a character. */
+  label(id: number): string {
+    const { decoder } = this.engine;
+    const saved = this.engine.id_to_token(id) ?? "";
+    if (!decoder || decoder.config.type === "WordPiece") return saved;
+    if (!this.#decode([id]).includes(BROKEN_CHARACTER)) return this.piece(id);
+    const { byte_decoder: bytes } = decoder as { byte_decoder?: Record<string, string> };
+    const show = (byte: number): string =>
+      byte < 128 ? String.fromCharCode(byte) : `<0x${byte.toString(16).toUpperCase()}>`;
+    return bytes ? [...saved].map((character) => show(Number(bytes[character]))).join("") : saved;
+  }
+
+  #decode(ids: number[]): string {
+    return this.engine.decode(ids, { clean_up_tokenization_spaces: false });
+  }
+}
