@@ -117,6 +117,11 @@ export async function saveWithMetadata(
   await saveAs(location, named, contents, tensors, () => safetensorsBytes(tensors, metadata));
 }
 
+/** Writes a JSON file, as `save` writes tensors. */
+export async function saveJson(path: string, contents: object): Promise<void> {
+  await saveAs(path, path, contents, [], () => [Buffer.from(`${JSON.stringify(contents, undefined, 2)}\n`)]);
+}
+
 async function saveAs(
   location: Location,
   named: string,

@@ -7,7 +7,7 @@ import type { Location } from "../io/location.js";
 import { plainName } from "../nn/habits.js";
 import type { DeviceLike } from "../tensor/tensor.js";
 import { buildBlank } from "./build.js";
-import { Folder } from "./folder.js";
+import { Folder } from "../io/folder.js";
 import type { PretrainedModel } from "./pretrained-model.js";
 
 export interface ModelOptions {

@@ -6,7 +6,7 @@ import { Module } from "../nn/layers/module.js";
 import { skipPrivateFields } from "../nn/layers/private-fields.js";
 import type { Tensor, TensorLike } from "../tensor/tensor.js";
 import type { Config, ModelConfig } from "./config.js";
-import type { Folder } from "./folder.js";
+import type { Folder } from "../io/folder.js";
 
 /** What a folder holds besides the config and the weights. */
 export interface Extras {

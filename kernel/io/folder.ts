@@ -4,24 +4,30 @@ import { readFile } from "node:fs/promises";
 import type { Json } from "../base/json.js";
 import { lookalikeOf } from "../base/lookalikes.js";
 import { isKeyed } from "../base/validate.js";
-import { locate, type Located } from "../io/hub.js";
-import { isMissingFile, localPath, type Location } from "../io/location.js";
+import { locate, type Located } from "./hub.js";
+import { isMissingFile, localPath, type Location } from "./location.js";
 
 export class Folder {
   private constructor(
     /** As the user wrote it, with no slash at its end. */
     readonly location: string,
+    private readonly configName: string,
     private readonly config: Located,
   ) {}
 
-  static async open(location: Location): Promise<Folder> {
-    const place = (typeof location === "string" ? location : localPath("models.load", location)).replace(/\/+$/, "");
-    return new Folder(place, await locate("models.load", `${place}/config.json`));
+  /** `configName` is the one file that it must have. */
+  static async open(
+    location: Location,
+    operation: string = "models.load",
+    configName: string = "config.json",
+  ): Promise<Folder> {
+    const place = (typeof location === "string" ? location : localPath(operation, location)).replace(/\/+$/, "");
+    return new Folder(place, configName, await locate(operation, `${place}/${configName}`));
   }
 
   /** Undefined if there is no such file. */
   async find(name: string): Promise<Located | undefined> {
-    if (name === "config.json") return this.config;
+    if (name === this.configName) return this.config;
     return this.config.beside(name).catch((error: Error) => {
       if (!isMissingFile(error)) throw error;
       return undefined;
