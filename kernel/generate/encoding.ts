@@ -25,9 +25,8 @@ export interface EncodeOptions {
   readonly padToMultipleOf?: number;
 }
 
-export const ENCODE_OPTIONS = [
-  ..."addSpecialTokens textPair maxLength truncation truncationSide padding paddingSide padToMultipleOf".split(" "),
-];
+export const ENCODE_OPTIONS =
+  "addSpecialTokens textPair maxLength truncation truncationSide padding paddingSide padToMultipleOf".split(" ");
 
 /** What a tokenizer's files say. */
 export interface EncodeDefaults {
@@ -64,8 +63,7 @@ function withSpecialTokens(engine: Engine, first: string[], second: string[] | n
   const processed = engine.post_processor?.(first, second, adds) ?? { tokens: first, tokens_pair: second };
   const rest = processed.tokens_pair ?? [];
   const ids = [...processed.tokens, ...rest].map(
-    (token) =>
-      engine.token_to_id(token) ?? (engine as any).added_tokens_map.get(token)?.id ?? engine.model!.unk_token_id,
+    (token) => engine.token_to_id(token) ?? engine["added_tokens_map"].get(token)?.id ?? engine.model!.unk_token_id,
   );
   // RoBERTa has one type, though the engine gives its pairs two.
   const hasOneType = engine.post_processor?.config.type === "RobertaProcessing";

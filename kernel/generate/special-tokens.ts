@@ -15,12 +15,12 @@ export type Role = keyof typeof USUAL_NAMES;
 
 /** The text of each role's token. `has` says whether a usual name may stand in for one that `config` leaves out. */
 export function specialTokensOf(
-  config: Readonly<Record<string, any>>,
+  config: Readonly<Record<string, unknown>>,
   has: (token: string) => boolean,
 ): Record<Role, string | undefined> {
   const entries = Object.entries(USUAL_NAMES).map(([role, names]) => {
     // It is saved as its text, as an object that has it, or as null.
-    const saved = config[`${role}_token`];
+    const saved = config[`${role}_token`] as { content?: string } | null | undefined;
     return [role, saved === undefined ? names.find(has) : (saved?.content ?? saved ?? undefined)];
   });
   return Object.fromEntries(entries);

@@ -13,11 +13,20 @@ export interface Files {
 }
 
 /** tokenizer_config.json, over special_tokens_map.json. */
-export type TokenizerConfig = Readonly<Record<string, any>>;
+export interface TokenizerConfig {
+  readonly tokenizer_class?: string;
+  readonly model_max_length?: number;
+  readonly padding_side?: "left" | "right";
+  readonly truncation_side?: "left" | "right";
+  readonly chat_template?: string | { name: string; template: string }[];
+  readonly additional_special_tokens?: readonly string[];
+  readonly added_tokens_decoder?: Readonly<Record<string, { content: string }>>;
+  readonly [field: string]: unknown;
+}
 
 export interface SavedTokenizer {
   /** As in tokenizer.json. */
-  readonly definition: Record<string, any>;
+  readonly definition: object;
   readonly config: TokenizerConfig;
   /** By name. A lone template is "default". */
   readonly templates: Readonly<Record<string, string>>;
@@ -28,7 +37,7 @@ export interface SavedTokenizer {
 const textOf = async (file: Located | undefined): Promise<string | undefined> =>
   file && existsSync(file.path) ? new TextDecoder().decode(await readFile(file.path)) : undefined;
 
-function parse(name: string, text: string | undefined): any {
+function parse<Contents = Record<string, number>>(name: string, text: string | undefined): Contents | undefined {
   try {
     return text === undefined ? undefined : JSON.parse(text);
   } catch (cause) {
@@ -38,7 +47,7 @@ function parse(name: string, text: string | undefined): any {
 
 function templatesIn({ chat_template: saved }: TokenizerConfig): Record<string, string> {
   if (Array.isArray(saved)) return Object.fromEntries(saved.map(({ name, template }) => [name, template]));
-  return typeof saved === "string" ? { default: saved } : { ...saved };
+  return typeof saved === "string" ? { default: saved } : {};
 }
 
 /** Undefined if there are no files that a tokenizer can be made from. `main` is the name of its tokenizer.json. */
@@ -51,8 +60,11 @@ export async function readTokenizer(files: Files, main: string): Promise<SavedTo
     read(main),
     ...["tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"].map(readSettings),
   ]);
-  const config = { ...parse("special_tokens_map.json", specials), ...parse("tokenizer_config.json", settings) };
-  let definition = parse(main, whole);
+  const config: TokenizerConfig = {
+    ...parse("special_tokens_map.json", specials),
+    ...parse("tokenizer_config.json", settings),
+  };
+  let definition = parse<object>(main, whole);
   if (whole === undefined) {
     if (main !== "tokenizer.json") return undefined;
     const [words, vocab, merges, added] = await Promise.all(
@@ -66,5 +78,10 @@ export async function readTokenizer(files: Files, main: string): Promise<SavedTo
   }
   const templates = template === undefined ? templatesIn(config) : { default: template };
   const forTools = template && (await readSettings("additional_chat_templates/tool_use.jinja"));
-  return { definition, config, templates: forTools ? { ...templates, tool_use: forTools } : templates, unreached };
+  return {
+    definition: definition!,
+    config,
+    templates: forTools ? { ...templates, tool_use: forTools } : templates,
+    unreached,
+  };
 }

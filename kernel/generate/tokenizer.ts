@@ -123,7 +123,7 @@ function tokenizerOver(engine: Engine, saved: SavedTokenizer): LoadedTokenizer {
   ) as SpecialTokens;
   const defaults = {
     // transformers writes 1e30 for no limit.
-    maxLength: Number.isSafeInteger(config.model_max_length) ? config.model_max_length : Infinity,
+    maxLength: Number.isSafeInteger(config.model_max_length) ? config.model_max_length! : Infinity,
     // Any token will do, since the mask hides it.
     padId: specials.padTokenId ?? specials.eosTokenId ?? 0,
     paddingSide: config.padding_side ?? "right",
@@ -209,8 +209,17 @@ function tokenizerOver(engine: Engine, saved: SavedTokenizer): LoadedTokenizer {
   }
 
   const members = {
-    ...{ vocabSize, maxLength: defaults.maxLength, chatTemplate: templates.default, ...specials },
-    ...{ encode, decode, batch, tokens, tokenToId, idToToken, applyChatTemplate },
+    vocabSize,
+    maxLength: defaults.maxLength,
+    chatTemplate: templates.default,
+    ...specials,
+    encode,
+    decode,
+    batch,
+    tokens,
+    tokenToId,
+    idToToken,
+    applyChatTemplate,
   };
   const call = (texts: unknown, options: BatchOptions = {}): Batch => batch(texts, options);
   const tokenizer = strict("tokenizer", Object.assign(call, members));

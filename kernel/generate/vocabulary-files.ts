@@ -4,7 +4,7 @@ import { specialTokensOf } from "./special-tokens.js";
 import type { TokenizerConfig } from "./tokenizer-files.js";
 
 type Vocabulary = Readonly<Record<string, number>>;
-type Definition = Record<string, any>;
+type Definition = Record<string, unknown> & { model: Record<string, unknown> & { vocab: Vocabulary } };
 
 interface Parts {
   /** vocab.txt */
@@ -65,9 +65,9 @@ export function fromVocabulary(
   const specials = [...Object.values(roles), ...(config.additional_special_tokens ?? [])];
   const tokens = new Map<string, object>();
   for (const content of [...specials, ...Object.keys(added ?? {})])
-    if (Object.hasOwn(ids, content))
+    if (content && Object.hasOwn(ids, content))
       tokens.set(content, { id: ids[content], content, special: specials.includes(content) });
-  for (const [id, token] of Object.entries<{ content: string }>(config.added_tokens_decoder ?? {}))
+  for (const [id, token] of Object.entries(config.added_tokens_decoder ?? {}))
     tokens.set(token.content, { ...token, id: Number(id) });
   return { ...definition, added_tokens: [...tokens.values()] };
 }
