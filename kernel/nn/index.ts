@@ -17,6 +17,7 @@ import { batchNorm, groupNorm, layerNorm, rmsNorm } from "./normalization.js";
 import { Adam, AdamW, clipGradNorm, SGD } from "./optimizers.js";
 import { constantSchedule, cosineSchedule, inverseSqrtSchedule } from "./optimizers/schedules.js";
 import { linearSchedule, stepSchedule } from "./optimizers/schedules.js";
+import { quantize } from "./quantize.js";
 
 /** A layer, or a network of them. Subclass it, keep tensors and other layers in fields, and write `forward`. */
 export const Module = strict("Module", ModuleClass);
@@ -72,6 +73,7 @@ export const nn = {
   inverseSqrtSchedule,
   linearSchedule,
   stepSchedule,
+  quantize,
   saveCheckpoint,
   loadCheckpoint,
   autocast,

@@ -23,7 +23,7 @@ export function unpack(bytes: Value, bits: number, shape: Shape): Value {
   if (bytes.dtype !== "uint8" || bytes.size < needed || !(Number.isInteger(bits) && bits >= 1 && bits <= 8)) {
     throw new RangeError(`${bytes.size} bytes do not hold ${formatShape(shape)} elements of ${bits} bits`);
   }
-  return new Packed(stored(padWith(reshape(bytes, [-1]), [[0, 1]], 0)), bits, "uint8", shape).unpack();
+  return new Packed(stored(reshape(bytes, [-1])), bits, "uint8", shape).unpack();
 }
 
 /** Splits each axis in two: which block, and the place within it. */

@@ -62,9 +62,7 @@ export class Constants {
     let value = place ? this.#loaded.get(place) : undefined;
     if (value?.references) return this.weights.keep(value);
     const byteLength = byteLengthOf(literal);
-    value = isPacked
-      ? this.weights.allocate("uint8", [byteLength + 1])
-      : this.weights.allocate(element as DType, shape);
+    value = isPacked ? this.weights.allocate("uint8", [byteLength]) : this.weights.allocate(element as DType, shape);
     const buffer = evaluate(value);
     await blob.stream((part, position) => buffer.write(part, position));
     if (!place || !this.#loaded.has(place)) this.weights.fileBytes += byteLength;

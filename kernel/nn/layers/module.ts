@@ -29,6 +29,7 @@ import { forgetSearches, hasRun, search, type Contents } from "./search.js";
 import { listener } from "../../tensor/compile/listener.js";
 
 export const ALL_FIELDS: unique symbol = Symbol("allFields");
+export const CONVERT: unique symbol = Symbol("convert");
 
 const aliasOf = (tensor: Tensor): Tensor => Tensor.build(() => alias(Tensor.valueFor("update", tensor)));
 
@@ -166,10 +167,12 @@ export abstract class Module extends Watched {
   /** Converts every parameter. */
   astype(dtype: FloatDType): this {
     if (!isFloat(checkDType("astype", dtype))) throw new TypeError(`astype: parameters are floats, not ${dtype}.`);
-    return this.#replace(
+    this.#replace(
       "astype",
       parametersAmong(this.#allFields("astype")).map(({ tensor }) => [tensor, tensor.astype(dtype).evaluate()]),
     );
+    for (const layer of search(this).layers) (layer as Module)[CONVERT]?.(dtype);
+    return this;
   }
 
   /** Takes the parameters that match, or all of them, out of training. They stay in `state()`. */
@@ -216,6 +219,9 @@ export abstract class Module extends Watched {
   [inspect.custom](): string {
     return this.toString();
   }
+
+  /** @internal For a layer whose dtype is in none of its parameters. */
+  [CONVERT]?(dtype: FloatDType): void;
 
   /** @internal */
   [FIELDS](): readonly Field[] {

@@ -4,7 +4,6 @@
 import { wholeBase } from "../../graph/evaluate.js";
 import { productDType } from "../../graph/precision.js";
 import { definePrimitive, type Application } from "../../graph/primitive.js";
-import type { Shape } from "../../graph/shape.js";
 import { isTaping } from "../../graph/tape.js";
 import { openGraph, type Value } from "../../graph/value.js";
 import { silu } from "../elementwise/activations.js";
@@ -17,15 +16,15 @@ import { inSteps } from "./many-rows.js";
 import { matmul } from "./matmul.js";
 import { addedBy } from "./product.js";
 import { MAX_LAYERS, type Layer, type Projection } from "./projection.js";
-import { Packed, Quantized } from "./quantized.js";
+import { Quantized, type Format } from "./quantized.js";
 
 /** A value's place among the primitive's inputs. */
 type Place = number | undefined;
 
 interface LayerParams {
   readonly places: readonly [table: Place, scales: Place, offsets: Place, bias: Place];
-  readonly shape: Shape;
-  readonly packing: Pick<Packed, "bits" | "dtype"> | undefined;
+  readonly outputs: number;
+  readonly format: Format | undefined;
 }
 
 interface Params {
@@ -39,11 +38,11 @@ function takeApart({ x, norm, layers, isGated = false, residual }: Projection): 
   const inputs = [x];
   const place = (value: Value | undefined): Place => value && inputs.push(value) - 1;
   const ofLayer = ({ weight, bias }: Layer): LayerParams => {
-    const { bytes, levels, scales, offsets } = weight instanceof Quantized ? weight : ({ bytes: weight } as Quantized);
+    const [table, scales, offsets] = weight instanceof Quantized ? weight.tables : [weight];
     return {
-      places: [place(bytes), place(scales), place(offsets), place(bias)],
-      shape: weight.shape,
-      packing: levels instanceof Packed ? { bits: levels.bits, dtype: levels.dtype } : undefined,
+      places: [place(table), place(scales), place(offsets), place(bias)],
+      outputs: weight.shape[0],
+      format: weight instanceof Quantized ? weight.format : undefined,
     };
   };
   const places = [place(norm?.weight), place(norm?.bias), place(residual)] as const;
@@ -52,10 +51,9 @@ function takeApart({ x, norm, layers, isGated = false, residual }: Projection): 
 
 function putTogether({ inputs, params }: Application<Params>): Projection {
   const at = (place: Place): Value | undefined => (place === undefined ? undefined : inputs[place]);
-  const layers = params.layers.map(({ places, shape, packing }): Layer => {
+  const layers = params.layers.map(({ places, format }): Layer => {
     const [table, scales, offsets, bias] = places.map(at);
-    const levels = packing ? new Packed(table!, packing.bits, packing.dtype, shape) : table!;
-    return { weight: scales ? new Quantized(levels, scales, offsets) : table!, bias };
+    return { weight: format ? Quantized.of(format, [table, scales, offsets]) : table!, bias };
   });
   const [gamma, beta, residual] = params.places.map(at);
   const norm = gamma && { weight: gamma, bias: beta, eps: params.eps! };
@@ -65,8 +63,8 @@ function putTogether({ inputs, params }: Application<Params>): Projection {
 /** Everything about a layer but its elements and its count of outputs. */
 function formatOf({ weight, bias }: Layer): string {
   if (!(weight instanceof Quantized)) return `${weight.dtype} ${bias?.dtype}`;
-  const { bits, levels, scales, offsets } = weight;
-  return `${bits} ${levels.dtype} ${scales.dtype} ${scales.shape[1]} ${offsets?.dtype} ${bias?.dtype}`;
+  const { bits, levels, scales, offsets, roundsInputs } = weight;
+  return `${bits} ${roundsInputs} ${levels.dtype} ${scales.dtype} ${scales.shape[1]} ${offsets?.dtype} ${bias?.dtype}`;
 }
 
 /** One projection with the layers of all, if they can share a launch. */
@@ -88,7 +86,7 @@ function joined(projections: readonly Projection[]): Projection | undefined {
 
 const fewRows = definePrimitive<Params>({
   name: "project",
-  shape: ([x], { layers: [first] }) => [{ dtype: x.dtype, shape: x.shape.with(-1, first.shape[0]) }],
+  shape: ([x], { layers: [first] }) => [{ dtype: x.dtype, shape: x.shape.with(-1, first.outputs) }],
   gradient: "fallback",
   fuses: true,
   implementations: [

@@ -99,6 +99,7 @@ export async function samplesOfTheLibrary(write) {
     "nn.crossEntropy": [x, [0, 1]],
     "nn.autocast": ["float16", () => 1],
     "nn.inspect": [new nn.Linear(2, 2), () => 1],
+    "nn.quantize": () => [new nn.Linear(2, 2)],
     "nn.Sequential": [nn.relu],
     "Embedding.forward": [[0]],
     "Conv1d.forward": [ones(3)],
