@@ -14,13 +14,14 @@ export interface Located {
   beside(relative: string): Promise<Located>;
 }
 
-const isOnHub = (location: Location): location is string => typeof location === "string" && location.startsWith("hf:");
+export const isOnHub = (location: Location): location is string =>
+  typeof location === "string" && location.startsWith("hf:");
 
 function fromHub(file: HubFile, wantedCommit?: string): Promise<Located> {
   return interruptible(`The download of ${file.address}`, async (signal) => {
     // Loaded late, since most sessions need no HTTP client.
     const { cachedCopy } = await import("./hub/cache.js");
-    const { path, commit, sha256 } = await cachedCopy(file, signal);
+    const { path, commit, sha256 } = await cachedCopy(file, signal, wantedCommit);
     if (wantedCommit && commit !== wantedCommit) return fromHub({ ...file, revision: wantedCommit });
     noteFile(path, { path: file.address, revision: commit, ...(sha256 && { sha256 }) });
     const beside = (relative: string): Promise<Located> => {

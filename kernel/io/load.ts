@@ -1,5 +1,3 @@
-import { open } from "node:fs/promises";
-import { resolve } from "node:path";
 import { lookalikeOf, START_BYTES } from "../base/lookalikes.js";
 import type { Device } from "../device/device.js";
 import { resolveDevice } from "../device/metal.js";
@@ -9,12 +7,13 @@ import type { DeviceLike, Tensor } from "../tensor/tensor.js";
 import { isRecord } from "../tensor/tree.js";
 import type { Wish } from "./conversion.js";
 import { readElements } from "./elements.js";
-import { Source, type StoredTensor, type Reader } from "./entry.js";
+import type { Source, StoredTensor } from "./entry.js";
 import { locate, type Located } from "./hub.js";
 import { interruptible } from "./interruptible.js";
 import { isMissingFile, missingFile, type Location } from "./location.js";
 import { checkNpyEnd, NPY_MAGIC, readNpyHeader } from "./npy.js";
 import { readNpz } from "./npz.js";
+import { withFile } from "./open.js";
 import { readSafetensorsHeader, type SafetensorsHeader } from "./safetensors.js";
 import { readShardIndex } from "./shards.js";
 
@@ -78,15 +77,19 @@ export function loadChosen(
   return interruptible(`The load of ${location}`, async (signal) => {
     const loader = new Loader(resolveDevice(undefined), undefined, signal);
     return loader.read(await locate(operation, location), String(location), async (source) => {
-      const start = await startOf(source);
-      if (start.toString("latin1")[8] !== "{")
-        throw source.fault(lookalikeOf(start) ?? "it is not a .safetensors file");
-      const header = await readSafetensorsHeader(source);
+      const header = await readSafetensors(source);
       const devices = choose(source, header);
       const entries = new Map(Array.from(devices.keys(), (name) => [name, header.entries.get(name)!]));
       return Object.fromEntries(await loader.readEntries(source, entries, devices));
     });
   });
+}
+
+/** The header of a file that must be a .safetensors file. */
+export async function readSafetensors(source: Source): Promise<SafetensorsHeader> {
+  const start = await startOf(source);
+  if (start.toString("latin1")[8] === "{") return readSafetensorsHeader(source);
+  throw source.fault(lookalikeOf(start) ?? "it is not a .safetensors file");
 }
 
 class Loader {
@@ -96,21 +99,8 @@ class Loader {
     private readonly signal: AbortSignal,
   ) {}
 
-  async read<T>(file: Located, label: string, use: (source: Source, path: string) => Promise<T>): Promise<T> {
-    const path = resolve(file.path);
-    const handle = await open(path);
-    const close = (): Promise<void> => handle.close();
-    this.signal.addEventListener("abort", close);
-    try {
-      const status = await handle.stat();
-      const reader: Reader = async (bytes, at) => (await handle.read(bytes, 0, bytes.length, at)).bytesRead;
-      const source = new Source(label, status.size, reader);
-      if (!status.isFile()) throw source.fault("it is not a file");
-      return await use(source, path);
-    } finally {
-      this.signal.removeEventListener("abort", close);
-      await close();
-    }
+  read<T>(file: Located, label: string, use: (source: Source, path: string) => Promise<T>): Promise<T> {
+    return withFile(file.path, label, this.signal, use);
   }
 
   async readAnyFormat(source: Source, path: string, names: readonly string[] | undefined): Promise<Tensor | Named> {

@@ -17,6 +17,17 @@ export function isMissingFile(error: NodeJS.ErrnoException): boolean {
   return error.code === MISSING;
 }
 
+const UNREACHED = "ERR_HUB_UNREACHED";
+
+/** The file is not in the cache, and the Hub could not be asked whether it exists. */
+export function unreachedFile(message: string, options?: ErrorOptions): Error {
+  return Object.assign(new Error(message, options), { code: UNREACHED });
+}
+
+export function isUnreachedFile(error: NodeJS.ErrnoException): boolean {
+  return error.code === UNREACHED;
+}
+
 export function expandHome(path: string): string {
   return path.replace(/^~(?=\/|$)/, homedir);
 }

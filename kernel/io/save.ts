@@ -117,9 +117,13 @@ export async function saveWithMetadata(
   await saveAs(location, named, contents, tensors, () => safetensorsBytes(tensors, metadata));
 }
 
-/** Writes a JSON file, as `save` writes tensors. */
-export async function saveJson(path: string, contents: object): Promise<void> {
-  await saveAs(path, path, contents, [], () => [Buffer.from(`${JSON.stringify(contents, undefined, 2)}\n`)]);
+/** Writes a small file, as `save` writes tensors. */
+export async function saveBytes(path: string, bytes: Uint8Array, contents: unknown = bytes): Promise<void> {
+  await saveAs(path, path, contents, [], () => [bytes]);
+}
+
+export function saveJson(path: string, contents: object): Promise<void> {
+  return saveBytes(path, Buffer.from(`${JSON.stringify(contents, undefined, 2)}\n`), contents);
 }
 
 async function saveAs(

@@ -49,6 +49,22 @@ export class Config {
     return this.read(name, "a whole number, at least 1", isSize, usual);
   }
 
+  /** A size that null turns off, and that is `usual` only if it is absent. */
+  optionalSize(name: string, usual?: number): number | undefined {
+    return this.size(name, null) ?? (this.fields[name] === null ? undefined : usual);
+  }
+
+  /** Undefined if it is absent. A negative id counts from the end, as in PyTorch. */
+  tokenId(name: string, vocabulary: number): number | undefined {
+    const isId = (id: unknown): id is number => Number.isInteger(id) && Math.abs((id as number) + 0.5) < vocabulary;
+    const id = this.read(name, `an id below ${vocabulary}`, isId, null);
+    return id === null ? undefined : (id + vocabulary) % vocabulary;
+  }
+
+  positive(name: string, usual?: number): number {
+    return this.read(name, "a number above 0", (value): value is number => isNumber(value) && value > 0, usual);
+  }
+
   /** A finite number, at least 0. */
   number<Usual extends number | null = number>(name: string, usual?: Usual): number | Usual {
     return this.read(name, "a number, at least 0", isNumber, usual);
@@ -64,7 +80,7 @@ export class Config {
 
   /** With one value allowed, it reads an option that we support only when it is off. */
   choice<const T>(name: string, allowed: readonly T[], usual?: NoInfer<T>): T {
-    const rule = allowed.map(quote).join(" or ");
+    const rule = Array.from(new Set(allowed), (each) => quote(each)).join(" or ");
     return this.read(name, rule, (value): value is T => allowed.includes(value as T), usual);
   }
 

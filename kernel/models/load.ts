@@ -1,42 +1,54 @@
-import { checkOptions } from "../base/validate.js";
-import { resolveDevice } from "../device/metal.js";
-import { tokenizerIn } from "../generate/tokenizer.js";
-import type { FloatDType } from "../graph/dtype.js";
-import { load as loadTensors } from "../io/load.js";
+import { isKeyed, quote } from "../base/validate.js";
+import { tokenizerIn, type LoadedTokenizer } from "../generate/tokenizer.js";
+import type { Folder } from "../io/folder.js";
+import { interruptible } from "../io/interruptible.js";
 import type { Location } from "../io/location.js";
-import { plainName } from "../nn/habits.js";
-import type { DeviceLike } from "../tensor/tensor.js";
 import { buildBlank } from "./build.js";
-import { Folder } from "../io/folder.js";
+import { openCheckpoint } from "./checkpoint.js";
+import type { ModelConfig } from "./config.js";
+import { CONFIG, openModelFolder } from "./files.js";
+import { matchEntries } from "./matching.js";
+import { checkModelOptions, type ModelOptions } from "./options.js";
+import { endTokensIn, layoutOf } from "./origin.js";
 import type { PretrainedModel } from "./pretrained-model.js";
+import { mainDType, readWeights } from "./read-weights.js";
+import { weightsOf } from "./weights.js";
 
-export interface ModelOptions {
-  /** `metal.device` by default. */
-  readonly device?: DeviceLike;
-  /** Of the parameters. By default, the file's. */
-  readonly dtype?: FloatDType;
+export interface LoadModelOptions extends ModelOptions {
+  /** Fields to change in its config.json. Null takes one out. */
+  readonly config?: ModelConfig;
 }
 
-/** Loads a model from a folder, or from `hf:owner/repo`. */
-export async function load(location: Location, options: ModelOptions = {}): Promise<PretrainedModel> {
-  checkOptions("models.load", options, ["device", "dtype"]);
-  const device = resolveDevice(options.device);
-  const folder = await Folder.open(location);
-  const fields = (await folder.readJson("config.json"))!;
-  const { model, architecture } = buildBlank(fields, `Cannot load ${folder.location}`, device);
-  const eos = ((await folder.readJson("generation_config.json")) ?? fields).eos_token_id ?? undefined;
-  model.setExtras({
-    tokenizer: await tokenizerIn(folder),
-    endTokens: eos === undefined ? undefined : ([eos].flat() as number[]),
+const remedy = (field: string): string =>
+  ` If it makes no difference, load with { config: { ${/^\w+$/.test(field) ? field : JSON.stringify(field)}: null } }.`;
+
+/** Its files are read through the folder too, so that `save` has them. */
+function tokenizerOf(folder: Folder): Promise<LoadedTokenizer | undefined> {
+  return tokenizerIn({
+    location: folder.location,
+    find: async (name) => (await folder.readBytes(name)) && folder.find(name),
   });
-  await model.readFiles(folder);
-  const file = (await folder.find("model.safetensors")) ? "model.safetensors" : "model.safetensors.index.json";
-  const tensors = await loadTensors(`${folder.location}/${file}` as `${string}.safetensors`, { device });
-  const bare = (name: string): string => name.replace(`${architecture.basePrefix}.`, "");
-  const own = new Map(Object.keys(model.state()).map((name) => [plainName(bare(name)), name]));
-  const named = Object.entries(tensors).flatMap(([name, tensor]) => {
-    const found = own.get(plainName(bare(architecture.rename?.(name) ?? name)));
-    return found || !architecture.unused?.test(bare(name)) ? [[found ?? name, tensor] as const] : [];
+}
+
+/** Loads a model from a folder, or from `hf:owner/repo`. It starts in eval mode. */
+export async function load(location: Location, options: LoadModelOptions = {}): Promise<PretrainedModel> {
+  const device = checkModelOptions("models.load", options, ["config"]);
+  const { config: changes = {} } = options;
+  if (!isKeyed(changes)) throw new TypeError(`models.load: config must be an object, but is ${quote(changes)}.`);
+  return interruptible(`The load of ${location}`, async (signal) => {
+    // All that can fail cheaply comes before the weights are fetched.
+    const folder = await openModelFolder(location);
+    const context = `Cannot load ${folder.location}`;
+    const config = { ...(await folder.readJson(CONFIG)), ...changes };
+    const blank = buildBlank(config, device, context, remedy);
+    const { model } = blank;
+    const endTokens = endTokensIn(context, changes, await folder.readJson("generation_config.json"), config);
+    const tokenizer = await tokenizerOf(folder);
+    await model.readFiles(folder);
+
+    const entries = await matchEntries(blank, await openCheckpoint(folder, signal), folder);
+    model.setOrigin({ ...layoutOf(blank), endTokens, tokenizer, files: folder.files });
+    await readWeights(weightsOf(blank, options.dtype ?? mainDType(entries.values())), entries, device, signal);
+    return model;
   });
-  return model.astype(options.dtype ?? (named[0][1].dtype as FloatDType)).load(Object.fromEntries(named));
 }

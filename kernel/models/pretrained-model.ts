@@ -7,19 +7,16 @@ import { skipPrivateFields } from "../nn/layers/private-fields.js";
 import type { Tensor, TensorLike } from "../tensor/tensor.js";
 import type { Config, ModelConfig } from "./config.js";
 import type { Folder } from "../io/folder.js";
-
-/** What a folder holds besides the config and the weights. */
-export interface Extras {
-  readonly tokenizer?: LoadedTokenizer;
-  readonly endTokens?: readonly number[];
-}
+import type { Location } from "../io/location.js";
+import type { Origin } from "./origin.js";
+import { saveModel } from "./save.js";
 
 /** A model from `models.load`. Its layers and parameters have Hugging Face's names. */
 export abstract class PretrainedModel extends Module {
   // These are private so that a search for parameters passes them by.
   readonly #config: ModelConfig;
   readonly #labels: readonly string[] | undefined;
-  #extras: Extras = {};
+  #origin: Origin | undefined;
 
   /** @internal */
   constructor(config: Config) {
@@ -36,7 +33,7 @@ export abstract class PretrainedModel extends Module {
 
   /** Undefined if its folder has no tokenizer.json. */
   get tokenizer(): LoadedTokenizer | undefined {
-    return this.#extras.tokenizer;
+    return this.#origin?.tokenizer;
   }
 
   /** The name of each class, if its config has any. */
@@ -46,7 +43,7 @@ export abstract class PretrainedModel extends Module {
 
   /** @internal The ids that end a text, if the model names any. */
   get endTokens(): readonly number[] | undefined {
-    return this.#extras.endTokens;
+    return this.#origin?.endTokens;
   }
 
   abstract override forward(inputs: TensorLike, options?: object): Tensor;
@@ -66,9 +63,14 @@ export abstract class PretrainedModel extends Module {
     throw this.#lacks("classify", "a model with a classification head");
   }
 
+  /** Writes a folder that `models.load` and transformers both open: the weights, the config and the tokenizer. */
+  async save(folder: Location): Promise<void> {
+    await saveModel(this, this.#origin!, folder);
+  }
+
   /** @internal */
-  setExtras(extras: Extras): void {
-    this.#extras = extras;
+  setOrigin(origin: Origin): void {
+    this.#origin = origin;
   }
 
   /** @internal Reads any other files that it needs. This comes before its weights are fetched. */

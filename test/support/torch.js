@@ -29,8 +29,8 @@ export function chooser(seed) {
 const encode = (numbers) => Buffer.from(Float64Array.from(numbers).buffer).toString("base64");
 const decode = (text) => new Float64Array(new Uint8Array(Buffer.from(text, "base64")).buffer);
 
-/** The result is weighed by these before it is summed for a gradient. torch_reference.py has the same. */
-const weightsFor = (shape) =>
+/** The result is weighed by these before it is summed for a gradient. The Python references have the same. */
+export const weightsFor = (shape) =>
   tensor(
     Float32Array.from({ length: sizeOf(shape) }, (_, i) => (((i * 37) % 23) - 11) / 8),
     { shape },

@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { takeTurns } from "../../base/installation/take-turns.js";
 import { Replacement } from "../../base/atomic-file.js";
 import { interruptible } from "../interruptible.js";
-import { missingFile } from "../location.js";
+import { missingFile, unreachedFile } from "../location.js";
 import { COMMIT, type HubFile } from "./address.js";
 import { agreesWith, isSha256 } from "./checksum.js";
 import { withRetries } from "./retry.js";
@@ -54,13 +54,18 @@ class CachedFile {
     this.#repoName = `${file.type}s--${file.repo.replace("/", "--")}`;
   }
 
-  async find(): Promise<Copy> {
+  async find(wantedCommit: string | undefined): Promise<Copy> {
     const { file, signal } = this;
     const known = this.#knownCommit();
     const kept = known && (await isIntact(this.#snapshot(known), undefined, signal)) ? this.#copy(known) : undefined;
-    if (kept && known === file.revision) return kept;
+    // A commit never changes, so there is nothing to ask.
+    const isPinned = known === file.revision || known === wantedCommit;
+    if (kept && isPinned) return kept;
 
-    const isAbsent = known !== undefined && ABSENCES.some((notes) => existsSync(this.#inRepo(notes, known, file.path)));
+    const notes = ABSENCES.map((folder) => known !== undefined && existsSync(this.#inRepo(folder, known, file.path)));
+    const absence = this.#failure(`${file.repo} has no file ${file.path}`);
+    if (notes[0] && isPinned) throw missingFile(absence);
+    const isAbsent = notes.includes(true);
     let version: Version;
     try {
       version = await this.#lookUp(!kept && !isAbsent);
@@ -70,10 +75,11 @@ class CachedFile {
       const isGone = refusal?.code === "EntryNotFound" || refusal?.code === "RevisionNotFound";
       if (kept && !isGone) return kept;
       if (refusal) throw this.#refused(refusal);
-      if (isAbsent) throw missingFile(this.#failure(`${file.repo} has no file ${file.path}`), { cause });
-      const state =
-        known && existsSync(this.#snapshot(known)) ? "its cached copy is damaged" : "it is not in the cache";
-      throw new Error(`Cannot download ${file.address}, and ${state}: ${(cause as Error).message}.`, { cause });
+      if (isAbsent) throw missingFile(absence, { cause });
+      const failure = (state: string): string =>
+        `Cannot download ${file.address}, and ${state}: ${(cause as Error).message}.`;
+      if (known && existsSync(this.#snapshot(known))) throw new Error(failure("its cached copy is damaged"), { cause });
+      throw unreachedFile(failure("it is not in the cache"), { cause });
     }
     try {
       return await this.#store(version).catch(async (error) => {
@@ -165,6 +171,7 @@ class CachedFile {
   }
 }
 
-export function cachedCopy(file: HubFile, signal: AbortSignal): Promise<Copy> {
-  return new CachedFile(file, signal).find();
+/** `wantedCommit` is the one that the revision has just been found to name. */
+export function cachedCopy(file: HubFile, signal: AbortSignal, wantedCommit?: string): Promise<Copy> {
+  return new CachedFile(file, signal).find(wantedCommit);
 }

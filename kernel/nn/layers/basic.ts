@@ -19,6 +19,10 @@ import { checkTraining } from "./calls.js";
 import { checkLayer, normal, uniform, type Placement } from "./initial.js";
 import { Module } from "./module.js";
 import { skipPrivateFields } from "./private-fields.js";
+import { isTracked } from "../../graph/tape.js";
+import { where } from "../../ops/elementwise/apply.js";
+import { eq } from "../../ops/elementwise/elementwise.js";
+import { detach, expandDims } from "../../ops/shapes/views.js";
 
 export interface LinearOptions extends Placement {
   /** Whether to have one. True by default. */
@@ -141,19 +145,32 @@ export class ConvTranspose2d extends Convolution {
   }
 }
 
+export interface EmbeddingOptions extends Placement {
+  /** This id's row starts as zeros, and a lookup gives it no gradient. */
+  readonly paddingId?: number;
+}
+
 /** A table with a row of `features` numbers for each id. */
 export class Embedding extends Module {
   weight: Tensor;
+  readonly paddingId: number | undefined;
 
-  constructor(ids: number, features: number, options: Placement = {}) {
+  constructor(ids: number, features: number, options: EmbeddingOptions = {}) {
     super();
-    this.weight = normal([ids, features], checkLayer("Embedding", { ids, features }, options, []));
+    const placement = checkLayer("Embedding", { ids, features }, options, ["paddingId"]);
+    const { paddingId } = options;
+    this.paddingId =
+      paddingId === undefined ? undefined : checkInteger("Embedding", "paddingId", paddingId, 0, ids - 1);
+    this.weight = normal([ids, features], placement, this.paddingId);
   }
 
   forward(ids: TensorLike): Tensor {
     return Tensor.build(() => {
       const table = Tensor.valueFor("Embedding", this.weight);
-      return gather(table, idsFor("Embedding", table, 0, ids).ids, 0);
+      const indices = idsFor("Embedding", table, 0, ids).ids;
+      const rows = gather(table, indices, 0);
+      if (this.paddingId === undefined || !isTracked(table)) return rows;
+      return where(expandDims(eq(indices, this.paddingId), indices.shape.length), detach(rows), rows);
     });
   }
 }

@@ -42,6 +42,8 @@ export function uniform(shape: Shape, bound: number, { dtype = "float32", device
     .evaluate();
 }
 
-export function normal(shape: Shape, placement: Placement): Tensor {
-  return (blankOn.current ? zeros : randn)(shape, placement);
+export function normal(shape: Shape, placement: Placement, zeroRow?: number): Tensor {
+  if (blankOn.current) return zeros(shape, placement);
+  const drawn = randn(shape, placement);
+  return zeroRow === undefined ? drawn : drawn.sliceUpdate(0, zeroRow).evaluate();
 }

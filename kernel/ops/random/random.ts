@@ -66,7 +66,7 @@ export const randomState: { seed: bigint | undefined; stream: number; sideStream
   sideStream: 0,
 };
 
-function checkSeed(operation: string, seed: unknown): bigint {
+export function checkSeed(operation: string, seed: unknown): bigint {
   if (typeof seed !== "bigint" && !Number.isInteger(seed)) {
     throw new RangeError(`${operation}: seed must be an integer, but is ${quote(seed)}.`);
   }

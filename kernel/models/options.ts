@@ -1,0 +1,24 @@
+import { checkChoice, checkOptions } from "../base/validate.js";
+import type { Device } from "../device/device.js";
+import { resolveDevice } from "../device/metal.js";
+import type { FloatDType } from "../graph/dtype.js";
+import type { DeviceLike } from "../tensor/tensor.js";
+
+export interface ModelOptions {
+  /** `metal.device` by default. */
+  readonly device?: DeviceLike;
+  /** Of the parameters, and so of the activations. By default, the checkpoint's. */
+  readonly dtype?: FloatDType;
+}
+
+export const FLOATS = ["float32", "float16", "bfloat16"] as const;
+
+/** Gives the device. The caller checks the options that `others` names. */
+export function checkModelOptions(operation: string, options: ModelOptions, others: readonly string[]): Device {
+  checkOptions(operation, options, ["device", "dtype", "weights", ...others]);
+  if (/^int[48]$/.test(String(options.dtype))) {
+    throw new TypeError(`${operation}: dtype must be a float. To quantise, write { weights: "${options.dtype}" }.`);
+  }
+  if (options.dtype !== undefined) checkChoice(operation, "dtype", options.dtype, FLOATS);
+  return resolveDevice(options.device);
+}
