@@ -8,6 +8,8 @@ import { isKeyed, quote } from "../base/validate.js";
 // oxlint-disable-next-line typescript/no-explicit-any
 export type ModelConfig = Readonly<Record<string, any>>;
 
+const MOST_LAYERS = 4096;
+
 /**
  * Each reader takes a field's name, and the value for when it is absent or null. With no such value, the field is
  * required. Pass null for a field that is optional.
@@ -47,6 +49,12 @@ export class Config {
   /** A whole number, at least 1. */
   size<Usual extends number | null = number>(name: string, usual?: Usual): number | Usual {
     return this.read(name, "a whole number, at least 1", isSize, usual);
+  }
+
+  /** A number of layers. A larger one is a mistake, and building it would take all memory. */
+  depth(name: string, usual?: number): number {
+    const isDepth = (value: unknown): value is number => isSize(value) && value <= MOST_LAYERS;
+    return this.read(name, `a whole number from 1 to ${MOST_LAYERS}`, isDepth, usual);
   }
 
   /** A size that null turns off, and that is `usual` only if it is absent. */

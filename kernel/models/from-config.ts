@@ -30,7 +30,7 @@ export function fromConfig(config: ModelConfig, options: FromConfigOptions = {})
 
   const fields = new Config(config, OPERATION);
   const dtype = options.dtype ?? fields.choice("dtype", FLOATS, fields.choice("torch_dtype", FLOATS, "float32"));
-  for (const [index, weight] of weightsOf(blank, dtype).entries()) {
+  for (const [index, weight] of weightsOf(blank, dtype, options.weights).entries()) {
     const { shape } = weight;
     // A convolution's is He's, as in transformers' ResNet.
     const deviation = fields.number(

@@ -48,7 +48,8 @@ export async function load(location: Location, options: LoadModelOptions = {}): 
 
     const entries = await matchEntries(blank, await openCheckpoint(folder, signal), folder);
     model.setOrigin({ ...layoutOf(blank), endTokens, tokenizer, files: folder.files });
-    await readWeights(weightsOf(blank, options.dtype ?? mainDType(entries.values())), entries, device, signal);
+    const weights = weightsOf(blank, options.dtype ?? mainDType(entries.values()), options.weights);
+    await readWeights(weights, entries, device, signal);
     return model;
   });
 }

@@ -2,6 +2,7 @@ import { checkChoice, checkOptions } from "../base/validate.js";
 import type { Device } from "../device/device.js";
 import { resolveDevice } from "../device/metal.js";
 import type { FloatDType } from "../graph/dtype.js";
+import { WEIGHT_FORMATS, type WeightFormat } from "../nn/quantize.js";
 import type { DeviceLike } from "../tensor/tensor.js";
 
 export interface ModelOptions {
@@ -9,6 +10,8 @@ export interface ModelOptions {
   readonly device?: DeviceLike;
   /** Of the parameters, and so of the activations. By default, the checkpoint's. */
   readonly dtype?: FloatDType;
+  /** Quantises its matrices, as `nn.quantize` does. */
+  readonly weights?: WeightFormat;
 }
 
 export const FLOATS = ["float32", "float16", "bfloat16"] as const;
@@ -20,5 +23,6 @@ export function checkModelOptions(operation: string, options: ModelOptions, othe
     throw new TypeError(`${operation}: dtype must be a float. To quantise, write { weights: "${options.dtype}" }.`);
   }
   if (options.dtype !== undefined) checkChoice(operation, "dtype", options.dtype, FLOATS);
+  if (options.weights !== undefined) checkChoice(operation, "weights", options.weights, WEIGHT_FORMATS);
   return resolveDevice(options.device);
 }

@@ -10,6 +10,7 @@ import type { Folder } from "../io/folder.js";
 import type { Location } from "../io/location.js";
 import type { Origin } from "./origin.js";
 import { saveModel } from "./save.js";
+import { summaryOf } from "./summary.js";
 
 /** A model from `models.load`. Its layers and parameters have Hugging Face's names. */
 export abstract class PretrainedModel extends Module {
@@ -66,6 +67,10 @@ export abstract class PretrainedModel extends Module {
   /** Writes a folder that `models.load` and transformers both open: the weights, the config and the tokenizer. */
   async save(folder: Location): Promise<void> {
     await saveModel(this, this.#origin!, folder);
+  }
+
+  override toString(): string {
+    return summaryOf(this);
   }
 
   /** @internal */

@@ -6,6 +6,7 @@ import { isFloat, type DType, type FloatDType } from "../graph/dtype.js";
 import { evaluate } from "../graph/evaluate.js";
 import { allocate } from "../graph/value.js";
 import { byteLengthOf } from "../io/entry.js";
+import type { Tensor } from "../tensor/tensor.js";
 import type { Entry } from "./checkpoint.js";
 import type { Weight } from "./weights.js";
 
@@ -19,6 +20,13 @@ const rowBytesOf = (entry: Entry): number => byteLengthOf(entry) / entry.shape[0
 export function mainDType(entries: Iterable<Entry>): FloatDType {
   const groups = [...groupBy([...entries], ({ dtype }) => dtype as DType)].filter(([dtype]) => isFloat(dtype));
   return groups.sort(([, a], [, b]) => bytesOf(b) - bytesOf(a))[0][0] as FloatDType;
+}
+
+function overflows(tensor: Tensor | undefined): boolean {
+  if (!tensor) return false;
+  using sizes = tensor.abs();
+  using largest = sizes.max();
+  return largest.item() === Infinity;
 }
 
 export async function readWeights(
@@ -49,7 +57,10 @@ export async function readWeights(
             return block;
           });
         }
-        weight.finish();
+        const tensor = weight.finish();
+        if (weight.dtype === "float16" && entry.dtype !== "float16" && overflows(tensor)) {
+          throw source.fault(`${entry.name} has a number that is too large for float16. Use bfloat16 or float32`);
+        }
       }
     });
   }
