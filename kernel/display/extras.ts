@@ -3,9 +3,11 @@
 import type { Texture } from "../device/texture.js";
 import { checkInteger, isKeyed, quote } from "../base/validate.js";
 import type { Distribution } from "../sampling/distribution.js";
-import type { Tensor } from "../tensor/tensor.js";
+import type { Tensor, TensorLike } from "../tensor/tensor.js";
 import { type Artist, type Bundle, bundleOf, checkBundle } from "./core/bundle.js";
 import { type Display, type DisplayOptions, registerHandle } from "./core/display.js";
+import type { AttentionChartOptions, AttentionTokens } from "./charts/attention.js";
+import type { HeatmapOptions } from "./charts/labelled-heatmap.js";
 import type { HistogramOptions } from "./charts/histogram.js";
 import { createInteract, type Interact, type Stage } from "./widgets/interact.js";
 import type { ImageOptions } from "./charts/pixels.js";
@@ -33,6 +35,14 @@ export interface Extras {
   plot(data: PlotData, options?: PlotOptions): ChartHandle<PlotData, PlotOptions>;
   /** Shows how numbers are spread. A tensor's are counted on its device. */
   histogram(data: Numbers, options?: HistogramOptions): ChartHandle<Numbers, HistogramOptions>;
+  /** Shows a matrix with names for its rows and columns: `display.heatmap(t, { rowLabels, columnLabels })`. */
+  heatmap(data: TensorLike, options?: HeatmapOptions): ChartHandle<TensorLike, HeatmapOptions>;
+  /** Shows the weights of attention, [heads, queries, keys], with a picture for each head. */
+  attention(
+    pattern: TensorLike,
+    tokens?: AttentionTokens,
+    options?: AttentionChartOptions,
+  ): { update(pattern: TensorLike, tokens?: AttentionTokens, options?: AttentionChartOptions): void };
   /** Shows a texture, a file's bytes, or a tensor of [height, width, channels]: integers to 255, or floats to 1. */
   image(source: ImageSource, options?: ImageOptions): ChartHandle<ImageSource, ImageOptions>;
   /** Shows values side by side. The keys of an object are their titles. */
@@ -48,6 +58,8 @@ export interface Extras {
 export interface Drawings {
   plot(data: PlotData, options: PlotOptions): Bundle;
   histogram(data: Numbers, options: HistogramOptions): Bundle;
+  heatmap(data: TensorLike, options: HeatmapOptions): Bundle;
+  attention(pattern: TensorLike, tokens: AttentionTokens | undefined, options: AttentionChartOptions): Bundle;
   image(source: ImageSource, options: ImageOptions): Bundle;
   draws(expected: Distribution, tokenIds: TokenIds): Bundle;
 }
@@ -112,6 +124,11 @@ export function createExtras(
     subject: { expected, tokenIds },
   });
 
+  const attention = chart(([pattern, tokens]: [TensorLike, AttentionTokens?], options: AttentionChartOptions) => ({
+    bundle: drawings.attention(pattern, tokens, options),
+    subject: { pattern, tokens, options },
+  }));
+
   return {
     progress: createProgress(display, metadataFor),
     interact: createInteract(stage, display, metadataFor),
@@ -123,6 +140,16 @@ export function createExtras(
       bundle: drawings.histogram(data, options),
       subject: { [options.xLabel ?? "x"]: data, options },
     })),
+    heatmap: chart((data: TensorLike, options: HeatmapOptions) => ({
+      bundle: drawings.heatmap(data, options),
+      subject: { data, options },
+    })),
+    attention: (pattern, tokens, options) => {
+      const [{ update }, first] = [attention([pattern, tokens], options), tokens];
+      return handleWith((pattern: TensorLike, tokens = first, options?: AttentionChartOptions) =>
+        update([pattern, tokens], options),
+      );
+    },
     image: chart((source: ImageSource, options: ImageOptions) => {
       const bundle = drawings.image(source, options);
       const { width } = options;

@@ -20,6 +20,8 @@ interface Parts {
   "../display/extras.js": typeof import("../display/extras.js");
   "../display/charts/plot.js": typeof import("../display/charts/plot.js");
   "../display/charts/histogram.js": typeof import("../display/charts/histogram.js");
+  "../display/charts/labelled-heatmap.js": typeof import("../display/charts/labelled-heatmap.js");
+  "../display/charts/attention.js": typeof import("../display/charts/attention.js");
   "../display/charts/pixels.js": typeof import("../display/charts/pixels.js");
   "../display/views/compare-distributions.js": typeof import("../display/views/compare-distributions.js");
   "../display/views/draw.js": typeof import("../display/views/draw.js");
@@ -41,6 +43,8 @@ function load<Path extends keyof Parts>(path: Path): Parts[Path] {
 const drawings: Drawings = {
   plot: (...given) => withoutSeed(() => load("../display/charts/plot.js").drawPlot(...given)),
   histogram: (...given) => withoutSeed(() => load("../display/charts/histogram.js").drawHistogram(...given)),
+  heatmap: (...given) => load("../display/charts/labelled-heatmap.js").drawHeatmap(...given),
+  attention: (...given) => load("../display/charts/attention.js").drawAttention(...given),
   image: (...given) => withoutSeed(() => load("../display/charts/pixels.js").drawImage(...given)),
   draws: (...given) => withoutSeed(() => load("../display/views/compare-distributions.js").drawDraws(...given)),
 };

@@ -6,6 +6,7 @@ import { mul } from "../ops/elementwise/elementwise.js";
 import { linear as linearOf } from "../ops/matmul/project.js";
 import { randomMask, type Seed } from "../ops/random/random.js";
 import { formatShape, sameShape } from "../graph/shape.js";
+import type { Value } from "../graph/value.js";
 import type { Tensor, TensorLike } from "../tensor/tensor.js";
 import { beside, checkFraction, onValue, optional } from "./arguments.js";
 import { attention as attend } from "../ops/attention/attention.js";
@@ -42,20 +43,25 @@ export interface AttentionOptions {
   readonly causal?: boolean | "end";
   /** 1 / √(the length of a key) by default. */
   readonly scale?: number;
+  /** The probability of dropping each weight; 0 by default. It always applies, so pass 0 outside training. */
+  readonly dropout?: number;
 }
 
 /** softmax(q kᵀ × scale) v, for […, heads, positions, features]. Several heads of q may share each head of k and v. */
 export function attention(q: TensorLike, k: TensorLike, v: TensorLike, options: AttentionOptions = {}): Tensor {
-  checkOptions("attention", options, ["mask", "causal", "scale"]);
+  checkOptions("attention", options, ["mask", "causal", "scale", "dropout"]);
   const { causal, scale } = options;
   if (![undefined, true, false, "end"].includes(causal)) {
     throw new RangeError(`attention: causal must be true, false or "end", but is ${quote(causal)}.`);
   }
   if (scale !== undefined) checkNumber("attention", "scale", scale);
+  const probability = checkFraction("attention", "dropout", options.dropout ?? 0);
+  const watch = patternWatcher();
+  const watchAndDrop = (pattern: Value): Value => dropped(watch?.(pattern) ?? pattern, probability);
   return onValue("attention", q, (queries) => {
     const [keys, values] = [k, v].map((given) => beside("attention", queries, given));
     const mask = optional("attention", queries, options.mask);
-    return attend(queries, keys, values, { mask, causal, scale }, patternWatcher());
+    return attend(queries, keys, values, { mask, causal, scale }, probability > 0 ? watchAndDrop : watch);
   });
 }
 
@@ -63,9 +69,11 @@ export function attention(q: TensorLike, k: TensorLike, v: TensorLike, options: 
 export function dropout(x: TensorLike, probability: number = 0.5, options: { readonly seed?: Seed } = {}): Tensor {
   checkOptions("dropout", options, ["seed"]);
   checkFraction("dropout", "the probability", probability);
-  return onValue("dropout", x, (value) => {
-    if (probability === 0) return value;
-    const kept = randomMask("dropout", value, probability, options.seed);
-    return where(kept, mul(value, probability < 1 ? 1 / (1 - probability) : 0), 0);
-  });
+  return onValue("dropout", x, (value) => dropped(value, probability, options.seed));
+}
+
+function dropped(value: Value, probability: number, seed?: Seed): Value {
+  if (probability === 0) return value;
+  const kept = randomMask("dropout", value, probability, seed);
+  return where(kept, mul(value, probability < 1 ? 1 / (1 - probability) : 0), 0);
 }

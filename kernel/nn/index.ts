@@ -11,7 +11,10 @@ import { ConvBlock, ResidualBlock } from "./layers/blocks.js";
 import { Module as ModuleClass } from "./layers/module.js";
 import { BatchNorm1d, BatchNorm2d, LayerNorm, RMSNorm } from "./layers/norms.js";
 import { FeedForward, MultiHeadAttention, TransformerEncoderLayer } from "./layers/transformer.js";
+import { loadLora, saveLora } from "./lora/files.js";
+import { lora, mergeLora, removeLora } from "./lora/lora.js";
 import { binaryCrossEntropy, crossEntropy, mseLoss } from "./losses.js";
+import { nextTokenLoss } from "./next-token-loss.js";
 import { autocast, GradScaler } from "./mixed-precision.js";
 import { batchNorm, groupNorm, layerNorm, rmsNorm } from "./normalization.js";
 import { Adam, AdamW, clipGradNorm, SGD } from "./optimizers.js";
@@ -45,6 +48,7 @@ export const nn = {
   attention,
   dropout,
   crossEntropy,
+  nextTokenLoss,
   binaryCrossEntropy,
   mseLoss,
   Module,
@@ -79,6 +83,11 @@ export const nn = {
   autocast,
   GradScaler,
   inspect,
+  lora,
+  saveLora,
+  loadLora,
+  mergeLora,
+  removeLora,
 };
 
 strict("nn", nn);

@@ -14,7 +14,7 @@ export function formatPercent(fraction: number | undefined): string {
 }
 
 /** A token's text, with its spaces and control characters made visible. */
-function showLabel(label: string): string {
+export function showLabel(label: string): string {
   const characters = Array.from(label.slice(0, 2 * MAX_LABEL_LENGTH + 1));
   const shown = characters.length > MAX_LABEL_LENGTH ? `${characters.slice(0, MAX_LABEL_LENGTH).join("")}…` : label;
   const visible = (character: string): string => VISIBLE[character] ?? `\\u{${character.codePointAt(0)!.toString(16)}}`;

@@ -90,7 +90,7 @@ describe("the manual", () => {
     expect(
       missing([...Object.keys(tensor), ...methods], "tensors.md", "gradients.md", "files.md", "compile.md"),
     ).to.deep.equal([]);
-    expect(missing(Object.keys(nn), "nn.md", "training.md")).to.deep.equal([]);
+    expect(missing(Object.keys(nn), "nn.md", "training.md", "experiments.md")).to.deep.equal([]);
   });
 
   it("has no broken link, and the README leads to every page", () => {

@@ -30,7 +30,7 @@ export interface Chart {
 }
 
 /** An image cannot inherit the text's colour. This grey has a contrast of 4 against both white and JupyterLab's dark. */
-const INK = "#7d7d7d";
+export const INK = "#7d7d7d";
 const RULES = "rgba(128,128,128,0.2)";
 
 /** XML has no way to write a control character. */

@@ -12,11 +12,19 @@ function indexOf(shape: Shape, matrix: number): string {
 
 /** Lays out pictures that each stand for `each` of a tensor's `total` matrices. */
 export function facets(shape: Shape, pictures: string[], each: number, total: number): string {
-  const titled = pictures.map((picture, index) => {
-    if (shape.length < 3) return picture;
-    const [first, last] = [index * each, Math.min((index + 1) * each, total) - 1];
-    const title = first === last ? indexOf(shape, first) : `${indexOf(shape, first)} to ${indexOf(shape, last)}`;
-    return tag("div", "", [tag("div", `${MONO};${SMALL}`, escape(title)), picture]);
-  });
-  return tag("div", "display:flex;flex-wrap:wrap;column-gap:20px;row-gap:8px", titled);
+  return titled(
+    pictures.map((picture, index) => {
+      if (shape.length < 3) return ["", picture];
+      const [first, last] = [index * each, Math.min((index + 1) * each, total) - 1];
+      return [first === last ? indexOf(shape, first) : `${indexOf(shape, first)} to ${indexOf(shape, last)}`, picture];
+    }),
+  );
+}
+
+/** Lays out pictures side by side, each under its title if it has one. */
+export function titled(pictures: readonly (readonly [title: string, picture: string])[]): string {
+  const parts = pictures.map(([title, picture]) =>
+    title ? tag("div", "", [tag("div", `${MONO};${SMALL}`, escape(title)), picture]) : picture,
+  );
+  return tag("div", "display:flex;flex-wrap:wrap;column-gap:20px;row-gap:8px", parts);
 }

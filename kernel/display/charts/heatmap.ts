@@ -23,7 +23,7 @@ export function heatmapGrid(shape: Shape): Extent {
   return matrices <= 4 ? [4, 128, 128] : [16, 64, 64];
 }
 
-function faultColor({ nan, infinite }: Statistics): Color | undefined {
+export function faultColor({ nan, infinite }: Statistics): Color | undefined {
   if (nan > 0) return NAN_COLOR;
   return infinite > 0 ? INFINITY_COLOR : undefined;
 }
@@ -37,7 +37,12 @@ function cellPixels([, rows, columns]: Extent, [count, down, across]: Extent): [
   return [fit(columns, wide / 3, across), fit(rows, tall / 3, down)];
 }
 
-function paint(cells: readonly Statistics[], across: number, [wide, tall]: [number, number], scale: Scale): Raster {
+export function paint(
+  cells: readonly Statistics[],
+  across: number,
+  [wide, tall]: [number, number],
+  scale: Scale,
+): Raster {
   const raster = new Raster(across * wide, (cells.length / across) * tall);
   const fill = (index: number, color: Color, least: number): void => {
     const [width, height] = [Math.max(wide, least), Math.max(tall, least)];
@@ -54,12 +59,16 @@ function paint(cells: readonly Statistics[], across: number, [wide, tall]: [numb
   return raster;
 }
 
-function legend({ low, high, clipped, stops }: Scale): string {
+function legend({ low, high, middle = low / 2 + high / 2, clipped, stops }: Scale): string {
   const gradient = `linear-gradient(to top,${stops.map((stop) => css(stop)).join(",")})`;
   const label = (value: number, sign: string = ""): string => `${sign}${formatPlotted(value, 3)}`;
-  const labels = [label(high, clipped[1] ? "≥" : ""), label(low / 2 + high / 2), label(low, clipped[0] ? "≤" : "")];
+  const labels = [label(high, clipped[1] ? "≥" : ""), label(middle), label(low, clipped[0] ? "≤" : "")];
   const bar = tag("div", `width:10px;border-radius:2px;background:${gradient}`);
-  return tag("div", "display:flex;column-gap:5px;height:100px", [bar, ticks(labels, "column")]);
+  return tag("div", "display:flex;column-gap:5px;height:100px;flex-shrink:0", [bar, ticks(labels, "column")]);
+}
+
+export function withLegend(body: string, scale: Scale): string {
+  return tag("div", "display:flex;align-items:flex-start;column-gap:14px", [body, legend(scale)]);
 }
 
 export function heatmap(shape: Shape, { block, grid, cells }: Pooled, description: string): string {
@@ -71,8 +80,5 @@ export function heatmap(shape: Shape, { block, grid, cells }: Pooled, descriptio
     const raster = paint(cells.slice(index * down * across, (index + 1) * down * across), across, pixels, scale);
     return withAxes(raster.toPicture(`Heatmap of ${description}`), indexEnds(extent[1]), indexEnds(extent[2]));
   });
-  return tag("div", "display:flex;align-items:flex-start;column-gap:14px", [
-    facets(shape, pictures, block[0], extent[0]),
-    legend(scale),
-  ]);
+  return withLegend(facets(shape, pictures, block[0], extent[0]), scale);
 }

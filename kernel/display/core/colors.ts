@@ -55,26 +55,52 @@ function palette(stops: Color[]): Color[] {
 export interface Scale {
   readonly low: number;
   readonly high: number;
+  /** The value halfway along the colours, if it is not halfway between the ends. */
+  readonly middle?: number;
   /** Whether some values lie past each end. */
   readonly clipped: readonly [low: boolean, high: boolean];
   readonly stops: readonly Color[];
   colorOf(value: number): Color;
 }
 
-/** Diverging about zero when there are both signs. A few far outliers saturate, and do not wash out the rest. */
-export function scaleFor(finiteValues: readonly number[]): Scale {
+/** Diverging about zero when there are both signs. A few far outliers saturate, and do not wash out the rest. `min` and `max` override the ends. */
+export function scaleFor(finiteValues: readonly number[], min?: number, max?: number): Scale {
   const sorted = Float64Array.from(finiteValues.length > 0 ? finiteValues : [0]).sort();
   const [least, greatest] = [sorted[0], sorted.at(-1)!];
   const skipped = Math.floor(sorted.length / 200);
   const [inner, outer] = [sorted[skipped], sorted.at(-1 - skipped)!];
   let [low, high] = outer > inner && greatest - least > 2 * (outer - inner) ? [inner, outer] : [least, greatest];
-  const signed = least < 0 && greatest > 0;
+  const signed = (min ?? least) < 0 && (max ?? greatest) > 0;
   if (signed) [low, high] = [-Math.max(-low, high), Math.max(-low, high)];
+  [low, high] = [min ?? Math.min(low, max ?? low), max ?? Math.max(high, min ?? high)];
   const stops = signed ? DIVERGING : SEQUENTIAL;
-  const colors = palette(stops);
-  const colorOf = (value: number): Color => {
-    const share = high > low ? (value - low) / (high - low) : 0.5;
-    return colors[Math.round(Math.min(Math.max(share, 0), 1) * (LEVELS - 1))];
+  const shareOf = (value: number): number => {
+    if (signed) return 0.5 + value / (value < 0 ? -low : high) / 2;
+    return high > low ? (value - low) / (high - low) : 0.5;
   };
-  return { low, high, clipped: [least < low, greatest > high], stops, colorOf };
+  return {
+    low,
+    high,
+    middle: signed ? 0 : undefined,
+    clipped: [least < low, greatest > high],
+    stops,
+    colorOf: coloring(stops, shareOf),
+  };
 }
+
+function coloring(stops: Color[], shareOf: (value: number) => number): Scale["colorOf"] {
+  const colors = palette(stops);
+  return (value) => colors[Math.round(Math.min(Math.max(shareOf(value), 0), 1) * (LEVELS - 1))];
+}
+
+const CLEAR_TO_BLUE: Color[] = [[47, 128, 237, 0.02], BLUE];
+
+/** For parts of a whole. It follows the square root, so that a small part still shows beside a large one. */
+export const SHARES: Scale = {
+  low: 0,
+  middle: 0.25,
+  high: 1,
+  clipped: [false, false],
+  stops: CLEAR_TO_BLUE,
+  colorOf: coloring(CLEAR_TO_BLUE, (value) => Math.sqrt(Math.max(value, 0))),
+};

@@ -23,6 +23,7 @@ import { isTracked } from "../../graph/tape.js";
 import { where } from "../../ops/elementwise/apply.js";
 import { eq } from "../../ops/elementwise/elementwise.js";
 import { detach, expandDims } from "../../ops/shapes/views.js";
+import { adapted } from "../lora/adapter.js";
 
 export interface LinearOptions extends Placement {
   /** Whether to have one. True by default. */
@@ -44,7 +45,7 @@ export class Linear extends Module {
   }
 
   forward(x: TensorLike): Tensor {
-    return linear(x, this.weight, { bias: this.bias });
+    return adapted(this, x, linear(x, this.weight, { bias: this.bias }));
   }
 }
 
@@ -65,7 +66,7 @@ export class TransposedLinear extends Module {
 
   forward(x: TensorLike): Tensor {
     using weight = this.weight.transpose();
-    return linear(x, weight, { bias: this.bias });
+    return adapted(this, x, linear(x, weight, { bias: this.bias }));
   }
 }
 

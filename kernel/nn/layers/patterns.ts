@@ -57,6 +57,23 @@ export function chooseLayers(
   return found.filter((path) => ![...path.matchAll(/\./g)].some(({ index }) => all.has(path.slice(0, index))));
 }
 
+/** The paths that a pattern names, where a string may start at any depth, as PEFT's names of modules do. */
+export function layersAtAnyDepth(
+  operation: string,
+  noun: string,
+  paths: readonly string[],
+  pattern: LayerPattern,
+): string[] {
+  if (Array.isArray(pattern) && pattern.length > 0)
+    return pattern.flatMap((each) => layersAtAnyDepth(operation, noun, paths, each));
+  const tests = (typeof pattern === "string" ? [pattern, `*.${pattern}`] : [pattern]).map((each) =>
+    testFor(operation, each),
+  );
+  const found = paths.filter((name) => tests.some((test) => test({ name })));
+  if (found.length > 0) return found;
+  throw noMatch(operation, noun, [...new Set(paths.map((path) => path.split(".").at(-1)!))], pattern);
+}
+
 function noMatch(operation: string, noun: string, names: readonly string[], pattern: unknown): RangeError {
   const isInner = typeof pattern === "string" && names.some((name) => expressionFor(`*.${pattern}`).test(name));
   return new RangeError(

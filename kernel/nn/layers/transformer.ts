@@ -11,6 +11,7 @@ import { checkLayer, uniform } from "./initial.js";
 import { Module } from "./module.js";
 import { LayerNorm } from "./norms.js";
 import { skipPrivateFields } from "./private-fields.js";
+import { adapted } from "../lora/adapter.js";
 
 export interface MultiHeadAttentionOptions extends LinearOptions {
   /** Fewer heads of keys and values, each shared by several heads of queries. */
@@ -50,7 +51,7 @@ export class MultiHeadAttention extends Module {
   }
 
   forward(x: Tensor, options: AttendOptions = {}): Tensor {
-    checkOptions("MultiHeadAttention", options, ["context", "mask", "causal", "scale"]);
+    checkOptions("MultiHeadAttention", options, ["context", "mask", "causal", "scale", "dropout"]);
     const { context, ...settings } = options;
     const { heads, keyHeads } = this;
     const all = heads + 2 * keyHeads;
@@ -69,7 +70,12 @@ export class MultiHeadAttention extends Module {
     }
     const length = features / this.heads;
     const rows = [first * length, end * length] as const;
-    const projected = linear(x, this.inProjWeight.slice(rows), { bias: this.inProjBias?.slice(rows) });
+    const projected = adapted(
+      this,
+      x,
+      linear(x, this.inProjWeight.slice(rows), { bias: this.inProjBias?.slice(rows) }),
+      rows,
+    );
     return projected.reshape([...x.shape.slice(0, -1), end - first, length]).swapAxes(-3, -2);
   }
 }

@@ -32,6 +32,8 @@ export async function samplesOfTheLibrary(write) {
   await tensor.save(saved, x);
   const checkpoint = join(folder, "run.safetensors");
   await nn.saveCheckpoint(checkpoint, { step: 1 });
+  const [adapters, adapted] = [join(folder, "adapters"), nn.lora(new nn.Linear(2, 2))];
+  await nn.saveLora(adapters, adapted);
   const on = (receiver, ...args) => Object.assign(args, { receiver });
 
   const each = (names, value) => Object.fromEntries(names.split(" ").map((name) => [name, value]));
@@ -100,6 +102,11 @@ export async function samplesOfTheLibrary(write) {
     "nn.autocast": ["float16", () => 1],
     "nn.inspect": [new nn.Linear(2, 2), () => 1],
     "nn.quantize": () => [new nn.Linear(2, 2)],
+    "nn.nextTokenLoss": [x, [0, 1]],
+    "nn.lora": () => [new nn.Linear(2, 2)],
+    "nn.removeLora": [new nn.Linear(2, 2)],
+    "nn.mergeLora": () => [nn.lora(new nn.Linear(2, 2))],
+    ...each("nn.saveLora nn.loadLora", [adapters, adapted]),
     "nn.Sequential": [nn.relu],
     "Embedding.forward": [[0]],
     "Conv1d.forward": [ones(3)],

@@ -1,0 +1,49 @@
+// The names of a matrix's rows and columns.
+
+import { formatCount } from "../../base/numbers.js";
+import { isList, quote } from "../../base/validate.js";
+import { showLabel } from "../../sampling/format.js";
+import { Tensor } from "../../tensor/tensor.js";
+import { printable } from "./chart.js";
+
+export type Labels = ArrayLike<string | number> | Tensor;
+
+const MOST_LISTED = 64;
+
+/** A token's spaces and newlines are made visible. Those between words need not be. */
+export function visible(label: unknown): string {
+  return printable(showLabel(String(label))).replace(/(?<=[^␣])␣(?=[^␣])/gu, " ");
+}
+
+/** `counted` says what there are `length` of, such as "rows". */
+export function checkLabels(
+  operation: string,
+  name: string,
+  given: unknown,
+  length: number,
+  counted: string,
+): unknown[] {
+  const labels = given instanceof Tensor ? given.data() : given;
+  if (!isList(labels)) throw new TypeError(`${operation}: ${name} must be an array, but is ${quote(given)}.`);
+  if (labels.length !== length) {
+    throw new RangeError(
+      `${operation}: ${name} has ${formatCount(labels.length)} entries, but there are ${formatCount(length)} ${counted}.`,
+    );
+  }
+  const list = Array.from(labels);
+  const odd = list.findIndex((label) => !["string", "number", "bigint", "boolean"].includes(typeof label));
+  if (odd >= 0) throw new TypeError(`${operation}: entry ${odd} of ${name} is ${quote(list[odd])}, which is not text.`);
+  return list;
+}
+
+/** The first few, for plain text. */
+export function listed(labels: readonly unknown[]): string {
+  return labels.slice(0, MOST_LISTED).map(visible).join(" ") + (labels.length > MOST_LISTED ? " …" : "");
+}
+
+/** In the widths of a monospaced font's letters. East Asian characters and emoji take two. */
+export function lettersIn(label: string): number {
+  return (
+    [...label].length + (label.match(/[\u2e80-\ud7ff\uf900-\ufaff\uff00-\uff60\u{10000}-\u{10ffff}]/gu)?.length ?? 0)
+  );
+}
