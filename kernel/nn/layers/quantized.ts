@@ -13,6 +13,7 @@ import { along, slice } from "../../ops/shapes/slice.js";
 import { Tensor, type TensorLike } from "../../tensor/tensor.js";
 import { beside, optional } from "../arguments.js";
 import { idsFor } from "../ids.js";
+import { adapted } from "../lora/adapter.js";
 import { CONVERT, Module } from "./module.js";
 
 export abstract class QuantizedLayer extends Module {
@@ -65,7 +66,7 @@ export class QuantizedLinear extends QuantizedLayer {
   }
 
   forward(x: TensorLike): Tensor {
-    return Tensor.build(() => {
+    const output = Tensor.build(() => {
       const weight = matrixOf(this);
       const value = beside("QuantizedLinear", weight.scales, x);
       checkSameDevice("QuantizedLinear", [value, weight.scales]);
@@ -78,6 +79,7 @@ export class QuantizedLinear extends QuantizedLayer {
       const bias = optional("QuantizedLinear", value, this.bias);
       return project({ x: inWholeBlocks(astype(value, dtype)), layers: [{ weight, bias }] });
     });
+    return adapted(this, x, output);
   }
 }
 

@@ -5,6 +5,7 @@ import type { Device } from "../../device/device.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { Linear, TransposedLinear } from "../layers/basic.js";
 import { layerPaths, Module } from "../layers/module.js";
+import { QuantizedLinear } from "../layers/quantized.js";
 import { MultiHeadAttention } from "../layers/transformer.js";
 
 export interface Target {
@@ -34,7 +35,9 @@ function targetOf(layer: Module, path: string): Target | undefined {
   if (runsAs(layer, Linear)) return withWeight("weight");
   if (runsAs(layer, TransposedLinear)) return withWeight("weight", true);
   if (runsAs(layer, MultiHeadAttention)) return withWeight("inProjWeight");
-  return undefined;
+  if (!(layer instanceof QuantizedLinear)) return undefined;
+  const { inputs, outputs, scales } = layer;
+  return { layer, path, inputs, outputs, device: scales.device, field: undefined, isTransposed: false };
 }
 
 /** Every linear layer in a model. */
