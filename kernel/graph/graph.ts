@@ -4,7 +4,7 @@
 import { inheritChecks } from "./checks.js";
 import { stored, storeInto, wholeBase } from "./evaluate.js";
 import { computeSurvivors, watchHolders, type Holder } from "./leftovers.js";
-import { runByPlan } from "./planner.js";
+import { planFor } from "./planner.js";
 import { autocastDType } from "./precision.js";
 import { tapes } from "./tape.js";
 import { inputsOf, openGraph, scoped, type Graph, type Value } from "./value.js";
@@ -40,17 +40,24 @@ function takeOnChecks(value: Value): void {
   value.checks = inheritChecks([value, ...inputsOf(value.form)]);
 }
 
+/** Stores `roots`, which are distinct and on one device. `recorded` is the graph's values in the order of their making. */
+type Executor = (recorded: readonly Value[], roots: readonly Value[]) => void;
+
+const runByPlan: Executor = (recorded, roots) => planFor(recorded, roots).run();
+
 class RecordedGraph implements Graph {
   /** In the order of their making. */
   values: Value[] = [];
   holders: Holder[] = [];
   roots: Value[] = [];
+  hasResolved = false;
 
   request(value: Value): void {
     this.roots.push(value.retain());
   }
 
   resolve(root: Value): void {
+    this.hasResolved = true;
     directly(() => {
       for (const value of recordedBeneath(root)) {
         const { form } = value;
@@ -71,7 +78,7 @@ class RecordedGraph implements Graph {
     if (root.checks.length > 0) for (const value of this.values) if (value.graph) takeOnChecks(value);
   }
 
-  run(): void {
+  run(execute: Executor): void {
     const wanted = new Set<Value>();
     for (const root of this.roots) {
       const value = wholeBase(root) ?? root;
@@ -79,7 +86,7 @@ class RecordedGraph implements Graph {
     }
     for (const device of new Set(Array.from(wanted, (value) => value.device))) {
       const own = [...wanted].filter((value) => value.device === device);
-      directly(() => runByPlan(this.values, own));
+      directly(() => execute(this.values, own));
     }
     for (const root of this.roots) {
       takeOnChecks(root);
@@ -96,13 +103,13 @@ class RecordedGraph implements Graph {
 }
 
 /** Runs `work` with a graph open, and then computes what it has passed to `request`. Within another, it joins that one. */
-export function planned<Result>(work: () => Result): Result {
+export function planned<Result>(work: () => Result, execute: Executor = runByPlan): Result {
   if (openGraph.current) return work();
   computeSurvivors();
   const graph = new RecordedGraph();
   try {
     const result = openGraph.during(graph, work);
-    graph.run();
+    graph.run(execute);
     return result;
   } finally {
     graph.close();

@@ -161,7 +161,7 @@ class StandIns {
   }
 }
 
-function makePlan({ nodes }: GraphKey, roots: readonly Value[]): Planned {
+function makePlan({ nodes }: GraphKey, roots: readonly Value[], moving: number): Planned {
   const isRoot = new Set(roots);
   const readers = findReaders(nodes, isRoot);
   const [recording, standIns] = [new Recording(), new StandIns(nodes, readers)];
@@ -190,6 +190,7 @@ function makePlan({ nodes }: GraphKey, roots: readonly Value[]): Planned {
     outputs: [...found.map(({ buffer }) => buffer), ...checks.map(({ status }) => status)],
     scalars: standIns.scalars,
     isOwn: (buffer) => buffer instanceof Placeholder,
+    moving: moving < 0 ? undefined : new Set([standIns.inputs[moving]]),
   });
   return {
     plan,
@@ -198,20 +199,34 @@ function makePlan({ nodes }: GraphKey, roots: readonly Value[]): Planned {
   };
 }
 
-/** Stores `roots`, which are distinct and on one device. `recorded` is the graph's values in the order of their making. */
-export function runByPlan(recorded: readonly Value[], roots: readonly Value[]): void {
+export interface Found {
+  readonly key: GraphKey;
+  readonly plan: Plan;
+  readonly hasChecks: boolean;
+  /** Stores the roots. */
+  run(): void;
+}
+
+/** With a `moving` input, the plan is to be run many times on others in its place, so it asks for a device's own graph. */
+export function planFor(recorded: readonly Value[], roots: readonly Value[], moving?: Buffer): Found {
   const [{ device }] = roots;
   let memo = plans.get(device);
   if (!memo) plans.set(device, (memo = new Memo(MAX_PLANS)));
   const key = new GraphKey(memo, recorded, roots);
-  let planned = memo.find();
-  if (!planned) memo.keep((planned = makePlan(key, roots)));
-  const buffers = planned.plan.run(key.buffers, key.scalars);
-  const checks = planned.explanations.map((explain, at) => checksFrom(buffers[roots.length + at], explain));
-  roots.forEach((root, at) => {
-    const { source, checks: own } = planned.roots[at];
-    if (own.length > 0) root.checks = [...root.checks, ...own.flatMap((index) => checks[index])];
-    root.source = source;
-    root.settle(buffers[at]);
-  });
+  const slot = moving ? key.buffers.indexOf(moving) : -1;
+  memo.add(slot);
+  let found = memo.find();
+  if (!found) memo.keep((found = makePlan(key, roots, slot)));
+  const { plan, explanations, roots: results } = found;
+  function run(): void {
+    const buffers = plan.run(key.buffers, key.scalars);
+    const checks = explanations.map((explain, at) => checksFrom(buffers[roots.length + at], explain));
+    roots.forEach((root, at) => {
+      const { source, checks: own } = results[at];
+      if (own.length > 0) root.checks = [...root.checks, ...own.flatMap((index) => checks[index])];
+      root.source = source;
+      root.settle(buffers[at]);
+    });
+  }
+  return { key, plan, hasChecks: explanations.length > 0, run };
 }

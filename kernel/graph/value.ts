@@ -87,6 +87,8 @@ export interface Graph {
   readonly values: Value[];
   /** The tensors that were made while it was open. */
   readonly holders: object[];
+  /** Whether `resolve` has been called. */
+  readonly hasResolved: boolean;
   /** Asks for a value to be stored when the graph closes. */
   request(value: Value): void;
   /** Runs now, with no plan, the primitives that a value depends on. It is then an ordinary value. */

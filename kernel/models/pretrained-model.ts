@@ -1,6 +1,6 @@
 import { isKeyed } from "../base/validate.js";
 import type { Generation } from "../generate/generation.js";
-import type { GenerationOptions } from "../generate/options.js";
+import type { GenerationOptions, ManyPrompts, OnePrompt } from "../generate/options.js";
 import type { LoadedTokenizer } from "../generate/tokenizer.js";
 import { Module } from "../nn/layers/module.js";
 import { skipPrivateFields } from "../nn/layers/private-fields.js";
@@ -11,6 +11,7 @@ import type { Location } from "../io/location.js";
 import type { Origin } from "./origin.js";
 import { saveModel } from "./save.js";
 import { summaryOf } from "./summary.js";
+import type { KVCache } from "./decoding/kv-cache.js";
 
 /** A model from `models.load`. Its layers and parameters have Hugging Face's names. */
 export abstract class PretrainedModel extends Module {
@@ -50,8 +51,16 @@ export abstract class PretrainedModel extends Module {
   abstract override forward(inputs: TensorLike, options?: object): Tensor;
 
   /** Continues a prompt or a conversation. For a language model. */
-  async generate(_options: GenerationOptions<never>): Promise<Generation> {
+  generate(options: OnePrompt<GenerationOptions<KVCache>>): Promise<Generation>;
+  /** Continues each of several. */
+  generate(options: ManyPrompts<GenerationOptions<KVCache>>): Promise<Generation[]>;
+  async generate(_options: GenerationOptions<KVCache>): Promise<Generation | Generation[]> {
     throw this.#lacks("generate", "a language model, such as GPT-2 or Llama");
+  }
+
+  /** An empty cache for `generate`. For a language model. */
+  makeState(): KVCache {
+    throw this.#lacks("makeState", "a language model, such as GPT-2 or Llama");
   }
 
   /** A vector for each text. For an encoder. */

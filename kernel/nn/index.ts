@@ -21,6 +21,7 @@ import { Adam, AdamW, clipGradNorm, SGD } from "./optimizers.js";
 import { constantSchedule, cosineSchedule, inverseSqrtSchedule } from "./optimizers/schedules.js";
 import { linearSchedule, stepSchedule } from "./optimizers/schedules.js";
 import { quantize } from "./quantize.js";
+import { rope } from "./rope.js";
 
 /** A layer, or a network of them. Subclass it, keep tensors and other layers in fields, and write `forward`. */
 export const Module = strict("Module", ModuleClass);
@@ -46,6 +47,7 @@ export const nn = {
   groupNorm,
   linear,
   attention,
+  rope,
   dropout,
   crossEntropy,
   nextTokenLoss,

@@ -1,10 +1,13 @@
 // Attention for one query at a time, over keys and values of ELEMENT that are read where they lie, such as in a cache.
-// Their rows are dense, and whole vectors long. A task takes one query of one head. With APPENDS, each head of keys
-// and values gets one new row first. kernel/ops/attention/few-queries.ts lays out the arguments.
+// Their rows are dense, and whole vectors long. A task takes one query of a few heads. With APPENDS, each head of keys
+// and values gets one new row first. With STEPS, a buffer says where, and the query and the new key may have to turn.
+// kernel/ops/attention/few-queries.ts lays out the arguments.
 #include "../metal_stdlib/runtime/cpu_math.h"
 #include "halves.h"
 
 namespace {
+
+namespace elementary = msl::_mb::elementary;
 
 struct Heads {
   long offset, batchStep, headStep, rowStep, columnStep;
@@ -17,11 +20,12 @@ struct Heads {
 
 struct Problem {
   Heads q, k, v, mask, newKeys, newValues;
-  long heads, headsPerKey, queries, keys, depth, valueWidth, diagonal, appended;
-  float scale;
+  long heads, headsPerKey, queries, keys, depth, valueWidth, diagonal, appended, taskHeads, window, pairs;
+  alignas(8) float scale;
+  alignas(8) float ropeScale;
 };
 
-constexpr long blockKeys = 64, maxHeadLength = 256;
+constexpr long blockKeys = 128, maxHeadLength = 256;
 constexpr float hidden = -__builtin_inff();
 
 // Other tasks share the cache, so all read the new row from where it came, and one stores it.
@@ -35,55 +39,132 @@ struct Rows {
   void append(long length) const { __builtin_memcpy(cached + appended * step, fresh, length * sizeof(ELEMENT)); }
 };
 
+struct Rope {
+  float cosines[maxHeadLength / 2], sines[maxHeadLength / 2];
+
+  Rope(const Problem& p, const float* frequencies, long position) {
+    for (long i = 0; i < p.pairs; i++) {
+      cosines[i] = elementary::cos(float(position) * frequencies[i]) * p.ropeScale;
+      sines[i] = elementary::sin(float(position) * frequencies[i]) * p.ropeScale;
+    }
+  }
+
+  const ELEMENT* turn(const Problem& p, const ELEMENT* from, ELEMENT* __restrict to) const {
+    if (!STEPS || p.pairs == 0) return from;
+    for (long i = 0; i < p.pairs; i++) {
+      const float first = float(from[i]), second = float(from[p.pairs + i]);
+      to[i] = ELEMENT(first * cosines[i] - second * sines[i]);
+      to[p.pairs + i] = ELEMENT(second * cosines[i] + first * sines[i]);
+    }
+    for (long i = 2 * p.pairs; i < p.depth; i++) to[i] = from[i];
+    return to;
+  }
+};
+
 template <class T>
 _MB_INLINE float masked(float score, T mask) {
   if constexpr (msl::_mb::same<T, uchar>) return mask != 0 ? score : hidden;
   else return score + widenOne(mask);
 }
 
-void attend(const Problem& p, const ELEMENT* q, Rows k, Rows v, long visible, const MASK* mask, ELEMENT* out) {
-  float query[maxHeadLength], sums[maxHeadLength] = {}, greatest = hidden, total = 0;
-  for (long i = 0; i < p.depth; i += width) vectorAt(query + i) = load(q + i) * p.scale;
-  for (long first = 0; first < visible; first += blockKeys) {
-    const long count = lesser(blockKeys, visible - first);
-    float scores[blockKeys], best = greatest;
-    for (long j = 0; j < count; j++) {
-      Vector products = {};
-      __builtin_prefetch(v[first + j]);
-      for (long i = 0; i < p.depth; i += width) products += vectorAt(query + i) * load(k[first + j] + i);
-      scores[j] = MASKED ? masked(sumOf(products), mask[(first + j) * p.mask.columnStep]) : sumOf(products);
-      best = best > scores[j] ? best : scores[j];
-    }
-    const float shift = best == hidden ? 0 : best, fade = msl::_mb::elementary::exp(greatest - shift);
-    greatest = best;
-    // Some processors are very slow with subnormals, and beside a weight of 1 they count for nothing.
-    for (long j = 0; j < count; j++)
-      scores[j] = scores[j] - shift < -80 ? 0 : msl::_mb::elementary::exp(scores[j] - shift);
-    total *= fade;
-    for (long j = 0; j < count; j++) total += scores[j];
-    for (long i = 0; i < p.valueWidth; i += width) {
-      Vector mixed = vectorAt(sums + i) * fade;
-      for (long j = 0; j < count; j++) mixed += scores[j] * load(v[first + j] + i);
-      vectorAt(sums + i) = mixed;
+// Lane i of the result is the sum of vector i.
+_MB_INLINE Vector sumsOf(Vector (&parts)[width]) {
+  UNROLLED for (int count = width / 2; count > 0; count /= 2) {
+    UNROLLED for (int i = 0; i < count; i++) {
+      const Vector a = parts[i], b = parts[count + i];
+      parts[i] = INTERLEAVE(a, b, LOW_HALVES) + INTERLEAVE(a, b, HIGH_HALVES);
     }
   }
-  for (long i = 0; i < p.valueWidth; i++) out[i] = ELEMENT(total == 0 ? 0 : sums[i] / total);
+  return parts[0];
+}
+
+// Past `count`, up to a whole vector, the last key stands in.
+void score(const Problem& p, float* query, Rows k, Rows v, long first, long count, float* scores) {
+  for (long j = 0; j < count; j += width) {
+    Vector products[width];
+    UNROLLED for (int lane = 0; lane < width; lane++) {
+      const long row = first + lesser(j + lane, count - 1);
+      const ELEMENT* key = k[row];
+      Vector sum = {};
+      UNROLLED for (long i = 0; i < DEPTH; i += width) sum += vectorAt(query + i) * load(key + i);
+      UNROLLED for (long i = 0; i < WIDTH; i += 64 / sizeof(ELEMENT)) __builtin_prefetch(v.cached + row * v.step + i);
+      products[lane] = sum;
+    }
+    vectorAt(scores + j) = sumsOf(products);
+  }
+}
+
+// Two rows at a time, so that each addition need not wait for the last.
+void mix(const float* weights, Rows v, long first, long count, float fade, float* sums) {
+  constexpr long vectors = WIDTH / width % 4 == 0 ? 4 : WIDTH / width % 2 == 0 ? 2 : 1;
+  for (long column = 0; column < WIDTH; column += vectors * width) {
+    Vector even[vectors] = {}, odd[vectors] = {};
+    for (long j = 0; j < count; j += 2) {
+      const ELEMENT *one = v[first + j] + column, *other = v[first + lesser(j + 1, count - 1)] + column;
+      UNROLLED for (long i = 0; i < vectors; i++) {
+        even[i] += weights[j] * load(one + i * width);
+        if (j + 1 < count) odd[i] += weights[j + 1] * load(other + i * width);
+      }
+    }
+    UNROLLED for (long i = 0; i < vectors; i++) {
+      Vector& sum = vectorAt(sums + column + i * width);
+      sum = sum * fade + (even[i] + odd[i]);
+    }
+  }
+}
+
+void attend(const Problem& p, const ELEMENT* q, Rows k, Rows v, long start, long end, const MASK* mask, ELEMENT* out) {
+  float query[DEPTH], sums[WIDTH] = {}, greatest = hidden;
+  Vector totals = {};
+  for (long i = 0; i < DEPTH; i += width) vectorAt(query + i) = load(q + i) * p.scale;
+  for (long first = start; first < end; first += blockKeys) {
+    const long count = lesser(blockKeys, end - first), padded = partsOf(count, width) * width;
+    float scores[blockKeys];
+    score(p, query, k, v, first, count, scores);
+    if (MASKED) {
+      for (long j = 0; j < count; j++) scores[j] = masked(scores[j], mask[(first + j) * p.mask.columnStep]);
+    }
+    for (long j = count; j < padded; j++) scores[j] = hidden;
+    Vector bests = Vector{} + greatest;
+    for (long j = 0; j < padded; j += width) bests = bests > vectorAt(scores + j) ? bests : vectorAt(scores + j);
+    float best = greatest;
+    UNROLLED for (int lane = 0; lane < width; lane++) best = best > bests[lane] ? best : bests[lane];
+    const float shift = best == hidden ? 0 : best, fade = elementary::exp(greatest - shift);
+    greatest = best;
+    // Some processors are very slow with subnormals, and beside a weight of 1 they count for nothing.
+    for (long j = 0; j < padded; j++) {
+      const float exponent = scores[j] - shift, weight = elementary::exp(exponent < -80 ? -80 : exponent);
+      scores[j] = exponent < -80 ? 0 : weight;
+    }
+    totals *= fade;
+    for (long j = 0; j < padded; j += width) totals += vectorAt(scores + j);
+    mix(scores, v, first, count, fade, sums);
+  }
+  const float total = sumOf(totals);
+  for (long i = 0; i < WIDTH; i++) out[i] = ELEMENT(total == 0 ? 0 : sums[i] / total);
 }
 
 }  // namespace
 
 void _mb_entry(const char* arguments, char*, unsigned long first, unsigned long end) {
-  const auto& [grid, buffers, p] = *reinterpret_cast<const Arguments<7, Problem>*>(arguments);
+  const auto& [grid, buffers, p] = *reinterpret_cast<const Arguments<9, Problem>*>(arguments);
+  const long groups = p.heads / p.taskHeads;
   for (long task = first; task < long(end); task++) {
-    const long row = task % p.queries, head = task / p.queries % p.heads, batch = task / p.queries / p.heads;
-    const long shared = head / p.headsPerKey;
+    const long row = task % p.queries, top = task / p.queries % groups * p.taskHeads, batch = task / p.queries / groups;
+    const long shared = top / p.headsPerKey;
+    const long appended = STEPS ? reinterpret_cast<const int*>(buffers[6].address)[batch] : p.appended;
+    const long last = STEPS ? appended + 1 : lesser(p.keys, row + 1 + p.diagonal);
+    const Rope rope(p, reinterpret_cast<const float*>(buffers[7].address), appended);
+    ELEMENT query[DEPTH], key[DEPTH];
     const Rows keys{p.k.start<ELEMENT>(buffers[1], batch, shared), p.k.rowStep,
-                    p.newKeys.start<ELEMENT>(buffers[4], batch, shared), p.appended};
+                    rope.turn(p, p.newKeys.start<ELEMENT>(buffers[4], batch, shared), key), appended};
     const Rows values{p.v.start<ELEMENT>(buffers[2], batch, shared), p.v.rowStep,
-                      p.newValues.start<ELEMENT>(buffers[5], batch, shared), p.appended};
-    attend(p, p.q.start<ELEMENT>(buffers[0], batch, head) + row * p.q.rowStep, keys, values,
-           lesser(p.keys, row + 1 + p.diagonal), p.mask.start<MASK>(buffers[3], batch, head) + row * p.mask.rowStep,
-           reinterpret_cast<ELEMENT*>(buffers[6].address) + task * p.valueWidth);
-    if (APPENDS && head % p.headsPerKey == 0) keys.append(p.depth), values.append(p.valueWidth);
+                      p.newValues.start<ELEMENT>(buffers[5], batch, shared), appended};
+    for (long head = top; head < top + p.taskHeads; head++) {
+      attend(p, rope.turn(p, p.q.start<ELEMENT>(buffers[0], batch, head) + row * p.q.rowStep, query), keys, values,
+             greater(0, last - p.window), last, p.mask.start<MASK>(buffers[3], batch, head) + row * p.mask.rowStep,
+             reinterpret_cast<ELEMENT*>(buffers[8].address) + ((batch * p.heads + head) * p.queries + row) * WIDTH);
+    }
+    if (APPENDS && top % p.headsPerKey == 0) keys.append(DEPTH), values.append(WIDTH);
   }
 }

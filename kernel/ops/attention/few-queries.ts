@@ -2,7 +2,7 @@
 
 import { DTYPES, isFloat, type DType } from "../../graph/dtype.js";
 import { asStrided } from "../../graph/evaluate.js";
-import { callRoutine, cpuRoutine, routineBackend } from "../../graph/routine.js";
+import { callRoutine, cpuRoutine, enoughTasks, routineBackend } from "../../graph/routine.js";
 import { styleOf } from "../../graph/shaders/style.js";
 import type { Shape } from "../../graph/shape.js";
 import type { Value } from "../../graph/value.js";
@@ -30,6 +30,18 @@ export interface FewQueries extends Scoring {
   readonly mask: Window | undefined;
   /** One new key and value for each head, to be put in this row of `keys` and `values` first. */
   readonly appended?: { readonly key: Window; readonly value: Window; readonly row: number };
+  /** With `appended`, whose `row` it replaces. */
+  readonly step?: Step;
+}
+
+/** For one query in each row of the batch, whose place in the cache is known only on the device. */
+export interface Step {
+  /** Stored int32, one for each row of the batch: where its new key goes. That is the last key which it sees. */
+  readonly lengths: Value;
+  /** If given, it sees only this many keys. */
+  readonly window: number | undefined;
+  /** The query and the new key first turn by `length × frequency`, halves paired, and are rounded. See ops/rope. */
+  readonly rope: { readonly frequencies: Value; readonly scale: number } | undefined;
 }
 
 /** What both kernels take. */
@@ -88,7 +100,7 @@ function hasAlignedFours(window: Window): boolean {
 /** Undefined, with nothing done, if neither kernel suits. */
 export function attendFew(problem: FewQueries): Value | undefined {
   if (!isWellFormed(problem)) return undefined;
-  const { queries, keys, values, mask, appended, scale, diagonal } = problem;
+  const { queries, keys, values, mask, appended, step, scale, diagonal } = problem;
   const { device, dtype } = queries.base;
   const [batch, heads, count, depth] = queries.shape;
   const [, keyHeads, keyCount, width] = values.shape;
@@ -109,10 +121,18 @@ export function attendFew(problem: FewQueries): Value | undefined {
   const rows = windows.toSpliced(3, 1);
   if (styleOf(device) === "cooperative") {
     const isInFours = rows.every(hasAlignedFours);
-    if (appended && !isInFours) return undefined;
+    if (step || (appended && !isInFours)) return undefined;
     return attendFewByShader({ dtype, inputs, integers, floats, defines, shape }, depth, isInFours);
   }
   if (routineBackend(device) !== "cpu" || !rows.every((window) => hasVectors(window, VECTOR))) return undefined;
-  const tasks = batch * heads * count;
-  return callRoutine({ ...cpuRoutine(device, "attend-cache", defines), inputs, integers, floats, tasks }, dtype, shape);
+  // Heads that share their keys stay on one core, unless that would leave another idle.
+  const taskHeads = batch * keyHeads * count >= enoughTasks() ? heads / keyHeads : 1;
+  const call = {
+    ...cpuRoutine(device, "attend-cache", { ...defines, STEPS: step ? 1 : 0, DEPTH: depth, WIDTH: width }),
+    inputs: [...inputs, step?.lengths ?? queries.base, step?.rope?.frequencies ?? queries.base],
+    integers: [...integers, taskHeads, step?.window ?? keyCount, step?.rope?.frequencies.size ?? 0],
+    floats: [scale, step?.rope?.scale ?? 1],
+    tasks: (batch * heads * count) / taskHeads,
+  };
+  return callRoutine(call, dtype, shape);
 }

@@ -14,6 +14,11 @@ export function lowerTriangle(device: Device, shape: Shape, diagonal: number): V
   return compute("tril", AT_OR_BELOW, "bool", [along(-2), along(-1), constant(device, "int64", [], diagonal)], "int64");
 }
 
+/** True on the `width` diagonals that end with `diagonal`: what each query of a sliding window sees. */
+export function band(device: Device, shape: Shape, diagonal: number, width: number): Value {
+  return where(lowerTriangle(device, shape, diagonal - width), false, lowerTriangle(device, shape, diagonal));
+}
+
 export function triangle(operation: "tril" | "triu", value: Value, diagonal: number): Value {
   const { device, shape } = value;
   if (shape.length < 2) throw new RangeError(`${operation}: shape ${formatShape(shape)} has fewer than two axes.`);
