@@ -10,8 +10,8 @@ import type { Folder } from "../io/folder.js";
 import type { Location } from "../io/location.js";
 import type { Origin } from "./origin.js";
 import { saveModel } from "./save.js";
-import { summaryOf } from "./summary.js";
 import type { KVCache } from "./decoding/kv-cache.js";
+import { formatSummary, summaryOf } from "./summary.js";
 
 /** A model from `models.load`. Its layers and parameters have Hugging Face's names. */
 export abstract class PretrainedModel extends Module {
@@ -79,7 +79,7 @@ export abstract class PretrainedModel extends Module {
   }
 
   override toString(): string {
-    return summaryOf(this);
+    return formatSummary(summaryOf(this));
   }
 
   /** @internal */

@@ -1,6 +1,5 @@
-// A model as text. Layers that are alike share their lines.
+// A model in a few lines, since layers that are alike share theirs.
 
-import { byteCount } from "../base/describe.js";
 import { groupBy } from "../base/group-by.js";
 import { formatCount } from "../base/numbers.js";
 import { DTYPES } from "../graph/dtype.js";
@@ -33,22 +32,34 @@ function sharedName(lines: readonly Line[]): string {
   return lines[0].name.replace(INDEX, isRun ? `${indices[0]}-${indices.at(-1)}` : indices.join());
 }
 
-export function summaryOf(model: Module): string {
+export interface Summary {
+  readonly name: string;
+  /** Such as "1,000 parameters, 10 of them frozen". */
+  readonly size: string;
+  readonly bytes: number;
+  readonly backend: string;
+  readonly rows: readonly (readonly [name: string, description: string])[];
+}
+
+const describe = ({ format, shape, isFrozen }: Line): string => `${format} ${formatShape(shape)}${isFrozen ? "  frozen" : ""}`;
+const countOf = (lines: readonly Line[]): string => formatCount(lines.reduce((sum, { shape }) => sum + sizeOf(shape), 0));
+
+export function summaryOf(model: Module): Summary {
   const fields = Array.from(groupBy(model[FIELDS](), ({ tensor }) => tensor).values(), ([first]) => first);
   const trained = new Set(Object.values(model.parameters()));
   const lines = fields.flatMap((field) => linesFor(field, trained));
-  const describe = ({ format, shape, isFrozen }: Line): string =>
-    `${format} ${formatShape(shape)}${isFrozen ? "  frozen" : ""}`;
-  const groups = groupBy(lines, (line) => line.name.replace(INDEX, "") + describe(line));
-  const rows = Array.from(groups.values(), (alike) => [sharedName(alike), describe(alike[0])]);
-  const width = Math.max(...rows.map(([name]) => name.length));
-
-  const countOf = (list: readonly Line[]): string =>
-    formatCount(list.reduce((sum, { shape }) => sum + sizeOf(shape), 0));
   const frozen = lines.filter(({ isFrozen }) => isFrozen);
-  const ofThem = frozen.length > 0 ? `, ${countOf(frozen)} of them frozen` : "";
-  const bytes = fields.reduce((sum, { tensor }) => sum + tensor.size * DTYPES[tensor.dtype].bytes, 0);
-  const place = `${byteCount(bytes)} on ${fields[0].tensor.device.backend}`;
-  const headline = `${model.constructor.name} with ${countOf(lines)} parameters${ofThem} (${place})`;
-  return [headline, ...rows.map(([name, rest]) => `  ${name.padEnd(width)}  ${rest}`)].join("\n");
+  const groups = groupBy(lines, (line) => line.name.replace(INDEX, "") + describe(line));
+  return {
+    name: model.constructor.name,
+    size: `${countOf(lines)} parameters${frozen.length > 0 ? `, ${countOf(frozen)} of them frozen` : ""}`,
+    bytes: fields.reduce((sum, { tensor }) => sum + tensor.size * DTYPES[tensor.dtype].bytes, 0),
+    backend: fields[0].tensor.device.backend,
+    rows: Array.from(groups.values(), (alike) => [sharedName(alike), describe(alike[0])]),
+  };
+}
+
+export function formatSummary({ name, size, rows }: Summary): string {
+  const width = Math.max(...rows.map(([path]) => path.length));
+  return [`${name} with ${size}`, ...rows.map(([path, rest]) => `  ${path.padEnd(width)}  ${rest}`)].join("\n");
 }

@@ -22,6 +22,8 @@ import { drawGrade, drawPuzzle } from "./puzzle.js";
 import { drawProvenance } from "./provenance.js";
 import { drawGeneration } from "./generation.js";
 import { drawModel } from "./model.js";
+import { drawPretrainedModel } from "./pretrained-model.js";
+import { PretrainedModel } from "../../models/pretrained-model.js";
 import { drawBuffer, drawDevices, drawKernel, drawLibrary, drawTexture } from "./resources.js";
 import { drawTensor } from "./tensor.js";
 import { drawTrace } from "./trace.js";
@@ -67,6 +69,7 @@ export function draw(value: unknown): Record<string, unknown> | undefined {
   if (value instanceof Puzzle) return drawPuzzle(value);
   if (value instanceof Grade) return drawGrade(value);
   if (value instanceof Model) return drawModel(value);
+  if (value instanceof PretrainedModel) return drawPretrainedModel(value);
   if (value instanceof Profile) return drawModelProfile(value);
   if (value instanceof TensorProfile) return drawTensorProfile(value);
   if (value instanceof Generation) return drawGeneration(value);
