@@ -12,7 +12,7 @@ const BOOKKEEPING = words(`
 
 /** Older versions of transformers saved the defaults of generation here. */
 const GENERATION = words(`
-  max_length min_length do_sample early_stopping num_beams num_beam_groups diversity_penalty temperature top_k top_p
+  max_length max_new_tokens min_length do_sample early_stopping num_beams num_beam_groups diversity_penalty temperature top_k top_p
   typical_p repetition_penalty length_penalty no_repeat_ngram_size encoder_no_repeat_ngram_size bad_words_ids
   num_return_sequences output_scores return_dict_in_generate remove_invalid_values exponential_decay_length_penalty
   suppress_tokens begin_suppress_tokens cache_implementation
