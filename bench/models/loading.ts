@@ -18,6 +18,7 @@ const MEMORY_CASES: readonly (readonly [model: string, options: object])[] = [
   [MODEL, { weights: "int4" }],
   ["openai-community/gpt2", {}],
   ["openai-community/gpt2", { dtype: "bfloat16" }],
+  ["openai-community/gpt2", { weights: "int8" }],
   ["openai-community/gpt2", { weights: "int4" }],
 ];
 
@@ -57,7 +58,7 @@ async function firstToken(): Promise<void> {
     for (let round = 0; round < ROUNDS; round++) {
       const empty = mkdtempSync(join(tmpdir(), "metalbook-bench-"));
       samples[0].push(await time(ours));
-      samples[1].push(await time(ours, { METALBOOK_CACHE: empty }));
+      samples[1].push(await time(ours, { METALBOOK_CACHE_DIR: empty }));
       samples[2].push(await time(theirs));
       rmSync(empty, { recursive: true });
     }
