@@ -103,7 +103,7 @@ const TEXT = "The lighthouse keeper climbed the stairs at dusk, and";
 
 const asIds = (rows) => tensor(rows, { dtype: "int32" });
 const greedy = async (model, prompt) =>
-  (await model.generate({ prompt, maxTokens: MAX_TOKENS, temperature: 0, endTokens: [] })).tokenIds;
+  (await model.generate({ prompt, maxTokens: MAX_TOKENS, topK: 1, endTokens: [] })).tokenIds;
 
 /** Folders that we write, and the model that each holds. */
 const SAVED = {
@@ -173,7 +173,12 @@ describe("decoders, against transformers", () => {
   for (const name of Object.keys(SAVED)) {
     it(`saves ${name} as a folder that both open`, async () => {
       const { folder, inputs, output } = await answerTo(name);
-      expectNear("our logits", loaded[name].forward(inputs.input_ids), output, name.includes("quantised") ? 0.02 : 1e-4);
+      expectNear(
+        "our logits",
+        loaded[name].forward(inputs.input_ids),
+        output,
+        name.includes("quantised") ? 0.02 : 1e-4,
+      );
       const again = await models.load(join(folder, "..", name));
       expectNear("the logits after loading", again.forward(inputs.input_ids), output);
     });
