@@ -1,9 +1,7 @@
 // Between images as users have them, [height, width, channels] in RGB order, and as models do.
 
-import type { Texture } from "../device/texture.js";
 import type { DType } from "../graph/dtype.js";
-import { evaluate } from "../graph/evaluate.js";
-import { allocate, type Value } from "../graph/value.js";
+import type { Value } from "../graph/value.js";
 import { astype, widen } from "../ops/elementwise/apply.js";
 import { add, mul, round } from "../ops/elementwise/elementwise.js";
 import { flip, slice } from "../ops/shapes/slice.js";
@@ -12,23 +10,6 @@ import type { ColorSpace, Feature } from "./format/description.js";
 
 /** How much red, green and blue each give to grey (ITU-R BT.601). */
 const LUMA = [0.299, 0.587, 0.114];
-
-/** A texture's pixels, from 0 to 255. */
-export function pixelsOf(texture: Texture): Value {
-  const { width, height, format, textureType, layout } = texture;
-  const dtype = /8Unorm|8Uint/.test(format)
-    ? "uint8"
-    : /(16|32)Float/.test(format)
-      ? (`float${8 * layout.channelBytes}` as DType)
-      : undefined;
-  if (textureType !== "2D" || !dtype) {
-    throw new TypeError(`An image is a 2D texture of 8-bit or float pixels, not a ${textureType} one of ${format}.`);
-  }
-  const pixels = allocate(texture.device, dtype, [height, width, layout.channels]);
-  texture.buffer.copyTo(evaluate(pixels));
-  const ordered = format.startsWith("bgr") ? slice(pixels, [null, null, [2, null, -1]]) : pixels;
-  return dtype === "uint8" ? ordered : mul(widen(ordered), 255);
-}
 
 /** As float32 [1, channels, height, width]. Alpha is left out. */
 export function toPlanes(pixels: Value, colorSpace: ColorSpace): Value {

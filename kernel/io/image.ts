@@ -28,7 +28,7 @@ export interface ImageOptions {
   readonly device?: DeviceLike;
 }
 
-interface Pixels {
+export interface Pixels {
   readonly samples: Samples;
   readonly shape: Shape;
 }
@@ -50,11 +50,7 @@ export async function fromImage(location: Location, options: ImageOptions = {}):
   const device = resolveDevice(options.device);
   return interruptible(`The load of ${location}`, async (signal) => {
     const file = await readFile(await locateFile("fromImage", location), { signal });
-    const { samples, shape } = await explainingFailure(location, file, async () => {
-      // A colour profile would change the numbers that the file holds.
-      const image = await openImage(file, options.page, { ignoreIcc: true });
-      return "picture" in image ? decode(image.picture, image.metadata, options) : measure(image.measurements, options);
-    });
+    const { samples, shape } = await decodeImage(location, file, options);
     signal.throwIfAborted();
     const stored = samples[Symbol.toStringTag].replace("Array", "").toLowerCase() as DType | "float64";
     const fault = (problem: string): Error => new Error(`Cannot load ${location}: ${problem}.`);
@@ -63,6 +59,20 @@ export async function fromImage(location: Location, options: ImageOptions = {}):
     conversion.finish();
     return Tensor.build(() => upload(device, conversion.dtype, shape, bits));
   });
+}
+
+/** `name` is for errors. */
+export function decodeImage(name: Location, file: Buffer, options: ImageOptions): Promise<Pixels> {
+  return explainingFailure(name, file, async () => {
+    // A colour profile would change the numbers that the file holds.
+    const image = await openImage(file, options.page, { ignoreIcc: true });
+    return "picture" in image ? decode(image.picture, image.metadata, options) : measure(image.measurements, options);
+  });
+}
+
+/** The grey of the red, green and blue that start at `at`, by ITU-R 601's weights, which Pillow uses too. */
+export function greyOf(samples: ArrayLike<number>, at: number): number {
+  return Math.round(0.299 * samples[at] + 0.587 * samples[at + 1] + 0.114 * samples[at + 2]);
 }
 
 async function decode(image: Sharp, { space, hasAlpha, depth }: Metadata, options: ImageOptions): Promise<Pixels> {
@@ -82,8 +92,7 @@ async function decode(image: Sharp, { space, hasAlpha, depth }: Metadata, option
   if (space === "cmyk") inksToLight(read, step, isDeep ? 65535 : 255);
   const samples = new (isDeep ? Uint16Array : Uint8Array)((read.length / step) * channels);
   for (let from = 0, to = 0; from < read.length; from += step) {
-    // ITU-R 601's weights, which Pillow uses too.
-    if (channels <= 2) samples[to++] = Math.round(0.299 * read[from] + 0.587 * read[from + 1] + 0.114 * read[from + 2]);
+    if (channels <= 2) samples[to++] = greyOf(read, from);
     else for (let colour = 0; colour < 3; colour++) samples[to++] = read[from + colour];
     if (channels % 2 === 0) samples[to++] = read[from + step - 1];
   }

@@ -12,7 +12,7 @@ export interface Architecture {
   readonly basePrefix: string;
   /** Tensors that a checkpoint may have and the model not, such as old buffers. Names here have no base prefix. */
   readonly unused?: RegExp;
-  /** Layers, such as "pooler", that the model goes without if the checkpoint has none of their tensors. */
+  /** Fields, such as "pooler", that a model with no head goes without if the checkpoint has none of their tensors. */
   readonly optional?: readonly string[];
   /** Tensors of the model that are not in its checkpoint, since `readFiles` reads them. */
   readonly elsewhere?: RegExp;

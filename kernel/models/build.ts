@@ -26,7 +26,7 @@ function frozen<T>(value: T): T {
 }
 
 /** The `model_type`, which a config from before that field leaves to its class. */
-function architectureOf(config: Config, className: string | undefined): Architecture {
+export function architectureOf(config: Config, className: string | undefined): Architecture {
   const types = Object.keys(ARCHITECTURES);
   const implied = types.find((type) => Object.hasOwn(ARCHITECTURES[type].classes, className ?? ""));
   const type = config.read("model_type", `one of ${types.join(", ")}`, isString, implied);

@@ -11,6 +11,7 @@ import type { Architecture } from "./architecture.js";
 import type { Blank } from "./build.js";
 import { areCopies, type Checkpoint, type Entry } from "./checkpoint.js";
 import type { Folder } from "../io/folder.js";
+import { NEW_HEAD, OLD_HEAD } from "./new-head.js";
 
 const MOST_LISTED = 4;
 
@@ -33,15 +34,12 @@ export function storedFields({ model, architecture }: Blank): Field[] {
 function dropAbsentLayers({ model, architecture }: Blank, names: readonly string[]): void {
   for (const path of architecture.optional ?? []) {
     if (names.some((name) => bareName(architecture, name).startsWith(`${path}.`))) continue;
-    const steps = path.split(".");
-    const base: object = Reflect.get(model, architecture.basePrefix) ?? model;
-    const holder = steps.slice(0, -1).reduce((outer, step) => outer && Reflect.get(outer, step), base);
-    if (holder && Reflect.get(holder, steps.at(-1)!)) Reflect.set(holder, steps.at(-1)!, undefined);
+    if (Reflect.get(model, path)) Reflect.set(model, path, undefined);
   }
 }
 
 /** The field for each name of the checkpoint that the model uses. */
-function matchNames(blank: Blank, names: readonly string[], folder: Folder): Map<string, Field> {
+function matchNames(blank: Blank, names: readonly string[], folder: Folder, hasNewHead: boolean): Map<string, Field> {
   const { model, architecture } = blank;
   dropAbsentLayers(blank, names);
   const fields = storedFields(blank);
@@ -50,12 +48,15 @@ function matchNames(blank: Blank, names: readonly string[], folder: Folder): Map
   const unknown: string[] = [];
   for (const name of names) {
     const bare = bareName(architecture, architecture.rename?.(name) ?? name);
+    if (hasNewHead && OLD_HEAD.test(bare)) continue;
     const field = byName.get(plainName(bare));
     if (field) matches.set(name, field);
     else if (!architecture.unused?.test(bare) && !name.endsWith(".num_batches_tracked")) unknown.push(name);
   }
   const found = new Set(Array.from(matches.values(), ({ tensor }) => tensor));
-  const missing = fields.filter(({ tensor }) => !found.has(tensor)).map(({ name }) => name);
+  const missing = fields
+    .filter(({ name, tensor }) => !found.has(tensor) && !(hasNewHead && NEW_HEAD.test(bareName(architecture, name))))
+    .map(({ name }) => name);
   const problems = [
     ...(missing.length > 0 ? [`lacks ${listed(missing)}`] : []),
     ...(unknown.length > 0 ? [`has ${listed(unknown)}, which the config's ${model.constructor.name} does not`] : []),
@@ -72,9 +73,14 @@ function checkEntry({ name, dtype, shape }: Entry, { tensor }: Field, folder: Fo
   throw folder.fault(`${name} has shape ${formatShape(shape)}, but the config asks for ${formatShape(tensor.shape)}`);
 }
 
-/** The entry for each of the model's tensors, by the name of each field that holds it. */
-export async function matchEntries(blank: Blank, checkpoint: Checkpoint, folder: Folder): Promise<Map<string, Entry>> {
-  const matches = matchNames(blank, checkpoint.names, folder);
+/** The entry for each of the model's tensors, by the name of each field that holds it. A new head has none. */
+export async function matchEntries(
+  blank: Blank,
+  checkpoint: Checkpoint,
+  folder: Folder,
+  hasNewHead: boolean,
+): Promise<Map<string, Entry>> {
+  const matches = matchNames(blank, checkpoint.names, folder, hasNewHead);
   const pairs: { field: Field; entry: Entry }[] = [];
   for await (const entries of checkpoint.shards()) {
     for (const entry of entries) {
@@ -94,5 +100,7 @@ export async function matchEntries(blank: Blank, checkpoint: Checkpoint, folder:
     }
   }
   const byTensor = new Map(pairs.map(({ field, entry }) => [field.tensor, entry]));
-  return new Map(storedFields(blank).map(({ name, tensor }) => [name, byTensor.get(tensor)!]));
+  return new Map(
+    storedFields(blank).flatMap(({ name, tensor }) => (byTensor.has(tensor) ? [[name, byTensor.get(tensor)!]] : [])),
+  );
 }

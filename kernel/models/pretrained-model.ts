@@ -4,10 +4,13 @@ import type { GenerationOptions, ManyPrompts, OnePrompt } from "../generate/opti
 import type { LoadedTokenizer } from "../generate/tokenizer.js";
 import { Module } from "../nn/layers/module.js";
 import { skipPrivateFields } from "../nn/layers/private-fields.js";
-import type { Tensor, TensorLike } from "../tensor/tensor.js";
+import type { Tensor } from "../tensor/tensor.js";
 import type { Config, ModelConfig } from "./config.js";
 import type { Folder } from "../io/folder.js";
 import type { Location } from "../io/location.js";
+import type { ClassifyOptions, LabelScore } from "./encoders/classifier.js";
+import type { ImageLike } from "./encoders/pictures.js";
+import type { EmbedOptions, EncoderInput, TextPair } from "./encoders/text-encoder.js";
 import type { Origin } from "./origin.js";
 import { saveModel } from "./save.js";
 import type { KVCache } from "./decoding/kv-cache.js";
@@ -48,7 +51,7 @@ export abstract class PretrainedModel extends Module {
     return this.#origin?.endTokens;
   }
 
-  abstract override forward(inputs: TensorLike, options?: object): Tensor;
+  abstract override forward(inputs: EncoderInput, options?: object): Tensor;
 
   /** Continues a prompt or a conversation. For a language model. */
   generate(options: OnePrompt<GenerationOptions<KVCache>>): Promise<Generation>;
@@ -63,14 +66,22 @@ export abstract class PretrainedModel extends Module {
     throw this.#lacks("makeState", "a language model, such as GPT-2 or Llama");
   }
 
-  /** A vector for each text. For an encoder. */
-  embed(_texts: string | readonly string[]): Tensor {
-    throw this.#lacks("embed", "an encoder, such as BERT");
+  /** Float32 [texts, features], or [features] for one string. For an encoder of text. */
+  embed(_texts: string | readonly string[], _options?: EmbedOptions): Tensor {
+    throw this.#lacks("embed", "an encoder of text, such as BERT");
   }
 
-  /** The likeliest labels of an image or a text. For a classifier. */
-  async classify(_input: unknown): Promise<unknown> {
+  /** The likeliest labels of an image or a text, best first. An array of inputs gives a list for each. */
+  async classify<Input extends ImageLike | TextPair | readonly (ImageLike | TextPair)[]>(
+    _input: Input,
+    _options?: ClassifyOptions,
+  ): Promise<Input extends readonly unknown[] ? LabelScore[][] : LabelScore[]> {
     throw this.#lacks("classify", "a model with a classification head");
+  }
+
+  /** What `forward` takes for one or more images: float32 [images, channels, height, width]. For a model of images. */
+  async preprocess(_images: ImageLike | readonly ImageLike[]): Promise<Tensor> {
+    throw this.#lacks("preprocess", "a model of images, such as ViT or ResNet");
   }
 
   /** Writes a folder that `models.load` and transformers both open: the weights, the config and the tokenizer. */
@@ -89,6 +100,9 @@ export abstract class PretrainedModel extends Module {
 
   /** @internal Reads any other files that it needs. This comes before its weights are fetched. */
   async readFiles(_folder: Folder): Promise<void> {}
+
+  /** @internal Saves the tensors that `readFiles` read. */
+  async writeFiles(_folder: string): Promise<void> {}
 
   #lacks(method: string, needed: string): TypeError {
     return new TypeError(`${method} needs ${needed}, but this is a ${this.constructor.name}.`);

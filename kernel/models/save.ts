@@ -68,6 +68,7 @@ export async function saveModel(model: PretrainedModel, origin: Origin, location
     for (const copy of Object.values(copies)) copy.dispose();
   }
   for (const [name, bytes] of origin.files ?? []) if (name !== CONFIG) await saveBytes(join(folder, name), bytes);
+  await model.writeFiles(folder);
   const [{ dtype }] = Object.values(copies);
   await saveJson(join(folder, CONFIG), {
     ...model.config,

@@ -1,0 +1,48 @@
+// Puts a classifier with a new head in the place of the model that a checkpoint holds.
+
+import type { Json } from "../base/json.js";
+import { quote } from "../base/validate.js";
+import type { Device } from "../device/device.js";
+import { mul } from "../ops/elementwise/elementwise.js";
+import { random } from "../ops/random/random.js";
+import { Tensor } from "../tensor/tensor.js";
+import { architectureOf } from "./build.js";
+import { Config, isString } from "./config.js";
+import type { Weight } from "./weights.js";
+
+/** A checkpoint's own head, which is dropped. Names here have no base prefix. */
+export const OLD_HEAD = /^(classifier|qa_outputs)\./;
+/** What starts at random, unless the checkpoint has it. */
+export const NEW_HEAD = /^(classifier|pre_classifier|pooler)\./;
+
+/** The fields of the config that `labels` changes. */
+export function fieldsForLabels(labels: unknown, fields: Json, context: string): Json {
+  if (
+    !Array.isArray(labels) ||
+    labels.length === 0 ||
+    !Array.from(labels).every(isString) ||
+    new Set(labels).size < labels.length
+  )
+    throw new TypeError(`models.load: labels must be an array of different names, but is ${quote(labels)}.`);
+  const config = new Config(fields, context);
+  const { classes } = architectureOf(config, config.list("architectures", "names", isString, [])[0]);
+  const classifier = Object.keys(classes).find((name) => /For(Sequence|Image)Classification$/.test(name));
+  if (!classifier) throw new TypeError("models.load: labels gives a new head to an encoder, such as BERT or ResNet.");
+  return {
+    architectures: [classifier],
+    id2label: { ...labels },
+    label2id: Object.fromEntries(labels.map((label, id) => [label, id])),
+    num_labels: undefined,
+    problem_type: undefined,
+  };
+}
+
+/** As transformers starts a head. It draws from the random stream. */
+export function startAtRandom(weight: Weight, device: Device): void {
+  weight.add(0, () =>
+    weight.shape.length > 1
+      ? mul(random("randn", device, "float32", weight.shape, undefined), 0.02)
+      : Tensor.valueFor("models.load", weight.blank),
+  );
+  weight.finish();
+}
