@@ -1,0 +1,120 @@
+// A model's cached, fused and repeated steps, against its plain forward pass over the whole text. That pass is compared
+// with transformers in test/interop.
+import { expect } from "chai";
+import { models, nn, tensor } from "metalbook";
+import { onEveryDevice } from "../support/devices.js";
+import { expectClose, generator, rejection } from "../support/tensors.js";
+
+const VOCABULARY = 96;
+const LLAMA = {
+  model_type: "llama",
+  vocab_size: VOCABULARY,
+  hidden_size: 64,
+  intermediate_size: 96,
+  num_hidden_layers: 2,
+  num_attention_heads: 4,
+  num_key_value_heads: 2,
+  max_position_embeddings: 1024,
+  initializer_range: 0.15,
+};
+const make = (changes) => models.fromConfig({ ...LLAMA, ...changes }, { seed: 1 });
+
+function promptOf(length, seed = 5) {
+  const next = generator(seed * 7919);
+  return Array.from({ length }, () => Math.floor(next() * VOCABULARY));
+}
+
+/** Generates, and gives each result with the logits that its tokens were drawn from. */
+async function record(model, options) {
+  const results = [await model.generate({ endTokens: [], seed: 3, ...options })].flat();
+  return results.map((result) => ({ result, logits: result.steps.flatMap((step) => [...step.logits]) }));
+}
+
+async function expectLikeForward(model, options) {
+  for (const { result, logits } of await record(model, options)) {
+    const { promptTokenIds: prompt, tokenIds } = result;
+    expect(tokenIds).to.have.length(options.maxTokens);
+    const whole = model.forward([[...prompt, ...tokenIds.slice(0, -1)]]);
+    expectClose(logits, whole.slice(0, [prompt.length - 1]).data(), 1e-4);
+  }
+}
+
+onEveryDevice(() => {
+  describe("a model's decoding", () => {
+    let model;
+    before(() => (model = make()));
+
+    it("follows the forward pass while its cache grows", async () => {
+      await expectLikeForward(model, { prompt: promptOf(60), maxTokens: 200 });
+    });
+
+    it("keeps rows of unequal length apart, over a prompt of several parts", async () => {
+      const prompts = [1, 300, 129, 7].map((length, row) => promptOf(length, row + 1));
+      await expectLikeForward(model, { prompts, maxTokens: 3 });
+    });
+
+    it("slides a window, with heads of an odd size", async () => {
+      for (const head_dim of [16, 6]) {
+        const windowed = make({ model_type: "mistral", sliding_window: 5, head_dim });
+        const state = windowed.makeState();
+        await expectLikeForward(windowed, { prompt: promptOf(3), maxTokens: 6, state });
+        await expectLikeForward(windowed, { prompt: [...promptOf(3), ...promptOf(9, 2)], maxTokens: 2, state });
+      }
+    });
+
+    it("runs the model's JavaScript for only the first step", async () => {
+      const { prototype } = model.constructor;
+      const [logits, calls] = [prototype.logits, []];
+      model.logits = (hidden) => (calls.push(hidden.shape), logits.call(model, hidden));
+      try {
+        await model.generate({ prompt: [1, 2], maxTokens: 9, endTokens: [] });
+      } finally {
+        delete model.logits;
+      }
+      expect(calls).to.have.length(2);
+    });
+
+    it("runs a user's own code at every step, and its tensors keep their numbers", async () => {
+      const [hooked, kept] = [make(), []];
+      const [layer] = hooked.model.layers;
+      const forward = layer.forward.bind(layer);
+      layer.forward = (...inputs) => kept[kept.push(forward(...inputs)) - 1];
+      const { tokenIds } = await hooked.generate({ prompt: [1, 2], maxTokens: 4, endTokens: [], seed: 1 });
+      const steps = tensor.concat(kept.splice(0), 1);
+      hooked.forward([[1, 2, ...tokenIds.slice(0, -1)]]);
+      expectClose(steps.data(), kept[0].data(), 1e-4);
+    });
+
+    it("shows its patterns to an inspection, with no part for a short row's padding", async () => {
+      const [prompts, keep] = [[promptOf(2), promptOf(5)], "model.layers.1.selfAttn.pattern"];
+      const run = () => model.generate({ prompts, maxTokens: 2, endTokens: [], topK: 1 });
+      const { result, activations } = await nn.inspect(model, run, { keep });
+      const whole = nn.inspect(model, () => model.forward([[...prompts[0], result[0].tokenIds[0]]]), { keep });
+      const [[step], [alone]] = [activations, whole.activations].map(Object.values);
+      expectClose(step.slice(0, null, 0).data(), alone.slice(0, null, -1).pad([[0, 0], [0, 3]]).data(), 1e-4);
+    });
+
+    it("does not reuse a cache that other weights filled", async () => {
+      const [changing, prompt] = [make(), promptOf(9)];
+      const state = changing.makeState();
+      await expectLikeForward(changing, { prompt, maxTokens: 2, state });
+      const [name, weight] = Object.entries(changing.parameters()).find(([path]) => /k_?proj/i.test(path));
+      changing.update({ [name]: weight.neg().evaluate() });
+      await expectLikeForward(changing, { prompt, maxTokens: 2, state });
+    });
+
+    it("goes on apart in a state and its clone", async () => {
+      const [state, prompt] = [model.makeState(), promptOf(9)];
+      await model.generate({ prompt, maxTokens: 1, state });
+      const copy = state.clone();
+      await expectLikeForward(model, { prompt: [...prompt.slice(0, 4), 1, 2, 3], maxTokens: 2, state });
+      await expectLikeForward(model, { prompt: [...prompt, 4, 5], maxTokens: 2, state: copy });
+      state.dispose();
+      expect(await rejection(model.generate({ prompt, state }))).to.contain("disposed");
+    });
+
+    it("refuses a token that is not in its vocabulary", async () => {
+      expect(await rejection(model.generate({ prompt: [1, VOCABULARY] }))).to.contain("token 96 is out of range");
+    });
+  });
+});
