@@ -4,7 +4,7 @@ import { inheritChecks } from "./checks.js";
 import { evaluate, request } from "./evaluate.js";
 import { planned } from "./graph.js";
 import { planFor } from "./planner.js";
-import { tracer, type Tracer } from "./tracing.js";
+import { tracer, type HostEvent, type Tracer } from "./tracing.js";
 import { openGraph, Value } from "./value.js";
 
 /** It holds the graph's other inputs, and sees what is written to their buffers. */
@@ -20,7 +20,9 @@ export interface Repeat extends Disposable {
 export function repeatable(input: Value, work: () => Value): { result: Value; repeat: Repeat | undefined } {
   let [result, repeat, isFixed] = [input, undefined as Repeat | undefined, true];
   const change = (): void => void (isFixed = false);
-  const watcher: Tracer = { note: change, noteFlag: change, noteUnrepeatable: change, holdsWithin: () => true };
+  // A guard is a setting, which stays as it was for as long as the weights do.
+  const note = ({ kind }: HostEvent): void => void (kind !== "guard" && change());
+  const watcher: Tracer = { note, noteFlag: change, noteUnrepeatable: change, holdsWithin: () => true };
   const record = (): void => {
     result = request(tracer.during(watcher, work));
     if (openGraph.current!.hasResolved) change();

@@ -24,18 +24,15 @@ function promptOf(length, seed = 5) {
   return Array.from({ length }, () => Math.floor(next() * VOCABULARY));
 }
 
-/** Generates, and gives each result with the logits that its tokens were drawn from. */
-async function record(model, options) {
-  const results = [await model.generate({ endTokens: [], seed: 3, ...options })].flat();
-  return results.map((result) => ({ result, logits: result.steps.flatMap((step) => [...step.logits]) }));
-}
-
 async function expectLikeForward(model, options) {
-  for (const { result, logits } of await record(model, options)) {
+  for (const result of [await model.generate({ endTokens: [], seed: 3, ...options })].flat()) {
     const { promptTokenIds: prompt, tokenIds } = result;
     expect(tokenIds).to.have.length(options.maxTokens);
-    const whole = model.forward([[...prompt, ...tokenIds.slice(0, -1)]]);
-    expectClose(logits, whole.slice(0, [prompt.length - 1]).data(), 1e-4);
+    const logProbabilities = result
+      .alternatives(VOCABULARY)
+      .flatMap(({ likeliest }) => likeliest.toSorted((a, b) => a.id - b.id).map((each) => Math.log(each.probability)));
+    const whole = model.forward([[...prompt, ...tokenIds.slice(0, -1)]]).slice(0, [prompt.length - 1]);
+    expectClose(logProbabilities, whole.logSoftmax(-1).data(), 1e-4);
   }
 }
 
@@ -86,19 +83,29 @@ onEveryDevice(() => {
     });
 
     it("shows its patterns to an inspection, with no part for a short row's padding", async () => {
-      const [prompts, keep] = [[promptOf(2), promptOf(5)], "model.layers.1.selfAttn.pattern"];
+      const [prompts, keep] = [[promptOf(2), promptOf(5)], "model.layers.1.self_attn.pattern"];
       const run = () => model.generate({ prompts, maxTokens: 2, endTokens: [], topK: 1 });
       const { result, activations } = await nn.inspect(model, run, { keep });
       const whole = nn.inspect(model, () => model.forward([[...prompts[0], result[0].tokenIds[0]]]), { keep });
       const [[step], [alone]] = [activations, whole.activations].map(Object.values);
-      expectClose(step.slice(0, null, 0).data(), alone.slice(0, null, -1).pad([[0, 0], [0, 3]]).data(), 1e-4);
+      expectClose(
+        step.slice(0, null, 0).data(),
+        alone
+          .slice(0, null, -1)
+          .pad([
+            [0, 0],
+            [0, 3],
+          ])
+          .data(),
+        1e-4,
+      );
     });
 
     it("does not reuse a cache that other weights filled", async () => {
       const [changing, prompt] = [make(), promptOf(9)];
       const state = changing.makeState();
       await expectLikeForward(changing, { prompt, maxTokens: 2, state });
-      const [name, weight] = Object.entries(changing.parameters()).find(([path]) => /k_?proj/i.test(path));
+      const [name, weight] = Object.entries(changing.parameters()).find(([path]) => path.includes("k_proj"));
       changing.update({ [name]: weight.neg().evaluate() });
       await expectLikeForward(changing, { prompt, maxTokens: 2, state });
     });
