@@ -14,6 +14,12 @@ interface Load {
 // Shared by all devices, because a process has one watcher.
 let nextId = 0;
 export const newWatchId = (): number => nextId++;
+const memories: (Memory | undefined)[] = [];
+const holders: Allocations[] = [];
+const vacantSlots: number[] = [];
+/** Those that have been collected and not yet freed, which an interrupt may leave for the next sweep. */
+const deadSlots: number[] = [];
+
 const countBetweenCollections = 2048;
 const shareBetweenCollections = 1 / 128;
 
@@ -25,7 +31,7 @@ export function reclaimBetweenSteps(): void {
 }
 
 export class Allocations {
-  private readonly live = new Map<number, Memory>();
+  private count = 0;
   /** In use, with what has been dropped and not yet collected. */
   bytes = 0;
   /** The most that has been in use at once. */
@@ -75,29 +81,39 @@ export class Allocations {
 
   /** From now on, `memory` is freed when `owner` is collected. */
   adopt(owner: object, memory: Memory): number {
-    const id = newWatchId();
-    this.backend.watcher.watch(id, owner);
-    this.live.set(id, memory);
+    const slot = vacantSlots.pop() ?? memories.length;
+    memories[slot] = memory;
+    holders[slot] = this;
+    this.backend.watcher.watch(slot, owner);
+    this.count++;
     this.bytes += memory.footprint;
     this.peakBytes = Math.max(this.peakBytes, this.bytes);
-    return id;
+    return slot;
   }
 
-  release(id: number): void {
-    const memory = this.live.get(id);
-    if (!memory) return;
-    this.live.delete(id);
+  /** At most once for each adoption. */
+  release(slot: number): void {
+    this.backend.watcher.unwatch(slot);
+    this.free(slot);
+  }
+
+  /** Frees what has been collected, on every device. */
+  sweep(): void {
+    for (const slot of this.backend.watcher.collected()) deadSlots.push(slot);
+    for (let slot; (slot = deadSlots.pop()) !== undefined;) holders[slot].free(slot);
+  }
+
+  private free(slot: number): void {
+    const memory = memories[slot]!;
+    memories[slot] = undefined;
+    vacantSlots.push(slot);
+    this.count--;
     this.bytes -= memory.footprint;
-    this.backend.watcher.unwatch(id);
     this.backend.free(memory);
   }
 
-  sweep(): void {
-    for (const id of this.backend.watcher.collected()) this.release(id);
-  }
-
   private collectIfOutgrown(byteLength: number): void {
-    if (this.hasOutgrown(this.afterMinor, 0.25, this.live.size, byteLength)) this.collect(false);
+    if (this.hasOutgrown(this.afterMinor, 0.25, this.count, byteLength)) this.collect(false);
     // Small buffers call for a full collection only once they have survived a minor one.
     if (this.hasOutgrown(this.afterMajor, 1, this.afterMinor.count, byteLength / 2)) this.collect(true);
   }
@@ -114,7 +130,7 @@ export class Allocations {
   collect(everything: boolean): void {
     collectGarbage(everything);
     this.sweep();
-    this.afterMinor = { count: this.live.size, bytes: this.bytes };
+    this.afterMinor = { count: this.count, bytes: this.bytes };
     if (everything) this.afterMajor = this.afterMinor;
   }
 }

@@ -148,13 +148,16 @@ export interface Mark {
 
 /** Tells, without waiting for the event loop, which objects have been garbage-collected. */
 export interface Watcher {
-  watch(id: number, object: object): void;
-  unwatch(id: number): void;
-  collected(): number[];
+  /** Slots are small numbers, each of which is used again once it is vacant. */
+  watch(slot: number, object: object): void;
+  unwatch(slot: number): void;
+  /** Gives the slots of the objects that have been collected, and vacates them. */
+  collected(): Uint32Array;
   /** Watches a group, which `collected` never names. */
   watchAll(id: number, objects: readonly object[]): void;
   /** Those of a group that have not been collected. */
   alive(id: number): object[];
+  unwatchAll(id: number): void;
 }
 
 /**

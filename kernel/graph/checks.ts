@@ -39,10 +39,28 @@ export class Check {
 export const NO_CHECKS: readonly Check[] = [];
 const MAX_PENDING_CHECKS = 64;
 
+/** The last two lists that were merged, and the result. Each layer of a network is likely to merge the same two. */
+let last = { first: NO_CHECKS, second: NO_CHECKS, merged: NO_CHECKS };
+
+const isOpen = (check: Check): boolean => !check.passed;
+
+function merge(first: readonly Check[], second: readonly Check[]): readonly Check[] {
+  if (last.first === first && last.second === second) return last.merged;
+  const open = [...new Set(first.concat(second))].filter(isOpen);
+  const same = [first, second].find((list) => list.length === open.length && list.every(isOpen));
+  last = { first, second, merged: same ?? open };
+  return last.merged;
+}
+
 /** The checks that a result takes on from its inputs. A long loop that never reads settles them now and then. */
 export function inheritChecks(inputs: readonly { readonly checks: readonly Check[] }[]): readonly Check[] {
-  if (inputs.every(({ checks }) => checks.length === 0)) return NO_CHECKS;
-  const open = [...new Set(inputs.flatMap(({ checks }) => checks))].filter((check) => !check.passed);
+  let all = NO_CHECKS;
+  for (const { checks } of inputs) {
+    if (checks === all || !checks.some(isOpen)) continue;
+    all = all.length === 0 ? checks : merge(all, checks);
+  }
+  if (all.length <= MAX_PENDING_CHECKS) return all;
+  const open = all.filter(isOpen);
   if (open.length <= MAX_PENDING_CHECKS || !open.every((check) => check.canSettle)) return open;
   return open.filter((check) => check.fault() !== undefined).slice(0, 1);
 }

@@ -34,6 +34,8 @@ export type Command =
 export interface Recorder {
   /** The name of the primitive whose commands are being noted. */
   operation?: string;
+  /** Whether the commands are only watched as they run, and never repeated. */
+  readonly runsOnce?: boolean;
   acquire(device: Device, byteLength: number): Buffer;
   discard(buffer: Buffer): void;
   /** Takes the command in place of the device. It may `execute` it, now or later. */

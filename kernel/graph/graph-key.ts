@@ -41,7 +41,7 @@ function idOf(item: unknown): number {
   return id;
 }
 
-function addParams(memo: Memo<unknown>, item: unknown): void {
+export function addParams(memo: Memo<unknown>, item: unknown): void {
   if (typeof item === "number" && !Number.isNaN(item) && !Object.is(item, -0)) {
     memo.add(Tag.Number);
     memo.add(item);

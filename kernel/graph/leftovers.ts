@@ -40,7 +40,7 @@ export function computeSurvivors(): void {
     const alive = watcher.alive(id) as Holder[];
     if (alive.length > 0 && since === collections.full) return true;
     for (const { [HELD]: value } of alive) value?.graph?.resolve(value);
-    watcher.unwatch(id);
+    watcher.unwatchAll(id);
     return false;
   });
 }

@@ -3,6 +3,7 @@
 import { inheritChecks } from "./checks.js";
 import { recorder } from "./commands.js";
 import type { DType } from "./dtype.js";
+import { remembering } from "./eager.js";
 import type { Epilogue } from "./epilogue.js";
 import { autocastDType } from "./precision.js";
 import type { Shape } from "./shape.js";
@@ -133,5 +134,5 @@ export function definePrimitive<Params = undefined>(definition: Definition<Param
     form.kind === "applied" && form.call.operation === operation && form.index === 0 && graph === openGraph.current
       ? (form.call as Application<Params>)
       : undefined;
-  return Object.assign(apply, { pending });
+  return Object.assign(remembering(apply), { pending });
 }

@@ -29,6 +29,7 @@ function nameOf(command: Command, operation: string | undefined): string {
 
 export class Profiler implements Recorder, Capture {
   operation: string | undefined = undefined;
+  readonly runsOnce = true;
   readonly #spans: Span[] = [];
   readonly #bytesAtStart = new Map<Device, number>();
   #start: Mark | undefined;

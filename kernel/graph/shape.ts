@@ -5,7 +5,7 @@ import { Memo } from "./shaders/memo.js";
 export type Shape = readonly number[];
 
 /** Shaders index with 32 bits, and their loops may step a little past the end. */
-const MAX_ELEMENTS = 4_000_000_000;
+export const MAX_ELEMENTS = 4_000_000_000;
 export const MAX_RANK = 32;
 
 export function sizeOf(shape: Shape): number {

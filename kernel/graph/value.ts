@@ -15,6 +15,8 @@ import type { ScalarArgument } from "./live-scalar.js";
 export interface Stored {
   readonly kind: "stored";
   readonly buffer: Buffer;
+  /** The value that frees the buffer, if it is another. See append.ts. */
+  readonly owner?: Value;
 }
 
 /** A strided window on a value that is stored, or that its graph will store. With no base, each element is its own position. */
@@ -142,6 +144,7 @@ export class Value {
     public checks: readonly Check[] = NO_CHECKS,
   ) {
     this.size = sizeOf(shape);
+    if (form.kind === "stored") form.owner?.retain();
     if (form.kind === "view") form.base?.retain();
     if (form.kind === "computed") {
       for (const operand of form.operands) operand.retain();
@@ -185,8 +188,10 @@ export class Value {
 function releaseForm(first: Form): void {
   let later: Form[] | undefined;
   for (let form: Form | undefined = first; form; form = later?.pop()) {
-    if (form.kind === "stored") discard(form.buffer);
-    else if (form.kind !== "applied" || --form.call.pending === 0) {
+    if (form.kind === "stored") {
+      if (form.owner) form.owner.release();
+      else discard(form.buffer);
+    } else if (form.kind !== "applied" || --form.call.pending === 0) {
       for (const input of inputsOf(form)) if (--input.references === 0) (later ??= []).push(input.form);
     }
   }

@@ -5,7 +5,8 @@ import { resolveDevice } from "../device/metal.js";
 import { quote } from "../base/validate.js";
 import type { Value } from "../graph/value.js";
 import { conditionFor, operandsFor, valuesFor } from "./operands.js";
-import { concat as concatValues, MAX_PARTS, stack as stackValues } from "../ops/shapes/concat.js";
+import { append } from "../ops/shapes/append.js";
+import { MAX_PARTS, stack as stackValues } from "../ops/shapes/concat.js";
 import { where as whereValues } from "../ops/elementwise/apply.js";
 import { Tensor, type TensorLike } from "./tensor.js";
 
@@ -27,7 +28,7 @@ function valuesOf(operation: string, parts: readonly TensorLike[]): Value[] {
 
 /** Joins tensors along an axis that they have. */
 export function concat(parts: readonly TensorLike[], axis: number = 0): Tensor {
-  return Tensor.build(() => concatValues(valuesOf("concat", parts), axis));
+  return Tensor.build(() => append(valuesOf("concat", parts), axis));
 }
 
 /** Joins tensors of one shape along a new axis. */

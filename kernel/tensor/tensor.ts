@@ -700,9 +700,7 @@ export class Tensor implements Bindable {
 
   /** Exchanges two axes. */
   swapAxes(a: number, b: number): Tensor {
-    return Tensor.build(() =>
-      swapAxes(this.#value, checkAxis("swapAxes", a, this.#lengths), checkAxis("swapAxes", b, this.#lengths)),
-    );
+    return Tensor.build(() => swapAxes(this.#value, a, b));
   }
 
   /** Reverses the order along an axis, several, or all. */

@@ -68,6 +68,7 @@ class CpuBackend extends HostBackend {
   protected readonly heaps: readonly Heap[];
   private readonly arena: Arena = createArena(this.capabilities.maxBufferLength);
   private readonly sideHost = new SideHost(this);
+  private readonly pageSize = addon().pageSize;
   private readonly threads = threadCount();
 
   constructor() {
@@ -77,7 +78,7 @@ class CpuBackend extends HostBackend {
       release: ({ offset, size }: { offset: number; size: number }) =>
         addon().discard(this.arena.address + offset, size),
     };
-    this.heaps = [new Heap(source, { offset: 0, size: this.arena.size }, addon().pageSize)];
+    this.heaps = [new Heap(source, { offset: 0, size: this.arena.size }, this.pageSize)];
   }
 
   allocate(byteLength: number, mapped: boolean): HostMemory | undefined {
@@ -85,7 +86,7 @@ class CpuBackend extends HostBackend {
     const block = heap.allocate(byteLength);
     if (!block) return undefined;
     // It ends where a page does, so that the first byte past it faults.
-    const offset = block.offset + (mapped ? 0 : alignUp(byteLength, addon().pageSize) - byteLength);
+    const offset = block.offset + (mapped ? 0 : alignUp(byteLength, this.pageSize) - byteLength);
     return { byteLength, footprint: block.size, offset, address: this.arena.address + offset, heap, block };
   }
 

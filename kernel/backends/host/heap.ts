@@ -41,10 +41,9 @@ export class Heap {
 
   allocate(byteLength: number): Block | undefined {
     // Steps of a thirty-second let a tensor that grows slowly reuse its block.
-    const size = alignUp(
-      byteLength || 1,
-      Math.max(this.granule, Math.min(2 ** (Math.floor(Math.log2(byteLength)) - 5), smallestSlab)),
-    );
+    const step =
+      byteLength <= 32 * this.granule ? 0 : Math.min(2 ** (Math.floor(Math.log2(byteLength)) - 5), smallestSlab);
+    const size = alignUp(byteLength || 1, Math.max(this.granule, step));
     const block = this.recent.get(size)?.pop() ?? this.carve(size);
     if (block) return block;
     this.mergeRecent();

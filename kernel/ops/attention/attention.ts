@@ -2,6 +2,7 @@
 
 import { checkSameDevice } from "../../graph/compute.js";
 import { floatFor, isFloat, promote } from "../../graph/dtype.js";
+import { remembering } from "../../graph/eager.js";
 import { autocastDType, productDType } from "../../graph/precision.js";
 import { broadcastShapes, formatShape, sizeOf } from "../../graph/shape.js";
 import type { Value } from "../../graph/value.js";
@@ -20,7 +21,17 @@ export interface AttentionSettings {
 /** Is shown the weights, as float32 […, heads, queries, keys]. It may give others to mix the values by. */
 export type PatternWatcher = (pattern: Value) => Value | undefined;
 
-export function attention(
+export function attention(q: Value, k: Value, v: Value, settings: AttentionSettings, watch?: PatternWatcher): Value {
+  if (watch) return attend(q, k, v, settings, watch);
+  const { mask, causal, scale } = settings;
+  return unwatched(mask ? [q, k, v, mask] : [q, k, v], { causal, scale })[0];
+}
+
+const unwatched = remembering<AttentionSettings>(([q, k, v, mask], settings) => [
+  attend(q, k, v, { ...settings, mask }),
+]);
+
+function attend(
   q: Value,
   k: Value,
   v: Value,

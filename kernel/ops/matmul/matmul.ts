@@ -1,5 +1,6 @@
 import { isFloat, promote, type DType } from "../../graph/dtype.js";
 import { checkSameDevice } from "../../graph/compute.js";
+import { remembering } from "../../graph/eager.js";
 import { definePrimitive, type GradientRule, type Primitive } from "../../graph/primitive.js";
 import type { Value } from "../../graph/value.js";
 import { productDType } from "../../graph/precision.js";
@@ -15,6 +16,12 @@ import { outlinesOf, type Product } from "./product.js";
  * has an element for each column of `second`.
  */
 export function matmul(first: Value, second: Value, bias?: Value): Value {
+  return rememberedProduct(bias ? [first, second, bias] : [first, second], undefined)[0];
+}
+
+const rememberedProduct = remembering(([first, second, bias]) => [productOf(first, second, bias)]);
+
+function productOf(first: Value, second: Value, bias: Value | undefined): Value {
   checkSameDevice("matmul", bias ? [first, second, bias] : [first, second]);
   const refuse = (reason: string): RangeError =>
     new RangeError(`matmul: cannot multiply ${formatShape(first.shape)} by ${formatShape(second.shape)}: ${reason}.`);

@@ -17,6 +17,7 @@ import { matmul } from "./matmul.js";
 import { addedBy } from "./product.js";
 import { MAX_LAYERS, type Layer, type Projection } from "./projection.js";
 import { Quantized, type Format } from "./quantized.js";
+import { remembering } from "../../graph/eager.js";
 
 /** A value's place among the primitive's inputs. */
 type Place = number | undefined;
@@ -136,5 +137,7 @@ export function linear(x: Value, weight: Value, bias: Value | undefined): Value 
     const projection = { x, layers: [{ weight, bias }] };
     if (weight.device === x.device && suitsFewRows(projection)) return project(projection);
   }
-  return matmul(x, transpose(weight), bias);
+  return unfusedLinear(bias ? [x, weight, bias] : [x, weight], undefined)[0];
 }
+
+const unfusedLinear = remembering(([x, weight, bias]) => [matmul(x, transpose(weight), bias)]);

@@ -2,6 +2,7 @@
 
 import { floatFor, type DType } from "../../graph/dtype.js";
 import { checkSameDevice } from "../../graph/compute.js";
+import { remembering } from "../../graph/eager.js";
 import { definePrimitive, type Outline } from "../../graph/primitive.js";
 import { isTracked } from "../../graph/tape.js";
 import type { Value } from "../../graph/value.js";
@@ -139,6 +140,18 @@ export function normalize(
   eps: number,
   centered: boolean,
 ): Value {
+  const { weight, bias } = affine;
+  const inputs = weight && bias ? [x, weight, bias] : weight || bias ? [x, weight ?? bias!] : [x];
+  return rememberedNorm(inputs, [operation, axes, eps, centered, weight !== undefined])[0];
+}
+
+type Settings = readonly [operation: string, axes: number, eps: number, centered: boolean, hasWeight: boolean];
+
+const rememberedNorm = remembering<Settings>(([x, first, second], settings) => [
+  normalizeAxes(x, settings[4] ? { weight: first, bias: second } : { bias: first }, settings),
+]);
+
+function normalizeAxes(x: Value, affine: Affine, [operation, axes, eps, centered]: Settings): Value {
   const tail = x.shape.slice(x.shape.length - axes);
   const flat = (name: string, value: Value | undefined): Value | undefined => {
     if (!value) return undefined;

@@ -5,26 +5,40 @@ import { checkSameDevice } from "../../graph/compute.js";
 import { writeInto } from "../../graph/evaluate.js";
 import { definePrimitive } from "../../graph/primitive.js";
 import { allocate, type Value } from "../../graph/value.js";
-import { checkAxis, checkShape, contiguousStrides, formatShape, sameShape, type Shape } from "../../graph/shape.js";
+import { checkAxis, checkShape, contiguousStrides, formatShape, type Shape } from "../../graph/shape.js";
 import { usageOf } from "../../graph/usage.js";
 import { astype } from "../elementwise/apply.js";
 import { along, slice } from "./slice.js";
 import { expandDims } from "./views.js";
 
-function checkParts(operation: string, parts: readonly Value[], rule: string, compared: (shape: Shape) => Shape): void {
+/** Their shapes may differ along `free`. */
+function checkParts(operation: string, parts: readonly Value[], free?: number): void {
   checkSameDevice(operation, parts);
   const { shape } = parts[0];
-  const odd = parts.find(
-    (part) => part.shape.length !== shape.length || !sameShape(compared(part.shape), compared(shape)),
-  );
-  if (odd) throw new RangeError(`${operation}: shapes ${formatShape(shape)} and ${formatShape(odd.shape)} ${rule}.`);
+  for (const { shape: other } of parts) {
+    if (other.length === shape.length && other.every((length, axis) => axis === free || length === shape[axis]))
+      continue;
+    const rule = free === undefined ? "must be the same" : `may differ only along axis ${free}`;
+    throw new RangeError(`${operation}: shapes ${formatShape(shape)} and ${formatShape(other)} ${rule}.`);
+  }
+}
+
+/** Checks that the parts fit together. */
+export function joinedShape(parts: readonly Value[], given: number): { axis: number; shape: Shape } {
+  const axis = checkAxis("concat", given, parts[0].shape);
+  checkParts("concat", parts, axis);
+  return { axis, shape: shapeOf(parts, axis) };
 }
 
 export function concat(parts: readonly Value[], given: number): Value {
-  const [first] = parts;
-  const axis = checkAxis("concat", given, first.shape);
-  checkParts("concat", parts, `may differ only along axis ${axis}`, (shape) => shape.with(axis, 0));
+  const axis = checkAxis("concat", given, parts[0].shape);
+  checkParts("concat", parts, axis);
   return concatenate(parts, axis)[0];
+}
+
+function shapeOf(parts: readonly Value[], axis: number): Shape {
+  const length = parts.reduce((sum, { shape }) => sum + shape[axis], 0);
+  return checkShape("concat", parts[0].shape.with(axis, length));
 }
 
 /** Where each part starts, and then where the last one ends. */
@@ -38,7 +52,7 @@ const concatenate = definePrimitive<number>({
   name: "concat",
   shape: (parts, axis) => [
     {
-      shape: checkShape("concat", parts[0].shape.with(axis, startsOf(parts, axis).at(-1)!)),
+      shape: shapeOf(parts, axis),
       dtype: parts.reduce((common, part) => promote("concat", common, part.dtype), parts[0].dtype),
     },
   ],
@@ -61,7 +75,7 @@ const concatenate = definePrimitive<number>({
 
 export function stack(parts: readonly Value[], given: number): Value {
   const axis = checkAxis("stack", given, [parts.length, ...parts[0].shape]);
-  checkParts("stack", parts, "must be the same", (shape) => shape);
+  checkParts("stack", parts);
   const widened = parts.map((part) => expandDims(part, axis));
   return concat(widened, axis);
 }

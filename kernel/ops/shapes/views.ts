@@ -2,9 +2,16 @@
 
 import { quote } from "../../base/validate.js";
 import { asView, keep } from "../../graph/evaluate.js";
-import { tape, tapeView } from "../../graph/tape.js";
+import { isTaping, tape, tapeView } from "../../graph/tape.js";
 import { Value, type View } from "../../graph/value.js";
-import { broadcastShapes, broadcastStrides, checkAxes, checkShape, contiguousStrides } from "../../graph/shape.js";
+import {
+  broadcastShapes,
+  broadcastStrides,
+  checkAxes,
+  checkAxis,
+  checkShape,
+  contiguousStrides,
+} from "../../graph/shape.js";
 import { formatShape, MAX_RANK, sameShape, sizeOf, type Shape } from "../../graph/shape.js";
 import { usageOf } from "../../graph/usage.js";
 import type { Part } from "../../graph/windows.js";
@@ -68,9 +75,14 @@ export function transpose(value: Value, order?: readonly number[]): Value {
       `transpose: ${quote(order)} must name every axis of shape ${formatShape(value.shape)}.${usageOf("transpose")}`,
     );
   }
+  return permuted(value, axes);
+}
+
+function permuted(value: Value, axes: readonly number[]): Value {
   if (axes.every((axis, index) => axis === index)) return value;
   const permute = (items: readonly number[]): number[] => axes.map((axis) => items[axis]);
   const result = restride(value, permute(value.shape), ({ strides }) => ({ strides: permute(strides) }));
+  if (!isTaping()) return result;
   const inverse = (): number[] => axes.map((_, axis) => axes.indexOf(axis));
   const part = (): Part => ({ shape: result.shape, strides: permute(contiguousStrides(value.shape)), offset: 0 });
   return tapeView(result, value, part, (gradient) => transpose(gradient, inverse()));
@@ -78,8 +90,11 @@ export function transpose(value: Value, order?: readonly number[]): Value {
 
 /** Negative axes count from the end. */
 export function swapAxes(value: Value, a: number, b: number): Value {
-  const axes = [...value.shape.keys()];
-  return transpose(value, axes.with(a, axes.at(b)!).with(b, axes.at(a)!));
+  const [first, second] = [checkAxis("swapAxes", a, value.shape), checkAxis("swapAxes", b, value.shape)];
+  return permuted(
+    value,
+    value.shape.map((_, axis) => (axis === first ? second : axis === second ? first : axis)),
+  );
 }
 
 export function moveAxis(value: Value, from: number, to: number): Value {

@@ -159,7 +159,7 @@ export function firstCall(f: (...args: unknown[]) => unknown, given: Arguments):
     collectGarbage(true);
   }
   const [escaped, held] = groups.map((id) => watcher.alive(id) as Tensor[]);
-  for (const id of groups) watcher.unwatch(id);
+  for (const id of groups) watcher.unwatchAll(id);
   if (escaped.length === 0) return { ...call, isAmbiguous: held.some((tensor) => !tensor.disposed) };
   uninterrupted(() =>
     write(escaped.flatMap((tensor) => (swapped!.get(tensor) ?? []).map((slot) => [slot, tensor] as const))),
