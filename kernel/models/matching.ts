@@ -11,9 +11,12 @@ import type { Architecture } from "./architecture.js";
 import type { Blank } from "./build.js";
 import { areCopies, type Checkpoint, type Entry } from "./checkpoint.js";
 import type { Folder } from "../io/folder.js";
-import { NEW_HEAD, OLD_HEAD } from "./new-head.js";
 
 const MOST_LISTED = 4;
+/** What a new head replaces. Names here have no base prefix. */
+const OLD_HEAD = /^(classifier|qa_outputs)\./;
+/** What starts at random, unless the checkpoint has it. */
+const NEW_HEAD = /^(classifier|pre_classifier|pooler)\./;
 
 export function listed(names: readonly string[]): string {
   const rest = names.length > MOST_LISTED ? `, and ${names.length - MOST_LISTED} more` : "";

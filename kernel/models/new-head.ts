@@ -10,11 +10,6 @@ import { architectureOf } from "./build.js";
 import { Config, isString } from "./config.js";
 import type { Weight } from "./weights.js";
 
-/** A checkpoint's own head, which is dropped. Names here have no base prefix. */
-export const OLD_HEAD = /^(classifier|qa_outputs)\./;
-/** What starts at random, unless the checkpoint has it. */
-export const NEW_HEAD = /^(classifier|pre_classifier|pooler)\./;
-
 /** The fields of the config that `labels` changes. */
 export function fieldsForLabels(labels: unknown, fields: Json, context: string): Json {
   if (
