@@ -192,6 +192,10 @@ def main(name, output, context, weights):
     package.save(output)
     make_repeatable(output)
     tokenizer.backend_tokenizer.save(str(Path(output, "tokenizer.json")))
+    settings = {**tokenizer.special_tokens_map, "chat_template": tokenizer.chat_template}
+    if isinstance(tokenizer.chat_template, dict):
+        settings["chat_template"] = [{"name": key, "template": text} for key, text in tokenizer.chat_template.items()]
+    Path(output, "tokenizer_config.json").write_text(json.dumps(settings, indent=2, sort_keys=True))
 
 
 if __name__ == "__main__":

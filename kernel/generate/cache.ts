@@ -3,6 +3,8 @@
 import type { Tensor } from "../tensor/tensor.js";
 import type { Cache, CacheContents, LanguageModel } from "./model.js";
 
+type Rows = readonly (readonly number[])[];
+
 export class CacheUse<Own extends Cache> {
   readonly #contents: CacheContents;
 
@@ -13,30 +15,33 @@ export class CacheUse<Own extends Cache> {
     this.#contents = { tokenIds: undefined, key: model.cacheKey };
   }
 
-  /** How much of the prompt the cache already holds. The last token is always fed, for its logits. */
-  reusableLength(prompt: readonly number[]): number {
+  /** How much of each prompt the cache already holds. The last token is always fed, for its logits. */
+  reusableLengths(prompts: Rows): number[] {
     const { contents, isHalfChanged } = this.cache;
     if (!contents) throw new Error("generate: the state was changed by predict or write. Reset it first.");
-    const held = contents.tokenIds?.[0];
-    if (!held || isHalfChanged || contents.key !== this.#contents.key) return 0;
-    let length = 0;
-    while (length < prompt.length - 1 && held[length] === prompt[length]) length++;
-    return this.model.canRewind || length === held.length ? length : 0;
+    const isUsable =
+      contents.tokenIds?.length === prompts.length && !isHalfChanged && contents.key === this.#contents.key;
+    return prompts.map((prompt, row) => {
+      const held = isUsable ? contents.tokenIds![row] : [];
+      let length = 0;
+      while (length < prompt.length - 1 && held[length] === prompt[length]) length++;
+      return this.model.canRewind || length === held.length ? length : 0;
+    });
   }
 
-  /** The logits after `tokens`, computed from `start` on. */
-  feed(tokens: readonly number[], start: number): Tensor {
+  /** The logits after each row, computed from its start on. */
+  feed(rows: Rows, starts: readonly number[]): Tensor {
     const { model, cache } = this;
     const isReady = cache.contents === this.#contents ? model.canRewind : cache.contents?.tokenIds?.length === 0;
     // A reset also repairs a cache that was left half changed.
-    if (start === 0 && !isReady) cache.reset();
+    if (starts.every((start) => start === 0) && !isReady) cache.reset();
     cache.contents = this.#contents;
-    return model.feed([tokens], [start], cache);
+    return model.feed(rows, starts, cache);
   }
 
   /** Records the tokens that the cache holds, or with undefined, that they are about to change. */
-  record(tokenIds: readonly number[] | undefined): void {
-    this.#contents.tokenIds = tokenIds && [tokenIds];
+  record(tokenIds: Rows | undefined): void {
+    this.#contents.tokenIds = tokenIds;
   }
 
   /** Other code runs between steps, and may have used the cache. */

@@ -1,156 +1,120 @@
-// Draws one token after another from any language model.
+// Draws one token after another for each row of a batch, from any language model.
 
 import { setImmediate } from "node:timers/promises";
-import { interruptSignal } from "../base/interrupts.js";
-import { download } from "../graph/evaluate.js";
-import { scoped } from "../graph/value.js";
-import { random } from "../ops/random/random.js";
-import { resolveSettings } from "../sampling/options.js";
-import { sample } from "../sampling/sample.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { CacheUse } from "./cache.js";
-import { type Draw, Generation } from "./generation.js";
+import { Chooser, type Source } from "./chooser.js";
 import type { Cache, LanguageModel } from "./model.js";
-import { DEFAULT_MAX_TOKENS, type GenerationOptions, samplingOptionsOf } from "./options.js";
-import { limitReached, type StopReason, usualEndTokens } from "./stopping.js";
-import { encodePrompt, resolveTokenizer, TextStream } from "./text.js";
+import type { GenerationOptions } from "./options.js";
+import type { Sequence } from "./sequence.js";
 
 /** How long the event loop may wait for its turn. */
 const YIELD_MS = 25;
-/** A GPU idles while a token is read, so it draws this many between reads. */
+/** A GPU idles while tokens are read, so it takes this many steps between reads. */
 const RUN_AHEAD = 16;
 
-/** A token that was drawn on the device, and has not been read yet. */
-type UnreadDraw = Omit<Draw, "token"> & { readonly token: Tensor };
-
-/** The tokens so far. */
-class Sequence {
-  /** The prompt, and the tokens that have been read. */
-  readonly tokens: number[];
-  readonly draws: Draw[] = [];
-  readonly unread: UnreadDraw[] = [];
-  hasEnded = false;
-  /** When the first token was read. */
-  firstAt: number | undefined;
-
-  constructor(
-    prompt: readonly number[],
-    private readonly endTokens: readonly number[],
-  ) {
-    this.tokens = [...prompt];
-  }
-
-  /** Reads the unread tokens, and drops those after an end token. Returns whether the text goes on. */
-  read(): boolean {
-    for (const draw of this.unread.splice(0)) {
-      const token = this.hasEnded ? undefined : draw.token.item();
-      draw.token.dispose();
-      if (token === undefined) continue;
-      this.firstAt ??= performance.now();
-      this.draws.push({ ...draw, token });
-      this.tokens.push(token);
-      this.hasEnded = this.endTokens.includes(token);
-    }
-    return !this.hasEnded;
-  }
-
-  /** Gives the stream the tokens that it lacks, apart from the end token. */
-  writeTo(stream: TextStream): void {
-    while (stream.pieces.length < this.draws.length - Number(this.hasEnded))
-      stream.add(this.draws[stream.pieces.length].token);
-  }
+interface Batch {
+  readonly rows: readonly Sequence[];
+  readonly sources: readonly Source[];
+  readonly keptBytes: number;
+  readonly interrupt: AbortSignal | undefined;
 }
 
-/** Continues a prompt, or each of `prompts`. The options have passed `checkGenerationOptions`. */
-export async function generateWith<Own extends Cache>(
-  model: LanguageModel<Own>,
-  options: GenerationOptions<Own>,
-): Promise<Generation | Generation[]> {
-  if (!options.prompts) return generateOne(model, options);
-  const generations: Generation[] = [];
-  for (const prompt of options.prompts) generations.push(await generateOne(model, { ...options, prompt }));
-  return generations;
+interface Outcome {
+  readonly chooser: Chooser | undefined;
+  readonly prefillMs: number;
+  readonly tokensPerSecond: number;
 }
 
-async function generateOne<Own extends Cache>(
+/** Adds tokens to the rows until each has ended. */
+export async function runBatch<Own extends Cache>(
   model: LanguageModel<Own>,
   options: GenerationOptions<Own>,
-): Promise<Generation> {
-  const { prompt, maxTokens = DEFAULT_MAX_TOKENS, state: kept, onText, signal, seed } = options;
-  const sampling = samplingOptionsOf(options);
-  const interrupt = interruptSignal();
-  if (options.cache && !model.hasCache)
-    throw new TypeError("generate: cache cannot apply, since the model has no state to keep one in.");
-  const tokenizer = await resolveTokenizer(model, options.tokenizer);
-  // An onText that takes no text only keeps a cell from printing it.
-  if (onText?.length && !tokenizer)
-    throw new TypeError("generate: onText needs a tokenizer, and the model names none.");
-  const endTokens = options.endTokens ?? model.endTokens ?? usualEndTokens(tokenizer);
-  const promptTokenIds = encodePrompt(prompt, tokenizer, endTokens);
-  const limits = { signal, maxTokens, room: model.capacity - promptTokenIds.length };
-  if (limits.room < 0) {
-    throw new RangeError(
-      `generate: the prompt has ${promptTokenIds.length} tokens, and the model's cache is full at ${model.capacity}.`,
-    );
-  }
-  // Chosen here, so that a step's distribution can be worked out later, with the same token drawn.
-  const fractions = scoped(() => download(random("rand", model.device, "float32", [maxTokens], seed))) as Float32Array;
-  const prints = !onText && "display" in globalThis;
-  const stream =
-    tokenizer && new TextStream(tokenizer, promptTokenIds, onText ?? ((text) => prints && process.stdout.write(text)));
+  { rows, sources, keptBytes, interrupt }: Batch,
+): Promise<Outcome> {
+  const { state: kept, onText, signal } = options;
+  const abort = (): void => rows.forEach((row) => row.end("aborted"));
+  const goesOn = (): boolean => rows.some((row) => !row.stopReason);
+  if (interrupt?.aborted || signal?.aborted) abort();
+  if (!goesOn()) return { chooser: undefined, prefillMs: 0, tokensPerSecond: 0 };
 
   using own = kept ? undefined : model.makeCache();
   const state = kept ?? own!;
   const cache = new CacheUse(model, state);
   const usesCache = model.hasCache && options.cache !== false;
   const usesSteps = usesCache && model.canStep;
-  // Steps that run past the end token do no harm to a cache that is then thrown away.
-  const runsAhead = usesSteps && !kept && model.capacity < Infinity && model.device.backend !== "cpu";
-  const mostUnread = runsAhead ? RUN_AHEAD : 1;
-  const sequence = new Sequence(promptTokenIds, endTokens);
-  const { tokens, unread } = sequence;
   const started = performance.now();
-  let yieldedAt = started;
+  let [yieldedAt, firstAt, count] = [started, started, 0];
 
-  let limit: StopReason | undefined = interrupt?.aborted ? "aborted" : limitReached(limits, 0);
-  let logits = limit ? undefined : cache.feed(tokens, usesCache ? cache.reusableLength(tokens) : 0);
-  if (logits) {
-    cache.record(promptTokenIds.slice());
-    resolveSettings("generate", logits.shape, sampling);
-  }
-  for (let count = 0; logits; count++) {
+  /** Tokens that were drawn on the device, and have not been read yet. */
+  const unread: Tensor[] = [];
+  const read = (): boolean => {
+    for (const tokens of unread.splice(0)) {
+      const ids = tokens.data<Int32Array>();
+      tokens.dispose();
+      rows.forEach((row, at) => row.add(ids[at]));
+    }
+    if (count === 1) firstAt = performance.now();
+    return goesOn();
+  };
+  const write = (): void => {
+    for (const { stream, index } of onText ? rows : [])
+      for (const part of stream?.parts.splice(0) ?? []) onText!(part, index);
+  };
+
+  const prompts = rows.map(({ prompt }) => prompt.ids);
+  const zeros = rows.map(() => 0);
+  const starts = usesCache ? cache.reusableLengths(prompts) : zeros;
+  rows.forEach((row, at) => (row.reusedTokens = starts[at]));
+  let logits: Tensor | undefined = cache.feed(prompts, starts);
+  cache.record(prompts);
+  const chooser = new Chooser(options, rows, sources, logits, keptBytes);
+  // Steps past the end do no harm to a cache that is then thrown away, or written over.
+  const mayOverrun = (!kept || model.canRewind) && model.capacity < Infinity;
+  const mostUnread = usesSteps && mayOverrun && !chooser.needsTokens && model.device.backend !== "cpu" ? RUN_AHEAD : 1;
+  const mostSteps = Math.max(...rows.map(({ mostTokens }) => mostTokens));
+  /** Of the token that each row was last fed. A row that has ended stays where it is. */
+  let positions = prompts.map(({ length }) => length - 1);
+  // A row that is full has its last position written over while the others go on.
+  const mostHeld = model.capacity - Number(rows.length > 1);
+  const heldOf = ({ tokens, stopReason }: Sequence, at: number): number[] =>
+    tokens.slice(0, Math.min(tokens.length - (stopReason ? 1 : 0), positions[at] + 1, mostHeld));
+  let held = rows.map(heldOf);
+
+  while (logits) {
+    const tokens = chooser.choose(logits);
     if (usesCache) cache.checkUnchanged();
     cache.record(undefined);
-    const drawn = { ...sampling, draw: sampling.draw ?? fractions[count] };
-    const [token, position] = [sample(logits, drawn), promptTokenIds.length + count];
-    unread.push({ token, logits, options: drawn });
-    limit = limitReached(limits, count + 1);
-    // The next step is planned while the device is still busy with this one, and reads its token there.
-    const proceed = (): boolean => (count > 0 && unread.length < mostUnread) || sequence.read();
-    if (usesSteps && !limit) logits = model.step(token, [position], state, proceed);
-    else logits = sequence.read() && !limit ? cache.feed(tokens, usesCache ? position : 0) : undefined;
-    if (kept) cache.record(tokens.slice(0, logits ? position + 1 : position));
+    unread.push(tokens);
+    const isLast = ++count === mostSteps || signal?.aborted;
+    const next = rows.map(({ prompt, stopReason, mostTokens }, at) =>
+      stopReason ? positions[at] : Math.min(prompt.ids.length + Math.min(count, mostTokens) - 1, model.capacity - 1),
+    );
+    // The next step is planned while the device is still busy with this one, and reads its tokens there.
+    const proceed = (): boolean => (count > 1 && unread.length < mostUnread) || read();
+    if (usesSteps && !isLast) logits = model.step(tokens, next, state, proceed);
+    else if (!read() || isLast) logits = undefined;
+    else
+      logits = cache.feed(
+        rows.map((row, at) => row.tokens.slice(0, next[at] + 1)),
+        usesCache ? next : zeros,
+      );
+    if (logits) positions = next;
+    if (kept && unread.length === 0) held = rows.map(heldOf);
+    cache.record(held);
     // After the step, since `onText` may itself use the model.
-    if (stream) sequence.writeTo(stream);
+    if (logits && unread.length === 0) write();
     if (logits && performance.now() - yieldedAt > YIELD_MS) {
       await setImmediate();
       yieldedAt = performance.now();
       // The cell that asked has been stopped, and later ones may use the cache.
-      if (interrupt?.aborted) [logits, limit] = [undefined, "aborted"];
+      if (interrupt?.aborted) logits = undefined;
     }
   }
-  const firstAt = sequence.firstAt ?? started;
   const decodeMs = performance.now() - firstAt;
-  stream?.flush();
-  if (prints && stream?.pieces.length) process.stdout.write("\n");
-  return new Generation({
-    prompt: typeof prompt === "string" ? prompt : (tokenizer?.decode(promptTokenIds) ?? ""),
-    promptTokenIds,
-    pieces: stream?.pieces,
-    draws: sequence.draws,
-    tokenizer,
-    stopReason: sequence.hasEnded ? "endToken" : limit!,
-    prefillMs: firstAt - started,
-    decodeMs,
-  });
+  chooser.finish();
+  abort();
+  write();
+  const steps = Math.max(...rows.map(({ tokens, prompt }) => tokens.length - prompt.ids.length)) - 1;
+  return { chooser, prefillMs: firstAt - started, tokensPerSecond: steps > 0 ? (1000 * steps) / decodeMs : 0 };
 }

@@ -39,8 +39,8 @@ export interface LanguageModel<Own extends Cache = Cache> {
   /** The ids that end a text, if the model names any. */
   readonly endTokens: readonly number[] | undefined;
 
-  /** The model's own tokenizer, if it has one. Called only if the user gives none. */
-  loadTokenizer(): Promise<Tokenizer | undefined>;
+  /** The model's own tokenizer, if it has one. Called only if the user gives none. `chats` says that it needs a chat template. */
+  loadTokenizer(chats: boolean): Promise<Tokenizer | undefined>;
   makeCache(): Own;
   /**
    * The logits after each row, of shape [rows, vocabulary]. The rows are whole texts, each of its own length. The cache

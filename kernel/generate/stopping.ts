@@ -2,21 +2,26 @@
 
 import type { Tokenizer } from "./tokenizer.js";
 
-export type StopReason = "endToken" | "maxTokens" | "cacheFull" | "aborted";
+export type StopReason = "endToken" | "stop" | "maxTokens" | "cacheFull" | "aborted";
 
-/** What ends a generation whatever its tokens are, and so is known before they are read from the device. */
-export interface Limits {
-  readonly signal: AbortSignal | undefined;
-  readonly maxTokens: number;
-  /** How many generated tokens the model has room to be fed. One more can be drawn. */
-  readonly room: number;
+/** Where the first of the strings is in a text, and which it is. */
+export function findStop(text: string, stops: readonly string[]): { at: number; stop: string } | undefined {
+  let first: { at: number; stop: string } | undefined;
+  for (const stop of stops) {
+    const at = text.indexOf(stop);
+    if (at >= 0 && at < (first?.at ?? Infinity)) first = { at, stop };
+  }
+  return first;
 }
 
-/** The limit, if any, that is reached once `count` tokens have been drawn. */
-export function limitReached({ signal, maxTokens, room }: Limits, count: number): StopReason | undefined {
-  if (signal?.aborted) return "aborted";
-  if (count === maxTokens) return "maxTokens";
-  return count > room ? "cacheFull" : undefined;
+/** How much of a text is sure to come before any of the strings, whatever follows it. */
+export function safeLength(text: string, stops: readonly string[]): number {
+  let length = text.length;
+  for (const stop of stops) {
+    for (let at = text.indexOf(stop[0]); at >= 0 && at < length; at = text.indexOf(stop[0], at + 1))
+      if (stop.startsWith(text.slice(at))) length = at;
+  }
+  return length;
 }
 
 const USUAL_ENDS = ["<|endoftext|>", "<|im_end|>", "<|eot_id|>", "<|end_of_text|>", "<end_of_turn>", "<eos>", "</s>"];

@@ -5,13 +5,15 @@ import type { Tokenizer as Engine } from "@huggingface/tokenizers";
 export const BROKEN_CHARACTER = "\uFFFD";
 
 export class TokenStrings {
-  readonly #pieces: string[] = [];
+  readonly #pieces: string[];
 
-  constructor(private readonly engine: Engine) {}
+  constructor(private readonly engine: Engine) {
+    this.#pieces = Array<string>(engine.model!.vocab.length);
+  }
 
   /** What it adds to a text that has begun. Decoding it alone may drop its space. */
   piece(id: number): string {
-    return (this.#pieces[id] ??= this.#decode([id, id]).slice(this.#decode([id]).length));
+    return (this.#pieces[id] ??= this.#workOut(id));
   }
 
   /** A label: its text, but with `##` where it continues a word, and in bytes if it is part of a character. */
@@ -24,6 +26,11 @@ export class TokenStrings {
     const show = (byte: number): string =>
       byte < 128 ? String.fromCharCode(byte) : `<0x${byte.toString(16).toUpperCase()}>`;
     return bytes ? [...saved].map((character) => show(Number(bytes[character]))).join("") : saved;
+  }
+
+  #workOut(id: number): string {
+    const alone = this.#decode([id]);
+    return this.engine.decoder?.config.type === "ByteLevel" ? alone : this.#decode([id, id]).slice(alone.length);
   }
 
   #decode(ids: number[]): string {

@@ -1,6 +1,6 @@
 import { checkOptions, quote } from "../base/validate.js";
 import type { Generation } from "../generate/generation.js";
-import { generateWith } from "../generate/loop.js";
+import { generateWith } from "../generate/generate.js";
 import {
   checkGenerationOptions,
   type GenerationOptions,
@@ -71,8 +71,8 @@ export abstract class CausalModel extends PretrainedModel {
   override generate(options: OnePrompt<GenerationOptions<KVCache>>): Promise<Generation>;
   /** Continues each of several. */
   override generate(options: ManyPrompts<GenerationOptions<KVCache>>): Promise<Generation[]>;
-  override async generate(options: GenerationOptions<KVCache>): Promise<Generation | Generation[]> {
-    checkGenerationOptions(options, []);
+  override async generate(given: GenerationOptions<KVCache>): Promise<Generation | Generation[]> {
+    const options = checkGenerationOptions(given, []);
     const { state } = options;
     if (state !== undefined && !(state instanceof KVCache))
       throw new TypeError(`generate: state must come from the model's makeState(), but is ${quote(state)}.`);

@@ -4,7 +4,7 @@ import { quote } from "../base/validate.js";
 import { floatFor } from "../graph/dtype.js";
 import { verify } from "../graph/checks.js";
 import { download } from "../graph/evaluate.js";
-import { allocate, scoped } from "../graph/value.js";
+import { allocate, scoped, type Value } from "../graph/value.js";
 import { decode } from "../graph/host/elements.js";
 import { astype, widen } from "../ops/elementwise/apply.js";
 import { ge } from "../ops/elementwise/elementwise.js";
@@ -14,11 +14,12 @@ import { topK } from "../ops/sort/sort.js";
 import { reshape } from "../ops/shapes/views.js";
 import { formatShape } from "../graph/shape.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
-import { explain, type Explanation, type Labels } from "./explanation.js";
+import { type Adjustment, changeOf } from "./changes.js";
+import { explain, type Explanation, labelOf, type Labels } from "./explanation.js";
 import { describeSettings, formatExplanation } from "./format.js";
-import { resolveSettings, type SamplingOptions } from "./options.js";
+import { resolveSettings, type SamplingOptions, type Settings } from "./options.js";
 import { readReport, REPORT_BYTES } from "./report.js";
-import { runSampler } from "./sampler.js";
+import { runSampler, type StepDraws } from "./sampler.js";
 
 export interface DistributionOptions extends SamplingOptions {
   /** The tokens' text: an array, a function of the id, or a tokenizer. */
@@ -74,7 +75,7 @@ function checkLabels(labels: unknown): void {
 
 /** Samples from one row of logits as `sample` does, and shows which tokens had a chance and why. */
 export function distribution(logits: TensorLike, options: DistributionOptions = {}): Distribution {
-  const { settings, report, possible, ids, scores } = scoped(() => {
+  return scoped(() => {
     const value = Tensor.valueFor("distribution", logits);
     const settings = resolveSettings("distribution", value.shape, options, "labels");
     checkLabels(options.labels);
@@ -83,26 +84,45 @@ export function distribution(logits: TensorLike, options: DistributionOptions = 
         `distribution: expected one row of logits, but the shape is ${formatShape(value.shape)}. Pick one with slice().`,
       );
     }
-    const row = astype(slice(reshape(value, [-1]), [[0, settings.vocabSize]]), floatFor(value.dtype));
+    return distributionOf(value, settings, options.labels);
+  });
+}
+
+/** `adjustments` are what led to these logits. */
+export function distributionOf(
+  value: Value,
+  settings: Settings,
+  labels: Labels | undefined,
+  adjustments: readonly Adjustment<Value>[] = [],
+  byStep?: StepDraws,
+): Distribution {
+  const rowOf = (logits: Value): Value =>
+    astype(slice(reshape(logits, [-1]), [[0, settings.vocabSize]]), floatFor(logits.dtype));
+  const numbersOf = (logits: Value): Float32Array => scoped(() => download(widen(rowOf(logits)))) as Float32Array;
+  const { report, possible, ids, scores } = scoped(() => {
+    const row = rowOf(value);
     const reports = row.device.scratch(REPORT_BYTES);
-    runSampler("distribution", row, settings, allocate(row.device, "int32", []), reports);
+    runSampler("distribution", row, settings, allocate(row.device, "int32", []), reports, byStep);
     const report = readReport(reports);
     reports.dispose();
     verify(value.checks);
     if (report.fault) throw new RangeError(`distribution: row 0 of the logits ${report.fault}.`);
-    const { values, indices } = topK(row, Math.min(report.afterTopP + RUNNERS_UP, row.size), 0);
+    const { values, indices } = topK(row, Math.min(report.afterMinP + RUNNERS_UP, row.size), 0);
     const scores = decode(download(values), row.dtype) as Float32Array;
     const hasChance = ge(widen(row), scores[0] === Infinity ? Infinity : LOWEST_FLOAT32);
     const possible = Number(download(sum(hasChance, { axes: [0] }))[0]);
-    return { settings, report, possible, ids: download(indices) as Int32Array, scores };
+    return { report, possible, ids: download(indices) as Int32Array, scores };
   });
 
   const weigh = (rank: number, temperature: number): number =>
     scores[rank] === scores[0] ? 1 : Math.exp((scores[rank] - scores[0]) / temperature);
-  const tokenIds = Array.from(ids.subarray(0, report.afterTopP));
+  const tokenIds = Array.from(ids.subarray(0, report.afterMinP));
   const weights = tokenIds.map((_, rank) => weigh(rank, settings.temperature));
   const total = weights.reduce((sum, weight) => sum + weight, 0);
   const probabilities = weights.map((weight) => weight / total);
-  const explanation = explain({ settings, report, possible, ids, weigh, probabilities, labels: options.labels });
+  const changes = adjustments.map(({ cause, before, after }) =>
+    changeOf({ cause, before: numbersOf(before), after: numbersOf(after) }, (id) => labelOf(labels, id)),
+  );
+  const explanation = explain({ settings, report, possible, ids, weigh, probabilities, labels, changes });
   return new Distribution(tokenIds, probabilities, report.token, explanation);
 }

@@ -1,5 +1,6 @@
 // Chooses the few lines that tell the story of a distribution, for both its text and its chart.
 
+import type { Change } from "./changes.js";
 import type { Settings } from "./options.js";
 import type { Report } from "./report.js";
 
@@ -8,7 +9,7 @@ export type Labels =
   | ((tokenId: number) => unknown)
   | { readonly vocabSize?: number; decode(tokenIds: number[]): string };
 
-export type Fate = "kept" | "cut by top-p" | "cut by top-k" | "impossible";
+export type Fate = "kept" | "cut by min-p" | "cut by top-p" | "cut by top-k" | "impossible";
 
 /** One token, or several in a row that share a fate. */
 export interface Line {
@@ -33,6 +34,7 @@ export interface Explanation {
   readonly entropy: number;
   readonly draw: number;
   readonly lines: readonly Line[];
+  readonly changes: readonly Change[];
 }
 
 interface Findings {
@@ -45,12 +47,13 @@ interface Findings {
   readonly weigh: (rank: number, temperature: number) => number;
   readonly probabilities: readonly number[];
   readonly labels: Labels | undefined;
+  readonly changes: readonly Change[];
 }
 
 const LEADERS_SHOWN = 14;
 const SHOWN_AFTER_A_CUT = 3;
 
-function labelOf(labels: Labels | undefined, id: number): string | undefined {
+export function labelOf(labels: Labels | undefined, id: number): string | undefined {
   if (!labels) return undefined;
   // A model may pad its logits past its tokenizer's ids.
   if ("vocabSize" in labels && id >= labels.vocabSize!) return undefined;
@@ -59,22 +62,24 @@ function labelOf(labels: Labels | undefined, id: number): string | undefined {
   return label === undefined || label === null ? undefined : String(label);
 }
 
-export function explain({ settings, report, possible, ids, weigh, probabilities, labels }: Findings): Explanation {
-  const { afterTopP, afterTopK } = report;
+export function explain(findings: Findings): Explanation {
+  const { settings, report, possible, ids, weigh, probabilities, labels, changes } = findings;
+  const { afterMinP, afterTopP, afterTopK } = report;
   const temperatureFirst = settings.order === "temperature-first";
-  const ends: [Fate, number][] = [
-    ["kept", afterTopP],
-    ["cut by top-p", afterTopK],
-    ["cut by top-k", possible],
-    ["impossible", settings.vocabSize],
+  const ends: [fate: Fate, rank: number, massToThere: number][] = [
+    ["kept", afterMinP, NaN],
+    ["cut by min-p", afterTopP, report.massAfterTopP],
+    ["cut by top-p", afterTopK, report.massAfterTopK],
+    ["cut by top-k", possible, report.wholeMass],
+    ["impossible", settings.vocabSize, 0],
   ];
 
   const lines: Line[] = [];
   let [rank, seen, cumulative] = [0, 0, 0];
-  for (const [fate, end] of ends) {
+  for (const [fate, end, massToEnd] of ends) {
     const start = rank;
     const isShown = (at: number): boolean =>
-      at < Math.max(LEADERS_SHOWN, start + SHOWN_AFTER_A_CUT) || at === afterTopP - 1 || ids[at] === report.token;
+      at < Math.max(LEADERS_SHOWN, start + SHOWN_AFTER_A_CUT) || at === afterMinP - 1 || ids[at] === report.token;
     const judged = !temperatureFirst || end <= afterTopK;
     for (; rank < Math.min(end, ids.length); rank++) {
       const before = weigh(rank, 1) / report.wholeMass;
@@ -97,18 +102,18 @@ export function explain({ settings, report, possible, ids, weigh, probabilities,
     }
     if (rank < end) {
       // These were never fetched; the report has their mass.
-      const massToEnd = fate === "cut by top-p" ? report.topKMass / report.wholeMass : 1;
-      const before = fate === "impossible" ? 0 : Math.max(massToEnd - seen, 0);
+      const before = Math.max(massToEnd / report.wholeMass - seen, 0);
       seen += before;
       cumulative = temperatureFirst ? 1 : seen;
-      addToGroup(lines, { fate, count: end - rank, before, after: 0, cumulative: judged ? cumulative : undefined });
+      const isKnown = !temperatureFirst || end === afterTopK;
+      addToGroup(lines, { fate, count: end - rank, before, after: 0, cumulative: isKnown ? cumulative : undefined });
       rank = end;
     }
   }
 
   const keptMass = lines.reduce((sum, line) => sum + (line.fate === "kept" ? line.before : 0), 0);
   const entropy = probabilities.reduce((sum, chance) => (chance > 0 ? sum - chance * Math.log2(chance) : sum), 0);
-  return { settings, kept: afterTopP, keptMass, entropy, draw: settings.draw ?? report.draw, lines };
+  return { settings, kept: afterMinP, keptMass, entropy, draw: settings.draw ?? report.draw, lines, changes };
 }
 
 function addToGroup(lines: Line[], line: Line): void {

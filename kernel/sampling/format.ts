@@ -1,6 +1,7 @@
 // The wording of a distribution, and its plain text.
 
 import { formatCount } from "../base/numbers.js";
+import type { Change, ChangedToken } from "./changes.js";
 import type { Explanation, Line } from "./explanation.js";
 
 const MAX_LABEL_LENGTH = 32;
@@ -21,27 +22,46 @@ export function showLabel(label: string): string {
   return shown.replace(/[\p{Cc}\p{Cf}\p{Z}]/gu, visible) || '""';
 }
 
+export function tokenName({ id, label }: Pick<ChangedToken, "id" | "label">): string {
+  return label === undefined ? `#${id}` : showLabel(label);
+}
+
 export function nameOf({ token, count }: Line): string {
-  if (!token) return `${formatCount(count)} more`;
-  return token.label === undefined ? `#${token.id}` : showLabel(token.label);
+  return token ? tokenName(token) : `${formatCount(count)} more`;
 }
 
 /** The steps that have an effect, in the order in which they run. */
-export function describeSettings({ settings, kept }: Explanation): string[] {
-  const { topK, topP, temperature, vocabSize, order } = settings;
-  const filters = [topK < vocabSize && `top-k ${topK}`, topP < 1 && `top-p ${topP}`];
+export function describeSettings({ settings, kept, changes }: Explanation): string[] {
+  const { topK, topP, minP, temperature, vocabSize, order } = settings;
+  const filters = [topK < vocabSize && `top-k ${topK}`, topP < 1 && `top-p ${topP}`, minP > 0 && `min-p ${minP}`];
   const scaling = temperature !== 1 && `temperature ${temperature}`;
-  const steps = (order === "temperature-first" ? [scaling, ...filters] : [...filters, scaling]).filter(Boolean);
+  const own = order === "temperature-first" ? [scaling, ...filters] : [...filters, scaling];
+  const steps = [...changes.map(({ cause }) => cause), ...own].filter(Boolean);
   return [`${formatCount(kept)} of ${formatCount(vocabSize)} tokens kept`, steps.join(" → ") || "no filter"];
 }
 
 /** Why the tokens from this line on were cut. */
-export function describeCut({ settings, lines }: Explanation, index: number): string {
+export function describeCut({ settings, lines, changes }: Explanation, index: number): string {
   const { fate } = lines[index];
   if (fate === "cut by top-k") return `${fate}: not among the ${formatCount(settings.topK)} likeliest`;
-  if (fate === "impossible") return `${fate}: no probability to begin with`;
-  const target = `${Number((settings.topP * 100).toPrecision(6))}%`;
-  return `${fate}: the tokens above sum to ${formatPercent(lines[index - 1].cumulative)}, which reaches ${target}`;
+  if (fate === "impossible") {
+    const cutter = changes.findLast(({ cut }) => cut > 0);
+    return cutter ? `cut by ${cutter.cause}: a logit of −∞` : `${fate}: no probability to begin with`;
+  }
+  const percent = (share: number): string => `${Number((share * 100).toPrecision(6))}%`;
+  if (fate === "cut by min-p") return `${fate}: less than ${percent(settings.minP)} as likely as the likeliest`;
+  const { cumulative } = lines[index - 1];
+  const reaching = cumulative === undefined ? "reach" : `sum to ${formatPercent(cumulative)}, which reaches`;
+  return `${fate}: the tokens above ${reaching} ${percent(settings.topP)}`;
+}
+
+export function describeChange({ cause, count, cut }: Change): string {
+  const logits = `${formatCount(count)} logit${count === 1 ? "" : "s"}`;
+  return `${cause} changed ${logits}${cut > 0 ? `, ${formatCount(cut)} to −∞` : ""}`;
+}
+
+export function describeShift({ before, after, effect }: ChangedToken): string {
+  return `${formatPercent(before)} → ${effect === "cut" ? effect : formatPercent(after)}`;
 }
 
 export function formatExplanation(explanation: Explanation): string {
@@ -58,5 +78,9 @@ export function formatExplanation(explanation: Explanation): string {
     return index > 0 && fate !== lines[index - 1].fate ? [`── ${describeCut(explanation, index)}`, text] : text;
   });
   const title = `Distribution: ${describeSettings(explanation).join(", ")}`;
-  return [title, row("token", "before", "cumulative", "after"), ...body].join("\n");
+  const changes = explanation.changes.flatMap((change) => [
+    describeChange(change),
+    ...change.tokens.map((token) => `  ${tokenName(token).padEnd(width)}  ${describeShift(token)}`),
+  ]);
+  return [title, ...changes, row("token", "before", "cumulative", "after"), ...body].join("\n");
 }

@@ -10,6 +10,8 @@ export interface SamplingOptions {
   readonly topK?: number;
   /** Keep the fewest of the likeliest tokens whose probabilities reach this sum, in (0, 1]. */
   readonly topP?: number;
+  /** Keep only tokens that are at least this many times as likely as the likeliest, in [0, 1]. */
+  readonly minP?: number;
   /** Below 1 favours the likeliest tokens, and above 1 flattens the choice. */
   readonly temperature?: number;
   /** Ignore logits past this many, such as a model's padding. */
@@ -25,7 +27,7 @@ export interface SamplingOptions {
 /** Options that have been checked, with the defaults filled in. */
 export type Settings = Required<Omit<SamplingOptions, "draw" | "seed">> & Pick<SamplingOptions, "draw" | "seed">;
 
-const NAMES = ["topK", "topP", "temperature", "vocabSize", "draw", "seed", "order"];
+export const SAMPLING_OPTIONS = ["topK", "topP", "minP", "temperature", "vocabSize", "draw", "seed", "order"];
 
 export function resolveSettings(
   operation: string,
@@ -33,7 +35,7 @@ export function resolveSettings(
   options: SamplingOptions,
   ...extra: string[]
 ): Settings {
-  checkOptions(operation, options, [...NAMES, ...extra]);
+  checkOptions(operation, options, [...SAMPLING_OPTIONS, ...extra]);
   const length = shape.at(-1);
   if (!length)
     throw new RangeError(`${operation}: logits of shape ${formatShape(shape)} have no tokens to choose from.`);
@@ -41,6 +43,7 @@ export function resolveSettings(
     vocabSize = length,
     topK = vocabSize,
     topP = 1,
+    minP = 0,
     temperature = 1,
     order = "temperature-last",
     draw,
@@ -49,6 +52,7 @@ export function resolveSettings(
   checkInteger(operation, "vocabSize", vocabSize, 1, Math.min(length, MAX_WEIGHED_LENGTH));
   checkInteger(operation, "topK", topK, 1, vocabSize);
   checkNumber(operation, "topP", topP, "in (0, 1]", (x) => x > 0 && x <= 1);
+  checkNumber(operation, "minP", minP, "in [0, 1]", (x) => x >= 0 && x <= 1);
   const hint = temperature === 0 ? " (topK: 1 always takes the likeliest token)" : "";
   checkNumber(operation, "temperature", temperature, `finite and positive${hint}`, (x) => x > 0);
   if (draw !== undefined) checkNumber(operation, "draw", draw, "in [0, 1)", (x) => x >= 0 && x < 1);
@@ -57,5 +61,5 @@ export function resolveSettings(
       `${operation}: a draw takes the place of a random number, so seed cannot apply. Give one of them.`,
     );
   checkChoice(operation, "order", order, ["temperature-last", "temperature-first"]);
-  return { vocabSize, topK, topP, temperature, order, draw, seed };
+  return { vocabSize, topK, topP, minP, temperature, order, draw, seed };
 }

@@ -8,10 +8,12 @@ export interface Report {
   /** How many tokens are left after each filter. */
   readonly afterTopK: number;
   readonly afterTopP: number;
+  readonly afterMinP: number;
   /** Of the whole vocabulary, without temperature. */
   readonly wholeMass: number;
-  /** Of the tokens that top-k kept, without temperature. */
-  readonly topKMass: number;
+  /** Of the tokens that are left after each filter, without temperature. */
+  readonly massAfterTopK: number;
+  readonly massAfterTopP: number;
   /** What top-p took its share of. */
   readonly topPMass: number;
   readonly draw: number;
@@ -20,11 +22,13 @@ export interface Report {
 /** Only the fault is written, unless the sampler is asked to explain. */
 export const REPORT = `
 struct Report {
-  uint fault, token, after_top_k, after_top_p;
-  float whole_mass, top_k_mass, top_p_mass;
-  uint draw;
+  uint fault, token, draw;
+  // After top-k, top-p and min-p.
+  uint counts[3];
+  float masses[3];
+  float whole_mass, top_p_mass;
 };`;
-export const REPORT_BYTES = 32;
+export const REPORT_BYTES = 44;
 
 const FAULTS = [
   undefined,
@@ -36,9 +40,20 @@ const FAULTS = [
 /** The first row's report. */
 export function readReport(reports: Buffer): Report {
   const words = reports.read(Uint32Array);
-  const [fault, token, afterTopK, afterTopP] = words;
-  const [wholeMass, topKMass, topPMass] = new Float32Array(words.slice(4, 7).buffer).map((mass) => mass / 2 ** 40);
-  return { fault: FAULTS[fault], token, afterTopK, afterTopP, wholeMass, topKMass, topPMass, draw: words[7] / 2 ** 32 };
+  const [fault, token, draw, afterTopK, afterTopP, afterMinP] = words;
+  const masses = new Float32Array(words.slice(6, 11).buffer).map((mass) => mass / 2 ** 40);
+  const [massAfterTopK, massAfterTopP, , wholeMass, topPMass] = masses;
+  const counts = { afterTopK, afterTopP, afterMinP };
+  return {
+    fault: FAULTS[fault],
+    token,
+    draw: draw / 2 ** 32,
+    ...counts,
+    massAfterTopK,
+    massAfterTopP,
+    wholeMass,
+    topPMass,
+  };
 }
 
 export function explainFaults(reports: Buffer): string | undefined {

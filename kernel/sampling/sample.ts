@@ -5,9 +5,9 @@ import { acquire, checksFrom, recorder } from "../graph/commands.js";
 import { Value } from "../graph/value.js";
 import { sizeOf } from "../graph/shape.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
-import { resolveSettings, type SamplingOptions } from "./options.js";
+import { resolveSettings, type SamplingOptions, type Settings } from "./options.js";
 import { explainFaults, REPORT_BYTES } from "./report.js";
-import { runSampler } from "./sampler.js";
+import { runSampler, type StepDraws } from "./sampler.js";
 
 const MAX_MAPPED_BYTES = 1 << 16;
 
@@ -17,18 +17,21 @@ function resultBuffer(device: Device, byteLength: number): Buffer {
   return new Buffer(device, device.allocations.allocate(byteLength, byteLength <= MAX_MAPPED_BYTES), "shared");
 }
 
+export function drawTokens(logits: Value, settings: Settings, byStep?: StepDraws): Value {
+  const { device } = logits;
+  const shape = logits.shape.slice(0, -1);
+  const reports = resultBuffer(device, sizeOf(shape) * REPORT_BYTES);
+  const checks = [...inheritChecks([logits]), ...checksFrom(reports, explainFaults)];
+  const buffer = resultBuffer(device, sizeOf(shape) * 4);
+  const tokens = new Value(device, "int32", shape, { kind: "stored", buffer }, checks);
+  runSampler("sample", logits, settings, tokens, reports, byStep);
+  return tokens;
+}
+
 /** Draws one token from each row of logits. The ids, as int32, stay on the device until they are read. */
 export function sample(logits: TensorLike, options: SamplingOptions = {}): Tensor {
   return Tensor.build(() => {
     const value = Tensor.valueFor("sample", logits);
-    const settings = resolveSettings("sample", value.shape, options);
-    const { device } = value;
-    const shape = value.shape.slice(0, -1);
-    const reports = resultBuffer(device, sizeOf(shape) * REPORT_BYTES);
-    const checks = [...inheritChecks([value]), ...checksFrom(reports, explainFaults)];
-    const buffer = resultBuffer(device, sizeOf(shape) * 4);
-    const tokens = new Value(device, "int32", shape, { kind: "stored", buffer }, checks);
-    runSampler("sample", value, settings, tokens, reports);
-    return tokens;
+    return drawTokens(value, resolveSettings("sample", value.shape, options));
   });
 }

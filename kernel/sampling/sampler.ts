@@ -2,6 +2,7 @@
 
 import type { Buffer } from "../device/buffer.js";
 import { floatFor } from "../graph/dtype.js";
+import { stored } from "../graph/evaluate.js";
 import { untaped } from "../graph/tape.js";
 import { allocate, type Value } from "../graph/value.js";
 import { astype } from "../ops/elementwise/apply.js";
@@ -15,6 +16,11 @@ import type { Settings } from "./options.js";
 import { REPORT } from "./report.js";
 
 const HELPERS = `
+#define TOP_K 0u
+#define TOP_P 1u
+#define MIN_P 2u
+#define DRAW 3u
+
 // floor(total * fraction / 2^64), but at least 1, so that a target of nothing picks the first token.
 inline ulong share_of(ulong total, ulong fraction) {
   ulong t0 = total & 0xFFFFFFFFul, t1 = total >> 32, f0 = fraction & 0xFFFFFFFFul, f1 = fraction >> 32;
@@ -61,41 +67,51 @@ const BODY = `${ON_A_ROW}
   ulong whole_mass = 0;
   if (p.needs_whole_mass) whole_mass = p.by_chunks ? mass_of_chunks(row, w) : mass_of(row, w, coarse, kept, PLAIN, 1.0f);
 
-  uint high = group, low = p.stream;
-  threefry(p.seed, high, low);
-  ulong draw = p.has_draw ? p.draw : (ulong(high) << 32) | low;
+  uint high = p.by_step ? p.step : group, low = p.by_step ? uint(sources[2 * group + 1]) : p.stream;
+  threefry(p.by_step ? sources[2 * group] : p.seed, high, low);
+  // A step's draw has the 24 bits that rand gives.
+  ulong draw = p.has_draw ? p.draw : p.by_step ? ulong(high >> 8) << 40 : (ulong(high) << 32) | low;
 
   // Top-k, top-p and the draw each find where a running weight reaches a target.
   Span span = {0, 0};
-  for (uint step = 0; step < 3; step++) {
-    if (p.explains && step > 0) {
+  for (uint step = TOP_K; step <= DRAW; step++) {
+    if (p.explains && step != TOP_K) {
       uint count = uint(mass_of(row, w, coarse, kept, COUNT, 0.0f));
       float mass = float(mass_of(row, w, coarse, kept, PLAIN, 1.0f));
-      if (lane == 0 && step == 1) {
-        report->after_top_k = count;
-        report->top_k_mass = mass;
-      }
-      if (lane == 0) report->after_top_p = count;
-    }
-    if (step == 0 ? p.top_k == p.length : step == 1 && !p.uses_top_p && !p.explains) continue;
-    float temperature = step == 0 ? 0.0f : step == 1 && !p.temperature_first ? 1.0f : p.temperature;
-    uint measure = step == 0 ? COUNT : temperature == 1.0f ? PLAIN : TEMPERED;
-    ulong available = mass_of(row, w, coarse, kept, measure, temperature);
-    ulong pool = step == 1 && !p.temperature_first ? whole_mass : available;
-    if (p.explains && step == 1 && lane == 0) report->top_p_mass = float(pool);
-    ulong target = step == 0 ? ulong(p.top_k) : share_of(pool, step == 1 ? p.top_p : draw);
-    if (target > available || (step == 1 && !p.uses_top_p)) continue;
-
-    if (p.binned) {
-      for (uint bin = lane; bin < BINS; bin += row.lanes) put_sum(&w->weights[bin], coarse[measure * BINS + bin]);
-      barrier();
-      choose_bin(row, w, BINS, target);
-      target -= w->weight_before;
-      if (w->bin != kept.bins) {
-        kept.bins = w->bin;
-        shortlist(row, w, kept.last, kept.bins);
+      if (lane == 0) {
+        report->counts[step - 1] = count;
+        report->masses[step - 1] = mass;
       }
     }
+    if (step == TOP_K ? p.top_k == p.length : step == TOP_P && !p.uses_top_p && !p.explains) continue;
+    uint bin = kept.bins;
+    float temperature = step == TOP_K ? 0.0f : step == TOP_P && !p.temperature_first ? 1.0f : p.temperature;
+    ulong target = 0;
+    if (step == MIN_P) {
+      if (!p.uses_min_p) continue;
+      float least = row.greatest + p.min_p_gap;
+      kept.last = min(kept.last, last_place(row, float_key(least)));
+      bin = min(bin, uint(coarse_depth(least, row.greatest, row.scale)));
+    } else {
+      uint measure = step == TOP_K ? COUNT : temperature == 1.0f ? PLAIN : TEMPERED;
+      ulong available = mass_of(row, w, coarse, kept, measure, temperature);
+      ulong pool = step == TOP_P && !p.temperature_first ? whole_mass : available;
+      if (p.explains && step == TOP_P && lane == 0) report->top_p_mass = float(pool);
+      target = step == TOP_K ? ulong(p.top_k) : share_of(pool, step == TOP_P ? p.top_p : draw);
+      if (target > available || (step == TOP_P && !p.uses_top_p)) continue;
+      if (p.binned) {
+        for (uint at = lane; at < BINS; at += row.lanes) put_sum(&w->weights[at], coarse[measure * BINS + at]);
+        barrier();
+        choose_bin(row, w, BINS, target);
+        target -= w->weight_before;
+        bin = w->bin;
+      }
+    }
+    if (bin != kept.bins) {
+      kept.bins = bin;
+      shortlist(row, w, kept.last, bin);
+    }
+    if (step == MIN_P) continue;
     span = find(row, w, kept.last, temperature, target);
     kept.last = span.last;
   }
@@ -111,6 +127,16 @@ const BODY = `${ON_A_ROW}
     }`,
   )}`;
 
+/** So that rounding does not cut a token that is exactly minP times as likely as the likeliest. */
+const MIN_P_SLACK = 1 + 2 ** -20;
+
+/** Gives each row a stream of its own, and takes the number at `step` from each. */
+export interface StepDraws {
+  /** uint64 [rows, 2]: a seed and a stream. */
+  readonly sources: Value;
+  readonly step: number;
+}
+
 function fixedPoint(fraction: number): bigint {
   return BigInt(Math.floor(fraction * 2 ** 64));
 }
@@ -122,10 +148,12 @@ export function runSampler(
   settings: Settings,
   tokens: Value,
   reports: Buffer,
+  byStep?: StepDraws,
 ): void {
-  const { topK, topP, draw, vocabSize } = settings;
+  const { topK, topP, minP, draw, vocabSize } = settings;
   // A given draw uses up none of the global seed's numbers.
-  const { seed, stream } = draw !== undefined ? { seed: 0n, stream: 0 } : randomSource(operation, settings.seed);
+  const { seed, stream } =
+    draw !== undefined || byStep ? { seed: 0n, stream: 0 } : randomSource(operation, settings.seed);
   if (logits.size === 0) return;
   const { device } = logits;
   const rows = rowsOf(
@@ -150,12 +178,22 @@ export function runSampler(
   includeRanking(shader);
   for (const helper of [THREEFRY, MEASURES, REPORT, HELPERS]) shader.include(helper);
   shader.input("histogram", histogram ?? summaries);
+  if (byStep) shader.input("sources", stored(byStep.sources));
+  else shader.buffer("sources", "const ulong", device.emptyBuffer);
   shader.output("tokens", tokens);
   shader.buffer("reports", "Report", reports);
   shader.scalar("seed", "ulong", seed);
   shader.scalar("draw", "ulong", draw ? fixedPoint(draw) : 0);
   shader.scalar("top_p", "ulong", fixedPoint(topP % 1));
   shader.scalar("temperature", "float", temperature);
+  shader.scalar(
+    "min_p_gap",
+    "float",
+    Math.max(Math.log(minP) * (temperatureFirst ? temperature : 1) * MIN_P_SLACK, -3e38),
+  );
+  shader.scalar("uses_min_p", "uint", Number(minP > 0));
+  shader.scalar("by_step", "uint", Number(byStep !== undefined));
+  shader.scalar("step", "uint", byStep?.step ?? 0);
   shader.scalar("stream", "uint", stream);
   shader.scalar("top_k", "uint", topK);
   shader.scalar("has_draw", "uint", Number(draw !== undefined));

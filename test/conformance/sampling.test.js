@@ -6,7 +6,7 @@ import { expectClose, generator, inBothStyles, noise, withEachDispatchTwice } fr
 const LARGEST_DRAW = 1 - 2 ** -53;
 
 /** The documented steps, done the obvious way in float64. */
-function reference(logits, { topK, topP = 1, temperature = 1, vocabSize = logits.length, order }) {
+function reference(logits, { topK, topP = 1, minP = 0, temperature = 1, vocabSize = logits.length, order }) {
   const ranked = [...logits.keys()].slice(0, vocabSize).sort((i, j) => logits[j] - logits[i] || i - j);
   const weight = (id, heat) => Math.exp((logits[id] - logits[ranked[0]]) / heat);
   const mass = (ids, heat) => ids.reduce((sum, id) => sum + weight(id, heat), 0);
@@ -17,7 +17,7 @@ function reference(logits, { topK, topP = 1, temperature = 1, vocabSize = logits
   const tokenIds = best.filter((id) => {
     const kept = topP === 1 || before / whole < topP;
     before += weight(id, heat);
-    return kept;
+    return kept && weight(id, heat) >= minP;
   });
   const total = mass(tokenIds, temperature);
   return { tokenIds, probabilities: tokenIds.map((id) => weight(id, temperature) / total) };
@@ -51,6 +51,14 @@ onEveryDevice((device) => {
         expect(survivors([0, 0, 0, 0], { topP: 0.5 })).to.deep.equal([0, 1]);
         expect(survivors(new Float32Array(10), { topP: 0.1 })).to.deep.equal([0]);
         expect([0.5, 0.500001].map((draw) => sample([0, 0, 0, 0], { draw }))).to.deep.equal([1, 2]);
+      });
+
+      it("keeps a token that is exactly minP times as likely as the likeliest, and says what cut the others", () => {
+        const logits = [0.4, 0.2, 0.16, 0.12, 0.07, 0.05].map(Math.log);
+        expect(survivors(logits, { minP: 0.5 })).to.deep.equal([0, 1]);
+        expect(String(sampling.distribution(make(logits), { topK: 5, topP: 0.8, minP: 0.5 }))).to.match(
+          /top-p 0.8 → min-p 0.5[^]*min-p: less than 50% .*\n#2.*\n#3.*\n── cut by top-p.*\n#4.*\n── cut by top-k.*\n#5/,
+        );
       });
 
       it("names a row that has NaN or no possible token, when it is read, and goes on working", () => {
@@ -105,6 +113,7 @@ onEveryDevice((device) => {
             vocabSize,
             topK: choose(undefined, Math.min(50, vocabSize), Math.ceil(vocabSize / 2)),
             topP: choose(1, 0.9, next()),
+            minP: choose(0, 0, 0.001, 0.2, 1),
             temperature: choose(1, 0.3, 1.7),
             order: choose("temperature-last", "temperature-first"),
           };
@@ -126,7 +135,7 @@ onEveryDevice((device) => {
           .with(39999, 0)
           .with(7, -1);
         const certain = noise(40000).with(30000, Infinity).with(5, Infinity);
-        for (const options of [{ topK: 50 }, { topK: 5000 }, { topP: 0.99 }]) {
+        for (const options of [{ topK: 50 }, { topK: 5000 }, { topP: 0.99 }, { minP: 0.01 }]) {
           expect(survivors(masked, options)).to.deep.equal([39999, 7]);
           expect(sample([masked, certain], { ...options, draw: LARGEST_DRAW })).to.deep.equal([7, 30000]);
           expect(() => sample([flat, flat.with(20000, NaN)], options)).to.throw("row 1 of the logits contains NaN");
@@ -179,6 +188,7 @@ onEveryDevice((device) => {
       const bad = {
         topK: [0, 4, 1.5],
         topP: [0, 1.01, NaN, "0.5"],
+        minP: [-0.1, 1.01, NaN],
         temperature: [0, -1, Infinity],
         vocabSize: [0, 4],
         draw: [1, -0.1],

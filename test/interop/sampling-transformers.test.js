@@ -12,6 +12,7 @@ const cases = Array.from({ length: 40 }, () => {
   const options = {
     topK: draw.one(undefined, 1, Math.min(50, length), length / 2),
     topP: draw.one(1, 0.3, 0.9, 0.99),
+    minP: draw.one(0, 0, 0.001, 0.1),
     temperature: draw.one(1, 0.4, 0.8, 1.5),
   };
   // Few are likely, as with a language model.
@@ -21,7 +22,7 @@ const cases = Array.from({ length: 40 }, () => {
 
 const PROGRAM = `
 import json, torch
-from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
+from transformers import MinPLogitsWarper, TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 answers = []
 for case in json.load(open("cases.json")):
     options, logits = case["options"], torch.tensor([case["logits"]], dtype=torch.float64)
@@ -30,6 +31,7 @@ for case in json.load(open("cases.json")):
         scores = TopKLogitsWarper(options["topK"])(None, scores)
     if options["topP"] < 1:
         scores = TopPLogitsWarper(options["topP"])(None, scores)
+    scores = MinPLogitsWarper(options["minP"])(None, scores)
     ids = scores[0].argsort(descending=True, stable=True)[: scores.isfinite().sum()]
     answers.append({"ids": ids.tolist(), "probabilities": scores[0].softmax(-1)[ids].tolist()})
 print(json.dumps(answers))`;

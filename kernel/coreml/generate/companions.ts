@@ -2,20 +2,34 @@
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { loadTokenizer, type Tokenizer } from "../../generate/tokenizer.js";
+import { loadTokenizer, type LoadedTokenizer } from "../../generate/tokenizer.js";
 import type { Model } from "../model.js";
 
-const ownTokenizers = new WeakMap<Model, Tokenizer>();
+const ownTokenizers = new WeakMap<Model, LoadedTokenizer>();
+
+function originOf(model: Model): string | undefined {
+  const name = model.description.metadata.userDefined["co.huggingface.exporters.name"];
+  return /^[\w.-]+\/[\w.-]+$/.test(name ?? "") ? `hf:${name}` : undefined;
+}
 
 /** Where a file that goes with the model is: inside the package, or else with the Hub model that the metadata names. */
 export function companionOf(model: Model, file: string): string | undefined {
-  const origin = model.description.metadata.userDefined["co.huggingface.exporters.name"];
-  const inside = join(model.location, file);
-  return existsSync(inside) ? inside : /^[\w.-]+\/[\w.-]+$/.test(origin ?? "") ? `hf:${origin}/${file}` : undefined;
+  const [inside, origin] = [join(model.location, file), originOf(model)];
+  return existsSync(inside) ? inside : origin && `${origin}/${file}`;
 }
 
-export async function ownTokenizer(model: Model): Promise<Tokenizer | undefined> {
+export async function ownTokenizer(model: Model, chats: boolean): Promise<LoadedTokenizer | undefined> {
   const location = companionOf(model, "tokenizer.json");
   if (location && !ownTokenizers.has(model)) ownTokenizers.set(model, await loadTokenizer(location));
-  return ownTokenizers.get(model);
+  const [own, origin] = [ownTokenizers.get(model), originOf(model)];
+  // Earlier releases exported only tokenizer.json, which has no chat template.
+  if (!chats || own?.chatTemplate || !origin || existsSync(join(model.location, "tokenizer_config.json"))) return own;
+  const whole = await loadTokenizer(origin).catch((cause: Error) => {
+    throw new Error(
+      `generate: the package has no chat template. Export it again, or give a tokenizer. (${cause.message})`,
+      { cause },
+    );
+  });
+  ownTokenizers.set(model, whole);
+  return whole;
 }

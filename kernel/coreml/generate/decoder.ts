@@ -96,8 +96,8 @@ export class Decoder implements LanguageModel<State> {
     return this.model.description.metadata.userDefined.eos_token_id?.match(/\d+/g)?.map(Number);
   }
 
-  loadTokenizer(): Promise<Tokenizer | undefined> {
-    return ownTokenizer(this.model);
+  loadTokenizer(chats: boolean): Promise<Tokenizer | undefined> {
+    return ownTokenizer(this.model, chats);
   }
 
   makeCache(): State {

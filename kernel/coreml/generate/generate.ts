@@ -1,6 +1,6 @@
 import { quote } from "../../base/validate.js";
 import type { Generation } from "../../generate/generation.js";
-import { generateWith } from "../../generate/loop.js";
+import { generateWith } from "../../generate/generate.js";
 import {
   checkGenerationOptions,
   type GenerationOptions,
@@ -30,8 +30,8 @@ export function generate(model: Model, options: ManyPrompts<GenerateOptions>): P
 export async function generate(model: Model, options: GenerateOptions): Promise<Generation | Generation[]> {
   if (!(model instanceof Model))
     throw new TypeError(`generate: expected a model from await coreml.load(), but got ${quote(model)}.`);
-  checkGenerationOptions(options, ["slidingWindow", "inputs", "logits"]);
-  const { slidingWindow, inputs = {}, logits, ...common } = options;
+  const checked = checkGenerationOptions(options, ["slidingWindow", "inputs", "logits"]);
+  const { slidingWindow, inputs = {}, logits, ...common } = checked;
   if (common.state !== undefined) model.checkState("generate", common.state);
   const named = byName("generate", model.description, inputs);
   checkNames("generate", model.description, named.keys());

@@ -1,5 +1,6 @@
 // Several distributions at once, and a distribution beside what was really drawn from it.
 
+import type { ChangedToken } from "../../sampling/changes.js";
 import { Distribution } from "../../sampling/distribution.js";
 import type { Line } from "../../sampling/explanation.js";
 import { describeSettings, formatPercent, nameOf } from "../../sampling/format.js";
@@ -13,9 +14,25 @@ import { table, textTable } from "../core/table.js";
 
 const MOST_TOKENS = 14;
 
+function changedIn({ explanation }: Distribution): [cause: string, token: ChangedToken][] {
+  return explanation.changes.flatMap(({ cause, tokens }) =>
+    tokens.map((token): [string, ChangedToken] => [cause, token]),
+  );
+}
+
 /** The likeliest tokens of any of them, by id. */
 function leadersOf(distributions: readonly Distribution[]): Map<number, Line> {
   const lines = distributions.flatMap(({ explanation }) => explanation.lines.filter((line) => line.token));
+  // A token that was likely until something changed it may have no line of its own.
+  for (const { id, label, before } of distributions.flatMap(changedIn).map(([, token]) => token))
+    lines.push({
+      fate: "kept",
+      count: 1,
+      token: { id, label, drawn: false },
+      before,
+      after: before,
+      cumulative: undefined,
+    });
   const best = new Map<number, Line>();
   for (const line of lines.sort((a, b) => b.after - a.after || b.before - a.before)) {
     if (!best.has(line.token!.id) && best.size < MOST_TOKENS) best.set(line.token!.id, line);
@@ -44,10 +61,16 @@ export function drawComparison(
   const ids = [...leaders.keys()];
   const columns = named.map(([name, distribution]) => {
     const { explanation } = distribution;
-    const fateOf = (id: number): string => explanation.lines.find((line) => line.token?.id === id)?.fate ?? "cut";
+    const changed = changedIn(distribution);
+    const describe = (id: number, prob: number): string => {
+      const [cause, token] = changed.findLast(([, each]) => each.id === id) ?? [];
+      if (token?.effect === "cut") return `cut by ${cause}`;
+      const fate = explanation.lines.find((line) => line.token?.id === id)?.fate ?? "cut";
+      return `${prob > 0 ? formatPercent(prob) : fate}${token ? ` (${token.effect})` : ""}`;
+    };
     const probs = probsOf(distribution, ids);
     const texts = probs.map((prob, row) =>
-      prob > 0 ? formatPercent(prob) : row < ids.length ? fateOf(ids[row]) : "–",
+      row < ids.length ? describe(ids[row], prob) : prob > 0 ? formatPercent(prob) : "–",
     );
     const facts = `${formatCount(explanation.kept)} kept, ${explanation.entropy.toFixed(2)} bits`;
     return {

@@ -1,6 +1,15 @@
+import type { Change } from "../../sampling/changes.js";
 import type { Distribution } from "../../sampling/distribution.js";
 import type { Explanation, Line } from "../../sampling/explanation.js";
-import { describeCut, describeSettings, formatPercent, nameOf } from "../../sampling/format.js";
+import {
+  describeChange,
+  describeCut,
+  describeSettings,
+  describeShift,
+  formatPercent,
+  nameOf,
+  tokenName,
+} from "../../sampling/format.js";
 import { BLUE, css, ORANGE } from "../core/colors.js";
 import { BARE, card, chip, escape, FAINT, figure, MONO, SMALL, tag } from "../core/html.js";
 import { TABLE } from "../core/table.js";
@@ -8,6 +17,8 @@ import { TABLE } from "../core/table.js";
 const BAR_PIXELS = 260;
 const STRIP_PIXELS = 520;
 const BEFORE = "rgba(128,128,128,0.8)";
+const UNCHANGED = "rgba(128,128,128,0.3)";
+const ID = "text-align:right;font-size:10px;opacity:0.55";
 const CELL = "border:none;padding:1px 8px;white-space:nowrap;vertical-align:middle;max-width:none";
 
 function bar(share: number, height: number, fill: string): string {
@@ -27,7 +38,7 @@ function tokenRow(line: Line, longest: number): string {
   const bars = token ? afterBar + bar(before / longest, 4, BEFORE) : "";
   const name = token ? `${MONO};font-weight:${token.drawn ? "bold" : "normal"}` : "font-style:italic";
   return tag("tr", `${BARE};${token?.drawn ? `background:${css(ORANGE, 0.13)};` : ""}opacity:${isKept ? 1 : 0.72}`, [
-    cell(token?.label === undefined ? "" : String(token.id), "text-align:right;font-size:10px;opacity:0.55"),
+    cell(token?.label === undefined ? "" : String(token.id), ID),
     cell(escape(nameOf(line)), `text-align:left;${name}`),
     cell(bars, `width:${BAR_PIXELS}px`),
     cell(formatPercent(before)),
@@ -44,6 +55,19 @@ function cutRow(reason: string): string {
     escape(reason),
   );
   return tag("tr", BARE, tag("td", `${CELL};text-align:left`, rule, { colspan: 7 }));
+}
+
+/** What a penalty or a processor did, before the filters saw the logits. */
+function changeRows(change: Change, longest: number): string[] {
+  const rows = change.tokens.map((token) =>
+    tag("tr", BARE, [
+      cell(token.label === undefined ? "" : String(token.id), ID),
+      cell(escape(tokenName(token)), `text-align:left;${MONO}`),
+      cell(bar(token.before / longest, 4, UNCHANGED) + bar(token.after / longest, 4, BEFORE)),
+      tag("td", `${CELL};text-align:left`, escape(describeShift(token)), { colspan: 4 }),
+    ]),
+  );
+  return [cutRow(describeChange(change)), ...rows];
 }
 
 function headerRow(): string {
@@ -87,8 +111,9 @@ function drawStrip({ lines, draw }: Explanation): string {
 
 export function drawDistribution(distribution: Distribution): Record<string, string> {
   const { explanation } = distribution;
-  const { lines, keptMass, entropy } = explanation;
-  const longest = Math.max(lines[0].after, lines[0].before);
+  const { lines, changes, keptMass, entropy } = explanation;
+  const changed = changes.flatMap(({ tokens }) => tokens);
+  const longest = Math.max(...[lines[0], ...changed].flatMap(({ before, after }) => [before, after]));
   const rows = lines.map((line, index) => {
     const startsCut = index > 0 && line.fate !== lines[index - 1].fate;
     return (startsCut ? cutRow(describeCut(explanation, index)) : "") + tokenRow(line, longest);
@@ -101,7 +126,11 @@ export function drawDistribution(distribution: Distribution): Record<string, str
     figure("entropy", `${entropy.toFixed(2)} bits`),
   ];
   return {
-    "text/html": card(heading, tag("table", TABLE, [headerRow(), ...rows]) + drawStrip(explanation)),
+    "text/html": card(
+      heading,
+      tag("table", TABLE, [...changes.flatMap((change) => changeRows(change, longest)), headerRow(), ...rows]) +
+        drawStrip(explanation),
+    ),
     "text/plain": String(distribution),
   };
 }

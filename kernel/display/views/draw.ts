@@ -20,7 +20,7 @@ import { drawCheck } from "./check.js";
 import { drawDistribution } from "./distribution.js";
 import { drawGrade, drawPuzzle } from "./puzzle.js";
 import { drawProvenance } from "./provenance.js";
-import { drawGeneration } from "./generation.js";
+import { drawGeneration, drawGenerations } from "./generation.js";
 import { drawModel } from "./model.js";
 import { drawPretrainedModel } from "./pretrained-model.js";
 import { PretrainedModel } from "../../models/pretrained-model.js";
@@ -33,16 +33,22 @@ import { drawModelProfile, drawTensorProfile } from "./profiles.js";
 import { TensorProfile } from "../../tensor/profile.js";
 
 const MOST_COMPARED = 16;
+const MOST_GENERATIONS = 100;
 
 /** The members of a short array or an object, if all are of one class. Those of an array have no names. */
-function membersOf<Member>(value: unknown, kind: Function & { prototype: Member }): [string, Member][] | undefined {
-  const members = entriesUpTo(MOST_COMPARED, value);
+function membersOf<Member>(
+  value: unknown,
+  kind: Function & { prototype: Member },
+  most: number = MOST_COMPARED,
+): [string, Member][] | undefined {
+  const members = entriesUpTo(most, value);
   if (!members?.length || !members.every(([, member]) => member instanceof kind)) return undefined;
   return members.map(([key, member]) => [Array.isArray(value) ? "" : key, member as Member]);
 }
 
 function drawCollection(value: unknown): Record<string, unknown> | undefined {
   if (Array.isArray(value) && membersOf(value, Device)) return drawDevices(value);
+  if (Array.isArray(value) && membersOf(value, Generation, MOST_GENERATIONS)) return drawGenerations(value);
   const [distributions, benchmarks] = [membersOf(value, Distribution), membersOf(value, BenchmarkResult)];
   if (distributions) return drawComparison(distributions);
   if (benchmarks) return drawBenchmarks(benchmarks);
