@@ -16,6 +16,7 @@ const SCRIPT = fileURLToPath(new URL("../interop/models/reference.py", import.me
  * - `class`, in transformers, and either the `config` of a tiny random model, or the `source` of a real one
  * - `inputs`, tensors by transformers' names, and `output`, the name of its result if that is not "logits"
  * - optionally `gradients: false`, `training`, `shardBytes`, and a `prompt` of ids with `maxTokens`
+ * - or a `task` of pipelines.py in place of `inputs`, and `files` to write beside the config
  *
  * Call the result with a name for `{ folder, inputs, output, gradients, greedy }`. A tiny model is in `folder`.
  */
@@ -26,11 +27,12 @@ export function useTransformers(makeCases) {
     this.timeout(600_000);
     root = mkdtempSync(join(tmpdir(), "metalbook-transformers-"));
     const task = [];
-    for (const [name, { config, inputs, ...rest }] of Object.entries(await makeCases(root))) {
+    for (const [name, { config, inputs = {}, files = {}, ...rest }] of Object.entries(await makeCases(root))) {
       const folder = join(root, String(folders.size));
       folders.set(name, folder);
       mkdirSync(folder);
       if (config) writeFileSync(join(folder, "config.json"), JSON.stringify(config));
+      for (const [file, contents] of Object.entries(files)) writeFileSync(join(folder, file), contents);
       await tensor.save(join(folder, "inputs.safetensors"), inputs);
       task.push({ gradients: true, ...rest, folder });
     }

@@ -30,6 +30,13 @@ def tiny_model(case, folder):
 
 def answer(case):
     folder = Path(case["folder"])
+    if "task" in case:
+        import pipelines
+
+        if "class" in case:
+            tiny_model(case, folder)
+        output = getattr(pipelines, case["task"])(case, folder)
+        return save_file({"output": output.contiguous()}, folder / "expected.safetensors")
     if "source" in case:
         model = getattr(transformers, case["class"]).from_pretrained(
             case["source"], dtype=torch.float32, attn_implementation="eager"
