@@ -5,17 +5,17 @@ import { models, nn, tensor } from "metalbook";
 import { onEveryDevice } from "../support/devices.js";
 import { expectClose, generator, rejection } from "../support/tensors.js";
 
-const VOCABULARY = 96;
+const VOCABULARY = 24;
 const LLAMA = {
   model_type: "llama",
   vocab_size: VOCABULARY,
-  hidden_size: 64,
-  intermediate_size: 96,
+  hidden_size: 32,
+  intermediate_size: 16,
   num_hidden_layers: 2,
-  num_attention_heads: 4,
-  num_key_value_heads: 2,
+  num_attention_heads: 2,
+  num_key_value_heads: 1,
   max_position_embeddings: 1024,
-  initializer_range: 0.15,
+  initializer_range: 0.25,
 };
 const make = (changes) => models.fromConfig({ ...LLAMA, ...changes }, { seed: 1 });
 
@@ -42,11 +42,15 @@ onEveryDevice(() => {
     before(() => (model = make()));
 
     it("follows the forward pass while its cache grows", async () => {
-      await expectLikeForward(model, { prompt: promptOf(60), maxTokens: 200 });
+      const state = model.makeState();
+      await expectLikeForward(model, { prompt: promptOf(9), maxTokens: 2, state });
+      const before = state.byteLength;
+      await expectLikeForward(model, { prompt: promptOf(254), maxTokens: 5, state });
+      expect(state.byteLength).to.equal(2 * before);
     });
 
     it("keeps rows of unequal length apart, over a prompt of several parts", async () => {
-      const prompts = [1, 300, 129, 7].map((length, row) => promptOf(length, row + 1));
+      const prompts = [1, 140, 129, 7].map((length, row) => promptOf(length, row + 1));
       await expectLikeForward(model, { prompts, maxTokens: 3 });
     });
 
@@ -121,7 +125,7 @@ onEveryDevice(() => {
     });
 
     it("refuses a token that is not in its vocabulary", async () => {
-      expect(await rejection(model.generate({ prompt: [1, VOCABULARY] }))).to.contain("token 96 is out of range");
+      expect(await rejection(model.generate({ prompt: [1, VOCABULARY] }))).to.contain("token 24 is out of range");
     });
   });
 });

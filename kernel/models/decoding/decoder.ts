@@ -64,11 +64,13 @@ export class Decoder implements LanguageModel<KVCache>, Disposable {
     this[Symbol.dispose]();
     const longest = Math.max(...rows.map((row) => row.length));
     const most = Math.ceil(PROMPT_TOKENS[this.device.backend === "cpu" ? "cpu" : "gpu"] / rows.length);
-    cache.reserve(longest, this.capacity);
+    const first = Math.min(...starts);
+    const end = Math.min(first + this.#padded(longest - first), this.capacity);
+    cache.reserve(end, this.capacity);
     const logits = Tensor.build(() => {
       let last: Value | undefined;
-      for (let start = Math.min(...starts); start < longest; start += most) {
-        last = this.#compute(() => this.#feedPart(rows, start, Math.min(start + most, longest), cache, last));
+      for (let start = first; start < longest; start += most) {
+        last = this.#compute(() => this.#feedPart(rows, start, Math.min(start + most, end), cache, last));
       }
       return this.#compute(() => this.#logitsOf(Tensor.of(last!)));
     });
@@ -111,6 +113,13 @@ export class Decoder implements LanguageModel<KVCache>, Disposable {
     [this.#repeat, this.#lengths] = [undefined, undefined];
     repeat?.[Symbol.dispose]();
     lengths?.release();
+  }
+
+  /** Planning a new length takes a GPU longer than the prompt does, so there prompts have few lengths: four an octave. */
+  #padded(count: number): number {
+    if (this.device.backend === "cpu" || this.#isPlain || count === 1) return count;
+    const unit = Math.max(32, 2 ** (Math.floor(Math.log2(count)) - 2));
+    return Math.ceil(count / unit) * unit;
   }
 
   #compute(work: () => Value): Value {
