@@ -1,5 +1,6 @@
 import { strict, strictMethods } from "../base/strict.js";
 import { ARCHITECTURES } from "./architectures.js";
+import { KVCache } from "./decoding/kv-cache.js";
 import { fromConfig } from "./from-config.js";
 import { load } from "./load.js";
 
@@ -9,4 +10,4 @@ export type { PretrainedModel } from "./pretrained-model.js";
 export const models = { load, fromConfig };
 
 strict("models", models);
-strictMethods(...Object.values(ARCHITECTURES).flatMap(({ classes }) => Object.values(classes)));
+strictMethods(KVCache, ...Object.values(ARCHITECTURES).flatMap(({ classes }) => Object.values(classes)));

@@ -38,8 +38,8 @@ class LlamaAttention extends Module {
   forward(x: Tensor, context: Context): Tensor {
     const { headSize, rotary, attentionDropout } = this.settings;
     const [q, k, v] = [this.q_proj, this.k_proj, this.v_proj].map((layer) => splitHeads(layer.forward(x), headSize));
-    const queries = rotary.rotate(this.q_norm?.forward(q) ?? q, context.positions);
-    const keys = rotary.rotate(this.k_norm?.forward(k) ?? k, context.positions);
+    const queries = rotary.rotate(this.q_norm?.forward(q) ?? q, context);
+    const keys = rotary.rotate(this.k_norm?.forward(k) ?? k, context);
     const dropout = this.training ? attentionDropout : 0;
     return this.o_proj.forward(mergeHeads(context.attend(queries, keys, v, { window: this.window, dropout })));
   }

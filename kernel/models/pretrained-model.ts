@@ -36,7 +36,7 @@ export abstract class PretrainedModel extends Module {
     return this.#config;
   }
 
-  /** Undefined if its folder has no tokenizer.json. */
+  /** Undefined if its folder has none. */
   get tokenizer(): LoadedTokenizer | undefined {
     return this.#origin?.tokenizer;
   }

@@ -1,16 +1,17 @@
 // Rotary position embeddings, with the scalings that stretch them over a longer text than the model first learned from.
 
 import { rope } from "../nn/rope.js";
-import { concat, where } from "../tensor/combine.js";
+import { where } from "../tensor/combine.js";
 import { fromData } from "../tensor/create.js";
 import type { Tensor } from "../tensor/tensor.js";
+import type { Context } from "./causal-model.js";
 import { isNumber, type Config } from "./config.js";
 
 export interface Rotary {
   /** The most positions that the model takes. */
   readonly capacity: number;
-  /** `x` is [batch, heads, positions, features], and `positions` is [batch or 1, positions]. */
-  rotate(x: Tensor, positions: Tensor): Tensor;
+  /** `x` is [batch, heads, positions, features]. */
+  rotate(x: Tensor, context: Context): Tensor;
 }
 
 /** RoPE before it is scaled. */
@@ -28,17 +29,16 @@ type Scaling = (config: Config, plain: Plain) => Rotary;
 const clamp = (x: number): number => Math.min(Math.max(x, 0), 1);
 
 function fixed(capacity: number, frequencies: readonly number[], scale: number = 1): Rotary {
-  return { capacity: Math.floor(capacity), rotate: (x, positions) => rope(x, { positions, frequencies, scale }) };
+  return { capacity: Math.floor(capacity), rotate: (x, { positions }) => rope(x, { positions, frequencies, scale }) };
 }
 
-/** For frequencies that depend on the length of the text so far, which is [batch or 1, 1, 1, 1] and on the device. */
+/** For frequencies that depend on the length of the longest text so far, which only the device knows. */
 function byLength(capacity: number, frequenciesFor: (length: Tensor) => Tensor, scale: number = 1): Rotary {
-  function rotate(x: Tensor, positions: Tensor): Tensor {
-    const at = positions.astype("float32").reshape(positions.shape[0], 1, -1, 1);
-    const angles = at.mul(frequenciesFor(at.max(2, { keepDims: true }).add(1)));
-    const [cos, sin] = [angles.cos(), angles.sin()].map((each) => each.mul(scale));
-    const [a, b] = x.astype("float32").split(2, -1);
-    return concat([a.mul(cos).sub(b.mul(sin)), b.mul(cos).add(a.mul(sin))], -1).astype(x.dtype);
+  const known = new WeakMap<Context, Tensor>();
+  function rotate(x: Tensor, context: Context): Tensor {
+    const { positions, promptLength = 0 } = context;
+    if (!known.has(context)) known.set(context, frequenciesFor(positions.max().add(1).maximum(promptLength).astype("float32")));
+    return rope(x, { positions, frequencies: known.get(context), scale });
   }
   return { capacity: Math.floor(capacity), rotate };
 }

@@ -127,12 +127,10 @@ describe("decoders, against transformers", () => {
   const loaded = {};
   const answerTo = useTransformers(async (root) => {
     const mask = asIds(IDS).ne(0).astype("int32");
-    const padded = { input_ids: asIds(IDS), attention_mask: mask, position_ids: mask.cumsum(1).sub(1).maximum(0) };
+    const inputs = { input_ids: asIds(IDS), attention_mask: mask, position_ids: mask.cumsum(1).sub(1).maximum(0) };
     const cases = {};
     for (const [name, config] of Object.entries(CONFIGS)) {
       const type = CLASSES[config.model_type];
-      // Where RoPE depends on a text's length, transformers takes the longest of a batch, and we take each text's own.
-      const inputs = /dynamic|LongRoPE/.test(name) ? { input_ids: asIds(IDS) } : padded;
       cases[name] = { class: type, config, inputs, prompt: PROMPT, maxTokens: MAX_TOKENS, shardBytes: 20_000 };
     }
     for (const [name, make] of Object.entries(SAVED)) {

@@ -24,6 +24,8 @@ export interface AttendOptions {
 export interface Context {
   /** Each token's place in its text: int32 [batch or 1, positions]. */
   readonly positions: Tensor;
+  /** The length of the whole prompt, if these tokens are a part of one. */
+  readonly promptLength?: number;
   /** Causal attention, for [batch, heads, positions, features]. */
   attend(q: Tensor, k: Tensor, v: Tensor, options?: AttendOptions): Tensor;
 }

@@ -17,6 +17,8 @@ import type { CausalModel } from "../causal-model.js";
 import { afterCache } from "./context.js";
 import { hasUsersCode, identityOf } from "./identity.js";
 import { KVCache } from "./kv-cache.js";
+import { TransposedLinear } from "../../nn/layers/basic.js";
+import { search } from "../../nn/layers/search.js";
 
 /** A prompt goes in about this many tokens at a time, which bounds the memory for intermediate values. */
 const PROMPT_TOKENS = { cpu: 512, gpu: 4096 };
@@ -44,6 +46,7 @@ export class Decoder implements LanguageModel<KVCache>, Disposable {
     keepsCache: boolean,
   ) {
     this.device = model[FIELDS]()[0].tensor.device;
+    for (const layer of search(model).layers) if (layer instanceof TransposedLinear) layer.arrange();
     this.#isPlain = isInspecting() || hasUsersCode(model);
     this.cacheKey = keepsCache && !this.#isPlain ? identityOf(model) : Symbol();
   }
@@ -138,7 +141,8 @@ export class Decoder implements LanguageModel<KVCache>, Disposable {
     const count = end - start;
     const ids = ints([rows.length, count], (at) => rows[Math.floor(at / count)][start + (at % count)] ?? 0);
     const context = afterCache(cache, Tensor.of(ints([1, count], (at) => start + at)), start, end);
-    const hidden = valueOf(this.model.hiddenStates(Tensor.of(ids), context));
+    const promptLength = Math.max(...rows.map((row) => row.length));
+    const hidden = valueOf(this.model.hiddenStates(Tensor.of(ids), { ...context, promptLength }));
     const lasts = ints(
       [rows.length, 1],
       (row) => row * count + Math.max(Math.min(rows[row].length, end) - 1 - start, 0),

@@ -22,8 +22,9 @@ import { skipPrivateFields } from "./private-fields.js";
 import { isTracked } from "../../graph/tape.js";
 import { where } from "../../ops/elementwise/apply.js";
 import { eq } from "../../ops/elementwise/elementwise.js";
-import { detach, expandDims } from "../../ops/shapes/views.js";
+import { detach, expandDims, transpose } from "../../ops/shapes/views.js";
 import { adapted } from "../lora/adapter.js";
+import { keep } from "../../graph/evaluate.js";
 
 export interface LinearOptions extends Placement {
   /** Whether to have one. True by default. */
@@ -67,6 +68,14 @@ export class TransposedLinear extends Module {
   forward(x: TensorLike): Tensor {
     using weight = this.weight.transpose();
     return adapted(this, x, linear(x, weight, { bias: this.bias }));
+  }
+
+  /** Makes the weight such a view again. Training, converting or reading it leaves its elements in their own order. */
+  arrange(): void {
+    const weight = Tensor.valueFor("TransposedLinear", this.weight);
+    if (weight.form.kind === "view") return;
+    using arranged = Tensor.build(() => transpose(keep(transpose(weight))));
+    Tensor.overwrite(this.weight, arranged);
   }
 }
 

@@ -1,8 +1,9 @@
 // Valid arguments for every public function. A new one needs a line in `byName`, unless `byParameter` suits it.
 import { join } from "node:path";
 import { PNG } from "pngjs";
-import { coreml, metal, nn, puzzles, tensor } from "metalbook";
+import { coreml, metal, models, nn, puzzles, tensor } from "metalbook";
 import { DECODER, decoderFiles } from "../coreml.js";
+import { GPT2 } from "../models.js";
 import { noise } from "../tensors.js";
 import { TOKENIZER } from "../tokenizers.js";
 
@@ -35,6 +36,22 @@ export async function samplesOfTheLibrary(write) {
   const [adapters, adapted] = [join(folder, "adapters"), nn.lora(new nn.Linear(2, 2))];
   await nn.saveLora(adapters, adapted);
   const on = (receiver, ...args) => Object.assign(args, { receiver });
+  const overridden = (...args) => Object.assign(on(...args), { isOverridden: true });
+  const pretrained = async (name, config, files = {}) => {
+    const path = write({ "tokenizer.json": JSON.stringify(TOKENIZER), ...files }, name);
+    await models.fromConfig(config).save(path);
+    return models.load(path);
+  };
+  const sizes = { hidden_size: 4, intermediate_size: 4, num_hidden_layers: 1, num_attention_heads: 1 };
+  const decoder = await pretrained("decoder", GPT2);
+  const encoder = await pretrained("encoder", { ...sizes, model_type: "bert", vocab_size: 11 });
+  const classifier = await pretrained(
+    "classifier",
+    { ...sizes, model_type: "vit", architectures: ["ViTForImageClassification"], image_size: 2, patch_size: 2 },
+    { "preprocessor_config.json": '{ "size": 2 }' },
+  );
+  const pretrainedFolder = join(folder, "model");
+  await decoder.save(pretrainedFolder);
 
   const each = (names, value) => Object.fromEntries(names.split(" ").map((name) => [name, value]));
   const byParameter = {
@@ -149,6 +166,16 @@ export async function samplesOfTheLibrary(write) {
     "sampling.loadTokenizer().idToToken": [1],
     "sampling.loadTokenizer().applyChatTemplate": [[{ role: "user", content: "a" }], { chatTemplate: "{{ 'a' }}" }],
     "puzzles.define": [puzzles.twice.definition],
+
+    "models.load": [pretrainedFolder],
+    "models.fromConfig": [GPT2],
+    "PretrainedModel.forward": [[1]],
+    "PretrainedModel.generate": overridden(decoder, { prompt: [1], maxTokens: 0 }),
+    "PretrainedModel.makeState": overridden(decoder),
+    "PretrainedModel.embed": overridden(encoder, "a"),
+    "PretrainedModel.classify": overridden(classifier, picture),
+    "PretrainedModel.preprocess": overridden(classifier, picture),
+    "PretrainedModel.save": [pretrainedFolder],
 
     "coreml.load": [modelFolder],
     "coreml.generate": [model, { prompt: "a", tokenizer: folder, maxTokens: 1 }],

@@ -36,7 +36,8 @@ async function outcomeOf(call) {
 
 /**
  * `samples.byName` gives a call's arguments, and `samples.byParameter` those of any other, by its parameters' names.
- * The first may be a function of the receiver, or have a `receiver` of its own. `samples.notOurs` are left alone.
+ * The first may be a function of the receiver, or have a `receiver` of its own, whose own method is called if
+ * it `isOverridden`. `samples.notOurs` are left alone.
  */
 export async function walk(roots, classes, { byName, byParameter, notOurs = [] }) {
   const [faults, called, seen] = [[], [], new Set()];
@@ -45,6 +46,7 @@ export async function walk(roots, classes, { byName, byParameter, notOurs = [] }
 
   async function check(name, code, receiver) {
     called.push(name);
+    if (byName[name]?.isOverridden) code = byName[name].receiver[name.split(".").at(-1)];
     const parameters = parameterNames(code);
     const attempt = (args) =>
       outcomeOf(() => (isClass(code) ? new code(...args) : code.apply(sample.receiver ?? receiver, args)));
