@@ -13,7 +13,7 @@ const isClass = (code) => String(code).startsWith("class");
 function parameterNames(code) {
   const parse = (text) => parseSync(text.replace(/#(?=\w)/g, "_")).body[0].expression.expression;
   const source = String(code);
-  const node = /^(async )?(?!async|function|class)\w+\(/.test(source)
+  const node = /^(async )?(?!async|function|class\b)\w+\(/.test(source)
     ? parse(`({${source}})`).properties[0]
     : parse(`(${source})`);
   const { params } = isClass(code) ? (node.body.find(({ type }) => type === "Constructor") ?? {}) : node;
@@ -100,7 +100,8 @@ export async function walk(roots, classes, { byName, byParameter, notOurs = [] }
     if (Array.isArray(value)) await visit(`${name}[0]`, value[0]);
     else if (isPlain(value) || typeof value === "function")
       await visitMembers(value, { name, members: Object.keys(value) }, value);
-    for (let link = Object.getPrototypeOf(value); entryOf(link); link = Object.getPrototypeOf(link)) {
+    for (let link = Object.getPrototypeOf(value); link; link = Object.getPrototypeOf(link)) {
+      if (!entryOf(link)) continue;
       if (reached.has(entryOf(link))) break;
       reached.add(entryOf(link));
       await visitMembers(link, entryOf(link), value);
