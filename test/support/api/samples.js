@@ -43,13 +43,14 @@ export async function samplesOfTheLibrary(write) {
     return models.load(path);
   };
   const sizes = { hidden_size: 4, intermediate_size: 4, num_hidden_layers: 1, num_attention_heads: 1 };
-  const decoder = await pretrained("decoder", GPT2);
+  const decoder = models.fromConfig(GPT2);
   const encoder = await pretrained("encoder", { ...sizes, model_type: "bert", vocab_size: 11 });
   const classifier = await pretrained(
     "classifier",
     { ...sizes, model_type: "vit", architectures: ["ViTForImageClassification"], image_size: 2, patch_size: 2 },
     { "preprocessor_config.json": '{ "size": 2 }' },
   );
+  // It has no tokenizer, since `loadTokenizer` gives the same kind.
   const pretrainedFolder = join(folder, "model");
   await decoder.save(pretrainedFolder);
 
