@@ -67,17 +67,6 @@ _MB_INLINE float masked(float score, T mask) {
   else return score + widenOne(mask);
 }
 
-// Lane i of the result is the sum of vector i.
-_MB_INLINE Vector sumsOf(Vector (&parts)[width]) {
-  UNROLLED for (int count = width / 2; count > 0; count /= 2) {
-    UNROLLED for (int i = 0; i < count; i++) {
-      const Vector a = parts[i], b = parts[count + i];
-      parts[i] = INTERLEAVE(a, b, LOW_HALVES) + INTERLEAVE(a, b, HIGH_HALVES);
-    }
-  }
-  return parts[0];
-}
-
 // Past `count`, up to a whole vector, the last key stands in.
 void score(const Problem& p, float* query, Rows k, Rows v, long first, long count, float* scores) {
   for (long j = 0; j < count; j += width) {

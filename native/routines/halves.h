@@ -29,4 +29,15 @@ _MB_INLINE float sumOf(Vector vector) {
   return parts[0];
 }
 
+// Lane i of the result is the sum of vector i.
+_MB_INLINE Vector sumsOf(Vector (&parts)[width]) {
+  UNROLLED for (int count = width / 2; count > 0; count /= 2) {
+    UNROLLED for (int i = 0; i < count; i++) {
+      const Vector a = parts[i], b = parts[count + i];
+      parts[i] = INTERLEAVE(a, b, LOW_HALVES) + INTERLEAVE(a, b, HIGH_HALVES);
+    }
+  }
+  return parts[0];
+}
+
 }  // namespace

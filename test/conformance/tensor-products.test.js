@@ -113,6 +113,38 @@ describe("matrix products", () =>
       expect(nn.linear(noisy(1, 264), noisy(64, 264)).source()).to.include("project");
     });
 
+    for (const [dtype, inStyle] of [
+      ["float32", (work) => work()],
+      ["bfloat16", inGpuStyle],
+    ]) {
+      it(`of one row read each matrix where it lies, in ${dtype}`, () => {
+        const whole = (...shape) => tensor(wholeNumbers(sizeOf(shape), sizeOf(shape)), { shape, dtype });
+        const cache = whole(2, 1, 80, 48).slice("...", [3, 70], null);
+        const pairs = [
+          [whole(1, 2101), whole(2101, 24)],
+          [whole(1, 9), whole(9, 8200).slice(null, [8])],
+          [whole(1, 70), whole(70, 67)],
+          [whole(2, 3, 1, 67), cache],
+          [whole(2, 3, 1, 48), cache.swapAxes(2, 3)],
+        ];
+        const sources = pairs.map(([x, matrices]) => {
+          const [rows, all] = [
+            x.reshape([-1, x.shape[-1]]),
+            matrices.detach().reshape([-1, ...matrices.shape.slice(-2)]),
+          ];
+          const [numbers, weights] = [rows.toArray(), all.toArray()];
+          const expected = numbers.flatMap((row, at) => {
+            const own = weights[Math.floor((at * weights.length) / numbers.length)];
+            return own[0].map((_, column) => row.reduce((sum, each, k) => sum + each * own[k][column], 0));
+          });
+          const product = inStyle(() => x.matmul(matrices).evaluate());
+          expectClose(product.data(), tensor(expected, { dtype }).data(), 0);
+          return product.source();
+        });
+        for (const at of [0, 1, 3]) expect(sources[at]).to.match(/row.product/);
+      });
+    }
+
     it("have second derivatives through a weight's gradient and a bias's", () => {
       const [x, layer] = [noisy(2, 3, 4), { w: noisy(5, 4), b: noisy(5) }];
       const curvature = (linear) => {

@@ -37,6 +37,7 @@ const ROUTINES = [
   ["conv-channels-last", { ELEMENT: "half" }],
   ["matmul", { ELEMENT: "half", IS_BFLOAT: 0, MAX_TASK_ROWS: 768, MAX_TASK_COLUMNS: 256, BLOCK_WORDS: 512 }],
   ["project", { BITS: 4, ...QUANTIZED }],
+  ["row-product", { ELEMENT: "half", MAX_STRIP: 4096 }],
   ["widen", { TASK: 1024 }],
 ];
 

@@ -44,6 +44,7 @@ const operations = {
   matmul: () => x.transpose().matmul(y),
   halves: () => x.astype("float16").matmul(y.astype("float16").slice([0, 333]).transpose()),
   vector: () => x.matmul(y.slice(0)),
+  row: () => y.slice(0).matmul(x.reshape([203, -1])),
   strided: () => nn.conv2d(image, tensor.randn([100, 21, 3, 5]), { stride: [1, 2], padding: 1 }),
   depthwise: () => nn.conv2d(image, tensor.randn([21, 1, 3, 3]), { groups: 21, padding: 1 }),
   convolutionGradients,

@@ -7,7 +7,7 @@ import { locate, type Walk } from "./walk.js";
 export const FEWEST_TO_PACK = 2 ** 17;
 export const WIDEST_PACK = 8;
 
-const PACK = `template <typename T, int N> struct alignas(sizeof(T) * N) Pack { T at[N]; };`;
+export const PACK = `template <typename T, int N> struct alignas(sizeof(T) * N) Pack { T at[N]; };`;
 
 /** One of the arrays of a walk, in memory. */
 export interface Access {

@@ -22,7 +22,8 @@ const [PLAIN, BIAS, SUMS_OF_SECOND] = [1, 4, 512];
 function suitsShader(product: Product): boolean {
   const { precision, batch, rows, depth, columns } = product;
   if (multiplicationsOf(product) < LEAST) return true;
-  if (isVectorProduct(product)) return false;
+  // A stack is likely to be attention, for each new length of which cuBLAS would choose a kernel again.
+  if (isVectorProduct(product)) return batch.length > 0 && multiplicationsOf(product) <= 2 ** 22;
   // It does the work of whole tiles.
   const work = sizeOf(batch) * sizeOf([rows, depth, columns].map((length) => Math.ceil(length / 16) * 16));
   return work <= (precision === "float32" ? 40e6 : 2 ** 24) && depth <= SHALLOW;

@@ -11,6 +11,7 @@ import { expandDims } from "../shapes/views.js";
 import { ON_CPU } from "./cpu.js";
 import { BY_CUBLAS } from "./cublas.js";
 import { ON_FEW_ROWS } from "./few-rows.js";
+import { ON_ONE_ROW } from "./one-row.js";
 import {
   completed,
   isVectorProduct,
@@ -49,6 +50,6 @@ const BY_REDUCTION: Method = {
   },
 };
 
-const METHODS = [OF_NOTHING, ON_FEW_ROWS, ON_CPU, BY_MPS, BY_CUBLAS, BY_REDUCTION, BY_SHADER];
+const METHODS = [OF_NOTHING, ON_FEW_ROWS, ON_ONE_ROW, ON_CPU, BY_MPS, BY_CUBLAS, BY_REDUCTION, BY_SHADER];
 
 export const methodFor = (product: Product): Method => METHODS.find((method) => method.suits(product))!;
