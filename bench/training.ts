@@ -67,7 +67,7 @@ const row = (name: string, ...cells: (string | number)[]): string =>
   name.padEnd(26) +
   cells.map((cell) => String(typeof cell === "string" ? cell : +cell.toPrecision(3)).padStart(12)).join("");
 
-async function compareSteps(cases: readonly Case[]): Promise<void> {
+export async function compareSteps(cases: readonly Case[]): Promise<void> {
   console.log(
     `Milliseconds a step, and peak MB. A compiled step is beside ${isGpu ? "torch.compile in a CUDA graph" : "eager PyTorch"}.`,
   );

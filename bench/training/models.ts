@@ -1,5 +1,5 @@
 // The models of the training suite. peer.py has the same ones.
-import { nn, tensor, type Tensor } from "metalbook";
+import { models, nn, tensor, type PretrainedModel, type Tensor } from "metalbook";
 
 export type Model =
   | { readonly kind: "MLP"; readonly batch: number; readonly widths: readonly number[] }
@@ -11,6 +11,14 @@ export type Model =
       readonly width: number;
       readonly heads: number;
       readonly layers: number;
+    }
+  | {
+      readonly kind: "LoRA";
+      readonly batch: number;
+      readonly positions: number;
+      readonly config: Readonly<Record<string, unknown>>;
+      readonly weights: Case["dtype"];
+      readonly targets: string | readonly string[];
     };
 
 export interface Case {
@@ -32,7 +40,7 @@ export const sixLayerGpt = (isGpu: boolean): Model => ({
 
 export function casesFor(isGpu: boolean): Case[] {
   const wide = isGpu ? 2048 : 1024;
-  const models: [string, Model][] = [
+  const sized: [string, Model][] = [
     ["small", { kind: "MLP", batch: 64, widths: [784, 256, 256] }],
     ["large", { kind: "MLP", batch: isGpu ? 4096 : 512, widths: [wide, wide, wide, wide] }],
     ["small", { kind: "ResNet", batch: isGpu ? 128 : 16, widths: [16, 32, 64], blocks: 1 }],
@@ -43,12 +51,12 @@ export function casesFor(isGpu: boolean): Case[] {
     ["small", { kind: "GPT", batch: 12, positions: 64, width: 128, heads: 4, layers: 4 }],
     ["large", sixLayerGpt(isGpu)],
   ];
-  return models.flatMap(([size, model]) =>
+  return sized.flatMap(([size, model]) =>
     (["float32", "bfloat16"] as const).map((dtype) => ({ name: `${model.kind}, ${size}, ${dtype}`, model, dtype })),
   );
 }
 
-type Network = InstanceType<typeof nn.Sequential> | Gpt;
+type Network = InstanceType<typeof nn.Sequential> | Gpt | PretrainedModel;
 
 class Block extends nn.Module {
   readonly norm1;
@@ -105,9 +113,11 @@ class Gpt extends nn.Module {
 /** A network, with a batch of inputs and labels. */
 export function build(model: Model): [Network, Tensor, Tensor] {
   const { batch } = model;
-  if (model.kind === "GPT") {
+  if (model.kind === "GPT" || model.kind === "LoRA") {
     const ids = (): Tensor => tensor.randint(0, VOCABULARY, [batch, model.positions]);
-    return [new Gpt(model), ids(), ids()];
+    if (model.kind === "GPT") return [new Gpt(model), ids(), ids()];
+    const { config, weights, targets } = model;
+    return [nn.lora(models.fromConfig(config, { dtype: weights }), { rank: 8, targets }), ids(), ids()];
   }
   const { widths } = model;
   const [head, labels] = [new nn.Linear(widths.at(-1)!, CLASSES), tensor.randint(0, CLASSES, [batch])];

@@ -14,6 +14,9 @@ from torch import nn
 CLASSES, SIDE, VOCABULARY = 10, 32, 96
 
 case, device = json.loads(sys.argv[1]), sys.argv[2]
+if case["model"]["kind"] == "LoRA":
+    from peft import LoraConfig, get_peft_model
+    from transformers import AutoConfig, AutoModelForCausalLM
 torch.set_num_threads(int(sys.argv[3]))
 # float32 is float32 on both sides.
 torch.backends.cudnn.allow_tf32 = False
@@ -32,8 +35,14 @@ class Block(nn.Module):
 
     def forward(self, x):
         parts = self.qkv(self.norm1(x)).chunk(3, -1)
-        q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
-        x = x + self.out(F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).reshape(x.shape))
+        q, k, v = (
+            part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts
+        )
+        x = x + self.out(
+            F.scaled_dot_product_attention(q, k, v, is_causal=True)
+            .transpose(1, 2)
+            .reshape(x.shape)
+        )
         return x + self.down(F.gelu(self.up(self.norm2(x))))
 
 
@@ -50,34 +59,75 @@ class Gpt(nn.Module):
 
 
 def normed_conv(channels, filters, size, stride=1):
-    return nn.Sequential(nn.Conv2d(channels, filters, size, stride, size // 2, bias=False), nn.BatchNorm2d(filters))
+    return nn.Sequential(
+        nn.Conv2d(channels, filters, size, stride, size // 2, bias=False),
+        nn.BatchNorm2d(filters),
+    )
 
 
 class Residual(nn.Module):
     def __init__(self, channels, filters):
         super().__init__()
         stride = 1 if channels == filters else 2
-        self.first, self.second = normed_conv(channels, filters, 3, stride), normed_conv(filters, filters, 3)
-        self.shortcut = nn.Identity() if stride == 1 else normed_conv(channels, filters, 1, stride)
+        self.first, self.second = (
+            normed_conv(channels, filters, 3, stride),
+            normed_conv(filters, filters, 3),
+        )
+        self.shortcut = (
+            nn.Identity() if stride == 1 else normed_conv(channels, filters, 1, stride)
+        )
 
     def forward(self, x):
         return (self.second(self.first(x).relu_()) + self.shortcut(x)).relu_()
 
 
+class Adapted(nn.Module):
+    def __init__(self, config, weights, targets):
+        super().__init__()
+        base = AutoModelForCausalLM.from_config(
+            AutoConfig.for_model(**config), dtype=getattr(torch, weights)
+        )
+        self.model = get_peft_model(base, LoraConfig(r=8, target_modules=targets))
+
+    def forward(self, ids):
+        return self.model(ids, use_cache=False).logits.float()
+
+
 def build(kind, batch, widths=None, blocks=None, **sizes):
+    if kind == "LoRA":
+        ids = torch.randint(VOCABULARY, (2, batch, sizes.pop("positions")))
+        return Adapted(**sizes), *ids
     if kind == "GPT":
         return Gpt(**sizes), *torch.randint(VOCABULARY, (2, batch, sizes["positions"]))
     head, labels = nn.Linear(widths[-1], CLASSES), torch.randint(CLASSES, (batch,))
     if kind == "MLP":
-        hidden = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU(inplace=True))]
+        hidden = [
+            layer
+            for pair in pairwise(widths)
+            for layer in (nn.Linear(*pair), nn.ReLU(inplace=True))
+        ]
         return nn.Sequential(*hidden, head), torch.randn(batch, widths[0]), labels
-    stages = [Residual(*pair) for pair in pairwise([widths[0]] + [width for width in widths for _ in range(blocks)])]
-    stem, pool = [normed_conv(3, widths[0], 3), nn.ReLU(inplace=True)], [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
-    return nn.Sequential(*stem, *stages, *pool, head), torch.randn(batch, 3, SIDE, SIDE), labels
+    stages = [
+        Residual(*pair)
+        for pair in pairwise(
+            [widths[0]] + [width for width in widths for _ in range(blocks)]
+        )
+    ]
+    stem, pool = (
+        [normed_conv(3, widths[0], 3), nn.ReLU(inplace=True)],
+        [nn.AdaptiveAvgPool2d(1), nn.Flatten()],
+    )
+    return (
+        nn.Sequential(*stem, *stages, *pool, head),
+        torch.randn(batch, 3, SIDE, SIDE),
+        labels,
+    )
 
 
 def resident_bytes(field):
-    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    return 1024 * int(
+        re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    )
 
 
 if is_gpu and not torch.cuda.is_available():
@@ -93,12 +143,19 @@ with torch.device(device):
     network, x, y = build(**case["model"])
 # The faster layout, except for cuDNN's float32.
 if x.dim() == 4 and not (is_gpu and case["dtype"] == "float32"):
-    network, x = network.to(memory_format=torch.channels_last), x.to(memory_format=torch.channels_last)
-optimizer = torch.optim.AdamW(network.parameters(), lr=1e-3, fused=True, capturable=is_gpu)
+    network, x = (
+        network.to(memory_format=torch.channels_last),
+        x.to(memory_format=torch.channels_last),
+    )
+optimizer = torch.optim.AdamW(
+    network.parameters(), lr=1e-3, fused=True, capturable=is_gpu
+)
 
 
 def loss_of(x, y):
-    with torch.autocast(device, torch.bfloat16, enabled=case["dtype"] == "bfloat16", cache_enabled=False):
+    with torch.autocast(
+        device, torch.bfloat16, enabled=case["dtype"] == "bfloat16", cache_enabled=False
+    ):
         return F.cross_entropy(network(x).flatten(0, -2), y.flatten())
 
 
@@ -144,5 +201,9 @@ for line in sys.stdin:
     loss = loss.item()
     wait()
     ms = (time.perf_counter() - start) * 1000 / request["steps"]
-    peak = torch.cuda.max_memory_allocated() if is_gpu else resident_bytes("VmHWM") - idle_bytes
+    peak = (
+        torch.cuda.max_memory_allocated()
+        if is_gpu
+        else resident_bytes("VmHWM") - idle_bytes
+    )
     print(json.dumps({"ms": ms, "loss": loss, "peakBytes": peak}), flush=True)

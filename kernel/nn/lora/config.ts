@@ -6,7 +6,13 @@ import type { Folder } from "../../io/folder.js";
 import type { Adapter } from "./adapter.js";
 import { checkDropout, type Adapted } from "./lora.js";
 
-export type SettingsFor = (path: string, rank: number) => Pick<Adapter, "alpha" | "dropout">;
+export type Settings = Pick<Adapter, "alpha" | "dropout">;
+
+export interface LoraConfig {
+  settingsFor(path: string, rank: number, isImplied: boolean): Settings;
+  /** Whether PEFT trained a copy of this tensor, which is then tied to no other. */
+  isCopied(name: string): boolean;
+}
 
 /** Those that are read, those that the tensors' names and shapes repeat, and those that only describe a run. */
 const KNOWN_FIELDS = new Set(
@@ -34,6 +40,8 @@ export function configOf(targets: readonly (Adapted & { readonly isImplied: bool
   const paths = targets.flatMap(({ path, isImplied }) => (isImplied ? [] : path));
   return {
     peft_type: "LORA",
+    // The version whose meaning the files have.
+    peft_version: "0.22.0",
     r: usual.rank,
     lora_alpha: usual.alpha,
     lora_dropout: usual.dropout,
@@ -45,7 +53,7 @@ export function configOf(targets: readonly (Adapted & { readonly isImplied: bool
   };
 }
 
-export function readConfig(folder: Folder, config: Json): SettingsFor {
+export function readConfig(folder: Folder, config: Json): LoraConfig {
   const unsupported = (field: string): Error =>
     folder.fault(`adapter_config.json has ${field}: ${quote(config[field])}, but only plain LoRA is supported`);
   if (config.peft_type !== "LORA") throw unsupported("peft_type");
@@ -55,10 +63,16 @@ export function readConfig(folder: Folder, config: Json): SettingsFor {
   const where = `Cannot load ${folder.location}`;
   const dropout = checkDropout(where, "lora_dropout", config.lora_dropout ?? 0);
   const exceptions = Object.entries(isKeyed(config.alpha_pattern) ? config.alpha_pattern : {});
-  return (path, rank) => {
+  // Before 0.22, PEFT applied the adapter of an attention layer's output projection twice.
+  const isOld =
+    config.peft_version === undefined || /^0\.(1?\d|20|21(?!\.[1-9]\d*\.dev))\./.test(String(config.peft_version));
+  const copied = [config.modules_to_save ?? []].flat();
+  const settingsFor: LoraConfig["settingsFor"] = (path, rank, isImplied) => {
     const [, given = config.lora_alpha ?? 8] =
       exceptions.find(([key]) => new RegExp(`(^|\\.)(${key})$`).test(path)) ?? [];
     // Rank-stabilised LoRA divides by the square root of the rank.
-    return { alpha: checkNumber(where, "lora_alpha", given) * (config.use_rslora ? Math.sqrt(rank) : 1), dropout };
+    const factor = (config.use_rslora ? Math.sqrt(rank) : 1) * (isImplied && isOld ? 2 : 1);
+    return { alpha: checkNumber(where, "lora_alpha", given) * factor, dropout };
   };
+  return { settingsFor, isCopied: (name) => copied.some((path) => `.${name}`.includes(`.${path}.`)) };
 }
