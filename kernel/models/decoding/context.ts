@@ -26,8 +26,6 @@ export interface Context {
   readonly positions: Tensor;
   /** The length of the whole prompt, if these tokens are a part of one. */
   readonly promptLength?: number;
-  /** How many tokens each row's whole text has so far: [batch or 1, 1]. A part of a prompt may have fewer, or more. */
-  lengths(): Tensor;
   /** Causal attention, for [batch, heads, positions, features]. */
   attend(q: Tensor, k: Tensor, v: Tensor, options?: AttendOptions): Tensor;
 }
@@ -40,7 +38,6 @@ export function wholeTexts(positions: Tensor, isReal: Tensor | undefined): Conte
   const padding = isReal?.reshape(isReal.shape[0], 1, 1, length);
   return {
     positions,
-    lengths: () => positions.max(1, { keepDims: true }).add(1),
     attend(q, k, v, { window = length, ...options } = {}) {
       if (window >= length) return attention(q, k, v, { ...options, mask: padding, causal: true });
       const mask = Tensor.build(() => {
@@ -70,29 +67,22 @@ function attendOpenly(q: Tensor, cache: LayerCache, positions: Tensor, end: numb
   return attention(q, keys, values, { ...others, mask });
 }
 
-/** A part of some prompts. Every row goes on from `start`. */
-export interface Part {
-  readonly start: number;
-  readonly lengths: Tensor;
-}
-
 /**
- * For tokens that follow those in a cache. No position reaches `end`. Without a `part`, each row has one token, and
- * `positions` is stored.
+ * For tokens that follow those in a cache. No position reaches `end`. With a `start`, every row goes on from there;
+ * without, each has one token, and `positions` is stored.
  */
-export function afterCache(cache: KVCache, positions: Tensor, end: number, part?: Part): Context {
+export function afterCache(cache: KVCache, positions: Tensor, start: number | undefined, end: number): Context {
   let layers = 0;
   return {
     positions,
-    lengths: () => part?.lengths ?? positions.add(1),
     attend(q, k, v, options = {}) {
       const arrays = cache.layer(layers++, valueOf(k), valueOf(v));
       const scoring = { scale: options.scale ?? q.shape[3] ** -0.5, window: options.window };
       const result = Tensor.build(() => {
-        const [query, key, value] = [q, k, v].map((each) => astype(valueOf(each), arrays.keys.dtype));
-        return part
-          ? attendAfter([query, key, value], arrays, part.start, scoring)
-          : attendNext([query, key, value], arrays, valueOf(positions), scoring);
+        const [query, key, value] = [q, k, v].map((part) => astype(valueOf(part), arrays.keys.dtype));
+        return start === undefined
+          ? attendNext([query, key, value], arrays, valueOf(positions), scoring)
+          : attendAfter([query, key, value], arrays, start, scoring);
       });
       return isInspecting() || options.dropout ? attendOpenly(q, arrays, positions, end, options) : result;
     },

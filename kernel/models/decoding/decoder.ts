@@ -96,7 +96,12 @@ export class Decoder implements LanguageModel<KVCache>, Disposable {
       const lengths = (this.#lengths ??= allocate(this.device, "int32", [positions.length, 1]).retain());
       writeBits(lengths, Int32Array.from(positions), 0);
       if (this.#repeat) return this.#repeat.run(ids);
-      const context = afterCache(cache, Tensor.of(bounded(lengths, { least: 0, most: this.capacity - 1 })), end);
+      const context = afterCache(
+        cache,
+        Tensor.of(bounded(lengths, { least: 0, most: this.capacity - 1 })),
+        undefined,
+        end,
+      );
       const work = (): Value =>
         this.#logitsOf(this.model.hiddenStates(Tensor.of(reshape(ids, lengths.shape)), context));
       if (this.#isPlain) return work();
@@ -135,8 +140,7 @@ export class Decoder implements LanguageModel<KVCache>, Disposable {
       );
     const count = end - start;
     const ids = ints([rows.length, count], (at) => rows[Math.floor(at / count)][start + (at % count)] ?? 0);
-    const lengths = Tensor.of(ints([rows.length, 1], (row) => rows[row].length));
-    const context = afterCache(cache, Tensor.of(ints([1, count], (at) => start + at)), end, { start, lengths });
+    const context = afterCache(cache, Tensor.of(ints([1, count], (at) => start + at)), start, end);
     const promptLength = Math.max(...rows.map((row) => row.length));
     const hidden = valueOf(this.model.hiddenStates(Tensor.of(ids), { ...context, promptLength }));
     const lasts = ints(
