@@ -1,8 +1,6 @@
 import { isKeyed, quote } from "../base/validate.js";
 import { sizeOf } from "../graph/shape.js";
-import { mul } from "../ops/elementwise/elementwise.js";
-import { checkSeed, random, type Seed } from "../ops/random/random.js";
-import { Tensor } from "../tensor/tensor.js";
+import { checkSeed, type Seed } from "../ops/random/random.js";
 import { buildBlank } from "./build.js";
 import { Config, type ModelConfig } from "./config.js";
 import { checkModelOptions, FLOATS, type ModelOptions } from "./options.js";
@@ -38,13 +36,7 @@ export function fromConfig(config: ModelConfig, options: FromConfigOptions = {})
       shape.length > 3 ? Math.sqrt(2 / sizeOf(shape.slice(1))) : 0.02,
     );
     const own = seed === undefined ? undefined : BigInt.asUintN(64, seed + BigInt(index) * SEED_STRIDE);
-    // Biases stay zeros, and norms ones.
-    weight.add(0, () =>
-      shape.length > 1
-        ? mul(random("randn", device, "float32", shape, own), deviation)
-        : Tensor.valueFor(OPERATION, weight.blank),
-    );
-    weight.finish();
+    weight.draw(deviation, own);
   }
   return model;
 }

@@ -8,7 +8,7 @@ import { openCheckpoint } from "./checkpoint.js";
 import type { ModelConfig } from "./config.js";
 import { CONFIG, openModelFolder } from "./files.js";
 import { matchEntries } from "./matching.js";
-import { fieldsForLabels, startAtRandom } from "./new-head.js";
+import { fieldsForLabels } from "./new-head.js";
 import { checkModelOptions, type ModelOptions } from "./options.js";
 import { endTokensIn, layoutOf } from "./origin.js";
 import type { PretrainedModel } from "./pretrained-model.js";
@@ -54,7 +54,7 @@ export async function load(location: Location, options: LoadModelOptions = {}): 
     const entries = await matchEntries(blank, await openCheckpoint(folder, signal), folder, labels !== undefined);
     model.setOrigin({ ...layoutOf(blank), endTokens, tokenizer, files: folder.files });
     const weights = weightsOf(blank, options.dtype ?? mainDType(entries.values()), options.weights);
-    for (const weight of weights) if (!entries.has(weight.name)) startAtRandom(weight, device);
+    for (const weight of weights) if (!entries.has(weight.name)) weight.draw(0.02);
     await readWeights(
       weights.filter(({ name }) => entries.has(name)),
       entries,

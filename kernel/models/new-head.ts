@@ -2,13 +2,8 @@
 
 import type { Json } from "../base/json.js";
 import { quote } from "../base/validate.js";
-import type { Device } from "../device/device.js";
-import { mul } from "../ops/elementwise/elementwise.js";
-import { random } from "../ops/random/random.js";
-import { Tensor } from "../tensor/tensor.js";
 import { architectureOf } from "./build.js";
 import { Config, isString } from "./config.js";
-import type { Weight } from "./weights.js";
 
 /** The fields of the config that `labels` changes. */
 export function fieldsForLabels(labels: unknown, fields: Json, context: string): Json {
@@ -30,14 +25,4 @@ export function fieldsForLabels(labels: unknown, fields: Json, context: string):
     num_labels: undefined,
     problem_type: undefined,
   };
-}
-
-/** As transformers starts a head. It draws from the random stream. */
-export function startAtRandom(weight: Weight, device: Device): void {
-  weight.add(0, () =>
-    weight.shape.length > 1
-      ? mul(random("randn", device, "float32", weight.shape, undefined), 0.02)
-      : Tensor.valueFor("models.load", weight.blank),
-  );
-  weight.finish();
 }

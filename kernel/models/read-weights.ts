@@ -37,13 +37,14 @@ export async function readWeights(
 ): Promise<void> {
   const all = [...new Set(entries.values())];
   const blockBytes = Math.min(Math.max(bytesOf(all) * BLOCK.share, BLOCK.leastBytes), BLOCK.mostBytes);
-  const staging = Buffer.allocUnsafeSlow(all.reduce((most, each) => Math.max(most, rowBytesOf(each)), blockBytes));
+  const granuleBytesOf = ({ name, granule }: Weight): number => granule * rowBytesOf(entries.get(name)!);
+  const staging = Buffer.allocUnsafeSlow(Math.max(Math.ceil(blockBytes), ...weights.map(granuleBytesOf)));
   for (const [shard, inShard] of groupBy(weights, ({ name }) => entries.get(name)!.shard)) {
     await shard.read(async (source) => {
       for (const weight of inShard) {
         const entry = entries.get(weight.name)!;
         const [rowBytes, [rows]] = [rowBytesOf(entry), entry.shape];
-        const step = Math.floor(staging.length / rowBytes);
+        const step = Math.floor(staging.length / granuleBytesOf(weight)) * weight.granule;
         for (let first = 0; first < rows; first += step) {
           const count = Math.min(step, rows - first);
           const bytes = await source.readInto(
@@ -51,7 +52,7 @@ export async function readWeights(
             entry.byteOffset + first * rowBytes,
           );
           signal.throwIfAborted();
-          weight.add(first, () => {
+          weight.add(() => {
             const block = allocate(device, entry.dtype as DType, entry.shape.with(0, count));
             evaluate(block).write(bytes);
             return block;

@@ -8,7 +8,9 @@ import { type Shape } from "../graph/shape.js";
 import { allocate, scoped, type Value } from "../graph/value.js";
 import { quantizable, type Target, type WeightFormat } from "../nn/quantize.js";
 import { astype } from "../ops/elementwise/apply.js";
-import { quantizeRows, type QuantizedParts } from "../ops/matmul/quantize.js";
+import { mul } from "../ops/elementwise/elementwise.js";
+import { random, type Seed } from "../ops/random/random.js";
+import { BLOCK, quantizeRows, type QuantizedParts } from "../ops/matmul/quantize.js";
 import { transpose } from "../ops/shapes/views.js";
 import type { Field } from "../tensor/parameters/owners.js";
 import { Tensor } from "../tensor/tensor.js";
@@ -16,42 +18,38 @@ import type { Blank } from "./build.js";
 import { storedFields } from "./matching.js";
 import { outlineOf } from "./origin.js";
 
-/** A tensor that is written a block of rows at a time. */
-class Rows {
+/** A tensor that is written a block at a time, in order, along its first axis or a matrix's second. */
+class Assembly {
   #whole: Value | undefined;
+  #written = 0;
 
-  /** With `isTransposed`, the tensor is a view of memory in which each row is a column. */
-  constructor(
-    private readonly count: number,
-    private readonly isTransposed: boolean = false,
-  ) {}
+  constructor(private readonly axis: 0 | 1) {}
 
-  write(block: Value, first: number): void {
-    const shape = block.shape.with(0, this.count);
-    const inMemory = this.isTransposed ? shape.toReversed() : shape;
-    this.#whole ??= allocate(block.device, block.dtype, inMemory).retain();
-    if (this.isTransposed) writeInto(this.#whole, { strides: [this.count, 1], offset: first }, transpose(block));
-    else {
-      const rowBytes = block.byteLength / block.shape[0];
-      evaluate(block).copyTo(evaluate(this.#whole), { destinationOffset: first * rowBytes });
-    }
+  /** `length` is that of the whole, along the axis. */
+  append(block: Value, length: number): void {
+    const whole = (this.#whole ??= allocate(block.device, block.dtype, block.shape.with(this.axis, length)).retain());
+    if (this.axis === 1) writeInto(whole, { strides: [length, 1], offset: this.#written }, block);
+    else evaluate(block).copyTo(evaluate(whole), { destinationOffset: this.#written * (whole.byteLength / length) });
+    this.#written += block.shape[this.axis];
   }
 
-  finish(): Tensor {
-    const whole = this.#whole!;
-    const tensor = Tensor.build(() => (this.isTransposed ? transpose(whole) : whole));
-    whole.release();
+  finish(view: (whole: Value) => Value = (whole) => whole): Tensor {
+    const tensor = Tensor.build(() => view(this.#whole!));
+    this.#whole!.release();
     return tensor;
   }
 }
 
-/** One of a model's tensors. Add all of its rows, and then finish it. */
+/** One of a model's tensors. Add all of its rows, in order, and then finish it. */
 export class Weight {
   readonly name: string;
   readonly shape: Shape;
   readonly dtype: DType;
-  readonly #floats: Rows;
-  readonly #parts: QuantizedParts<Rows>;
+  /** Each block but the last has a multiple of this many rows. */
+  readonly granule: number;
+  /** A matrix of [inputs, outputs] lies in memory as [outputs, inputs]. */
+  readonly #isTransposed: boolean;
+  readonly #parts: Record<"floats" | keyof QuantizedParts, Assembly>;
 
   /** Several fields hold a tied weight. */
   constructor(
@@ -60,48 +58,44 @@ export class Weight {
   ) {
     const [{ name, tensor }] = fields;
     [this.name, this.shape, this.dtype] = [name, tensor.shape, tensor.dtype];
-    const { isTransposed } = outlineOf(fields[0]);
-    const outputs = this.shape[isTransposed ? 1 : 0];
-    this.#floats = new Rows(this.shape[0], isTransposed);
-    this.#parts = { levels: new Rows(outputs), scales: new Rows(outputs) };
+    this.#isTransposed = outlineOf(fields[0]).isTransposed;
+    this.granule = this.#isTransposed ? BLOCK : 1;
+    const [floats, levels, scales] = Array.from({ length: 3 }, () => new Assembly(this.#isTransposed ? 1 : 0));
+    this.#parts = { floats, levels, scales };
   }
 
-  /** What the layer's constructor gave it, such as the ones of a norm. */
-  get blank(): Tensor {
-    return this.fields[0].tensor;
-  }
-
-  /** `rows` makes a block, in any dtype, whose first row is `first`. */
-  add(first: number, rows: () => Value): void {
-    const { target } = this;
+  /** `rows` makes a block, in any dtype. */
+  add(rows: () => Value): void {
     scoped(() => {
-      if (!target) this.#floats.write(astype(rows(), this.dtype), first);
-      // Each of its outputs needs every row of the file.
-      else if (target.isTransposed) this.#floats.write(rows(), first);
-      else this.#quantize(rows(), first, target);
+      const [length] = this.shape;
+      const block = this.#isTransposed ? transpose(rows()) : rows();
+      if (!this.target) return this.#parts.floats.append(astype(block, this.dtype), length);
+      const { levels, scales } = quantizeRows(block, this.target.bits);
+      const scalesLength = Math.ceil(length / this.granule);
+      const levelsToScale = this.#isTransposed ? levels.shape[1] / scales.shape[1] : 1;
+      this.#parts.scales.append(scales, scalesLength);
+      this.#parts.levels.append(levels, scalesLength * levelsToScale);
     });
+  }
+
+  /** Takes the place of `add` and `finish`. A vector keeps what its layer gave it: zeros for a bias, and ones for a norm. */
+  draw(deviation: number, seed?: Seed): void {
+    const [{ tensor }] = this.fields;
+    this.add(() =>
+      this.shape.length > 1
+        ? mul(random("randn", tensor.device, "float32", this.shape, seed), deviation)
+        : Tensor.valueFor("draw", tensor),
+    );
+    this.finish();
   }
 
   /** Gives the tensor, unless it is quantised. */
   finish(): Tensor | undefined {
-    const { target } = this;
-    if (!target) {
-      const tensor = this.#floats.finish();
-      for (const field of this.fields) field.put(tensor);
-      return tensor;
-    }
-    if (target.isTransposed) {
-      using floats = this.#floats.finish();
-      scoped(() => this.#quantize(transpose(Tensor.valueFor("quantize", floats)), 0, target));
-    }
-    target.replace({ levels: this.#parts.levels.finish(), scales: this.#parts.scales.finish() });
-    return undefined;
-  }
-
-  #quantize(rows: Value, first: number, { bits }: Target): void {
-    const { levels, scales } = quantizeRows(rows, bits);
-    this.#parts.levels.write(levels, first);
-    this.#parts.scales.write(scales, first);
+    const { floats, levels, scales } = this.#parts;
+    if (this.target) return void this.target.replace({ levels: levels.finish(), scales: scales.finish() });
+    const tensor = floats.finish(this.#isTransposed ? transpose : undefined);
+    for (const field of this.fields) field.put(tensor);
+    return tensor;
   }
 }
 

@@ -8,7 +8,7 @@ import { GPT2 } from "../support/models.js";
 import { expectClose } from "../support/tensors.js";
 
 /** Its table and its MLP's matrices each take several blocks of rows. */
-const WIDE = { ...GPT2, vocab_size: 9000, n_inner: 9000, n_layer: 1 };
+const WIDE = { ...GPT2, vocab_size: 9000, n_inner: 9001, n_layer: 1 };
 
 describe("a pretrained model", () => {
   const write = useModelFolders();
@@ -23,7 +23,11 @@ describe("a pretrained model", () => {
     function expectSame(actual, expected) {
       expect(Object.keys(actual)).to.deep.equal(Object.keys(expected));
       for (const [name, each] of Object.entries(actual)) {
-        expect([each.dtype, each.shape, each.device]).to.deep.equal([expected[name].dtype, expected[name].shape, device()]);
+        expect([each.dtype, each.shape, each.device]).to.deep.equal([
+          expected[name].dtype,
+          expected[name].shape,
+          device(),
+        ]);
         const [got, wanted] = [each, expected[name]].map((one) => Buffer.from(one.data().buffer));
         expect(got.equals(wanted), name).to.equal(true);
       }
