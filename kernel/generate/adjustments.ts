@@ -53,7 +53,7 @@ function checkProcessed(result: unknown, given: Tensor): Tensor {
   throw new TypeError(
     `generate: logitsProcessor must return logits of shape [${given.size}], but gave ` +
       `${value ? `${value.dtype} ${formatShape(value.shape)}` : describe(result)}. It is called as (logits, { tokenIds }), ` +
-      "and tensors do not change in place: write (logits) => logits.sliceUpdate([id], -Infinity).",
+      "and tensors do not change in place: write (logits) => logits.scatter([id], -Infinity).",
   );
 }
 

@@ -45,9 +45,11 @@ export function withReply({ prompt, tokens, stream }: Sequence): Message[] | und
   const last = messages.at(-1)!;
   const reply = isOpen ? { ...last, content: last.content + text } : { role: "assistant", content: text };
   // A stop string may have cut a token.
-  let count = 0;
-  for (let at = 0, length = 0; at < pieces.length && (length += pieces[at].length) <= text.length; at++)
-    if (pieces[at] !== "") count = at + 1;
+  let [count, length] = [0, 0];
+  for (const [at, piece] of pieces.entries()) {
+    length += piece.length;
+    if (piece !== "" && length <= text.length) count = at + 1;
+  }
   const ids = tokens.slice(0, prompt.ids.length + count);
   spellings.set(reply, { text: prompt.text + textAfter(codec, prompt.ids, ids.slice(prompt.ids.length)), ids });
   return [...(isOpen ? messages.slice(0, -1) : messages), reply];

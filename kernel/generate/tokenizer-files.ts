@@ -1,16 +1,12 @@
 // Reads a tokenizer's files, in each of the layouts that transformers has saved.
 
-import { existsSync } from "node:fs";
-import { readFile } from "node:fs/promises";
-import type { Located } from "../io/hub.js";
-import { fromVocabulary } from "./vocabulary-files.js";
+import { basename } from "node:path";
+import { Folder } from "../io/folder.js";
+import { isMissingFile, missingFile } from "../io/location.js";
+import { fromVocabulary, type Vocabulary } from "./vocabulary-files.js";
 
-/** A folder, or a repository on the Hub. */
-export interface Files {
-  readonly location: string;
-  /** Undefined if there is no such file. */
-  find(name: string): Promise<Located | undefined>;
-}
+const [DEFINITION, WORDS, VOCAB] = ["tokenizer.json", "vocab.txt", "vocab.json"];
+const [CONFIG, SPECIAL_TOKENS, TEMPLATE] = ["tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"];
 
 /** tokenizer_config.json, over special_tokens_map.json. */
 export interface TokenizerConfig {
@@ -30,58 +26,67 @@ export interface SavedTokenizer {
   readonly config: TokenizerConfig;
   /** By name. A lone template is "default". */
   readonly templates: Readonly<Record<string, string>>;
-  /** Why a file of settings could not be looked for. Encoding needs none, so this is told only if one is missed. */
-  readonly unreached: Error | undefined;
+  /** Why its settings could not be fetched. Encoding needs none, so this is told only if a template is wanted. */
+  readonly unreached?: Error;
 }
 
-const textOf = async (file: Located | undefined): Promise<string | undefined> =>
-  file && existsSync(file.path) ? new TextDecoder().decode(await readFile(file.path)) : undefined;
-
-function parse<Contents = Record<string, number>>(name: string, text: string | undefined): Contents | undefined {
-  try {
-    return text === undefined ? undefined : JSON.parse(text);
-  } catch (cause) {
-    throw new SyntaxError(`${name} is not JSON (${(cause as Error).message})`, { cause });
-  }
-}
+const textIn = async (folder: Folder, name: string): Promise<string | undefined> => {
+  const bytes = await folder.readBytes(name);
+  return bytes && new TextDecoder().decode(bytes);
+};
 
 function templatesIn({ chat_template: saved }: TokenizerConfig): Record<string, string> {
   if (Array.isArray(saved)) return Object.fromEntries(saved.map(({ name, template }) => [name, template]));
   return typeof saved === "string" ? { default: saved } : {};
 }
 
-/** Undefined if there are no files that a tokenizer can be made from. `main` is the name of its tokenizer.json. */
-export async function readTokenizer(files: Files, main: string): Promise<SavedTokenizer | undefined> {
-  let unreached: Error | undefined;
-  const read = async (name: string): Promise<string | undefined> => textOf(await files.find(name));
-  const readSettings = async (name: string): Promise<string | undefined> =>
-    textOf(await files.find(name).catch((error: Error) => void (unreached ??= error)));
-  const [whole, settings, specials, template] = await Promise.all([
-    read(main),
-    ...["tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"].map(readSettings),
-  ]);
-  const config: TokenizerConfig = {
-    ...parse("special_tokens_map.json", specials),
-    ...parse("tokenizer_config.json", settings),
-  };
-  let definition = parse<object>(main, whole);
-  if (whole === undefined) {
-    if (main !== "tokenizer.json") return undefined;
-    const [words, vocab, merges, added] = await Promise.all(
-      ["vocab.txt", "vocab.json", "merges.txt", "added_tokens.json"].map(read),
-    );
-    const parts = { words, merges, vocab: parse("vocab.json", vocab), added: parse("added_tokens.json", added) };
-    definition = fromVocabulary(parts, config);
-    if (!definition) return undefined;
-    // Here the settings say how text is split.
-    if (unreached) throw unreached;
+async function readSettings(folder: Folder): Promise<Omit<SavedTokenizer, "definition">> {
+  try {
+    await Promise.all([CONFIG, SPECIAL_TOKENS, TEMPLATE].map((name) => folder.find(name)));
+  } catch (error) {
+    return { config: {}, templates: {}, unreached: error as Error };
   }
-  const templates = template === undefined ? templatesIn(config) : { default: template };
-  const forTools = template && (await readSettings("additional_chat_templates/tool_use.jinja"));
-  return {
-    definition: definition!,
-    config,
-    templates: forTools ? { ...templates, tool_use: forTools } : templates,
-    unreached,
-  };
+  const config = { ...(await folder.readJson(SPECIAL_TOKENS)), ...(await folder.readJson(CONFIG)) } as TokenizerConfig;
+  const template = await textIn(folder, TEMPLATE);
+  if (template === undefined) return { config, templates: templatesIn(config) };
+  const forTools = await textIn(folder, "additional_chat_templates/tool_use.jinja");
+  return { config, templates: { default: template, ...(forTools && { tool_use: forTools }) } };
+}
+
+/** Undefined if there are no files that a tokenizer can be made from. */
+export async function readTokenizer(folder: Folder): Promise<SavedTokenizer | undefined> {
+  const [whole, settings] = await Promise.all([folder.readJson(DEFINITION), readSettings(folder)]);
+  if (whole) return { definition: whole, ...settings };
+  // Here the settings say how text is split.
+  if (settings.unreached) throw settings.unreached;
+  const [words, merges, vocab, added] = await Promise.all([
+    textIn(folder, WORDS),
+    textIn(folder, "merges.txt"),
+    folder.readJson<Vocabulary>(VOCAB),
+    folder.readJson<Vocabulary>("added_tokens.json"),
+  ]);
+  const definition = fromVocabulary({ words, merges, vocab, added }, settings.config);
+  return definition && { definition, ...settings };
+}
+
+/** Reads a tokenizer that is not part of a model. `place` is its folder, or its JSON file under any name. */
+export async function readTokenizerAt(place: string): Promise<SavedTokenizer> {
+  const file = /\.json$/i.test(place) ? basename(place) : undefined;
+  const location = file ? place.slice(0, -file.length) || "." : place;
+  let missing: Error | undefined;
+  for (const name of file ? [file] : [DEFINITION, WORDS, VOCAB]) {
+    const folder = await Folder.open(location, "loadTokenizer", name).catch((error: Error) => {
+      if (file || !isMissingFile(error)) throw error;
+      missing ??= error;
+    });
+    if (!folder) continue;
+    // The settings beside a file of another name may be another tokenizer's.
+    if (file && file !== DEFINITION) return { definition: (await folder.readJson(file))!, config: {}, templates: {} };
+    const saved = await readTokenizer(folder);
+    if (saved) return saved;
+  }
+  throw missingFile(
+    `${missing!.message} BERT's vocab.txt would do, or GPT-2's vocab.json and merges.txt. For any other kind, ` +
+      `transformers' AutoTokenizer.from_pretrained(folder).save_pretrained(folder) writes a ${DEFINITION}.`,
+  );
 }

@@ -1,11 +1,10 @@
-import { basename } from "node:path";
 import { inspect } from "node:util";
 import type { Tokenizer as Engine } from "@huggingface/tokenizers";
 import { formatCount } from "../base/numbers.js";
 import { strict } from "../base/strict.js";
 import { checkFlag, quote } from "../base/validate.js";
-import { locate, type Located } from "../io/hub.js";
-import { isMissingFile, localPath, type Location, missingFile } from "../io/location.js";
+import { type Folder, placeOf } from "../io/folder.js";
+import type { Location } from "../io/location.js";
 import { fromData } from "../tensor/create.js";
 import type { DeviceLike, Tensor } from "../tensor/tensor.js";
 import { type ChatOptions, ChatTemplates, type Message } from "./chat-template.js";
@@ -14,7 +13,7 @@ import { type Role, specialTokensOf } from "./special-tokens.js";
 import { addAliases, respell, snakeCase } from "./spellings.js";
 import { checkId, mapRows, type TokenId, type TokenIds } from "./token-ids.js";
 import { TokenStrings } from "./token-strings.js";
-import { type Files, readTokenizer, type SavedTokenizer } from "./tokenizer-files.js";
+import { readTokenizer, readTokenizerAt, type SavedTokenizer } from "./tokenizer-files.js";
 
 /** The least that generation needs of a tokenizer. */
 export interface Tokenizer {
@@ -237,40 +236,23 @@ function tokenizerOver(engine: Engine, saved: SavedTokenizer): LoadedTokenizer {
   return Object.freeze(tokenizer) as unknown as LoadedTokenizer;
 }
 
-/** The tokenizer among a model's files, if it has one. */
-export async function tokenizerIn(files: Files, main: string = "tokenizer.json"): Promise<LoadedTokenizer | undefined> {
-  const library = import("@huggingface/tokenizers");
-  const refusal = (cause: Error): Error =>
-    new Error(`Cannot load ${files.location}/${main} as a tokenizer: ${cause.message}`, { cause });
-  const saved = await readTokenizer(files, main).catch((error: Error) => {
-    throw error instanceof SyntaxError ? refusal(error) : error;
-  });
-  const { Tokenizer } = await library;
+async function build(saved: SavedTokenizer, place: string): Promise<LoadedTokenizer> {
+  const { Tokenizer } = await import("@huggingface/tokenizers");
   try {
-    return saved && tokenizerOver(new Tokenizer(saved.definition, {}), saved);
+    return tokenizerOver(new Tokenizer(saved.definition, {}), saved);
   } catch (cause) {
-    throw refusal(cause as Error);
+    throw new Error(`Cannot load ${place} as a tokenizer: ${(cause as Error).message}`, { cause });
   }
 }
 
-export const HOW_TO_CONVERT =
-  "With transformers, AutoTokenizer.from_pretrained(folder).save_pretrained(folder) writes a tokenizer.json from any other kind.";
+/** The tokenizer among a model's files, if it has one. */
+export async function tokenizerIn(folder: Folder): Promise<LoadedTokenizer | undefined> {
+  const saved = await readTokenizer(folder);
+  return saved && build(saved, `${folder.location}/tokenizer.json`);
+}
 
 /** Loads a model's tokenizer, given its folder, `hf:owner/repo`, or its tokenizer.json. */
 export async function loadTokenizer(location: Location): Promise<LoadedTokenizer> {
-  const place = typeof location === "string" ? location : localPath("loadTokenizer", location);
-  const main = /\.json$/i.test(place) ? basename(place) : undefined;
-  const folder = (main ? place.slice(0, -main.length) || "." : place).replace(/\/$/, "");
-  const found = (search: Promise<Located>): Promise<Located | undefined> =>
-    search.catch((error) => (isMissingFile(error) ? undefined : Promise.reject(error)));
-  const lookUp = (name: string): Promise<Located | undefined> => found(locate("loadTokenizer", `${folder}/${name}`));
-  const name = main ?? "tokenizer.json";
-  const first = await lookUp(name);
-  // Files that are found from the first are of the same commit.
-  const find: Files["find"] = async (other) =>
-    other === name ? first : first ? found(first.beside(other)) : lookUp(other);
-  const tokenizer = await tokenizerIn({ location: folder, find }, name);
-  if (tokenizer) return tokenizer;
-  const others = main ? "" : `, nor BERT's vocab.txt, nor GPT-2's vocab.json and merges.txt. ${HOW_TO_CONVERT}`;
-  throw missingFile(`Cannot load a tokenizer: there is no ${folder}/${name}${others || "."}`);
+  const place = placeOf("loadTokenizer", location);
+  return build(await readTokenizerAt(place), place);
 }

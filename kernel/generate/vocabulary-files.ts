@@ -3,7 +3,7 @@
 import { specialTokensOf } from "./special-tokens.js";
 import type { TokenizerConfig } from "./tokenizer-files.js";
 
-type Vocabulary = Readonly<Record<string, number>>;
+export type Vocabulary = Readonly<Record<string, number>>;
 type Definition = Record<string, unknown> & { model: Record<string, unknown> & { vocab: Vocabulary } };
 
 interface Parts {

@@ -1,6 +1,5 @@
 import { isKeyed, quote } from "../base/validate.js";
-import { tokenizerIn, type LoadedTokenizer } from "../generate/tokenizer.js";
-import type { Folder } from "../io/folder.js";
+import { tokenizerIn } from "../generate/tokenizer.js";
 import { interruptible } from "../io/interruptible.js";
 import type { Location } from "../io/location.js";
 import { buildBlank } from "./build.js";
@@ -25,14 +24,6 @@ export interface LoadModelOptions extends ModelOptions {
 const remedy = (field: string): string =>
   ` If it makes no difference, load with { config: { ${/^\w+$/.test(field) ? field : JSON.stringify(field)}: null } }.`;
 
-/** Its files are read through the folder too, so that `save` has them. */
-function tokenizerOf(folder: Folder): Promise<LoadedTokenizer | undefined> {
-  return tokenizerIn({
-    location: folder.location,
-    find: async (name) => (await folder.readBytes(name)) && folder.find(name),
-  });
-}
-
 /** Loads a model from a folder, or from `hf:owner/repo`. It starts in eval mode. */
 export async function load(location: Location, options: LoadModelOptions = {}): Promise<PretrainedModel> {
   const device = checkModelOptions("models.load", options, ["config", "labels"]);
@@ -48,7 +39,7 @@ export async function load(location: Location, options: LoadModelOptions = {}): 
     const blank = buildBlank(config, device, context, remedy);
     const { model } = blank;
     const endTokens = endTokensIn(context, changes, await folder.readJson("generation_config.json"), config);
-    const tokenizer = await tokenizerOf(folder);
+    const tokenizer = await tokenizerIn(folder);
     await model.readFiles(folder);
 
     const entries = await matchEntries(blank, await openCheckpoint(folder, signal), folder, labels !== undefined);

@@ -26,6 +26,7 @@ export interface Change {
 }
 
 const MOST_SHOWN = 5;
+const LEAST_SHIFT = 1e-4;
 
 function softmax(logits: Float32Array): Float64Array {
   const greatest = logits.reduce((most, logit) => Math.max(most, logit));
@@ -44,6 +45,7 @@ export function changeOf(
   const tokens = ids
     .sort((a, b) => shift(b) - shift(a))
     .slice(0, MOST_SHOWN)
+    .filter((id, rank) => rank === 0 || shift(id) >= LEAST_SHIFT)
     .map((id): ChangedToken => {
       const effect = after[id] === -Infinity ? "cut" : after[id] < before[id] ? "lowered" : "raised";
       return { id, label: labelOf(id), before: from[id], after: to[id], effect };

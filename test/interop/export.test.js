@@ -16,7 +16,8 @@ script, folder, output = sys.argv[1:]
 config = transformers.GPT2Config(vocab_size=3, n_embd=64, n_layer=1, n_head=2, n_positions=16)
 transformers.GPT2LMHeadModel(config).save_pretrained(folder)
 words = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0, "b": 1, "c": 2}, []))
-transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
+template = "{{ bos_token }}{% for message in messages %}{{ message.content }}{% endfor %}b"
+transformers.PreTrainedTokenizerFast(tokenizer_object=words, bos_token="c", chat_template=template).save_pretrained(folder)
 runpy.run_path(script)["main"](folder, output, "0", "float16")
 print(coremltools.utils.load_spec(output).description.output[0].name)`;
 
@@ -38,7 +39,10 @@ describe("metalbook export", function () {
     expect(converter("-c", MAKE_EXPORT_AND_OPEN, CONVERTER, model, first)).to.equal("logits\n");
     execFileSync(process.execPath, [CLI, "export", model, "-o", second], { stdio: "pipe" });
     expect(hashesIn(first)).to.include.keys("Manifest.json").and.deep.equal(hashesIn(second));
-    const { metadata } = (await coreml.load(first)).description;
+    const loaded = await coreml.load(first);
+    const reply = await coreml.generate(loaded, { messages: [{ role: "user", content: "aa" }], maxTokens: 1 });
+    expect(reply.promptTokenIds).to.deep.equal([2, 0, 0, 1]);
+    const { metadata } = loaded.description;
     expect(JSON.stringify(metadata)).to.include("coremltools.version").and.not.include("conversion_date");
   });
 });

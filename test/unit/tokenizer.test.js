@@ -2,9 +2,11 @@
 import { pathToFileURL } from "node:url";
 import { expect } from "chai";
 import { coreml, sampling, tensor } from "metalbook";
-import { DECODER, decoderFiles, useModelFolders } from "../support/coreml.js";
+import { DECODER, decoderFiles, rejection, useModelFolders } from "../support/coreml.js";
 import { noise } from "../support/tensors.js";
 import { TOKENIZER } from "../support/tokenizers.js";
+
+const HELLO = [{ role: "user", content: "a" }];
 
 describe("a tokenizer", () => {
   const write = useModelFolders();
@@ -47,6 +49,30 @@ describe("a tokenizer", () => {
     expect(decode([[3], [], Int32Array.of(4), tensor([5, 6])])).to.deep.equal(["a", "", "b", "cats"]);
   });
 
+  it("gives padded tensors, whose mask hides a pad token that it had to choose", () => {
+    const { ids, mask, tokenTypes } = tokenizer.batch(["a", "cats"], { textPair: ["b", "b"], paddingSide: "left" });
+    expect([ids, mask, tokenTypes].map((each) => each.toArray().join(" "))).to.deep.equal([
+      "0,1,3,2,4,2 1,5,6,2,4,2",
+      "0,1,1,1,1,1 1,1,1,1,1,1",
+      "0,0,0,0,1,1 0,0,0,0,1,1",
+    ]);
+    expect(tokenizer("a", { max_length: 2 }).input_ids.toArray()).to.deep.equal([[1, 2]]);
+    expect(tokenizer.batch([]).ids.shape).to.deep.equal([0, 0]);
+  });
+
+  it("gives a string for each id", () => {
+    expect(tokenizer.tokens("cats")).to.deep.equal(["[CLS]", "cat", "##s", "[SEP]"]);
+    expect(tokenizer.tokens(tokenizer.batch(["a"]).ids)).to.deep.equal([["[CLS]", "a", "[SEP]"]]);
+  });
+
+  it("opens a folder with only vocab.txt, and says what to do with any other", async () => {
+    const words = Object.keys(TOKENIZER.model.vocab).join("\r\n");
+    expect((await sampling.loadTokenizer(write({ "vocab.txt": words }))).encode("Cáts")).to.deep.equal([1, 5, 6, 2]);
+    const other = { "vocab.txt": words, "tokenizer_config.json": '{ "tokenizer_class": "MPNetTokenizer" }' };
+    for (const files of [other, { "tokenizer.model": "" }])
+      expect(await rejection(sampling.loadTokenizer(write(files)))).to.match(/no tokenizer.json.*save_pretrained/);
+  });
+
   it("refuses what it cannot take as it is", () => {
     const cases = [
       [() => encode(5), "expected a string"],
@@ -54,6 +80,17 @@ describe("a tokenizer", () => {
       [() => encode([["a", "b"]]), "expected a string"],
       [() => encode("a", "b"), "several texts go in an array"],
       [() => encode("a", { max_len: 3 }), 'no option "max_len"'],
+      [() => encode("a", { maxLength: 1 }), "text 0 has 3 tokens, maxLength is 1"],
+      [() => encode("a b", { maxLength: 3, truncation: false }), "truncation is off"],
+      [() => encode("a", { padding: "max_length" }), "give a maxLength"],
+      [() => encode(["a", "b"], { textPair: "a" }), "a text for each of 2"],
+      [() => tokenizer.batch(["a", "a b"], { padding: false }), "they need padding"],
+      [() => tokenizer("a", { return_tensors: "pt" }), "leave out return_tensors"],
+      [() => tokenizer.batch_decode([[3]]), "Write tokenizer.decode(rows)"],
+      [() => tokenizer.applyChatTemplate(HELLO), "has no chat template"],
+      [() => tokenizer.applyChatTemplate([{ role: "user", text: "a" }]), "message 0 must be like"],
+      [() => tokenizer.applyChatTemplate(HELLO, { chatTemplate: "{{ 1 }}", tools: [] }), 'no use of "tools"'],
+      [() => tokenizer.applyChatTemplate(HELLO, { chatTemplate: "{{ raise_exception('No') }}" }), "failed: No"],
       [() => decode([3], true), "expected options such as { skipSpecialTokens"],
       [() => decode([3], { skipSpecialTokens: "no" }), "must be true or false"],
       [() => decode([3], { skipSpecialTokens: true, skip_special_tokens: false }), "two spellings"],
