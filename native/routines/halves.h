@@ -1,4 +1,4 @@
-// For loops that read each element only once: widening one half by the processor's own instruction, and totals.
+// For loops that read each element only once: conversions by the processor's own instructions, edges, and totals.
 #pragma once
 
 #include "vectors.h"
@@ -19,6 +19,62 @@ _MB_INLINE float widenOne(half element) {
 #elif defined(__aarch64__)
 _MB_INLINE float widenOne(half element) { return __builtin_bit_cast(__fp16, element.bits); }
 #endif
+
+// The bits of the nearest halves or bfloats.
+template <class T>
+_MB_INLINE Halves narrow(Vector floats) {
+  Halves halves;
+  if constexpr (msl::_mb::same<T, bfloat>) {
+    const Words bits = Words(floats), nearest = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    return __builtin_convertvector(floats == floats ? nearest : 0x7fc0 - Words{}, Halves);
+  }
+#if defined(__F16C__)
+  asm("vcvtps2ph $0, %1, %0" : "=v"(halves) : "v"(floats));
+#elif defined(__aarch64__)
+  asm("fcvtn %0.4h, %1.4s" : "=w"(halves) : "w"(floats));
+#else
+  for (int i = 0; i < width; i++) halves[i] = half(floats[i]).bits;
+#endif
+  return halves;
+}
+
+template <class T>
+_MB_INLINE void storeAs(T* to, Vector floats) {
+  if constexpr (sizeof(T) == 4) vectorAt(to) = floats;
+  else *reinterpret_cast<Halves*>(to) = narrow<T>(floats);
+}
+
+template <class T>
+_MB_INLINE Vector roundedTo(Vector floats) {
+  T rounded[width];
+  if constexpr (msl::_mb::same<T, bfloat>) {
+    const Words bits = Words(floats);
+    return floats == floats ? Vector((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000) : floats;
+  }
+  storeAs(rounded, floats);
+  return load(rounded);
+}
+
+// A vector of bytes, of which only the first `count` are read. The others are zero.
+_MB_INLINE Vector loadBytes(const void* from, long count) {
+  Lanes bytes = {};
+#ifdef __AVX512BW__
+  const unsigned long mask = count >= 64 ? ~0ul : (1ul << count) - 1;
+  asm("vmovdqu8 %1, %0%{%2%}%{z%}" : "=v"(bytes) : "m"(*static_cast<const char (*)[64]>(from)), "Yk"(mask));
+#else
+  __builtin_memcpy(&bytes, from, lesser(count, sizeof bytes));
+#endif
+  return Vector(bytes);
+}
+
+// `load`, with zeros after the first `count`, which may be any number.
+template <class T>
+_MB_INLINE Vector loadFirst(const T* from, long count) {
+  if (count >= width) [[likely]]
+    return load(from);
+  const Vector bytes = loadBytes(from, greater(count, 0) * sizeof(T));
+  return load(reinterpret_cast<const T*>(&bytes));
+}
 
 _MB_INLINE float sumOf(Vector vector) {
   float parts[width];

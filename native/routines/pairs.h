@@ -6,11 +6,10 @@
 
 namespace {
 
-typedef unsigned Words __attribute__((vector_size(4 * width)));
-
 // In assembly, since the header of the intrinsics would take half as long again to compile.
 struct PairTerms {
-  static _MB_INLINE Vector add(Vector sum, float left, Vector right) {
+  template <class Left>
+  static _MB_INLINE Vector add(Vector sum, Left left, Vector right) {
     // With any other alignment than the register's own, GCC keeps a copy of each sum in memory.
     float __attribute__((vector_size(4 * width))) total = sum;
     asm("vdpbf16ps %2, %1, %0" : "+v"(total) : "v"(left - Vector{}), "v"(right));

@@ -1,122 +1,180 @@
-// A few rows of floats times the transpose of a matrix of WEIGHT, which is read once and as it lies. With BITS, the
-// weights are levels of that many bits, and each block of them has a SCALE and perhaps an OFFSET.
-// kernel/ops/matmul/few-rows.ts plans the tasks.
-#include "halves.h"
-
-#if BITS != 0 && defined(__AVX512F__)
-#include <immintrin.h>
-#endif
+// A projection of a few rows. Its time is that of reading the weights, so those are read once, in order and as they
+// lie. The vectors run along the depth. Each core prepares the input for itself, which saves a launch.
+#include "projection.h"
 
 namespace {
 
-struct Problem {
-  long rows, depth, outputs, taskOutputs, block;
+// Rows of weights that share each load of the input.
+constexpr int together = 2;
+constexpr long prefetchBytes = 4096;
+
+// The inputs that meet one piece of weights.
+struct Inputs : Piece {
+#if ROUNDS
+  // For each lane: the sum that undoes the weights' lift, and the inputs' scale.
+  Lanes start;
+  Vector scales;
+#endif
 };
 
-// Several rows of weights at a time keep more of memory's requests in flight.
-constexpr int together = 4;
+constexpr int groupLanes = groupLength * weightBits / 32;
 
-#if BITS == 0
+template <int... Lane, class Pick>
+_MB_INLINE Vector permute(Vector a, Vector b, Pick pick) {
+  if constexpr (sizeof...(Lane) < width) return permute<Lane..., sizeof...(Lane)>(a, b, pick);
+#ifdef __clang__
+  else return __builtin_shufflevector(a, b, Pick()(Lane)...);
+#else
+  else return __builtin_shuffle(a, b, Lanes{Pick()(Lane)...});
+#endif
+}
 
-using Weights = const WEIGHT*;
+_MB_INLINE Vector evens(Vector a, Vector b) {
+  return permute(a, b, [](int i) { return 2 * i; });
+}
+_MB_INLINE Vector odds(Vector a, Vector b) {
+  return permute(a, b, [](int i) { return 2 * i + 1; });
+}
 
-void multiply(const Problem& p, Weights weights, const long (&outputs)[together], const float* x, float* totals) {
-  Vector sums[together] = {};
-  const long whole = p.depth / width * width;
-  for (long k = 0; k < whole; k += width) {
-    const Vector some = load(x + k);
-    UNROLLED for (int i = 0; i < together; i++) {
-      const WEIGHT* from = weights + outputs[i] * p.depth + k;
-      __builtin_prefetch(from + together * p.depth);
-      sums[i] += load(from) * some;
+#if ROUNDS
+
+template <int Distance = width / 2>
+_MB_INLINE Lanes greatestLane(Lanes lanes) {
+  const Lanes others = Lanes(permute(Vector(lanes), Vector(lanes), [](int i) { return i ^ Distance; }));
+  if constexpr (Distance == 1) return lanes > others ? lanes : others;
+  else return greatestLane<Distance / 2>(lanes > others ? lanes : others);
+}
+
+// Every piece has whole groups, or on the narrowest vectors half of one.
+void arrange(const Projection& call, const InputRow& row, long pieces, Inputs* inputs) {
+  typedef signed char Few __attribute__((vector_size(width), aligned(1)));
+  constexpr int vectors = groupLength / width;
+  for (long k = 0; k < pieces * pieceLength; k += groupLength) {
+    Vector group[vectors];
+    Lanes most = {};
+    UNROLLED for (int v = 0; v < vectors; v++) {
+      const Lanes own = magnitudeBits(group[v] = row.at(call, k + v * width));
+      most = own > most ? own : most;
+    }
+    const Vector greatest = Vector(greatestLane(most)), factor = levelsPerUnit(greatest);
+    UNROLLED for (int v = 0; v < vectors; v++) {
+      const Vector a = group[v & ~1], b = group[v | 1], some = BITS == 8 ? group[v] : v % 2 ? odds(a, b) : evens(a, b);
+      const unsigned long at = k + (BITS == 8 ? v : v & ~1) * width, byte = at % pieceLength * BITS / 8;
+      Inputs& own = inputs[at / pieceLength];
+      char* levels = reinterpret_cast<char*>(&own.words[BITS == 8 ? 0 : v % 2]);
+      *reinterpret_cast<Few*>(levels + byte) = __builtin_convertvector(nearestByte(some * factor), Few);
+      const Vector scale = greatest * (1 / 127.0f);
+      __builtin_memcpy(reinterpret_cast<char*>(&own.scales) + byte, &scale, width);
     }
   }
-  for (int i = 0; i < together; i++) {
-    totals[i] = sumOf(sums[i]);
-    for (long k = whole; k < p.depth; k++) totals[i] += widenOne(weights[outputs[i] * p.depth + k]) * x[k];
+  for (Inputs* own = inputs; own < inputs + pieces; own++) {
+    Lanes lifted = {};
+    const Lanes lifts = Lanes(lift<BITS> * 0x01010101u - Words{});
+    UNROLLED for (Vector levels : own->words) lifted = addProducts<BITS>(lifted, lifts, Lanes(levels));
+    own->start = -lifted;
   }
 }
 
-#else
-
-struct Weights {
-  const WEIGHT* levels;
-  const SCALE* scales;
-  const OFFSET* offsets;
-};
-
-_MB_INLINE Lanes loadBytes(const WEIGHT* from) {
-  Lanes lanes;
-#if defined(__AVX512F__)
-  const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
-  lanes = Lanes(WEIGHT(-1) < 0 ? _mm512_cvtepi8_epi32(bytes) : _mm512_cvtepu8_epi32(bytes));
-#else
-  for (int i = 0; i < width; i++) lanes[i] = from[i];
-#endif
-  return lanes;
+// The weights' scale for each lane. Those past the row's end are another row's.
+_MB_INLINE Vector scalesOf(const float* scales, long left) {
+  if (groupLanes >= width) return *scales - Vector{};
+  const Vector spread = permute(load(scales), Vector{}, [](int i) { return i / groupLanes; });
+  return left >= pieceLength ? spread : laneNumbers() < int(left / groupLength * groupLanes) ? spread : Vector{};
 }
 
-// With four bits a byte holds two levels, so each stretch of `x` comes as its even elements and then its odd ones.
-void multiply(const Problem& p, Weights weights, const long (&outputs)[together], const float* x, float* totals) {
-  Vector sums[together] = {};
-  const long blocks = p.depth / p.block;
-  for (long block = 0; block < blocks; block++) {
-    Vector parts[together] = {}, plain = {};
-    for (long k = block * p.block; k < (block + 1) * p.block; k += 2 * width) {
-      const Vector first = load(x + k), second = load(x + k + width);
-      if (HAS_OFFSETS) plain += first + second;
+_MB_INLINE Vector addPiece(Vector sum, const Piece& weights, Vector scales, const Inputs& inputs) {
+  Lanes whole = inputs.start;
+  UNROLLED for (int v = 0; v < pieceVectors; v++) {
+    whole = addProducts<BITS>(whole, Lanes(weights.words[v]), Lanes(inputs.words[v]));
+  }
+  return sum + __builtin_convertvector(whole, Vector) * (scales * inputs.scales);
+}
+
+#else
+
+void arrange(const Projection& call, const InputRow& row, long pieces, Inputs* inputs) {
+  for (long piece = 0; piece < pieces; piece++) {
+    const Vector a = row.at(call, piece * pieceLength), b = row.at(call, piece * pieceLength + width);
+    Vector* words = inputs[piece].words;
+    if (termsInWord == 2) *words = Vector(Words(evens(a, b)) >> 16 | Words(odds(a, b)));
+    else words[0] = BITS == 4 ? evens(a, b) : a, words[pieceVectors - 1] = BITS == 4 ? odds(a, b) : b;
+  }
+}
+
+_MB_INLINE Vector scalesOf(const float*, long) { return Vector{}; }
+
+_MB_INLINE Vector addPiece(Vector sum, const Piece& weights, Vector, const Inputs& inputs) {
+  UNROLLED for (int v = 0; v < pieceVectors; v++) sum = Terms::add(sum, weights.words[v], inputs.words[v]);
+  return sum;
+}
+
+#endif
+
+// Gives each of some rows of the input a vector of products, with the `count` rows of weights from `top` on.
+template <int Rows>
+__attribute__((noinline)) void multiply(const Weights& weights, const Blocks& given, long top, long count,
+                                        const Inputs* inputs, Vector* products) {
+  const Blocks blocks = given;
+  const long depth = weights.depth, rowBytes = weights.rowBytes(), pieces = partsOf(depth, pieceLength);
+  Vector parts[Rows][width];
+  _Pragma("GCC unroll 1") for (long first = 0; first < width; first += together) {
+    long own[together];
+    UNROLLED for (int i = 0; i < together; i++) own[i] = lesser(first + i, count - 1);
+    Vector sums[together][Rows] = {};
+    const auto take = [&](long piece, long left) __attribute__((always_inline)) {
       UNROLLED for (int i = 0; i < together; i++) {
-        const WEIGHT* from = weights.levels + (outputs[i] * p.depth + k) * BITS / 8;
-        __builtin_prefetch(from + together * p.depth * BITS / 8);
-        const Lanes bytes = loadBytes(from);
-        const Lanes one = BITS == 8 ? bytes : WEIGHT(-1) < 0 ? bytes << 28 >> 28 : bytes & 15;
-        const Lanes other = BITS == 8 ? loadBytes(from + width) : bytes >> 4;
-        parts[i] += __builtin_convertvector(one, Vector) * first + __builtin_convertvector(other, Vector) * second;
+        const char* from = weights.bytes + (top + own[i]) * rowBytes + piece * pieceBytes;
+        UNROLLED for (int line = 0; line < pieceBytes; line += 64) __builtin_prefetch(from + line + prefetchBytes);
+        const float* scale = blocks.of(own[i], piece * pieceLength);
+        const Piece some = readPiece(from, scale, left);
+        const Vector scales = scalesOf(scale, left);
+        UNROLLED for (int r = 0; r < Rows; r++) sums[i][r] =
+            addPiece(sums[i][r], some, scales, inputs[r * pieces + piece]);
+      }
+    };
+    const long whole = depth / pieceLength;
+    _Pragma("GCC unroll 1") for (long piece = 0; piece < whole; piece++) take(piece, pieceLength);
+    if (whole < pieces) take(whole, (unsigned long)depth % pieceLength);
+    UNROLLED for (int i = 0; i < together; i++) {
+      UNROLLED for (int r = 0; r < Rows; r++) parts[r][first + i] = sums[i][r];
+    }
+  }
+  _Pragma("GCC unroll 1") for (int r = 0; r < Rows; r++) products[r] = sumsOf(parts[r]);
+}
+
+__attribute__((noinline)) void run(const Projection& call, Span span, const Inputs* inputs, float* scales) {
+  const Problem& p = call.constants;
+  const long pieces = partsOf(p.depth, pieceLength);
+  const Blocks blocks(call.weights(0), scales);
+  for (long top = span.first; top < span.end; top += width) {
+    const long count = lesser(width, span.end - top);
+    Vector products[2][MAX_ROWS];
+    for (int half = 0; half <= p.isGated; half++) {
+      const Weights weights = call.weights(span.layer + half);
+      if (BITS) blocks.fill(weights, top, count);
+      for (long row = 0, some; row < p.rows; row += some) {
+        some = p.rows - row >= 4 ? 4 : p.rows - row >= 2 ? 2 : 1;
+        const auto forRows = some == 4 ? multiply<4> : some == 2 ? multiply<2> : multiply<1>;
+        forRows(weights, blocks, top, count, inputs + row * pieces, products[half] + row);
       }
     }
-    UNROLLED for (int i = 0; i < together; i++) {
-      const long at = outputs[i] * blocks + block;
-      if (HAS_OFFSETS) parts[i] -= plain * widenOne(weights.offsets[at]);
-      sums[i] += parts[i] * widenOne(weights.scales[at]);
-    }
+    finish(call, span.layer, top, 0, p.rows, products[0], products[1]);
   }
-  for (int i = 0; i < together; i++) totals[i] = sumOf(sums[i]);
 }
 
-#endif
-
-// The rows of the input, in the order in which `multiply` reads them.
-const float* arrange(const float* x, long count) {
-  if (BITS != 4) return x;
-  SCRATCH(float, arranged, MAX_INPUTS);
-  for (long k = 0; k < count; k += 2 * width) {
-    for (int i = 0; i < width; i++) arranged[k + i] = x[k + 2 * i], arranged[k + width + i] = x[k + 2 * i + 1];
-  }
-  return arranged;
+__attribute__((noinline)) void prepare(const Projection& call, Inputs* inputs) {
+  const long pieces = partsOf(call.constants.depth, pieceLength);
+  for (long row = 0; row < call.constants.rows; row++) arrange(call, {call, row}, pieces, inputs + row * pieces);
 }
 
 }  // namespace
 
 void _mb_entry(const char* arguments, char*, unsigned long first, unsigned long end) {
-  constexpr int inputs = BITS == 0 ? 2 : 4;
-  const auto& [grid, buffers, p] = *reinterpret_cast<const Arguments<inputs + 1, Problem>*>(arguments);
-  const float* x = arrange(reinterpret_cast<const float*>(buffers[0].address), p.rows * p.depth);
-#if BITS == 0
-  const Weights weights = reinterpret_cast<const WEIGHT*>(buffers[1].address);
-#else
-  const Weights weights{reinterpret_cast<const WEIGHT*>(buffers[1].address),
-                        reinterpret_cast<const SCALE*>(buffers[2].address),
-                        reinterpret_cast<const OFFSET*>(buffers[3].address)};
-#endif
-  float* out = reinterpret_cast<float*>(buffers[inputs].address);
-  const long stop = lesser(end * p.taskOutputs, p.outputs);
-  for (long top = first * p.taskOutputs; top < stop; top += together) {
-    long outputs[together];
-    for (int i = 0; i < together; i++) outputs[i] = lesser(top + i, stop - 1);
-    for (long row = 0; row < p.rows; row++) {
-      float totals[together];
-      multiply(p, weights, outputs, x + row * p.depth, totals);
-      for (int i = 0; i < together; i++) out[row * p.outputs + outputs[i]] = totals[i];
-    }
-  }
+  const Projection& call = *reinterpret_cast<const Projection*>(arguments);
+  SCRATCH(Inputs, inputs, MAX_INPUTS / pieceLength + MAX_ROWS);
+  SCRATCH(float, scales, (1 + HAS_OFFSETS) * Blocks::room);
+  SCRATCH(unsigned, preparedFor, 1);
+  if (*preparedFor != call.grid.command) prepare(call, inputs);
+  *preparedFor = call.grid.command;
+  for (long task = first; task < long(end); task++) run(call, call.span(task), inputs, scales);
 }

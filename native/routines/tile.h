@@ -35,7 +35,10 @@ struct Target {
 
 // How a tile takes one term: from a word of the left matrix, and a vector of words of the right.
 struct FloatTerms {
-  static _MB_INLINE Vector add(Vector sum, float left, Vector right) { return sum + left * right; }
+  template <class Left>
+  static _MB_INLINE Vector add(Vector sum, Left left, Vector right) {
+    return sum + left * right;
+  }
 };
 
 // It takes no large struct. Copying one to the stack would wait until the last tile's stores had reached the cache.

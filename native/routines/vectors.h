@@ -26,6 +26,8 @@ constexpr int width = 4;
 
 typedef float Vector __attribute__((vector_size(4 * width), aligned(4)));
 typedef int Lanes __attribute__((vector_size(4 * width)));
+typedef unsigned Words __attribute__((vector_size(4 * width)));
+typedef unsigned short Halves __attribute__((vector_size(2 * width), aligned(2)));
 
 #ifdef __clang__
 #define INTERLEAVE(a, b, lanes) __builtin_shufflevector(a, b, lanes)
@@ -46,10 +48,16 @@ _MB_INLINE Vector& vectorAt(float* floats) { return *reinterpret_cast<Vector*>(f
 template <class T>
 _MB_INLINE Vector load(const T* from) {
   if constexpr (msl::_mb::same<T, float>) return *reinterpret_cast<const Vector*>(from);
+#ifdef __AVX2__
+  if constexpr (msl::_mb::same<T, bfloat>) {
+    Lanes bits;
+    asm("vpmovzxwd %1, %0" : "=v"(bits) : "m"(*reinterpret_cast<const Halves*>(from)));
+    return Vector(bits << 16);
+  }
+#endif
 #ifdef __F16C__
   if constexpr (msl::_mb::same<T, half>) {
     // An operand in memory might be anything, so the compiler would store a loop's sums before each load.
-    typedef short Halves __attribute__((vector_size(2 * width)));
     Halves halves;
     __builtin_memcpy(&halves, from, sizeof halves);
     Vector widened;

@@ -29,15 +29,19 @@ const FIBERS = `struct Row { float a[32]; };
 void meet() { ${SYNC} }
 kernel void k(${PARAMETERS}) { threadgroup Row s; s = *(device Row*)out; meet(); out[i] = simd_max(s.a[i]); }`;
 
-const QUANTIZED = { WEIGHT: "char", SCALE: "half", OFFSET: "half", HAS_OFFSETS: 1, MAX_INPUTS: 4096 };
+const PROJECTION = {
+  ...{ ELEMENT: "half", AFFINE: "half", WEIGHT: "char", SCALE: "half", OFFSET: "half", IS_BFLOAT: 0, IS_SIGNED: 1 },
+  ...{ MAX_DEPTH: 4096, MAX_ROWS: 8, MAX_INPUTS: 4096, MAX_TASK_ROWS: 256, MAX_TASK_OUTPUTS: 96 },
+};
 const ROUTINES = [
   ["attend-cache", { ELEMENT: "half", MASK: "half", MASKED: 1, APPENDS: 1 }],
   ["attention", { ELEMENT: "half", MASK: "uchar", MASKED: 1 }],
   ["conv", {}],
   ["conv-channels-last", { ELEMENT: "half" }],
   ["matmul", { ELEMENT: "half", IS_BFLOAT: 0, MAX_TASK_ROWS: 768, MAX_TASK_COLUMNS: 256, BLOCK_WORDS: 512 }],
-  ["project", { BITS: 4, ...QUANTIZED }],
   ["row-product", { ELEMENT: "half", MAX_STRIP: 4096 }],
+  ["project", { ...PROJECTION, BITS: 4, HAS_OFFSETS: 1, ROUNDS: 0 }],
+  ["project-tiles", { ...PROJECTION, BITS: 8, HAS_OFFSETS: 0, ROUNDS: 1 }],
   ["widen", { TASK: 1024 }],
 ];
 

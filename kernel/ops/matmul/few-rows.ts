@@ -33,7 +33,7 @@ export function suitsFewRows(projection: Projection): boolean {
     (!residual ||
       (residual.dtype === x.dtype && sameShape(residual.shape, x.shape.with(-1, layers[0].weight.shape[0]))));
   if (!fits || !isFloat(x.dtype) || !(rows >= 1)) return false;
-  if (routineBackend(x.device) === "cpu") return suitsCpu(projection, rows);
+  if (routineBackend(x.device) === "cpu") return suitsCpu(projection);
   return styleOf(x.device) === "cooperative" && suitsGpu(projection, rows);
 }
 

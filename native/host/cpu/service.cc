@@ -16,8 +16,10 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Entry = void (*)(const char* arguments, char* threadgroupMemory, uint64_t firstGroup, uint64_t endGroup);
 
-// Below this much work, waking another core costs more than it saves.
-constexpr double shareNanoseconds = 10000;
+// Below this much work, waking another core costs more than it saves. One that is still spinning costs far less, unless
+// Node could use that core to queue more work.
+constexpr double wakingNanoseconds = 10000, spinningNanoseconds = 700;
+constexpr uint32_t longQueue = 4;
 
 struct Pipeline {
   Entry entry;
@@ -34,12 +36,14 @@ struct Host {
   std::unique_ptr<Memory> memory;
   std::unique_ptr<Workers> workers;
   PipelineTable<Pipeline*> pipelines;
+  unsigned dispatches = 0;
 
   void dispatch(Command& command) {
     const DispatchFields& fields = command.dispatch;
     alignas(64) char arguments[maxArgumentBytes];
     // The ring keeps the offsets, in case the next host has to run this again.
     memcpy(arguments, command.payload(), command.payloadBytes);
+    reinterpret_cast<_mb_abi::Grid*>(arguments)->command = ++dispatches;
     _mb_abi::BufferArgument* buffers = bufferArguments(arguments);
     if (fields.flags & Guarded) {
       memory->isolate(buffers, fields.bufferCount, fields.flags & Diagnostic);
@@ -55,6 +59,8 @@ struct Host {
     const double groupThreads = size[0] * size[1] * size[2];
     const double groupCost = pipeline.nanosecondsPerThread * groupThreads;
     const Range whole{fields.firstGroup, fields.endGroup};
+    const bool isBehind = ring->submitted.value.load() - ring->completed.value.load() >= longQueue;
+    const double shareNanoseconds = isBehind && workers->areAwake() ? spinningNanoseconds : wakingNanoseconds;
     const uint64_t grain = fields.flags & Diagnostic ? whole.end : groupCost > 0 ? 1 + shareNanoseconds / groupCost : 1;
     const auto start = Clock::now();
     workers->run(whole, grain, [&](Range groups) {

@@ -13,31 +13,37 @@ constexpr uint64_t sharesPerThread = 16;
 
 }  // namespace
 
-Workers::Workers(unsigned count, void (*prepare)()) : count(count) {
+Workers::Workers(unsigned count, void (*prepare)()) : count(count), queues(count) {
   prepare();
-  for (unsigned i = 1; i < count; i++) {
-    startThread([this, prepare] {
+  for (unsigned own = 1; own < count; own++) {
+    startThread([this, prepare, own] {
       prepare();
-      help();
+      help(own);
     });
   }
 }
 
-void Workers::help() {
+void Workers::help(unsigned own) {
   for (uint32_t seen = 0;;) {
     round.waitWhile(seen, spin);
     seen = round.value.load();
-    takeShares();
+    takeShares(own);
   }
 }
 
-void Workers::takeShares() {
-  for (int64_t left; (left = sharesLeft.fetch_sub(1)) > 0;) {
-    const uint32_t total = shareCount;
-    const uint64_t first = range.first + (total - left) * share;
-    (*task)({first, std::min(first + share, range.end)});
-    if (sharesDone.value.fetch_add(1) + 1 == total) sharesDone.wake();
+void Workers::takeShares(unsigned own) {
+  uint32_t done = 0;
+  for (unsigned turn = 0; turn < count; turn++) {
+    const unsigned owner = (own + turn) % count;
+    std::atomic<int64_t>& sharesLeft = queues[owner].sharesLeft;
+    for (int64_t left; sharesLeft.load() > 0 && (left = sharesLeft.fetch_sub(1)) > 0; done++) {
+      const uint64_t first = range.first + (firstShareOf(owner + 1) - left) * share;
+      (*task)({first, std::min(first + share, range.end)});
+    }
   }
+  if (done == 0) return;
+  const uint32_t total = shareCount;
+  if (sharesDone.value.fetch_add(done) + done == total) sharesDone.wake();
 }
 
 void Workers::run(Range whole, uint64_t grain, const Task& work) {
@@ -47,10 +53,12 @@ void Workers::run(Range whole, uint64_t grain, const Task& work) {
   range = whole;
   share = std::max(grain, size / (count * sharesPerThread));
   shareCount = (size + share - 1) / share;
-  sharesDone.value.store(0);
-  sharesLeft.store(shareCount);
+  sharesDone.value.store(0, std::memory_order_relaxed);
+  for (unsigned owner = 0; owner < count; owner++) {
+    queues[owner].sharesLeft.store(firstShareOf(owner + 1) - firstShareOf(owner), std::memory_order_release);
+  }
   round.publish(round.value.load() + 1);
-  takeShares();
+  takeShares(0);
   for (uint32_t done; (done = sharesDone.value.load()) != shareCount;) sharesDone.waitWhile(done, spin);
 }
 

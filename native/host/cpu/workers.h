@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "common/futex.h"
 
@@ -21,17 +22,26 @@ class Workers {
   // Returns when all of `range` is done. `grain` is the least that is worth handing to another thread.
   void run(Range range, uint64_t grain, const Task& task);
 
+  // Whether the helpers would start on new work without being woken.
+  bool areAwake() const { return round.sleepers.load() == 0; }
+
  private:
-  void help();
-  void takeShares();
+  // A thread takes its own shares first, which are neighbours, so that it reads memory in order.
+  struct alignas(64) Queue {
+    // Counts down, so a helper that wakes late finds nothing to take and nobody waits for it.
+    std::atomic<int64_t> sharesLeft{0};
+  };
+
+  void help(unsigned own);
+  void takeShares(unsigned own);
+  uint64_t firstShareOf(uint64_t owner) const { return (owner * shareCount + count - 1) / count; }
 
   unsigned count;
   const Task* task = nullptr;
   Range range{};
   uint64_t share = 0;
   uint32_t shareCount = 0;
-  // Counts down, so a helper that wakes late finds nothing to take and nobody waits for it.
-  std::atomic<int64_t> sharesLeft{0};
+  std::vector<Queue> queues;
   Counter sharesDone{};
   Counter round{};
 };

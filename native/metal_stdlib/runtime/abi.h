@@ -43,6 +43,7 @@ struct Grid {
   unsigned groups[3];
   // A GPU launches a tall grid in parts.
   unsigned first_group[3];
+  // Tells this dispatch from earlier ones.
   unsigned command;
   unsigned threadgroup_bytes;
   Progress* progress;
