@@ -176,6 +176,8 @@ export interface Backend {
   readonly coreML?: CoreML;
   /** Whether it can launch a batch as a whole. */
   readonly hasGraphs?: boolean;
+  /** Whether `__cuda_multiply_tile` is one instruction, for both kinds of halves. */
+  readonly hasTensorCores?: boolean;
 
   /** Undefined when the device is full. `mapped` memory starts on a page, and always has a view. */
   allocate(byteLength: number, mapped: boolean, hidden?: Hidden): Memory | undefined;

@@ -10,6 +10,8 @@ export interface Outline {
   readonly fields: readonly { readonly offset: number; readonly size: number; readonly isFloat: boolean }[];
   readonly constantBytes: number;
   readonly knowsItsGroup: boolean;
+  /** If the kernel may start before earlier ones end: the buffers that it names before it waits for them. */
+  readonly earlyInputs?: readonly number[];
 }
 
 /** A kernel whose parameters are pointers, and then one struct of scalars. */
@@ -55,6 +57,17 @@ export class BuiltInSource implements PipelineSource {
       fields: fields.map(({ offset, type }) => ({ offset, size: type.size, isFloat: type.name === "float" })),
       constantBytes: layout.constantBytes,
       knowsItsGroup: knowsItsGroup(kernel),
+      earlyInputs: this.#findEarlyInputs(),
     };
+  }
+
+  #findEarlyInputs(): number[] | undefined {
+    const { kernel } = this;
+    const { code } = this.library.shader.program;
+    const words = code.words(code.inside(kernel.definition.body));
+    const wait = words.indexOf("__cuda_wait_for_earlier_kernels");
+    if (wait < 0) return undefined;
+    const named = new Set(words.slice(0, wait));
+    return kernel.arguments.slice(0, -1).flatMap(({ name }, at) => (named.has(name) ? [at] : []));
   }
 }

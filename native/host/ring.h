@@ -34,8 +34,8 @@ struct TransferFields {
 };
 
 // Comes before `count` commands that were submitted with it, and that may be run again from the first. They differ from
-// those of the last Graph with this id only in their arguments. Its payload is uint16: for each command, how many
-// earlier ones it waits for, and then their positions.
+// those of the last Graph with this id only in their arguments. Its payload is uint16: for each command, whether it may
+// start early and wait by itself, how many earlier ones it waits for, and then their positions.
 struct GraphFields {
   uint32_t id;
   uint32_t count;

@@ -61,6 +61,7 @@ class CudaBackend extends HostBackend {
     compiler: Compiler,
     private readonly ordinal: number,
     private readonly driverMajor: number,
+    readonly hasTensorCores: boolean,
     /** The host that found this GPU, which has already paid for starting the driver. */
     private warm: HostProcess | undefined,
   ) {
@@ -274,7 +275,14 @@ export function findDevices(): Backend[] {
     if (obstacles) console.warn(`Metalbook is not using every GPU. ${obstacles}`);
     return usable.map(({ ordinal, architecture, capabilities }, at) => {
       const compiler = new NvrtcCompiler(nvrtc, architecture);
-      return new CudaBackend(capabilities, compiler, ordinal, driverMajor, at === 0 ? host : undefined);
+      return new CudaBackend(
+        capabilities,
+        compiler,
+        ordinal,
+        driverMajor,
+        architecture >= 80,
+        at === 0 ? host : undefined,
+      );
     });
   } catch (error) {
     stopHelpers();

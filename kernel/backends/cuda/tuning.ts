@@ -40,7 +40,9 @@ export function tuningFor(
   isRehearsed: boolean = false,
 ): Tuning | undefined {
   const { threads, threadgroup } = grid;
-  if (threads[0] * threads[1] * threads[2] < fewestThreads || threads[0] > 2 ** 31) return undefined;
+  // A decoding step's kernels have one size of threadgroup each, and are run for every token.
+  const decodes = source instanceof BuiltInSource && source.outline.earlyInputs !== undefined;
+  if ((threads[0] * threads[1] * threads[2] < fewestThreads && !decodes) || threads[0] > 2 ** 31) return undefined;
   if (threads[1] / threadgroup[1] > maxGridHeight || threads[2] / threadgroup[2] > maxGridHeight) return undefined;
   if (canRepeat(source, bindings, grid, isRehearsed)) {
     return {

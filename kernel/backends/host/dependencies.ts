@@ -1,5 +1,7 @@
 // Which commands of a graph must wait for which. The rest may run side by side, as a layer's two gradients can.
 import type { BatchCommand, Region } from "../../device/backend.js";
+import { BuiltInSource } from "../../device/built-in.js";
+import type { HostPipeline } from "./pipelines.js";
 
 const overlap = (a: Region, b: Region): boolean =>
   a.base === b.base && a.offset < b.offset + b.byteLength && b.offset < a.offset + a.byteLength;
@@ -28,5 +30,30 @@ export function findDependencies(commands: readonly BatchCommand[]): number[][] 
     }
     ancestors.push(reached);
     return direct;
+  });
+}
+
+function earlyInputsOf(command: BatchCommand): Region[] | undefined {
+  if (command.kind !== "dispatch") return undefined;
+  const { source } = command.pipeline as HostPipeline;
+  return source instanceof BuiltInSource ? source.outline.earlyInputs?.map((at) => command.buffers[at]) : undefined;
+}
+
+/**
+ * For each command, whether it may start while the shaders that it waits for still run. Those may have started early
+ * too, so it looks back to the commands that did not: none of them may write what it reads early.
+ */
+export function findEarlyStarts(commands: readonly BatchCommand[], dependencies: readonly number[][]): boolean[] {
+  const running: BatchCommand[][] = [];
+  return commands.map((command, index) => {
+    const [inputs, waits] = [earlyInputsOf(command), dependencies[index]];
+    const before = [...new Set(waits.flatMap((earlier) => running[earlier]))];
+    const isHarmless = (other: BatchCommand): boolean =>
+      other.kind === "dispatch" &&
+      !other.isRoutine &&
+      other.buffers.every((region, at) => other.isInput[at] || !inputs!.some((input) => overlap(input, region)));
+    const isEarly = inputs !== undefined && before.length > 0 && before.every(isHarmless);
+    running.push(isEarly ? [...before, command] : [command]);
+    return isEarly;
   });
 }

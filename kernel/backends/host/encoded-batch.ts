@@ -8,7 +8,7 @@ import {
   encodeDispatch,
   transferField,
 } from "./dispatch-encoding.js";
-import { findDependencies } from "./dependencies.js";
+import { findDependencies, findEarlyStarts } from "./dependencies.js";
 import type { HostMemory } from "./host-memory.js";
 import type { HostPipeline } from "./pipelines.js";
 import { Command, CommandBytes, commandSize, headerBytes, slots } from "./ring.js";
@@ -28,6 +28,13 @@ function payloadBytesOf(command: BatchCommand): number {
   return command.kind === "dispatch" ? dispatchPayloadBytes(command) : 0;
 }
 
+/** For each command: whether it may start early, how many it waits for, and which. */
+function waitsOf(commands: readonly BatchCommand[]): number[] {
+  const dependencies = findDependencies(commands);
+  const startsEarly = findEarlyStarts(commands, dependencies);
+  return dependencies.flatMap((own, index) => [Number(startsEarly[index]), own.length, ...own]);
+}
+
 export class EncodedBatch {
   readonly pipelines = new Set<HostPipeline>();
   private readonly encoded: CommandBytes;
@@ -43,7 +50,7 @@ export class EncodedBatch {
   ) {
     // The first command announces a graph, if there is one.
     const mayBeGraph = asGraph && commands.length < mostCommands;
-    const waits = Uint16Array.from(mayBeGraph ? findDependencies(commands).flatMap((own) => [own.length, ...own]) : []);
+    const waits = Uint16Array.from(mayBeGraph ? waitsOf(commands) : []);
     const starts = [0, commandSize(waits.byteLength)];
     for (const command of commands) starts.push(starts.at(-1)! + commandSize(payloadBytesOf(command)));
     this.encoded = new CommandBytes(new ArrayBuffer(starts.at(-1)!));

@@ -15,6 +15,7 @@ import { band } from "../shapes/triangle.js";
 import { reshape, swapAxes } from "../shapes/views.js";
 import { attention } from "./attention.js";
 import { attendFew, windowOn } from "./few-queries.js";
+import { attendStepByShader } from "./step-shader.js";
 
 /** Stored values of [batch, key heads, capacity, features]. Rows that have not been written may hold anything. */
 export interface LayerCache {
@@ -77,7 +78,7 @@ function append(cache: Value, fresh: Value, lengths: Value): void {
   shader.runThreads(body, fresh.size);
 }
 
-interface StepParams extends CachedScoring {
+export interface StepParams extends CachedScoring {
   /** If given, the last input is the frequencies by which the query and the key have yet to turn. */
   readonly ropeScale: number | undefined;
 }
@@ -87,6 +88,7 @@ const step = definePrimitive<StepParams>({
   shape: ([{ dtype, shape }, , v]) => [{ dtype, shape: shape.with(3, v.shape[3]) }],
   gradient: "none",
   implementations: [
+    attendStepByShader,
     ([q, k, v, keys, values, lengths, frequencies], { scale, window, ropeScale }) => {
       const rope = frequencies && { frequencies: stored(frequencies), scale: ropeScale! };
       const result = attendFew({

@@ -23,8 +23,8 @@ using GraphNode = struct GraphNodeTag*;
 constexpr Result outOfMemory = 2, notReady = 600;
 constexpr int posixDescriptor = 1, pinnedAllocation = 1, deviceLocation = 1, readWrite = 3, nonBlockingStream = 1;
 constexpr unsigned pinForDevice = 2;
-constexpr int functionMaxThreads = 0, functionSharedBytes = 1;
-constexpr int relaxedCapture = 2;
+constexpr int functionMaxThreads = 0, functionSharedBytes = 1, functionTarget = 5;
+constexpr int relaxedCapture = 2, programmaticSerialization = 6;
 
 enum Attribute {
   MaxBlockX = 2,
@@ -56,6 +56,19 @@ struct KernelNode {
   Function function;
   unsigned groups[3], groupSize[3], sharedBytes;
   void **parameters, **extra;
+};
+
+struct LaunchAttribute {
+  int id;
+  alignas(8) int value;
+  char rest[60] = {};
+};
+
+struct LaunchConfig {
+  unsigned groups[3], groupSize[3], sharedBytes;
+  Stream stream;
+  const LaunchAttribute* attributes;
+  unsigned attributeCount;
 };
 
 inline Address addressOf(const void* pointer) { return reinterpret_cast<Address>(pointer); }

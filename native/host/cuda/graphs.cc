@@ -15,6 +15,14 @@ std::string_view bytesOf(Command& command) {
   return {reinterpret_cast<const char*>(&command), sizeof command + command.payloadBytes};
 }
 
+// Code for an older GPU has no instruction to wait with, even if this GPU runs it. Graphs allow it from CUDA 12.3.
+bool canStartEarly(const Driver& cu, Function function) {
+  int version, target;
+  cu.check(cu.version(&version));
+  cu.check(cu.functionAttribute(&target, functionTarget, function));
+  return version >= 12030 && target >= 90;
+}
+
 }  // namespace
 
 // Only the first command stamps the real Progress, so the next host starts again from there.
@@ -63,12 +71,17 @@ void Graphs::capture(Captured& captured, uint32_t first) {
   const auto* waits = reinterpret_cast<const uint16_t*>(ring.at(first - 1).payload());
   try {
     for (size_t index = 0; index < captured.nodes.size(); index++) {
+      const bool startsEarly = *waits++;
       std::set<GraphNode> earlier;
       for (size_t left = *waits++; left > 0; left--, waits++) earlier.insert(ends[*waits].begin(), ends[*waits].end());
       follow(earlier);
       Command& command = ring.at(first + index);
       if (command.kind == CommandKind::Dispatch) {
-        Launch(gpu, command, progressFor(index), first + 1).queue(pipelines.at(command.dispatch.pipeline));
+        const Pipeline pipeline = pipelines.at(command.dispatch.pipeline);
+        Launch launch(gpu, command, progressFor(index), first + 1);
+        if (startsEarly && captured.nodes[index].function && canStartEarly(cu, pipeline.function))
+          launch.queueEarly(pipeline.function);
+        else launch.queue(pipeline);
       } else if (command.kind != CommandKind::Skip) {
         queueTransfer(gpu, command);
       }

@@ -46,6 +46,17 @@ class Launch {
     }
   }
 
+  // NVIDIA's programmatic dependent launch, for a kernel that takes one launch and waits for earlier ones by itself.
+  void queueEarly(Function function) {
+    static const LaunchAttribute early{programmaticSerialization, 1};
+    const unsigned *groups = grid().groups, *size = grid().group_size;
+    const LaunchConfig config{
+        {groups[0], groups[1], groups[2]}, {size[0], size[1], size[2]}, sharedBytes, gpu.stream, &early, 1};
+    // Drivers before CUDA 12 may lack it.
+    Result (*launchWith)(const LaunchConfig*, Function, void**, void**) = gpu.driver.library["cuLaunchKernelEx"];
+    gpu.driver.check(launchWith(&config, function, parameters, nullptr));
+  }
+
   // For a kernel that takes one launch. It points into this object.
   KernelNode asNode(Function function) {
     const unsigned *groups = grid().groups, *size = grid().group_size;

@@ -266,11 +266,14 @@ int cuModuleLoad(void** module, const char* path) {
 
 int cuModuleGetFunction(void** function, void* module) { return give(function, dlsym(module, "standInKernel")); }
 
-// The most threads, or else the size of the threadgroup variables, which only the symbol table knows.
+// The most threads, the architecture that it was built for, or else the size of the threadgroup variables, which only
+// the symbol table knows.
 int cuFuncGetAttribute(int* value, int attribute, void* function) {
   if (attribute == 0) return give(value, 1024);
   Dl_info library;
   dladdr(function, &library);
+  if (attribute == 5)
+    return give(value, abs(*static_cast<int*>(dlsym(dlopen(library.dli_fname, RTLD_NOW), "standInTarget"))));
   const std::string file = (std::ostringstream() << std::ifstream(library.dli_fname).rdbuf()).str();
   const auto& header = *reinterpret_cast<const Elf64_Ehdr*>(file.data());
   const auto* sections = reinterpret_cast<const Elf64_Shdr*>(file.data() + header.e_shoff);
@@ -289,6 +292,11 @@ int cuFuncGetAttribute(int* value, int attribute, void* function) {
 int cuLaunchKernel(const Kernel* kernel, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned blockX,
                    unsigned blockY, unsigned blockZ, unsigned, void*, char** parameters) {
   return stream.add(workOf({kernel, {gridX, gridY, gridZ}, {blockX, blockY, blockZ}, 0, parameters, nullptr}));
+}
+
+// No kernel starts early here. The configuration begins with the grid and the block.
+int cuLaunchKernelEx(const unsigned* sizes, const Kernel* kernel, char** parameters) {
+  return cuLaunchKernel(kernel, sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5], 0, nullptr, parameters);
 }
 
 int cuStreamBeginCapture_v2() { return stream.latest.clear(), give(&stream.captured, new Graph); }
