@@ -144,6 +144,8 @@ export interface Observations {
 export interface Mark {
   /** When the device reached it, in milliseconds on its own clock; undefined until then. */
   readonly time: number | undefined;
+  /** Once it has a time: the same on a clock that stops while the device waits for work, if the device has one. */
+  readonly busyTime?: number;
 }
 
 /** Tells, without waiting for the event loop, which objects have been garbage-collected. */

@@ -27,6 +27,13 @@ function nameOf(command: Command, operation: string | undefined): string {
   return operation ?? (command.kind === "routine" ? command.routine.name : command.kind);
 }
 
+/** On a CPU, JavaScript may lose its core between a mark and the launch, and the device's wait is not the launch's time. */
+function between(start: Mark, end: Mark): number {
+  const elapsed = end.time! - start.time!;
+  // A new host's clock starts again.
+  return end.busyTime === undefined ? elapsed : Math.max(end.busyTime - start.busyTime!, 0);
+}
+
 export class Profiler implements Recorder, Capture {
   operation: string | undefined = undefined;
   readonly runsOnce = true;
@@ -42,7 +49,7 @@ export class Profiler implements Recorder, Capture {
       name,
       operation,
       bytes,
-      ms: end.time! - start.time!,
+      ms: between(start, end),
     }));
   }
 

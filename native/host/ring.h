@@ -41,6 +41,14 @@ struct GraphFields {
   uint32_t count;
 };
 
+// A Mark's results, in milliseconds.
+struct MarkFields {
+  // On the device's clock.
+  double time;
+  // How long the host has spent running commands. Only a CPU's writes it.
+  double busyTime;
+};
+
 struct alignas(64) Command {
   CommandKind kind;
   uint32_t payloadBytes;
@@ -48,8 +56,7 @@ struct alignas(64) Command {
     DispatchFields dispatch;
     TransferFields transfer;
     GraphFields graph;
-    // A Mark's result: milliseconds on the device's clock.
-    double time;
+    MarkFields mark;
   };
 
   char* payload() { return reinterpret_cast<char*>(this + 1); }

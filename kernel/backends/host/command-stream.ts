@@ -34,6 +34,7 @@ export interface HostLifecycle {
 
 class RingMark implements Mark {
   reachedAt: number | undefined;
+  busyTime: number | undefined;
 
   constructor(
     private readonly stream: CommandStream,
@@ -46,6 +47,7 @@ class RingMark implements Mark {
   }
 }
 
+const markField = { time: 8, busyTime: 16 };
 const sleepMicroseconds = 5000;
 // Restarting a GPU's host takes long enough that it is worth a moment to see whether the work ends by itself.
 const cancelGraceMs = 20;
@@ -115,7 +117,8 @@ export class CommandStream {
   mark(): Mark {
     const start = this.reserve(0);
     const mark = new RingMark(this, this.ring.submitted);
-    this.ring.view.setFloat64(start + 8, 0, true);
+    this.ring.view.setFloat64(start + markField.time, 0, true);
+    this.ring.view.setFloat64(start + markField.busyTime, -1, true);
     this.submit(start, Command.Mark, 0);
     this.marks.push(mark);
     return mark;
@@ -160,7 +163,11 @@ export class CommandStream {
 
   private collectMarks(completed: number): void {
     for (; this.marks.length > 0 && this.marks[0].command < completed; this.marks.shift()) {
-      this.marks[0].reachedAt = this.ring.view.getFloat64(this.ring.startOf(this.marks[0].command) + 8, true);
+      const [[mark], { view }] = [this.marks, this.ring];
+      const start = this.ring.startOf(mark.command);
+      const busyTime = view.getFloat64(start + markField.busyTime, true);
+      mark.busyTime = busyTime < 0 ? undefined : busyTime;
+      mark.reachedAt = view.getFloat64(start + markField.time, true);
     }
   }
 

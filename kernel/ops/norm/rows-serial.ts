@@ -21,7 +21,7 @@ export function foldSerially(work: RowWork): Value[] {
   const turns = columnSums.length > 0 ? Math.max(Math.ceil(SERIAL_BATCH / 2 / length), FEWEST_TURNS) : 1;
   const jobs = Math.ceil(rows / turns);
   const partials = columnSums.map((_, at) => shader.result(`partials${at}`, "float32", [jobs, length]));
-  shader.positions({ rows, turns });
+  if (turns > 1) shader.positions({ rows, turns });
   const row = locate(shader, planWalk(shape, shape.slice(0, -1).keys(), fused.strides), "row");
   const columns = planWalk(shape, [shape.length - 1], fused.strides);
   const { before, inside } = fused.aroundLoop(combineTerms(row, locate(shader, columns, "i")), columns[0].strides);
@@ -68,9 +68,14 @@ export function foldSerially(work: RowWork): Value[] {
       ${statement}
     }`;
   const partial = (at: number): string => `partials${at}[id * p.length + i]`;
+  // A loop of one turn would take registers from the loops inside it.
+  const eachRow =
+    turns > 1
+      ? "for (long row = id * p.turns; row < (long(id) + 1) * p.turns && row < p.rows; row++)"
+      : "long row = id;";
   const body = `
     ${linesOf(columnSums, (_, at) => `for (long i = 0; i < p.length; i++) ${partial(at)} = 0.0f;`)}
-    for (long row = id * p.turns; row < (long(id) + 1) * p.turns && row < p.rows; row++) {
+    ${eachRow} {
       ${row.setup}${before}
       float total, count = float(p.length);
       ${linesOf(passes, pass)}

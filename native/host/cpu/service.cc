@@ -14,6 +14,7 @@ namespace metalbook {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+using Milliseconds = std::chrono::duration<double, std::milli>;
 using Entry = void (*)(const char* arguments, char* threadgroupMemory, uint64_t firstGroup, uint64_t endGroup);
 
 // Below this much work, waking another core costs more than it saves. One that is still spinning costs far less, unless
@@ -37,6 +38,7 @@ struct Host {
   std::unique_ptr<Workers> workers;
   PipelineTable<Pipeline*> pipelines;
   unsigned dispatches = 0;
+  Clock::duration busy{};
 
   void dispatch(Command& command) {
     const DispatchFields& fields = command.dispatch;
@@ -67,8 +69,10 @@ struct Host {
       announceGroups(groups);
       pipeline.entry(arguments, resetThreadgroupMemory(fields.threadgroupBytes), groups.first, groups.end);
     });
-    const std::chrono::duration<double, std::nano> elapsed = Clock::now() - start;
-    pipeline.nanosecondsPerThread = elapsed.count() / (groupThreads * (whole.end - whole.first));
+    const auto elapsed = Clock::now() - start;
+    busy += elapsed;
+    pipeline.nanosecondsPerThread =
+        std::chrono::duration<double, std::nano>(elapsed).count() / (groupThreads * (whole.end - whole.first));
   }
 
   void transfer(Command& command) {
@@ -88,10 +92,14 @@ struct Host {
         return dispatch(command);
       case CommandKind::Copy:
       case CommandKind::Fill:
-      case CommandKind::Upload:
-        return transfer(command);
+      case CommandKind::Upload: {
+        const auto start = Clock::now();
+        transfer(command);
+        busy += Clock::now() - start;
+        return;
+      }
       case CommandKind::Mark:
-        command.time = std::chrono::duration<double, std::milli>(Clock::now().time_since_epoch()).count();
+        command.mark = {Milliseconds(Clock::now().time_since_epoch()).count(), Milliseconds(busy).count()};
         return;
       // Node reads this memory directly.
       case CommandKind::Download:

@@ -89,7 +89,7 @@ class Feeder {
         spareEvents.push_back(lastEvent);
       }
       lastEvent = event;
-      ring.at(command).time = clock;
+      ring.at(command).mark.time = clock;
       reached = command + 1;
     }
     return events.empty() && cu.isFinished(cu.queryStream(gpu.stream)) ? next : reached;
