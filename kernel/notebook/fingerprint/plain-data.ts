@@ -9,6 +9,7 @@ import { Device } from "../../device/device.js";
 import { BenchmarkResult } from "../../device/inspection/benchmark.js";
 import { Trace } from "../../device/inspection/trace.js";
 import { Texture } from "../../device/texture.js";
+import { PretrainedModel } from "../../models/pretrained-model.js";
 import { Module } from "../../nn/index.js";
 import { recording } from "./format.js";
 import { type Elements, Numbers, type Sketch, TensorNumbers } from "./numbers.js";
@@ -78,6 +79,8 @@ export function plainDataOf(value: object): unknown {
   if (value instanceof Texture) return value.buffer.disposed ? undefined : ofTexture(value);
   if (value instanceof Distribution) return ofDistribution(value);
   if (value instanceof Trace) return ofTrace(value);
+  // Only what its card shows, since its weights may be many gigabytes. The provenance has their files.
+  if (value instanceof PretrainedModel) return { layers: String(value), config: value.config };
   if (value instanceof Module) {
     // Not state(), which refuses a layer that cannot be saved whole.
     const state = Object.fromEntries(value[FIELDS]().map(({ name, tensor }) => [name, tensor]));
