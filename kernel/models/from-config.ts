@@ -5,7 +5,7 @@ import { buildBlank } from "./build.js";
 import { Config, type ModelConfig } from "./config.js";
 import { checkModelOptions, FLOATS, type ModelOptions } from "./options.js";
 import { endTokensIn, layoutOf } from "./origin.js";
-import type { PretrainedModel } from "./pretrained-model.js";
+import type { ModelWithLayers } from "./pretrained-model.js";
 import { weightsOf } from "./weights.js";
 
 export interface FromConfigOptions extends ModelOptions {
@@ -18,7 +18,7 @@ const OPERATION = "models.fromConfig";
 const SEED_STRIDE = 0x9e3779b97f4a7c15n;
 
 /** A model with random weights, from the fields of a config.json. It starts in eval mode. */
-export function fromConfig(config: ModelConfig, options: FromConfigOptions = {}): PretrainedModel {
+export function fromConfig(config: ModelConfig, options: FromConfigOptions = {}): ModelWithLayers {
   const device = checkModelOptions(OPERATION, options, ["seed"]);
   if (!isKeyed(config)) throw new TypeError(`${OPERATION}: expected the fields of a config, but got ${quote(config)}.`);
   const seed = options.seed === undefined ? undefined : checkSeed(OPERATION, options.seed);

@@ -10,7 +10,7 @@ import { matchEntries } from "./matching.js";
 import { fieldsForLabels } from "./new-head.js";
 import { checkModelOptions, type ModelOptions } from "./options.js";
 import { endTokensIn, layoutOf } from "./origin.js";
-import type { PretrainedModel } from "./pretrained-model.js";
+import type { ModelWithLayers } from "./pretrained-model.js";
 import { mainDType, readWeights } from "./read-weights.js";
 import { weightsOf } from "./weights.js";
 
@@ -25,7 +25,7 @@ const remedy = (field: string): string =>
   ` If it makes no difference, load with { config: { ${/^\w+$/.test(field) ? field : JSON.stringify(field)}: null } }.`;
 
 /** Loads a model from a folder, or from `hf:owner/repo`. It starts in eval mode. */
-export async function load(location: Location, options: LoadModelOptions = {}): Promise<PretrainedModel> {
+export async function load(location: Location, options: LoadModelOptions = {}): Promise<ModelWithLayers> {
   const device = checkModelOptions("models.load", options, ["config", "labels"]);
   const { config: changes = {}, labels } = options;
   if (!isKeyed(changes)) throw new TypeError(`models.load: config must be an object, but is ${quote(changes)}.`);

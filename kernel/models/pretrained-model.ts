@@ -109,4 +109,8 @@ export abstract class PretrainedModel extends Module {
   }
 }
 
+/** Which layers it has, such as `lm_head`, is known only once its config has been read. */
+// oxlint-disable-next-line typescript/no-explicit-any
+export type ModelWithLayers = PretrainedModel & Record<string, any>;
+
 skipPrivateFields(PretrainedModel);

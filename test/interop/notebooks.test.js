@@ -42,7 +42,7 @@ describe("the notebooks, under nbclient", function () {
     const { backend } = metal.device;
     const present = metal.about().devices.find((device) => device.backend === backend);
     // Other vectors stay within the tolerance, except where a text is sampled from float16 logits, or after long training.
-    const facts = ["backend", "name", "compiler", ...(/^1[23]-/.test(name) ? ["instructions"] : [])];
+    const facts = ["backend", "name", "compiler", ...(/^1[236]-/.test(name) ? ["instructions"] : [])];
     if (facts.some((fact) => saved[fact] !== present[fact])) test.skip();
   }
 
@@ -211,6 +211,24 @@ print(np.abs((w("wte.weight") @ norm(x, "ln_f")[-1]).numpy() - np.load("logits.n
 
   itRuns("13-train-a-gpt.ipynb", "which learns to add", (text) => {
     expect(Number(/(\d+) of 100 sums are right/.exec(text)[1])).to.be.at.least(90);
+  });
+
+  itRuns("15-inside-a-model.ipynb", "whose findings are those that it describes", (text) => {
+    expect(text).to.match(/h\.3 .*␣Hilton.*␣not\n.*h\.4 .*␣Tokyo\n/);
+    const [none, others, one, twin, both] = ["nothing", "heads 4 and 5", "head 10", "head 2", "heads 2 and 10"].map(
+      (name) => Number(new RegExp(`^${name}: (.*)`, "m").exec(text)[1]),
+    );
+    expect(others).to.be.closeTo(none, 0.1);
+    expect(both - none).to.be.above(2 * (one + twin - 2 * none));
+    expect(text)
+      .to.match(/whole: +cloud pencil tiger/)
+      .and.not.match(/ablated: +cloud pencil/);
+  });
+
+  itRuns("16-lora.ipynb", "which answers as a pirate only with its adapters, apart or merged", (_, outputs) => {
+    const quizzes = outputs.filter((text) => text.includes("capital of Italy"));
+    expect(quizzes.map((text) => text.match(/Arr! That be [\w ]+, matey!/g)?.length ?? 0)).to.deep.equal([0, 3, 0, 3]);
+    expect(quizzes[1]).to.include("Rome").and.include("honey").and.equal(quizzes[3]);
   });
 
   itRuns("puzzles.ipynb", "in which nothing is solved", (text) => {

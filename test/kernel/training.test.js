@@ -36,4 +36,16 @@ describe("training in a cell", () => {
       expect(await kernel().evaluate(facts)).to.equal("'1,true,0,51'");
     }
   });
+
+  it("edits nothing once an inspection has been interrupted, busy or waiting", async () => {
+    await kernel().evaluate("const negate = new nn.Sequential(new nn.Sequential((x) => x.neg())), one = tensor([1]);");
+    for (const wait of ["", "await 0;", "await new Promise(() => {});"]) {
+      const run = `async () => { console.log("started"); ${wait} for (;;) negate.forward(one); }`;
+      const cell = kernel().begin(`await nn.inspect(negate, ${run}, { keep: [], edit: { 0: () => one } })`);
+      await cell.until(() => cell.stdout);
+      await kernel().interrupt();
+      expect((await cell.done()).reply.ename, cell.traceback).to.equal("Interrupted");
+      expect(await kernel().evaluate("negate.forward(one).item()")).to.equal("-1");
+    }
+  });
 });

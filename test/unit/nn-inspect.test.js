@@ -138,6 +138,18 @@ describe("nn.inspect", () => {
     expect(Object.keys(attend({ keep: "0" }).activations)).to.deep.equal(["0"]);
   });
 
+  it("keeps the weights from before their dropout, which scales those that it leaves", () => {
+    const model = new Attend();
+    const seen = new Set();
+    tensor.seed(1);
+    for (let round = 0; round < 30; round++) {
+      const { result, activations } = nn.inspect(model, () => model.forward({ causal: true, dropout: 0.5 }));
+      expectClose(activations.pattern.data().slice(2, 4), [0.25, 0.75]);
+      seen.add(Math.round(result.data()[1]));
+    }
+    expect([...seen]).to.have.members([0, 5, 45, 50]);
+  });
+
   it("passes gradients through edits and through what it keeps", () => {
     const slope = tensor.grad((nudge) => {
       const { result, activations } = nn.inspect(net, run, { edit: { "map.five": (t) => t.add(nudge) } });

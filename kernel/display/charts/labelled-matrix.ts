@@ -14,7 +14,7 @@ const [FONT_PIXELS, LETTER_PIXELS, LINE_PIXELS, GAP] = [11, 6.8, 11, 4];
 /** The most pixels each way of a picture's cells, and of one cell: for one or two pictures, and for more. */
 const [FEW, MANY] = [
   { side: 880, cell: 22 },
-  { side: 352, cell: 14 },
+  { side: 352, cell: 12 },
 ];
 
 export const MOST_MATRICES = 64;

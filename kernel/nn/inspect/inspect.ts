@@ -64,10 +64,11 @@ class Inspecting implements Inspector {
   constructor(model: Module, { keep, edit = {} }: InspectOptions<unknown>) {
     this.#layers = layerPaths(model);
     const layers = [...this.#layers.values()];
-    const [outputs, patterns] = [layers.slice(1), layers.map(patternOf)];
+    // Only running a layer tells whether it has a pattern.
+    const sites = [...layers.slice(1), ...layers.map(patternOf)];
     const requestFor = (pattern: LayerPattern): Request => ({
       pattern,
-      paths: new Set(chooseLayers("inspect", outputs, pattern, patterns)),
+      paths: new Set(chooseLayers("inspect", sites, pattern)),
     });
     this.#keepsAll = keep === undefined;
     this.#requests = [
@@ -101,7 +102,10 @@ class Inspecting implements Inspector {
       const reason = [...paths].every((path) => /(^|\.)pattern$/.test(path))
         ? "names no layer that called nn.attention"
         : "names no layer whose forward ran";
-      throw new RangeError(`inspect: ${quote(pattern)} ${reason}, so there was nothing to ${edit ? "edit" : "keep"}.`);
+      const hint = pattern === "pattern" ? ' For every layer that does, write "*.pattern".' : "";
+      throw new RangeError(
+        `inspect: ${quote(pattern)} ${reason}, so there was nothing to ${edit ? "edit" : "keep"}.${hint}`,
+      );
     }
     const [activations, history] = [{}, {}];
     for (const [path, outputs] of this.#history) {

@@ -42,16 +42,11 @@ export function matching(operation: string, fields: readonly Field[], pattern: P
   );
 }
 
-/** The paths that one pattern names, among those of layers and some `others`, which an error does not list. */
-export function chooseLayers(
-  operation: string,
-  layers: readonly string[],
-  pattern: LayerPattern,
-  others: readonly string[] = [],
-): string[] {
+/** The paths that one pattern names. A string names only the outermost of those that it matches. */
+export function chooseLayers(operation: string, paths: readonly string[], pattern: LayerPattern): string[] {
   const test = testFor(operation, pattern);
-  const found = [...layers, ...others].filter((name) => test({ name }));
-  if (found.length === 0) throw noMatch(operation, "layers", layers, pattern);
+  const found = paths.filter((name) => test({ name }));
+  if (found.length === 0) throw noMatch(operation, "layers", paths, pattern);
   if (typeof pattern !== "string") return found;
   const all = new Set(found);
   return found.filter((path) => ![...path.matchAll(/\./g)].some(({ index }) => all.has(path.slice(0, index))));
