@@ -21,8 +21,8 @@ export interface TokenizerConfig {
 }
 
 export interface SavedTokenizer {
-  /** As in tokenizer.json. */
-  readonly definition: object;
+  /** Gives the contents of its tokenizer.json, which are slow to parse. */
+  define(): object;
   readonly config: TokenizerConfig;
   /** By name. A lone template is "default". */
   readonly templates: Readonly<Record<string, string>>;
@@ -40,7 +40,7 @@ function templatesIn({ chat_template: saved }: TokenizerConfig): Record<string, 
   return typeof saved === "string" ? { default: saved } : {};
 }
 
-async function readSettings(folder: Folder): Promise<Omit<SavedTokenizer, "definition">> {
+async function readSettings(folder: Folder): Promise<Omit<SavedTokenizer, "define">> {
   try {
     await Promise.all([CONFIG, SPECIAL_TOKENS, TEMPLATE].map((name) => folder.find(name)));
   } catch (error) {
@@ -55,8 +55,8 @@ async function readSettings(folder: Folder): Promise<Omit<SavedTokenizer, "defin
 
 /** Undefined if there are no files that a tokenizer can be made from. */
 export async function readTokenizer(folder: Folder): Promise<SavedTokenizer | undefined> {
-  const [whole, settings] = await Promise.all([folder.readJson(DEFINITION), readSettings(folder)]);
-  if (whole) return { definition: whole, ...settings };
+  const [whole, settings] = await Promise.all([folder.readBytes(DEFINITION), readSettings(folder)]);
+  if (whole) return { define: () => folder.parseJson(DEFINITION, whole), ...settings };
   // Here the settings say how text is split.
   if (settings.unreached) throw settings.unreached;
   const [words, merges, vocab, added] = await Promise.all([
@@ -66,7 +66,7 @@ export async function readTokenizer(folder: Folder): Promise<SavedTokenizer | un
     folder.readJson<Vocabulary>("added_tokens.json"),
   ]);
   const definition = fromVocabulary({ words, merges, vocab, added }, settings.config);
-  return definition && { definition, ...settings };
+  return definition && { define: () => definition, ...settings };
 }
 
 /** Reads a tokenizer that is not part of a model. `place` is its folder, or its JSON file under any name. */
@@ -81,7 +81,10 @@ export async function readTokenizerAt(place: string): Promise<SavedTokenizer> {
     });
     if (!folder) continue;
     // The settings beside a file of another name may be another tokenizer's.
-    if (file && file !== DEFINITION) return { definition: (await folder.readJson(file))!, config: {}, templates: {} };
+    if (file && file !== DEFINITION) {
+      const definition = (await folder.readJson(file))!;
+      return { define: () => definition, config: {}, templates: {} };
+    }
     const saved = await readTokenizer(folder);
     if (saved) return saved;
   }

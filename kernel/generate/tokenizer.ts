@@ -236,23 +236,28 @@ function tokenizerOver(engine: Engine, saved: SavedTokenizer): LoadedTokenizer {
   return Object.freeze(tokenizer) as unknown as LoadedTokenizer;
 }
 
-async function build(saved: SavedTokenizer, place: string): Promise<LoadedTokenizer> {
+/** The result builds the tokenizer at its first call, since that takes time, and as much memory as a small model. */
+async function builderOf(saved: SavedTokenizer, place: string): Promise<() => LoadedTokenizer> {
   const { Tokenizer } = await import("@huggingface/tokenizers");
-  try {
-    return tokenizerOver(new Tokenizer(saved.definition, {}), saved);
-  } catch (cause) {
-    throw new Error(`Cannot load ${place} as a tokenizer: ${(cause as Error).message}`, { cause });
+  function build(definition: object): LoadedTokenizer {
+    try {
+      return tokenizerOver(new Tokenizer(definition, {}), saved);
+    } catch (cause) {
+      throw new Error(`Cannot load ${place} as a tokenizer: ${(cause as Error).message}`, { cause });
+    }
   }
+  let tokenizer: LoadedTokenizer | undefined;
+  return () => (tokenizer ??= build(saved.define()));
 }
 
 /** The tokenizer among a model's files, if it has one. */
-export async function tokenizerIn(folder: Folder): Promise<LoadedTokenizer | undefined> {
+export async function tokenizerIn(folder: Folder): Promise<(() => LoadedTokenizer) | undefined> {
   const saved = await readTokenizer(folder);
-  return saved && build(saved, `${folder.location}/tokenizer.json`);
+  return saved && builderOf(saved, `${folder.location}/tokenizer.json`);
 }
 
 /** Loads a model's tokenizer, given its folder, `hf:owner/repo`, or its tokenizer.json. */
 export async function loadTokenizer(location: Location): Promise<LoadedTokenizer> {
   const place = placeOf("loadTokenizer", location);
-  return build(await readTokenizerAt(place), place);
+  return (await builderOf(await readTokenizerAt(place), place))();
 }

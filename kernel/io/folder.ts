@@ -69,7 +69,10 @@ export class Folder {
   /** Undefined if there is no such file. */
   async readJson<Contents = Json>(name: string): Promise<Contents | undefined> {
     const bytes = await this.readBytes(name);
-    if (!bytes) return undefined;
+    return bytes && this.parseJson<Contents>(name, bytes);
+  }
+
+  parseJson<Contents = Json>(name: string, bytes: Buffer): Contents {
     let contents: unknown;
     try {
       contents = JSON.parse(new TextDecoder().decode(bytes));

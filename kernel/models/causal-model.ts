@@ -7,18 +7,20 @@ import {
   type ManyPrompts,
   type OnePrompt,
 } from "../generate/options.js";
+import type { Batch } from "../generate/tokenizer.js";
 import { formatShape, sameShape } from "../graph/shape.js";
 import { skipPrivateFields } from "../nn/layers/private-fields.js";
-import { arange, fromData } from "../tensor/create.js";
+import { fromData } from "../tensor/create.js";
 import { FIELDS } from "../tensor/parameters/owners.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
 import type { Config } from "./config.js";
-import { wholeTexts, type Context } from "./decoding/context.js";
+import { unpadded, wholeTexts, type Context } from "./decoding/context.js";
 import { Decoder } from "./decoding/decoder.js";
 import { KVCache } from "./decoding/kv-cache.js";
+import { isBatch, refuseText } from "./text-input.js";
 import { PretrainedModel } from "./pretrained-model.js";
 
-export type { Context };
+export { unpadded, type Context };
 
 export interface CausalOptions {
   /** [batch, positions]: 1 or true for a token, and 0 or false for padding, on either side. */
@@ -42,8 +44,10 @@ export abstract class CausalModel extends PretrainedModel {
   abstract logits(hidden: Tensor): Tensor;
 
   /** The logits [batch, positions, vocabulary] of each next token. One row of ids is a batch of one. */
-  forward(ids: TensorLike, options: CausalOptions = {}): Tensor {
+  forward(ids: TensorLike | Batch, options: CausalOptions = {}): Tensor {
     checkOptions("forward", options, ["mask"]);
+    if (isBatch(ids)) return this.forward(ids.ids, { mask: options.mask ?? ids.mask });
+    refuseText(ids);
     const { device } = this[FIELDS]()[0].tensor;
     const rowsOf = (given: TensorLike): Tensor => {
       const rows = given instanceof Tensor ? given : fromData(given, { device });
@@ -61,10 +65,8 @@ export abstract class CausalModel extends PretrainedModel {
         `forward: the mask is ${formatShape(isReal.shape)}, but the ids are ${formatShape(rows.shape)}.`,
       );
     // Padding takes up no positions, so a padded text gives the logits that it would alone.
-    const positions = isReal
-      ? isReal.astype("int32").cumsum(1).sub(1).maximum(0).astype("int32")
-      : arange(length, { dtype: "int32", device }).reshape(1, length);
-    return this.logits(this.hiddenStates(rows, wholeTexts(positions, isReal)));
+    const positions = isReal?.astype("int32").cumsum(1).sub(1).maximum(0).astype("int32");
+    return this.logits(this.hiddenStates(rows, positions ? wholeTexts(positions, isReal) : unpadded(rows)));
   }
 
   /** Continues a prompt or a conversation. */

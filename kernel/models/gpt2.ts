@@ -6,7 +6,7 @@ import { LayerNorm } from "../nn/layers/norms.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { readActivation, type ActivationFunction } from "./activations.js";
 import type { Architecture } from "./architecture.js";
-import { CausalModel, type Context } from "./causal-model.js";
+import { CausalModel, unpadded, type Context } from "./causal-model.js";
 import type { Config } from "./config.js";
 import { mergeHeads, splitHeads } from "./heads.js";
 
@@ -31,7 +31,7 @@ class GPT2Attention extends Module {
     this.dropout = config.probability("attn_pdrop", 0.1);
   }
 
-  forward(x: Tensor, context: Context): Tensor {
+  forward(x: Tensor, context: Context = unpadded(x)): Tensor {
     const [q, k, v] = splitHeads(this.c_attn.forward(x), this.headSize).split(3, 1);
     const attended = context.attend(q, k, v, { scale: this.scale, dropout: this.training ? this.dropout : 0 });
     return this.resid_dropout.forward(this.c_proj.forward(mergeHeads(attended)));
@@ -75,7 +75,7 @@ class GPT2Block extends Module {
     this.mlp = new GPT2MLP(config, width);
   }
 
-  forward(x: Tensor, context: Context): Tensor {
+  forward(x: Tensor, context: Context = unpadded(x)): Tensor {
     const attended = x.add(this.attn.forward(this.ln_1.forward(x), context));
     return attended.add(this.mlp.forward(this.ln_2.forward(attended)));
   }
@@ -97,7 +97,7 @@ class GPT2Model extends Module {
     this.ln_f = layerNorm(config, width);
   }
 
-  forward(ids: Tensor, context: Context): Tensor {
+  forward(ids: Tensor, context: Context = unpadded(ids)): Tensor {
     let x = this.drop.forward(this.wte.forward(ids).add(this.wpe.forward(context.positions)));
     for (const block of this.h) x = block.forward(x, context);
     return this.ln_f.forward(x);

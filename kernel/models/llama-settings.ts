@@ -4,6 +4,8 @@ import { readActivation, type ActivationFunction } from "./activations.js";
 import type { Config } from "./config.js";
 import { readRotary, type Rotary } from "./rotary.js";
 
+const MOST_HEAD_SIZE = 65536;
+
 /** Where the members of the family differ. */
 export interface Variant {
   readonly qkvBias: boolean;
@@ -53,11 +55,9 @@ export function readLlamaSettings(config: Config, variant: Variant = llamaVarian
     throw config.fault("num_key_value_heads", `is ${keyValueHeads}, which does not divide the ${heads} heads`);
   }
   const headSize = config.size("head_dim", usual.headSize ?? Math.floor(width / heads));
-  if (headSize === 0 || headSize % 2 !== 0) {
-    throw config.fault(
-      config.has("head_dim") ? "head_dim" : "hidden_size",
-      `gives heads of ${headSize}, but RoPE turns pairs`,
-    );
+  if (headSize === 0 || headSize % 2 !== 0 || headSize > MOST_HEAD_SIZE) {
+    const field = config.has("head_dim") ? "head_dim" : "hidden_size";
+    throw config.fault(field, `gives heads of ${headSize}, but RoPE needs an even size, at most ${MOST_HEAD_SIZE}`);
   }
   // Published configs carry these over from the code that trained them.
   config.ignore("is_llama_config", "is_decoder", "pretraining_tp", "max_sequence_length");

@@ -6,7 +6,7 @@ import { RMSNorm } from "../nn/layers/norms.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { ActivationFunction } from "./activations.js";
 import type { Architecture } from "./architecture.js";
-import { CausalModel, type Context } from "./causal-model.js";
+import { CausalModel, unpadded, type Context } from "./causal-model.js";
 import type { Config } from "./config.js";
 import { mergeHeads, splitHeads } from "./heads.js";
 import { readLlamaSettings, type LlamaSettings } from "./llama-settings.js";
@@ -35,7 +35,7 @@ class LlamaAttention extends Module {
     this.k_norm = new RMSNorm(headSize, { eps });
   }
 
-  forward(x: Tensor, context: Context): Tensor {
+  forward(x: Tensor, context: Context = unpadded(x)): Tensor {
     const { headSize, rotary, attentionDropout } = this.settings;
     const [q, k, v] = [this.q_proj, this.k_proj, this.v_proj].map((layer) => splitHeads(layer.forward(x), headSize));
     const queries = rotary.rotate(this.q_norm?.forward(q) ?? q, context);
@@ -78,7 +78,7 @@ class LlamaDecoderLayer extends Module {
     this.post_attention_layernorm = new RMSNorm(settings.width, { eps: settings.eps });
   }
 
-  forward(x: Tensor, context: Context): Tensor {
+  forward(x: Tensor, context: Context = unpadded(x)): Tensor {
     const attended = x.add(this.self_attn.forward(this.input_layernorm.forward(x), context));
     return attended.add(this.mlp.forward(this.post_attention_layernorm.forward(attended)));
   }
@@ -96,7 +96,7 @@ class LlamaModel extends Module {
     this.norm = new RMSNorm(settings.width, { eps: settings.eps });
   }
 
-  forward(ids: Tensor, context: Context): Tensor {
+  forward(ids: Tensor, context: Context = unpadded(ids)): Tensor {
     let x = this.embed_tokens.forward(ids);
     for (const layer of this.layers) x = layer.forward(x, context);
     return this.norm.forward(x);
@@ -124,7 +124,8 @@ export class LlamaForCausalLM extends CausalModel {
 }
 
 export const llama: Architecture = {
-  classes: { LlamaForCausalLM, LLaMAForCausalLM: LlamaForCausalLM },
+  // With a tied head, the model without one holds the same weights.
+  classes: { LlamaForCausalLM, LLaMAForCausalLM: LlamaForCausalLM, LlamaModel: LlamaForCausalLM },
   basePrefix: "model",
   unused: /\brotary_emb\.inv_freq$/,
 };

@@ -19,4 +19,4 @@ class MistralForCausalLM extends LlamaForCausalLM {
   }
 }
 
-export const mistral: Architecture = { ...llama, classes: { MistralForCausalLM } };
+export const mistral: Architecture = { ...llama, classes: { MistralForCausalLM, MistralModel: MistralForCausalLM } };

@@ -21,7 +21,7 @@ export interface Layout extends Omit<Blank, "model"> {
 /** What a model keeps of where it came from. */
 export interface Origin extends Layout {
   readonly endTokens: readonly number[] | undefined;
-  readonly tokenizer?: LoadedTokenizer;
+  readonly tokenizer?: () => LoadedTokenizer;
   /** The small files that were read, by their paths in the folder. */
   readonly files?: ReadonlyMap<string, Uint8Array>;
 }

@@ -38,7 +38,7 @@ export abstract class PretrainedModel extends Module {
 
   /** Undefined if its folder has none. */
   get tokenizer(): LoadedTokenizer | undefined {
-    return this.#origin?.tokenizer;
+    return this.#origin?.tokenizer?.();
   }
 
   /** The name of each class, if its config has any. */

@@ -42,5 +42,5 @@ class Qwen3ForCausalLM extends LlamaForCausalLM {
   }
 }
 
-export const qwen2: Architecture = { ...llama, classes: { Qwen2ForCausalLM } };
-export const qwen3: Architecture = { ...llama, classes: { Qwen3ForCausalLM } };
+export const qwen2: Architecture = { ...llama, classes: { Qwen2ForCausalLM, Qwen2Model: Qwen2ForCausalLM } };
+export const qwen3: Architecture = { ...llama, classes: { Qwen3ForCausalLM, Qwen3Model: Qwen3ForCausalLM } };

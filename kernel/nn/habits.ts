@@ -16,6 +16,7 @@ export const LAYER_ADVICE: Readonly<Record<string, string>> = {
   statedict: "Write state().",
   loadstatedict: "Write load(record).",
   namedparameters: "Write Object.entries(layer.parameters()).",
+  savepretrained: "Write await model.save(folder), for a model from models.load.",
   registerbuffer: "Keep the tensor in a field, and list the field's name in `buffers`.",
 };
 

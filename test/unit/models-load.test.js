@@ -1,15 +1,18 @@
 import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { stat } from "node:fs/promises";
 import { join } from "node:path";
 import { expect } from "chai";
 import { models, nn, tensor } from "metalbook";
 import { useModelFolders } from "../support/coreml.js";
 import { MockHub } from "../support/mock-hub.js";
 import { GPT2, LLAMA } from "../support/models.js";
+import { useInterrupts } from "../support/pretend-interrupts.js";
 import { noise, rejection } from "../support/tensors.js";
 import { TOKENIZER } from "../support/tokenizers.js";
 
 const TIED = { ...LLAMA, tie_word_embeddings: true };
-const mapValues = (record, f) => Object.fromEntries(Object.entries(record).map(([key, each], at) => [key, f(each, at)]));
+const mapValues = (record, f) =>
+  Object.fromEntries(Object.entries(record).map(([key, each], at) => [key, f(each, at)]));
 const mapKeys = (record, f) => Object.fromEntries(Object.entries(record).map(([key, each]) => [f(key), each]));
 const numbersOf = (record) => mapValues(record, (each) => each.data());
 const without = (record, name) => Object.fromEntries(Object.entries(record).filter(([key]) => key !== name));
@@ -38,7 +41,8 @@ describe("models.load", () => {
     return folder;
   }
 
-  const failureOf = async (config, weights, options) => rejection(models.load(await folderOf(config, weights), options));
+  const failureOf = async (config, weights, options) =>
+    rejection(models.load(await folderOf(config, weights), options));
 
   it("gives a model in eval mode, with the file's numbers, and draws nothing", async () => {
     const weights = weightsFor(GPT2);
@@ -91,7 +95,9 @@ describe("models.load", () => {
 
   it("refuses to overflow float16", async () => {
     const weights = { ...weightsFor(LLAMA), "model.norm.weight": tensor(Array(32).fill(1e5)) };
-    expect(await failureOf(LLAMA, weights, { dtype: "float16" })).to.include("model.norm.weight has a number that is too large");
+    expect(await failureOf(LLAMA, weights, { dtype: "float16" })).to.include(
+      "model.norm.weight has a number that is too large",
+    );
   });
 
   const REFUSED = [
@@ -111,13 +117,17 @@ describe("models.load", () => {
     [{ hidden_act: "xielu" }, "hidden_act is 'xielu'"],
     [{ hidden_size: "32" }, "hidden_size is '32', but must be a whole number"],
     [{ num_hidden_layers: 1e9 }, "num_hidden_layers is 1000000000"],
+    [{ head_dim: 2e9 }, "head_dim gives heads of 2000000000"],
     [{ num_key_value_heads: 3 }, "does not divide the 4 heads"],
     [{ pruned_heads: { 0: [1] } }, "pruned_heads.0"],
     [{ add_cross_attention: true }, "add_cross_attention is true"],
     [{ model_type: "mistral", attention_bias: true }, "attention_bias is true"],
     [{ model_type: "qwen2", layer_types: ["full_attention"] }, "lists 1 layers, not 2"],
     [{ model_type: "qwen2", layer_types: ["full_attention", "sliding_attention"] }, "no sliding window is in use"],
-    [{ quantization_config: { quant_method: "gptq", bits: 4 } }, "quantization_config says that the checkpoint is quantised by gptq"],
+    [
+      { quantization_config: { quant_method: "gptq", bits: 4 } },
+      "quantization_config says that the checkpoint is quantised by gptq",
+    ],
     [{ eos_token_id: "</s>" }, "eos_token_id is '</s>'"],
   ];
   for (const [fields, message] of REFUSED) {
@@ -151,7 +161,10 @@ describe("models.load", () => {
   });
 
   it("saves the tokenizer and the end tokens too, even over its own folder", async () => {
-    const files = { "tokenizer.json": JSON.stringify(TOKENIZER), "generation_config.json": '{ "eos_token_id": [4, 9] }' };
+    const files = {
+      "tokenizer.json": JSON.stringify(TOKENIZER),
+      "generation_config.json": '{ "eos_token_id": [4, 9] }',
+    };
     const weights = weightsFor(GPT2);
     const folder = await folderOf({ ...GPT2, eos_token_id: 1 }, weights, files);
     const model = await models.load(folder);
@@ -172,6 +185,31 @@ describe("models.load", () => {
     model.model.layers.length = 1;
     expect(await rejection(model.save(folder))).to.include("no longer has model.layers.1.self_attn.q_proj.weight");
     expect(existsSync(folder)).to.equal(false);
+  });
+
+  it("takes a tokenizer's batch, and lets a layer be called by itself", async () => {
+    const model = await models.load(await folderOf(LLAMA, undefined, { "tokenizer.json": JSON.stringify(TOKENIZER) }));
+    const batch = model.tokenizer.batch(["a cat", "the cat sat"], { paddingSide: "left" });
+    const { ids, mask } = batch;
+    expect(model.forward(batch).data()).to.deep.equal(model.forward(ids, { mask }).data());
+    expect(model.logits(model.model.forward(ids)).data()).to.deep.equal(model.forward(ids).data());
+    expect(() => model.forward("a cat")).to.throw("expected ids, but got text");
+  });
+
+  describe("when its cell is interrupted", () => {
+    const interrupt = useInterrupts();
+    it("stops, and can be run again", async () => {
+      const weights = weightsFor(LLAMA);
+      const folder = await folderOf(LLAMA, weights);
+      // Each try goes further, until the load wins.
+      for (let turns = 0, model; !model; turns += 5) {
+        const loading = models.load(folder).catch(({ message }) => void expect(message).to.include("was interrupted"));
+        for (let turn = 0; turn < turns; turn++) await stat(folder);
+        interrupt();
+        model = await loading;
+        if (model) expect([turns > 0, numbersOf(model.parameters())]).to.deep.equal([true, numbersOf(weights)]);
+      }
+    });
   });
 
   it("prints layers that are alike once", () => {

@@ -1,5 +1,6 @@
 // What a decoder's attention layers are given. It hides whether there is padding, or a cache.
 
+import { quote } from "../../base/validate.js";
 import { positions as countAlong, type Value } from "../../graph/value.js";
 import { attention } from "../../nn/functions.js";
 import { isInspecting } from "../../nn/inspect/index.js";
@@ -9,6 +10,7 @@ import { and, ge, le, lt, sub } from "../../ops/elementwise/elementwise.js";
 import { slice } from "../../ops/shapes/slice.js";
 import { band } from "../../ops/shapes/triangle.js";
 import { reshape } from "../../ops/shapes/views.js";
+import { arange } from "../../tensor/create.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { KVCache } from "./kv-cache.js";
 
@@ -47,6 +49,13 @@ export function wholeTexts(positions: Tensor, isReal: Tensor | undefined): Conte
       return attention(q, k, v, { ...options, mask, causal: true });
     },
   };
+}
+
+/** For a layer that is called by itself, on whole texts with no padding. */
+export function unpadded(x: Tensor): Context {
+  if (!(x instanceof Tensor) || x.shape.length < 2)
+    throw new TypeError(`forward: expected a tensor of [batch, positions, …], but got ${quote(x)}.`);
+  return wholeTexts(arange(x.shape[1], { dtype: "int32", device: x.device }).reshape(1, x.shape[1]), undefined);
 }
 
 /** Through `nn.attention`, which alone can show or drop its weights. The cache already has the new tokens. */
