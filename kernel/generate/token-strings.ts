@@ -21,7 +21,8 @@ export class TokenStrings {
     const { decoder } = this.engine;
     const saved = this.engine.id_to_token(id) ?? "";
     if (!decoder || decoder.config.type === "WordPiece") return saved;
-    if (!this.#decode([id]).includes(BROKEN_CHARACTER)) return this.piece(id);
+    const piece = this.piece(id);
+    if (!piece.includes(BROKEN_CHARACTER)) return piece;
     const { byte_decoder: bytes } = decoder as { byte_decoder?: Record<string, string> };
     const show = (byte: number): string =>
       byte < 128 ? String.fromCharCode(byte) : `<0x${byte.toString(16).toUpperCase()}>`;
@@ -30,7 +31,8 @@ export class TokenStrings {
 
   #workOut(id: number): string {
     const alone = this.#decode([id]);
-    return this.engine.decoder?.config.type === "ByteLevel" ? alone : this.#decode([id, id]).slice(alone.length);
+    const needsNoContext = this.engine.decoder?.config.type === "ByteLevel" || alone.includes(BROKEN_CHARACTER);
+    return needsNoContext ? alone : this.#decode([id, id]).slice(alone.length);
   }
 
   #decode(ids: number[]): string {

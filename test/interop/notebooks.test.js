@@ -42,7 +42,7 @@ describe("the notebooks, under nbclient", function () {
     const { backend } = metal.device;
     const present = metal.about().devices.find((device) => device.backend === backend);
     // Other vectors stay within the tolerance, except where a text is sampled from float16 logits, or after long training.
-    const facts = ["backend", "name", "compiler", ...(/^1[236]-/.test(name) ? ["instructions"] : [])];
+    const facts = ["backend", "name", "compiler", ...(/^1[2346]-/.test(name) ? ["instructions"] : [])];
     if (facts.some((fact) => saved[fact] !== present[fact])) test.skip();
   }
 
@@ -212,6 +212,18 @@ print(np.abs((w("wte.weight") @ norm(x, "ln_f")[-1]).numpy() - np.load("logits.n
   itRuns("13-train-a-gpt.ipynb", "which learns to add", (text) => {
     expect(Number(/(\d+) of 100 sums are right/.exec(text)[1])).to.be.at.least(90);
   });
+
+  itRuns(
+    "14-chat.ipynb",
+    "which reuses its cache, and writes without the letter e",
+    (text, outputs) => {
+      const [reused, all] = /(\d+) of the prompt's (\d+) tokens were in/.exec(text).slice(1).map(Number);
+      expect(all - reused).to.be.below(20);
+      expect(text).to.match(/repetition penalty 1.3 changed[^]*logitsProcessor changed/);
+      expect(outputs.at(-1)).to.match(/^[^eE]{10,}$/);
+    },
+    "lipogram.text",
+  );
 
   itRuns("15-inside-a-model.ipynb", "whose findings are those that it describes", (text) => {
     expect(text).to.match(/h\.3 .*␣Hilton.*␣not\n.*h\.4 .*␣Tokyo\n/);

@@ -128,8 +128,12 @@ export function drawDistribution(distribution: Distribution): Record<string, str
   return {
     "text/html": card(
       heading,
-      tag("table", TABLE, [...changes.flatMap((change) => changeRows(change, longest)), headerRow(), ...rows]) +
-        drawStrip(explanation),
+      tag("table", TABLE, [
+        ...changes.flatMap((change) => changeRows(change, longest)),
+        changes.length > 0 ? cutRow("the logits after that") : "",
+        headerRow(),
+        ...rows,
+      ]) + drawStrip(explanation),
     ),
     "text/plain": String(distribution),
   };
