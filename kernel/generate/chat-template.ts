@@ -57,18 +57,20 @@ export class ChatTemplates {
     private readonly specialTokens: Readonly<Record<string, string | undefined>>,
   ) {}
 
-  render(operation: string, messages: unknown, options: ChatOptions): string {
-    checkMessages(operation, messages);
+  render(operation: string, given: unknown, options: ChatOptions): string {
+    checkMessages(operation, given);
     const others: Record<string, unknown> = {};
     const own = respell(operation, options, OPTIONS, others);
     const opens = checkFlag(operation, "addGenerationPrompt", own.addGenerationPrompt);
     const continues = checkFlag(operation, "continueFinalMessage", own.continueFinalMessage);
+    const source = this.#source(operation, own.chatTemplate, others.tools !== undefined);
+    const readsParts = /\.text\b|['"]text['"]/.test(source);
+    const messages = readsParts ? given : given.map((message) => withTextContent(operation, message));
     const last = messages.at(-1)!;
     if (continues && (opens || typeof last.content !== "string"))
       throw new TypeError(
         `${operation}: continueFinalMessage needs a last message of text, and no addGenerationPrompt.`,
       );
-    const source = this.#source(operation, own.chatTemplate, others.tools !== undefined);
     const variables: Record<string, unknown> = {
       ...this.specialTokens,
       tools: null,
@@ -105,6 +107,14 @@ export class ChatTemplates {
         `text, or give a chatTemplate, or a tokenizer that has one.${unreached ? ` (${unreached.message})` : ""}`,
     );
   }
+}
+
+/** For a template that takes content only as a string. It would write a list of parts as JSON. */
+function withTextContent(operation: string, message: Message): Message {
+  if (!Array.isArray(message.content)) return message;
+  const texts = message.content.map((part) => part?.text);
+  if (texts.every((text) => typeof text === "string")) return { ...message, content: texts.join("") };
+  throw new TypeError(`${operation}: the chat template takes only text, but a message has ${quote(message.content)}.`);
 }
 
 /** Under the names that the template uses. One that it never mentions would be ignored, and so is refused. */

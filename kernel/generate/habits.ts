@@ -1,5 +1,6 @@
 // transformers' options for generate: each either works, or says what to write.
 
+import { parametersOf } from "../base/parameters.js";
 import { checkFlag, checkOptions, isKeyed, quote } from "../base/validate.js";
 import { camelCase, respell } from "./spellings.js";
 
@@ -16,6 +17,7 @@ const NO_PADDING = "Nothing is padded: give each of prompts at its own length";
 const ADVICE: Readonly<Record<string, string>> = {
   maxLength: "Write maxTokens, which does not count the prompt",
   inputIds: "Write prompt, which takes ids too, or prompts for several rows",
+  ids: NO_PADDING,
   attentionMask: NO_PADDING,
   padTokenId: NO_PADDING,
   numBeams: "There is no beam search. topK: 1 is greedy",
@@ -48,6 +50,14 @@ export function translateOptions<Options extends object>(given: Options, known: 
     else if (!Object.hasOwn(RENAMED, name)) checkOptions("generate", { [key]: value }, known);
     else if (RENAMED[name] in options) throw new TypeError(`generate: give one of ${key} and ${RENAMED[name]}.`);
     else options[RENAMED[name]] = name === "eosTokenId" && typeof value === "number" ? [value] : value;
+  }
+  for (const processor of [options.logitsProcessor].flat()) {
+    if (
+      typeof processor === "function" &&
+      processor.length === 2 &&
+      /^(scores|logits)$/.test(parametersOf(processor)[1])
+    )
+      throw new TypeError("generate: a logitsProcessor takes the logits first. Write (logits, { tokenIds }) => ….");
   }
   if (options.topK === 0) delete options.topK;
   if (options.temperature === 0) [samples, options.temperature] = [false, 1];

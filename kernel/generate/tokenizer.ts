@@ -113,7 +113,10 @@ function tokenizerOver(engine: Engine, saved: SavedTokenizer): LoadedTokenizer {
   const { config, templates, unreached } = saved;
   const vocabSize = engine.model!.vocab.length;
   const added = new Set(Array.from(engine.get_added_tokens_decoder().values(), ({ content }) => content));
-  const roles = Object.entries(specialTokensOf(config, (token) => added.has(token)));
+  const { cls, sep } = (engine.post_processor?.config ?? {}) as { cls?: string[]; sep?: string[] };
+  const roles = Object.entries(
+    specialTokensOf({ cls_token: cls?.[0], sep_token: sep?.[0], ...config }, (token) => added.has(token)),
+  );
   const specials = Object.fromEntries(
     roles.flatMap(([role, token]) => [
       [`${role}Token`, token],
@@ -231,7 +234,7 @@ function tokenizerOver(engine: Engine, saved: SavedTokenizer): LoadedTokenizer {
     Object.defineProperty(tokenizer, name, { get: () => refuse });
   }
   const summary = `Tokenizer(${formatCount(vocabSize)} tokens${templates.default ? ", with a chat template" : ""})`;
-  Object.defineProperty(tokenizer, inspect.custom, { value: () => summary });
+  for (const key of [inspect.custom, "toString"]) Object.defineProperty(tokenizer, key, { value: () => summary });
   internalsOf.set(tokenizer, { strings, chats });
   return Object.freeze(tokenizer) as unknown as LoadedTokenizer;
 }

@@ -200,8 +200,9 @@ describe("generation", () => {
 
   it("continues an assistant's message, and starts no text twice", async () => {
     const model = modelOn("cpu", { next: scripted(4, [LESS]) });
-    const open = await model.generate({ messages: [user("b"), { role: "assistant", content: "c" }] });
-    expect(open.messages).to.deep.equal([user("b"), { role: "assistant", content: "c<" }]);
+    const asked = user([{ type: "text", text: "b" }]);
+    const open = await model.generate({ messages: [asked, { role: "assistant", content: "c" }] });
+    expect(open.messages).to.deep.equal([asked, { role: "assistant", content: "c<" }]);
     expect((await model.generate({ prompt: open.prompt })).promptTokenIds).to.deep.equal([BOS, B, EOS, C]);
   });
 
@@ -230,7 +231,8 @@ describe("generation", () => {
       [{ stop: [EOS] }, "ids go in endTokens"],
       [{ seed: [1, 2] }, "one for each of prompts"],
       [{ repetitionPenalty: 0 }, "must be positive"],
-      [{ logitsProcessor: (_ids, scores) => scores }, "called as (logits, { tokenIds })"],
+      [{ logitsProcessor: (_ids, scores) => scores }, "takes the logits first"],
+      [{ logitsProcessor: () => {} }, "tensors do not change in place"],
       [{ logitsProcessor: (logits) => logits.slice([1]) }, "shape [11], but gave float32 [10]"],
     ];
     for (const [options, message] of cases)
