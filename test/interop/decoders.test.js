@@ -61,6 +61,10 @@ const CONFIGS = {
     long_factor: factors(2),
     original_max_position_embeddings: 8,
   }),
+  "Llama with LongRoPE, whose prompt outgrows the short factors only in its second part": scaled(
+    { rope_type: "longrope", short_factor: factors(0.1), long_factor: factors(2), original_max_position_embeddings: 520 },
+    { max_position_embeddings: 1024 },
+  ),
   "Mistral with a window": { ...MISTRAL, sliding_window: 4, head_dim: 16 },
   "Mistral with none": { ...MISTRAL, sliding_window: null, num_key_value_heads: 1 },
   "Qwen2 with a window that is not in use": { ...QWEN2, sliding_window: 4, max_window_layers: 1 },
@@ -95,7 +99,8 @@ const IDS = [
   [7, 21, 3, 14, 33, 6, 45, 19, 0, 0, 0, 0],
   [0, 0, 0, 12, 40, 4, 28, 16, 37, 10, 23, 31],
 ];
-const PROMPT = [5, 3, 17, 42, 8];
+const promptFor = (config) =>
+  Array.from({ length: config.max_position_embeddings > 64 ? 530 : 5 }, (_, at) => (at * at + 3) % 47);
 const MAX_TOKENS = 12;
 
 const REAL = { "HuggingFaceTB/SmolLM2-135M-Instruct": "llama", "openai-community/gpt2": "gpt2" };
@@ -131,7 +136,7 @@ describe("decoders, against transformers", () => {
     const cases = {};
     for (const [name, config] of Object.entries(CONFIGS)) {
       const type = CLASSES[config.model_type];
-      cases[name] = { class: type, config, inputs, prompt: PROMPT, maxTokens: MAX_TOKENS, shardBytes: 20_000 };
+      cases[name] = { class: type, config, inputs, prompt: promptFor(config), maxTokens: MAX_TOKENS, shardBytes: 20_000 };
     }
     for (const [name, make] of Object.entries(SAVED)) {
       const [model, source] = [make(), join(root, name)];
@@ -157,7 +162,7 @@ describe("decoders, against transformers", () => {
         const model = await models.load(folder);
         const forward = (each = model) => each.forward(inputs.input_ids, { mask: inputs.attention_mask });
         expectOutputAndGradients(model, forward, answer);
-        expect(await greedy(model, PROMPT)).to.deep.equal(answer.greedy);
+        expect(await greedy(model, promptFor(config))).to.deep.equal(answer.greedy);
 
         // That config was as transformers 5 saves it.
         const older = `${folder}-older`;
