@@ -228,7 +228,7 @@ print(np.abs((w("wte.weight") @ norm(x, "ln_f")[-1]).numpy() - np.load("logits.n
   itRuns("15-inside-a-model.ipynb", "whose findings are those that it describes", (text) => {
     expect(text).to.match(/h\.3 .*␣Hilton.*␣not\n.*h\.4 .*␣Tokyo\n/);
     const [none, others, one, twin, both] = ["nothing", "heads 4 and 5", "head 10", "head 2", "heads 2 and 10"].map(
-      (name) => Number(new RegExp(`^${name}: (.*)`, "m").exec(text)[1]),
+      (name) => Number(new RegExp(`^${name}: ([\\d.]+)$`, "m").exec(text)[1]),
     );
     expect(others).to.be.closeTo(none, 0.1);
     expect(both - none).to.be.above(2 * (one + twin - 2 * none));
