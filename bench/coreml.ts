@@ -1,6 +1,6 @@
-// Core ML models beside PyTorch, llama.cpp and ONNX Runtime. docs/coreml.md says what it needs. METALBOOK_DEVICE picks
+// Core ML models beside PyTorch and ONNX Runtime. docs/coreml.md says what it needs. METALBOOK_DEVICE picks
 // one device, and METALBOOK_BENCH is a pattern that picks among the parts: answers, decoding, encoders, memory.
-import { execFileSync, spawn, spawnSync } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { existsSync, mkdirSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { basename, join } from "node:path";
@@ -8,9 +8,8 @@ import { createInterface } from "node:readline";
 import { setTimeout } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { coreml, metal, tensor, type Device, type Tensor } from "metalbook";
+import { inRoot, MODELS_FOLDER as FOLDER } from "./support/paths.js";
 
-const inRoot = (path: string): string => fileURLToPath(new URL(`../../${path}`, import.meta.url));
-const FOLDER = process.env.METALBOOK_MODELS ?? inRoot("build/models");
 const PYTHON = process.env.METALBOOK_PYTHON ?? "python3";
 const THREADS = process.env.METALBOOK_THREADS ?? String(availableParallelism());
 const DECODERS = ["openai-community/gpt2", "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"];
@@ -62,25 +61,6 @@ async function timerOf(work: () => unknown, calls: number): Promise<Timer> {
   return time;
 }
 
-function llamaBench(): number | undefined {
-  const args = [
-    "-m",
-    join(FOLDER, "gpt2.gguf"),
-    "-p",
-    "0",
-    "-n",
-    String(DECODING.maxTokens),
-    "-t",
-    THREADS,
-    "-r",
-    "3",
-    "-o",
-    "json",
-  ];
-  const { status, stdout } = spawnSync("llama-bench", args, { encoding: "utf8" });
-  return status === 0 ? JSON.parse(stdout)[0].avg_ts : undefined;
-}
-
 async function answers(device: Device): Promise<void> {
   const report = (name: string, actual: Tensor, expected: Tensor): void => {
     const error = actual.astype("float32").sub(expected).abs().max().item() / expected.abs().max().item();
@@ -117,13 +97,8 @@ async function decoding(device: Device, peer: (task: string) => Timer): Promise<
   const seconds = await race(ours, peer(onGpu ? "graph cuda 10" : "generate cpu 1"));
   const [own, theirs] = seconds.map((each) => DECODING.maxTokens / each);
   console.log(`  GPT-2 decoding: ${own.toFixed(0)} tokens/s`);
-  const compare = (name: string, rate: number): void =>
-    console.log(`    ${(own / rate).toFixed(2)} times the ${rate.toFixed(0)} of ${name}`);
-  compare(onGpu ? "PyTorch as a CUDA graph" : "PyTorch's generate()", theirs);
-  if (onGpu) return;
-  const llama = llamaBench();
-  if (llama) compare("llama.cpp at F16, which does not sample", llama);
-  else console.log("    llama-bench is not on PATH");
+  const name = onGpu ? "PyTorch as a CUDA graph" : "PyTorch's generate()";
+  console.log(`    ${(own / theirs).toFixed(2)} times the ${theirs.toFixed(0)} of ${name}`);
 }
 
 async function encoders(device: Device, peer: (task: string) => Timer): Promise<void> {

@@ -1,7 +1,7 @@
 // Pretrained models beside their peers. docs/models.md says what each part needs. METALBOOK_BENCH is a pattern that
 // picks among the parts, each of which is a file in models/ that exports `run`.
 
-const PARTS: readonly string[] = ["loading", "encoders", "own-decoder", "gpu-decoding"];
+const PARTS: readonly string[] = ["loading", "encoders", "own-decoder", "cpu-decoding", "gpu-decoding"];
 
 export async function run(): Promise<void> {
   const wanted = new RegExp(process.env.METALBOOK_BENCH ?? "");

@@ -9,7 +9,6 @@ logging.disable(logging.WARNING)
 warnings.simplefilter("ignore")
 
 import coremltools as ct
-import gguf
 import numpy as np
 import torch
 import transformers
@@ -74,29 +73,6 @@ def convert(name, module, **inputs):
     np.savez(FOLDER / f"{name}.npz", expected=module(*example).numpy(), **arrays)
 
 
-def write_gguf(model):
-    """GPT-2 for llama-bench, which needs no vocabulary."""
-    config = model.config
-    writer = gguf.GGUFWriter(FOLDER / "gpt2.gguf", "gpt2")
-    writer.add_block_count(config.n_layer)
-    writer.add_context_length(config.n_positions)
-    writer.add_embedding_length(config.n_embd)
-    writer.add_feed_forward_length(4 * config.n_embd)
-    writer.add_head_count(config.n_head)
-    writer.add_layer_norm_eps(config.layer_norm_epsilon)
-    writer.add_vocab_size(config.vocab_size)
-    writer.add_tokenizer_model("none")
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GPT2, config.n_layer)
-    for name, weight in model.named_parameters():
-        matrix = weight.T if ".c_" in name and weight.ndim == 2 else weight
-        dtype = np.float16 if weight.ndim == 2 and "wpe" not in name else np.float32
-        writer.add_tensor(names.get_name(name, (".weight", ".bias")), matrix.contiguous().numpy().astype(dtype))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
 torch.manual_seed(1)
 torch.set_grad_enabled(False)
 convert("resnet18", ResNet18(), image=torch.randn(1, 3, 224, 224))
@@ -108,6 +84,4 @@ for name in DECODERS:
     model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
     ids = transformers.AutoTokenizer.from_pretrained(name)(TEXT, return_tensors="pt").input_ids
     np.savez(FOLDER / f"{Path(name).name}.npz", ids=ids[0].int().numpy(), expected=model(ids).logits[0].numpy())
-    if name == DECODERS[0]:
-        write_gguf(model)
 (FOLDER / "prepared").touch()

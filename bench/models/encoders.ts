@@ -3,13 +3,11 @@
 import { mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
 import { models, tensor } from "metalbook";
 import sharp from "sharp";
 import { LineProcess, median, threads } from "../support/line-process.js";
+import { inRoot, MODELS_FOLDER as FOLDER } from "../support/paths.js";
 
-const inRoot = (path: string): string => fileURLToPath(new URL(`../../../${path}`, import.meta.url));
-const FOLDER = process.env.METALBOOK_MODELS ?? inRoot("build/models");
 const ROUNDS = 3;
 /** Each side's threads spin for a while after their work, and must not take a core from the other's. */
 const SETTLE_MS = 100;

@@ -1,6 +1,6 @@
 // Linux only.
 import { readdirSync, readFileSync } from "node:fs";
-import { tensor } from "metalbook";
+import { tensor, type Tensor } from "metalbook";
 
 const SAMPLE_MS = 10;
 
@@ -16,10 +16,19 @@ function bytesInUse(): number {
   return 1024 * sizes.reduce((sum, size) => sum + Number(size), 0);
 }
 
+/** Of a model's weights. A tied one counts once. */
+export const bytesOf = (model: { state(): Record<string, Tensor> }): number =>
+  [...new Set(Object.values(model.state()))].reduce(
+    (sum, each) => sum + (each.size * Number(/\d+/.exec(each.dtype))) / 8,
+    0,
+  );
+
 export const megabytes = (bytes: number): string => `${Math.round(bytes / 1e6)} MB`;
 
 /** The bytes in use with the CPU's host started and idle, and at most while `work` runs. */
-export async function peakDuring<Result>(work: () => Promise<Result>): Promise<{ idle: number; peak: number; result: Result }> {
+export async function peakDuring<Result>(
+  work: () => Promise<Result>,
+): Promise<{ idle: number; peak: number; result: Result }> {
   tensor([1], { device: "cpu" }).add(1).item();
   const idle = bytesInUse();
   let peak = idle;

@@ -9,6 +9,7 @@ import { add } from "../elementwise/elementwise.js";
 import { concat } from "../shapes/concat.js";
 import { along, slice } from "../shapes/slice.js";
 import { transpose } from "../shapes/views.js";
+import { projectFew, suitsFewRows } from "./few-rows.js";
 import { matmul } from "./matmul.js";
 import { finish, normalized, type Projection } from "./projection.js";
 import { Quantized, type Format } from "./quantized.js";
@@ -34,6 +35,10 @@ const timesTransposed: Primitive<Format> = definePrimitive<Format>({
   gradient: ([ofResult], { inputs: [x, ...tables], params }) =>
     timesWeight([astype(ofResult!, x.dtype), ...tables], params),
   implementations: [
+    ([x, ...tables], format) => {
+      const projection = { x, layers: [{ weight: Quantized.of(format, tables) }] };
+      return suitsFewRows(projection) ? projectFew(projection) : undefined;
+    },
     ([x, ...tables], format) => {
       const parts = byParts(Quantized.of(format, tables), x.dtype, (rows) => matmul(x, transpose(rows)));
       return [parts.length === 1 ? parts[0] : concat(parts, -1)];

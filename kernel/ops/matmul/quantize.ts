@@ -19,41 +19,40 @@ export interface QuantizedParts<Part = Value> {
   readonly scales: Part;
 }
 
-// Each trial sends the block's extreme to some level near the lowest, and fits a scale to the levels that result. The
-// trials are the inner loop, so that a CPU runs them as one vector.
+// Each trial sends the block's extreme to some level near the lowest, and fits a scale to the levels that result, by
+// least squares. The trials are the inner loop, so that a CPU runs them as one vector.
 const SEARCH = `
-  float own[BLOCK], extreme = 0, poison = 0;
-  for (uint i = 0; i < BLOCK; i++) own[i] = float(rows[ulong(id) * BLOCK + i]);
-  for (uint i = 0; i < BLOCK; i++) {
-    extreme = abs(own[i]) > abs(extreme) ? own[i] : extreme;
-    poison = isfinite(own[i]) ? poison : own[i];
+  float own[BLOCK], units[BLOCK], reach[TRIALS], along[TRIALS], squares[TRIALS];
+  // With the sign moved to the lowest bit, the bits order as the magnitudes do, and NaN is the greatest.
+  uint most = 0;
+  EACH(i, BLOCK) {
+    own[i] = float(rows[ulong(id) * BLOCK + i]);
+    most = max(most, rotate(as_type<uint>(own[i]), 1u));
   }
-  float reach[TRIALS], along[TRIALS], squares[TRIALS];
-  for (int t = 0; t < TRIALS; t++) reach[t] = LOWEST + (t - 6) * STRIDE, along[t] = 0, squares[t] = 0;
-  for (uint i = 0; i < BLOCK; i++) {
-    float unit = extreme == 0 ? 0.0f : own[i] / extreme, importance = IMPORTANCE;
-    #pragma unroll 1
-    for (int t = 0; t < TRIALS; t++) {
-      float level = nearest(unit * reach[t]);
-      along[t] += importance * unit * level;
-      squares[t] += importance * level * level;
+  float extreme = as_type<float>(rotate(most, 31u));
+  EACH(i, BLOCK) units[i] = extreme == 0 ? 0.0f : own[i] / extreme;
+  EACH(t, TRIALS) reach[t] = LOWEST + (t - 6) * 0.125f, along[t] = 0, squares[t] = 0;
+  #pragma unroll
+  for (int i = 0; i < BLOCK; i++) {
+    EACH(t, TRIALS) {
+      float level = nearest(units[i] * reach[t]);
+      along[t] += level * units[i];
+      squares[t] += level * level;
     }
   }
-  float best = 0, fitted = 0;
-  for (int t = 0; t < TRIALS; t++) {
-    float fit = along[t] / squares[t], gain = fit * along[t];
-    fitted = gain > best ? fit : fitted;
-    best = gain > best ? gain : best;
-  }
-  half scale = half(fitted * extreme + poison);
+  // The low bits of each gain make way for the trial's number.
+  uint best = 0;
+  EACH(t, TRIALS) best = max(best, as_type<uint>(along[t] * along[t] / squares[t]) / TRIALS * TRIALS + t);
+  float fitted = extreme == 0 ? 0.0f : along[best % TRIALS] / squares[best % TRIALS];
+  half scale = half(fitted * extreme);
   scales[id] = scale;
   float inverse = scale == 0 || !isfinite(scale) ? 0.0f : 1 / float(scale);
   int chosen[BLOCK];
-  for (uint i = 0; i < BLOCK; i++) chosen[i] = int(nearest(own[i] * inverse));`;
+  EACH(i, BLOCK) chosen[i] = int(nearest(own[i] * inverse));`;
 
 const STORE = {
-  8: "for (uint i = 0; i < BLOCK; i++) levels[ulong(id) * BLOCK + i] = chosen[i];",
-  4: "for (uint i = 0; i < BLOCK / 2; i++) levels[ulong(id) * (BLOCK / 2) + i] = (chosen[2 * i] & 15) | (chosen[2 * i + 1] & 15) << 4;",
+  8: "EACH(i, BLOCK) levels[ulong(id) * BLOCK + i] = chosen[i];",
+  4: "EACH(i, BLOCK / 2) levels[ulong(id) * (BLOCK / 2) + i] = (chosen[2 * i] & 15) | (chosen[2 * i + 1] & 15) << 4;",
 };
 
 const quantize = definePrimitive<{ readonly bits: Bits }>({
@@ -71,8 +70,7 @@ const quantize = definePrimitive<{ readonly bits: Bits }>({
       shader.include(`#define BLOCK ${BLOCK}
         #define TRIALS 16
         #define LOWEST (-${2 ** (bits - 1)}.0f)
-        #define STRIDE 0.125f
-        #define IMPORTANCE unit * unit
+        #define EACH(i, count) _Pragma("unroll 1") for (int i = 0; i < count; i++)
         inline float nearest(float x) { return rint(x > LOWEST ? (x < -LOWEST - 1 ? x : -LOWEST - 1) : LOWEST); }`);
       shader.runThreads(SEARCH + STORE[bits], parts[1].size, 16 * BLOCK);
       return parts;
