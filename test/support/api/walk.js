@@ -1,5 +1,6 @@
 // Calls every public function, method and constructor that reflection can reach, and lists what each lets pass.
 import { parseSync } from "@swc/core";
+import { originalOf } from "#kernel/base/strict.js";
 
 const UNKNOWN = "noSuchOption";
 const OPTIONS = /options$|^(range|grid|extras|definition)$/i;
@@ -12,7 +13,8 @@ const isClass = (code) => String(code).startsWith("class");
 /** By a real parser, so as to owe nothing to the code under test. A destructured parameter counts as options. */
 function parameterNames(code) {
   const parse = (text) => parseSync(text.replace(/#(?=\w)/g, "_")).body[0].expression.expression;
-  const source = String(code);
+  // A tokenizer is a function that prints as a summary.
+  const source = Function.prototype.toString.call(originalOf(code));
   const node = /^(async )?(?!async|function|class\b)\w+\(/.test(source)
     ? parse(`({${source}})`).properties[0]
     : parse(`(${source})`);
