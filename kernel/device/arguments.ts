@@ -49,6 +49,10 @@ function bufferForm(what: string, parameter: BufferParameter, value: unknown, de
     checkDevice(what, value, device);
     const dtype = data && scalarOf(data)?.dtype;
     if (!dtype || dtype === value.dtype || (value.dtype === "bool" && dtype === "uint8")) return "buffer";
+    if (value.dtype === "complex64") {
+      if (data.name.endsWith("float2")) return "buffer";
+      throw new TypeError(`${what} (${type}) does not take complex numbers. Declare it as float2, or pass real().`);
+    }
     throw new TypeError(
       `${what} (${type}) needs a ${dtype} tensor, not ${value.dtype}. Convert it with .astype("${dtype}").`,
     );

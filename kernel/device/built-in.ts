@@ -54,7 +54,11 @@ export class BuiltInSource implements PipelineSource {
     const { kernel, layout } = this;
     const { fields } = (kernel.arguments.at(-1) as { data: StructType }).data;
     return {
-      fields: fields.map(({ offset, type }) => ({ offset, size: type.size, isFloat: type.name === "float" })),
+      fields: fields.map(({ offset, type }) => ({
+        offset,
+        size: type.size,
+        isFloat: /^(float|double)$/.test(type.name),
+      })),
       constantBytes: layout.constantBytes,
       knowsItsGroup: knowsItsGroup(kernel),
       earlyInputs: this.#findEarlyInputs(),

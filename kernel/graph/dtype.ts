@@ -1,9 +1,14 @@
 import { inspect } from "node:util";
 
-export type FloatDType = "float32" | "float16" | "bfloat16";
-export type DType = FloatDType | `${"int" | "uint"}${8 | 16 | 32 | 64}` | "bool";
+export type FloatDType = "float64" | "float32" | "float16" | "bfloat16";
+export type DType = FloatDType | `${"int" | "uint"}${8 | 16 | 32 | 64}` | "bool" | "complex64";
 
 export type Scalar = number | bigint | boolean;
+
+export interface Complex {
+  readonly re: number;
+  readonly im: number;
+}
 
 export type TypedArray =
   | Float32Array
@@ -20,6 +25,7 @@ export type TypedArray =
 
 type StorageArray =
   | Float32ArrayConstructor
+  | Float64ArrayConstructor
   | Int8ArrayConstructor
   | Int16ArrayConstructor
   | Int32ArrayConstructor
@@ -31,9 +37,9 @@ type StorageArray =
 
 interface Traits {
   readonly id: number;
-  readonly kind: "float" | "signed" | "unsigned" | "bool";
+  readonly kind: "float" | "signed" | "unsigned" | "bool" | "complex";
   readonly bytes: number;
-  /** Holds the bits as the device does. */
+  /** Holds the bits as the device does. A complex number takes two places. */
   readonly array: StorageArray;
   /** The MSL type in memory. */
   readonly stored: string;
@@ -44,7 +50,7 @@ interface Traits {
 let count = 0;
 
 function traits(kind: Traits["kind"], array: StorageArray, stored: string, computed: string = stored): Traits {
-  return { id: count++, kind, bytes: array.BYTES_PER_ELEMENT, array, stored, computed };
+  return { id: count++, kind, bytes: array.BYTES_PER_ELEMENT * (kind === "complex" ? 2 : 1), array, stored, computed };
 }
 
 export const DTYPES: Readonly<Record<DType, Traits>> = {
@@ -60,16 +66,45 @@ export const DTYPES: Readonly<Record<DType, Traits>> = {
   uint32: traits("unsigned", Uint32Array, "uint"),
   uint64: traits("unsigned", BigUint64Array, "ulong"),
   bool: traits("bool", Uint8Array, "uchar", "bool"),
+  float64: traits("float", Float64Array, "double"),
+  complex64: traits("complex", Float32Array, "float2"),
 };
 
 export function checkDType(operation: string, dtype: unknown): DType {
   if (typeof dtype === "string" && Object.hasOwn(DTYPES, dtype)) return dtype as DType;
-  const reason = dtype === "float64" ? "Metal has no float64" : `${inspect(dtype)} is not a dtype`;
-  throw new TypeError(`${operation}: ${reason}. Use one of ${Object.keys(DTYPES).join(", ")}.`);
+  throw new TypeError(`${operation}: ${inspect(dtype)} is not a dtype. Use one of ${Object.keys(DTYPES).join(", ")}.`);
+}
+
+/** The dtypes that an operation takes only if it says so. Any other would round them, or misread their bits. */
+export const SPECIAL_DTYPES = ["float64", "complex64"] as const;
+export type SpecialDType = (typeof SPECIAL_DTYPES)[number];
+
+/** Refuses a special dtype, unless it is among those `taken`. */
+export function checkTaken(operation: string, dtype: DType, taken?: readonly SpecialDType[]): void {
+  if ((dtype !== "float64" && dtype !== "complex64") || taken?.includes(dtype)) return;
+  throw new TypeError(
+    dtype === "float64"
+      ? `${operation} does not take float64. Convert the tensor with astype("float32").`
+      : `${operation} does not take complex numbers. Use real(), imag() or abs().`,
+  );
+}
+
+export function checkReal(operation: string, dtype: DType): void {
+  if (dtype === "complex64") checkTaken(operation, dtype);
+}
+
+export function checkOnDevice(dtype: DType, { backend }: { readonly backend: string }): void {
+  if (dtype !== "float64" || backend !== "metal") return;
+  throw new TypeError('Metal has no float64. Use the cpu, with to("cpu") or { device: "cpu" }, or use float32.');
 }
 
 export function isFloat(dtype: DType): dtype is FloatDType {
   return DTYPES[dtype].kind === "float";
+}
+
+/** Whether it can have a gradient. */
+export function isInexact(dtype: DType): boolean {
+  return isFloat(dtype) || dtype === "complex64";
 }
 
 export function isHalf(dtype: DType): dtype is "float16" | "bfloat16" {
@@ -77,7 +112,11 @@ export function isHalf(dtype: DType): dtype is "float16" | "bfloat16" {
 }
 
 export function isInteger(dtype: DType): boolean {
-  return !isFloat(dtype) && dtype !== "bool";
+  return !isInexact(dtype) && dtype !== "bool";
+}
+
+export function isLong(dtype: DType): dtype is "int64" | "uint64" {
+  return dtype === "int64" || dtype === "uint64";
 }
 
 /** Whether it has integers that float32 does not hold. */
@@ -90,8 +129,13 @@ export function isScalar(value: unknown): value is Scalar {
 }
 
 /** The dtype of a result that has fractions, such as a quotient or a mean. */
-export function floatFor(dtype: DType): FloatDType {
-  return isFloat(dtype) ? dtype : "float32";
+export function floatFor(dtype: DType): DType {
+  return isInexact(dtype) ? dtype : "float32";
+}
+
+/** The dtype in which fractions are worked out, before any rounding to a half. */
+export function wideFor(dtype: DType): "float32" | SpecialDType {
+  return dtype === "float64" || dtype === "complex64" ? dtype : "float32";
 }
 
 /** The least and greatest values of an integer dtype, or of bool. */
@@ -105,6 +149,11 @@ export function integerRange(dtype: DType): [bigint, bigint] {
 export function promote(operation: string, a: DType, b: DType): DType {
   if (a === b || b === "bool") return a;
   if (a === "bool") return b;
+  if (a === "float64" || b === "float64") {
+    if (a !== "complex64" && b !== "complex64") return "float64";
+    throw new TypeError(`${operation}: no dtype holds both ${a} and ${b}. Round the float64 with astype("float32").`);
+  }
+  if (a === "complex64" || b === "complex64") return "complex64";
   if (isFloat(a)) return isFloat(b) ? "float32" : a;
   if (isFloat(b)) return b;
   if (DTYPES[a].kind === DTYPES[b].kind) return DTYPES[a].bytes > DTYPES[b].bytes ? a : b;

@@ -5,9 +5,9 @@ import { isFloat, type DType } from "./dtype.js";
 
 export const autocastDType = new DynamicVariable<"float16" | "bfloat16" | undefined>(undefined);
 
-/** The dtype of a matrix product, a convolution or attention over operands of `dtype`. */
+/** The dtype of a matrix product, a convolution or attention over operands of `dtype`. Autocast leaves float64 alone. */
 export function productDType(dtype: DType): DType {
-  return isFloat(dtype) ? (autocastDType.current ?? dtype) : dtype;
+  return isFloat(dtype) && dtype !== "float64" ? (autocastDType.current ?? dtype) : dtype;
 }
 
 /** Whether softmax and the norms, which half precision would hurt, should give float32. */

@@ -2,7 +2,7 @@
 
 import { inheritChecks } from "./checks.js";
 import { recorder } from "./commands.js";
-import type { DType } from "./dtype.js";
+import { checkTaken, type DType, type SpecialDType } from "./dtype.js";
 import { remembering } from "./eager.js";
 import type { Epilogue } from "./epilogue.js";
 import { autocastDType } from "./precision.js";
@@ -66,6 +66,8 @@ export interface Definition<Params> {
    * is used whenever one is needed. That suits a fused backward pass, which only a second derivative looks into.
    */
   readonly gradient: GradientRule<Params> | "none" | "fallback";
+  /** Inputs of these dtypes are refused unless they are listed. */
+  readonly alsoTakes?: readonly SpecialDType[];
   /** Its shaders inline the elementwise work that feeds them, so a plan need not store its inputs. */
   readonly fuses?: boolean;
   /**
@@ -97,7 +99,8 @@ function exactly<Result>(work: () => Result): Result {
 }
 
 export function definePrimitive<Params = undefined>(definition: Definition<Params>): Primitive<Params> {
-  const { name, shape, gradient, fuses, narrows, readsAs, implementations, withEpilogue, together } = definition;
+  const { name, shape, gradient, alsoTakes, fuses, narrows, readsAs, implementations, withEpilogue, together } =
+    definition;
   const fallback = implementations.at(-1) as Implementation<Params>;
 
   const implement: Implementation<Params> = (inputs, params, outputs) => {
@@ -119,6 +122,7 @@ export function definePrimitive<Params = undefined>(definition: Definition<Param
   };
 
   const apply = (inputs: readonly Value[], params: Params): readonly Value[] => {
+    for (const { dtype } of inputs) checkTaken(name, dtype, alsoTakes);
     const outlines = shape(inputs, params);
     if (gradient === "fallback" && inputs.some(isTracked)) return exactly(() => fallback(inputs, params, outlines));
     const outputs = openGraph.current

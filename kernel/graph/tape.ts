@@ -1,7 +1,7 @@
 // Reverse-mode differentiation notes each operation on a tape, with the rules that carry a gradient back through it.
 
 import { DynamicVariable } from "../base/dynamic-variable.js";
-import { isFloat } from "./dtype.js";
+import { isInexact } from "./dtype.js";
 import type { Value } from "./value.js";
 import type { Part } from "./windows.js";
 
@@ -96,7 +96,7 @@ export function tapeOutputs(
     if (unused.size > 0) for (const input of inputs) unused.delete(input);
     const isReached = inputs.some((input, index) => hasRule(index) && tracked.has(input));
     if (!isReached && !inputs.some((input) => open.dependsOn(input))) continue;
-    for (const output of outputs) if (isFloat(output.dtype)) (isReached ? tracked : flat).add(output);
+    for (const output of outputs) if (isInexact(output.dtype)) (isReached ? tracked : flat).add(output);
     if (!isReached) continue;
     for (const output of outputs) output.retain();
     for (const input of inputs) input.retain();
@@ -107,7 +107,7 @@ export function tapeOutputs(
 
 /** Notes that `output` came from `inputs`. An input with no rule is kept for the others' use, and gets no gradient. */
 export function tape(output: Value, inputs: readonly Value[], rules: readonly (Rule | undefined)[] | JointRule): Value {
-  if (!isTaping() || !isFloat(output.dtype) || inputs.includes(output)) return output;
+  if (!isTaping() || !isInexact(output.dtype) || inputs.includes(output)) return output;
   if (typeof rules === "function")
     tapeOutputs([output], inputs, ([gradient], wanted) => rules(gradient!, output, wanted));
   else {
@@ -120,7 +120,7 @@ export function tape(output: Value, inputs: readonly Value[], rules: readonly (R
 
 /** Notes a view that repeats no element. Without a rule, its gradient is a piece of its input's: see pieces.ts. */
 export function tapeView(output: Value, input: Value, part: () => Part, rule?: Rule): Value {
-  if (!isTaping() || !isFloat(output.dtype)) return output;
+  if (!isTaping() || !isInexact(output.dtype)) return output;
   return tapeOutputs([output], [input], ([gradient]) => (rule ? [rule(gradient!, output)] : []), always, part)[0];
 }
 

@@ -1,7 +1,7 @@
 import type { Buffer } from "../device/buffer.js";
 import type { Device } from "../device/device.js";
 import { DynamicVariable } from "../base/dynamic-variable.js";
-import { DTYPES, type DType } from "./dtype.js";
+import { checkOnDevice, DTYPES, type DType } from "./dtype.js";
 import { styleOf } from "./shaders/style.js";
 import { sizeOf, type Shape } from "./shape.js";
 import { boundsIn, type Bounds } from "./bounds.js";
@@ -143,6 +143,7 @@ export class Value {
     public form: Form,
     public checks: readonly Check[] = NO_CHECKS,
   ) {
+    checkOnDevice(dtype, device);
     this.size = sizeOf(shape);
     if (form.kind === "stored") form.owner?.retain();
     if (form.kind === "view") form.base?.retain();

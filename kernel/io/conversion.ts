@@ -1,7 +1,7 @@
 // Turns a file's numbers into another dtype. A float may round, but no number is clipped, wrapped or cut short, and no
 // whole number changes unasked.
 
-import { DTYPES, integerRange, isFloat, type DType, type TypedArray } from "../graph/dtype.js";
+import { integerRange, isFloat, isLong, type DType, type TypedArray } from "../graph/dtype.js";
 import { decode, encode } from "../graph/host/elements.js";
 import { NumberScan } from "../graph/host/whole-numbers.js";
 import type { StoredTensor } from "./entry.js";
@@ -28,7 +28,7 @@ export class Conversion {
   #done = 0;
 
   constructor(
-    private readonly entry: Pick<StoredTensor, "dtype" | "shape" | "columnMajor">,
+    private readonly entry: Pick<StoredTensor, "shape" | "columnMajor"> & { readonly dtype: DType },
     private readonly wish: Wish,
     private readonly fault: (problem: string) => Error,
   ) {
@@ -43,11 +43,11 @@ export class Conversion {
   convert(bits: TypedArray): TypedArray {
     const [from, to] = [this.entry.dtype, this.dtype];
     if (from === to) return bits;
-    const numbers = from === "float64" ? bits : decode(bits, from);
+    const numbers = decode(bits, from);
     if (!this.wish.dtype) this.#scan(numbers as Float64Array);
     if (!isFloat(to)) this.#checkFit(numbers);
     const converted =
-      to === "float32" && (from === "float64" || DTYPES[from].bytes < 8)
+      to === "float32" && !isLong(from)
         ? new Float32Array(numbers as Float64Array)
         : encode("load", { elements: numbers, shape: [numbers.length], dtype: "float32" }, to);
     if (isFloat(to)) this.#checkRounding(numbers, decode(converted, to) as Float32Array);
@@ -59,15 +59,12 @@ export class Conversion {
     const round = `${this.#option("float32")} to round it`;
     const { loss } = this.#whole;
     if (loss) {
-      const keep = loss.keptBy
-        ? `Pass ${this.#option(loss.keptBy)} to keep it, or`
-        : "No dtype holds both it and NaN. Pass";
-      throw this.fault(`Metal has no float64, and ${loss.problem}. ${keep} ${round}`);
+      const keep = `${loss.keptBy ? `${this.#option(loss.keptBy)} or ` : ""}${this.#option("float64")}`;
+      throw this.fault(`${loss.problem}. Pass ${keep} to keep it, or ${round}`);
     }
     for (const [column, { loss }] of this.#columns) {
       if (!loss) continue;
-      const keep = "Save that column by itself as int64";
-      throw this.fault(`Metal has no float64, and in column ${column} ${loss.problem}. ${keep}, or pass ${round}`);
+      throw this.fault(`in column ${column} ${loss.problem}. Pass ${this.#option("float64")} to keep it, or ${round}`);
     }
   }
 
@@ -112,14 +109,13 @@ export class Conversion {
   }
 
   #checkRounding(numbers: TypedArray, rounded: Float32Array): void {
-    const from = this.entry.dtype;
-    const mustKeep = this.wish.isForAll && from !== "float64" && !isFloat(from);
+    const mustKeep = this.wish.isForAll && !isFloat(this.entry.dtype);
     for (let index = 0; index < rounded.length; index++) {
       const x = numbers[index];
       const y = rounded[index];
       if (!Number.isFinite(y) && Number.isFinite(Number(x))) {
-        const reason = this.wish.dtype ? "" : "Metal has no float64, and ";
-        throw this.fault(`${reason}${x} is too large for ${this.dtype}`);
+        const remedy = this.wish.dtype ? "" : `. Pass ${this.#option("float64")} to keep it`;
+        throw this.fault(`${x} is too large for ${this.dtype}${remedy}`);
       }
       if (mustKeep && (typeof x === "bigint" ? BigInt(y) : y) !== x) {
         throw this.fault(`${this.dtype} would change the whole number ${x} to ${y}${this.#byName()}`);

@@ -3,7 +3,7 @@ import { sizeOf, type Shape } from "../graph/shape.js";
 
 /** Where one array lies in a file, and how it is encoded. */
 export interface StoredTensor {
-  readonly dtype: DType | "float64";
+  readonly dtype: DType | "complex128";
   readonly shape: Shape;
   readonly byteOffset: number;
   readonly bigEndian?: boolean;
@@ -55,7 +55,7 @@ export class Source {
 }
 
 export function elementBytes({ dtype }: StoredTensor): number {
-  return dtype === "float64" ? 8 : DTYPES[dtype].bytes;
+  return dtype === "complex128" ? 16 : DTYPES[dtype].bytes;
 }
 
 export function byteLengthOf(entry: StoredTensor): number {

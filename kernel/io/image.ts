@@ -47,12 +47,13 @@ export async function fromImage(location: Location, options: ImageOptions = {}):
     if (options[name] !== undefined) checkInteger("fromImage", name, options[name], least, most);
   }
   const wish = { dtype: options.dtype === undefined ? undefined : checkDType("fromImage", options.dtype) };
+  if (wish.dtype === "complex64") throw new TypeError('fromImage: an image is real. Call astype("complex64") on it.');
   const device = resolveDevice(options.device);
   return interruptible(`The load of ${location}`, async (signal) => {
     const file = await readFile(await locateFile("fromImage", location), { signal });
     const { samples, shape } = await decodeImage(location, file, options);
     signal.throwIfAborted();
-    const stored = samples[Symbol.toStringTag].replace("Array", "").toLowerCase() as DType | "float64";
+    const stored = samples[Symbol.toStringTag].replace("Array", "").toLowerCase() as DType;
     const fault = (problem: string): Error => new Error(`Cannot load ${location}: ${problem}.`);
     const conversion = new Conversion({ dtype: stored, shape }, wish, fault);
     const bits = conversion.convert(samples);

@@ -22,7 +22,7 @@ export interface LoadOptions {
   readonly device?: DeviceLike;
   /** Of a .safetensors or .npz file, load only these tensors. */
   readonly names?: readonly string[];
-  /** Converts every tensor, or with `{ ids: "int64" }` those named. By default each keeps its own; float64 is float32. */
+  /** Converts every tensor, or with `{ ids: "int64" }` those named. By default each keeps its own, except that float64 is rounded to float32. */
   readonly dtype?: DType | Readonly<Record<string, DType>>;
 }
 

@@ -11,6 +11,8 @@ const DTYPE_BY_CODE = new Map<string, StoredTensor["dtype"]>([
   ["f2", "float16"],
   ["f4", "float32"],
   ["f8", "float64"],
+  ["c8", "complex64"],
+  ["c16", "complex128"],
   ["i1", "int8"],
   ["i2", "int16"],
   ["i4", "int32"],
@@ -23,7 +25,7 @@ const DTYPE_BY_CODE = new Map<string, StoredTensor["dtype"]>([
 ]);
 
 const OTHER_KINDS: Record<string, string> = {
-  c: "complex numbers",
+  c: "extended-precision complex numbers",
   f: "extended-precision floats",
   O: "pickled Python objects",
   U: "strings",

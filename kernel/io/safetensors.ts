@@ -13,6 +13,7 @@ const DTYPE_BY_CODE = new Map<unknown, StoredTensor["dtype"]>([
   ["F32", "float32"],
   ["F16", "float16"],
   ["BF16", "bfloat16"],
+  ["C64", "complex64"],
   ["I8", "int8"],
   ["I16", "int16"],
   ["I32", "int32"],

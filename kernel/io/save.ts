@@ -193,7 +193,7 @@ function replacementFor(path: string, signal: AbortSignal): Replacement {
 
 function tensorsIn(contents: Tensor | Record<string, Tensor>, extension: string, isNamed: boolean): Named {
   if (!isNamed) {
-    if (contents instanceof Tensor) return [["", Tensor.valueFor("save", contents)]];
+    if (contents instanceof Tensor) return [["", Tensor.anyValueFor("save", contents)]];
     throw new TypeError(`save: ${extension} holds one tensor, but got ${quote(contents)}.`);
   }
   if (!isRecord(contents) && !Array.isArray(contents)) {
@@ -201,7 +201,7 @@ function tensorsIn(contents: Tensor | Record<string, Tensor>, extension: string,
   }
   return Object.entries(contents).map(([name, item]) => {
     if (!(item instanceof Tensor)) throw new TypeError(`save: ${quote(name)} is not a tensor, but ${quote(item)}.`);
-    return [name, Tensor.valueFor("save", item)];
+    return [name, Tensor.anyValueFor("save", item)];
   });
 }
 

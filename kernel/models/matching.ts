@@ -69,7 +69,7 @@ function matchNames(blank: Blank, names: readonly string[], folder: Folder, hasN
 }
 
 function checkEntry({ name, dtype, shape }: Entry, { tensor }: Field, folder: Folder): void {
-  if (isFloat(tensor.dtype) && (dtype === "float64" || !isFloat(dtype))) {
+  if (isFloat(tensor.dtype) && (dtype === "float64" || dtype === "complex128" || !isFloat(dtype))) {
     throw folder.fault(`${name} is ${dtype}, but weights must be float32, float16 or bfloat16`);
   }
   if (sameShape(shape, tensor.shape)) return;

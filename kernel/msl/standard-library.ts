@@ -88,6 +88,7 @@ export function headersFor(names: ReadonlySet<string>): string[] {
   const needed = Object.keys(headers).filter(
     (header) => header === "core.h" || used.some((name) => headers[header].has(name)),
   );
+  if (names.has("double")) needed.push("doubles.h");
   if (used.some(isKnownInternal)) needed.push("internals.h");
   return used.some((name) => sharedTypeName.test(name)) ? [...needed, "shared_types.h"] : needed;
 }

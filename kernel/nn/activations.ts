@@ -4,8 +4,12 @@ import * as math from "../ops/elementwise/elementwise.js";
 import * as rows from "../ops/norm/softmax.js";
 import { checkAxis } from "../graph/shape.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
-import { onValue } from "./arguments.js";
 import * as ops from "../ops/elementwise/activations.js";
+import { type Value } from "../graph/value.js";
+
+/** Unlike the rest of `nn`, activations take float64. */
+const onValue = (operation: string, x: TensorLike, work: (value: Value) => Value): Tensor =>
+  Tensor.build(() => work(Tensor.anyValueFor(operation, x)));
 
 const plain =
   (operation: Elementwise) =>

@@ -9,8 +9,9 @@ import { append } from "../ops/shapes/append.js";
 import { MAX_PARTS, stack as stackValues } from "../ops/shapes/concat.js";
 import { where as whereValues } from "../ops/elementwise/apply.js";
 import { Tensor, type TensorLike } from "./tensor.js";
+import { complex as complexValues } from "../ops/elementwise/complex.js";
 
-function deviceOf(items: readonly TensorLike[]): Device {
+export function deviceOf(items: readonly TensorLike[]): Device {
   return items.find((item) => item instanceof Tensor)?.device ?? resolveDevice(undefined);
 }
 
@@ -34,6 +35,14 @@ export function concat(parts: readonly TensorLike[], axis: number = 0): Tensor {
 /** Joins tensors of one shape along a new axis. */
 export function stack(parts: readonly TensorLike[], axis: number = 0): Tensor {
   return Tensor.build(() => stackValues(valuesOf("stack", parts), axis));
+}
+
+/** complex64 numbers from their real and imaginary parts, which broadcast: `tensor.complex(0, 1)` is i. */
+export function complex(real: TensorLike, imag: TensorLike): Tensor {
+  return Tensor.build(() => {
+    const [re, im] = valuesFor("complex", [Tensor.unwrap(real), Tensor.unwrap(imag)], deviceOf([real, imag]));
+    return complexValues(re, im);
+  });
 }
 
 /** Takes from `whenTrue` where the condition is nonzero, and from `whenFalse` elsewhere. All three broadcast. */

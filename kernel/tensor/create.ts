@@ -15,6 +15,7 @@ import { checkShape, type Shape } from "../graph/shape.js";
 import { Tensor, type DeviceLike, type TensorLike } from "./tensor.js";
 import { defaultDType, uploadList } from "../graph/host/upload.js";
 import { checkCallOptions, usageOf } from "../graph/usage.js";
+import { moveTo } from "../ops/shapes/transfer.js";
 
 export interface CreateOptions {
   readonly dtype?: DType;
@@ -45,10 +46,12 @@ export function fromData(data: TensorLike, options: DataOptions = {}): Tensor {
     options.shape === undefined || options.shape === null ? value : reshape(value, options.shape);
   if (data instanceof Tensor) {
     const [device, dtype] = resolve("tensor", options, data.dtype, "shape");
-    const moved = data.to(options.device ? device : data.device);
-    const result = Tensor.build(() => shaped(astype(Tensor.valueFor("tensor", moved), dtype)));
-    moved.dispose();
-    return result;
+    const target = options.device ? device : data.device;
+    // Metal has no float64, so that is converted before it moves.
+    return Tensor.build(() => {
+      const value = Tensor.anyValueFor("tensor", data);
+      return shaped(astype(moveTo(value.dtype === "float64" ? astype(value, dtype) : value, target), dtype));
+    });
   }
   const list = new List("tensor", data);
   const [device, dtype] = resolve("tensor", options, list, "shape");

@@ -1,5 +1,5 @@
 import { quote } from "../base/validate.js";
-import { isFloat } from "../graph/dtype.js";
+import { isInexact } from "../graph/dtype.js";
 import { formatShape, sameShape } from "../graph/shape.js";
 import { isTracked, tapeOutputs } from "../graph/tape.js";
 import { constant, scoped, type Value } from "../graph/value.js";
@@ -7,7 +7,7 @@ import { detach } from "../ops/shapes/views.js";
 import { Tensor } from "./tensor.js";
 
 function valueOf(item: unknown): Value {
-  if (item instanceof Tensor) return Tensor.valueFor("customGrad", item);
+  if (item instanceof Tensor) return Tensor.anyValueFor("customGrad", item);
   throw new TypeError(`customGrad: expected a tensor, but got ${quote(item)}.`);
 }
 
@@ -52,7 +52,7 @@ export function customGrad<Inputs extends Tensor[], Result extends Tensor | read
       const outputs = results.map(detach);
       const asResult = (list: readonly Value[]): Result =>
         (isList ? list.map(Tensor.of) : Tensor.of(list[0])) as Result;
-      if (!outputs.some(({ dtype }) => isFloat(dtype))) return asResult(outputs);
+      if (!outputs.some(({ dtype }) => isInexact(dtype))) return asResult(outputs);
       tapeOutputs(outputs, values, (gradients) => {
         const all = outputs.map(({ device, dtype, shape }, at) => gradients[at] ?? constant(device, dtype, shape, 0));
         return checkGradients(backward(asResult(all), asResult(outputs), ...(values.map(Tensor.of) as Inputs)), values);

@@ -1,6 +1,6 @@
 // A tensor as plain text.
 
-import { isFloat, type DType, type Scalar } from "../graph/dtype.js";
+import { isFloat, type Complex, type DType, type Scalar } from "../graph/dtype.js";
 import { download } from "../graph/evaluate.js";
 import type { Value } from "../graph/value.js";
 import { decode, scalarReader } from "../graph/host/elements.js";
@@ -12,19 +12,31 @@ const MAX_UNABRIDGED = 200;
 const MAX_UNABRIDGED_ROW = 20;
 const MAX_LINES = 60;
 const GAP = -1;
+const MORE_FOR_DOUBLES = 3;
 
 export function headline({ dtype, shape, device }: Pick<Value, "dtype" | "shape" | "device">): string {
   return `Tensor ${dtype} ${formatShape(shape)} on ${device.backend}`;
 }
 
 /** A float is rounded to `digits`, unless a large one would then pass for a whole number that it is not. */
-export function formatScalar(value: Scalar, dtype: DType, digits: number): string {
+export function formatScalar(value: Scalar | Complex, dtype: DType, digits: number): string {
+  if (typeof value === "object") {
+    const [re, im] = [value.re, Math.abs(value.im)].map((part) => formatScalar(part, "float32", digits));
+    return `${re}${value.im < 0 ? "-" : "+"}${im}i`;
+  }
   if (!isFloat(dtype)) return String(value);
   const x = value as number;
-  const text = formatNumber(x, digits);
+  const isDouble = dtype === "float64";
+  const text = formatNumber(x, isDouble ? digits + MORE_FOR_DOUBLES : digits);
   const shown = Number(text);
-  const misleads = Math.abs(shown) >= 1000 && Number.isSafeInteger(shown) && Math.fround(shown) !== x;
-  return misleads ? formatFloat32(x) : text;
+  const misleads =
+    Math.abs(shown) >= 1000 && Number.isSafeInteger(shown) && (isDouble ? shown : Math.fround(shown)) !== x;
+  return misleads ? formatInFull(x, dtype) : text;
+}
+
+/** The fewest digits that give a float back. */
+export function formatInFull(x: number, dtype: DType): string {
+  return dtype === "float64" ? String(x) : formatFloat32(x);
 }
 
 function shownIndices(shape: Shape, size: number): number[][] {

@@ -40,7 +40,7 @@ function checkResult(operation: string, result: unknown): Value {
     );
   }
   losses.add(loss);
-  return Tensor.valueFor(operation, loss);
+  return Tensor.anyValueFor(operation, loss);
 }
 
 function differentiate<Result>(

@@ -38,6 +38,8 @@ const INSTEAD: Readonly<Record<string, string>> = {
   cpu: 't.to("cpu")',
   cuda: 't.to("cuda")',
   float: 't.astype("float32")',
+  double: 't.astype("float64")',
+  conjugate: "t.conj()",
   half: 't.astype("float16")',
   int: 't.astype("int32")',
   long: 't.astype("int64")',

@@ -1,5 +1,5 @@
 import { strict, strictMethods } from "../base/strict.js";
-import { concat, stack, where } from "./combine.js";
+import { complex, concat, stack, where } from "./combine.js";
 import { arange, eye, fromData, full, linspace, ones, permutation, rand, randint, randn, zeros } from "./create.js";
 import { download } from "../io/hub.js";
 import { fromImage } from "../io/image.js";
@@ -12,8 +12,10 @@ import { Tensor } from "./tensor.js";
 import { compile } from "./compile/compile.js";
 import { profile, TensorProfile } from "./profile.js";
 
-export type { DType } from "../graph/dtype.js";
+export type { Complex, DType } from "../graph/dtype.js";
 export { Tensor } from "./tensor.js";
+import { fft } from "./fft.js";
+import { linalg } from "./linalg.js";
 
 /** Makes a tensor from a number, nested arrays or a typed array: `tensor([[1, 2], [3, 4]])`. */
 export const tensor = strict(
@@ -31,9 +33,14 @@ export const tensor = strict(
     permutation,
     /** Makes all later random numbers and samples repeatable. */
     seed: seedGlobally,
+    complex,
     concat,
     stack,
     where,
+    /** Fourier transforms. */
+    fft,
+    /** Linear systems and factorisations, computed in float64. */
+    linalg,
     grad,
     valueAndGrad,
     customGrad,

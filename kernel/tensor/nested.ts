@@ -1,12 +1,14 @@
 // A tensor's elements as nested arrays, which live on JavaScript's heap. Filling that heap would end the process.
 
 import { getHeapStatistics } from "node:v8";
-import { DTYPES, type DType, type Scalar, type TypedArray } from "../graph/dtype.js";
+import { isLong, type Complex, type DType, type Scalar, type TypedArray } from "../graph/dtype.js";
 import { scalarReader } from "../graph/host/elements.js";
 import { formatCount } from "../base/numbers.js";
 import { formatShape, sizeOf, type Shape } from "../graph/shape.js";
 
-export type Nested = Scalar | Nested[];
+export type Nested<Element = Scalar> = Element | Nested<Element>[];
+
+type Item = Nested<Scalar | Complex>;
 
 /** V8 ends the process when an array grows a little past this. */
 const MAX_ELEMENTS = 100_000_000;
@@ -20,8 +22,8 @@ export function checkNestable(operation: string, shape: Shape, dtype: DType): vo
   const size = sizeOf(shape);
   let arrays = 0;
   for (let axis = 0, count = 1; axis < shape.length; count *= shape[axis++]) arrays += count;
-  // An array that grows needs room for its old and new selves, and a bigint is an object.
-  const bytesEach = (shape.at(-1)! > MAX_PREALLOCATED ? 20 : 8) + (DTYPES[dtype].bytes === 8 ? 24 : 0);
+  // An array that grows needs room for its old and new selves, and a bigint or a complex number is an object.
+  const bytesEach = (shape.at(-1)! > MAX_PREALLOCATED ? 20 : 8) + (isLong(dtype) ? 24 : dtype === "complex64" ? 72 : 0);
   const bytes = size * bytesEach + arrays * 64;
   if (bytes < FEW_BYTES) return;
   const refuse = (problem: string): never => {
@@ -37,19 +39,19 @@ export function checkNestable(operation: string, shape: Shape, dtype: DType): vo
     refuse(`needs ${megabytes(bytes)}, past the limit of ${megabytes(room)}, half of JavaScript's heap`);
 }
 
-export function nest(values: TypedArray, dtype: DType, shape: Shape): Nested {
+export function nest(values: TypedArray, dtype: DType, shape: Shape): Item {
   const read = scalarReader(values, dtype);
   let position = 0;
-  const block = (axis: number): Nested[] => {
+  const block = (axis: number): Item[] => {
     const length = shape[axis];
     if (axis === shape.length - 1) return row(length);
-    const items: Nested[] = length > MAX_PREALLOCATED ? [] : Array<Nested>(length);
+    const items: Item[] = length > MAX_PREALLOCATED ? [] : Array<Item>(length);
     for (let index = 0; index < length; index++) items[index] = block(axis + 1);
     return items;
   };
   // Apart from `block`, so that V8 sees only numbers stored here, and keeps them unboxed.
-  const row = (length: number): Nested[] => {
-    const items: Nested[] = length > MAX_PREALLOCATED ? [] : Array<Nested>(length);
+  const row = (length: number): Item[] => {
+    const items: Item[] = length > MAX_PREALLOCATED ? [] : Array<Item>(length);
     for (let index = 0; index < length; index++) items[index] = read(position++);
     return items;
   };

@@ -1,7 +1,17 @@
 // Turns what users pass to an operation into its operands, in such a way that no whole number changes unasked.
 
 import type { Device } from "../device/device.js";
-import { floatFor, isFloat, isInteger, isScalar, isWideInteger, type DType, type Scalar } from "../graph/dtype.js";
+import {
+  floatFor,
+  isFloat,
+  isInexact,
+  isInteger,
+  isScalar,
+  isWideInteger,
+  wideFor,
+  type DType,
+  type Scalar,
+} from "../graph/dtype.js";
 import { Value } from "../graph/value.js";
 import { List, type HostData } from "../graph/host/lists.js";
 import { astype, commonDType, toValue, type Elementwise, type Operand } from "../ops/elementwise/apply.js";
@@ -18,17 +28,25 @@ const USE_INTEGERS: Remedy = (keptBy) =>
   `To keep it, work in integers: make tensors with { dtype: "${keptBy}" }, or convert them with astype("${keptBy}"). ` +
   'To round it, pass tensor(numbers, { dtype: "float32" }).';
 
-/** Call before a number joins floats. */
-function checkBesideFloats(operation: string, scalar: Scalar): void {
-  if (Math.abs(Number(scalar)) >= WHOLE_LIMITS.float32)
-    checkFloat32Keeps(operation, new List(operation, scalar), USE_INTEGERS);
+/** Call before numbers join floats of `dtype`. */
+function checkKept(operation: string, list: List, dtype: DType): void {
+  if (dtype !== "float64") return checkFloat32Keeps(operation, list, USE_INTEGERS);
+  if (!list.hasBigints) return;
+  list.forEach((x) => {
+    if (typeof x === "bigint" && !(Number.isFinite(Number(x)) && BigInt(Number(x)) === x))
+      throw new RangeError(`${operation}: float64 would change ${x}n. Work in integers, or round it with Number().`);
+  });
+}
+
+function checkBesideFloats(operation: string, scalar: Scalar, dtype: DType): void {
+  if (Math.abs(Number(scalar)) >= WHOLE_LIMITS.float32) checkKept(operation, new List(operation, scalar), dtype);
 }
 
 /** Whether the two can meet as they are. Nearly all operands can, and this spares them the rest. */
 function isSimple({ dtype }: Value, given: Given): given is Operand {
   if (given instanceof Value) return given.dtype === dtype;
   if (typeof given !== "number" || Math.abs(given) > WHOLE_LIMITS.float32) return false;
-  return isFloat(dtype) || (Number.isInteger(given) && given >= 0);
+  return isInexact(dtype) || (Number.isInteger(given) && given >= 0);
 }
 
 function areSimple(given: Given[]): given is Operand[] {
@@ -36,8 +54,9 @@ function areSimple(given: Given[]): given is Operand[] {
   return first !== undefined && given.every((item) => isSimple(first, item));
 }
 
-/** As in NumPy, whole numbers beside integers are 64-bit integers. */
+/** As in NumPy, whole numbers beside integers are 64-bit integers. Beside float64, numbers keep all their digits. */
 function dtypeBeside(list: List, beside: DType): DType {
+  if (beside === "float64" && list.isPlain) return beside;
   if (!isInteger(beside) || !(list.isPlain || list.hasBigints)) return list.dtype;
   const dtype = beside === "uint64" ? beside : "int64";
   if (!list.isPlain) return list.elementType === "int64" ? dtype : list.dtype;
@@ -46,7 +65,7 @@ function dtypeBeside(list: List, beside: DType): DType {
 
 function uploadBeside(operation: string, list: List, beside: DType, device: Device): Value {
   const dtype = dtypeBeside(list, beside);
-  if (dtype === "float32") checkFloat32Keeps(operation, list, USE_INTEGERS);
+  if (isFloat(dtype)) checkKept(operation, list, dtype);
   return uploadList(operation, list, device, dtype);
 }
 
@@ -79,10 +98,11 @@ export function valuesFor(operation: string, given: Given[], device: Device): Va
 
 /** The operands, checked for their conversion to `dtype`. */
 function guarded(operation: string, operands: Operand[], dtype: DType): Operand[] {
-  if (!isFloat(dtype)) return operands;
+  if (!isInexact(dtype)) return operands;
+  const float = isFloat(dtype) ? dtype : "float32";
   return operands.map((operand) => {
-    if (operand instanceof Value) return checkedForFloat(operation, operand, dtype);
-    checkBesideFloats(operation, operand);
+    if (operand instanceof Value) return checkedForFloat(operation, operand, float);
+    checkBesideFloats(operation, operand, float);
     return operand;
   });
 }
@@ -94,8 +114,8 @@ export function updateFor(operation: string, given: Given, target: Value): Opera
   if (isFloat(target.dtype) && !list.isPlain) {
     return updateFor(operation, uploadList(operation, list, target.device, list.dtype), target);
   }
-  if (isFloat(target.dtype)) checkFloat32Keeps(operation, list, USE_INTEGERS);
-  const takesDType = list.every((x) => Number.isInteger(Number(x)));
+  if (isInexact(target.dtype)) checkKept(operation, list, target.dtype);
+  const takesDType = target.dtype === "float64" || list.every((x) => Number.isInteger(Number(x)));
   return uploadList(operation, list, target.device, takesDType ? target.dtype : list.dtype);
 }
 
@@ -104,7 +124,7 @@ export function checkFiller({ dtype }: Value, { mode, value }: PadOptions): void
   if (!isScalar(value)) return;
   if ((mode ?? "constant") !== "constant")
     throw new TypeError(`pad: the mode "${mode}" takes no value. Leave one out.`);
-  if (isFloat(dtype)) checkBesideFloats("pad", value);
+  if (isInexact(dtype)) checkBesideFloats("pad", value, dtype);
   else if (!Number.isInteger(Number(value))) {
     throw new TypeError(`pad: ${dtype} cannot hold ${value}. Convert the tensor with astype("float32").`);
   }
@@ -131,7 +151,7 @@ function scale(operation: Elementwise, value: Value, given: Given): Value {
   const isInverse = operation === pow && !list.every((x) => Number(x) >= 0);
   const base = isInverse ? astype(value, floatFor(value.dtype)) : value;
   if (isScalar(given)) return operation(base, given);
-  const dtype = dtypeBeside(list, operation.types === "float" ? "float32" : base.dtype);
+  const dtype = dtypeBeside(list, operation.types === "float" ? floatFor(base.dtype) : base.dtype);
   return operation(base, uploadList(operation.operation, list, value.device, dtype));
 }
 
@@ -142,7 +162,8 @@ export function applyBinary(operation: Elementwise, value: Value, given: Given):
   if (types === "compare") {
     if (given instanceof Value || isScalar(given)) return operation(value, given);
     const list = new List(name, given);
-    if (list.isPlain || list.hasBigints) return compareWithList(operation, value, list);
+    if ((list.isPlain || list.hasBigints) && value.dtype !== "complex64")
+      return compareWithList(operation, value, list);
     return operation(value, uploadList(name, list, value.device, list.dtype));
   }
   if (types === "float" || operation === pow || (operation === mul && !(given instanceof Value))) {
@@ -158,6 +179,6 @@ export function applyBinary(operation: Elementwise, value: Value, given: Given):
     given instanceof Value || isScalar(given)
       ? given
       : uploadBeside(name, new List(name, given), value.dtype, value.device);
-  const isInFloat = isFloat(commonDType(name, [value, other]));
-  return operation(...(isInFloat ? guarded(name, [value, other], "float32") : [value, other]));
+  const dtype = commonDType(name, [value, other]);
+  return operation(...(isInexact(dtype) ? guarded(name, [value, other], wideFor(dtype)) : [value, other]));
 }

@@ -6,6 +6,7 @@ import type { Value } from "../graph/value.js";
 import { decode } from "../graph/host/elements.js";
 import { Shader } from "../graph/shaders/shader.js";
 import { sizeOf, type Shape } from "../graph/shape.js";
+import { DTYPES, wideFor } from "../graph/dtype.js";
 
 /** Of the finite elements, apart from the two counts of the others. With none, the mean is 0 and min exceeds max. */
 export interface Statistics {
@@ -69,16 +70,18 @@ const FIELDS = 7;
 
 function poolOnDevice(value: Value, extent: Extent, block: Extent, grid: Extent): Statistics[] {
   const count = sizeOf(grid);
-  const results = value.device.scratch(count * FIELDS * 4);
+  const { computed: type, bytes, array } = DTYPES[wideFor(value.dtype)];
+  const [word, tiny] = bytes === 8 ? ["ulong", "1.0e-307L"] : ["uint", "1e-37f"];
+  const results = value.device.scratch(count * FIELDS * bytes);
   const shader = new Shader(value.device, "pool_statistics");
   shader.input("elements", stored(value));
-  shader.buffer("out", "uint", results);
+  shader.buffer("out", word, results);
   shader.positions({ matrices: extent[0], rows: extent[1], columns: extent[2] });
   shader.positions({ deep: block[0], tall: block[1], wide: block[2], down: grid[1], across: grid[2] });
   const { index } = shader;
   const overFinite = (statement: string): string => `
   for (${index} m = front; m < back; m++) for (${index} r = top; r < bottom; r++) for (${index} c = left; c < right; c++) {
-    float x = float(elements[(m * p.rows + r) * p.columns + c]);
+    ${type} x = ${type}(elements[(m * p.rows + r) * p.columns + c]);
     ${statement}
   }`;
   // The second pass is scaled into [-1, 1] about the middle, so that it neither cancels nor overflows.
@@ -86,29 +89,33 @@ function poolOnDevice(value: Value, extent: Extent, block: Extent, grid: Extent)
   ${index} left = id % p.across * p.wide, top = id / p.across % p.down * p.tall, front = id / p.across / p.down * p.deep;
   ${index} right = min(left + p.wide, p.columns), bottom = min(top + p.tall, p.rows), back = min(front + p.deep, p.matrices);
   uint finite = 0, nans = 0;
-  float least = INFINITY, greatest = -INFINITY;
+  ${type} least = INFINITY, greatest = -INFINITY;
   ${overFinite("if (fabs(x) < INFINITY) { finite++; least = x < least ? x : least; greatest = x > greatest ? x : greatest; } else if (x != x) nans++;")}
-  float middle = finite == 0 ? 0.0f : least / 2 + greatest / 2, reach = fmax(greatest / 2 - least / 2, 1e-37f);
-  float scale = 1 / reach, sum = 0, squares = 0;
-  ${overFinite("float d = fabs(x) < INFINITY ? (x - middle) * scale : 0.0f; sum += d; squares += d * d;")}
-  float n = float(max(finite, 1u)), mean = sum / n;
-  device uint* cell = out + id * ${FIELDS};
+  ${type} middle = finite == 0 ? 0.0f : least / 2 + greatest / 2, reach = fmax(greatest / 2 - least / 2, ${tiny});
+  ${type} scale = 1 / reach, sum = 0, squares = 0;
+  ${overFinite(`${type} d = fabs(x) < INFINITY ? (x - middle) * scale : 0.0f; sum += d; squares += d * d;`)}
+  ${type} n = ${type}(max(finite, 1u)), mean = sum / n;
+  device ${word}* cell = out + id * ${FIELDS};
   cell[0] = finite;
   cell[1] = nans;
   cell[2] = uint((right - left) * (bottom - top) * (back - front)) - finite - nans;
-  cell[3] = as_type<uint>(least);
-  cell[4] = as_type<uint>(greatest);
-  cell[5] = as_type<uint>(middle + mean * reach);
-  cell[6] = as_type<uint>(sqrt(fmax(squares / n - mean * mean, 0.0f)) * reach);`;
+  cell[3] = as_type<${word}>(least);
+  cell[4] = as_type<${word}>(greatest);
+  cell[5] = as_type<${word}>(middle + mean * reach);
+  cell[6] = as_type<${word}>(sqrt(fmax(squares / n - mean * mean, 0.0f)) * reach);`;
   shader.runThreads(body, count, sizeOf(block));
 
   const counts = results.read(Uint32Array);
   results.dispose();
   verify(value.checks);
-  const floats = new Float32Array(counts.buffer, counts.byteOffset, counts.length);
+  const floats = new (array as Float32ArrayConstructor)(
+    counts.buffer as ArrayBuffer,
+    counts.byteOffset,
+    count * FIELDS,
+  );
   return Array.from({ length: count }, (_, cell) => {
     const at = cell * FIELDS;
-    const [finite, nan, infinite] = [counts[at], counts[at + 1], counts[at + 2]];
+    const [finite, nan, infinite] = [0, 1, 2].map((field) => counts[((at + field) * bytes) / 4]);
     return {
       finite,
       nan,

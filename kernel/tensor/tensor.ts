@@ -6,7 +6,17 @@ import type { Buffer } from "../device/buffer.js";
 import type { Device } from "../device/device.js";
 import { resolveDevice, type DeviceName } from "../device/metal.js";
 import { checkFlag, checkInteger, quote } from "../base/validate.js";
-import { checkDType, DTYPES, isScalar, type DType, type Scalar, type TypedArray } from "../graph/dtype.js";
+import {
+  checkDType,
+  checkReal,
+  checkTaken,
+  DTYPES,
+  isScalar,
+  type Complex,
+  type DType,
+  type Scalar,
+  type TypedArray,
+} from "../graph/dtype.js";
 import { formatTensor, headline } from "./format.js";
 import { verify } from "../graph/checks.js";
 import { download, evaluate, exclusive, fromOutside, request, sourceOf, stored } from "../graph/evaluate.js";
@@ -17,7 +27,7 @@ import { decode, needsBigints, scalarReader } from "../graph/host/elements.js";
 import { List, type HostData } from "../graph/host/lists.js";
 import { checkNestable, nest, type Nested } from "./nested.js";
 import { applyBinary, checkFiller, operandsFor, updateFor, valuesFor, type Given } from "./operands.js";
-import { astype, type Elementwise, type Operand } from "../ops/elementwise/apply.js";
+import { astype, conj, type Elementwise, type Operand } from "../ops/elementwise/apply.js";
 import { split } from "../ops/shapes/concat.js";
 import { cumprod, cumsum } from "../ops/reduce/cumulative.js";
 import * as math from "../ops/elementwise/elementwise.js";
@@ -49,6 +59,7 @@ import { defaultDType, uploadList } from "../graph/host/upload.js";
 import { checkCallOptions, usageOf } from "../graph/usage.js";
 import { HELD } from "../graph/leftovers.js";
 import { listener } from "./compile/listener.js";
+import { angle, imag, magnitude, real } from "../ops/elementwise/complex.js";
 
 /** A tensor, or numbers from which one can be made. */
 export type TensorLike = Tensor | HostData;
@@ -131,8 +142,15 @@ export class Tensor implements Bindable {
     return scoped(() => new Tensor(build()));
   }
 
-  /** @internal Anything but a tensor is uploaded to `device`. */
+  /** @internal Anything but a tensor is uploaded to `device`. float64 and complex64 are refused. */
   static valueFor(operation: string, data: TensorLike, device?: Device): Value {
+    const value = Tensor.anyValueFor(operation, data, device);
+    checkTaken(operation, value.dtype);
+    return value;
+  }
+
+  /** @internal The same, for work that is right in every dtype. */
+  static anyValueFor(operation: string, data: TensorLike, device?: Device): Value {
     if (data instanceof Tensor) return data.#value;
     const list = new List(operation, data);
     return uploadList(operation, list, resolveDevice(device), defaultDType(operation, list));
@@ -145,7 +163,7 @@ export class Tensor implements Bindable {
 
   /** @internal A scalar stays one, to take its dtype from the tensors beside it. */
   static operandFor(operation: string, data: TensorLike, device: Device): Operand {
-    return isScalar(data) ? data : Tensor.valueFor(operation, data, device);
+    return isScalar(data) ? data : Tensor.anyValueFor(operation, data, device);
   }
 
   get #value(): Value {
@@ -182,19 +200,22 @@ export class Tensor implements Bindable {
     return !this.#held;
   }
 
-  /** Copies the elements to a flat typed array. Halves come as a Float32Array, and bool as a Uint8Array. */
+  /**
+   * Copies the elements to a flat typed array. Halves come as a Float32Array, bool as a Uint8Array, and complex numbers
+   * as a Float32Array of real and imaginary parts in turn.
+   */
   data<T extends TypedArray = Float32Array>(): T {
     return decode(download(this.#value), this.dtype) as T;
   }
 
   /** Copies the elements to nested arrays. 64-bit integers come as numbers, or as bigints if any is past 2^53. */
-  toArray(): Nested {
+  toArray<T extends Scalar | Complex = Scalar>(): Nested<T> {
     checkNestable("toArray", this.#lengths, this.dtype);
-    return nest(this.data(), this.dtype, this.#lengths);
+    return nest(this.data(), this.dtype, this.#lengths) as Nested<T>;
   }
 
-  /** The only element. */
-  item<T extends Scalar = number>(): T {
+  /** The only element. A complex one is `{ re, im }`. */
+  item<T extends Scalar | Complex = number>(): T {
     if (this.size !== 1) {
       throw new RangeError(
         `item: shape ${formatShape(this.#lengths)} has ${this.size} elements, not 1. Use toArray().`,
@@ -381,7 +402,27 @@ export class Tensor implements Bindable {
 
   /** |x|. */
   abs(): Tensor {
-    return this.#unary(math.abs);
+    return this.#unary(magnitude);
+  }
+
+  /** The real parts of complex numbers. */
+  real(): Tensor {
+    return this.#unary(real);
+  }
+
+  /** The imaginary parts of complex numbers. */
+  imag(): Tensor {
+    return this.#unary(imag);
+  }
+
+  /** The complex conjugates. */
+  conj(): Tensor {
+    return this.#unary(conj);
+  }
+
+  /** The phases of complex numbers, from −π to π. */
+  angle(): Tensor {
+    return this.#unary(angle);
   }
 
   /** −1, 0 or 1. */
@@ -812,7 +853,7 @@ export class Tensor implements Bindable {
     return this.#held ? formatTensor(this.#held) : `${headline(this)}, disposed`;
   }
 
-  toJSON(): Nested {
+  toJSON(): Nested<Scalar | Complex> {
     checkNestable("toJSON", this.#lengths, this.dtype);
     const values = this.data();
     if (needsBigints(values, this.dtype)) {
@@ -859,7 +900,7 @@ export class Tensor implements Bindable {
     return buffer;
   }
 
-  #unary(operation: Elementwise): Tensor {
+  #unary(operation: (value: Value) => Value): Tensor {
     return Tensor.build(() => operation(this.#value));
   }
 
@@ -889,6 +930,7 @@ export class Tensor implements Bindable {
       throw new TypeError(`${name}: several axes go in an array, as in ${name}(${quote([axis, options])}).`);
     }
     checkCallOptions(name, options, ["keepDims", ...extra]);
+    if (name !== "sum" && name !== "mean") checkReal(name, this.dtype);
     const axes = checkAxes(name, axis, this.#lengths);
     const ddof = checkInteger(name, "ddof", options.ddof ?? 0, 0, 2 ** 32);
     const keepDims = checkFlag(name, "keepDims", options.keepDims);

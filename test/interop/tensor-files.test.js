@@ -50,6 +50,29 @@ print(json.dumps([array.dtype == name and np.array_equal(array, grid.astype(name
     expect(same).to.deep.equal(Array(23).fill(true));
   });
 
+  it("exchanges float64 and complex numbers, in every format", async () => {
+    const arrays = `${preamble}\narrays = {"f": grid / 7, "c": (grid / 7 + 1j * grid).astype("c8")}`;
+    python(
+      `${arrays}
+save_file(arrays, "wide.safetensors")
+np.savez("wide.npz", f=np.asfortranarray(arrays["f"]).astype(">f8"), c=np.asfortranarray(grid / 7 + 1j * grid).astype(">c16"))`,
+      inFolder(),
+    );
+    for (const [from, to] of [
+      ["wide.safetensors", "our-wide.npz"],
+      ["wide.npz", "our-wide.safetensors"],
+    ]) {
+      await tensor.save(inFolder(to), await tensor.load(inFolder(from), { dtype: { f: "float64" }, device: "cpu" }));
+    }
+    const same = python(
+      `${arrays}
+files = [np.load("our-wide.npz"), load_file("our-wide.safetensors")]
+print(json.dumps([file[key].dtype == array.dtype and np.array_equal(file[key], array) for file in files for key, array in arrays.items()]))`,
+      inFolder(),
+    );
+    expect(same).to.deep.equal(Array(4).fill(true));
+  });
+
   it("exchanges .npz files with NumPy, compressed or not", async () => {
     python(
       `${preamble}

@@ -20,6 +20,7 @@ export function chooser(seed) {
     shape: (rank, most = 7) => Array.from({ length: rank }, () => int(2, most)),
     floats: (shape, least = -2, most = 2) =>
       array(shape, "float32", () => Math.fround(least + next() * (most - least))),
+    doubles: (shape, least = -2, most = 2) => array(shape, "float64", () => least + next() * (most - least)),
     /** Multiples of 1/64, which every float dtype holds exactly. */
     halves: (shape, dtype) => array(shape, dtype, () => int(-128, 128) / 64),
     integers: (shape, least, most, dtype = "int32") => array(shape, dtype, () => int(least, most)),
@@ -68,7 +69,7 @@ function check({ inputs, ours, tolerance = 2e-5, gradients = true }, expected) {
  * Declares a test for each case: `{ name, inputs, ours, theirs }`. `theirs` is a Python expression of `a`, `b`, `c`… or
  * of their list `x`. `within` may declare the tests several times.
  */
-export function compareWithTorch(title, cases, within = (declare) => declare()) {
+export function compareWithTorch(title, cases, within = (declare) => declare(), backends = undefined) {
   describe(`${title}, against PyTorch`, () => {
     let answers;
     before(() => {
@@ -79,13 +80,15 @@ export function compareWithTorch(title, cases, within = (declare) => declare()) 
       }));
       answers = JSON.parse(execFileSync(PYTHON, [SCRIPT], { input: JSON.stringify(task), maxBuffer: 1 << 29 }));
     });
-    onEveryDevice(() =>
-      within(() =>
-        cases.forEach((each, index) => {
-          const shapes = each.inputs.map(({ shape }) => `[${shape}]`).slice(0, 4);
-          it(`${each.name ?? each.theirs} ${shapes.join(" ")}`, () => check(each, answers[index]));
-        }),
-      ),
+    onEveryDevice(
+      () =>
+        within(() =>
+          cases.forEach((each, index) => {
+            const shapes = each.inputs.map(({ shape }) => `[${shape}]`).slice(0, 4);
+            it(`${each.name ?? each.theirs} ${shapes.join(" ")}`, () => check(each, answers[index]));
+          }),
+        ),
+      backends,
     );
   });
 }

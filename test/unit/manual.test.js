@@ -88,7 +88,14 @@ describe("the manual", () => {
     const missing = (names, ...pages) =>
       names.filter((name) => !pages.some((page) => new RegExp(`[\`.]${name}\\b`).test(readPage(page))));
     expect(
-      missing([...Object.keys(tensor), ...methods], "tensors.md", "gradients.md", "files.md", "compile.md"),
+      missing(
+        [...[tensor, tensor.fft, tensor.linalg].flatMap(Object.keys), ...methods],
+        "tensors.md",
+        "numerics.md",
+        "gradients.md",
+        "files.md",
+        "compile.md",
+      ),
     ).to.deep.equal([]);
     expect(missing(Object.keys(nn), "nn.md", "training.md", "experiments.md")).to.deep.equal([]);
   });

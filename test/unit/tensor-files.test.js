@@ -97,7 +97,7 @@ describe("tensor files", () => {
     expect((await load(doubles(IDS), { dtype: "int32" })).toArray()).to.deep.equal(IDS);
     expect((await load(doubles(IDS), { dtype: "float32" })).toArray()).to.deep.equal([20240100, 20240102, 20240104]);
     expect(await rejection(load(doubles([2 ** 40 + 1])))).to.include('"int64"');
-    expect(await rejection(load(doubles([NaN, ...IDS])))).to.include("No dtype holds both");
+    expect(await rejection(load(doubles([NaN, ...IDS])))).to.include('Pass { dtype: "float64" } to keep it');
     expect((await load(doubles([3, 1e12, 2 ** 30]))).dtype).to.equal("float32");
 
     const ids = { dtype: "F64", shape: [3], data_offsets: [0, 24] };
@@ -136,7 +136,7 @@ describe("tensor files", () => {
       [doubles([NaN]), "int32", "NaN is not a whole number"],
       [doubles([70000]), "float16", "too large for float16"],
       [longs(-1n), "uint64", "-1 does not fit"],
-      [longs(1n), "float64", "no float64"],
+      [npy("'<c8'", "(1,)", Buffer.alloc(8)), "float32", "its numbers are complex"],
       [longs(1n), { a: "int8" }, "no name to choose by"],
     ]) {
       expect(await rejection(load(file, { dtype }))).to.include(cause);

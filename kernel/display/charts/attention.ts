@@ -13,6 +13,7 @@ import { withLegend } from "./heatmap.js";
 import { LabelledMatrices, MOST_MATRICES } from "./labelled-matrix.js";
 import { checkLabels, listed, visible, type Labels } from "./labels.js";
 import { formatPlotted } from "./series.js";
+import { checkReal } from "../../graph/dtype.js";
 
 /** The keys' tokens, of which the queries are the last; or for cross attention, both. */
 export type AttentionTokens = Labels | { readonly queries: Labels; readonly keys: Labels };
@@ -29,7 +30,8 @@ const SLACK = 0.01;
 const MOST_HEADS_IN_TEXT = 16;
 
 function asHeads(pattern: TensorLike): Tensor {
-  const tensor = Tensor.build(() => Tensor.valueFor(NAME, pattern));
+  const tensor = Tensor.build(() => Tensor.anyValueFor(NAME, pattern));
+  checkReal(NAME, tensor.dtype);
   const { shape } = tensor;
   const isBatch = shape.slice(0, -3).some((length) => length > 1);
   if (shape.length >= 2 && tensor.size > 0 && !isBatch) return tensor.reshape(-1, ...shape.slice(-2));

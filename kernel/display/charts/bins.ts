@@ -4,6 +4,7 @@ import { download, stored } from "../../graph/evaluate.js";
 import type { Value } from "../../graph/value.js";
 import { decode } from "../../graph/host/elements.js";
 import { Shader } from "../../graph/shaders/shader.js";
+import { DTYPES, wideFor } from "../../graph/dtype.js";
 
 /** Fewer elements are not worth a dispatch. */
 const LEAST_ON_DEVICE = 4096;
@@ -33,15 +34,16 @@ export function countElements(value: Value, low: number, high: number, bins: num
   shader.input("elements", stored(value));
   shader.buffer("partial", "uint", partial);
   shader.positions({ size, threads, share, bins });
-  shader.scalar("half_low", "float", low / 2);
-  shader.scalar("half_range", "float", high / 2 - low / 2 || 1);
+  const type = DTYPES[wideFor(dtype)].computed;
+  shader.scalar("half_low", type, low / 2);
+  shader.scalar("half_range", type, high / 2 - low / 2 || 1);
   const body = `
   device uint* counts = partial + id * p.bins;
   float bins = float(p.bins);
   for (${shader.index} step = 0; step < p.share; step++) {
     ${shader.index} at = ${shader.serial ? "id * p.share + step" : "step * p.threads + id"};
     if (at >= p.size) break;
-    float x = float(elements[at]), bin = (x / 2 - p.half_low) / p.half_range * bins;
+    ${type} x = ${type}(elements[at]), bin = (x / 2 - p.half_low) / p.half_range * bins;
     if (fabs(x) < INFINITY) counts[clamp(int(bin), 0, int(p.bins) - 1)]++;
   }`;
   shader.runThreads(body, threads, share);

@@ -1,5 +1,5 @@
 import { checkInteger } from "../../base/validate.js";
-import { isInteger } from "../../graph/dtype.js";
+import { checkReal, isInteger } from "../../graph/dtype.js";
 import { formatCount } from "../../base/numbers.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { countNumbers } from "./bins.js";
@@ -24,6 +24,7 @@ interface Spread {
 }
 
 function onDevice(data: Tensor): Spread {
+  checkReal(OPERATION, data.dtype);
   const { whole, count } = measure(data);
   if (isInteger(data.dtype)) checkResolution(OPERATION, [whole.min, whole.max]);
   return { ...whole, size: data.size, count };

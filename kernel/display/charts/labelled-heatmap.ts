@@ -14,6 +14,7 @@ import { faultColor, withLegend } from "./heatmap.js";
 import { LabelledMatrices, MOST_MATRICES } from "./labelled-matrix.js";
 import { checkLabels, listed, visible, type Labels } from "./labels.js";
 import { formatPlotted } from "./series.js";
+import { checkReal } from "../../graph/dtype.js";
 
 export interface HeatmapOptions extends Pick<ChartOptions, "title" | "xLabel" | "yLabel"> {
   readonly rowLabels?: Labels;
@@ -71,7 +72,8 @@ function tableOf(
 
 export function drawHeatmap(data: TensorLike, options: HeatmapOptions): Record<string, string> {
   checkChart(NAME, options, ["rowLabels", "columnLabels", "text", "min", "max", "title", "xLabel", "yLabel"]);
-  const tensor = Tensor.build(() => Tensor.valueFor(NAME, data));
+  const tensor = Tensor.build(() => Tensor.anyValueFor(NAME, data));
+  checkReal(NAME, tensor.dtype);
   const extent = extentOf(tensor.shape);
   const [count, height, width] = extent;
   if (tensor.size === 0 || count > MOST_MATRICES) {
@@ -92,7 +94,7 @@ export function drawHeatmap(data: TensorLike, options: HeatmapOptions): Record<s
   const isSmall = count === 1 && height <= SMALL_ROWS && width <= SMALL_COLUMNS;
   const hasWords = given !== undefined || (isSmall && text !== false);
   const matrices = hasWords ? undefined : new LabelledMatrices(tensor, { rows, columns });
-  const { cells } = matrices?.pooled ?? pool(Tensor.valueFor(NAME, tensor), extent);
+  const { cells } = matrices?.pooled ?? pool(Tensor.anyValueFor(NAME, tensor), extent);
   const scale = scaleFor(
     cells.flatMap((cell) => (cell.finite > 0 ? cell.mean : [])),
     min,

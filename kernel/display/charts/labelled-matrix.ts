@@ -37,7 +37,7 @@ export class LabelledMatrices {
     const { side, cell } = count > 2 ? MANY : FEW;
     // Smaller cells would make the pictures of noise too large to keep.
     const most = Math.floor(side / 3);
-    this.pooled = pool(Tensor.valueFor("display", tensor), [count, most, most]);
+    this.pooled = pool(Tensor.anyValueFor("display", tensor), [count, most, most]);
     const [, down, across] = this.pooled.grid;
     const fit = (cells: number): number => Math.min(Math.floor(side / cells), cell);
     const square = Math.max(fit(Math.max(down, across)), LINE_PIXELS);

@@ -5,6 +5,7 @@ import { isList, quote } from "../../base/validate.js";
 import { showLabel } from "../../sampling/format.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { printable } from "./chart.js";
+import { checkReal } from "../../graph/dtype.js";
 
 export type Labels = ArrayLike<string | number> | Tensor;
 
@@ -23,6 +24,7 @@ export function checkLabels(
   length: number,
   counted: string,
 ): unknown[] {
+  if (given instanceof Tensor) checkReal(operation, given.dtype);
   const labels = given instanceof Tensor ? given.data() : given;
   if (!isList(labels)) throw new TypeError(`${operation}: ${name} must be an array, but is ${quote(given)}.`);
   if (labels.length !== length) {

@@ -16,7 +16,7 @@ export interface Measures {
 }
 
 function measureAsFloats(tensor: Tensor, grid: Extent): Measures {
-  const valueOf = (): Value => Tensor.valueFor("display", tensor);
+  const valueOf = (): Value => Tensor.anyValueFor("display", tensor);
   const pooled = pool(valueOf(), grid);
   const whole = merge(pooled.cells);
   return { value: valueOf(), pooled, whole, count: (bins) => countElements(valueOf(), whole.min, whole.max, bins) };
@@ -24,8 +24,11 @@ function measureAsFloats(tensor: Tensor, grid: Extent): Measures {
 
 /**
  * The tensor must not be empty. Large integers are measured as offsets from their minimum, which keeps them distinct.
+ * Complex numbers are measured by their magnitudes.
  */
 export function measure(tensor: Tensor, grid: Extent = [8, 32, 32]): Measures {
+  if (tensor.dtype === "complex64")
+    return { ...measure(tensor.abs(), grid), value: Tensor.anyValueFor("display", tensor) };
   const rough = measureAsFloats(tensor, grid);
   const { min, max } = rough.whole;
   if (!isInteger(tensor.dtype) || Math.max(-min, max) < 2 ** 24 || max - min >= 2 ** 62) return rough;

@@ -2,7 +2,7 @@
 
 import { Texture } from "../../device/texture.js";
 import { checkInteger, checkOptions, quote } from "../../base/validate.js";
-import { isFloat } from "../../graph/dtype.js";
+import { checkReal, isFloat } from "../../graph/dtype.js";
 import { formatShape } from "../../graph/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Bundle } from "../core/bundle.js";
@@ -55,6 +55,7 @@ export function pixelsOfTexture(texture: Texture): Pixels {
 
 export function pixelsOfTensor(tensor: Tensor): Pixels {
   const { shape, dtype } = tensor;
+  checkReal("display.image", dtype);
   const [height, width, channels = 1] = shape;
   if (shape.length < 2 || shape.length > 3 || channels > 4 || tensor.size === 0) {
     const hint = shape.length === 3 && height <= 4 ? " For channels first, use transpose(1, 2, 0)." : "";

@@ -3,6 +3,7 @@ import { isList, quote } from "../../base/validate.js";
 import { formatCount, formatNumber } from "../../base/numbers.js";
 import { formatShape } from "../../graph/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
+import { checkReal } from "../../graph/dtype.js";
 
 export type Numbers = Tensor | ArrayLike<number | bigint | null>;
 
@@ -36,6 +37,7 @@ export function checkResolution(operation: string, [min, max]: readonly [number,
 export function numbersOf(operation: string, given: unknown): ArrayLike<number> {
   if (given instanceof Tensor && given.shape.filter((length) => length > 1).length > 1)
     throw new RangeError(`${operation}: a series has one axis, but the shape is ${formatShape(given.shape)}.`);
+  if (given instanceof Tensor) checkReal(operation, given.dtype);
   const data = given instanceof Tensor ? given.data() : given;
   if (!isList(data)) {
     throw new TypeError(`${operation}: expected an array of numbers or a tensor, but got ${quote(data)}.`);

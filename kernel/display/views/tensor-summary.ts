@@ -1,4 +1,4 @@
-import { isFloat } from "../../graph/dtype.js";
+import { isInexact } from "../../graph/dtype.js";
 import { headline } from "../../tensor/format.js";
 import { formatCount, formatNumber } from "../../base/numbers.js";
 import { css, INFINITY_COLOR, NAN_COLOR } from "../core/colors.js";
@@ -28,16 +28,17 @@ function formatFigure(x: number): string {
 export function summarize({ value, whole, count }: Measures): Summary {
   const { finite, nan, infinite, min, max, mean, deviation } = whole;
   const isExact = (name: string, x: number): boolean =>
-    !isFloat(value.dtype) && (name === "min" || name === "max") && Number.isSafeInteger(x);
+    !isInexact(value.dtype) && (name === "min" || name === "max") && Number.isSafeInteger(x);
   const figures = Object.entries(finite > 0 ? { min, max, mean, std: deviation } : {}).map(
-    ([name, x]) => [name, isExact(name, x) ? String(x) : formatFigure(x)] as const,
+    ([name, x]) =>
+      [value.dtype === "complex64" ? `${name} |z|` : name, isExact(name, x) ? String(x) : formatFigure(x)] as const,
   );
   const faults = [
     { count: nan, text: `${formatCount(nan)} NaN`, color: NAN_COLOR },
     { count: infinite, text: `${formatCount(infinite)} infinite`, color: INFINITY_COLOR },
   ].filter(({ count }) => count > 0);
   // A few whole numbers get a bin each, so that none falls between bins.
-  const bins = Math.min(isFloat(value.dtype) ? 4 + Math.ceil(Math.sqrt(finite)) : max - min + 1, MOST_BINS);
+  const bins = Math.min(isInexact(value.dtype) ? 4 + Math.ceil(Math.sqrt(finite)) : max - min + 1, MOST_BINS);
   const counts = max > min ? count(bins) : undefined;
   const parts = [
     headline(value),

@@ -1,7 +1,6 @@
-import { isFloat, type Scalar } from "../../graph/dtype.js";
-import { formatScalar } from "../../tensor/format.js";
+import { isFloat, type Complex, type Scalar } from "../../graph/dtype.js";
+import { formatInFull, formatScalar } from "../../tensor/format.js";
 import { scalarReader } from "../../graph/host/elements.js";
-import { formatFloat32 } from "../../base/numbers.js";
 import { extentOf, type Statistics } from "../../tensor/statistics.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { BLUE, css, INFINITY_COLOR, NAN_COLOR, ORANGE } from "../core/colors.js";
@@ -24,10 +23,14 @@ export function tensorTable(tensor: Tensor, { min, max }: Statistics): string {
     return x === 0 ? css(INFINITY_COLOR, 0.06) : css(x < 0 ? BLUE : ORANGE, 0.08 + (0.5 * Math.abs(x)) / reach);
   };
   const spacing = "border:none;padding:3px 9px;text-align:right";
-  const cell = (x: Scalar): string =>
-    tag("td", `${spacing};background:${fill(Number(x))}`, formatScalar(x, dtype, 4), {
-      title: isFloat(dtype) && !Number.isSafeInteger(x) ? formatFloat32(x as number) : String(x),
-    });
+  const inFull = (x: Scalar | Complex): string => {
+    if (typeof x === "object") return `re ${formatInFull(x.re, dtype)}, im ${formatInFull(x.im, dtype)}`;
+    return isFloat(dtype) && !Number.isSafeInteger(x) ? formatInFull(x as number, dtype) : String(x);
+  };
+  const cell = (x: Scalar | Complex): string => {
+    const background = fill(typeof x === "object" ? Math.hypot(x.re, x.im) : Number(x));
+    return tag("td", `${spacing};background:${background}`, formatScalar(x, dtype, 4), { title: inFull(x) });
+  };
   const label = (index: number | string): string =>
     tag("th", `${spacing};font-size:10px;font-weight:normal;opacity:0.55`, String(index));
   const times = (length: number, make: (index: number) => string): string[] =>

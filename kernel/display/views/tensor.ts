@@ -48,7 +48,9 @@ export function drawTensor(tensor: Tensor): Record<string, string> {
     if (isImage(tensor)) return image(thumbnail(pixelsOfTensor(tensor), `Image of ${alt}`));
     if (fitsTable(tensor)) return tensorTable(tensor, whole);
     return (
-      (isLine ? profile(tensor.size, pooled, whole, alt) : heatmap(shape, pooled, alt)) + poolingNote(pooled, isLine)
+      (isLine ? profile(tensor.size, pooled, whole, alt) : heatmap(shape, pooled, alt)) +
+      (dtype === "complex64" ? note("The picture is of the magnitudes.") : "") +
+      poolingNote(pooled, isLine)
     );
   };
   const heading = [

@@ -1,7 +1,7 @@
 // Converts between JavaScript's numbers and arrays, and the bits that a device stores.
 
-import { DTYPES, integerRange, isFloat, isHalf } from "../dtype.js";
-import type { DType, Scalar, TypedArray } from "../dtype.js";
+import { DTYPES, integerRange, isHalf, isInexact, isLong } from "../dtype.js";
+import type { Complex, DType, Scalar, TypedArray } from "../dtype.js";
 import { decodeHalf, encodeHalf } from "../../device/half.js";
 import { List } from "./lists.js";
 import { sizeOf, type Shape } from "../shape.js";
@@ -29,7 +29,8 @@ export function flatten(operation: string, data: unknown): FlatData {
 export function converterTo(operation: string, dtype: DType): (scalar: Scalar) => number | bigint {
   if (dtype === "bool") return (scalar) => (Number(scalar) === 0 ? 0 : 1);
   if (isHalf(dtype)) return (scalar) => decodeHalf(encodeHalf(Number(scalar), dtype), dtype);
-  if (isFloat(dtype)) return (scalar) => Math.fround(Number(scalar));
+  if (dtype === "float64") return Number;
+  if (isInexact(dtype)) return (scalar) => Math.fround(Number(scalar));
   const wide = DTYPES[dtype].bytes === 8;
   const [least, most] = wide ? integerRange(dtype) : integerRange(dtype).map(Number);
   return (scalar) => {
@@ -74,12 +75,13 @@ export function decode(bits: TypedArray, dtype: DType): TypedArray {
 
 /** Whether any of a dtype's decoded values is past 2^53, where a number would change it. */
 export function needsBigints(values: TypedArray, dtype: DType): boolean {
-  return DTYPES[dtype].bytes === 8 && (values as BigInt64Array).some((x) => !Number.isSafeInteger(Number(x)));
+  return isLong(dtype) && (values as BigInt64Array).some((x) => !Number.isSafeInteger(Number(x)));
 }
 
 /** Reads booleans for bool, and 64-bit integers as numbers unless that would change one of them. */
-export function scalarReader(values: TypedArray, dtype: DType): (position: number) => Scalar {
+export function scalarReader(values: TypedArray, dtype: DType): (position: number) => Scalar | Complex {
+  if (dtype === "complex64") return (at) => ({ re: values[2 * at] as number, im: values[2 * at + 1] as number });
   if (dtype === "bool") return (position) => values[position] !== 0;
-  if (DTYPES[dtype].bytes < 8 || needsBigints(values, dtype)) return (position) => values[position];
+  if (!isLong(dtype) || needsBigints(values, dtype)) return (position) => values[position];
   return (position) => Number(values[position]);
 }

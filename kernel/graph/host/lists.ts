@@ -2,7 +2,7 @@
 
 import { types } from "node:util";
 import { isBindable } from "../../device/bindable.js";
-import { isList, quote } from "../../base/validate.js";
+import { isKeyed, isList, quote } from "../../base/validate.js";
 import { isScalar, type DType, type Scalar, type TypedArray } from "../dtype.js";
 import { checkShape, formatShape, MAX_RANK, type Shape } from "../shape.js";
 
@@ -12,9 +12,7 @@ export type HostData = Scalar | TypedArray | readonly HostData[];
 export type Row = TypedArray | readonly Scalar[];
 
 /** JavaScript's own numbers are float64. */
-export type ElementType = DType | "float64";
-
-const ELEMENT_TYPES: Readonly<Record<string, ElementType>> = {
+const ELEMENT_TYPES: Readonly<Record<string, DType>> = {
   number: "float64",
   bigint: "int64",
   boolean: "bool",
@@ -35,7 +33,7 @@ const ELEMENT_TYPES: Readonly<Record<string, ElementType>> = {
 export class List {
   readonly shape: Shape;
   /** What the elements are, unless they are of several types. */
-  readonly elementType: ElementType | undefined;
+  readonly elementType: DType | undefined;
   readonly hasBigints: boolean;
   readonly #data: unknown;
 
@@ -90,8 +88,8 @@ export class List {
   }
 }
 
-function elementTypesOf(operation: string, data: unknown, shape: Shape): ElementType[] {
-  const found: ElementType[] = [];
+function elementTypesOf(operation: string, data: unknown, shape: Shape): DType[] {
+  const found: DType[] = [];
   const path: number[] = [];
   let last = "";
   const note = (name: string): void => {
@@ -108,6 +106,9 @@ function elementTypesOf(operation: string, data: unknown, shape: Shape): Element
       const place = axis === 0 ? "the data" : `the item at ${formatShape(path.slice(0, axis))}`;
       if (axis > 0 && isBindable(item)) {
         throw new TypeError(`${operation}: ${place} is a tensor. Join tensors with tensor.stack([a, b]).`);
+      }
+      if (isKeyed(item) && "re" in item) {
+        throw new TypeError(`${operation}: ${place} is a complex number. Write tensor.complex(real, imag).`);
       }
       const wanted = axis === shape.length ? "a number" : `an array of ${shape[axis]}, like the first`;
       throw new TypeError(`${operation}: ${place} should be ${axis ? wanted : "numbers"}, but is ${quote(item)}.`);

@@ -7,6 +7,8 @@ import { allocate, type Value } from "../value.js";
 import { encoderTo } from "./elements.js";
 import type { List, Row } from "./lists.js";
 import { NumberScan } from "./whole-numbers.js";
+import { CONVERT } from "../code.js";
+import { compute } from "../compute.js";
 
 /** Elements go over in runs of this many, so the host never holds a second copy of them all. */
 const RUN = 2 ** 18;
@@ -52,6 +54,8 @@ export function defaultDType(operation: string, list: List): DType {
 }
 
 export function uploadList(operation: string, list: List, device: Device, dtype: DType): Value {
+  if (dtype === "complex64")
+    return compute(operation, CONVERT, dtype, [uploadList(operation, list, device, "float32")], dtype);
   const value = allocate(device, dtype, list.shape);
   const { array } = DTYPES[dtype];
   const { elementType, hasBigints, onlyRow } = list;

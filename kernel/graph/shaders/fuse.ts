@@ -9,6 +9,7 @@ import { Value } from "../value.js";
 import { broadcastStrides, contiguousStrides, sameShape } from "../shape.js";
 import { UNPACKED, type Access, type Packing } from "./packs.js";
 import type { Shader } from "./shader.js";
+import { type ScalarArgument } from "../live-scalar.js";
 
 /** For each array, MSL to append to its offset. */
 export type Position = (array: number) => string;
@@ -24,9 +25,16 @@ interface Step {
 
 export function convert(element: string, from: DType, to: DType): string {
   const { computed } = DTYPES[to];
+  if (to === "complex64" && from !== to) return `float2(float(${element}), 0.0f)`;
   // GCC vectorises the choice, but not the cast.
   if (from === "bool" && computed === "float") return `(${element} ? 1.0f : 0.0f)`;
   return DTYPES[from].computed === computed ? element : `${computed}(${element})`;
+}
+
+/** Passes a real number as an element of `dtype`, and gives the MSL that reads it. */
+export function passElement(shader: Shader, name: string, dtype: DType, scalar: ScalarArgument): string {
+  if (dtype === "complex64") return convert(shader.scalar(name, "float", scalar), "float32", dtype);
+  return shader.scalar(name, dtype === "bool" ? "uchar" : DTYPES[dtype].computed, scalar);
 }
 
 interface Shared {
@@ -68,7 +76,7 @@ export class Fused {
       const { form, dtype, shape } = value;
       const { computed: type, stored } = DTYPES[dtype];
       if (form.kind === "constant") {
-        const text = shader.scalar(`scalar${value.step}`, dtype === "bool" ? "uchar" : type, form.scalar);
+        const text = passElement(shader, `scalar${value.step}`, dtype, form.scalar);
         this.#steps.push({ type, arrays: 0, text: () => text });
       } else if (form.kind === "computed") {
         const { code, operands, operandDType, table } = form;

@@ -12,8 +12,8 @@ export function lanesFor(length: number, share: number, most: number): number {
  * thread of the group must reach it. `scratch` is a threadgroup array of 32, which no other such step may use.
  */
 export function acrossLanes(variable: string, type: string, combine: string, scratch: string): string {
-  // Metal shuffles neither bool nor 64-bit integers.
-  const shuffled = type.endsWith("long")
+  // Metal shuffles neither bool nor 64-bit types.
+  const shuffled = /(long|double|float2)$/.test(type)
     ? `as_type<${type}>(simd_shuffle_xor(as_type<uint2>(${variable}), reach))`
     : `${type}(simd_shuffle_xor(${type === "float" ? variable : `int(${variable})`}, reach))`;
   const butterfly = (width: string): string =>

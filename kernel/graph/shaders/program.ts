@@ -9,6 +9,7 @@ type Writer = (view: DataView, offset: number, value: number | bigint) => void;
 
 const WRITERS: Record<string, Writer> = {
   float4: (view, offset, value) => view.setFloat32(offset, Number(value), true),
+  float8: (view, offset, value) => view.setFloat64(offset, Number(value), true),
   int1: (view, offset, value) => view.setUint8(offset, Number(value)),
   int2: (view, offset, value) => view.setUint16(offset, Number(value), true),
   int4: (view, offset, value) => view.setUint32(offset, Number(value), true),

@@ -79,7 +79,7 @@ export class Kinds {
   ofType(type: Span, depth = 0): Kind {
     const name = this.lastName(type);
     if (integerWords.has(name)) return "integer";
-    if (builtInType.test(name)) return /half|float/.test(name) ? "float" : "integer";
+    if (builtInType.test(name)) return /half|float|double/.test(name) ? "float" : "integer";
     // A template's parameter of another declaration may have any name, and so may a member of one.
     const isAlias = !this.generic.has(name) && depth < mostAliases && !this.code.words(type).includes("::");
     if (isAlias && this.aliases(name).length > 0)

@@ -74,7 +74,11 @@ export function arrayOf(element: DataType, length: number): SequenceType {
   return { kind: "array", name, element, length, size: element.size * length, alignment: element.alignment };
 }
 
+/** Only our own shaders may use it. */
+const double: ScalarType = { kind: "scalar", name: "double", size: 8, alignment: 8, dtype: "float64" };
+
 export function builtInDataType(name: string): DataType | undefined {
+  if (name === double.name) return double;
   const match = /^(?:simd_|vector_|matrix_|atomic_)?(packed_)?([a-z]+)(?:([234])(?:x([234]))?)?$/.exec(name);
   const element = scalars.get(match ? match[2] : name);
   if (!element || !match?.[3]) return element;

@@ -20,7 +20,7 @@ export const assignments = words("= += -= *= /= %= &= |= ^= <<= >>=");
 const scalars = "bool|u?char|u?short|u?int|u?long|half|bfloat|float";
 
 export const builtInType = new RegExp(
-  `^((packed_)?(${scalars})[234]?|(half|float)[234]x[234]|u?int(8|16|32|64)_t|size_t|ptrdiff_t|unsigned|atomic_(u?int|ulong|bool|float))$`,
+  `^((packed_)?(${scalars})[234]?|(half|float)[234]x[234]|u?int(8|16|32|64)_t|size_t|ptrdiff_t|unsigned|double|atomic_(u?int|ulong|bool|float))$`,
 );
 
 export const swizzle = /^([xyzw]{1,4}|[rgba]{1,4})$/;

@@ -17,12 +17,12 @@ const portableBuiltIns = words(
 // What INFINITY and NAN expand to.
 const ourConstants = words("infinity not_a_number");
 
-function rejectWords(program: Program, span: Span): void {
+function rejectWords(program: Program, span: Span, hasDoubles: boolean): void {
   const { code } = program;
   for (const at of code.where(span, (_, index) => code.isIdentifier(index))) {
     const token = code.tokens[at];
     const { text } = token;
-    if (/^(packed_)?double([234](x[234])?)?$/.test(text) && program.named(text).length === 0) {
+    if (!hasDoubles && /^(packed_)?double([234](x[234])?)?$/.test(text) && program.named(text).length === 0) {
       fail(token, `Metal has no '${text}': use ${text.replace("double", "float")}`);
     }
     if (text === "long" && code.text(at + 1) === "long")
@@ -71,9 +71,10 @@ function rejectMutableGlobal(program: Program, declaration: Declaration): void {
   );
 }
 
-export function rejectWhatCannotRun(program: Program, declaration: Declaration): void {
+/** Our own shaders `hasDoubles`, for float64 tensors, which never reach Metal. */
+export function rejectWhatCannotRun(program: Program, declaration: Declaration, hasDoubles: boolean): void {
   const { code } = program;
-  if (!declaration.isMember) rejectWords(program, declaration);
+  if (!declaration.isMember) rejectWords(program, declaration, hasDoubles);
   if (declaration.kind === "other" && !declaration.isMember) rejectMutableGlobal(program, declaration);
   if (declaration.kind === "function" && code.text(declaration.head) === "extern") {
     const name = code.tokens[declaration.name];

@@ -8,7 +8,9 @@ import type { Edits } from "./edits.js";
 const newerKeywords = words("concept requires consteval constinit char8_t co_await co_return co_yield typeof");
 const floatLiteral = /^((?:\d[\d']*\.?[\d']*|\.\d+)(?:e[+-]?\d+)?|0x[\da-f]*\.?[\da-f]*p[+-]?\d+)(f|h|bf)?$/i;
 
-function respellNumber(text: string): string {
+function respellNumber(text: string, hasDoubles: boolean): string {
+  // Our own shaders write a double as 0.5L.
+  if (hasDoubles && /\..*L$/.test(text)) return text.slice(0, -1);
   const match = floatLiteral.exec(text);
   if (!match || !/[.ep]/i.test(match[1])) return text.replace(/^(\d+)h$/i, "_mb::Half($1)");
   // Metal has no double, so an unsuffixed literal is a float.
@@ -16,10 +18,10 @@ function respellNumber(text: string): string {
   return { h: `_mb::Half(${float})`, bf: `_mb::Bfloat(${float})` }[match[2]?.toLowerCase() as string] ?? float;
 }
 
-export function respell(edits: Edits): void {
+export function respell(edits: Edits, hasDoubles: boolean): void {
   const { code } = edits;
   code.tokens.forEach(({ kind, text }, at) => {
-    if (kind === "number") edits.replace(at, respellNumber(text));
+    if (kind === "number") edits.replace(at, respellNumber(text, hasDoubles));
     else if (newerKeywords.has(text)) edits.replace(at, `_mb_name_${text}`);
     else if (/^__builtin_(clz|ctz|popcount)$/.test(text)) edits.replace(at, text.replace("__", "_mb::"));
     else if (text === "kernel") edits.replace(at, "");

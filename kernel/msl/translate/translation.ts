@@ -59,13 +59,13 @@ export class Translation {
         !this.omitted.has(each) &&
         !(each.isMember && dropped.some(({ start, end }) => start < each.start && each.start < end)),
     );
-    for (const declaration of kept) rejectWhatCannotRun(program, declaration);
+    for (const declaration of kept) rejectWhatCannotRun(program, declaration, shader.isBuiltIn);
 
     const edits = (this.edits = new Edits(code));
     eraseAddressSpaces(edits);
     this.colourFields = rewriteSwizzles(edits).colourFields;
     maskShiftCounts(edits);
-    respell(edits);
+    respell(edits, shader.isBuiltIn);
     renameRedefinedTraits(program, edits);
     dissolveAnonymousUnions(shader, edits);
     constrainMemberSpecializations(program, edits);

@@ -18,7 +18,7 @@ function mapNest(nest: Nest, change: (item: unknown, key: string) => unknown): u
 
 /** A copy that shares the tensors' memory, and stays as it is if the model disposes of them or changes a list. */
 export function snapshot(output: unknown, within: readonly unknown[] = []): unknown {
-  if (output instanceof Tensor) return output.disposed ? output : Tensor.of(Tensor.valueFor("inspect", output));
+  if (output instanceof Tensor) return output.disposed ? output : Tensor.of(Tensor.anyValueFor("inspect", output));
   if (!isNest(output) || within.includes(output)) return output;
   return mapNest(output, (item) => snapshot(item, [...within, output]));
 }

@@ -30,6 +30,7 @@ export function checkLayer(
   if (!isFloat(checkDType(layer, options.dtype ?? "float32"))) {
     throw new TypeError(`${layer}: parameters are floats, not ${options.dtype}.`);
   }
+  if (options.dtype === "float64") throw new TypeError(`${layer} does not take float64. Use float32.`);
   return { dtype: options.dtype, device: options.device ?? blankOn.current };
 }
 

@@ -31,7 +31,7 @@ import { listener } from "../../tensor/compile/listener.js";
 export const ALL_FIELDS: unique symbol = Symbol("allFields");
 export const CONVERT: unique symbol = Symbol("convert");
 
-const aliasOf = (tensor: Tensor): Tensor => Tensor.build(() => alias(Tensor.valueFor("update", tensor)));
+const aliasOf = (tensor: Tensor): Tensor => Tensor.build(() => alias(Tensor.anyValueFor("update", tensor)));
 
 function recordOf(operation: string, fields: readonly Field[]): Record<string, Tensor> {
   const record: Record<string, Tensor> = {};
@@ -167,6 +167,7 @@ export abstract class Module extends Watched {
   /** Converts every parameter. */
   astype(dtype: FloatDType): this {
     if (!isFloat(checkDType("astype", dtype))) throw new TypeError(`astype: parameters are floats, not ${dtype}.`);
+    if (dtype === "float64") throw new TypeError("astype: a layer does not take float64. Use float32.");
     this.#replace(
       "astype",
       parametersAmong(this.#allFields("astype")).map(({ tensor }) => [tensor, tensor.astype(dtype).evaluate()]),

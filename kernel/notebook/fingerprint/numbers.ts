@@ -58,7 +58,7 @@ export const columnsOf = (shape: readonly number[]): number =>
 export function largestExact(dtype: string): number {
   if (dtype === "bfloat16") return 2 ** 8;
   if (/16(Float|Array)$|^float16$/.test(dtype)) return 2 ** 11;
-  return /32/.test(dtype) ? 2 ** 24 : 2 ** 53;
+  return /32|^complex64$/.test(dtype) ? 2 ** 24 : 2 ** 53;
 }
 
 /** Numbers that a fingerprint should record, wherever they are kept. */

@@ -30,16 +30,22 @@ import { TensorProfile } from "../../tensor/profile.js";
 const LEAST_ON_DEVICE = 2 ** 17;
 
 function ofTensor(tensor: Tensor): Numbers {
-  const value = Tensor.valueFor("display", tensor);
-  const { dtype, shape, size } = value;
+  const value = Tensor.anyValueFor("display", tensor);
+  const { dtype } = value;
+  // The parts of complex numbers are compared one by one.
+  const [parts, partDType] = dtype === "complex64" ? [2, "float32" as const] : [1, dtype];
+  const [shape, size] = [parts > 1 ? [...value.shape, parts] : value.shape, value.size * parts];
   const read = (): Elements => decode(download(value), dtype);
-  if (size < LEAST_ON_DEVICE) return new TensorNumbers(dtype, shape, read);
+  // The sketch on a device has only the range and the digits of float32.
+  if (size < LEAST_ON_DEVICE || dtype === "float64") return new TensorNumbers(dtype, shape, read);
   const sketch = (blocks: number): Sketch => {
-    const found = sketchOnDevice(evaluate(value), dtype, size, blocks);
+    const found = sketchOnDevice(evaluate(value), partDType, size, blocks);
     verify(value.checks);
     return found;
   };
-  return new TensorNumbers(dtype, shape, read, sketch, (start, count) => decode(download(value, start, count), dtype));
+  return new TensorNumbers(dtype, shape, read, sketch, (start, count) =>
+    decode(download(value, start / parts, count / parts), dtype),
+  );
 }
 
 /** A buffer has no element type, so its bits must be the same. */

@@ -1,7 +1,7 @@
-// Each is one elementwise step, computed in float32 and rounded once.
+// Each is one elementwise step, computed in float32 or float64, and rounded once.
 
 import type { Value } from "../../graph/value.js";
-import { defineElementwise, where, type Definition, type Elementwise } from "./apply.js";
+import { astype, defineElementwise, where, type Definition, type Elementwise } from "./apply.js";
 import { abs, add, and, div, exp, gt, le, lt, mul, neg, sigmoid, square, sub, tanh } from "./elementwise.js";
 import { ERFC, EXPM1, GELU_SLOPE, LOG1P } from "./functions.js";
 
@@ -48,13 +48,18 @@ const geluSlope = activation(
   GELU_SLOPE,
 );
 
-export const gelu = activation("gelu", (x) => `0.5f * ${x} * erf_complement(${x} * -M_SQRT1_2_F)`, geluSlope, ERFC);
+export const gelu = activation(
+  "gelu",
+  (x) => `0.5f * ${x} * erf_complement(${x} * -${Math.SQRT1_2}f)`,
+  geluSlope,
+  ERFC,
+);
 
 // (1 + tanh(u)) / 2 is sigmoid(2u).
 const [LINEAR, CUBIC] = [1, 0.044715].map((factor) => 2 * Math.sqrt(2 / Math.PI) * factor);
 export const geluTanh = activation(
   "gelu",
-  (x) => `${x} / (1.0f + exp(-${x} * (${LINEAR.toPrecision(9)}f + ${CUBIC.toPrecision(9)}f * ${x} * ${x})))`,
+  (x) => `${x} / (1.0f + exp(-${x} * (${LINEAR}f + ${CUBIC}f * ${x} * ${x})))`,
   (x) => {
     const gate = sigmoid(mul(x, add(mul(square(x), CUBIC), LINEAR)));
     return mul(gate, add(mul(mul(x, sub(1, gate)), add(mul(square(x), 3 * CUBIC), LINEAR)), 1));
@@ -93,7 +98,9 @@ export const mish = activation(
   LOG1P,
 );
 
-export const hardSigmoid = activation("hardSigmoid", hardSigmoidOf, (x) => where(isBetween(x, -3, 3), 1 / 6, 0));
+export const hardSigmoid = activation("hardSigmoid", hardSigmoidOf, (x) =>
+  div(astype(isBetween(x, -3, 3), x.dtype), 6),
+);
 export const hardSwish = activation(
   "hardSwish",
   (x) => `${x} * ${hardSigmoidOf(x)}`,

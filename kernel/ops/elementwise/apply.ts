@@ -1,6 +1,6 @@
 // What every elementwise operation shares: promotion, scalars as operands, and the tape.
 
-import { DTYPES, floatFor, integerRange, isFloat, isInteger, promote } from "../../graph/dtype.js";
+import { checkReal, DTYPES, floatFor, integerRange, isFloat, isInteger, promote, wideFor } from "../../graph/dtype.js";
 import type { DType, Scalar } from "../../graph/dtype.js";
 import { boundsIn, type BoundsRule } from "../../graph/bounds.js";
 import { CONVERT, defineCode, type Code } from "../../graph/code.js";
@@ -9,6 +9,7 @@ import { isTaping, tape, type Rule } from "../../graph/tape.js";
 import { bounded, boundsOf, constant, Value } from "../../graph/value.js";
 import { converterTo } from "../../graph/host/elements.js";
 import { convert } from "../../graph/shaders/fuse.js";
+import { OF_COMPLEX, OF_DOUBLES, WITH_SIGN_OF } from "./functions.js";
 
 export type Operand = Value | Scalar;
 
@@ -21,7 +22,7 @@ export interface Elementwise {
   readonly code?: Code;
 }
 
-/** The gradient of one operand, from that of the result, the result and the operands, all as float32. */
+/** The gradient of one operand, from that of the result, the result and the operands, all in `wideFor` its dtype. */
 export type Gradient = (gradient: Value, result: Value, ...operands: Value[]) => Value;
 
 export interface Definition {
@@ -34,6 +35,10 @@ export interface Definition {
   readonly msl: (...operands: string[]) => string;
   /** Where integers need other code. */
   readonly integerMsl?: (...operands: string[]) => string;
+  /** Where float64 needs more than longer literals, and the overloads in `OF_DOUBLES`. */
+  readonly doubleMsl?: (...operands: string[]) => string;
+  /** Without it, complex numbers are refused. The function must be holomorphic, if it has gradients. */
+  readonly complexMsl?: (...operands: string[]) => string;
   readonly helpers?: readonly string[];
   readonly integerHelpers?: readonly string[];
   /** For two operands, where the result is exact for whole numbers. */
@@ -67,13 +72,22 @@ export function toValue(operation: string, operand: Operand, dtype: DType, besid
     : constant(beside.device, dtype, NO_AXES, converterTo(operation, dtype)(operand));
 }
 
+const withDoubleLiterals = (msl: string): string => msl.replace(/(?<=\d)f\b/g, "L");
+
 export function defineElementwise(name: string, definition: Definition): Elementwise {
-  const { types, msl, integerMsl, bounds, helpers = [], integerHelpers = [] } = definition;
+  const { types, msl, doubleMsl = msl, complexMsl, integerMsl, bounds, helpers = [], integerHelpers = [] } = definition;
   const gradients = definition.gradients === "none" ? [] : definition.gradients;
   const floatCode = defineCode((names) => msl(...names), ...helpers);
   const integerCode = integerMsl ? defineCode((names) => integerMsl(...names), ...integerHelpers) : floatCode;
+  const doubleCode = defineCode((names) => withDoubleLiterals(doubleMsl(...names)), WITH_SIGN_OF, OF_DOUBLES);
+  const complexCode = complexMsl && defineCode((names) => complexMsl(...names), OF_COMPLEX);
+  const codeFor = (dtype: DType): Code => {
+    if (dtype === "complex64") return complexCode!;
+    return dtype === "float64" ? doubleCode : isFloat(dtype) ? floatCode : integerCode;
+  };
 
   const apply = (...operands: Operand[]): Value => {
+    if (!complexCode) for (const operand of operands) if (operand instanceof Value) checkReal(name, operand.dtype);
     let dtype = types === "logical" ? "bool" : commonDType(name, operands);
     if (types === "float") dtype = floatFor(dtype);
     else if (types === "number" && dtype === "bool") dtype = "int32";
@@ -81,20 +95,22 @@ export function defineElementwise(name: string, definition: Definition): Element
     if (types === "bits" && float) throw new TypeError(`${name}: expected integers, but got ${dtype}.`);
 
     // In arithmetic a number keeps float32's precision beside a half; to be compared, it rounds as the tensor did.
-    const scalarDType = float && types !== "compare" ? "float32" : dtype;
+    const scalarDType = float && types !== "compare" ? wideFor(dtype) : dtype;
     const beside = operands.find((operand) => operand instanceof Value)!;
     const values = operands.map((operand) => toValue(name, operand, scalarDType, beside));
-    const result = compute(name, float ? floatCode : integerCode, types === "compare" ? "bool" : dtype, values, dtype);
+    const result = compute(name, codeFor(dtype), types === "compare" ? "bool" : dtype, values, dtype);
     if (bounds) {
       const first = boundsIn(dtype, boundsOf(values[0]));
       const second = first && boundsIn(dtype, boundsOf(values[1]));
       if (second) bounded(result, bounds(first, second));
     }
     if (!isTaping()) return result;
+    const wide = (value: Value): Value => astype(value, wideFor(dtype));
+    // A rule multiplies by the derivative, and a complex gradient needs the derivative's conjugate.
     const rules = gradients.map(
       (rule): Rule =>
         (gradient, output) =>
-          rule(widen(gradient), widen(output), ...values.map(widen)),
+          conj(rule(conj(wide(gradient)), wide(output), ...values.map(wide))),
     );
     return tape(result, values, rules);
   };
@@ -109,7 +125,8 @@ const WHERE = defineCode(([condition, yes, no], dtype) => {
 export function where(condition: Value, whenTrue: Operand, whenFalse: Operand): Value {
   const dtype = commonDType("where", [whenTrue, whenFalse]);
   const choices = [whenTrue, whenFalse].map((operand) => toValue("where", operand, dtype, condition));
-  const operands = [astype(condition, "bool"), ...choices];
+  checkReal("where: the condition", condition.dtype);
+  const operands = [astype(condition, "bool"), ...choices.map((x) => (dtype === "complex64" ? astype(x, dtype) : x))];
   return tape(compute("where", WHERE, dtype, operands), operands, [
     undefined,
     (gradient) => where(operands[0], gradient, 0),
@@ -128,13 +145,23 @@ const UNCHANGED: readonly Rule[] = [(gradient) => gradient];
 /** Floats saturate on their way to integers, and NaN becomes 0: left to the hardware, devices would disagree. */
 export function astype(value: Value, dtype: DType): Value {
   if (dtype === value.dtype) return value;
+  checkReal("astype", value.dtype);
   if (isFloat(value.dtype) && isInteger(dtype))
     return bounded(compute("astype", SATURATE, dtype, [value]), value.bounds);
   return tape(bounded(compute("astype", CONVERT, dtype, [value], dtype), value.bounds), [value], UNCHANGED);
 }
 
+/** Halves and integers become float32. */
 export function widen(value: Value): Value {
-  return astype(value, "float32");
+  return astype(value, wideFor(value.dtype));
+}
+
+const CONJUGATE = defineCode(([z]) => `float2(${z}.x, -${z}.y)`);
+
+/** A real value is its own conjugate. */
+export function conj(value: Value): Value {
+  if (value.dtype !== "complex64") return value;
+  return tape(compute("conj", CONJUGATE, value.dtype, [value]), [value], [(gradient) => conj(gradient)]);
 }
 
 /** The operands of `value`, if it is that operation and has not been computed. */

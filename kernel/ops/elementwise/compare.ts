@@ -1,7 +1,7 @@
 // Comparisons are exact, even of operands that no one dtype holds. Those are first reduced to their order: a float32
 // that is −1, 0 or 1 as the first is less, equal or greater, and NaN if either is NaN.
 
-import { DTYPES, integerRange, isFloat, isWideInteger, type DType, type Scalar } from "../../graph/dtype.js";
+import { DTYPES, integerRange, isFloat, isWideInteger, wideFor, type DType, type Scalar } from "../../graph/dtype.js";
 import { defineCode } from "../../graph/code.js";
 import { compute } from "../../graph/compute.js";
 import { upload } from "../../graph/evaluate.js";
@@ -10,15 +10,15 @@ import { converterTo } from "../../graph/host/elements.js";
 import type { List } from "../../graph/host/lists.js";
 import { sizeOf } from "../../graph/shape.js";
 import { isMeantExactly } from "../../graph/host/whole-numbers.js";
-import { defineElementwise, toValue, type Elementwise, type Operand } from "./apply.js";
+import { defineElementwise, toValue, type Definition, type Elementwise, type Operand } from "./apply.js";
 
 const orderMsl = (a: string, b: string): string =>
   `(${a} < ${b} ? -1.0f : ${a} > ${b} ? 1.0f : ${a} == ${b} ? 0.0f : NAN)`;
 
 /** Rounding keeps order, so only a tie needs the integer's own digits. `end` is the first float past its range. */
 const INTEGER_AND_FLOAT = `
-template <typename T> float order_of_integer(T a, float b, float end) {
-  if (float(a) != b) return ${orderMsl("float(a)", "b")};
+template <typename T, typename F> float order_of_integer(T a, F b, float end) {
+  if (F(a) != b) return ${orderMsl("F(a)", "b")};
   return b >= end ? -1.0f : ${orderMsl("a", "T(b)")};
 }`;
 
@@ -60,12 +60,18 @@ const NEIGHBOUR_IN = Object.fromEntries(Object.keys(DTYPES).map((dtype) => [dtyp
 /** Every float dtype holds the whole numbers up to this. */
 const ALWAYS_HELD = 256;
 
-export function defineComparison(name: string, sign: string): Elementwise {
-  const plain = defineElementwise(name, { types: "compare", gradients: "none", msl: (a, b) => `${a} ${sign} ${b}` });
+export function defineComparison(name: string, sign: string, complexMsl?: Definition["complexMsl"]): Elementwise {
+  const plain = defineElementwise(name, {
+    types: "compare",
+    gradients: "none",
+    msl: (a, b) => `${a} ${sign} ${b}`,
+    complexMsl,
+  });
   const swapped = (a: Operand, b: Operand): Value => plain(b, a);
 
   const withScalar = (compare: (a: Operand, b: Operand) => Value, value: Value, scalar: Scalar): Value => {
-    if (isFloat(value.dtype) && Math.abs(Number(scalar)) <= ALWAYS_HELD) return compare(value, scalar);
+    const isHeld = isFloat(value.dtype) && Math.abs(Number(scalar)) <= ALWAYS_HELD;
+    if (isHeld || value.dtype === "complex64") return compare(value, scalar);
     const [near, tie] = NEIGHBOUR_IN[value.dtype](scalar);
     if (tie === 0) return compare(value, near);
     const operands = [value, toValue(name, near, value.dtype, value), toValue(name, tie, "float32", value)];
@@ -86,7 +92,7 @@ export function defineComparison(name: string, sign: string): Elementwise {
 
 export function compareWithList(comparison: Elementwise, value: Value, list: List): Value {
   const { operation } = comparison;
-  const dtype = isFloat(value.dtype) ? "float32" : value.dtype;
+  const dtype = isFloat(value.dtype) ? wideFor(value.dtype) : value.dtype;
   const nears = new DTYPES[dtype].array(sizeOf(list.shape));
   let ties: Float32Array | undefined;
   list.forEach((element, position) => {

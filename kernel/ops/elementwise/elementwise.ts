@@ -12,7 +12,8 @@ const infix = (sign: string) => (a: string, b: string) => `${a} ${sign} ${b}`;
 const wrapping = (sign: string) => (a: string, b: string) => `ulong(${a}) ${sign} ulong(${b})`;
 
 function arithmetic(name: string, sign: string, bounds: BoundsRule, gradients: Definition["gradients"]): Elementwise {
-  return define(name, { types: "number", msl: infix(sign), integerMsl: wrapping(sign), bounds, gradients });
+  const complexMsl = sign === "*" ? (a: string, b: string) => `complex_product(${a}, ${b})` : infix(sign);
+  return define(name, { types: "number", msl: infix(sign), integerMsl: wrapping(sign), complexMsl, bounds, gradients });
 }
 
 function math(name: string, gradient: Gradient, msl: string = name, ...helpers: string[]): Elementwise {
@@ -32,6 +33,7 @@ export const mul: Elementwise = arithmetic("mul", "*", OF_PRODUCT, [
 export const div: Elementwise = define("div", {
   types: "float",
   msl: infix("/"),
+  complexMsl: (a, b) => `complex_quotient(${a}, ${b})`,
   gradients: [(g, _y, _a, b) => div(g, b), (g, y, _a, b) => neg(mul(g, div(y, b)))],
 });
 export const floorDiv: Elementwise = define("floorDiv", {
@@ -89,18 +91,24 @@ export const clip: Elementwise = define("clip", {
   ],
 });
 
-export const eq = defineComparison("eq", "==");
-export const ne = defineComparison("ne", "!=");
+export const eq = defineComparison("eq", "==", (a, b) => `all(${a} == ${b})`);
+export const ne = defineComparison("ne", "!=", (a, b) => `any(${a} != ${b})`);
 export const lt = defineComparison("lt", "<");
 export const le = defineComparison("le", "<=");
 export const gt = defineComparison("gt", ">");
 export const ge = defineComparison("ge", ">=");
-export const isNaN = define("isNaN", { types: "compare", gradients: "none", msl: (x) => `${x} != ${x}` });
+export const isNaN = define("isNaN", {
+  types: "compare",
+  gradients: "none",
+  msl: (x) => `${x} != ${x}`,
+  complexMsl: (z) => `any(${z} != ${z})`,
+});
 export const isFinite = define("isFinite", {
   types: "compare",
   gradients: "none",
   msl: (x) => `fabs(${x}) < INFINITY`,
   integerMsl: () => "true",
+  complexMsl: (z) => `all(isfinite(${z}))`,
 });
 
 export const and = define("and", { types: "logical", gradients: "none", msl: infix("&&") });
@@ -127,6 +135,7 @@ export const rightShift = define("rightShift", {
 export const neg: Elementwise = define("neg", {
   types: "number",
   msl: (x) => `-${x}`,
+  complexMsl: (z) => `-${z}`,
   integerMsl: (x) => `0ul - ulong(${x})`,
   gradients: [(g) => neg(g)],
 });
@@ -144,12 +153,14 @@ export const sign = define("sign", {
 export const square: Elementwise = define("square", {
   types: "number",
   msl: (x) => `${x} * ${x}`,
+  complexMsl: (z) => `complex_product(${z}, ${z})`,
   integerMsl: (x) => wrapping("*")(x, x),
   gradients: [(g, _y, x) => mul(g, add(x, x))],
 });
 export const reciprocal: Elementwise = define("reciprocal", {
   types: "float",
   msl: (x) => `1.0f / ${x}`,
+  complexMsl: (z) => `complex_quotient(float2(1.0f, 0.0f), ${z})`,
   gradients: [(g, y) => neg(mul(g, square(y)))],
 });
 export const relu: Elementwise = define("relu", {
@@ -170,7 +181,12 @@ export const round = rounding("round", "rint");
 
 export const sqrt: Elementwise = math("sqrt", (g, y) => div(g, add(y, y)));
 export const rsqrt: Elementwise = math("rsqrt", (g, y) => mul(mul(g, -0.5), mul(y, square(y))));
-export const exp: Elementwise = math("exp", (g, y) => mul(g, y));
+export const exp: Elementwise = define("exp", {
+  types: "float",
+  msl: (x) => `exp(${x})`,
+  complexMsl: (z) => `exp(${z}.x) * float2(cos(${z}.y), sin(${z}.y))`,
+  gradients: [(g, y) => mul(g, y)],
+});
 export const exp2: Elementwise = math("exp2", (g, y) => mul(g, mul(y, Math.LN2)));
 export const expm1: Elementwise = math("expm1", (g, _y, x) => mul(g, exp(x)), "exp_minus_one", EXPM1);
 export const log: Elementwise = math("log", (g, _y, x) => div(g, x));

@@ -9,7 +9,12 @@ import { detach } from "../shapes/views.js";
 import { definePrimitive } from "../../graph/primitive.js";
 
 /** Each float holds every whole number up to this. */
-export const WHOLE_LIMITS: Readonly<Record<FloatDType, number>> = { float32: 2 ** 24, float16: 2048, bfloat16: 256 };
+export const WHOLE_LIMITS: Readonly<Record<FloatDType, number>> = {
+  float64: 2 ** 53,
+  float32: 2 ** 24,
+  float16: 2048,
+  bfloat16: 256,
+};
 
 /** Integers that are about to become floats unasked. One that is too large is reported when a result is read. */
 export function checkedForFloat(operation: string, value: Value, float: FloatDType): Value {

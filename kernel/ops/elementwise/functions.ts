@@ -51,11 +51,13 @@ template <typename T> T with_sign_of(T remainder, T divisor) {
   return remainder != T(0) && (remainder < T(0)) != (divisor < T(0)) ? T(remainder + divisor) : remainder;
 }`;
 
-export const FLOORED_QUOTIENT = `
-inline float floored_quotient(float a, float b) {
-  float remainder = fmod(a, b), whole = rint((a - remainder) / b);
+const flooredQuotient = (type: string): string => `
+inline ${type} floored_quotient(${type} a, ${type} b) {
+  ${type} remainder = fmod(a, b), whole = rint((a - remainder) / b);
   return b == 0 ? a / b : with_sign_of(remainder, b) == remainder ? whole : whole - 1;
 }`;
+
+export const FLOORED_QUOTIENT = flooredQuotient("float");
 
 /** Division by zero gives zero, as in NumPy. */
 export const INTEGER_DIVISION = `
@@ -77,4 +79,29 @@ template <typename T> T shifted_left(T x, T count) {
 
 template <typename T> T shifted_right(T x, T count) {
   return ulong(count) < 8 * sizeof(T) ? T(x >> uint(count)) : x < T(0) ? T(-1) : T(0);
+}`;
+
+/** Those above that take floats, for doubles. It follows `WITH_SIGN_OF`. */
+export const OF_DOUBLES = `
+inline double exp_minus_one(double x) { return expm1(x); }
+inline double log_one_plus(double x) { return log1p(x); }
+inline double error_function(double x) { return erf(x); }
+inline double erf_complement(double x) { return erfc(x); }
+inline double gelu_slope(double x) {
+  return 0.5L * erfc(x * -${Math.SQRT1_2}L) + ${(2 * Math.PI) ** -0.5}L * x * exp(-0.5L * x * x);
+}
+${flooredQuotient("double")}`;
+
+export const OF_COMPLEX = `
+inline float2 complex_product(float2 a, float2 b) { return float2(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
+
+// These two scale first, since a square may overflow or vanish.
+inline float2 complex_quotient(float2 a, float2 b) {
+  float size = fmax(fabs(b.x), fabs(b.y)), x = b.x / size, y = b.y / size;
+  return b.y == 0 ? a / b.x : complex_product(a, float2(x, -y)) / (x * x + y * y) / size;
+}
+
+inline float complex_magnitude(float2 z) {
+  float size = fmax(fabs(z.x), fabs(z.y)), x = z.x / size, y = z.y / size;
+  return size == INFINITY ? size : size == 0 ? fabs(z.x + z.y) : size * sqrt(x * x + y * y);
 }`;

@@ -1,22 +1,27 @@
-import { integerRange, isFloat } from "../../graph/dtype.js";
+import { integerRange, isInexact } from "../../graph/dtype.js";
 import { constant, type Value } from "../../graph/value.js";
-import { astype, defineElementwise } from "./apply.js";
+import { astype, defineElementwise, type Elementwise } from "./apply.js";
 import { add, and, eq, floorDiv, gt, mod, mul, or, round, sub } from "./elementwise.js";
 
-/** Past 2^23 a float32 has no fraction to round away, and scaling it there and back could only change it. */
-const toFraction = defineElementwise("round", {
-  types: "same",
-  gradients: "none",
-  msl: (x, scale) => `fabs(${x} * ${scale}) < 8388608.0f ? rint(${x} * ${scale}) / ${scale} : ${x}`,
-});
+/** Past `whole` a float has no fraction to round away, and scaling it there and back could only change it. */
+function defineRounding(msl: (x: string, by: string, whole: string) => string): Elementwise {
+  return defineElementwise("round", {
+    types: "same",
+    gradients: "none",
+    msl: (x, by) => msl(x, by, `${2 ** 23}.0f`),
+    doubleMsl: (x, by) => msl(x, by, `${2 ** 52}.0L`),
+  });
+}
+
+const toFraction = defineRounding(
+  (x, scale, whole) => `fabs(${x} * ${scale}) < ${whole} ? rint(${x} * ${scale}) / ${scale} : ${x}`,
+);
 
 /** The unit may be infinite, and 0 times that is NaN. */
-const toMultiple = defineElementwise("round", {
-  types: "same",
-  gradients: "none",
-  msl: (x, unit) =>
-    `!(fabs(${x} / ${unit}) < 8388608.0f) ? ${x} : fabs(${x} / ${unit}) <= 0.5f ? ${x} * 0.0f : rint(${x} / ${unit}) * ${unit}`,
-});
+const toMultiple = defineRounding(
+  (x, unit, whole) =>
+    `!(fabs(${x} / ${unit}) < ${whole}) ? ${x} : fabs(${x} / ${unit}) <= 0.5f ? ${x} * 0.0f : rint(${x} / ${unit}) * ${unit}`,
+);
 
 function roundIntegers(value: Value, unit: bigint): Value {
   const wide = astype(value, value.dtype === "uint64" ? "uint64" : "int64");
@@ -30,6 +35,6 @@ function roundIntegers(value: Value, unit: bigint): Value {
 /** NumPy's round: to so many decimal places, or to tens and so on if that is negative, with halves to even. */
 export function roundTo(value: Value, decimals: number): Value {
   if (decimals === 0) return round(value);
-  if (isFloat(value.dtype)) return (decimals > 0 ? toFraction : toMultiple)(value, 10 ** Math.abs(decimals));
+  if (isInexact(value.dtype)) return (decimals > 0 ? toFraction : toMultiple)(value, 10 ** Math.abs(decimals));
   return decimals > 0 ? value : roundIntegers(value, 10n ** BigInt(-decimals));
 }

@@ -1,6 +1,6 @@
 // Runs a tape backwards.
 
-import { astype } from "../elementwise/apply.js";
+import { astype, widen } from "../elementwise/apply.js";
 import { add } from "../elementwise/elementwise.js";
 import { sum } from "../reduce/reduce.js";
 import { reshape } from "../shapes/views.js";
@@ -12,6 +12,7 @@ import { isTaping, releaseEntry, type Tape, type TapeEntry } from "../../graph/t
 import { constant, releaseWithScope, scoped, type Value } from "../../graph/value.js";
 import { composeWindows, type Part } from "../../graph/windows.js";
 import { assemble, type Piece } from "./pieces.js";
+import { real } from "../elementwise/complex.js";
 
 /** A half that was only widened comes back as it was, and so needs no copy. */
 function narrowed(gradient: Value, dtype: DType): Value {
@@ -21,11 +22,12 @@ function narrowed(gradient: Value, dtype: DType): Value {
 }
 
 /** Sums a gradient over the axes along which its input was broadcast, and gives it the input's dtype. */
-function fitted(gradient: Value, input: Value): Value {
+function fitted(given: Value, input: Value): Value {
+  const gradient = input.dtype === "complex64" ? given : real(given);
   if (sameShape(gradient.shape, input.shape)) return narrowed(gradient, input.dtype);
   const added = gradient.shape.length - input.shape.length;
   const axes = [...gradient.shape.keys()].filter((axis) => gradient.shape[axis] !== (input.shape[axis - added] ?? 1));
-  const total = axes.length > 0 ? sum(astype(gradient, "float32"), { axes }) : gradient;
+  const total = axes.length > 0 ? sum(widen(gradient), { axes }) : gradient;
   return reshape(astype(total, input.dtype), input.shape);
 }
 

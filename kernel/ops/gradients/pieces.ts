@@ -9,6 +9,7 @@ import { allocate, constant, type Value } from "../../graph/value.js";
 import type { Part } from "../../graph/windows.js";
 import { add } from "../elementwise/elementwise.js";
 import { reshape, restride } from "../shapes/views.js";
+import { SPECIAL_DTYPES } from "../../graph/dtype.js";
 
 export interface Piece {
   readonly gradient: Value;
@@ -31,6 +32,7 @@ const covers = (parts: readonly Value[], shape: Shape): boolean =>
 /** The parts do not overlap. What they leave out is zero. */
 const place = definePrimitive<{ readonly shape: Shape; readonly parts: readonly Part[] }>({
   name: "slice gradient",
+  alsoTakes: SPECIAL_DTYPES,
   shape: ([{ dtype }], { shape }) => [{ dtype, shape }],
   gradient: ([gradient], { params, wanted }) =>
     params.parts.map((part, at) => (wanted[at] ? partOf(gradient!, part) : undefined)),

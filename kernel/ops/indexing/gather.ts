@@ -1,6 +1,6 @@
 // Reading and writing by index. The indices are in range: see indices.ts.
 
-import { DTYPES } from "../../graph/dtype.js";
+import { DTYPES, SPECIAL_DTYPES, wideFor } from "../../graph/dtype.js";
 import { defineCode } from "../../graph/code.js";
 import { compute } from "../../graph/compute.js";
 import { asTable } from "../../graph/evaluate.js";
@@ -29,7 +29,7 @@ function lookUp(value: Value, indices: Value, axis: number, shape: Shape, spread
 }
 
 function zerosLike(value: Value): Value {
-  return constant(value.device, "float32", value.shape, 0);
+  return constant(value.device, wideFor(value.dtype), value.shape, 0);
 }
 
 /** NumPy's take: the axis is replaced by the axes of `indices`. */
@@ -49,15 +49,16 @@ const MOST_ROWS_PER_INDEX = 16;
 
 const gatherGradient = definePrimitive<{ readonly shape: Shape; readonly axis: number }>({
   name: "gather gradient",
-  shape: (_, { shape }) => [{ dtype: "float32", shape }],
+  alsoTakes: SPECIAL_DTYPES,
+  shape: ([updates], { shape }) => [{ dtype: wideFor(updates.dtype), shape }],
   gradient: ([gradient], { inputs: [, indices], params: { axis } }) => [gather(gradient!, indices, axis)],
   implementations: [
-    ([updates, indices], { shape, axis }) => {
+    ([updates, indices], { shape, axis }, [{ dtype }]) => {
       const suits = styleOf(updates.device) === "cooperative" && shape[axis] <= MOST_ROWS_PER_INDEX * indices.size;
-      return suits && updates.size > 0 ? [sumRows(shape, indices, updates, axis)] : undefined;
+      return suits && dtype === "float32" && updates.size > 0 ? [sumRows(shape, indices, updates, axis)] : undefined;
     },
-    ([updates, indices], { shape, axis }) => [
-      scatterRows(constant(updates.device, "float32", shape, 0), indices, updates, axis, "add"),
+    ([updates, indices], { shape, axis }, [{ dtype }]) => [
+      scatterRows(constant(updates.device, dtype, shape, 0), indices, updates, axis, "add"),
     ],
   ],
 });
@@ -99,6 +100,7 @@ export function scatter(
 
 const scatterPrimitive = definePrimitive<{ readonly axis: number; readonly how: Combination }>({
   name: "scatter",
+  alsoTakes: SPECIAL_DTYPES,
   shape: ([value]) => [value],
   gradient([given], { inputs: [value, , indices], params: { axis, how }, wanted }) {
     const gradient = given!;

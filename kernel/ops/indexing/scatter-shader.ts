@@ -1,6 +1,6 @@
 // Writes rows by index without atomics, so that repeated indices combine in the same order on every run.
 
-import { DTYPES, isFloat } from "../../graph/dtype.js";
+import { DTYPES, isInexact } from "../../graph/dtype.js";
 import { inheritChecks } from "../../graph/checks.js";
 import { compute } from "../../graph/compute.js";
 import { defineCode } from "../../graph/code.js";
@@ -9,6 +9,7 @@ import { positions, type Value } from "../../graph/value.js";
 import { contiguousStrides, sizeOf } from "../../graph/shape.js";
 import { Shader } from "../../graph/shaders/shader.js";
 import { sortRows } from "../sort/shader.js";
+import { passElement } from "../../graph/shaders/fuse.js";
 
 export type Combination = "replace" | "add";
 
@@ -33,12 +34,12 @@ export function scatterRows(value: Value, indices: Value, updates: Value, axis: 
   // A shader may be run again after an interrupt, so a sum starts from the original, never from what it wrote.
   const { form } = value;
   if (form.kind !== "constant") shader.input("original", stored(value));
-  const old = form.kind === "constant" && shader.scalar("old", type === "bool" ? "uchar" : type, form.scalar);
+  const old = form.kind === "constant" && passElement(shader, "old", value.dtype, form.scalar);
   const original = (at: string): string => `${type}(${old || `original[${at}]`})`;
   shader.output("out", result);
   shader.positions({ length: value.shape[axis], count: indices.size, width });
   const sum = (a: string, b: string): string =>
-    isFloat(value.dtype) ? `float(${a}) + float(${b})` : `ulong(${a}) + ulong(${b})`;
+    isInexact(value.dtype) ? `${type}(${a}) + ${type}(${b})` : `ulong(${a}) + ulong(${b})`;
   const combine = (old: string, update: string): string => `${type}(${how === "add" ? sum(old, update) : update})`;
 
   // Halves go the other way, which keeps each sum in float32.

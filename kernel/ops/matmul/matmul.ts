@@ -1,4 +1,4 @@
-import { isFloat, promote, type DType } from "../../graph/dtype.js";
+import { checkReal, isFloat, promote, type DType } from "../../graph/dtype.js";
 import { checkSameDevice } from "../../graph/compute.js";
 import { remembering } from "../../graph/eager.js";
 import { definePrimitive, type GradientRule, type Primitive } from "../../graph/primitive.js";
@@ -35,10 +35,13 @@ function productOf(first: Value, second: Value, bias: Value | undefined): Value 
   if (!batch) throw refuse("the leading axes do not broadcast");
 
   const shape = checkShape("matmul", [...batch, ...(a === first ? [rows] : []), ...(b === second ? [columns] : [])]);
+  for (const { dtype } of [a, b]) checkReal("matmul", dtype);
   const common = promote("matmul", a.dtype, b.dtype);
   const precision = common === "bool" ? "int32" : productDType(common);
   // Floats are rounded by the product itself, which may do it as it reads them.
-  const [left, right] = [a, b].map((operand) => (isFloat(operand.dtype) ? operand : astype(operand, precision)));
+  const [left, right] = [a, b].map((operand) =>
+    isFloat(operand.dtype) && precision !== "float64" ? operand : astype(operand, precision),
+  );
   const params = { precision, dtype: precision };
   if (bias && isFloat(precision)) return reshape(multiply([left, right, bias], params)[0], shape);
   const product = reshape(multiply([left, right], params)[0], shape);
@@ -57,6 +60,7 @@ function defineProduct(
 ): Primitive<Params> {
   return definePrimitive<Params>({
     name: "matmul",
+    alsoTakes: ["float64"],
     shape: (inputs, params) => outlinesOf(describe(inputs, params)),
     gradient,
     readsAs: (input, { precision }) => (input < 2 ? precision : undefined),

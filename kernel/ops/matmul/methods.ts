@@ -1,6 +1,6 @@
 // The ways to compute a product, in order of preference.
 
-import { isFloat } from "../../graph/dtype.js";
+import { isFloat, wideFor } from "../../graph/dtype.js";
 import { routineBackend } from "../../graph/routine.js";
 import { sizeOf } from "../../graph/shape.js";
 import { constant } from "../../graph/value.js";
@@ -22,6 +22,7 @@ import {
   type Product,
 } from "./product.js";
 import { BY_SHADER } from "./shader.js";
+import { DOUBLES_ON_CPU } from "./doubles-cpu.js";
 
 const OF_NOTHING: Method = {
   suits: (product) => multiplicationsOf(product) === 0,
@@ -45,11 +46,14 @@ const BY_REDUCTION: Method = {
   run(product) {
     const [a, b] = matricesOf(product, () => true).map((matrices) => astype(matrices, product.precision));
     const [left, right] = [expandDims(a, a.shape.length), expandDims(b, b.shape.length - 2)];
-    const dtype = product.bias ? "float32" : product.dtype;
+    const dtype = product.bias ? wideFor(product.dtype) : product.dtype;
     return completed(product, sumOfProducts(left, right, { axes: [product.batch.length + 1] }, dtype));
   },
 };
 
 const METHODS = [OF_NOTHING, ON_FEW_ROWS, ON_ONE_ROW, ON_CPU, BY_MPS, BY_CUBLAS, BY_REDUCTION, BY_SHADER];
 
-export const methodFor = (product: Product): Method => METHODS.find((method) => method.suits(product))!;
+const OF_DOUBLES = [OF_NOTHING, BY_REDUCTION, DOUBLES_ON_CPU, BY_SHADER];
+
+export const methodFor = (product: Product): Method =>
+  (product.precision === "float64" ? OF_DOUBLES : METHODS).find((method) => method.suits(product))!;

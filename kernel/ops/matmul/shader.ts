@@ -1,6 +1,6 @@
 // The portable product. It rounds its operands as it reads them, and does any epilogue, so a small layer is one launch.
 
-import { DTYPES, isFloat } from "../../graph/dtype.js";
+import { DTYPES, isFloat, wideFor } from "../../graph/dtype.js";
 import { SOURCE, type Epilogue } from "../../graph/epilogue.js";
 import { asStrided, stored } from "../../graph/evaluate.js";
 import { Fused } from "../../graph/shaders/fuse.js";
@@ -15,7 +15,7 @@ import { bodyOf, THREADS, type Tiling } from "./tiles.js";
 /** The largest tile of which there are enough for a GPU. */
 function tileOf({ precision, batch, rows, columns }: Product): Tiling["side"] {
   const tiles = (side: number): number => sizeOf(batch) * Math.ceil(rows / side) * Math.ceil(columns / side);
-  if (!isFloat(precision)) return 64;
+  if (!isFloat(precision) || precision === "float64") return 64;
   const narrowest = Math.min(rows, columns);
   return narrowest > 32 && tiles(64) >= 192 ? 64 : narrowest > 16 && tiles(32) >= 96 ? 32 : 16;
 }
@@ -33,7 +33,7 @@ function passMatrices(shader: Shader, name: string, value: Value, batch: Shape, 
 /** Declares the result, and gives the MSL that stores `total`, the sum for `row` and `column`. */
 function passResult(shader: Shader, { bias, dtype, shape }: Product, epilogue?: Epilogue): [Value, string] {
   if (bias) shader.input("bias", stored(bias));
-  let element = `${DTYPES[dtype].stored}(total${bias ? " + float(bias[column])" : ""})`;
+  let element = `${DTYPES[dtype].stored}(total${bias ? ` + ${DTYPES[wideFor(dtype)].computed}(bias[column])` : ""})`;
   let steps = "";
   if (epilogue) {
     const fused = new Fused(shader, new Trace(epilogue.result), { isStored: true });

@@ -25,7 +25,7 @@ const unrolled = (index: string, count: number): string =>
 
 function write({ side, precision, dtypes, hasSums, index, findMatrices, store }: Tiling): string {
   // Unsigned sums wrap, and have the same low bits as signed ones.
-  const type = isFloat(precision) ? "float" : DTYPES[precision].bytes === 8 ? "ulong" : "uint";
+  const type = isFloat(precision) ? DTYPES[precision].computed : DTYPES[precision].bytes === 8 ? "ulong" : "uint";
   // So many threads read each row of `a` and each column of `b`, and each reads so many elements of a slab.
   const [readers, reads] = [THREADS / side, side === 64 ? 4 : 8];
   const [quads, slab, pitch] = [side / 4, readers * reads, side + 4];

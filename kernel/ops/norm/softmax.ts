@@ -1,4 +1,4 @@
-import { floatFor, type DType } from "../../graph/dtype.js";
+import { floatFor, wideFor, type DType } from "../../graph/dtype.js";
 import { definePrimitive, type Definition } from "../../graph/primitive.js";
 import type { Value } from "../../graph/value.js";
 import { autocastsToFloat32 } from "../../graph/precision.js";
@@ -28,6 +28,9 @@ const LOG_SOFTMAX: RowProgram = {
 
 const total = (value: Value, axis: number): Value => sum(value, { axes: [axis], keepDims: true });
 
+/** Row programs compute in float32. */
+const suitsRows = ({ dtype, shape }: Value, axis: number): boolean => axis === shape.length - 1 && dtype !== "float64";
+
 /** Each part has a row program for the last axis, and reductions for the others, whose rows lie far apart. */
 interface Softmax {
   readonly forward: RowProgram;
@@ -47,27 +50,28 @@ function defineSoftmax({ forward, ofShifted, backward, gradient }: Softmax): (va
   const backwardPrimitive = definePrimitive<Along>({
     name: `${forward.name} gradient`,
     shape,
+    alsoTakes: ["float64"],
     gradient: "fallback",
     fuses: true,
     implementations: [
-      ([x, y], { axis, dtype }) =>
-        axis === x.shape.length - 1 ? [foldRows({ x, y }, backward, dtype).output!] : undefined,
+      ([x, y], { axis, dtype }) => (suitsRows(x, axis) ? [foldRows({ x, y }, backward, dtype).output!] : undefined),
       ([x, y], { axis, dtype }) => [astype(gradient(widen(x), widen(y), axis), dtype)],
     ],
   });
   const primitive = definePrimitive<Along>({
     name: forward.name,
+    alsoTakes: ["float64"],
     shape,
     gradient: ([given], { inputs: [{ dtype }], outputs: [result], params: { axis } }) =>
       backwardPrimitive([given!, result], { axis, dtype }),
     fuses: true,
     implementations: [
-      ([x], { axis, dtype }) => (axis === x.shape.length - 1 ? [mapRows(x, forward, dtype)] : undefined),
+      ([x], { axis, dtype }) => (suitsRows(x, axis) ? [mapRows(x, forward, dtype)] : undefined),
       ([x], { axis, dtype }) => [astype(ofShifted(sub(widen(x), shiftForExp(x, [axis])), axis), dtype)],
     ],
   });
   return (value, axis) => {
-    const dtype = autocastsToFloat32() ? "float32" : floatFor(value.dtype);
+    const dtype = autocastsToFloat32() ? wideFor(value.dtype) : floatFor(value.dtype);
     return primitive([shiftedToFloat(value, [axis])], { axis, dtype })[0];
   };
 }

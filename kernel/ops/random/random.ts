@@ -56,8 +56,24 @@ inline float random_normal(ulong seed, uint a, uint b) {
   return radius * cos(float(int(b >> 8)) * (6.283185307f / 16777216.0f));
 }`;
 
+/** Each number starts with the bits of the float32 one for the same seed. */
+const OF_DOUBLES = `
+inline double fraction_of(uint high, uint low) { return double((ulong(high) << 21) | (low >> 11)) / ${2 ** 53}.0L; }
+
+inline double random_uniform_double(ulong seed, uint a, uint b) {
+  threefry(seed, a, b);
+  return fraction_of(a, b);
+}
+
+inline double random_normal_double(ulong seed, uint a, uint b) {
+  threefry(seed, a, b);
+  uint c = a, d = b;
+  threefry(~seed, c, d);
+  return sqrt(-2.0L * log(fraction_of(a, c) + ${2 ** -53}L)) * cos(fraction_of(b, d) * ${2 * Math.PI}L);
+}`;
+
 /** No more bits than the dtype holds, or rounding could reach 1. */
-const UNIFORM_BITS: Record<FloatDType, number> = { float32: 24, float16: 11, bfloat16: 8 };
+const UNIFORM_BITS: Record<FloatDType, number> = { float64: 53, float32: 24, float16: 11, bfloat16: 8 };
 
 /** The next stream of the global seed, and that of the generators beside tensors. The seed is chosen at its first use. */
 export const randomState: { seed: bigint | undefined; stream: number; sideStream: number } = {
@@ -112,6 +128,11 @@ const CODES = {
   randint: defineCode((names) => `random_integer(${names.join(", ")})`, THREEFRY, INTEGER),
 };
 
+const DOUBLE_CODES: Partial<typeof CODES> = {
+  rand: defineCode((names) => `random_uniform_double(${names.join(", ")})`, THREEFRY, OF_DOUBLES),
+  randn: defineCode((names) => `random_normal_double(${names.join(", ")})`, THREEFRY, OF_DOUBLES),
+};
+
 const IS_AT_LEAST: Code = {
   ...defineCode(
     ([seed, position, stream, least]) =>
@@ -141,7 +162,8 @@ export function random(
   ...bounds: bigint[]
 ): Value {
   const limits = bounds.map((bound) => constant(device, "uint64", [], bound));
-  const value = compute(name, CODES[name], dtype, [...counterOperands(name, device, shape, seed), ...limits]);
+  const code = (dtype === "float64" && DOUBLE_CODES[name]) || CODES[name];
+  const value = compute(name, code, dtype, [...counterOperands(name, device, shape, seed), ...limits]);
   if (name === "randint") bounded(value, { least: Number(bounds[0]), most: Number(bounds[0] + bounds[1] - 1n) });
   // Too costly to inline into each shader that reads it.
   return keep(value);

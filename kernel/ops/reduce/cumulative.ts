@@ -15,6 +15,7 @@ function defineRunning(
 ): Running {
   const primitive = definePrimitive<number>({
     name,
+    alsoTakes: ["float64"],
     shape: ([{ dtype, shape }]) => [{ dtype: resultOfTotal(dtype), shape }],
     gradient: ([given], { inputs, outputs, params }) => [gradient(given!, inputs[0], params, outputs[0])],
     implementations: [

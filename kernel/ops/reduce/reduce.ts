@@ -1,4 +1,15 @@
-import { DTYPES, floatFor, integerRange, isFloat, isWideInteger, type DType } from "../../graph/dtype.js";
+import {
+  DTYPES,
+  floatFor,
+  integerRange,
+  isFloat,
+  isInexact,
+  isLong,
+  isWideInteger,
+  SPECIAL_DTYPES,
+  wideFor,
+  type DType,
+} from "../../graph/dtype.js";
 import { defineCode } from "../../graph/code.js";
 import { compute, noteUse } from "../../graph/compute.js";
 import { keep } from "../../graph/evaluate.js";
@@ -44,6 +55,8 @@ interface Fold {
   readonly name: string;
   reducer(dtype: DType): Reducer;
   dtype(dtype: DType): DType;
+  /** Whether it takes complex numbers. */
+  readonly isLinear?: boolean;
   /** The result for no elements, if it is not the reducer's identity. */
   readonly empty?: number;
   readonly gradient: ((gradient: Value, value: Value, folding: Folding, result: Value) => Value) | "none";
@@ -59,6 +72,7 @@ function defineFold(fold: Fold): (value: Value, folding: Folding, dtype?: DType)
       gradient === "none"
         ? gradient
         : ([given], { inputs, outputs, params }) => [gradient(given!, inputs[0], params, outputs[0])],
+    alsoTakes: fold.isLinear ? SPECIAL_DTYPES : ["float64"],
     fuses: true,
     implementations: [
       ([value], { axes, short }, [{ dtype, shape }]) => {
@@ -82,22 +96,23 @@ function defineFold(fold: Fold): (value: Value, folding: Folding, dtype?: DType)
 
 /** Halves add up in float32, and integers in 64 bits. */
 export function totalDType(dtype: DType): DType {
-  if (isFloat(dtype)) return "float32";
+  if (isInexact(dtype)) return wideFor(dtype);
   return dtype === "uint64" ? dtype : "int64";
 }
 
 export function totalling(dtype: DType, sign: "+" | "*"): Reducer {
   const combine = (a: string, b: string): string =>
-    isFloat(dtype) ? `${a} ${sign} ${b}` : `ulong(${a}) ${sign} ulong(${b})`;
+    isInexact(dtype) ? `${a} ${sign} ${b}` : `ulong(${a}) ${sign} ulong(${b})`;
   return { dtype: totalDType(dtype), identity: Number(sign === "*"), combine };
 }
 
 export function resultOfTotal(dtype: DType): DType {
-  return isFloat(dtype) ? dtype : totalDType(dtype);
+  return isInexact(dtype) ? dtype : totalDType(dtype);
 }
 
 const total = defineFold({
   name: "sum",
+  isLinear: true,
   reducer: (dtype) => totalling(dtype, "+"),
   dtype: resultOfTotal,
   gradient: (gradient, value, folding) => broadcastTo(unfolded(gradient, value, folding), value.shape),
@@ -137,7 +152,11 @@ function meanOf64Bits(value: Value, folding: Folding): Value {
 
 const average = defineFold({
   name: "mean",
-  reducer: (dtype) => ({ ...totalling(dtype, "+"), finish: (whole) => `float(${whole}) / float(p.length)` }),
+  isLinear: true,
+  reducer: (dtype) => {
+    const type = DTYPES[wideFor(dtype)].computed;
+    return { ...totalling(dtype, "+"), finish: (whole) => `${type}(${whole}) / ${type}(p.length)` };
+  },
   dtype: floatFor,
   empty: NaN,
   gradient: (gradient, value, folding) =>
@@ -145,7 +164,7 @@ const average = defineFold({
 });
 
 export const mean: Reduction = (value, folding) =>
-  DTYPES[value.dtype].bytes === 8 ? meanOf64Bits(value, folding) : average(value, folding);
+  isLong(value.dtype) ? meanOf64Bits(value, folding) : average(value, folding);
 
 /** For work that a shift does not change: large integers less the greatest of them, whose gaps float32 then keeps. */
 export function shiftedToFloat(value: Value, axes: readonly number[]): Value {
@@ -169,9 +188,9 @@ function rootOfSquares(squares: Value): Value {
 /** The squares of 64-bit integers would overflow float32 as they add up. */
 const SCALE_OF_64_BITS = 2 ** 24;
 
-/** Runs `measure`, whose result grows as this power of its input, in float32. */
+/** Runs `measure`, whose result grows as this power of its input, in floats. */
 function measured(value: Value, dtype: DType, power: number, measure: (wide: Value) => Value): Value {
-  if (DTYPES[dtype].bytes < 8) return astype(measure(widen(value)), floatFor(dtype));
+  if (!isLong(dtype)) return astype(measure(widen(value)), floatFor(dtype));
   return math.mul(measure(math.div(value, SCALE_OF_64_BITS)), SCALE_OF_64_BITS ** power);
 }
 
@@ -186,8 +205,8 @@ function extreme(greatest: boolean, dtype: DType): Reducer {
   const [least, most] = isFloat(dtype) ? [-Infinity, Infinity] : integerRange(dtype);
   const identity = greatest ? least : most;
   return {
-    dtype: isFloat(dtype) ? "float32" : dtype,
-    identity: DTYPES[dtype].bytes === 8 ? identity : Number(identity),
+    dtype: isFloat(dtype) ? wideFor(dtype) : dtype,
+    identity: isLong(dtype) ? identity : Number(identity),
     combine: greatest ? math.greater : math.lesser,
   };
 }
@@ -230,7 +249,7 @@ const firstPlace = defineFold({
   gradient: "none",
 });
 
-const POSITION_IF_EQUAL = defineCode(([x, wanted, at]) => `${x} == ${wanted} ? ulong(${at}) : ~0ul`);
+const POSITION_IF_EQUAL = defineCode(([x, wanted, at]) => `${x} == ${wanted} || ${x} != ${x} ? ulong(${at}) : ~0ul`);
 
 /** The first position that holds the extreme, counted row-major over the axes. NaN wins, as in NumPy. */
 function positionReduction(operation: string, greatest: boolean): Reduction {

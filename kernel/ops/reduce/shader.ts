@@ -78,7 +78,8 @@ export function reduce(value: Value, axes: readonly number[], reducer: Reducer, 
   if (chunks > 1) shader.output("partials", allocate(value.device, reducer.dtype, [chunks, outputs]));
   else shader.buffer("partials", stored, value.device.emptyBuffer);
   shader.positions({ outputs, length, chunk, chunks });
-  shader.scalar("identity", stored, reducer.identity);
+  // A complex sum starts from zero, which fills both parts.
+  shader.scalar("identity", reducer.dtype === "complex64" ? "float" : stored, reducer.identity);
   const finishing = shader.scalars.length;
   shader.scalar("finishing", "uint", 0);
   shader.include(`inline ${type} combine(${type} a, ${type} b) { return ${reducer.combine("a", "b")}; }`);

@@ -1,5 +1,5 @@
 import { quote } from "../../base/validate.js";
-import { promote } from "../../graph/dtype.js";
+import { promote, SPECIAL_DTYPES } from "../../graph/dtype.js";
 import { inheritChecks } from "../../graph/checks.js";
 import { checkSameDevice } from "../../graph/compute.js";
 import { writeInto } from "../../graph/evaluate.js";
@@ -50,6 +50,7 @@ function startsOf(parts: readonly Value[], axis: number): number[] {
 
 const concatenate = definePrimitive<number>({
   name: "concat",
+  alsoTakes: SPECIAL_DTYPES,
   shape: (parts, axis) => [
     {
       shape: shapeOf(parts, axis),

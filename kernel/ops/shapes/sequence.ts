@@ -2,7 +2,7 @@
 
 import type { Device } from "../../device/device.js";
 import { checkNumber } from "../../base/validate.js";
-import { isInteger, type DType } from "../../graph/dtype.js";
+import { DTYPES, isInteger, type DType } from "../../graph/dtype.js";
 import { defineCode } from "../../graph/code.js";
 import { compute } from "../../graph/compute.js";
 import { bounded, constant, positions, type Value } from "../../graph/value.js";
@@ -76,9 +76,10 @@ export function spanning(start: number, stop: number, count: number): Sequence {
 const MAX_HOST_SEQUENCE = 2 ** 20;
 
 /** Each half counts from its own end, which makes both ends exact. */
-const LINE = defineCode(
-  ([i, n, a, b, by]) => `${i} < ${n} / 2 ? ${a} + float(${i}) * ${by} : ${b} - float(${n} - ${i}) * ${by}`,
-);
+const LINE = defineCode(([i, n, a, b, by], dtype) => {
+  const type = DTYPES[dtype].computed;
+  return `${i} < ${n} / 2 ? ${a} + ${type}(${i}) * ${by} : ${b} - ${type}(${n} - ${i}) * ${by}`;
+});
 
 export function sequenceOn(operation: string, sequence: Sequence, device: Device, dtype: DType): Value {
   const { count } = sequence;
@@ -89,8 +90,11 @@ export function sequenceOn(operation: string, sequence: Sequence, device: Device
   const outgrowsNumbers = whole && isInteger(dtype) && reach > Number.MAX_SAFE_INTEGER && count > 0;
   if (count <= MAX_HOST_SEQUENCE && !outgrowsNumbers) {
     const elements = new Float64Array(count);
+    // In float64 the last digit shows, so it is found as NumPy finds it.
+    const isStepped = whole || dtype === "float64";
     for (let i = 0; i < count; i++)
-      elements[i] = whole ? start + i * step : start * (1 - i / steps) + last * (i / steps);
+      elements[i] = isStepped ? start + i * step : start * (1 - i / steps) + last * (i / steps);
+    if (!whole && count > 1) elements[count - 1] = last;
     return uploadList(operation, new List(operation, elements), device, dtype);
   }
   [sequence.start, sequence.last].forEach(converterTo(operation, dtype));
@@ -101,7 +105,8 @@ export function sequenceOn(operation: string, sequence: Sequence, device: Device
     const bounds = { least: Math.min(start, last), most: Math.max(start, last) };
     return bounded(astype(add(mul(astype(index, "int64"), by), first), dtype), bounds);
   }
-  const scalars = [start, last, step].map((scalar) => constant(device, "float32", [], scalar));
+  const float = dtype === "float64" ? dtype : "float32";
+  const scalars = [start, last, step].map((scalar) => constant(device, float, [], scalar));
   const operands = [index, constant(device, "uint32", [], steps), ...scalars];
-  return astype(compute(operation, LINE, "float32", operands), dtype);
+  return astype(compute(operation, LINE, float, operands), dtype);
 }

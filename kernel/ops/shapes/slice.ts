@@ -1,7 +1,7 @@
 // Reading and replacing a strided part of a value.
 
 import { quote } from "../../base/validate.js";
-import { isFloat, isInteger, promote } from "../../graph/dtype.js";
+import { isFloat, isInteger, promote, SPECIAL_DTYPES } from "../../graph/dtype.js";
 import { inheritChecks } from "../../graph/checks.js";
 import { checkSameDevice } from "../../graph/compute.js";
 import { copyOf, writeInto } from "../../graph/evaluate.js";
@@ -102,7 +102,8 @@ export function replacementFor(operation: string, target: Value, given: Operand)
   const { dtype } = target;
   const fits =
     given instanceof Value
-      ? isFloat(dtype) || (!isFloat(given.dtype) && promote(operation, dtype, given.dtype) === dtype)
+      ? (isFloat(dtype) && given.dtype !== "complex64") ||
+        ((dtype === "complex64" || !isFloat(given.dtype)) && promote(operation, dtype, given.dtype) === dtype)
       : !isInteger(dtype) || Number.isInteger(Number(given));
   if (!fits) {
     const what = given instanceof Value ? given.dtype : given;
@@ -115,6 +116,7 @@ export function replacementFor(operation: string, target: Value, given: Operand)
 
 const updateSlice = definePrimitive<readonly SliceSpec[]>({
   name: "sliceUpdate",
+  alsoTakes: SPECIAL_DTYPES,
   shape: ([value]) => [value],
   gradient: ([gradient], { params: specs, wanted }) => [
     wanted[0] ? sliceUpdate(gradient!, specs, 0) : undefined,

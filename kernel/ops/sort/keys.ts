@@ -16,6 +16,12 @@ inline float float_of_key(uint key) { return as_type<float>(flip(key)); }
 #define PLUS_INFINITY_KEY 0x007FFFFFu
 #define MINUS_INFINITY_KEY 0xFF800000u`;
 
+export const DOUBLE_KEYS = `
+inline ulong double_key(double x) {
+  ulong bits = x == 0 ? 0ul : as_type<ulong>(x);
+  return x != x ? 0ul : bits ^ (((bits >> 63) - 1ul) >> 1);
+}`;
+
 /** Defines `Element` and `key_of`, for elements of at most 32 bits. */
 export function includeKeys(shader: Shader, dtype: DType): void {
   const { kind, stored } = DTYPES[dtype];

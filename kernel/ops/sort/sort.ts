@@ -1,6 +1,6 @@
 // Sorting is stable: ties keep their order, whichever way the rest goes.
 
-import { DTYPES } from "../../graph/dtype.js";
+import { checkReal, DTYPES } from "../../graph/dtype.js";
 import { untaped } from "../../graph/tape.js";
 import { constant, positions, type Value } from "../../graph/value.js";
 import { selectGreatest } from "./select.js";
@@ -37,6 +37,7 @@ function orderOfRows(rows: Value, ranking: Ranking): Value {
 
 /** Runs `order` with the axis last. */
 function alongLast(operation: string, value: Value, axis: number, order: (rows: Value) => Value): Value {
+  checkReal(operation, value.dtype);
   if (value.shape[axis] >= 2 ** 31) {
     throw new RangeError(`${operation}: axis ${axis} of shape ${formatShape(value.shape)} is past the limit of 2^31.`);
   }
@@ -45,6 +46,7 @@ function alongLast(operation: string, value: Value, axis: number, order: (rows: 
 
 const argsortRows = definePrimitive<Ranking>({
   name: "argsort",
+  alsoTakes: ["float64"],
   shape: ([{ shape }]) => [{ dtype: "int32", shape }],
   gradient: "none",
   implementations: [([rows], ranking) => [orderOfRows(rows, ranking)]],
@@ -52,6 +54,7 @@ const argsortRows = definePrimitive<Ranking>({
 
 const greatestOfRows = definePrimitive<number>({
   name: "topK",
+  alsoTakes: ["float64"],
   shape: ([{ shape }], k) => [{ dtype: "int32", shape: shape.with(-1, k) }],
   gradient: "none",
   implementations: [

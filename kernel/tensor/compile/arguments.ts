@@ -46,7 +46,7 @@ export class Arguments {
   #visit(item: unknown, holder: object, name: string | number, depth: number): void {
     const { key } = this;
     if (item instanceof Tensor) {
-      const { dtype, device, shape } = Tensor.valueFor("compile", item);
+      const { dtype, device, shape } = Tensor.anyValueFor("compile", item);
       key.push(TENSOR, dtype, device, shape.length, ...shape);
       this.slots.push(new Slot(holder, String(name), String(name)));
     } else if (Array.isArray(item) || isRecord(item)) this.#visitAll(item, depth + 1);

@@ -1,7 +1,7 @@
 // Works out what a caller means by "these parameters": layers, tensors, or arrays and records of both.
 
 import { quote } from "../../base/validate.js";
-import { isFloat } from "../../graph/dtype.js";
+import { isInexact } from "../../graph/dtype.js";
 import type { Tensor } from "../tensor.js";
 import { addEntry, mapTree, type Tree } from "../tree.js";
 import { guardFrozen, isFrozen } from "./frozen.js";
@@ -88,7 +88,7 @@ export function locate(operation: string, target: unknown, withFrozen: boolean =
   for (const { layer } of fields) near.add(layer);
   const isNear = ({ layer }: Field): boolean => near.has(layer);
   const parameters = found.map(({ name, given, slot, isInLayer }): Parameter => {
-    if (!isFloat(given.dtype))
+    if (!isInexact(given.dtype))
       throw new TypeError(`${operation}: ${name || "the argument"} is ${given.dtype}, not a float.`);
     // Two networks that started from the same tensor go their own ways.
     const all = homesOf(given);

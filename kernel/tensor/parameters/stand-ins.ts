@@ -33,7 +33,7 @@ export function alias(value: Value): Value {
 const isZero = ({ form }: Value): boolean => form.kind === "constant" && form.scalar === 0;
 
 const holds = (item: unknown, value: Value): boolean =>
-  item instanceof Tensor && !item.disposed && Tensor.valueFor("grad", item) === value;
+  item instanceof Tensor && !item.disposed && Tensor.anyValueFor("grad", item) === value;
 
 export class StandIns {
   /** What to find the gradients of. */
@@ -66,7 +66,7 @@ export class StandIns {
         this.#given.push(given === live ? inLayer! : this.#make(given, isConstant));
       }
     });
-    for (const lost of overwritten.keys()) this.tape.unused.add(Tensor.valueFor(this.operation, lost));
+    for (const lost of overwritten.keys()) this.tape.unused.add(Tensor.anyValueFor(this.operation, lost));
 
     const loose = this.#given.filter((_, index) => !parameters[index].isInLayer).values();
     const argument = mapTree(
@@ -92,7 +92,7 @@ export class StandIns {
       (lent ??= new Set(Array.from(this.#live.values(), (each) => each.tensor))).has(tensor);
     for (const layer of layers) layer[CHECK_COMPLETE](operation, (field) => isFrozen(field) || isLent(field));
     for (const [lost, name] of overwritten) {
-      if (!tape.unused.has(Tensor.valueFor(operation, lost))) throw overwrittenError(operation, name);
+      if (!tape.unused.has(Tensor.anyValueFor(operation, lost))) throw overwrittenError(operation, name);
     }
     this.#checkOuterUse(loss);
     if (tape.dependsOn(loss) || (parameters.length > 0 && parameters.every(({ given }) => given.size === 0))) return;
@@ -169,7 +169,7 @@ export class StandIns {
 
   #make(source: Tensor, isConstant: boolean): StandIn {
     // A parameter that starts as a constant or an expression would give the first step a plan of its own.
-    const original = keep(Tensor.valueFor(this.operation, source));
+    const original = keep(Tensor.anyValueFor(this.operation, source));
     const value = alias(original);
     const [tensor, index] = [Tensor.of(value), this.leaves.push(value.retain()) - 1];
     if (!isConstant) this.tape.tracked.add(value);

@@ -77,6 +77,14 @@ export async function samplesOfTheLibrary(write) {
 
   const byName = {
     "tensor.arange": [0, 4, 1, {}],
+    "tensor.complex": [x, x],
+    ...each("tensor.fft.fftfreq tensor.fft.rfftfreq", [4]),
+    ...each("tensor.linalg.solve tensor.linalg.lstsq", [tensor.eye(2), x]),
+    ...Object.fromEntries(
+      "inv pinv det slogdet cholesky qr svd eigh matrixRank"
+        .split(" ")
+        .map((name) => [`tensor.linalg.${name}`, [tensor.eye(2)]]),
+    ),
     "tensor.where": [x.gt(0), x, x],
     "tensor.profile": [() => tensor([1]).add(1)],
     "tensor.compile": [(t) => t],

@@ -87,6 +87,11 @@ float tanf(float), tanhf(float), roundf(float), sqrtf(float), floorf(float), cei
 float asinf(float), acosf(float), atanf(float), sinhf(float), coshf(float), asinhf(float), acoshf(float), atanhf(float);
 float powf(float, float), atan2f(float, float), fmodf(float, float), fdimf(float, float), fminf(float, float);
 float fmaxf(float, float), fmaf(float, float, float), frexpf(float, int*), ldexpf(float, int);
+double fabs(double), sqrt(double), floor(double), ceil(double), trunc(double), rint(double), exp(double), exp2(double);
+double expm1(double), log(double), log2(double), log10(double), log1p(double), sin(double), cos(double), tan(double);
+double asin(double), acos(double), atan(double), sinh(double), cosh(double), tanh(double), asinh(double), acosh(double);
+double atanh(double), erf(double), erfc(double), pow(double, double), atan2(double, double), fmod(double, double);
+double fmax(double, double);
 }
 inline float rsqrtf(float x) { return 1 / __builtin_sqrt(x); }
 inline float sinpif(float x) {
