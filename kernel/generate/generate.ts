@@ -1,5 +1,6 @@
 // What every model's `generate` does: from options to batches of sequences, and from those to results.
 
+import { setImmediate } from "node:timers/promises";
 import { interruptSignal } from "../base/interrupts.js";
 import { sourcesFor } from "./chooser.js";
 import { Generation } from "./generation.js";
@@ -53,6 +54,8 @@ export async function generateWith<Own extends Cache>(
 
   const generations: Generation[] = [];
   for (let first = 0; first < sequences.length; first += maxBatch) {
+    // Many short batches would otherwise never let a signal in.
+    if (first > 0) await setImmediate();
     const rows = sequences.slice(first, first + maxBatch);
     const keptBytes = (KEPT_BYTES[prompts ? "many" : "one"] * rows.length) / sequences.length;
     const batch = { rows, sources: sources.slice(first, first + maxBatch), keptBytes, interrupt };

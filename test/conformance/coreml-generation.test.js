@@ -161,6 +161,21 @@ describe("Core ML generation and state", () => {
       }
     });
 
+    it("penalises, stops at a string, and runs prompts in turn", async () => {
+      const tokens = [1, 2];
+      while (tokens.length < 8) {
+        const logits = decoderLogits(TABLE, tokens).map((x, id) => (!tokens.includes(id) ? x : x < 0 ? x * 9 : x / 9));
+        tokens.push(logits.indexOf(Math.max(...logits)));
+      }
+      const tokenizer = { encode: () => [], decode: (ids) => ids.map((id) => `<${id}>`).join("") };
+      const stop = `>${tokenizer.decode(tokens.slice(6, 7))}<`;
+      const options = { topK: 1, maxTokens: 10, repetitionPenalty: 9, tokenizer, stop };
+      const [, { text }] = await coreml.generate(await decoderWith(), { prompts: [[3], [1, 2]], ...options });
+      expect(text)
+        .to.equal(tokenizer.decode(tokens.slice(2)).split(stop)[0])
+        .and.have.length.above(5);
+    });
+
     it("ignores no option", async () => {
       const model = await decoderWith();
       const cases = [
