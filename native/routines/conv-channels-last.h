@@ -13,7 +13,6 @@ enum Pass {
   PackWinograd,
   Winograd,
   WeightGradientWinograd,
-  UnpackedWinograd,
   Depthwise,
   WeightGradientDepthwise
 };
@@ -29,35 +28,44 @@ struct Address {
 
 }  // namespace
 
+// The buffers are a pass's two operands, the five of `Output`, and the result.
 void _mb_entry(const char* arguments, char*, unsigned long first, unsigned long end) {
-  const auto& [grid, buffers, p] = *reinterpret_cast<const Arguments<3, Problem>*>(arguments);
+  const auto& [grid, buffers, p] = *reinterpret_cast<const Arguments<8, Problem>*>(arguments);
   SCRATCH(float, scratch, maxScratch);
-  const Address a{(char*)buffers[0].address}, b{(char*)buffers[1].address}, out{(char*)buffers[2].address};
+  const Address a{(char*)buffers[0].address}, b{(char*)buffers[1].address}, out{(char*)buffers[7].address};
+  const auto floats = [&](int at, bool isThere) {
+    return isThere ? reinterpret_cast<const float*>(buffers[at].address) : nullptr;
+  };
+  const Output output{out,
+                      floats(2, p.hasBias),
+                      floats(3, p.hasNorm),
+                      floats(4, p.hasNorm),
+                      floats(5, p.hasNorm),
+                      floats(6, p.hasResidual),
+                      p.rectifies != 0};
   for (Task task{long(first)}; task.rest < long(end); task.rest++) {
     switch (p.pass) {
       case PackDirect:
         packDirect(p, task, a, out, scratch);
         break;
       case Direct:
-        convolveDirect(p, task, a, b, out, scratch);
+        convolveDirect(p, task, a, b, output, scratch);
         break;
       case WeightGradientDirect:
         weightGradientDirect(p, task, a, b, out, scratch);
         break;
       case Depthwise:
-        convolveDepthwise(p, task, a, b, out);
+        convolveDepthwise(p, task, a, b, output);
         break;
       case WeightGradientDepthwise:
         weightGradientDepthwise(p, task, a, b, out, scratch);
-        break;
-      case UnpackedWinograd:
-        convolveUnpackedWinograd(p, task, a, b, out, scratch);
         break;
       case PackWinograd:
         packWinograd(p, task, a, out, scratch);
         break;
       case Winograd:
-        convolveWinograd(p, task, a, b, out, scratch);
+        if (p.isUnpacked) convolveUnpackedWinograd(p, task, a, b, output, scratch);
+        else convolveWinograd(p, task, a, b, output, scratch);
         break;
       case WeightGradientWinograd:
         weightGradientWinograd(p, task, a, b, out, scratch);

@@ -32,7 +32,7 @@ struct Taps {
   }
 };
 
-void convolveDepthwise(const Problem& p, Task task, const Element* source, const float* weights, Element* out) {
+void convolveDepthwise(const Problem& p, Task task, const Element* source, const float* weights, const Output& out) {
   const Phase x = nextPhase(p.x, p.isBackward, task), y = nextPhase(p.y, p.isBackward, task);
   const long first = task.rest * p.taskPixels, channels = p.groups, count = y.taps * x.taps;
   const Pixels pixels(p, y, x, first, p.taskPixels);
@@ -48,8 +48,9 @@ void convolveDepthwise(const Problem& p, Task task, const Element* source, const
         const Vector weight = load(kernel[tap] + c);
         UNROLLED for (int i = 0; i < together; i++) sums[i] += weight * loadElements(taps.at[tap][i] + c);
       }
+      const auto finish = out.finishFor(c);
       UNROLLED for (int i = 0; i < together; i++) {
-        if (done + i < pixels.count) storeElements(sums[i], out + pixels.at[done + i].target + c);
+        if (done + i < pixels.count) out.write(finish, sums[i], pixels.at[done + i].target + c);
       }
     }
   }
@@ -61,8 +62,8 @@ void weightGradientDepthwise(const Problem& p, Task task, const Element* source,
   const long channels = p.groups, count = p.taps(), begin = task.rest * p.taskPixels;
   const long end = lesser(begin + p.taskPixels, p.images * y.targets * x.targets);
   clearRun(sums, count * (channels + width));
-  for (long first = begin; first < end; first += maxPixels) {
-    const Pixels pixels(p, y, x, first, lesser(maxPixels, end - first));
+  for (long first = begin; first < end; first += gradientPixels) {
+    const Pixels pixels(p, y, x, first, lesser(gradientPixels, end - first));
     for (long done = 0; done < pixels.count; done += together) {
       const Taps taps(pixels, done, source, channels);
       for (long start = 0; start < channels; start += width) {

@@ -5,7 +5,8 @@
 
 namespace {
 
-constexpr long maxPixels = 96;
+// A task of the weights' gradient takes fewer at a time.
+constexpr long maxPixels = 210, gradientPixels = 96;
 
 // Targets along one axis that use the same taps. Going backward with a stride, each remainder of it is such a phase.
 struct Phase {
@@ -71,12 +72,16 @@ struct Pixels {
         float* to = windows + (ty * x.taps + tx) * channels;
         for (long i = 0; i < pixels; i++, to += pitch) {
           const long row = at[i].top + down, column = at[i].side + across;
+          const T* from = source + ((at[i].imageRow + row) * length + column) * step + channel;
+          if (row >= 0 && row < height && column >= 0 && column + together <= length) {
+            readRun(from, end, run, to);
+            continue;
+          }
           const long begin = greater(-column, 0) * channels, stop = lesser(length - column, together) * channels;
           if (row < 0 || row >= height || begin >= stop) {
             clearRun(to, run);
             continue;
           }
-          const T* from = source + ((at[i].imageRow + row) * length + column) * step + channel;
           clearRun(to, begin);
           readRun(from + begin, end, stop - begin, to + begin);
           clearRun(to + stop, run - stop);
@@ -124,41 +129,102 @@ void packDirect(const Problem& p, Task task, const Element* weights, float* pack
   }
 }
 
-template <class Terms, class T>
-void convolveWords(const Problem& p, Task task, const T* source, const float* packed, Element* out, float* scratch) {
-  const long filter = task.next(p.filters, p.taskFilters), filters = lesser(p.taskFilters, p.filters - filter);
-  const Phase x = nextPhase(p.x, p.isBackward, task), y = nextPhase(p.y, p.isBackward, task);
-  const long group = task.next(p.groups, 1);
-  const Pixels pixels(p, y, x, task.rest * p.taskPixels, p.taskPixels);
-  const long count = pixels.count, taps = y.taps * x.taps, sumPitch = windowPitch(filters), filterPitch = pitchOf(p);
-  if (count <= 0) return;
-  float *const sums = scratch, *const windows = sums + count * sumPitch;
-  if (taps == 0) clearRun(sums, count * sumPitch);
-  for (long channel = 0; taps > 0 && channel < p.channels; channel += p.blockChannels) {
-    const long some = lesser(p.blockChannels, p.channels - channel), pitch = windowPitch(taps * some);
-    int offsets[maxDepth];
-    for (long tap = 0; tap < taps; tap++) {
-      const long start = (pixels.tapInKernel(tap) * p.channels + channel) * filterPitch;
-      for (int c = 0; c < some; c++) offsets[tap * some + c] = start + c * filterPitch;
-    }
-    pixels.gather(source, group * p.channels + channel, some, windows, pitch);
-    for (long f = 0; f < filters; f += panelFilters) {
-      const ListedRows weights{packed + panelStart(p, group, filter + f, p.taps()), offsets};
-      multiplyFilters<Terms>({windows, pitch, 1}, count, weights, lesser(panelFilters, filters - f), taps * some,
-                             {sums + f, sumPitch, channel > 0});
+// From the sums of some pixels, in rows `pitch` apart.
+__attribute__((noinline)) void writePixels(const Pixels& pixels, long first, long count, const float* sums, long pitch,
+                                           long filter, long filters, const Output& given) {
+  const Output out = given;
+  long f = 0;
+  for (; f + width <= filters; f += width) {
+    const auto finish = out.finishFor(filter + f);
+    _Pragma("GCC unroll 1") for (long i = 0; i < count; i++) {
+      out.write(finish, load(sums + i * pitch + f), pixels.at[first + i].target + filter + f);
     }
   }
-  for (long i = 0; i < count; i++)
-    writeRun(sums + i * sumPitch, filters, out + pixels.at[i].target + group * p.filters + filter);
+  _Pragma("GCC unroll 1") for (; f < filters; f++) {
+    const auto finish = out.finishFor<float>(filter + f);
+    _Pragma("GCC unroll 1") for (long i = 0; i < count; i++) {
+      out.write(finish, sums[i * pitch + f], pixels.at[first + i].target + filter + f);
+    }
+  }
 }
 
-void convolveDirect(const Problem& p, Task task, const Element* source, const float* packed, Element* out,
+template <class Terms, class T>
+void convolveWords(const Problem& p, Task task, const T* source, const float* weights, const Output& out,
+                   float* scratch) {
+  const long filter = task.next(p.filters, p.taskFilters), filters = lesser(p.taskFilters, p.filters - filter);
+  const Phase x = nextPhase(p.x, p.isBackward, task), y = nextPhase(p.y, p.isBackward, task);
+  const long group = task.next(p.groups, 1), first = task.rest * p.taskPixels;
+  const Pixels pixels(p, y, x, first, p.taskPixels);
+  const long count = pixels.count, taps = y.taps * x.taps, firstFilter = group * p.filters + filter;
+  if (count <= 0) return;
+  const long sumPitch = windowPitch(filters), filterPitch = pitchOf(p);
+  float *const panel = scratch, *const sums = panel + maxDepth * panelFilters, *const windows = sums + count * sumPitch;
+  if (taps == 0) {
+    clearRun(sums, count * sumPitch);
+    return writePixels(pixels, 0, count, sums, sumPitch, firstFilter, filters, out);
+  }
+  // Each pixel is then its own window.
+  const auto isPlain = [](const Axis& a) {
+    return a.kernel == 1 && a.stride == 1 && a.padding == 0 && a.input == a.output;
+  };
+  const bool isInPlace = p.sourceStep() % 1024 != 0 && msl::_mb::same<T, float> && isPlain(p.y) && isPlain(p.x);
+  for (long channel = 0; channel < p.channels; channel += p.blockChannels) {
+    const long some = lesser(p.blockChannels, p.channels - channel), depth = taps * some;
+    const bool isLast = channel + some == p.channels;
+    RowsWithLookahead::Table table;
+    table.aheadStep = p.channels * taps * sizeof(float);
+    int* const offsets = table.offsets;
+    for (long tap = 0; tap < taps; tap++) {
+      const long own = pixels.tapInKernel(tap);
+      const long start = p.isUnpacked ? own * panelFilters : (own * p.channels + channel) * filterPitch;
+      const long step = p.isUnpacked ? p.taps() * panelFilters : filterPitch;
+      for (int c = 0; c < some; c++) offsets[tap * some + c] = start + c * step;
+    }
+    Matrix<float> left{windows, windowPitch(depth), 1};
+    const T* const corner = source + first * p.sourceStep() + group * p.channels + channel;
+    if (isInPlace) left = {reinterpret_cast<const float*>(corner), p.sourceStep(), 1};
+    else pixels.gather(source, group * p.channels + channel, some, windows, left.rowStep);
+
+    for (long f = 0; f < filters; f += panelFilters) {
+      const long wide = lesser(panelFilters, filters - f);
+      const float* next = nullptr;
+      if (p.isUnpacked) {
+        readWeights(p, reinterpret_cast<const Element*>(weights), {group, channel, some, filter + f, wide}, panel);
+        const float* const block = weights + (firstFilter * p.channels + channel) * taps;
+        next = f + wide < filters ? block + (f + wide) * p.channels * taps : isLast ? nullptr : block + depth;
+      }
+      const float* const right = p.isUnpacked ? panel : weights + panelStart(p, group, filter + f, p.taps());
+      for (long r = 0; r < count; r += tileRows) {
+        const long tall = lesser(tileRows, count - r);
+        // With one block of channels, every tile's sums have the same place, which stays in the cache.
+        float* const tile = some == p.channels ? sums : sums + r * sumPitch + f;
+        for (long i = 0; isLast && i < tall; i++) {
+          for (long at = pixels.at[r + i].target + firstFilter + f, end = at + wide; at < end; at += 16) {
+            __builtin_prefetch(out.start + at, 1);
+            if (out.residual) __builtin_prefetch(out.residual + at);
+          }
+        }
+        const Target target{tile, sumPitch, channel > 0};
+        const long ahead = r / tileRows * RowsWithLookahead::rowsAhead;
+        if (next && ahead < panelFilters) {
+          table.ahead = reinterpret_cast<const char*>(next) + ahead * table.aheadStep;
+          multiplyFilters(left.from(r, 0), tall, RowsWithLookahead{right, &table}, wide, depth, target);
+        } else {
+          multiplyFilters<Terms>(left.from(r, 0), tall, ListedRows{right, offsets}, wide, depth, target);
+        }
+        if (isLast) writePixels(pixels, r, tall, tile, sumPitch, firstFilter + f, wide, out);
+      }
+    }
+  }
+}
+
+void convolveDirect(const Problem& p, Task task, const Element* source, const float* weights, const Output& out,
                     float* scratch) {
   if constexpr (hasPairs) {
     const float* words = reinterpret_cast<const float*>(source);
-    if (hasPairedChannels(p)) return convolveWords<PixelTerms>(inWords(p), task, words, packed, out, scratch);
+    if (hasPairedChannels(p)) return convolveWords<PixelTerms>(inWords(p), task, words, weights, out, scratch);
   }
-  convolveWords<FloatTerms>(p, task, source, packed, out, scratch);
+  convolveWords<FloatTerms>(p, task, source, weights, out, scratch);
 }
 
 // Leaves in the first half of the rows the words of all of them.
@@ -175,9 +241,9 @@ void weightGradientDirect(const Problem& p, Task task, const Element* source, co
              end = lesser(begin + p.taskPixels, all);
   const long taps = p.taps(), depth = taps * b.channels, pitch = windowPitch(depth);
   float *const sums = scratch, *const rows = sums + depth * panelFilters,
-               *const windows = rows + (maxPixels + 1) * panelFilters;
-  for (long first = begin; first < end; first += maxPixels) {
-    const long count = lesser(maxPixels, end - first);
+               *const windows = rows + (gradientPixels + 1) * panelFilters;
+  for (long first = begin; first < end; first += gradientPixels) {
+    const long count = lesser(gradientPixels, end - first);
     const Pixels pixels(p, y, x, first, count);
     for (long i = 0; i < count; i++) {
       const Element* from = gradient + pixels.at[i].target + b.group * p.filters + b.filter;

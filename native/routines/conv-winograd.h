@@ -150,15 +150,19 @@ __attribute__((noinline)) void transformWeights(const Problem& p, const Element*
 
 // From [plane, tile, filter].
 __attribute__((noinline)) void writeTiles(const Tiling& tiling, const float* sums, long pitch, long first, long count,
-                                          long filters, Element* out) {
+                                          long filter, long filters, const Output& given) {
+  const Output out = given;
   const long step = planeStep(count, pitch);
   for (long tile = 0; tile < count; tile++) {
-    Element unused[panelFilters], *pixels[tileSide][tileSide];
-    tiling.locate(tiling.target, out, first + tile, unused, pixels);
+    Element* pixels[tileSide][tileSide];
+    tiling.locate<tileSide, Element>(tiling.target, out.start + filter, first + tile, nullptr, pixels);
     for (long f = 0; f < filters; f += width) {
       const float* from = sums + tile * pitch + f;
+      const auto finish = out.finishFor(filter + f);
       transform<Combine<4>>([&](int row, int column) { return load(from + (row * points + column) * step); },
-                            [&](int row, int column, Vector value) { storeElements(value, pixels[row][column] + f); });
+                            [&](int row, int column, Vector value) {
+                              if (pixels[row][column]) out.write(finish, value, pixels[row][column] - out.start + f);
+                            });
     }
   }
 }
@@ -169,7 +173,7 @@ void packWinograd(const Problem& p, Task task, const Element* weights, float* pa
   transformWeights(p, weights, b, packed, p.channels * pitchOf(p), scratch);
 }
 
-void convolveWinograd(const Problem& p, Task task, const Element* source, const float* packed, Element* out,
+void convolveWinograd(const Problem& p, Task task, const Element* source, const float* packed, const Output& out,
                       float* scratch) {
   const Tiling tiling(p);
   const long filter = task.next(p.filters, p.taskFilters), first = task.rest * p.taskPixels;
@@ -186,13 +190,13 @@ void convolveWinograd(const Problem& p, Task task, const Element* source, const 
                         filters, lesser(p.blockChannels, p.channels - c), {sums + plane * sumStep, pitch, c > 0});
       }
     }
-    writeTiles(tiling, sums, pitch, first, count, filters, out + done);
+    writeTiles(tiling, sums, pitch, first, count, done, filters, out);
   }
 }
 
 // A task takes one panel of filters, and transforms a block of its weights at a time.
-void convolveUnpackedWinograd(const Problem& p, Task task, const Element* source, const Element* weights, Element* out,
-                              float* scratch) {
+void convolveUnpackedWinograd(const Problem& p, Task task, const Element* source, const Element* weights,
+                              const Output& out, float* scratch) {
   const Tiling tiling(p);
   const long filter = task.next(p.filters, panelFilters), filters = lesser(panelFilters, p.filters - filter);
   const long first = task.rest * p.taskPixels, count = lesser(p.taskPixels, tiling.count - first), pitch = pitchOf(p);
@@ -203,12 +207,17 @@ void convolveUnpackedWinograd(const Problem& p, Task task, const Element* source
     transformWeights(p, weights, {0, c, some, filter, filters}, planar, weightStep, inputs);
     transformTiles<FromImage>(tiling, tiling.source, source + c, first, count, some, inputs);
     for (long plane = 0; plane < planes; plane++) {
+      // The next block's weights arrive meanwhile.
+      for (long f = 2 * plane; f < lesser(2 * plane + 2, filters) && c + some < p.channels; f++) {
+        const Element* next = weights + ((filter + f) * p.channels + c + some) * 9;
+        for (long at = 0; at < some * 9; at += 64 / sizeof(Element)) __builtin_prefetch(next + at, 0, 2);
+      }
       multiplyFilters({inputs + plane * planeStep(count, some), some, 1}, count,
                       EvenRows{planar + plane * weightStep, pitch}, filters, some,
                       {sums + plane * sumStep, pitch, c > 0});
     }
   }
-  writeTiles(tiling, sums, pitch, first, count, filters, out + filter);
+  writeTiles(tiling, sums, pitch, first, count, filter, filters, out);
 }
 
 void weightGradientWinograd(const Problem& p, Task task, const Element* source, const Element* gradient, float* out,

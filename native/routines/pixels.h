@@ -23,6 +23,10 @@ struct Problem {
   long channels, filters;
   // A task's share. Winograd's passes count tiles in place of pixels.
   long taskPixels, taskFilters, blockChannels;
+  // Whether a task reads the weights as the caller has them, and packs each block as it goes.
+  long isUnpacked;
+  // The steps of `Output`.
+  long hasBias, hasNorm, hasResidual, rectifies;
   Axis y, x;
 
   long taps() const { return y.kernel * x.kernel; }
@@ -101,17 +105,70 @@ _MB_INLINE void clearRun(float* to, long count) {
   }
 }
 
-_MB_INLINE void writeRun(const float* from, long count, Element* to) {
-  long i = 0;
-  for (; i + width <= count; i += width) {
-    storeElements(load(from + i), to + i);
-    asm("");
+// What happens to a sum on its way to the target, for a float or a vector of them. See kernel/ops/conv/epilogue.ts.
+// A step that is absent has numbers that change nothing, not even the sign of a zero.
+template <class T>
+struct Finish {
+  T bias = -T{}, mean = {}, scale = T{} + 1, shift = -T{}, least = T{} - __builtin_inff();
+
+  _MB_INLINE T operator()(T sum, T residual) const {
+    const T total = (sum + bias - mean) * scale + shift + residual;
+    return total < least ? least : total;
   }
-  _Pragma("GCC unroll 1") for (; i < count; i++) {
-    to[i] = Element(from[i]);
-    asm("");
-  }
+};
+
+template <class T>
+_MB_INLINE T floatsAt(const float* from) {
+  return *reinterpret_cast<const T*>(from);
 }
+template <>
+_MB_INLINE Vector floatsAt<Vector>(const float* from) {
+  return load(from);
+}
+
+// A convolution's target. The residual is laid out as it is.
+struct Output {
+  Element* start;
+  const float *bias, *mean, *scale, *shift, *residual;
+  bool rectifies;
+
+  template <class T = Vector>
+  _MB_INLINE Finish<T> finishFor(long filter) const {
+    Finish<T> finish;
+    if (bias) finish.bias = floatsAt<T>(bias + filter);
+    if (mean) {
+      finish.mean = floatsAt<T>(mean + filter), finish.scale = floatsAt<T>(scale + filter);
+      finish.shift = floatsAt<T>(shift + filter);
+    }
+    if (rectifies) finish.least = T{};
+    return finish;
+  }
+
+  template <class T>
+  _MB_INLINE void write(const Finish<T>& finish, T sum, long at) const {
+    if constexpr (msl::_mb::same<Element, float>) sum = finish(sum, residual ? floatsAt<T>(residual + at) : -T{});
+    if constexpr (msl::_mb::same<T, float>) start[at] = Element(sum);
+    else storeElements(sum, start + at);
+  }
+};
+
+// Rows of the right matrix, of which each read also asks for a little of the weights that will be packed next. Asking
+// for them all at once would stall. A tile covers as much of eight rows of the weights as it is deep.
+struct RowsWithLookahead {
+  static constexpr int rowsAhead = 8;
+  const float* start;
+  struct Table {
+    const char* ahead;
+    long aheadStep;
+    int offsets[maxDepth];
+  }* table;
+
+  _MB_INLINE const float* operator[](long k) const {
+    __builtin_prefetch(table->ahead + (k & (rowsAhead - 1)) * table->aheadStep + (k & -rowsAhead) * sizeof(float), 0,
+                       2);
+    return start + table->offsets[k];
+  }
+};
 
 // `multiplyPanel` for up to `panelFilters` columns.
 template <class Terms = FloatTerms, class Rows>

@@ -58,7 +58,8 @@ __attribute__((noinline)) void multiplyTile(Rows right, const float* leftStart, 
   }
   _Pragma("GCC unroll 2") for (long k = 0, at = 0; k < depth; k++, at += left.columnStep) {
     Vector rights[Vectors];
-    UNROLLED for (int v = 0; v < Vectors; v++) rights[v] = load(right[k] + v * width);
+    const float* const row = right[k];
+    UNROLLED for (int v = 0; v < Vectors; v++) rights[v] = load(row + v * width);
     UNROLLED for (int r = 0; r < tileRows; r++) {
       UNROLLED for (int v = 0; v < Vectors; v++) sums[r][v] = Terms::add(sums[r][v], lefts[r][at], rights[v]);
     }

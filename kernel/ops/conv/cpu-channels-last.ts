@@ -10,23 +10,28 @@ import { astype } from "../elementwise/apply.js";
 import { sum } from "../reduce/reduce.js";
 import { reshape } from "../shapes/views.js";
 import { addByTap, weightsByTap } from "./depthwise.js";
+import type { Finish } from "./epilogue.js";
 import type { Convolution } from "./sliding.js";
 import { suitsWinograd } from "./winograd.js";
 
 type Method = "direct" | "winograd" | "depthwise";
-type Pass = "pack" | "convolve" | "convolveUnpacked" | "weightGradient";
+type Pass = "pack" | "convolve" | "weightGradient";
 
 /** These match the routine. */
 const PASSES: Record<Method, Partial<Record<Pass, number>>> = {
   direct: { pack: 0, convolve: 1, weightGradient: 2 },
-  winograd: { pack: 3, convolve: 4, weightGradient: 5, convolveUnpacked: 6 },
-  depthwise: { convolve: 7, weightGradient: 8 },
+  winograd: { pack: 3, convolve: 4, weightGradient: 5 },
+  depthwise: { convolve: 6, weightGradient: 7 },
 };
 const PANEL = 64;
 const MAX_DEPTH = 1024;
-const MAX_PIXELS = 96;
+const MAX_PIXELS = 210;
+/** With packed weights, a task gains nothing by more. */
+const TASK_PIXELS = 96;
 const MAX_SCRATCH = 2 ** 19;
 
+/** Winograd's method pays from here on, where each task transforms the weights in its cache. */
+const LEAST_TILES = 4;
 /** About how many terms are added to a sum at a time. */
 const BLOCK_DEPTH = 288;
 /** The sum over a batch is cut into about this many tasks whatever the cores, since the cut decides the bits. */
@@ -50,6 +55,8 @@ interface Share {
   readonly pixels?: number;
   readonly filters?: number;
   readonly channels: number;
+  /** Whether each task packs the weights that it needs. */
+  readonly isUnpacked?: boolean;
 }
 
 const partsOf = (length: number, part: number): number => Math.ceil(length / part);
@@ -60,13 +67,7 @@ export function isDepthwise([filters, channels]: Shape, { groups, kernel }: Conv
   return filters === groups && channels === 1 && fits;
 }
 
-function describe(
-  images: number,
-  weightShape: Shape,
-  conv: Convolution,
-  isBackward: boolean,
-  isTraining: boolean,
-): Problem | undefined {
+function describe(images: number, weightShape: Shape, conv: Convolution, isBackward: boolean): Problem | undefined {
   const [own, taps] = [[weightShape[1], weightShape[0] / conv.groups], sizeOf(conv.kernel)];
   if (Math.max(taps, sizeOf(conv.stride)) > MAX_DEPTH || sizeOf(weightShape) > 2 ** 25) return undefined;
   const { groups } = conv;
@@ -74,19 +75,32 @@ function describe(
   const target = isBackward ? conv.input.map((length, axis) => partsOf(length, conv.stride[axis])) : conv.output;
   const [pixels, tiles] = [1, 4].map((side) => images * sizeOf(target.map((length) => partsOf(length, side))));
   const isWinograd =
-    isTraining &&
-    suitsWinograd(images, weightShape, conv, target) &&
+    suitsWinograd(images, weightShape, conv, target, LEAST_TILES) &&
     own.every((count) => count % 16 === 0 && count <= MAX_DEPTH);
   const method = isWinograd ? "winograd" : isDepthwise(weightShape, conv) ? "depthwise" : "direct";
   return { conv, isBackward, method, images, groups, channels, filters, taps, places: isWinograd ? tiles : pixels };
 }
 
-function run(problem: Problem, pass: Pass, inputs: Value[], share: Share, tasks: number, shape: Shape): Value {
+function run(
+  problem: Problem,
+  pass: Pass,
+  operands: Value[],
+  share: Share,
+  tasks: number,
+  shape: Shape,
+  { bias, norm, residual, rectifies }: Finish = {},
+): Value {
   const { conv, isBackward, method, images, groups, channels, filters } = problem;
-  const { device, dtype } = inputs[0];
+  const { device, dtype } = operands[0];
+  const [perChannel, whole] = [
+    [bias, ...(norm ?? Array<undefined>(3))].map((each) => each && stored(each)),
+    residual && storedInLayout(residual, true),
+  ];
+  const inputs = [...operands, ...[...perChannel, whole].map((each) => each ?? operands[0])];
   const integers = [
     [PASSES[method][pass]!, Number(isBackward), images, groups, channels, filters],
     [share.pixels ?? 0, share.filters ?? 0, share.channels],
+    [share.isUnpacked, bias, norm, residual, rectifies].map((step) => (step ? 1 : 0)),
     ...conv.padding.map(([before], axis) => [
       ...[conv.input, conv.output, conv.kernel, conv.stride, conv.dilation].map((numbers) => numbers[axis]),
       before,
@@ -96,7 +110,7 @@ function run(problem: Problem, pass: Pass, inputs: Value[], share: Share, tasks:
     ELEMENT: DTYPES[dtype].stored,
     IS_BFLOAT: Number(dtype === "bfloat16"),
   });
-  return callRoutine({ ...routine, inputs, integers, tasks }, pass.startsWith("convolve") ? dtype : "float32", shape);
+  return callRoutine({ ...routine, inputs, integers, tasks }, pass === "convolve" ? dtype : "float32", shape);
 }
 
 /** Whole vectors of channels, if they fit, whose windows have about `depth` elements. */
@@ -124,7 +138,7 @@ function pack(problem: Problem, weight: Value): Value {
 }
 
 function mostPlaces({ method, channels }: Problem): number {
-  if (method !== "winograd") return MAX_PIXELS;
+  if (method !== "winograd") return TASK_PIXELS;
   return Math.min(Math.floor((MAX_SCRATCH / 36 - 32) / (channels + PANEL) / 6) * 6, channels <= 128 ? 24 : 48);
 }
 
@@ -134,9 +148,9 @@ export function convolveChannelsLast(
   weight: Value,
   conv: Convolution,
   isBackward: boolean,
-  isTraining: boolean,
+  finish?: Finish,
 ): Value | undefined {
-  const problem = describe(source.shape[0], weight.shape, conv, isBackward, isTraining);
+  const problem = describe(source.shape[0], weight.shape, conv, isBackward);
   if (!problem) return undefined;
   const { method, images, groups, filters, places } = problem;
   const isWinograd = method === "winograd";
@@ -145,24 +159,27 @@ export function convolveChannelsLast(
   // Transformed weights that outgrow the caches, or serve few tiles, are better made by each task as it goes.
   const pairs = filters * problem.channels;
   if (isWinograd && pairs >= (places <= 128 ? 128 : 512) ** 2) {
-    const own = { pixels: evenPart(places, 66, 6), filters: PANEL, channels: 32 };
+    const own = { pixels: evenPart(places, 66, 6), filters: PANEL, channels: 32, isUnpacked: true };
     const count = (): number => partsOf(filters, PANEL) * partsOf(places, own.pixels);
     while (count() < enoughTasks() / 2 && own.pixels > 18) own.pixels = partsOf(own.pixels / 2, 6) * 6;
     const operands = [storedInLayout(source, true), stored(weight)];
-    return seen(run(problem, "convolveUnpacked", operands, own, count(), [sizeOf(shape)]));
+    return seen(run(problem, "convolve", operands, own, count(), [sizeOf(shape)], finish));
   }
+  // For few pixels, a pass that packs the weights would take longer than reading them does.
+  const isUnpacked = method === "direct" && !isBackward && source.dtype === "float32" && places <= 2 * MAX_PIXELS;
   const share = {
-    pixels: evenPart(places, mostPlaces(problem), 6),
+    pixels: evenPart(places, isUnpacked ? MAX_PIXELS : mostPlaces(problem), 6),
     filters: evenPart(filters, isWinograd ? MAX_DEPTH : 512, PANEL),
     channels: isWinograd ? 128 : channelsFor(problem, BLOCK_DEPTH),
+    isUnpacked,
   };
   const phases = isBackward ? sizeOf(conv.stride) : 1;
   const tasks = (): number =>
     (method === "depthwise" ? 1 : groups) * phases * partsOf(filters, share.filters) * partsOf(places, share.pixels);
   while (tasks() < enoughTasks() && share.filters > PANEL) share.filters = partsOf(share.filters / 2, PANEL) * PANEL;
   while (tasks() < enoughTasks() && share.pixels > 12) share.pixels = partsOf(share.pixels / 2, 6) * 6;
-  const inputs = [storedInLayout(source, true), pack(problem, weight)];
-  return seen(run(problem, "convolve", inputs, share, tasks(), [sizeOf(shape)]));
+  const inputs = [storedInLayout(source, true), isUnpacked ? stored(weight) : pack(problem, weight)];
+  return seen(run(problem, "convolve", inputs, share, tasks(), [sizeOf(shape)], finish));
 }
 
 export function weightGradientChannelsLast(
@@ -171,7 +188,7 @@ export function weightGradientChannelsLast(
   conv: Convolution,
   shape: Shape,
 ): Value | undefined {
-  const problem = describe(input.shape[0], shape, conv, false, true);
+  const problem = describe(input.shape[0], shape, conv, false);
   if (!problem) return undefined;
   const { method, groups, channels, taps, places } = problem;
   const isWinograd = method === "winograd";

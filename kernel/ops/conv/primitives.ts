@@ -6,7 +6,7 @@ import { constant, type Value } from "../../graph/value.js";
 import { flip, slice } from "../shapes/slice.js";
 import { reshape, swapAxes } from "../shapes/views.js";
 import { convolveByProducts, spreadByProducts, weightGradientByProducts } from "./products.js";
-import { specialistsFor } from "./routines.js";
+import { convolveWithEpilogue, specialistsFor } from "./routines.js";
 import { reachOf, resolveSliding, type ConvParams } from "./sliding.js";
 
 const zerosIfEmpty: Specialist<ConvParams> = (inputs, _, [{ dtype, shape }]) =>
@@ -29,6 +29,7 @@ export const convolution: Primitive<ConvParams> = definePrimitive<ConvParams>({
     ...specialistsFor("forward"),
     ([input, weight], { conv }) => [convolveByProducts(input, weight, conv)],
   ],
+  withEpilogue: convolveWithEpilogue,
 });
 
 /** `convolution`, for a transposed one's geometry, whose extra length may leave room for windows that it does not count. */

@@ -2,6 +2,7 @@
 
 import { viewInLayout } from "../../graph/channels-last.js";
 import { isHalf } from "../../graph/dtype.js";
+import type { Epilogue } from "../../graph/epilogue.js";
 import type { Specialist } from "../../graph/primitive.js";
 import { routineBackend } from "../../graph/routine.js";
 import { styleOf } from "../../graph/shaders/style.js";
@@ -14,6 +15,7 @@ import { convolveChannelsLast, isDepthwise, weightGradientChannelsLast } from ".
 import { convolveOnCpu } from "./cpu.js";
 import { convolveByCudnn } from "./cudnn.js";
 import { convolveDepthwise, suitsDepthwise, weightGradientDepthwise } from "./depthwise.js";
+import { finishOf } from "./epilogue.js";
 import { convolveByPixels, weightGradientByPixels } from "./pixel-products.js";
 import type { ConvParams, Convolution } from "./sliding.js";
 import { convolveByWinograd, suitsWinograd, weightGradientByWinograd } from "./winograd.js";
@@ -25,19 +27,47 @@ type Routine = (
   params: ConvParams,
 ) => Value | undefined;
 
-const onCpu: Routine = (pass, [a, b], shape, { conv, channelsLast, isTraining }) => {
+/** With its channels last, a narrow result would leave most of each vector unused. */
+function isNarrow(count: number, weight: Shape, conv: Convolution): boolean {
+  return count <= (conv.groups > 1 ? 8 : 4) && sizeOf(conv.kernel) > 1 && !isDepthwise(weight, conv);
+}
+
+/** Less work than this, in inference, does not pay for packing the weights and for a change of layout. */
+const LEAST = { pixels: 36, multiplications: 2 ** 19 };
+
+function goesChannelsLast([input, weight]: readonly Value[], { conv, isTraining }: ConvParams): boolean {
+  const pixels = input.shape[0] * sizeOf(conv.output);
+  const isLarge = conv.output[0] > 1 && pixels >= LEAST.pixels && pixels * weight.size >= LEAST.multiplications;
+  const filters = weight.shape[0] / conv.groups;
+  return (
+    (isTraining || (isLarge && (filters >= 16 || isDepthwise(weight.shape, conv)))) &&
+    !isNarrow(filters, weight.shape, conv)
+  );
+}
+
+const onCpu: Routine = (pass, [a, b], shape, params) => {
+  const { conv, channelsLast, isTraining } = params;
   if (pass === "weightGradient") return weightGradientChannelsLast(a, b, conv, shape);
-  const [filters, channels] = [b.shape[0] / conv.groups, b.shape[1]];
-  // With its channels last, a narrow result would leave most of each vector unused. Packing the weights pays over
-  // a batch, and when the layers around have their channels last too.
-  const isNarrow = (count: number): boolean =>
-    count <= (conv.groups > 1 ? 8 : 4) && sizeOf(conv.kernel) > 1 && !isDepthwise(b.shape, conv);
-  if (pass === "forward" && (!isTraining || isNarrow(filters)))
-    return convolveOnCpu(a, b, conv, shape, channelsLast || isTraining);
-  if (pass === "inputGradient" && isNarrow(channels) && (conv.groups === 1 || sizeOf(conv.stride) === 1))
-    return undefined;
-  return convolveChannelsLast(a, b, conv, pass === "inputGradient", isTraining);
+  if (pass === "forward") {
+    const result = goesChannelsLast([a, b], params) ? convolveChannelsLast(a, b, conv, false) : undefined;
+    return result ?? convolveOnCpu(a, b, conv, shape, channelsLast || isTraining);
+  }
+  if (isNarrow(b.shape[1], b.shape, conv) && (conv.groups === 1 || sizeOf(conv.stride) === 1)) return undefined;
+  return convolveChannelsLast(a, b, conv, true);
 };
+
+/** A convolution's `withEpilogue`. */
+export function convolveWithEpilogue(
+  operands: readonly Value[],
+  params: ConvParams,
+  epilogue: Epilogue,
+): Value | undefined {
+  const [[input, weight], { conv }] = [operands, params];
+  const isOurs =
+    routineBackend(input.device) === "cpu" && conv.kernel.length === 2 && input.size * epilogue.source.size > 0;
+  const finish = isOurs && goesChannelsLast(operands, params) && finishOf(epilogue);
+  return finish ? convolveChannelsLast(input, weight, conv, false, finish) : undefined;
+}
 
 const onMetal: Routine = (pass, [input, weight], shape, { conv, channelsLast }) => {
   const result = pass === "forward" ? convolveByMps(input, weight, conv, channelsLast) : undefined;

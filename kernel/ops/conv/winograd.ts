@@ -142,13 +142,19 @@ function toPlanes(body: string, image: Value, target: Shape, padding?: Shape): V
 }
 
 /** Whether it saves work on a target of these lengths. Its rounding errors are a few times those of plain sums. */
-export function suitsWinograd(images: number, [filters, channels]: Shape, conv: Convolution, target: Shape): boolean {
+export function suitsWinograd(
+  images: number,
+  [filters, channels]: Shape,
+  conv: Convolution,
+  target: Shape,
+  leastTiles: number = LEAST_TILES,
+): boolean {
   const tiles = sizeOf(tilesAlong(target));
   return (
     conv.kernel.every((length) => length === 3) &&
     sizeOf([...conv.stride, ...conv.dilation, conv.groups]) === 1 &&
     Math.min(filters, channels) >= 16 &&
-    images * tiles >= LEAST_TILES &&
+    images * tiles >= leastTiles &&
     sizeOf(target) >= 6 * tiles &&
     PLANES * Math.max(images * tiles, channels) * Math.max(filters, channels) < 2 ** 31
   );
