@@ -14,6 +14,8 @@ constexpr int panelRows = 2 * width, groupWords = groupLength / termsInWord;
 // A strip of weights this deep stays in the first-level cache, and the task's inputs for it in the second.
 constexpr long chunkWords = 384, chunkGroups = chunkWords / groupWords;
 
+constexpr bool isFloat = BITS == 0 && msl::_mb::same<WEIGHT, float>;
+
 // Of the rows of one panel. The packed input has all the groups of a panel together.
 struct Group {
   Vector words[groupWords][2];
@@ -96,6 +98,14 @@ struct Strip {
   }
 };
 
+// Floats are words already. With one panel of inputs, copying them to a strip would take a third of the time.
+struct StripInPlace {
+  const float* start;
+  long step;
+
+  _MB_INLINE float at(int row, long group, int word) const { return start[row * step + group * groupWords + word]; }
+};
+
 // Asks for the weights of the next strip while this one is multiplied.
 struct Lookahead {
   const char* start;
@@ -118,8 +128,8 @@ constexpr int tileHeight(int vectors) { return ROUNDS ? stripRows / vectors : st
 constexpr long sumStep = MAX_TASK_ROWS + width;
 
 // Multiplies the strip's rows from `top` on by a panel. `out` has a row for each of them.
-template <int Vectors>
-__attribute__((noinline)) void multiplyTile(const Strip& strip, long top, const Group* panel, long groups,
+template <int Vectors, class Source>
+__attribute__((noinline)) void multiplyTile(const Source& strip, long top, const Group* panel, long groups,
                                             Lookahead next, float* out, bool adds) {
   constexpr int height = tileHeight(Vectors);
   Vector sums[height][Vectors];
@@ -180,7 +190,8 @@ __attribute__((noinline)) void multiply(const Projection& call, Span span, long 
       for (long output = span.first; output < span.end; output += stripRows) {
         const long count = lesser(stripRows, span.end - output);
         if (BITS) blocks.fill(weights, output, count);
-        scratch.strip.fill(weights, blocks, output, count, done * groupLength, some);
+        const bool isInPlace = isFloat && count == stripRows && p.depth % groupLength == 0 && p.depth % 1024 != 0;
+        if (!isInPlace) scratch.strip.fill(weights, blocks, output, count, done * groupLength, some);
         const char* next = weights.bytes + (output + stripRows) * rowBytes + doneBytes;
         if (output + stripRows >= span.end) {
           const bool isLastHalf = half == p.isGated, isLast = isLastHalf && done + some == groups;
@@ -191,9 +202,19 @@ __attribute__((noinline)) void multiply(const Projection& call, Span span, long 
           const Group* panel = call.buffer<Group>(Input) + (top + row) / panelRows * groups + done;
           const int vectors = rows - row > width ? 2 : 1;
           for (long r = 0; r < count; r += tileHeight(vectors)) {
-            (vectors == 2 ? multiplyTile<2>
-                          : multiplyTile<1>)(scratch.strip, r, panel, some, {next + r * rowBytes, rowBytes},
-                                             scratch.sums[half][output - span.first + r] + row, done > 0);
+            const auto multiplyBy = [&]<class Source>(const Source& strip) {
+              void (*tile)(const Source&, long, const Group*, long, Lookahead, float*, bool) = multiplyTile<1, Source>;
+              if (vectors == 2) tile = multiplyTile<2, Source>;
+              tile(strip, r, panel, some, {next + r * rowBytes, rowBytes},
+                   scratch.sums[half][output - span.first + r] + row, done > 0);
+            };
+            if constexpr (isFloat) {
+              if (isInPlace) {
+                multiplyBy(StripInPlace{(const float*)(weights.bytes + output * rowBytes + doneBytes), p.depth});
+                continue;
+              }
+            }
+            multiplyBy(scratch.strip);
           }
         }
       }

@@ -4,8 +4,6 @@
 
 namespace {
 
-// Rows of weights that share each load of the input.
-constexpr int together = 2;
 constexpr long prefetchBytes = 4096;
 
 // The inputs that meet one piece of weights.
@@ -110,26 +108,40 @@ _MB_INLINE Vector addPiece(Vector sum, const Piece& weights, Vector, const Input
 
 #endif
 
+// GCC would otherwise load a vector again for each of its uses.
+_MB_INLINE void inRegisters(Piece& piece) {
+#ifdef __AVX512F__
+  UNROLLED for (Vector& word : piece.words) asm("" : "+v"(word));
+#endif
+}
+
 // Gives each of some rows of the input a vector of products, with the `count` rows of weights from `top` on.
 template <int Rows>
 __attribute__((noinline)) void multiply(const Weights& weights, const Blocks& given, long top, long count,
                                         const Inputs* inputs, Vector* products) {
   const Blocks blocks = given;
   const long depth = weights.depth, rowBytes = weights.rowBytes(), pieces = partsOf(depth, pieceLength);
+  // Rows of weights that share each load of the input. Floats leave registers for more.
+  constexpr int together = weightBits == 32 && Rows == 4 && tileVectors == 4 ? 4 : 2;
   Vector parts[Rows][width];
   _Pragma("GCC unroll 1") for (long first = 0; first < width; first += together) {
     long own[together];
     UNROLLED for (int i = 0; i < together; i++) own[i] = lesser(first + i, count - 1);
     Vector sums[together][Rows] = {};
     const auto take = [&](long piece, long left) __attribute__((always_inline)) {
+      Inputs held[Rows];
+      UNROLLED for (int r = 0; r < Rows; r++) {
+        held[r] = inputs[r * pieces + piece];
+        if (together == 4) inRegisters(held[r]);
+      }
       UNROLLED for (int i = 0; i < together; i++) {
         const char* from = weights.bytes + (top + own[i]) * rowBytes + piece * pieceBytes;
         UNROLLED for (int line = 0; line < pieceBytes; line += 64) __builtin_prefetch(from + line + prefetchBytes);
         const float* scale = blocks.of(own[i], piece * pieceLength);
-        const Piece some = readPiece(from, scale, left);
+        Piece some = readPiece(from, scale, left);
+        if (together == 4) inRegisters(some);
         const Vector scales = scalesOf(scale, left);
-        UNROLLED for (int r = 0; r < Rows; r++) sums[i][r] =
-            addPiece(sums[i][r], some, scales, inputs[r * pieces + piece]);
+        UNROLLED for (int r = 0; r < Rows; r++) sums[i][r] = addPiece(sums[i][r], some, scales, held[r]);
       }
     };
     const long whole = depth / pieceLength;
