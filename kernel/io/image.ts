@@ -71,11 +71,6 @@ export function decodeImage(name: Location, file: Buffer, options: ImageOptions)
   });
 }
 
-/** The grey of the red, green and blue that start at `at`, by ITU-R 601's weights, which Pillow uses too. */
-export function greyOf(samples: ArrayLike<number>, at: number): number {
-  return Math.round(0.299 * samples[at] + 0.587 * samples[at + 1] + 0.114 * samples[at + 2]);
-}
-
 async function decode(image: Sharp, { space, hasAlpha, depth }: Metadata, options: ImageOptions): Promise<Pixels> {
   const isGrey = space === "b-w" || space === "grey16";
   // A Lab image's fourth byte holds the low bits of the others.
@@ -85,15 +80,18 @@ async function decode(image: Sharp, { space, hasAlpha, depth }: Metadata, option
   if (width || height) image.resize(width, height, { fit: width && height ? "fill" : "inside" });
   if (space === "cmyk") image.pipelineColourspace("cmyk").toColourspace("cmyk");
   else image.toColourspace(isDeep ? "rgb16" : "srgb");
-  // sharp's raw output has no grey with alpha, so everything is read as colour with alpha.
-  const raw = image.autoOrient().ensureAlpha().raw({ depth });
+  // sharp's raw output has no grey with alpha, so everything is read as colour.
+  if (channels % 2 === 0) image.ensureAlpha();
+  const raw = image.autoOrient().raw({ depth });
   const { data, info } = await raw.toBuffer({ resolveWithObject: true });
   const read = isDeep ? new Uint16Array(data.buffer, data.byteOffset, data.length / 2) : data;
   const step = info.channels;
   if (space === "cmyk") inksToLight(read, step, isDeep ? 65535 : 255);
+  else if (step === channels && step >= 3) return { samples: read, shape: [info.height, info.width, channels] };
   const samples = new (isDeep ? Uint16Array : Uint8Array)((read.length / step) * channels);
   for (let from = 0, to = 0; from < read.length; from += step) {
-    if (channels <= 2) samples[to++] = greyOf(read, from);
+    // ITU-R 601's weights, which Pillow uses too.
+    if (channels <= 2) samples[to++] = Math.round(0.299 * read[from] + 0.587 * read[from + 1] + 0.114 * read[from + 2]);
     else for (let colour = 0; colour < 3; colour++) samples[to++] = read[from + colour];
     if (channels % 2 === 0) samples[to++] = read[from + step - 1];
   }

@@ -52,6 +52,7 @@ export async function load(location: Location, options: LoadModelOptions = {}): 
       device,
       signal,
     );
+    model.finishLoading();
     return model;
   });
 }

@@ -101,6 +101,9 @@ export abstract class PretrainedModel extends Module {
   /** @internal Reads any other files that it needs. This comes before its weights are fetched. */
   async readFiles(_folder: Folder): Promise<void> {}
 
+  /** @internal It has all of its weights now. */
+  finishLoading(): void {}
+
   /** @internal Saves the tensors that `readFiles` read. */
   async writeFiles(_folder: string): Promise<void> {}
 

@@ -1,7 +1,7 @@
 import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
-import { models, tensor } from "metalbook";
+import { models, nn, tensor } from "metalbook";
 import sharp from "sharp";
 import { onEveryDevice } from "../support/devices.js";
 import { BERT, DISTILBERT, RESNET, VIT, WORDPIECE_FILES } from "../support/models.js";
@@ -255,6 +255,35 @@ describe("encoders, beside transformers and sentence-transformers", function () 
       expectNear("the scores", scoresIn(await (await models.load(folder)).classify(PAIRS)), output);
     });
   }
+
+  it("fine-tunes a new head, with dropout, and saves it", async () => {
+    tensor.seed(0);
+    const [texts, targets, labels] = [
+      ["a cat", "the dog", "red park"],
+      [2, 0, 1],
+      ["dog", "park", "cat"],
+    ];
+    const model = await models.load((await answerTo("one label of three")).folder, { labels });
+    const batch = model.train().tokenizer.batch(texts);
+    expect(model.forward(batch).data()).not.to.deep.equal(model.forward(batch).data());
+    const optimizer = new nn.AdamW(model, { lr: 0.01 });
+    for (let step = 0; step < 30; step++)
+      optimizer.step(tensor.grad(() => nn.crossEntropy(model.forward(batch), targets))(model));
+    await model.save(join(root, "tuned"));
+    const found = await (await models.load(join(root, "tuned"))).classify(texts, { topK: 1 });
+    expect(found.map(([{ label }]) => label)).to.deep.equal(["cat", "dog", "park"]);
+  });
+
+  it("keeps a ResNet's weights under a new head, and moves its statistics only in training", async () => {
+    const { folder, inputs } = await answerTo("ResNet of basic blocks, in training");
+    const [before, model] = [await models.load(folder), await models.load(folder, { labels: ["a", "b", "c"] })];
+    const features = (each) => each.resnet.forward(inputs.pixel_values).data();
+    for (let call = 0; call < 10; call++) expect(features(model)).to.deep.equal(features(before));
+    expect(model.train().forward(inputs.pixel_values).shape).to.deep.equal([3, 3]);
+    await model.save(join(root, "moved"));
+    expect(features(model.eval())).not.to.deep.equal(features(before));
+    expect(features(model)).to.deep.equal(features(await models.load(join(root, "moved"))));
+  });
 
   for (const [at, [picture, settings]] of PREPROCESSING.entries()) {
     it(`preprocesses ${picture} by ${JSON.stringify(settings)}`, async () => {

@@ -13,7 +13,8 @@ import { flip } from "../../ops/shapes/slice.js";
 import { restride } from "../../ops/shapes/views.js";
 import type { Shape } from "../../graph/shape.js";
 import type { Feature } from "../format/description.js";
-import { fromPlanes, toPlanes } from "../images.js";
+import { toPlanes } from "../../io/planes.js";
+import { fromPlanes } from "../images.js";
 import type { Dictionary, FeatureValue, Label } from "../predictor.js";
 import type { Numeric } from "../run/items.js";
 

@@ -1,21 +1,37 @@
-import { planned } from "../../graph/graph.js";
+import { skipPrivateFields } from "../../nn/layers/private-fields.js";
+import { search } from "../../nn/layers/search.js";
+import { Places } from "../../tensor/compile/places.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Config } from "../config.js";
 import { PretrainedModel } from "../pretrained-model.js";
 import { rank, readLabels, scoresOf, type LabelScore } from "./classifier.js";
-import { skipPrivateFields } from "../../nn/layers/private-fields.js";
-
-/** Computes a tensor by one plan, which fuses what it can and frees each intermediate result after its last use. */
-export const inOnePlan = (work: () => Tensor): Tensor => planned(() => work().evaluate());
+import { inOnePlan, Replays } from "./replays.js";
 
 /** A model that reads a whole text or image at once. */
 export abstract class Encoder extends PretrainedModel {
   /** Whether `forward` gives logits of [batch, labels]. */
   protected readonly classifies: boolean = false;
   #headLabels: readonly string[] | undefined;
+  #replays: Replays | undefined;
 
   override get labels(): readonly string[] | undefined {
     return this.#headLabels ?? super.labels;
+  }
+
+  /** @internal */
+  override finishLoading(): void {
+    const places = new Places();
+    places.addLayer(this);
+    for (const layer of search(this).layers) if (layer instanceof Encoder) layer.#replays = new Replays(places);
+  }
+
+  /** Runs `work` on the inputs by one plan. `name` stands for all else that it depends on, but for the model. */
+  protected infer<Inputs extends (Tensor | undefined)[]>(
+    name: string,
+    work: (...inputs: Inputs) => Tensor,
+    ...inputs: Inputs
+  ): Tensor {
+    return this.#replays ? this.#replays.run(name, work, inputs) : inOnePlan(() => work(...inputs));
   }
 
   /** For a head's constructor. */
@@ -32,8 +48,16 @@ export abstract class Encoder extends PretrainedModel {
   }
 
   /** Queues a batch, and gives a function that waits for its best labels. */
-  protected startClassifying(logits: () => Tensor, topK: number): () => LabelScore[][] {
-    const scores = inOnePlan(() => scoresOf(logits(), this.config.problem_type));
+  protected startClassifying<Inputs extends (Tensor | undefined)[]>(
+    topK: number,
+    logitsOf: (...inputs: Inputs) => Tensor,
+    ...inputs: Inputs
+  ): () => LabelScore[][] {
+    const scores = this.infer(
+      "classify",
+      (...given) => scoresOf(logitsOf(...given), this.config.problem_type),
+      ...inputs,
+    );
     return () => {
       using finished = scores;
       return rank(finished, this.labels!, topK);

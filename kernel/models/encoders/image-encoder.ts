@@ -7,11 +7,12 @@ import type { Folder } from "../../io/folder.js";
 import { interruptible } from "../../io/interruptible.js";
 import type { Conv2d } from "../../nn/layers/basic.js";
 import { skipPrivateFields } from "../../nn/layers/private-fields.js";
+import { concat } from "../../tensor/combine.js";
 import { fromData } from "../../tensor/create.js";
 import { Tensor, type TensorLike } from "../../tensor/tensor.js";
 import type { Config } from "../config.js";
 import { checkTopK, type ClassifyOptions, type LabelScore } from "./classifier.js";
-import { Encoder, inOnePlan } from "./encoder.js";
+import { Encoder } from "./encoder.js";
 import { ImageProcessor, type ProcessorKind } from "./image-processor.js";
 import { pictureOf } from "./pictures.js";
 
@@ -19,13 +20,26 @@ const FILE = "preprocessor_config.json";
 /** How many images `classify` takes at a time. A CPU is fastest while their features stay in its caches. */
 const BATCH = { cpu: 2, gpu: 32 };
 
-type Processed = ReturnType<ImageProcessor["process"]>;
-
 const isStack = (input: unknown): input is Tensor => input instanceof Tensor && input.shape.length === 4;
 
 function imagesIn(input: unknown): unknown[] {
   if (isStack(input)) return Array.from({ length: input.shape[0] }, (_, at) => input.slice(at));
   return Array.isArray(input) ? Array.from(input) : [input];
+}
+
+/** Disposes of the parts. */
+function joined(images: readonly Tensor[]): Tensor {
+  if (images.length === 1) return images[0];
+  const odd = images.find(({ shape }) => !sameShape(shape, images[0].shape));
+  if (odd) {
+    const [first, other] = [images[0], odd].map(({ shape }) => formatShape(shape));
+    throw new RangeError(
+      `preprocess: one image comes out as ${first} and another as ${other}. Give them one at a time.`,
+    );
+  }
+  const all = concat(images).evaluate();
+  for (const image of images) image.dispose();
+  return all;
 }
 
 export abstract class ImageEncoder extends Encoder {
@@ -45,9 +59,9 @@ export abstract class ImageEncoder extends Encoder {
     const list = imagesIn(images);
     if (list.length === 0) throw new RangeError("preprocess: the list of images is empty.");
     return interruptible("preprocess", async (signal) => {
-      const processed: Processed[] = [];
+      const processed: Tensor[] = [];
       for (const image of list) processed.push(await this.#process("preprocess", image, signal));
-      return this.#stack(processed);
+      return joined(processed);
     });
   }
 
@@ -59,16 +73,16 @@ export abstract class ImageEncoder extends Encoder {
     return interruptible("classify", async (signal) => {
       const results: LabelScore[][] = [];
       // The device works on one batch while the next is decoded.
-      let [batch, finish] = [[] as Processed[], (): LabelScore[][] => []];
+      let [batch, finish] = [[] as Tensor[], (): LabelScore[][] => []];
       const start = (): void => {
-        using pixels = this.#stack(batch);
-        const next = this.startClassifying(() => this.forward(pixels), topK);
+        using pixels = joined(batch);
+        const next = this.startClassifying(topK, (x) => this.forward(x), pixels);
         results.push(...finish());
         [batch, finish] = [[], next];
       };
       for (const image of images) {
         const processed = await this.#process("classify", image, signal);
-        if (batch.length > 0 && !sameShape(processed.sides, batch[0].sides)) start();
+        if (batch.length > 0 && !sameShape(processed.shape, batch[0].shape)) start();
         if (batch.push(processed) === most) start();
       }
       if (batch.length > 0) start();
@@ -90,7 +104,7 @@ export abstract class ImageEncoder extends Encoder {
     sides: readonly number[] | undefined,
     layers: (pixels: Tensor) => Tensor,
   ): Tensor {
-    const { device, dtype } = this.stem.weight;
+    const { device } = this.stem.weight;
     const advice = "Make them with await model.preprocess(image).";
     if (typeof input === "string") throw new TypeError(`forward: expected pixels, but got a string. ${advice}`);
     const pixels = input instanceof Tensor ? input : fromData(input, { device });
@@ -101,29 +115,17 @@ export abstract class ImageEncoder extends Encoder {
           `[batch, ${this.#channels}, ${sides?.join(", ") ?? "height, width"}]. ${advice}`,
       );
     }
-    return inOnePlan(() => layers(pixels.astype(dtype)));
+    return this.infer("forward", (x) => layers(x.astype(this.stem.weight.dtype)), pixels);
   }
 
-  async #process(operation: string, image: unknown, signal: AbortSignal): Promise<Processed> {
+  async #process(operation: string, image: unknown, signal: AbortSignal): Promise<Tensor> {
     if (!this.#processor) throw new Error(`${operation}: the model has no ${FILE}. Call forward with pixels.`);
     if (![1, 3].includes(this.#channels))
       throw new TypeError(`${operation}: a picture has no ${this.#channels} channels. Call forward with pixels.`);
-    const picture = await pictureOf(operation, image, this.#channels);
+    const processor = this.#processor;
+    using picture = await pictureOf(operation, image, this.stem.weight.device);
     signal.throwIfAborted();
-    return this.#processor.process(picture);
-  }
-
-  #stack(images: readonly Processed[]): Tensor {
-    const [{ sides, pixels: first }] = images;
-    const odd = images.find((image) => !sameShape(image.sides, sides));
-    if (odd) {
-      throw new RangeError(
-        `preprocess: one image comes out as ${formatShape(sides)} and another as ${formatShape(odd.sides)}. Give them one at a time.`,
-      );
-    }
-    const all = new Float32Array(images.length * first.length);
-    images.forEach(({ pixels }, at) => all.set(pixels, at * first.length));
-    return fromData(all, { shape: [images.length, this.#channels, ...sides], device: this.stem.weight.device });
+    return Tensor.build(() => processor.process(Tensor.valueFor(operation, picture))).evaluate();
   }
 }
 

@@ -2,7 +2,13 @@
 
 import type { Json } from "../../base/json.js";
 import { isKeyed } from "../../base/validate.js";
-import { FILTERS, resample, type Filter, type Picture } from "../../io/resample.js";
+import { upload } from "../../graph/evaluate.js";
+import type { Shape } from "../../graph/shape.js";
+import type { Value } from "../../graph/value.js";
+import { toPlanes } from "../../io/planes.js";
+import { div, mul, sub } from "../../ops/elementwise/elementwise.js";
+import { FILTERS, resizePicture, type Filter } from "../../ops/resize/antialias.js";
+import { padWith } from "../../ops/shapes/pad.js";
 import { Config, isSize, isString } from "../config.js";
 
 type Sides = readonly [height: number, width: number];
@@ -52,8 +58,9 @@ export class ImageProcessor {
   /** Each is cut from the middle of the one before. */
   readonly #crops: Sides[] = [];
   readonly #filter: Filter;
-  /** For each channel, the number that each of the 256 levels becomes. */
-  readonly #levels: Float32Array[];
+  readonly #factor: number;
+  readonly #means: readonly number[];
+  readonly #deviations: readonly number[];
 
   constructor(
     fields: Json,
@@ -78,14 +85,11 @@ export class ImageProcessor {
     if (config.flag("do_center_crop", usual.crops)) this.#crops.push(typeof crop === "number" ? [crop, crop] : crop);
 
     const factor = config.positive("rescale_factor", 1 / 255);
-    const [rescales, normalizes] = ["do_rescale", "do_normalize"].map((name) => config.flag(name, true));
-    const [means, deviations] = ["image_mean", "image_std"].map((name) => readPerChannel(config, name, channels));
-    this.#levels = means.map((mean, channel) =>
-      Float32Array.from({ length: 256 }, (_, level) => {
-        const scaled = rescales ? level * factor : level;
-        return normalizes ? (scaled - mean) / deviations[channel] : scaled;
-      }),
-    );
+    this.#factor = config.flag("do_rescale", true) ? factor : 1;
+    const statistics = ["image_mean", "image_std"].map((name) => readPerChannel(config, name, channels));
+    [this.#means, this.#deviations] = config.flag("do_normalize", true)
+      ? statistics
+      : [0, 1].map((each) => Array<number>(channels).fill(each));
     config.choice("do_pad", [false], false);
     config.choice("data_format", ["channels_first"], "channels_first");
     // A picture always gets the model's channels. The others say how transformers is to run.
@@ -93,32 +97,31 @@ export class ImageProcessor {
     config.refuseUnread();
   }
 
-  /** The pixels as [channels, height, width]. What a crop takes from outside the picture is black. */
-  process(picture: Picture): { readonly pixels: Float32Array; readonly sides: Sides } {
-    const resized = this.#resized(picture);
-    let [sides, corner] = [resized, [0, 0]];
-    let [starts, ends] = [[0, 0], [...resized]];
-    for (const crop of this.#crops) {
-      corner = corner.map((start, axis) => start + Math.floor((sides[axis] - crop[axis]) / 2));
-      starts = starts.map((start, axis) => Math.max(start, corner[axis]));
-      ends = ends.map((end, axis) => Math.min(end, corner[axis] + crop[axis]));
-      sides = crop;
-    }
-    const [rows, columns] = resized.map((length, axis) => ({ length, start: starts[axis], end: ends[axis] }));
-    const { samples, height, width, channels } = resample(picture, this.#filter, rows, columns);
-    const plane = sides[0] * sides[1];
-    const pixels = new Float32Array(channels * plane);
-    this.#levels.forEach((levels, channel) => {
-      pixels.fill(levels[0], channel * plane, (channel + 1) * plane);
-      for (let y = 0, from = channel; y < height; y++) {
-        let to = channel * plane + (y + starts[0] - corner[0]) * sides[1] + starts[1] - corner[1];
-        for (let x = 0; x < width; x++, from += channels) pixels[to++] = levels[samples[from]];
+  /** From uint8 [height, width, channels] to float32 [1, channels, height, width]. A crop past the edge is black. */
+  process(picture: Value): Value {
+    const resized = this.#resized(picture.shape);
+    const [rows, columns] = resized.map((length, axis) => {
+      let [corner, side, start, end] = [0, length, 0, length];
+      for (const crop of this.#crops) {
+        [corner, side] = [corner + Math.floor((side - crop[axis]) / 2), crop[axis]];
+        [start, end] = [Math.max(start, corner), Math.min(end, corner + side)];
       }
+      return { length, start, end, margins: [start - corner, corner + side - end] as const };
     });
-    return { pixels, sides };
+    const planes = toPlanes(
+      resizePicture(picture, this.#filter, rows, columns),
+      this.channels === 1 ? "grayscale" : "RGB",
+    );
+    const [means, deviations] = [this.#means, this.#deviations].map((numbers) =>
+      upload(picture.device, "float32", [this.channels, 1, 1], Float32Array.from(numbers)),
+    );
+    return div(
+      sub(mul(padWith(planes, [[0, 0], [0, 0], rows.margins, columns.margins], 0), this.#factor), means),
+      deviations,
+    );
   }
 
-  #resized({ height, width }: Picture): Sides {
+  #resized([height, width]: Shape): Sides {
     const size = this.#size ?? [height, width];
     if (typeof size !== "number") return size;
     return height < width ? [size, Math.floor((size * width) / height)] : [Math.floor((size * height) / width), size];

@@ -1,41 +1,39 @@
 // sentence-transformers' ways to make one vector of a text's hidden states.
 
 import { concat, where } from "../../tensor/combine.js";
-import { fromData } from "../../tensor/create.js";
+import { arange } from "../../tensor/create.js";
 import type { Tensor } from "../../tensor/tensor.js";
 
-/** A token's share in its text's vector, where the tokens from `first` up to `end` count. */
-type Share = (position: number, first: number, end: number) => number;
+/** Each broadcasts against [batch, positions, features]. The tokens from `first` up to `end` are `counted`. */
+interface Span {
+  readonly positions: Tensor;
+  readonly first: Tensor;
+  readonly end: Tensor;
+  readonly counted: Tensor;
+}
 
-const SHARES = {
-  cls: (position, first) => Number(position === first),
-  max: () => 1,
-  mean: (_, first, end) => 1 / (end - first),
-  mean_sqrt_len_tokens: (_, first, end) => (end - first) ** -0.5,
-  weightedmean: (position, first, end) => (2 * (position + 1)) / ((end - first) * (first + end + 1)),
-  lasttoken: (position, _, end) => Number(position === end - 1),
-} satisfies Record<string, Share>;
+const sumOf = (hidden: Tensor, chosen: Tensor): Tensor => where(chosen, hidden, 0).sum(1);
+const countOf = ({ first, end }: Span): Tensor => end.sub(first).squeeze(1);
 
-export type PoolingMode = keyof typeof SHARES;
-export const POOLING_MODES = Object.keys(SHARES) as PoolingMode[];
+const POOLINGS = {
+  cls: (hidden, { positions, first }) => sumOf(hidden, positions.eq(first)),
+  max: (hidden, { counted }) => where(counted, hidden, -Infinity).max(1),
+  mean: (hidden, span) => sumOf(hidden, span.counted).div(countOf(span)),
+  mean_sqrt_len_tokens: (hidden, span) => sumOf(hidden, span.counted).div(countOf(span).sqrt()),
+  weightedmean: (hidden, { positions, counted }) =>
+    sumOf(hidden.mul(positions.add(1)), counted).div(sumOf(positions.add(1), counted)),
+  lasttoken: (hidden, { positions, end }) => sumOf(hidden, positions.eq(end.sub(1))),
+} satisfies Record<string, (hidden: Tensor, span: Span) => Tensor>;
 
-/** From [batch, positions, features] to float32 [batch, modes × features]. The first `skipped` tokens do not count. */
-export function pool(
-  hidden: Tensor,
-  modes: readonly PoolingMode[],
-  lengths: readonly number[],
-  skipped: number,
-): Tensor {
-  const [batch, positions] = hidden.shape;
-  const wide = hidden.astype("float32");
-  const vectors = modes.map((mode) => {
-    const numbers = new Float32Array(batch * positions);
-    lengths.forEach((end, row) => {
-      const first = Math.min(skipped, end - 1);
-      for (let at = first; at < end; at++) numbers[row * positions + at] = (SHARES[mode] as Share)(at, first, end);
-    });
-    const shares = fromData(numbers, { shape: [batch, positions, 1], device: hidden.device });
-    return mode === "max" ? where(shares.gt(0), wide, -Infinity).max(1) : wide.mul(shares).sum(1);
-  });
+export type PoolingMode = keyof typeof POOLINGS;
+export const POOLING_MODES = Object.keys(POOLINGS) as PoolingMode[];
+
+/** Gives float32 [batch, modes × features]. The padding is on the right, and the first `skipped` tokens do not count. */
+export function pool(hidden: Tensor, modes: readonly PoolingMode[], mask: Tensor, skipped: number): Tensor {
+  const positions = arange(hidden.shape[1], { dtype: "float32", device: hidden.device }).reshape(1, -1, 1);
+  const end = mask.astype("float32").sum(1).reshape(-1, 1, 1);
+  const first = end.sub(1).minimum(skipped);
+  const span = { positions, first, end, counted: positions.ge(first).and(positions.lt(end)) };
+  const vectors = modes.map((mode) => POOLINGS[mode](hidden.astype("float32"), span));
   return vectors.length === 1 ? vectors[0] : concat(vectors, 1);
 }

@@ -45,8 +45,8 @@ export class SentenceHead extends Module {
   }
 
   /** `normalizes` overrules the model. */
-  forward(hidden: Tensor, lengths: readonly number[], promptLength: number, normalizes?: boolean): Tensor {
-    let x = pool(hidden, this.modes, lengths, this.includesPrompt ? 0 : promptLength);
+  forward(hidden: Tensor, mask: Tensor, promptLength: number, normalizes?: boolean): Tensor {
+    let x = pool(hidden, this.modes, mask, this.includesPrompt ? 0 : promptLength);
     for (const step of this.steps) x = step instanceof Dense ? step.forward(x) : step(x);
     if (normalizes === undefined && this.normalizes) x = unitLength(x);
     if (this.truncation) x = x.slice(null, [0, this.truncation]);

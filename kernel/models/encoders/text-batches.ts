@@ -8,13 +8,17 @@ type Rows = readonly (readonly number[])[];
 
 /**
  * `most` is the tokens in a batch: a CPU is fastest while they stay in its caches. Starting another batch costs as much
- * as `worthABatch` tokens of padding.
+ * as `worthABatch` tokens of padding, and `free` tokens more take no longer.
  */
-const LIMITS = { cpu: { most: 1024, worthABatch: 48 }, gpu: { most: 16384, worthABatch: 4096 } };
+const LIMITS = {
+  cpu: { most: 1024, worthABatch: 48, free: 16, leastUnit: 4 },
+  gpu: { most: 16384, worthABatch: 4096, free: 512, leastUnit: 32 },
+};
+const limitsOf = ({ backend }: Device): typeof LIMITS.cpu => LIMITS[backend === "cpu" ? "cpu" : "gpu"];
 
 /** The places of the rows in each batch, the longest first. */
 export function batchesOf(rows: Rows, device: Device): number[][] {
-  const { most, worthABatch } = LIMITS[device.backend === "cpu" ? "cpu" : "gpu"];
+  const { most, worthABatch } = limitsOf(device);
   const batches: number[][] = [];
   let [width, padding] = [0, Infinity];
   for (const index of [...rows.keys()].sort((a, b) => rows[b].length - rows[a].length)) {
@@ -25,24 +29,20 @@ export function batchesOf(rows: Rows, device: Device): number[][] {
   return batches;
 }
 
-export interface Padded {
-  readonly ids: Tensor;
-  /** Undefined if nothing is padding. */
-  readonly mask: Tensor | undefined;
-  readonly lengths: readonly number[];
-}
-
-export function padded(rows: Rows, batch: readonly number[], device: Device): Padded {
-  const lengths = batch.map((index) => rows[index].length);
-  const shape = [batch.length, lengths[0]];
-  const [ids, mask] = [new Int32Array(shape[0] * shape[1]), new Uint8Array(shape[0] * shape[1])];
+/**
+ * The ids and the mask of a batch, no wider than `mostPositions`. Each new shape costs a plan, so a few rows get one of
+ * about four widths an octave.
+ */
+export function padded(rows: Rows, batch: readonly number[], mostPositions: number, device: Device): [Tensor, Tensor] {
+  const [{ free, leastUnit }, longest] = [limitsOf(device), rows[batch[0]].length];
+  const spare = Math.min(Math.max(longest / 4, leastUnit), free / batch.length);
+  const unit = 2 ** Math.floor(Math.log2(Math.max(spare, 1)));
+  const width = Math.min(Math.ceil(longest / unit) * unit, mostPositions);
+  const [ids, mask] = [new Int32Array(batch.length * width), new Uint8Array(batch.length * width)];
   batch.forEach((index, at) => {
-    ids.set(rows[index], at * shape[1]);
-    mask.fill(1, at * shape[1], at * shape[1] + lengths[at]);
+    ids.set(rows[index], at * width);
+    mask.fill(1, at * width, at * width + rows[index].length);
   });
-  return {
-    ids: fromData(ids, { shape, device }),
-    mask: lengths.at(-1) === lengths[0] ? undefined : fromData(mask, { shape, dtype: "bool", device }),
-    lengths,
-  };
+  const shape = [batch.length, width];
+  return [fromData(ids, { shape, device }), fromData(mask, { shape, dtype: "bool", device })];
 }

@@ -13,8 +13,10 @@ import { concat } from "../../tensor/combine.js";
 import { fromData, zeros } from "../../tensor/create.js";
 import { Tensor, type TensorLike } from "../../tensor/tensor.js";
 import type { Config } from "../config.js";
+import { isBatch, refuseText } from "../text-input.js";
 import { checkTopK, type ClassifyOptions, type LabelScore } from "./classifier.js";
-import { Encoder, inOnePlan } from "./encoder.js";
+import { Encoder } from "./encoder.js";
+import { inOnePlan } from "./replays.js";
 import { PLAIN_TEXT, readSentenceFiles, type TextSettings } from "./sentence-files.js";
 import { Dense, SentenceHead } from "./sentence-head.js";
 import { batchesOf, padded } from "./text-batches.js";
@@ -49,7 +51,6 @@ interface Embeddings extends Module {
   forward(ids: Tensor, tokenTypes?: Tensor): Tensor;
 }
 
-const isBatch = (input: unknown): input is Batch => isKeyed(input) && input.ids instanceof Tensor;
 const isPair = (input: unknown): input is TextPair =>
   isKeyed(input) && typeof input.text === "string" && typeof input.textPair === "string";
 
@@ -91,12 +92,12 @@ export abstract class TextEncoder extends Encoder {
     // The prompt's own last token is the one that ends every text.
     const promptLength = prompt ? this.#tokenize("embed", [prompt])[0].length - 1 : 0;
     const batches = batchesOf(rows, device);
-    const parts = batches.map((batch) => {
-      const { ids, mask, lengths } = padded(rows, batch, device);
-      return inOnePlan(() =>
-        sentence.forward(this.base.forward(ids, { mask }), lengths, promptLength, options.normalize),
-      );
-    });
+    const { normalize } = options;
+    const vectorsOf = (ids: Tensor, mask: Tensor): Tensor =>
+      this.sentence.forward(this.base.forward(ids, { mask }), mask, promptLength, normalize);
+    const parts = batches.map((batch) =>
+      this.infer(`embed ${promptLength} ${normalize}`, vectorsOf, ...padded(rows, batch, this.#positions, device)),
+    );
     if (list.length === 1) return Array.isArray(texts) ? parts[0] : parts[0].squeeze(0);
     const places = new Int32Array(list.length);
     batches.flat().forEach((index, place) => (places[index] = place));
@@ -122,13 +123,16 @@ export abstract class TextEncoder extends Encoder {
     const rows = this.#tokenize("classify", texts, seconds);
     const { device } = this.#norm;
     const results: LabelScore[][] = [];
+    const logitsOf = (ids: Tensor, mask: Tensor, tokenTypes?: Tensor): Tensor =>
+      this.forward({ ids, mask, tokenTypes } as Batch);
     for (const batch of batchesOf(rows, device)) {
       const pick = (all: readonly string[]): string[] => batch.map((index) => this.#cased(all[index]));
       const maxLength = this.#maxLength;
-      const inputs = seconds
-        ? this.tokenizer!.batch(pick(texts), { textPair: pick(seconds), maxLength, paddingSide: "right", device })
-        : padded(rows, batch, device);
-      const ranked = this.startClassifying(() => this.forward(inputs as Batch), topK)();
+      const both =
+        seconds &&
+        this.tokenizer!.batch(pick(texts), { textPair: pick(seconds), maxLength, paddingSide: "right", device });
+      const [ids, mask] = both ? [both.ids, both.mask] : padded(rows, batch, this.#positions, device);
+      const ranked = this.startClassifying(topK, logitsOf, ids, mask, both?.tokenTypes)();
       batch.forEach((index, at) => (results[index] = ranked[at]));
     }
     return (Array.isArray(input) ? results : results[0]) as never;
@@ -162,8 +166,7 @@ export abstract class TextEncoder extends Encoder {
     const embeddings = this.#embeddings;
     const hasTypes = embeddings.token_type_embeddings !== undefined;
     checkOptions("forward", options, hasTypes ? ["mask", "tokenTypes"] : ["mask"]);
-    if (typeof (Array.isArray(input) ? input[0] : input) === "string")
-      throw new TypeError("forward: expected ids, but got text. Write model.forward(model.tokenizer.batch(texts)).");
+    refuseText(input);
     const given: Partial<Batch> = isBatch(input) ? input : {};
     const { device } = embeddings.LayerNorm.weight;
     const asTensor = (data: TensorLike): Tensor =>
@@ -186,9 +189,9 @@ export abstract class TextEncoder extends Encoder {
         `forward: ${name} has shape ${formatShape(own.shape)}, but the ids have ${formatShape(ids.shape)}.`,
       );
     });
-    const hidden = inOnePlan(() =>
-      layers(embeddings.forward(ids.reshape(-1, length), tokenTypes), mask?.astype("bool").reshape(-1, 1, 1, length)),
-    );
+    const statesOf = (rows: Tensor, seen?: Tensor, types?: Tensor): Tensor =>
+      layers(this.#embeddings.forward(rows, types), seen?.astype("bool").reshape(-1, 1, 1, length));
+    const hidden = this.infer("forward", statesOf, ids.reshape(-1, length), mask, tokenTypes);
     return ids.shape.length === 1 ? hidden.squeeze(0) : hidden;
   }
 
