@@ -22,21 +22,23 @@ _MB_INLINE void __cuda_start_next_kernel() {
 #endif
 }
 
-// For 4, 8 or a multiple of 16 bytes that should not push anything else out of the caches.
+// For words that should not push anything else out of the nearest cache.
 template <class T>
 _MB_INLINE T __cuda_read_once(const T* place) {
 #if __CUDA_ARCH__ >= 800
-  using Piece = _mb::Choose<sizeof(T) == 4, unsigned, _mb::Choose<sizeof(T) == 8, ::uint2, ::uint4>>;
-  Piece pieces[sizeof(T) / sizeof(Piece)];
-  _MB_EACH_LANE for (unsigned i = 0; i < sizeof(T) / sizeof(Piece); i++) {
-    pieces[i] = __ldcs(reinterpret_cast<const Piece*>(place) + i);
+  if constexpr (sizeof(T) % 16 == 0) {
+    uint4 pieces[sizeof(T) / 16];
+    _MB_EACH_LANE for (unsigned i = 0; i < sizeof(T) / 16; i++) {
+      asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(pieces[i].x), "=r"(pieces[i].y), "=r"(pieces[i].z), "=r"(pieces[i].w)
+                   : "l"(reinterpret_cast<const uint4*>(place) + i));
+    }
+    T value;
+    memcpy(&value, pieces, sizeof value);
+    return value;
   }
-  T value;
-  memcpy(&value, pieces, sizeof value);
-  return value;
-#else
-  return *place;
 #endif
+  return *place;
 }
 
 #define _MB_MMA(type)                                                        \
@@ -56,7 +58,7 @@ _MB_INLINE float4 __cuda_multiply_tile(float4 sums, uint2 upper, uint2 lower, ui
 #else
   const unsigned lane = _mb::this_lane();
   const auto from = [](uint2 words, unsigned source) {
-    return float4(as_type<metal::vec<T, 4>>(_mb::from_lane(~0u, words, source)));
+    return float4(as_type<metal::vec<T, 4> >(_mb::from_lane(~0u, words, source)));
   };
   for (unsigned part = 0; part < 4; part++) {
     const float4 lefts[] = {from(upper, lane / 4 * 4 + part), from(lower, lane / 4 * 4 + part)};

@@ -3,7 +3,7 @@ import { nn, tensor } from "metalbook";
 import { copyOf, request } from "#kernel/graph/evaluate.js";
 import { planned } from "#kernel/graph/graph.js";
 import { forceStyle } from "#kernel/graph/shaders/style.js";
-import { attendNext } from "#kernel/ops/attention/cached.js";
+import { attendAfter, attendNext } from "#kernel/ops/attention/cached.js";
 import { projectFew, suitsFewRows } from "#kernel/ops/matmul/few-rows.js";
 import { Packed, Quantized } from "#kernel/ops/matmul/quantized.js";
 import { Tensor } from "#kernel/tensor/tensor.js";
@@ -14,7 +14,12 @@ import { expectClose, noise, sizeOf, withEachDispatchTwice } from "../support/te
 const TOLERANCES = { float32: 2e-5, float16: 3e-3, bfloat16: 2e-2 };
 const valueOf = (each) => Tensor.valueFor("test", each);
 const numbersOf = (build) => Tensor.build(build).astype("float32").data();
-const sum = (length, term) => Array.from({ length }, (_, at) => term(at)).reduce((a, b) => a + b, 0);
+
+function sum(length, term) {
+  let total = 0;
+  for (let at = 0; at < length; at++) total += term(at);
+  return total;
+}
 
 /** Gives tables of noise that `dtype` holds exactly, each as numbers and on the device. */
 function tablesOf(usual) {
@@ -89,11 +94,59 @@ function expectProjection({ dtype, rows, depth, outputs, norm, bias, isGated, re
   });
 }
 
-/** Gives the result's numbers. The rows of the cache that have not been written hold NaN. */
+/** The rows that have not been written hold NaN. */
+function cacheOf(table, dtype, shape, lengths) {
+  const [batch, keyHeads, capacity, size] = shape;
+  const numbers = new Float32Array(sizeOf(shape)).fill(NaN);
+  for (let head = 0; head < batch * keyHeads; head++) {
+    numbers.set(table([lengths[Math.floor(head / keyHeads)], size]).numbers, head * capacity * size);
+  }
+  const given = tensor(numbers, { shape }).astype(dtype);
+  const held = Tensor.build(() => copyOf(valueOf(given)));
+  return { numbers, size, held, value: valueOf(held) };
+}
+
+/** For the `count` rows of the cache that end with `last`. */
+function attendInJs(query, keys, values, last, count) {
+  const element = ({ numbers, size }, age, at) => numbers[(last - age) * size + at];
+  const score = (age) => sum(keys.size, (at) => query[at] * element(keys, age, at)) / Math.sqrt(keys.size);
+  const weights = Array.from({ length: count }, (_, age) => Math.exp(score(age)));
+  const total = sum(count, (age) => weights[age]);
+  return Array.from(
+    { length: values.size },
+    (_, at) => sum(count, (age) => weights[age] * element(values, age, at)) / total,
+  );
+}
+
+function expectPrompt({ dtype, batch, start, count, heads, keyHeads, depth, width = depth, window }) {
+  const table = tablesOf(dtype);
+  const capacity = start + count + 5;
+  const q = table([batch, heads, count, depth], { scale: 4 });
+  const [[k, keys], [v, values]] = [depth, width].map((size) => {
+    const fresh = table([batch, keyHeads, count, size]);
+    const cache = cacheOf(table, dtype, [batch, keyHeads, capacity, size], Array(batch).fill(start));
+    for (let head = 0; head < batch * keyHeads; head++) {
+      const rows = fresh.numbers.subarray(head * count * size, (head + 1) * count * size);
+      cache.numbers.set(rows, (head * capacity + start) * size);
+    }
+    return [fresh, cache];
+  });
+  const cache = { keys: keys.value, values: values.value };
+  const result = numbersOf(() =>
+    attendAfter([q.value, k.value, v.value], cache, start, { scale: depth ** -0.5, window }),
+  );
+  const expected = Array.from({ length: batch * heads * count }, (_, row) => {
+    const position = start + (row % count);
+    const last = Math.floor(row / count / (heads / keyHeads)) * capacity + position;
+    return attendInJs(q.numbers.subarray(row * depth), keys, values, last, Math.min(position + 1, window ?? Infinity));
+  });
+  expectClose(result, expected.flat(), TOLERANCES[dtype] / 2);
+}
+
+/** Gives the result's numbers. */
 function expectStep({ dtype, lengths, heads, keyHeads, depth, width = depth, capacity, window = Infinity, pairs }) {
   const table = tablesOf(dtype);
   const batch = lengths.length;
-  const longest = Math.max(...lengths) + 1;
   const q = table([batch, heads, 1, depth], { scale: 4 });
   const [k, v] = [depth, width].map((size) => table([batch, keyHeads, 1, size]));
   const frequencies = Array.from({ length: pairs ?? 0 }, (_, at) => Math.fround(1000 ** (-at / pairs)));
@@ -106,17 +159,9 @@ function expectStep({ dtype, lengths, heads, keyHeads, depth, width = depth, cap
       ];
       return roundTo(dtype, 1.25 * (each * Math.cos(angle) + other * Math.sin(angle)));
     });
-  const [keys, values] = [depth, width].map((size) => {
-    const numbers = new Float32Array(batch * keyHeads * capacity * size).fill(NaN);
-    const source = table([batch * keyHeads, longest, size]).numbers;
-    for (let head = 0; head < batch * keyHeads; head++) {
-      const start = head * longest * size;
-      numbers.set(source.subarray(start, start + lengths[Math.floor(head / keyHeads)] * size), head * capacity * size);
-    }
-    const given = tensor(numbers, { shape: [batch, keyHeads, capacity, size] }).astype(dtype);
-    const held = Tensor.build(() => copyOf(valueOf(given)));
-    return { numbers, held, value: valueOf(held) };
-  });
+  const [keys, values] = [depth, width].map((size) =>
+    cacheOf(table, dtype, [batch, keyHeads, capacity, size], lengths),
+  );
 
   const positions = tensor(lengths, { shape: [batch, 1], dtype: "int32" });
   const rope = ({ held }) => valueOf(pairs ? nn.rope(held, { positions, frequencies, scale: 1.25 }) : held);
@@ -134,16 +179,8 @@ function expectStep({ dtype, lengths, heads, keyHeads, depth, width = depth, cap
   }
   const expected = Array.from({ length: batch * heads }, (_, head) => {
     const length = lengths[Math.floor(head / heads)];
-    const [query, count] = [turn(q, head, length), Math.min(length + 1, window)];
-    const first = Math.floor(head / (heads / keyHeads)) * capacity + length + 1 - count;
-    const weights = Array.from({ length: count }, (_, key) =>
-      Math.exp(sum(depth, (at) => query[at] * keys.numbers[(first + key) * depth + at]) * scoring.scale),
-    );
-    const total = sum(count, (key) => weights[key]);
-    return Array.from(
-      { length: width },
-      (_, at) => sum(count, (key) => weights[key] * values.numbers[(first + key) * width + at]) / total,
-    );
+    const last = Math.floor(head / (heads / keyHeads)) * capacity + length;
+    return attendInJs(turn(q, head, length), keys, values, last, Math.min(length + 1, window));
   });
   expectClose(result, expected.flat(), TOLERANCES[dtype] / 2);
   for (const { held, numbers } of [keys, values])
@@ -184,6 +221,11 @@ const STEPS = [
   { dtype: "float16", lengths: [5, 270, 63, 64], heads: 96, keyHeads: 12, depth: 20, capacity: 280, pairs: 10 },
   { dtype: "bfloat16", lengths: [511, 512], heads: 3, keyHeads: 3, depth: 128, capacity: 2048 },
 ];
+const PROMPTS = [
+  { dtype: "bfloat16", batch: 2, start: 0, count: 67, heads: 4, keyHeads: 2, depth: 64 },
+  { dtype: "float16", batch: 1, start: 150, count: 70, heads: 2, keyHeads: 1, depth: 40, width: 72, window: 140 },
+  { dtype: "bfloat16", batch: 1, start: 77, count: 1, heads: 1, keyHeads: 1, depth: 256, window: 3 },
+];
 
 onEveryDevice((device) => {
   describe("the GPU's kernels for decoding", () => {
@@ -193,17 +235,19 @@ onEveryDevice((device) => {
       cases.forEach((own, at) => {
         it(JSON.stringify(own).replaceAll('"', ""), function () {
           if (device().backend === "cpu" && at >= onCpu) this.skip();
-          check.call(this, own);
+          check(own);
         });
       });
 
     describe("project", () => each(PROJECTIONS, 2, expectProjection));
 
-    describe("project on tensor cores", () =>
-      each(ON_TENSOR_CORES, 0, function (own) {
+    describe("on tensor cores", () => {
+      before(function () {
         if (!device().driver.hasTensorCores) this.skip();
-        expectProjection(own);
-      }));
+      });
+      describe("project", () => each(ON_TENSOR_CORES, 0, expectProjection));
+      describe("attend for a prompt", () => each(PROMPTS, 0, expectPrompt));
+    });
 
     describe("attend", () => each(STEPS, 1, expectStep));
 

@@ -33,6 +33,11 @@ describe("the cuda back end over a stand-in for the driver", function () {
   before(() => (env = buildStandIn((folder = mkdtempSync(join(tmpdir(), "metalbook-cuda-"))))));
   after(() => rmSync(folder, { recursive: true, force: true }));
 
+  it("runs the kernels for decoding, with shuffles in place of tensor cores", () => {
+    const files = ["test/conformance/decoding-kernels.test.js"];
+    expect(runMocha(["--grep", "on cuda", ...files], withTraits(env, MACHINES.newer))).not.to.match(/pending/);
+  });
+
   // The two consumer cards share their compiled shaders.
   for (const [machine, traits] of Object.entries(MACHINES)) {
     it(`passes the conformance suites of the device, as the machine "${machine}"`, () => {

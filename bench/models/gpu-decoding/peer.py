@@ -3,12 +3,15 @@
 import json
 import sys
 import time
+import warnings
 
 import torch
 import transformers
 
 transformers.logging.set_verbosity_error()
 transformers.utils.logging.disable_progress_bar()
+# It is about the rotary angles, which are the only product in float32.
+warnings.filterwarnings("ignore", "TensorFloat32")
 model = None
 
 

@@ -19,11 +19,14 @@ template <> struct ChunkOf<float> { typedef float2x4 Type; };
 template <typename T> inline float4 four(uint4 chunk, uint i) { return float4(as_type<vec<T, 4>>(i == 0 ? chunk.xy : chunk.zw)); }
 template <typename T> inline float4 four(float2x4 chunk, uint i) { return chunk[i]; }`;
 
-const ON_CUDA = `#define WAIT_FOR_EARLIER_KERNELS __cuda_wait_for_earlier_kernels(); __cuda_start_next_kernel()
+// Starting the next any sooner fills the GPU with threadgroups that only wait.
+const ON_CUDA = `#define START_NEXT_KERNEL __cuda_start_next_kernel()
+#define WAIT_FOR_EARLIER_KERNELS __cuda_wait_for_earlier_kernels(); START_NEXT_KERNEL
 #define READ_ONCE(place) __cuda_read_once(place)
 ${CHUNKS}`;
 
-const ELSEWHERE = `#define WAIT_FOR_EARLIER_KERNELS
+const ELSEWHERE = `#define START_NEXT_KERNEL
+#define WAIT_FOR_EARLIER_KERNELS
 #define READ_ONCE(place) (*(place))
 ${CHUNKS}`;
 

@@ -15,6 +15,7 @@ import { band } from "../shapes/triangle.js";
 import { reshape, swapAxes } from "../shapes/views.js";
 import { attention } from "./attention.js";
 import { attendFew, windowOn } from "./few-queries.js";
+import { attendPromptByShader } from "./prompt-shader.js";
 import { attendStepByShader } from "./step-shader.js";
 
 /** Stored values of [batch, key heads, capacity, features]. Rows that have not been written may hold anything. */
@@ -49,6 +50,8 @@ const extend = definePrimitive<CachedScoring & { readonly start: number }>({
     ([q, k, v, keys, values], { scale, window = Infinity, start }) => {
       store(keys, k, start);
       store(values, v, start);
+      const result = attendPromptByShader(q, { keys, values }, start, { scale, window });
+      if (result) return [result];
       const [count, first] = [q.shape[2], Math.max(0, start + 1 - window)];
       const end = start + count;
       const mask = end - first > window ? band(q.device, [count, end - first], start - first, window) : undefined;

@@ -68,14 +68,23 @@ export const absorb = (masked: string): string => `
     }
   }`;
 
-/** Merges several softmaxes into `best`, `whole` and `sum`. The arguments are in terms of `part`. */
-export const mergeParts = (count: string, greatest: string, total: string, sum: string): string => `
+/** Merges softmaxes into `best`, `whole` and `sum`, so many `atOnce`. `read` gives the float3 of those for a `part`. */
+export const mergeParts = (count: string, atOnce: number | string, read: string): string => `
   float best = -INFINITY, whole = 0, sum = 0;
-  for (uint part = 0; part < ${count}; part++) best = larger(best, ${greatest});
-  for (uint part = 0; part < ${count}; part++) {
-    float share = exp(${greatest} - finite_or_zero(best));
-    whole = fma(share, ${total}, whole);
-    sum = fma(share, ${sum}, sum);
+  for (uint done = 0; done < ${count}; done += ${atOnce}) {
+    float3 held[${atOnce}];
+    float before = best;
+    ${each("j", atOnce)} {
+      uint part = min(done + j, ${count} - 1);
+      held[j] = ${read};
+      best = larger(best, held[j].x);
+    }
+    float shift = finite_or_zero(best), fade = exp(before - shift);
+    whole *= fade, sum *= fade;
+    ${each("j", atOnce)} {
+      float share = exp(held[j].x - shift);
+      if (done + j < ${count}) whole = fma(share, held[j].y, whole), sum = fma(share, held[j].z, sum);
+    }
   }`;
 
 export const RESULT = "ELEMENT(whole == 0 ? 0.0f : sum / whole)";
@@ -100,6 +109,6 @@ export const mergeTeams = (store: string): string => `
   ${BARRIER}
   for (uint item = lane; item < HEADS * WIDTH; item += THREADS) {
     uint h = item / WIDTH, at = item % WIDTH;
-    ${mergeParts("THREADS / 32", "all_greatest[h][part]", "all_totals[h][part]", "((threadgroup float*)all_sums[h][part])[at]")}
+    ${mergeParts("THREADS / 32", "THREADS / 32", "float3(all_greatest[h][part], all_totals[h][part], ((threadgroup float*)all_sums[h][part])[at])")}
     ${store}
   }`;

@@ -87,7 +87,7 @@ const MERGE_SPANS = `
   uint count = (min(uint(lengths[group / p.heads]) + 1, p.window) + SPAN - 1) / SPAN;
   WAIT_FOR_EARLIER_KERNELS;
   device const float* parts = spans + ulong(group) * p.spans * (WIDTH + 2);
-  ${mergeParts("count", partOf("WIDTH"), partOf("WIDTH + 1"), partOf("lane"))}
+  ${mergeParts("count", 16, `float3(${["WIDTH", "WIDTH + 1", "lane"].map(partOf).join(", ")})`)}
   out[group * WIDTH + lane] = ${RESULT};`;
 
 /** Takes the inputs of the `step` primitive. Undefined, with nothing done, if it does not suit. */

@@ -22,13 +22,12 @@ export function onTensorCores(projection: Projection, rows: number): Value[] {
   const [{ weight }] = projection.layers;
   const steps = x.shape.at(-1)! / STEP;
   const lines = projection.layers.reduce((sum, layer) => sum + layer.weight.shape[0], 0);
-  // Wide tiles read the input fewer times, and a small layer needs narrow ones and many warps to fill a GPU.
+  // More tiles read the input fewer times. A small layer needs few tiles and many SIMD groups to fill a GPU.
   const tiles = lines > 2048 ? 4 : 2;
-  const most = lines >= 8192 || rows > 32 ? 8 : 16;
-  const [wanted, wantedX] = [16 / tiles, 2];
-  const own = Math.ceil(steps / most);
+  const own = Math.ceil(steps / (lines >= 8192 || steps > 128 || rows > 32 ? 8 : 16));
   const warps = Math.ceil(steps / own);
-  const [ahead, aheadX] = [Math.min(own, wanted), Math.min(own, wantedX)];
+  // How many steps ahead the weights and the input are asked for.
+  const [ahead, aheadX] = [Math.min(own, 16 / tiles), Math.min(own, 2)];
   const shader = new Shader(x.device, "project_tiles");
   includeChunks(shader, x);
   shader.input("inputs", storedInput(projection, rows));
@@ -50,7 +49,8 @@ export function onTensorCores(projection: Projection, rows: number): Value[] {
     weight instanceof Quantized || weight.dtype !== x.dtype
       ? `as_type<uint2>(vec<Out, 4>(${layers.levelsOf("chunk", half)} * ${layers.scaleOf("chunk")}))`
       : `chunk.levels.${half === 0 ? "xy" : "zw"}`;
-  const findResult = `uint item = min(lane + 32 * WARPS * j, 16 * SPAN - 1), slot = item % SPAN, row = 16 * band + item / SPAN, output = first + slot;`;
+  const findResult = `uint item = min(lane + 32 * WARPS * j, 16 * SPAN - 1), slot = item % SPAN;
+    uint row = 16 * band + item / SPAN, output = first + slot;`;
   const body = `
     threadgroup float4 parts[WARPS][TILES * 32];
     uint block = group;
@@ -97,6 +97,7 @@ export function onTensorCores(projection: Projection, rows: number): Value[] {
       ${BARRIER}
       ${each("j", "RESULTS")} {
         ${findResult}
+        // Where __cuda_multiply_tile left this row and slot.
         uint word = (slot / 8 * 32 + row % 8 * 4 + slot % 8 / 2) * 4 + row % 16 / 8 * 2 + slot % 2;
         float2 sums = float2(0);
         ${each("warp", "WARPS")} {

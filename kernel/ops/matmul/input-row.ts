@@ -117,6 +117,8 @@ export function storedInput(projection: Projection, rows: number): Value {
   const { threads, compute } = passInputRow(shader, projection);
   const result = shader.result("out", x.dtype, x.shape);
   const body = `
+    // It is so short that the next should not wait for it to begin.
+    START_NEXT_KERNEL;
     uint row = group;
     ${compute()}
     ${each("k", "OWN")} {

@@ -14,13 +14,13 @@ import { matmul } from "./matmul.js";
 import { finish, normalized, type Projection } from "./projection.js";
 import { Quantized, type Format } from "./quantized.js";
 
-/** Quantised weights are expanded about this many at a time. */
-const EXPANDED_WEIGHTS = 2 ** 21;
+/** Quantised weights are expanded about this many at a time. A GPU needs more to repay its launches. */
+const EXPANDED_WEIGHTS = { cpu: 2 ** 21, gpu: 2 ** 25 };
 
 /** Does `work` with a few of the weight's rows at a time, as floats. */
 function byParts(weight: Quantized, dtype: DType, work: (rows: Value, range: [number, number]) => Value): Value[] {
   const [outputs, depth] = weight.shape;
-  const step = Math.ceil(EXPANDED_WEIGHTS / depth);
+  const step = Math.ceil(EXPANDED_WEIGHTS[weight.scales.device.backend === "cpu" ? "cpu" : "gpu"] / depth);
   return Array.from({ length: Math.ceil(outputs / step) }, (_, part) => {
     const [first, end] = [part * step, Math.min(part * step + step, outputs)];
     const indices = (): Value => positions(weight.scales.device, [end - first], [1], first);
