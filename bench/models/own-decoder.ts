@@ -29,10 +29,12 @@ const TOKENS = [5, 700, 31, 2];
 const TOLERANCES = { float32: 1e-3, bfloat16: 0.1 };
 const STEPS = 32;
 const ROUNDS = 3;
-/** Long enough for V8 to optimise the calls. */
-const WARM_UP_MS = 300;
+/** V8 takes some hundreds of steps to optimise the calls, after which a row needs few. */
+const WARM_UP_MS = { first: 2000, later: 200 };
 /** Each side's threads spin for a while after their work, and must not take a core from the other's. */
 const SETTLE_MS = 15;
+
+let isWarm = false;
 
 const idsOf = (token: number, device: Device): Tensor => tensor([[token]], { dtype: "int32", device });
 const copyOf = (cache: Cache): Cache => cache.map(([keys, values]) => [keys, values]);
@@ -75,7 +77,8 @@ async function compare(
 /** The median milliseconds of a step: ours, then PyTorch's. The cache goes on growing, so each timed length is new. */
 async function measure(peer: LineProcess, decode: Decoder, first: Cache, reads: boolean): Promise<number[]> {
   const warmed = peer.answer<number>({ steps: STEPS, reads });
-  const end = performance.now() + WARM_UP_MS;
+  const end = performance.now() + (isWarm ? WARM_UP_MS.later : WARM_UP_MS.first);
+  isWarm = true;
   let cache: Cache;
   do time(decode, (cache = copyOf(first)), reads);
   while (performance.now() < end);

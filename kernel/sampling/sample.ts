@@ -2,7 +2,7 @@ import { Buffer } from "../device/buffer.js";
 import type { Device } from "../device/device.js";
 import { inheritChecks } from "../graph/checks.js";
 import { acquire, checksFrom, recorder } from "../graph/commands.js";
-import { Value } from "../graph/value.js";
+import { bounded, Value } from "../graph/value.js";
 import { sizeOf } from "../graph/shape.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
 import { resolveSettings, type SamplingOptions, type Settings } from "./options.js";
@@ -25,7 +25,8 @@ export function drawTokens(logits: Value, settings: Settings, byStep?: StepDraws
   const buffer = resultBuffer(device, sizeOf(shape) * 4);
   const tokens = new Value(device, "int32", shape, { kind: "stored", buffer }, checks);
   runSampler("sample", logits, settings, tokens, reports, byStep);
-  return tokens;
+  // Looking them up in a table then needs no check.
+  return bounded(tokens, { least: 0, most: logits.shape.at(-1)! - 1 });
 }
 
 /** Draws one token from each row of logits. The ids, as int32, stay on the device until they are read. */

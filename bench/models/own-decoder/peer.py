@@ -13,6 +13,8 @@ from torch import nn
 
 device = sys.argv[1]
 torch.set_num_threads(int(sys.argv[2]))
+# cuDNN builds a plan for each new length, which makes a step over ten times as slow.
+torch.backends.cuda.enable_cudnn_sdp(False)
 POSITIONS, PRIME = 2048, 1_000_003
 
 
@@ -158,7 +160,7 @@ class Llama(nn.Module):
 def make_decoder(style, size, dtype):
     if style == "gpt2 by hand":
         return gpt2_by_hand(size, dtype)
-    with torch.device("meta"):
+    with torch.device(device):
         model = Gpt2(size) if style == "gpt2 modules" else Llama(size, dtype, style == "llama by hand")
     shapes = {name: each.shape for name, each in model.state_dict().items()}
     model.load_state_dict(weights_of(shapes, size, dtype), assign=True)

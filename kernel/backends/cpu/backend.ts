@@ -65,6 +65,8 @@ const modest: Tuning = { rewrites: "barriers" };
 
 class CpuBackend extends HostBackend {
   readonly spinMicroseconds = 30;
+  // Spinning through a long queue would take a core from it.
+  readonly mostCommandsToSpinFor = 16;
   protected readonly heaps: readonly Heap[];
   private readonly arena: Arena = createArena(this.capabilities.maxBufferLength);
   private readonly sideHost = new SideHost(this);

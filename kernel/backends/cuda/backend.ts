@@ -47,6 +47,8 @@ const largestPiece = 2 ** 31;
 
 class CudaBackend extends HostBackend {
   readonly spinMicroseconds = 2000;
+  // A GPU reports its commands done all together, so a decoding step that is nearly over still counts in full.
+  readonly mostCommandsToSpinFor = 1024;
   readonly hasGraphs = true;
   protected readonly heaps: readonly [onGpu: Heap, shared: Heap];
   private readonly arenaSize = addressSpaceFor(this.capabilities.maxBufferLength);

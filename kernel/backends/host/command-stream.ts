@@ -22,6 +22,8 @@ export interface FaultReport {
 
 export interface HostLifecycle {
   readonly spinMicroseconds: number;
+  /** A wait for more commands than this sleeps at once. */
+  readonly mostCommandsToSpinFor: number;
   spawn(): HostProcess;
   /** Puts the device's memory in place in a new host, which does not read the ring yet. */
   open(host: HostProcess): void;
@@ -153,10 +155,10 @@ export class CommandStream {
 
   private waitFor(count: number): void {
     const { ring } = this;
+    const { spinMicroseconds, mostCommandsToSpinFor } = this.lifecycle;
     for (let completed; (completed = ring.completed) < count;) {
       void this.host;
-      // Spinning through a long queue would take a core from it.
-      ring.pause(count, count - completed <= 16 ? this.lifecycle.spinMicroseconds : 0, sleepMicroseconds);
+      ring.pause(count, count - completed <= mostCommandsToSpinFor ? spinMicroseconds : 0, sleepMicroseconds);
       if (ring.completed === completed) this.poll();
     }
   }

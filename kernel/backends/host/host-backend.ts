@@ -41,10 +41,13 @@ const NO_BINDINGS: Bindings = { buffers: [], constants: new Uint8Array(), thread
 
 export abstract class HostBackend implements Backend, HostLifecycle {
   abstract readonly spinMicroseconds: number;
+  abstract readonly mostCommandsToSpinFor: number;
   protected abstract readonly heaps: readonly Heap[];
   readonly watcher: Watcher = addon();
   protected readonly pipelines: Pipelines;
   private readonly backlog = new Backlog();
+  /** A command of ours that is queued again has the same grid, and finding its build takes longer than queueing it. */
+  private readonly variantsByGrid = new WeakMap<Grid, { pipeline: HostPipeline; variant: HostPipeline }>();
   private opened: CommandStream | undefined;
 
   constructor(
@@ -268,8 +271,13 @@ export abstract class HostBackend implements Backend, HostLifecycle {
 
   private tuned(compiled: Pipeline, bindings: Bindings, grid: Grid): HostPipeline {
     const pipeline = compiled as HostPipeline;
+    const known = this.variantsByGrid.get(grid);
+    if (known?.pipeline === pipeline) return known.variant;
     const tuning = pipeline.source && this.tuningFor(pipeline.source, bindings, grid);
-    return tuning ? this.pipelines.variant(pipeline, tuning) : pipeline;
+    if (!tuning) return pipeline;
+    const variant = this.pipelines.variant(pipeline, tuning);
+    if (pipeline.source!.library.builtIn) this.variantsByGrid.set(grid, { pipeline, variant });
+    return variant;
   }
 
   /** The pipeline, or another build if it turns out to leave no room for the threadgroup. */
