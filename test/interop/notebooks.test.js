@@ -171,8 +171,9 @@ print(json.dumps({"error": np.abs(np.load("scores.npy") - expected).max(), "near
 
   itRuns(
     "10-gpt2.ipynb",
-    "whose logits match those of PyTorch's own layers",
-    () => {
+    "whose logits match those of PyTorch's own layers, with the cache and without",
+    (_, outputs) => {
+      expect(outputs).to.include("true");
       const error = python(
         `
 import numpy as np, torch
@@ -195,7 +196,8 @@ print(np.abs((w("wte.weight") @ norm(x, "ln_f")[-1]).numpy() - np.load("logits.n
       );
       expect(error).to.be.below(2e-3);
     },
-    'await tensor.save("logits.npy", logits); await tensor.save("ids.npy", tensor(ids))',
+    `const cached = ids.slice(-4).reduce((last, id) => gpt2([id], last.layers), gpt2(ids.slice(0, -4)));
+    await tensor.save("logits.npy", tensor.stack([logits, cached.logits])); await tensor.save("ids.npy", tensor(ids))`,
   );
 
   itRuns("11-training.ipynb", "which learns, after skipping some steps", (text) => {
