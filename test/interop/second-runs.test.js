@@ -4,23 +4,21 @@ import { runMocha } from "../support/mocha.js";
 
 const outside = ["axonml", "spirv-cross", "tinygrad"].map((name) => `test/interop/${name}.test.js`);
 
-const runWith = (hook, suites) => runMocha(["--require", `./test/support/${hook}.js`, "--grep", "on cpu", ...suites]);
+const checked = ["language", "textures"].map((name) => `test/conformance/${name}.test.js`);
+
+const runWith = (hooks, suites) =>
+  runMocha([...hooks.flatMap((hook) => ["--require", `./test/support/${hook}.js`]), "--grep", "on cpu", ...suites]);
 
 describe("the test shaders", function () {
   this.timeout(900_000);
 
-  // CI has no GPU to run them on.
-  it("all compile with NVRTC", () => {
-    const printed = runWith("also-nvrtc", ["test/conformance", ...outside]);
-    expect(Number(/NVRTC compiled (\d+)/.exec(printed)[1])).to.be.above(500);
-  });
-
-  it("raise no false alarm in the checker", () => {
-    const printed = runWith("also-check", [
-      ...["language", "textures"].map((name) => `test/conformance/${name}.test.js`),
-      ...outside,
-    ]);
-    expect(Number(/checker passed (\d+)/.exec(printed)[1])).to.be.above(250);
+  // CI has no GPU to run them on. A suite that is for both checks runs once.
+  it("all compile with NVRTC, and raise no false alarm in the checker", () => {
+    const both = runWith(["also-nvrtc", "also-check"], [...checked, ...outside]);
+    const others = runWith(["also-nvrtc"], ["test/conformance", ...checked.flatMap((file) => ["--ignore", file])]);
+    const [first, second] = [both, others].map((printed) => Number(/NVRTC compiled (\d+)/.exec(printed)[1]));
+    expect(first + second).to.be.above(500);
+    expect(Number(/checker passed (\d+)/.exec(both)[1])).to.be.above(250);
   });
 
   it("of our own, as written for a GPU, raise none either", () => {

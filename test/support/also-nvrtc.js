@@ -4,15 +4,24 @@ import { NvrtcCompiler } from "#kernel/backends/cuda/compiler.js";
 import { Nvrtc } from "#kernel/backends/cuda/nvrtc.js";
 import { buildKernel } from "#kernel/backends/host/toolchain.js";
 import { resolveDevice } from "#kernel/device/metal.js";
+import { styleOf } from "#kernel/graph/shaders/style.js";
 
-const compiler = new NvrtcCompiler(new Nvrtc(13), 90);
-const cpu = Object.getPrototypeOf(resolveDevice("cpu").driver);
+const nvrtc = new Nvrtc(13);
+const compiler = new NvrtcCompiler(nvrtc, 90);
+/** For our shaders in a CPU's style, which no program runs on a GPU. It takes a third of the time. */
+const frontEnd = Object.create(compiler, {
+  flags: {
+    value: (options) => [...compiler.flags(options), ...(nvrtc.version >= 1300 ? ["--fdevice-syntax-only"] : [])],
+  },
+});
+const device = resolveDevice("cpu");
+const cpu = Object.getPrototypeOf(device.driver);
 const compileForCpu = cpu.compile;
 let count = 0;
 
 cpu.compile = function (source) {
   const pipeline = compileForCpu.call(this, source);
-  buildKernel(compiler, source);
+  buildKernel(source.library.builtIn && styleOf(device) === "serial" ? frontEnd : compiler, source);
   count++;
   return pipeline;
 };

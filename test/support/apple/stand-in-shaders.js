@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { SystemCompiler } from "#kernel/backends/cpu/compiler.js";
 import { likelyForm } from "#kernel/device/arguments.js";
 import { decodeHalf } from "#kernel/device/half.js";
 import { resolveDevice } from "#kernel/device/metal.js";
@@ -19,6 +20,19 @@ const TEXTURE_TYPES = {
 };
 /** As if registers ran short, until room is asked for. */
 const USUAL_MAX_THREADS = 448;
+
+/** Our shaders for a GPU never run on a CPU in earnest, and optimizing them for one took a third of the tests' time. */
+function lightlyOptimized(build) {
+  const { flags } = SystemCompiler.prototype;
+  SystemCompiler.prototype.flags = function (options) {
+    return flags.call(this, options).map((flag) => (flag === "-O3" && !options.guarded ? "-O1" : flag));
+  };
+  try {
+    return build();
+  } finally {
+    SystemCompiler.prototype.flags = flags;
+  }
+}
 
 function asClangWould(source, { message, location }) {
   const above = source.split(/\r\n?|\n/).slice(0, location.line - 1);
@@ -60,12 +74,14 @@ export function compilePipeline({ library: { library, source }, name, constants,
   const signature = shader.signature(name);
   const parameters = signature.arguments;
   const forms = parameters.map((parameter) => likelyForm(parameter));
-  const { staticThreadgroupMemoryLength } = kernel.device.driver.compile({
-    library: library.source,
-    kernel: signature,
-    layout: layOutArguments(signature, forms),
-    constants: new Map(Object.entries(values).map(([constant, value]) => [constant, [value].flat()])),
-  });
+  const { staticThreadgroupMemoryLength } = lightlyOptimized(() =>
+    kernel.device.driver.compile({
+      library: library.source,
+      kernel: signature,
+      layout: layOutArguments(signature, forms),
+      constants: new Map(Object.entries(values).map(([constant, value]) => [constant, [value].flat()])),
+    }),
+  );
   const facts = {
     maxThreads: stated || maxThreads || USUAL_MAX_THREADS,
     staticThreadgroupMemoryLength,
@@ -89,5 +105,5 @@ export function runDispatch({ pipeline: { kernel, parameters, maxThreads }, bind
     args[name] =
       kind === "threadgroup" ? { bytes: length } : (value ?? object.memory ?? object.pixels ?? object.sampler);
   }
-  kernel.dispatch(args, { threads, threadgroup });
+  lightlyOptimized(() => kernel.dispatch(args, { threads, threadgroup }));
 }
