@@ -31,6 +31,16 @@ interface Script {
   readonly results: readonly number[];
 }
 
+/** A stored value has none, and starts with its dtype. */
+const enum Tag {
+  View = -1,
+  Computed = -2,
+  LookUp = -3,
+  Constant = -4,
+  /** Less the input's place. */
+  Input = -5,
+}
+
 /** Null is for a call that has to run in full each time. */
 const scripts = new WeakMap<Device, Memo<Script | null>>();
 
@@ -39,19 +49,17 @@ function describe(memo: Memo<unknown>, value: Value, values: Value[], buffers: B
   if (values[value.step] === value) return true;
   const { form } = value;
   if (value.graph) return false;
-  if (form.kind === "stored") {
-    memo.add(-1);
-    buffers.push(form.buffer);
-  } else if (form.kind === "view") {
+  if (form.kind === "stored") buffers.push(form.buffer);
+  else if (form.kind === "view") {
     if (form.base && !describe(memo, form.base, values, buffers)) return false;
-    memo.add(-2);
+    memo.add(Tag.View);
     memo.add(form.base?.step ?? -1);
     memo.add(form.offset);
     memo.addList(form.strides);
   } else if (form.kind === "computed") {
     const operands = inputsOf(form);
     for (const operand of operands) if (!describe(memo, operand, values, buffers)) return false;
-    memo.add(form.table ? -3 : -4);
+    memo.add(form.table ? Tag.LookUp : Tag.Computed);
     memo.add(form.code.id);
     memo.add(form.operandDType ? DTYPES[form.operandDType].id : -1);
     // These decide whether it is inlined.
@@ -61,13 +69,20 @@ function describe(memo: Memo<unknown>, value: Value, values: Value[], buffers: B
     memo.add(operands.length);
     for (const operand of operands) memo.add(operand.step);
   } else if (form.kind === "constant" && typeof form.scalar === "number" && !Object.is(form.scalar, -0)) {
-    memo.add(-5);
+    memo.add(Tag.Constant);
     memo.add(form.scalar);
   } else return false;
   memo.add(DTYPES[value.dtype].id);
   memo.addList(value.shape);
   value.step = values.push(value) - 1;
   return true;
+}
+
+/** A shader whose scalars will not change is queued as a routine is, with no need to pack them again. */
+function packed(command: Command): Command {
+  if (command.kind !== "shader") return command;
+  const { program, scalars, grid } = command;
+  return { kind: "routine", routine: program, inputs: 0, constants: program.pack(scalars).slice(), grid };
 }
 
 /** Notes a call as it runs. */
@@ -104,7 +119,8 @@ class Scribe extends Relay {
     super.note(command, buffers);
     if (!this.#isRepeatable) return;
     const slots = buffers.map((buffer) => this.buffers.indexOf(buffer));
-    this.#isRepeatable = this.#commands.push({ command, slots }) <= MOST.commands && !slots.includes(-1);
+    this.#isRepeatable =
+      this.#commands.push({ command: packed(command), slots }) <= MOST.commands && !slots.includes(-1);
   }
 
   override noteStatus(status: Buffer, explain: Explain): Check[] {
@@ -227,8 +243,7 @@ export function remembering<Params = undefined>(operation: Operation<Params>): O
     if (params !== undefined) addParams(memo, params);
     for (const input of inputs) {
       if (input.device !== device || !describe(memo, input, values, buffers)) return operation(inputs, params);
-      memo.add(-6);
-      memo.add(input.step);
+      memo.add(Tag.Input - input.step);
     }
     const script = memo.find();
     if (script !== undefined) return script ? perform(script, inputs, values, buffers) : operation(inputs, params);
