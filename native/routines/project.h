@@ -122,7 +122,7 @@ __attribute__((noinline)) void multiply(const Weights& weights, const Blocks& gi
   const Blocks blocks = given;
   const long depth = weights.depth, rowBytes = weights.rowBytes(), pieces = partsOf(depth, pieceLength);
   // Rows of weights that share each load of the input. Floats leave registers for more.
-  constexpr int together = weightBits == 32 && Rows == 4 && tileVectors == 4 ? 4 : 2;
+  constexpr int together = weightBits == 32 && Rows == 4 && width == 16 ? 4 : 2;
   Vector parts[Rows][width];
   _Pragma("GCC unroll 1") for (long first = 0; first < width; first += together) {
     long own[together];

@@ -48,13 +48,14 @@ describe("a convolution that infers on cpu", () => {
     it(`${name}: is right, and gives the same bits with its norm, shortcut and ReLU fused`, () => {
       const each = shape[1] / (options.groups ?? 1);
       const [x, weight] = [
-        noisy(...shape),
+        // Its channels lie last, so that it takes the same routine outside a plan.
+        noisy(shape[0], shape[2], shape[3], shape[1]).transpose(0, 3, 1, 2),
         noisy(filters, each, side, side)
           .div(side * Math.sqrt(each))
           .evaluate(),
       ];
       const bare = nn.conv2d(x, weight, options);
-      expectClose(bare.data(), convolve(x, weight, options), 2e-5);
+      expectClose(bare.data(), convolve(x.detach(), weight, options), 2e-5);
 
       const [bias, mean, variance, scale, shift] = noisy(5, filters)
         .abs()

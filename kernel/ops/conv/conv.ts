@@ -6,7 +6,7 @@ import { checkSameDevice } from "../../graph/compute.js";
 import { productDType } from "../../graph/precision.js";
 import { formatShape, sameShape } from "../../graph/shape.js";
 import { isTracked } from "../../graph/tape.js";
-import type { Value } from "../../graph/value.js";
+import { openGraph, type Value } from "../../graph/value.js";
 import { astype } from "../elementwise/apply.js";
 import { reshape } from "../shapes/views.js";
 import { convolution, inputGradient } from "./primitives.js";
@@ -26,6 +26,7 @@ interface Operands {
   readonly weight: Value;
   readonly groups: number;
   readonly isTraining: boolean;
+  readonly isPlanned: boolean;
   refuse(reason: string): RangeError;
 }
 
@@ -41,15 +42,16 @@ function checkOperands(operation: string, input: Value, weight: Value, settings:
   if (weight.shape[0] % groups !== 0) throw refuse(`${weight.shape[0]} does not divide into ${groups} groups`);
   const dtype = productDType(floatFor(promote(operation, input.dtype, weight.dtype)));
   const isTraining = isTracked(input) || isTracked(weight);
-  return { input: astype(input, dtype), weight: astype(weight, dtype), groups, isTraining, refuse };
+  const isPlanned = openGraph.current !== undefined;
+  return { input: astype(input, dtype), weight: astype(weight, dtype), groups, isTraining, isPlanned, refuse };
 }
 
 export function conv(operation: string, x: Value, w: Value, settings: ConvSettings, channelsLast = false): Value {
-  const { input, weight, groups, isTraining, refuse } = checkOperands(operation, x, w, settings);
+  const { input, weight, groups, isTraining, isPlanned, refuse } = checkOperands(operation, x, w, settings);
   const channels = weight.shape[1] * groups;
   if (input.shape[1] !== channels) throw refuse(`it has ${input.shape[1]} channels, and the weight takes ${channels}`);
   const sliding = resolveSliding(operation, input.shape.slice(2), weight.shape.slice(2), settings);
-  return convolution([input, weight], { conv: { ...sliding, groups }, channelsLast, isTraining })[0];
+  return convolution([input, weight], { conv: { ...sliding, groups }, channelsLast, isTraining, isPlanned })[0];
 }
 
 /** Its weight is [channels, filters / groups, …]. */
@@ -60,7 +62,7 @@ export function convTranspose(
   settings: ConvSettings,
   channelsLast = false,
 ): Value {
-  const { input, weight, groups, isTraining, refuse } = checkOperands(operation, x, w, settings);
+  const { input, weight, groups, isTraining, isPlanned, refuse } = checkOperands(operation, x, w, settings);
   if (input.shape[1] !== weight.shape[0]) {
     throw refuse(`it has ${input.shape[1]} channels, and the weight takes ${weight.shape[0]}`);
   }
@@ -84,7 +86,7 @@ export function convTranspose(
   if ([...lengths, ...output, ...kernel].some((length) => length < 1)) throw refuse("the result would be empty");
 
   const geometry = { kernel, stride, dilation, padding, input: lengths, output, groups };
-  return inputGradient([input, weight], { conv: geometry, channelsLast, isTraining })[0];
+  return inputGradient([input, weight], { conv: geometry, channelsLast, isTraining, isPlanned })[0];
 }
 
 export function checkPerChannel(operation: string, name: string, value: Value, beside: Value, axis: number): void {

@@ -67,6 +67,11 @@ export function isDepthwise([filters, channels]: Shape, { groups, kernel }: Conv
   return filters === groups && channels === 1 && fits;
 }
 
+export function takesWinograd(images: number, weight: Shape, conv: Convolution, target: Shape): boolean {
+  const fits = weight.slice(0, 2).every((count) => count % 16 === 0 && count <= MAX_DEPTH);
+  return fits && suitsWinograd(images, weight, conv, target, LEAST_TILES);
+}
+
 function describe(images: number, weightShape: Shape, conv: Convolution, isBackward: boolean): Problem | undefined {
   const [own, taps] = [[weightShape[1], weightShape[0] / conv.groups], sizeOf(conv.kernel)];
   if (Math.max(taps, sizeOf(conv.stride)) > MAX_DEPTH || sizeOf(weightShape) > 2 ** 25) return undefined;
@@ -74,9 +79,7 @@ function describe(images: number, weightShape: Shape, conv: Convolution, isBackw
   const [channels, filters] = isBackward ? own.toReversed() : own;
   const target = isBackward ? conv.input.map((length, axis) => partsOf(length, conv.stride[axis])) : conv.output;
   const [pixels, tiles] = [1, 4].map((side) => images * sizeOf(target.map((length) => partsOf(length, side))));
-  const isWinograd =
-    suitsWinograd(images, weightShape, conv, target, LEAST_TILES) &&
-    own.every((count) => count % 16 === 0 && count <= MAX_DEPTH);
+  const isWinograd = takesWinograd(images, weightShape, conv, target);
   const method = isWinograd ? "winograd" : isDepthwise(weightShape, conv) ? "depthwise" : "direct";
   return { conv, isBackward, method, images, groups, channels, filters, taps, places: isWinograd ? tiles : pixels };
 }

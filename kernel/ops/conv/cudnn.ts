@@ -22,7 +22,7 @@ function call(
   operands: readonly Value[],
   shape: Shape,
   conv: Convolution,
-  { channelsLast, isTraining }: Omit<ConvParams, "conv">,
+  { channelsLast, isTraining }: Pick<ConvParams, "channelsLast" | "isTraining">,
 ): Value | undefined {
   const laid = (own: Shape): Omit<Operand, "value"> => ({ shape: own, strides: stridesInLayout(own, channelsLast) });
   const [input, weight, output] = ORDERS[pass];

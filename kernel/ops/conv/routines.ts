@@ -3,6 +3,7 @@
 import { viewInLayout } from "../../graph/channels-last.js";
 import { isHalf } from "../../graph/dtype.js";
 import type { Epilogue } from "../../graph/epilogue.js";
+import { liesChannelsLast } from "../../graph/memory-order.js";
 import type { Specialist } from "../../graph/primitive.js";
 import { routineBackend } from "../../graph/routine.js";
 import { styleOf } from "../../graph/shaders/style.js";
@@ -11,7 +12,7 @@ import type { Value } from "../../graph/value.js";
 import type { ConvolutionPass } from "../libraries/cudnn-graph.js";
 import { convolveByMps } from "../libraries/mps.js";
 import { expandDims, squeeze } from "../shapes/views.js";
-import { convolveChannelsLast, isDepthwise, weightGradientChannelsLast } from "./cpu-channels-last.js";
+import { convolveChannelsLast, isDepthwise, takesWinograd, weightGradientChannelsLast } from "./cpu-channels-last.js";
 import { convolveOnCpu } from "./cpu.js";
 import { convolveByCudnn } from "./cudnn.js";
 import { convolveDepthwise, suitsDepthwise, weightGradientDepthwise } from "./depthwise.js";
@@ -32,17 +33,17 @@ function isNarrow(count: number, weight: Shape, conv: Convolution): boolean {
   return count <= (conv.groups > 1 ? 8 : 4) && sizeOf(conv.kernel) > 1 && !isDepthwise(weight, conv);
 }
 
-/** Less work than this, in inference, does not pay for packing the weights and for a change of layout. */
+/** Less work than this, in inference, does not pay for packing the weights. */
 const LEAST = { pixels: 36, multiplications: 2 ** 19 };
 
-function goesChannelsLast([input, weight]: readonly Value[], { conv, isTraining }: ConvParams): boolean {
-  const pixels = input.shape[0] * sizeOf(conv.output);
-  const isLarge = conv.output[0] > 1 && pixels >= LEAST.pixels && pixels * weight.size >= LEAST.multiplications;
-  const filters = weight.shape[0] / conv.groups;
-  return (
-    (isTraining || (isLarge && (filters >= 16 || isDepthwise(weight.shape, conv)))) &&
-    !isNarrow(filters, weight.shape, conv)
-  );
+function goesChannelsLast([input, weight]: readonly Value[], { conv, isTraining, isPlanned }: ConvParams): boolean {
+  const [filters, pixels] = [weight.shape[0] / conv.groups, input.shape[0] * sizeOf(conv.output)];
+  if (isNarrow(filters, weight.shape, conv)) return false;
+  if (isTraining) return true;
+  if (conv.output[0] === 1 || pixels < LEAST.pixels || pixels * weight.size < LEAST.multiplications) return false;
+  if (filters < 16 && !isDepthwise(weight.shape, conv)) return false;
+  // A lone convolution may have to transpose its input and its result, which only Winograd's method makes up for.
+  return isPlanned || liesChannelsLast(input) || takesWinograd(input.shape[0], weight.shape, conv, conv.output);
 }
 
 const onCpu: Routine = (pass, [a, b], shape, params) => {

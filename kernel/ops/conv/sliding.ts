@@ -33,8 +33,10 @@ export interface ConvParams {
   readonly conv: Convolution;
   /** Whether the caller has the channels last. */
   readonly channelsLast: boolean;
-  /** Whether it is being differentiated. Its whole network is then planned at once, so any layout will do. */
+  /** Whether it is being differentiated. */
   readonly isTraining: boolean;
+  /** Whether its whole network is planned at once, as in training, so that any layout will do. */
+  readonly isPlanned: boolean;
 }
 
 const LAYOUTS: Layout[][] = [[], ["NCL", "NLC"], ["NCHW", "NHWC"], ["NCDHW", "NDHWC"]];
