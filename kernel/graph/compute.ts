@@ -6,6 +6,7 @@ import { storeAsItLies } from "./channels-last.js";
 import { inheritChecks } from "./checks.js";
 import type { Code } from "./code.js";
 import { keep } from "./evaluate.js";
+import { styleOf } from "./shaders/style.js";
 import { Value, type Computed } from "./value.js";
 
 const MAX_STEPS = 96;
@@ -35,6 +36,17 @@ export function loadsOf(value: Value): number {
 /** Call before inlining `value` into a shader. A graph's planner knows all the uses, and decides for itself. */
 export function noteUse(value: Value): void {
   if (!value.graph && ++value.uses > MAX_USES && value.form.kind === "computed") storeAsItLies(value);
+}
+
+/**
+ * Call before a norm inlines `value` outside a graph. A residual stream adds to a sum that the last norm has read. Left
+ * lazy, it would give each layer a longer sum, and so a shader of its own. A GPU's norm stores it as it goes.
+ */
+export function cutResidualStream(value: Value): void {
+  const { form, graph, device } = value;
+  if (graph || form.kind !== "computed" || !form.operands.some((each) => isInlined(each) && each.uses > 1)) return;
+  if (styleOf(device) === "cooperative") value.isShared = true;
+  else storeAsItLies(value);
 }
 
 export function checkSameDevice(operation: string, values: readonly Value[]): void {

@@ -63,7 +63,7 @@ function describe(memo: Memo<unknown>, value: Value, values: Value[], buffers: B
     memo.add(form.code.id);
     memo.add(form.operandDType ? DTYPES[form.operandDType].id : -1);
     // These decide whether it is inlined.
-    memo.add(value.uses);
+    memo.add(2 * value.uses + Number(value.isShared));
     memo.add(form.steps);
     memo.add(form.loads);
     memo.add(operands.length);

@@ -131,7 +131,7 @@ export class Value {
   graph: Graph | undefined = undefined;
   /** Whether its graph is to store it, if it is needed at all. */
   isKept = false;
-  /** Whether several shaders of a plan read it. The first stores it as it goes, if it can. */
+  /** Whether several shaders read it. The first stores it as it goes, if it can. */
   isShared = false;
   /** Whatever writes to the elements must forget this. */
   bounds: Bounds | undefined = undefined;

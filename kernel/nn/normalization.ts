@@ -1,5 +1,5 @@
 import { checkChoice, checkInteger, checkOptions } from "../base/validate.js";
-import { checkSameDevice } from "../graph/compute.js";
+import { checkSameDevice, cutResidualStream } from "../graph/compute.js";
 import { floatFor } from "../graph/dtype.js";
 import { scoped, type Value } from "../graph/value.js";
 import { astype } from "../ops/elementwise/apply.js";
@@ -46,6 +46,7 @@ function overLastAxes(
     const rank = value.shape.length;
     if (rank === 0) throw new RangeError(`${name}: shape [] has no axis to normalise.`);
     const usual = Math.min((weight ?? bias)?.shape.length || 1, rank);
+    cutResidualStream(value);
     return normalize(
       name,
       value,

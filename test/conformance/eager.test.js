@@ -48,6 +48,14 @@ onEveryDevice((device) => {
       expect(sizes).to.deep.equal([sizes[0], sizes[0], sizes[0]]);
     });
 
+    it("gives a residual stream's norms a few shaders, however many layers there are", () => {
+      const y = tensor([1, -1]);
+      let x = tensor([0, 0]);
+      const sources = times(12, () => nn.rmsNorm((x = x.add(y)), { eps: 0 }).source());
+      expect(new Set(sources).size).to.be.at.most(2);
+      expect(x.toArray()).to.deep.equal([12, -12]);
+    });
+
     it("reports the faults of its own inputs, and of no others", () => {
       const table = tensor([1, 2, 3]);
       const sumAt = (index) => table.gather(tensor([index]).abs().evaluate()).sum();
