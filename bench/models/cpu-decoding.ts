@@ -30,9 +30,17 @@ const CASES: readonly Case[] = [
 ];
 /** Two layers of Llama-3.2-1B's width. */
 const WIDE = {
-  ...{ model_type: "llama", hidden_size: 2048, intermediate_size: 8192, num_hidden_layers: 2, vocab_size: 32000 },
-  ...{ num_attention_heads: 32, num_key_value_heads: 8, tie_word_embeddings: true },
-  ...{ max_position_embeddings: 2048, rms_norm_eps: 1e-5, rope_theta: 10000 },
+  model_type: "llama",
+  hidden_size: 2048,
+  intermediate_size: 8192,
+  num_hidden_layers: 2,
+  vocab_size: 32000,
+  num_attention_heads: 32,
+  num_key_value_heads: 8,
+  tie_word_embeddings: true,
+  max_position_embeddings: 2048,
+  rms_norm_eps: 1e-5,
+  rope_theta: 10000,
 };
 /** With the formats of llama.cpp that each is set beside. */
 const PRECISIONS = [

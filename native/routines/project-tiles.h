@@ -5,16 +5,10 @@
 
 namespace {
 
-#if defined(__AVX512F__) || defined(__aarch64__)
-constexpr int stripRows = 12;
-#else
-constexpr int stripRows = 6;
-#endif
+constexpr int stripRows = registers == 32 ? 12 : 6;
 constexpr int panelRows = 2 * width, groupWords = groupLength / termsInWord;
 // A strip of weights this deep stays in the first-level cache, and the task's inputs for it in the second.
 constexpr long chunkWords = 384, chunkGroups = chunkWords / groupWords;
-
-constexpr bool isFloat = BITS == 0 && msl::_mb::same<WEIGHT, float>;
 
 // Of the rows of one panel. The packed input has all the groups of a panel together.
 struct Group {
@@ -176,47 +170,57 @@ struct Scratch {
   alignas(64) float sums[2][MAX_TASK_OUTPUTS][sumStep];
 };
 
+// Some rows of the packed input, and some of their groups.
+struct Panels {
+  const Group* start;
+  long step, rows, groups;
+};
+
+template <class Source>
+_MB_INLINE void multiplyStrip(const Source& strip, long count, Panels panels, Lookahead next, float* sums, bool adds) {
+  for (long row = 0; row < panels.rows; row += panelRows) {
+    const int vectors = panels.rows - row > width ? 2 : 1;
+    const auto tile = vectors == 2 ? &multiplyTile<2, Source> : &multiplyTile<1, Source>;
+    for (long r = 0; r < count; r += tileHeight(vectors)) {
+      tile(strip, r, panels.start + row / panelRows * panels.step, panels.groups,
+           {next.start + r * next.rowBytes, next.rowBytes}, sums + r * sumStep + row, adds);
+    }
+  }
+}
+
 __attribute__((noinline)) void multiply(const Projection& call, Span span, long top, long rows, Scratch& scratch) {
   const Problem& p = call.constants;
-  const long groups = partsOf(p.depth, groupLength);
+  const long groups = partsOf(p.depth, groupLength), rowBytes = call.weights(0).rowBytes();
   // Even chunks, of whole pieces.
   const long chunk = partsOf(partsOf(groups, partsOf(groups, chunkGroups)), 4) * 4;
   const Blocks blocks(call.weights(0), scratch.scales);
+  const auto startOf = [&](long done, int half, long output) {
+    return call.weights(span.layer + half).bytes + output * rowBytes + done * groupLength * weightBits / 8;
+  };
   for (long done = 0; done < groups; done += chunk) {
-    const long some = lesser(chunk, groups - done);
+    const Group* first = call.buffer<Group>(Input) + top / panelRows * groups + done;
+    const Panels panels{first, groups, rows, lesser(chunk, groups - done)};
     for (int half = 0; half <= p.isGated; half++) {
       const Weights weights = call.weights(span.layer + half);
-      const long rowBytes = weights.rowBytes(), doneBytes = done * groupLength * weightBits / 8;
       for (long output = span.first; output < span.end; output += stripRows) {
         const long count = lesser(stripRows, span.end - output);
-        if (BITS) blocks.fill(weights, output, count);
-        const bool isInPlace = isFloat && count == stripRows && p.depth % groupLength == 0 && p.depth % 1024 != 0;
-        if (!isInPlace) scratch.strip.fill(weights, blocks, output, count, done * groupLength, some);
-        const char* next = weights.bytes + (output + stripRows) * rowBytes + doneBytes;
-        if (output + stripRows >= span.end) {
-          const bool isLastHalf = half == p.isGated, isLast = isLastHalf && done + some == groups;
-          next = call.weights(span.layer + !isLastHalf).bytes + (isLast ? span.end : span.first) * rowBytes;
-          if (!isLast) next += isLastHalf ? doneBytes + chunk * groupLength * weightBits / 8 : doneBytes;
+        const char* next = output + stripRows < span.end ? startOf(done, half, output + stripRows)
+                           : half < p.isGated            ? startOf(done, 1, span.first)
+                           : done + chunk < groups       ? startOf(done + chunk, 0, span.first)
+                                                         : startOf(0, 0, span.end);
+        float* sums = scratch.sums[half][output - span.first];
+#if BITS == 0
+        // Rows that are a multiple of a page apart would all fall in one set of the cache.
+        if (sizeof(WEIGHT) == 4 && count == stripRows && p.depth % groupLength == 0 && rowBytes % 4096 != 0) {
+          const StripInPlace strip{reinterpret_cast<const float*>(startOf(done, half, output)), p.depth};
+          multiplyStrip(strip, count, panels, {next, rowBytes}, sums, done > 0);
+          continue;
         }
-        for (long row = 0; row < rows; row += panelRows) {
-          const Group* panel = call.buffer<Group>(Input) + (top + row) / panelRows * groups + done;
-          const int vectors = rows - row > width ? 2 : 1;
-          for (long r = 0; r < count; r += tileHeight(vectors)) {
-            const auto multiplyBy = [&]<class Source>(const Source& strip) {
-              void (*tile)(const Source&, long, const Group*, long, Lookahead, float*, bool) = multiplyTile<1, Source>;
-              if (vectors == 2) tile = multiplyTile<2, Source>;
-              tile(strip, r, panel, some, {next + r * rowBytes, rowBytes},
-                   scratch.sums[half][output - span.first + r] + row, done > 0);
-            };
-            if constexpr (isFloat) {
-              if (isInPlace) {
-                multiplyBy(StripInPlace{(const float*)(weights.bytes + output * rowBytes + doneBytes), p.depth});
-                continue;
-              }
-            }
-            multiplyBy(scratch.strip);
-          }
-        }
+#else
+        blocks.fill(weights, output, count);
+#endif
+        scratch.strip.fill(weights, blocks, output, count, done * groupLength, panels.groups);
+        multiplyStrip(scratch.strip, count, panels, {next, rowBytes}, sums, done > 0);
       }
     }
   }

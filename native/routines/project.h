@@ -4,7 +4,8 @@
 
 namespace {
 
-constexpr long prefetchBytes = 4096;
+// How far past the rows in use the weights are asked for.
+constexpr long prefetchBytes = 2048;
 
 // The inputs that meet one piece of weights.
 struct Inputs : Piece {
@@ -14,6 +15,14 @@ struct Inputs : Piece {
   Vector scales;
 #endif
 };
+
+// GCC would rather load it again for each use.
+_MB_INLINE Lanes inRegister(Lanes lanes) {
+#ifdef __x86_64__
+  asm("" : "+v"(lanes));
+#endif
+  return lanes;
+}
 
 constexpr int groupLanes = groupLength * weightBits / 32;
 
@@ -44,7 +53,7 @@ _MB_INLINE Lanes greatestLane(Lanes lanes) {
 }
 
 // Every piece has whole groups, or on the narrowest vectors half of one.
-void arrange(const Projection& call, const InputRow& row, long pieces, Inputs* inputs) {
+void arrange(const Projection& call, const InputRow& row, long pieces, Inputs* inputs, long step) {
   typedef signed char Few __attribute__((vector_size(width), aligned(1)));
   constexpr int vectors = groupLength / width;
   for (long k = 0; k < pieces * pieceLength; k += groupLength) {
@@ -58,14 +67,14 @@ void arrange(const Projection& call, const InputRow& row, long pieces, Inputs* i
     UNROLLED for (int v = 0; v < vectors; v++) {
       const Vector a = group[v & ~1], b = group[v | 1], some = BITS == 8 ? group[v] : v % 2 ? odds(a, b) : evens(a, b);
       const unsigned long at = k + (BITS == 8 ? v : v & ~1) * width, byte = at % pieceLength * BITS / 8;
-      Inputs& own = inputs[at / pieceLength];
+      Inputs& own = inputs[at / pieceLength * step];
       char* levels = reinterpret_cast<char*>(&own.words[BITS == 8 ? 0 : v % 2]);
       *reinterpret_cast<Few*>(levels + byte) = __builtin_convertvector(nearestByte(some * factor), Few);
       const Vector scale = greatest * (1 / 127.0f);
       __builtin_memcpy(reinterpret_cast<char*>(&own.scales) + byte, &scale, width);
     }
   }
-  for (Inputs* own = inputs; own < inputs + pieces; own++) {
+  for (Inputs* own = inputs; own < inputs + pieces * step; own += step) {
     Lanes lifted = {};
     const Lanes lifts = Lanes(lift<BITS> * 0x01010101u - Words{});
     UNROLLED for (Vector levels : own->words) lifted = addProducts<BITS>(lifted, lifts, Lanes(levels));
@@ -80,20 +89,25 @@ _MB_INLINE Vector scalesOf(const float* scales, long left) {
   return left >= pieceLength ? spread : laneNumbers() < int(left / groupLength * groupLanes) ? spread : Vector{};
 }
 
-_MB_INLINE Vector addPiece(Vector sum, const Piece& weights, Vector scales, const Inputs& inputs) {
-  Lanes whole = inputs.start;
+template <int Count>
+_MB_INLINE void addPieces(Vector (&sums)[Count], const Piece* weights, const Vector* scales, const Inputs& inputs) {
+  Lanes wholes[Count];
+  const Lanes start = inRegister(inputs.start);
   UNROLLED for (int v = 0; v < pieceVectors; v++) {
-    whole = addProducts<BITS>(whole, Lanes(weights.words[v]), Lanes(inputs.words[v]));
+    const Lanes levels = inRegister(Lanes(inputs.words[v]));
+    UNROLLED for (int i = 0; i < Count; i++) wholes[i] =
+        addProducts<BITS>(v ? wholes[i] : start, Lanes(weights[i].words[v]), levels);
   }
-  return sum + __builtin_convertvector(whole, Vector) * (scales * inputs.scales);
+  const Vector own = Vector(inRegister(Lanes(inputs.scales)));
+  UNROLLED for (int i = 0; i < Count; i++) sums[i] += __builtin_convertvector(wholes[i], Vector) * (scales[i] * own);
 }
 
 #else
 
-void arrange(const Projection& call, const InputRow& row, long pieces, Inputs* inputs) {
+void arrange(const Projection& call, const InputRow& row, long pieces, Inputs* inputs, long step) {
   for (long piece = 0; piece < pieces; piece++) {
     const Vector a = row.at(call, piece * pieceLength), b = row.at(call, piece * pieceLength + width);
-    Vector* words = inputs[piece].words;
+    Vector* words = inputs[piece * step].words;
     if (termsInWord == 2) *words = Vector(Words(evens(a, b)) >> 16 | Words(odds(a, b)));
     else words[0] = BITS == 4 ? evens(a, b) : a, words[pieceVectors - 1] = BITS == 4 ? odds(a, b) : b;
   }
@@ -101,58 +115,57 @@ void arrange(const Projection& call, const InputRow& row, long pieces, Inputs* i
 
 _MB_INLINE Vector scalesOf(const float*, long) { return Vector{}; }
 
-_MB_INLINE Vector addPiece(Vector sum, const Piece& weights, Vector, const Inputs& inputs) {
-  UNROLLED for (int v = 0; v < pieceVectors; v++) sum = Terms::add(sum, weights.words[v], inputs.words[v]);
-  return sum;
+template <int Count>
+_MB_INLINE void addPieces(Vector (&sums)[Count], const Piece* weights, const Vector*, const Inputs& inputs) {
+  UNROLLED for (int v = 0; v < pieceVectors; v++) {
+    const Vector words = Vector(inRegister(Lanes(inputs.words[v])));
+    UNROLLED for (int i = 0; i < Count; i++) sums[i] = Terms::add(sums[i], weights[i].words[v], words);
+  }
 }
 
 #endif
 
-// GCC would otherwise load a vector again for each of its uses.
-_MB_INLINE void inRegisters(Piece& piece) {
-#ifdef __AVX512F__
-  UNROLLED for (Vector& word : piece.words) asm("" : "+v"(word));
-#endif
-}
-
-// Gives each of some rows of the input a vector of products, with the `count` rows of weights from `top` on.
+// Gives each of some rows of the input a vector of products, with the `count` rows of weights from `top` on. The inputs
+// that meet one piece lie together.
 template <int Rows>
 __attribute__((noinline)) void multiply(const Weights& weights, const Blocks& given, long top, long count,
                                         const Inputs* inputs, Vector* products) {
+  // Rows of weights that share each load of the input.
+  constexpr int together = Rows == 4 && registers == 32 ? 4 : Rows == 8 && registers == 16 ? 1 : 2;
   const Blocks blocks = given;
-  const long depth = weights.depth, rowBytes = weights.rowBytes(), pieces = partsOf(depth, pieceLength);
-  // Rows of weights that share each load of the input. Floats leave registers for more.
-  constexpr int together = weightBits == 32 && Rows == 4 && width == 16 ? 4 : 2;
+  const long depth = weights.depth, rowBytes = weights.rowBytes(), whole = depth / pieceLength;
   Vector parts[Rows][width];
   _Pragma("GCC unroll 1") for (long first = 0; first < width; first += together) {
     long own[together];
     UNROLLED for (int i = 0; i < together; i++) own[i] = lesser(first + i, count - 1);
-    Vector sums[together][Rows] = {};
+    const char* ahead = weights.bytes + (top + first + together) * rowBytes + prefetchBytes;
+    Vector sums[Rows][together] = {};
     const auto take = [&](long piece, long left) __attribute__((always_inline)) {
-      Inputs held[Rows];
-      UNROLLED for (int r = 0; r < Rows; r++) {
-        held[r] = inputs[r * pieces + piece];
-        if (together == 4) inRegisters(held[r]);
-      }
+      Piece some[together];
+      Vector scales[together];
       UNROLLED for (int i = 0; i < together; i++) {
         const char* from = weights.bytes + (top + own[i]) * rowBytes + piece * pieceBytes;
-        UNROLLED for (int line = 0; line < pieceBytes; line += 64) __builtin_prefetch(from + line + prefetchBytes);
+        UNROLLED for (int line = 0; line < pieceBytes; line += 64)
+            __builtin_prefetch(ahead + (piece * together + i) * pieceBytes + line);
         const float* scale = blocks.of(own[i], piece * pieceLength);
-        Piece some = readPiece(from, scale, left);
-        if (together == 4) inRegisters(some);
-        const Vector scales = scalesOf(scale, left);
-        UNROLLED for (int r = 0; r < Rows; r++) sums[i][r] = addPiece(sums[i][r], some, scales, held[r]);
+        some[i] = readPiece(from, scale, left);
+        scales[i] = scalesOf(scale, left);
       }
+      UNROLLED for (int r = 0; r < Rows; r++) addPieces(sums[r], some, scales, inputs[piece * Rows + r]);
     };
-    const long whole = depth / pieceLength;
     _Pragma("GCC unroll 1") for (long piece = 0; piece < whole; piece++) take(piece, pieceLength);
-    if (whole < pieces) take(whole, (unsigned long)depth % pieceLength);
+    if (whole * pieceLength < depth) take(whole, (unsigned long)depth % pieceLength);
     UNROLLED for (int i = 0; i < together; i++) {
-      UNROLLED for (int r = 0; r < Rows; r++) parts[r][first + i] = sums[i][r];
+      UNROLLED for (int r = 0; r < Rows; r++) parts[r][first + i] = sums[r][i];
     }
   }
   _Pragma("GCC unroll 1") for (int r = 0; r < Rows; r++) products[r] = sumsOf(parts[r]);
 }
+
+// How many rows one pass over the weights takes, of those that are left. Its last may be spare. Floats need no
+// widening, so they lose nothing by another pass.
+constexpr int mostRows = weightBits == 32 ? 4 : 8;
+constexpr long passRows(long left) { return left <= 2 ? left : left <= 4 ? 4 : mostRows; }
 
 __attribute__((noinline)) void run(const Projection& call, Span span, const Inputs* inputs, float* scales) {
   const Problem& p = call.constants;
@@ -165,28 +178,40 @@ __attribute__((noinline)) void run(const Projection& call, Span span, const Inpu
       const Weights weights = call.weights(span.layer + half);
       if (BITS) blocks.fill(weights, top, count);
       for (long row = 0, some; row < p.rows; row += some) {
-        some = p.rows - row >= 4 ? 4 : p.rows - row >= 2 ? 2 : 1;
-        const auto forRows = some == 4 ? multiply<4> : some == 2 ? multiply<2> : multiply<1>;
-        forRows(weights, blocks, top, count, inputs + row * pieces, products[half] + row);
+        some = passRows(p.rows - row);
+        const auto pass = some == 1   ? multiply<1>
+                          : some == 2 ? multiply<2>
+                          : some == 4 ? multiply<4>
+                                      : multiply<mostRows>;
+        pass(weights, blocks, top, count, inputs + row * pieces, products[half] + row);
       }
     }
     finish(call, span.layer, top, 0, p.rows, products[0], products[1]);
   }
 }
 
-__attribute__((noinline)) void prepare(const Projection& call, Inputs* inputs) {
+__attribute__((noinline)) void prepare(const Projection& call, Span span, Inputs* inputs) {
+  // The first weights arrive meanwhile.
+  const Weights weights = call.weights(span.layer);
+  for (long at = 0; at < 2 * prefetchBytes; at += 64)
+    __builtin_prefetch(weights.bytes + span.first * weights.rowBytes() + at);
+  if (BITS) __builtin_prefetch(weights.scales + span.first * (weights.depth / weights.block));
   const long pieces = partsOf(call.constants.depth, pieceLength);
-  for (long row = 0; row < call.constants.rows; row++) arrange(call, {call, row}, pieces, inputs + row * pieces);
+  for (long top = 0, rows = call.constants.rows, some; top < rows; top += some) {
+    some = passRows(rows - top);
+    for (long r = 0; r < some; r++)
+      arrange(call, {call, lesser(top + r, rows - 1)}, pieces, inputs + top * pieces + r, some);
+  }
 }
 
 }  // namespace
 
 void _mb_entry(const char* arguments, char*, unsigned long first, unsigned long end) {
   const Projection& call = *reinterpret_cast<const Projection*>(arguments);
-  SCRATCH(Inputs, inputs, MAX_INPUTS / pieceLength + MAX_ROWS);
+  SCRATCH(Inputs, inputs, 2 * MAX_INPUTS / pieceLength);
   SCRATCH(float, scales, (1 + HAS_OFFSETS) * Blocks::room);
   SCRATCH(unsigned, preparedFor, 1);
-  if (*preparedFor != call.grid.command) prepare(call, inputs);
+  if (*preparedFor != call.grid.command) prepare(call, call.span(first), inputs);
   *preparedFor = call.grid.command;
   for (long task = first; task < long(end); task++) run(call, call.span(task), inputs, scales);
 }

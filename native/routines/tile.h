@@ -7,11 +7,7 @@
 namespace {
 
 constexpr int tileRows = 6;
-#if defined(__AVX512F__) || defined(__aarch64__)
-constexpr int tileVectors = 4;
-#else
-constexpr int tileVectors = 2;
-#endif
+constexpr int tileVectors = registers == 32 ? 4 : 2;
 constexpr long tileColumns = tileVectors * width;
 
 // The right-hand matrix has whole vectors in each row. Its rows are evenly spaced, or lie at listed offsets.

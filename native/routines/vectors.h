@@ -24,6 +24,12 @@ constexpr int width = 4;
 #define HIGH_HALVES 2, 6, 3, 7
 #endif
 
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int registers = 32;
+#else
+constexpr int registers = 16;
+#endif
+
 typedef float Vector __attribute__((vector_size(4 * width), aligned(4)));
 typedef int Lanes __attribute__((vector_size(4 * width)));
 typedef unsigned Words __attribute__((vector_size(4 * width)));

@@ -21,7 +21,7 @@ const MORE_FORMATS = [
 const PROGRAM = `
 import { metal } from "metalbook";
 import { checkProjections } from "${new URL("../support/projections.js", import.meta.url)}";
-for (const format of JSON.parse(process.argv[1])) checkProjections(format, [1, 7, 9, 40, 270]);
+for (const format of JSON.parse(process.argv[1])) checkProjections(format, [1, 3, 7, 14, 40, 270]);
 console.log(metal.about().devices.find(({ backend }) => backend === "cpu").instructions);`;
 
 describe("projections on cpu match plain JavaScript", function () {

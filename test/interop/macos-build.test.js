@@ -30,8 +30,18 @@ void meet() { ${SYNC} }
 kernel void k(${PARAMETERS}) { threadgroup Row s; s = *(device Row*)out; meet(); out[i] = simd_max(s.a[i]); }`;
 
 const PROJECTION = {
-  ...{ ELEMENT: "half", AFFINE: "half", WEIGHT: "char", SCALE: "half", OFFSET: "half", IS_BFLOAT: 0, IS_SIGNED: 1 },
-  ...{ MAX_DEPTH: 4096, MAX_ROWS: 8, MAX_INPUTS: 4096, MAX_TASK_ROWS: 256, MAX_TASK_OUTPUTS: 96 },
+  ELEMENT: "half",
+  AFFINE: "half",
+  WEIGHT: "char",
+  SCALE: "half",
+  OFFSET: "half",
+  IS_BFLOAT: 0,
+  IS_SIGNED: 1,
+  MAX_DEPTH: 4096,
+  MAX_ROWS: 8,
+  MAX_INPUTS: 4096,
+  MAX_TASK_ROWS: 256,
+  MAX_TASK_OUTPUTS: 96,
 };
 const ROUTINES = [
   ["attend-cache", { ELEMENT: "half", MASK: "half", MASKED: 1, APPENDS: 1 }],

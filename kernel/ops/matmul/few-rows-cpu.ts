@@ -11,8 +11,6 @@ import { MAX_LAYERS, type Projection } from "./projection.js";
 import { Quantized } from "./quantized.js";
 
 const LIMITS = { MAX_DEPTH: 2 ** 15, MAX_ROWS: 24, MAX_INPUTS: 2 ** 16, MAX_TASK_ROWS: 256, MAX_TASK_OUTPUTS: 96 };
-/** Weights narrower than float32 are widened again for each few rows, so tiles overtake sooner. */
-const NARROW_ROWS = 8;
 /** Tasks of a few rows are about equal, since the host sizes its shares by the time that the last launch's took. */
 const TASK_BYTES = 2 ** 14;
 /** Multiples of what any processor takes at once. */
@@ -49,6 +47,12 @@ function tileSize(rows: number, outputs: readonly number[]): [taskOutputs: numbe
   return [taskOutputs, evenPart(rows, most, PANEL_ROWS)];
 }
 
+/** Whether project.h is faster than tiles. Past four rows of narrow weights, the input must stay in the first-level cache. */
+function suitsPasses({ size }: Value, weight: Value | Quantized, rows: number): boolean {
+  const isWide = !(weight instanceof Quantized) && weight.dtype === "float32";
+  return isWide || rows <= 4 ? rows <= LIMITS.MAX_ROWS && size <= LIMITS.MAX_INPUTS : rows <= 8 && size <= 2 ** 13;
+}
+
 export function suitsCpu({ x }: Projection): boolean {
   return x.shape.at(-1)! <= LIMITS.MAX_DEPTH;
 }
@@ -73,9 +77,7 @@ export function onCpu({ x, norm, layers, isGated = false, residual }: Projection
   const checks = inheritChecks([input, ...others.filter((each) => each !== undefined)]);
   const results = outputs.map((count) => allocate(x.device, x.dtype, x.shape.with(-1, count), checks));
 
-  const isFew =
-    rows <= (!(weight instanceof Quantized) && weight.dtype === "float32" ? LIMITS.MAX_ROWS : NARROW_ROWS) &&
-    x.size <= LIMITS.MAX_INPUTS;
+  const isFew = suitsPasses(x, weight, rows);
   const defines = { ...formatOf(x, weight), AFFINE: typeOf({ dtype: affine }), ...LIMITS };
   const routine = cpuRoutine(x.device, isFew ? "project" : "project-tiles", defines);
   const launch = (from: Value, to: readonly Value[], tasks: number, taskSize: readonly number[]): void => {
