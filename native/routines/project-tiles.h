@@ -21,8 +21,8 @@ struct Group {
 
 // Which input of a group meets the term at this place among the weights' words.
 constexpr int inputFor(int place) {
-  constexpr int half = ROUNDS ? groupLength / 2 : width;
-  return BITS != 4 ? place : place / (2 * half) * 2 * half + place % half * 2 + place / half % 2;
+  constexpr int evens = ROUNDS ? groupLength / 2 : width;
+  return BITS != 4 ? place : place / (2 * evens) * 2 * evens + place % evens * 2 + place / evens % 2;
 }
 
 _MB_INLINE void packGroup(const Vector (&inputs)[groupLength], Group& group, int side) {
@@ -123,8 +123,8 @@ constexpr long sumStep = MAX_TASK_ROWS + width;
 
 // Multiplies the strip's rows from `top` on by a panel. `out` has a row for each of them.
 template <int Vectors, class Source>
-__attribute__((noinline)) void multiplyTile(const Source& strip, long top, const Group* panel, long groups,
-                                            Lookahead next, float* out, bool adds) {
+__attribute__((noinline)) void sumTile(const Source& strip, long top, const Group* panel, long groups, Lookahead next,
+                                       float* out, bool adds) {
   constexpr int height = tileHeight(Vectors);
   Vector sums[height][Vectors];
   UNROLLED for (int r = 0; r < height; r++) {
@@ -180,7 +180,8 @@ template <class Source>
 _MB_INLINE void multiplyStrip(const Source& strip, long count, Panels panels, Lookahead next, float* sums, bool adds) {
   for (long row = 0; row < panels.rows; row += panelRows) {
     const int vectors = panels.rows - row > width ? 2 : 1;
-    const auto tile = vectors == 2 ? &multiplyTile<2, Source> : &multiplyTile<1, Source>;
+    auto tile = sumTile<1, Source>;
+    if (vectors == 2) tile = sumTile<2, Source>;
     for (long r = 0; r < count; r += tileHeight(vectors)) {
       tile(strip, r, panels.start + row / panelRows * panels.step, panels.groups,
            {next.start + r * next.rowBytes, next.rowBytes}, sums + r * sumStep + row, adds);
@@ -194,25 +195,25 @@ __attribute__((noinline)) void multiply(const Projection& call, Span span, long 
   // Even chunks, of whole pieces.
   const long chunk = partsOf(partsOf(groups, partsOf(groups, chunkGroups)), 4) * 4;
   const Blocks blocks(call.weights(0), scratch.scales);
-  const auto startOf = [&](long done, int half, long output) {
-    return call.weights(span.layer + half).bytes + output * rowBytes + done * groupLength * weightBits / 8;
+  const auto startOf = [&](long done, int which, long output) {
+    return call.weights(span.layer + which).bytes + output * rowBytes + done * groupLength * weightBits / 8;
   };
   for (long done = 0; done < groups; done += chunk) {
     const Group* first = call.buffer<Group>(Input) + top / panelRows * groups + done;
     const Panels panels{first, groups, rows, lesser(chunk, groups - done)};
-    for (int half = 0; half <= p.isGated; half++) {
-      const Weights weights = call.weights(span.layer + half);
+    for (int which = 0; which <= p.isGated; which++) {
+      const Weights weights = call.weights(span.layer + which);
       for (long output = span.first; output < span.end; output += stripRows) {
         const long count = lesser(stripRows, span.end - output);
-        const char* next = output + stripRows < span.end ? startOf(done, half, output + stripRows)
-                           : half < p.isGated            ? startOf(done, 1, span.first)
+        const char* next = output + stripRows < span.end ? startOf(done, which, output + stripRows)
+                           : which < p.isGated           ? startOf(done, 1, span.first)
                            : done + chunk < groups       ? startOf(done + chunk, 0, span.first)
                                                          : startOf(0, 0, span.end);
-        float* sums = scratch.sums[half][output - span.first];
+        float* sums = scratch.sums[which][output - span.first];
 #if BITS == 0
         // Rows that are a multiple of a page apart would all fall in one set of the cache.
         if (sizeof(WEIGHT) == 4 && count == stripRows && p.depth % groupLength == 0 && rowBytes % 4096 != 0) {
-          const StripInPlace strip{reinterpret_cast<const float*>(startOf(done, half, output)), p.depth};
+          const StripInPlace strip{reinterpret_cast<const float*>(startOf(done, which, output)), p.depth};
           multiplyStrip(strip, count, panels, {next, rowBytes}, sums, done > 0);
           continue;
         }
@@ -227,9 +228,9 @@ __attribute__((noinline)) void multiply(const Projection& call, Span span, long 
   for (long row = 0; row < rows; row += width) {
     for (long output = span.first; output < span.end; output += width) {
       Vector products[2][width];
-      _Pragma("GCC unroll 1") for (int half = 0; half <= p.isGated; half++) {
-        transposeSquare(scratch.sums[half][output - span.first] + row, sumStep,
-                        reinterpret_cast<float*>(products[half]), width);
+      _Pragma("GCC unroll 1") for (int which = 0; which <= p.isGated; which++) {
+        transposeSquare(scratch.sums[which][output - span.first] + row, sumStep,
+                        reinterpret_cast<float*>(products[which]), width);
       }
       finish(call, span.layer, output, top + row, lesser(width, rows - row), products[0], products[1]);
     }

@@ -174,8 +174,8 @@ __attribute__((noinline)) void run(const Projection& call, Span span, const Inpu
   for (long top = span.first; top < span.end; top += width) {
     const long count = lesser(width, span.end - top);
     Vector products[2][MAX_ROWS];
-    for (int half = 0; half <= p.isGated; half++) {
-      const Weights weights = call.weights(span.layer + half);
+    for (int which = 0; which <= p.isGated; which++) {
+      const Weights weights = call.weights(span.layer + which);
       if (BITS) blocks.fill(weights, top, count);
       for (long row = 0, some; row < p.rows; row += some) {
         some = passRows(p.rows - row);
@@ -183,7 +183,7 @@ __attribute__((noinline)) void run(const Projection& call, Span span, const Inpu
                           : some == 2 ? multiply<2>
                           : some == 4 ? multiply<4>
                                       : multiply<mostRows>;
-        pass(weights, blocks, top, count, inputs + row * pieces, products[half] + row);
+        pass(weights, blocks, top, count, inputs + row * pieces, products[which] + row);
       }
     }
     finish(call, span.layer, top, 0, p.rows, products[0], products[1]);

@@ -9,7 +9,10 @@ import { roundTo } from "./products.js";
 import { generator } from "./tensors.js";
 
 const EPSILON = { float32: 2 ** -23, float16: 2 ** -10, bfloat16: 2 ** -7 };
-const valueOf = (numbers, shape, dtype) => Tensor.valueFor("test", tensor(numbers, { shape, dtype }));
+/** A value lasts only as long as its tensor. */
+const held = [];
+const valueOf = (numbers, shape, dtype) =>
+  Tensor.valueFor("test", held[held.push(tensor(numbers, { shape, dtype })) - 1]);
 const listOf = (length, make) => Array.from({ length }, (_, at) => make(at));
 const sumOf = (numbers) => numbers.reduce((sum, each) => sum + each, 0);
 
@@ -94,6 +97,7 @@ export function checkProjection(format, kind, rows, depth, outputs) {
   };
   expect(suitsFewRows(projection)).to.equal(true);
   const results = scoped(() => projectFew(projection).map((value) => Tensor.build(() => value)));
+  held.length = 0;
   expect(results.length).to.equal(expected.length);
   results.forEach((result, layer) => {
     // An input that lies between two steps may go to either.
