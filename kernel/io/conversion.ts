@@ -13,6 +13,8 @@ export interface Wish {
   readonly name?: string;
   /** Whether the dtype was asked for all of them, perhaps with no thought of this one. */
   readonly isForAll?: boolean;
+  /** Whether float64 stays so with no dtype, as it must in a file that we saved. */
+  readonly keepsDoubles?: boolean;
 }
 
 /** A wider matrix is no table with a column of ids. */
@@ -32,7 +34,7 @@ export class Conversion {
     private readonly wish: Wish,
     private readonly fault: (problem: string) => Error,
   ) {
-    this.dtype = wish.dtype ?? (entry.dtype === "float64" ? "float32" : entry.dtype);
+    this.dtype = wish.dtype ?? (entry.dtype === "float64" && !wish.keepsDoubles ? "float32" : entry.dtype);
     const [rows, columns] = entry.shape;
     if (entry.dtype === "float64" && entry.shape.length === 2 && rows > 1 && columns <= MOST_COLUMNS) {
       for (let column = 0; column < columns; column++) this.#columns.set(column, new NumberScan());

@@ -10,6 +10,7 @@ import { Conversion, type Wish } from "./conversion.js";
 import { byteLengthOf, type Source, type StoredTensor } from "./entry.js";
 import { boundsWith, NO_ELEMENTS, type Bounds } from "../graph/bounds.js";
 import { astype } from "../ops/elementwise/apply.js";
+import { resolveDevice } from "../device/metal.js";
 
 /** Files pass through this much host memory, however large they are. */
 const CHUNK_BYTES = 8 << 20;
@@ -19,7 +20,7 @@ const PARTS: Partial<Record<StoredTensor["dtype"], DType>> = { complex64: "float
 export async function readElements(
   source: Source,
   entry: StoredTensor,
-  device: Device,
+  wanted: Device,
   wish: Wish,
   signal: AbortSignal,
 ): Promise<Tensor> {
@@ -34,6 +35,7 @@ export async function readElements(
   const inParts = isComplex ? { ...wish, dtype: "float32" as const } : wish;
   const conversion = new Conversion({ ...entry, dtype: from }, inParts, (problem) => source.fault(problem));
   const dtype = part ? "complex64" : conversion.dtype;
+  const device = wish.keepsDoubles && dtype === "float64" && wanted.backend === "metal" ? resolveDevice("cpu") : wanted;
   checkOnDevice(dtype, device);
   const buffer = device.scratch(sizeOf(entry.shape) * DTYPES[dtype].bytes);
   const [total, width] = [byteLengthOf(entry), DTYPES[from].bytes];

@@ -68,6 +68,15 @@ export async function load(location: Location, options: LoadOptions = {}): Promi
   });
 }
 
+/** Reads a file that `save` wrote, with every dtype as it was. */
+export function loadAsSaved(path: string): Promise<Tensor | Record<string, Tensor>> {
+  return interruptible(`The load of ${path}`, async (signal) => {
+    const loader = new Loader(resolveDevice(undefined), undefined, signal, true);
+    const loaded = await withFile(path, path, signal, (source) => loader.readAnyFormat(source, path, undefined));
+    return Array.isArray(loaded) ? Object.fromEntries(loaded) : loaded;
+  });
+}
+
 /** Reads the tensors of a .safetensors file that `choose` picks from its header, each to the device that it names. */
 export function loadChosen(
   operation: string,
@@ -75,7 +84,7 @@ export function loadChosen(
   choose: (source: Source, header: SafetensorsHeader) => ReadonlyMap<string, Device>,
 ): Promise<Record<string, Tensor>> {
   return interruptible(`The load of ${location}`, async (signal) => {
-    const loader = new Loader(resolveDevice(undefined), undefined, signal);
+    const loader = new Loader(resolveDevice(undefined), undefined, signal, true);
     return loader.read(await locate(operation, location), String(location), async (source) => {
       const header = await readSafetensors(source);
       const devices = choose(source, header);
@@ -97,6 +106,7 @@ class Loader {
     private readonly device: Device,
     private readonly dtypes: DType | Map<string, DType> | undefined,
     private readonly signal: AbortSignal,
+    private readonly keepsDoubles: boolean = false,
   ) {}
 
   read<T>(file: Located, label: string, use: (source: Source, path: string) => Promise<T>): Promise<T> {
@@ -110,7 +120,7 @@ class Loader {
       if (names || this.dtypes instanceof Map) {
         throw source.fault("a .npy file holds one array, with no name to choose by");
       }
-      return this.#readNpy(source, { dtype: this.dtypes });
+      return this.#readNpy(source, { dtype: this.dtypes, keepsDoubles: this.keepsDoubles });
     }
     if (ZIP_STARTS.some((magic) => text.startsWith(magic))) {
       const check = (loading: readonly string[]): void => this.#checkNames(source, loading);
@@ -165,8 +175,10 @@ class Loader {
   }
 
   #wishFor(name: string): Wish {
-    const { dtypes } = this;
-    return dtypes instanceof Map ? { name, dtype: dtypes.get(name) } : { name, dtype: dtypes, isForAll: true };
+    const { dtypes, keepsDoubles } = this;
+    return dtypes instanceof Map
+      ? { name, dtype: dtypes.get(name) }
+      : { name, dtype: dtypes, isForAll: true, keepsDoubles };
   }
 
   #checkNames(source: Source, loading: readonly string[]): void {

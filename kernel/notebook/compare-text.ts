@@ -6,7 +6,9 @@ import { changeBetween, type Comparison } from "./comparison.js";
 import { isMoved, withoutNoise } from "./noise.js";
 
 const SHOWN_CHARACTERS = 160;
-const NUMBER = "(?<![\\w.#])-?\\d+(?:\\.\\d+)?(?:e[+-]?\\d+)?(?!\\w|\\.\\d)";
+const DIGITS = "\\d+(?:\\.\\d+)?(?:e[+-]?\\d+)?";
+/** The second kind is an imaginary part, with its sign. */
+const NUMBER = `(?<![\\w.#])-?${DIGITS}(?!\\w|\\.\\d)|(?<=\\d)[+-]${DIGITS}(?=i\\b)`;
 const AMOUNT = "(?<![\\w.])\\d+(?:,\\d{3}){0,4}(?:\\.\\d+)?(?:e[+-]?\\d+)?";
 const RATE = "(?:[kMGT]i?)?(?:B|FLOP|tok|tokens|it|ops|steps|samples|images)/s|(?:\\w+ )?(?:a|per) second";
 

@@ -45,8 +45,12 @@ export function merge(parts: readonly Statistics[]): Statistics {
     sum += part.mean * part.finite;
   }
   const mean = sum / (finite || 1);
-  for (const part of parts) squares += part.finite * (part.deviation ** 2 + (part.mean - mean) ** 2);
-  return { finite, nan, infinite, min, max, mean, deviation: Math.sqrt(squares / (finite || 1)) };
+  // The square of a float64 may overflow, or vanish.
+  const unit = max > min ? 2 ** Math.floor(Math.log2(max / 2 - min / 2)) || 1 : 1;
+  for (const part of parts) {
+    if (part.finite > 0) squares += part.finite * ((part.deviation / unit) ** 2 + ((part.mean - mean) / unit) ** 2);
+  }
+  return { finite, nan, infinite, min, max, mean, deviation: Math.sqrt(squares / (finite || 1)) * unit };
 }
 
 function ofElement(x: number): Statistics {

@@ -43,15 +43,39 @@ struct Elimination {
     }
   }
 
-  // A pivot is what is left of a sum. If it is within that sum's rounding error, it may as well be zero. Unlike a
-  // comparison with the largest pivot, this does not depend on the units of the rows and columns.
-  bool isSingular() const {
+  // How far rounding can have moved pivot `k`: epsilon |y|ᵀ |L| |U| |x|, where x and y would be the null vectors of the
+  // matrix up to there if the pivot were zero.
+  double errorOf(long k, double* x, double* y) const {
+    double error = 0;
+    x[k] = y[k] = 1;
+    for (long j = k - 1; j >= 0; j--) {
+      x[j] = -dot(a[j] + j + 1, x + j + 1, k - j) / a[j][j];
+      y[j] = 0;
+      double left = 0, right = 0;
+      for (long i = j + 1; i <= k; i++) {
+        y[j] -= y[i] * a[i][j];
+        left += magnitude(y[i] * a[i][j]);
+      }
+      for (long i = j; i <= k; i++) right += magnitude(a[j][i] * x[i]);
+      error += (left + magnitude(y[j])) * right;
+    }
+    return epsilon * error;
+  }
+
+  // Whether the pivot in which most has cancelled is within its rounding error. Unlike a comparison with the largest
+  // pivot, this does not depend on the units of the rows and columns. `work` has room for two rows.
+  bool isSingular(double* work) const {
+    long suspect = -1;
+    double leastLeft = 1e-6;
     for (long k = 0; k < size; k++) {
+      if (a[k][k] == 0) return true;
       double terms = 0;
       for (long j = 0; j < k; j++) terms += magnitude(a[k][j] * a[j][k]);
-      if (magnitude(a[k][k]) <= 4 * epsilon * terms) return true;
+      if (magnitude(a[k][k]) >= leastLeft * terms) continue;
+      leastLeft = magnitude(a[k][k]) / terms;
+      suspect = k;
     }
-    return false;
+    return suspect >= 0 && magnitude(a[suspect][suspect]) <= errorOf(suspect, work, work + size) / 2;
   }
 };
 
@@ -65,7 +89,7 @@ Fault solve(const Problem& p, Matrix<double> a, Matrix<double> b, double* const*
   const double standIn = p.mode == nudge ? epsilon * (largest > 0 ? largest : epsilon) : 0;
   Elimination elimination{work, solution, size, p.sides, standIn};
   elimination.eliminate(0, size);
-  if (p.mode == refuse && elimination.isSingular()) return Fault::singular;
+  if (p.mode == refuse && elimination.isSingular(work[size])) return Fault::singular;
   substitute(work, Triangle::lowerWithOnes, size, solution, p.sides);
   substitute(work, Triangle::upper, size, solution, p.sides);
 

@@ -52,6 +52,7 @@ const ROUTINES = [
   ["row-product", { ELEMENT: "half", MAX_STRIP: 4096 }],
   ["project", { ...PROJECTION, BITS: 4, HAS_OFFSETS: 1, ROUNDS: 0 }],
   ["project-tiles", { ...PROJECTION, BITS: 8, HAS_OFFSETS: 0, ROUNDS: 1 }],
+  ...["cholesky", "eigh", "lu", "matmul-doubles", "qr", "svd"].map((name) => [name, {}]),
   ["widen", { TASK: 1024 }],
 ];
 

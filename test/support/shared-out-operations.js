@@ -49,6 +49,8 @@ const operations = {
   depthwise: () => nn.conv2d(image, tensor.randn([21, 1, 3, 3]), { groups: 21, padding: 1 }),
   convolutionGradients,
   pooled: () => nn.avgPool2d(image, 3, { stride: 2 }),
+  fft: () => tensor.fft.fft(x, { n: 192 }),
+  svd: () => tensor.linalg.svd(x.reshape([-1, 29]).astype("float64")).u,
   attention: () => nn.attention(heads, heads, heads, { causal: true }),
 };
 

@@ -28,6 +28,17 @@ describe("drawing", () => {
     );
   });
 
+  it("shows float64 past float32's range, and complex numbers with their magnitudes", () => {
+    const huge = tensor(
+      Float64Array.from({ length: 5000 }, (_, at) => (at % 2 ? 1e200 : 3e200)),
+      { dtype: "float64", device: "cpu" },
+    );
+    expect(textOf(draw(huge))).to.include("max 3e+200 mean 2e+200 std 1e+200");
+    expect(textOf(draw(tensor.complex([3, 0], [4, -1]))))
+      .to.include("max |z| 5")
+      .and.include("3+4i 0-1i");
+  });
+
   it("marks one NaN in millions, where it is, in a small picture", () => {
     const bundle = draw(tensor(noise(1024 * 1536).with(512 * 1536 + 768, NaN), { shape: [1024, 1536] }));
     const { width, height, data } = PNG.sync.read(picturesOf(bundle).at(-1));

@@ -44,6 +44,13 @@ describe("a fingerprint", () => {
     "a class": (n) => (n === 1 ? new Pass() : new Fail()),
     "a class, far down a list": (n) =>
       Array.from({ length: 500 }, (_, at) => (at === 200 * n ? new Fail() : new Pass())),
+    "an id in a long float64 tensor": (n) =>
+      tensor(new Float64Array(2 ** 17).fill(2 ** 40).fill(2 ** 40 + n, 70_000, 70_001), {
+        dtype: "float64",
+        device: "cpu",
+      }),
+    "an imaginary part": (n) => tensor.complex(1, long(n)),
+    "the last imaginary part of many": (n) => tensor.complex(0.5, tensor.concat([tensor.full([2 ** 17], 0.5), [n]])),
     "no prototype": (n) => Object.assign(n === 1 ? {} : Object.create(null), { a: 1 }),
     "a set for a list": (n) => (n === 1 ? ["a"] : new Set(["a"])),
     "a map for a list": (n) => (n === 1 ? [["a", "b"]] : new Map([["a", "b"]])),
@@ -176,6 +183,7 @@ describe("printed text", () => {
     "a log's order": ["a\n> 10\n2\n1\nb\n", "a\n> 2\n1\n10\nb\n", { logs: ["2\n1\n10\n"] }],
     "what a full log kept": [`1\n2\n${overflow(7)}b\n`, `9\n${overflow(8)}b\n`, { logs: [`9\n${overflow(8)}`] }],
     "a magic's times": ["Wall time: 1 ms, kernel CPU time: 2 s\n", "Wall time: 3 µs, kernel CPU time: 4 ms\n"],
+    "an imaginary part's last digit": ["[1.5-2.34567i]", "[1.5-2.34568i]"],
     "a rounded zero": ["0.000", "-0.000"],
   };
   const unlike = {
@@ -189,6 +197,7 @@ describe("printed text", () => {
     "a log's length": ["1\n2\n3\n", "2\n1\n", { logs: ["2\n1\n"] }],
     "the order of other lines": ["1\na\nb\n", "1\nb\na\n", { logs: ["1\n"] }],
     "a duration beside a magic's": ["2 s\nWall time: 1 ms\n", "3 s\nWall time: 1 ms\n"],
+    "an imaginary part's sign": ["[1.5-2.5i]", "[1.5+2.5i]"],
     "a whole number with a point": ["50256.0", "50257.0"],
   };
   for (const [name, pair] of Object.entries(alike))

@@ -2,7 +2,8 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, 
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect } from "chai";
-import { sampling, tensor } from "metalbook";
+import { nn, sampling, tensor } from "metalbook";
+import { loadAsSaved } from "#kernel/io/load.js";
 import { rejection } from "../support/tensors.js";
 
 const bytesOf = (array) => Buffer.from(array.buffer);
@@ -106,6 +107,15 @@ describe("tensor files", () => {
     expect(JSON.stringify(await load(file, { dtype: { ids: "int32" } }))).to.equal(`{"ids":[${IDS}],"x":[0.5]}`);
     expect(await rejection(load(file, { dtype: "int32" }))).to.match(/'x' from .*0.5 is not a whole number.*by name/);
     expect(await rejection(load(file, { dtype: { id: "int32" } }))).to.include("dtype names 'id'");
+  });
+
+  it("gives float64 back unasked in a checkpoint, and to a check", async () => {
+    const ids = tensor(IDS, { dtype: "float64", device: "cpu" });
+    const [checkpoint, array] = [join(folder, "ids.safetensors"), join(folder, "ids.npy")];
+    await nn.saveCheckpoint(checkpoint, { ids });
+    expect((await nn.loadCheckpoint(checkpoint)).ids.toArray()).to.deep.equal(IDS);
+    await tensor.save(array, ids);
+    expect((await loadAsSaved(array)).toArray()).to.deep.equal(IDS);
   });
 
   it("finds a table's column of ids, in either order and past the first chunk", async () => {

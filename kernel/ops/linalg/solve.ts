@@ -39,8 +39,11 @@ const eliminate: Primitive<Params> = definePrimitive<Params>({
     return [terms.some(Boolean) ? total(...terms) : undefined, ofB];
   },
   implementations: [
-    ([a, b], { blame, onSingular }, outputs) =>
-      factorise("lu", [a, b], [...outputs, a], blame, ON_SINGULAR.indexOf(onSingular)).slice(0, -1),
+    ([a, b], { blame, onSingular }, outputs) => {
+      const [size] = lengthsOf(a);
+      const work = outlinesFor(a, [size + 2, size]);
+      return factorise("lu", [a, b], [...outputs, ...work], blame, ON_SINGULAR.indexOf(onSingular)).slice(0, -1);
+    },
   ],
 });
 

@@ -86,6 +86,18 @@ describe("tensor.linalg", () => {
     expect(linalg.matrixRank(counting).item()).to.equal(2);
   });
 
+  it("tells a singular matrix from an ill-conditioned one, though rounding leaves no pivot at zero", () => {
+    const whole = (m, n) => table(m, n, () => Math.floor(19 * next()) - 9);
+    for (let size = 2; size < 60; size += 3) {
+      expect(() => linalg.inv(double(times(whole(size, size - 1), whole(size - 1, size))))).to.throw("singular");
+    }
+    const nearlyFlat = table(200, 200, (r, c) => Math.exp(-(((r - c) / 50) ** 2)) + (r === c ? 1e-10 : 0));
+    for (const a of [nearlyFlat, AWKWARD.Hilbert(10, 10)]) {
+      const b = times(a, random(a.length, 1));
+      expectNear("the residual", times(a, linalg.solve(double(a), b).toArray()), b);
+    }
+  });
+
   it("differentiates the determinant of a singular matrix", () => {
     const gradient = tensor.grad(linalg.det)(double(table(2, 2, (r, c) => (r + 1) * (c + 1))));
     expectNear("cofactors", [gradient.data()], [[4, -2, -2, 1]]);
