@@ -122,6 +122,7 @@ export async function run(): Promise<void> {
       if (!version) continue;
       printRow("Your own decoder, a step", "Metalbook, ms", "PyTorch, ms", "times as fast");
       for (const style of STYLES) {
+        isWarm = false;
         for (const [label, size] of Object.entries(SIZES[style.split(" ")[0]])) {
           for (const dtype of ["float32", "bfloat16"] as const)
             await runRecipe(peer, `${style}, ${label}, ${dtype}`, { style, size, dtype }, device);

@@ -15,6 +15,8 @@ const MAX_LOADS = 16;
 /** A value that has been inlined this often will probably be again, and is cheaper to store. */
 const MAX_USES = 8;
 const MAX_SCALAR_STEPS = 8;
+/** A pass over this many elements takes less time than writing a shader. */
+const SMALL = 2 ** 16;
 
 const isInlined = ({ form, isKept }: Value): boolean => form.kind === "computed" && !isKept;
 
@@ -44,9 +46,13 @@ export function noteUse(value: Value): void {
  */
 export function cutResidualStream(value: Value): void {
   const { form, graph, device } = value;
-  if (graph || form.kind !== "computed" || !form.operands.some((each) => isInlined(each) && each.uses > 1)) return;
-  if (styleOf(device) === "cooperative") value.isShared = true;
-  else storeAsItLies(value);
+  if (graph || form.kind !== "computed") return;
+  // A slice of a table of positions moves at each step, and a norm that inlined it could never be repeated.
+  const moves =
+    value.size <= SMALL && form.operands.some((each) => each.form.kind === "view" && each.form.offset !== 0);
+  const grows = form.operands.some((each) => isInlined(each) && each.uses > 1);
+  if (moves || (grows && styleOf(device) === "serial")) storeAsItLies(value);
+  else if (grows) value.isShared = true;
 }
 
 export function checkSameDevice(operation: string, values: readonly Value[]): void {

@@ -29,10 +29,11 @@ const PRIME = 1_000_003;
 
 /** Numbers within ±0.5 that look random, and that the peer computes too. */
 export function noise(shape: readonly number[], seed: number, device: Device): Tensor {
-  const count = shape.reduce((product, length) => product * length);
-  const spread = tensor
-    .arange(0, count, 1, { dtype: "int32", device })
-    .astype("int64")
+  const [size, columns] = [shape.reduce((product, length) => product * length), shape.at(-1)!];
+  const upTo = (stop: number, step: number): Tensor => tensor.arange(0, stop, step, { dtype: "int64", device });
+  const spread = upTo(size, columns)
+    .expandDims(1)
+    .add(upTo(columns, 1))
     .add(seed * 1009)
     .mul(48271);
   return spread.mod(PRIME).pow(2).mod(PRIME).astype("float32").div(PRIME).sub(0.5).reshape(shape);
