@@ -44,7 +44,7 @@ const PROJECTION = {
   MAX_TASK_OUTPUTS: 96,
 };
 const ROUTINES = [
-  ["attend-cache", { ELEMENT: "half", MASK: "half", MASKED: 1, APPENDS: 1 }],
+  ["attend-cache", { ELEMENT: "half", MASK: "half", MASKED: 1, APPENDS: 1, STEPS: 1, DEPTH: 64, WIDTH: 64 }],
   ["attention", { ELEMENT: "half", MASK: "uchar", MASKED: 1 }],
   ["conv", {}],
   ["conv-channels-last", { ELEMENT: "half" }],

@@ -53,7 +53,8 @@ describe("models.load", () => {
     expect(numbersOf(model.parameters())).to.deep.equal(numbersOf(weights));
     expect(model).to.be.instanceOf(nn.Module).and.to.include({ training: false, tokenizer: undefined });
     expect(model.lm_head.weight).to.equal(model.transformer.wte.weight);
-    expect(model.config).to.deep.equal(GPT2).and.be.frozen;
+    expect(model.config).to.deep.equal(GPT2);
+    expect(Object.isFrozen(model.config)).to.equal(true);
   });
 
   it("takes shards, names without the base prefix or with torch.compile's, and old buffers", async () => {
