@@ -102,14 +102,20 @@ __attribute__((noinline)) void findScores(const Head& head, const Block& block, 
   const auto [top, count, first, keys, diagonal] = block;
   const float scale = head.p.scale;
   multiplyPanel(k, keys, EvenRows{queries, tileColumns}, count, head.p.depth, {scores, tileColumns, false});
-  if (MASKED) pack(head.matrix<MASK>(Mask, top).from(0, first).transposed(), keys, count, mask, tileColumns);
+  const Matrix<MASK> given = head.matrix<MASK>(Mask, top).from(0, first);
+  // A mask for padding is the same for every query, and needs no transposing.
+  const bool isByKey = given.rowStep == 0;
+  if (MASKED && !isByKey) pack(given.transposed(), keys, count, mask, tileColumns);
   Lanes lanes;
   for (int i = 0; i < width; i++) lanes[i] = i;
   for (long column = 0; column < count; column += width) {
     for (long key = 0, seen = block.keysSeenFrom(column); key < seen; key++) {
       const long at = key * tileColumns + column;
       Vector score = vectorAt(scores + at) * scale;
-      if (MASKED) score = addsMask ? score + vectorAt(mask + at) : vectorAt(mask + at) != 0 ? score : filled(hidden);
+      if (MASKED) {
+        const Vector own = isByKey ? filled(float(*given.at(0, key))) : vectorAt(mask + at);
+        score = addsMask ? score + own : own != 0 ? score : filled(hidden);
+      }
       const int firstSeeing = greater(first + key - diagonal - top - column, 0);
       vectorAt(scores + at) = lanes < firstSeeing ? filled(hidden) : score;
     }

@@ -191,7 +191,9 @@ void convolveWords(const Problem& p, Task task, const T* source, const float* we
       if (p.isUnpacked) {
         readWeights(p, reinterpret_cast<const Element*>(weights), {group, channel, some, filter + f, wide}, panel);
         const float* const block = weights + (firstFilter * p.channels + channel) * taps;
-        next = f + wide < filters ? block + (f + wide) * p.channels * taps : isLast ? nullptr : block + depth;
+        next = f + wide < filters ? block + (f + wide) * p.channels * taps
+               : isLast           ? weights + (firstFilter + filters) * p.channels * taps
+                                  : block + depth;
       }
       const float* const right = p.isUnpacked ? panel : weights + panelStart(p, group, filter + f, p.taps());
       for (long r = 0; r < count; r += tileRows) {

@@ -174,7 +174,13 @@ struct RowsWithLookahead {
 template <class Terms = FloatTerms, class Rows>
 void multiplyFilters(Matrix<float> left, long rows, Rows right, long filters, long depth, Target target) {
   for (long f = 0; f < filters; f += tileColumns, right.start += tileColumns, target.start += tileColumns) {
-    multiplyPanel<Terms>(left, rows, right, lesser(tileColumns, filters - f), depth, target);
+    // A small image's pixels may end well short of a tile, as 7 × 7 do.
+    const long rest = filters - f >= tileColumns && rows % tileRows <= 4 ? rows % tileRows : 0, top = rows - rest;
+    multiplyPanel<Terms>(left, top, right, lesser(tileColumns, filters - f), depth, target);
+    if (rest == 0) continue;
+    const auto tile = rest <= 2 ? multiplyTile<tileVectors, Rows, Terms, 2> : multiplyTile<tileVectors, Rows, Terms, 4>;
+    tile(right, left.at(top, 0), left.rowStep, left.columnStep, rest, depth, target.start + top * target.step,
+         target.step, target.adds);
   }
 }
 

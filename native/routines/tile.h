@@ -38,14 +38,14 @@ struct FloatTerms {
 };
 
 // It takes no large struct. Copying one to the stack would wait until the last tile's stores had reached the cache.
-template <int Vectors, class Rows, class Terms = FloatTerms>
+template <int Vectors, class Rows, class Terms = FloatTerms, int Height = tileRows>
 __attribute__((noinline)) void multiplyTile(Rows right, const float* leftStart, long rowStep, long columnStep,
                                             long rows, long depth, float* out, long outStep, bool adds) {
   const Matrix<float> left{leftStart, rowStep, columnStep};
   const Target target{out, outStep, adds};
-  const float* lefts[tileRows];
-  Vector sums[tileRows][Vectors];
-  UNROLLED for (int r = 0; r < tileRows; r++) {
+  const float* lefts[Height];
+  Vector sums[Height][Vectors];
+  UNROLLED for (int r = 0; r < Height; r++) {
     lefts[r] = left.at(lesser(r, rows - 1), 0);
     UNROLLED for (int v = 0; v < Vectors; v++) {
       sums[r][v] = Vector{};
@@ -56,11 +56,11 @@ __attribute__((noinline)) void multiplyTile(Rows right, const float* leftStart, 
     Vector rights[Vectors];
     const float* const row = right[k];
     UNROLLED for (int v = 0; v < Vectors; v++) rights[v] = load(row + v * width);
-    UNROLLED for (int r = 0; r < tileRows; r++) {
+    UNROLLED for (int r = 0; r < Height; r++) {
       UNROLLED for (int v = 0; v < Vectors; v++) sums[r][v] = Terms::add(sums[r][v], lefts[r][at], rights[v]);
     }
   }
-  UNROLLED for (int r = 0; r < tileRows; r++) {
+  UNROLLED for (int r = 0; r < Height; r++) {
     if (r >= rows) break;
     UNROLLED for (int v = 0; v < Vectors; v++) {
       Vector& place = vectorAt(target.start + r * target.step + v * width);

@@ -169,7 +169,7 @@ export function convolveChannelsLast(
     return seen(run(problem, "convolve", operands, own, count(), [sizeOf(shape)], finish));
   }
   // For few pixels, a pass that packs the weights would take longer than reading them does.
-  const isUnpacked = method === "direct" && !isBackward && source.dtype === "float32" && places <= 2 * MAX_PIXELS;
+  const isUnpacked = method === "direct" && !isBackward && source.dtype === "float32" && places <= 4 * MAX_PIXELS;
   const share = {
     pixels: evenPart(places, isUnpacked ? MAX_PIXELS : mostPlaces(problem), 6),
     filters: evenPart(filters, isWinograd ? MAX_DEPTH : 512, PANEL),
@@ -179,8 +179,10 @@ export function convolveChannelsLast(
   const phases = isBackward ? sizeOf(conv.stride) : 1;
   const tasks = (): number =>
     (method === "depthwise" ? 1 : groups) * phases * partsOf(filters, share.filters) * partsOf(places, share.pixels);
-  while (tasks() < enoughTasks() && share.filters > PANEL) share.filters = partsOf(share.filters / 2, PANEL) * PANEL;
-  while (tasks() < enoughTasks() && share.pixels > 12) share.pixels = partsOf(share.pixels / 2, 6) * 6;
+  // Tasks that share pixels each gather them, and those that share filters each pack them, so one for each core will do.
+  const areFew = (): boolean => tasks() < enoughTasks() && !(isUnpacked && tasks() === enoughTasks() / 2);
+  while (areFew() && share.filters > PANEL) share.filters = partsOf(share.filters / 2, PANEL) * PANEL;
+  while (areFew() && share.pixels > 12) share.pixels = partsOf(share.pixels / 2, 6) * 6;
   const inputs = [storedInLayout(source, true), isUnpacked ? stored(weight) : pack(problem, weight)];
   return seen(run(problem, "convolve", inputs, share, tasks(), [sizeOf(shape)], finish));
 }
