@@ -78,3 +78,8 @@ export function untraced<Result>(work: () => Result): Result {
 export function unrepeatable(reason: string): void {
   tracer.current?.noteUnrepeatable(reason);
 }
+
+/** For work that must read elements to know what to do next. `reason` ends with what to write. */
+export function checkNotTracing(operation: string, reason: string): void {
+  if (tracer.current) throw new Error(`${operation} cannot run inside tensor.compile, because ${reason}.`);
+}

@@ -8,7 +8,7 @@ const each = (names: string, usage: (name: string) => string): Record<string, st
   Object.fromEntries(names.split(" ").map((name) => [name, usage(name)]));
 
 const USAGES: Readonly<Record<string, string>> = {
-  ...each("sum prod mean logSumExp argmax argmin any all", reducing),
+  ...each("sum prod mean median logSumExp argmax argmin any all", reducing),
   ...each("var std", (name) => `${name}(0), ${name}([0, 1]) or ${name}(null, { ddof: 1, keepDims: true })`),
   ...each("max min", (name) => `${reducing(name)}; for each pair of elements, a.${name}imum(b)`),
   norm: `${reducing("norm")}. Its argument is an axis: norm() is the 2-norm, and abs().sum() the 1-norm`,
@@ -26,6 +26,17 @@ const USAGES: Readonly<Record<string, string>> = {
   linspace: "tensor.linspace(start, stop, count), which includes stop",
   randint: "tensor.randint(low, high, [2, 3], { seed: 1 })",
   topK: "topK(k, axis), as in topK(3, -1); for the least, neg().topK(3)",
+  quantile: "quantile(q, axis, options), as in quantile([0.25, 0.75], 0, { keepDims: true })",
+  unique: "unique({ axis: 0, returnCounts: true })",
+  roll: "roll(shift, axis), as in roll(1, 0) or roll([1, 2], [0, 1])",
+  diff: "diff(axis, options), as in diff(-1, { n: 2 })",
+  nanToNum: "nanToNum({ nan: 0, posInf: 1, negInf: -1 })",
+  einsum: 'tensor.einsum("ij,jk->ik", a, b)',
+  bincount: "tensor.bincount(x, { weights, minLength: 10 })",
+  histogram: "tensor.histogram(x, { bins: 20, range: [0, 1] })",
+  searchSorted: 'tensor.searchSorted(sorted, values, { side: "right" })',
+  ...each("cov corrcoef", (name) => `tensor.${name}(x, y) or tensor.${name}(table, { rowVar: false })`),
+  ...each("isClose allClose", (name) => `tensor.${name}(a, b, { rtol: 1e-3, atol: 1e-6 })`),
   round: "round(decimals), as in round(2)",
   clip: "clip(least, most), with null for an open side",
   flatten: "flatten(firstAxis, lastAxis), as in flatten(1)",

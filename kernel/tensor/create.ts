@@ -80,6 +80,28 @@ export function full(shape: Shape | number, value: Scalar, options: CreateOption
   return filled("full", shape, value, options);
 }
 
+function filledLike(operation: string, x: TensorLike, value: Scalar, options: CreateOptions): Tensor {
+  checkCallOptions(operation, options, ["dtype", "device"]);
+  const model = x instanceof Tensor ? x : new List(operation, x);
+  const device = options.device ?? (x instanceof Tensor ? x.device : undefined);
+  return filled(operation, model.shape, value, { dtype: options.dtype ?? model.dtype, device });
+}
+
+/** Zeros with the shape, dtype and device of `x`. */
+export function zerosLike(x: TensorLike, options: CreateOptions = {}): Tensor {
+  return filledLike("zerosLike", x, 0, options);
+}
+
+/** Ones with the shape, dtype and device of `x`. */
+export function onesLike(x: TensorLike, options: CreateOptions = {}): Tensor {
+  return filledLike("onesLike", x, 1, options);
+}
+
+/** One value everywhere, with the shape, dtype and device of `x`. */
+export function fullLike(x: TensorLike, value: Scalar, options: CreateOptions = {}): Tensor {
+  return filledLike("fullLike", x, value, options);
+}
+
 /** Evenly spaced numbers from `start` (0 by default) up to but not including `stop`. float32, or int64 for bigints. */
 export function arange(stop: Bound, options?: CreateOptions): Tensor;
 export function arange(start: Bound, stop: Bound, options?: CreateOptions): Tensor;

@@ -2,15 +2,16 @@
 
 import type { MissingPropertyHandler } from "../base/missing-properties.js";
 
-const ARRAY_METHODS = "map forEach filter reduce find findIndex indexOf includes join some every keys entries";
+const ARRAY_METHODS = "map forEach reduce find findIndex indexOf includes join some every keys entries";
 
 /** What to write for each name. */
 const INSTEAD: Readonly<Record<string, string>> = {
   ...Object.fromEntries(ARRAY_METHODS.split(" ").map((name) => [name, `t.toArray().${name}(…)`])),
+  filter: "t.select(mask), as in t.select(t.gt(0))",
   at: "t.slice(i), and item() for its number",
   get: "t.slice(i, j).item()",
   set: "t = t.sliceUpdate(value, i)",
-  fill: "tensor.full(t.shape, value)",
+  fill: "tensor.fullLike(t, value)",
   push: "t = tensor.concat([t, more])",
   concat: "tensor.concat([a, b], axis)",
   reverse: "t.flip(0)",
@@ -52,6 +53,23 @@ const INSTEAD: Readonly<Record<string, string>> = {
   contiguous: "t alone: any tensor can be reshaped",
   topk: "t.topK(k, axis)",
   where: "tensor.where(condition, a, b)",
+  masked_select: "t.select(mask)",
+  compress: "t.select(mask, axis)",
+  argwhere: "tensor.stack(t.nonzero(), 1)",
+  isinf: "t.isInf()",
+  isnan: "t.isNaN()",
+  nan_to_num: "t.nanToNum()",
+  percentile: "t.quantile(percent / 100, axis)",
+  nanmedian: "t.select(t.isNaN().not()).median()",
+  diag: "tensor.diag(t) or t.diagonal()",
+  outer: "tensor.outer(a, b)",
+  bincount: "tensor.bincount(t)",
+  ...Object.fromEntries(["histogram", "histc"].map((name) => [name, "tensor.histogram(t, { bins })"])),
+  ...Object.fromEntries(["searchsorted", "searchSorted"].map((name) => [name, "tensor.searchSorted(t, values)"])),
+  ...Object.fromEntries(["allclose", "allClose"].map((name) => [name, "tensor.allClose(a, b)"])),
+  ...Object.fromEntries(["isclose", "isClose"].map((name) => [name, "tensor.isClose(a, b)"])),
+  cov: "tensor.cov(t)",
+  corrcoef: "tensor.corrcoef(t)",
   masked_fill: "tensor.where(mask, value, t)",
   ...Object.fromEntries(
     ["grad", "backward", "requires_grad", "requires_grad_", "requiresGrad"].map((name) => [name, "tensor.grad(f)(t)"]),
@@ -83,7 +101,7 @@ export const HABITS: MissingPropertyHandler = {
     if (isIndex(key)) {
       throw new TypeError(
         "A tensor cannot be indexed with brackets. Write t.slice(1) for t[1], t.slice([0, 2]) for t[0:2], " +
-          "or t.gather(indices). Then item() gives a number, and toArray() an array.",
+          "t.gather(indices), or t.select(mask). Then item() gives a number, and toArray() an array.",
       );
     }
     checkName(key);

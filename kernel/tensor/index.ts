@@ -1,6 +1,9 @@
 import { strict, strictMethods } from "../base/strict.js";
 import { complex, concat, stack, where } from "./combine.js";
 import { arange, eye, fromData, full, linspace, ones, permutation, rand, randint, randn, zeros } from "./create.js";
+import { fullLike, onesLike, zerosLike } from "./create.js";
+import { bincount, histogram, oneHot } from "./counting.js";
+import { allClose, corrcoef, cov, diag, einsum, interp, isClose, meshgrid, outer, searchSorted } from "./functions.js";
 import { download } from "../io/hub.js";
 import { fromImage } from "../io/image.js";
 import { load } from "../io/load.js";
@@ -24,6 +27,9 @@ export const tensor = strict(
     zeros,
     ones,
     full,
+    zerosLike,
+    onesLike,
+    fullLike,
     arange,
     linspace,
     eye,
@@ -37,6 +43,19 @@ export const tensor = strict(
     concat,
     stack,
     where,
+    einsum,
+    outer,
+    diag,
+    meshgrid,
+    oneHot,
+    bincount,
+    histogram,
+    searchSorted,
+    interp,
+    cov,
+    corrcoef,
+    isClose,
+    allClose,
     /** Fourier transforms. */
     fft,
     /** Linear systems and factorisations, computed in float64. */

@@ -20,15 +20,15 @@ import {
 import { formatTensor, headline } from "./format.js";
 import { verify } from "../graph/checks.js";
 import { download, evaluate, exclusive, fromOutside, request, sourceOf, stored } from "../graph/evaluate.js";
-import { isTracked } from "../graph/tape.js";
+import { checkUntracked, isTracked } from "../graph/tape.js";
 import { openGraph, scoped, Value } from "../graph/value.js";
 import { HABITS } from "./habits.js";
-import { decode, needsBigints, scalarReader } from "../graph/host/elements.js";
+import { decode, flatten, needsBigints, scalarReader, type FlatData } from "../graph/host/elements.js";
 import { List, type HostData } from "../graph/host/lists.js";
 import { checkNestable, nest, type Nested } from "./nested.js";
 import { applyBinary, checkFiller, operandsFor, updateFor, valuesFor, type Given } from "./operands.js";
 import { astype, conj, type Elementwise, type Operand } from "../ops/elementwise/apply.js";
-import { split } from "../ops/shapes/concat.js";
+import { concat, split } from "../ops/shapes/concat.js";
 import { cumprod, cumsum } from "../ops/reduce/cumulative.js";
 import * as math from "../ops/elementwise/elementwise.js";
 import { checkedForFloat } from "../ops/elementwise/float-range.js";
@@ -60,6 +60,12 @@ import { checkCallOptions, usageOf } from "../graph/usage.js";
 import { HELD } from "../graph/leftovers.js";
 import { listener } from "./compile/listener.js";
 import { angle, imag, magnitude, real } from "../ops/elementwise/complex.js";
+import { isInf, nanToNum, type NanToNumOptions } from "../ops/elementwise/non-finite.js";
+import { nonzero, select } from "../ops/indexing/mask.js";
+import { diagonal as diagonalOf } from "../ops/shapes/diagonal.js";
+import { diff, roll } from "../ops/shapes/shift.js";
+import { unique, type UniqueOptions } from "../ops/sort/unique.js";
+import { quantile, type QuantileOptions } from "../ops/statistics/quantile.js";
 
 /** A tensor, or numbers from which one can be made. */
 export type TensorLike = Tensor | HostData;
@@ -84,6 +90,18 @@ export interface ScatterOptions {
   /** Add the updates to what is there, instead of replacing it. */
   readonly add?: boolean;
 }
+
+export interface DiffOptions {
+  /** How many times to take the differences; 1 by default. */
+  readonly n?: number;
+  /** Goes before the elements first. A single number is repeated to fit. */
+  readonly prepend?: TensorLike;
+  /** Goes after them. */
+  readonly append?: TensorLike;
+}
+
+/** The values, and those others that were asked for. */
+export type Unique = Record<"values" | "indices" | "inverse" | "counts", Tensor>;
 
 /** Numbers that were given in one array, or as separate arguments. */
 function spread<T>(given: readonly (number | T)[]): T {
@@ -164,6 +182,14 @@ export class Tensor implements Bindable {
   /** @internal A scalar stays one, to take its dtype from the tensors beside it. */
   static operandFor(operation: string, data: TensorLike, device: Device): Operand {
     return isScalar(data) ? data : Tensor.anyValueFor(operation, data, device);
+  }
+
+  /** @internal For an argument that the host needs. A tensor's numbers are read from its device. */
+  static numbersOf(operation: string, data: TensorLike): Pick<FlatData, "elements" | "shape"> {
+    if (!(data instanceof Tensor)) return flatten(operation, data);
+    checkReal(operation, data.dtype);
+    checkUntracked(operation, data.#value, "an argument whose numbers are read");
+    return { elements: data.data(), shape: data.#lengths };
   }
 
   get #value(): Value {
@@ -395,6 +421,16 @@ export class Tensor implements Bindable {
     return this.#unary(math.isFinite);
   }
 
+  /** Where the elements are infinite, as bool. */
+  isInf(): Tensor {
+    return this.#unary(isInf);
+  }
+
+  /** Replaces NaN with 0, and infinities with the greatest and least finite numbers, or with those given. */
+  nanToNum(options: NanToNumOptions = {}): Tensor {
+    return Tensor.build(() => nanToNum(this.#value, options));
+  }
+
   /** −x. */
   neg(): Tensor {
     return this.#unary(math.neg);
@@ -609,6 +645,18 @@ export class Tensor implements Bindable {
     return this.#reduce("std", reductions.std, axis, options, "ddof");
   }
 
+  /** The middle element over an axis, several, or all, or the mean of the two middle ones. */
+  median(axis?: Axes, options: ReduceOptions = {}): Tensor {
+    checkCallOptions("median", options, ["keepDims"]);
+    return Tensor.build(() => quantile("median", this.#value, { elements: [0.5], shape: [] }, axis, options));
+  }
+
+  /** The number below which a share `q` of the elements lie, over an axis, several, or all. A list adds a first axis. */
+  quantile(q: TensorLike, axis?: Axes, options: QuantileOptions = {}): Tensor {
+    checkCallOptions("quantile", options, ["keepDims", "method"]);
+    return Tensor.build(() => quantile("quantile", this.#value, Tensor.numbersOf("quantile", q), axis, options));
+  }
+
   /** The Euclidean length over an axis, several, or all. */
   norm(axis?: Axes, options?: ReduceOptions): Tensor {
     return this.#reduce("norm", reductions.norm, axis, options);
@@ -671,6 +719,20 @@ export class Tensor implements Bindable {
     return Tensor.build(() => cumprod(...this.#alongOrFlat("cumprod", axis)));
   }
 
+  /** Each element less the one before it, along an axis; the last by default. */
+  diff(axis: number = -1, options: DiffOptions = {}): Tensor {
+    checkCallOptions("diff", options, ["n", "prepend", "append"]);
+    const along = checkAxis("diff", axis, this.#lengths);
+    const times = checkInteger("diff", "n", options.n ?? 1);
+    const given = [options.prepend, this, options.append].filter((part) => part !== undefined);
+    return Tensor.build(() => {
+      const parts = valuesFor("diff", given.map(Tensor.unwrap), this.device).map((part) =>
+        part.shape.length === 0 ? broadcastTo(part, this.#lengths.with(along, 1)) : part,
+      );
+      return diff(parts.length > 1 && times > 0 ? concat(parts, along) : this.#value, along, times);
+    });
+  }
+
   /** Turns scores into probabilities along an axis; the last by default. */
   softmax(axis: number = -1): Tensor {
     return Tensor.build(() => softmax(this.#value, checkAxis("softmax", axis, this.#lengths)));
@@ -698,6 +760,18 @@ export class Tensor implements Bindable {
     return scoped(() => {
       const { values, indices } = topK(this.#value, k, along);
       return { values: new Tensor(values), indices: new Tensor(indices) };
+    });
+  }
+
+  /** The distinct elements, in order. Any of the `return…` options makes it `{ values, indices, inverse, counts }`. */
+  unique(options?: Pick<UniqueOptions, "axis">): Tensor;
+  unique(options: UniqueOptions): Unique;
+  unique(options: UniqueOptions = {}): Tensor | Unique {
+    return scoped(() => {
+      const found = Object.entries(unique(this.#value, options)).map(
+        ([name, value]) => [name, new Tensor(value)] as const,
+      );
+      return found.length > 1 ? (Object.fromEntries(found) as Unique) : found[0][1];
     });
   }
 
@@ -750,6 +824,11 @@ export class Tensor implements Bindable {
   flip(...given: Axes[]): Tensor {
     const axes = given.length === 0 ? undefined : spread(given);
     return Tensor.build(() => flip(this.#value, checkAxes("flip", axes, this.#lengths)));
+  }
+
+  /** Moves the elements along an axis, or several, and round from the end to the start; with no axis, as if flattened. */
+  roll(shift: number | readonly number[], axis?: Axes): Tensor {
+    return Tensor.build(() => roll(this.#value, shift, axis));
   }
 
   /** Removes an axis of length 1, several, or all that there are. */
@@ -811,6 +890,29 @@ export class Tensor implements Bindable {
   /** Zeroes what is below a diagonal of the last two axes: the main one, or the one so far above it. */
   triu(diagonal: number = 0): Tensor {
     return Tensor.build(() => triangle("triu", this.#value, diagonal));
+  }
+
+  /** A diagonal of two axes, the first two by default: the main one, or the one so far above it. It becomes the last axis. */
+  diagonal(offset: number = 0, axis1: number = 0, axis2: number = 1): Tensor {
+    return Tensor.build(() => diagonalOf("diagonal", this.#value, offset, axis1, axis2));
+  }
+
+  /** The sum of a `diagonal`. */
+  trace(offset: number = 0, axis1: number = 0, axis2: number = 1): Tensor {
+    return Tensor.build(() => {
+      const elements = diagonalOf("trace", this.#value, offset, axis1, axis2);
+      return reductions.sum(elements, { axes: [elements.shape.length - 1] });
+    });
+  }
+
+  /** The indices of the nonzero elements, with a vector for each axis: `const [rows, columns] = t.nonzero()`. */
+  nonzero(): Tensor[] {
+    return scoped(() => nonzero(this.#value).map(Tensor.of));
+  }
+
+  /** NumPy's `t[mask]`: the elements, or rows, where a bool mask is true. `t.select(mask, 1)` is `t[:, mask]`. */
+  select(mask: TensorLike, axis: number = 0): Tensor {
+    return Tensor.build(() => select(this.#value, Tensor.anyValueFor("select", mask, this.device), axis));
   }
 
   /**

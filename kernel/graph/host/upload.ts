@@ -2,7 +2,7 @@
 
 import type { Device } from "../../device/device.js";
 import { DTYPES, type DType, type TypedArray } from "../dtype.js";
-import { writeBits } from "../evaluate.js";
+import { upload, writeBits } from "../evaluate.js";
 import { allocate, type Value } from "../value.js";
 import { encoderTo } from "./elements.js";
 import type { List, Row } from "./lists.js";
@@ -88,4 +88,11 @@ export function uploadList(operation: string, list: List, device: Device, dtype:
     }
   });
   return value;
+}
+
+/** A vector of numbers for use beside `value`, in `wideFor` its dtype. */
+export function fractionsBeside({ device, dtype }: Value, numbers: ArrayLike<number>): Value {
+  return dtype === "float64"
+    ? upload(device, dtype, [numbers.length], Float64Array.from(numbers))
+    : upload(device, "float32", [numbers.length], Float32Array.from(numbers));
 }

@@ -44,7 +44,7 @@ export function indicesFromDevice(operation: string, value: Value, axis: number,
   checkSameDevice(operation, [value, indices]);
   // Plain numbers make float32 tensors, so those serve as indices too. A half could not count far enough.
   if (!isInteger(indices.dtype) && indices.dtype !== "float32") {
-    const remedy = indices.dtype === "bool" ? " To apply a mask, use tensor.where(mask, a, b)." : "";
+    const remedy = indices.dtype === "bool" ? " To apply a mask, use t.select(mask) or tensor.where(mask, a, b)." : "";
     throw new TypeError(`${operation}: indices must be integers, not ${indices.dtype}.${remedy}`);
   }
   if (value.shape[axis] === 0 && indices.size > 0) {

@@ -36,7 +36,7 @@ export interface Folding {
 
 export type Reduction = (value: Value, folding: Folding) => Value;
 
-function reducedShape(shape: Shape, { axes, keepDims }: Folding): Shape {
+export function reducedShape(shape: Shape, { axes, keepDims }: Folding): Shape {
   return keepDims
     ? shape.map((length, axis) => (axes.includes(axis) ? 1 : length))
     : shape.filter((_, axis) => !axes.includes(axis));
