@@ -67,16 +67,40 @@ _MB_INLINE float masked(float score, T mask) {
   else return score + widenOne(mask);
 }
 
-// Past `count`, up to a whole vector, the last key stands in.
-void score(const Problem& p, float* query, Rows k, Rows v, long first, long count, float* scores) {
-  for (long j = 0; j < count; j += width) {
+// Some rows from `first` on. Past `count`, the last stands in.
+struct AnyBlock {
+  Rows rows;
+  long first, count;
+
+  const ELEMENT* operator[](long j) const { return rows[first + lesser(j, count - 1)]; }
+  const ELEMENT* inCache(long j) const { return rows.cached + (first + j) * rows.step; }
+};
+
+// Most blocks of a long text are whole, and are all in the cache.
+struct WholeBlock {
+  const ELEMENT* start;
+  long step;
+  static constexpr long count = blockKeys;
+
+  const ELEMENT* operator[](long j) const { return start + j * step; }
+  const ELEMENT* inCache(long j) const { return start + j * step; }
+};
+
+template <long Length>
+_MB_INLINE void prefetchRow(const ELEMENT* row) {
+  UNROLLED for (long i = 0; i < Length; i += 64 / sizeof(ELEMENT)) __builtin_prefetch(row + i);
+}
+
+// While the keys are scored their values arrive, and while those are mixed the next keys do.
+template <class Block>
+void score(const float* query, Block k, Block v, float* __restrict scores) {
+  for (long j = 0; j < k.count; j += width) {
     Vector products[width];
     UNROLLED for (int lane = 0; lane < width; lane++) {
-      const long row = first + lesser(j + lane, count - 1);
-      const ELEMENT* key = k[row];
+      const ELEMENT* key = k[j + lane];
       Vector sum = {};
-      UNROLLED for (long i = 0; i < DEPTH; i += width) sum += vectorAt(query + i) * load(key + i);
-      UNROLLED for (long i = 0; i < WIDTH; i += 64 / sizeof(ELEMENT)) __builtin_prefetch(v.cached + row * v.step + i);
+      UNROLLED for (long i = 0; i < DEPTH; i += width) sum += load(query + i) * load(key + i);
+      prefetchRow<WIDTH>(v.inCache(j + lane));
       products[lane] = sum;
     }
     vectorAt(scores + j) = sumsOf(products);
@@ -84,15 +108,19 @@ void score(const Problem& p, float* query, Rows k, Rows v, long first, long coun
 }
 
 // Two rows at a time, so that each addition need not wait for the last.
-void mix(const float* weights, Rows v, long first, long count, float fade, float* sums) {
+template <class Block>
+void mix(const float* weights, Block k, Block v, float fade, float* sums) {
   constexpr long vectors = WIDTH / width % 4 == 0 ? 4 : WIDTH / width % 2 == 0 ? 2 : 1;
   for (long column = 0; column < WIDTH; column += vectors * width) {
     Vector even[vectors] = {}, odd[vectors] = {};
-    for (long j = 0; j < count; j += 2) {
-      const ELEMENT *one = v[first + j] + column, *other = v[first + lesser(j + 1, count - 1)] + column;
+    _Pragma("GCC unroll 1") for (long j = 0; j < v.count; j += 2) {
+      const ELEMENT *one = v[j] + column, *other = v[j + 1] + column;
+      if (column == 0 && k.count == blockKeys) {
+        UNROLLED for (long row = j; row < j + 2; row++) prefetchRow<DEPTH>(k.inCache(blockKeys + row));
+      }
       UNROLLED for (long i = 0; i < vectors; i++) {
         even[i] += weights[j] * load(one + i * width);
-        if (j + 1 < count) odd[i] += weights[j + 1] * load(other + i * width);
+        if (j + 1 < v.count) odd[i] += weights[j + 1] * load(other + i * width);
       }
     }
     UNROLLED for (long i = 0; i < vectors; i++) {
@@ -109,7 +137,12 @@ void attend(const Problem& p, const ELEMENT* q, Rows k, Rows v, long start, long
   for (long first = start; first < end; first += blockKeys) {
     const long count = lesser(blockKeys, end - first), padded = partsOf(count, width) * width;
     float scores[blockKeys];
-    score(p, query, k, v, first, count, scores);
+    const auto onBlocks = [&](auto work) {
+      const bool isWhole = count == blockKeys && !(APPENDS && k.appended >= first && k.appended < first + count);
+      if (isWhole) work(WholeBlock{k[first], k.step}, WholeBlock{v[first], v.step});
+      else work(AnyBlock{k, first, count}, AnyBlock{v, first, count});
+    };
+    onBlocks([&](auto keys, auto values) { score(query, keys, values, scores); });
     if (MASKED) {
       for (long j = 0; j < count; j++) scores[j] = masked(scores[j], mask[(first + j) * p.mask.columnStep]);
     }
@@ -127,7 +160,7 @@ void attend(const Problem& p, const ELEMENT* q, Rows k, Rows v, long start, long
     }
     totals *= fade;
     for (long j = 0; j < padded; j += width) totals += vectorAt(scores + j);
-    mix(scores, v, first, count, fade, sums);
+    onBlocks([&](auto keys, auto values) { mix(scores, keys, values, fade, sums); });
   }
   const float total = sumOf(totals);
   for (long i = 0; i < WIDTH; i++) out[i] = ELEMENT(total == 0 ? 0 : sums[i] / total);
