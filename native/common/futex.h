@@ -26,10 +26,12 @@ struct alignas(64) Counter {
   }
 
   bool spinWhile(uint32_t seen, Microseconds limit) {
-    const auto deadline = std::chrono::steady_clock::now() + limit;
+    const auto start = std::chrono::steady_clock::now();
     while (value.load() == seen) {
-      if (std::chrono::steady_clock::now() >= deadline) return false;
-      os::relax();
+      const auto elapsed = std::chrono::steady_clock::now() - start;
+      if (elapsed >= limit) return false;
+      // The wait between two launches is shorter than this, and a system call would add to it.
+      if (elapsed >= Microseconds(5)) os::relax();
     }
     return true;
   }

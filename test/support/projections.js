@@ -1,7 +1,7 @@
 // Projections of seeded odd shapes, beside the same in plain JavaScript.
 import { expect } from "chai";
 import { tensor } from "metalbook";
-import { projectFew, suitsFewRows } from "#kernel/ops/matmul/few-rows.js";
+import { projectFew } from "#kernel/ops/matmul/few-rows.js";
 import { Packed, Quantized } from "#kernel/ops/matmul/quantized.js";
 import { Tensor } from "#kernel/tensor/tensor.js";
 import { scoped } from "#kernel/graph/value.js";
@@ -95,7 +95,6 @@ export function checkProjection(format, kind, rows, depth, outputs) {
     isGated: kind === "gated",
     residual: residual && valueOf(residual, [rows, outputs], dtype),
   };
-  expect(suitsFewRows(projection)).to.equal(true);
   const results = scoped(() => projectFew(projection).map((value) => Tensor.build(() => value)));
   held.length = 0;
   expect(results.length).to.equal(expected.length);

@@ -53,8 +53,10 @@ function suitsPasses({ size }: Value, weight: Value | Quantized, rows: number): 
   return isWide || rows <= 4 ? rows <= LIMITS.MAX_ROWS && size <= LIMITS.MAX_INPUTS : rows <= 8 && size <= 2 ** 13;
 }
 
-export function suitsCpu({ x }: Projection): boolean {
-  return x.shape.at(-1)! <= LIMITS.MAX_DEPTH;
+/** With many rows of floats, only a deep layer repays the packing of its input. Others are left to matmul.h. */
+export function suitsCpu({ layers: [{ weight }] }: Projection, rows: number): boolean {
+  const depth = weight.shape[1];
+  return depth <= LIMITS.MAX_DEPTH && (weight instanceof Quantized || rows <= 64 || depth >= 512);
 }
 
 export function onCpu({ x, norm, layers, isGated = false, residual }: Projection, rows: number): Value[] {

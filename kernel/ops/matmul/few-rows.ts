@@ -22,7 +22,7 @@ function isPlain({ weight, bias }: Layer, depth: number): boolean {
   return isMatrix && isOfFloats && (!bias || sameShape(bias.shape, [weight.shape[0]]));
 }
 
-/** Whether the rows are few, and everything has the plain shape. */
+/** Whether the rows are few enough for the device, and everything has the plain shape. */
 export function suitsFewRows(projection: Projection): boolean {
   const { x, layers, norm, residual } = projection;
   const depth = x.shape.at(-1)!;
@@ -33,7 +33,7 @@ export function suitsFewRows(projection: Projection): boolean {
     (!residual ||
       (residual.dtype === x.dtype && sameShape(residual.shape, x.shape.with(-1, layers[0].weight.shape[0]))));
   if (!fits || !isFloat(x.dtype) || !(rows >= 1)) return false;
-  if (routineBackend(x.device) === "cpu") return suitsCpu(projection);
+  if (routineBackend(x.device) === "cpu") return suitsCpu(projection, rows);
   return styleOf(x.device) === "cooperative" && suitsGpu(projection, rows);
 }
 
@@ -66,8 +66,6 @@ export const ON_FEW_ROWS: Method = {
   runWith(product, epilogue) {
     const residual = addedBy(epilogue, epilogue.result);
     const isResidual = residual?.dtype === product.dtype && sameShape(residual.shape, product.shape);
-    // On a CPU the sum is left to whatever reads it.
-    if (!isResidual || routineBackend(product.a.device) === "cpu") return undefined;
-    return projectFew({ ...asProjection(product), residual })[0];
+    return isResidual ? projectFew({ ...asProjection(product), residual })[0] : undefined;
   },
 };
