@@ -93,6 +93,28 @@ async function measure(peer: LineProcess, decode: Decoder, first: Cache, reads: 
   return samples.map(median);
 }
 
+/** Of the weights and the cache, which a step has to read. */
+function bytesOf({ style, size, dtype }: Recipe, context: number): number {
+  const { layers, width, heads, keyHeads, hidden, vocabulary } = size;
+  const narrow = (width / heads) * keyHeads;
+  const layer =
+    2 * width * (width + narrow) + (style.startsWith("llama") ? 3 : 2) * width * hidden + 2 * context * narrow;
+  return (layers * layer + vocabulary * width) * (dtype === "float32" ? 4 : 2);
+}
+
+const gigabytesPerSecond = (bytes: number, ms: number): string => (bytes / ms / 1e6).toFixed(0);
+
+/** Of a sum of more than any cache holds. */
+function readBandwidth(device: Device): string {
+  using matrix = tensor.ones([65536, 2048], { device }).evaluate();
+  const times = Array.from({ length: 5 }, () => {
+    const start = performance.now();
+    matrix.sum().item();
+    return performance.now() - start;
+  });
+  return gigabytesPerSecond(matrix.size * 4, Math.min(...times));
+}
+
 function printRow(name: string, ...cells: string[]): void {
   console.log(name.padEnd(56) + cells.map((cell) => cell.padStart(15)).join(""));
 }
@@ -109,7 +131,13 @@ async function runRecipe(peer: LineProcess, name: string, recipe: Recipe, device
   for (const row of rows) {
     const first = await compare(peer, decode, recipe, row.context - STEPS * (1 + ROUNDS / 2), device);
     const [ours, theirs] = await measure(peer, decode, first, row.reads);
-    printRow(titleOf(row), ours.toPrecision(3), theirs.toPrecision(3), (theirs / ours).toFixed(2));
+    printRow(
+      titleOf(row),
+      ours.toPrecision(3),
+      theirs.toPrecision(3),
+      (theirs / ours).toFixed(2),
+      gigabytesPerSecond(bytesOf(recipe, row.context), ours),
+    );
   }
 }
 
@@ -120,7 +148,8 @@ export async function run(): Promise<void> {
       const version = await peer.answer<string | null>();
       console.log(`\n${device.name}: ${version ? `beside PyTorch ${version}` : "this PyTorch cannot use it"}`);
       if (!version) continue;
-      printRow("Your own decoder, a step", "Metalbook, ms", "PyTorch, ms", "times as fast");
+      console.log(`Its memory reads at ${readBandwidth(device)} GB/s.`);
+      printRow("Your own decoder, a step", "Metalbook, ms", "PyTorch, ms", "times as fast", "our GB/s");
       for (const style of STYLES) {
         isWarm = false;
         for (const [label, size] of Object.entries(SIZES[style.split(" ")[0]])) {

@@ -47,7 +47,9 @@ const isOpen = (check: Check): boolean => !check.passed;
 function merge(first: readonly Check[], second: readonly Check[]): readonly Check[] {
   if (last.first === first && last.second === second) return last.merged;
   const open = [...new Set(first.concat(second))].filter(isOpen);
-  const same = [first, second].find((list) => list.length === open.length && list.every(isOpen));
+  const same = [first, second].find(
+    (list) => list.length === open.length && list.every((check, at) => check === open[at]),
+  );
   last = { first, second, merged: same ?? open };
   return last.merged;
 }
