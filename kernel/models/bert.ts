@@ -114,7 +114,7 @@ class BertModel extends TextEncoder {
 
   /** The hidden states, as [batch, positions, features]. */
   forward(ids: EncoderInput, options: EncoderOptions = {}): Tensor {
-    return this.encode(ids, options, (x, mask) => this.encoder.forward(x, mask));
+    return this.runLayers(ids, options, (x, mask) => this.encoder.forward(x, mask));
   }
 }
 

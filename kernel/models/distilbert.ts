@@ -116,7 +116,7 @@ class DistilBertModel extends TextEncoder {
 
   /** The hidden states, as [batch, positions, features]. */
   forward(ids: EncoderInput, options: EncoderOptions = {}): Tensor {
-    return this.encode(ids, options, (x, mask) => this.transformer.forward(x, mask));
+    return this.runLayers(ids, options, (x, mask) => this.transformer.forward(x, mask));
   }
 }
 

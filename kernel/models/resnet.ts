@@ -135,7 +135,7 @@ class ResNetModel extends ImageEncoder {
   /** The last stage's features, as [batch, channels, height, width]. */
   forward(pixels: TensorLike): Tensor {
     const { embedder, encoder } = this;
-    return this.encode(pixels, undefined, (x) => encoder.forward(embedder.forward(x)));
+    return this.runLayers(pixels, undefined, (x) => encoder.forward(embedder.forward(x)));
   }
 }
 

@@ -149,7 +149,9 @@ class ViTModel extends ImageEncoder {
   /** The hidden states, as [batch, 1 + patches, features]. */
   forward(pixels: TensorLike): Tensor {
     const { embeddings, encoder, layernorm } = this;
-    return this.encode(pixels, embeddings.imageSize, (x) => layernorm.forward(encoder.forward(embeddings.forward(x))));
+    return this.runLayers(pixels, embeddings.imageSize, (x) =>
+      layernorm.forward(encoder.forward(embeddings.forward(x))),
+    );
   }
 }
 

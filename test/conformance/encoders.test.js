@@ -29,6 +29,8 @@ describe("an encoder", () => {
       for (let call = 0; call < 12; call++) expect(vector()).to.deep.equal(first);
       const [{ intermediate, output }] = model.encoder.layer;
       const name = "encoder.layer.0.output.LayerNorm";
+      const short = () => model.embed("cat").data();
+      expect(nn.inspect(model, short).activations[name].shape).to.deep.equal([1, 3, BERT.hidden_size]);
       const edited = nn.inspect(model, vector, { edit: { [name]: (x) => x.neg() } }).result;
       expectClose(
         edited,

@@ -63,6 +63,7 @@ describe("encoders", () => {
       [() => distilbert.embed("a"), "no tokenizer"],
       [() => bert.embed(["a", null]), "found null"],
       [() => bert.embed("a", { promptName: "query" }), "no prompt named 'query'"],
+      [() => bert.encode(["a"]), "model.embed(texts)"],
       [() => bert.classify("a"), "{ labels:"],
       [() => vit.embed("a"), "needs an encoder of text"],
       [() => vit.forward(tensor.zeros([1, 3, 8, 8])), "[batch, 3, 16, 16]"],

@@ -99,7 +99,7 @@ export abstract class ImageEncoder extends Encoder {
   }
 
   /** Checks the input of `forward`, and runs the layers on it. `sides` is the one size that they take, if there is one. */
-  protected encode(
+  protected runLayers(
     input: TensorLike,
     sides: readonly number[] | undefined,
     layers: (pixels: Tensor) => Tensor,

@@ -34,7 +34,9 @@ function asBytes(operation: string, image: Tensor, white?: number): Tensor {
   const { shape } = image;
   if (shape.length < 2 || shape.length > 3 || (shape[2] ?? 1) > 4 || image.size === 0) {
     const advice =
-      shape.length === 3 && shape[0] <= 4 ? " If its channels are first, write image.transpose(1, 2, 0)." : "";
+      shape.length === 3 && shape[0] <= 4
+        ? " If its channels are first, write image.transpose(1, 2, 0). If it is preprocessed already, call model.forward(pixels)."
+        : "";
     throw new RangeError(
       `${operation}: an image is [height, width, channels], but the shape is ${formatShape(shape)}.${advice}`,
     );

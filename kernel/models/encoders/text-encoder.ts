@@ -21,7 +21,7 @@ import { PLAIN_TEXT, readSentenceFiles, type TextSettings } from "./sentence-fil
 import { Dense, SentenceHead } from "./sentence-head.js";
 import { batchesOf, padded } from "./text-batches.js";
 
-/** Ids of [batch, positions] or [positions], or all that `tokenizer.batch` gives. */
+/** Ids of [batch, positions], one row of them, or all that `tokenizer.batch` gives. */
 export type EncoderInput = TensorLike | Batch;
 
 export interface EncoderOptions {
@@ -143,6 +143,13 @@ export abstract class TextEncoder extends Encoder {
     return Math.min(this.#settings.maxLength ?? this.tokenizer?.maxLength ?? Infinity, this.#positions);
   }
 
+  /** @internal sentence-transformers' name. */
+  encode(..._: unknown[]): never {
+    throw new TypeError(
+      "A model has no encode. Write model.embed(texts) for vectors, or model.tokenizer.encode(text) for ids.",
+    );
+  }
+
   /** @internal */
   override async readFiles(folder: Folder): Promise<void> {
     const { shape, device } = this.#norm;
@@ -158,7 +165,7 @@ export abstract class TextEncoder extends Encoder {
   }
 
   /** Checks the inputs of `forward`, and runs the embeddings and then the layers on them. */
-  protected encode(
+  protected runLayers(
     input: EncoderInput,
     options: EncoderOptions,
     layers: (x: Tensor, mask: Tensor | undefined) => Tensor,
@@ -191,8 +198,7 @@ export abstract class TextEncoder extends Encoder {
     });
     const statesOf = (rows: Tensor, seen?: Tensor, types?: Tensor): Tensor =>
       layers(this.#embeddings.forward(rows, types), seen?.astype("bool").reshape(-1, 1, 1, length));
-    const hidden = this.infer("forward", statesOf, ids.reshape(-1, length), mask, tokenTypes);
-    return ids.shape.length === 1 ? hidden.squeeze(0) : hidden;
+    return this.infer("forward", statesOf, ids.reshape(-1, length), mask, tokenTypes);
   }
 
   get #embeddings(): Embeddings {
