@@ -72,7 +72,7 @@ export function dropout(x: TensorLike, probability: number = 0.5, options: { rea
   return onValue("dropout", x, (value) => dropped(value, probability, options.seed));
 }
 
-function dropped(value: Value, probability: number, seed?: Seed): Value {
+export function dropped(value: Value, probability: number, seed?: Seed): Value {
   if (probability === 0) return value;
   const kept = randomMask("dropout", value, probability, seed);
   return where(kept, mul(value, probability < 1 ? 1 / (1 - probability) : 0), 0);

@@ -13,7 +13,9 @@ import { BatchNorm1d, BatchNorm2d, LayerNorm, RMSNorm } from "./layers/norms.js"
 import { FeedForward, MultiHeadAttention, TransformerEncoderLayer } from "./layers/transformer.js";
 import { loadLora, saveLora } from "./lora/files.js";
 import { lora, mergeLora, removeLora } from "./lora/lora.js";
-import { binaryCrossEntropy, crossEntropy, mseLoss } from "./losses.js";
+import { interpolate } from "./interpolate.js";
+import { GRU, LSTM } from "./layers/recurrent.js";
+import { binaryCrossEntropy, crossEntropy, huberLoss, klDiv, l1Loss, mseLoss } from "./losses.js";
 import { nextTokenLoss } from "./next-token-loss.js";
 import { autocast, GradScaler } from "./mixed-precision.js";
 import { batchNorm, groupNorm, layerNorm, rmsNorm } from "./normalization.js";
@@ -41,6 +43,7 @@ export const nn = {
   avgPool1d,
   avgPool2d,
   adaptiveAvgPool2d,
+  interpolate,
   batchNorm,
   layerNorm,
   rmsNorm,
@@ -53,6 +56,9 @@ export const nn = {
   nextTokenLoss,
   binaryCrossEntropy,
   mseLoss,
+  l1Loss,
+  huberLoss,
+  klDiv,
   Module,
   Sequential,
   Linear,
@@ -65,6 +71,8 @@ export const nn = {
   BatchNorm2d,
   LayerNorm,
   RMSNorm,
+  LSTM,
+  GRU,
   MultiHeadAttention,
   ConvBlock,
   ResidualBlock,

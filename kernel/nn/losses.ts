@@ -1,11 +1,11 @@
 // Losses are float32, whatever their inputs are.
 
-import { checkChoice, checkInteger, checkOptions } from "../base/validate.js";
+import { checkChoice, checkFlag, checkInteger, checkNumber, checkOptions } from "../base/validate.js";
 import { isInteger } from "../graph/dtype.js";
 import type { Value } from "../graph/value.js";
 import { flatten } from "../graph/host/elements.js";
 import { astype, where, widen } from "../ops/elementwise/apply.js";
-import { add, div, mul, neg, square, sub } from "../ops/elementwise/elementwise.js";
+import { abs, add, div, eq, exp, log, minimum, mul, neg, square, sub } from "../ops/elementwise/elementwise.js";
 import { mean, sum } from "../ops/reduce/reduce.js";
 import { logSoftmax } from "../ops/norm/softmax.js";
 import { crossEntropy as lossesByClass } from "../ops/norm/cross-entropy.js";
@@ -79,26 +79,80 @@ export function crossEntropy(logits: TensorLike, targets: TensorLike, options: C
   });
 }
 
+function onPair(
+  name: string,
+  predictions: TensorLike,
+  targets: TensorLike,
+  work: (a: Value, b: Value) => Value,
+): Tensor {
+  return onValue(name, predictions, (value) => {
+    const wanted = beside(name, value, targets);
+    // Broadcasting [n, 1] against [n] would silently compare every pair.
+    if (!sameShape(value.shape, wanted.shape)) {
+      throw new RangeError(`${name}: shapes ${formatShape(value.shape)} and ${formatShape(wanted.shape)} differ.`);
+    }
+    return work(value, wanted);
+  });
+}
+
 function elementwiseLoss(name: string, loss: (prediction: Value, target: Value) => Value) {
   return (predictions: TensorLike, targets: TensorLike, options: LossOptions = {}): Tensor => {
     checkOptions(name, options, ["reduction"]);
-    return onValue(name, predictions, (value) => {
-      const wanted = beside(name, value, targets);
-      // Broadcasting [n, 1] against [n] would silently compare every pair.
-      if (!sameShape(value.shape, wanted.shape)) {
-        throw new RangeError(`${name}: shapes ${formatShape(value.shape)} and ${formatShape(wanted.shape)} differ.`);
-      }
-      return reduced(name, loss(value, wanted), options);
-    });
+    return onPair(name, predictions, targets, (value, wanted) => reduced(name, loss(value, wanted), options));
   };
 }
 
-/** The mean of the squared differences. */
-export const mseLoss = elementwiseLoss("mseLoss", (prediction, target) => {
+function errorOf(prediction: Value, target: Value): Value {
   // float32 would round large integers before it subtracted them.
   const dtype = isInteger(prediction.dtype) && isInteger(target.dtype) ? "int64" : "float32";
-  return square(widen(sub(astype(prediction, dtype), astype(target, dtype))));
-});
+  return widen(sub(astype(prediction, dtype), astype(target, dtype)));
+}
+
+/** The mean of the squared differences. */
+export const mseLoss = elementwiseLoss("mseLoss", (prediction, target) => square(errorOf(prediction, target)));
+
+/** The mean of the absolute differences. */
+export const l1Loss = elementwiseLoss("l1Loss", (prediction, target) => abs(errorOf(prediction, target)));
+
+export interface HuberOptions extends LossOptions {
+  /** 1 by default. */
+  readonly delta?: number;
+}
+
+/** Half the square of a difference up to `delta`, and a straight line from there on. */
+export function huberLoss(predictions: TensorLike, targets: TensorLike, options: HuberOptions = {}): Tensor {
+  const name = "huberLoss";
+  checkOptions(name, options, ["reduction", "delta"]);
+  const delta = checkNumber(name, "delta", options.delta ?? 1, "a positive number", (x) => x > 0);
+  return onPair(name, predictions, targets, (value, wanted) => {
+    const size = abs(errorOf(value, wanted));
+    const slope = minimum(size, delta);
+    return reduced(name, mul(slope, sub(size, mul(slope, 0.5))), options);
+  });
+}
+
+export interface KlDivOptions {
+  /** "mean" by default, which is over all the elements. "batchmean" divides the sum by the length of the first axis. */
+  readonly reduction?: LossOptions["reduction"] | "batchmean";
+  /** The targets are logarithms too. */
+  readonly logTarget?: boolean;
+}
+
+/** The Kullback–Leibler divergence of log-probabilities from target probabilities. A target of 0 adds nothing. */
+export function klDiv(logProbs: TensorLike, targets: TensorLike, options: KlDivOptions = {}): Tensor {
+  const name = "klDiv";
+  checkOptions(name, options, ["reduction", "logTarget"]);
+  const reduction = checkChoice(name, "reduction", options.reduction ?? "mean", ["mean", "batchmean", "sum", "none"]);
+  const isLog = checkFlag(name, "logTarget", options.logTarget);
+  return onPair(name, logProbs, targets, (value, given) => {
+    const target = widen(given);
+    const isZero = eq(target, isLog ? -Infinity : 0);
+    const [probs, logs] = isLog ? [exp(target), target] : [target, log(where(isZero, 1, target))];
+    const losses = mul(probs, where(isZero, 0, sub(logs, widen(value))));
+    if (reduction !== "batchmean") return reduced(name, losses, { reduction });
+    return div(reduced(name, losses, { reduction: "sum" }), value.shape[0] ?? 1);
+  });
+}
 
 /** The loss of logits, before any sigmoid, against targets from 0 to 1. */
 export const binaryCrossEntropy = elementwiseLoss("binaryCrossEntropy", (given, target) => {

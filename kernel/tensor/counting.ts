@@ -3,7 +3,6 @@
 import { checkFlag, checkInteger, isList, quote } from "../base/validate.js";
 import { checkSameDevice } from "../graph/compute.js";
 import { checkDType, checkReal, type DType } from "../graph/dtype.js";
-import { fractionsBeside } from "../graph/host/upload.js";
 import { checkShape, formatShape, sameShape } from "../graph/shape.js";
 import { checkNotTracing } from "../graph/tracing.js";
 import { checkCallOptions, usageOf } from "../graph/usage.js";
@@ -14,7 +13,7 @@ import { indicesFromDevice } from "../ops/indexing/indices.js";
 import { checkShapeMayVary } from "../ops/indexing/mask.js";
 import { expandDims } from "../ops/shapes/views.js";
 import { bincount as countByIndex } from "../ops/statistics/bincount.js";
-import { evenEdges, extremesOf, histogram as countInBins } from "../ops/statistics/histogram.js";
+import { edgesBeside, evenEdges, extremesOf, histogram as countInBins } from "../ops/statistics/histogram.js";
 import { deviceOf } from "./combine.js";
 import { Tensor, type TensorLike } from "./tensor.js";
 
@@ -131,7 +130,7 @@ export function histogram(x: TensorLike, options: HistogramOptions = {}): { coun
     const edges = edgesFor(value, options);
     return {
       counts: Tensor.of(countInBins(value, edges, weights, isDensity)),
-      edges: Tensor.of(fractionsBeside(value, edges)),
+      edges: Tensor.of(edgesBeside(value, edges)),
     };
   });
 }

@@ -5,7 +5,7 @@ import { bind, type Bindable, type Binding } from "../device/bindable.js";
 import type { Buffer } from "../device/buffer.js";
 import type { Device } from "../device/device.js";
 import { resolveDevice, type DeviceName } from "../device/metal.js";
-import { checkFlag, checkInteger, quote } from "../base/validate.js";
+import { checkFlag, checkInteger, isKeyed, quote } from "../base/validate.js";
 import {
   checkDType,
   checkReal,
@@ -653,6 +653,8 @@ export class Tensor implements Bindable {
 
   /** The number below which a share `q` of the elements lie, over an axis, several, or all. A list adds a first axis. */
   quantile(q: TensorLike, axis?: Axes, options: QuantileOptions = {}): Tensor {
+    if (q === undefined || isKeyed(q))
+      throw new TypeError(`quantile: expected q, but got ${quote(q)}.${usageOf("quantile")}`);
     checkCallOptions("quantile", options, ["keepDims", "method"]);
     return Tensor.build(() => quantile("quantile", this.#value, Tensor.numbersOf("quantile", q), axis, options));
   }

@@ -90,6 +90,14 @@ describe("everyday functions", () => {
     expect(tensor.allClose(ints([20240132]), [20240133], { rtol: 0 })).to.equal(false);
   });
 
+  it("changes no whole number in a histogram", () => {
+    const times = ints([1700000001, 1700000002, 1700000009]);
+    const { counts, edges } = tensor.histogram(times, { bins: 2 });
+    expect(counts.toArray()).to.deep.equal([2, 1]);
+    expect(edges.toArray()).to.deep.equal([1700000001, 1700000005, 1700000009]);
+    expect(() => tensor.histogram(times, { bins: 3 })).to.throw("float32 cannot tell the edges apart");
+  });
+
   it("names the cause of an error", () => {
     const [m, v] = [tensor.ones([2, 3]), tensor.ones([3])];
     const errors = [

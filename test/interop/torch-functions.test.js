@@ -1,5 +1,6 @@
-// NumPy's everyday functions. PyTorch is the reference where it has the same meaning, since it also gives gradients.
-import { tensor } from "metalbook";
+// NumPy's everyday functions, resizing, recurrent layers and losses.
+// PyTorch is the reference where it has the same meaning, since it also gives gradients.
+import { nn, tensor } from "metalbook";
 import { chooser, compareWithTorch, py } from "../support/torch.js";
 
 const { int, one, shape, floats, doubles, integers } = chooser(Number(process.env.METALBOOK_SEED ?? 180));
@@ -226,6 +227,66 @@ const statistics = [
   [[floats([9]), floats([9])], tensor.corrcoef, "torch.stack(x).corrcoef()"],
 ];
 
+const keywords = (options) =>
+  Object.entries(options)
+    .map(([name, value]) => `${name.replace(/[A-Z]/g, "_$&").toLowerCase()}=${py(value)}`)
+    .join();
+
+const sizes = (rank) => times(rank, () => int(1, 19));
+const resizings = [
+  [2, { size: sizes(2) }],
+  [1, { scaleFactor: 1.7, mode: "nearest-exact" }],
+  [2, { size: sizes(2), mode: "area" }],
+  [1, { size: int(1, 19), mode: "linear", alignCorners: true }],
+  [2, { scaleFactor: [2.3, 0.6], mode: "bilinear" }],
+  [3, { size: sizes(3), mode: "trilinear" }],
+  [2, { size: sizes(2), mode: "bicubic", alignCorners: one(true, false) }],
+  [2, { size: [3, 17], mode: one("bilinear", "bicubic"), antialias: true }],
+].map(([rank, options]) => [
+  [floats([2, 3, ...times(rank, () => int(5, 13))])],
+  (a) => nn.interpolate(a, options),
+  `F.interpolate(a${(options.mode ?? "nearest").startsWith("nearest") ? ".float()" : ""}, ${keywords(options)})`,
+]);
+resizings.push([
+  [integers([5, 4, 3], 0, 255, "uint8")],
+  (a) => nn.interpolate(a, { scaleFactor: 2, layout: "NHWC" }),
+  "a.repeat_interleave(2, 0).repeat_interleave(2, 1)",
+]);
+
+const recurrences = [
+  ["LSTM", {}, [5, 2, 3]],
+  ["LSTM", { numLayers: 2, bidirectional: true, batchFirst: true, projSize: 2 }, [6, 3, 3], [4, 6, 2], [4, 6, 4]],
+  ["GRU", { numLayers: 2, bidirectional: true }, [int(1, 6), 2, 3], [4, 2, 4]],
+  ["GRU", { bias: false }, [4, 3], [1, 4]],
+].map(([kind, options, ...given]) => {
+  const parameters = Object.entries(new nn[kind](3, 4, { ...options, device: "cpu" }).parameters());
+  const names = parameters.map(([name]) => name);
+  const ours = (...x) => {
+    const layer = Object.assign(
+      new nn[kind](3, 4, options),
+      Object.fromEntries(names.map((name, at) => [name, x[given.length + at]])),
+    );
+    return joined(...layer.forward(x[0], [undefined, x[1], x.slice(1, 3)][given.length - 1]).flat());
+  };
+  const state = ["None", "b", "(b, c)"][given.length - 1];
+  return [
+    [...given, ...parameters.map(([, each]) => each.shape)].map((lengths) => floats(lengths, -1, 1)),
+    ours,
+    `(lambda y, s: ${JOINED}(y, *s))(*call(torch.nn.${kind}(3, 4, ${keywords(options)}), ${py(names)}, x[${given.length}:], a, ${state}))`,
+  ];
+});
+
+const losses = [
+  ["l1Loss", {}],
+  ["huberLoss", { delta: 0.7, reduction: "none" }],
+  ["klDiv", { reduction: "batchmean" }],
+  ["klDiv", { reduction: "sum", logTarget: true }],
+].map(([name, options]) => [
+  [floats([4, 7]), floats([4, 7], 0.01, 1)],
+  (a, b) => nn[name](a, b, options),
+  `F.${name.replace(/[A-Z]/, "_$&").toLowerCase()}(a, b, ${keywords(options)})`,
+]);
+
 const caseOf = ([inputs, ours, theirs, tolerance]) => ({ inputs, ours, theirs, tolerance });
 
 // One step in float32 would spoil these.
@@ -243,7 +304,10 @@ const float64 = [
 
 compareWithTorch(
   "everyday functions",
-  [...[einsums, quantiles, picks, shapes, counts, statistics].flat().map(caseOf), ...float64],
+  [
+    ...[einsums, quantiles, picks, shapes, counts, statistics, resizings, recurrences, losses].flat().map(caseOf),
+    ...float64,
+  ],
   undefined,
   ["cpu", "cuda"],
 );

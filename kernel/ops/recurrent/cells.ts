@@ -25,6 +25,13 @@ export interface CellWeights {
   readonly input: Value;
   readonly hidden: Value;
   readonly bias: Value | undefined;
+  /** Where each of the cell's gates lies among the rows, if they are in another order. */
+  readonly order?: readonly number[];
+}
+
+function gatesOf(sums: Value, count: number, axis: number, { order }: CellWeights): Value[] {
+  const parts = split(sums, count, axis);
+  return order?.map((place) => parts[place]) ?? parts;
 }
 
 export function simpleCell({ input, hidden, bias }: CellWeights, activate: Activation): Cell {
@@ -46,12 +53,12 @@ export function gruCell(
   const weight = widen(weights.hidden);
   const step: Cell["step"] = (x, [h]) => {
     const [given, recalled] = [x, project({ x: h, layers: [{ weight, bias: after?.hiddenBias }] })].map((sums) =>
-      split(sums, 3, 1),
+      gatesOf(sums, 3, 1, weights),
     );
     const [reset, update] = [0, 2].map((index) => gate(add(given[index], recalled[index])));
     const kept = after
       ? mul(reset, recalled[1])
-      : project({ x: mul(reset, h), layers: [{ weight: split(weight, 3, 0)[1] }] });
+      : project({ x: mul(reset, h), layers: [{ weight: gatesOf(weight, 3, 0, weights)[1] }] });
     return [add(mul(sub(1, update), activate(add(given[1], kept))), mul(update, h))];
   };
   return { inputWeight: weights.input, inputBias: weights.bias, step };
@@ -71,12 +78,13 @@ export function lstmCell(weights: CellWeights, settings: LstmSettings): Cell {
   const { peephole, limit, couplesGates } = settings;
   const [weight, peeps] = [widen(weights.hidden), peephole && split(peephole, 3, 0)];
   const step: Cell["step"] = (x, [h, c]) => {
-    const sums = split(add(x, project({ x: h, layers: [{ weight }] })), 4, 1);
+    const sums = gatesOf(add(x, project({ x: h, layers: [{ weight }] })), 4, 1, weights);
     const peeping = (index: number, cell: Value): Value =>
       peeps ? add(sums[index], mul(cell, peeps[index])) : sums[index];
     const admit = gate(peeping(0, c));
     const retention = couplesGates ? sub(1, admit) : gate(peeping(1, c));
-    const cell = clip(add(mul(retention, c), mul(admit, activateCell(sums[3]))), -limit, limit);
+    const free = add(mul(retention, c), mul(admit, activateCell(sums[3])));
+    const cell = limit === Infinity ? free : clip(free, -limit, limit);
     return [mul(gate(peeping(2, cell)), activateOutput(cell)), cell];
   };
   return { inputWeight: weights.input, inputBias: weights.bias, step };

@@ -36,25 +36,42 @@ interface Taps {
   readonly table: Int32Array;
 }
 
+interface Windows {
+  readonly count: number;
+  readonly at: (pixel: number) => { readonly first: number; readonly weights: readonly number[] };
+}
+
+/** Each new pixel's weights for `count` of the source's, which add up to 1. It spans `scale` of those. */
+export function windowsOf(source: number, scale: number, filter: keyof typeof KERNELS): Windows {
+  const [{ support, weigh }, stretch] = [KERNELS[filter], Math.max(scale, 1)];
+  const count = Math.min(Math.ceil(2 * support * stretch) + 1, source);
+  const at: Windows["at"] = (pixel) => {
+    const center = (pixel + 0.5) * scale;
+    const first = Math.min(Math.max(Math.trunc(center - support * stretch + 0.5), 0), source - count);
+    const exact: number[] = [];
+    let total = 0;
+    for (let tap = 0; tap < count; tap++) {
+      const x = (first + tap - center + 0.5) * (1 / stretch);
+      total += exact[tap] = x > -support && x <= support ? weigh(x) : 0;
+    }
+    return { first, weights: exact.map((weight) => weight / total) };
+  };
+  return { count, at };
+}
+
 function tapsAlong(source: number, { length, start, end }: Span, filter: Filter): Taps {
   const scale = source / length;
   if (filter === "nearest" || scale === 1) {
     const entry = (at: number): number => (at % 2 ? 1 << FRACTION_BITS : Math.floor((start + at / 2 + 0.5) * scale));
     return { count: 1, table: Int32Array.from({ length: 2 * (end - start) }, (_, at) => entry(at)) };
   }
-  const [{ support, weigh }, stretch] = [KERNELS[filter], Math.max(scale, 1)];
-  const count = Math.min(Math.ceil(2 * support * stretch) + 1, source);
-  const [table, exact] = [new Int32Array((end - start) * (1 + count)), new Float64Array(count)];
+  const windows = windowsOf(source, scale, filter);
+  const { count } = windows;
+  const table = new Int32Array((end - start) * (1 + count));
   for (let pixel = start, at = 0; pixel < end; pixel++) {
-    const center = (pixel + 0.5) * scale;
-    const first = Math.min(Math.max(Math.trunc(center - support * stretch + 0.5), 0), source - count);
-    let total = 0;
-    for (let tap = 0; tap < count; tap++) {
-      const x = (first + tap - center + 0.5) * (1 / stretch);
-      total += exact[tap] = x > -support && x <= support ? weigh(x) : 0;
-    }
+    const { first, weights } = windows.at(pixel);
     table[at++] = first;
-    for (const weight of exact) table[at++] = (weight / total) * (1 << FRACTION_BITS) + (weight < 0 ? -0.5 : 0.5);
+    for (const weight of weights) table[at++] = weight * (1 << FRACTION_BITS) + (weight < 0 ? -0.5 : 0.5);
   }
   return { count, table };
 }

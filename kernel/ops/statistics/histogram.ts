@@ -33,6 +33,20 @@ export function evenEdges([least, most]: readonly [number, number], bins: number
   throw new RangeError(`histogram: ${dtype} cannot tell ${bins} bins apart from ${first} to ${last}. Use fewer.`);
 }
 
+/** In the dtype of the value's fractions, or as int64 where that would change whole edges between integers. */
+export function edgesBeside(value: Value, edges: Float64Array): Value {
+  const rounded = edges.map(Math.fround);
+  if (isFloat(value.dtype) || rounded.every((edge, at) => edge === edges[at])) return fractionsBeside(value, edges);
+  if (edges.every(Number.isSafeInteger))
+    return upload(value.device, "int64", [edges.length], BigInt64Array.from(edges, BigInt));
+  if (rounded.every((edge, at) => edge !== rounded[at - 1] || edges[at] === edges[at - 1]))
+    return fractionsBeside(value, edges);
+  throw new RangeError(
+    `histogram: float32 cannot tell the edges apart from ${edges[0]} to ${edges.at(-1)}. ` +
+      'Give whole edges in { bins }, subtract the least element first, or use astype("float64").',
+  );
+}
+
 /** Each element's bin, counted from 1, or 0 if it is in none. Integers are compared as integers, with all their digits. */
 function binsOf(value: Value, edges: Float64Array): Value {
   const [starts, end] = [edges.subarray(0, -1), edges.at(-1)!];

@@ -133,6 +133,8 @@ export async function samplesOfTheLibrary(write) {
     "nn.avgPool1d": [ones(3), 2],
     "nn.avgPool2d": [ones(4), 2],
     "nn.adaptiveAvgPool2d": [ones(4), 1],
+    "nn.interpolate": [ones(4), { size: 3 }],
+    "nn.klDiv": [x, x],
     "nn.crossEntropy": [x, [0, 1]],
     "nn.autocast": ["float16", () => 1],
     "nn.inspect": [new nn.Linear(2, 2), () => 1],
