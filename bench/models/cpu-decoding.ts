@@ -28,12 +28,12 @@ const CASES: readonly Case[] = [
   { name: "wide Llama", prompt: 512, context: 0, rounds: 3 },
   { name: "long context", repository: SMOL, prompt: 4096, context: 4096, rounds: 1 },
 ];
-/** Two layers of Llama-3.2-1B's width. */
+/** Four layers of Llama-3.2-1B's width. llama.cpp runs the last one's MLP for a prompt's last token only, which counts here. */
 const WIDE = {
   model_type: "llama",
   hidden_size: 2048,
   intermediate_size: 8192,
-  num_hidden_layers: 2,
+  num_hidden_layers: 4,
   vocab_size: 32000,
   num_attention_heads: 32,
   num_key_value_heads: 8,

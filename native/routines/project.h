@@ -134,8 +134,12 @@ __attribute__((noinline)) void multiply(const Weights& weights, const Blocks& gi
   constexpr int together = Rows == 4 && registers == 32 ? 4 : Rows == 8 && registers == 16 ? 1 : 2;
   const Blocks blocks = given;
   const long depth = weights.depth, rowBytes = weights.rowBytes(), whole = depth / pieceLength;
+  // The rows whose scales are widened at once. Many deep rows' would crowd the inputs out of the cache.
+  const long held = blocks.count > 64 ? together : width;
   Vector parts[Rows][width];
   _Pragma("GCC unroll 1") for (long first = 0; first < width; first += together) {
+    const long start = first & -held;
+    if (BITS && first == start && start < count) blocks.fill(weights, top + start, lesser(held, count - start));
     long own[together];
     UNROLLED for (int i = 0; i < together; i++) own[i] = lesser(first + i, count - 1);
     const char* ahead = weights.bytes + (top + first + together) * rowBytes + prefetchBytes;
@@ -147,7 +151,7 @@ __attribute__((noinline)) void multiply(const Weights& weights, const Blocks& gi
         const char* from = weights.bytes + (top + own[i]) * rowBytes + piece * pieceBytes;
         UNROLLED for (int line = 0; line < pieceBytes; line += 64)
             __builtin_prefetch(ahead + (piece * together + i) * pieceBytes + line);
-        const float* scale = blocks.of(own[i], piece * pieceLength);
+        const float* scale = blocks.of(own[i] & (held - 1), piece * pieceLength);
         some[i] = readPiece(from, scale, left);
         scales[i] = scalesOf(scale, left);
       }
@@ -176,7 +180,6 @@ __attribute__((noinline)) void run(const Projection& call, Span span, const Inpu
     Vector products[2][MAX_ROWS];
     for (int which = 0; which <= p.isGated; which++) {
       const Weights weights = call.weights(span.layer + which);
-      if (BITS) blocks.fill(weights, top, count);
       for (long row = 0, some; row < p.rows; row += some) {
         some = passRows(p.rows - row);
         const auto pass = some == 1   ? multiply<1>

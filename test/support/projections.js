@@ -112,7 +112,7 @@ export function checkProjection(format, kind, rows, depth, outputs) {
 
 /** Shapes that end within a vector, a strip, a panel and a task, and depths of several chunks. */
 export function checkProjections(format, rowCounts) {
-  const depths = format.bits ? [32, 160, 576, 1696] : [5, 77, 192, 833];
+  const depths = format.bits ? [32, 160, 576, 2208] : [5, 77, 192, 833];
   rowCounts.forEach((rows, turn) =>
     ["plain", "three", "gated", "residual"].forEach((kind, at) => {
       const depth = depths[(at + turn) % (rows > 100 ? 2 : 4)];
