@@ -3,7 +3,7 @@ import type { Metadata, Sharp } from "sharp";
 import { explainingFailure, ImageProblem, openImage } from "../device/image-file.js";
 import { resolveDevice } from "../device/metal.js";
 import type { Samples, TiffPage } from "../device/tiff-file.js";
-import { checkInteger, checkOptions } from "../base/validate.js";
+import { checkChoice, checkInteger, checkOptions } from "../base/validate.js";
 import { checkDType, type DType } from "../graph/dtype.js";
 import { download, upload } from "../graph/evaluate.js";
 import type { Value } from "../graph/value.js";
@@ -20,6 +20,8 @@ export interface ImageOptions {
   /** Resizes the image. With only one of the two, it keeps its proportions. */
   readonly width?: number;
   readonly height?: number;
+  /** How it meets both a width and a height: "fill" stretches (the default), "cover" crops, "contain" adds bars. */
+  readonly fit?: "fill" | "cover" | "contain";
   /** Which page or frame, from 0. A file that has several needs it. */
   readonly page?: number;
   /** Converts the values, without scaling them. By default, what the file has. */
@@ -40,11 +42,16 @@ const MAX_SIDE = 65535;
  * the file's: uint8, uint16, or whatever a TIFF holds.
  */
 export async function fromImage(location: Location, options: ImageOptions = {}): Promise<Tensor> {
-  checkOptions("fromImage", options, ["channels", "width", "height", "page", "dtype", "device"]);
+  checkOptions("fromImage", options, ["channels", "width", "height", "fit", "page", "dtype", "device"]);
   const limits = { channels: [1, 4], width: [1, MAX_SIDE], height: [1, MAX_SIDE], page: [0, 2 ** 31] } as const;
   for (const name of ["channels", "width", "height", "page"] as const) {
     const [least, most] = limits[name];
     if (options[name] !== undefined) checkInteger("fromImage", name, options[name], least, most);
+  }
+  if (options.fit !== undefined) {
+    checkChoice("fromImage", "fit", options.fit, ["fill", "cover", "contain"]);
+    if (options.fit !== "fill" && !(options.width && options.height))
+      throw new TypeError(`fromImage: fit "${options.fit}" needs both a width and a height.`);
   }
   const wish = { dtype: options.dtype === undefined ? undefined : checkDType("fromImage", options.dtype) };
   if (wish.dtype === "complex64") throw new TypeError('fromImage: an image is real. Call astype("complex64") on it.');
@@ -67,7 +74,9 @@ export function decodeImage(name: Location, file: Buffer, options: ImageOptions)
   return explainingFailure(name, file, async () => {
     // A colour profile would change the numbers that the file holds.
     const image = await openImage(file, options.page, { ignoreIcc: true });
-    return "picture" in image ? decode(image.picture, image.metadata, options) : measure(image.measurements, options);
+    if ("measurements" in image) return measure(image.measurements, options);
+    const pixels = await decode(image.picture, image.metadata, options);
+    return options.fit === "contain" ? letterbox(pixels, options.height!, options.width!) : pixels;
   });
 }
 
@@ -76,8 +85,8 @@ async function decode(image: Sharp, { space, hasAlpha, depth }: Metadata, option
   // A Lab image's fourth byte holds the low bits of the others.
   const channels = options.channels ?? (isGrey ? 1 : 3) + Number(hasAlpha && !space.startsWith("lab"));
   const isDeep = depth === "ushort";
-  const { width, height } = options;
-  if (width || height) image.resize(width, height, { fit: width && height ? "fill" : "inside" });
+  const { width, height, fit = "fill" } = options;
+  if (width || height) image.resize(width, height, { fit: width && height && fit !== "contain" ? fit : "inside" });
   if (space === "cmyk") image.pipelineColourspace("cmyk").toColourspace("cmyk");
   else image.toColourspace(isDeep ? "rgb16" : "srgb");
   // sharp's raw output has no grey with alpha, so everything is read as colour.
@@ -96,6 +105,17 @@ async function decode(image: Sharp, { space, hasAlpha, depth }: Metadata, option
     if (channels % 2 === 0) samples[to++] = read[from + step - 1];
   }
   return { samples, shape: [info.height, info.width, channels] };
+}
+
+/** Centres a picture among zeros. sharp's own bars are a colour, which is not zero once it has been through CMYK. */
+function letterbox({ samples, shape: [rows, columns, channels] }: Pixels, height: number, width: number): Pixels {
+  // Pillow rounds half a pixel to even.
+  const [top, left] = [height - rows, width - columns].map((gap) => (gap >> 1) + Number(gap % 4 === 3));
+  const framed = new (samples instanceof Uint16Array ? Uint16Array : Uint8Array)(height * width * channels);
+  const line = columns * channels;
+  for (let row = 0; row < rows; row++)
+    framed.set(samples.subarray(row * line, (row + 1) * line), ((top + row) * width + left) * channels);
+  return { samples: framed, shape: [height, width, channels] };
 }
 
 /** Writes red, green and blue over cyan, magenta and yellow, as Pillow works them out. */

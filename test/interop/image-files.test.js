@@ -5,7 +5,7 @@ import { rejection } from "../support/tensors.js";
 
 const PREAMBLE = `
 import json, numpy as np, tifffile
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageOps
 random = np.random.default_rng(0)
 expected = {}
 def noise(dtype, shape):
@@ -82,6 +82,37 @@ expect("ramp.png", np.dstack([ramp] * 3 + [ramp * 0 + 65535]), channels=4)
 expect("ramp.png", Image.fromarray(ramp).resize((32, 32), Image.LANCZOS), 200, width=32)
 Image.new("CMYK", (8, 8), (255, 0, 55, 0)).save("flat.jpg")
 expect("flat.jpg", Image.open("flat.jpg").resize((4, 4)).convert("RGB"), 2, width=4)`,
+    ));
+
+  it("crops as Pillow's fit does, and letterboxes as its pad does", () =>
+    compare(
+      90,
+      `
+y, x = np.mgrid[:48, :72]
+rgba = Image.fromarray(np.dstack([40 + 2 * x, 40 + 4 * y, 230 - x - 2 * y, 255 - x]).astype("uint8"))
+rgb = rgba.convert("RGB")
+def turned(orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    return dict(exif=exif)
+files = [
+    ("rgb.png", rgb, {}), ("rgba.png", rgba, {}), ("grey.png", rgb.convert("L"), {}), ("la.png", rgba.convert("LA"), {}),
+    ("deep.png", Image.fromarray((9000 + 400 * x + 500 * y).astype("uint16")), {}),
+    ("rgb.tif", rgb, {}), ("cmyk.tif", rgb.convert("CMYK"), {}), ("turned.jpg", rgb, dict(quality=98, **turned(6))),
+    *[(f"turned-{n}.png", rgb, turned(n)) for n in range(2, 9)],
+]
+for name, image, options in files:
+    image.save(name, **options)
+    image = ImageOps.exif_transpose(Image.open(name))
+    if image.mode == "CMYK": image = image.convert("RGB")
+    # Both multiply alpha in and round to 8 bits before they resize, and their JPEG decoders round differently.
+    tolerance = {"rgba.png": 5, "la.png": 5, "turned.jpg": 5, "deep.png": 3 * 257}.get(name, 3)
+    for fit, resize, sizes in [
+        ("cover", ImageOps.fit, [(24, 24), (36, 12), (96, 96)]),
+        ("contain", ImageOps.pad, [(24, 39), (39, 24), (90, 90)]),
+    ]:
+        for width, height in sizes:
+            expect(name, resize(image, (width, height), Image.LANCZOS), tolerance, width=width, height=height, fit=fit)`,
     ));
 
   it("reads the page that is asked for, and never one unasked", async () => {

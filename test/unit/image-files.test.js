@@ -49,6 +49,12 @@ describe("image files", () => {
   const read = (bytes, options) => tensor.fromImage(write(bytes), options);
   const valuesOf = async (bytes, options) => [...(await read(bytes, options)).data()];
 
+  it("refuses a fit that is unknown, or has no box to fit", async () => {
+    const file = tiff({ samples: Uint8Array.of(1, 2) });
+    expect(await rejection(read(file, { width: 2, height: 2, fit: "crop" }))).to.include("cover");
+    expect(await rejection(read(file, { width: 2, fit: "cover" }))).to.include("both a width and a height");
+  });
+
   for (const [dtype, samples] of [
     ["float32", Float32Array.of(-1.5, 0.25, 1e6, NaN)],
     ["float32", Float64Array.of(-1.5, 0.25, 1e6, Infinity)],
