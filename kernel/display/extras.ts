@@ -7,6 +7,7 @@ import type { Tensor, TensorLike } from "../tensor/tensor.js";
 import { type Artist, type Bundle, bundleOf, checkBundle } from "./core/bundle.js";
 import { type Display, type DisplayOptions, registerHandle } from "./core/display.js";
 import type { AttentionChartOptions, AttentionTokens } from "./charts/attention.js";
+import type { AudioData, PlayerOptions } from "./charts/audio.js";
 import type { HeatmapOptions } from "./charts/labelled-heatmap.js";
 import type { HistogramOptions } from "./charts/histogram.js";
 import { createInteract, type Interact, type Stage } from "./widgets/interact.js";
@@ -45,6 +46,8 @@ export interface Extras {
   ): { update(pattern: TensorLike, tokens?: AttentionTokens, options?: AttentionChartOptions): void };
   /** Shows a texture, a file's bytes, or a tensor of [height, width, channels]: integers to 255, or floats to 1. */
   image(source: ImageSource, options?: ImageOptions): ChartHandle<ImageSource, ImageOptions>;
+  /** Shows a player and a waveform: `display.audio(samples, { sampleRate: 16000 })`. */
+  audio(samples: AudioData, options?: PlayerOptions): ChartHandle<AudioData, PlayerOptions>;
   /** Shows values side by side. The keys of an object are their titles. */
   row(values: Row): { update(values: Row): void };
   /** Lays the tokens that were drawn over the distribution that they should follow. */
@@ -61,6 +64,7 @@ export interface Drawings {
   heatmap(data: TensorLike, options: HeatmapOptions): Bundle;
   attention(pattern: TensorLike, tokens: AttentionTokens | undefined, options: AttentionChartOptions): Bundle;
   image(source: ImageSource, options: ImageOptions): Bundle;
+  audio(samples: AudioData, options: PlayerOptions): Bundle;
   draws(expected: Distribution, tokenIds: TokenIds): Bundle;
 }
 
@@ -159,6 +163,10 @@ export function createExtras(
         hints: width ? Object.fromEntries(IMAGE_TYPES.map((type) => [type, { width }])) : {},
       };
     }),
+    audio: chart((samples: AudioData, options: PlayerOptions) => ({
+      bundle: drawings.audio(samples, options),
+      subject: { samples, options },
+    })),
     row: (values) => {
       const replace = show(row(values));
       return handleWith((values: Row) => replace(row(values)));

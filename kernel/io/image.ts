@@ -3,7 +3,7 @@ import type { Metadata, Sharp } from "sharp";
 import { explainingFailure, ImageProblem, openImage } from "../device/image-file.js";
 import { resolveDevice } from "../device/metal.js";
 import type { Samples, TiffPage } from "../device/tiff-file.js";
-import { checkChoice, checkInteger, checkOptions } from "../base/validate.js";
+import { bytesOf, checkChoice, checkInteger, checkOptions, isBytes } from "../base/validate.js";
 import { checkDType, type DType } from "../graph/dtype.js";
 import { download, upload } from "../graph/evaluate.js";
 import type { Value } from "../graph/value.js";
@@ -38,10 +38,10 @@ export interface Pixels {
 const MAX_SIDE = 65535;
 
 /**
- * Reads a PNG, JPEG, WebP, GIF or TIFF file as [height, width, channels], turned as a viewer would show it. The dtype is
+ * Reads a PNG, JPEG, WebP, GIF or TIFF file, or its bytes, as [height, width, channels], turned as a viewer would show it. The dtype is
  * the file's: uint8, uint16, or whatever a TIFF holds.
  */
-export async function fromImage(location: Location, options: ImageOptions = {}): Promise<Tensor> {
+export async function fromImage(location: Location | Uint8Array, options: ImageOptions = {}): Promise<Tensor> {
   checkOptions("fromImage", options, ["channels", "width", "height", "fit", "page", "dtype", "device"]);
   const limits = { channels: [1, 4], width: [1, MAX_SIDE], height: [1, MAX_SIDE], page: [0, 2 ** 31] } as const;
   for (const name of ["channels", "width", "height", "page"] as const) {
@@ -56,12 +56,15 @@ export async function fromImage(location: Location, options: ImageOptions = {}):
   const wish = { dtype: options.dtype === undefined ? undefined : checkDType("fromImage", options.dtype) };
   if (wish.dtype === "complex64") throw new TypeError('fromImage: an image is real. Call astype("complex64") on it.');
   const device = resolveDevice(options.device);
-  return interruptible(`The load of ${location}`, async (signal) => {
-    const file = await readFile(await locateFile("fromImage", location), { signal });
-    const { samples, shape } = await decodeImage(location, file, options);
+  const name = isBytes(location) ? "the bytes" : location;
+  return interruptible(`The load of ${name}`, async (signal) => {
+    const file = isBytes(location)
+      ? Buffer.from(bytesOf("fromImage", location))
+      : await readFile(await locateFile("fromImage", location), { signal });
+    const { samples, shape } = await decodeImage(name, file, options);
     signal.throwIfAborted();
     const stored = samples[Symbol.toStringTag].replace("Array", "").toLowerCase() as DType;
-    const fault = (problem: string): Error => new Error(`Cannot load ${location}: ${problem}.`);
+    const fault = (problem: string): Error => new Error(`Cannot load ${name}: ${problem}.`);
     const conversion = new Conversion({ dtype: stored, shape }, wish, fault);
     const bits = conversion.convert(samples);
     conversion.finish();

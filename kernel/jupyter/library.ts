@@ -22,6 +22,7 @@ interface Parts {
   "../display/charts/histogram.js": typeof import("../display/charts/histogram.js");
   "../display/charts/labelled-heatmap.js": typeof import("../display/charts/labelled-heatmap.js");
   "../display/charts/attention.js": typeof import("../display/charts/attention.js");
+  "../display/charts/audio.js": typeof import("../display/charts/audio.js");
   "../display/charts/pixels.js": typeof import("../display/charts/pixels.js");
   "../display/views/compare-distributions.js": typeof import("../display/views/compare-distributions.js");
   "../display/views/draw.js": typeof import("../display/views/draw.js");
@@ -46,6 +47,7 @@ const drawings: Drawings = {
   heatmap: (...given) => load("../display/charts/labelled-heatmap.js").drawHeatmap(...given),
   attention: (...given) => load("../display/charts/attention.js").drawAttention(...given),
   image: (...given) => withoutSeed(() => load("../display/charts/pixels.js").drawImage(...given)),
+  audio: (...given) => load("../display/charts/audio.js").drawAudio(...given),
   draws: (...given) => withoutSeed(() => load("../display/views/compare-distributions.js").drawDraws(...given)),
 };
 

@@ -4,6 +4,7 @@ import { arange, eye, fromData, full, linspace, ones, permutation, rand, randint
 import { fullLike, onesLike, zerosLike } from "./create.js";
 import { bincount, histogram, oneHot } from "./counting.js";
 import { allClose, corrcoef, cov, diag, einsum, interp, isClose, meshgrid, outer, searchSorted } from "./functions.js";
+import { fromAudio } from "../io/audio.js";
 import { download } from "../io/hub.js";
 import { fromImage } from "../io/image.js";
 import { load } from "../io/load.js";
@@ -68,6 +69,7 @@ export const tensor = strict(
     load,
     save,
     fromImage,
+    fromAudio,
     download,
   }),
 );

@@ -49,6 +49,10 @@ describe("image files", () => {
   const read = (bytes, options) => tensor.fromImage(write(bytes), options);
   const valuesOf = async (bytes, options) => [...(await read(bytes, options)).data()];
 
+  it("takes a file's bytes", async () => {
+    expect([...(await tensor.fromImage(tiff({ samples: Uint8Array.of(1, 2) }))).data()]).to.deep.equal([1, 2]);
+  });
+
   it("refuses a fit that is unknown, or has no box to fit", async () => {
     const file = tiff({ samples: Uint8Array.of(1, 2) });
     expect(await rejection(read(file, { width: 2, height: 2, fit: "crop" }))).to.include("cover");

@@ -2,6 +2,7 @@
 
 import { createRequire } from "node:module";
 import { checkFlag, checkInteger, checkOptions, quote } from "../../base/validate.js";
+import { formatCount } from "../../base/numbers.js";
 import { css, SERIES_COLORS } from "../core/colors.js";
 import { bold, card, image, note, swatch } from "../core/html.js";
 import { formatPlotted } from "./series.js";
@@ -27,6 +28,8 @@ export interface Chart {
   readonly yAxis: Record<string, unknown>;
   readonly alt: string;
   readonly remark?: string;
+  /** How many points have a `pointLabel`. */
+  readonly labelled?: number;
 }
 
 /** An image cannot inherit the text's colour. This grey has a contrast of 4 against both white and JupyterLab's dark. */
@@ -84,7 +87,15 @@ function axis(
   };
 }
 
-export function drawChart({ series, xAxis, yAxis, alt, remark }: Chart, options: ChartOptions): string {
+/** No other text has this size, by which the labels that found room are counted. */
+const LABEL_PIXELS = 13;
+
+/** ECharts would read a string as a template. */
+export function pointLabel(text: string, position: "left" | "right"): object {
+  return { show: true, position, distance: 3, color: INK, opacity: 1, fontSize: LABEL_PIXELS, formatter: () => text };
+}
+
+export function drawChart({ series, xAxis, yAxis, alt, remark, labelled = 0 }: Chart, options: ChartOptions): string {
   const { title, xLabel, yLabel, logX, logY, width = 640, height = 260 } = options;
   const echarts = createRequire(import.meta.url)("echarts") as typeof import("echarts");
   const chart = echarts.init(null, null, { renderer: "svg", ssr: true, width, height });
@@ -99,11 +110,16 @@ export function drawChart({ series, xAxis, yAxis, alt, remark }: Chart, options:
       yAxis: axis(yLabel, logY, yAxis, (y) => withRoom(formatTick(y))),
       series: series.map((one) => ({ ...one, name: "", silent: true, progressive: 0, emphasis: { disabled: true } })),
     });
-    const picture = image({ type: "image/svg+xml", bytes: Buffer.from(chart.renderToSVGString()), width, height, alt });
+    const svg = chart.renderToSVGString();
+    const picture = image({ type: "image/svg+xml", bytes: Buffer.from(svg), width, height, alt });
+    const crowded = labelled - (svg.match(new RegExp(`<text[^>]*font(-size)?: ?${LABEL_PIXELS}px`, "g"))?.length ?? 0);
+    const crowding =
+      crowded > 0 && `No room for ${formatCount(crowded)} of ${formatCount(labelled)} labels: raise width and height.`;
+    const notes = [remark, crowding].filter(Boolean).join(" ");
     const legend = series.map(({ name }, index) => name && swatch(colors[index % colors.length], name));
     return card(
       [title === undefined || title === null ? "" : bold(String(title)), ...legend],
-      picture + (remark ? note(remark) : ""),
+      picture + (notes && note(notes)),
     );
   } finally {
     chart.dispose();

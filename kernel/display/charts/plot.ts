@@ -1,7 +1,8 @@
 import { checkChoice, checkInteger, checkOptions, isList } from "../../base/validate.js";
 import { formatCount } from "../../base/numbers.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { CHART_OPTIONS, type ChartOptions, checkChart, drawChart, printable } from "./chart.js";
+import { CHART_OPTIONS, type ChartOptions, checkChart, drawChart, pointLabel, printable } from "./chart.js";
+import { checkLabels, type Labels, listed, visible } from "./labels.js";
 import { isPlainObject } from "../core/records.js";
 import { formatPlotted, type Numbers, numbersOf, rangeOf } from "./series.js";
 import { blocks } from "./sparkline.js";
@@ -14,10 +15,13 @@ export interface PlotOptions extends ChartOptions {
   readonly kind?: "line" | "scatter" | "bar";
   /** Where the values lie: numbers, names, or numbers for each series by its name. 0, 1, 2… by default. */
   readonly x?: Numbers | readonly string[] | Readonly<Record<string, Numbers>>;
+  /** For a scatter plot, what to write beside each point; or that for each series, by its name. "" writes nothing. */
+  readonly labels?: Labels | Readonly<Record<string, Labels>>;
 }
 
 const MOST_POINTS = { line: 2000, scatter: 3000, bar: 500 };
 const MOST_SERIES = 24;
+const LONGEST_LABEL = 32;
 const TEXT_WIDTH = 40;
 const LINE_TYPES = ["solid", "dashed", "dotted"];
 
@@ -69,13 +73,30 @@ function columnsOf(data: PlotData, places: PlotOptions["x"]): Column[] {
   });
 }
 
+/** The labels of each series. One that a record leaves out has none. */
+function labelsOf(columns: readonly Column[], given: PlotOptions["labels"]): unknown[][] {
+  if (isPlainObject(given))
+    checkOptions(`${OPERATION}: labels`, given, columns.map(({ name }) => name).filter(Boolean), "series");
+  return columns.map(({ name, values }) => {
+    const own = isPlainObject(given) ? given[name] : given;
+    return own === undefined
+      ? []
+      : checkLabels(OPERATION, "labels", own, values.length, name ? `points in ${name}` : "points");
+  });
+}
+
+function shortened(label: unknown): string {
+  const letters = [...visible(label)];
+  return letters.length > LONGEST_LABEL ? `${letters.slice(0, LONGEST_LABEL - 1).join("")}…` : letters.join("");
+}
+
 const isOneNumber = (value: unknown): boolean =>
   typeof value === "number" || typeof value === "bigint" || (value instanceof Tensor && value.shape.length === 0);
 
 export function drawPlot(data: PlotData, options: PlotOptions): Record<string, string> {
   if (isList(options) || options instanceof Tensor)
     throw new TypeError(`${OPERATION}: the values come first, and their places are an option: display.plot(y, { x }).`);
-  checkChart(OPERATION, options, ["kind", "x", ...CHART_OPTIONS]);
+  checkChart(OPERATION, options, ["kind", "x", "labels", ...CHART_OPTIONS]);
   if (isPlainObject(data) && Object.values(data).every(isOneNumber)) {
     if (options.x !== undefined)
       throw new TypeError(`${OPERATION}: x cannot apply, since the record's keys name its values.`);
@@ -83,6 +104,11 @@ export function drawPlot(data: PlotData, options: PlotOptions): Record<string, s
   }
   const kind = checkChoice(OPERATION, "kind", options.kind ?? "line", ["line", "scatter", "bar"]);
   const columns = columnsOf(data, options.x);
+  if (options.labels !== undefined && kind !== "scatter")
+    throw new TypeError(
+      `${OPERATION}: labels need kind: "scatter". To name bars, or places on a line, give names as x.`,
+    );
+  const pointLabels = labelsOf(columns, options.labels);
   const length = Math.max(...columns.map(({ values }) => values.length));
   const isByName = Array.isArray(columns[0].x) || kind === "bar";
   if (isByName && isPlainObject(options.x)) throw new TypeError(`${OPERATION}: bars share one x.`);
@@ -90,17 +116,31 @@ export function drawPlot(data: PlotData, options: PlotOptions): Record<string, s
   const most = MOST_POINTS[isByName ? "bar" : kind];
   if (isByName) checkInteger(OPERATION, "the number of bars or names", length, 0, most);
 
-  let hidden = 0;
+  // A label is on the side of its point that faces the middle, so that the picture's edge does not cut it off.
+  const ranges = columns.flatMap(({ values, x }) =>
+    isByName || !x ? [0, values.length - 1] : rangeOf(x as ArrayLike<number>),
+  );
+  const [left, right] = rangeOf(ranges);
+  const middle = options.logX ? Math.sqrt(Math.max(left, 0) * right) : (left + right) / 2;
+
+  let [hidden, labelled] = [0, 0];
   const series = columns.map(({ name, values, x }, index) => {
     const place = (at: number): number => (isByName || !x ? at : (x[at] as number));
     const fits = (value: number, isLog?: boolean): boolean => Number.isFinite(value) && (!isLog || value > 0);
     const isDrawn = (at: number): boolean => fits(values[at], options.logY) && fits(place(at), options.logX);
     for (let at = 0; at < values.length; at++) if (!isDrawn(at)) hidden++;
     const chosen = kind === "line" && values.length > most ? extremes(values, most) : evenly(most, values.length);
+    const point = (at: number): object => {
+      const [value, label] = [[place(at), values[at]], pointLabels[index][at] ?? ""] as const;
+      if (label === "") return value;
+      labelled++;
+      return { value, label: pointLabel(shortened(label), place(at) > middle ? "left" : "right") };
+    };
     return {
       name,
       type: kind,
-      data: chosen.map((at) => (isDrawn(at) ? [place(at), values[at]] : [isByName ? at : null, null])),
+      data: chosen.map((at) => (isDrawn(at) ? point(at) : [isByName ? at : null, null])),
+      labelLayout: { hideOverlap: true },
       showSymbol: values.length <= 30,
       symbol: "circle",
       symbolSize: kind === "scatter" && length > 300 ? 4 : 7,
@@ -128,8 +168,13 @@ export function drawPlot(data: PlotData, options: PlotOptions): Record<string, s
   const barsAsText = (): string[] =>
     names().map((name, at) => `${name}: ${columns.map(({ values }) => formatPlotted(values[at], 4)).join(", ")}`);
   return {
-    "text/html": drawChart({ series, xAxis, yAxis: { scale: kind !== "bar" }, alt, remark }, options),
-    "text/plain": [title, ...(isByName && length <= TEXT_WIDTH ? barsAsText() : described.flat()), remark]
+    "text/html": drawChart({ series, xAxis, yAxis: { scale: kind !== "bar" }, alt, remark, labelled }, options),
+    "text/plain": [
+      title,
+      ...(isByName && length <= TEXT_WIDTH ? barsAsText() : described.flat()),
+      ...pointLabels.filter((own) => own.length > 0).map((own) => `labels: ${listed(own)}`),
+      remark,
+    ]
       .join("\n")
       .trimEnd(),
   };

@@ -6,6 +6,7 @@ import { DECODER, decoderFiles } from "../coreml.js";
 import { GPT2 } from "../models.js";
 import { noise } from "../tensors.js";
 import { TOKENIZER } from "../tokenizers.js";
+import { wav } from "../wav.js";
 
 /** `write` puts files in a new folder. */
 export async function samplesOfTheLibrary(write) {
@@ -102,6 +103,7 @@ export async function samplesOfTheLibrary(write) {
     "tensor.download": [`hf:o/r@${commit}/f`],
     "tensor.save": [saved, x],
     "tensor.fromImage": [picture],
+    "tensor.fromAudio": [join(write({ "a.wav": wav() }, "sounds"), "a.wav")],
     "Tensor.item": on(tensor(1)),
     "Tensor.bitwiseAnd": on(integers, 1),
     "Tensor.bitwiseOr": on(integers, 1),

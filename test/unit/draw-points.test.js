@@ -1,0 +1,35 @@
+import { expect } from "chai";
+import { drawPlot } from "#kernel/display/charts/plot.js";
+import { expectSafe, HOSTILE, picturesOf, textOf } from "../support/displays.js";
+
+describe("a scatter plot's labels", () => {
+  const scatter = (y, options) => drawPlot(y, { kind: "scatter", ...options });
+  /** From top to bottom. */
+  const labelsOf = (bundle) =>
+    [...String(picturesOf(bundle)[0]).matchAll(/<text[^>]*13px[^>]*translate\(\S+ ([\d.]+)\)[^>]*>([^<]*)/g)]
+      .sort((a, b) => a[1] - b[1])
+      .map((match) => match[2]);
+
+  it("are beside their points, as text", () => {
+    const bundle = scatter([1, NaN, 3, 2, 4, 0], {
+      x: [5, 1, 2, 3, 4, 1],
+      labels: ["{c}", "gone", "<b>", 7, "", "\n"],
+    });
+    expect(labelsOf(bundle)).to.deep.equal(["&lt;b&gt;", "7", "{c}", "↵"]);
+    expect(textOf(bundle)).to.not.include("No room");
+    expect(labelsOf(scatter({ a: [1, 2], b: [3] }, { labels: { b: ["q"] } }))).to.deep.equal(["q"]);
+    expectSafe(scatter([1], { labels: [HOSTILE] }));
+  });
+
+  it("are counted when they would overlap", () => {
+    const bundle = scatter([1, 1, 2], { x: [0, 0, 1], labels: ["a", "b", "c"] });
+    expect(labelsOf(bundle)).to.have.length(2);
+    expect(textOf(bundle)).to.include("No room for 1 of 3 labels");
+  });
+
+  it("are refused where they cannot apply", () => {
+    expect(() => scatter([1, 2], { labels: ["a"] })).to.throw("there are 2 points");
+    expect(() => scatter({ a: [1] }, { labels: { b: ["q"] } })).to.throw("series");
+    expect(() => drawPlot([1], { labels: ["a"] })).to.throw('kind: "scatter"');
+  });
+});
