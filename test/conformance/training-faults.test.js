@@ -40,7 +40,8 @@ onEveryDevice(
               if (!killsAt.includes(at)) continue;
               process.kill(hostsOf(device()).at(-1), "SIGKILL");
               try {
-                for (let tries = 0; tries < 1000; tries++) x.matmul(x).data();
+                // A signal may take a while to arrive.
+                for (const end = Date.now() + 10_000; Date.now() < end;) x.matmul(x).data();
               } catch (error) {
                 expect(error.message).to.include("was killed");
                 kills++;
