@@ -36,7 +36,7 @@ def export():
 
     def save(model, inputs, axes, path):
         dynamic = dict.fromkeys(inputs, axes)
-        settings = dict(input_names=list(inputs), dynamic_axes=dynamic, dynamo=False, opset_version=17)
+        settings = {"input_names": list(inputs), "dynamic_axes": dynamic, "dynamo": False, "opset_version": 17}
         torch.onnx.export(model.eval(), tuple(inputs.values()), path, **settings)
 
     FOLDER.mkdir(parents=True, exist_ok=True)

@@ -1,11 +1,11 @@
 import { skipPrivateFields } from "../../nn/layers/private-fields.js";
 import { search } from "../../nn/layers/search.js";
-import { Places } from "../../tensor/compile/places.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Config } from "../config.js";
 import { PretrainedModel } from "../pretrained-model.js";
 import { rank, readLabels, scoresOf, type LabelScore } from "./classifier.js";
 import { inOnePlan, Replays } from "./replays.js";
+import { Snapshot } from "./snapshot.js";
 
 /** A model that reads a whole text or image at once. */
 export abstract class Encoder extends PretrainedModel {
@@ -20,9 +20,8 @@ export abstract class Encoder extends PretrainedModel {
 
   /** @internal */
   override finishLoading(): void {
-    const places = new Places();
-    places.addLayer(this);
-    for (const layer of search(this).layers) if (layer instanceof Encoder) layer.#replays = new Replays(places);
+    const asLoaded = new Snapshot(this);
+    for (const layer of search(this).layers) if (layer instanceof Encoder) layer.#replays = new Replays(asLoaded);
   }
 
   /** Runs `work` on the inputs by one plan. `name` stands for all else that it depends on, but for the model. */

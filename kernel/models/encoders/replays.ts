@@ -4,8 +4,8 @@ import { DynamicVariable } from "../../base/dynamic-variable.js";
 import { planned } from "../../graph/graph.js";
 import { openGraph } from "../../graph/value.js";
 import { compile } from "../../tensor/compile/compile.js";
-import type { Places } from "../../tensor/compile/places.js";
 import type { Tensor } from "../../tensor/tensor.js";
+import type { Snapshot } from "./snapshot.js";
 
 /** Computes a tensor by one plan, which fuses what it can and frees each intermediate result after its last use. */
 export const inOnePlan = (work: () => Tensor): Tensor => planned(() => work().evaluate());
@@ -25,7 +25,7 @@ export class Replays {
   readonly #kinds = new Map<string, { calls: number; compiled?: Work }>();
 
   /** `asLoaded` has the model's layers and settings. Once one differs, a user's code may run, which no replay would. */
-  constructor(private readonly asLoaded: Places) {}
+  constructor(private readonly asLoaded: Snapshot) {}
 
   /** `name` stands for all that `work` depends on, but for the model and its inputs. */
   run<Inputs extends (Tensor | undefined)[]>(
@@ -35,12 +35,17 @@ export class Replays {
   ): Tensor {
     const plainly = (...given: Inputs): Tensor => inOnePlan(() => work(...given));
     if (openGraph.current) return plainly(...inputs);
+    if (!this.asLoaded.stillHolds) {
+      // Their traces would keep the old layers alive.
+      this.#kinds.clear();
+      return plainly(...inputs);
+    }
     const key = [name, ...inputs.map((input) => input?.shape.join("×"))].join();
     const kind = this.#kinds.get(key) ?? { calls: 0 };
     this.#kinds.delete(key);
     if (this.#kinds.size === MOST_KINDS) this.#kinds.delete(this.#kinds.keys().next().value!);
     this.#kinds.set(key, kind);
-    if (++kind.calls <= PLAIN_CALLS || this.asLoaded.findChange()) return plainly(...inputs);
+    if (++kind.calls <= PLAIN_CALLS) return plainly(...inputs);
     return running.during(plainly as Work, () => (kind.compiled ??= compileRunning())(...inputs));
   }
 }

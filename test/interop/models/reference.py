@@ -58,7 +58,7 @@ def answer(case):
             results[f"gradients/{name}"] = torch.zeros_like(tensor) if tensor.grad is None else tensor.grad
     if "prompt" in case:
         ids = torch.tensor([case["prompt"]])
-        settings = dict(max_new_tokens=case["maxTokens"], do_sample=False, eos_token_id=None)
+        settings = {"max_new_tokens": case["maxTokens"], "do_sample": False, "eos_token_id": None}
         results["greedy"] = model.generate(ids, attention_mask=torch.ones_like(ids), **settings)[0, ids.shape[1] :].int()
     save_file({name: each.contiguous() for name, each in results.items()}, folder / "expected.safetensors")
 
