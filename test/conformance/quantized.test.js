@@ -125,6 +125,8 @@ describe("nn.quantize", () => {
     expect(() => (model.hidden.weight = model.table.weight)).to.throw("cannot be assigned");
     expect(() => model.hidden.forward([1, 2])).to.throw("does not suit a layer of 70 inputs");
     expect(() => nn.quantize(model).table.forward([OUTPUTS])).to.throw("from 0 to 18");
+    model.hidden.levels = model.table.levels;
+    expect(() => model.hidden.weight).to.throw("do not go with scales");
   });
 });
 

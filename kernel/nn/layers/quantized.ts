@@ -1,13 +1,13 @@
 // What `nn.quantize` turns linear layers and embeddings into. Their weights are buffers, and are not trained.
 
-import { promote, type FloatDType } from "../../graph/dtype.js";
+import { isFloat, promote, type FloatDType } from "../../graph/dtype.js";
 import { checkSameDevice } from "../../graph/compute.js";
 import { productDType } from "../../graph/precision.js";
-import { formatShape } from "../../graph/shape.js";
+import { formatShape, sameShape } from "../../graph/shape.js";
 import { constant, type Value } from "../../graph/value.js";
 import { astype } from "../../ops/elementwise/apply.js";
 import { project } from "../../ops/matmul/project.js";
-import { fromParts, inWholeBlocks } from "../../ops/matmul/quantize.js";
+import { BLOCK, fromParts, inWholeBlocks } from "../../ops/matmul/quantize.js";
 import type { Quantized } from "../../ops/matmul/quantized.js";
 import { along, slice } from "../../ops/shapes/slice.js";
 import { Tensor, type TensorLike } from "../../tensor/tensor.js";
@@ -45,7 +45,14 @@ export abstract class QuantizedLayer extends Module {
 
 function matrixOf(layer: QuantizedLayer): Quantized {
   const [levels, scales] = [layer.levels, layer.scales].map((part) => Tensor.valueFor(layer.constructor.name, part));
-  return fromParts({ levels, scales });
+  const matrix = fromParts({ levels, scales });
+  const [rows, depth] = [scales.shape[0], scales.shape[1] * BLOCK];
+  const isOfBytes = levels.dtype === "int8" || levels.dtype === "uint8";
+  if (isOfBytes && isFloat(scales.dtype) && sameShape(levels.shape, [rows, (depth * matrix.bits) / 8])) return matrix;
+  throw new RangeError(
+    `${layer.constructor.name}: levels of ${levels.dtype} ${formatShape(levels.shape)} do not go with scales of ` +
+      `${scales.dtype} ${formatShape(scales.shape)}. Take both from a layer that was quantised to the same bits.`,
+  );
 }
 
 function rowsOf(layer: QuantizedLayer, indices?: Value): Value {
