@@ -31,7 +31,7 @@ def load(folder):
 
 def generate(prompts, tokens, temperature, topK):
     ids = torch.tensor(prompts, device="cuda")
-    options = dict(do_sample=True, temperature=temperature, top_k=topK, max_new_tokens=tokens, pad_token_id=0)
+    options = {"do_sample": True, "temperature": temperature, "top_k": topK, "max_new_tokens": tokens, "pad_token_id": 0}
     # A static cache makes transformers compile the step. A lone token takes no step, and is sooner done without.
     if tokens > 1:
         options["cache_implementation"] = "static"
