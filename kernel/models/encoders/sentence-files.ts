@@ -131,7 +131,7 @@ export async function readSentenceFiles(
 ): Promise<{ head: SentenceHead; settings: TextSettings } | undefined> {
   const modules = await folder.readJson<unknown>("modules.json");
   // A cross-encoder lists only its Transformer.
-  if (!modules || (Array.isArray(modules) && modules.length === 1 && /\.Transformer$/.test(modules[0]?.type)))
+  if (!modules || (Array.isArray(modules) && modules.length === 1 && String(modules[0]?.type).endsWith(".Transformer")))
     return undefined;
   const head = await readHead(folder, modules, features, device);
   const reading = await withFile(folder, "sentence_bert_config.json", (config) => {

@@ -144,7 +144,7 @@ export abstract class TextEncoder extends Encoder {
   }
 
   /** @internal sentence-transformers' name. */
-  encode(..._: unknown[]): never {
+  encode(..._texts: unknown[]): never {
     throw new TypeError(
       "A model has no encode. Write model.embed(texts) for vectors, or model.tokenizer.encode(text) for ids.",
     );
