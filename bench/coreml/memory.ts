@@ -4,7 +4,11 @@ import { megabytes, peakDuring } from "../support/memory.js";
 
 const prompt =
   "The lighthouse keeper climbed the stairs at dusk, lit the lamp, and watched the boats come home. ".repeat(5);
-const { idle, peak, result: model } = await peakDuring(async () => {
+const {
+  idle,
+  peak,
+  result: model,
+} = await peakDuring(async () => {
   const loaded = await coreml.load(process.argv[2], { device: "cpu" });
   await coreml.generate(loaded, { prompt, maxTokens: 128, topK: 50, endTokens: [] });
   return loaded;

@@ -37,7 +37,8 @@ function byLength(capacity: number, frequenciesFor: (length: Tensor) => Tensor, 
   const known = new WeakMap<Context, Tensor>();
   function rotate(x: Tensor, context: Context): Tensor {
     const { positions, promptLength = 0 } = context;
-    if (!known.has(context)) known.set(context, frequenciesFor(positions.max().add(1).maximum(promptLength).astype("float32")));
+    if (!known.has(context))
+      known.set(context, frequenciesFor(positions.max().add(1).maximum(promptLength).astype("float32")));
     return rope(x, { positions, frequencies: known.get(context), scale });
   }
   return { capacity: Math.floor(capacity), rotate };

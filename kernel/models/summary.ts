@@ -41,8 +41,10 @@ export interface Summary {
   readonly rows: readonly (readonly [name: string, description: string])[];
 }
 
-const describe = ({ format, shape, isFrozen }: Line): string => `${format} ${formatShape(shape)}${isFrozen ? "  frozen" : ""}`;
-const countOf = (lines: readonly Line[]): string => formatCount(lines.reduce((sum, { shape }) => sum + sizeOf(shape), 0));
+const describe = ({ format, shape, isFrozen }: Line): string =>
+  `${format} ${formatShape(shape)}${isFrozen ? "  frozen" : ""}`;
+const countOf = (lines: readonly Line[]): string =>
+  formatCount(lines.reduce((sum, { shape }) => sum + sizeOf(shape), 0));
 
 export function summaryOf(model: Module): Summary {
   const fields = Array.from(groupBy(model[FIELDS](), ({ tensor }) => tensor).values(), ([first]) => first);

@@ -30,17 +30,26 @@ onEveryDevice(() => {
       });
 
       it("takes each row's positions, neighbouring pairs, a scale, and fewer frequencies than pairs", () => {
-        const positions = [[0, 0, 7], [3, 4, 5]];
+        const positions = [
+          [0, 0, 7],
+          [3, 4, 5],
+        ];
         const options = { interleaved: true, scale: 1.5 };
         const actual = nn.rope(tensor(data, { shape }), { ...options, positions, frequencies: [0.5, 0.25, 2] });
-        expectClose(actual.data(), turned(data, shape, ([b, , t]) => positions[b][t], [0.5, 0.25, 2], options));
+        expectClose(
+          actual.data(),
+          turned(data, shape, ([b, , t]) => positions[b][t], [0.5, 0.25, 2], options),
+        );
       });
     });
 
     it("turns a gradient back", () => {
       const weights = tensor(data, { shape });
       const gradient = tensor.grad((x) => nn.rope(x, { offset: 2 }).mul(weights).sum())(tensor.ones(shape));
-      expectClose(gradient.data(), turned(data, shape, (place) => -2 - place[2], usual));
+      expectClose(
+        gradient.data(),
+        turned(data, shape, (place) => -2 - place[2], usual),
+      );
     });
 
     it("says what is wrong with its arguments", () => {
@@ -49,7 +58,9 @@ onEveryDevice(() => {
       expect(() => nn.rope(x, { positions: [0, 1, 2, 3, 4] })).to.throw("needs [3] or [2, 3]");
       expect(() => nn.rope(x, { frequencies: [1, 1, 1, 1, 1] })).to.throw("has 4 pairs");
       expect(() => nn.rope(x, { frequencies: [1], base: 2 })).to.throw("only one");
-      expect(() => tensor.grad((frequencies) => nn.rope(x, { frequencies }).sum())(tensor([1]))).to.throw("no gradient");
+      expect(() => tensor.grad((frequencies) => nn.rope(x, { frequencies }).sum())(tensor([1]))).to.throw(
+        "no gradient",
+      );
     });
   });
 });

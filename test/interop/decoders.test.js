@@ -62,7 +62,12 @@ const CONFIGS = {
     original_max_position_embeddings: 8,
   }),
   "Llama with LongRoPE, whose prompt outgrows the short factors only in its second part": scaled(
-    { rope_type: "longrope", short_factor: factors(0.1), long_factor: factors(2), original_max_position_embeddings: 520 },
+    {
+      rope_type: "longrope",
+      short_factor: factors(0.1),
+      long_factor: factors(2),
+      original_max_position_embeddings: 520,
+    },
     { max_position_embeddings: 1024 },
   ),
   "Mistral with a window": { ...MISTRAL, sliding_window: 4, head_dim: 16 },
@@ -136,7 +141,14 @@ describe("decoders, against transformers", () => {
     const cases = {};
     for (const [name, config] of Object.entries(CONFIGS)) {
       const type = CLASSES[config.model_type];
-      cases[name] = { class: type, config, inputs, prompt: promptFor(config), maxTokens: MAX_TOKENS, shardBytes: 20_000 };
+      cases[name] = {
+        class: type,
+        config,
+        inputs,
+        prompt: promptFor(config),
+        maxTokens: MAX_TOKENS,
+        shardBytes: 20_000,
+      };
     }
     for (const [name, make] of Object.entries(SAVED)) {
       const [model, source] = [make(), join(root, name)];

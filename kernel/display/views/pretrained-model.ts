@@ -10,7 +10,11 @@ import { briefly } from "./records.js";
 
 const ROWS_UNFOLDED = 24;
 
-const tableOf = (rows: readonly (readonly string[])[]): string => table([], rows.map((row) => row.map((cell) => code(cell))));
+const tableOf = (rows: readonly (readonly string[])[]): string =>
+  table(
+    [],
+    rows.map((row) => row.map((cell) => code(cell))),
+  );
 
 export function drawPretrainedModel(model: PretrainedModel): Record<string, string> {
   const summary = summaryOf(model);
