@@ -33,8 +33,8 @@ void _mb_entry(const char* arguments, char*, unsigned long first, unsigned long 
   const auto& [grid, buffers, p] = *reinterpret_cast<const Arguments<8, Problem>*>(arguments);
   SCRATCH(float, scratch, maxScratch);
   const Address a{(char*)buffers[0].address}, b{(char*)buffers[1].address}, out{(char*)buffers[7].address};
-  const auto floats = [&](int at, bool isThere) {
-    return isThere ? reinterpret_cast<const float*>(buffers[at].address) : nullptr;
+  const auto floats = [all = buffers](int at, bool isThere) {
+    return isThere ? reinterpret_cast<const float*>(all[at].address) : nullptr;
   };
   const Output output{out,
                       floats(2, p.hasBias),

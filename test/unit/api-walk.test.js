@@ -10,7 +10,9 @@ describe("every public function, method and constructor", () => {
   const { HF_HUB_CACHE } = process.env;
   after(() => (HF_HUB_CACHE ? (process.env.HF_HUB_CACHE = HF_HUB_CACHE) : delete process.env.HF_HUB_CACHE));
 
-  it("refuses a surplus argument and an unknown option", async () => {
+  it("refuses a surplus argument and an unknown option", async function () {
+    // With an empty cache, it compiles a shader for most operations.
+    this.timeout(180_000);
     // A class's methods are tried on the first instance that turns up.
     const roots = { tensor: metalbook.tensor, ...metalbook };
     const { faults, called } = await walk(roots, await publicClasses(), await samplesOfTheLibrary(write));

@@ -69,6 +69,9 @@ struct alignas(sizeof(T) * (N == 3 ? 4 : N)) Vector;
   friend Vector operator*(Vector, Vector);  \
   friend Vector operator<<(Vector, Vector); \
   friend Vector operator>>(Vector, Vector); \
+  friend Vector operator&(Vector, Vector);  \
+  friend Vector operator|(Vector, Vector);  \
+  friend Vector operator^(Vector, Vector);  \
   friend Vector operator/(Vector, Vector);
 
 template <typename T>
@@ -79,7 +82,12 @@ struct Vector<T, 2> {
 };
 template <typename T>
 struct Vector<T, 3> {
-  T x, y, z;
+  union {
+    struct {
+      T x, y, z;
+    };
+    Vector<T, 2> xy;
+  };
   Vector(T, T, T);
   ARITHMETIC(3)
 };
@@ -94,6 +102,7 @@ struct Vector<T, 4> {
     };
   };
   Vector(T, T, T, T);
+  Vector(Vector<T, 2>, Vector<T, 2>);
   ARITHMETIC(4)
 };
 #undef ARITHMETIC
@@ -106,6 +115,7 @@ using uint3 = strict::Vector<uint, 3>;
 using uint4 = strict::Vector<uint, 4>;
 using ulong2 = strict::Vector<ulong, 2>;
 using float2 = strict::Vector<float, 2>;
+using float3 = strict::Vector<float, 3>;
 using float4 = strict::Vector<float, 4>;
 using half4 = strict::Vector<half, 4>;
 
@@ -118,6 +128,9 @@ template <typename T, int N>
 using vec = strict::Vector<T, N>;
 
 struct float2x4 {
+  float2x4() = default;
+  explicit float2x4(float);
+  float2x4(float4, float4);
   float4 operator[](int) const;
   float4 columns[2];
 };
@@ -129,12 +142,13 @@ struct float2x4 {
   T exp2(T); T log(T); T log2(T); T log10(T); T sin(T); T cos(T); T tan(T); T asin(T); T acos(T); T atan(T); \
   T sinh(T); T cosh(T); T tanh(T); T asinh(T); T acosh(T); T atanh(T); T atan2(T, T); T pow(T, T); T fmod(T, T); \
   T fmax(T, T); T fmin(T, T); T copysign(T, T); T fma(T, T, T); bool isnan(T); bool isinf(T); bool isfinite(T); \
-  bool signbit(T);
+  bool signbit(T); T sinpi(T); T cospi(T);
 #define NUMBERS(T) T abs(T); T min(T, T); T max(T, T); T clamp(T, T, T); T select(T, T, bool);
-#define INTEGERS(T) NUMBERS(T) T clz(T); T ctz(T); T popcount(T); T mulhi(T, T);
+#define INTEGERS(T) NUMBERS(T) T clz(T); T ctz(T); T popcount(T); T mulhi(T, T); T rotate(T, T);
 FLOATS(float) FLOATS(half) NUMBERS(float) NUMBERS(half)
 INTEGERS(char) INTEGERS(uchar) INTEGERS(short) INTEGERS(ushort) INTEGERS(int) INTEGERS(uint) INTEGERS(long) INTEGERS(ulong)
 float4 fma(float4, float4, float4); float4 fmax(float4, float4); float4 exp(float4); float dot(float4, float4);
+namespace precise { float sin(float); float cos(float); }
 #undef FLOATS
 #undef NUMBERS
 #undef INTEGERS
