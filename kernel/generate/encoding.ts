@@ -79,6 +79,7 @@ function share(first: number, second: number, room: number, strategy: string): [
   return first > second ? [room - shorter, shorter] : [shorter, room - shorter];
 }
 
+/** @internal The engine's declarations fail under NodeNext, so none of ours may name them. */
 export function encodeRows(
   operation: string,
   engine: Engine,

@@ -7,6 +7,7 @@ export const BROKEN_CHARACTER = "\uFFFD";
 export class TokenStrings {
   readonly #pieces: string[];
 
+  /** @internal See `encodeRows`. */
   constructor(private readonly engine: Engine) {
     this.#pieces = Array<string>(engine.model!.vocab.length);
   }

@@ -2,7 +2,7 @@
 
 import { rope } from "../nn/rope.js";
 import { where } from "../tensor/combine.js";
-import { fromData } from "../tensor/create.js";
+import { fromData, full } from "../tensor/create.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Context } from "./causal-model.js";
 import { isNumber, type Config } from "./config.js";
@@ -36,9 +36,11 @@ function fixed(capacity: number, frequencies: readonly number[], scale: number =
 function byLength(capacity: number, frequenciesFor: (length: Tensor) => Tensor, scale: number = 1): Rotary {
   const known = new WeakMap<Context, Tensor>();
   function rotate(x: Tensor, context: Context): Tensor {
-    const { positions, promptLength = 0 } = context;
-    if (!known.has(context))
-      known.set(context, frequenciesFor(positions.max().add(1).maximum(promptLength).astype("float32")));
+    const { positions, promptLength } = context;
+    // A prompt's positions may stop short of its end, or go on into padding.
+    const length = (): Tensor =>
+      promptLength ? full([], promptLength, { device: x.device }) : positions.max().add(1).astype("float32");
+    if (!known.has(context)) known.set(context, frequenciesFor(length()));
     return rope(x, { positions, frequencies: known.get(context), scale });
   }
   return { capacity: Math.floor(capacity), rotate };

@@ -63,6 +63,11 @@ onEveryDevice(() => {
       }
     });
 
+    it("scales a dynamic RoPE by the prompt's length, and not by its padding", async () => {
+      const dynamic = make({ max_position_embeddings: 4, rope_scaling: { rope_type: "dynamic", factor: 3 } });
+      await expectLikeForward(dynamic, { prompt: promptOf(9), maxTokens: 1 });
+    });
+
     it("runs the model's JavaScript for only the first step", async () => {
       const { prototype } = model.constructor;
       const [logits, calls] = [prototype.logits, []];

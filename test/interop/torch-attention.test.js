@@ -118,11 +118,15 @@ compareWithTorch(
   inBothStyles,
 );
 
-compareWithTorch("attention at a size for cuDNN", [
-  attention(1030, 1030, { dtype: "float16", depth: 64, batch: 1, keyHeads: 2, shared: 2, causal: true }),
-  attention(520, 1100, { dtype: "bfloat16", depth: 128, batch: 1, keyHeads: 4, shared: 1 }),
-  attention(512, 512, { dtype: "bfloat16", depth: 64, batch: 4, keyHeads: 4, shared: 1, causal: true, cut: "split" }),
-]);
+compareWithTorch(
+  "attention at a size for cuDNN",
+  [
+    attention(1030, 1030, { dtype: "float16", depth: 64, batch: 1, keyHeads: 2, shared: 2, causal: true }),
+    attention(520, 1100, { dtype: "bfloat16", depth: 128, batch: 1, keyHeads: 4, shared: 1 }),
+    attention(512, 512, { dtype: "bfloat16", depth: 64, batch: 4, keyHeads: 4, shared: 1, causal: true, cut: "split" }),
+    // Tensor cores round the weights to halves. PyTorch's own gradients on a GPU are as far from the exact ones.
+  ].map((each) => ({ ...each, tolerance: 2 * each.tolerance })),
+);
 
 describe("attention's gradient", () =>
   onEveryDevice(() =>

@@ -1,6 +1,6 @@
 import { inspect } from "node:util";
 import { formatCount } from "../../base/numbers.js";
-import type { Cache, CacheContents } from "../../generate/model.js";
+import type { CacheContents } from "../../generate/model.js";
 import { copyOf, writeInto } from "../../graph/evaluate.js";
 import { contiguousStrides } from "../../graph/shape.js";
 import { allocate, scoped, type Value } from "../../graph/value.js";
@@ -10,7 +10,7 @@ import type { LayerCache } from "../../ops/attention/cached.js";
 const SPARE_TOKENS = 192;
 
 /** The keys and values that a language model keeps between calls of `generate`. It grows as it fills. */
-export class KVCache implements Cache {
+export class KVCache {
   /** @internal */
   contents: CacheContents | undefined = { tokenIds: [] };
   /** @internal Tokens are only ever added, or written over from some place on. */
