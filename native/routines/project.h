@@ -5,7 +5,7 @@
 namespace {
 
 // How far past the rows in use the weights are asked for.
-constexpr long prefetchBytes = 2048;
+constexpr long prefetchBytes = BITS ? 2048 : 4096;
 
 // The inputs that meet one piece of weights.
 struct Inputs : Piece {
