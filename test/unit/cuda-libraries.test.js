@@ -51,6 +51,8 @@ describe("the search for CUDA's libraries", () => {
     const library = put("venv/site-packages/nvidia/cu13/lib/libnvrtc.so.13");
     const jupyter = spawn("/bin/sh", [], { argv0: python("venv/bin/python3.12", "venv/site-packages") });
     process.env.JPY_PARENT_PID = String(jupyter.pid);
+    // Linux fills this in just after `spawn` returns.
+    while (!fs.readFileSync(`/proc/${jupyter.pid}/cmdline`, "utf8").includes("python3.12"));
     try {
       expect(found(13)).to.deep.equal([[library]]);
     } finally {
