@@ -34,7 +34,8 @@ export function isWindow({ size }: Value, { base, offset }: View): boolean {
 const [objectIds, otherIds] = [new WeakMap<object, number>(), new Map<unknown, number>()];
 let nextId = 0;
 
-function idOf(item: unknown): number {
+/** A number that stands for the item, and keeps no object alive. */
+export function idOf(item: unknown): number {
   const ids = (Object(item) === item ? objectIds : otherIds) as Map<unknown, number>;
   let id = ids.get(item);
   if (id === undefined) ids.set(item, (id = nextId++));

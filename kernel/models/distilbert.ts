@@ -9,9 +9,9 @@ import type { Tensor } from "../tensor/tensor.js";
 import { readActivation, type ActivationFunction } from "./activations.js";
 import type { Architecture } from "./architecture.js";
 import type { Config } from "./config.js";
-import { LayerStack, readHeadSize } from "./encoders/layers.js";
+import { LayerStack } from "./encoders/layers.js";
 import { TextEncoder, type EncoderInput, type EncoderOptions } from "./encoders/text-encoder.js";
-import { mergeHeads, splitHeads } from "./heads.js";
+import { mergeHeads, readHeadSize, splitHeads } from "./heads.js";
 
 const widthOf = (config: Config): number => config.size("dim", 768);
 const normOf = (config: Config): LayerNorm => new LayerNorm(widthOf(config), { eps: 1e-12 });

@@ -8,7 +8,7 @@ import { readActivation, type ActivationFunction } from "./activations.js";
 import type { Architecture } from "./architecture.js";
 import { CausalModel, unpadded, type Context } from "./causal-model.js";
 import type { Config } from "./config.js";
-import { mergeHeads, splitHeads } from "./heads.js";
+import { mergeHeads, readHeadSize, splitHeads } from "./heads.js";
 
 class GPT2Attention extends Module {
   readonly c_attn: TransposedLinear;
@@ -20,12 +20,10 @@ class GPT2Attention extends Module {
 
   constructor(config: Config, width: number, index: number) {
     super();
-    const heads = config.size("n_head", 12);
-    if (width % heads !== 0) throw config.fault("n_head", `is ${heads}, which does not divide the width of ${width}`);
+    this.headSize = readHeadSize(config, "n_head", width);
     this.c_attn = new TransposedLinear(width, 3 * width);
     this.c_proj = new TransposedLinear(width, width);
     this.resid_dropout = new Dropout(config.probability("resid_pdrop", 0.1));
-    this.headSize = width / heads;
     this.scale = config.flag("scale_attn_weights", true) ? this.headSize ** -0.5 : 1;
     if (config.flag("scale_attn_by_inverse_layer_idx", false)) this.scale /= index + 1;
     this.dropout = config.probability("attn_pdrop", 0.1);

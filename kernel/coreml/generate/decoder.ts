@@ -8,9 +8,8 @@ import { copyOf } from "../../graph/evaluate.js";
 import { constant, scoped, type Value } from "../../graph/value.js";
 import { astype, where } from "../../ops/elementwise/apply.js";
 import { concat } from "../../ops/shapes/concat.js";
-import { and, not } from "../../ops/elementwise/elementwise.js";
 import { slice } from "../../ops/shapes/slice.js";
-import { lowerTriangle } from "../../ops/shapes/triangle.js";
+import { band, lowerTriangle } from "../../ops/shapes/triangle.js";
 import { broadcastTo, reshape } from "../../ops/shapes/views.js";
 import { formatShape, sizeOf, type Shape } from "../../graph/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
@@ -199,8 +198,7 @@ export class Decoder implements LanguageModel<State> {
     if (slides && !isByToken && count > 1)
       throw cannotFill(feature, "it has one row, and each token has its own window");
     const [rows, first] = isByToken ? [length, start] : [1, start + count - 1];
-    const upTo = (diagonal: number): Value => lowerTriangle(device, [rows, width], diagonal);
-    const shown = slides ? and(upTo(first), not(upTo(first - window))) : upTo(first);
+    const shown = slides ? band(device, [rows, width], first, window) : lowerTriangle(device, [rows, width], first);
     const numbers = astype(isAdded ? where(shown, 0, -Infinity) : shown, dtype);
     return broadcastTo(reshape(numbers, isByToken ? [rows, width] : [width]), shape);
   }

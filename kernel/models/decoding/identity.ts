@@ -1,6 +1,7 @@
 // Tells whether a model's work can be repeated without its JavaScript, and whether a cache that it filled still holds.
 
 import { originalOf } from "../../base/strict.js";
+import { idOf } from "../../graph/graph-key.js";
 import { HELD } from "../../graph/leftovers.js";
 import { Sequential } from "../../nn/layers/basic.js";
 import type { Module } from "../../nn/layers/module.js";
@@ -19,15 +20,6 @@ export function hasUsersCode(model: Module): boolean {
   return [...search(model).layers].some(
     (layer) => Object.hasOwn(layer, "forward") || layer instanceof Sequential || isUsersClass(layer.constructor),
   );
-}
-
-const ids = new WeakMap<object, number>();
-let lastId = 0;
-
-function idOf(item: unknown): string {
-  if (Object(item) !== item) return String(item);
-  if (!ids.has(item as object)) ids.set(item as object, ++lastId);
-  return `#${ids.get(item as object)}`;
 }
 
 /** Changes with any weight, layer or setting, and keeps none of them alive. */

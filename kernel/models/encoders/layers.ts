@@ -6,14 +6,7 @@ import { Module } from "../../nn/layers/module.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { ActivationFunction } from "../activations.js";
 import type { Config } from "../config.js";
-import { mergeHeads, splitHeads } from "../heads.js";
-
-/** The features of each head, where the config's `field` counts the heads. */
-export function readHeadSize(config: Config, field: string, width: number): number {
-  const heads = config.size(field, 12);
-  if (width % heads !== 0) throw config.fault(field, `is ${heads}, which does not divide the width of ${width}`);
-  return width / heads;
-}
+import { mergeHeads, readHeadSize, splitHeads } from "../heads.js";
 
 /** Attention up to its last projection, which is another layer's. */
 export class SelfAttention extends Module {
