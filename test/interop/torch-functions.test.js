@@ -258,6 +258,9 @@ const recurrences = [
   ["LSTM", { numLayers: 2, bidirectional: true, batchFirst: true, projSize: 2 }, [6, 3, 3], [4, 6, 2], [4, 6, 4]],
   ["GRU", { numLayers: 2, bidirectional: true }, [int(1, 6), 2, 3], [4, 2, 4]],
   ["GRU", { bias: false }, [4, 3], [1, 4]],
+  ["GRU", {}, [1, 2, 3], [1, 2, 4]],
+  ["GRU", { bidirectional: true }, [3, 2, 3], [2, 2, 4]],
+  ["LSTM", { bidirectional: true, batchFirst: true }, [7, 3, 3], [2, 7, 4], [2, 7, 4]],
 ].map(([kind, options, ...given]) => {
   const parameters = Object.entries(new nn[kind](3, 4, { ...options, device: "cpu" }).parameters());
   const names = parameters.map(([name]) => name);

@@ -3,12 +3,15 @@
 import { checkFlag, checkInteger, quote } from "../../base/validate.js";
 import { checkSameDevice } from "../../graph/compute.js";
 import { promote } from "../../graph/dtype.js";
+import { request } from "../../graph/evaluate.js";
+import { planned } from "../../graph/graph.js";
 import { formatShape, sameShape, type Shape } from "../../graph/shape.js";
-import { constant, scoped, type Value } from "../../graph/value.js";
+import { constant, openGraph, scoped, type Value } from "../../graph/value.js";
 import { astype, widen } from "../../ops/elementwise/apply.js";
 import { add, sigmoid, tanh } from "../../ops/elementwise/elementwise.js";
 import { project } from "../../ops/matmul/project.js";
 import { gruCell, lstmCell, runCell, type Cell } from "../../ops/recurrent/cells.js";
+import { runWholeSequence, suitsWholeSequence, type Kind } from "../../ops/recurrent/sequence.js";
 import { concat, stack } from "../../ops/shapes/concat.js";
 import { flip, slice } from "../../ops/shapes/slice.js";
 import { expandDims, reshape, squeeze, swapAxes } from "../../ops/shapes/views.js";
@@ -50,7 +53,7 @@ abstract class Recurrent extends Module {
   [parameter: `${Role}_l${string}`]: Tensor;
   batchFirst: boolean;
   dropout: number;
-  readonly #name: string;
+  readonly #name: Kind;
   readonly #inputs: number;
   readonly #layers: number;
   readonly #directions: readonly string[];
@@ -58,7 +61,7 @@ abstract class Recurrent extends Module {
   /** The features of each part of the state. */
   readonly #widths: readonly number[];
 
-  constructor(name: "LSTM" | "GRU", inputs: number, hidden: number, options: LSTMOptions) {
+  constructor(name: Kind, inputs: number, hidden: number, options: LSTMOptions) {
     super();
     const isLstm = name === "LSTM";
     const placement = checkLayer(name, { inputs, hidden }, options, isLstm ? [...OPTIONS, "projSize"] : OPTIONS);
@@ -96,7 +99,9 @@ abstract class Recurrent extends Module {
   /** Gives the outputs, and then each part of the final state. */
   protected run(x: TensorLike, state: readonly TensorLike[] | undefined): Tensor[] {
     const name = this.#name;
-    return scoped(() => {
+    // A plan queues all the steps at once. A graph that is open already computes only the results that it needs.
+    const wanted = openGraph.current ? (value: Value): Value => value : request;
+    const work = (): Tensor[] => {
       const weight = Tensor.valueFor(name, this.weight_ih_l0);
       const given = beside(name, weight, x);
       const isSingle = given.shape.length === 2;
@@ -122,8 +127,17 @@ abstract class Recurrent extends Module {
       checkSameDevice(name, [weight, given, ...initial]);
       const [outputs, ...final] = this.#runLayers(sequence, initial);
       const results = isSingle ? [outputs, ...final].map((part) => squeeze(part, [1])) : [reordered(outputs), ...final];
-      return results.map((part) => Tensor.of(astype(part, promote(name, given.dtype, weight.dtype))));
-    });
+      return results.map((part) => Tensor.of(wanted(astype(part, promote(name, given.dtype, weight.dtype)))));
+    };
+    return planned(() => scoped(work));
+  }
+
+  #runDirection(parameters: Parameters, sequence: Value, memory: readonly Value[], isReversed: boolean): Value[] {
+    if (!parameters.weight_hr && suitsWholeSequence(sequence))
+      return runWholeSequence(this.#name, parameters, sequence, memory, isReversed);
+    const ordered = (value: Value): Value => (isReversed ? flip(value, [0]) : value);
+    const [output, ...final] = runCell(this.cell(parameters), ordered(sequence), memory, true);
+    return [ordered(output), ...final];
   }
 
   #runLayers(first: Value, initial: readonly Value[]): Value[] {
@@ -135,12 +149,11 @@ abstract class Recurrent extends Module {
       const input = layer > 0 ? dropped(sequence, probability) : sequence;
       const outputs = this.#directions.map((direction) => {
         const valueOf = (role: Role): Value => Tensor.valueFor(this.#name, this[`${role}_l${layer}${direction}`]);
-        const cell = this.cell(Object.fromEntries(this.#roles.map((role) => [role, valueOf(role)])) as Parameters);
-        const ordered = (value: Value): Value => (direction ? flip(value, [0]) : value);
+        const parameters = Object.fromEntries(this.#roles.map((role) => [role, valueOf(role)])) as Parameters;
         const memory = initial.map((part) => slice(part, [finals.length]));
-        const [output, ...final] = runCell(cell, ordered(input), memory, true);
+        const [output, ...final] = this.#runDirection(parameters, input, memory, direction !== "");
         finals.push(final);
-        return ordered(output);
+        return output;
       });
       sequence = outputs.length > 1 ? concat(outputs, -1) : outputs[0];
     }
