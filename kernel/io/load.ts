@@ -197,6 +197,7 @@ async function readSafetensorsEntries(source: Source, names?: readonly string[])
   const start = await startOf(source);
   if (start.toString("latin1")[8] === "{") return readSafetensorsHeader(source, names);
   throw source.fault(
-    lookalikeOf(start) ?? "it does not start as a .npy, .npz or .safetensors file does. For an image, use fromImage",
+    lookalikeOf(start) ??
+      "it does not start as a .npy, .npz or .safetensors file does. For an image, use fromImage, and for a sound, fromAudio",
   );
 }

@@ -35,6 +35,8 @@ export function expandHome(path: string): string {
 export function localPath(operation: string, location: Location): string {
   if (location instanceof URL) return fileURLToPath(location);
   if (typeof location !== "string") throw new TypeError(`${operation}: expected a path, but got ${quote(location)}.`);
+  // As import.meta.resolve gives.
+  if (location.startsWith("file://")) return fileURLToPath(location);
   if (/^(hf:|https?:\/\/)/.test(location)) throw new TypeError(`${operation}: ${location} is not a local path.`);
   return expandHome(location);
 }

@@ -3,7 +3,7 @@
 import { groupBy } from "../base/group-by.js";
 import { isFloat } from "../graph/dtype.js";
 import { formatShape, sameShape } from "../graph/shape.js";
-import { plainName } from "../nn/habits.js";
+import { plainName } from "../base/missing-properties.js";
 import { ALL_FIELDS } from "../nn/layers/module.js";
 import { zeros } from "../tensor/create.js";
 import type { Field } from "../tensor/parameters/owners.js";

@@ -1,6 +1,6 @@
 // PyTorch's names for what is done differently here. JavaScript would take an assignment to one without a word.
 
-import { onMissingProperty } from "../base/missing-properties.js";
+import { onMissingProperty, plainName } from "../base/missing-properties.js";
 
 const FREEZE =
   "Every float tensor in a layer gets a gradient, until you write layer.freeze() or model.freeze(pattern).";
@@ -33,9 +33,6 @@ export const SCALER_ADVICE: Readonly<Record<string, string>> = {
   loadstatedict: "Pass the scaler to nn.loadCheckpoint.",
   getscale: "Write scaler.statistics.scale.",
 };
-
-/** PyTorch writes running_mean where we write runningMean, and has no # before a private name. */
-export const plainName = (name: string): string => name.replaceAll(/[_#]/g, "").toLowerCase();
 
 type Refusal = (name: string) => string | undefined;
 

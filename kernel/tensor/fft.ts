@@ -6,9 +6,9 @@ import { checkAxes, checkAxis, formatShape, type Axes } from "../graph/shape.js"
 import { checkCallOptions } from "../graph/usage.js";
 import type { Value } from "../graph/value.js";
 import * as ops from "../ops/fft/fft.js";
-import { concat } from "../ops/shapes/concat.js";
-import { along, slice } from "../ops/shapes/slice.js";
+import { roll } from "../ops/shapes/shift.js";
 import { fromData, type CreateOptions } from "./create.js";
+import { adviseOnNamespace, STFT } from "./habits.js";
 import { Tensor, type TensorLike } from "./tensor.js";
 
 /** Which direction is divided by the length: the inverse (the default), the forward, or each by its root. */
@@ -89,14 +89,13 @@ const frequencies =
   };
 
 const shifting =
-  (name: string, rounded: (x: number) => number) =>
+  (name: string, direction: 1 | -1) =>
   (x: TensorLike, axis?: Axes): Tensor =>
     Tensor.build(() => {
       const value = Tensor.anyValueFor(name, x);
-      return checkAxes(name, axis, value.shape).reduce((done, each) => {
-        const cut = rounded(value.shape[each] / 2);
-        return concat([slice(done, along(each, [cut, null])), slice(done, along(each, [0, cut]))], each);
-      }, value);
+      const axes = checkAxes(name, axis, value.shape);
+      const shifts = axes.map((each) => direction * Math.floor(value.shape[each] / 2));
+      return roll(value, shifts, axes);
     });
 
 export const fft = {
@@ -117,7 +116,15 @@ export const fft = {
   /** The frequency of each element of an `rfft` of `n` samples that are `spacing` apart. */
   rfftfreq: frequencies("rfftfreq"),
   /** Moves the zero frequency to the middle of an axis, several, or all. */
-  fftshift: shifting("fftshift", Math.ceil),
+  fftshift: shifting("fftshift", 1),
   /** The inverse of `fftshift`. */
-  ifftshift: shifting("ifftshift", Math.floor),
+  ifftshift: shifting("ifftshift", -1),
 };
+
+adviseOnNamespace("tensor.fft", fft, {
+  stft: STFT,
+  rfft2: "fft(rfft(x), { axis: -2 })",
+  irfft2: "irfft(ifft(x, { axis: -2 }))",
+  fftn: "fft(x, { axis }) for each axis in turn",
+  ifftn: "ifft(x, { axis }) for each axis in turn",
+});

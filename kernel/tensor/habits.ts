@@ -1,6 +1,6 @@
 // What arrays, PyTorch and NumPy have and a tensor has not. JavaScript would give undefined, or do nothing.
 
-import type { MissingPropertyHandler } from "../base/missing-properties.js";
+import { onMissingProperty, plainName, type MissingPropertyHandler } from "../base/missing-properties.js";
 
 const ARRAY_METHODS = "map forEach reduce find findIndex indexOf includes join some every keys entries";
 
@@ -64,7 +64,13 @@ const INSTEAD: Readonly<Record<string, string>> = {
   isnan: "t.isNaN()",
   nan_to_num: "t.nanToNum()",
   percentile: "t.quantile(percent / 100, axis)",
-  nanmedian: "t.select(t.isNaN().not()).median()",
+  ...Object.fromEntries(
+    ["mean", "median", "sum", "min", "max", "std", "var"].map((name) => [
+      `nan${name}`,
+      `t.select(t.isNaN().not()).${name}(), or for a table's whole rows, t.select(t.isFinite().all(1)).${name}(0)`,
+    ]),
+  ),
+  unfold: "t.gather(starts.expandDims(1).add(offsets), axis)",
   diag: "tensor.diag(t) or t.diagonal()",
   outer: "tensor.outer(a, b)",
   bincount: "tensor.bincount(t)",
@@ -79,6 +85,8 @@ const INSTEAD: Readonly<Record<string, string>> = {
     ["grad", "backward", "requires_grad", "requires_grad_", "requiresGrad"].map((name) => [name, "tensor.grad(f)(t)"]),
   ),
 };
+
+export const STFT = "rfft(frames.mul(window)), where frames is x.gather(starts.expandDims(1).add(offsets))";
 
 /** What brackets make of an index, of a range such as "0:2", of a list of indices, or of a tensor. */
 const INDEX = /^[-\d:[]|^(\.\.\.|Tensor |(NaN|undefined|null|true|false)\b)/;
@@ -119,3 +127,44 @@ export const HABITS: MissingPropertyHandler = {
   // Array's methods skip an index that is absent, and would find the tensor empty.
   has: (key) => typeof key === "string" && /^\d+$/.test(key),
 };
+
+/** Answers a name that a namespace lacks with what to write, if `instead` has it, or it is one of ours misspelt. */
+export function adviseOnNamespace(name: string, namespace: object, instead: Readonly<Record<string, string>>): void {
+  const own = Object.keys(namespace).map((key) => [key, `${name}.${key}(…)`]);
+  const advice = new Map([...Object.entries(instead), ...own].map(([key, text]) => [plainName(key), text]));
+  onMissingProperty(
+    { prototype: namespace },
+    {
+      get(key) {
+        const text = typeof key === "string" && !key.startsWith("_") && advice.get(plainName(key));
+        if (text) throw new TypeError(`${name} has no "${key}". Write ${text}.`);
+      },
+      set() {},
+    },
+  );
+}
+
+/** Other code looks for these on any value, to learn what it is. */
+const PROBED = new Set(["constructor", "toString", "toJSON", "toArray", "dispose", "data", "item", "slice"]);
+
+/** For NumPy's functions that are methods here, or are in one of `namespaces`, or are not here at all. */
+export function functionAdvice(methods: object, namespaces: Readonly<Record<string, object>>): Record<string, string> {
+  const ofMethods = Object.entries(Object.getOwnPropertyDescriptors(methods))
+    .filter(([key, { value }]) => typeof value === "function" && !PROBED.has(key))
+    .map(([key]) => [key, `t.${key}(…), which is a tensor's method`]);
+  const ofNamespaces = Object.entries(namespaces).flatMap(([name, namespace]) =>
+    Object.keys(namespace).map((key) => [key, `tensor.${name}.${key}(…)`]),
+  );
+  const shared = Object.entries(INSTEAD).filter(([key]) => /^(nan|(percentile|dot|clamp|argwhere|take)$)/.test(key));
+  const hann = "tensor.arange(n).mul(Math.PI / n).sin().square(), with n − 1 as the divisor for a symmetric window";
+  return {
+    ...Object.fromEntries([...ofNamespaces, ...ofMethods, ...shared]),
+    ...Object.fromEntries(["array", "asarray"].map((key) => [key, "tensor(data)"])),
+    ...Object.fromEntries(["cat", "concatenate", "hstack"].map((key) => [key, "tensor.concat(parts, axis)"])),
+    ...Object.fromEntries(["hanning", "hann_window"].map((key) => [key, hann])),
+    vstack: "tensor.stack(vectors), or tensor.concat(matrices)",
+    column_stack: "tensor.stack(columns, 1)",
+    polyfit: "tensor.linalg.lstsq(x.expandDims(1).pow([2, 1, 0]), y), for a degree of 2",
+    stft: `tensor.fft.${STFT}`,
+  };
+}

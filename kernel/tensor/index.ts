@@ -19,6 +19,7 @@ import { profile, TensorProfile } from "./profile.js";
 export type { Complex, DType } from "../graph/dtype.js";
 export { Tensor } from "./tensor.js";
 import { fft } from "./fft.js";
+import { adviseOnNamespace, functionAdvice } from "./habits.js";
 import { linalg } from "./linalg.js";
 
 /** Makes a tensor from a number, nested arrays or a typed array: `tensor([[1, 2], [3, 4]])`. */
@@ -75,3 +76,4 @@ export const tensor = strict(
 );
 
 strictMethods(Tensor, TensorProfile);
+adviseOnNamespace("tensor", tensor, functionAdvice(Tensor.prototype, { fft, linalg }));

@@ -22,9 +22,9 @@ import { sum } from "../ops/reduce/reduce.js";
 import { moveTo } from "../ops/shapes/transfer.js";
 import { broadcastTo, squeeze } from "../ops/shapes/views.js";
 import { deviceOf } from "./combine.js";
+import { adviseOnNamespace } from "./habits.js";
 import { normOf, type NormOptions } from "./norm.js";
 import { Tensor, type TensorLike } from "./tensor.js";
-import { onMissingProperty } from "../base/missing-properties.js";
 
 export interface CutoffOptions {
   /** Singular values up to this share of the greatest count as zero. */
@@ -158,26 +158,14 @@ export const linalg = {
     normOf(x, options, (a) => inFloat64("linalg.norm", [a], "any", ([m], blame) => [spectral.svd(m, blame)[1]])[0]),
 };
 
-/** What to write for the names of NumPy and PyTorch that are not here. */
-const INSTEAD: Readonly<Record<string, string>> = {
+adviseOnNamespace("tensor.linalg", linalg, {
   eig: "eigh(a), which is for symmetric matrices only",
   eigvals: "eigh(a).values, which is for symmetric matrices only",
   eigvalsh: "eigh(a).values",
   svdvals: "svd(a).s",
-  matrix_rank: "matrixRank(a)",
   cond: "const { s } = svd(a); s.max(-1).div(s.min(-1))",
   solve_triangular: "solve(a, b)",
   vector_norm: "norm(x, { ord, axis })",
   matrix_norm: "norm(x, { ord, axis: [-2, -1] })",
-};
-
-onMissingProperty(
-  { prototype: linalg },
-  {
-    get(name) {
-      if (typeof name === "string" && Object.hasOwn(INSTEAD, name))
-        throw new TypeError(`tensor.linalg has no "${name}". Write ${INSTEAD[name]}.`);
-    },
-    set() {},
-  },
-);
+  matrix_power: "a.matmul(a), as many times as needed",
+});

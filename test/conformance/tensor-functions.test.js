@@ -62,7 +62,9 @@ describe("everyday functions", () => {
       ]) {
         expect(count(ints(ids)).toArray()).to.deep.equal(counts);
       }
-      expect(() => count(ints([0, 3, 1])).toArray()).to.throw("bincount: the index at position 1 is out of range");
+      expect(() => count(ints([0, 3, 1])).toArray()).to.throw(
+        "bincount: the index at position 1 is out of range for ids from 0 to 2",
+      );
       const { bincount, histogram, oneHot } = tensor;
       for (const f of [(x) => x.unique(), (x) => x.nonzero(), (x) => x.select(x.gt(0)), bincount, oneHot, histogram]) {
         expect(() => tensor.compile((x) => f(x))(ints([1, 2]))).to.throw(

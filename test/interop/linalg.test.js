@@ -79,6 +79,15 @@ describe("tensor.linalg", () => {
     expect(() => linalg.svd([random(1100, 2), gap])).to.throw("svd: the matrix at [1] is not finite");
     expect(() => linalg.qr([[1, Infinity]])).to.throw("not finite");
     for (const name of ["det", "eigh", "cholesky", "pinv"]) expect(() => linalg[name]([[NaN]])).to.throw("not finite");
+    for (const [rows, odd] of [
+      [1, NaN],
+      [2, -Infinity],
+      [3, NaN],
+      [1100, Infinity],
+    ]) {
+      const sides = [random(rows, 1), table(rows, 1, (r) => (r === 0 ? odd : r))];
+      expect(() => linalg.lstsq(random(rows, 2), sides)).to.throw("or the right-hand side at [1] is not finite");
+    }
     expect(() => linalg.solve(random(3, 2), [1, 2, 3])).to.throw("use lstsq");
     expect(() => linalg.eig).to.throw("eigh");
     expect(linalg.det(double(scaled(eye(3), [2 ** 1000, 2 ** 1000, 2 ** -1000]))).item()).to.equal(2 ** 1000);

@@ -1,3 +1,7 @@
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { expect } from "chai";
 import { tensor } from "metalbook";
 import { rejection } from "../support/tensors.js";
@@ -6,6 +10,10 @@ import { bytesOf, chunk, format, riff, wav } from "../support/wav.js";
 const valuesOf = async (file, options) => (await tensor.fromAudio(file, options)).samples.toArray();
 
 describe("tensor.fromAudio", () => {
+  let folder;
+  before(() => (folder = mkdtempSync(join(tmpdir(), "metalbook-sounds-"))));
+  after(() => rmSync(folder, { recursive: true }));
+
   const pcm = bytesOf(Int16Array.of(-32768, 16384, 8192));
   const [data, values] = [chunk("data", pcm), [-1, 0.5, 0.25]];
   const sizes = (dataBytes) => chunk("ds64", bytesOf(BigUint64Array.of(0n, dataBytes, 3n, 0n)).subarray(0, 28));
@@ -76,6 +84,13 @@ describe("tensor.fromAudio", () => {
       expect(worst).to.be.below(1e-5);
     });
   }
+
+  it("takes a file's URL as text, and is where load sends a sound", async () => {
+    const path = join(folder, "a sound.wav");
+    writeFileSync(path, riff([format(), data]));
+    expect(await valuesOf(pathToFileURL(path).href)).to.deep.equal(values);
+    expect(await rejection(tensor.load(path))).to.include("fromAudio");
+  });
 
   it("names what is wrong with a file", async () => {
     for (const [file, cause] of [

@@ -50,6 +50,18 @@ describe("display.heatmap", () => {
     }
   });
 
+  it("makes a scale of round numbers when evenly spaced ones are too many to write", () => {
+    const falling = tensor.linspace(0.512, 0, 257);
+    const bundle = drawHeatmap(tensor.zeros([257, 1]), { rowLabels: falling });
+    const svg = String(picturesOf(bundle)[0]);
+    expect(labelsOf(svg).join(" ")).to.equal("0 0.05 0.1 0.15 0.2 0.25 0.3 0.35 0.4 0.45 0.5 0");
+    // 0.5 is row 6, whose middle is 6.5 cells of 3 pixels below a margin of 4.
+    expect(Number(/y="([\d.]+)" dy="0.35em">0.5</.exec(svg)[1])).to.be.closeTo(23.5, 0.01);
+    expect(textOf(bundle)).to.not.include("can be named");
+    expect(textOf(drawHeatmap(tensor.zeros([257, 1]), { rowLabels: falling.square() }))).to.include("can be named");
+    expect(textOf(drawHeatmap(matrix, { rowLabels: tensor([0.1, 0.7]) }))).to.include("0.1 1 NaN 0.7 -Infinity");
+  });
+
   it("refuses labels that do not fit", () => {
     expect(() => drawHeatmap(matrix, { rowLabels: ["a"] })).to.throw("rowLabels has 1 entries, but there are 2 rows");
     expect(() => drawHeatmap(matrix, { columnLabels: "ab" })).to.throw("columnLabels must be an array");

@@ -33,3 +33,27 @@ describe("a scatter plot's labels", () => {
     expect(() => drawPlot([1], { labels: ["a"] })).to.throw('kind: "scatter"');
   });
 });
+
+describe("lines over a scatter plot", () => {
+  const line = { x: [0, 1], y: [1, 3] };
+
+  it("take the colour of the series of their name, or else the next", () => {
+    const bundle = drawPlot({ a: [1, 2], b: [3, 1] }, { kind: "scatter", lines: { b: line, fit: line } });
+    const svg = String(picturesOf(bundle)[0]);
+    const distinct = (pattern) => [...new Set(Array.from(svg.matchAll(pattern), ([, color]) => color))];
+    const [dots, strokes] = [distinct(/fill="(rgb[^"]+)"/g), distinct(/stroke="([^"]+)" stroke-width="1.8"/g)];
+    expect(dots).to.have.length(2);
+    expect(strokes.map((color) => dots.indexOf(color))).to.deep.equal([1, -1]);
+    expect(textOf(bundle).trim()).to.equal("a b fit");
+  });
+
+  it("are refused where they cannot apply", () => {
+    const over =
+      (lines, kind = "scatter") =>
+      () =>
+        drawPlot([1], { kind, lines });
+    expect(over({ line }, "bar")).to.throw('kind: "scatter"');
+    expect(over(line)).to.throw("{ fit: { x, y } }");
+    expect(over({ fit: { x: [1], y: [1, 2] } })).to.throw("x has 1 values, but fit has 2");
+  });
+});

@@ -50,6 +50,25 @@ describe("a tensor", () => {
     expect(t.slice([1]).reshape([-1]).slice(4).item()).to.equal(7);
     expect(() => t.slice(3)).to.throw("index 3 is out of range for axis 0");
     expect(() => t.slice(0, 1, 2)).to.throw("slice([start, stop])");
+    expect(() => t.slice(t.gt(1))).to.throw("select(mask)");
+  });
+
+  it("says what to write for a function of NumPy's or PyTorch's that it lacks", () => {
+    for (const [namespace, name, advice] of [
+      [tensor, "searchsorted", "tensor.searchSorted("],
+      [tensor, "zeros_like", "tensor.zerosLike("],
+      [tensor, "median", "t.median("],
+      [tensor, "nan_to_num", "t.nanToNum("],
+      [tensor, "svd", "tensor.linalg.svd("],
+      [tensor, "nanmean", "isNaN().not()).mean()"],
+      [tensor, "polyfit", "lstsq"],
+      [tensor.fft, "stft", "rfft(frames"],
+      [tensor.linalg, "matrix_rank", "tensor.linalg.matrixRank("],
+    ]) {
+      expect(() => namespace[name], name).to.throw(advice);
+    }
+    expect([tensor.then, tensor.toJSON, tensor.shape]).to.deep.equal([undefined, undefined, undefined]);
+    expect(tensor.call(undefined, [1]).shape).to.deep.equal([1]);
   });
 
   it("pads and clips as NumPy does", () => {

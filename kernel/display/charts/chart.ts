@@ -99,11 +99,14 @@ export function drawChart({ series, xAxis, yAxis, alt, remark, labelled = 0 }: C
   const { title, xLabel, yLabel, logX, logY, width = 640, height = 260 } = options;
   const echarts = createRequire(import.meta.url)("echarts") as typeof import("echarts");
   const chart = echarts.init(null, null, { renderer: "svg", ssr: true, width, height });
-  const colors = SERIES_COLORS.map((color) => css(color));
+  // Series of one name share a colour, and an entry in the legend.
+  const keys = series.map(({ name }, index) => name || index);
+  const distinct = [...new Set(keys)];
+  const colorOf = (key: string | number): string => css(SERIES_COLORS[distinct.indexOf(key) % SERIES_COLORS.length]);
   try {
     chart.setOption({
       animation: false,
-      color: colors,
+      color: keys.map(colorOf),
       textStyle: { fontFamily: "sans-serif" },
       grid: { left: 8, right: 16, top: 10, bottom: 6 },
       xAxis: axis(xLabel, logX, xAxis, formatTick),
@@ -116,7 +119,7 @@ export function drawChart({ series, xAxis, yAxis, alt, remark, labelled = 0 }: C
     const crowding =
       crowded > 0 && `No room for ${formatCount(crowded)} of ${formatCount(labelled)} labels: raise width and height.`;
     const notes = [remark, crowding].filter(Boolean).join(" ");
-    const legend = series.map(({ name }, index) => name && swatch(colors[index % colors.length], name));
+    const legend = distinct.map((key) => (typeof key === "string" ? swatch(colorOf(key), key) : ""));
     return card(
       [title === undefined || title === null ? "" : bold(String(title)), ...legend],
       picture + (notes && note(notes)),

@@ -8,9 +8,11 @@ import type { Scale } from "../core/colors.js";
 import { escape, image, MONO, svgPicture } from "../core/html.js";
 import { INK } from "./chart.js";
 import { paint } from "./heatmap.js";
-import { lettersIn, visible } from "./labels.js";
+import { lettersIn, roundTicks, visible, type Tick } from "./labels.js";
 
 const [FONT_PIXELS, LETTER_PIXELS, LINE_PIXELS, GAP] = [11, 6.8, 11, 4];
+/** The least distance between the numbers of a scale. */
+const SCALE_PIXELS = 50;
 /** The most pixels each way of a picture's cells, and of one cell: for one or two pictures, and for more. */
 const [FEW, MANY] = [
   { side: 880, cell: 22 },
@@ -47,7 +49,9 @@ export class LabelledMatrices {
   /** Says what the pictures leave out. `summary` is what a cell shows of its block, such as "mean". */
   remark(summary: string): string {
     const [, tall, wide] = this.pooled.block;
-    const [rows, columns] = [this.axes.rows ? this.#stride(1) : 1, this.axes.columns ? this.#stride(2) : 1];
+    const [rows, columns] = ([1, 2] as const).map((axis) =>
+      this.#labels(axis) && !this.#scale(axis) ? this.#stride(axis) : 1,
+    );
     const named = [
       rows > 1 && `one row in ${formatCount(rows)}`,
       columns > 1 && `one column in ${formatCount(columns)}`,
@@ -71,7 +75,8 @@ export class LabelledMatrices {
     const [rows, columns] = [this.#ticks(1), this.#ticks(2)];
     const reach = (ticks: typeof rows): number =>
       Math.ceil(Math.max(...ticks.map(({ label }) => lettersIn(label))) * LETTER_PIXELS);
-    const isUpright = reach(columns) > (this.#cell[0] * this.#stride(2)) / this.pooled.block[2] - GAP;
+    const room = this.#scale(2) ? SCALE_PIXELS : (this.#cell[0] * this.#stride(2)) / this.pooled.block[2];
+    const isUpright = reach(columns) > room - GAP;
     const [left, top] = [reach(rows) + GAP, GAP];
     const below = top + height + GAP;
     const text = (label: string, place: string): string => `<text ${place} dy="0.35em">${escape(label)}</text>`;
@@ -88,18 +93,32 @@ export class LabelledMatrices {
       "</g>",
     ];
     const bottom = below + (isUpright ? reach(columns) : LINE_PIXELS) + 1;
-    return image(svgPicture(left + width + 2 * GAP, bottom, content.join(""), alt));
+    const right = this.#scale(2) && !isUpright ? reach(columns) / 2 + GAP : 2 * GAP;
+    return image(svgPicture(left + width + right, bottom, content.join(""), alt));
+  }
+
+  #labels(axis: 1 | 2): readonly unknown[] | undefined {
+    return axis === 1 ? this.axes.rows : this.axes.columns;
+  }
+
+  /** Too many labels to write may still make a scale. */
+  #scale(axis: 1 | 2): Tick[] | undefined {
+    const labels = this.#labels(axis);
+    if (!labels || this.#stride(axis) === 1) return undefined;
+    const ticks = roundTicks(labels, (SCALE_PIXELS * this.pooled.block[axis]) / this.#cell[2 - axis]);
+    return ticks && ticks.length > 1 ? ticks : undefined;
   }
 
   /** How many elements lie between one label and the next. */
   #stride(axis: 1 | 2): number {
-    const [pixels, labels] = [this.#cell[2 - axis], axis === 1 ? this.axes.rows : this.axes.columns];
+    const [pixels, labels] = [this.#cell[2 - axis], this.#labels(axis)];
     return this.pooled.block[axis] * Math.ceil((labels ? LINE_PIXELS : 3 * LINE_PIXELS) / pixels);
   }
 
   #ticks(axis: 1 | 2): { label: string; at: number }[] {
     const [stride, block, pixels] = [this.#stride(axis), this.pooled.block[axis], this.#cell[2 - axis]];
-    const labels = axis === 1 ? this.axes.rows : this.axes.columns;
+    const [labels, scale] = [this.#labels(axis), this.#scale(axis)];
+    if (scale) return scale.map(({ label, at }) => ({ label, at: ((at + 0.5) / block) * pixels }));
     // Where some are left out, the index says what to slice.
     const nameOf = (at: number): string =>
       labels ? `${visible(labels[at])}${stride > 1 ? ` ${at}` : ""}` : String(at);

@@ -32,10 +32,34 @@ export function checkLabels(
       `${operation}: ${name} has ${formatCount(labels.length)} entries, but there are ${formatCount(length)} ${counted}.`,
     );
   }
-  const list = Array.from(labels);
+  const list = Array.from(labels, (label) =>
+    // So that a float32's 0.1 is not written as 0.10000000149011612.
+    labels instanceof Float32Array && !Number.isInteger(label) ? Number(Number(label).toPrecision(7)) : label,
+  );
   const odd = list.findIndex((label) => !["string", "number", "bigint", "boolean"].includes(typeof label));
   if (odd >= 0) throw new TypeError(`${operation}: entry ${odd} of ${name} is ${quote(list[odd])}, which is not text.`);
   return list;
+}
+
+export interface Tick {
+  readonly label: string;
+  /** An index, which may have a fraction. */
+  readonly at: number;
+}
+
+/** If the labels are evenly spaced numbers, as times and frequencies are: round ones, at least `apart` indices apart. */
+export function roundTicks(labels: readonly unknown[], apart: number): Tick[] | undefined {
+  const [first, last] = [labels[0], labels.at(-1)] as number[];
+  if (!labels.every((label) => typeof label === "number")) return undefined;
+  const slope = (last - first) / (labels.length - 1);
+  if (!labels.every((label, at) => Math.abs(label - first - at * slope) < Math.abs(slope) / 2)) return undefined;
+  const least = Math.abs(slope) * apart;
+  const step = [1, 2, 5, 10].map((x) => x * 10 ** Math.floor(Math.log10(least))).find((x) => x >= least)!;
+  const [from, to] = [Math.ceil(Math.min(first, last) / step), Math.floor(Math.max(first, last) / step)];
+  return Array.from({ length: to - from + 1 }, (_, tick) => {
+    const x = (from + tick) * step;
+    return { label: String(Number(x.toPrecision(15))), at: (x - first) / slope };
+  });
 }
 
 /** The first few, for plain text. */

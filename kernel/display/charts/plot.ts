@@ -17,6 +17,8 @@ export interface PlotOptions extends ChartOptions {
   readonly x?: Numbers | readonly string[] | Readonly<Record<string, Numbers>>;
   /** For a scatter plot, what to write beside each point; or that for each series, by its name. "" writes nothing. */
   readonly labels?: Labels | Readonly<Record<string, Labels>>;
+  /** For a scatter plot, lines to draw over it, such as fits. One that is named as a series takes its colour. */
+  readonly lines?: Readonly<Record<string, { readonly x: Numbers; readonly y: Numbers }>>;
 }
 
 const MOST_POINTS = { line: 2000, scatter: 3000, bar: 500 };
@@ -85,6 +87,16 @@ function labelsOf(columns: readonly Column[], given: PlotOptions["labels"]): unk
   });
 }
 
+function linesOf(given: PlotOptions["lines"] = {}): Column[] {
+  if (!isPlainObject(given) || !Object.values(given).every((line) => isPlainObject(line) && "x" in line && "y" in line))
+    throw new TypeError(`${OPERATION}: lines must give x and y for each name, as in { fit: { x, y } }.`);
+  checkInteger(OPERATION, "the number of lines", Object.keys(given).length, 0, MOST_SERIES);
+  return Object.entries(given).flatMap(([name, line]) => {
+    checkOptions(`${OPERATION}: a line`, line, ["x", "y"]);
+    return columnsOf({ [name]: line.y }, line.x);
+  });
+}
+
 function shortened(label: unknown): string {
   const letters = [...visible(label)];
   return letters.length > LONGEST_LABEL ? `${letters.slice(0, LONGEST_LABEL - 1).join("")}…` : letters.join("");
@@ -96,7 +108,7 @@ const isOneNumber = (value: unknown): boolean =>
 export function drawPlot(data: PlotData, options: PlotOptions): Record<string, string> {
   if (isList(options) || options instanceof Tensor)
     throw new TypeError(`${OPERATION}: the values come first, and their places are an option: display.plot(y, { x }).`);
-  checkChart(OPERATION, options, ["kind", "x", "labels", ...CHART_OPTIONS]);
+  checkChart(OPERATION, options, ["kind", "x", "labels", "lines", ...CHART_OPTIONS]);
   if (isPlainObject(data) && Object.values(data).every(isOneNumber)) {
     if (options.x !== undefined)
       throw new TypeError(`${OPERATION}: x cannot apply, since the record's keys name its values.`);
@@ -109,42 +121,47 @@ export function drawPlot(data: PlotData, options: PlotOptions): Record<string, s
       `${OPERATION}: labels need kind: "scatter". To name bars, or places on a line, give names as x.`,
     );
   const pointLabels = labelsOf(columns, options.labels);
+  const lines = linesOf(options.lines);
   const length = Math.max(...columns.map(({ values }) => values.length));
   const isByName = Array.isArray(columns[0].x) || kind === "bar";
   if (isByName && isPlainObject(options.x)) throw new TypeError(`${OPERATION}: bars share one x.`);
   if (isByName && options.logX) throw new TypeError(`${OPERATION}: logX cannot apply to bars or names.`);
+  if (options.lines !== undefined && (kind !== "scatter" || isByName))
+    throw new TypeError(`${OPERATION}: lines go over a plot of kind: "scatter", with numbers as x.`);
   const most = MOST_POINTS[isByName ? "bar" : kind];
   if (isByName) checkInteger(OPERATION, "the number of bars or names", length, 0, most);
 
   // A label is on the side of its point that faces the middle, so that the picture's edge does not cut it off.
-  const ranges = columns.flatMap(({ values, x }) =>
+  const drawn = [...columns, ...lines];
+  const ranges = drawn.flatMap(({ values, x }) =>
     isByName || !x ? [0, values.length - 1] : rangeOf(x as ArrayLike<number>),
   );
   const [left, right] = rangeOf(ranges);
   const middle = options.logX ? Math.sqrt(Math.max(left, 0) * right) : (left + right) / 2;
 
   let [hidden, labelled] = [0, 0];
-  const series = columns.map(({ name, values, x }, index) => {
+  const series = drawn.map(({ name, values, x }, index) => {
+    const type = index < columns.length ? kind : "line";
     const place = (at: number): number => (isByName || !x ? at : (x[at] as number));
     const fits = (value: number, isLog?: boolean): boolean => Number.isFinite(value) && (!isLog || value > 0);
     const isDrawn = (at: number): boolean => fits(values[at], options.logY) && fits(place(at), options.logX);
     for (let at = 0; at < values.length; at++) if (!isDrawn(at)) hidden++;
-    const chosen = kind === "line" && values.length > most ? extremes(values, most) : evenly(most, values.length);
+    const chosen = type === "line" && values.length > most ? extremes(values, most) : evenly(most, values.length);
     const point = (at: number): object => {
-      const [value, label] = [[place(at), values[at]], pointLabels[index][at] ?? ""] as const;
+      const [value, label] = [[place(at), values[at]], pointLabels[index]?.[at] ?? ""] as const;
       if (label === "") return value;
       labelled++;
       return { value, label: pointLabel(shortened(label), place(at) > middle ? "left" : "right") };
     };
     return {
       name,
-      type: kind,
+      type,
       data: chosen.map((at) => (isDrawn(at) ? point(at) : [isByName ? at : null, null])),
       labelLayout: { hideOverlap: true },
-      showSymbol: values.length <= 30,
+      showSymbol: type === kind && values.length <= 30,
       symbol: "circle",
       symbolSize: kind === "scatter" && length > 300 ? 4 : 7,
-      lineStyle: { width: 1.8, type: LINE_TYPES[Math.floor(index / 6) % LINE_TYPES.length] },
+      lineStyle: { width: 1.8, type: LINE_TYPES[type === kind ? Math.floor(index / 6) % LINE_TYPES.length : 0] },
       barMaxWidth: 56,
     };
   });
@@ -162,7 +179,9 @@ export function drawPlot(data: PlotData, options: PlotOptions): Record<string, s
   ]
     .filter(Boolean)
     .join(" ");
-  const described = columns.map(({ name, values }) => describeSeries(name, values));
+  const described = drawn.map(({ name, values }, index) =>
+    describeSeries(index < columns.length ? name : `${name}, as a line`, values),
+  );
   const title = `${kind[0].toUpperCase()}${kind.slice(1)} chart${options.title ? ` of ${options.title}` : ""}`;
   const alt = [title, ...described.map(([words]) => words)].join(". ");
   const barsAsText = (): string[] =>

@@ -10,7 +10,7 @@ import { localPath, type Location } from "../../io/location.js";
 import { saveJson, saveWithMetadata } from "../../io/save.js";
 import { write } from "../../tensor/parameters/owners.js";
 import type { Tensor } from "../../tensor/tensor.js";
-import { plainName } from "../habits.js";
+import { plainName } from "../../base/missing-properties.js";
 import { ALL_FIELDS, type Module } from "../layers/module.js";
 import { MultiHeadAttention } from "../layers/transformer.js";
 import { adapterOf, LoraMatrix, type Adapter } from "./adapter.js";

@@ -71,7 +71,9 @@ const checkIndices = definePrimitive<Indexing>({
 });
 
 function checkByShader(indices: Value, { operation, shape, axis, wraps }: Indexing): Value {
-  const [length, count, place] = [shape[axis], indices.size, describeAxis(shape, axis)];
+  const [length, count] = [shape[axis], indices.size];
+  // Categories index nothing that the caller has seen.
+  const place = !wraps && shape.length === 1 ? `ids from 0 to ${length - 1}` : describeAxis(shape, axis);
   const isFloat32 = indices.dtype === "float32";
   const shader = new Shader(indices.device, "check_indices");
   shader.input("indices", stored(indices));

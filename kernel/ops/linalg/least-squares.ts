@@ -4,6 +4,7 @@ import { definePrimitive } from "../../graph/primitive.js";
 import type { Value } from "../../graph/value.js";
 import { where } from "../elementwise/apply.js";
 import { add, gt, mul, reciprocal, sub } from "../elementwise/elementwise.js";
+import { sum } from "../reduce/reduce.js";
 import { concat } from "../shapes/concat.js";
 import { slice } from "../shapes/slice.js";
 import { asRow, isWide, lengthsOf, product, transposed } from "./matrices.js";
@@ -47,9 +48,14 @@ export function pinv(a: Value, cutoff: Cutoff): Value {
 function byCompressing([a, b]: readonly Value[], cutoff: Cutoff): Value[] | undefined {
   const [[rows, columns], [, sides]] = [lengthsOf(a), lengthsOf(b)];
   if (rows <= columns + sides || sides > columns) return undefined;
-  const blame = { ...cutoff.blame, subject: "the matrix or the right-hand side" };
-  const top = slice(compressed(concat([a, b], -1), blame, false).square, ["...", [0, columns], null]);
+  const top = slice(compressed(concat([a, b], -1), cutoff.blame, false).square, ["...", [0, columns], null]);
   return [product(pinv(slice(top, ["...", [0, columns]]), cutoff), slice(top, ["...", [columns, null]]))];
+}
+
+function byPinv([a, b]: readonly Value[], cutoff: Cutoff): Value[] {
+  // Only the matrix is factorised, and so checked. This is 0, or NaN if b is not finite.
+  const taint = sum(mul(b, 0), { axes: [b.shape.length - 2, b.shape.length - 1], keepDims: true });
+  return [product(pinv(add(a, taint), cutoff), b)];
 }
 
 const leastSquares = definePrimitive<Cutoff>({
@@ -57,10 +63,10 @@ const leastSquares = definePrimitive<Cutoff>({
   alsoTakes: ["float64"],
   shape: ([a, b]) => outlinesFor(a, [a.shape.at(-1)!, b.shape.at(-1)!]),
   gradient: "fallback",
-  implementations: [byCompressing, ([a, b], cutoff) => [product(pinv(a, cutoff), b)]],
+  implementations: [byCompressing, byPinv],
 });
 
 /** The two have the same leading axes. */
-export function lstsq(a: Value, b: Value, cutoff: Cutoff): Value {
-  return leastSquares([a, b], cutoff)[0];
+export function lstsq(a: Value, b: Value, { blame, rcond }: Cutoff): Value {
+  return leastSquares([a, b], { blame: { ...blame, subject: "the matrix or the right-hand side" }, rcond })[0];
 }

@@ -37,7 +37,11 @@ function resolveRange(operation: string, spec: SliceSpec, axis: number, shape: S
   }
   const bounds: unknown = spec ?? [];
   if (!Array.isArray(bounds) || bounds.length > 3 || !bounds.every((bound) => Number.isInteger(bound ?? 0))) {
-    throw new TypeError(`${operation}: give each axis an integer, [start, stop, step] or null, not ${quote(spec)}.`);
+    const isTensor = typeof spec === "object" && "dtype" in spec!;
+    throw new TypeError(
+      `${operation}: give each axis an integer, [start, stop, step] or null, not ${isTensor ? "a tensor" : quote(spec)}.` +
+        (isTensor ? " Use select(mask) or gather(indices)." : ""),
+    );
   }
   const step: number = bounds[2] ?? 1;
   if (step === 0) throw new RangeError(`${operation}: a step cannot be 0.`);
