@@ -12,7 +12,7 @@ import { CLI, python, useNotebookFolder } from "../support/notebooks.js";
 
 const FOLDER = new URL("../../notebooks/", import.meta.url);
 const NAMES = readdirSync(FOLDER, { recursive: true })
-  .filter((name) => /^[^.]*\.ipynb$/.test(name))
+  .filter((name) => /^(?!node_modules)[^.]*\.ipynb$/.test(name))
   .sort();
 const PUZZLES = Object.keys(puzzles).length - 1;
 
@@ -244,6 +244,41 @@ print(np.abs((w("wte.weight") @ norm(x, "ln_f")[-1]).numpy() - np.load("logits.n
     expect(quizzes.map((text) => text.match(/Arr! That be [\w ]+, matey!/g)?.length ?? 0)).to.deep.equal([0, 3, 0, 3]);
     expect(quizzes[1]).to.include("Rome").and.include("honey").and.equal(quizzes[3]);
   });
+
+  itRuns(
+    "17-data.ipynb",
+    "whose fits, components and spectrogram are NumPy's",
+    (text) => {
+      const { slopes, share, errors, pitches } = python(
+        `
+import json, numpy as np
+rows = [list(row.values()) for row in json.load(open("node_modules/vega-datasets/data/penguins.json"))]
+rows = [row for row in rows if None not in row[2:6]]
+table, kinds = np.array([row[2:6] for row in rows]), np.array([row[0] for row in rows])
+fits = [np.ones((len(rows), 1)), kinds[:, None] == np.unique(kinds)]
+values, vectors = np.linalg.eigh(np.corrcoef(table.T))
+points = (table - table.mean(0)) / table.std(0) @ vectors[:, [3, 2]]
+ours = np.load("data.npz")
+sizes = abs(np.fft.rfft(np.lib.stride_tricks.sliding_window_view(ours["sound"], 512)[::96] * np.hanning(513)[:-1]))
+levels = 20 * np.log10(np.maximum(sizes / sizes.max(), 1e-4))
+print(json.dumps({
+    "slopes": [np.linalg.lstsq(np.c_[table[:, 0], ones], table[:, 1])[0][0] for ones in fits],
+    "share": values[3] / 4,
+    "errors": [float(abs(abs(points) - abs(ours["points"])).max()), float(abs(levels - ours["levels"]).max())],
+    "pitches": [2 * (150 + int(abs(np.fft.rfft(note))[150:top].argmax())) for note, top in zip(ours["sound"].reshape(4, -1), (400, 400, 500, 500))],
+}))`,
+        inFolder(),
+      );
+      for (const slope of slopes) expect(text).to.include(`slope ${slope.toFixed(3)}`);
+      expect(text)
+        .to.include(`PC1, ${Math.round(100 * share)}%`)
+        .and.not.include("can be named");
+      expect(errors[0]).to.be.below(1e-4);
+      expect(errors[1]).to.be.below(0.05);
+      [440, 523, 659, 880].forEach((hertz, note) => expect(pitches[note] / hertz).to.be.closeTo(1, 0.02));
+    },
+    'await tensor.save("data.npz", { points, sound, levels })',
+  );
 
   itRuns("puzzles.ipynb", "in which nothing is solved", (text) => {
     expect(text.match(/: (not solved yet|solved)$/gm)).to.deep.equal(Array(PUZZLES + 1).fill(": not solved yet"));
