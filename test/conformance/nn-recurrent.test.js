@@ -8,7 +8,8 @@ const noisy = (...shape) => tensor(noise(sizeOf(shape), sizeOf(shape) + shape[0]
 const whole = (layer, x, state) => layer.forward(x, state).flat();
 
 function stepByStep(layer, x, first) {
-  let [outputs, state] = [[], first];
+  const outputs = [];
+  let state = first;
   for (let step = 0; step < x.shape[0]; step++)
     [outputs[step], state] = layer.forward(x.slice([step, step + 1]), state);
   return [tensor.concat(outputs, 0), state].flat();

@@ -87,6 +87,14 @@ describe("complex numbers, FFTs and linear algebra", () => {
       expectClose(fft.fftfreq(5, 0.1).data(), [0, 2, 4, -4, -2]);
     });
 
+    it("transforms real signals as pairs, there and back", () => {
+      const signals = tensor(noise(3 * 48), { shape: [3, 48] });
+      const spectra = fft.rfft(signals);
+      const expected = signals.toArray().flatMap((signal) => transformOf(signal).slice(0, 2 * 25));
+      expectClose(spectra.data(), expected, 3e-6);
+      expectClose(fft.irfft(spectra).data(), signals.data(), 1e-6);
+    });
+
     it("solves on any device, also in a gradient, and names a singular matrix", () => {
       const [a, singular] = [
         [2, 1, 1, 3],

@@ -123,6 +123,9 @@ const transforms = LENGTHS.map((length, at) => {
 });
 transforms.push(
   ofComplex([[3, 9]], (z) => fft.irfft(z), "torch.fft.irfft(z)"),
+  ofComplex([[3, 2, 120]], (z) => fft.rfft(z.real()), "torch.fft.rfft(z.real)"),
+  // Too long for threadgroup memory.
+  ofComplex([[2, 4609]], (z) => fft.rfft(fft.irfft(z).square()), "torch.fft.rfft(torch.fft.irfft(z).square())"),
   ofComplex([[2, 5, 8]], (z) => fft.fftshift(fft.fft2(z)), "torch.fft.fftshift(torch.fft.fft2(z))"),
   ofComplex(
     [[5, 2, 8]],

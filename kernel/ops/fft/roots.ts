@@ -2,7 +2,7 @@ import { defineCode } from "../../graph/code.js";
 import { compute } from "../../graph/compute.js";
 import { constant, type Value } from "../../graph/value.js";
 
-const UNIT_ROOT = `
+export const UNIT_ROOT = `
 // Whole quarter turns are taken away in integers, so that only a small angle is rounded.
 inline float2 unit_root(long k, long n) {
   int quarters = int(4.0f * float(k) / float(n) + 0.5f);

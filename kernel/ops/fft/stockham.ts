@@ -17,7 +17,7 @@ export interface Transform {
 
 const RADICES = [8, 4, 2, 3, 5, 7, 11, 13];
 /** How many butterflies a CPU thread takes, in a loop that vectorises. */
-const RUN = 1024;
+export const RUN = 1024;
 
 /** Undefined if the length has a larger prime factor. */
 export function radicesOf(length: number): number[] | undefined {
@@ -80,8 +80,11 @@ function bodyOf(form: Form): string {
   return bodies.get(key)!;
 }
 
-/** Takes out the last of `radices`, after all before it. The inverse is the conjugate of the conjugate's transform. */
-export function stockham(x: Value, transform: Transform, radices: readonly number[]): Value {
+/**
+ * Takes out the last of `radices`, after all before it. The inverse is the conjugate of the conjugate's transform.
+ * `into` has just been allocated for the result.
+ */
+export function stockham(x: Value, transform: Transform, radices: readonly number[], into?: Value): Value {
   const { axis, isInverse, scale } = transform;
   const [{ device, shape, size }, radix, earlier] = [x, radices.at(-1)!, radices.slice(0, -1)];
   const parts = shape[axis] / sizeOf(radices);
@@ -96,7 +99,8 @@ export function stockham(x: Value, transform: Transform, radices: readonly numbe
       const [k, part] = [positions(device, [radix, 1], [1, 0]), positions(device, [radix, parts], [0, 1])];
       shader.input("roots", stored(twiddles(k, part, radix * parts)));
     }
-    const result = shader.result("out", "complex64", shape);
+    if (into) shader.output("out", into);
+    const result = into ?? shader.result("out", "complex64", shape);
     const along = shader.serial ? (columns === 1 ? "part" : "column") : undefined;
     const length = along ? { part: parts, column: columns }[along] : 1;
     const runs = Math.ceil(length / RUN);
