@@ -32,14 +32,15 @@ onEveryDevice((device) => {
       ["LSTM", 2, 40],
       ["GRU", 3, 301],
     ]) {
-      it(`gives an ${kind}'s results and gradients for ${batch} rows of ${hidden}, even if launches run twice`, () => {
+      it(`gives the ${kind}'s results and gradients for ${batch} rows of ${hidden}, even if launches run twice`, () => {
         const [layer, x, h] = [new nn[kind](5, hidden), noisy(3, batch, 5), noisy(1, batch, hidden)];
         const state = kind === "LSTM" ? [h, h.mul(-2)] : h;
-        expectClose(numbersOf(whole, layer, x, state), numbersOf(stepByStep, layer, x, state), 1e-4);
-        const once = whole(layer, x, state)[0].data();
-        let twice;
-        withEachDispatchTwice(device(), () => tensor.profile(() => (twice = whole(layer, x, state)[0])));
-        expect(twice.data()).to.deep.equal(once);
+        const once = numbersOf(whole, layer, x, state);
+        expectClose(once, numbersOf(stepByStep, layer, x, state), 1e-4);
+        // A profile has a plan dispatch its commands one by one.
+        withEachDispatchTwice(device(), () =>
+          tensor.profile(() => expectClose(numbersOf(whole, layer, x, state), once, 0)),
+        );
       }).timeout(60_000);
     }
 

@@ -50,6 +50,8 @@ const operations = {
   convolutionGradients,
   pooled: () => nn.avgPool2d(image, 3, { stride: 2 }),
   fft: () => tensor.fft.fft(x, { n: 192 }),
+  realFft: () => tensor.fft.irfft(tensor.fft.rfft(x, { n: 192 })),
+  recurrent: () => new nn.LSTM(x.shape[1], 70).forward(x.slice([0, 52]).reshape([4, 13, -1]))[0],
   svd: () => tensor.linalg.svd(x.reshape([-1, 29]).astype("float64")).u,
   attention: () => nn.attention(heads, heads, heads, { causal: true }),
 };
