@@ -19,10 +19,8 @@ export class Check {
     return !this.#isPending && this.#fault === undefined;
   }
 
-  /** Whether `fault` gives its answer. */
-  get canSettle(): boolean {
-    return true;
-  }
+  /** Only a check that `fault` cannot answer yet has this. It gives one check that stands for all of `checks`. */
+  bundle?(checks: readonly Check[]): Check;
 
   /** Waits for the device the first time. */
   fault(): string | undefined {
@@ -63,7 +61,9 @@ export function inheritChecks(inputs: readonly { readonly checks: readonly Check
   }
   if (all.length <= MAX_PENDING_CHECKS) return all;
   const open = all.filter(isOpen);
-  if (open.length <= MAX_PENDING_CHECKS || !open.every((check) => check.canSettle)) return open;
+  if (open.length <= MAX_PENDING_CHECKS) return open;
+  const unanswered = open.find((check) => check.bundle);
+  if (unanswered) return [unanswered.bundle!(open)];
   return open.filter((check) => check.fault() !== undefined).slice(0, 1);
 }
 

@@ -5,7 +5,7 @@ import { defineCode } from "./code.js";
 import { recorder } from "./commands.js";
 import { Trace } from "./trace.js";
 import { sameShape } from "./shape.js";
-import { inputsOf, Value, type Applied, type Computed } from "./value.js";
+import { inputsInOnePass, Value, type Applied, type Computed } from "./value.js";
 
 export interface Epilogue {
   /** Stands for the primitive's output. In MSL its element is the variable that `SOURCE` names. */
@@ -30,6 +30,7 @@ const MAX_BUFFERS = 8;
 /** The one node that reads each node, or null if several do. A node's `step` is its place in `nodes`. */
 function soleReaders(nodes: readonly Value[]): (Value | null | undefined)[] {
   const readers: (Value | null | undefined)[] = [];
+  const inputsOf = inputsInOnePass();
   for (const node of nodes) {
     for (const { step } of inputsOf(node.form))
       readers[step] = readers[step] === undefined || readers[step] === node ? node : null;

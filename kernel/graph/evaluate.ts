@@ -4,9 +4,15 @@ import { boundsWith, NO_ELEMENTS } from "./bounds.js";
 import { DTYPES, type DType, type TypedArray } from "./dtype.js";
 import { elementwiseSource, runElementwise, type Window } from "./shaders/elementwise.js";
 import { contiguousStrides, type Shape } from "./shape.js";
+import { isTaping } from "./tape.js";
 import { verify } from "./checks.js";
 import { acquire, CLEAR, copying, issue, recorder } from "./commands.js";
 import { allocate, bounded, openGraph, scoped, Value, type Stored, type View } from "./value.js";
+
+/** Whether work runs now, and is neither differentiated nor repeated by a plan or a replay. */
+export function runsOnce(): boolean {
+  return !openGraph.current && !isTaping() && (recorder.current?.runsOnce ?? !recorder.current);
+}
 
 /** Computes `value` in one pass, into a strided window of a stored value that nothing else refers to. */
 export function writeInto(target: Value, window: Window, value: Value): void {

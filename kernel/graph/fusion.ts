@@ -6,7 +6,7 @@ import { isHalf, type DType } from "./dtype.js";
 import { wholeBase } from "./evaluate.js";
 import { isStillShared, MOST_SHARED } from "./shaders/fuse.js";
 import { styleOf } from "./shaders/style.js";
-import { inputsOf, type Value } from "./value.js";
+import { inputsInOnePass, type Value } from "./value.js";
 
 /** More readers than this change no decision. */
 const MOST_READERS = 2;
@@ -34,6 +34,7 @@ export function findReaders(nodes: readonly Value[], roots: ReadonlySet<Value>):
     needsMemory: false,
     dtype: undefined,
   }));
+  const inputsOf = inputsInOnePass();
   for (const node of nodes.toReversed()) {
     const [{ form }, own] = [node, all[node.step]];
     const isStored = node.isKept || roots.has(node);

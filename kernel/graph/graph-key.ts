@@ -5,7 +5,7 @@ import { DTYPES } from "./dtype.js";
 import type { ScalarArgument } from "./live-scalar.js";
 import type { Memo } from "./shaders/memo.js";
 import { styleOf } from "./shaders/style.js";
-import { inputsOf, type Constant, type Value, type View } from "./value.js";
+import { inputsInOnePass, inputsOf, type Constant, type Value, type View } from "./value.js";
 
 const enum Tag {
   Stored = -1,
@@ -78,10 +78,10 @@ export class GraphKey {
     recorded: readonly Value[],
     roots: readonly Value[],
   ) {
-    const mark = ++lastMark;
+    const [mark, inputsToMark] = [++lastMark, inputsInOnePass()];
     for (const root of roots) root.mark = mark;
     for (let at = recorded.length - 1; at >= 0; at--) {
-      if (recorded[at].mark === mark) for (const input of inputsOf(recorded[at].form)) input.mark = mark;
+      if (recorded[at].mark === mark) for (const input of inputsToMark(recorded[at].form)) input.mark = mark;
     }
     memo.begin();
     memo.add(styleOf(roots[0].device) === "serial" ? 1 : 0);

@@ -5,6 +5,7 @@ import type { Buffer } from "../device/buffer.js";
 import type { Device } from "../device/device.js";
 import { BatchedRun } from "./batched-run.js";
 import { acquire, discard, execute, issue, recorder, type Command } from "./commands.js";
+import { withoutNeedlessCopies } from "./copies.js";
 import { LiveScalar, type ScalarArgument } from "./live-scalar.js";
 import type { Recorded } from "./recording.js";
 import { shareBySize, type Schedule, type ScheduledCommand, type Sharing } from "./schedule.js";
@@ -43,8 +44,13 @@ function keepUploads(recorded: readonly Recorded[], { isOwn, outputs }: Signatur
   return kept;
 }
 
-function scheduleOf(recorded: readonly Recorded[], signature: Signature): Schedule {
-  const { inputs, outputs, isOwn, moving } = signature;
+function scheduleOf(given: readonly Recorded[], signature: Signature): Schedule {
+  const { inputs, outputs, isOwn, moving, pauses = [] } = signature;
+  const [inputSet, outputSet] = [new Set(inputs), new Set(outputs)];
+  const isTemporary = (buffer: Buffer): boolean => isOwn(buffer) && !inputSet.has(buffer) && !outputSet.has(buffer);
+  // A pause is known by its place among the commands.
+  const recorded =
+    pauses.length > 0 ? given : withoutNeedlessCopies(given, isTemporary, (buffer) => outputSet.has(buffer));
   const uploads = keepUploads(recorded, signature);
   const used = new Set(recorded.flatMap(({ buffers }) => buffers));
   for (const buffer of [...inputs, ...outputs]) used.delete(buffer);
@@ -67,7 +73,7 @@ function scheduleOf(recorded: readonly Recorded[], signature: Signature): Schedu
     firstOutput: inputs.length + held.length,
     firstTemporary: all.length - temporaries.length,
     moving: moving && inputs.flatMap((buffer, slot) => (moving.has(buffer) ? [slot] : [])),
-    pauses: (signature.pauses ?? []).map((count) => recorded.slice(0, count).filter(isQueued).length),
+    pauses: pauses.map((count) => recorded.slice(0, count).filter(isQueued).length),
   };
 }
 

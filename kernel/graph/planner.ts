@@ -1,5 +1,6 @@
 // Turns a graph into a plan, by running it on stand-ins that have no memory. A graph of the same shape finds that plan.
 
+import { groupBy } from "../base/group-by.js";
 import type { Buffer } from "../device/buffer.js";
 import type { Device } from "../device/device.js";
 import { storeAsItLies, viewThrough } from "./channels-last.js";
@@ -14,7 +15,7 @@ import { findReaders, storeIfWorthwhile, type Readers } from "./fusion.js";
 import { GraphKey, isWindow, isZeros } from "./graph-key.js";
 import { LiveScalar } from "./live-scalar.js";
 import { Plan } from "./plan.js";
-import { Placeholder, Recording } from "./recording.js";
+import { Placeholder, Recording, unbundled } from "./recording.js";
 import { Memo } from "./shaders/memo.js";
 import { formatShape, sameShape } from "./shape.js";
 import { findSiblings } from "./siblings.js";
@@ -148,6 +149,7 @@ class StandIns {
   }
 
   #resultsOf(call: Call): readonly Value[] {
+    if (call.outlines.length > 1 && this.#results.has(call)) return this.#results.get(call)!;
     const [{ operation, inputs, params }, outlines] = [call, this.#outlinesOf(call)];
     const results = this.#runsTogether(call)
       ? this.#results.get(call)!
@@ -161,6 +163,16 @@ class StandIns {
   }
 }
 
+/** Moves each stored part of a primitive's output up to that output, which a later update then need not leave intact. */
+function withPartsFirst(runs: readonly Value[][]): Value[][] {
+  const wholeOf = ([{ form, isKept, size }]: readonly Value[]): Value | undefined =>
+    isKept && form.kind === "view" && form.base?.form.kind === "applied" && size < form.base.size
+      ? form.base
+      : undefined;
+  const parts = groupBy(runs, wholeOf);
+  return (parts.get(undefined) ?? []).flatMap((run) => [run, ...(parts.get(run.at(-1)) ?? [])]);
+}
+
 function makePlan({ nodes }: GraphKey, roots: readonly Value[], moving: number): Planned {
   const isRoot = new Set(roots);
   const readers = findReaders(nodes, isRoot);
@@ -168,7 +180,7 @@ function makePlan({ nodes }: GraphKey, roots: readonly Value[], moving: number):
   const results = new Map<Value, { buffer: Buffer; source: string | undefined; checks: readonly Check[] }>();
   const taken = new Set<Buffer>();
   const work = (): void => {
-    for (const node of standIns.fusing(groupEpilogues(nodes, isRoot))) {
+    for (const node of standIns.fusing(withPartsFirst(groupEpilogues(nodes, isRoot)))) {
       const value = standIns.add(node);
       if (node.form.kind === "stored") taken.add(evaluate(value));
       else if (isRoot.has(node) || (node.isKept && node.form.kind === "view")) evaluate(value);
@@ -179,12 +191,13 @@ function makePlan({ nodes }: GraphKey, roots: readonly Value[], moving: number):
       const buffer = evaluate(value);
       const own = taken.has(buffer) || !(buffer instanceof Placeholder) ? copyOf(value) : stored(value);
       taken.add(evaluate(own));
-      results.set(node, { buffer: evaluate(own), source: own.source, checks: value.checks });
+      results.set(node, { buffer: evaluate(own), source: own.source, checks: unbundled(value.checks) });
     }
   };
   recorder.during(recording, () => scoped(work));
   const found = roots.map((root) => results.get(root)!);
   const checks = [...new Set(found.flatMap((result) => result.checks))];
+  const places = new Map(checks.map((check, at) => [check, at]));
   const plan = new Plan(roots[0].device, recording.commands, {
     inputs: standIns.inputs,
     outputs: [...found.map(({ buffer }) => buffer), ...checks.map(({ status }) => status)],
@@ -195,7 +208,7 @@ function makePlan({ nodes }: GraphKey, roots: readonly Value[], moving: number):
   return {
     plan,
     explanations: checks.map(({ explain }) => explain),
-    roots: found.map(({ source, checks: own }) => ({ source, checks: own.map((check) => checks.indexOf(check)) })),
+    roots: found.map(({ source, checks: own }) => ({ source, checks: own.map((check) => places.get(check)!) })),
   };
 }
 

@@ -31,9 +31,26 @@ class PlannedCheck extends Check {
     return undefined;
   }
 
-  override get canSettle(): boolean {
-    return false;
+  override bundle(checks: readonly Check[]): Check {
+    return new Bundle(checks);
   }
+}
+
+/** Keeps the lists of checks short, which a long loop would otherwise merge at each step. */
+class Bundle extends PlannedCheck {
+  constructor(readonly checks: readonly Check[]) {
+    super(checks[0].status, checks[0].explain);
+  }
+}
+
+/** The checks themselves, in order. Bundles may be nested deeper than the stack. */
+export function unbundled(checks: readonly Check[]): Check[] {
+  const [seen, stack] = [new Set<Check>(), checks.toReversed()];
+  for (let check; (check = stack.pop());) {
+    if (check instanceof Bundle && !seen.has(check)) for (const each of check.checks.toReversed()) stack.push(each);
+    seen.add(check);
+  }
+  return [...seen].filter((check) => !(check instanceof Bundle));
 }
 
 export class Recording implements Recorder {

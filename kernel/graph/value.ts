@@ -107,6 +107,20 @@ export function inputsOf(form: Form): readonly Value[] {
   return form.kind === "view" && form.base ? [form.base] : NO_INPUTS;
 }
 
+/**
+ * `inputsOf`, for one pass over a graph. An optimizer's step has thousands of inputs and of outputs, so only two of a
+ * call's outputs give its inputs, which is enough to show that they have several readers.
+ */
+export function inputsInOnePass(): (form: Form) => readonly Value[] {
+  const visits = new Map<Call, number>();
+  return (form) => {
+    if (form.kind !== "applied" || form.call.outputs.length <= 2) return inputsOf(form);
+    const count = visits.get(form.call) ?? 0;
+    visits.set(form.call, count + 1);
+    return count < 2 ? form.call.inputs : NO_INPUTS;
+  };
+}
+
 const madeInScope = new DynamicVariable<Value[] | undefined>(undefined);
 
 /**
@@ -121,6 +135,8 @@ export class Value {
   references = 1;
   /** How many operations have been built on this value. */
   uses = 0;
+  /** How many small updates in a row led to it. See ops/shapes/edits.ts. */
+  edits = 0;
   /** The shader that wrote the elements, or a comment that says what did. */
   source: string | undefined = undefined;
   /** Its place in the last trace that reached it. */

@@ -2,13 +2,41 @@
 
 import { computedValue } from "./compute.js";
 import { stored } from "./evaluate.js";
+import { hasStrides } from "./memory-order.js";
 import type { Window } from "./shaders/elementwise.js";
 import { planWalk } from "./shaders/walk.js";
-import { broadcastStrides, contiguousStrides, sizeOf, type Shape } from "./shape.js";
+import { broadcastStrides, contiguousStrides, sameShape, sizeOf, type Shape } from "./shape.js";
 import { Value } from "./value.js";
 
 export interface Part extends Window {
   readonly shape: Shape;
+}
+
+export const samePart = (a: Part, b: Part): boolean =>
+  a.offset === b.offset && sameShape(a.shape, b.shape) && hasStrides(a.shape, a.strides, b.strides);
+
+/** The least and greatest remainder that a part's positions have, divided by `period`, if they do not wrap around. */
+export function spanOf({ shape, strides, offset }: Part, period: number): [least: number, most: number] | undefined {
+  let [least, most] = [offset % period, offset % period];
+  shape.forEach((length, axis) => {
+    const reach = strides[axis] % period === 0 ? 0 : strides[axis] * (length - 1);
+    if (reach < 0) least += reach;
+    else most += reach;
+  });
+  return least >= 0 && most < period ? [least, most] : undefined;
+}
+
+/** The periods whose remainders may tell a part from others like it, as a row's length tells columns apart. */
+export const periodsOf = ({ strides }: Part): number[] => [
+  Infinity,
+  ...new Set(strides.map(Math.abs).filter((stride) => stride > 1)),
+];
+
+export function mayOverlap(a: Part, b: Part): boolean {
+  return periodsOf(a).every((period) => {
+    const [first, second] = [spanOf(a, period), spanOf(b, period)];
+    return !first || !second || (first[0] <= second[1] && second[0] <= first[1]);
+  });
 }
 
 /**

@@ -19,7 +19,17 @@ import {
 } from "../graph/dtype.js";
 import { formatTensor, headline } from "./format.js";
 import { verify } from "../graph/checks.js";
-import { download, evaluate, exclusive, fromOutside, request, sourceOf, stored } from "../graph/evaluate.js";
+import {
+  copyOf,
+  download,
+  evaluate,
+  exclusive,
+  fromOutside,
+  request,
+  sourceOf,
+  stored,
+  wholeBase,
+} from "../graph/evaluate.js";
 import { checkUntracked, isTracked } from "../graph/tape.js";
 import { openGraph, scoped, Value } from "../graph/value.js";
 import { HABITS } from "./habits.js";
@@ -57,6 +67,7 @@ import {
 import { checkAxes, checkAxis, formatShape, publicShape, sizeOf, type Axes, type Shape } from "../graph/shape.js";
 import { defaultDType, uploadList } from "../graph/host/upload.js";
 import { checkCallOptions, usageOf } from "../graph/usage.js";
+import { Version } from "../graph/version.js";
 import { HELD } from "../graph/leftovers.js";
 import { listener } from "./compile/listener.js";
 import { angle, imag, magnitude, real } from "../ops/elementwise/complex.js";
@@ -995,8 +1006,11 @@ export class Tensor implements Bindable {
     }
     value.graph?.resolve(value);
     verify(value.checks);
+    // A user's work may be queued long after it was bound, and older versions rely on a newer one's elements.
+    const current = wholeBase(value) && evaluate(value);
+    if (current instanceof Version) current.pin();
     if (!writes) return evaluate(value);
-    const own = scoped(() => exclusive(value).retain());
+    const own = scoped(() => (current instanceof Version ? copyOf(value) : exclusive(value)).retain());
     this.#held = own;
     value.release();
     const buffer = evaluate(own);

@@ -25,6 +25,17 @@ const layer = (letters, source = waiting) => ({
 });
 const startsOf = (...commands) => findEarlyStarts(commands, findDependencies(commands)).map(Number);
 
+describe("a long graph", () => {
+  it("orders a write before a read that comes thousands of commands later", () => {
+    const idle = Array.from({ length: 2100 }, (_, at) => layer(`Wx${String.fromCharCode(1000 + at)}`));
+    const dependencies = findDependencies([layer("Wxy"), layer("Wab"), ...idle, layer("Wbc")]);
+    const ancestors = new Set(dependencies.at(-1));
+    for (const command of ancestors) for (const earlier of dependencies[command]) ancestors.add(earlier);
+    expect(dependencies).to.have.length(2103);
+    expect([ancestors.has(1), ancestors.has(2101)]).to.deep.equal([true, false]);
+  });
+});
+
 describe("a command of a graph starts early", () => {
   it("if it waits by itself, and is not the first", () => {
     expect(startsOf(layer("Wab"), layer("Wbc"), layer("Wcd", plain), layer("Wde"))).to.deep.equal([0, 1, 0, 1]);

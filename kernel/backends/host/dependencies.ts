@@ -17,13 +17,25 @@ function conflict(a: BatchCommand, b: BatchCommand): boolean {
   );
 }
 
+/** Comparing each command with all before it takes quadratic time, so one in this many waits for all, and the rest for it. */
+const STRETCH = 1024;
+
 /** For each command, the earlier ones that it waits for directly. All come after the first, which marks the start. */
 export function findDependencies(commands: readonly BatchCommand[]): number[][] {
+  const all: number[][] = commands.length > 0 ? [[]] : [];
+  for (let start = 0; start + 1 < commands.length; start += STRETCH) {
+    const found = withinStretch(commands.slice(start, start + STRETCH + 1));
+    for (const direct of found.slice(1)) all.push(direct.map((earlier) => start + earlier));
+  }
+  return all;
+}
+
+function withinStretch(commands: readonly BatchCommand[]): number[][] {
   const ancestors: Uint8Array[] = [];
   return commands.map((command, index) => {
     const [direct, reached] = [[] as number[], new Uint8Array(index)];
     for (let earlier = index - 1; earlier >= 0; earlier--) {
-      if (reached[earlier] || (earlier > 0 && !conflict(command, commands[earlier]))) continue;
+      if (reached[earlier] || (earlier > 0 && index < STRETCH && !conflict(command, commands[earlier]))) continue;
       direct.push(earlier);
       reached[earlier] = 1;
       for (let at = 0; at < earlier; at++) reached[at] |= ancestors[earlier][at];

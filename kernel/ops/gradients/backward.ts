@@ -50,8 +50,8 @@ class Gradients {
 
   /** Hands a value's whole gradient to the current scope. */
   take(value: Value): Value | undefined {
-    if (this.#pieces.has(value)) this.add(value, assemble(this.#takePieces(value), value.shape));
-    return this.takeDense(value);
+    const dense = this.takeDense(value);
+    return this.#pieces.has(value) ? assemble(this.#takePieces(value), value.shape, dense) : dense;
   }
 
   takeDense(value: Value): Value | undefined {

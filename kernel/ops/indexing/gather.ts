@@ -1,15 +1,17 @@
 // Reading and writing by index. The indices are in range: see indices.ts.
 
-import { DTYPES, SPECIAL_DTYPES, wideFor } from "../../graph/dtype.js";
+import { DTYPES, isInexact, SPECIAL_DTYPES, wideFor } from "../../graph/dtype.js";
 import { defineCode } from "../../graph/code.js";
 import { compute } from "../../graph/compute.js";
 import { asTable } from "../../graph/evaluate.js";
-import { differentiable } from "../../graph/tape.js";
+import { isTaping, tapeOutputs, untaped, type ManyRule } from "../../graph/tape.js";
 import { bounded, constant, positions, type Value } from "../../graph/value.js";
-import { scatterRows, type Combination } from "./scatter-shader.js";
+import { edit, isSmallPart, setApart, type Editor } from "../shapes/edits.js";
+import { scatterInto, scatterRows, type Combination } from "./scatter-shader.js";
 import { broadcastShapes, checkShape, contiguousStrides, formatShape, sizeOf, type Shape } from "../../graph/shape.js";
 import { astype, where, type Operand } from "../elementwise/apply.js";
 import { eq } from "../elementwise/elementwise.js";
+import { max } from "../reduce/reduce.js";
 import { replacementFor } from "../shapes/slice.js";
 import { broadcastTo, reshape } from "../shapes/views.js";
 import { definePrimitive } from "../../graph/primitive.js";
@@ -39,9 +41,28 @@ export function gather(value: Value, indices: Value, axis: number): Value {
     const aligned = reshape(indices, [...indices.shape, ...value.shape.slice(axis + 1).map(() => 1)]);
     return lookUp(value, aligned, axis, shape, (strides) => strides.toSpliced(axis, 1, ...indices.shape.map(() => 0)));
   };
-  return differentiable([value, indices], forward, [
-    (gradient) => gatherGradient([gradient, indices], { shape: value.shape, axis })[0],
-  ]);
+  return lookedUp(value, indices, forward, (gradient, earlier) =>
+    earlier
+      ? scatter(earlier, indices, gradient, axis, "add")
+      : gatherGradient([gradient, indices], { shape: value.shape, axis })[0],
+  );
+}
+
+/** `backward` may be given the gradient that the value has so far, to add to. A few rows then need no array of their own. */
+function lookedUp(
+  value: Value,
+  indices: Value,
+  forward: () => Value,
+  backward: (gradient: Value, earlier: Value | undefined) => Value,
+): Value {
+  const result = setApart(untaped(forward), value);
+  if (!isTaping() || !isInexact(result.dtype)) return result;
+  // Sums of halves are kept in float32.
+  const addsInPlace = isSmallPart(result.size, value) && wideFor(value.dtype) === value.dtype;
+  const rule: ManyRule = ([gradient], _, takeEarlier) => [
+    backward(gradient!, addsInPlace ? takeEarlier(0) : undefined),
+  ];
+  return tapeOutputs([result], [value, indices], rule, (input) => input === 0)[0];
 }
 
 /** A much longer table is mostly zeros, which are quicker cleared than searched for. */
@@ -79,9 +100,10 @@ const unlessSingle = (value: Value) => (strides: number[]) =>
 /** NumPy's take_along_axis, which is PyTorch's gather. */
 export function takeAlongAxis(value: Value, indices: Value, axis: number): Value {
   const shape = shapeAlong("takeAlongAxis", value, indices, axis);
-  return differentiable([value, indices], () => lookUp(value, indices, axis, shape, unlessSingle(value)), [
-    (gradient) => putAlongAxis(zerosLike(value), indices, gradient, axis, "add"),
-  ]);
+  const forward = (): Value => lookUp(value, indices, axis, shape, unlessSingle(value));
+  return lookedUp(value, indices, forward, (gradient, earlier) =>
+    putAlongAxis(earlier ?? zerosLike(value), indices, gradient, axis, "add"),
+  );
 }
 
 /** The inverse of `gather`. Where an index repeats, "replace" keeps the last update, and "add" adds them in order. */
@@ -95,10 +117,34 @@ export function scatter(
 ): Value {
   const shape = checkShape(operation, value.shape.toSpliced(axis, 1, ...indices.shape));
   const updates = broadcastTo(replacementFor(operation, value, given), shape, operation);
-  return scatterPrimitive([value, updates, indices], { axis, how })[0];
+  return edit(ROWS, value, updates, { axis, how }, [indices]);
 }
 
-const scatterPrimitive = definePrimitive<{ readonly axis: number; readonly how: Combination }>({
+interface Scattering {
+  readonly axis: number;
+  readonly how: Combination;
+}
+
+const ROWS: Editor<Scattering> = {
+  copy: (value, updates, scattering, [indices]) => scatterPrimitive([value, updates, indices], scattering)[0],
+  read: (value, { axis }, [indices]) => gather(value, indices, axis),
+  write: (target, updates, { axis, how }, [indices], old) =>
+    scatterInto(target, indices, updates, axis, how === "add" ? old : undefined),
+};
+
+/** Whether no later one of a list of indices into `length` positions is the same. */
+function isLastOfItsKind(indices: Value, length: number): Value {
+  const { device, size } = indices;
+  const order = astype(positions(device, [size], [1]), "uint32");
+  // A few are compared in pairs, which takes no array of the axis's length.
+  const last =
+    size > 0 && size * size <= length
+      ? max(where(eq(reshape(indices, [size, 1]), indices), order, 0), { axes: [1] })
+      : gather(scatter(constant(device, "uint32", [length], 0), indices, order, 0, "replace"), indices, 0);
+  return eq(last, order);
+}
+
+const scatterPrimitive = definePrimitive<Scattering>({
   name: "scatter",
   alsoTakes: SPECIAL_DTYPES,
   shape: ([value]) => [value],
@@ -106,17 +152,23 @@ const scatterPrimitive = definePrimitive<{ readonly axis: number; readonly how: 
     const gradient = given!;
     const ofUpdates = (): Value => {
       const taken = gather(gradient, indices, axis);
-      if (how === "add") return taken;
+      if (how === "add" || indices.size === 1) return taken;
       // An update that a later one replaced had no effect.
-      const order = astype(positions(value.device, indices.shape, contiguousStrides(indices.shape)), "uint32");
-      const last = scatter(constant(value.device, "uint32", [value.shape[axis]], 0), indices, order, 0, how);
-      const survived = eq(gather(last, indices, 0), order);
+      const survived = isLastOfItsKind(reshape(indices, [indices.size]), value.shape[axis]);
       return where(reshape(survived, [...indices.shape, ...value.shape.slice(axis + 1).map(() => 1)]), taken, 0);
     };
     const ofValue = (): Value => (how === "add" ? gradient : scatter(gradient, indices, 0, axis, how));
-    return [wanted[0] ? ofValue() : undefined, wanted[1] ? ofUpdates() : undefined];
+    // The rows first, so that nothing needs this version of the whole after its update.
+    const rows = wanted[1] ? ofUpdates() : undefined;
+    return [wanted[0] ? ofValue() : undefined, rows];
   },
-  implementations: [([value, updates, indices], { axis, how }) => [scatterRows(value, indices, updates, axis, how)]],
+  implementations: [
+    ([value, updates, indices], { axis, how }) => {
+      // With a few rows read beforehand, a plan need not copy the rest.
+      const readsRows = how === "add" && value.form.kind !== "constant" && isSmallPart(updates.size, value);
+      return [scatterRows(value, indices, updates, axis, how, readsRows ? gather(value, indices, axis) : value)];
+    },
+  ],
 });
 
 /** The inverse of `takeAlongAxis`. */

@@ -23,43 +23,57 @@ export function sortedPlaces(indices: Value): Value {
 }
 
 /** A copy of `value`, with the `updates` for each of `indices` combined into that position of the axis. */
-export function scatterRows(value: Value, indices: Value, updates: Value, axis: number, how: Combination): Value {
-  if (value.form.kind !== "constant") stored(value);
+export function scatterRows(
+  value: Value,
+  indices: Value,
+  updates: Value,
+  axis: number,
+  how: Combination,
+  old: Value = value,
+): Value {
+  if (how === "add" && old.form.kind !== "constant") stored(old);
   const result = copyOf(value, inheritChecks([value, indices, updates]));
-  if (updates.size === 0) return result;
+  scatterInto(result, indices, updates, axis, how === "add" ? old : undefined);
+  return result;
+}
+
+/**
+ * Replaces those positions of a stored value, or adds to what they held. That is `old`: either all of the elements, or
+ * fewer, those that `indices` gather. A shader may be run again after an interrupt, so a sum never starts from what it wrote.
+ */
+export function scatterInto(value: Value, indices: Value, updates: Value, axis: number, old: Value | undefined): void {
+  if (updates.size === 0) return;
   const { stored: storedType, computed: type } = DTYPES[value.dtype];
   const [outer, width] = [sizeOf(value.shape.slice(0, axis)), sizeOf(value.shape.slice(axis + 1))];
   const shader = new Shader(value.device, "scatter");
   shader.input("updates", stored(updates));
-  // A shader may be run again after an interrupt, so a sum starts from the original, never from what it wrote.
-  const { form } = value;
-  if (form.kind !== "constant") shader.input("original", stored(value));
-  const old = form.kind === "constant" && passElement(shader, "old", value.dtype, form.scalar);
-  const original = (at: string): string => `${type}(${old || `original[${at}]`})`;
-  shader.output("out", result);
+  if (old && old.form.kind !== "constant") shader.input("original", stored(old));
+  const same = old?.form.kind === "constant" && passElement(shader, "old", value.dtype, old.form.scalar);
+  const original = (to: string, from: string): string =>
+    `${type}(${same || `original[${old!.size === value.size ? to : from}]`})`;
+  shader.output("out", value);
   shader.positions({ length: value.shape[axis], count: indices.size, width });
   const sum = (a: string, b: string): string =>
     isInexact(value.dtype) ? `${type}(${a}) + ${type}(${b})` : `ulong(${a}) + ulong(${b})`;
-  const combine = (old: string, update: string): string => `${type}(${how === "add" ? sum(old, update) : update})`;
+  const combine = (total: string, update: string): string => `${type}(${old ? sum(total, update) : update})`;
 
   // Halves go the other way, which keeps each sum in float32.
   if (shader.serial && storedType === type) {
     const runs = Math.ceil(width / COLUMNS_PER_THREAD);
     shader.input("indices", stored(indices));
     shader.position("runs", runs);
+    const setEach = (element: string): string => `
+      for (long which = 0; which < p.count; which++) {
+        long to = (block * p.length + long(indices[which])) * p.width, from = (block * p.count + which) * p.width;
+        for (long i = first; i < last; i++) out[to + i] = ${element};
+      }`;
     const body = `
       long block = id / p.runs, first = id % p.runs * ${COLUMNS_PER_THREAD};
       long last = p.width - first < ${COLUMNS_PER_THREAD} ? p.width : first + ${COLUMNS_PER_THREAD};
-      for (long which = 0; which < p.count; which++) {
-        long to = (block * p.length + long(indices[which])) * p.width;
-        for (long i = first; i < last; i++) out[to + i] = ${original("to + i")};
-      }
-      for (long which = 0; which < p.count; which++) {
-        long to = (block * p.length + long(indices[which])) * p.width, from = (block * p.count + which) * p.width;
-        for (long i = first; i < last; i++) out[to + i] = ${combine("out[to + i]", "updates[from + i]")};
-      }`;
+      ${old ? setEach(original("to + i", "from + i")) : ""}
+      ${setEach(combine("out[to + i]", "updates[from + i]"))}`;
     shader.runThreads(body, outer * runs, indices.size * Math.min(width, COLUMNS_PER_THREAD));
-    return result;
+    return;
   }
 
   shader.input("places", sortedPlaces(indices));
@@ -70,11 +84,10 @@ export function scatterRows(value: Value, indices: Value, updates: Value, axis: 
     // The first of each run of equal indices does the work of all.
     if (at > 0 && uint(places[at - 1] >> 32) == target) return;
     ${index} to = (block * p.length + target) * p.width + column;
-    ${type} total = ${original("to")};
+    ${type} total = ${old ? original("to", "id") : `${type}(updates[id])`};
     for (; at < p.count && uint(places[at] >> 32) == target; at++) {
       total = ${combine("total", "updates[(block * p.count + uint(places[at])) * p.width + column]")};
     }
     out[to] = ${storedType}(total);`;
   shader.runThreads(body, updates.size);
-  return result;
 }

@@ -3,15 +3,13 @@
 
 import type { Buffer } from "../../device/buffer.js";
 import { inheritChecks } from "../../graph/checks.js";
-import { recorder } from "../../graph/commands.js";
-import { writeInto } from "../../graph/evaluate.js";
+import { runsOnce, writeInto } from "../../graph/evaluate.js";
 import { contiguousStrides, MAX_ELEMENTS, sizeOf, type Shape } from "../../graph/shape.js";
-import { isTaping } from "../../graph/tape.js";
-import { allocate, openGraph, Value, type Stored } from "../../graph/value.js";
+import { allocate, Value, type Stored } from "../../graph/value.js";
 import { concat, joinedShape } from "./concat.js";
 
-/** What counts as a step of growth: a few rows, onto several times as many. */
-const STEP = { mostRows: 16, leastRatio: 3 };
+/** What counts as a step of growth: a few rows onto several times as many, or any number onto far more. */
+const STEP = { mostRows: 16, leastRatio: 3, leastRatioOfMany: 16 };
 /** The room is a share of the length, so that copies cost a fixed share of the work. */
 const ROOM = { share: 1 / 4, doublesUpTo: 64, mostBytes: 64 << 20 };
 
@@ -64,12 +62,12 @@ function extend(base: Value, part: Value, shape: Shape, checks: Value["checks"])
 /** `concat`, which may extend the first part where it lies. */
 export function append(parts: readonly Value[], given: number): Value {
   // A plan or a replay would write to the same place each time.
-  const runsOnce = !openGraph.current && !isTaping() && (recorder.current?.runsOnce ?? !recorder.current);
-  if (!runsOnce || parts.length !== 2) return concat(parts, given);
+  if (!runsOnce() || parts.length !== 2) return concat(parts, given);
   const [first, part] = parts;
   const { axis, shape } = joinedShape(parts, given);
   const rows = part.shape[axis];
-  const isStep = part.size > 0 && rows <= STEP.mostRows && first.shape[axis] >= STEP.leastRatio * rows;
+  const isStep =
+    part.size > 0 && first.shape[axis] >= (rows <= STEP.mostRows ? STEP.leastRatio : STEP.leastRatioOfMany) * rows;
   if (!isStep || part.dtype !== first.dtype) return concat(parts, axis);
 
   const growth = growthEndingWith(first, axis);

@@ -2,12 +2,13 @@ import { quote } from "../../base/validate.js";
 import { promote, SPECIAL_DTYPES } from "../../graph/dtype.js";
 import { inheritChecks } from "../../graph/checks.js";
 import { checkSameDevice } from "../../graph/compute.js";
-import { writeInto } from "../../graph/evaluate.js";
+import { fill, evaluate, runsOnce, wholeBase, writeInto } from "../../graph/evaluate.js";
 import { definePrimitive } from "../../graph/primitive.js";
 import { allocate, type Value } from "../../graph/value.js";
 import { checkAxis, checkShape, contiguousStrides, formatShape, type Shape } from "../../graph/shape.js";
 import { usageOf } from "../../graph/usage.js";
 import { astype } from "../elementwise/apply.js";
+import { isSmallPart, noteEdit } from "./edits.js";
 import { along, slice } from "./slice.js";
 import { expandDims } from "./views.js";
 
@@ -33,7 +34,8 @@ export function joinedShape(parts: readonly Value[], given: number): { axis: num
 export function concat(parts: readonly Value[], given: number): Value {
   const axis = checkAxis("concat", given, parts[0].shape);
   checkParts("concat", parts, axis);
-  return concatenate(parts, axis)[0];
+  const [joined] = concatenate(parts, axis);
+  return runsOnce() ? joined : noteEdit(joined, parts[0], joined.size - parts[0].size);
 }
 
 function shapeOf(parts: readonly Value[], axis: number): Shape {
@@ -66,9 +68,14 @@ const concatenate = definePrimitive<number>({
     (parts, axis, [{ dtype, shape }]) => {
       const result = allocate(parts[0].device, dtype, shape, inheritChecks(parts));
       const [strides, starts] = [contiguousStrides(shape), startsOf(parts, axis)];
-      parts.forEach((part, at) =>
-        writeInto(result, { strides, offset: starts[at] * strides[axis] }, astype(part, dtype)),
-      );
+      const [first] = parts;
+      // A plan can drop a plain copy of the first part, so that growing in a loop costs only what is added.
+      const isPrefix = first.dtype === dtype && first.size === starts[1] * strides[axis] && wholeBase(first);
+      const grows = isPrefix && isSmallPart(result.size - first.size, first);
+      if (grows) fill(evaluate(result), first);
+      parts.forEach((part, at) => {
+        if (at > 0 || !grows) writeInto(result, { strides, offset: starts[at] * strides[axis] }, astype(part, dtype));
+      });
       return [result];
     },
   ],

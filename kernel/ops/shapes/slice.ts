@@ -6,11 +6,13 @@ import { inheritChecks } from "../../graph/checks.js";
 import { checkSameDevice } from "../../graph/compute.js";
 import { copyOf, writeInto } from "../../graph/evaluate.js";
 import { tapeView } from "../../graph/tape.js";
-import { Value } from "../../graph/value.js";
+import { constant, Value } from "../../graph/value.js";
+import type { Part } from "../../graph/windows.js";
 import type { Window } from "../../graph/shaders/elementwise.js";
 import { contiguousStrides, formatShape, sameShape, type Shape } from "../../graph/shape.js";
 import { astype, toValue, type Operand } from "../elementwise/apply.js";
-import { broadcastTo, restride } from "./views.js";
+import { edit, setApart, type Editor } from "./edits.js";
+import { broadcastTo, reshape, restride } from "./views.js";
 import { definePrimitive } from "../../graph/primitive.js";
 
 type Bound = number | null | undefined;
@@ -53,12 +55,12 @@ function resolveRange(operation: string, spec: SliceSpec, axis: number, shape: S
   return { start, step, length: Math.max(Math.ceil((stop - start) / step), 0) };
 }
 
-interface Part {
+interface Selection {
   readonly shape: Shape;
   within(whole: Window): Window;
 }
 
-function resolvePart(operation: string, shape: Shape, given: readonly SliceSpec[]): Part {
+function resolveSpecs(operation: string, shape: Shape, given: readonly SliceSpec[]): Selection {
   const rest = given.indexOf("...");
   const specs = rest < 0 ? given : given.toSpliced(rest, 1, ...shape.slice(given.length - 1).map(() => null));
   if (specs.length > shape.length) {
@@ -78,15 +80,18 @@ function resolvePart(operation: string, shape: Shape, given: readonly SliceSpec[
   };
 }
 
+const rowMajor = ({ shape, within }: Selection, whole: Shape): Part => ({
+  shape,
+  ...within({ strides: contiguousStrides(whole), offset: 0 }),
+});
+
 const isForward = (spec: SliceSpec): boolean => !Array.isArray(spec) || (spec[2] ?? 1) > 0;
 
 export function slice(value: Value, specs: readonly SliceSpec[]): Value {
-  const part = resolvePart("slice", value.shape, specs);
+  const part = resolveSpecs("slice", value.shape, specs);
   if (sameShape(part.shape, value.shape) && specs.every(isForward)) return value;
-  return tapeView(restride(value, part.shape, part.within), value, () => ({
-    shape: part.shape,
-    ...part.within({ strides: contiguousStrides(value.shape), offset: 0 }),
-  }));
+  const result = tapeView(restride(value, part.shape, part.within), value, () => rowMajor(part, value.shape));
+  return setApart(result, value);
 }
 
 /** The specs that take `spec` of one axis, and all of the others. */
@@ -118,32 +123,55 @@ export function replacementFor(operation: string, target: Value, given: Operand)
   return astype(value, dtype);
 }
 
-const updateSlice = definePrimitive<readonly SliceSpec[]>({
+/** A window on the row-major elements of `whole`. */
+export function partOf(whole: Value, part: Part): Value {
+  const flat = reshape(whole, [whole.size]);
+  const result = restride(flat, part.shape, ({ strides: [step], offset }) => ({
+    strides: part.strides.map((stride) => stride * step),
+    offset: offset + part.offset * step,
+  }));
+  return setApart(
+    tapeView(result, flat, () => part),
+    whole,
+  );
+}
+
+const updateSlice = definePrimitive<Part>({
   name: "sliceUpdate",
   alsoTakes: SPECIAL_DTYPES,
   shape: ([value]) => [value],
-  gradient: ([gradient], { params: specs, wanted }) => [
-    wanted[0] ? sliceUpdate(gradient!, specs, 0) : undefined,
-    wanted[1] ? slice(gradient!, specs) : undefined,
-  ],
+  gradient([given], { params: part, wanted }) {
+    const gradient = given!;
+    // The part first, so that nothing needs this version of the whole after its update.
+    const ofUpdate = wanted[1] ? partOf(gradient, part) : undefined;
+    const zeros = constant(gradient.device, gradient.dtype, part.shape, 0);
+    return [wanted[0] ? replacePart(gradient, part, zeros) : undefined, ofUpdate];
+  },
   fuses: true,
   implementations: [
-    ([value, update], specs) => {
+    ([value, update], part) => {
       const target = copyOf(value, inheritChecks([value, update]));
-      const whole = { strides: contiguousStrides(value.shape), offset: 0 };
-      writeInto(target, resolvePart("sliceUpdate", value.shape, specs).within(whole), update);
+      writeInto(target, part, update);
       return [target];
     },
   ],
 });
 
-/** A caller may change its arrays before a recorded operation uses them. */
-const copyOfSpecs = (specs: readonly SliceSpec[]): SliceSpec[] =>
-  specs.map((spec) => (Array.isArray(spec) ? [spec[0], spec[1], spec[2]] : spec));
+const PARTS: Editor<Part> = {
+  copy: (value, update, part) => updateSlice([value, update], part)[0],
+  read: partOf,
+  window: (part) => part,
+  write: (target, update, part) => writeInto(target, part, update),
+};
+
+/** `part` is among the row-major elements, and `update` has its shape and the value's dtype. */
+export function replacePart(value: Value, part: Part, update: Value): Value {
+  return edit(PARTS, value, update, part);
+}
 
 /** A copy with one part replaced. `given` is broadcast to the part. */
 export function sliceUpdate(value: Value, specs: readonly SliceSpec[], given: Operand): Value {
-  const part = resolvePart("sliceUpdate", value.shape, specs);
+  const part = rowMajor(resolveSpecs("sliceUpdate", value.shape, specs), value.shape);
   const update = broadcastTo(replacementFor("sliceUpdate", value, given), part.shape, "sliceUpdate");
-  return updateSlice([value, update], copyOfSpecs(specs))[0];
+  return replacePart(value, part, update);
 }
