@@ -65,15 +65,18 @@ const ON_A_TABLE: Record<string, (x: Tensor, count: number) => Tensor> = {
     fold(count, x.slice([0, 32]), (y) => tensor.concat([y, x.slice([0, 32])])),
 };
 
-function training(count: number): Tensor {
+function training(count: number, wrap = (step: (x: Tensor) => Tensor) => step): Tensor {
   const model = new nn.Sequential(...times(count, () => new nn.Linear(4, 4)));
   const [optimizer, x] = [new nn.Adam(model), tensor.ones([2, 4])];
-  const step = tensor.valueAndGrad((own: typeof model) => own.forward(x).square().mean());
-  return fold(2, x, () => {
-    const [loss, gradients] = step(model);
+  const lossAndGradients = tensor.valueAndGrad((own: typeof model, batch: Tensor) =>
+    own.forward(batch).square().mean(),
+  );
+  const train = wrap((batch) => {
+    const [loss, gradients] = lossAndGradients(model, batch);
     optimizer.step(gradients);
     return loss;
   });
+  return fold(4, x, () => train(x));
 }
 
 function replays(count: number): Tensor {
@@ -93,6 +96,32 @@ export const JOBS: Record<string, Job> = {
   ),
   "compiled updates": { count: 200, run: replays },
   "Adam on many layers": { count: 200, run: training },
+  "compiled steps on many layers": { count: 100, run: (count) => training(count, tensor.compile) },
+  "gradient of many tensors": {
+    count: 400,
+    run: (count) =>
+      tensor.stack(tensor.grad((rows: Tensor[]) => tensor.stack(rows).square().sum())(table(count).split(count))),
+  },
+  "gradient that reads at each step": {
+    count: 200,
+    run(count) {
+      const order = table(count).sum(1).argsort();
+      const step = (x: Tensor, total: Tensor, at: number): Tensor =>
+        total.add(x.gather(order.slice(at))).mul(total.max().item() > 9 ? 0.5 : 1);
+      return tensor.grad((x: Tensor) => fold(count, x.slice(0), (total, at) => step(x, total, at)).sum())(table(count));
+    },
+  },
+  "updates that are each read": {
+    count: 1000,
+    run: (count) => fold(count - 1, table(count), (y, at) => y.sliceUpdate(y.slice(at, 0).item(), at + 1)),
+  },
+  "LSTM on a long sequence, gradient": {
+    count: 200,
+    run(count) {
+      const layer = new nn.LSTM(WIDTH, 8);
+      return tensor.grad((x: Tensor) => layer.forward(x)[0].sum())(table(count).expandDims(0));
+    },
+  },
   "many live tensors": { count: 5000, run: (count) => tensor.stack(times(count, (at) => tensor([at, 1]))) },
   "einsum of many operands": {
     count: 6,

@@ -51,6 +51,9 @@ class RecordedGraph implements Graph {
   holders: Holder[] = [];
   roots: Value[] = [];
   hasResolved = false;
+  /** Those of the first `#seen` values that were not yet computed, so that a read at each step does not go over them all. */
+  #waiting: Value[] = [];
+  #seen = 0;
 
   request(value: Value): void {
     this.roots.push(value.retain());
@@ -75,7 +78,10 @@ class RecordedGraph implements Graph {
         if (value.isKept) stored(value);
       }
     });
-    if (root.checks.length > 0) for (const value of this.values) if (value.graph) takeOnChecks(value);
+    if (root.checks.length === 0) return;
+    const waiting = this.#waiting.concat(this.values.slice(this.#seen)).filter((value) => value.graph);
+    [this.#waiting, this.#seen] = [waiting, this.values.length];
+    for (const value of waiting) takeOnChecks(value);
   }
 
   run(execute: Executor): void {
@@ -97,6 +103,7 @@ class RecordedGraph implements Graph {
   close(): void {
     const { roots, holders } = this;
     [this.values, this.holders, this.roots] = [[], [], []];
+    this.#waiting = [];
     for (const root of roots) root.release();
     watchHolders(holders);
   }

@@ -107,6 +107,16 @@ onEveryDevice((device) => {
       });
     }
 
+    it("has second derivatives", () => {
+      const [x, direction] = [tensor(start()), tensor(weightsFor(ROWS))];
+      for (const [step] of Object.values(STEPS)) {
+        // The loss is quadratic, so its Hessian times a direction is its gradient there.
+        const gradientOf = tensor.grad((given) => fold(4, given, step).square().sum());
+        const product = tensor.grad((given) => gradientOf(given).mul(direction).sum())(x);
+        expectRows(product, gradientOf(direction).data());
+      }
+    });
+
     it("leaves each older tensor as it was, in whatever order they are read, updated or disposed", () => {
       let seed = 1;
       const random = (count) => (seed = (seed * 48271) % 2147483647) % count;
