@@ -73,8 +73,11 @@ export function isKnownInternal(name: string): boolean {
   );
 }
 
-export const usesCudaIntrinsics = (names: ReadonlySet<string>): boolean =>
-  [...names].some((name) => name.startsWith("__cuda_"));
+/** The headers that only our own shaders get. */
+export const intrinsicsFor = (names: ReadonlySet<string>): string[] =>
+  ["cpu", "cuda"]
+    .filter((backend) => [...names].some((name) => name.startsWith(`__${backend}_`)))
+    .map((backend) => `${backend}_intrinsics.h`);
 
 // The types of <simd/simd.h>, which headers shared with Swift or C use.
 const sharedTypeName = /^(simd|(simd|vector|matrix)_(packed_)?(u?char|u?short|u?int|u?long|half|float)[234](x[234])?)$/;

@@ -5,8 +5,11 @@
 
 #ifdef __CUDACC__
 #define _MB_OF_DOUBLES(name) ::name
+#define _MB_VECTORIZING(name) ::name
 #else
+#include "runtime/cpu_math.h"
 #define _MB_OF_DOUBLES(name) __builtin_##name
+#define _MB_VECTORIZING(name) _mb::elementary::name
 #endif
 
 _MB_NAMESPACE(metal)
@@ -25,10 +28,8 @@ _MB_DOUBLE1(floor)
 _MB_DOUBLE1(ceil)
 _MB_DOUBLE1(trunc)
 _MB_DOUBLE1(rint)
-_MB_DOUBLE1(exp)
 _MB_DOUBLE1(exp2)
 _MB_DOUBLE1(expm1)
-_MB_DOUBLE1(log)
 _MB_DOUBLE1(log2)
 _MB_DOUBLE1(log10)
 _MB_DOUBLE1(log1p)
@@ -51,6 +52,8 @@ _MB_DOUBLE2(atan2)
 _MB_DOUBLE2(fmod)
 _MB_DOUBLE2(fmax)
 
+_MB_INLINE double exp(double x) { return _MB_VECTORIZING(exp)(x); }
+_MB_INLINE double log(double x) { return _MB_VECTORIZING(log)(x); }
 _MB_INLINE double rsqrt(double x) { return 1 / sqrt(x); }
 
 using double4 = vec<double, 4>;

@@ -1,6 +1,7 @@
 // For loops that read each element only once: conversions by the processor's own instructions, edges, and totals.
 #pragma once
 
+#include "../metal_stdlib/cpu_intrinsics.h"
 #include "vectors.h"
 
 namespace {
@@ -23,19 +24,11 @@ _MB_INLINE float widenOne(half element) { return __builtin_bit_cast(__fp16, elem
 // The bits of the nearest halves or bfloats.
 template <class T>
 _MB_INLINE Halves narrow(Vector floats) {
-  Halves halves;
   if constexpr (msl::_mb::same<T, bfloat>) {
     const Words bits = Words(floats), nearest = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
     return __builtin_convertvector(floats == floats ? nearest : 0x7fc0 - Words{}, Halves);
   }
-#if defined(__F16C__)
-  asm("vcvtps2ph $0, %1, %0" : "=v"(halves) : "v"(floats));
-#elif defined(__aarch64__)
-  asm("fcvtn %0.4h, %1.4s" : "=w"(halves) : "w"(floats));
-#else
-  for (int i = 0; i < width; i++) halves[i] = half(floats[i]).bits;
-#endif
-  return halves;
+  return msl::_mb::narrow_lanes(floats);
 }
 
 template <class T>

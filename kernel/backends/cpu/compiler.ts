@@ -126,6 +126,8 @@ export class SystemCompiler implements Compiler {
       this.isClang ? [] : ["-fno-isolate-erroneous-paths-dereference", "-fno-aggressive-loop-optimizations"],
       // GCC 12 splits a do-while loop that compares its counter into two, and runs both.
       this.isClang ? [] : ["-fno-split-loops"],
+      // These two turn a chain of choices into branches, which GCC then cannot vectorize.
+      this.isClang || guarded !== false ? [] : ["-fno-thread-jumps", "-fno-tree-pre"],
       guarded ? "-fstack-protector-strong" : "-fno-stack-protector",
       diagnostic ? ["-Og", this.isClang ? "-gline-tables-only" : "-g", "-D_MB_DIAGNOSTIC"] : vectorizing,
       checked ? ["-fsanitize=thread", "-D_MB_CHECKED"] : [],

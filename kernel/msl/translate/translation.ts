@@ -6,7 +6,7 @@ import { splitIntoPhases } from "../phases/phases.js";
 import { definedQueries } from "../reflect/function-constants.js";
 import { stageOf } from "../reflect/kernels.js";
 import type { KernelSignature, Shader } from "../shader.js";
-import { headersFor, simdFunctions, usesCudaIntrinsics } from "../standard-library.js";
+import { headersFor, simdFunctions, intrinsicsFor } from "../standard-library.js";
 import { type Declaration, isFunctionDefinition } from "../syntax/declarations.js";
 import { localVariables } from "../syntax/statements.js";
 import { eraseAddressSpaces, shareThreadgroupVariables, unlockThreadgroupAtomics } from "./address-spaces.js";
@@ -156,8 +156,9 @@ export class Translation {
     return [
       ...(this.colourFields ? ["#define _MB_COLOUR_FIELDS"] : []).map(generated),
       ...(names.has("thread_elements") ? ["#define _MB_APPLE_MATRIX_LAYOUT"] : []).map(generated),
-      ...headersFor(names).map((header) => generated(`#include "${header}"`)),
-      ...(this.shader.isBuiltIn && usesCudaIntrinsics(names) ? [generated('#include "cuda_intrinsics.h"')] : []),
+      ...[...headersFor(names), ...(this.shader.isBuiltIn ? intrinsicsFor(names) : [])].map((header) =>
+        generated(`#include "${header}"`),
+      ),
       generated("_MB_SHOW_LINES namespace { namespace msl {"),
       ...body,
       generated("} }"),
