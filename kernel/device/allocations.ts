@@ -4,6 +4,7 @@ import { DynamicVariable } from "../base/dynamic-variable.js";
 import type { Backend, Hidden, Memory } from "./backend.js";
 import { byteCount } from "../base/describe.js";
 import { collectGarbage } from "./garbage.js";
+import { Nursery } from "./nursery.js";
 import { Reclaimer } from "./reclaimer.js";
 
 interface Load {
@@ -38,8 +39,10 @@ export class Allocations {
   peakBytes = 0;
   private afterMinor: Load = { count: 0, bytes: 0 };
   private afterMajor: Load = { count: 0, bytes: 0 };
+  private readonly nursery: Nursery | undefined;
 
   constructor(private readonly backend: Backend) {
+    if (backend.capabilities.backend === "cpu") this.nursery = new Nursery();
     reclaimers.push(new Reclaimer(backend, this));
   }
 
@@ -113,7 +116,8 @@ export class Allocations {
   }
 
   private collectIfOutgrown(byteLength: number): void {
-    if (this.hasOutgrown(this.afterMinor, 0.25, this.count, byteLength)) this.collect(false);
+    const isDue = this.nursery?.isFull(this.bytes - this.afterMinor.bytes);
+    if (isDue || this.hasOutgrown(this.afterMinor, 0.25, this.count, byteLength)) this.collect(false);
     // Small buffers call for a full collection only once they have survived a minor one.
     if (this.hasOutgrown(this.afterMajor, 1, this.afterMinor.count, byteLength / 2)) this.collect(true);
   }
@@ -128,8 +132,12 @@ export class Allocations {
   }
 
   collect(everything: boolean): void {
+    const [start, before] = [performance.now(), this.bytes];
     collectGarbage(everything);
     this.sweep();
+    const ms = performance.now() - start;
+    if (everything) this.nursery?.noteFull(ms);
+    else this.nursery?.noteMinor(ms, before - this.afterMinor.bytes, before - this.bytes);
     this.afterMinor = { count: this.count, bytes: this.bytes };
     if (everything) this.afterMajor = this.afterMinor;
   }

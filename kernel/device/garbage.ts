@@ -15,7 +15,12 @@ export function collectGarbage(everything: boolean): void {
     collector = runInNewContext("gc");
   }
   if (everything) collector!();
-  else collector!({ type: "minor" });
+  else {
+    // With so little to move, waiting for helper threads takes longer than the work.
+    setFlagsFromString("--no-parallel-scavenge");
+    collector!({ type: "minor" });
+    setFlagsFromString("--parallel-scavenge");
+  }
   collections.all++;
   if (everything) collections.full++;
 }

@@ -1,5 +1,6 @@
 import type { Buffer } from "../device/buffer.js";
 import { capture } from "../device/capture.js";
+import { keepHiddenClass } from "../base/hidden-classes.js";
 
 /** Reads the fault, if there was one. */
 export type Explain = (status: Buffer) => string | undefined;
@@ -73,3 +74,5 @@ export function verify(checks: readonly Check[]): void {
     if (fault !== undefined) throw new RangeError(fault);
   }
 }
+
+keepHiddenClass(new Check({} as Buffer, () => undefined));

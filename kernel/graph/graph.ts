@@ -8,6 +8,7 @@ import { planFor } from "./planner.js";
 import { autocastDType } from "./precision.js";
 import { tapes } from "./tape.js";
 import { inputsOf, openGraph, scoped, type Graph, type Value } from "./value.js";
+import { keepHiddenClass } from "../base/hidden-classes.js";
 
 /** Runs `work` as implementations run: at once, unseen by the tape, and in the dtypes that it is given. */
 export function unrecorded<Result>(work: () => Result): Result {
@@ -122,3 +123,5 @@ export function planned<Result>(work: () => Result, execute: Executor = runByPla
     graph.close();
   }
 }
+
+keepHiddenClass(new RecordedGraph());

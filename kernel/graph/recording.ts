@@ -4,6 +4,7 @@ import { Buffer } from "../device/buffer.js";
 import type { Device } from "../device/device.js";
 import { Check, type Explain } from "./checks.js";
 import type { Command, Recorder } from "./commands.js";
+import { keepHiddenClass } from "../base/hidden-classes.js";
 
 /** A command with its buffers, and the name of the primitive that it is part of. */
 export interface Recorded {
@@ -79,3 +80,5 @@ export class Recording implements Recorder {
     throw new Error(`${this.operation} reads elements as it is planned, which no primitive may.`);
   }
 }
+
+keepHiddenClass(new Recording());

@@ -4,6 +4,7 @@ import { DynamicVariable } from "../base/dynamic-variable.js";
 import { isInexact } from "./dtype.js";
 import type { Value } from "./value.js";
 import type { Part } from "./windows.js";
+import { keepHiddenClass } from "../base/hidden-classes.js";
 
 /**
  * The gradient of one input, given that of the output. It may have the output's dtype, and a shape that the input
@@ -132,3 +133,5 @@ export function differentiable(
 ): Value {
   return isTaping() ? tape(untaped(forward), inputs, rules) : forward();
 }
+
+keepHiddenClass(new Tape());

@@ -1,6 +1,7 @@
 import type { Buffer } from "../device/buffer.js";
 import type { Stored, Value } from "./value.js";
 import type { ScalarArgument } from "./live-scalar.js";
+import { keepHiddenClass } from "../base/hidden-classes.js";
 
 const MOST_NAMES = 5;
 const NO_OTHERS: readonly Value[] = [];
@@ -50,3 +51,5 @@ export class Trace {
     value.step = this.steps.push(value) - 1;
   }
 }
+
+keepHiddenClass(new Trace({ form: { kind: "constant", scalar: 0 } } as Value));

@@ -10,6 +10,7 @@ import type { Code } from "./code.js";
 import type { Epilogue } from "./epilogue.js";
 import { acquire, discard } from "./commands.js";
 import type { ScalarArgument } from "./live-scalar.js";
+import { keepHiddenClass } from "../base/hidden-classes.js";
 
 /** The elements, row-major, fill the buffer. A stored value keeps this form for life. */
 export interface Stored {
@@ -262,3 +263,5 @@ export function positions(device: Device, shape: Shape, strides: readonly number
   const dtype = styleOf(device) === "serial" ? "int64" : "uint32";
   return new Value(device, dtype, shape, { kind: "view", base: undefined, strides, offset });
 }
+
+keepHiddenClass(new Call({ name: "", implement: () => [] }, [], undefined, []));

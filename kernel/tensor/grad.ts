@@ -14,6 +14,7 @@ import { evaluateAll, type Tree } from "./tree.js";
 import { planned } from "../graph/graph.js";
 import { reclaimBetweenSteps } from "../device/allocations.js";
 import { finishUserWork } from "../device/user-work.js";
+import { keepHiddenClass } from "../base/hidden-classes.js";
 
 export interface GradOptions {
   /** The position of the argument to differentiate by; the first by default. */
@@ -100,3 +101,5 @@ export function grad<First, Rest extends unknown[]>(
   const argument = argumentOf("grad", f, options);
   return (...args) => differentiate("grad", f as () => Loss, args, argument)[1] as never;
 }
+
+keepHiddenClass(new StandIns("grad", [], new Tape()));

@@ -5,6 +5,7 @@ import { isBindable } from "../../device/bindable.js";
 import { isKeyed, isList, quote } from "../../base/validate.js";
 import { isScalar, type DType, type Scalar, type TypedArray } from "../dtype.js";
 import { checkShape, formatShape, MAX_RANK, type Shape } from "../shape.js";
+import { keepHiddenClass } from "../../base/hidden-classes.js";
 
 export type HostData = Scalar | TypedArray | readonly HostData[];
 
@@ -117,3 +118,5 @@ function elementTypesOf(operation: string, data: unknown, shape: Shape): DType[]
   visit(data, 0);
   return found;
 }
+
+keepHiddenClass(new List("", []));

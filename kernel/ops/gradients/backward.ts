@@ -13,6 +13,7 @@ import { constant, releaseWithScope, scoped, type Value } from "../../graph/valu
 import { composeWindows, type Part } from "../../graph/windows.js";
 import { assemble, type Piece } from "./pieces.js";
 import { real } from "../elementwise/complex.js";
+import { keepHiddenClass } from "../../base/hidden-classes.js";
 
 /** A half that was only widened comes back as it was, and so needs no copy. */
 function narrowed(gradient: Value, dtype: DType): Value {
@@ -103,3 +104,5 @@ export function backpropagate(tape: Tape, result: Value, leaves: readonly Value[
     return leaves.map((leaf) => found.get(leaf) ?? constant(leaf.device, leaf.dtype, leaf.shape, 0));
   });
 }
+
+keepHiddenClass(new Gradients());

@@ -5,6 +5,7 @@ import { Tensor } from "../tensor.js";
 import { atNextTurn } from "../../base/next-turn.js";
 import { Slot, type Write } from "./slot.js";
 import { TensorMap } from "./tensor-map.js";
+import { keepHiddenClass } from "../../base/hidden-classes.js";
 
 /** Symbols, so that no field of a subclass can hide these methods. */
 export const FIELDS: unique symbol = Symbol("fields");
@@ -156,3 +157,5 @@ export function write(writes: readonly Write[]): void {
     slot.put(tensor);
   }
 }
+
+keepHiddenClass(new Field({}, 0, "", {} as Trainable, "", false));

@@ -3,6 +3,7 @@
 import { types } from "node:util";
 import { quote } from "../../base/validate.js";
 import type { Tensor } from "../tensor.js";
+import { keepHiddenClass } from "../../base/hidden-classes.js";
 
 /** A field, an element of an array, or an entry of a Map. In a Set, the key is the position. */
 export class Slot {
@@ -58,3 +59,5 @@ export function checkWritable(operation: string, writes: readonly Write[]): void
     : "is in a frozen object, or a read-only field. Keep it where it can be assigned";
   throw new TypeError(`${operation}: the tensor ${quote(slot.name)} cannot be replaced, because it ${remedy}.`);
 }
+
+keepHiddenClass(new Slot({}, 0, ""));
