@@ -1,10 +1,10 @@
 // Elementwise work on values whose channels lie last is stored in the same order, so a network never transposes between
 // its layers.
 
-import { stored, writeInto } from "./evaluate.js";
+import { stored, storeWith } from "./evaluate.js";
 import { hasStrides, layoutsDiffer, liesChannelsLast, storedShape, stridesInLayout } from "./memory-order.js";
 import { contiguousStrides, type Shape } from "./shape.js";
-import { allocate, Value, type View } from "./value.js";
+import { Value, type View } from "./value.js";
 
 /** Shows the dense elements of a stored value as `shape`. */
 export function viewInLayout(base: Value, shape: Shape, channelsLast: boolean): Value {
@@ -16,14 +16,11 @@ export function viewInLayout(base: Value, shape: Shape, channelsLast: boolean): 
 export function storedInLayout(value: Value, channelsLast: boolean): Value {
   if (!channelsLast || !layoutsDiffer(value.shape)) return stored(value);
   value.graph?.resolve(value);
-  const { device, dtype, shape, form, checks } = value;
+  const { shape, form } = value;
   const strides = stridesInLayout(shape, true);
   if (form.kind === "view" && form.base?.size === value.size && hasStrides(shape, form.strides, strides))
     return form.base;
-  const base = allocate(device, dtype, storedShape(shape), checks);
-  writeInto(base, { strides, offset: 0 }, value);
-  if (form.kind !== "stored") value.settleAsView({ kind: "view", base, strides, offset: 0 });
-  return base;
+  return storeWith(value, strides, storedShape(shape));
 }
 
 /** Stores a value in the layout of what it is computed from. */

@@ -9,6 +9,10 @@ export interface Code {
   readonly helpers: readonly string[];
   /** It takes longer than a load, so a plan computes it only once. */
   readonly isCostly?: boolean;
+  /** It gives an element of the result's dtype as it is stored, which needs no rounding. */
+  readonly onlyMoves?: boolean;
+  /** For cpu: quicker MSL that gives the same wherever a condition holds, which is nearly always. */
+  readonly usual?: { readonly expression: Code["expression"]; readonly holds: (operands: string[]) => string };
 }
 
 let count = 0;

@@ -13,9 +13,10 @@ import { Memo } from "./shaders/memo.js";
 import { styleOf } from "./shaders/style.js";
 import { isTaping } from "./tape.js";
 import { inputsOf, openGraph, Value, type Form } from "./value.js";
+import { keepHiddenClass } from "../base/hidden-classes.js";
 
 /** Past these, the device's time hides JavaScript's, or temporaries have to be freed as the work goes. */
-const MOST = { inputs: 16, commands: 16, bytes: 16 << 20 };
+const MOST = { inputs: 16, commands: 32, bytes: 32 << 20 };
 
 /** Values are known by their places: first all that the inputs are made of, and then those that the call made. */
 type FormOf = (values: readonly Value[], buffers: readonly Buffer[]) => Form;
@@ -253,3 +254,5 @@ export function remembering<Params = undefined>(operation: Operation<Params>): O
     return outputs;
   };
 }
+
+keepHiddenClass(new Scribe([], []));

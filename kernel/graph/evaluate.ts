@@ -4,6 +4,7 @@ import { boundsWith, NO_ELEMENTS } from "./bounds.js";
 import { DTYPES, type DType, type TypedArray } from "./dtype.js";
 import { elementwiseSource, runElementwise, type Window } from "./shaders/elementwise.js";
 import { contiguousStrides, type Shape } from "./shape.js";
+import { stridesAsItLies } from "./memory-order.js";
 import { isTaping } from "./tape.js";
 import { verify } from "./checks.js";
 import { acquire, CLEAR, copying, issue, recorder } from "./commands.js";
@@ -82,12 +83,28 @@ export function keep(value: Value): Value {
   return value;
 }
 
-/** Has the value stored: now, or when the open graph closes. */
+/** Has the value computed: now, or when the open graph closes. Work on transposed tensors stays in their order. */
 export function request(value: Value): Value {
   if (openGraph.current) openGraph.current.request(value);
-  else stored(value);
+  else if (!isStoredInOrder(value)) {
+    const strides = value.form.kind === "computed" && !value.graph && runsOnce() && stridesAsItLies(value);
+    if (strides) scoped(() => storeWith(value, strides, [value.size]));
+    else stored(value);
+  }
   return value;
 }
+
+/** Gives a new stored value of `shape`, in which the elements lie with these dense strides. A lazy value keeps them. */
+export function storeWith(value: Value, strides: readonly number[], shape: Shape): Value {
+  const base = allocate(value.device, value.dtype, shape, value.checks);
+  writeInto(base, { strides, offset: 0 }, value);
+  if (value.form.kind === "stored") return base;
+  value.source = base.source;
+  value.settleAsView({ kind: "view", base, strides, offset: 0 });
+  return base;
+}
+
+const isStoredInOrder = ({ form, source }: Value): boolean => form.kind === "view" && source !== undefined;
 
 /**
  * Readies a value that the open graph, if there is one, did not record. Elementwise work from before a graph is done
@@ -151,7 +168,7 @@ export function exclusive(value: Value): Value {
 /** The MSL that computes `value`, or that did. */
 export function sourceOf(value: Value): string {
   value.graph?.resolve(value);
-  const whole = wholeBase(value);
+  const whole = isStoredInOrder(value) ? value : wholeBase(value);
   if (value.size > 0 && !whole) return elementwiseSource(value);
   return whole?.source ?? "// No shader of Metalbook's computed these elements: they were copied or written here.\n";
 }

@@ -3,9 +3,10 @@
 import type { Buffer } from "../device/buffer.js";
 import { DTYPES } from "./dtype.js";
 import type { ScalarArgument } from "./live-scalar.js";
-import type { Memo } from "./shaders/memo.js";
+import { Memo } from "./shaders/memo.js";
 import { styleOf } from "./shaders/style.js";
 import { inputsInOnePass, inputsOf, type Constant, type Value, type View } from "./value.js";
+import { keepHiddenClass } from "../base/hidden-classes.js";
 
 const enum Tag {
   Stored = -1,
@@ -84,7 +85,7 @@ export class GraphKey {
       if (recorded[at].mark === mark) for (const input of inputsToMark(recorded[at].form)) input.mark = mark;
     }
     memo.begin();
-    memo.add(styleOf(roots[0].device) === "serial" ? 1 : 0);
+    memo.add(roots.length > 0 && styleOf(roots[0].device) === "serial" ? 1 : 0);
     for (const value of recorded) if (value.mark === mark) this.#visit(value);
     for (const root of roots) this.#visit(root);
     for (const root of roots) memo.add(root.step);
@@ -133,3 +134,5 @@ export class GraphKey {
     value.step = nodes.push(value) - 1;
   }
 }
+
+keepHiddenClass(new GraphKey(new Memo(), [], []));

@@ -5,10 +5,9 @@ import type { Buffer } from "../device/buffer.js";
 import type { Device } from "../device/device.js";
 import { storeAsItLies, viewThrough } from "./channels-last.js";
 import type { Check, Explain } from "./checks.js";
-import { CONVERT, defineCode } from "./code.js";
+import { CONVERT, defineCode, type Code } from "./code.js";
 import { checksFrom, recorder } from "./commands.js";
 import { computedValue } from "./compute.js";
-import { DTYPES } from "./dtype.js";
 import { fuseEpilogue, groupEpilogues } from "./epilogue.js";
 import { copyOf, evaluate, stored } from "./evaluate.js";
 import { findReaders, storeIfWorthwhile, type Readers } from "./fusion.js";
@@ -33,9 +32,11 @@ interface Planned {
 const MAX_PLANS = 256;
 const plans = new WeakMap<Device, Memo<Planned>>();
 
-const SHIFTED = defineCode(([position, offset, table], dtype) =>
-  table ? `${DTYPES[dtype].computed}(${table}[${position} + ${offset}])` : `${position} + ${offset}`,
-);
+const SHIFTED = defineCode(([position, offset]) => `${position} + ${offset}`);
+const AT_SHIFTED: Code = {
+  ...defineCode(([position, offset, table]) => `${table}[${position} + ${offset}]`),
+  onlyMoves: true,
+};
 
 /** Makes a stand-in for each node in turn, and so records the commands that compute them. */
 class StandIns {
@@ -131,7 +132,15 @@ class StandIns {
   #window({ device, dtype, shape }: Value, { base, strides }: View): Value {
     const from = positions(device, shape, strides);
     const operands = [from, constant(device, from.dtype, [], this.#live())];
-    return computedValue("slice", SHIFTED, dtype, shape, operands, from.dtype, base && this.#of(base));
+    return computedValue(
+      "slice",
+      base ? AT_SHIFTED : SHIFTED,
+      dtype,
+      shape,
+      operands,
+      from.dtype,
+      base && this.#of(base),
+    );
   }
 
   /** Whether the call is done along with its siblings, now or already. */

@@ -5,6 +5,7 @@ import { recorder } from "./commands.js";
 import { checkTaken, type DType, type SpecialDType } from "./dtype.js";
 import { remembering } from "./eager.js";
 import type { Epilogue } from "./epilogue.js";
+import { primitives } from "./operations.js";
 import { autocastDType } from "./precision.js";
 import type { Shape } from "./shape.js";
 import { isTaping, isTracked, tapeOutputs, untaped, type TakeEarlier } from "./tape.js";
@@ -101,6 +102,7 @@ function exactly<Result>(work: () => Result): Result {
 export function definePrimitive<Params = undefined>(definition: Definition<Params>): Primitive<Params> {
   const { name, shape, gradient, alsoTakes, fuses, narrows, readsAs, implementations, withEpilogue, together } =
     definition;
+  primitives.add(name);
   const fallback = implementations.at(-1) as Implementation<Params>;
 
   const implement: Implementation<Params> = (inputs, params, outputs) => {

@@ -2,7 +2,7 @@
 
 import { checkFlag, checkInteger, isList, quote } from "../base/validate.js";
 import { checkSameDevice } from "../graph/compute.js";
-import { checkDType, checkReal, type DType } from "../graph/dtype.js";
+import { checkDType, isInteger, checkReal, type DType } from "../graph/dtype.js";
 import { checkShape, formatShape, sameShape } from "../graph/shape.js";
 import { checkNotTracing } from "../graph/tracing.js";
 import { checkCallOptions, usageOf } from "../graph/usage.js";
@@ -77,7 +77,9 @@ export function bincount(x: TensorLike, options: BincountOptions = {}): Tensor {
       throw new RangeError(`bincount: expected a vector, but the shape is ${formatShape(ids.shape)}. Use flatten().`);
     }
     const bins = length ?? Math.max(countOfIds("bincount", ids, ", or pass { length }"), fewest);
-    return countByIndex(checkedIds("bincount", ids, bins), bins, weights);
+    // Counting the ids has checked them.
+    const isChecked = length === undefined && isInteger(ids.dtype);
+    return countByIndex(isChecked ? ids : checkedIds("bincount", ids, bins), bins, weights);
   });
 }
 

@@ -14,10 +14,10 @@ import {
 } from "../graph/dtype.js";
 import { Value } from "../graph/value.js";
 import { List, type HostData } from "../graph/host/lists.js";
-import { astype, commonDType, toValue, type Elementwise, type Operand } from "../ops/elementwise/apply.js";
+import { astype, commonDType, toValue, widen, type Elementwise, type Operand } from "../ops/elementwise/apply.js";
 import { compareWithList } from "../ops/elementwise/compare.js";
 import { difference } from "../ops/elementwise/difference.js";
-import { add, mul, pow, sub } from "../ops/elementwise/elementwise.js";
+import { add, mul, pow, reciprocal, rsqrt, sqrt, square, sub } from "../ops/elementwise/elementwise.js";
 import { checkedForFloat, WHOLE_LIMITS } from "../ops/elementwise/float-range.js";
 import type { PadOptions } from "../ops/shapes/pad.js";
 import { checkFloat32Keeps, uploadList, type Remedy } from "../graph/host/upload.js";
@@ -143,6 +143,15 @@ function subtractFraction(value: Value, scalar: number): Value {
   return sub(difference(wide, toValue("sub", whole, wide.dtype, wide)), scalar - whole);
 }
 
+/** As in NumPy and PyTorch, these powers of floats are not found by logarithms. */
+const EASY_POWERS = new Map<Given, (value: Value) => Value>([
+  [2, square],
+  [3, (value) => astype(mul(square(widen(value)), value), value.dtype)],
+  [0.5, sqrt],
+  [-0.5, rsqrt],
+  [-1, reciprocal],
+]);
+
 /** For products, quotients and powers, where rounding an operand costs no more than rounding the result does. */
 function scale(operation: Elementwise, value: Value, given: Given): Value {
   if (given instanceof Value) return operation(value, given);
@@ -156,6 +165,7 @@ function scale(operation: Elementwise, value: Value, given: Given): Value {
 }
 
 export function applyBinary(operation: Elementwise, value: Value, given: Given): Value {
+  if (operation === pow && isFloat(value.dtype) && EASY_POWERS.has(given)) return EASY_POWERS.get(given)!(value);
   if (isSimple(value, given)) return operation(value, given);
   const { operation: name, types } = operation;
   if (types === "logical") return operation(value, isScalar(given) ? given : conditionFor(name, given, value.device));

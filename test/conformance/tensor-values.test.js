@@ -163,7 +163,7 @@ onEveryDevice((device) => {
     it("compiles nothing new for a reduction or a softmax of another length", () => {
       const run = (length) => {
         const x = make(noise(3 * length), { shape: [3, length] }).mul(length);
-        return [x.cos().sum(1), x.softmax()].map((t) => t.data());
+        return [x.tanh().sum(1), x.softmax()].map((t) => t.data());
       };
       expect(compilations(() => run(5))).to.equal(2);
       expect(compilations(() => [64, 1001, 40000].map(run))).to.equal(0);

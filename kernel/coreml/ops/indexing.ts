@@ -3,7 +3,8 @@
 import { constant, type Value } from "../../graph/value.js";
 import { astype, where } from "../../ops/elementwise/apply.js";
 import { add, lt, mul, neg, sub } from "../../ops/elementwise/elementwise.js";
-import { gather, scatter, takeAlongAxis } from "../../ops/indexing/gather.js";
+import { gather, scatter } from "../../ops/indexing/gather.js";
+import { takeAlongAxis } from "../../ops/indexing/along-axis.js";
 import { indicesFromDevice, indicesFromHost } from "../../ops/indexing/indices.js";
 import { scatterReduce } from "../../ops/indexing/scatter-reduce.js";
 import { slice } from "../../ops/shapes/slice.js";

@@ -6,7 +6,7 @@ import type { Value } from "../../graph/value.js";
 import { astype, widen } from "../../ops/elementwise/apply.js";
 import { cumsum } from "../../ops/reduce/cumulative.js";
 import { abs, add, div, floorDiv, log, mul, pow, rsqrt, sign, square, sub } from "../../ops/elementwise/elementwise.js";
-import { takeAlongAxis } from "../../ops/indexing/gather.js";
+import { takeAlongAxis } from "../../ops/indexing/along-axis.js";
 import { padWith } from "../../ops/shapes/pad.js";
 import * as reduce from "../../ops/reduce/reduce.js";
 import { along, flip, slice } from "../../ops/shapes/slice.js";

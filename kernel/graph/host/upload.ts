@@ -93,6 +93,6 @@ export function uploadList(operation: string, list: List, device: Device, dtype:
 /** A vector of numbers for use beside `value`, in `wideFor` its dtype. */
 export function fractionsBeside({ device, dtype }: Value, numbers: ArrayLike<number>): Value {
   return dtype === "float64"
-    ? upload(device, dtype, [numbers.length], Float64Array.from(numbers))
-    : upload(device, "float32", [numbers.length], Float32Array.from(numbers));
+    ? upload(device, dtype, [numbers.length], new Float64Array(numbers))
+    : upload(device, "float32", [numbers.length], new Float32Array(numbers));
 }

@@ -10,10 +10,11 @@ import type { Value } from "../value.js";
 import { contiguousStrides } from "../shape.js";
 import { Fused, isStillShared } from "./fuse.js";
 import { Memo } from "./memo.js";
-import { FEWEST_TO_PACK, packingFor, WIDEST_PACK } from "./packs.js";
+import { FEWEST_TO_PACK, packingFor, raggedPacking, WIDEST_PACK } from "./packs.js";
 import type { Program } from "./program.js";
 import { COOPERATIVE_GROUP, SERIAL_BATCH, Shader, type Work } from "./shader.js";
 import { styleOf } from "./style.js";
+import { needsTiles, storeByTiles } from "./tiled-store.js";
 import { combineTerms, inTiles, locate, locateRuns, planWalk } from "./walk.js";
 import type { ScalarArgument } from "../live-scalar.js";
 
@@ -31,11 +32,11 @@ interface Plan {
 }
 
 /** How many packs a GPU thread takes, by their width. */
-const PER_THREAD: Record<number, number> = { 1: 4, 4: 2, 8: 2 };
+const PER_THREAD: Record<number, number> = { 1: 4, 2: 4, 4: 2, 8: 2 };
 const plans = new WeakMap<Device, Memo<Plan>>();
 
 function build(trace: Trace, buffer: Buffer, window: Window | undefined): [Shader, Work, Fused] {
-  const { device, dtype, shape, size } = trace.root;
+  const { device, dtype, shape, size, form } = trace.root;
   const { stored: type, bytes } = DTYPES[dtype];
   const shader = new Shader(device, "elementwise");
   const fused = new Fused(shader, trace, { isStored: true, storesShared: true });
@@ -45,6 +46,10 @@ function build(trace: Trace, buffer: Buffer, window: Window | undefined): [Shade
   const inMemoryOrder = [...shape.keys()].sort((a, b) => Math.abs(strides[b]) - Math.abs(strides[a]));
   const walk = planWalk(shape, inMemoryOrder, fused.strides);
 
+  const isMove = form.kind === "computed" ? form.code.onlyMoves === true : form.kind !== "constant";
+  if (shader.serial && needsTiles(shader, fused, walk, isMove, type)) {
+    return [shader, storeByTiles(shader, fused, walk, out, isMove), fused];
+  }
   if (shader.serial) {
     const runs = locateRuns(shader, walk, "id", SERIAL_BATCH);
     const position = combineTerms(runs);
@@ -60,12 +65,13 @@ function build(trace: Trace, buffer: Buffer, window: Window | undefined): [Shade
   }
 
   // The widest array moves 16 bytes at a time, so that neighbouring threads leave no gaps in any.
-  const isNarrow = Math.max(fused.widestBytes, bytes) <= 2 && walk.at(-1)!.length % WIDEST_PACK === 0;
-  const width = isNarrow ? WIDEST_PACK : 4;
+  const isRow = walk.length === 1 && size >= FEWEST_TO_PACK && fused.sources.every(({ isLoad }) => isLoad);
+  const isNarrow = Math.max(fused.widestBytes, bytes) <= 2 && (isRow || walk.at(-1)!.length % WIDEST_PACK === 0);
+  const width = isNarrow ? WIDEST_PACK : Math.max(fused.widestBytes, bytes) > 4 ? 2 : 4;
   // A SIMD group then reads and writes whole 32-byte sectors of a transposition.
   const tiled = size < FEWEST_TO_PACK ? walk : inTiles(walk, 2 * width, 16);
-  const packing = packingFor(shader, size, width, tiled);
-  const [packs, count] = [size / packing.width, PER_THREAD[packing.width]];
+  const packing = (isRow && size % width !== 0 ? raggedPacking : packingFor)(shader, size, width, tiled);
+  const [packs, count] = [Math.ceil(size / packing.width), PER_THREAD[packing.width]];
   shader.position("count", packs);
   const located = locate(shader, tiled, "i");
   const position = combineTerms(located);
@@ -94,7 +100,8 @@ function describe(memo: Memo<Plan>, { steps, root }: Trace, window: Window | und
   const isSerial = styleOf(root.device) === "serial";
   const alignment = isSerial || root.size < FEWEST_TO_PACK ? 1 : WIDEST_PACK;
   memo.add(isSerial ? -1 : (window?.offset ?? 0) % alignment);
-  memo.addList(window?.strides ?? []);
+  if (window?.strides) memo.addList(window.strides);
+  else memo.add(-1);
   for (const { form, dtype, shape } of steps) {
     memo.add(DTYPES[dtype].id);
     memo.addList(shape);

@@ -2,14 +2,16 @@
 
 import { DTYPES, isHalf, type DType } from "../dtype.js";
 import type { Buffer } from "../../device/buffer.js";
+import type { Device } from "../../device/device.js";
 import { acquire } from "../commands.js";
 import { liesChannelsLast, stridesInLayout } from "../memory-order.js";
-import type { Trace } from "../trace.js";
+import { Trace } from "../trace.js";
 import { Value } from "../value.js";
 import { broadcastStrides, contiguousStrides, sameShape } from "../shape.js";
 import { UNPACKED, type Access, type Packing } from "./packs.js";
-import type { Shader } from "./shader.js";
+import { Shader } from "./shader.js";
 import { type ScalarArgument } from "../live-scalar.js";
+import { keepHiddenClass } from "../../base/hidden-classes.js";
 
 /** For each array, MSL to append to its offset. */
 export type Position = (array: number) => string;
@@ -20,8 +22,37 @@ interface Step {
   readonly arrays: number;
   /** Present when the step reads memory at its position. */
   readonly access?: Access;
+  /** Present when the step is an array's element, or its position. */
+  readonly array?: number;
   readonly text: (position: Position) => string;
+  /** Present when the step only looks an element up. */
+  readonly lookUp?: { readonly type: string; readonly element: string };
+  /** See `Code`. */
+  readonly usual?: { readonly text: string; readonly holds: string };
 }
+
+/** One of the arrays that a value is computed from. */
+export interface Source {
+  readonly array: number;
+  /** The MSL type of its elements in memory. */
+  readonly type: string;
+  /** Otherwise each element is its own position. */
+  readonly isLoad: boolean;
+  readonly element: (position: Position) => string;
+}
+
+/** A step that looks elements up in a table. */
+export interface LookUp {
+  readonly step: number;
+  /** A bit for each array that decides where. */
+  readonly arrays: number;
+  /** The MSL type of the table's elements, and MSL for one that follows the statements of the earlier steps. */
+  readonly type: string;
+  readonly element: string;
+}
+
+/** How a loop treats the steps that have a usual case: takes it and counts `unusual` elements, or takes it where it holds. */
+export type Cases = "assumed" | "chosen";
 
 export function convert(element: string, from: DType, to: DType): string {
   const { computed } = DTYPES[to];
@@ -67,6 +98,7 @@ export class Fused {
 
   /** Passes the trace's buffers and scalars to `shader`, in the trace's order. */
   constructor(shader: Shader, { steps, buffers, root, others }: Trace, { isStored, storesShared }: Fusing = {}) {
+    const isCpu = shader.serial && shader.device.backend === "cpu";
     let bufferCount = 0;
     const pointerTo = ({ dtype }: Value): string =>
       shader.buffer(`in${bufferCount}`, `const ${DTYPES[dtype].stored}`, buffers[bufferCount++]);
@@ -74,7 +106,11 @@ export class Fused {
 
     for (const value of steps) {
       const { form, dtype, shape } = value;
-      const { computed: type, stored } = DTYPES[dtype];
+      const { computed, stored } = DTYPES[dtype];
+      const isResult = isStored && value === root;
+      // An element that is only moved keeps its bits.
+      const type =
+        isResult && (form.kind === "computed" ? form.code.onlyMoves : form.kind !== "constant") ? stored : computed;
       if (form.kind === "constant") {
         const text = passElement(shader, `scalar${value.step}`, dtype, form.scalar);
         this.#steps.push({ type, arrays: 0, text: () => text });
@@ -86,9 +122,22 @@ export class Fused {
         );
         const exact = code.expression(table ? [...names, pointerTo(table)] : names, dtype);
         // Rounding each step keeps a half-precision result the same whether or not the step was fused.
-        const text = isHalf(dtype) && !(isStored && value === root) ? `float(${stored}(float(${exact})))` : exact;
+        const rounds = isHalf(dtype) && !isResult && !code.onlyMoves;
+        const round = (wide: string): string => {
+          if (!rounds) return code.onlyMoves ? `${type}(${wide})` : wide;
+          return isCpu ? `__cpu_round_to_${stored}(float(${wide}))` : `float(${stored}(float(${wide})))`;
+        };
         const arrays = operands.reduce((bits, operand) => bits | this.#steps[operand.step].arrays, 0);
-        this.#steps.push({ type, arrays, text: () => text });
+        const usual = isCpu
+          ? code.usual && { text: round(code.usual.expression(names, dtype)), holds: code.usual.holds(names) }
+          : undefined;
+        this.#steps.push({
+          type,
+          arrays,
+          usual,
+          lookUp: code.onlyMoves ? { type: stored, element: exact } : undefined,
+          text: () => round(exact),
+        });
       } else {
         const view = form.kind === "view" ? form : { base: value, strides: contiguousStrides(shape), offset: 0 };
         const array = this.strides.push(broadcastStrides(shape, view.strides, root.shape)) - 1;
@@ -98,7 +147,7 @@ export class Fused {
           pointer ? `${pointer}[${start}${position(array)}]` : `${start}${position(array)}`;
         const access = pointer ? { pointer, type: stored, array, offset: view.offset, start } : undefined;
         if (pointer && value.size === root.size) this.widestBytes = Math.max(this.widestBytes, DTYPES[dtype].bytes);
-        this.#steps.push({ type, arrays: 1 << array, access, text });
+        this.#steps.push({ type, arrays: 1 << array, array, access, text });
       }
     }
     this.result = `v${root.step}`;
@@ -112,6 +161,25 @@ export class Fused {
       const to = this.addTarget(pointer, dtype, stridesInLayout(root.shape, channelsLast));
       this.#shared.push({ value, step, buffer, to, channelsLast });
     }
+  }
+
+  get sources(): Source[] {
+    return this.#steps.flatMap(({ array, access, type, text }) =>
+      array === undefined ? [] : [{ array, type: access?.type ?? type, isLoad: access !== undefined, element: text }],
+    );
+  }
+
+  get lookUps(): LookUp[] {
+    return this.#steps.flatMap(({ lookUp, arrays }, step) => (lookUp ? [{ ...lookUp, step, arrays }] : []));
+  }
+
+  /** The types of all that it reads from memory. */
+  get types(): string[] {
+    return [...this.sources, ...this.lookUps].map(({ type }) => type);
+  }
+
+  get hasUsualCase(): boolean {
+    return this.#steps.some(({ usual }) => usual);
   }
 
   /** Adds an array that the shader writes. Call it before planning a walk. */
@@ -134,11 +202,37 @@ export class Fused {
    * The statements for a loop along which the arrays have these `strides`: those that can come before it, and those
    * inside it. A CPU's compiler cannot move a load out by itself, since a store might change it.
    */
-  aroundLoop(position: Position, strides: readonly number[]): { before: string; inside: string } {
-    const moving = strides.reduce((bits, stride, array) => (stride === 0 ? bits : bits | (1 << array)), 0);
-    const parts = { before: "", inside: "" };
-    this.#steps.forEach((step, index) => {
-      parts[step.arrays & moving ? "inside" : "before"] += declare(step, index, step.text(position));
+  aroundLoop(position: Position, strides: readonly number[], end: number = this.#steps.length): Loop {
+    return this.#loop(this.#steps.slice(0, end), strides, (step) => step.text(position));
+  }
+
+  /** The same, with the MSL for the elements of the arrays and of the look-ups given, by array and by step. */
+  overElements(
+    ofArrays: readonly string[],
+    ofSteps: ReadonlyMap<number, string>,
+    strides: readonly number[],
+    cases?: Cases,
+  ): Loop {
+    const textOf = ({ array, text, type }: Step, index: number): string =>
+      array !== undefined ? ofArrays[array] : ofSteps.has(index) ? `${type}(${ofSteps.get(index)})` : text(() => "");
+    return this.#loop(this.#steps, strides, textOf, cases);
+  }
+
+  #loop(
+    steps: readonly Step[],
+    strides: readonly number[],
+    textOf: (step: Step, index: number) => string,
+    cases?: Cases,
+  ): Loop {
+    const [moving, parts] = [movingAlong(strides), { before: "", inside: "" }];
+    steps.forEach((step, index) => {
+      const [{ usual }, isInside] = [step, (step.arrays & moving) !== 0];
+      let text = textOf(step, index);
+      if (usual && cases && isInside) {
+        text = cases === "assumed" ? usual.text : `${usual.holds} ? ${usual.text} : ${text}`;
+        if (cases === "assumed") parts.inside += `unusual += ${usual.holds} ? 0 : 1;\n`;
+      }
+      parts[isInside ? "inside" : "before"] += declare(step, index, text);
     });
     return parts;
   }
@@ -168,6 +262,12 @@ export class Fused {
   }
 }
 
+/** A bit for each array that has a stride. */
+export const movingAlong = (strides: readonly number[]): number =>
+  strides.reduce((bits, stride, array) => (stride === 0 ? bits : bits | (1 << array)), 0);
+
+export type Loop = Readonly<Record<"before" | "inside", string>>;
+
 export type Batches = Readonly<Record<"declarations" | "loads" | "rest" | "stores", string>>;
 
 export const isStillShared = ({ isShared, form }: Value): boolean => isShared && form.kind === "computed";
@@ -175,3 +275,10 @@ export const isStillShared = ({ isShared, form }: Value): boolean => isShared &&
 function declare({ type, access }: Step, index: number, text: string): string {
   return `${type} v${index} = ${!access || access.type === type ? text : `${type}(${text})`};\n`;
 }
+
+keepHiddenClass(
+  new Fused(
+    new Shader({} as Device, ""),
+    new Trace({ form: { kind: "constant", scalar: 0 }, dtype: "float32" } as Value),
+  ),
+);

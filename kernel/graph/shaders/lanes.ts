@@ -7,18 +7,22 @@ export function lanesFor(length: number, share: number, most: number): number {
   return Math.min(2 ** Math.ceil(Math.log2(Math.ceil(length / share))), most);
 }
 
+/** MSL that calls one of the shuffles on a variable of any type. Metal shuffles neither bool nor 64-bit types. */
+export function shuffled(shuffle: string, variable: string, type: string, by: string): string {
+  return /(long|double|float2)$/.test(type)
+    ? `as_type<${type}>(${shuffle}(as_type<uint2>(${variable}), ${by}))`
+    : `${type}(${shuffle}(${type === "float" ? variable : `int(${variable})`}, ${by}))`;
+}
+
 /**
  * MSL that leaves the combination of `variable` over each aligned run of `p.lanes` threads in all of them. Every
  * thread of the group must reach it. `scratch` is a threadgroup array of 32, which no other such step may use.
  */
 export function acrossLanes(variable: string, type: string, combine: string, scratch: string): string {
-  // Metal shuffles neither bool nor 64-bit types.
-  const shuffled = /(long|double|float2)$/.test(type)
-    ? `as_type<${type}>(simd_shuffle_xor(as_type<uint2>(${variable}), reach))`
-    : `${type}(simd_shuffle_xor(${type === "float" ? variable : `int(${variable})`}, reach))`;
+  const other = shuffled("simd_shuffle_xor", variable, type, "reach");
   const butterfly = (width: string): string =>
     `#pragma unroll
-    for (ushort reach = 1; reach < 32; reach *= 2) if (reach < ${width}) ${variable} = ${combine}(${variable}, ${shuffled});`;
+    for (ushort reach = 1; reach < 32; reach *= 2) if (reach < ${width}) ${variable} = ${combine}(${variable}, ${other});`;
   return `
     ${butterfly("p.lanes")}
     if (p.lanes > 32) {

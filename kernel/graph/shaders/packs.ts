@@ -43,6 +43,23 @@ export const UNPACKED: Packing = {
   store: (variable, { pointer, start }, position) => `${pointer}[${start}${position}] = ${variable};\n`,
 };
 
+/** For one row of any length, walked by the MSL variable `i`. The last pack repeats its last element, and stores only its own. */
+export function raggedPacking(shader: Shader, size: number, width: number, walk: Walk): Packing {
+  const packing = packingFor(shader, size, width, [{ ...walk[0], length: width }]);
+  const fits = `i + ${width} <= ${shader.position("size", size)}`;
+  const eachOwn = (statement: string): string =>
+    `#pragma unroll\nfor (uint own = 0; own < ${width}; own++) {\nuint e = min(own, p.size - 1 - i);\n${statement}\n}\n`;
+  const single = ({ pointer, array, start }: Access, position: string): string =>
+    `${pointer}[${start}${position}${packing.step(array)}]`;
+  return {
+    ...packing,
+    load: (variable, from, position) =>
+      `if (${fits}) {\n${packing.load(variable, from, position)}} else {\n${eachOwn(`${variable}.at[own] = ${single(from, position)};`)}}\n`,
+    store: (variable, to, position) =>
+      `if (${fits}) {\n${packing.store(variable, to, position)}} else {\n${eachOwn(`if (own == e) ${single(to, position)} = ${variable}.at[own];`)}}\n`,
+  };
+}
+
 /** Packs along the last axis of `walk`, if that pays. `outer` is whatever else the `size` elements are walked by. */
 export function packingFor(shader: Shader, size: number, width: number, walk: Walk, outer: Walk = []): Packing {
   const along = walk[walk.length - 1];

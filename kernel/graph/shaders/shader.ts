@@ -10,6 +10,7 @@ import { layOutSource } from "./layout.js";
 import { Program } from "./program.js";
 import { styleOf } from "./style.js";
 import type { ScalarArgument } from "../live-scalar.js";
+import { keepHiddenClass } from "../../base/hidden-classes.js";
 
 /** About how many elements are worth handing to a CPU core at once. */
 export const SERIAL_BATCH = 16384;
@@ -189,3 +190,5 @@ export class Shader {
       }`);
   }
 }
+
+keepHiddenClass(new Shader({} as Device, ""));

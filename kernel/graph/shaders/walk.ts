@@ -88,28 +88,23 @@ export function inTiles(walk: Walk, rows: number, columns: number): Walk {
   return [...outer.filter((axis) => axis !== across), coarse(across, rows), coarse(last, columns), ...tile];
 }
 
-/** Across a transposed array, threads take short runs of one row after another, which share their cache lines. */
-const TRANSPOSED_RUN = 64;
-
 /**
- * Divides a walk among threads that each take a run of at most `longest` elements along its last axis. `setup` turns the
+ * Divides a walk among threads that each take a run of at most `run` elements along its last axis. `setup` turns the
  * MSL value `job` into `first` and `count`; the caller then loops `i` over them, and `row` counts the other axes.
  */
 export function locateRuns(
   shader: Shader,
   walk: Walk,
   job: string,
-  longest: number,
+  run: number,
 ): Located & { readonly jobs: number; readonly work: number } {
-  const { length: width, strides } = walk[walk.length - 1];
-  const isTransposed = strides.some((stride, array) => Math.abs(stride) > 1 && walk.at(-2)?.strides[array] === 1);
-  const run = isTransposed ? TRANSPOSED_RUN : longest;
+  const width = walk[walk.length - 1].length;
   const [rows, runs] = [lengthOf(walk) / width, Math.ceil(width / run)];
-  shader.positions(isTransposed ? { width, rows } : { width, runs });
+  shader.positions({ width, runs });
   const row = locate(shader, walk.slice(0, -1), "row");
   const column = locate(shader, walk.slice(-1), "i");
   const setup = `
-  long ${isTransposed ? `row = ${job} % uint(p.rows), first = ${job} / uint(p.rows)` : `row = ${job} / uint(p.runs), first = (${job} - row * p.runs)`} * ${run};
+  long row = ${job} / uint(p.runs), first = (${job} - row * p.runs) * ${run};
   long count = p.width - first < ${run} ? p.width - first : ${run};
   ${row.setup}`;
   const terms = column.terms.map((_, array) => combineTerms(row, column)(array));

@@ -1,5 +1,5 @@
 // Pooling and its gradients, in either layout, with the chain that feeds them inlined and no padded copy. A GPU's thread
-// makes one element, and a CPU's a run of one pixel's channels.
+// makes one element, and a CPU's a run of one pixel's channels, or of a row if the channels lie apart.
 
 import { viewInLayout } from "../../graph/channels-last.js";
 import { liesChannelsLast } from "../../graph/memory-order.js";
@@ -12,7 +12,7 @@ import { sizeOf } from "../../graph/shape.js";
 import { Trace } from "../../graph/trace.js";
 import type { Value } from "../../graph/value.js";
 import type { Sliding } from "./sliding.js";
-import { declareAxes, overAxis } from "./window-loops.js";
+import { declareAxes, overAxis, overRow } from "./window-loops.js";
 
 export interface Averaging extends Sliding {
   /** For each axis, the range of the padded input that counts toward the divisor. */
@@ -31,8 +31,10 @@ interface Pooling {
 }
 
 const RUN = 256;
+/** From so many windows up, a row fills vectors as well as channels that lie apart do. */
+const LONG_ROW = 8;
 
-const greatest = (x: string): string => `${x} > kept0 || (${x} != ${x} && kept0 == kept0)`;
+const greatest = (x: string): string => `((${x} > kept0) | ((${x} != ${x}) & (kept0 == kept0)))`;
 
 /** The first of several equal elements wins, and NaN is the greatest. */
 export const MAX: Pooling = {
@@ -40,7 +42,7 @@ export const MAX: Pooling = {
   isBackward: false,
   folds: (x) => [
     ["float", "-INFINITY", `${greatest(x)} ? ${x} : kept0`],
-    ["int", "-1", `${greatest(x)} || kept1 < 0 ? tap : kept1`],
+    ["int", "-1", `(${greatest(x)} | (kept1 < 0)) ? tap : kept1`],
   ],
 };
 export const TO_WINNERS: Pooling = {
@@ -73,7 +75,10 @@ export function poolByShader(
   const [{ device, shape: source }, { shape }] = [operands[0], outlines[0]];
   const shader = new Shader(device, pooling.name);
   const { serial, index } = shader;
-  const channelsLast = serial || liesChannelsLast(operands.at(-1)!);
+  const last = sliding.kernel.length - 1;
+  const isRowwise =
+    serial && !liesChannelsLast(operands.at(-1)!) && sliding.output[last] >= Math.min(shape[1], LONG_ROW);
+  const channelsLast = serial ? !isRowwise : liesChannelsLast(operands.at(-1)!);
   const fused = new Fused(shader, new Trace(operands[0], operands.slice(1)));
   const variables = operands.map(({ step }) => `v${step}`);
   const results = outlines.map(({ dtype }, at) => shader.result(`out${at}`, dtype, [sizeOf(shape)]));
@@ -83,41 +88,51 @@ export function poolByShader(
   const position = combineTerms(
     ...names.map((name, axis) => locate(shader, [{ length: source[axis], strides: stridesOf(axis) }], name)),
   );
-  const { before, inside } = fused.aroundLoop(position, stridesOf(1));
-  const runs = Math.ceil(shape[1] / RUN);
+  const along = isRowwise ? 2 + last : 1;
+  const { before, inside } = fused.aroundLoop(position, stridesOf(along));
+  const runs = Math.ceil(shape[along] / RUN);
   shader.scalar("channels", "uint", shape[1]);
   declareAxes(shader, source, shape, sliding);
 
   const take = (name: string, length: string): string => `${name} = rest % ${length};\nrest /= ${length};\n`;
-  const pixel = axes
+  const looped = isRowwise ? axes.slice(0, -1) : axes;
+  const pixel = looped
     .toReversed()
     .map((axis) => take(`int to${axis}`, `p.target${axis}`))
     .join("");
-  const channel = serial ? take("long run", shader.scalar("runs", "uint", runs)) : take("uint c", "p.channels");
+  const [run, channel] = [
+    serial ? take("long run", shader.scalar("runs", "uint", runs)) : "",
+    take(`${index} c`, "p.channels"),
+  ];
   const folds = pooling.folds(...variables).slice(0, outlines.length);
   const each = (line: (fold: Fold, at: number) => string): string => folds.map(line).join("\n");
-  const slot = serial ? "[k]" : "";
-  const eachChannel = (work: string): string =>
-    serial ? `for (long k = 0; k < count; k++) {\nlong c = first + k;\n${work}\n}` : work;
-  const fits = axes.map((axis) => `fits${axis}`).join(" && ");
+  const [slot, length] = [serial ? "[k]" : "", isRowwise ? `p.target${last}` : "p.channels"];
+  const eachOwn = (work: string): string =>
+    serial ? `for (long k = 0; k < count; k++) {\n${isRowwise ? "" : "long c = first + k;\n"}${work}\n}` : work;
+  const fits = looped.map((axis) => `fits${axis}`).join(" && ");
+  const share = "counted" in sliding ? shareOf(shader, sliding) : "";
+  const tap = `int tap = ${axes.map((axis) => `k${axis} * ${sizeOf(sliding.kernel.slice(axis + 1))}`).join(" + ")};`;
+  const fold = `${inside}${each(([type], at) => `${type} kept${at} = folded${at}${slot};`)}
+    ${each(([, , next], at) => `${serial ? "" : `if (${fits}) `}folded${at}${slot} = ${next};`)}`;
   const body = `
     uint rest = id;
-    ${channelsLast ? channel + pixel : pixel + channel}${index} image = rest;
-    ${serial ? `long first = run * ${RUN}, count = p.channels - first < ${RUN} ? p.channels - first : ${RUN};` : ""}
+    ${isRowwise ? run + pixel + channel : serial ? run + pixel : channelsLast ? channel + pixel : pixel + channel}${index} image = rest;
+    ${serial ? `long first = run * ${RUN}, count = min(long(${length}) - first, long(${RUN}));` : ""}
     ${each(([type], at) => `${type} folded${at}${serial ? `[${RUN}]` : ""};`)}
-    ${eachChannel(each(([, initial], at) => `folded${at}${slot} = ${initial};`))}
-    ${axes.map((axis) => overAxis(sliding, axis, pooling.isBackward)).join("\n")}
-      ${serial ? `if (!(${fits})) continue;` : "// Loads that depend on no branch are all in flight at once."}
-      ${axes.map((axis) => `${index} from${axis} = fits${axis} ? place${axis} : 0;`).join("\n")}
-      int tap = ${axes.map((axis) => `k${axis} * ${sizeOf(sliding.kernel.slice(axis + 1))}`).join(" + ")};
-      ${"counted" in sliding ? shareOf(shader, sliding) : ""}
-      ${before}${eachChannel(`${inside}${each(([type], at) => `${type} kept${at} = folded${at}${slot};`)}
-        ${each(([, , next], at) => `${serial ? "" : `if (${fits}) `}folded${at}${slot} = ${next};`)}`)}
-    ${axes.map(() => "}").join("\n")}
-    ${serial ? "long start = long(id / p.runs) * p.channels;" : ""}
-    ${eachChannel(each((_, at) => `out${at}[${serial ? "start + c" : "id"}] = ${DTYPES[outlines[at].dtype].stored}(folded${at}${slot});`))}`;
+    ${eachOwn(each(([, initial], at) => `folded${at}${slot} = ${initial};`))}
+    ${looped.map((axis) => overAxis(sliding, axis, pooling.isBackward)).join("\n")}
+      ${serial ? fits && `if (!(${fits})) continue;` : "// Loads that depend on no branch are all in flight at once."}
+      ${looped.map((axis) => `${index} from${axis} = fits${axis} ? place${axis} : 0;`).join("\n")}
+      ${isRowwise ? before + overRow(sliding, pooling.isBackward, `${tap}\n${share}\n${fold}`) : `${tap}\n${share}\n${before}${eachOwn(fold)}`}
+    ${looped.map(() => "}").join("\n")}
+    ${serial ? `long start = long(id / p.runs) * ${length} + first;` : ""}
+    ${eachOwn(each((_, at) => `out${at}[${serial ? "start + k" : "id"}] = ${DTYPES[outlines[at].dtype].stored}(folded${at}${slot});`))}`;
   if (serial)
-    shader.runThreads(body, shape[0] * sizeOf(shape.slice(2)) * runs, Math.min(shape[1], RUN) * sizeOf(sliding.kernel));
+    shader.runThreads(
+      body,
+      (sizeOf(shape) / shape[along]) * runs,
+      Math.min(shape[along], RUN) * sizeOf(sliding.kernel),
+    );
   else shader.runThreads(body, sizeOf(shape));
   return results.map((result) => viewInLayout(result, shape, channelsLast));
 }

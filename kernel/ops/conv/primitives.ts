@@ -5,6 +5,7 @@ import { checkShape, sizeOf } from "../../graph/shape.js";
 import { constant, type Value } from "../../graph/value.js";
 import { flip, slice } from "../shapes/slice.js";
 import { reshape, swapAxes } from "../shapes/views.js";
+import { byPlanes } from "./by-planes.js";
 import { convolveByProducts, spreadByProducts, weightGradientByProducts } from "./products.js";
 import { convolveWithEpilogue, specialistsFor } from "./routines.js";
 import { reachOf, resolveSliding, type ConvParams } from "./sliding.js";
@@ -27,6 +28,7 @@ export const convolution: Primitive<ConvParams> = definePrimitive<ConvParams>({
   implementations: [
     zerosIfEmpty,
     ...specialistsFor("forward"),
+    byPlanes("forward", (operands, params) => convolution(operands, params)),
     ([input, weight], { conv }) => [convolveByProducts(input, weight, conv)],
   ],
   withEpilogue: convolveWithEpilogue,
@@ -75,6 +77,7 @@ export const inputGradient: Primitive<ConvParams> = definePrimitive<ConvParams>(
   implementations: [
     zerosIfEmpty,
     ...specialistsFor("inputGradient"),
+    byPlanes("inputGradient", (operands, params) => inputGradient(operands, params)),
     byMirroredKernel,
     ([output, weight], { conv }) => [spreadByProducts(output, weight, conv)],
   ],
@@ -93,6 +96,7 @@ const weightGradient: Primitive<ConvParams> = definePrimitive<ConvParams>({
   implementations: [
     zerosIfEmpty,
     ...specialistsFor("weightGradient"),
+    byPlanes("weightGradient", (operands, params) => weightGradient(operands, params)),
     ([input, output], { conv }) => [weightGradientByProducts(input, output, conv)],
   ],
 });

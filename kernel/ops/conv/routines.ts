@@ -42,6 +42,8 @@ function goesChannelsLast([input, weight]: readonly Value[], { conv, isTraining,
   if (isTraining) return true;
   if (conv.output[0] === 1 || pixels < LEAST.pixels || pixels * weight.size < LEAST.multiplications) return false;
   if (filters < 16 && !isDepthwise(weight.shape, conv)) return false;
+  // Short rows would leave most of each vector unused.
+  if (conv.output[1] <= (conv.groups > 1 ? 16 : 8)) return true;
   // A lone convolution may have to transpose its input and its result, which only Winograd's method makes up for.
   return isPlanned || liesChannelsLast(input) || takesWinograd(input.shape[0], weight.shape, conv, conv.output);
 }

@@ -32,3 +32,27 @@ export function overAxis(sliding: Sliding, axis: number, isBackward: boolean): s
     int inside${axis} = to${axis} + p.before${axis} - window${axis} * ${stride}, k${axis} = inside${axis} / ${dilation};
     bool fits${axis} = uint(place${axis}) < p.source${axis} && inside${axis} < ${reach} && inside${axis} % ${dilation} == 0;`;
 }
+
+/**
+ * Loops for a CPU thread that makes `count` elements along the last axis, from `first` on. For each tap, `work` runs on
+ * the windows in which it meets both the source and that run, and sees element `k` of the run and `from` of the source.
+ */
+export function overRow(sliding: Sliding, isBackward: boolean, work: string): string {
+  const axis = sliding.kernel.length - 1;
+  const [kernel, stride, dilation] = [sliding.kernel[axis], sliding.stride[axis], sliding.dilation[axis]];
+  const [run, source] = [
+    ["first", "first + count"],
+    ["0l", `long(p.source${axis})`],
+  ];
+  const [windows, inputs] = isBackward ? [source, run] : [run, source];
+  const firstReaching = (input: string): string => `max(${input} - shift + ${stride - 1}, 0l) / ${stride}`;
+  const input = `w * ${stride} + shift`;
+  return `for (int k${axis} = 0; k${axis} < ${kernel}; k${axis}++) {
+      long shift = k${axis} * ${dilation} - p.before${axis}, end = min(${windows[1]}, ${firstReaching(inputs[1])});
+      for (long w = max(${windows[0]}, ${firstReaching(inputs[0])}); w < end; w++) {
+        int window${axis} = int(w);
+        long k = ${isBackward ? input : "w"} - first, from${axis} = ${isBackward ? "w" : input};
+        ${work}
+      }
+    }`;
+}

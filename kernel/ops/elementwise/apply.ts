@@ -5,6 +5,7 @@ import type { DType, Scalar } from "../../graph/dtype.js";
 import { boundsIn, type BoundsRule } from "../../graph/bounds.js";
 import { CONVERT, defineCode, type Code } from "../../graph/code.js";
 import { compute } from "../../graph/compute.js";
+import { elementwiseOperations, type ElementwiseEntry } from "../../graph/operations.js";
 import { isTaping, tape, type Rule } from "../../graph/tape.js";
 import { bounded, boundsOf, constant, Value } from "../../graph/value.js";
 import { converterTo } from "../../graph/host/elements.js";
@@ -25,13 +26,15 @@ export interface Elementwise {
 /** The gradient of one operand, from that of the result, the result and the operands, all in `wideFor` its dtype. */
 export type Gradient = (gradient: Value, result: Value, ...operands: Value[]) => Value;
 
+type Usual = Readonly<Record<"msl" | "holds", (...operands: string[]) => string>>;
+
 export interface Definition {
   /**
    * The dtypes. "same": operands and result share one. "number": the same, with bool counted as int32. "float": the
    * same, with integers as float32. "bits": the same, and floats are refused. "compare": the result is bool.
    * "logical": all are bool.
    */
-  readonly types: "same" | "number" | "float" | "bits" | "compare" | "logical";
+  readonly types: ElementwiseEntry["types"];
   readonly msl: (...operands: string[]) => string;
   /** Where integers need other code. */
   readonly integerMsl?: (...operands: string[]) => string;
@@ -39,6 +42,9 @@ export interface Definition {
   readonly doubleMsl?: (...operands: string[]) => string;
   /** Without it, complex numbers are refused. The function must be holomorphic, if it has gradients. */
   readonly complexMsl?: (...operands: string[]) => string;
+  /** See `Code`. */
+  readonly usual?: Usual;
+  readonly integerUsual?: Usual;
   readonly helpers?: readonly string[];
   readonly integerHelpers?: readonly string[];
   /** For two operands, where the result is exact for whole numbers. */
@@ -74,11 +80,25 @@ export function toValue(operation: string, operand: Operand, dtype: DType, besid
 
 const withDoubleLiterals = (msl: string): string => msl.replace(/(?<=\d)f\b/g, "L");
 
+const withUsual = (code: Code, usual: Usual | undefined): Code =>
+  usual
+    ? { ...code, usual: { expression: (names) => usual.msl(...names), holds: (names) => usual.holds(...names) } }
+    : code;
+
 export function defineElementwise(name: string, definition: Definition): Elementwise {
   const { types, msl, doubleMsl = msl, complexMsl, integerMsl, bounds, helpers = [], integerHelpers = [] } = definition;
   const gradients = definition.gradients === "none" ? [] : definition.gradients;
-  const floatCode = defineCode((names) => msl(...names), ...helpers);
-  const integerCode = integerMsl ? defineCode((names) => integerMsl(...names), ...integerHelpers) : floatCode;
+  elementwiseOperations.set(name, { operands: msl.length, types, hasGradient: gradients.length > 0 });
+  const floatCode = withUsual(
+    defineCode((names) => msl(...names), ...helpers),
+    definition.usual,
+  );
+  const integerCode = integerMsl
+    ? withUsual(
+        defineCode((names) => integerMsl(...names), ...integerHelpers),
+        definition.integerUsual,
+      )
+    : floatCode;
   const doubleCode = defineCode((names) => withDoubleLiterals(doubleMsl(...names)), WITH_SIGN_OF, OF_DOUBLES);
   const complexCode = complexMsl && defineCode((names) => complexMsl(...names), OF_COMPLEX);
   const codeFor = (dtype: DType): Code => {

@@ -20,6 +20,31 @@ function math(name: string, gradient: Gradient, msl: string = name, ...helpers: 
   return define(name, { types: "float", msl: (x) => `${msl}(${x})`, helpers, gradients: [gradient] });
 }
 
+function periodic(name: string, gradient: Gradient, usual: (x: string) => string): Elementwise {
+  const holds = (x: string): string => `fabs(${x}) < ${2 ** 20}.0f`;
+  return define(name, {
+    types: "float",
+    msl: (x) => `${name}(${x})`,
+    usual: { msl: usual, holds },
+    gradients: [gradient],
+  });
+}
+
+/** The code of an operation that starts from what `fmod` gives. */
+function fromRemainder(msl: (a: string, b: string, remainder: string) => string): Pick<Definition, "msl" | "usual"> {
+  const holds = (a: string, b: string): string => `(fabs(${a}) < fabs(${b}) * ${2 ** 20}.0f) & (fabs(${b}) < INFINITY)`;
+  return {
+    msl: (a, b) => msl(a, b, `fmod(${a}, ${b})`),
+    usual: { msl: (a, b) => msl(a, b, `__cpu_usual_fmod(${a}, ${b})`), holds },
+  };
+}
+
+/** A double holds these exactly. */
+const byDoubles = (intrinsic: string): Definition["integerUsual"] => ({
+  msl: (a, b) => `${intrinsic}(long(${a}), long(${b}))`,
+  holds: (a, b) => `(fabs(float(${a})) < 0x1p52f) & (fabs(float(${b})) < 0x1p52f) & (${b} != 0)`,
+});
+
 function rounding(name: string, msl: string = name): Elementwise {
   return define(name, { types: "same", msl: (x) => `${msl}(${x})`, integerMsl: (x) => x, gradients: "none" });
 }
@@ -38,17 +63,19 @@ export const div: Elementwise = define("div", {
 });
 export const floorDiv: Elementwise = define("floorDiv", {
   types: "number",
-  msl: (a, b) => `floored_quotient(${a}, ${b})`,
+  ...fromRemainder((a, b, remainder) => `floored_quotient(${a}, ${b}, ${remainder})`),
   helpers: [WITH_SIGN_OF, FLOORED_QUOTIENT],
   integerMsl: (a, b) => `integer_quotient(${a}, ${b})`,
+  integerUsual: byDoubles("__cpu_usual_quotient"),
   integerHelpers: [WITH_SIGN_OF, INTEGER_DIVISION],
   gradients: "none",
 });
 export const mod: Elementwise = define("mod", {
   types: "number",
-  msl: (a, b) => `with_sign_of(fmod(${a}, ${b}), ${b})`,
+  ...fromRemainder((_, b, remainder) => `with_sign_of(${remainder}, ${b})`),
   helpers: [WITH_SIGN_OF],
   integerMsl: (a, b) => `integer_remainder(${a}, ${b})`,
+  integerUsual: byDoubles("__cpu_usual_remainder"),
   integerHelpers: [WITH_SIGN_OF, INTEGER_DIVISION],
   gradients: [(g) => g, (g, _y, a, b) => neg(mul(g, floorDiv(a, b)))],
 });
@@ -72,8 +99,8 @@ export const atan2: Elementwise = define("atan2", {
 });
 
 /** Unlike Metal's max and min, these pass a NaN on. */
-export const greater = (a: string, b: string): string => `(${a} > ${b} || ${a} != ${a}) ? ${a} : ${b}`;
-export const lesser = (a: string, b: string): string => `(${a} < ${b} || ${a} != ${a}) ? ${a} : ${b}`;
+export const greater = (a: string, b: string): string => `((${a} > ${b}) | (${a} != ${a})) ? ${a} : ${b}`;
+export const lesser = (a: string, b: string): string => `((${a} < ${b}) | (${a} != ${a})) ? ${a} : ${b}`;
 
 const shareOfWinner = (g: Value, y: Value, mine: Value, other: Value): Value =>
   where(eq(mine, other), mul(g, 0.5), where(eq(y, other), 0, g));
@@ -83,7 +110,14 @@ export const maximum: Elementwise = define("maximum", { types: "same", msl: grea
 export const minimum: Elementwise = define("minimum", { types: "same", msl: lesser, gradients: choosing });
 export const clip: Elementwise = define("clip", {
   types: "same",
-  msl: (x, least, most) => lesser(`(${greater(x, least)})`, most),
+  msl: (x, least, most) => `clipped(${x}, ${least}, ${most})`,
+  doubleMsl: (x, least, most) => lesser(`(${greater(x, least)})`, most),
+  helpers: [
+    `template <typename T> T clipped(T x, T least, T most) {
+      x = ${greater("x", "least")};
+      return ${lesser("x", "most")};
+    }`,
+  ],
   gradients: [
     (g, _y, x, least, most) => where(and(ge(x, least), le(x, most)), g, 0),
     (g, _y, x, least, most) => where(and(lt(x, least), lt(least, most)), g, 0),
@@ -193,9 +227,21 @@ export const log: Elementwise = math("log", (g, _y, x) => div(g, x));
 export const log2: Elementwise = math("log2", (g, _y, x) => div(g, mul(x, Math.LN2)));
 export const log10: Elementwise = math("log10", (g, _y, x) => div(g, mul(x, Math.LN10)));
 export const log1p: Elementwise = math("log1p", (g, _y, x) => div(g, add(x, 1)), "log_one_plus", LOG1P);
-export const sin: Elementwise = math("sin", (g, _y, x) => mul(g, cos(x)));
-export const cos: Elementwise = math("cos", (g, _y, x) => neg(mul(g, sin(x))));
-export const tan: Elementwise = math("tan", (g, y) => mul(g, add(square(y), 1)));
+export const sin: Elementwise = periodic(
+  "sin",
+  (g, _y, x) => mul(g, cos(x)),
+  (x) => `__cpu_usual_sin(${x})`,
+);
+export const cos: Elementwise = periodic(
+  "cos",
+  (g, _y, x) => neg(mul(g, sin(x))),
+  (x) => `__cpu_usual_cos(${x})`,
+);
+export const tan: Elementwise = periodic(
+  "tan",
+  (g, y) => mul(g, add(square(y), 1)),
+  (x) => `__cpu_usual_sin(${x}) / __cpu_usual_cos(${x})`,
+);
 export const asin: Elementwise = math("asin", (g, _y, x) => mul(g, rsqrt(sub(1, square(x)))));
 export const acos: Elementwise = math("acos", (g, _y, x) => neg(mul(g, rsqrt(sub(1, square(x))))));
 export const atan: Elementwise = math("atan", (g, _y, x) => div(g, add(square(x), 1)));

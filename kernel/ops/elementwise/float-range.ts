@@ -4,7 +4,7 @@ import { checksFrom, newStatus } from "../../graph/commands.js";
 import { stored } from "../../graph/evaluate.js";
 import type { Value } from "../../graph/value.js";
 import { formatCount } from "../../base/numbers.js";
-import { Shader } from "../../graph/shaders/shader.js";
+import { SERIAL_BATCH, Shader } from "../../graph/shaders/shader.js";
 import { detach } from "../shapes/views.js";
 import { definePrimitive } from "../../graph/primitive.js";
 
@@ -36,11 +36,17 @@ function checkByShader(operation: string, value: Value, float: FloatDType): Valu
   shader.input("integers", stored(value));
   shader.buffer("status", "atomic_uint", status);
   shader.scalar("limit", "long", limit);
+  shader.position("count", value.size);
   const isHeld =
     value.dtype === "uint64"
-      ? "integers[id] <= ulong(p.limit)"
-      : "long(integers[id]) >= -p.limit && long(integers[id]) <= p.limit";
-  shader.runThreads(`if (!(${isHeld})) atomic_store_explicit(status, 1u, memory_order_relaxed);`, value.size);
+      ? "integers[i] <= ulong(p.limit)"
+      : "ulong(long(integers[i])) + ulong(p.limit) <= ulong(2 * p.limit)";
+  const [run, { index }] = [shader.serial ? SERIAL_BATCH : 1, shader];
+  const body = `
+    uint changed = 0;
+    for (${index} i = id * ${index}(${run}), end = min(i + ${run}, p.count); i < end; i++) changed += ${isHeld} ? 0 : 1;
+    if (changed != 0) atomic_store_explicit(status, 1u, memory_order_relaxed);`;
+  shader.runThreads(body, Math.ceil(value.size / run), run);
   const message =
     `${operation}: the ${value.dtype} operand would become ${float}, which changes whole numbers past ` +
     `${formatCount(limit)}. Keep them by working in integers, as with astype("${value.dtype}") ` +

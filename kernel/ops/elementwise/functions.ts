@@ -48,12 +48,12 @@ template <typename T> T integer_power(T base, T exponent) {
 
 export const WITH_SIGN_OF = `
 template <typename T> T with_sign_of(T remainder, T divisor) {
-  return remainder != T(0) && (remainder < T(0)) != (divisor < T(0)) ? T(remainder + divisor) : remainder;
+  return (remainder != T(0)) & ((remainder < T(0)) != (divisor < T(0))) ? T(remainder + divisor) : remainder;
 }`;
 
 const flooredQuotient = (type: string): string => `
-inline ${type} floored_quotient(${type} a, ${type} b) {
-  ${type} remainder = fmod(a, b), whole = rint((a - remainder) / b);
+inline ${type} floored_quotient(${type} a, ${type} b, ${type} remainder) {
+  ${type} whole = rint((a - remainder) / b);
   return b == 0 ? a / b : with_sign_of(remainder, b) == remainder ? whole : whole - 1;
 }`;
 
@@ -61,14 +61,14 @@ export const FLOORED_QUOTIENT = flooredQuotient("float");
 
 /** Division by zero gives zero, as in NumPy. */
 export const INTEGER_DIVISION = `
-template <typename T> T integer_remainder(T a, T b) {
-  return b == T(0) || (b < T(0) && b == T(-1)) ? T(0) : with_sign_of(T(a % b), b);
-}
+// Dividing by 0 or -1 may trap.
+template <typename T> T safe_divisor(T b) { return (b == T(0)) | ((b < T(0)) & (b == T(-1))) ? T(1) : b; }
+
+template <typename T> T integer_remainder(T a, T b) { return with_sign_of(T(a % safe_divisor(b)), b); }
 
 template <typename T> T integer_quotient(T a, T b) {
-  if (b == T(0)) return T(0);
-  if (b < T(0) && b == T(-1)) return T(0ul - ulong(a));
-  return T(a / b - (integer_remainder(a, b) == T(a % b) ? T(0) : T(1)));
+  T divisor = safe_divisor(b), whole = T(a / divisor), rest = T(a - whole * divisor);
+  return divisor != b ? T((0ul - ulong(a)) * ulong(b != T(0))) : T(whole - (with_sign_of(rest, b) == rest ? T(0) : T(1)));
 }`;
 
 /** Metal uses only the low bits of a shift's count; NumPy shifts every bit out. */

@@ -7,10 +7,12 @@ import { real } from "../elementwise/complex.js";
 import { eq, lt, minimum, mul, or, sub } from "../elementwise/elementwise.js";
 import { padWith } from "../shapes/pad.js";
 import { along, slice } from "../shapes/slice.js";
+import { sizeOf } from "../../graph/shape.js";
+import { endingInProduct, LONGEST_DENSE } from "./dense.js";
 import { inOneLaunch, suitsOneLaunch } from "./one-launch.js";
 import { signalByPairs, spectrumByPairs } from "./real.js";
 import { chirp } from "./roots.js";
-import { radicesOf, stockham, type Transform } from "./stockham.js";
+import { radicesOf, smallFactorsOf, stockham, type Transform } from "./stockham.js";
 
 /** Cuts an axis, or pads it with zeros. */
 export function resized(x: Value, axis: number, length: number): Value {
@@ -38,7 +40,7 @@ function byRadices(x: Value, transform: Transform, radices: readonly number[]): 
 /** Bluestein's method: since 2jk = j² + k² − (k − j)², the transform is a convolution, which may have any length. */
 function byConvolution(x: Value, { axis, isInverse, scale }: Transform): Value {
   const n = x.shape[axis];
-  const length = 2 ** Math.ceil(Math.log2(2 * n - 1));
+  const length = Math.min(...[1, 3, 5].map((odd) => odd * 2 ** Math.ceil(Math.log2((2 * n - 1) / odd))));
   const transform = (value: Value, isBack: boolean): Value =>
     byRadices(value, { axis, isInverse: isBack, scale: isBack ? scale / length : 1 }, radicesOf(length)!);
   const wave = (k: Value): Value => (isInverse ? conj(chirp(k, n)) : chirp(k, n));
@@ -59,6 +61,12 @@ const fourier = definePrimitive<Transform>({
     ([x], transform) => {
       const radices = radicesOf(x.shape[transform.axis]);
       return radices && [byRadices(x, transform, radices)];
+    },
+    ([x], transform) => {
+      const radices = smallFactorsOf(x.shape[transform.axis]);
+      const rest = x.shape[transform.axis] / sizeOf(radices);
+      // Making the matrix must take less time than using it.
+      return rest <= LONGEST_DENSE && x.size >= rest * rest ? [endingInProduct(x, transform, radices)] : undefined;
     },
     ([x], transform) => [byConvolution(x, transform)],
   ],

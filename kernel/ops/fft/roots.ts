@@ -12,11 +12,17 @@ inline float2 unit_root(long k, long n) {
 }`;
 
 const OF_PRODUCT = defineCode(([j, k, n]) => `unit_root(${j} * ${k}, ${n})`, UNIT_ROOT);
+const OF_ANY_PRODUCT = defineCode(([j, k, n]) => `unit_root(${j} * ${k} % ${n}, ${n})`, UNIT_ROOT);
 const OF_SQUARE = defineCode(([k, n]) => `unit_root(${k} * ${k} % ${n}, ${n})`, UNIT_ROOT);
 
 /** e^(−2πi j k / n), where j k is less than n. */
 export function twiddles(j: Value, k: Value, n: number): Value {
   return compute("fft", OF_PRODUCT, "complex64", [j, k, constant(j.device, "int64", [], n)], "int64");
+}
+
+/** The same for any j k, of a small n. */
+export function roots(j: Value, k: Value, n: number): Value {
+  return compute("fft", OF_ANY_PRODUCT, "complex64", [j, k, constant(j.device, "uint32", [], n)], "uint32");
 }
 
 /** e^(−πi k² / n). */

@@ -19,12 +19,16 @@ const RADICES = [8, 4, 2, 3, 5, 7, 11, 13];
 /** How many butterflies a CPU thread takes, in a loop that vectorises. */
 export const RUN = 1024;
 
+/** The length's small factors. */
+export function smallFactorsOf(length: number): number[] {
+  const radix = RADICES.find((each) => length % each === 0);
+  return radix ? [radix, ...smallFactorsOf(length / radix)] : [];
+}
+
 /** Undefined if the length has a larger prime factor. */
 export function radicesOf(length: number): number[] | undefined {
-  if (length === 1) return [];
-  const radix = RADICES.find((each) => length % each === 0);
-  const rest = radix && radicesOf(length / radix);
-  return rest ? [radix, ...rest] : undefined;
+  const radices = smallFactorsOf(length);
+  return sizeOf(radices) === length ? radices : undefined;
 }
 
 interface Form {

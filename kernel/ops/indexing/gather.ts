@@ -1,16 +1,16 @@
 // Reading and writing by index. The indices are in range: see indices.ts.
 
-import { DTYPES, isInexact, SPECIAL_DTYPES, wideFor } from "../../graph/dtype.js";
-import { defineCode } from "../../graph/code.js";
+import { isInexact, SPECIAL_DTYPES, wideFor } from "../../graph/dtype.js";
+import { defineCode, type Code } from "../../graph/code.js";
 import { compute } from "../../graph/compute.js";
-import { asTable } from "../../graph/evaluate.js";
+import { asTable, stored } from "../../graph/evaluate.js";
 import { isTaping, tapeOutputs, untaped, type ManyRule } from "../../graph/tape.js";
 import { bounded, constant, positions, type Value } from "../../graph/value.js";
 import { edit, isSmallPart, setApart, type Editor } from "../shapes/edits.js";
-import { scatterInto, scatterRows, type Combination } from "./scatter-shader.js";
-import { broadcastShapes, checkShape, contiguousStrides, formatShape, sizeOf, type Shape } from "../../graph/shape.js";
+import { isCrowded, scatterCopy, scatterInto, type Combination } from "./scatter-shader.js";
+import { checkShape, type Shape } from "../../graph/shape.js";
 import { astype, where, type Operand } from "../elementwise/apply.js";
-import { eq } from "../elementwise/elementwise.js";
+import { add, eq } from "../elementwise/elementwise.js";
 import { max } from "../reduce/reduce.js";
 import { replacementFor } from "../shapes/slice.js";
 import { broadcastTo, reshape } from "../shapes/views.js";
@@ -18,20 +18,21 @@ import { definePrimitive } from "../../graph/primitive.js";
 import { styleOf } from "../../graph/shaders/style.js";
 import { sumRows } from "./sum-rows.js";
 
-const addressOf = ([start, index, stride]: string[]): string => `${start} + ${index} * ${stride}`;
-const ADDRESS = defineCode(addressOf);
-const LOOK_UP = defineCode((names, dtype) => `${DTYPES[dtype].computed}(${names[3]}[${addressOf(names)}])`);
+export const addressOf = ([start, index, stride]: string[]): string => `${start} + ${index} * ${stride}`;
+const LOOK_UP: Code = { ...defineCode((names) => `${names[3]}[${addressOf(names)}]`), onlyMoves: true };
 
 /** Lazy, like any elementwise operation. `spread` lays the value's strides over `shape`, with 0 for `axis`. */
-function lookUp(value: Value, indices: Value, axis: number, shape: Shape, spread: (of: number[]) => number[]): Value {
+export function lookUp(
+  value: Value,
+  indices: Value,
+  axis: number,
+  shape: Shape,
+  spread: (of: number[]) => number[],
+): Value {
   const { base, strides, offset } = asTable(value);
   const starts = positions(value.device, shape, spread(strides.with(axis, 0)), offset);
   const stride = constant(value.device, starts.dtype, [], strides[axis]);
   return bounded(compute("gather", LOOK_UP, value.dtype, [starts, indices, stride], starts.dtype, base), value.bounds);
-}
-
-function zerosLike(value: Value): Value {
-  return constant(value.device, wideFor(value.dtype), value.shape, 0);
 }
 
 /** NumPy's take: the axis is replaced by the axes of `indices`. */
@@ -49,7 +50,7 @@ export function gather(value: Value, indices: Value, axis: number): Value {
 }
 
 /** `backward` may be given the gradient that the value has so far, to add to. A few rows then need no array of their own. */
-function lookedUp(
+export function lookedUp(
   value: Value,
   indices: Value,
   forward: () => Value,
@@ -79,32 +80,10 @@ const gatherGradient = definePrimitive<{ readonly shape: Shape; readonly axis: n
       return suits && dtype === "float32" && updates.size > 0 ? [sumRows(shape, indices, updates, axis)] : undefined;
     },
     ([updates, indices], { shape, axis }, [{ dtype }]) => [
-      scatterRows(constant(updates.device, dtype, shape, 0), indices, updates, axis, "add"),
+      scatterCopy(constant(updates.device, dtype, shape, 0), { indices, updates, axis, how: "add" }),
     ],
   ],
 });
-
-function shapeAlong(operation: string, value: Value, indices: Value, axis: number): Shape {
-  const sameRank = indices.shape.length === value.shape.length;
-  const shape = sameRank && broadcastShapes([value.shape.with(axis, 1), indices.shape]);
-  if (shape) return checkShape(operation, shape);
-  throw new RangeError(
-    `${operation}: shapes ${formatShape(value.shape)} and ${formatShape(indices.shape)} must have as many axes, ` +
-      `and broadcast along all but axis ${axis}.`,
-  );
-}
-
-const unlessSingle = (value: Value) => (strides: number[]) =>
-  strides.map((stride, axis) => (value.shape[axis] === 1 ? 0 : stride));
-
-/** NumPy's take_along_axis, which is PyTorch's gather. */
-export function takeAlongAxis(value: Value, indices: Value, axis: number): Value {
-  const shape = shapeAlong("takeAlongAxis", value, indices, axis);
-  const forward = (): Value => lookUp(value, indices, axis, shape, unlessSingle(value));
-  return lookedUp(value, indices, forward, (gradient, earlier) =>
-    putAlongAxis(earlier ?? zerosLike(value), indices, gradient, axis, "add"),
-  );
-}
 
 /** The inverse of `gather`. Where an index repeats, "replace" keeps the last update, and "add" adds them in order. */
 export function scatter(
@@ -120,7 +99,7 @@ export function scatter(
   return edit(ROWS, value, updates, { axis, how }, [indices]);
 }
 
-interface Scattering {
+export interface Scattering {
   readonly axis: number;
   readonly how: Combination;
 }
@@ -129,7 +108,7 @@ const ROWS: Editor<Scattering> = {
   copy: (value, updates, scattering, [indices]) => scatterPrimitive([value, updates, indices], scattering)[0],
   read: (value, { axis }, [indices]) => gather(value, indices, axis),
   write: (target, updates, { axis, how }, [indices], old) =>
-    scatterInto(target, indices, updates, axis, how === "add" ? old : undefined),
+    scatterInto(target, { indices, updates, axis, how: old ? how : "replace" }, old),
 };
 
 /** Whether no later one of a list of indices into `length` positions is the same. */
@@ -152,7 +131,7 @@ const scatterPrimitive = definePrimitive<Scattering>({
     const gradient = given!;
     const ofUpdates = (): Value => {
       const taken = gather(gradient, indices, axis);
-      if (how === "add" || indices.size === 1) return taken;
+      if (how !== "replace" || indices.size === 1) return taken;
       // An update that a later one replaced had no effect.
       const survived = isLastOfItsKind(reshape(indices, [indices.size]), value.shape[axis]);
       return where(reshape(survived, [...indices.shape, ...value.shape.slice(axis + 1).map(() => 1)]), taken, 0);
@@ -163,21 +142,14 @@ const scatterPrimitive = definePrimitive<Scattering>({
     return [wanted[0] ? ofValue() : undefined, rows];
   },
   implementations: [
+    ([value, updates, indices], { axis, how }) =>
+      isCrowded(value, axis, indices.size, how) && updates.size > 0
+        ? [stored(astype(add(value, sumRows(value.shape, indices, updates, axis)), value.dtype))]
+        : undefined,
     ([value, updates, indices], { axis, how }) => {
       // With a few rows read beforehand, a plan need not copy the rest.
       const readsRows = how === "add" && value.form.kind !== "constant" && isSmallPart(updates.size, value);
-      return [scatterRows(value, indices, updates, axis, how, readsRows ? gather(value, indices, axis) : value)];
+      return [scatterCopy(value, { indices, updates, axis, how }, readsRows ? gather(value, indices, axis) : value)];
     },
   ],
 });
-
-/** The inverse of `takeAlongAxis`. */
-export function putAlongAxis(value: Value, indices: Value, given: Operand, axis: number, how: Combination): Value {
-  const shape = shapeAlong("putAlongAxis", value, indices, axis);
-  const strides = contiguousStrides(value.shape);
-  const starts = positions(value.device, shape, unlessSingle(value)(strides.with(axis, 0)));
-  const operands = [starts, indices, constant(value.device, starts.dtype, [], strides[axis])];
-  const addresses = compute("putAlongAxis", ADDRESS, "uint32", operands, starts.dtype);
-  const flat = reshape(value, [sizeOf(value.shape)]);
-  return reshape(scatter(flat, addresses, given, 0, how, "putAlongAxis"), value.shape);
-}

@@ -70,6 +70,8 @@ const checkIndices = definePrimitive<Indexing>({
   implementations: [([indices], indexing) => [checkByShader(indices, indexing)]],
 });
 
+const RUN = 4096;
+
 function checkByShader(indices: Value, { operation, shape, axis, wraps }: Indexing): Value {
   const [length, count] = [shape[axis], indices.size];
   // Categories index nothing that the caller has seen.
@@ -81,14 +83,20 @@ function checkByShader(indices: Value, { operation, shape, axis, wraps }: Indexi
   const checked = shader.result("out", "uint32", indices.shape);
   shader.buffer("status", "atomic_uint", status);
   shader.positions({ length, count, wrap: wraps && DTYPES[indices.dtype].kind !== "unsigned" ? length : 0 });
+  const [run, { index }] = [shader.serial ? RUN : 1, shader];
+  // Outside the loop, the report lets a CPU vectorise it.
   const body = `
-    bool whole = ${isFloat32 ? "fabs(indices[id]) <= 16777216.0f && indices[id] == floor(indices[id])" : "true"};
-    long at = whole ? long(indices[id]) : 0;
-    if (at < 0) at += long(p.wrap);
-    bool valid = whole && at >= 0 && at < long(p.length);
-    out[id] = valid ? uint(at) : 0u;
-    if (!valid) atomic_fetch_max_explicit(status, uint(p.count - id), memory_order_relaxed);`;
-  shader.runThreads(body, count);
+    uint worst = 0;
+    for (${index} i = id * ${index}(${run}), end = min(i + ${run}, p.count); i < end; i++) {
+      bool whole = ${isFloat32 ? "(fabs(indices[i]) <= 16777216.0f) & (indices[i] == floor(indices[i]))" : "true"};
+      long at = whole ? long(indices[i]) : 0;
+      at += at < 0 ? long(p.wrap) : 0;
+      bool valid = whole & (ulong(at) < ulong(p.length));
+      out[i] = valid ? uint(at) : 0u;
+      worst = max(worst, valid ? 0u : uint(p.count - i));
+    }
+    if (worst != 0) atomic_fetch_max_explicit(status, worst, memory_order_relaxed);`;
+  shader.runThreads(body, Math.ceil(count / run), run);
   checked.checks = [
     ...checked.checks,
     ...checksFrom(status, explainer(operation, count, `${isFloat32 ? "not whole, or " : ""}out of range for ${place}`)),

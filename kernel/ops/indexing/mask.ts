@@ -2,7 +2,8 @@
 
 import { download, stored } from "../../graph/evaluate.js";
 import { definePrimitive } from "../../graph/primitive.js";
-import { Shader } from "../../graph/shaders/shader.js";
+import { each } from "../../graph/shaders/decoding.js";
+import { COOPERATIVE_GROUP, Shader } from "../../graph/shaders/shader.js";
 import { styleOf } from "../../graph/shaders/style.js";
 import { checkSameDevice } from "../../graph/compute.js";
 import { checkAxis, contiguousStrides, formatShape, sameShape } from "../../graph/shape.js";
@@ -15,8 +16,22 @@ import { cumsum } from "../reduce/cumulative.js";
 import { reshape } from "../shapes/views.js";
 import { gather } from "./gather.js";
 
-/** How many of the mask's elements one thread looks through. */
-const chunkOf = ({ device }: Value): number => (styleOf(device) === "serial" ? 4096 : 16);
+const [SERIAL_CHUNK, IN_FLIGHT] = [4096, 16];
+
+/** How many of the mask's elements one CPU thread, or one SIMD group, looks through. */
+const chunkOf = ({ device }: Value): number => (styleOf(device) === "serial" ? SERIAL_CHUNK : 32 * IN_FLIGHT);
+
+/** Leaves `marks`, each thread's own elements of the chunk. Past the last chunk, a SIMD group has nothing to do. */
+const BY_SIMD_GROUP = `
+  uint id = group * ${COOPERATIVE_GROUP / 32} + lane / 32, first = id * p.chunk + lane % 32;
+  if (id * p.chunk >= p.length) return;
+  uint marks[${IN_FLIGHT}];
+  ${each("k", IN_FLIGHT)} marks[k] = (mask[min(first + 32 * k, p.length - 1)] != 0) & (first + 32 * k < p.length) ? 1 : 0;`;
+
+function runOnChunks(shader: Shader, chunks: number, serially: string, cooperatively: string): void {
+  if (shader.serial) shader.runThreads(serially, chunks, SERIAL_CHUNK);
+  else shader.runGroups(BY_SIMD_GROUP + cooperatively, Math.ceil((32 * chunks) / COOPERATIVE_GROUP), COOPERATIVE_GROUP);
+}
 
 function overChunks(name: string, mask: Value): Shader {
   const shader = new Shader(mask.device, name);
@@ -38,7 +53,12 @@ const countInChunks = definePrimitive({
         int count = 0;
         for (${shader.index} at = first; at < end; at++) count += mask[at] != 0 ? 1 : 0;
         counts[id] = count;`;
-      shader.runThreads(body, counts.size, chunkOf(mask));
+      const together = `
+        uint own = 0;
+        ${each("k", IN_FLIGHT)} own += marks[k];
+        uint count = simd_sum(own);
+        if (lane % 32 == 0) counts[id] = int(count);`;
+      runOnChunks(shader, counts.size, body, together);
       return [counts];
     },
   ],
@@ -61,7 +81,14 @@ const listMarked = definePrimitive<number>({
           places[next] = at;
           next += mask[at] != 0 ? 1 : 0;
         }`;
-      shader.runThreads(body, ends.size, chunkOf(mask));
+      const together = `
+        uint next = id == 0 ? 0 : uint(ends[id - 1]);
+        ${each("k", IN_FLIGHT)} {
+          uint votes = uint(simd_vote::vote_t(simd_ballot(marks[k] != 0)));
+          if (marks[k] != 0) places[next + popcount(votes & ((1u << lane % 32) - 1))] = first + 32 * k;
+          next += popcount(votes);
+        }`;
+      runOnChunks(shader, ends.size, body, together);
       return [places];
     },
   ],
@@ -89,8 +116,9 @@ export function nonzero(value: Value): Value[] {
   checkShapeMayVary("nonzero");
   const places = marked(astype(value, "bool"));
   return contiguousStrides(shape).map((stride, axis) => {
-    const steps = stride > 1 ? floorDiv(places, stride) : places;
-    return axis > 0 ? mod(steps, shape[axis]) : steps;
+    // Unsigned numbers divide sooner.
+    const steps = stride > 1 ? floorDiv(astype(places, "uint32"), stride) : astype(places, "uint32");
+    return astype(axis > 0 ? mod(steps, shape[axis]) : steps, places.dtype);
   });
 }
 

@@ -5,6 +5,7 @@ import { stored } from "../../graph/evaluate.js";
 import { Shader } from "../../graph/shaders/shader.js";
 import { sizeOf, type Shape } from "../../graph/shape.js";
 import type { Value } from "../../graph/value.js";
+import { reshape } from "../shapes/views.js";
 import { sortedPlaces } from "./scatter-shader.js";
 
 const BLOCK = 32;
@@ -61,7 +62,7 @@ function sumRuns(columns: number): string {
 /** Zeros of `shape` in float32, with the `updates` for each of `indices` added to that position of the axis. */
 export function sumRows(shape: Shape, indices: Value, updates: Value, axis: number): Value {
   const [outer, width] = [sizeOf(shape.slice(0, axis)), sizeOf(shape.slice(axis + 1))];
-  const [places, count] = [sortedPlaces(indices), indices.size];
+  const [places, count] = [sortedPlaces(reshape(indices, [indices.size]), shape[axis]), indices.size];
   const blocks = Math.floor(count / BLOCK);
   const start = (name: string): Shader => {
     const shader = new Shader(updates.device, name);

@@ -2,7 +2,7 @@
 
 import type { Device } from "../../device/device.js";
 import { DTYPES, isFloat, type DType } from "../../graph/dtype.js";
-import { asStrided, stored } from "../../graph/evaluate.js";
+import { asStrided, copyOf, stored } from "../../graph/evaluate.js";
 import { callForOutputs, cpuRoutine, enoughTasks, routineBackend, type Call } from "../../graph/routine.js";
 import { sizeOf } from "../../graph/shape.js";
 import type { Value } from "../../graph/value.js";
@@ -58,11 +58,18 @@ function routineFor(device: Device, precision: DType): Compiled {
   }));
 }
 
+/** Each task packs the parts that it needs, which is slow where neither rows nor columns lie side by side. */
+function withDenseLines(matrices: Value): ReturnType<typeof asStrided> {
+  const view = asStrided(matrices);
+  const isSparse = view.strides.slice(-2).every((stride) => Math.abs(stride) > 1);
+  return isSparse && matrices.size > HANDOVER / 16 ? asStrided(copyOf(matrices)) : view;
+}
+
 function run(product: Product, rectifies: boolean = false): Value[] {
   const { a, bias, precision, dtype, batch, rows, depth, columns, hasSums } = product;
   const [inputs, integers]: [Value[], number[]] = [[], []];
   for (const operand of batch.length > 0 ? stacksOf(product) : matricesOf(product)) {
-    const { base, offset, strides } = asStrided(operand);
+    const { base, offset, strides } = withDenseLines(operand);
     inputs.push(base);
     integers.push(offset, strides.at(-3) ?? 0, strides.at(-2)!, strides.at(-1)!);
   }

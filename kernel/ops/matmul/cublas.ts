@@ -1,6 +1,6 @@
 // Writes the Problem of native/host/cuda/cublas.cc.
 
-import { DTYPES, isFloat, type DType } from "../../graph/dtype.js";
+import { DTYPES, isFloat, wideFor, type DType } from "../../graph/dtype.js";
 import { asStrided, copyOf, stored } from "../../graph/evaluate.js";
 import { callForOutputs, routineBackend } from "../../graph/routine.js";
 import { sizeOf } from "../../graph/shape.js";
@@ -14,7 +14,7 @@ const LEAST = 2 ** 17;
 /** Past this depth a product needs cuBLAS to split it, which neither our shader nor the epilogue for sums does well. */
 const SHALLOW = 1024;
 const SETTINGS = { workspaceBytes: 16 << 20 };
-const DATA_TYPES: Partial<Record<DType, number>> = { float32: 0, float16: 2, bfloat16: 14 };
+const DATA_TYPES: Partial<Record<DType, number>> = { float32: 0, float64: 1, float16: 2, bfloat16: 14 };
 /** Of `cublasLtEpilogue_t`. Its ReLU is not used, since some of its kernels turn NaN into 0. */
 const [PLAIN, BIAS, SUMS_OF_SECOND] = [1, 4, 512];
 
@@ -30,8 +30,12 @@ function suitsShader(product: Product): boolean {
 }
 
 /** cuBLASLt has epilogues only for single matrices of ordinary sizes. */
-function takesEpilogue({ batch, rows, depth, columns }: Product): boolean {
-  return batch.length === 0 && [rows, depth, columns].every((length) => length > 1 && length < 2 ** 20);
+function takesEpilogue({ precision, batch, rows, depth, columns }: Product): boolean {
+  return (
+    precision !== "float64" &&
+    batch.length === 0 &&
+    [rows, depth, columns].every((length) => length > 1 && length < 2 ** 20)
+  );
 }
 
 /** An `Operand`. */
@@ -71,7 +75,7 @@ export const BY_CUBLAS: Method = {
     product.a.device.routine("cublas", SETTINGS) !== undefined,
   run(product) {
     if (takesEpilogue(product) && (!product.hasSums || product.depth <= SHALLOW)) return call(product);
-    const dtype = product.bias ? "float32" : product.dtype;
+    const dtype = product.bias ? wideFor(product.dtype) : product.dtype;
     return completed(product, call({ ...product, dtype, bias: undefined, hasSums: false })[0]);
   },
   runWith(product, epilogue) {

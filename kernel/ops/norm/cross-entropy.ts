@@ -5,9 +5,9 @@ import { keep } from "../../graph/evaluate.js";
 import { positions, type Value } from "../../graph/value.js";
 import { where, widen } from "../elementwise/apply.js";
 import { add, eq, exp, log, mul, sub } from "../elementwise/elementwise.js";
-import { takeAlongAxis } from "../indexing/gather.js";
+import { takeAlongAxis } from "../indexing/along-axis.js";
 import { mean, shiftForExp, sum } from "../reduce/reduce.js";
-import { foldRows } from "./rows.js";
+import { foldRows, hasShortRows } from "./rows.js";
 import { EXCESS, GREATEST } from "./softmax.js";
 
 interface Classes {
@@ -37,7 +37,7 @@ const crossEntropyPrimitive = definePrimitive<Classes>({
   },
   implementations: [
     ([logits, ids], classes) => {
-      if (classes.axis !== logits.shape.length - 1) return undefined;
+      if (classes.axis !== logits.shape.length - 1 || hasShortRows(logits)) return undefined;
       const level = { term: "x - greatest", combine: "plus", name: "level", result: "total / count" } as const;
       const program = {
         name: "cross_entropy",

@@ -10,6 +10,7 @@ import { Fused } from "../../graph/shaders/fuse.js";
 import type { Access } from "../../graph/shaders/packs.js";
 import { Shader } from "../../graph/shaders/shader.js";
 import { styleOf } from "../../graph/shaders/style.js";
+import { FEWEST_TO_TILE } from "../../graph/shaders/tiles.js";
 import { contiguousStrides } from "../../graph/shape.js";
 import { sumPartials } from "./partial-sums.js";
 import { foldCooperatively, LONGEST_SUMMED } from "./rows-cooperative.js";
@@ -37,6 +38,12 @@ inline float larger(float a, float b) { return a > b ? a : b; }`;
 const MAX_LOADS = 18;
 /** A load and one operation on it. */
 const MOST_REPEATED_STEPS = 2;
+const SHORT_ROW = 16;
+
+/** Whether a CPU is sooner done by reductions, whose tiles take many rows at once. */
+export function hasShortRows({ device, shape, size }: Value): boolean {
+  return styleOf(device) === "serial" && shape.at(-1)! < SHORT_ROW && size >= FEWEST_TO_TILE;
+}
 
 export function canSumColumns({ device, shape }: Value): boolean {
   return styleOf(device) === "serial" || shape.at(-1)! <= LONGEST_SUMMED;

@@ -3,7 +3,7 @@ import { definePrimitive, type Definition } from "../../graph/primitive.js";
 import type { Value } from "../../graph/value.js";
 import { autocastsToFloat32 } from "../../graph/precision.js";
 import type { RowPass, RowProgram } from "./row-program.js";
-import { foldRows, mapRows } from "./rows.js";
+import { foldRows, hasShortRows, mapRows } from "./rows.js";
 import { astype, widen } from "../elementwise/apply.js";
 import { div, exp, log, mul, sub } from "../elementwise/elementwise.js";
 import { shiftedToFloat, shiftForExp, sum } from "../reduce/reduce.js";
@@ -29,7 +29,8 @@ const LOG_SOFTMAX: RowProgram = {
 const total = (value: Value, axis: number): Value => sum(value, { axes: [axis], keepDims: true });
 
 /** Row programs compute in float32. */
-const suitsRows = ({ dtype, shape }: Value, axis: number): boolean => axis === shape.length - 1 && dtype !== "float64";
+const suitsRows = (x: Value, axis: number): boolean =>
+  axis === x.shape.length - 1 && x.dtype !== "float64" && !hasShortRows(x);
 
 /** Each part has a row program for the last axis, and reductions for the others, whose rows lie far apart. */
 interface Softmax {

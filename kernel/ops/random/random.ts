@@ -49,6 +49,20 @@ inline ulong random_integer(ulong seed, uint a, uint b, ulong least, ulong count
   return least + ((ulong(a) << 32) | b) % count;
 }`;
 
+/** The same for a count under 2^20, in two steps that doubles hold. */
+const FEW_INTEGERS = `
+inline ulong random_integer_of_few(ulong seed, uint a, uint b, ulong least, ulong count) {
+  threefry(seed, a, b);
+  return least + __cpu_usual_remainder((__cpu_usual_remainder(a, count) << 32) | b, count);
+}`;
+
+/** A count that is a power of two needs no division. */
+const BITS = `
+inline ulong random_bits(ulong seed, uint a, uint b, ulong least, ulong count) {
+  threefry(seed, a, b);
+  return least + (((ulong(a) << 32) | b) & (count - 1));
+}`;
+
 const NORMAL = `
 inline float random_normal(ulong seed, uint a, uint b) {
   threefry(seed, a, b);
@@ -128,6 +142,14 @@ const CODES = {
   randint: defineCode((names) => `random_integer(${names.join(", ")})`, THREEFRY, INTEGER),
 };
 
+const OF_FEW = defineCode((names) => `random_integer_of_few(${names.join(", ")})`, THREEFRY, FEW_INTEGERS);
+const OF_BITS = defineCode((names) => `random_bits(${names.join(", ")})`, THREEFRY, BITS);
+
+function integerCode(device: Device, count: bigint): Code {
+  if ((count & (count - 1n)) === 0n) return OF_BITS;
+  return device.backend === "cpu" && count < 2 ** 20 ? OF_FEW : CODES.randint;
+}
+
 const DOUBLE_CODES: Partial<typeof CODES> = {
   rand: defineCode((names) => `random_uniform_double(${names.join(", ")})`, THREEFRY, OF_DOUBLES),
   randn: defineCode((names) => `random_normal_double(${names.join(", ")})`, THREEFRY, OF_DOUBLES),
@@ -162,7 +184,8 @@ export function random(
   ...bounds: bigint[]
 ): Value {
   const limits = bounds.map((bound) => constant(device, "uint64", [], bound));
-  const code = (dtype === "float64" && DOUBLE_CODES[name]) || CODES[name];
+  const code =
+    name === "randint" ? integerCode(device, bounds[1]) : (dtype === "float64" && DOUBLE_CODES[name]) || CODES[name];
   const value = compute(name, code, dtype, [...counterOperands(name, device, shape, seed), ...limits]);
   if (name === "randint") bounded(value, { least: Number(bounds[0]), most: Number(bounds[0] + bounds[1] - 1n) });
   // Too costly to inline into each shader that reads it.

@@ -50,7 +50,7 @@ function run(params: Params, rest: Omit<Sweep, "formula" | "precision" | "isReve
 const isZero = ({ form }: Value): boolean => form.kind === "constant" && form.scalar === 0;
 
 const backward = definePrimitive<Params>({
-  name: "recurrentGradient",
+  name: "recurrent gradient",
   shape: ([slopes, weight], params) => outlinesOf(params, slopes, weight),
   gradient: () => {
     throw new Error("A recurrent layer's fused gradient has no gradient of its own.");

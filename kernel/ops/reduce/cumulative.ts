@@ -1,7 +1,10 @@
 import { definePrimitive } from "../../graph/primitive.js";
 import { constant, type Value } from "../../graph/value.js";
 import { scan } from "./scan-shader.js";
-import { where, widen } from "../elementwise/apply.js";
+import { stored } from "../../graph/evaluate.js";
+import { styleOf } from "../../graph/shaders/style.js";
+import { FEWEST_TO_TILE } from "../../graph/shaders/tiles.js";
+import { astype, where, widen } from "../elementwise/apply.js";
 import { and, div, eq, mul } from "../elementwise/elementwise.js";
 import { resultOfTotal, totalling } from "./reduce.js";
 import { flip } from "../shapes/slice.js";
@@ -18,12 +21,15 @@ function defineRunning(
     alsoTakes: ["float64"],
     shape: ([{ dtype, shape }]) => [{ dtype: resultOfTotal(dtype), shape }],
     gradient: ([given], { inputs, outputs, params }) => [gradient(given!, inputs[0], params, outputs[0])],
+    fuses: true,
     implementations: [
-      ([value], axis, [{ dtype, shape }]) => [
-        value.size === 0
-          ? constant(value.device, dtype, shape, 0)
-          : scan(value, axis, totalling(value.dtype, sign), dtype),
-      ],
+      ([value], _, [{ dtype, shape }]) => (value.size === 0 ? [constant(value.device, dtype, shape, 0)] : undefined),
+      // A CPU converts halves far sooner in passes of their own.
+      ([value], axis, [{ dtype }]) =>
+        dtype === "float16" && styleOf(value.device) === "serial" && value.size >= FEWEST_TO_TILE
+          ? [stored(astype(scan(stored(widen(value)), axis, totalling(dtype, sign), "float32"), dtype))]
+          : undefined,
+      ([value], axis, [{ dtype }]) => [scan(value, axis, totalling(value.dtype, sign), dtype)],
     ],
   });
   return (value, axis) => primitive([value], axis)[0];

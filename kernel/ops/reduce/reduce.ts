@@ -12,6 +12,7 @@ import {
 } from "../../graph/dtype.js";
 import { defineCode } from "../../graph/code.js";
 import { compute, noteUse } from "../../graph/compute.js";
+import { remembering } from "../../graph/eager.js";
 import { keep } from "../../graph/evaluate.js";
 import { differentiable, isTracked, untaped } from "../../graph/tape.js";
 import { constant, positions, tidily, type Value } from "../../graph/value.js";
@@ -194,20 +195,30 @@ function measured(value: Value, dtype: DType, power: number, measure: (wide: Val
   return math.mul(measure(math.div(value, SCALE_OF_64_BITS)), SCALE_OF_64_BITS ** power);
 }
 
-export const variance: Reduction = (value, folding) =>
-  measured(shiftedToFloat(value, folding.axes), value.dtype, 2, (wide) => wideVariance(wide, folding));
-export const std: Reduction = (value, folding) =>
-  measured(shiftedToFloat(value, folding.axes), value.dtype, 1, (wide) => rootOfSquares(wideVariance(wide, folding)));
-export const norm: Reduction = (value, folding) =>
-  measured(value, value.dtype, 1, (wide) => rootOfSquares(sum(math.square(wide), folding)));
+/** For a reduction of several steps. */
+function remembered(reduction: Reduction): Reduction {
+  const operation = remembering<Folding>(([value], folding) => [reduction(value, folding)]);
+  return (value, folding) => operation([value], folding)[0];
+}
+
+export const variance = remembered((value, folding) =>
+  measured(shiftedToFloat(value, folding.axes), value.dtype, 2, (wide) => wideVariance(wide, folding)),
+);
+export const std = remembered((value, folding) =>
+  measured(shiftedToFloat(value, folding.axes), value.dtype, 1, (wide) => rootOfSquares(wideVariance(wide, folding))),
+);
+export const norm = remembered((value, folding) =>
+  measured(value, value.dtype, 1, (wide) => rootOfSquares(sum(math.square(wide), folding))),
+);
 
 function extreme(greatest: boolean, dtype: DType): Reducer {
   const [least, most] = isFloat(dtype) ? [-Infinity, Infinity] : integerRange(dtype);
   const identity = greatest ? least : most;
   return {
-    dtype: isFloat(dtype) ? wideFor(dtype) : dtype,
+    dtype: isFloat(dtype) ? wideFor(dtype) : dtype === "bool" ? "uint8" : dtype,
     identity: isLong(dtype) ? identity : Number(identity),
     combine: greatest ? math.greater : math.lesser,
+    isSlow: isFloat(dtype),
   };
 }
 
@@ -253,7 +264,7 @@ const POSITION_IF_EQUAL = defineCode(([x, wanted, at]) => `${x} == ${wanted} || 
 
 /** The first position that holds the extreme, counted row-major over the axes. NaN wins, as in NumPy. */
 function positionReduction(operation: string, greatest: boolean): Reduction {
-  return (value, folding) => {
+  return remembered((value, folding) => {
     const { axes } = folding;
     checkNotEmpty(operation, value, axes);
     const counted = value.shape.map((length, axis) => (axes.includes(axis) ? length : 1));
@@ -266,7 +277,7 @@ function positionReduction(operation: string, greatest: boolean): Reduction {
       places = compute(operation, POSITION_IF_EQUAL, "uint64", [value, best, at]);
     }
     return firstPlace(places, folding, sizeOf(counted) <= 2 ** 31 ? "int32" : "int64");
-  };
+  });
 }
 
 export const argmax = positionReduction("argmax", true);
@@ -284,9 +295,9 @@ export function shiftForExp(value: Value, axes: readonly number[]): Value {
   );
 }
 
-export const logSumExp: Reduction = (value, folding) => {
+export const logSumExp = remembered((value, folding) => {
   const wide = widen(value);
   const shift = shiftForExp(wide, folding.axes);
   const whole = sum(math.exp(math.sub(wide, shift)), folding);
   return astype(math.add(math.log(whole), reshape(shift, whole.shape)), floatFor(value.dtype));
-};
+});

@@ -10,12 +10,15 @@ import { acrossLanes, foldHalves, lanesFor } from "../../graph/shaders/lanes.js"
 import { packingFor, UNPACKED, type Packing } from "../../graph/shaders/packs.js";
 import { COOPERATIVE_GROUP as GROUP, SERIAL_BATCH, Shader } from "../../graph/shaders/shader.js";
 import { combineTerms, lengthOf, locate, locateRuns, planWalk, type Walk } from "../../graph/shaders/walk.js";
+import { foldsByTiles, tiledFold } from "./tiled.js";
 
 export interface Reducer {
   /** Of the running result. */
   readonly dtype: DType;
   readonly identity: number | bigint;
   combine(a: string, b: string): string;
+  /** A step waits long for the one before it, so a CPU needs very many running results. */
+  readonly isSlow?: boolean;
   /** Turns the total into the result. It may use `p.length`, the number of elements folded. */
   finish?(total: string): string;
 }
@@ -39,7 +42,7 @@ const PACK_WIDTH = 4;
 /** Up to here, a GPU folds columns sooner in one launch that reads out of order than in two. */
 const SMALL = 2 ** 19;
 
-interface Folding {
+export interface Folding {
   readonly shader: Shader;
   readonly fused: Fused;
   readonly kept: Walk;
@@ -59,9 +62,14 @@ export function reduce(value: Value, axes: readonly number[], reducer: Reducer, 
   const fused = new Fused(shader, new Trace(value), { storesShared: true });
   const keptAxes = [...value.shape.keys()].filter((axis) => !axes.includes(axis));
   const kept = planWalk(value.shape, keptAxes, fused.strides);
-  const folded = planWalk(value.shape, axes, fused.strides);
+  const loads = fused.sources.filter(({ isLoad }) => isLoad);
+  const stepOf = (axis: number): number => Math.abs(fused.strides[loads[0].array][axis]);
+  // Only one array can say which order is that of memory.
+  const inOrder = loads.length === 1 ? axes.toSorted((a, b) => stepOf(b) - stepOf(a)) : axes;
+  const folded = planWalk(value.shape, inOrder, fused.strides);
   const [outputs, length] = [lengthOf(kept), lengthOf(folded)];
-  const columnwise = outcome.short || (outputs > 1 && contiguity(kept, folded) > contiguity(folded, kept));
+  const nearness = contiguity(kept, folded) - contiguity(folded, kept) || leastStep(folded) - leastStep(kept);
+  const columnwise = outcome.short || (outputs > 1 && nearness > 0);
 
   // A GPU's neighbouring threads should read neighbouring elements: along a row they share one output.
   const isSmall = !outcome.short && value.size <= SMALL && length > FEWEST_STEPS && length <= 32 * FEWEST_STEPS;
@@ -73,7 +81,8 @@ export function reduce(value: Value, axes: readonly number[], reducer: Reducer, 
   const lanes = isAcross ? 1 : lanesFor(length, LOADS_IN_FLIGHT * Math.min(packing.width, 2), mostLanes);
   const steps = Math.min(Math.max(2 ** Math.floor(Math.log2(value.size / ENOUGH_THREADS)), FEWEST_STEPS), MOST_STEPS);
   const chunk = shader.serial ? (columnwise ? MOST_STEPS : SERIAL_BATCH) : lanes * steps;
-  const chunks = Math.ceil(length / chunk);
+  const tiled = shader.serial && !outcome.short && foldsByTiles(shader, fused, kept, folded, columnwise, reducer);
+  const [chunks, byTiles] = tiled ? tiledFold(shader, fused, kept, folded, columnwise) : [Math.ceil(length / chunk)];
   const result = shader.result("out", outcome.dtype, outcome.shape);
   if (chunks > 1) shader.output("partials", allocate(value.device, reducer.dtype, [chunks, outputs]));
   else shader.buffer("partials", stored, value.device.emptyBuffer);
@@ -97,7 +106,8 @@ export function reduce(value: Value, axes: readonly number[], reducer: Reducer, 
       else out[${output}] = ${outStored}(${outType}(${reducer.finish?.(total) ?? total}));`,
     startFinishing: () => shader.change(finishing, 1),
   };
-  if (shader.serial) foldSerially(folding, columnwise ? byColumns(folding, chunk) : byRows(folding, chunk));
+  if (byTiles) foldSerially(folding, byTiles(folding));
+  else if (shader.serial) foldSerially(folding, columnwise ? byColumns(folding, chunk) : byRows(folding, chunk));
   else foldCooperatively(folding, lanes, packing, isAcross);
   fused.settleShared();
   return result;
@@ -107,6 +117,11 @@ export function reduce(value: Value, axes: readonly number[], reducer: Reducer, 
 function contiguity(walk: Walk, other: Walk): number {
   const weightOf = (array: number): number => (other.at(-1)!.strides[array] === 0 ? 1 : 4);
   return walk.at(-1)!.strides.reduce((sum, stride, array) => sum + (stride === 1 ? weightOf(array) : 0), 0);
+}
+
+/** Where nothing lies side by side, the nearer neighbours still share lines of the cache. */
+function leastStep(walk: Walk): number {
+  return Math.min(...walk.at(-1)!.strides.map((stride) => Math.abs(stride) || 2 ** 32), 2 ** 32);
 }
 
 function bounds(index: string, part: string): string {
@@ -173,7 +188,7 @@ function foldCooperatively(folding: Folding, lanes: number, packing: Packing, is
   shader.runGroups(body, Math.ceil((outputs * lastLanes) / GROUP), GROUP);
 }
 
-interface SerialPass {
+export interface SerialPass {
   readonly body: string;
   readonly threads: number;
   readonly elements: number;

@@ -1,7 +1,8 @@
 // PyTorch's interpolate, one axis at a time. Each new pixel is a weighted sum of a few old ones, which the host works out.
 
 import { floatFor } from "../../graph/dtype.js";
-import { upload } from "../../graph/evaluate.js";
+import { remembering } from "../../graph/eager.js";
+import { keep, upload } from "../../graph/evaluate.js";
 import { fractionsBeside } from "../../graph/host/upload.js";
 import { checkShape } from "../../graph/shape.js";
 import type { Value } from "../../graph/value.js";
@@ -83,6 +84,14 @@ function filtered(value: Value, axis: number, length: number, window: Window): V
 
 /** Stretches the last axes, which are not empty. */
 export function interpolate(image: Value, stretches: readonly Stretch[], how: Interpolation): Value {
+  return remembered([image], [stretches, how])[0];
+}
+
+const remembered = remembering<readonly [readonly Stretch[], Interpolation]>(([image], [stretches, how]) => [
+  keep(stretchAxes(image, stretches, how)),
+]);
+
+function stretchAxes(image: Value, stretches: readonly Stretch[], how: Interpolation): Value {
   const first = image.shape.length - stretches.length;
   checkShape("interpolate", [...image.shape.slice(0, first), ...stretches.map(({ length }) => length)]);
   // Picking along the last axis is slowest, so it is done while there are fewest rows.

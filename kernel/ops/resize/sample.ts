@@ -4,7 +4,7 @@ import { broadcastShapes } from "../../graph/shape.js";
 import type { Value } from "../../graph/value.js";
 import { astype, where } from "../elementwise/apply.js";
 import { abs, add, and, clip, floor, ge, le, mod, mul, sub } from "../elementwise/elementwise.js";
-import { takeAlongAxis } from "../indexing/gather.js";
+import { takeAlongAxis } from "../indexing/along-axis.js";
 import { broadcastTo, reshape } from "../shapes/views.js";
 import { blend } from "./resize.js";
 

@@ -6,7 +6,9 @@ import { checkShape, formatShape, type Shape } from "../../graph/shape.js";
 import { checkCallOptions } from "../../graph/usage.js";
 import { gather } from "../indexing/gather.js";
 import { indicesFromHost } from "../indexing/indices.js";
-import { sliceUpdate } from "./slice.js";
+import { concat } from "./concat.js";
+import { along, slice, sliceUpdate } from "./slice.js";
+import { broadcastTo } from "./views.js";
 
 /** How much to add before and after each axis. */
 export type Widths = readonly (readonly [before: number, after: number])[];
@@ -48,6 +50,26 @@ function padFromWithin(value: Value, widths: Widths, mode: keyof typeof PAD_MODE
     const length = value.shape[axis];
     if (before + after === 0) return padded;
     if (length === 0) throw new RangeError(`pad: axis ${axis} of shape ${formatShape(value.shape)} is empty.`);
+    if (mode === "edge" || Math.max(before, after) < length) {
+      // Each border is then one view.
+      const border = (start: number, width: number): Value => {
+        const step = mode === "reflect" ? -1 : 1;
+        const stop = start + step * (mode === "edge" ? 1 : width);
+        return broadcastTo(
+          slice(padded, along(axis, [start, stop < 0 ? null : stop, step])),
+          padded.shape.with(axis, width),
+        );
+      };
+      const parts = [
+        before > 0 && border(PAD_MODES[mode](-before, length), before),
+        padded,
+        after > 0 && border(PAD_MODES[mode](length, length), after),
+      ];
+      return concat(
+        parts.filter((part) => part !== false),
+        axis,
+      );
+    }
     const indices = Int32Array.from({ length: shape[axis] }, (_, i) => PAD_MODES[mode](i - before, length));
     return gather(padded, indicesFromHost("pad", padded, axis, indices), axis);
   }, value);

@@ -74,6 +74,8 @@ export function spanning(start: number, stop: number, count: number): Sequence {
 
 /** A sequence this short is worked out on the host, so that each element is the nearest there is. */
 const MAX_HOST_SEQUENCE = 2 ** 20;
+/** Past this, a launch is quicker than a list. */
+const MAX_LISTED = 128;
 
 /** Each half counts from its own end, which makes both ends exact. */
 const LINE = defineCode(([i, n, a, b, by], dtype) => {
@@ -88,7 +90,9 @@ export function sequenceOn(operation: string, sequence: Sequence, device: Device
   const whole = isWhole(start) && isWhole(step);
   const reach = Math.max(Math.abs(start), Math.abs(last), Math.abs(last - start));
   const outgrowsNumbers = whole && isInteger(dtype) && reach > Number.MAX_SAFE_INTEGER && count > 0;
-  if (count <= MAX_HOST_SEQUENCE && !outgrowsNumbers) {
+  // The device's integers are exact, and so are the floats that it makes of these.
+  const isExact = whole && count > MAX_LISTED && (isInteger(dtype) || (dtype === "float32" && reach <= 2 ** 24));
+  if (count <= MAX_HOST_SEQUENCE && !outgrowsNumbers && !isExact) {
     const elements = new Float64Array(count);
     // In float64 the last digit shows, so it is found as NumPy finds it.
     const isStepped = whole || dtype === "float64";
@@ -103,7 +107,8 @@ export function sequenceOn(operation: string, sequence: Sequence, device: Device
     // Integers wrap, so int64 gives the bits of a uint64 too.
     const [first, by] = [sequence.start, sequence.step].map((x) => BigInt.asIntN(64, BigInt(x)));
     const bounds = { least: Math.min(start, last), most: Math.max(start, last) };
-    return bounded(astype(add(mul(astype(index, "int64"), by), first), dtype), bounds);
+    const steps64 = astype(index, "int64");
+    return bounded(astype(add(by === 1n ? steps64 : mul(steps64, by), first), dtype), bounds);
   }
   const float = dtype === "float64" ? dtype : "float32";
   const scalars = [start, last, step].map((scalar) => constant(device, float, [], scalar));

@@ -14,6 +14,9 @@ const GOES_BEFORE: Readonly<Record<Side, string>> = {
   right: "(e <= x) | (x != x)",
 };
 
+/** A CPU thread takes this many searches a step at a time, so that their loads overlap. */
+const TOGETHER = 32;
+
 const search = definePrimitive<Side>({
   name: "searchSorted",
   alsoTakes: ["float64"],
@@ -27,20 +30,26 @@ const search = definePrimitive<Side>({
       shader.input("sorted", stored(sorted));
       shader.input("values", stored(values));
       const places = shader.result("places", dtype, shape);
-      shader.position("length", length);
+      shader.positions({ length, count: values.size });
       shader.scalar("each", "uint", (values.size * length) / sorted.size);
       const [{ index }, type] = [shader, DTYPES[sorted.dtype].computed];
+      const together = shader.serial ? TOGETHER : 1;
+      const each = (statements: string): string => `for (${index} k = 0; k < ${together}; k++) {
+        ${statements}
+      }`;
+      const step = (at: string, by: string): string => `
+        ${type} x = xs[k], e = ${type}(sorted[firsts[k] + ${at}]);
+        firsts[k] += ${by} & (${index}(0) - ${index}(${GOES_BEFORE[side]}));`;
       // Every search takes the same steps, so there is no branch to mispredict.
       const body = `
-        ${index} row = ${sorted.shape.length > 1 ? "id / p.each * p.length" : "0"}, first = row;
-        ${type} x = ${type}(values[id]), e;
-        for (${index} count = p.length; count > 1; count -= count >> 1) {
-          e = ${type}(sorted[first + (count >> 1) - 1]);
-          first += (count >> 1) * ${index}(${GOES_BEFORE[side]});
-        }
-        e = ${type}(sorted[first]);
-        places[id] = first - row + ${index}(${GOES_BEFORE[side]});`;
-      shader.runThreads(body, values.size, Math.log2(length));
+        ${index} owns[${together}], rows[${together}], firsts[${together}];
+        ${type} xs[${together}];
+        ${each(`owns[k] = min(id * ${index}(${together}) + k, p.count - 1);
+        firsts[k] = rows[k] = ${sorted.shape.length > 1 ? "uint(owns[k]) / p.each * p.length" : "0"};
+        xs[k] = ${type}(values[owns[k]]);`)}
+        for (${index} count = p.length; count > 1; count -= count >> 1) ${each(step("(count >> 1) - 1", "(count >> 1)"))}
+        ${each(`${step("0", "1")}\nplaces[owns[k]] = firsts[k] - rows[k];`)}`;
+      shader.runThreads(body, Math.ceil(values.size / together), together * Math.log2(length));
       return [places];
     },
   ],

@@ -1,11 +1,11 @@
 import { checkFlag } from "../../base/validate.js";
-import { checkReal } from "../../graph/dtype.js";
+import { checkReal, isInteger } from "../../graph/dtype.js";
 import { keep } from "../../graph/evaluate.js";
 import { checkAxis, sizeOf } from "../../graph/shape.js";
 import { checkCallOptions } from "../../graph/usage.js";
 import { constant, positions, tidily, type Value } from "../../graph/value.js";
 import { astype } from "../elementwise/apply.js";
-import { and, ne, not, isNaN, sub } from "../elementwise/elementwise.js";
+import { add, and, ne, not, isNaN, sub } from "../elementwise/elementwise.js";
 import { gather, scatter } from "../indexing/gather.js";
 import { checkShapeMayVary, marked } from "../indexing/mask.js";
 import { cumsum } from "../reduce/cumulative.js";
@@ -14,6 +14,8 @@ import { padWith } from "../shapes/pad.js";
 import { diff, neighbours } from "../shapes/shift.js";
 import { slice } from "../shapes/slice.js";
 import { moveAxis, reshape } from "../shapes/views.js";
+import { bincount } from "../statistics/bincount.js";
+import { extremesOf } from "../statistics/histogram.js";
 import { argsort } from "./sort.js";
 
 export interface UniqueOptions {
@@ -41,6 +43,20 @@ function orderOfRows(rows: Value): Value {
   return order;
 }
 
+/** Counting takes an array of their range, which may be this much larger than they are. */
+const MOST_SPREAD = 4;
+
+/** The distinct ones among integers of a narrow range, and their counts, with no sort. */
+function byCounting(value: Value): Record<string, Value> | undefined {
+  if (!isInteger(value.dtype) || value.shape.length > 1 || value.size === 0) return undefined;
+  const [least, most] = extremesOf(value);
+  if (![least, most].every(Number.isSafeInteger) || most - least >= Math.min(MOST_SPREAD * value.size, 2 ** 31))
+    return undefined;
+  const counts = bincount(astype(sub(astype(value, "int64"), least), "uint32"), most - least + 1, undefined);
+  const present = marked(astype(counts, "bool"));
+  return { values: astype(add(astype(present, "int64"), least), value.dtype), counts: gather(counts, present, 0) };
+}
+
 /** Gives `values`, in order, and whatever else the options ask for. */
 export function unique(given: Value, options: UniqueOptions): Record<string, Value> {
   checkCallOptions("unique", options, ["axis", ...FLAGS]);
@@ -51,6 +67,8 @@ export function unique(given: Value, options: UniqueOptions): Record<string, Val
     ? [reshape(given, [given.size]), 0]
     : [given, checkAxis("unique", options.axis, given.shape)];
   checkShapeMayVary("unique");
+  const counted = wantsIndex || wantsInverse ? undefined : byCounting(value);
+  if (counted) return wantsCounts ? counted : { values: counted.values };
   const count = value.shape[axis];
   const rows = reshape(moveAxis(keep(value), axis, 0), [count, sizeOf(value.shape.toSpliced(axis, 1))]);
   const order = orderOfRows(rows);
@@ -65,7 +83,7 @@ export function unique(given: Value, options: UniqueOptions): Record<string, Val
   if (wantsIndex) found.indices = indices;
   if (wantsInverse) {
     const ranks = astype(sub(cumsum(isFirst, 0), 1), "int32");
-    const inverse = scatter(constant(value.device, "int32", [count], 0), order, ranks, 0, "replace");
+    const inverse = scatter(constant(value.device, "int32", [count], 0), order, ranks, 0, "distinct");
     found.inverse = isFlat ? reshape(inverse, given.shape) : inverse;
   }
   if (wantsCounts) found.counts = astype(diff(padWith(starts, [[0, 1]], count), 0, 1), "int64");

@@ -8,7 +8,7 @@ import { constant, type Value } from "../../graph/value.js";
 import { astype, where } from "../elementwise/apply.js";
 import { isNaN } from "../elementwise/elementwise.js";
 import { lerp } from "../elementwise/lerp.js";
-import { takeAlongAxis } from "../indexing/gather.js";
+import { takeAlongAxis } from "../indexing/along-axis.js";
 import { any, countOf, reducedShape } from "../reduce/reduce.js";
 import { slice } from "../shapes/slice.js";
 import { moveAxis, reshape, transpose } from "../shapes/views.js";

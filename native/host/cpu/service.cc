@@ -29,6 +29,11 @@ struct Pipeline {
   const _mb_abi::LineRow* lines;
   // From the last dispatch; zero before the first.
   double nanosecondsPerThread = 0;
+  // One shader may take turns at long work and short, as a sum's two passes do. Their grids tell them apart.
+  struct {
+    uint64_t threads;
+    double nanosecondsPerThread;
+  } recent[7] = {};
 };
 
 struct Host {
@@ -59,8 +64,11 @@ struct Host {
     if (checks) checker::begin(arguments, fields.bufferCount, memory->gapAfter(), pipeline.base);
     const unsigned* size = command.grid().group_size;
     const double groupThreads = size[0] * size[1] * size[2];
-    const double groupCost = pipeline.nanosecondsPerThread * groupThreads;
     const Range whole{fields.firstGroup, fields.endGroup};
+    const uint64_t threads = groupThreads * (whole.end - whole.first);
+    auto& alike = pipeline.recent[threads % std::size(pipeline.recent)];
+    const double groupCost =
+        (alike.threads == threads ? alike.nanosecondsPerThread : pipeline.nanosecondsPerThread) * groupThreads;
     const bool isBehind = ring->submitted.value.load() - ring->completed.value.load() >= longQueue;
     const double shareNanoseconds = isBehind && workers->areAwake() ? spinningNanoseconds : wakingNanoseconds;
     const uint64_t grain = fields.flags & Diagnostic ? whole.end : groupCost > 0 ? 1 + shareNanoseconds / groupCost : 1;
@@ -71,8 +79,8 @@ struct Host {
     });
     const auto elapsed = Clock::now() - start;
     busy += elapsed;
-    pipeline.nanosecondsPerThread =
-        std::chrono::duration<double, std::nano>(elapsed).count() / (groupThreads * (whole.end - whole.first));
+    pipeline.nanosecondsPerThread = std::chrono::duration<double, std::nano>(elapsed).count() / threads;
+    alike = {threads, pipeline.nanosecondsPerThread};
   }
 
   void transfer(Command& command) {
@@ -112,7 +120,7 @@ struct Host {
   void run(unsigned threadCount) try {
     workers = std::make_unique<Workers>(threadCount, prepareThreadForFaults);
     for (uint32_t next = ring->completed.value.load();; ring->complete(++next)) {
-      ring->submitted.waitWhile(next, Microseconds(100));
+      ring->submitted.waitWhile(next, Workers::spin);
       execute(ring->at(next));
     }
   } catch (const std::exception& error) {

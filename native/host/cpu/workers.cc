@@ -7,7 +7,6 @@
 namespace metalbook {
 namespace {
 
-constexpr Microseconds spin(100);
 // Several shares a thread even out groups of unequal cost.
 constexpr uint64_t sharesPerThread = 16;
 

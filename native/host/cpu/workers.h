@@ -14,6 +14,9 @@ struct Range {
 
 class Workers {
  public:
+  // How long a thread looks for work before it sleeps. It outlasts one of Node's minor collections.
+  static constexpr Microseconds spin{400};
+
   using Task = std::function<void(Range)>;
 
   // The calling thread is one of the `count`. Each calls `prepare` once.

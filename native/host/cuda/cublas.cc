@@ -21,6 +21,7 @@ struct Problem {
 
 // With this compute type, and no math mode that allows TF32, float32 keeps all its bits and halves add up in it.
 constexpr int computeInFloat32 = 68, noReducedPrecisionReduction = 16, anyAlgorithm = -1, float32 = 0;
+constexpr int computeInFloat64 = 70, float64 = 1;
 constexpr int plainEpilogue = 1, biasEpilogue = 4, sumsEpilogue = 512;
 // The ways to join the parts of a sum that was split along k. Both take the parts in order.
 constexpr uint32_t joinInResult = 1, joinInFloat32 = 2;
@@ -29,6 +30,7 @@ enum PreferenceAttribute { MaxWorkspace = 1, JoiningSchemes = 3, FirstAlignment 
 
 constexpr size_t mostPlans = 1024;
 constexpr float one = 1, zero = 0;
+constexpr double doubleOne = 1, doubleZero = 0;
 
 // cublasLtMatmulHeuristicResult_t.
 struct Choice {
@@ -75,7 +77,7 @@ class Cublas {
     char* vector = hasBias ? buffers[2].address : p.epilogue == sumsEpilogue ? buffers[3].address : nullptr;
     const Addresses at{buffers[0].address + p.a.byteOffset, buffers[1].address + p.b.byteOffset,
                        buffers[2 + hasBias].address, vector};
-    if (p.count > 1) return multiplyStacks(p, at);
+    if (p.count > 1 || p.operandType == float64) return multiplyStacks(p, at);
     const auto& [operation, a, b, result, choice] = planFor(p, at);
     if (!choice && p.epilogue == plainEpilogue) return multiplyStacks(p, at);
     if (vector) set(setOperation, operation, VectorPointer, vector);
@@ -103,9 +105,13 @@ class Cublas {
   }
 
   void multiplyStacks(const Problem& p, const Addresses& at) const {
-    check(multiplyStrided(handle, p.a.transposed, p.b.transposed, p.m, p.n, p.k, &one, at[0], p.operandType,
-                          p.a.leadingStep, p.a.matrixStep, at[1], p.operandType, p.b.leadingStep, p.b.matrixStep, &zero,
-                          at[2], p.resultType, p.m, p.m * p.n, p.count, computeInFloat32, anyAlgorithm));
+    const bool isDouble = p.operandType == float64;
+    const void* alpha = isDouble ? static_cast<const void*>(&doubleOne) : &one;
+    const void* beta = isDouble ? static_cast<const void*>(&doubleZero) : &zero;
+    check(multiplyStrided(handle, p.a.transposed, p.b.transposed, p.m, p.n, p.k, alpha, at[0], p.operandType,
+                          p.a.leadingStep, p.a.matrixStep, at[1], p.operandType, p.b.leadingStep, p.b.matrixStep, beta,
+                          at[2], p.resultType, p.m, p.m * p.n, p.count, isDouble ? computeInFloat64 : computeInFloat32,
+                          anyAlgorithm));
   }
 
   const Plan& planFor(Problem p, const Addresses& at) {
@@ -152,8 +158,8 @@ class Cublas {
   int (*setMathMode)(void*, int) = library["cublasSetMathMode"];
   int (*setWorkspace)(void*, void*, size_t) = library["cublasSetWorkspace_v2"];
   const char* (*statusText)(int) = library["cublasGetStatusString"];
-  int (*multiplyStrided)(void*, int, int, int, int, int, const float*, const void*, int, int, long long, const void*,
-                         int, int, long long, const float*, void*, int, int, long long, int, int,
+  int (*multiplyStrided)(void*, int, int, int, int, int, const void*, const void*, int, int, long long, const void*,
+                         int, int, long long, const void*, void*, int, int, long long, int, int,
                          int) = library["cublasGemmStridedBatchedEx"];
 
   // cuBLAS links to cuBLASLt, and its handle serves for both.

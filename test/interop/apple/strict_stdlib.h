@@ -156,6 +156,16 @@ namespace precise { float sin(float); float cos(float); }
 template <typename T> strict::Lane<T> simd_shuffle(T, ushort);
 template <typename T> strict::Lane<T> simd_shuffle_xor(T, ushort);
 template <typename T> strict::Lane<T> simd_shuffle_up(T, ushort);
+class simd_vote {
+ public:
+  typedef ulong vote_t;
+  explicit constexpr simd_vote(vote_t votes = 0) : votes(votes) {}
+  explicit constexpr operator vote_t() const { return votes; }
+
+ private:
+  vote_t votes;
+};
+simd_vote simd_ballot(bool);
 template <typename T> strict::Lane<T> simd_broadcast(T, ushort);
 template <typename T> strict::Lane<T> simd_sum(T);
 template <typename T> strict::Lane<T> simd_min(T);
