@@ -24,7 +24,9 @@ export class LineProcess {
   /** `script` is a path within bench/. */
   static python(script: string, args: readonly string[], variables?: NodeJS.ProcessEnv): LineProcess {
     const path = fileURLToPath(new URL(`../../../bench/${script}`, import.meta.url));
-    return new LineProcess(process.env.METALBOOK_PYTHON ?? "python3", [path, ...args], variables);
+    // These would hold OpenBLAS to another processor's code.
+    const native = { OPENBLAS_CORETYPE: undefined, OPENBLAS_L2_SIZE: undefined };
+    return new LineProcess(process.env.METALBOOK_PYTHON ?? "python3", [path, ...args], { ...native, ...variables });
   }
 
   async answer<T>(request?: object): Promise<T> {
