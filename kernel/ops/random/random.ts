@@ -49,11 +49,15 @@ inline ulong random_integer(ulong seed, uint a, uint b, ulong least, ulong count
   return least + ((ulong(a) << 32) | b) % count;
 }`;
 
-/** The same for a count under 2^20, in two steps that doubles hold. */
+/** The same for a count under 2^20, in two steps that doubles hold. AVX2 converts only 32-bit signed integers in vectors. */
 const FEW_INTEGERS = `
+inline double double_of(uint word) { return double(int(word ^ 0x80000000u)) + ${2 ** 31}.0L; }
+inline double remainder_of(double x, double y) { return x - floor(x / y) * y; }
+
 inline ulong random_integer_of_few(ulong seed, uint a, uint b, ulong least, ulong count) {
   threefry(seed, a, b);
-  return least + __cpu_usual_remainder((__cpu_usual_remainder(a, count) << 32) | b, count);
+  double divisor = double(int(count));
+  return least + uint(int(remainder_of(remainder_of(double_of(a), divisor) * ${2 ** 32}.0L + double_of(b), divisor)));
 }`;
 
 /** A count that is a power of two needs no division. */
