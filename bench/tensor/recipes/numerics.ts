@@ -59,7 +59,12 @@ export const factorisations: Recipes = {
   eigh: ofSquares((a) => linalg.eigh(a).vectors, "torch.linalg.eigh(a)[1]", true),
   qr: ofTall((a) => linalg.qr(a).q, "torch.linalg.qr(a)[0]", true),
   svd: ofTall((a) => linalg.svd(a).u, "torch.linalg.svd(a, full_matrices=False)[0]", true),
-  pinv: ofTall((a) => linalg.pinv(a), "torch.linalg.pinv(a)"),
+  // PyTorch's gradient makes a square matrix with as many rows.
+  pinv: recipe(DOUBLE, (draw) => {
+    const [rows, columns] = tall(draw);
+    const inputs = [draw.main([Math.min(rows, 8192), columns])];
+    return { inputs, ours: (a) => linalg.pinv(a), theirs: "torch.linalg.pinv(a)" };
+  }),
   lstsq: recipe(DOUBLE, (draw) => {
     const shape = tall(draw);
     return {

@@ -66,8 +66,9 @@ export const orders: Recipes = {
     along((a, axis) => a.quantile(0.5, axis, { method: "lower" }), "a.median(@).values"),
   ),
   quantile: recipe(SINGLE, (draw) => {
-    const [shape, axis] = draw.along(Math.min(draw.size, 2 ** 23));
-    return { inputs: [draw.main(shape)], ours: (a) => a.quantile(0.9, axis), theirs: `a.quantile(0.9, ${axis})` };
+    const [shape, axis] = draw.along(Math.min(draw.size, 2 ** 22));
+    // PyTorch works out the rank in float32, which holds three quarters of this length exactly.
+    return { inputs: [draw.main(shape)], ours: (a) => a.quantile(0.75, axis), theirs: `a.quantile(0.75, ${axis})` };
   }),
   unique: recipe({ ...FLAT, dtypes: ["float32", "int32", "int64"] }, (draw) => ({
     inputs: [draw.main(draw.shape(), [0, draw.between(10, draw.size)])],
