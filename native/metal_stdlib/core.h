@@ -23,6 +23,16 @@ constexpr _MB_INLINE To as_type(const From& value) {
   return __builtin_bit_cast(To, value);
 }
 
+namespace _mb {
+
+// `T`, which the compiler cannot know until it instantiates the second.
+template <class T, class>
+struct Deferred {
+  using Type = T;
+};
+
+}  // namespace _mb
+
 namespace metal {
 
 using msl::as_type;

@@ -51,7 +51,14 @@ export class Guards {
   addParameter(kernel: Declaration): void {
     const { code } = this.program;
     const spans = parameterSpans(code, kernel);
-    const isPrimary = kernel.body >= 0 && code.text(kernel.template + 1) !== ">";
+    // Only the first declaration of a template may give a default.
+    const isEarlier = (other: Declaration): boolean =>
+      other.start < kernel.start &&
+      other.kind === "function" &&
+      other.body < 0 &&
+      parameterSpans(code, other).length === spans.length;
+    const isSpecial = this.program.isInstantiation(kernel) || code.text(kernel.template + 1) === ">";
+    const isPrimary = !isSpecial && !this.program.named(code.text(kernel.name)).some(isEarlier);
     if (spans.length === 0) this.edits.remove(code.inside(kernel.parameters));
     // The default lets one kernel call another.
     this.edits.replace(

@@ -1,42 +1,66 @@
 // What Apple's compiler allows inside a struct, and GCC does not.
-import type { Shader } from "../shader.js";
+import { groupBy } from "../../base/group-by.js";
 import type { Code, Span } from "../syntax/code.js";
-import { type Declaration, withoutSemicolon } from "../syntax/declarations.js";
+import { type Declaration, recordName, withoutSemicolon } from "../syntax/declarations.js";
 import type { Program } from "../syntax/program.js";
 import { parseParameter, parseVariables } from "../syntax/variables.js";
+import { builtInType, integerWords } from "../syntax/vocabulary.js";
 import type { Edits } from "./edits.js";
 
-const isAnonymous = (code: Code, { kind, isMember, name, head, body }: Declaration, keyword: string): boolean =>
-  kind === "record" && isMember && name < 0 && code.text(head) === keyword && code.text(code.after(body)) === ";";
+const isRecordKeyword = (text: string): boolean => /^(struct|class|union)$/.test(text);
+
+const isAnonymousStruct = (code: Code, { kind, isMember, name, head, body }: Declaration): boolean =>
+  kind === "record" && isMember && name < 0 && code.text(head) === "struct" && code.text(code.after(body)) === ";";
+
+/** The types of an anonymous struct's fields that may be classes for us, as `half` and vectors are. */
+function classFields(program: Program, struct: Declaration): Span[] {
+  const { code } = program;
+  const isPlain = (word: string): boolean => integerWords.has(word) || /^(bool|float|u[a-z]+|u?int\d+_t)$/.test(word);
+  return program
+    .membersOf(struct)
+    .flatMap((field) => (field.kind === "other" && parseVariables(code, withoutSemicolon(code, field))?.type) || [])
+    .filter((type) => !(builtInType.test(code.text(type.start)) && isPlain(code.text(type.start))));
+}
+
+/** Turns a record into a template, and its name into an alias of the only instance. Gives the template's name. */
+function makeTemplate(program: Program, edits: Edits, record: Declaration): string {
+  const { code } = program;
+  const { name, head, body } = record;
+  const template = `_mb_name_${recordName(code, record)}`;
+  const declared = `template <class> struct ${template}; using ${recordName(code, record)} = ${template}<void>;`;
+  const keyword = code.where({ start: head, end: body }, isRecordKeyword)[0];
+  const specifiers = { start: head, end: keyword };
+  const hasDeclarators = code.text(code.skipAttributes(code.after(body))) !== ";";
+  if (hasDeclarators) {
+    const last = code.skipAttributes(code.after(body)) - 1;
+    edits.wrap({ start: body, end: last + 1 }, "", `; ${edits.text(specifiers)} ${template}<void>`);
+    edits.remove(specifiers);
+  }
+  const opening = (at: number): string =>
+    `${declared.replace("struct", code.text(at))} template <class> ${code.text(at)}`;
+  edits.replace(keyword, opening(keyword));
+  if (name < 0) edits.replace(body, `${template} {`);
+  for (const at of name < 0 ? [] : code.where(code.all, (text) => text === code.text(name))) {
+    const isForward = isRecordKeyword(code.text(at - 1)) && code.text(at + 1) === ";";
+    if (isForward) edits.replace(at - 1, opening(at - 1));
+    if (isForward || (at >= name && at < code.partner(body))) edits.replace(at, template);
+    else if (isRecordKeyword(code.text(at - 1))) edits.replace(at - 1, "");
+  }
+  return template;
+}
 
 /**
  * In `union { struct { half a, b; }; half2 both; };` GCC refuses the anonymous struct, because our `half` has
- * constructors. Its fields become the outer struct's own, and `both` an empty array that starts where they do.
+ * constructors. It does not ask that of a type that depends on a template's parameter, so the fields are given one.
  */
-export function dissolveAnonymousUnions({ program, resolver }: Shader, edits: Edits): void {
-  const { code } = program;
-  const sizeOf = (member: Declaration): number => {
-    const variables = parseVariables(code, withoutSemicolon(code, member));
-    const isPlain = variables?.declarators.every(({ start, end }) => end - start === 1);
-    const type = isPlain ? resolver.dataType(variables!.type, { scope: member.scope, bound: new Map() }) : undefined;
-    return type ? type.size * variables!.declarators.length : NaN;
-  };
-  const unions = program.declarations.flatMap((union) => {
-    const members = isAnonymous(code, union, "union") ? program.membersOf(union) : [];
-    const struct = members.find((member) => isAnonymous(code, member, "struct"));
-    const whole = members.find((member) => member.kind === "other");
-    if (members.length !== 2 || !struct || !whole || program.namesOf(whole).length !== 1) return [];
-    const hasHalves = code.words(struct).some((word) => word === "half" || word === "bfloat");
-    const size = program.membersOf(struct).reduce((sum, field) => sum + sizeOf(field), 0);
-    return hasHalves && size === sizeOf(whole) ? [{ union, struct, whole }] : [];
-  });
-  for (const { union, struct, whole } of unions) {
-    const [name] = program.namesOf(whole);
-    if (!program.named(name).every((field) => unions.some((each) => each.whole === field))) continue;
-    const replacement = `${edits.text(withoutSemicolon(code, whole))}[0]; ${edits.text(code.inside(struct.body))}`;
-    edits.collapse(union, `_MB_ON_CPU(${replacement}) _MB_ON_GPU(${edits.text(union)})`);
-    for (const at of code.where(code.all, (text, index) => text === name && code.isMemberName(index)))
-      edits.replace(at, `${name} _MB_ON_CPU([0])`);
+export function admitAnonymousStructs(program: Program, edits: Edits): void {
+  const { code, declarations } = program;
+  const fields = declarations.flatMap((each) => (isAnonymousStruct(code, each) ? classFields(program, each) : []));
+  const outermost = declarations.filter(({ kind, isMember }) => kind === "record" && !isMember);
+  const ownerOf = (type: Span): Declaration => outermost.findLast(({ start }) => start < type.start)!;
+  for (const [record, types] of groupBy(fields, ownerOf)) {
+    const owner = record.template >= 0 ? code.text(record.name) : makeTemplate(program, edits, record);
+    for (const type of types) edits.wrap(type, "typename _mb::Deferred<", `, ${owner}>::Type`);
   }
 }
 

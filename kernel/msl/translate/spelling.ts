@@ -1,7 +1,7 @@
 // Tokens that mean the same in C++ once they are spelt differently.
 import { isTrait } from "../standard-library.js";
 import type { Program } from "../syntax/program.js";
-import { words } from "../syntax/vocabulary.js";
+import { qualifiers, statementKeywords, words } from "../syntax/vocabulary.js";
 import type { Edits } from "./edits.js";
 
 // Keywords of the C++ that we generate, which Metal's older C++ leaves free as names.
@@ -52,9 +52,8 @@ export function renameRedefinedTraits(program: Program, edits: Edits): void {
 
 function startsName({ code }: Edits, at: number): boolean {
   const before = code.text(at - 1);
-  if (before === ">") return code.partner(at - 1) < 0 && code.tokens[at].spaced;
+  if (before === ">")
+    return code.partner(at - 1) < 0 ? code.tokens[at].spaced : code.text(code.partner(at - 1) - 1) === "template";
   if (before === ")") return code.text(code.partner(at - 1) - 1) !== "decltype";
-  return (
-    !code.isIdentifier(at - 1) || /^(return|else|using|const|device|thread|threadgroup|constant|typename)$/.test(before)
-  );
+  return !code.isIdentifier(at - 1) || [qualifiers, statementKeywords].some((keywords) => keywords.has(before));
 }

@@ -17,7 +17,7 @@ import { callersOf, keepLanesTogether } from "./lockstep.js";
 import { maskShiftCounts, unifyConditionalArms } from "./operators.js";
 import { separateOverloads } from "./overloads.js";
 import { markPaths } from "./paths.js";
-import { constrainMemberSpecializations, dissolveAnonymousUnions, redundantConstructors } from "./records.js";
+import { admitAnonymousStructs, constrainMemberSpecializations, redundantConstructors } from "./records.js";
 import { rejectWhatCannotRun } from "./rejections.js";
 import { type Schedule, knowsItsGroup, plainSchedule } from "./schedule.js";
 import { renameRedefinedTraits, respell } from "./spelling.js";
@@ -67,7 +67,7 @@ export class Translation {
     maskShiftCounts(edits);
     respell(edits, shader.isBuiltIn);
     renameRedefinedTraits(program, edits);
-    dissolveAnonymousUnions(shader, edits);
+    admitAnonymousStructs(program, edits);
     constrainMemberSpecializations(program, edits);
     for (const declaration of separateOverloads(program, edits)) this.omitted.add(declaration);
 

@@ -15,8 +15,6 @@
 #ifdef __CUDACC__
 #define _MB_INLINE __forceinline__
 #define _MB_SHARED __shared__
-#define _MB_ON_CPU(...)
-#define _MB_ON_GPU(...) __VA_ARGS__
 #define _MB_UNROLL _Pragma("unroll")
 #define _MB_EACH_LANE _Pragma("unroll")
 #define _MB_INDEPENDENT
@@ -24,8 +22,6 @@
 #define _MB_INLINE __attribute__((always_inline)) inline
 // A core runs one threadgroup at a time.
 #define _MB_SHARED static thread_local
-#define _MB_ON_CPU(...) __VA_ARGS__
-#define _MB_ON_GPU(...)
 #define _MB_UNROLL
 #define _MB_EACH_LANE _Pragma("GCC unroll 16")
 // No round of the loop reads what another writes. Unless it is told, GCC tests for that, and gives up past ten arrays.
