@@ -91,7 +91,9 @@ export function isList(value: unknown): value is ArrayLike<unknown> {
 
 export function bytesOf(what: string, data: unknown): Uint8Array {
   if (!isBytes(data)) {
-    const hint = Array.isArray(data) ? " An array has no element type: use new Float32Array(array) or the like." : "";
+    const hint = Array.isArray(data)
+      ? " An array has no element type: use new Float32Array(array) or the like, or for structs kernel.type(name).pack(array)."
+      : "";
     throw new TypeError(`${what} needs a typed array or an ArrayBuffer, not ${describe(data)}.${hint}`);
   }
   return ArrayBuffer.isView(data)

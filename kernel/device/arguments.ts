@@ -2,19 +2,22 @@
 import type { ArgumentForm, ArgumentLayout } from "../msl/argument-layout.js";
 import { componentTypes } from "../msl/pixel-formats.js";
 import type { ArgumentParameter, BufferParameter, TextureParameter } from "../msl/reflect/parameters.js";
-import { alignUp, scalarOf } from "../msl/reflect/types.js";
+import { alignUp } from "../msl/reflect/types.js";
 import type { Memory } from "./backend.js";
 import { type Bindable, bind, isBindable } from "./bindable.js";
 import { Buffer } from "./buffer.js";
+import { BufferOffset } from "./buffer-offset.js";
 import { describe } from "../base/describe.js";
 import type { Device } from "./device.js";
+import { tailOf } from "./memory-tail.js";
 import { pack } from "./packing.js";
 import { Sampler } from "./sampler.js";
+import { checkTensor } from "./tensor-arguments.js";
 import { Texture, type TextureType } from "./texture.js";
 import { checkInteger, checkOptions, isBytes } from "../base/validate.js";
 
-/** A kernel's arguments, by the names of its parameters. */
-export type Arguments = Readonly<Record<string, unknown>>;
+/** A kernel's arguments, by the names of its parameters or by their indices. */
+export type Arguments = Readonly<Record<string, unknown>> | readonly unknown[];
 
 /** A parameter, with the words that name it in errors. */
 export interface Slot {
@@ -39,28 +42,37 @@ function checkDevice(what: string, value: { readonly device: Device }, device: D
   );
 }
 
+/** On Apple's GPUs, an offset into constant memory is also a multiple of this. */
+const constantAlignment = 4;
+
+function checkOffset(what: string, { data, type, isConstant }: BufferParameter, { byteOffset }: BufferOffset): void {
+  const alignment = Math.max(data?.alignment ?? 1, isConstant ? constantAlignment : 1);
+  if (byteOffset % alignment === 0) return;
+  const hint = data && data.size > 1 ? ` The offset counts bytes: element i is at i * ${data.size}.` : "";
+  throw new RangeError(
+    `${what} (${type}) needs an offset that is a multiple of ${alignment} bytes, not ${byteOffset}.${hint}`,
+  );
+}
+
+function adviceFor({ data }: BufferParameter, value: unknown): string {
+  if (isBytes(value)) return " Copy it to the device with device.buffer(data).";
+  if (!data || !Array.isArray(value)) return "";
+  return ` Copy it to the device with device.buffer(kernel.type("${data.name}").pack(array)).`;
+}
+
 function bufferForm(what: string, parameter: BufferParameter, value: unknown, device: Device): ArgumentForm {
-  const { data, type, isPointer, writes } = parameter;
-  if (value instanceof Buffer) {
+  const { data, type, isPointer, writes, isConstant } = parameter;
+  if (value instanceof Buffer || value instanceof BufferOffset || isBindable(value)) {
     checkDevice(what, value, device);
+    if (value instanceof BufferOffset) checkOffset(what, parameter, value);
+    else if (isBindable(value)) checkTensor(what, parameter, value);
     return "buffer";
   }
-  if (isBindable(value)) {
-    checkDevice(what, value, device);
-    const dtype = data && scalarOf(data)?.dtype;
-    if (!dtype || dtype === value.dtype || (value.dtype === "bool" && dtype === "uint8")) return "buffer";
-    if (value.dtype === "complex64") {
-      if (data.name.endsWith("float2")) return "buffer";
-      throw new TypeError(`${what} (${type}) does not take complex numbers. Declare it as float2, or pass real().`);
-    }
-    throw new TypeError(
-      `${what} (${type}) needs a ${dtype} tensor, not ${value.dtype}. Convert it with .astype("${dtype}").`,
-    );
-  }
   if (!isPointer && !writes && data) return "value";
-  const hint = isBytes(value) ? " Copy it to the device with device.buffer(data)." : "";
-  const cause = isPointer || writes ? "" : " (Metalbook cannot work out this type's layout)";
-  throw new TypeError(`${what} (${type}) needs a Buffer or a Tensor${cause}, not ${describe(value)}.${hint}`);
+  const cause = !data && !writes && (isConstant || !isPointer) ? " (Metalbook cannot work out this type's layout)" : "";
+  throw new TypeError(
+    `${what} (${type}) needs a Buffer or a Tensor${cause}, not ${describe(value)}.${adviceFor(parameter, value)}`,
+  );
 }
 
 function textureForm(
@@ -159,20 +171,21 @@ export function bindBuffers(
         parameter.writes !== (pass === 0)
       )
         continue;
-      const value = (values[i] ?? device.emptyBuffer) as Buffer | Texture | Bindable;
+      const value = (values[i] ?? device.emptyBuffer) as Buffer | BufferOffset | Texture | Bindable;
       const { writes } = parameter;
       const buffer =
-        value instanceof Buffer ? value : value instanceof Texture ? value.buffer : value[bind]({ device, writes });
+        value instanceof Buffer ? value : isBindable(value) ? value[bind]({ device, writes }) : value.buffer;
       if (bound) bound[slot] = buffer;
-      memories[slot] = buffer.use(slots[i].what, writes);
+      const byteOffset = value instanceof BufferOffset ? value.byteOffset : 0;
+      const { byteLength } = (memories[slot] = tailOf(device.driver, buffer.use(slots[i].what, writes), byteOffset));
       if (
         parameter.kind === "buffer" &&
         !parameter.isPointer &&
         values[i] &&
-        buffer.byteLength < (parameter.data?.size ?? 0)
+        byteLength < (parameter.data?.size ?? 0)
       ) {
         throw new RangeError(
-          `${slots[i].what} (${parameter.type}) needs ${parameter.data!.size} bytes, but its buffer has ${buffer.byteLength}.`,
+          `${slots[i].what} (${parameter.type}) needs ${parameter.data!.size} bytes, but its buffer has ${byteLength}${byteOffset > 0 ? " after the offset" : ""}.`,
         );
       }
     }

@@ -23,6 +23,8 @@ export interface Memory {
   readonly byteLength: number;
   /** What it takes of the device's memory. */
   readonly footprint: number;
+  /** The allocation, if this is only its tail. */
+  readonly whole?: Memory;
 }
 
 export interface TextureShape {
@@ -187,6 +189,8 @@ export interface Backend {
   free(memory: Memory): void;
   /** Hands unused memory back to the system, all but `keepBytes`. Waits for the device. */
   trim(keepBytes: number): void;
+  /** The memory from a byte on, to be a dispatch's argument and nothing else. */
+  tail(whole: Memory, byteOffset: number): Memory;
   /** The memory itself, if this process can reach it. */
   view(memory: Memory): ArrayBuffer | undefined;
   closeView(view: ArrayBuffer): void;
@@ -212,6 +216,14 @@ export interface Backend {
   /** Does now whatever compiling this dispatch would do, so that it does not count as the device's time. */
   prepare(pipeline: Pipeline, bindings: Bindings, grid: Grid): void;
   dispatch(pipeline: Pipeline, bindings: Bindings, grid: Grid): void;
+  /** Absent where the device cannot read the three numbers of threadgroups for itself. */
+  dispatchIndirect?(
+    pipeline: Pipeline,
+    bindings: Bindings,
+    threadgroup: Size,
+    counts: Memory,
+    byteOffset: number,
+  ): void;
   /**
    * Absent where a dispatch cannot take part of a memory. `asGraph` is for commands that write none of their inputs,
    * and in which only our shaders use memory that moves between submissions.

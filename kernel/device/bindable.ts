@@ -14,6 +14,7 @@ export interface Binding {
 export interface Bindable {
   /** The element type, by its tensor name, such as "float32". */
   readonly dtype: string;
+  readonly shape: readonly number[];
   readonly device: Device;
   /** Gives the buffer that holds exactly this value's elements, row-major. */
   [bind](binding: Binding): Buffer;

@@ -1,8 +1,10 @@
 import type { Memory } from "./backend.js";
+import { BufferOffset } from "./buffer-offset.js";
 import { describe } from "../base/describe.js";
 import type { Device } from "./device.js";
 import { refuseHabits } from "./habits.js";
 import { Mirror } from "./mirror.js";
+import { ShaderType } from "./shader-type.js";
 import { type Bytes, bytesOf, checkInteger, checkOptions } from "../base/validate.js";
 import { capture } from "./capture.js";
 
@@ -65,10 +67,21 @@ export class Buffer {
     return this.#view !== undefined && this.#mirror === undefined;
   }
 
+  /** The buffer from this byte on, as a kernel's argument: `kernel.dispatch({ a: buffer.at(16) }, grid)`. */
+  at(byteOffset: number): BufferOffset {
+    return new BufferOffset(this, byteOffset);
+  }
+
   /** Waits for queued work, and copies the bytes into a new typed array, such as `buffer.read(Float32Array)`. */
-  read<T extends ArrayBufferView>(type: TypedArrayType<T>, range: ByteRange = {}): T {
+  read<T extends ArrayBufferView>(type: TypedArrayType<T>, range?: ByteRange): T;
+  /** The same as elements of one of a shader's types, such as `buffer.read(kernel.type("Particle"))`. */
+  read<Element>(type: ShaderType<Element>, range?: ByteRange): Element[];
+  read(type: TypedArrayType<ArrayBufferView> | ShaderType, range: ByteRange = {}): unknown {
+    if (type instanceof ShaderType) return type.unpack(this.read(Uint8Array, range));
     if (typeof type?.BYTES_PER_ELEMENT !== "number") {
-      throw new TypeError(`buffer.read needs a typed array's class, such as Float32Array, not ${describe(type)}.`);
+      throw new TypeError(
+        `buffer.read needs a typed array's class, such as Float32Array, or a kernel.type(name), not ${describe(type)}.`,
+      );
     }
     checkOptions("buffer.read", range, ["byteOffset", "byteLength"]);
     const { byteOffset = 0, byteLength = Math.max(this.byteLength - byteOffset, 0) } = range;
@@ -145,7 +158,10 @@ export class Buffer {
 
   /** @internal Checks a copy, and gives the function that queues it. */
   planCopy(what: string, other: Buffer, range: CopyRange): () => void {
-    if (!(other instanceof Buffer)) throw new TypeError(`${what} copies to a Buffer, not ${describe(other)}.`);
+    if (!(other instanceof Buffer)) {
+      const hint = (other as unknown) instanceof BufferOffset ? " Give the offset as { destinationOffset }." : "";
+      throw new TypeError(`${what} copies to a Buffer, not ${describe(other)}.${hint}`);
+    }
     checkOptions(what, range, ["sourceOffset", "destinationOffset", "byteLength"]);
     const { sourceOffset = 0, destinationOffset = 0, byteLength = Math.max(this.byteLength - sourceOffset, 0) } = range;
     this.#checkRange(`${what}, source`, sourceOffset, byteLength);

@@ -1,21 +1,12 @@
 // Lets a higher layer hear of the work that users give a device themselves, to repeat it or to time it.
 import { DynamicVariable } from "../base/dynamic-variable.js";
-import type { Grid, Pipeline } from "./backend.js";
 import type { Buffer } from "./buffer.js";
 import type { Device } from "./device.js";
+import type { KernelCommand } from "./kernel-command.js";
 
 /** Work on a list of buffers. A copy goes from the first to the second. */
 export type UserCommand =
-  | {
-      readonly kind: "kernel";
-      readonly name: string;
-      readonly pipeline: Pipeline;
-      readonly constants: Uint8Array;
-      readonly threadgroupBytes: number;
-      readonly grid: Grid;
-      /** The buffer whose place the device's log takes, or −1. */
-      readonly logSlot: number;
-    }
+  | KernelCommand
   | {
       readonly kind: "copy";
       readonly sourceOffset: number;

@@ -12,10 +12,14 @@ import { type Planned, observe } from "./inspection/observed.js";
 import { Trace, mostTraced } from "./inspection/trace.js";
 import type { KernelOptions, Library } from "./library.js";
 import { warnIfOutdated } from "./shader-cells.js";
-import { checkOptions } from "../base/validate.js";
 import type { Buffer } from "./buffer.js";
 import { capture } from "./capture.js";
-import { noteUserWork } from "./user-work.js";
+import { argumentValues } from "./argument-keys.js";
+import { withDataInBuffer } from "./constant-data.js";
+import { type IndirectGrid, bindCounts, currentGrid, isIndirect, oneGroupOf } from "./indirect.js";
+import { type KernelCommand, queueKernel } from "./kernel-command.js";
+import { byteOffsetOf, wholeOf } from "./memory-tail.js";
+import { type ShaderType, findType } from "./shader-type.js";
 
 export interface KernelParameter {
   readonly name: string;
@@ -70,10 +74,11 @@ export class Kernel {
   }
 
   /**
-   * Queues the kernel, as in `add.dispatch({ a, b, out, n: 1000 }, { threads: 1000 })`. A pointer takes a Buffer or a
-   * Tensor; a constant reference also takes a number, an array or a plain object; a `[[threadgroup(n)]]` takes `{ bytes }`.
+   * Queues the kernel, as in `add.dispatch({ a, b, out, n: 1000 }, { threads: 1000 })`. A pointer takes a Buffer, a
+   * `buffer.at(byteOffset)` or a Tensor; a `constant` pointer or reference also takes a number, an array or a plain
+   * object; a `[[threadgroup(n)]]` takes `{ bytes }`. Arguments may also go by index, as in `[a, b, out, 1000]`.
    */
-  dispatch(args: Arguments, grid: GridOptions): void {
+  dispatch(args: Arguments, grid: GridOptions | IndirectGrid): void {
     this.plan(args, grid, false)();
   }
 
@@ -81,17 +86,17 @@ export class Kernel {
    * Looks for accesses out of bounds, races, reads of uninitialized threadgroup memory and divergent barriers. It runs
    * on the CPU, on copies of the arguments.
    */
-  check(args: Arguments, grid: GridOptions): CheckResult {
+  check(args: Arguments, grid: GridOptions | IndirectGrid): CheckResult {
     return checkResult(this.name, observe(this.#bind(args, grid), 0));
   }
 
   /** Records which thread touches which element. It runs on the CPU, on copies of the arguments. */
-  trace(args: Arguments, grid: GridOptions): Trace {
+  trace(args: Arguments, grid: GridOptions | IndirectGrid): Trace {
     return new Trace(this.name, observe(this.#bind(args, grid), mostTraced));
   }
 
   /** Warms up, then times many dispatches on the device. They write to copies of the arguments. */
-  benchmark(args: Arguments, grid: GridOptions): BenchmarkResult {
+  benchmark(args: Arguments, grid: GridOptions | IndirectGrid): BenchmarkResult {
     const planned = this.#bind(args, grid);
     return benchmark(planned, planned.pipeline);
   }
@@ -101,6 +106,11 @@ export class Kernel {
     const kernel = this.#library.unbuilt(this.name, options, this.#constants);
     kernel.build();
     return kernel;
+  }
+
+  /** The layout of one of the shader's types, to pack and read arrays of it: `kernel.type("Particle")`. */
+  type(name: string): ShaderType {
+    return findType(this.#library.source.shader, name, this.#signature);
   }
 
   [Symbol.for("nodejs.util.inspect.custom")](): string {
@@ -119,12 +129,15 @@ export class Kernel {
   }
 
   /** @internal Checks a dispatch, and gives the function that queues it. One that is `kept` has its own constants. */
-  plan(args: Arguments, options: GridOptions, kept: boolean): () => void {
-    const { device } = this;
-    const { source, pipeline, values, grid, bindings } = this.#bind(args, options);
+  plan(args: Arguments, options: GridOptions | IndirectGrid, kept: boolean): () => void {
+    const { device, name } = this;
+    const indirect = isIndirect(options) ? options : undefined;
+    const planned = this.#bind(args, indirect ? oneGroupOf(indirect) : (options as GridOptions));
+    const { source, pipeline, values, grid, bindings } = planned;
     const { layout } = source;
     const constants = kept ? bindings.constants.slice() : bindings.constants;
     if (kept) device.driver.prepare(pipeline, bindings, grid);
+    if (kept && indirect) bindCounts(indirect, device);
     return () => {
       if (grid.threads.includes(0)) return;
       const bound: Buffer[] | undefined = capture.current && [];
@@ -132,26 +145,40 @@ export class Kernel {
       const { logSlot } = layout;
       const buffers =
         kept || bound ? bindBuffers(this.#slots, values, layout, device, bound) : (bindings.buffers as Memory[]);
+      const counts = indirect && bindCounts(indirect, device);
       if (logSlot >= 0) buffers[logSlot] = device.log.open();
       if (bound) device.driver.prepare(pipeline, { buffers, constants, threadgroupBytes }, grid);
-      noteUserWork(device);
+      const command: KernelCommand = {
+        kind: "kernel",
+        name,
+        pipeline,
+        constants: bound ? constants.slice() : constants,
+        threadgroupBytes,
+        grid,
+        logSlot,
+        byteOffsets: buffers.map(byteOffsetOf),
+        countsOffset: counts?.byteOffset,
+      };
+      const memories = buffers.map(wholeOf);
+      if (counts) memories.push(counts.buffer.use("An indirect grid", false));
       capture.current?.queuing?.(device);
-      device.driver.dispatch(pipeline, { buffers, constants, threadgroupBytes }, grid);
+      queueKernel(device, command, memories);
       if (!bound) return;
       if (logSlot >= 0) bound[logSlot] = device.emptyBuffer;
-      const command = { name: this.name, pipeline, constants: constants.slice(), threadgroupBytes, grid, logSlot };
-      capture.current!.queued({ kind: "kernel", ...command }, bound, device);
+      capture.current!.queued(command, counts ? [...bound, counts.buffer] : bound, device);
     };
   }
 
-  #bind(args: Arguments, options: GridOptions): Planned & { readonly pipeline: Pipeline } {
+  /** An indirect grid is read now. */
+  #bind(args: Arguments, options: GridOptions | IndirectGrid): Planned & { readonly pipeline: Pipeline } {
     const { device } = this;
     const { capabilities } = device.driver;
     const slots = this.#slots;
     if (!this.#library.source.builtIn) warnIfOutdated(this);
-    checkOptions(this.name, args, this.#names, "parameter");
-    const grid = resolveGrid(options, capabilities);
-    const values = this.#names.map((name) => (Object.hasOwn(args, name) ? args[name] : undefined));
+    const values = argumentValues(this.name, slots, this.#names, args).map((value, i) =>
+      withDataInBuffer(slots[i], value, device),
+    );
+    const grid = isIndirect(options) ? currentGrid(options, device) : resolveGrid(options, capabilities);
     const { source, pipeline, constants, constantsView } = this.#variant(
       slots.map((slot, i) => formOf(slot, values[i], device)),
     );

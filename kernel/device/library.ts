@@ -1,16 +1,20 @@
 import type { DataType, ScalarType } from "../msl/reflect/types.js";
 import type { KernelSignature } from "../msl/shader.js";
+import { constantsByName } from "./argument-keys.js";
 import type { LibrarySource, PipelineSource } from "./backend.js";
 import { choices } from "../base/describe.js";
 import type { Device } from "./device.js";
 import { refuseHabits } from "./habits.js";
 import { Kernel } from "./kernel.js";
 import { elementsOf, scalarValue } from "./packing.js";
+import { type ShaderType, findType } from "./shader-type.js";
 import { checkOptions } from "../base/validate.js";
 
+type ConstantValue = number | bigint | boolean | readonly (number | bigint | boolean)[];
+
 export interface KernelOptions {
-  /** Values for `[[function_constant(n)]]` variables, by name. */
-  readonly constants?: Readonly<Record<string, number | bigint | boolean | readonly (number | bigint | boolean)[]>>;
+  /** Values for `[[function_constant(n)]]` variables, by name or by index. */
+  readonly constants?: Readonly<Record<string, ConstantValue>> | readonly (ConstantValue | undefined)[];
 }
 
 function components(what: string, type: DataType, value: unknown): (number | bigint)[] {
@@ -50,6 +54,11 @@ export class Library {
     return kernel;
   }
 
+  /** The layout of one of the source's types, to pack and read arrays of it: `library.type("Particle")`. */
+  type(name: string): ShaderType {
+    return findType(this.source.shader, name);
+  }
+
   [Symbol.for("nodejs.util.inspect.custom")](): string {
     return `Library(${this.functionNames.join(", ")})`;
   }
@@ -61,13 +70,7 @@ export class Library {
     if (!signature)
       throw new TypeError(`The library has no kernel "${name}". ${choices(String(name), this.functionNames)}`);
     checkOptions("library.kernel", options, ["constants"]);
-    const given = options.constants ?? {};
-    checkOptions(
-      "The library",
-      given,
-      shader.functionConstants.map((constant) => constant.name),
-      "function constant",
-    );
+    const given = constantsByName(shader.functionConstants, options.constants ?? {});
     const constants = new Map(
       shader.functionConstants
         .filter(({ name }) => Object.hasOwn(given, name) || earlier?.has(name))

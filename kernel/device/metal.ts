@@ -4,6 +4,7 @@ import { noteFile } from "../base/provenance/files.js";
 import { type DeviceRecord, Provenance, provideDevices } from "../base/provenance/provenance.js";
 import { type BackendName, type BackendProvider, NeedsSetup } from "./backend.js";
 import { Buffer } from "./buffer.js";
+import { BufferOffset } from "./buffer-offset.js";
 import { type CompileOptions, Device } from "./device.js";
 import { Fence, SharedEvent } from "./events.js";
 import { readImage } from "./image-file.js";
@@ -14,6 +15,7 @@ import { Kernel } from "./kernel.js";
 import { Library } from "./library.js";
 import { CommandBuffer, Queue } from "./queue.js";
 import { Sampler } from "./sampler.js";
+import { ShaderType } from "./shader-type.js";
 import { Texture } from "./texture.js";
 import { checkChoice, checkOptions } from "../base/validate.js";
 
@@ -147,4 +149,5 @@ export const metal: Metal = {
 // Here, because a %%metal cell gives out kernels without loading the package's index.
 Object.preventExtensions(strict("metal", metal));
 strictMethods(Device, Buffer, Texture, Sampler, Library, Kernel, Queue, CommandBuffer, SharedEvent, Fence);
+strictMethods(BufferOffset, ShaderType);
 strictMethods(BenchmarkResult, CheckResult, Trace, Provenance);

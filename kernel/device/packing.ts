@@ -1,7 +1,7 @@
-// Writes JavaScript values in Metal's memory layout.
+// Writes and reads JavaScript values in Metal's memory layout.
 import type { DataType, ScalarType, SequenceType } from "../msl/reflect/types.js";
 import { describe } from "../base/describe.js";
-import { encodeHalf } from "./half.js";
+import { decodeHalf, encodeHalf } from "./half.js";
 import { bytesOf, checkOptions, isBytes, isList } from "../base/validate.js";
 
 /** The value of a scalar, checked against its type. `what` names it in errors. */
@@ -85,4 +85,54 @@ export function pack(what: string, type: DataType, value: unknown, view: DataVie
       throw new TypeError(`${what} (${type.name}) is missing its field "${field.name}" (${field.type.name}).`);
     pack(`${what}.${field.name}`, field.type, part, view, offset + field.offset);
   }
+}
+
+/** How many numbers it holds, which leaves out its padding. */
+export function scalarCount(type: DataType): number {
+  if (type.kind === "struct") return type.fields.reduce((sum, field) => sum + scalarCount(field.type), 0);
+  return type.kind === "scalar" ? 1 : type.length * scalarCount(type.element);
+}
+
+/** Vectors and matrices may also come as one flat list of their numbers. */
+function listOf(what: string, type: DataType, value: unknown): ArrayLike<unknown> {
+  if (!isList(value)) return [value];
+  if (type.kind === "scalar" || type.kind === "struct" || typeof value[0] === "object") return value;
+  const [numbers, each] = [Array.from(value), scalarCount(type)];
+  if (numbers.length % each !== 0)
+    throw new TypeError(`${what} needs ${each} numbers for each ${type.name}, but has ${numbers.length} in all.`);
+  return Array.from({ length: numbers.length / each }, (_, i) => numbers.slice(i * each, (i + 1) * each));
+}
+
+/** One element, or an array of them. An ArrayBuffer, or a typed array for structs, is taken to be laid out already. */
+export function packElements(what: string, type: DataType, value: unknown): Uint8Array<ArrayBuffer> {
+  if (isBytes(value) && (type.kind === "struct" || !isList(value))) {
+    const bytes = bytesOf(what, value).slice();
+    if (bytes.length % type.size === 0) return bytes;
+    throw new RangeError(`${what} needs ${type.size} bytes for each ${type.name}, but has ${bytes.length} in all.`);
+  }
+  const elements = listOf(what, type, value);
+  const view = new DataView(new ArrayBuffer(elements.length * type.size));
+  for (let i = 0; i < elements.length; i++)
+    pack(isList(value) ? `${what}[${i}]` : what, type, elements[i], view, i * type.size);
+  return new Uint8Array(view.buffer);
+}
+
+function unpackScalar({ dtype, size }: ScalarType, view: DataView, offset: number): number | bigint | boolean {
+  if (dtype === "bool") return view.getUint8(offset) !== 0;
+  if (dtype === "float32") return view.getFloat32(offset, true);
+  if (dtype === "float16" || dtype === "bfloat16") return decodeHalf(view.getUint16(offset, true), dtype);
+  if (size === 8) return dtype === "int64" ? view.getBigInt64(offset, true) : view.getBigUint64(offset, true);
+  const bits =
+    size === 4 ? view.getUint32(offset, true) : size === 2 ? view.getUint16(offset, true) : view.getUint8(offset);
+  const spare = 32 - 8 * size;
+  return dtype.startsWith("int") ? (bits << spare) >> spare : bits;
+}
+
+export function unpack(type: DataType, view: DataView, offset: number): unknown {
+  if (type.kind === "scalar") return unpackScalar(type, view, offset);
+  if (type.kind === "struct")
+    return Object.fromEntries(
+      type.fields.map((field) => [field.name, unpack(field.type, view, offset + field.offset)]),
+    );
+  return Array.from({ length: type.length }, (_, i) => unpack(type.element, view, offset + i * type.element.size));
 }

@@ -7,6 +7,7 @@ import type { Device } from "./device.js";
 import { Event, Fence } from "./events.js";
 import type { GridOptions } from "./grid.js";
 import { refuseHabits } from "./habits.js";
+import type { IndirectGrid } from "./indirect.js";
 import { Kernel } from "./kernel.js";
 import { type QueueStep, type Submission, deadlock } from "./scheduler.js";
 import { Texture } from "./texture.js";
@@ -50,7 +51,7 @@ export class CommandBuffer {
   }
 
   /** As `kernel.dispatch`. Numbers and objects are copied now; buffers and tensors are read when it runs. */
-  dispatch(kernel: Kernel, args: Arguments, grid: GridOptions): void {
+  dispatch(kernel: Kernel, args: Arguments, grid: GridOptions | IndirectGrid): void {
     this.#addWork(this.#accept("dispatch", kernel, Kernel).plan(args, grid, true));
   }
 

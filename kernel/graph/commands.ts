@@ -5,11 +5,11 @@ import type { Grid, Memory } from "../device/backend.js";
 import type { Buffer } from "../device/buffer.js";
 import type { UserCommand } from "../device/capture.js";
 import type { Device } from "../device/device.js";
+import { queueKernel } from "../device/kernel-command.js";
 import type { Routine } from "../device/routine.js";
 import { Check, type Explain } from "./checks.js";
 import type { ScalarArgument } from "./live-scalar.js";
 import type { Program } from "./shaders/program.js";
-import { noteUserWork } from "../device/user-work.js";
 
 /** Device work with everything settled but its buffers. It may be queued any number of times. */
 export type Command =
@@ -77,7 +77,7 @@ export function execute(command: Command, buffers: readonly Buffer[]): void {
 }
 
 export function submit(device: Device, command: Command, buffers: Memory[]): void {
-  const { driver, log } = device;
+  const { driver } = device;
   switch (command.kind) {
     case "shader": {
       const { program, scalars, grid } = command;
@@ -91,12 +91,8 @@ export function submit(device: Device, command: Command, buffers: Memory[]): voi
       const { routine, constants, grid } = command;
       return driver.dispatch(routine.pipeline, { buffers, constants, threadgroupBytes: 0 }, grid);
     }
-    case "kernel": {
-      const { pipeline, constants, threadgroupBytes, grid, logSlot } = command;
-      noteUserWork(device);
-      if (logSlot >= 0) buffers[logSlot] = log.open();
-      return driver.dispatch(pipeline, { buffers, constants, threadgroupBytes }, grid);
-    }
+    case "kernel":
+      return queueKernel(device, command, buffers);
     case "copy":
       return driver.copy(buffers[0], command.sourceOffset, buffers[1], command.destinationOffset, command.byteLength);
     case "clear":

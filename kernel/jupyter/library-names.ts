@@ -25,6 +25,7 @@ export const LIBRARY_VALUES = Object.keys(VALUES) as (keyof LibraryExports)[];
 export const LIBRARY_TYPES: readonly string[] = [
   "Arguments",
   "BenchmarkResult",
+  "BufferOffset",
   "CheckResult",
   "CommandBuffer",
   "CompileOptions",
@@ -45,6 +46,7 @@ export const LIBRARY_TYPES: readonly string[] = [
   "Queue",
   "Sampler",
   "SamplingOptions",
+  "ShaderType",
   "SharedEvent",
   "Texture",
   "Trace",

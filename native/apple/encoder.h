@@ -22,7 +22,7 @@ class Encoder {
   id<MTLComputeCommandEncoder> compute();
   id<MTLBlitCommandEncoder> blit();
   void endPass();
-  void dispatch(const Fields& command);
+  void dispatch(const Fields& command, bool isIndirect);
   void copyPixels(const Fields& command, bool toTexture);
 
   NSMutableArray<id<MTLCommandBuffer>>* buffers_;

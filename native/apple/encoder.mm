@@ -9,8 +9,8 @@ MTLSize sizeOf(const std::vector<NSUInteger>& lengths) { return {lengths.at(0), 
 
 void Encoder::encode(const Fields& command) {
   const std::string kind = command.word("kind");
-  if (kind == "dispatch") {
-    dispatch(command);
+  if (kind == "dispatch" || kind == "indirect") {
+    dispatch(command, kind == "indirect");
   } else if (kind == "copy") {
     [blit() copyFromBuffer:command.object("from")
               sourceOffset:command.count("fromOffset")
@@ -53,14 +53,14 @@ void Encoder::endPass() {
   blit_ = nil;
 }
 
-void Encoder::dispatch(const Fields& command) {
+void Encoder::dispatch(const Fields& command, bool isIndirect) {
   id<MTLComputeCommandEncoder> pass = compute();
   [pass setComputePipelineState:command.object("pipeline")];
   for (const Fields& argument : command.records("bindings")) {
     const std::string kind = argument.word("kind");
     const NSUInteger index = argument.count("index");
     if (kind == "buffer") {
-      [pass setBuffer:argument.object("object") offset:0 atIndex:index];
+      [pass setBuffer:argument.object("object") offset:argument.count("offset") atIndex:index];
     } else if (kind == "bytes") {
       const Bytes bytes = argument.bytes("bytes");
       [pass setBytes:bytes.data length:bytes.length atIndex:index];
@@ -72,7 +72,14 @@ void Encoder::dispatch(const Fields& command) {
       [pass setThreadgroupMemoryLength:argument.count("length") atIndex:index];
     }
   }
-  [pass dispatchThreads:sizeOf(command.counts("threads")) threadsPerThreadgroup:sizeOf(command.counts("threadgroup"))];
+  const MTLSize threadgroup = sizeOf(command.counts("threadgroup"));
+  if (isIndirect) {
+    [pass dispatchThreadgroupsWithIndirectBuffer:command.object("buffer")
+                            indirectBufferOffset:command.count("offset")
+                           threadsPerThreadgroup:threadgroup];
+  } else {
+    [pass dispatchThreads:sizeOf(command.counts("threads")) threadsPerThreadgroup:threadgroup];
+  }
 }
 
 void Encoder::copyPixels(const Fields& command, bool toTexture) {

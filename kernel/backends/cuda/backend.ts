@@ -10,6 +10,7 @@ import {
   type PipelineSource,
   type RoutineDefines,
 } from "../../device/backend.js";
+import { byteOffsetOf, tailOf, wholeOf } from "../../device/memory-tail.js";
 import { byteCount } from "../../base/describe.js";
 import type { Diagnostic } from "../../msl/shader-error.js";
 import { addon } from "../host/addon.js";
@@ -172,17 +173,16 @@ class CudaBackend extends HostBackend {
   private rehearse(compiled: HostPipeline, bindings: Bindings, grid: Grid): boolean {
     const checked = this.variant(compiled, undefined, grid);
     try {
-      for (const written of new Set(writtenSlots(compiled.source!).map((slot) => bindings.buffers[slot]))) {
+      for (const written of new Set(writtenSlots(compiled.source!).map((slot) => wholeOf(bindings.buffers[slot])))) {
         const copy = this.allocate(written.byteLength, false);
         if (!copy) return false;
         this.copies.set(written, copy);
         this.copy(written, 0, copy, 0, written.byteLength);
       }
-      this.submit(
-        checked,
-        { ...bindings, buffers: bindings.buffers.map((each) => this.copies.get(each) ?? each) },
-        grid,
+      const buffers = bindings.buffers.map((each) =>
+        tailOf(this, this.copies.get(wholeOf(each)) ?? wholeOf(each), byteOffsetOf(each)),
       );
+      this.submit(checked, { ...bindings, buffers }, grid);
       return true;
     } finally {
       this.freeCopies();

@@ -2,6 +2,7 @@
 // first time that a kernel meets those, it is rehearsed with every check, on copies of what it writes. The run that
 // counts leaves those checks out. It is the same build each time, since two builds may round differently.
 import type { Bindings, Grid, PipelineSource } from "../../device/backend.js";
+import { wholeOf } from "../../device/memory-tail.js";
 import { knowsItsGroup } from "../../msl/translate/schedule.js";
 import { guardsOf } from "../host/toolchain.js";
 import { hasLoops } from "./tuning.js";
@@ -32,7 +33,7 @@ export function isWorthRehearsing(
   const { kernel } = source;
   const { all, repeat } = guardsOf(source);
   const isStraight = !knowsItsGroup(kernel) && !hasLoops(kernel) && !all.checksAddresses;
-  const written = writtenSlots(source).reduce((sum, slot) => sum + buffers[slot].byteLength, 0);
+  const written = writtenSlots(source).reduce((sum, slot) => sum + wholeOf(buffers[slot]).byteLength, 0);
   return (
     repeat.skippedChecks > (isStraight ? mostHiddenChecks : 0) &&
     written <= mostCopiedByThread * threads[0] * threads[1] * threads[2]

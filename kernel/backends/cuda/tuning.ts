@@ -2,6 +2,7 @@
 // spends almost none. native/metal_stdlib/runtime/cuda_entry.h reads these macros.
 import type { Bindings, Grid, PipelineSource } from "../../device/backend.js";
 import { BuiltInSource } from "../../device/built-in.js";
+import { wholeOf } from "../../device/memory-tail.js";
 import type { KernelSignature } from "../../msl/shader.js";
 import { knowsItsGroup } from "../../msl/translate/schedule.js";
 import { type Tuning, guardsOf } from "../host/toolchain.js";
@@ -24,11 +25,10 @@ function canRepeat(source: PipelineSource, { buffers }: Bindings, { threads }: G
   // A kernel with a loop already has work enough between its loads.
   if (knowsItsGroup(kernel) || hasLoops(kernel)) return false;
   if (guardsOf(source)[isRehearsed ? "repeat" : "all"].checksAddresses) return false;
+  const wholes = buffers.map(wholeOf);
   const overlaps = layout.placements.some(
     ({ parameter, slot }) =>
-      "writes" in parameter &&
-      parameter.writes &&
-      buffers.indexOf(buffers[slot]) !== buffers.lastIndexOf(buffers[slot]),
+      "writes" in parameter && parameter.writes && wholes.indexOf(wholes[slot]) !== wholes.lastIndexOf(wholes[slot]),
   );
   return !overlaps && buffers.length <= restrictedParameters;
 }

@@ -93,6 +93,11 @@ export abstract class HostBackend implements Backend, HostLifecycle {
     }
   }
 
+  tail(memory: Memory, byteOffset: number): HostMemory {
+    const whole = memory as HostMemory;
+    return { ...whole, whole, offset: whole.offset + byteOffset, byteLength: whole.byteLength - byteOffset };
+  }
+
   view(memory: Memory): ArrayBuffer | undefined {
     const { address, byteLength } = memory as HostMemory;
     return address === undefined ? undefined : addon().view(address, byteLength);

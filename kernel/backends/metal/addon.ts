@@ -47,7 +47,8 @@ export type TextureDescriptor = Omit<TextureShape, "textureType"> & {
 };
 
 export type Binding = { readonly index: number } & (
-  | { readonly kind: "buffer" | "texture" | "sampler"; readonly object: Handle<string> }
+  | { readonly kind: "buffer"; readonly object: BufferHandle; readonly offset: number }
+  | { readonly kind: "texture" | "sampler"; readonly object: Handle<string> }
   | { readonly kind: "bytes"; readonly bytes: Uint8Array }
   | { readonly kind: "threadgroup"; readonly length: number }
 );
@@ -60,6 +61,14 @@ export interface GraphOperand {
 /** The offsets and lengths of "copy" and "clear" are multiples of four. */
 export type Command =
   | { kind: "dispatch"; pipeline: Handle<"pipeline">; bindings: readonly Binding[]; threads: Size; threadgroup: Size }
+  | {
+      kind: "indirect";
+      pipeline: Handle<"pipeline">;
+      bindings: readonly Binding[];
+      threadgroup: Size;
+      buffer: BufferHandle;
+      offset: number;
+    }
   | { kind: "copy"; from: BufferHandle; fromOffset: number; to: BufferHandle; toOffset: number; length: number }
   | { kind: "clear"; buffer: BufferHandle; length: number }
   | { kind: "toTexture" | "fromTexture"; buffer: BufferHandle; texture: TextureHandle; bytesPerRow: number }

@@ -10,6 +10,7 @@ import type {
   Pipeline,
   PipelineSource,
   RoutineDefines,
+  Size,
   Watcher,
 } from "../../device/backend.js";
 import type { CoreML } from "../../device/core-ml.js";
@@ -60,6 +61,10 @@ class MetalBackend implements Backend {
   trim(keepBytes: number): void {
     this.wait();
     this.pool.trim(keepBytes);
+  }
+
+  tail(whole: MetalMemory, byteOffset: number): MetalMemory {
+    return { ...whole, whole, byteLength: whole.byteLength - byteOffset };
   }
 
   view(memory: MetalMemory): ArrayBuffer | undefined {
@@ -117,6 +122,18 @@ class MetalBackend implements Backend {
     if (pipeline instanceof GraphPipeline) return this.stream.add(pipeline.work(bindings.buffers as MetalMemory[]));
     this.prepare(pipeline, bindings, grid);
     this.dispatcher.dispatch(pipeline.build(), bindings, grid);
+  }
+
+  dispatchIndirect(
+    pipeline: ShaderPipeline,
+    bindings: Bindings,
+    threadgroup: Size,
+    counts: MetalMemory,
+    byteOffset: number,
+  ): void {
+    const grid = { threads: threadgroup, threadgroup };
+    this.prepare(pipeline, bindings, grid);
+    this.dispatcher.dispatch(pipeline.build(), bindings, grid, this.tail(counts, byteOffset));
   }
 
   mark(): Mark {

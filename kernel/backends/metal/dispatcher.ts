@@ -1,8 +1,9 @@
 // From a dispatch's arguments, as every back end gets them, to Metal's tables of buffers, textures and samplers.
 import type { Bindings, Grid } from "../../device/backend.js";
+import { byteOffsetOf, wholeOf } from "../../device/memory-tail.js";
 import { Sampler } from "../../device/sampler.js";
 import type { Placement } from "../../msl/argument-layout.js";
-import type { Addon, Binding, DeviceHandle, Handle, TextureDescriptor } from "./addon.js";
+import type { Addon, Binding, Command, DeviceHandle, Handle, TextureDescriptor } from "./addon.js";
 import type { BuiltPipeline } from "./compiler.js";
 import { type MetalMemory, type Pool, isTexture } from "./memory.js";
 import type { Stream } from "./stream.js";
@@ -29,7 +30,8 @@ export class Dispatcher {
     private readonly transfers: Transfers,
   ) {}
 
-  dispatch({ source, facts, indices }: BuiltPipeline, given: Bindings, grid: Grid): void {
+  /** With `counts`, Metal reads the numbers of threadgroups from there. */
+  dispatch({ source, facts, indices }: BuiltPipeline, given: Bindings, grid: Grid, counts?: MetalMemory): void {
     const { placements, logSlot } = source.layout;
     const bindings: Binding[] = [];
     const [reads, writes]: MetalMemory[][] = [[], []];
@@ -49,16 +51,32 @@ export class Dispatcher {
       } else if (slot < 0 && parameter.kind === "buffer") {
         bindings.push({ kind: "bytes", index, bytes: given.constants.slice(offset, offset + parameter.data!.size) });
       } else {
-        const original = given.buffers[slot] as MetalMemory;
+        const original = wholeOf(given.buffers[slot]) as MetalMemory;
         // An optional texture that was left out has a buffer in its place.
         if (parameter.kind === "texture" && !isTexture(original.form)) continue;
         const memory = this.withTypeOf(placement, original);
         if (memory !== original) retyped.push({ copy: memory, original });
-        bindings.push({ kind: parameter.kind, index, object: memory.block.object });
+        const { object } = memory.block;
+        bindings.push(
+          parameter.kind === "buffer"
+            ? { kind: "buffer", index, object, offset: byteOffsetOf(given.buffers[slot]) }
+            : { kind: "texture", index, object },
+        );
         (parameter.writes ? writes : reads).push(memory);
       }
     }
-    const command = { kind: "dispatch", pipeline: facts.pipeline, bindings, ...grid } as const;
+    const { pipeline } = facts;
+    const command: Command = counts
+      ? {
+          kind: "indirect",
+          pipeline,
+          bindings,
+          threadgroup: grid.threadgroup,
+          buffer: counts.block.object,
+          offset: byteOffsetOf(counts),
+        }
+      : { kind: "dispatch", pipeline, bindings, ...grid };
+    if (counts) reads.push(wholeOf(counts) as MetalMemory);
     const kernel = source.library.builtIn ? undefined : source.kernel.name;
     this.stream.add({ command, reads, writes, kernel, logs: logSlot >= 0 });
     for (const { copy, original } of retyped) {

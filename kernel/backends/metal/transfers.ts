@@ -110,8 +110,8 @@ export class Transfers {
     for (let done = 0; done < bytes; done += mostBytesADispatch) {
       const offsets = BigUint64Array.of(BigInt(fromOffset + done), BigInt(toOffset + done));
       const bindings: Binding[] = [
-        { kind: "buffer", index: 0, object: from.block.object },
-        { kind: "buffer", index: 1, object: to.block.object },
+        { kind: "buffer", index: 0, object: from.block.object, offset: 0 },
+        { kind: "buffer", index: 1, object: to.block.object, offset: 0 },
         { kind: "bytes", index: 2, bytes: new Uint8Array(offsets.buffer) },
       ];
       const threads = [Math.min(bytes - done, mostBytesADispatch), 1, 1] as const;

@@ -71,13 +71,13 @@ function peakBandwidth(device: Device): number {
 }
 
 export function benchmark(planned: Planned, pipeline: Pipeline): BenchmarkResult {
-  const { device, source, values, grid } = planned;
+  const { device, source, grid } = planned;
   if (grid.threads.includes(0)) throw new RangeError("A grid with no threads has nothing to time.");
-  const written = values.filter((_, i) => {
-    const { parameter } = source.layout.placements[i];
-    return "writes" in parameter && parameter.writes;
-  });
-  const { buffers, copies } = copyArguments(planned, device, (value) => written.includes(value));
+  const { buffers, copies } = copyArguments(
+    planned,
+    device,
+    ({ parameter }) => "writes" in parameter && parameter.writes,
+  );
   const bindings = { ...planned.bindings, buffers };
   try {
     const { sorted, runs } = sample(device, () => device.driver.dispatch(pipeline, bindings, grid));

@@ -4,6 +4,7 @@ import type { Token } from "../../msl/token.js";
 import type { Bindings, Grid, Memory, Observations, PipelineSource, Problem, Size } from "../backend.js";
 import type { Buffer } from "../buffer.js";
 import type { Device } from "../device.js";
+import { byteOffsetOf, tailOf, wholeOf } from "../memory-tail.js";
 import { Texture } from "../texture.js";
 
 /** A dispatch whose arguments have been checked. */
@@ -55,26 +56,27 @@ function elementSizeOf({ parameter }: Placement, value: unknown): number {
   return (last?.kind === "array" ? last.element.size : last?.size) ?? 4;
 }
 
-/** A copy on `target` for each argument that `needsCopy`. Slots that hold the same argument share it. */
+/** A copy on `target` of each buffer that a slot `needsCopy` of. Slots that hold the same buffer share it. */
 export function copyArguments(
   { device, source, values, bindings }: Planned,
   target: Device,
-  needsCopy: (value: unknown) => boolean,
+  needsCopy: (placement: Placement) => boolean,
 ): { buffers: Memory[]; copies: Buffer[] } {
-  const copies = new Map<unknown, Buffer>();
-  const buffers = [...bindings.buffers];
-  source.layout.placements.forEach(({ slot }, i) => {
-    if (slot < 0 || !needsCopy(values[i])) return;
-    const memory = bindings.buffers[slot];
-    if (!copies.has(values[i])) {
-      const bytes = target === device ? undefined : new Uint8Array(memory.byteLength);
-      if (bytes) device.driver.read(memory, 0, bytes);
-      const shape = values[i] instanceof Texture ? values[i].shape : undefined;
-      const copy = bytes ? target.buffer(bytes) : target.scratch(memory.byteLength, shape);
-      if (!bytes) device.driver.copy(memory, 0, copy.use("A copy", true), 0, memory.byteLength);
-      copies.set(values[i], copy);
-    }
-    buffers[slot] = copies.get(values[i])!.use("A copy", true);
+  const copies = new Map<Memory, Buffer>();
+  source.layout.placements.forEach((placement, i) => {
+    if (placement.slot < 0 || !needsCopy(placement)) return;
+    const memory = wholeOf(bindings.buffers[placement.slot]);
+    if (copies.has(memory)) return;
+    const bytes = target === device ? undefined : new Uint8Array(memory.byteLength);
+    if (bytes) device.driver.read(memory, 0, bytes);
+    const shape = values[i] instanceof Texture ? values[i].shape : undefined;
+    const copy = bytes ? target.buffer(bytes) : target.scratch(memory.byteLength, shape);
+    if (!bytes) device.driver.copy(memory, 0, copy.use("A copy", true), 0, memory.byteLength);
+    copies.set(memory, copy);
+  });
+  const buffers = bindings.buffers.map((memory) => {
+    const copy = copies.get(wholeOf(memory));
+    return copy ? tailOf(target.driver, copy.use("A copy", true), byteOffsetOf(memory)) : memory;
   });
   const log = source.layout.logSlot >= 0 ? [target.buffer(logBytes)] : [];
   for (const buffer of log) buffers[source.layout.logSlot] = buffer.use("The shader log", true);

@@ -9,6 +9,8 @@ import type { DataType } from "./types.js";
 export interface FunctionConstant {
   readonly name: string;
   readonly type: DataType;
+  /** Undefined if only the compiler could work it out. */
+  readonly index: number | undefined;
   /** The source asks `is_function_constant_defined` of it. */
   readonly optional: boolean;
   readonly declaration: Declaration;
@@ -26,13 +28,16 @@ export function findFunctionConstants(program: Program, resolver: Resolver): Fun
   const queried = definedQueries(code).map(({ name }) => name);
   return program.declarations.flatMap((declaration) => {
     if (declaration.kind !== "other" || declaration.isMember) return [];
-    if (!attributesIn(code, declaration).some(({ name }) => name === "function_constant")) return [];
+    const attribute = attributesIn(code, declaration).find(({ name }) => name === "function_constant");
+    if (!attribute) return [];
+    const context = { scope: declaration.scope, bound: new Map() };
     const variables = parseVariables(code, withoutSemicolon(code, declaration));
-    const type = variables && resolver.dataType(variables.type, { scope: declaration.scope, bound: new Map() });
+    const type = variables && resolver.dataType(variables.type, context);
     if (!variables || (type?.kind !== "scalar" && type?.kind !== "vector")) {
       fail(code.tokens[declaration.start], "a function constant must be a scalar or a vector");
     }
     const name = code.text(variables.declarators[0].name);
-    return [{ name, type, optional: queried.includes(name), declaration }];
+    const index = attribute.operand && resolver.integer({ span: attribute.operand, context });
+    return [{ name, type, index, optional: queried.includes(name), declaration }];
   });
 }

@@ -18,11 +18,17 @@ interface Common {
 
 interface Bound extends Common {
   readonly index: number;
+  /** False if only the compiler could work its number out, and `index` is a guess. */
+  readonly isIndexKnown: boolean;
 }
+
+type Numbering = Pick<Bound, "index" | "isIndexKnown">;
 
 export interface BufferParameter extends Bound {
   readonly kind: "buffer";
   readonly isPointer: boolean;
+  /** In the constant address space. */
+  readonly isConstant: boolean;
   readonly writes: boolean;
   /** What it points or refers to, where that is known. */
   readonly data: DataType | undefined;
@@ -114,7 +120,7 @@ export class ParameterReader {
     const last = chain.at(-1)!;
     const typeName = this.resolver.nameOf(last.parameter.type);
     const has = (word: string): boolean => chain.some((step) => hasSpecifier(code, step.parameter, word));
-    const index = (kind: ArgumentParameter["kind"]): number => this.index(common, kind, attributes, context);
+    const index = (kind: ArgumentParameter["kind"]): Numbering => this.index(common, kind, attributes, context);
 
     const feature = this.program.named(code.text(typeName)).length === 0 && unsupportedFeature(code.text(typeName));
     if (feature) fail(code.tokens[typeName], `'${code.text(typeName)}': ${feature} are not supported`);
@@ -126,12 +132,12 @@ export class ParameterReader {
       }
       return { ...common, kind: "built-in", attribute: builtIn.name, dimensions: data?.kind === "scalar" ? 1 : 3 };
     }
-    if (code.text(typeName) === "sampler") return { ...common, kind: "sampler", index: index("sampler") };
+    if (code.text(typeName) === "sampler") return { ...common, kind: "sampler", ...index("sampler") };
     if (textureType.test(code.text(typeName))) {
       const [element, access] = this.resolver.templateArguments(typeName + 1, last.context);
       const component = element && this.resolver.dataType(element.span, element.context)?.name;
       const writes = access !== undefined && !/^(read|sample)$/.test(code.text(access.span.end - 1));
-      return { ...common, kind: "texture", index: index("texture"), shape: code.text(typeName), component, writes };
+      return { ...common, kind: "texture", ...index("texture"), shape: code.text(typeName), component, writes };
     }
 
     const indirect = chain.find(({ parameter: { declarator } }) => declarator.pointers > 0 || declarator.reference);
@@ -155,12 +161,13 @@ export class ParameterReader {
     const extents = indirect ? declarator.extents : declarator.extents.slice(1);
     const element = this.resolver.dataType(target.parameter.type, target.context);
     const data = this.resolver.withExtents(element, { ...declarator, extents }, target.context);
-    if (has("threadgroup")) return { ...common, kind: "threadgroup", index: index("threadgroup"), data };
+    if (has("threadgroup")) return { ...common, kind: "threadgroup", ...index("threadgroup"), data };
     return {
       ...common,
       kind: "buffer",
-      index: index("buffer"),
+      ...index("buffer"),
       isPointer,
+      isConstant: has("constant"),
       writes: !has("const") && !has("constant"),
       data,
     };
@@ -177,7 +184,7 @@ export class ParameterReader {
   }
 
   /** -1 when the parameter has no number. */
-  private index(common: Common, kind: ArgumentParameter["kind"], attributes: Attribute[], context: Context): number {
+  private index(common: Common, kind: ArgumentParameter["kind"], attributes: Attribute[], context: Context): Numbering {
     const attribute = attributes.find(({ name }) => Object.hasOwn(argumentLimits, name));
     if (attribute && attribute.name !== kind) {
       fail(
@@ -185,8 +192,8 @@ export class ParameterReader {
         `'${common.name}' (${common.type}) takes [[${kind}(n)]], not [[${attribute.name}]]`,
       );
     }
-    // Arguments are bound by name, so a number that only the compiler can work out does no harm.
-    return (attribute?.operand && this.resolver.integer({ span: attribute.operand, context })) ?? -1;
+    const index = attribute?.operand ? this.resolver.integer({ span: attribute.operand, context }) : -1;
+    return { index: index ?? -1, isIndexKnown: index !== undefined };
   }
 
   private spell(parameter: Parameter, context: Context): string {

@@ -51,7 +51,7 @@ export class Resolver {
   integer({ span, context }: Spelling): number | undefined {
     const valueOf = (name: string): bigint | undefined => {
       const spelling = context.bound.get(name) ?? this.initializerOf(name, context);
-      const value = spelling && this.nested(() => this.integer(spelling));
+      const value = this.nested(() => (spelling ? this.integer(spelling) : this.enumerator(name, context)));
       return value === undefined ? undefined : BigInt(value);
     };
     // A qualified name counts as its last part.
@@ -181,6 +181,20 @@ export class Resolver {
       span: { start: declarator.initializer + 1, end: declarator.end },
       context: { ...context, scope: declaration.scope },
     };
+  }
+
+  private enumerator(name: string, context: Context): number | undefined {
+    const { code } = this;
+    const declaration = this.find(name, [], context);
+    if (declaration?.kind !== "enum") return undefined;
+    const all = code.split(code.inside(declaration.body));
+    const position = all.findIndex(({ start }) => code.text(start) === name);
+    // It counts on from the last one that has a value.
+    const from = all.findLastIndex((span, at) => at <= position && code.find(span, "=") < span.end);
+    if (from < 0) return position < 0 ? undefined : position;
+    const span = { start: code.find(all[from], "=") + 1, end: all[from].end };
+    const first = this.integer({ span, context: { ...context, scope: declaration.scope } });
+    return first === undefined ? undefined : first + position - from;
   }
 
   private underlying({ head, body, scope }: Declaration): DataType | undefined {

@@ -40,6 +40,11 @@ function objectsOf({ bindings = [], operands = [], from, to, buffer, texture }) 
 function run(command) {
   const { kind, from, to, fromOffset = 0, toOffset = 0, length, buffer, texture } = command;
   if (kind === "dispatch") return runDispatch(command);
+  if (kind === "indirect") {
+    assert(command.offset % 4 === 0, "an indirect buffer's offset is a multiple of 4");
+    const counts = buffer.memory.read(Uint32Array, { byteOffset: command.offset, byteLength: 12 });
+    return runDispatch({ ...command, threads: command.threadgroup.map((length, axis) => length * counts[axis]) });
+  }
   if (kind === "graph") return runGraph(command);
   if (kind === "copy" || kind === "clear") {
     assert(length > 0 && [fromOffset, toOffset, length].every((count) => count % 4 === 0), "a blit of part of a word");

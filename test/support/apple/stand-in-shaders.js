@@ -97,13 +97,15 @@ export function runDispatch({ pipeline: { kernel, parameters, maxThreads }, bind
     const found = bindings.filter((each) => each.kind.replace("bytes", "buffer") === kind && each.index === index);
     if (found.length === 0 && condition) continue;
     assert.equal(found.length, 1, `${kind} ${index} is not bound once`);
-    const [{ object, bytes, length }] = found;
+    const [{ object, offset, bytes, length }] = found;
     if (kind === "texture") assert.equal(object.textureType, TEXTURE_TYPES[shape]);
     if (kind === "threadgroup") assert.equal(length % 16, 0);
     if (bytes) assert(bytes.length <= 4096);
     const value = bytes && (data.kind === "struct" ? bytes : kernel.device.buffer(bytes));
     args[name] =
-      kind === "threadgroup" ? { bytes: length } : (value ?? object.memory ?? object.pixels ?? object.sampler);
+      kind === "threadgroup"
+        ? { bytes: length }
+        : (value ?? object.memory?.at(offset) ?? object.pixels ?? object.sampler);
   }
   lightlyOptimized(() => kernel.dispatch(args, { threads, threadgroup }));
 }
