@@ -26,15 +26,19 @@ export class Shader {
   readonly resolver: Resolver;
   readonly inclusions: Inclusion[] = [];
   readonly defines: NonNullable<PreprocessOptions["defines"]>;
+  /** Its code is what kernel/msl/inlining made of another shader's. */
+  readonly isInlined: boolean;
   private readonly kernels: ReadonlyMap<string, KernelSource>;
   private readonly signatures = new Map<string, KernelSignature>();
 
   constructor(
     readonly file: SourceFile,
     options: PreprocessOptions = {},
+    inlined?: Program,
   ) {
-    const program = new Program(preprocess(file, options, this.inclusions));
-    this.program = this.isBuiltIn ? program : inLockstep(program);
+    const program = inlined ?? new Program(preprocess(file, options, this.inclusions));
+    this.isInlined = inlined !== undefined;
+    this.program = this.isBuiltIn || inlined ? program : inLockstep(program);
     this.defines = { ...options.defines };
     this.resolver = new Resolver(this.program);
     this.kernels = findKernels(this.program, this.resolver);

@@ -65,7 +65,7 @@ _MB_INLINE float2 multiply_accumulate(vec<A, 2> a, vec<B, 2> b, float2 sum, Here
   }
 }
 
-#else
+#elif !defined(_MB_PHASES)
 
 struct MatrixOperands {
   float2 a, b, sum;
@@ -105,6 +105,10 @@ _MB_INLINE ulong matrix_offset(int i, ulong stride, ulong2 origin, bool transpos
 
 _MB_END
 
+#ifdef _MB_PHASES
+#include "runtime/cpu_matrices.h"
+#else
+
 _MB_NAMESPACE(metal)
 
 template <class T, int Columns, int Rows = Columns>
@@ -125,10 +129,6 @@ struct simdgroup_matrix {
   _MB_INLINE storage_type& thread_elements() { return _mb_pair; }
   _MB_INLINE const storage_type& thread_elements() const { return _mb_pair; }
 };
-
-using simdgroup_half8x8 = simdgroup_matrix<half, 8>;
-using simdgroup_bfloat8x8 = simdgroup_matrix<bfloat, 8>;
-using simdgroup_float8x8 = simdgroup_matrix<float, 8>;
 
 template <class T, int Columns, int Rows = Columns>
 _MB_INLINE simdgroup_matrix<T, Columns, Rows> make_filled_simdgroup_matrix(_mb::Exactly<T> value) {
@@ -163,6 +163,16 @@ _MB_INLINE void simdgroup_multiply_accumulate(simdgroup_matrix<R, 8>& result, si
                                               unsigned site = __builtin_LINE()) {
   result._mb_pair = vec<R, 2>(_mb::multiply_accumulate(a._mb_pair, b._mb_pair, float2(c._mb_pair), {site}));
 }
+
+_MB_END
+
+#endif
+
+_MB_NAMESPACE(metal)
+
+using simdgroup_half8x8 = simdgroup_matrix<half, 8>;
+using simdgroup_bfloat8x8 = simdgroup_matrix<bfloat, 8>;
+using simdgroup_float8x8 = simdgroup_matrix<float, 8>;
 
 template <class R, class A, class B>
 _MB_INLINE void simdgroup_multiply(simdgroup_matrix<R, 8>& result, simdgroup_matrix<A, 8> a, simdgroup_matrix<B, 8> b,

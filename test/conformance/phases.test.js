@@ -1,35 +1,23 @@
 // The CPU's fibers run a kernel as it is written. Its fast path, and a GPU, must agree with them.
-// METALBOOK_SEEDS=100-400 tries other kernels.
+// METALBOOK_SEEDS=100-400 tries other kernels. Those past 100 have helpers and lambdas with SIMD functions.
 import { expect } from "chai";
-import { SystemCompiler } from "#kernel/backends/cpu/compiler.js";
-import { buildKernel } from "#kernel/backends/host/toolchain.js";
 import { resolveDevice } from "#kernel/device/metal.js";
-import { layOutArguments } from "#kernel/msl/argument-layout.js";
-import { likelyForm } from "#kernel/device/arguments.js";
 import { onEveryDevice } from "../support/devices.js";
+import { isSplit } from "../support/phases.js";
 import { WORDS_PER_THREAD, randomKernel } from "../support/random-kernels.js";
-import { PRELUDE, kernelOf, range, run, sum } from "../support/shaders.js";
+import { kernelOf, range, run, sum } from "../support/shaders.js";
 
 const [firstSeed, lastSeed] = process.env.METALBOOK_SEEDS?.split("-").map(Number) ?? [];
 // 25 meets a fault in GCC's loop splitting, 44 parks all threads after some have returned, and 83 parts lanes in a loop.
-const SEEDS = firstSeed ? range(lastSeed - firstSeed + 1, (i) => firstSeed + i) : [1, 2, 3, 8, 25, 44, 83];
+const SEEDS = firstSeed ? range(lastSeed - firstSeed + 1, (i) => firstSeed + i) : [1, 2, 3, 8, 25, 44, 83, 101, 102];
 // A kernel that defines a type of its own is left to the fibers.
 const KEEP_WHOLE = "struct Unsplit {};";
-
-const compiler = new SystemCompiler();
-
-function isSplit(source) {
-  const library = resolveDevice("cpu").compile(PRELUDE + source).source;
-  const kernel = library.shader.signature(library.shader.kernelNames[0]);
-  const layout = layOutArguments(kernel, kernel.arguments.map(likelyForm));
-  return buildKernel(compiler, { library, kernel, layout, constants: new Map() }).inPhases;
-}
 
 describe("a kernel that the CPU splits into phases", () =>
   onEveryDevice((device) => {
     for (const seed of SEEDS) {
       it(`agrees with the fibers on generated kernel ${seed}`, () => {
-        const source = randomKernel(seed);
+        const source = randomKernel(seed, { hasCalls: seed > 100 });
         expect([isSplit(source()), isSplit(source(KEEP_WHOLE))], source()).to.deep.equal([true, false]);
         const [fast, plain] = [kernelOf(device(), source()), kernelOf(resolveDevice("cpu"), source(KEEP_WHOLE))];
         const data = Uint32Array.from(range(300, (i) => Math.imul(i + seed, 0x9e3779b1) >>> 7));

@@ -8,9 +8,11 @@ const BARRIER = "threadgroup_barrier(mem_flags::mem_threadgroup);";
 const HELPERS = `
 struct Pair { uint first, second; void swap() { uint kept = first; first = second; second = kept; } };
 void bump(thread uint& value, uint by) { value += by; }
-uint mixed(uint a, uint b) { return a * 31 + (b >> 1); }`;
+uint mixed(uint a, uint b) { return a * 31 + (b >> 1); }
+template <typename T> T lanes(T value, uint skips) { if (skips % 3 == 0) return value; return simd_sum(value); }
+void gather(thread uint& value, uint rounds) { while (rounds-- % 4) { value += lanes(value, rounds); if (value % 5 == 0) return; } }`;
 
-export function randomKernel(seed) {
+export function randomKernel(seed, { hasCalls = false } = {}) {
   const random = generator(seed * 7919 + 13);
   const below = (count) => Math.floor(random() * count);
   const pick = (list) => list[below(list.length)];
@@ -39,6 +41,8 @@ export function randomKernel(seed) {
       () => `simd_${pick(["sum", "max", "xor", "prefix_inclusive_sum", "broadcast_first"])}(${operand})`,
       () => `uint(simd_any(${operand} % 7 == 0))`,
       () => `quad_sum(simd_min(${operand}) + t)`,
+      hasCalls && (() => `lanes(${operand}, ${value(scope, false, 1)})`),
+      hasCalls && (() => `(${condition(scope, false)} ? lanes(t, ${operand}) : 1u)`),
     ]);
     return below(3) === 0 ? lanes : value(scope, false);
   }
@@ -118,6 +122,13 @@ export function randomKernel(seed) {
     return `if (${condition(scope, below(4) === 0)} && ${value(scope, false, 1)} % 3 == 0) { mine[1] = result; return; }`;
   }
 
+  // Threads may return from the lambda apart, so it has no barrier.
+  function call(scope) {
+    const name = `f${names++}`;
+    const body = block(inner(scope, false, { inLoop: false }));
+    return `auto ${name} = [&] ${body}; ${name}(); gather(result, ${value(scope, below(2) === 0, 1)}); ${name}();`;
+  }
+
   // What a thread that has returned left in the row is still there, and the same on every path.
   const exchange = (scope) =>
     `row[t] = ${anyValue(scope)}; ${BARRIER} result += row[(t + ${value(scope, false, 1)} % 64) % count]; ${BARRIER}`;
@@ -132,6 +143,7 @@ export function randomKernel(seed) {
         scope.depth > 0 && (() => branch(scope)),
         scope.depth > 0 && (() => loop(scope)),
         scope.together && (() => exchange(scope)),
+        hasCalls && scope.depth > 1 && (() => call(scope)),
       ]),
     );
     const seen = scope.values.slice(-2).map(({ text }) => `result = mixed(result, ${text});`);

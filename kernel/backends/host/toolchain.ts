@@ -121,7 +121,10 @@ function* versionsOf(compiler: Compiler, source: PipelineSource, options: Kernel
   const unchecked = options.repeat ? "repeatable" : isFastCpu ? "forward" : undefined;
   const specialization = { kernel, layout, constants, guarded, unchecked } as const;
   const mayBeSplit = isFastCpu && options.rewrites !== "none";
-  const phases = mayBeSplit && translation.kernelInPhases(specialization, guarded && !options.rewrites);
+  const vectorizes = guarded && !options.rewrites;
+  const inlined = mayBeSplit && guarded && translation.inlinedInPhases(specialization, vectorizes);
+  if (inlined && library.shader.hasOneBuild) checkLibrary(compiler, library);
+  const phases = inlined || (mayBeSplit && translation.kernelInPhases(specialization, vectorizes));
   if (phases) yield { lines: phases, inPhases: true };
   yield { lines: translation.kernel(specialization), inPhases: false };
 }

@@ -4,15 +4,17 @@ import { simdFunctions } from "../standard-library.js";
 import { allStatements } from "../syntax/statements.js";
 import { chooseLifting } from "./lifting.js";
 import { Locals } from "./locals.js";
+import { usesMatrices } from "./matrices.js";
 import { hasImplicitCalls, findSyncPoints } from "./sync-points.js";
 import { Unsplittable, contains } from "./uniformity.js";
 
 const differsByLane = /^(thread_(position|index)_in_\w+|quadgroup_index_in_threadgroup)$/;
 
 /** Whether every SIMD function in the kernel is sure to be reached by all the lanes of a group, or by none. */
-export function lanesStayTogether({ program }: Shader, kernel: KernelSignature): boolean {
+export function lanesStayTogether(shader: Shader, kernel: KernelSignature): boolean {
+  const { program } = shader;
   const { code } = program;
-  const found = findSyncPoints(program, kernel);
+  const found = usesMatrices(kernel) ? undefined : findSyncPoints(shader, kernel);
   const calls = found?.syncPoints.filter((at) => simdFunctions.has(code.text(at))) ?? [];
   if (!found || hasImplicitCalls(program, kernel) || calls.length === 0) return false;
   try {

@@ -122,4 +122,4 @@ export class Indices {
   }
 }
 
-const firstOf = ({ id }: Local): string => `_mb_first${id}`;
+export const firstOf = ({ id }: Local): string => `_mb_first${id}`;

@@ -2,7 +2,7 @@
 import type { Code, Span } from "../syntax/code.js";
 import { isStoredTo } from "../syntax/expressions.js";
 import { type Statement, allStatements } from "../syntax/statements.js";
-import type { Locals } from "./locals.js";
+import type { Local, Locals } from "./locals.js";
 import { Uniformity, Unsplittable, isLoop, loopParts } from "./uniformity.js";
 
 export interface LiftingOptions {
@@ -10,6 +10,7 @@ export interface LiftingOptions {
   readonly syncPoints: readonly number[];
   readonly impure: ReadonlySet<string>;
   readonly differs: RegExp;
+  readonly varying?: Iterable<Local>;
   /** Loops that it may pay to run for all threads at once, a step at a time. */
   readonly wishes: readonly Statement[];
 }
@@ -28,8 +29,9 @@ export function accumulatingLoops(code: Code, locals: Locals, body: Statement): 
 }
 
 export function chooseLifting(code: Code, locals: Locals, body: Statement, options: LiftingOptions): Uniformity {
-  const { syncPoints, impure, differs } = options;
-  const syncs = (span: Span): boolean => syncPoints.some((at) => span.start <= at && at < span.end);
+  const { syncPoints, impure, differs, varying = [] } = options;
+  const points = new Set(syncPoints);
+  const syncs = (span: Span): boolean => code.where(span, (_, at) => points.has(at)).length > 0;
   const needed = allStatements(body).filter((statement) => statement.kind !== "simple" && syncs(statement));
   if (needed.some(({ kind }) => kind === "label")) throw new Unsplittable();
   for (let { wishes } = options; ;) {
@@ -38,7 +40,7 @@ export function chooseLifting(code: Code, locals: Locals, body: Statement, optio
     for (const { header, children } of lifted) {
       if (header) for (const child of children) if (child.kind === "block") lifted.add(child);
     }
-    const uniformity = new Uniformity(code, locals, lifted, impure, differs);
+    const uniformity = new Uniformity(code, locals, lifted, impure, differs, varying);
     const keepsInStep = (loop: Statement): boolean =>
       !uniformity.diverges(loop) && uniformity.isUniform(loopParts(code, loop).condition);
     const granted = wishes.filter(

@@ -47,6 +47,8 @@ export class Locals {
   private readonly code: Code;
   private readonly byToken = new Map<number, Local>();
   private readonly byStatement = new Map<Statement, Local[]>();
+  /** The template parameters that are functions. */
+  private readonly givenFunctions: ReadonlySet<string>;
   private readonly parents = new Map<Statement, Statement>();
 
   constructor(
@@ -55,6 +57,9 @@ export class Locals {
   ) {
     const code = (this.code = program.code);
     const body = program.bodyOf(definition);
+    const isFunction = (text: string, at: number): boolean => text === "*" && code.text(at - 1) === "(";
+    const stars = code.where({ start: definition.start, end: definition.head }, isFunction);
+    this.givenFunctions = new Set(stars.map((at) => code.text(at + 1)));
     const visible = new Map<string, Local>();
     parameterSpans(code, definition).forEach((span, i) => {
       const { declarator, ...parts } = parseParameter(code, span)!;
@@ -186,7 +191,9 @@ export class Locals {
     while (code.text(close) === ",") close = this.nextSeparator(close);
     if (code.text(close) !== ")") return false;
     const open = code.partner(close);
-    const name = code.text(code.text(open - 1) === ">" ? code.partner(open - 1) - 1 : open - 1);
+    const callee = code.text(open - 1) === ">" ? code.partner(open - 1) - 1 : open - 1;
+    const name = code.text(callee);
+    if (this.byToken.has(callee) || this.givenFunctions.has(name)) return true;
     const position = code.split(code.inside(open)).findIndex((argument) => argument.start === start);
     const takesReference = (parameters: number): boolean => {
       const words = code.words(code.split(code.inside(parameters))[position] ?? { start: 0, end: 0 });

@@ -1,11 +1,11 @@
 // The CPU's fast path: a kernel's body, rewritten to run a whole threadgroup in loops that vectorize.
 import type { KernelSignature, Shader } from "../shader.js";
 import { type Statement, allStatements } from "../syntax/statements.js";
-import { hasSpecifier } from "../syntax/variables.js";
 import type { Edits, Line } from "../translate/edits.js";
 import { Indices } from "./indices.js";
 import { accumulatingLoops, chooseLifting } from "./lifting.js";
 import { Locals } from "./locals.js";
+import { Matrices } from "./matrices.js";
 import { Plan } from "./plan.js";
 import { recomputedLocals } from "./recomputing.js";
 import { findSyncPoints } from "./sync-points.js";
@@ -14,8 +14,6 @@ import { Writer, keptLocals } from "./writer.js";
 
 // Past this many steps in all, a loop with constant bounds is lifted and not unrolled.
 const mostUnrolled = 32;
-// Unrolled code may be given one for each statement, and so many phases would take a minute to compile.
-const mostLaneBarriers = 100;
 
 /** The steps of `for (T i = a; i < b; i++)` with constant bounds, times those of the loops inside. */
 function constantSteps({ program: { code }, resolver }: Shader, { context }: KernelSignature, loop: Statement): number {
@@ -30,11 +28,12 @@ function constantSteps({ program: { code }, resolver }: Shader, { context }: Ker
 function split(shader: Shader, kernel: KernelSignature, edits: Edits, vectorizes: boolean): Line[] | undefined {
   const { program } = shader;
   const { code } = program;
-  const found = findSyncPoints(program, kernel);
+  const found = findSyncPoints(shader, kernel);
   if (!found) return undefined;
-  const { body, syncPoints, impure } = found;
-  if (syncPoints.filter((at) => code.text(at) === "simdgroup_barrier").length > mostLaneBarriers) return undefined;
+  const { body, impure } = found;
   const locals = new Locals(program, kernel);
+  const matrices = new Matrices(code, locals, body);
+  const syncPoints = [...found.syncPoints, ...matrices.uses];
   const totalSteps = (loop: Statement): number =>
     allStatements(loop).reduce(
       (total, each) => total * (each.kind === "for" ? constantSteps(shader, kernel, each) : 1),
@@ -42,14 +41,21 @@ function split(shader: Shader, kernel: KernelSignature, edits: Edits, vectorizes
     );
   const loops = vectorizes ? accumulatingLoops(code, locals, body) : [];
   const wishes = loops.filter((loop) => totalSteps(loop) > mostUnrolled);
-  const uniformity = chooseLifting(code, locals, body, { syncPoints, impure, wishes, differs: differsByThread });
+  const uniformity = chooseLifting(code, locals, body, {
+    syncPoints,
+    impure,
+    wishes,
+    differs: differsByThread,
+    varying: matrices.locals,
+  });
   const unrolled = loops.filter((loop) => !wishes.includes(loop) && !uniformity.lifted.has(loop));
   for (const loop of unrolled) edits.replace(loop.start, `_Pragma("GCC unroll ${mostUnrolled}") for`);
 
   const recomputed = recomputedLocals(code, locals, uniformity);
-  const plan = new Plan(code, locals, uniformity, recomputed, (name) => program.named(name).length > 0, body);
-  const analysis = { locals, uniformity, recomputed, plan };
-  const kept = keptLocals(analysis, (local) => hasSpecifier(code, local, "auto"));
+  for (const local of matrices.locals) recomputed.delete(local);
+  const plan = new Plan(code, locals, uniformity, recomputed, matrices, (name) => program.named(name).length > 0, body);
+  const analysis = { locals, uniformity, recomputed, matrices, plan };
+  const kept = keptLocals(analysis);
   const indices = vectorizes ? new Indices(code, locals, uniformity, (local) => kept.has(local)) : undefined;
   const splitsIndices = indices?.split(edits, body) ?? false;
   const gains = syncPoints.length > 0 || uniformity.lifted.size > 1 || unrolled.length > 0 || splitsIndices;

@@ -4,8 +4,8 @@ import { simdFunctions } from "../standard-library.js";
 import type { Code, Span } from "../syntax/code.js";
 import { argumentsOf, operandStart } from "../syntax/expressions.js";
 import type { Statement } from "../syntax/statements.js";
-import { hasSpecifier } from "../syntax/variables.js";
 import { type Local, type Locals, initializerOf, mayChangeUnseen } from "./locals.js";
+import { type Matrices, matrixFunction } from "./matrices.js";
 import { type Uniformity, Unsplittable, contains, isLoop, loopParts } from "./uniformity.js";
 
 /** A call of a SIMD function, whose operands are left in one phase and whose result is taken in the next. */
@@ -24,7 +24,10 @@ export interface Phase {
   readonly items: Item[];
   /** Some threads may be parked. */
   readonly masked: boolean;
-  readonly inLoop: boolean;
+  /** How many loops it lies in. */
+  readonly depth: number;
+  /** Only the first lane of each SIMD group runs it. */
+  readonly bySimdgroup: boolean;
   parks: boolean;
 }
 
@@ -32,7 +35,8 @@ export type PlanStep =
   | Phase
   | { readonly kind: "group"; readonly pieces: readonly Piece[] }
   | { readonly kind: "storage"; readonly local: Local }
-  | { readonly kind: "exchange"; readonly exchange: Exchange };
+  | { readonly kind: "alias"; readonly name: string; readonly type: Span }
+  | { readonly kind: "exchange" | "apply"; readonly exchange: Exchange; readonly masked: boolean };
 
 const barrier = /^(threadgroup|simdgroup)_barrier$/;
 const typeStatement = /^(using|typedef|static_assert)$/;
@@ -55,6 +59,7 @@ export class Plan {
     private readonly uniformity: Uniformity,
     /** Variables that each phase computes afresh, and that need no declaration here. */
     private readonly recomputed: ReadonlySet<Local>,
+    private readonly matrices: Matrices,
     private readonly isGlobal: (name: string) => boolean,
     body: Statement,
   ) {
@@ -64,7 +69,7 @@ export class Plan {
     this.statement(body);
     // Nothing follows the last phase, so nobody needs to know who returned in it.
     const last = this.steps.findLast((step) => step.kind === "phase");
-    const isLast = last && !last.inLoop && this.steps.slice(this.steps.indexOf(last) + 1).every(isClosing);
+    const isLast = last?.depth === 0 && this.steps.slice(this.steps.indexOf(last) + 1).every(isClosing);
     for (const jump of isLast ? this.parkingJumps.keys() : []) {
       const isIn = (item: Item): boolean =>
         "pieces" in item && item.pieces.some((piece) => typeof piece !== "string" && contains(piece, jump.start));
@@ -83,9 +88,9 @@ export class Plan {
     this.steps.splice(this.open ? -1 : this.steps.length, 0, step);
   }
 
-  private threads(item: Item, parks = false): void {
-    if (!this.open) {
-      this.open = { kind: "phase", items: [], masked: this.masked, inLoop: this.loopDepth > 0, parks: false };
+  private threads(item: Item, parks = false, bySimdgroup = false): void {
+    if (this.open?.bySimdgroup !== bySimdgroup) {
+      this.open = { kind: "phase", items: [], masked: this.masked, depth: this.loopDepth, bySimdgroup, parks: false };
       this.steps.push(this.open);
     }
     this.open.items.push(item);
@@ -110,7 +115,7 @@ export class Plan {
       const before = { open: this.open, count: this.steps.length };
       this.statement(statement);
       // With no thread left, the group must not go on to read memory or loop. The open phase is safe as it is.
-      const first = before.open ? this.steps.indexOf(before.open) + 1 : before.count;
+      const first = before.open ? this.steps.lastIndexOf(before.open) + 1 : before.count;
       if (mayBeEmpty && first < this.steps.length) {
         this.steps.splice(first, 0, { kind: "group", pieces: ["if (_mb_mask.any()) {"] });
         closers += "}";
@@ -175,6 +180,7 @@ export class Plan {
   }
 
   private parkUnless(condition: Span, label: number): void {
+    if (this.matrices.workIn(condition)) throw new Unsplittable();
     this.exchangeIn(condition);
     this.threads({ pieces: ["_mb_mask.park_unless(_mb_lane, bool(", condition, `), ${label});`] }, true);
     this.open = undefined;
@@ -183,7 +189,7 @@ export class Plan {
   private leaf(statement: Statement): void {
     const { code, uniformity } = this;
     const declared = this.locals.declaredIn(statement).filter((local) => uniformity.isOuter(local));
-    if (typeStatement.test(code.text(statement.start))) return this.group(statement);
+    if (typeStatement.test(code.text(statement.start))) return this.typeStatement(statement);
     if (declared.some((local) => local.isAlias && !local.declarator.reference)) {
       if (!uniformity.isUniform(statement)) throw new Unsplittable();
       return this.group(statement);
@@ -206,7 +212,23 @@ export class Plan {
     this.threads({ pieces: [statement] }, true);
   }
 
+  private typeStatement(statement: Statement): void {
+    const { code } = this;
+    const { start, end } = statement;
+    const [name, isAlias] = [code.text(start + 1), code.text(start) === "using" && code.text(start + 2) === "="];
+    const isUniform = this.locals.mentionedIn(statement).every((local) => this.uniformity.isUniformLocal(local));
+    if (code.text(start) === "static_assert" && !isUniform) return this.threads({ pieces: [statement] });
+    if (!isAlias) return this.group(statement);
+    if (this.isGlobal(name)) this.open = undefined;
+    this.hoist(
+      isUniform
+        ? { kind: "group", pieces: [statement] }
+        : { kind: "alias", name, type: { start: start + 3, end: end - 1 } },
+    );
+  }
+
   private expression(span: Span): void {
+    if (this.matrices.workIn(span)) return this.bySimdgroup({ pieces: [span, ";"] }, span);
     const changesUniform = (local: Local): boolean =>
       this.uniformity.isUniformLocal(local) && local.writes.some((at) => contains(span, at));
     if (this.locals.mentionedIn(span).some(changesUniform)) return this.group(span, ";");
@@ -230,12 +252,18 @@ export class Plan {
   }
 
   private declareVarying(local: Local): void {
-    if (this.recomputed.has(local)) return;
-    this.exchangeIn(initializerOf(local));
-    // Its type may depend on variables of the open phase.
-    if (hasSpecifier(this.code, local, "auto")) this.open = undefined;
+    const isShared = this.matrices.locals.has(local);
+    if (!isShared && this.matrices.workIn(initializerOf(local))) throw new Unsplittable();
+    if (!isShared) this.exchangeIn(initializerOf(local));
     this.hoist({ kind: "storage", local });
-    this.threads({ declares: local });
+    if (isShared) this.bySimdgroup({ declares: local }, initializerOf(local));
+    else if (!this.recomputed.has(local)) this.threads({ declares: local });
+  }
+
+  private bySimdgroup(item: Item, span: Span): void {
+    const needsLanes = (text: string): boolean => this.uniformity.isImpure(text) && !matrixFunction.test(text);
+    if (this.code.where(span, needsLanes).length > 0) throw new Unsplittable();
+    this.threads(item, false, true);
   }
 
   /** Runs the SIMD functions in a span ahead of it, innermost first. */
@@ -256,10 +284,11 @@ export class Plan {
         (text, at) => /^(\?|&&|\|\||\+\+|--)$/.test(text) && !isClosed(at),
       );
       if (obstacles.length > 0 || code.find(span, ",") < exchange.start) throw new Unsplittable();
-      this.open = undefined;
-      this.steps.push({ kind: "exchange", exchange });
+      const { masked } = this;
+      this.hoist({ kind: "exchange", exchange, masked });
       this.threads({ deposits: exchange });
-      this.group(`_mb_exchange${exchange.start}.apply(_mb_group${this.masked ? ", _mb_mask" : ""});`);
+      this.open = undefined;
+      this.steps.push({ kind: "apply", exchange, masked });
     }
   }
 }

@@ -1,4 +1,4 @@
-import type { KernelSignature } from "../shader.js";
+import type { KernelSignature, Shader } from "../shader.js";
 import { simdFunctions } from "../standard-library.js";
 import { hasLambda } from "../syntax/expressions.js";
 import type { Program } from "../syntax/program.js";
@@ -24,18 +24,20 @@ export function hasImplicitCalls({ code, declarations }: Program, { uses }: Kern
 }
 
 /** Undefined unless all the kernel's barriers and SIMD calls, and all uses of its variables, stand plainly in its own body. */
-export function findSyncPoints(program: Program, { definition, uses }: KernelSignature): SyncPoints | undefined {
+export function findSyncPoints(
+  { program, isInlined }: Shader,
+  { definition, uses }: KernelSignature,
+): SyncPoints | undefined {
   const { code } = program;
   const body = program.bodyOf(definition);
   const own = code.text(definition.name);
   const waiting = callersOf(program, isSync);
   const impure = callersOf(program, (name) => isSync(name) || /^(atomic_\w+_explicit|os_log\w*)$/.test(name));
-  const syncsElsewhere = (name: string): boolean =>
-    /simdgroup_(matrix|\w+8x8)/.test(name) || (name !== own && waiting.has(name) && program.named(name).length > 0);
+  const syncsElsewhere = (name: string): boolean => name !== own && waiting.has(name) && program.named(name).length > 0;
   const nests = (text: string, at: number): boolean =>
     /^(struct|class|union|enum)$/.test(text) ||
     (text === own && (code.text(at + 1) === "(" || code.opensTemplate(at + 1)));
   if ([...uses].some(syncsElsewhere) || impure.has("operator")) return undefined;
-  if (hasLambda(code, body) || code.where(body, nests).length > 0) return undefined;
+  if ((hasLambda(code, body) && !isInlined) || code.where(body, nests).length > 0) return undefined;
   return { body, syncPoints: code.where(body, isSync), impure };
 }

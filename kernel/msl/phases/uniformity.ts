@@ -35,7 +35,7 @@ interface Unit {
 }
 
 export class Uniformity {
-  private readonly varying = new Set<Local>();
+  private readonly varying: Set<Local>;
   /** Lifted branches and loops that some threads may take and others not. */
   private readonly divergent = new Set<Statement>();
   /** Jumps that the group cannot make as one. */
@@ -50,7 +50,9 @@ export class Uniformity {
     private readonly impure: ReadonlySet<string>,
     /** The built-in parameters that differ between the threads in question. */
     private readonly differs: RegExp,
+    knownToVary: Iterable<Local>,
   ) {
+    this.varying = new Set(knownToVary);
     for (const within of lifted) {
       const spans = within.header ? this.headerParts(within) : [];
       this.units.push(...spans.map((span) => ({ span, within })));
@@ -71,6 +73,10 @@ export class Uniformity {
 
   isUniformLocal(local: Local): boolean {
     return this.isOuter(local) && !this.varying.has(local);
+  }
+
+  isImpure(name: string): boolean {
+    return this.impure.has(name);
   }
 
   isPure(span: Span): boolean {
@@ -143,7 +149,9 @@ export class Uniformity {
   private spreadThrough({ span, within, statement }: Unit): void {
     const jumps = statement ? this.jumpsOutOf(statement) : [];
     // In a declaration, each declarator stands alone, and one that changes another variable is left to the threads.
-    const declares = this.locals.all.some((local) => this.isOuter(local) && contains(span, local.declarator.name));
+    const declares = this.locals
+      .declaredIn(statement ?? within)
+      .some((local) => this.isOuter(local) && contains(span, local.declarator.name));
     const together = !declares && this.isUniform(span) && !jumps.some((jump) => this.parking.has(jump));
     for (const jump of jumps) {
       const target = this.targetOf(jump);

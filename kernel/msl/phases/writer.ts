@@ -2,17 +2,22 @@
 import type { Span } from "../syntax/code.js";
 import { hasSpecifier } from "../syntax/variables.js";
 import type { Edits, Line } from "../translate/edits.js";
-import type { Indices } from "./indices.js";
+import { type Indices, firstOf } from "./indices.js";
 import { type Local, type Locals, initializerOf } from "./locals.js";
+import type { Matrices } from "./matrices.js";
 import type { Exchange, Item, Phase, Piece, Plan, PlanStep } from "./plan.js";
-import { type Uniformity, Unsplittable, isThreadAttribute } from "./uniformity.js";
+import { type Uniformity, Unsplittable, contains, isThreadAttribute } from "./uniformity.js";
 
 export interface Analysis {
   readonly locals: Locals;
   readonly uniformity: Uniformity;
   readonly recomputed: ReadonlySet<Local>;
+  readonly matrices: Matrices;
   readonly plan: Plan;
 }
+
+// A loop takes GCC some 30 ms to vectorize, and longer as the function grows. Past this many, the outermost phases are plain calls.
+const mostVectorized = 40;
 
 function spansOf(item: Item): Span[] {
   if ("pieces" in item) return item.pieces.filter((piece) => typeof piece !== "string");
@@ -20,27 +25,24 @@ function spansOf(item: Item): Span[] {
 }
 
 /** The variables that outlive a phase, and so have a copy for each thread. */
-export function keptLocals(
-  { locals, uniformity, recomputed, plan }: Analysis,
-  isAuto: (local: Local) => boolean,
-): Set<Local> {
-  const kept = new Set<Local>();
+export function keptLocals({ locals, uniformity, recomputed, matrices, plan }: Analysis): Set<Local> {
+  const kept = new Set<Local>(matrices.locals);
   const homes = new Map<Local, Phase>();
   const phases = plan.steps.filter((step) => step.kind === "phase");
-  const use = (span: Span, phase?: Phase): void => {
-    for (const local of locals.mentionedIn(span)) if (homes.has(local) && homes.get(local) !== phase) kept.add(local);
-  };
   for (const phase of phases) {
+    const spans = phase.items.flatMap(spansOf);
     for (const item of phase.items) if ("declares" in item) homes.set(item.declares, phase);
-    for (const span of phase.items.flatMap(spansOf)) use(span, phase);
+    for (const local of spans.flatMap((span) => locals.mentionedIn(span)))
+      if (homes.has(local) && homes.get(local) !== phase) kept.add(local);
   }
-  for (const step of plan.steps) if (step.kind === "exchange") use(step.exchange);
-  for (const [local, home] of [...homes].reverse()) {
-    const outlives = (phase: Phase): boolean =>
-      phase.items.flatMap(spansOf).some(({ start }) => start < local.owner.end);
-    if (local.exposed && phases.slice(phases.indexOf(home) + 1).some(outlives)) kept.add(local);
-    if (kept.has(local) && isAuto(local)) use(initializerOf(local));
+  // For each phase, where the first code stands that any later one has.
+  const followers = new Map<Phase, number>();
+  let first = Infinity;
+  for (const phase of phases.toReversed()) {
+    followers.set(phase, first);
+    for (const { start } of phase.items.flatMap(spansOf)) first = Math.min(first, start);
   }
+  for (const [local, home] of homes) if (local.exposed && followers.get(home)! < local.owner.end) kept.add(local);
   if ([...kept].some((local) => local.isAlias || !uniformity.isOuter(local) || recomputed.has(local)))
     throw new Unsplittable();
   return kept;
@@ -48,16 +50,36 @@ export function keptLocals(
 
 export class Writer {
   private readonly lines: Line[] = [];
+  /** The variables whose types have names. */
+  private readonly typed: Set<Local>;
+  private readonly called: ReadonlySet<Phase>;
 
   constructor(
     private readonly edits: Edits,
     private readonly analysis: Analysis,
     private readonly kept: ReadonlySet<Local>,
     private readonly indices: Indices | undefined,
-  ) {}
+  ) {
+    const { plan, locals } = analysis;
+    const probed = plan.steps.flatMap((step) =>
+      step.kind === "alias" ? step.type : step.kind === "exchange" ? step.exchange : [],
+    );
+    this.typed = new Set([...kept, ...probed.flatMap((span) => locals.mentionedIn(span))]);
+    for (const local of this.typed) {
+      if (hasSpecifier(edits.code, local, "auto"))
+        for (const input of locals.mentionedIn(initializerOf(local))) this.typed.add(input);
+    }
+    const phases = plan.steps.filter((step) => step.kind === "phase").sort((a, b) => b.depth - a.depth);
+    // Among equals, none is more likely to matter than another.
+    const least = phases[mostVectorized]?.depth ?? -1;
+    this.called = new Set(
+      phases.filter(({ depth }, rank) => depth <= least && (rank >= mostVectorized || depth === 0)),
+    );
+  }
 
   body(): Line[] {
-    const { plan, locals, uniformity } = this.analysis;
+    const { plan, locals, uniformity, matrices } = this.analysis;
+    matrices.passLanes(this.edits);
     for (const [jump, label] of plan.parkingJumps) {
       const isReturn = this.edits.code.text(jump.start) === "return";
       if (!isReturn) this.edits.replace(jump.start, "return");
@@ -79,8 +101,10 @@ export class Writer {
       this.write(`using _mb_Type${id} = decltype(${name}); const auto _mb_given${id} = ${name};`);
     }
     if (masks) this.write("_mb::Labels _mb_labels; _mb::Mask _mb_mask(_mb_group, _mb_labels);");
+    const isTemplate = this.edits.code.where(this.edits.code.all, (text) => text === "_mb_Unknown").length > 0;
+    if (isTemplate) this.write("[&]<class _mb_Unknown = void>() {");
     for (const step of plan.steps) this.step(step);
-    this.write("}");
+    this.write(isTemplate ? "}(); }" : "}");
     return this.lines;
   }
 
@@ -95,13 +119,22 @@ export class Writer {
     if (step.kind === "group") this.write(...step.pieces);
     else if (step.kind === "phase") this.phase(step);
     else if (step.kind === "storage") this.storage(step.local);
-    else this.exchange(step.exchange);
+    else if (step.kind === "alias") this.alias(step.name, step.type);
+    else if (step.kind === "exchange") this.exchange(step.exchange);
+    else {
+      const method = this.called.size > 0 ? "apply_apart" : "apply";
+      this.write(`_mb_exchange${step.exchange.start}.${method}(_mb_group${step.masked ? ", _mb_mask" : ""});`);
+    }
   }
 
-  private phase({ items, masked, inLoop, parks }: Phase): void {
+  private phase(phase: Phase): void {
+    const { items, masked, depth, bySimdgroup, parks } = phase;
     const declared = items.flatMap((item) => ("declares" in item ? [item.declares] : []));
-    this.write(masked ? `_mb_mask.each<${inLoop}>(` : "_mb::each(_mb_group,");
-    this.enter(items.flatMap(spansOf), declared, "-> void");
+    const labels = masked ? "_mb_labels.of" : "nullptr";
+    if (this.called.has(phase)) this.write(`_mb::call_each(_mb_group, ${labels}, ${bySimdgroup ? 32 : 1},`);
+    else if (bySimdgroup) this.write(`_mb::each_simdgroup(_mb_group, ${labels},`);
+    else this.write(masked ? `_mb_mask.each<${depth > 0}>(` : "_mb::each(_mb_group,");
+    this.enter(items.flatMap(spansOf), new Set(declared));
     for (const item of items) {
       if ("pieces" in item) this.write(...item.pieces);
       else if ("declares" in item) this.declare(item.declares);
@@ -111,20 +144,39 @@ export class Writer {
   }
 
   /** Opens a function of one thread, with the variables that the spans need. */
-  private enter(spans: readonly Span[], declared: readonly Local[], result = ""): void {
+  private enter(spans: readonly Span[], declared: ReadonlySet<Local>): void {
     const { locals, uniformity, recomputed } = this.analysis;
     const needed = new Set(spans.flatMap((span) => locals.mentionedIn(span)));
     for (const local of needed) {
       if (recomputed.has(local)) for (const input of locals.mentionedIn(initializerOf(local))) needed.add(input);
     }
-    const inputs = [...needed].filter((local) => !declared.includes(local)).sort((a, b) => a.id - b.id);
+    const inputs = [...needed].filter((local) => !declared.has(local)).sort((a, b) => a.id - b.id);
     // A copy is const here. If a thread changes it in a way that we did not see, the build fails and the plain one is used.
     const copies = inputs.filter((local) => uniformity.isUniformLocal(local) && !local.isAlias && !local.isConst);
-    this.write(`[${["&", ...copies.map(({ name }) => name)]}](const _mb::Lane& _mb_lane) ${result} {`);
+    this.write(`[${["&", ...copies.map(({ name }) => name)]}](const _mb::Lane& _mb_lane) -> void {`);
     for (const local of inputs) {
       if (this.kept.has(local)) this.write(`auto& ${local.name} = _mb_kept${local.id}[_mb_lane];`);
       else if (recomputed.has(local)) this.define(local, true);
     }
+  }
+
+  /** Names the type that some code gives. That code never runs, so the threads' variables in it need only their types. */
+  private probe(name: string, span: Span, write: () => void): void {
+    const { locals, uniformity } = this.analysis;
+    this.write(`const auto _mb_probe${span.start} = [&](const _mb::Lane& _mb_lane) {`);
+    for (const local of locals
+      .mentionedIn(span)
+      .filter((each) => uniformity.isOuter(each) && !uniformity.isUniformLocal(each))) {
+      if (!contains(span, local.declarator.name))
+        this.write(`auto& ${local.name} = _mb::nowhere<_mb_Type${local.id}>();`);
+      if (this.indices?.isCounter(local)) this.write(`const uint ${firstOf(local)} = 0;`);
+    }
+    write();
+    this.write(`}; using ${name} = typename decltype(_mb_probe${span.start}(_mb::some<_mb::Lane>()))::Type;`);
+  }
+
+  private alias(name: string, type: Span): void {
+    this.probe(name, type, () => this.write("return _mb::TypeOf<", type, ">();"));
   }
 
   /** A parameter's first value in this thread. */
@@ -162,13 +214,12 @@ export class Writer {
   }
 
   private storage(local: Local): void {
-    if (!this.kept.has(local)) return;
+    if (!this.typed.has(local)) return;
     const { id, name, specifiers, declarator } = local;
     if (local.statement && hasSpecifier(this.edits.code, local, "auto")) {
-      this.write(`const auto _mb_probe${id} =`);
-      this.enter([declarator], [local]);
-      this.write(specifiers, declarator, `; return _mb::TypeOf<decltype(${name})>(); };`);
-      this.write(`using _mb_Type${id} = typename decltype(_mb_probe${id}(_mb::some<_mb::Lane>()))::Type;`);
+      this.probe(`_mb_Type${id}`, declarator, () =>
+        this.write(specifiers, declarator, `; return _mb::TypeOf<decltype(${name})>();`),
+      );
     } else if (local.statement) {
       const [before, after] = [
         { ...declarator, end: declarator.name },
@@ -176,7 +227,8 @@ export class Writer {
       ];
       this.write("typedef", specifiers, before, `_mb_Type${id}`, after, ";");
     }
-    this.write(`_mb::Kept<_mb_Type${id}> _mb_kept${id};`);
+    const sharing = this.analysis.matrices.locals.has(local) ? 32 : 1;
+    if (this.kept.has(local)) this.write(`_mb::Kept<_mb_Type${id}, ${sharing}> _mb_kept${id};`);
   }
 
   /** The call with a last argument that says what to do with its operands. */
@@ -185,13 +237,11 @@ export class Writer {
   }
 
   private exchange(exchange: Exchange): void {
-    this.write(`const auto _mb_call${exchange.start} =`);
-    this.enter([exchange], []);
-    this.write("return");
-    this.call(exchange, "_mb::Probe()");
-    this.write(
-      `}; typename decltype(_mb_call${exchange.start}(_mb::some<_mb::Lane>()))::Type _mb_exchange${exchange.start};`,
-    );
+    this.probe(`_mb_Exchange${exchange.start}`, exchange, () => {
+      this.write("return");
+      this.call(exchange, "_mb::Probe()");
+    });
+    this.write(`_mb_Exchange${exchange.start} _mb_exchange${exchange.start};`);
   }
 
   private deposit(exchange: Exchange): void {

@@ -1,11 +1,13 @@
-import type { ArgumentLayout } from "../argument-layout.js";
+import { type ArgumentLayout, layOutArguments } from "../argument-layout.js";
 import { Guards, type KernelGuards, type Unchecked } from "../bounds/guards.js";
 import { castsIn, conversionsIn } from "../conversions/conversions.js";
+import { inlineHelpers } from "../inlining/inlining.js";
 import { lanesStayTogether } from "../phases/convergence.js";
 import { splitIntoPhases } from "../phases/phases.js";
 import { definedQueries } from "../reflect/function-constants.js";
 import { stageOf } from "../reflect/kernels.js";
 import type { KernelSignature, Shader } from "../shader.js";
+import { ShaderError } from "../shader-error.js";
 import { headersFor, simdFunctions, intrinsicsFor } from "../standard-library.js";
 import { type Declaration, isFunctionDefinition } from "../syntax/declarations.js";
 import { localVariables } from "../syntax/statements.js";
@@ -59,7 +61,7 @@ export class Translation {
         !this.omitted.has(each) &&
         !(each.isMember && dropped.some(({ start, end }) => start < each.start && each.start < end)),
     );
-    for (const declaration of kept) rejectWhatCannotRun(program, declaration, shader.isBuiltIn);
+    for (const declaration of shader.isInlined ? [] : kept) rejectWhatCannotRun(program, declaration, shader.isBuiltIn);
 
     const edits = (this.edits = new Edits(code));
     eraseAddressSpaces(edits);
@@ -120,6 +122,23 @@ export class Translation {
     const lines = splitIntoPhases(this.shader, kernel, edits, vectorizes);
     const schedule = knowsItsGroup(kernel) ? "phases" : "merged_phases";
     return lines && this.withEntry(specialization, edits, schedule, { end: kernel.definition.end, lines });
+  }
+
+  /** The same, once the kernel's helpers and lambdas are inlined. A mistake in those may then go unnoticed. */
+  inlinedInPhases(specialization: Specialization, vectorizes: boolean): Line[] | undefined {
+    try {
+      const shader = inlineHelpers(this.shader, specialization.kernel);
+      const kernel = shader?.signature(specialization.kernel.name);
+      if (!shader || !kernel) return undefined;
+      const layout = layOutArguments(
+        kernel,
+        specialization.layout.placements.map(({ form }) => form),
+      );
+      return new Translation(shader).kernelInPhases({ ...specialization, kernel, layout }, vectorizes);
+    } catch (error) {
+      if (error instanceof ShaderError) return undefined;
+      throw error;
+    }
   }
 
   private isUsedBy(kernel: KernelSignature, declaration: Declaration): boolean {

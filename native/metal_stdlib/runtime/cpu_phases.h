@@ -57,6 +57,40 @@ _MB_INLINE void each(const Thread& group, const Body& body) {
   }
 }
 
+_MB_INLINE Thread thread_in_slot(const Thread& group, unsigned slot) {
+  return thread_at(group.grid, group.group, group.size, group.position, position_of_index(group.size, slot));
+}
+
+// Runs the first lane of each SIMD group, unless it is parked under one of `labels`.
+template <class Body>
+_MB_INLINE void each_simdgroup(const Thread& group, const int* labels, const Body& body) {
+  _Pragma("GCC unroll 1") for (unsigned slot = 0; slot < group.size.volume(); slot += 32) {
+    Thread thread = thread_in_slot(group, slot);
+    thread.index = slot;
+    if (!labels || labels[slot] == 0) body(Lane{thread, thread, 0, slot});
+  }
+}
+
+#ifdef __clang__
+#define _MB_APART __attribute__((noinline))
+#else
+#define _MB_APART __attribute__((noipa))
+#endif
+
+_MB_APART void call_each(Thread group, const int* labels, unsigned stride, void (*run)(const void*, const Lane&),
+                         const void* body) {
+  each(group, [&](const Lane& lane) {
+    if ((lane.slot & (stride - 1)) == 0 && (!labels || labels[lane.slot] == 0)) run(body, lane);
+  });
+}
+
+// Slower to run than `each`, and many times quicker to compile.
+template <class Body>
+_MB_INLINE void call_each(const Thread& group, const int* labels, unsigned stride, const Body& body) {
+  const auto run = [](const void* given, const Lane& lane) { (*static_cast<const Body*>(given))(lane); };
+  call_each(group, labels, stride, run, &body);
+}
+
 // For each thread, the label under which it is parked, or zero.
 struct alignas(64) Labels {
   int of[max_threads];
@@ -122,15 +156,38 @@ struct TypeOf {
   using Type = T;
 };
 
-// A variable that outlives a phase. The union keeps constructors from running before its declaration does.
+// These serve kernel/msl/inlining, and the probes that find types.
 template <class T>
+T& nowhere() {
+  __builtin_unreachable();
+}
+
+template <auto Value>
+struct Constant {
+  static constexpr auto value = Value;
+};
+
+template <class A, class B>
+constexpr bool alike = same<Bare<A>, Bare<B>>;
+
+template <class Unknown, class T>
+using Late = Choose<same<Unknown, void>, T, void>;
+
+template <class Unknown, class T>
+_MB_INLINE T&& late(T&& value) {
+  return static_cast<T&&>(value);
+}
+
+// A variable that outlives a phase, with a copy for every `Sharing` threads. The union keeps constructors from running
+// before its declaration does.
+template <class T, unsigned long Sharing>
 union alignas(64) Kept {
   using Type = T;
-  typename Writable<T>::Type values[max_threads];
+  typename Writable<T>::Type values[max_threads / Sharing];
 
   _MB_INLINE Kept() {}
-  _MB_INLINE _mb_Place place(const Lane& lane) { return {&values[lane.slot]}; }
-  _MB_INLINE T& operator[](const Lane& lane) { return values[lane.slot]; }
+  _MB_INLINE _mb_Place place(const Lane& lane) { return {(void*)&values[lane.slot / Sharing]}; }
+  _MB_INLINE T& operator[](const Lane& lane) { return values[lane.slot / Sharing]; }
 };
 
 template <class T>
@@ -182,6 +239,8 @@ struct alignas(64) Exchange {
       else if (active != 0) Operation::apply(values + base, operands + base, results + base, active);
     }
   }
+
+  _MB_APART void apply_apart(Thread group, const auto... mask) { apply(group, mask...); }
 };
 
 // Makes a SIMD function give the type of the Exchange that it needs.

@@ -1,0 +1,412 @@
+// Copies code into the kernel, with its variables renamed, and with the calls in it replaced by what they call.
+import { simdFunctions } from "../standard-library.js";
+import type { Code, Span } from "../syntax/code.js";
+import type { Declaration } from "../syntax/declarations.js";
+import { argumentsOf, expressionEnd, operandStart } from "../syntax/expressions.js";
+import type { Program } from "../syntax/program.js";
+import { type Statement, allStatements, declaredBy, parseBlock } from "../syntax/statements.js";
+import { type Variables, hasSpecifier, parseParameter } from "../syntax/variables.js";
+import { assignments } from "../syntax/vocabulary.js";
+import type { Token } from "../token.js";
+import { candidatesFor, trailingType } from "./callees.js";
+import { Calls, returnsEarly } from "./calls.js";
+import { type Lambda, lambdaAt } from "./lambdas.js";
+import { type Binding, type Closure, Names, NotInlinable, type Scope } from "./names.js";
+import { append, generated, joined } from "./tokens.js";
+
+/** What must run before an expression. The lists are one, unless that part of it may be skipped. */
+export interface Prelude {
+  readonly declarations: Token[];
+  readonly statements: Token[];
+}
+
+/** What a `return` becomes in an inlined body. One that may be early leaves a `do` loop round that body. */
+export interface Returns {
+  store(value: readonly Token[]): Token[];
+  /** The flag by which it leaves the body's own loops first. */
+  readonly returned?: Token;
+  readonly isInLoop?: boolean;
+}
+
+const most = { depth: 64, tokens: 400_000 };
+
+const into = (statements: Token[]): Prelude => ({ declarations: statements, statements });
+
+export class Expander {
+  readonly names: Names;
+  readonly calls: Calls;
+  private readonly code: Code;
+  private depth = 0;
+  private copied = 0;
+
+  constructor(
+    private readonly program: Program,
+    kernel: Declaration,
+    /** The functions in which threads wait for each other. */
+    private readonly waiting: ReadonlySet<string>,
+  ) {
+    this.code = program.code;
+    this.names = new Names(program, kernel);
+    this.calls = new Calls(program, this);
+  }
+
+  /** A list of parameters, which are declared in `scope`. */
+  parameters(spans: readonly Span[], scope: Scope, origin: Token): Token[] {
+    const copies = spans.map((span) => {
+      const name = parseParameter(this.code, span)?.declarator.name ?? -1;
+      if (name < 0) return this.copy(span, scope);
+      const type = this.copy({ ...span, end: name }, scope);
+      return [...type, this.names.declare(name, scope), ...this.copy({ ...span, start: name + 1 }, scope)];
+    });
+    return joined(origin, copies);
+  }
+
+  statements(list: readonly Statement[], scope: Scope, returns: Returns | undefined, out: Token[]): void {
+    if (++this.depth > most.depth) throw new NotInlinable();
+    for (const statement of list) this.statement(statement, scope, returns, out);
+    this.depth--;
+  }
+
+  /** Without a `prelude` nothing is inlined, and so nothing may wait. */
+  copy(span: Span, scope: Scope, prelude?: Prelude): Token[] {
+    const { code } = this;
+    if (prelude && this.mayInline(span, scope)) {
+      const ordered = this.inOrder(span, scope, prelude);
+      if (ordered) return ordered;
+    }
+    const calls = new Map(code.outermost(span).flatMap((at) => this.callAt(at, scope, prelude)));
+    const out: Token[] = [];
+    for (let at = span.start; at < span.end;) {
+      const [name, lambda] = [calls.get(at), lambdaAt(code, at)];
+      const end = name === undefined ? (lambda?.end ?? code.after(at)) : code.after(this.argumentsAt(name));
+      if (name !== undefined) append(out, this.call(at, name, scope, prelude));
+      else if (lambda) append(out, this.spell(this.close(lambda, scope, prelude?.statements)));
+      else if (code.opensAttribute(at)) append(out, code.tokens.slice(at, end));
+      else if (end === at + 1) append(out, this.name(at, scope));
+      else {
+        const isUnevaluated = code.opensTemplate(at) || /^(decltype|sizeof)$/.test(code.text(at - 1));
+        const isList = code.text(at) === "{" || (code.text(at) === "(" && this.isCallee(at - 1));
+        const parts = isList ? code.split(code.inside(at)) : [code.inside(at)];
+        const inner = parts.map((part) => this.copy(part, scope, isUnevaluated ? undefined : prelude));
+        append(out, [code.tokens[at], ...joined(code.tokens[at], inner), code.tokens[end - 1]]);
+      }
+      at = end;
+    }
+    if ((this.copied += code.outermost(span).length) > most.tokens) throw new NotInlinable();
+    return out;
+  }
+
+  private isCallee(at: number): boolean {
+    return this.code.endsOperand(at) || (this.code.text(at) === ">" && this.code.partner(at) >= 0);
+  }
+
+  private isUnqualified(at: number): boolean {
+    const { code } = this;
+    return code.isIdentifier(at) && !/^(\.|->|::|template)$/.test(code.text(at - 1));
+  }
+
+  private bindingAt(at: number, scope: Scope): Binding | undefined {
+    const binding = this.isUnqualified(at) ? scope.get(this.code.text(at)) : undefined;
+    return this.code.text(at + 1) !== "::" || (binding && "isType" in binding && binding.isType) ? binding : undefined;
+  }
+
+  private name(at: number, scope: Scope): readonly Token[] {
+    const binding = this.bindingAt(at, scope);
+    if (binding) return "lambda" in binding ? this.spell(binding) : binding.tokens;
+    return this.isUnqualified(at) ? this.names.qualified(at, scope.home) : [this.code.tokens[at]];
+  }
+
+  private closureAt(at: number, scope: Scope): Closure | undefined {
+    const [lambda, binding] = [lambdaAt(this.code, at), this.bindingAt(at, scope)];
+    return lambda ? { lambda, scope } : binding && "lambda" in binding ? binding : undefined;
+  }
+
+  private waits(span: Span, scope: Scope): boolean {
+    const isWaiting = (text: string, at: number): boolean => {
+      const binding = this.bindingAt(at, scope);
+      return binding ? "lambda" in binding && this.waits(binding.lambda, binding.scope) : this.waiting.has(text);
+    };
+    return this.code.where(span, isWaiting).length > 0;
+  }
+
+  private mayInline(span: Span, scope: Scope): boolean {
+    const isInlined = (text: string, at: number): boolean =>
+      (this.waiting.has(text) && this.program.named(text).length > 0) || this.closureAt(at, scope) !== undefined;
+    return this.code.where(span, isInlined).length > 0;
+  }
+
+  private argumentsAt(name: number): number {
+    return argumentsOf(this.code, (lambdaAt(this.code, name)?.end ?? name + 1) - 1);
+  }
+
+  /** If a call that is to be inlined has its name at `at`, where that call starts. */
+  private callAt(at: number, scope: Scope, prelude: Prelude | undefined): [start: number, name: number][] {
+    const { code, program } = this;
+    const [text, open, closure] = [code.text(at), this.argumentsAt(at), this.closureAt(at, scope)];
+    if (open < 0) return [];
+    if (closure) {
+      const { lambda } = closure;
+      const isPlain =
+        prelude?.declarations === prelude?.statements && !returnsEarly(code, parseBlock(code, lambda.body));
+      const mayBe = prelude && (isPlain || trailingType(code, lambda.trailer));
+      return mayBe || this.waits(lambda, closure.scope) ? [[at, at]] : [];
+    }
+    if (this.bindingAt(at, scope) || !program.named(text).some(({ kind }) => kind === "function")) return [];
+    const isWaitingLambda = ({ start }: Span): boolean => {
+      const given = this.closureAt(start, scope);
+      return given !== undefined && this.waits(given.lambda, given.scope);
+    };
+    if (!this.waiting.has(text) && !code.split(code.inside(open)).some(isWaitingLambda)) return [];
+    const start = this.startOfCall(at);
+    if (simdFunctions.has(text) && this.isMetals({ start, end: at })) return [];
+    return [[start, at]];
+  }
+
+  /** Whether a SIMD function that the source also defines is sure to be Metal's, by the path before its name. */
+  private isMetals(path: Span): boolean {
+    const spelling = this.code.words(path).join("");
+    const scopes = this.program.named(this.code.text(path.end)).map(({ scope }) => scope);
+    // A probe could not tell whether Metal's own would win.
+    if (spelling === "" || scopes.some((scope) => scope.join() === "metal")) throw new NotInlinable();
+    return spelling === "::metal::" || (spelling === "metal::" && scopes.every((scope) => scope.at(-1) !== "metal"));
+  }
+
+  private startOfCall(name: number): number {
+    const { code } = this;
+    let at = code.text(name - 1) === "template" ? name - 1 : name;
+    while (code.text(at - 1) === "::") {
+      if (!this.isCallee(at - 2) || code.text(at - 2) === ")") return at - 1;
+      at = code.text(at - 2) === ">" ? code.partner(at - 2) - 1 : at - 2;
+    }
+    return operandStart(code, at);
+  }
+
+  private call(start: number, name: number, scope: Scope, prelude: Prelude | undefined): Token[] {
+    const { code } = this;
+    if (!prelude) throw new NotInlinable();
+    const open = this.argumentsAt(name);
+    const closure = this.closureAt(name, scope);
+    // Of an unqualified name, what it is qualified by in the kernel.
+    const path =
+      start < name
+        ? this.copy({ start, end: name }, scope, prelude)
+        : closure
+          ? []
+          : this.name(name, scope).slice(0, -1);
+    const given = code.split(code.inside(open)).map((span) => this.argument(span, scope, prelude));
+    if (closure) return this.calls.lambda(this.closed(closure, name, prelude), given, prelude);
+    const candidates = candidatesFor(this.program, name, given.length);
+    if (candidates.length === 0) throw new NotInlinable();
+    const templateArguments = this.copy({ start: name + 1, end: open }, scope);
+    return this.calls.function(
+      { name: code.tokens[name], path, templateArguments, arguments: given },
+      candidates,
+      prelude,
+    );
+  }
+
+  private argument(span: Span, scope: Scope, prelude: Prelude): Binding {
+    const closure = this.closureAt(span.start, scope);
+    const end = lambdaAt(this.code, span.start)?.end ?? span.start + 1;
+    return closure && end === span.end
+      ? this.closed(closure, span.start, prelude)
+      : { tokens: this.copy(span, scope, prelude) };
+  }
+
+  /** A lambda that is written in place takes its copies now, and one that has a name has taken them. */
+  private closed(closure: Closure, at: number, { statements }: Prelude): Closure {
+    return closure.lambda.start === at ? this.close(closure.lambda, closure.scope, statements) : closure;
+  }
+
+  /** Declares the copies that a lambda captures, after which it can be spelt wherever it is used. */
+  private close(lambda: Lambda, outer: Scope, out: Token[] | undefined): Closure {
+    const { code } = this;
+    if (code.words(lambda.trailer).includes("mutable")) throw new NotInlinable();
+    const [scope, write] = [outer.inner(), generated(code.tokens[lambda.start])];
+    const captures = lambda.captures.map((span) => code.words(span));
+    const isCopied = (name: string): boolean =>
+      captures.some(([first]) => first === name) ||
+      (captures[0]?.[0] === "=" && !captures.some(([first, second]) => first === "&" && second === name));
+    for (const span of lambda.captures.filter(
+      (each) => code.find(each, "=") > each.start && code.find(each, "=") < each.end,
+    )) {
+      if (!out || !code.isIdentifier(span.start)) throw new NotInlinable();
+      const value = this.copy({ ...span, start: span.start + 2 }, outer, into(out));
+      append(out, write`const auto ${this.names.declare(span.start, scope)} = ${value} ;`);
+    }
+    const parameters = lambda.parameters.map((span) => code.text(parseParameter(code, span)?.declarator.name ?? -1));
+    // Later variables of the outer scope are not the lambda's.
+    for (const at of code.where({ ...lambda, start: code.after(lambda.start) }, (_, each) =>
+      this.isUnqualified(each),
+    )) {
+      const [name, binding] = [code.text(at), outer.get(code.text(at))];
+      if (scope.owns(name) || parameters.includes(name)) continue;
+      if (!binding || !("isVariable" in binding && binding.isVariable) || !isCopied(name)) {
+        scope.set(name, binding);
+        continue;
+      }
+      if (!out) throw new NotInlinable();
+      const copy = this.names.fresh(code.tokens[at]);
+      append(
+        out,
+        write`const auto ${copy} = ${binding.tokens} ; static_assert ( ! _mb :: template is_array < _mb :: template Bare < decltype ( ${binding.tokens} ) > > ) ;`,
+      );
+      scope.set(name, { tokens: [copy] });
+    }
+    return { lambda, scope };
+  }
+
+  /** All that it reads and changes is then plain to see at the place of its use. */
+  private spell({ lambda, scope: outer }: Closure): Token[] {
+    const { code } = this;
+    const [scope, origin] = [outer.inner(), code.tokens[lambda.start]];
+    if (this.waits(lambda, outer)) throw new NotInlinable();
+    const parameters = this.parameters(lambda.parameters, scope, origin);
+    const trailer = trailingType(code, lambda.trailer);
+    const body: Token[] = [];
+    this.statements(parseBlock(code, lambda.body).children, scope.inner(), undefined, body);
+    return generated(
+      origin,
+    )`[ & ] ( ${parameters} ) ${trailer ? "->" : ""} ${trailer ? this.copy(trailer, scope) : []} { ${body} }`;
+  }
+
+  /** An expression whose outermost operator decides whether, or when, its operands run. */
+  private inOrder(span: Span, scope: Scope, prelude: Prelude): Token[] | undefined {
+    const { code } = this;
+    const outermost = code.outermost(span);
+    const lastOf = (text: string): number | undefined => outermost.findLast((at) => code.text(at) === text);
+    const at =
+      lastOf(",") ??
+      outermost.find((each) => code.text(each) === "?" || assignments.has(code.text(each))) ??
+      lastOf("||") ??
+      lastOf("&&");
+    if (at === undefined) return undefined;
+    const [operator, write] = [code.text(at), generated(code.tokens[at])];
+    const [left, right] = [
+      { ...span, end: at },
+      { ...span, start: at + 1 },
+    ];
+    const first = this.copy(left, scope, prelude);
+    if (assignments.has(operator)) return write`${first} ${operator} ${this.copy(right, scope, prelude)}`;
+    if (operator === "," || !this.mayInline(right, scope) || !this.waits(right, scope))
+      return write`${first} ${operator} ${this.copy(right, scope)}`;
+    const condition = this.names.fresh(code.tokens[at], "__condition");
+    append(prelude.declarations, write`bool ${condition} = false ;`);
+    append(prelude.statements, write`${condition} = ${first} ;`);
+    const onlyIf = (negation: string, operand: Span): Token[] => {
+      const statements: Token[] = [];
+      const value = this.copy(operand, scope, { declarations: prelude.declarations, statements });
+      if (statements.length > 0) append(prelude.statements, write`if ( ${negation} ${condition} ) { ${statements} }`);
+      return value;
+    };
+    if (operator !== "?") return write`${condition} ${operator} ${onlyIf(operator === "||" ? "!" : "", right)}`;
+    const colon = expressionEnd(code, at + 1);
+    return write`${condition} ? ${onlyIf("", { ...right, end: colon })} : ${onlyIf("!", { ...right, start: colon + 1 })}`;
+  }
+
+  private statement(statement: Statement, scope: Scope, returns: Returns | undefined, out: Token[]): void {
+    const { code } = this;
+    const { kind, start, end, header, children } = statement;
+    const write = generated(code.tokens[start]);
+    if (kind === "simple") return this.simple(statement, scope, returns, out);
+    if (kind === "label") return append(out, this.copy(statement, scope));
+    const inner = scope.inner();
+    const within = kind === "if" || kind === "block" ? returns : returns && { ...returns, isInLoop: true };
+    const braced = (child: Statement, first: Token[] = []): Token[] => {
+      this.statements(child.kind === "block" ? child.children : [child], inner.inner(), within, first);
+      return write`{ ${first} }`;
+    };
+    if (kind === "block") return append(out, braced(statement));
+    const opening = code.tokens.slice(start, header!.start);
+    if (kind === "do") {
+      append(out, write`do ${braced(children[0])} while ( ${this.copy(header!, inner)} ) ;`);
+    } else if (kind === "if" || kind === "switch") {
+      if (
+        code.find(header!, ";") < header!.end ||
+        parseParameter(code, header!)?.declarator.initializer === header!.start + 2
+      )
+        throw new NotInlinable();
+      const condition = this.copy(header!, inner, opening.at(-2)!.text === "constexpr" ? undefined : into(out));
+      append(
+        out,
+        write`${opening} ${condition} ) ${braced(children[0])} ${children[1] ? write`else ${braced(children[1])}` : []}`,
+      );
+    } else {
+      const parts = kind === "for" ? code.split(header!, ";") : [header!];
+      if (kind === "for" && parts.length !== 3) throw new NotInlinable();
+      const variables = declaredBy(code, statement);
+      const setup = variables ? this.declarators(variables, inner) : kind === "for" ? this.copy(parts[0], inner) : [];
+      const [test, first] = [parts[kind === "for" ? 1 : 0], [] as Token[]];
+      let condition = this.copy(test, inner, this.waits(test, inner) ? into(first) : undefined);
+      if (first.length > 0) [condition] = [write`true`, append(first, write`if ( ! ( ${condition} ) ) break ;`)];
+      const head = kind === "for" ? write`${setup} ; ${condition} ; ${this.copy(parts[2], inner)}` : condition;
+      append(out, write`${opening} ${head} ) ${braced(children[0], first)}`);
+    }
+    const mayReturn = (each: Statement): boolean => each.kind === "simple" && code.text(each.start) === "return";
+    if (kind !== "if" && returns?.returned && allStatements(statement).some(mayReturn))
+      append(out, generated(code.tokens[end - 1])`if ( ${returns.returned} ) break ;`);
+  }
+
+  private simple(statement: Statement, scope: Scope, returns: Returns | undefined, out: Token[]): void {
+    const { code } = this;
+    const { start } = statement;
+    const [word, span, write] = [code.text(start), { start, end: statement.end - 1 }, generated(code.tokens[start])];
+    const variables = declaredBy(code, statement);
+    if (/^(struct|class|union|enum)$/.test(word) && code.find(span, "{") < span.end) throw new NotInlinable();
+    if (word === "using" && code.text(start + 2) === "=") {
+      const type = this.copy({ ...span, start: start + 3 }, scope);
+      append(out, write`using ${this.names.declare(start + 1, scope, true)} = ${type} ;`);
+    } else if (word === "using" && returns && code.words(span).join(" ") !== "using namespace metal") {
+      throw new NotInlinable();
+    } else if (word === "return") {
+      const value = this.copy({ ...span, start: start + 1 }, scope, into(out));
+      if (!returns) return append(out, write`return ${value} ;`);
+      if (value.length > 0) append(out, returns.store(value));
+      if (returns.returned) append(out, write`${returns.isInLoop ? write`${returns.returned} = true ;` : []} break ;`);
+    } else if (variables) {
+      this.declaration(variables, scope, out);
+    } else {
+      const value = this.copy(span, scope, into(out));
+      if (value.map(({ text }) => text).join("") !== "void()") append(out, write`${value} ;`);
+    }
+  }
+
+  private declaration(variables: Variables, scope: Scope, out: Token[]): void {
+    const { code } = this;
+    const whole = { start: variables.specifiers.start, end: variables.declarators.at(-1)!.end };
+    const write = generated(code.tokens[whole.start]);
+    if (!this.mayInline(whole, scope)) return append(out, write`${this.declarators(variables, scope)} ;`);
+    for (const declarator of variables.declarators) {
+      const value = { start: declarator.initializer + 1, end: declarator.end };
+      const isAssigned = code.text(declarator.initializer) === "=";
+      const bound = isAssigned && this.isOnlyClosure(value, scope) && this.argument(value, scope, into(out));
+      if (bound) scope.set(code.text(declarator.name), bound);
+      else append(out, write`${this.declarators({ ...variables, declarators: [declarator] }, scope, into(out))} ;`);
+    }
+  }
+
+  private isOnlyClosure({ start, end }: Span, scope: Scope): boolean {
+    return this.closureAt(start, scope) !== undefined && (lambdaAt(this.code, start)?.end ?? start + 1) === end;
+  }
+
+  private declarators(variables: Variables, scope: Scope, prelude?: Prelude): Token[] {
+    const { code } = this;
+    const has = (word: string): boolean => hasSpecifier(code, variables, word);
+    const specifiers = this.copy(variables.specifiers, scope);
+    const copies = variables.declarators.map(({ start, name, initializer, end }) => {
+      const marks = this.copy({ start, end: name }, scope);
+      const extents = this.copy({ start: name + 1, end: initializer }, scope);
+      const value = this.copy({ start: initializer, end }, scope, prelude);
+      // It could hold a lambda, and so the addresses of variables that do not last.
+      const holdsLambda = value.some(
+        ({ text }, at) => text === "[" && value[at + 1].text === "&" && /^[,({]$/.test(value[at - 1].text),
+      );
+      if (has("auto") && holdsLambda) throw new NotInlinable();
+      const own = this.names.declare(name, scope, has("typedef"));
+      const isConstant = has("typedef") || has("constexpr") || (has("threadgroup") && marks.length === 0);
+      if (isConstant) scope.set(code.text(name), { tokens: [own], isType: has("typedef") });
+      return [...marks, own, ...extents, ...value];
+    });
+    return [...specifiers, ...joined(code.tokens[variables.specifiers.start], copies)];
+  }
+}

@@ -1,0 +1,187 @@
+// Barriers and SIMD functions outside a kernel's own body. The CPU inlines them, and must keep their meaning.
+import { expect } from "chai";
+import { onEveryDevice } from "../support/devices.js";
+import { isSplit } from "../support/phases.js";
+import { kernelOf, range, run, sum, thrownBy } from "../support/shaders.js";
+
+const THREADS = 64;
+const WAIT = "threadgroup_barrier(mem_flags::mem_threadgroup);";
+const total = (value) => sum(range(THREADS, value));
+const ofGroup = (t, value) => sum(range(32, (lane) => value((t & 32) + lane)));
+
+const TREE = `
+  s[t] = value; ${WAIT}
+  for (uint step = ${THREADS} / 2; step > 0; step /= 2) { if (t < step) s[t] += s[t + step]; ${WAIT} }
+  const auto all = s[0]; ${WAIT}
+  return all;`;
+
+// Each case is declarations, statements that set `r` from the thread's index `t`, and the value that `r` must have.
+const KINDS = {
+  helpers: [
+    [
+      `int tree(threadgroup int* s, int value, uint t) {${TREE}}`,
+      "r = tree(s, t, t) + tree(s, 2, t);",
+      () => total() + 128,
+    ],
+    ["", "r = tree(s, tree(s, 1, t) + t, t);", () => total((t) => 64 + t)],
+    ["", "int a = tree(s, 1, t), b = tree(s, a, t); r = b;", () => 4096],
+    ["", "while (tree(s, r, t) < 200) r++;", () => 4],
+    ["int truncated(int value) { return simd_sum(value); }", "r = truncated(1.75f);", () => 32],
+    ["uchar narrowed(int value = 9) { return simd_sum(value); }", "r = narrowed();", () => 288 % 256],
+    ["int changes(int t) { t++; return simd_min(t); }", "int v = t; r = changes(v); r += v;", (t) => (t & 32) + 1 + t],
+    [
+      "void share(thread int& value) { value = simd_sum(value); }",
+      "int a[2] = {1, 2}; share(a[t / 32]); share(r); r += a[0] + a[1];",
+      (t) => (t < 32 ? 34 : 65),
+    ],
+    [
+      `int watch(const threadgroup int& seen, threadgroup int s[${THREADS}], uint t) { s[t] = t; ${WAIT} int v = seen; ${WAIT} return v; }`,
+      "r = watch(s[63 - t], s, t);",
+      (t) => 63 - t,
+    ],
+    [
+      "constant int size = 5; int hidden() { return simd_sum(max(size, 2)); }",
+      "int size = 7, max = 1; r = hidden() + size + max;",
+      () => 168,
+    ],
+  ],
+  "early returns and conditions": [
+    ["int count() { return simd_sum(1); }", "r = t % 4 == 0 ? count() : 100 + count();", (t) => (t % 4 ? 124 : 8)],
+    ["", "r = (t % 2 && count() == 16) + 2 * (t % 8 == 0 || count() == 28);", (t) => 2 + (t % 2)],
+    ["", "if (t % 2) r = 1; else if (count() == 16) r = 2;", (t) => 2 - (t % 2)],
+    [
+      "int early(uint t) { if (t % 4 == 0) return -1; return count(); }",
+      "r = early(t); r += count();",
+      (t) => (t % 4 ? 56 : 31),
+    ],
+    [
+      "int search(uint t) { for (uint i = 0; i < 3; i++) for (uint j = 0; j < 2; j++) { int n = count(); if (t % 8 == 2 * i + j) return n; } return 0; }",
+      "for (int i = 0; i < 2; i++) r += search(t);",
+      (t) => (t % 8 < 6 ? 2 * (32 - 4 * (t % 8)) : 0),
+    ],
+    [
+      "void maybe(thread int& r, uint t) { switch (t % 3) { case 0: return; default: break; } r = simd_max(t); }",
+      "maybe(r, t);",
+      (t) => (t % 3 ? (t < 32 ? 31 : 62) : 0),
+    ],
+  ],
+  "templates and overloads": [
+    [
+      `template <typename T> T tree(threadgroup T* s, T value, uint t) {${TREE}}`,
+      "r = tree(s, int(t), t);",
+      () => total(),
+    ],
+    [
+      "template <int N, typename T = int> T lanes(T v) { T parts[N]; for (int i = 0; i < N; i++) parts[i] = simd_shuffle_xor(v, i); return parts[N - 1] / 2; }",
+      "r = lanes<4>(t) + int(2 * lanes<2>(float(t)));",
+      (t) => ((t ^ 3) >> 1) + (t ^ 1),
+    ],
+    [
+      "int pick(int v) { return simd_sum(v); } float2 pick(float2 v) { return simd_max(v); } int pick(bool) { return 3; }",
+      "r = pick(1) + pick(float2(t)).y + pick(true);",
+      (t) => 35 + (t | 31),
+    ],
+    [
+      `template <typename T> enable_if_t<is_integral_v<T>, T> fold(T v) { return simd_sum(v); }
+       template <typename T> enable_if_t<!is_integral_v<T>, T> fold(T v) { return simd_min(v); }`,
+      "auto v = fold(t); r = v + fold(float(t));",
+      (t) => ofGroup(t, (each) => each) + (t & 32),
+    ],
+    [
+      "constant int scale = 1; namespace a { constant int scale = 3; namespace b { int add(int v) { return simd_sum(v * scale); } } int outer(int v) { return b::add(v); } }",
+      "r = a::outer(scale);",
+      () => 96,
+    ],
+    [
+      `template <typename T, int N> struct Counter { T seen; static constant constexpr int by = N; using Value = T;
+         Value next() const { return seen + by; } void step() { this->seen = simd_max(next()); } static T all(T v) { return simd_sum(v); } };`,
+      "Counter<int, 2> c{int(t)}; c.step(); c.step(); r = c.seen + Counter<int, 1>::all(1);",
+      (t) => (t | 31) + 36,
+    ],
+    [
+      "struct Sum { int of(int v) { return simd_sum(v); } }; struct Most { int floor; int of(int v) { return max(floor, simd_max(v)); } };",
+      "Sum a; Most b{40}; r = a.of(1) + b.of(t);",
+      (t) => (t < 32 ? 72 : 95),
+    ],
+  ],
+  lambdas: [
+    [
+      "",
+      "auto twice = [](int t) { return 2 * t; }; r = simd_sum(twice(1)) + (t > 3 ? twice(t) : 0);",
+      (t) => 64 + (t > 3 ? 2 * t : 0),
+    ],
+    ["", `auto tree = [&](int value) {${TREE}}; r = tree(t) + tree(1);`, () => total() + 64],
+    [
+      "",
+      "int v = 1; auto before = [=] { return v; }; auto now = [&] { return v; }; v = simd_sum(v); r = 100 * before() + now();",
+      () => 132,
+    ],
+    [
+      "",
+      "int n = 0; auto bump = [&n, by = t](auto& x) { x += by; n++; }; bump(r); r = simd_max(r); bump(r); r += n;",
+      (t) => (t | 31) + t + 2,
+    ],
+    [
+      "template <typename Op> int scan(int v, Op op) { for (int d = 1; d < 32; d *= 2) v = op(v, simd_shuffle_xor(v, d)); return v; }",
+      "r = scan(t, [](int a, int b) { return a | b; });",
+      (t) => t | 31,
+    ],
+    [
+      "template <typename F> void times(int n, F f) { for (int i = 0; i < n; i++) f(i); }",
+      "times(3, [&](int i) { r += simd_sum(i); }); times(2, [&](int i) { r += i + t; });",
+      (t) => 97 + 2 * t,
+    ],
+    [
+      "",
+      "auto sign = [&](int v) { if (v < 9) return -1; return 1; }; r = simd_sum(sign(t));",
+      (t) => (t < 32 ? 14 : 32),
+    ],
+  ],
+};
+
+function sourceOf(cases) {
+  const blocks = cases.map(([, code], at) => `{ int r = 0; ${code} out[${at * THREADS} + t] = r; }`);
+  return `${cases.map(([declarations]) => declarations).join("\n")}
+    kernel void all_cases(device int* out, uint t [[thread_index_in_threadgroup]]) {
+      threadgroup int s[${THREADS}];
+      ${blocks.join("\n")}
+    }`;
+}
+if (process.env.DUMP)
+  globalThis.KINDS = Object.entries(KINDS).map(([k, c]) => [
+    k,
+    c.map((_, i) => sourceOf(c.map(([d, s], j) => [j <= i ? d : "", j === i ? s : ""]))),
+    sourceOf(c),
+  ]);
+
+describe("code that waits for other threads outside the kernel's body", () =>
+  onEveryDevice((device) => {
+    for (const [kind, cases] of Object.entries(KINDS)) {
+      it(`keeps its meaning, and the CPU's fast path: ${kind}`, () => {
+        const source = sourceOf(cases);
+        const args = { out: new Int32Array(cases.length * THREADS) };
+        const { out } = run(kernelOf(device(), source), args, { threads: THREADS, threadgroup: THREADS });
+        for (const [at, [, code, expected]] of cases.entries())
+          expect(out.slice(at * THREADS, (at + 1) * THREADS), code).to.deep.equal(range(THREADS, expected));
+        expect(isSplit(source)).to.equal(true);
+      });
+    }
+
+    it("cannot use the kernel's variables", function () {
+      if (device().backend === "metal") this.skip();
+      const source = `int all() { return simd_sum(t); }
+        kernel void k(device int* out, uint t [[thread_index_in_threadgroup]]) { out[t] = all(); }`;
+      const error = thrownBy(() => run(kernelOf(device(), source), { out: new Int32Array(32) }, { threads: 32 }));
+      expect(error.message).to.match(/:3:\d+.*\bt\b/);
+    });
+
+    it("is named by its own line when it strays", function () {
+      if (device().backend === "metal") this.skip();
+      const source = `int before(device const int* data, int t) {
+          return simd_sum(data[t - 1]);
+        }
+        kernel void k(device int* out, uint t [[thread_index_in_threadgroup]]) { out[t] = before(out, t); }`;
+      const dispatch = () => run(kernelOf(device(), source), { out: new Int32Array(32) }, { threads: 32 });
+      expect(dispatch).to.throw(/line 4: thread 0 .*index -1 of "out"/);
+    });
+  }));
