@@ -6,7 +6,7 @@ const LOOKALIKES: [RegExp, string][] = [
   [/^GGUF/, "it is a GGUF model. Use its .safetensors edition"],
   [/^\x80\p{Cc}/u, "it is a Python pickle. Save it as .npy or .safetensors"],
   [/^\p{Cc}\x8b/u, "it is compressed with gzip. Unpack it first"],
-  [/^.{4}ftyp(hei[cxms]|hev[cx])/s, "it is a HEIC photo, which cannot be decoded. Export it as JPEG or PNG"],
+  [/^.{4}ftyp(.{4})*?(hei[cxms]|hev[cx])/s, "it is a HEIC photo, which cannot be decoded. Export it as JPEG or PNG"],
 ];
 
 export const START_BYTES = 64;

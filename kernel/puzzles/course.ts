@@ -1,11 +1,18 @@
 // The puzzles of notebooks/puzzles.ipynb, in order.
 
 import { define } from "./puzzle.js";
+import type { Random } from "./random-inputs.js";
 
 const sum = (numbers: number[]): number => numbers.reduce((total, x) => total + x, 0);
 const times = <T>(length: number, make: (index: number) => T): T[] => Array.from({ length }, (_, index) => make(index));
 const rowsOf = (numbers: number[], width: number): number[][] =>
   times(numbers.length / width, (row) => numbers.slice(row * width, (row + 1) * width));
+const dot = (a: number[], b: number[]): number => sum(a.map((x, i) => x * b[i]));
+/** Two decimals, as the default inputs have. */
+const between =
+  (least: number, most: number) =>
+  (random: Random): number =>
+    least + Math.floor(random() * (most - least) * 100) / 100;
 
 export const course = {
   twice: define({
@@ -149,7 +156,7 @@ export const course = {
     title: "Softmax",
     task: "Replace each element of `a` by its exponential, over the sum of those in its row. Each row has a threadgroup of two SIMD groups.",
     hint: "The numbers are near 100, and `exp(100)` overflows: subtract the row's largest first. That makes two reductions.",
-    inputs: { a: { shape: [2, 64], fill: (random) => 97 + Math.floor(random() * 600) / 100 } },
+    inputs: { a: { shape: [2, 64], fill: between(97, 103) } },
     outputs: { out: [2, 64] },
     grid: { threadgroups: 2, threadgroup: 64 },
     budget: { reads: 1, writes: 1, threadgroupReads: 28 },
@@ -177,5 +184,66 @@ export const course = {
     grid: { threadgroups: 1, threadgroup: 32 },
     budget: { reads: 1, writes: 1, threadgroupReads: 12 },
     solve: ({ a }) => ({ out: [...a.filter((x) => x > 0), ...times(32, () => 0)].slice(0, 32) }),
+  }),
+  scores: define({
+    title: "Every query, every key",
+    task: "Make row `y`, column `x` of `out` the dot product of row `y` of `q` and row `x` of `k`, divided by √5. Alone, a thread would need 10 reads.",
+    hint: "There are more threads than either input has elements. Number them `y * 8 + x`, and let each copy at most one element of each to threadgroup memory.",
+    inputs: { q: [6, 5], k: [8, 5] },
+    outputs: { out: [6, 8] },
+    grid: { threadgroups: 1, threadgroup: [8, 6] },
+    budget: { reads: 2, writes: 1 },
+    solve: ({ q, k }) => ({
+      out: rowsOf(q, 5).flatMap((query) => rowsOf(k, 5).map((key) => dot(query, key) / Math.sqrt(5))),
+    }),
+  }),
+  logSumExp: define({
+    title: "In one pass",
+    task: "For each row of `a`, put the logarithm of the sum of its `n` exponentials in `out`. A row has one thread, which may read each element once. Some are over 100, and `exp(100)` overflows.",
+    hint: "Keep the largest so far, `top`, and the sum of `exp(x - top)`. When `top` rises, multiply the sum by `exp(old - new)`. The answer is `top + log(sum)`.",
+    inputs: { a: { shape: [4, 24], fill: (random) => between(0, 6)(random) + (random() < 0.5 ? 100 : -100) } },
+    outputs: { out: [4] },
+    constants: { n: 24 },
+    grid: { threads: 4 },
+    budget: { reads: 24, writes: 1, threadgroupWrites: 0 },
+    tolerance: { absolute: 1e-3, relative: 0 },
+    solve: ({ a, n }) => ({ out: rowsOf(a.map(Math.exp), n).map((row) => Math.log(sum(row))) }),
+  }),
+  merge: define({
+    title: "Join the parts",
+    task: "One query's keys were split into 32 parts. For each part, `tops` has its largest score, `totals` its sum of `exp(score - top)`, and `sums` the same sum with each term times its value. Put the attention over all the parts in `out`. Each row is a query, and has one SIMD group.",
+    hint: "Each part measured from its own top. Find the row's with `simd_max`, and scale the part's total and sum by `exp(top - largest)`. Then add up each, and divide.",
+    inputs: {
+      tops: { shape: [3, 32], fill: between(97, 103) },
+      totals: { shape: [3, 32], fill: between(1, 8) },
+      sums: [3, 32],
+    },
+    outputs: { out: [3] },
+    grid: { threadgroups: 3, threadgroup: 32 },
+    budget: { reads: 3, writes: 1, threadgroupWrites: 0 },
+    solve: ({ tops, totals, sums }) => ({
+      out: rowsOf(tops.map(Math.exp), 32).map(
+        (scales, row) => dot(scales, rowsOf(sums, 32)[row]) / dot(scales, rowsOf(totals, 32)[row]),
+      ),
+    }),
+  }),
+  causal: define({
+    title: "Look only back",
+    task: "Make `out` the attention of `q`, `k` and `v`, in which query `i` sees keys 0 to `i`. A score is a dot product divided by 2, and may be far from 0. Each query has a thread, which alone would need up to 132 reads.",
+    hint: "Take the keys and values in tiles of 8, with each thread fetching one row of both, and keep a running top, total and sum. A thread that has seen its last key must still fetch, and still reach the barriers.",
+    inputs: { q: { shape: [16, 4], fill: between(-2, 2) }, k: { shape: [16, 4], fill: between(60, 63) }, v: [16, 4] },
+    outputs: { out: [16, 4] },
+    grid: { threadgroups: 2, threadgroup: 8 },
+    budget: { reads: 20, writes: 4 },
+    // Scores in the hundreds round at 1e-5, and the values multiply that.
+    tolerance: { absolute: 2e-3 },
+    solve: ({ q, k, v }) => ({
+      out: rowsOf(q, 4).flatMap((query, i) => {
+        const weights = rowsOf(k, 4)
+          .slice(0, i + 1)
+          .map((key) => Math.exp(dot(query, key) / 2));
+        return times(4, (f) => sum(weights.map((weight, j) => weight * v[j * 4 + f])) / sum(weights));
+      }),
+    }),
   }),
 };

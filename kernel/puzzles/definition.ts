@@ -56,6 +56,7 @@ export interface PuzzleArray {
   readonly isOutput: boolean;
   readonly shape: Shape;
   readonly dtype: keyof typeof TYPED_ARRAYS;
+  readonly startsAsNaN: boolean;
   /** New starting values. */
   make(): Float32Array | Int32Array | Uint32Array;
 }
@@ -110,7 +111,7 @@ function arrayOf(name: string, definition: ArrayDefinition, isOutput: boolean): 
       typeof fill === "function" ? checked(fill(random)) : fill,
     );
   };
-  return { name, isOutput, shape, dtype, make };
+  return { name, isOutput, shape, dtype, startsAsNaN: Number.isNaN(fill), make };
 }
 
 /** Checks a definition, and gives its inputs and then its outputs. */

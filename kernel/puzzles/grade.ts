@@ -7,29 +7,23 @@ import { Kernel } from "../device/kernel.js";
 import { possibleSuccessor, whyOutdated } from "../device/shader-cells.js";
 import { checkOptions, quote } from "../base/validate.js";
 import { tensor, type Tensor } from "../tensor/index.js";
-import { formatNumber } from "../base/numbers.js";
-import { type Budget, COUNTED, METAL_TYPES, percent, type PuzzleArray, type PuzzleDefinition } from "./definition.js";
+import { judgeAccesses } from "./budget.js";
+import { METAL_TYPES, type PuzzleArray, type PuzzleDefinition } from "./definition.js";
+import { describeMistake, type Mistake, withHistory } from "./mistake.js";
 import { DEFAULT_RELATIVE, LOOSEST_ABSOLUTE, absoluteTolerances } from "./tolerance.js";
 
 export interface Verdict {
   readonly name: "checker" | "answers" | "budget" | "coalescing";
   readonly ok: boolean;
+  /** Plain text, with `code` in backticks. */
   readonly detail: string;
-}
-
-/** The first output that came out wrong. */
-export interface Mistake {
-  readonly array: PuzzleArray;
-  readonly inputs: Readonly<Record<string, readonly number[]>>;
-  readonly expected: ArrayLike<number>;
-  readonly actual: ArrayLike<number>;
-  /** The indices at which they differ. */
-  readonly wrong: readonly number[];
 }
 
 type Outcome = Omit<Mistake, "wrong">;
 
 const TRIALS = 5;
+// Half of a threadgroup's memory, which leaves the rest for its variables.
+const THREADGROUP_ARGUMENT_BYTES = 16384;
 const graded = new WeakSet<Kernel>();
 
 /** How an attempt at a puzzle did. */
@@ -60,7 +54,7 @@ export class Grade {
 /** One set of random arguments, on the kernel's device. */
 class Trial {
   readonly args: Arguments;
-  readonly #inputs: Record<string, number[]> = {};
+  readonly inputs: Record<string, number[]> = {};
   readonly #tensors: Record<string, Tensor> = {};
 
   constructor(
@@ -70,12 +64,14 @@ class Trial {
   ) {
     for (const { name, shape, isOutput, make } of arrays) {
       const values = make();
-      if (!isOutput) this.#inputs[name] = Array.from(values);
+      if (!isOutput) this.inputs[name] = Array.from(values);
       this.#tensors[name] = tensor(values, { shape, device: kernel.device });
     }
     // A kernel need not declare what it does not use.
     const offered: Arguments = { ...this.#tensors, ...definition.constants };
-    const entries = kernel.parameters.map(({ name }) => {
+    const scratch = kernel.parameters.filter(({ kind }) => kind === "threadgroup").length;
+    const entries = kernel.parameters.map(({ name, kind }) => {
+      if (kind === "threadgroup") return [name, { bytes: 16 * Math.floor(THREADGROUP_ARGUMENT_BYTES / 16 / scratch) }];
       if (Object.hasOwn(offered, name)) return [name, offered[name]];
       throw new TypeError(
         `${definition.title}: the puzzle has no argument "${name}". ${choices(name, Object.keys(offered))}`,
@@ -86,7 +82,7 @@ class Trial {
 
   run(): Outcome[] {
     const { title, grid, constants, outputs } = this.definition;
-    const answers = this.definition.solve(structuredClone({ ...this.#inputs, ...(constants as object) }));
+    const answers = this.definition.solve(structuredClone({ ...this.inputs, ...(constants as object) }));
     this.kernel.dispatch(this.args, grid);
     const outcomes = this.arrays
       .filter(({ isOutput }) => isOutput)
@@ -98,7 +94,7 @@ class Trial {
             `${title}: solve must give ${actual.length} finite numbers for ${array.name}, not ${quote(expected)}.`,
           );
         }
-        return { array, inputs: this.#inputs, expected: Array.from(expected), actual: actual.slice() };
+        return { array, inputs: this.inputs, expected: Array.from(expected), actual: actual.slice() };
       });
     checkOptions(`${title}: solve gave too much`, answers, Object.keys(outputs), "output");
     return outcomes;
@@ -141,42 +137,6 @@ function findMistake({ tolerance = {} }: PuzzleDefinition, first: Trial, another
   return undefined;
 }
 
-function describeMistake({ array, expected, actual, wrong }: Mistake): string {
-  const [first] = wrong;
-  const found = Number.isNaN(actual[first]) ? "was never written, or is NaN" : `is ${formatNumber(actual[first], 6)}`;
-  return `${array.name}[${first}] should be ${formatNumber(expected[first], 6)}, but ${found}. ${wrong.length} of ${actual.length} wrong.`;
-}
-
-function judgeAccesses({ counts, coalescing, memories, accesses }: Trace, budget: Budget): Verdict[] {
-  const verdicts: Verdict[] = [];
-  const limits = (Object.keys(COUNTED) as (keyof typeof COUNTED)[])
-    .filter((kind) => budget[kind] !== undefined)
-    .map((kind) => ({ kind, limit: budget[kind]!, most: counts[kind].reduce((a, b) => Math.max(a, b), 0) }));
-  if (limits.length > 0 && accesses.length > 0) {
-    const over = limits.filter(({ most, limit }) => most > limit);
-    const said = (over.length > 0 ? over : limits).map(
-      ({ kind, most, limit }) => `${COUNTED[kind]} ${most} (limit ${limit})`,
-    );
-    const advice = over.length > 0 ? " Every access in the source counts, so keep what you reuse in a variable." : "";
-    verdicts.push({
-      name: "budget",
-      ok: over.length === 0,
-      detail: `In the busiest thread: ${said.join(", ")}.${advice}`,
-    });
-  }
-  const [worst] = coalescing.toSorted((a, b) => a.efficiency - b.efficiency);
-  if (budget.coalescing !== undefined && worst) {
-    const { efficiency, kind, memory, line } = worst;
-    const [reached, needed] = [`${Math.floor(percent(efficiency))}%`, `${percent(budget.coalescing)}%`];
-    const ok = efficiency >= budget.coalescing;
-    const detail = ok
-      ? `${reached} at worst.`
-      : `The ${kind} of ${memories[memory].name} on line ${line} uses ${reached} of the memory that it moves, and must use ${needed}.`;
-    verdicts.push({ name: "coalescing", ok, detail });
-  }
-  return verdicts;
-}
-
 export function grade(definition: PuzzleDefinition, arrays: readonly PuzzleArray[], kernel: Kernel): Grade {
   const { title, grid, budget = {} } = definition;
   if (!(kernel instanceof Kernel))
@@ -199,7 +159,8 @@ export function grade(definition: PuzzleDefinition, arrays: readonly PuzzleArray
     const verdict = { name: "checker", ok: false, detail: `Found: ${kinds.join(", ")}.` } as const;
     return new Grade(title, [verdict, ...judgeAccesses(trace, budget)], check, trace, arrays, undefined);
   }
-  const mistake = findMistake(definition, first, () => new Trial(definition, arrays, kernel));
+  const found = findMistake(definition, first, () => new Trial(definition, arrays, kernel));
+  const mistake = found?.inputs === first.inputs ? withHistory(found, trace) : found;
   const successor = possibleSuccessor(kernel);
   const doubt =
     successor && !graded.has(successor.kernel)
@@ -209,7 +170,7 @@ export function grade(definition: PuzzleDefinition, arrays: readonly PuzzleArray
     {
       name: "answers",
       ok: !mistake,
-      detail: (mistake ? describeMistake(mistake) : `Right on ${TRIALS} random inputs.`) + doubt,
+      detail: (mistake ? describeMistake(mistake, trace) : `Right on ${TRIALS} random inputs.`) + doubt,
     },
     { name: "checker", ok: true, detail: "No problems found." },
     ...judgeAccesses(trace, budget),

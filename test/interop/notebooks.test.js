@@ -14,7 +14,9 @@ const FOLDER = new URL("../../notebooks/", import.meta.url);
 const NAMES = readdirSync(FOLDER, { recursive: true })
   .filter((name) => /^(?!node_modules)[^.]*\.ipynb$/.test(name))
   .sort();
-const PUZZLES = Object.keys(puzzles).length - 1;
+const PUZZLES = Object.keys(puzzles).filter((name) => name !== "define");
+/** A learner edits these and runs a cell again, so each cell is run twice. */
+const GPU_LESSONS = /^(0[02-9]|1[89])-/;
 
 describe("the notebooks, as saved", () => {
   for (const name of NAMES) {
@@ -27,6 +29,12 @@ describe("the notebooks, as saved", () => {
       expect(NAMES).to.include.members(links);
     });
   }
+
+  it("set every puzzle in a lesson, by its name", () => {
+    const lessons = NAMES.map((name) => readFileSync(new URL(name, FOLDER), "utf8")).join("");
+    const tasks = lessons.match(/\[puzzles?\]\(puzzles\.ipynb\) [^.]+/g).join("");
+    expect(Array.from(tasks.matchAll(/`(\w+)`/g), ([, name]) => name)).to.have.members(PUZZLES);
+  });
 });
 
 describe("the notebooks, under nbclient", function () {
@@ -51,12 +59,19 @@ describe("the notebooks, under nbclient", function () {
     const program = `
 import json, nbclient, nbformat
 notebook = nbformat.read(${JSON.stringify(name)}, as_version=4)
+again = lambda cell: nbformat.v4.new_code_cell(cell.source, metadata={"again": True})
+repeats = lambda cell: ${Number(GPU_LESSONS.test(name))} and cell.cell_type == "code" and not cell.source.startswith("%%metal")
+notebook.cells = [each for cell in notebook.cells for each in [cell, again(cell)][: 1 + repeats(cell)]]
 notebook.cells.append(nbformat.v4.new_code_cell(${JSON.stringify(lastCell)}))
 nbclient.execute(notebook, timeout=500)
+texts = lambda cell: [output.get("text") or output.data["text/plain"] for output in cell.get("outputs", [])]
+for first, second in zip(notebook.cells, notebook.cells[1:]):
+    if second.metadata.get("again") and "ignore-output" not in first.metadata.get("tags", []) and "benchmark" not in first.source:
+        assert texts(first) == texts(second), f"A second run gives other outputs: {first.source}"
+notebook.cells = [cell for cell in notebook.cells if not cell.metadata.get("again")]
 nbformat.validate(notebook)
 nbformat.write(notebook, ${JSON.stringify(`${name}.again`)})
-outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-print(json.dumps([output.get("text") or output.data["text/plain"] for output in outputs]))`;
+print(json.dumps([text for cell in notebook.cells for text in texts(cell)]))`;
     const METALBOOK_SEED = String(savedProvenance(name).seeds.default);
     const outputs = python(program, inFolder(), {
       JUPYTER_PATH: inFolder("prefix/share/jupyter"),
@@ -162,6 +177,22 @@ print(json.dumps({"error": np.abs(np.load("scores.npy") - expected).max(), "near
     const errors = Array.from(text.matchAll(/'largest error': ([^,]+),\s+checker: 'passes'/g), ([, x]) => Number(x));
     expect(errors.map((error) => error < 1e-4)).to.deep.equal([true, true, true]);
   });
+
+  itRuns(
+    "07-image-filters.ipynb",
+    "which shrinks a picture as NumPy does",
+    () => {
+      const error = python(
+        `
+import numpy as np
+ours = np.load("pictures.npz")
+print(np.abs(ours["original"].reshape(190, 3, 280, 3, 4).mean((1, 3)) - ours["scene"].reshape(190, 280, 4)).max())`,
+        inFolder(),
+      );
+      expect(error).to.be.below(0.51);
+    },
+    'await tensor.save("pictures.npz", { original: tensor(original.read()), scene: tensor(scene.read()) })',
+  );
 
   itRuns("08-finding-bugs.ipynb", "whose bugs are all found", (text, outputs) => {
     const kinds = outputs.slice(0, -1).map((output) => /^[\w-]+(?=,)|no problems/.exec(output)[0]);
@@ -280,12 +311,29 @@ print(json.dumps({
     'await tensor.save("data.npz", { points, sound, levels })',
   );
 
+  itRuns("19-attention.ipynb", "whose kernels all agree with nn.attention, with the traffic that it claims", (text) => {
+    expect(text.match(/agrees with nn|differs from nn/g)).to.deep.equal(Array(6).fill("agrees with nn"));
+    const [n, d] = [64, 8];
+    const elements = {
+      "three kernels": (4 * d + 5) * n * n + n * d,
+      "two passes": 3 * d * n * n + 2 * n * d,
+      online: 2 * d * n * n + 2 * n * d,
+      "tiles of 16": (2 * d * n * n) / 16 + 2 * n * d,
+      "tiles of 64": 4 * n * d,
+    };
+    for (const [name, count] of Object.entries(elements))
+      expect(text).to.include(`${name}: ${Number(((4 * count) / 1000).toPrecision(4))}`);
+    expect(text).to.include("tiled: no problems found");
+  });
+
   itRuns("puzzles.ipynb", "in which nothing is solved", (text) => {
-    expect(text.match(/: (not solved yet|solved)$/gm)).to.deep.equal(Array(PUZZLES + 1).fill(": not solved yet"));
+    expect(text.match(/: (not solved yet|solved)$/gm)).to.deep.equal(
+      Array(PUZZLES.length + 1).fill(": not solved yet"),
+    );
   });
 
   itRuns("solutions/puzzles.ipynb", "in which every puzzle is", (text) => {
-    expect(new Set(text.match(/^.*: solved$/gm)).size).to.equal(PUZZLES);
+    expect(new Set(text.match(/^.*: solved$/gm)).size).to.equal(PUZZLES.length);
   });
 
   for (const name of NAMES.filter((name) => !tested.has(name))) {

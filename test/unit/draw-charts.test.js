@@ -85,6 +85,23 @@ describe("images", () => {
     expect(pixelsOf(picturesOf(draw(texture))[0]).slice(0, 4)).to.deep.equal([30, 20, 10, 255]);
   });
 
+  it("are drawn opaque, with a note, when their alpha would hide them", () => {
+    const textureOf = (...data) =>
+      metal.device.texture({ width: data.length / 4, height: 1, data: Uint8Array.from(data) });
+    const unseen = textureOf(10, 20, 30, 0, 10, 20, 30, 1);
+    const bytes = tensor([10, 20, 30, 0], { dtype: "uint8" }).broadcastTo([8, 8, 4]);
+    for (const bundle of [draw(unseen), drawImage(unseen, {}), draw(bytes), drawImage(bytes.div(255), {})]) {
+      expect(textOf(bundle)).to.include("alpha is 0");
+      expect(pixelsOf(picturesOf(bundle).at(-1)).slice(0, 4)).to.deep.equal([10, 20, 30, 255]);
+    }
+    expect(draw(textureOf(0, 0, 0, 0))["text/plain"]).to.include("Every pixel is 0");
+    const half = drawImage(textureOf(10, 20, 30, 0, 10, 20, 30, 255), {});
+    expect([half["text/plain"].split("\n")[1], pixelsOf(half["image/png"])[3]]).to.deep.equal([
+      "50% of the pixels are transparent: their alpha is 0, or nearly.",
+      0,
+    ]);
+  });
+
   it("are what a tensor of bytes with channels last draws as", () => {
     const orange = tensor([255, 128, 0], { dtype: "uint8" }).broadcastTo([9, 12, 3]);
     expect(pixelsOf(picturesOf(draw(orange)).at(-1)).slice(-4)).to.deep.equal([255, 128, 0, 255]);

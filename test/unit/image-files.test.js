@@ -134,8 +134,11 @@ describe("image files", () => {
   });
 
   it("says in one line what a HEIC photo is", async () => {
-    const start = Buffer.from("\0\0\0\x18ftypheic\0\0\0\0mif1heic", "latin1");
-    for (const load of [tensor.fromImage, metal.loadTexture]) {
+    for (const [brand, load] of [
+      ["heic", tensor.fromImage],
+      ["mif1", metal.loadTexture],
+    ]) {
+      const start = Buffer.from(`\0\0\0\x18ftyp${brand}\0\0\0\0mif1heic`, "latin1");
       expect(await rejection(load(write(start)))).to.match(/^[^\n]*HEIC photo[^\n]*JPEG[^\n]*$/);
     }
   });

@@ -95,6 +95,113 @@ describe("puzzles", () => {
     expect(failures(puzzles.strided.grade(runs))).to.deep.equal(["coalescing"]);
   });
 
+  describe("over budget", () => {
+    const WAIT = "threadgroup_barrier(mem_flags::mem_threadgroup);";
+    const advice = (puzzle, ...source) =>
+      puzzle
+        .grade(attempt(...source))
+        .verdicts.filter(({ ok, name }) => !ok && /budget|coalescing/.test(name))
+        .map(({ detail }) => detail)
+        .join("\n");
+
+    for (const [mistake, name, body, expected, parameters] of [
+      [
+        "reads an element twice",
+        "differences",
+        `threadgroup float t[8]; t[i] = a[i]; ${WAIT}\nout[i] = t[(i + 1) % 8] - a[i];`,
+        /reads `a\[0\]` twice, on lines 4 and 5.*a variable/,
+      ],
+      [
+        "builds its output in place",
+        "twice",
+        "out[i] = 0; for (int k = 0; k < 4; k++) out[i] += a[i] / 2;",
+        /`out\[0\]`, which it also writes.*store it once\.$/,
+      ],
+      [
+        "reads its neighbour's element",
+        "differences",
+        "out[i] = a[(i + 1) % 8] - a[i];",
+        /2 threads of one group each read.*`threadgroup` array/,
+      ],
+      [
+        "leaves all to one thread",
+        "total",
+        "if (i > 0) return; float x = 0; for (int k = 0; k < 64; k++) x += a[k]; *out = x;",
+        /reads 64 elements.*63 of the 64.*Share the work/,
+      ],
+      [
+        "adds up a tile alone",
+        "total",
+        `threadgroup float t[64]; t[i] = a[i]; ${WAIT} if (i > 0) return; float x = 0; for (int k = 0; k < 64; k++) x += t[k]; *out = x;`,
+        /64 elements by itself.*in rounds/,
+      ],
+      [
+        "uses memory that it may not",
+        "rowMax",
+        "threadgroup float t[32]; t[i % 32] = a[i];",
+        /writes `t\[0\]` on line 4.*SIMD function/,
+      ],
+      [
+        "uses an atomic for each element",
+        "tally",
+        "for (uint k = i; k < 128; k += 32) atomic_fetch_add_explicit(counts + a[k], 1, memory_order_relaxed);",
+        /4 atomics.*threadgroup memory/,
+        "device const uint* a, device atomic_uint* counts",
+      ],
+      [
+        "gives each thread a run",
+        "strided",
+        "for (uint k = 4 * i; k < 4 * i + 4; k++) { float x = a[k]; out[k] = x * x; }",
+        /threads 0 and 1 touch `a\[0\]` and `a\[4\]`/,
+      ],
+    ]) {
+      it(`advise a kernel that ${mistake}`, () => {
+        const text = advice(puzzles[name], body, parameters);
+        expect(text).to.match(expected);
+        expect(text.split("variable").length - 1).to.equal(Number(/variable|store it/.test(expected.source)));
+      });
+    }
+  });
+
+  it("show a wrong matrix as one, with its inputs, and what the thread had read", () => {
+    const seen = [];
+    const { definition } = puzzles.outer;
+    const outer = puzzles.define({ ...definition, solve: (given) => (seen.push(given), definition.solve(given)) });
+    const kernel = metal
+      .compile(
+        `kernel void k(device const float* a, device const float* b, device float* out, uint2 at [[thread_position_in_grid]]) {
+      if (at.x < 5 && at.y < 3) out[at.y * 5 + at.x] = a[at.y] * b[at.x] + (at.y == 1 && at.x == 2); }`,
+      )
+      .kernel("k");
+    const grade = outer.grade(kernel);
+    expect(inspect(grade)).to.match(
+      /out\[7\], in row 1 and column 2, should be .* 1 of 15 wrong\. Thread \(2, 1\) wrote it on line 2, after reading (a\[1\] and b\[2\]|b\[2\] and a\[1\])\./,
+    );
+    const text = textOf(draw(grade));
+    for (const name of ["a", "b"])
+      expect(text).to.include(`${name} ${seen[0][name].map((x) => +x.toFixed(2)).join(" ")}`);
+    for (const name of ["wanted", "yours"])
+      expect(text).to.match(new RegExp(`${name} \\[3, 5\\] 0 1 2 3 4( [012]( \\S+){5}){3}`));
+  });
+
+  it("tell an element that was never written from one that was added to, or overflowed", () => {
+    const add = "float x = simd_sum(a[i]); if (i % 32 == 0) atomic_fetch_add_explicit(out, x, memory_order_relaxed);";
+    expect(inspect(puzzles.total.grade(attempt(add, "device const float* a, device atomic_float* out")))).to.include(
+      "is NaN. 1 of 1 wrong. It starts as NaN, and line 4 builds on that",
+    );
+    expect(inspect(puzzles.softmax.grade(attempt("float x = exp(a[i]); out[i] = x / simd_sum(x);")))).to.match(
+      /but is NaN.*after reading a\[0\]\. Look for an overflow/,
+    );
+  });
+
+  it("give memory to threadgroup parameters, whatever their names", () => {
+    const kernel = attempt(
+      "t[i] = u[i] = a[i]; threadgroup_barrier(mem_flags::mem_threadgroup); out[i] = t[(i + 1) % 8] - u[i];",
+      "device const float* a, device float* out, threadgroup float* t, threadgroup float* u",
+    );
+    expect(failures(puzzles.differences.grade(kernel))).to.deep.equal([]);
+  });
+
   describe("of a teacher's own", () => {
     const negate = attempt("out[i] = -a[i];");
     const definition = {

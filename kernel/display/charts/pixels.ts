@@ -30,6 +30,7 @@ export interface Pixels {
 const MOST_PIXELS = 2 ** 26;
 const [THUMBNAIL_WIDTH, THUMBNAIL_HEIGHT] = [480, 320];
 const THUMBNAIL_BYTES = 200_000;
+const FAINTEST_ALPHA = 0.02;
 const SIGNATURES = {
   "image/png": /^\x89PNG/,
   "image/jpeg": /^\xff\xd8\xff/,
@@ -68,6 +69,28 @@ export function pixelsOfTensor(tensor: Tensor): Pixels {
   return { data, width, height, channels, full, order: ORDERS[channels - 1] };
 }
 
+/** A shader that forgets alpha draws nothing at all, so such pixels are drawn opaque. The remark says so. */
+function revealed(pixels: Pixels): { pixels: Pixels; remark: string } {
+  const { data, width, height, channels, full, order } = pixels;
+  if (order.length < 4) return { pixels, remark: "" };
+  let [hidden, isBlank] = [0, true];
+  for (let at = 0; at < width * height * channels; at += channels) {
+    if (data[at + order[3]] < FAINTEST_ALPHA * full) hidden++;
+    isBlank &&= order.every((channel) => data[at + channel] === 0);
+  }
+  if (hidden < width * height) {
+    const share = Math.floor((100 * hidden) / (width * height));
+    return {
+      pixels,
+      remark: share < 50 ? "" : `${share}% of the pixels are transparent: their alpha is 0, or nearly.`,
+    };
+  }
+  const remark = isBlank
+    ? "Every pixel is 0, alpha included, so it is drawn as opaque black."
+    : `Every pixel's alpha is 0, or nearly, which is invisible, so it is drawn opaque. For that, make the last channel ${full}${full > 1 ? ", or 1.0 in a shader" : ""}.`;
+  return { pixels: { ...pixels, order: order.slice(0, 3) }, remark };
+}
+
 /** Enlarging repeats pixels, and shrinking averages them. */
 function pictureOf({ data, width, height, channels, full, order }: Pixels, zoom: number, alt: string): Picture {
   const [wide, tall] = [width, height].map((length) => Math.max(Math.round(length * zoom), 1));
@@ -101,11 +124,12 @@ function pictureOf({ data, width, height, channels, full, order }: Pixels, zoom:
 }
 
 /** Small enough to keep in a notebook, and large enough to see. */
-export function thumbnail(pixels: Pixels, alt: string): Picture {
+export function thumbnail(source: Pixels, alt: string): { picture: Picture; remark: string } {
+  const { pixels, remark } = revealed(source);
   const fitting = Math.min(THUMBNAIL_WIDTH / pixels.width, THUMBNAIL_HEIGHT / pixels.height);
   for (let zoom = fitting < 1 ? fitting : Math.max(Math.floor(fitting / 2), 1); ; zoom *= 0.75) {
     const picture = pictureOf(pixels, zoom, alt);
-    if (picture.bytes.length <= THUMBNAIL_BYTES) return picture;
+    if (picture.bytes.length <= THUMBNAIL_BYTES) return { picture, remark };
   }
 }
 
@@ -141,9 +165,11 @@ export function drawImage(source: Tensor | Texture | Uint8Array, options: ImageO
   if (!(source instanceof Tensor || source instanceof Texture)) {
     throw new TypeError(`display.image: expected a tensor, a texture or a file's bytes, but got ${quote(source)}.`);
   }
-  const pixels = source instanceof Tensor ? pixelsOfTensor(source) : pixelsOfTexture(source);
+  const { pixels, remark: onAlpha } = revealed(
+    source instanceof Tensor ? pixelsOfTensor(source) : pixelsOfTexture(source),
+  );
   const text = `[image, ${pixels.width} × ${pixels.height}]`;
-  const remark = remarkOn(source, pixels);
+  const remark = `${remarkOn(source, pixels)} ${onAlpha}`.trim();
   const picture = pictureOf(pixels, (options.width ?? pixels.width) / pixels.width, text);
   if (remark)
     return {

@@ -1,17 +1,16 @@
 import type { Trace } from "../../device/inspection/trace.js";
 import { COUNTED, METAL_TYPES, percent, type PuzzleArray, type PuzzleDefinition } from "../../puzzles/definition.js";
-import type { Grade, Mistake } from "../../puzzles/grade.js";
+import type { Grade } from "../../puzzles/grade.js";
+import { indicesOf } from "../../puzzles/mistake.js";
 import type { Puzzle } from "../../puzzles/puzzle.js";
-import { formatNumber } from "../../base/numbers.js";
 import { formatShape } from "../../graph/shape.js";
 import { accessLegend, nameOfThread, paintMarks } from "./access-map.js";
-import { css, VERMILION } from "../core/colors.js";
 import { drawFindings, outcome } from "./check.js";
+import { drawMistake } from "./mistake.js";
 import { drawAccesses, formatExtent } from "./trace.js";
-import { bold, card, code, escape, FAINT, fold, prose, sideBySide, tag } from "../core/html.js";
+import { bold, card, code, FAINT, fold, prose, sideBySide, tag } from "../core/html.js";
 import { table } from "../core/table.js";
 
-const ELEMENTS_SHOWN = 10;
 const MOST_SIDE = 64;
 
 function describeGrid({ threads, threadgroups, threadgroup }: PuzzleDefinition["grid"]): string {
@@ -55,49 +54,28 @@ export function drawPuzzle({ definition, arrays }: Puzzle): Record<string, strin
   };
 }
 
-/** The elements around the first wrong one, under any inputs that line up with them. */
-function drawMistake({ array, inputs, expected, actual, wrong }: Mistake): string {
-  const start = Math.max(Math.min(wrong[0] - 2, actual.length - ELEMENTS_SHOWN), 0);
-  const indices = Array.from({ length: Math.min(actual.length, ELEMENTS_SHOWN) }, (_, i) => start + i);
-  const numbers = (values: ArrayLike<number>): string[] => indices.map((i) => code(formatNumber(values[i], 5)));
-  const yours = numbers(actual).map((text, i) =>
-    wrong.includes(indices[i])
-      ? tag("span", `background:${css(VERMILION, 0.25)};border-radius:3px;padding:1px 0`, text)
-      : text,
-  );
-  const alike = Object.entries(inputs).filter(([, values]) => values.length === actual.length);
-  const rows = [
-    ...alike.map(([name, values]) => [code(name), ...numbers(values)]),
-    ["wanted", ...numbers(expected)],
-    ["yours", ...yours],
-  ];
-  return tag(
-    "div",
-    "margin:8px 0",
-    table([`${array.name} at`, ...indices.map(String)], rows, "l".padEnd(ELEMENTS_SHOWN + 1, "r")),
-  );
-}
-
 /** Each array in its own shape, with what one thread touched, and more faintly what its threadgroup did. */
-function followThread(trace: Trace, arrays: readonly PuzzleArray[]): string {
+function followThread(trace: Trace, arrays: readonly PuzzleArray[], culprit: number | undefined): string {
   const { accesses, memories } = trace;
   if (accesses.length === 0 || trace.threads[1] === 1) return "";
   // Picks a thread off the diagonal, so that its row and its column cannot be confused.
   const threads = [...new Set(accesses.map(({ thread }) => thread))].sort((a, b) => a - b);
   const isOffDiagonal = (thread: number): boolean => thread % trace.threads[0] > Math.floor(thread / trace.threads[0]);
-  const chosen = threads.slice(Math.floor(threads.length / 3)).find(isOffDiagonal) ?? threads[0];
+  const chosen = culprit ?? threads.slice(Math.floor(threads.length / 3)).find(isOffDiagonal) ?? threads[0];
   const { group } = accesses.find(({ thread }) => thread === chosen)!;
   const pictures = arrays.flatMap(({ name, shape }) => {
     const [columns = 1, rows = 1] = shape.toReversed();
     if (shape.length > 2 || Math.max(rows, columns) > MOST_SIDE) return [];
     const marks = accesses
       .filter((access) => access.group === group && memories[access.memory].name === name)
-      .map(({ index, kind, thread }) => ({
-        x: index % columns,
-        y: Math.floor(index / columns),
-        kind,
-        isFaint: thread !== chosen,
-      }));
+      .flatMap((access) =>
+        indicesOf(trace, access).map((index) => ({
+          x: index % columns,
+          y: Math.floor(index / columns),
+          kind: access.kind,
+          isFaint: access.thread !== chosen,
+        })),
+      );
     const zoom = Math.min(Math.max(Math.floor(112 / Math.max(rows, columns)), 5), 14);
     const picture = paintMarks(
       marks,
@@ -111,9 +89,16 @@ function followThread(trace: Trace, arrays: readonly PuzzleArray[]): string {
 }
 
 export function drawGrade({ title, ok, verdicts, check, trace, arrays, mistake }: Grade): Record<string, string> {
-  const rows = verdicts.map(({ name, ok, detail }) => [outcome(ok, name), escape(detail)]);
+  const rows = verdicts.map(({ name, ok, detail }) => [
+    outcome(ok, name),
+    tag("div", "max-width:760px", prose(detail)),
+  ]);
   const legend = tag("div", "display:flex;column-gap:12px;font-size:12px;margin:10px 0 4px", accessLegend(trace));
-  const pattern = trace.accesses.length > 0 ? legend + followThread(trace, arrays) + drawAccesses(trace) : "";
-  const body = table([], rows) + (mistake ? drawMistake(mistake) : "") + drawFindings(check.findings) + pattern;
+  const pattern =
+    trace.accesses.length > 0
+      ? legend + followThread(trace, arrays, mistake?.history?.store?.thread) + drawAccesses(trace)
+      : "";
+  const body =
+    table([], rows) + (mistake ? drawMistake(mistake, arrays, trace) : "") + drawFindings(check.findings) + pattern;
   return { "text/html": card([bold(title), outcome(ok, ok ? "solved" : "not solved yet")], body) };
 }

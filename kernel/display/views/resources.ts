@@ -60,7 +60,7 @@ export function drawBuffer(buffer: Buffer): Record<string, string> | undefined {
 export function drawTexture(texture: Texture): Record<string, string> | undefined {
   if (texture.buffer.disposed) return undefined;
   const { width, height, depth, arrayLength, format, textureType, device, buffer } = texture;
-  const picture = thumbnail(pixelsOfTexture(texture), inspect(texture));
+  const { picture, remark } = thumbnail(pixelsOfTexture(texture), inspect(texture));
   const slices = depth * arrayLength;
   const heading = [
     bold(`Texture ${width} × ${height}${slices > 1 ? ` × ${slices}` : ""}`),
@@ -68,7 +68,11 @@ export function drawTexture(texture: Texture): Record<string, string> | undefine
     faint(`${textureType}, ${format}, ${formatBytes(buffer.byteLength)}`),
   ];
   const shown = image({ ...picture, height: height === 1 ? 24 : picture.height });
-  return { "text/html": card(heading, shown + (slices > 1 ? note("The first slice.") : "")) };
+  const notes = [slices > 1 ? "The first slice." : "", remark].filter(Boolean);
+  return {
+    "text/html": card(heading, shown + notes.map(note).join("")),
+    "text/plain": `${inspect(texture)}\n${remark}`.trim(),
+  };
 }
 
 const TAKES = {

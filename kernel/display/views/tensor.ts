@@ -45,7 +45,10 @@ export function drawTensor(tensor: Tensor): Record<string, string> {
 
   const alt = text.split(" |")[0];
   const body = (): string => {
-    if (isImage(tensor)) return image(thumbnail(pixelsOfTensor(tensor), `Image of ${alt}`));
+    if (isImage(tensor)) {
+      const { picture, remark } = thumbnail(pixelsOfTensor(tensor), `Image of ${alt}`);
+      return image(picture) + (remark && note(remark));
+    }
     if (fitsTable(tensor)) return tensorTable(tensor, whole);
     return (
       (isLine ? profile(tensor.size, pooled, whole, alt) : heatmap(shape, pooled, alt)) +
