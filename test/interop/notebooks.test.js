@@ -50,7 +50,7 @@ describe("the notebooks, under nbclient", function () {
     const { backend } = metal.device;
     const present = metal.about().devices.find((device) => device.backend === backend);
     // Other vectors stay within the tolerance, except where a text is sampled from float16 logits, or after long training.
-    const facts = ["backend", "name", "compiler", ...(/^1[2346]-/.test(name) ? ["instructions"] : [])];
+    const facts = ["backend", "name", "compiler", ...(/^1[236]-/.test(name) ? ["instructions"] : [])];
     if (facts.some((fact) => saved[fact] !== present[fact])) test.skip();
   }
 
