@@ -11,7 +11,7 @@ describe("drawing what a kernel did", () => {
   before(() => {
     const source = `
       kernel void gather(device const float* from, device float* to, constant uint& step, uint i [[thread_position_in_grid]]) {
-        to[i] = from[i * step]; // ${HOSTILE}
+        if (i >= 200000 / step) return; to[i] = from[i * step]; // ${HOSTILE}
       }`;
     gather = metal.compile(source).kernel("gather");
   });
@@ -43,6 +43,17 @@ describe("drawing what a kernel did", () => {
       .to.match(/device reads +1 +4/)
       .and.match(/3 +read from +25%/);
     expectSafe(bundle);
+  });
+
+  it("gives a row to each thread that a guard sent home, and names a threadgroup that is all idle", () => {
+    // The guard lets three threads through, of which only the first reads inside `from`.
+    const trace = gather.trace(args(60_000, 8), { threads: 12, threadgroup: 6 });
+    expect(trace.idle).to.deep.equal([3, 4, 5, 6, 7, 8, 9, 10, 11]);
+    const bundle = draw(trace);
+    expect(cellsOf(picturesOf(bundle)[1], 8).join(" ")).to.equal(
+      "w....... .w...... ..w..... ........ ........ ........",
+    );
+    expect(textOf(bundle)).to.include("9 idle").and.include("idle: 3–5").and.include("threads are idle: 6–11");
   });
 
   it("stays small for a large grid, and draws an empty one", () => {

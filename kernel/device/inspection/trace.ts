@@ -39,6 +39,8 @@ export class Trace {
   readonly truncated: boolean;
   /** By thread. An atomic update counts as a write. */
   readonly counts: Readonly<Record<"reads" | "writes" | "threadgroupReads" | "threadgroupWrites", Uint32Array>>;
+  /** The threads that did no work, as when a guard sent them home: they touched no memory, but for single values. */
+  readonly idle: readonly number[];
   /** For each line that uses device memory. */
   readonly coalescing: readonly Coalescing[];
 
@@ -66,9 +68,19 @@ export class Trace {
       observed.counts.filter((_, i) => i % 4 === column),
     );
     this.counts = { reads, writes, threadgroupReads, threadgroupWrites };
+    // A guard may read the length that it compares with from a buffer.
+    const work = reads.map((count, t) => count + writes[t] + threadgroupReads[t] + threadgroupWrites[t]);
+    for (const { thread, memory, kind } of this.accesses) {
+      const { length, space } = this.memories[memory];
+      if (kind === "read" && length === 1 && space === "device") work[thread]--;
+    }
+    const idle: number[] = [];
+    work.forEach((count, thread) => count === 0 && idle.push(thread));
+    this.idle = idle;
   }
 
-  private groupOf(thread: number): number {
+  /** @internal */
+  groupOf(thread: number): number {
     const [x, y, z] = positionOf(thread, this.threads).map((at, axis) => Math.floor(at / this.threadgroup[axis]));
     const [across, down] = this.threads.map((count, axis) => Math.ceil(count / this.threadgroup[axis]));
     return (z * down + y) * across + x;

@@ -11,12 +11,14 @@ import { Raster } from "../core/raster.js";
 
 const MOST_PHASES = 14;
 const MOST_CELL_PIXELS = 14;
+const MOST_RUNS = 3;
 const WIDTH = 720;
 /** Of one band, and of all together. */
 const [BAND_HEIGHT, HEIGHT] = [200, 560];
 /** A memory no longer than this is drawn whole, which shows where in it the threadgroup works. */
 const MOST_UNCROPPED = 64;
 const UNTOUCHED: Color = [128, 128, 128, 0.13];
+const IDLE: Color = [128, 128, 128, 0.55];
 
 const BITS = { read: 1, write: 2, atomic: 4 };
 const USES: Record<number, [name: string, color: Color]> = {
@@ -45,14 +47,22 @@ export function nameOfThread({ threads }: Trace, thread: number): string {
   return threadName(positionOf(thread, threads).slice(0, threads.findLastIndex((count) => count > 1) + 1 || 1));
 }
 
-export function accessLegend({ accesses }: Trace): string[] {
+export function accessLegend({ accesses, idle }: Trace): string[] {
   const hasAtomics = accesses.some(({ kind }) => kind === "atomic");
-  return Object.values(USES)
-    .slice(0, hasAtomics ? 4 : 3)
-    .map(([name, color]) => swatch(css(color), name));
+  const uses = Object.values(USES).slice(0, hasAtomics ? 4 : 3);
+  return [...uses, ...(idle.length > 0 ? [["idle thread", IDLE] as const] : [])].map(([name, color]) =>
+    swatch(css(color), name),
+  );
 }
 
-export function paintMarks(marks: readonly Mark[], across: Axis, down: Axis, alt: string): string {
+/** The `idle` rows are struck through. */
+export function paintMarks(
+  marks: readonly Mark[],
+  across: Axis,
+  down: Axis,
+  alt: string,
+  idle: readonly number[] = [],
+): string {
   const [width, height] = [across, down].map(({ count, zoom }) => Math.max(Math.ceil(count * zoom), 2));
   const raster = new Raster(width, height);
   const [gapX, gapY] = [across, down].map(({ zoom }) => Number(zoom >= 4));
@@ -63,6 +73,12 @@ export function paintMarks(marks: readonly Mark[], across: Axis, down: Axis, alt
   raster.fill(0, 0, width, height, UNTOUCHED);
   for (let x = 1; gapX && x <= across.count; x++) raster.fill(x * across.zoom - 1, 0, 1, height, [0, 0, 0, 0]);
   for (let y = 1; gapY && y <= down.count; y++) raster.fill(0, y * down.zoom - 1, width, 1, [0, 0, 0, 0]);
+  for (const row of idle) {
+    const [top, tall] = [Math.floor((row - down.first) * down.zoom), Math.max(down.zoom - gapY, 1)];
+    const thickness = Math.ceil(tall / 5);
+    raster.fill(0, top, width, tall, [0, 0, 0, 0]);
+    raster.fill(0, top + Math.floor((tall - thickness) / 2), width - gapX, thickness, IDLE);
+  }
   for (const isFaint of [true, false]) {
     const layer = marks.filter((mark) => Boolean(mark.isFaint) === isFaint);
     for (const cell of groupBy(layer, ({ x, y }) => (y - down.first) * across.count + x - across.first).values()) {
@@ -84,7 +100,18 @@ function zoomFor(pixelsEach: number): number {
   return pixelsEach < 1 ? pixelsEach : Math.min(Math.floor(pixelsEach), MOST_CELL_PIXELS);
 }
 
-export function accessMap(trace: Trace, accesses: readonly TracedAccess[]): string {
+/** Threads as runs of neighbours, such as "0, 12–15". Only the first few runs are named. */
+export function nameOfThreads(trace: Trace, threads: readonly number[]): string {
+  const firsts = threads.filter((thread, i) => threads[i - 1] !== thread - 1);
+  const lasts = threads.filter((thread, i) => threads[i + 1] !== thread + 1);
+  const runs = firsts
+    .slice(0, MOST_RUNS)
+    .map((first, i) => [...new Set([first, lasts[i]])].map((thread) => nameOfThread(trace, thread)).join("–"));
+  return [...runs, ...(firsts.length > MOST_RUNS ? ["…"] : [])].join(", ");
+}
+
+/** The accesses and the idle threads are those of one threadgroup. */
+export function accessMap(trace: Trace, accesses: readonly TracedAccess[], idle: readonly number[]): string {
   const [wide, tall] = trace.threadgroup;
   const laneOf = (thread: number): number => {
     const [x, y, z] = positionOf(thread, trace.threads).map((at, axis) => at % trace.threadgroup[axis]);
@@ -94,10 +121,11 @@ export function accessMap(trace: Trace, accesses: readonly TracedAccess[]): stri
     (a, b) => a.phase - b.phase || a.line - b.line || BITS[a.kind] - BITS[b.kind] || a.memory - b.memory,
   );
   const phases = [...groupBy(inOrder, ({ phase }) => phase)];
-  const bands = phases.slice(0, MOST_PHASES).map(([phase, own]) => {
-    const threads = rangeOf(own.map(({ thread }) => thread));
+  const bands = phases.slice(0, MOST_PHASES).map(([phase, own], band) => {
+    const resting = band === 0 ? idle : [];
+    const threads = rangeOf([...own.map(({ thread }) => thread), ...resting]);
     const ends = [threads.first, threads.first + threads.count - 1];
-    return { phase, own, ends, lanes: rangeOf(ends.map(laneOf)) };
+    return { phase, own, resting, ends, lanes: rangeOf(ends.map(laneOf)) };
   });
   const spans = [...groupBy(inOrder, ({ memory }) => memory)].map(([memory, own]) => {
     const { length } = trace.memories[memory];
@@ -120,7 +148,7 @@ export function accessMap(trace: Trace, accesses: readonly TracedAccess[]): stri
       code(name) + (space === "threadgroup" ? tag("span", `${SMALL};margin-left:5px`, space) : ""),
     );
   });
-  const rows = bands.flatMap(({ phase, own, ends, lanes }, band) => {
+  const rows = bands.flatMap(({ phase, own, resting, ends, lanes }, band) => {
     const byMemory = groupBy(own, ({ memory }) => memory);
     const pictures = columns.map((column) => {
       const marks = (byMemory.get(column.memory) ?? []).map(({ index, thread, kind }) => ({
@@ -132,7 +160,7 @@ export function accessMap(trace: Trace, accesses: readonly TracedAccess[]): stri
       return tag(
         "div",
         "align-self:center",
-        marks.length > 0 ? paintMarks(marks, column, { ...lanes, zoom }, alt) : "",
+        marks.length > 0 ? paintMarks(marks, column, { ...lanes, zoom }, alt, resting.map(laneOf)) : "",
       );
     });
     const names = [...new Set(ends)].map((thread) => nameOfThread(trace, thread));
@@ -142,7 +170,9 @@ export function accessMap(trace: Trace, accesses: readonly TracedAccess[]): stri
       ...Array<string>(columns.length + 1).fill(dashes),
       tag("div", `${SMALL};line-height:1;white-space:nowrap`, `barrier ${phase}`),
     ];
-    return [...(band > 0 || phase > 0 ? barrier : []), label, ...pictures, tag("div", "")];
+    const aside = resting.length > 0 ? `idle: ${nameOfThreads(trace, resting)}` : "";
+    const remark = tag("div", `${SMALL};align-self:end;max-width:160px`, aside);
+    return [...(band > 0 || phase > 0 ? barrier : []), label, ...pictures, remark];
   });
   const feet = columns.map(({ first, count, zoom }) => {
     const labels = count * zoom < 30 ? [first] : [...new Set([first, first + count - 1])];

@@ -2,7 +2,7 @@ import type { Trace } from "../../device/inspection/trace.js";
 import { COUNTED } from "../../puzzles/definition.js";
 import { formatCount } from "../../base/numbers.js";
 import { groupBy } from "../../base/group-by.js";
-import { accessLegend, accessMap } from "./access-map.js";
+import { accessLegend, accessMap, nameOfThreads } from "./access-map.js";
 import { BLUE, css, ORANGE } from "../core/colors.js";
 import { bold, card, code, FAINT, fold, meter, note, sideBySide, tag } from "../core/html.js";
 import { smallHistogram } from "../charts/sparkline.js";
@@ -40,17 +40,24 @@ function countRows({ counts }: Trace): { texts: string[]; bars: string }[] {
 }
 
 export function drawAccesses(trace: Trace): string {
-  const groups = [...groupBy(trace.accesses, ({ group }) => group)].sort(([a], [b]) => a - b);
-  if (groups.length === 0) return note("No thread touched memory.");
-  if (groups.length === 1 && groups[0][0] === 0) return accessMap(trace, trace.accesses);
-  const shown = groups.length > MOST_GROUPS ? [...groups.slice(0, MOST_GROUPS - 1), groups.at(-1)!] : groups;
-  const maps = shown.map(([group, accesses], index) => {
-    const rows = new Set(accesses.map(({ thread, phase }) => `${thread} ${phase}`)).size;
-    return fold(
-      `threadgroup ${formatCount(group)}`,
-      accessMap(trace, accesses),
-      index === 0 || rows < MOST_ROWS_UNFOLDED,
-    );
+  if (trace.accesses.length === 0) return note("No thread touched memory.");
+  const busy = groupBy(trace.accesses, ({ group }) => group);
+  const idle = groupBy(trace.idle, (thread) => trace.groupOf(thread));
+  // A trace that was cut short says nothing of the later threadgroups.
+  const groups = [...new Set([...busy.keys(), ...(trace.truncated ? [] : idle.keys())])].sort((a, b) => a - b);
+  const mapOf = (group: number): string =>
+    busy.has(group)
+      ? accessMap(trace, busy.get(group)!, idle.get(group) ?? [])
+      : note(`All of its threads are idle: ${nameOfThreads(trace, idle.get(group)!)}.`);
+  if (groups.length === 1 && groups[0] === 0) return mapOf(0);
+  // The threadgroup in which the work runs out says more than the last one.
+  const last = groups.findLast((group) => busy.has(group))!;
+  const ends = [...new Set([...groups.slice(0, MOST_GROUPS - 1), last, ...groups])].slice(0, MOST_GROUPS);
+  const shown = groups.length > MOST_GROUPS ? ends : groups;
+  const maps = shown.map((group, index) => {
+    const rows = new Set(busy.get(group)?.map(({ thread, phase }) => `${thread} ${phase}`)).size;
+    const isOpen = index === 0 || rows < MOST_ROWS_UNFOLDED || (group === last && idle.has(group));
+    return fold(`threadgroup ${formatCount(group)}`, mapOf(group), isOpen);
   });
   return (
     maps.join("") +
@@ -59,8 +66,9 @@ export function drawAccesses(trace: Trace): string {
 }
 
 export function drawTrace(trace: Trace): Record<string, string> {
-  const { kernel, threads, threadgroup, memories, truncated } = trace;
-  const grid = `${formatExtent(threads)} threads, in threadgroups of ${formatExtent(threadgroup)}`;
+  const { kernel, threads, threadgroup, memories, truncated, idle } = trace;
+  const resting = idle.length > 0 ? `; ${formatCount(idle.length)} idle` : "";
+  const grid = `${formatExtent(threads)} threads, in threadgroups of ${formatExtent(threadgroup)}${resting}`;
   const counts = countRows(trace);
   const worst = trace.coalescing.toSorted((a, b) => a.efficiency - b.efficiency).slice(0, MOST_LINES);
   const lines = worst

@@ -70,12 +70,19 @@ function ofDistribution({ token, tokenIds, probabilities, explanation }: Distrib
 
 /** In columns, since it may have 200,000 accesses. */
 function ofTrace(trace: Trace): object {
-  const { accesses } = trace;
+  // Only these fields, so that a notebook that was saved before a trace had others still matches.
+  const { kernel, threads, threadgroup, memories, accesses, truncated, counts, coalescing } = trace;
   const names = ["thread", "phase", "memory", "index", "line"] as const;
   const columns = names.map((name) => [name, Uint32Array.from(accesses, (access) => access[name])]);
   return {
-    ...trace,
+    kernel,
+    threads,
+    threadgroup,
+    memories,
     accesses: { ...Object.fromEntries(columns), kinds: accesses.map(({ kind }) => kind[0]).join("") },
+    truncated,
+    counts,
+    coalescing,
   };
 }
 
