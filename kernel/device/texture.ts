@@ -1,6 +1,8 @@
 import { type PixelFormat, type PixelLayout, pixelFormats } from "../msl/pixel-formats.js";
 import type { TextureShape } from "./backend.js";
+import { type Bindable, isBindable } from "./bindable.js";
 import type { Buffer, TypedArrayType } from "./buffer.js";
+import { capture } from "./capture.js";
 import { describe } from "../base/describe.js";
 import type { Device } from "./device.js";
 import { refuseHabits } from "./habits.js";
@@ -10,17 +12,18 @@ import { type Bytes, bytesOf, checkChoice, checkInteger, checkOptions } from "..
 export type TextureType = TextureShape["textureType"];
 
 export interface TextureOptions {
-  readonly width: number;
+  /** A tensor's shape may stand for all the extents. */
+  readonly width?: number;
   /** Leave it out for a 1D texture. */
   readonly height?: number;
   /** Makes a 3D texture. */
   readonly depth?: number;
   /** Makes an array of 1D or 2D textures. */
   readonly arrayLength?: number;
-  /** "rgba8Unorm" by default. */
+  /** "rgba8Unorm" by default, or the one that holds a tensor's numbers as they are. */
   readonly format?: PixelFormat;
-  /** Pixels row by row, then slice by slice, with no padding. Zero by default. */
-  readonly data?: Bytes;
+  /** Pixels row by row, then slice by slice, with no padding; or a tensor of [height, width, channels]. Zero by default. */
+  readonly data?: Bytes | Bindable;
 }
 
 export type Pixels = Uint8Array | Int8Array | Uint16Array | Int16Array | Uint32Array | Int32Array | Float32Array;
@@ -35,6 +38,45 @@ function storedAs({ encoding, channelBytes }: PixelLayout): TypedArrayType<Pixel
   return (signed ? [Int8Array, Int16Array, Int32Array] : [Uint8Array, Uint16Array, Uint32Array])[
     Math.log2(channelBytes)
   ];
+}
+
+let writeTensor: (texture: Texture, data: Bindable) => void;
+
+/** For the layer that has tensors, and can convert them. */
+export function provideTensorWriter(writer: typeof writeTensor): void {
+  writeTensor = writer;
+}
+
+const formatsByDType: Readonly<Record<string, string | undefined>> = {
+  uint8: "8Unorm",
+  uint16: "16Unorm",
+  uint32: "32Uint",
+  int8: "8Sint",
+  int16: "16Sint",
+  int32: "32Sint",
+  float16: "16Float",
+};
+
+/** Fills in what a tensor says of the texture. */
+function completed(options: TextureOptions): TextureOptions {
+  const { data } = options;
+  if (!isBindable(data)) return options;
+  const { shape, dtype } = data;
+  let extents = options;
+  if (options.width === undefined) {
+    const axes = shape.length > 2 ? shape.slice(0, -1) : shape;
+    if (axes.length === 0 || axes.length > 3 || (shape.length > 2 && shape.at(-1)! > 4)) {
+      throw new RangeError(
+        `device.texture needs a tensor of [height, width, channels], with at most 4 channels, not [${shape.join(", ")}]. ` +
+          "Move channels last with transpose, or give the texture's width, height and depth.",
+      );
+    }
+    const [width, height, slices] = axes.toReversed();
+    extents = { height, ...(options.arrayLength === undefined && { depth: slices }), ...options, width };
+  }
+  const rank = [extents.width, extents.height, extents.depth ?? extents.arrayLength].filter(Boolean).length;
+  const channels = ["r", "rg"][(shape[rank] ?? 1) - 1] ?? "rgba";
+  return { ...extents, format: options.format ?? (`${channels}${formatsByDType[dtype] ?? "32Float"}` as PixelFormat) };
 }
 
 /** An image on a device, with one mipmap level. */
@@ -56,7 +98,7 @@ export class Texture {
     options: TextureOptions,
   ) {
     checkOptions("device.texture", options, ["width", "height", "depth", "arrayLength", "format", "data"]);
-    const { width, height, depth, arrayLength, format = "rgba8Unorm", data } = options;
+    const { width, height, depth, arrayLength, format = "rgba8Unorm", data } = completed(options);
     if (depth !== undefined && arrayLength !== undefined)
       throw new TypeError("A texture has depth or arrayLength, not both.");
     const extent = (name: string, value: number | undefined, limit: number): number => {
@@ -74,7 +116,7 @@ export class Texture {
     this.layout = pixelFormats.get(format)!;
     const pixels = this.width * this.height * this.depth * this.arrayLength;
     this.buffer = device.scratch(pixels * this.layout.channels * this.layout.channelBytes, this.shape);
-    if (data === undefined) device.driver.clear(this.buffer.use("device.texture", true));
+    if (data === undefined) this.#clear();
     else this.write(data);
     Object.freeze(this);
   }
@@ -95,8 +137,9 @@ export class Texture {
     return new Float32Array(this.buffer.read(Uint16Array)).map((bits) => decodeHalf(bits, "float16"));
   }
 
-  /** Replaces all pixels. `data` is what `read()` would give, or the stored bytes. */
-  write(data: Bytes): void {
+  /** Replaces all pixels. `data` is what `read()` would give, the stored bytes, or a tensor of [height, width, channels]. */
+  write(data: Bytes | Bindable): void {
+    if (isBindable(data)) return writeTensor(this, data);
     if (this.holdsHalves && data instanceof Float32Array)
       data = new Uint16Array(data.map((value) => encodeHalf(value, "float16")));
     const bytes = bytesOf("A texture's data", data);
@@ -128,6 +171,13 @@ export class Texture {
     return this.label;
   }
 
+  #clear(): void {
+    const { device, buffer } = this;
+    capture.current?.queuing?.(device);
+    device.driver.clear(buffer.use("device.texture", true));
+    capture.current?.queued({ kind: "clear" }, [buffer], device);
+  }
+
   private get label(): string {
     const extents = [this.width, this.height, this.depth * this.arrayLength].filter(
       (extent, i) => i === 0 || extent > 1,
@@ -140,4 +190,7 @@ export class Texture {
   }
 }
 
-refuseHabits(Texture, "Get its pixels with texture.read(), and replace them with texture.write(data).");
+refuseHabits(
+  Texture,
+  "Get its pixels with texture.read() or tensor(texture), and replace them with texture.write(data).",
+);

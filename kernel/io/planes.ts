@@ -1,29 +1,21 @@
 // From images as users have them, [height, width, channels] in RGB order, to the planes that models take.
 
 import type { Texture } from "../device/texture.js";
-import type { DType } from "../graph/dtype.js";
-import { evaluate } from "../graph/evaluate.js";
-import { allocate, type Value } from "../graph/value.js";
+import type { Value } from "../graph/value.js";
 import { widen } from "../ops/elementwise/apply.js";
 import { add, mul, round } from "../ops/elementwise/elementwise.js";
 import { flip, slice } from "../ops/shapes/slice.js";
 import { broadcastTo, reshape, transpose } from "../ops/shapes/views.js";
+import { valueOfTexture } from "../tensor/textures.js";
 
 /** A texture's pixels, from 0 to 255. */
 export function pixelsOf(texture: Texture): Value {
-  const { width, height, format, textureType, layout } = texture;
-  const dtype = /8Unorm|8Uint/.test(format)
-    ? "uint8"
-    : /(16|32)Float/.test(format)
-      ? (`float${8 * layout.channelBytes}` as DType)
-      : undefined;
-  if (textureType !== "2D" || !dtype) {
+  const { format, textureType } = texture;
+  if (textureType !== "2D" || !/8Unorm|8Uint|Float/.test(format)) {
     throw new TypeError(`An image is a 2D texture of 8-bit or float pixels, not a ${textureType} one of ${format}.`);
   }
-  const pixels = allocate(texture.device, dtype, [height, width, layout.channels]);
-  texture.buffer.copyTo(evaluate(pixels));
-  const ordered = format.startsWith("bgr") ? slice(pixels, [null, null, [2, null, -1]]) : pixels;
-  return dtype === "uint8" ? ordered : mul(widen(ordered), 255);
+  const pixels = valueOfTexture(texture);
+  return pixels.dtype === "uint8" ? pixels : mul(widen(pixels), 255);
 }
 
 /** How much red, green and blue each give to grey (ITU-R BT.601). */

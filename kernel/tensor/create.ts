@@ -1,5 +1,6 @@
 import type { Device } from "../device/device.js";
 import { resolveDevice } from "../device/metal.js";
+import { Texture } from "../device/texture.js";
 import { checkInteger, quote } from "../base/validate.js";
 import { checkDType, isFloat, isInteger, isScalar, type DType, type FloatDType, type Scalar } from "../graph/dtype.js";
 import { bounded, constant, positions, type Value } from "../graph/value.js";
@@ -13,6 +14,7 @@ import { argsort } from "../ops/sort/sort.js";
 import { reshape } from "../ops/shapes/views.js";
 import { checkShape, type Shape } from "../graph/shape.js";
 import { Tensor, type DeviceLike, type TensorLike } from "./tensor.js";
+import { valueOfTexture } from "./textures.js";
 import { defaultDType, uploadList } from "../graph/host/upload.js";
 import { checkCallOptions, usageOf } from "../graph/usage.js";
 import { moveTo } from "../ops/shapes/transfer.js";
@@ -41,7 +43,11 @@ function resolve(operation: string, options: CreateOptions, usual: DType | List,
   return [resolveDevice(options.device), checkDType(operation, dtype)];
 }
 
-export function fromData(data: TensorLike, options: DataOptions = {}): Tensor {
+export function fromData(data: TensorLike | Texture, options: DataOptions = {}): Tensor {
+  if (data instanceof Texture) {
+    using pixels = Tensor.build(() => valueOfTexture(data));
+    return fromData(pixels, options);
+  }
   const shaped = (value: Value): Value =>
     options.shape === undefined || options.shape === null ? value : reshape(value, options.shape);
   if (data instanceof Tensor) {

@@ -188,6 +188,62 @@ describe("binding", () =>
       expect(() => scale.dispatch(args, { threads: counts })).to.throw("{ threadgroups: buffer }");
     });
 
+    it("makes textures of tensors, and tensors of textures", () => {
+      const rgb = tensor([
+        [
+          [0, 0.5, 2],
+          [1, -1, 0.2],
+        ],
+      ]);
+      const image = device().texture({ data: rgb, format: "bgra8Unorm" });
+      expect([...image.read()]).to.deep.equal([255, 128, 0, 255, 51, 0, 255, 255]);
+      const pixels = tensor(image);
+      expect([pixels.dtype, pixels.toArray()]).to.deep.equal([
+        "uint8",
+        [
+          [
+            [0, 128, 255, 255],
+            [255, 0, 51, 255],
+          ],
+        ],
+      ]);
+      for (const [dtype, shape, label] of [
+        ["float32", [2, 3], "2D r32Float"],
+        ["float16", [2, 3, 2], "2D rg16Float"],
+        ["int32", [2, 1, 3, 4], "3D rgba32Sint"],
+        ["uint8", [6], "1D r8Unorm"],
+      ]) {
+        const numbers = range(shape.reduce((a, b) => a * b));
+        const texture = device().texture({ data: tensor(numbers, { dtype, shape }) });
+        expect([`${texture.textureType} ${texture.format}`, [...texture.read()]]).to.deep.equal([label, numbers]);
+        expect([...tensor(texture).data()]).to.deep.equal(numbers);
+      }
+      expect(() => image.write(tensor.zeros([2, 1, 4]))).to.throw("shape [1, 2, 4], not [2, 1, 4]");
+      expect(() => image.write(tensor.zeros([1, 2, 4], { dtype: "int32" }))).to.throw('.astype("uint8")');
+      expect(() => device().texture({ data: tensor.zeros([3, 8, 8]) })).to.throw("channels last");
+    });
+
+    it("replays copies to and from textures in a compiled function", () => {
+      const kept = device().texture({ width: 1, height: 1, format: "r32Float" });
+      const through = {
+        kept: (x) => (kept.write(x), tensor(kept)),
+        made: (x) => tensor(device().texture({ data: x })),
+        disposed: (x) => {
+          const texture = device().texture({ data: x });
+          const copy = tensor(texture);
+          texture.dispose();
+          return copy;
+        },
+      };
+      for (const [name, copy] of Object.entries(through)) {
+        const compiled = tensor.compile(copy);
+        expect(
+          range(4, (i) => compiled(tensor([[i + 0.5]]))).map((each) => each.item()),
+          name,
+        ).to.deep.equal([0.5, 1.5, 2.5, 3.5]);
+      }
+    });
+
     it("replays offsets, constant data and indirect grids in a compiled function", () => {
       const table = counting(20);
       let calls = 0;
