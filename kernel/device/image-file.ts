@@ -20,8 +20,9 @@ export class ImageProblem extends Error {}
 export async function explainingFailure<T>(name: string | URL, file: Buffer, read: () => Promise<T>): Promise<T> {
   try {
     return await read();
-  } catch (cause) {
-    throw new Error(`Cannot load ${name}: ${problemOf(cause, file)}.`, { cause });
+  } catch (error) {
+    // With no `cause`, which a traceback would print: a decoder's log is many lines, and the problem has what matters.
+    throw new Error(`Cannot load ${name}: ${problemOf(error, file)}.`);
   }
 }
 

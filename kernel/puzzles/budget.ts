@@ -8,6 +8,8 @@ import type { Verdict } from "./grade.js";
 
 type Counted = keyof typeof COUNTED;
 
+const LEAST_IN_A_PASS = 4;
+
 /** The busiest thread's accesses of a kind that it made too many of. */
 interface Excess {
   readonly trace: Trace;
@@ -61,8 +63,13 @@ function accumulation({ trace, own, isRead, isDevice, action }: Excess): string 
 
 function repeats(excess: Excess): string | undefined {
   const { trace, isRead, action } = excess;
-  const same = largest(visitsOf(excess));
+  const visits = visitsOf(excess);
+  const same = largest(visits);
   if (same.length < 2) return undefined;
+  // In two passes, the first element comes round again only after all the others.
+  const between = excess.own.indexOf(same[1]) - excess.own.indexOf(same[0]);
+  if (isRead && between >= LEAST_IN_A_PASS && visits.size * 2 <= excess.own.length)
+    return `${action} the same ${visits.size} elements more than once, on ${linesOf(excess.own)}. Do all the work in one pass over them, or keep them in an array of the thread's own.`;
   const times = same.length === 2 ? "twice" : `${same.length} times`;
   const fix = isRead
     ? "Read it once, and keep it in a variable."
@@ -83,13 +90,10 @@ function imbalance({ trace, own, group, limit, isRead, isDevice, action }: Exces
 /** Other threads of the group use the same elements of device memory. */
 function overlap({ trace, budget, own, group, isRead, isDevice }: Excess): string | undefined {
   if (isRead && !isDevice) return undefined;
-  const mine = new Set(own.map(byElement));
-  const same = largest(
-    groupBy(
-      group.filter((access) => mine.has(byElement(access))),
-      byElement,
-    ),
-  );
+  const users = groupBy(group, byElement);
+  const same = [...new Set(own.map(byElement))]
+    .map((element) => users.get(element)!)
+    .reduce((a, b) => (threadsIn(b) > threadsIn(a) ? b : a));
   if (threadsIn(same) < 2) return undefined;
   const fact = `${threadsIn(same)} threads of one group each ${isRead ? "read" : "write"} \`${elementOf(trace, same[0])}\`, on ${linesOf(same)}.`;
   if (!isRead) return `${fact} Let one thread write each element.`;

@@ -64,14 +64,12 @@ repeats = lambda cell: ${Number(GPU_LESSONS.test(name))} and cell.cell_type == "
 notebook.cells = [each for cell in notebook.cells for each in [cell, again(cell)][: 1 + repeats(cell)]]
 notebook.cells.append(nbformat.v4.new_code_cell(${JSON.stringify(lastCell)}))
 nbclient.execute(notebook, timeout=500)
-texts = lambda cell: [output.get("text") or output.data["text/plain"] for output in cell.get("outputs", [])]
-for first, second in zip(notebook.cells, notebook.cells[1:]):
-    if second.metadata.get("again") and "ignore-output" not in first.metadata.get("tags", []) and "benchmark" not in first.source:
-        assert texts(first) == texts(second), f"A second run gives other outputs: {first.source}"
+nbformat.write(notebook, ${JSON.stringify(`${name}.twice`)})
 notebook.cells = [cell for cell in notebook.cells if not cell.metadata.get("again")]
 nbformat.validate(notebook)
 nbformat.write(notebook, ${JSON.stringify(`${name}.again`)})
-print(json.dumps([text for cell in notebook.cells for text in texts(cell)]))`;
+outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+print(json.dumps([output.get("text") or output.data["text/plain"] for output in outputs]))`;
     const METALBOOK_SEED = String(savedProvenance(name).seeds.default);
     const outputs = python(program, inFolder(), {
       JUPYTER_PATH: inFolder("prefix/share/jupyter"),
@@ -80,6 +78,10 @@ print(json.dumps([text for cell in notebook.cells for text in texts(cell)]))`;
       ...cache(),
     });
     expect(outputs.filter((text) => text.includes("Type warning"))).to.deep.equal([]);
+    readNotebook(inFolder(`${name}.twice`)).notebook.cells.forEach((cell, at, cells) => {
+      if (!cell.metadata.again || hasTag(cells[at - 1], "ignore-output")) return;
+      expect(compareCells(cells[at - 1], cell, new Comparison(1e-4)), `run twice: ${cell.source}`).to.equal(undefined);
+    });
     return outputs;
   }
 

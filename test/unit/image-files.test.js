@@ -140,6 +140,7 @@ describe("image files", () => {
     ]) {
       const start = Buffer.from(`\0\0\0\x18ftyp${brand}\0\0\0\0mif1heic`, "latin1");
       expect(await rejection(load(write(start)))).to.match(/^[^\n]*HEIC photo[^\n]*JPEG[^\n]*$/);
+      expect(await load(write(start)).catch((error) => error)).to.not.have.property("cause");
     }
   });
 });

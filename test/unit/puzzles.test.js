@@ -124,6 +124,19 @@ describe("puzzles", () => {
         /2 threads of one group each read.*`threadgroup` array/,
       ],
       [
+        "makes two passes",
+        "logSumExp",
+        "for (int p = 0; p < 2; p++) for (int k = 0; k < 24; k++) if (a[i * 24 + k] > 999 + p) out[i] = 0;",
+        /the same 24 elements.*one pass/,
+      ],
+      [
+        "reads every key, and its query again for each",
+        "causal",
+        "float x = 0; for (uint j = 0; j < 64; j++) x += q[i * 4 + j % 2] * k[j]; out[i * 4] = x;",
+        /8 threads of one group each read `k\[0\]`/,
+        "device const float* q, device const float* k, device float* out",
+      ],
+      [
         "leaves all to one thread",
         "total",
         "if (i > 0) return; float x = 0; for (int k = 0; k < 64; k++) x += a[k]; *out = x;",

@@ -87,7 +87,7 @@ function revealed(pixels: Pixels): { pixels: Pixels; remark: string } {
   }
   const remark = isBlank
     ? "Every pixel is 0, alpha included, so it is drawn as opaque black."
-    : `Every pixel's alpha is 0, or nearly, which is invisible, so it is drawn opaque. For that, make the last channel ${full}${full > 1 ? ", or 1.0 in a shader" : ""}.`;
+    : "Every pixel's alpha is 0, or nearly, so the picture would be invisible. It is drawn opaque here. Alpha is the fourth channel: in a shader, write 1 to it.";
   return { pixels: { ...pixels, order: order.slice(0, 3) }, remark };
 }
 

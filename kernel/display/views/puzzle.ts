@@ -85,7 +85,11 @@ function followThread(trace: Trace, arrays: readonly PuzzleArray[], culprit: num
     );
     return [tag("div", "", [code(name), picture])];
   });
-  return fold(`thread ${nameOfThread(trace, chosen)}, and faintly its threadgroup`, sideBySide(pictures), true);
+  return fold(
+    `thread ${nameOfThread(trace, chosen)}, and faintly its threadgroup`,
+    tag("div", "margin-bottom:10px", sideBySide(pictures)),
+    true,
+  );
 }
 
 export function drawGrade({ title, ok, verdicts, check, trace, arrays, mistake }: Grade): Record<string, string> {
@@ -98,7 +102,9 @@ export function drawGrade({ title, ok, verdicts, check, trace, arrays, mistake }
     trace.accesses.length > 0
       ? legend + followThread(trace, arrays, mistake?.history?.store?.thread) + drawAccesses(trace)
       : "";
-  const body =
-    table([], rows) + (mistake ? drawMistake(mistake, arrays, trace) : "") + drawFindings(check.findings) + pattern;
+  const compared = mistake ? drawMistake(mistake, arrays, trace) : "";
+  // A kernel that is still empty has made no mistake to point at.
+  const answers = compared && trace.accesses.length === 0 ? fold("An example", compared) : compared;
+  const body = table([], rows) + answers + drawFindings(check.findings) + pattern;
   return { "text/html": card([bold(title), outcome(ok, ok ? "solved" : "not solved yet")], body) };
 }
