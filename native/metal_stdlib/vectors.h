@@ -101,6 +101,16 @@ constexpr _MB_INLINE LaneValues<T, N> flatten(const Parts&... parts) {
   return result;
 }
 
+// Compilers never use x86's instructions for halves, and seldom vectorize across threads that hold vectors.
+#if defined(_MB_GUARDED) && defined(__F16C__) && !defined(_MB_DIAGNOSTIC)
+template <class To, class From>
+concept ConvertsAtOnce =
+    lanes<From> == 4 && (same<To, Half> ? same<Element<From>, float> : same<To, float> && same<Element<From>, Half>);
+#else
+template <class To, class From>
+concept ConvertsAtOnce = false;
+#endif
+
 template <bool Colour, int... Indices>
 struct Swizzle {};
 
@@ -116,7 +126,19 @@ struct alignas(Packed ? sizeof(T) : sizeof(T) * (N == 3 ? 4 : N)) vec : Fields<T
   template <class From>
     requires(Scalar<From> || lanes<From> == N)
   constexpr _MB_INLINE explicit(Vector<From> && !same<Element<From>, T>) vec(const From& from)
-      : vec(flatten<T, N>(from)) {}
+      : vec(flatten<T, N>(from)) {
+#ifdef __F16C__
+    if constexpr (ConvertsAtOnce<T, From>) {
+      if (__builtin_is_constant_evaluated()) return;
+      float floats __attribute__((vector_size(16)));
+      double halves;
+      __builtin_memcpy(same<T, float> ? (void*)&halves : &floats, &from, sizeof from);
+      if constexpr (same<T, float>) asm("vcvtph2ps %1, %0" : "=x"(floats) : "x"(halves));
+      else asm("vcvtps2ph $0, %1, %0" : "=x"(halves) : "x"(floats));
+      __builtin_memcpy((void*)this, same<T, float> ? (void*)&floats : &halves, sizeof *this);
+    }
+#endif
+  }
 
   template <class... Parts>
     requires(sizeof...(Parts) > 1 && ((Vector<Parts> ? lanes<Parts> : 1) + ...) == N)

@@ -37,6 +37,8 @@ struct Access {
   const char* address;
   unsigned long size, element_size;
   unsigned site;
+  // The kernel's own, where the access can see them.
+  Findings* findings = nullptr;
 };
 
 template <unsigned long Regions>
@@ -78,10 +80,13 @@ struct Checked {
 template <unsigned long Regions, bool Whole>
 struct InRegions {
   static constexpr bool is_on = Regions != 0;
+  Findings* findings = nullptr;
 
   template <class T>
   _MB_INLINE void operator()(T& place, unsigned site) const {
-    check_address<Regions>(access_to<Whole>(place, site));
+    Access access = access_to<Whole>(place, site);
+    access.findings = findings;
+    check_address<Regions>(access);
   }
 };
 
@@ -115,8 +120,19 @@ _MB_END
 
 #define _MB_INDEX(on, position, pointer, whole) \
   _mb::Indexed<on, position, sizeof *pointer, whole ? sizeof *pointer : 1> { _mb_guard }
+#ifdef _MB_PHASES
+// Every lambda in such a kernel can see its guard. Helpers find this one.
+constexpr msl::_mb::Guard _mb_guard;
+#define _MB_AT(regions, whole)                   \
+  _mb::Checked<_mb::InRegions<regions, whole>> { \
+    {                                            \
+      _mb_guard.findings                         \
+    }                                            \
+  }
+#else
 #define _MB_AT(regions, whole) \
   _mb::Checked<_mb::InRegions<regions, whole>> {}
+#endif
 #define _MB_THROUGH(regions, whole) _mb::through<regions, whole>
 #define _MB_WITHIN(on, whole, name, variable)      \
   _mb::Checked<_mb::InVariable<on, whole, name>> { \

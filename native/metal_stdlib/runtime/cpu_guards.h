@@ -59,6 +59,15 @@ _MB_INLINE void stray_if(bool strays, const Access& access) {
 template <unsigned long Regions>
 _MB_INLINE void check_address(const Access& access) {
   const auto address = reinterpret_cast<unsigned long>(access.address);
+  // Where the region is certain, the sign of the offset says it all, at a third of the cost.
+  if constexpr ((Regions & (Regions - 1)) == 0 && Regions < may_be_elsewhere) {
+    constexpr unsigned region = __builtin_ctzl(Regions);
+    const long offset = address - starts[region];
+    if (access.findings) {
+      *access.findings |= region < threadgroup_arguments ? int(offset >> 32) : int(offset) << __builtin_clz(low_bits);
+      return;
+    }
+  }
   bool before_a_buffer = false, before_all_variables = (Regions & threadgroup_regions) != 0;
   each_region<Regions>([&]<unsigned Region>() __attribute__((always_inline)) {
     if constexpr (Region < threadgroup_arguments) before_a_buffer |= is_just_before(address, starts[Region]);
