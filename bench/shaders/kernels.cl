@@ -104,3 +104,16 @@ kernel void n_body(global float4* out, global const float4* a, uint n) {
   }
   out[i] = (float4)(pull, 0);
 }
+
+#define SAMPLED(name, filter, shift) \
+  kernel void name(write_only image2d_t out, read_only image2d_t a) { \
+    const sampler_t s = CLK_NORMALIZED_COORDS_TRUE | CLK_ADDRESS_CLAMP_TO_EDGE | filter; \
+    const int2 at = (int2)(get_global_id(0), get_global_id(1)); \
+    const float2 size = (float2)(get_image_width(a), get_image_height(a)); \
+    float4 total = 0; \
+    for (int dy = -1; dy <= 1; dy++) \
+      for (int dx = -1; dx <= 1; dx++) total += read_imagef(a, s, (convert_float2(at) + (float2)(dx, dy) + shift) / size); \
+    write_imagef(out, at, total / 9); \
+  }
+SAMPLED(nearest_filter, CLK_FILTER_NEAREST, 0.5f)
+SAMPLED(linear_filter, CLK_FILTER_LINEAR, 0.75f)

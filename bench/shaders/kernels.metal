@@ -106,3 +106,15 @@ kernel void n_body(device float4* out, device const float4* a, constant uint& n,
   }
   out[i] = float4(pull, 0);
 }
+
+#define SAMPLED(name, how, shift) \
+  kernel void name(texture2d<float, access::write> out, texture2d<float> a, uint2 at [[thread_position_in_grid]]) { \
+    constexpr sampler s(address::clamp_to_edge, filter::how); \
+    const float2 size(a.get_width(), a.get_height()); \
+    float4 total = 0; \
+    for (int dy = -1; dy <= 1; dy++) \
+      for (int dx = -1; dx <= 1; dx++) total += a.sample(s, (float2(at) + float2(dx, dy) + shift) / size); \
+    out.write(total / 9, at); \
+  }
+SAMPLED(nearest_filter, nearest, 0.5f)
+SAMPLED(linear_filter, linear, 0.75f)

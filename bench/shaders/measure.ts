@@ -3,7 +3,7 @@ import { spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
-import type { Device } from "metalbook";
+import type { Device, Kernel } from "metalbook";
 
 export type PeerName = "PoCL" | "CUDA C++" | "NumPy" | "PyTorch";
 
@@ -14,6 +14,8 @@ export interface Case {
   readonly inputLength: number;
   readonly outputLength: number;
   readonly n?: number;
+  /** The input and the output are textures of the grid's size. */
+  readonly format?: "rgba8Unorm" | "rgba32Float";
   readonly threads: readonly number[];
   readonly threadgroup: readonly number[];
 }
@@ -37,14 +39,31 @@ function noise(length: number): Float32Array {
   return values;
 }
 
+interface Arguments {
+  readonly args: Parameters<Kernel["dispatch"]>[0];
+  read(): Iterable<number>;
+}
+
+function buffersFor(device: Device, task: Case): Arguments {
+  const [data, out] = [noise(task.inputLength), device.buffer(4 * task.outputLength)];
+  const inputs = ["a", "b"].slice(0, task.inputs).map((name) => [name, device.buffer(data)]);
+  return {
+    args: { out, ...Object.fromEntries(inputs), ...(task.n === undefined ? {} : { n: task.n }) },
+    read: () => (task.name === "histogram" ? out.read(Uint32Array) : out.read(Float32Array)),
+  };
+}
+
+function texturesFor(device: Device, { inputLength, format, threads: [width, height] }: Case): Arguments {
+  const [out, a] = [0, 1].map(() => device.texture({ width, height, format }));
+  a.write(format === "rgba8Unorm" ? Uint8Array.from(noise(inputLength), (value) => value * 256) : noise(inputLength));
+  return { args: { out, a }, read: () => out.read() as Iterable<number> };
+}
+
 type Ask = (request: Case | number) => Promise<number>;
 
 async function compareOne(device: Device, ask: Ask, task: Case): Promise<Comparison> {
   const kernel = device.compile(readFileSync(beside("kernels.metal"), "utf8")).kernel(task.name);
-  const data = noise(task.inputLength);
-  const out = device.buffer(4 * task.outputLength);
-  const inputs = ["a", "b"].slice(0, task.inputs).map((name) => [name, device.buffer(data)]);
-  const args = { out, ...Object.fromEntries(inputs), ...(task.n === undefined ? {} : { n: task.n }) };
+  const { args, read } = task.format ? texturesFor(device, task) : buffersFor(device, task);
   const grid = { threads: task.threads, threadgroup: task.threadgroup };
   const time = (count: number): number => {
     const start = performance.now();
@@ -55,8 +74,7 @@ async function compareOne(device: Device, ask: Ask, task: Case): Promise<Compari
 
   time(1);
   let ours = 0;
-  for (const value of task.name === "histogram" ? out.read(Uint32Array) : out.read(Float32Array))
-    ours += Math.abs(value);
+  for (const value of read()) ours += Math.abs(value);
   const theirs = await ask(task);
   if (!(Math.abs(ours / theirs - 1) < 1e-4)) throw new Error(`${task.name}: our sum is ${ours}, the peer's ${theirs}.`);
 

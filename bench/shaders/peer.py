@@ -25,14 +25,22 @@ def scalars_of(case):
     return [np.uint32(case["n"])] if "n" in case else []
 
 
-def pocl(case):
+def pocl_kernel(case):
     import pyopencl as cl
-    import pyopencl.array
 
     [device] = next(p for p in cl.get_platforms() if p.name == "Portable Computing Language").get_devices()
     queue = cl.CommandQueue(cl.Context([device]))
     program = cl.Program(queue.context, (HERE / "kernels.cl").read_text()).build(["-cl-std=CL3.0"])
-    kernel = getattr(program, case["name"])
+    return queue, getattr(program, case["name"])
+
+
+def pocl(case):
+    import pyopencl as cl
+    import pyopencl.array
+
+    if "format" in case:
+        return pocl_images(case)
+    queue, kernel = pocl_kernel(case)
     arrays = [pyopencl.array.to_device(queue, array) for array in arrays_of(case)]
     kernel.set_args(*(array.data for array in arrays), *scalars_of(case))
     return (
@@ -40,6 +48,27 @@ def pocl(case):
         queue.finish,
         lambda: arrays[0].get(),
     )
+
+
+def pocl_images(case):
+    """A filter from one image to another. The channels are bytes, or floats."""
+    import pyopencl as cl
+
+    queue, kernel = pocl_kernel(case)
+    shape = (*case["threads"], 4)
+    is_bytes = case["format"] == "rgba8Unorm"
+    pixels = noise(case["inputLength"]).reshape(shape)
+    pixels = (pixels * 256).astype(np.uint8) if is_bytes else pixels
+    layout = cl.ImageFormat(cl.channel_order.RGBA, cl.channel_type.UNORM_INT8 if is_bytes else cl.channel_type.FLOAT)
+    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+    out, source = (cl.create_image(queue.context, flags, layout, shape[:2], hostbuf=pixels) for _ in range(2))
+    kernel.set_args(out, source)
+
+    def read(_kept_alive=source):
+        cl.enqueue_copy(queue, pixels, out, origin=(0, 0), region=shape[:2])
+        return pixels
+
+    return lambda: cl.enqueue_nd_range_kernel(queue, kernel, case["threads"], case["threadgroup"]), queue.finish, read
 
 
 def cuda(case):

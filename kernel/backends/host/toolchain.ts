@@ -31,6 +31,8 @@ export interface BuildOptions extends Tuning {
   readonly guarded?: boolean;
   /** Its body runs a whole threadgroup. */
   readonly inPhases?: boolean;
+  /** So long that the compiler must leave out what takes it more than linear time. */
+  readonly isLong?: boolean;
   /** Slow code that can say where it faulted. */
   readonly diagnostic?: boolean;
   /** A diagnostic build that also reports every load and store. */
@@ -133,10 +135,13 @@ function flagsOf(compiler: Compiler, { library }: PipelineSource, options: Kerne
   return compiler.flags({ ...options, fastMath: library.fastMath, guarded: !library.builtIn });
 }
 
+// In tokens. ggml's largest kernels have half as many.
+const longestUsual = 20_000;
+
 export function buildKernel(compiler: Compiler, source: PipelineSource, options: KernelOptions = {}): Binary {
   let mistake: unknown;
   for (const { lines, inPhases } of versionsOf(compiler, source, options)) {
-    const flags = flagsOf(compiler, source, { ...options, inPhases });
+    const flags = flagsOf(compiler, source, { ...options, inPhases, isLong: lines.length > longestUsual });
     try {
       const path = buildNow(lines, [compiler.identity, ...flags], (code) => compiler.build(code, flags));
       return { path, lines, inPhases };

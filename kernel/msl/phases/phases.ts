@@ -5,7 +5,7 @@ import type { Edits, Line } from "../translate/edits.js";
 import { Indices } from "./indices.js";
 import { accumulatingLoops, chooseLifting } from "./lifting.js";
 import { Locals } from "./locals.js";
-import { Matrices } from "./matrices.js";
+import { Matrices, usesMatrices } from "./matrices.js";
 import { Plan } from "./plan.js";
 import { recomputedLocals } from "./recomputing.js";
 import { findSyncPoints } from "./sync-points.js";
@@ -14,6 +14,8 @@ import { Writer, keptLocals } from "./writer.js";
 
 // Past this many steps in all, a loop with constant bounds is lifted and not unrolled.
 const mostUnrolled = 32;
+// Each takes several milliseconds to compile, where the fibers need only a call.
+const mostPhases = 256;
 
 /** The steps of `for (T i = a; i < b; i++)` with constant bounds, times those of the loops inside. */
 function constantSteps({ program: { code }, resolver }: Shader, { context }: KernelSignature, loop: Statement): number {
@@ -54,6 +56,7 @@ function split(shader: Shader, kernel: KernelSignature, edits: Edits, vectorizes
   const recomputed = recomputedLocals(code, locals, uniformity);
   for (const local of matrices.locals) recomputed.delete(local);
   const plan = new Plan(code, locals, uniformity, recomputed, matrices, (name) => program.named(name).length > 0, body);
+  if (!usesMatrices(kernel) && plan.steps.filter(({ kind }) => kind === "phase").length > mostPhases) return undefined;
   const analysis = { locals, uniformity, recomputed, matrices, plan };
   const kept = keptLocals(analysis);
   const indices = vectorizes ? new Indices(code, locals, uniformity, (local) => kept.has(local)) : undefined;
