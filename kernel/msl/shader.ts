@@ -1,9 +1,11 @@
+import { desugar } from "./desugar/desugar.js";
 import { inLockstep } from "./lockstep/lockstep.js";
 import { type Inclusion, type PreprocessOptions, preprocess } from "./preprocess/preprocessor.js";
 import { type FunctionConstant, findFunctionConstants } from "./reflect/function-constants.js";
 import { type KernelSource, findKernels, parameterSpans } from "./reflect/kernels.js";
 import { type ArgumentParameter, type KernelParameter, ParameterReader } from "./reflect/parameters.js";
 import { Resolver } from "./reflect/resolver.js";
+import { spellsBarriersPlainly } from "./rules/barriers.js";
 import { Program } from "./syntax/program.js";
 import type { SourceFile, Token } from "./token.js";
 
@@ -29,6 +31,7 @@ export class Shader {
   /** Its code is what kernel/msl/inlining made of another shader's. */
   readonly isInlined: boolean;
   private readonly kernels: ReadonlyMap<string, KernelSource>;
+  private plainBarriers: boolean | undefined;
   private readonly signatures = new Map<string, KernelSignature>();
 
   constructor(
@@ -38,7 +41,7 @@ export class Shader {
   ) {
     const program = inlined ?? new Program(preprocess(file, options, this.inclusions));
     this.isInlined = inlined !== undefined;
-    this.program = this.isBuiltIn || inlined ? program : inLockstep(program);
+    this.program = this.isBuiltIn || inlined ? program : inLockstep(desugar(program));
     this.defines = { ...options.defines };
     this.resolver = new Resolver(this.program);
     this.kernels = findKernels(this.program, this.resolver);
@@ -55,7 +58,7 @@ export class Shader {
 
   /** Whether compiling its one kernel also finds every mistake in the source, the code it does not use included. */
   get hasOneBuild(): boolean {
-    return this.kernels.size === 1 && this.functionConstants.length === 0;
+    return this.kernels.size === 1 && this.functionConstants.length === 0 && this.hasPlainBarriers;
   }
 
   oneKernelOfEachDefinition(): string[] {
@@ -66,6 +69,11 @@ export class Shader {
     const source = this.kernels.get(name);
     if (source && !this.signatures.has(name)) this.signatures.set(name, this.read(source));
     return this.signatures.get(name);
+  }
+
+  /** The CPU's fast path replaces barriers and SIMD functions, so the compiler would not see a mistake in their spelling. */
+  private get hasPlainBarriers(): boolean {
+    return (this.plainBarriers ??= this.isBuiltIn || spellsBarriersPlainly(this.program.code));
   }
 
   private read(source: KernelSource): KernelSignature {

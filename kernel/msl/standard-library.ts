@@ -1,6 +1,6 @@
 // The names that our metal_stdlib declares, by header. A shader is given only the headers that it uses, because
 // parsing them all would be most of a small shader's compile time.
-import { words } from "./syntax/vocabulary.js";
+import { builtInType, words } from "./syntax/vocabulary.js";
 
 const combine = (prefixes: string, suffixes: string): string =>
   prefixes
@@ -56,13 +56,31 @@ const headers: Readonly<Record<string, ReadonlySet<string>>> = {
     ${combine(combine("unpack_", "unorm4x8 snorm4x8 unorm4x8_srgb unorm2x16 snorm2x16 unorm10a2 unorm565"), "_to_float _to_half")}`),
   "texture.h": words(`
     texture1d texture1d_array texture2d texture2d_array texture3d texture_buffer access sampler coord address s_address
-    t_address r_address filter mag_filter min_filter mip_filter border_color component level gradient2d gradient3d lod_clamp max_anisotropy is_null_texture`),
+    t_address r_address filter mag_filter min_filter mip_filter border_color component level gradient2d gradient3d lod_clamp max_anisotropy is_null_texture
+    memory_coherence memory_coherence_threadgroup memory_coherence_device`),
+  "initializer_list.h": words("initializer_list"),
   "logging.h": words("os_log os_log_default"),
 };
 
 export const isTrait = (name: string): boolean => headers["traits.h"].has(name);
 
+const takeMixedTypes = words("sign all any ldexp frexp modf sincos extract_bits insert_bits mul24 mad24");
+
+/** Whether Apple's library has one overload of this function for each type, which all its arguments share. */
+export const isOverloadedByType = (name: string): boolean =>
+  ["common.h", "math.h", "integer.h"].some((header) => headers[header].has(name)) &&
+  !takeMixedTypes.has(name) &&
+  !name.startsWith("__");
+
 export const isLibraryName = (name: string): boolean => Object.values(headers).some((names) => names.has(name));
+
+/** Scalars, vectors and `as_type` are also outside the namespace `metal`. */
+export const needsNamespace = (name: string): boolean =>
+  isLibraryName(name) && name !== "as_type" && !(headers["core.h"].has(name) && builtInType.test(name));
+
+/** Whether these words of a source include `using namespace metal`, or put code inside it. */
+export const opensMetal = (source: readonly string[]): boolean =>
+  source.some((word, i) => word === "metal" && source[source[i - 1] === "::" ? i - 2 : i - 1] === "namespace");
 
 /** Whether this is one of the names inside Apple's standard library that we have too. */
 export function isKnownInternal(name: string): boolean {

@@ -12,30 +12,40 @@
   using metal::name;        \
   }
 
+// By the template that gives a function's result.
+#define _MB_TAKES_INTEGERS_Common true
+#define _MB_TAKES_INTEGERS_CommonUnsigned true
+#define _MB_TAKES_INTEGERS_CommonFloat false
+#define _MB_TAKES_INTEGERS_Answer false
+#define _MB_TAKES_INTEGERS_Integers false
+
 // Defines a function on scalars and vectors from an expression in x, y and z, which have the type `Work`.
-#define _MB_FUNCTION1(name, Result, Work, expression)      \
-  template <_mb::Numeric A>                                \
-  constexpr _MB_INLINE auto name(A a) {                    \
-    using R = _mb::Result<A>;                              \
-    using T = Work;                                        \
-    return _mb::map<R>([](T x) { return expression; }, a); \
-  }                                                        \
+#define _MB_FUNCTION1(name, Result, Work, expression)                             \
+  template <class Mode = void, _mb::Numeric A>                                    \
+  constexpr _MB_INLINE auto name(A a) {                                           \
+    static_assert(_mb::has_one_overload<Mode, _MB_TAKES_INTEGERS_##Result, A>()); \
+    using R = _mb::Result<_mb::Operand<Mode, A>>;                                 \
+    using T = Work;                                                               \
+    return _mb::map<R>([](T x) { return expression; }, a);                        \
+  }                                                                               \
   _MB_ALSO_FAST(name)
-#define _MB_FUNCTION2(name, Result, Work, expression)              \
-  template <_mb::Numeric A, _mb::Numeric B>                        \
-  constexpr _MB_INLINE auto name(A a, B b) {                       \
-    using R = _mb::Result<A, B>;                                   \
-    using T = Work;                                                \
-    return _mb::map<R>([](T x, T y) { return expression; }, a, b); \
-  }                                                                \
+#define _MB_FUNCTION2(name, Result, Work, expression)                                \
+  template <class Mode = void, _mb::Numeric A, _mb::Numeric B>                       \
+  constexpr _MB_INLINE auto name(A a, B b) {                                         \
+    static_assert(_mb::has_one_overload<Mode, _MB_TAKES_INTEGERS_##Result, A, B>()); \
+    using R = _mb::Result<_mb::Operand<Mode, A>, _mb::Operand<Mode, B>>;             \
+    using T = Work;                                                                  \
+    return _mb::map<R>([](T x, T y) { return expression; }, a, b);                   \
+  }                                                                                  \
   _MB_ALSO_FAST(name)
-#define _MB_FUNCTION3(name, Result, Work, expression)                      \
-  template <_mb::Numeric A, _mb::Numeric B, _mb::Numeric C>                \
-  constexpr _MB_INLINE auto name(A a, B b, C c) {                          \
-    using R = _mb::Result<A, B, C>;                                        \
-    using T = Work;                                                        \
-    return _mb::map<R>([](T x, T y, T z) { return expression; }, a, b, c); \
-  }                                                                        \
+#define _MB_FUNCTION3(name, Result, Work, expression)                                           \
+  template <class Mode = void, _mb::Numeric A, _mb::Numeric B, _mb::Numeric C>                  \
+  constexpr _MB_INLINE auto name(A a, B b, C c) {                                               \
+    static_assert(_mb::has_one_overload<Mode, _MB_TAKES_INTEGERS_##Result, A, B, C>());         \
+    using R = _mb::Result<_mb::Operand<Mode, A>, _mb::Operand<Mode, B>, _mb::Operand<Mode, C>>; \
+    using T = Work;                                                                             \
+    return _mb::map<R>([](T x, T y, T z) { return expression; }, a, b, c);                      \
+  }                                                                                             \
   _MB_ALSO_FAST(name)
 #define _MB_OWN_TYPE _mb::Element<R>
 
@@ -120,8 +130,9 @@ _MB_FUNCTION1(signbit, Answer, float, _mb::bits_as<int>(x) < 0)
 _MB_FUNCTION2(isordered, Answer, float, x == x && y == y)
 _MB_FUNCTION2(isunordered, Answer, float, x != x || y != y)
 
-template <_mb::Numeric A, _mb::Numeric B, _mb::Numeric C>
+template <class Mode = void, _mb::Numeric A, _mb::Numeric B, _mb::Numeric C>
 constexpr _MB_INLINE auto select(A otherwise, B chosen, C condition) {
+  static_assert(_mb::has_one_overload<Mode, true, A, B>());
   using T = _mb::Element<_mb::Common<A, B>>;
   using R = _mb::Choose<_mb::Vector<C>, _mb::With<C, T>, _mb::Common<A, B>>;
   return _mb::map<R>([](T x, T y, bool z) { return z ? y : x; }, otherwise, chosen, condition);

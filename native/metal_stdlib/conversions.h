@@ -18,15 +18,17 @@ concept FloatLike = requires(T value) { value.operator float(); } && !requires(T
 template <class T>
 concept PassedByReference = !Scalar<Bare<T>>;
 
-// A value that is about to become a `To`.
-template <class To, Scalar From>
+// A value that is about to become a `To`, `Implicitly` if no cast asks for that.
+template <class To, bool Implicitly = false, Scalar From>
   requires(!is_reference<To>)
 constexpr _MB_INLINE auto toward(From value) {
+  static_assert(!(Implicitly && same<Bare<To>, Bfloat> && one_of<From, float, Half>),
+                "a float or a half becomes a bfloat only by a cast, and math functions give floats: write bfloat(x)");
   if constexpr (Floating<From> && Whole<To>) return convert<Bare<To>>(value);
   else return value;
 }
 
-template <class To, class From>
+template <class To, bool Implicitly = false, class From>
   requires(PassedByReference<From> || is_reference<To>)
 constexpr _MB_INLINE decltype(auto) toward(From&& value) {
   if constexpr (Whole<To> && FloatLike<From, Bare<To>>) return convert<Bare<To>>(value.operator float());

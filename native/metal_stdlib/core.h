@@ -4,6 +4,7 @@
 #include "barriers.h"
 #include "conversions.h"
 #include "runtime/arguments.h"
+#include "strict.h"
 #include "vectors.h"
 
 #ifdef __CUDACC__
@@ -36,6 +37,13 @@ struct Deferred {
 namespace metal {
 
 using msl::as_type;
+
+// Generated shaders spell these with the namespace, as in `metal::float4`.
+#define _MB_ALSO_IN_METAL(T) \
+  using msl::T##2, msl::T##3, msl::T##4, msl::packed_##T##2, msl::packed_##T##3, msl::packed_##T##4;
+_MB_EACH_SCALAR(_MB_ALSO_IN_METAL)
+using msl::int8_t, msl::int16_t, msl::int32_t, msl::int64_t, msl::uint8_t, msl::uint16_t, msl::uint32_t, msl::uint64_t;
+using msl::uchar, msl::ushort, msl::uint, msl::ulong, msl::size_t, msl::ptrdiff_t;
 
 // A promise to Apple's compiler that a value is the same in all threads.
 template <class T>

@@ -66,6 +66,11 @@ constexpr _MB_INLINE unsigned short narrow_bfloat(float value) {
   return (wide & 0x7fffffff) > 0x7f800000u ? 0x7fc0 : (wide + 0x7fff + (wide >> 16 & 1)) >> 16;
 }
 
+// A user's type whose `operator float` is not const.
+template <class T>
+concept ConvertsIfMutable = !Scalar<Bare<T>> && requires(T& value) { static_cast<float>(value); } &&
+                            !requires(const T& value) { static_cast<float>(value); };
+
 #define _MB_SMALL_FLOAT(Name, widen, narrow)                                                               \
   struct Name {                                                                                            \
     unsigned short bits;                                                                                   \
@@ -75,6 +80,9 @@ constexpr _MB_INLINE unsigned short narrow_bfloat(float value) {
     template <class T>                                                                                     \
       requires(!Scalar<T> && requires(const T& value) { static_cast<float>(value); })                      \
     constexpr _MB_INLINE explicit Name(const T& value) : Name(static_cast<float>(value)) {}                \
+    template <class T>                                                                                     \
+      requires(ConvertsIfMutable<T> && !requires(T& value) { value.operator Name(); })                     \
+    constexpr _MB_INLINE explicit Name(T& value) : Name(static_cast<float>(value)) {}                      \
     template <class T>                                                                                     \
       requires(!Scalar<T> && requires(const T& value, float wide) { wide = value; })                       \
     constexpr _MB_INLINE Name& operator=(const T& value) {                                                 \

@@ -5,6 +5,8 @@
 
 _MB_NAMESPACE(metal)
 enum class access { sample, read, write, read_write };
+// Our textures are coherent throughout the device either way.
+enum memory_coherence { memory_coherence_threadgroup, memory_coherence_device };
 _MB_END
 
 _MB_NAMESPACE(_mb)
@@ -17,12 +19,14 @@ struct Texel {
   template <Numeric Position>
     requires(Axes == 1 ? Scalar<Position> : Scalar<Position> || lanes<Position> == Axes)
   _MB_INLINE Texel(Position position) : at(0) {
+    static_assert(Scalar<Position> || one_of<Element<Position>, uint, ushort>,
+                  "a texture's read and write take uint or ushort coordinates: cast them, as in uint2(p)");
     _MB_EACH_LANE for (int axis = 0; axis < Axes; axis++) at[axis] = convert<int>(lane(position, axis));
   }
 
   template <Scalar... Parts>
     requires(sizeof...(Parts) == Axes && Axes > 1)
-  _MB_INLINE Texel(Parts... parts) : Texel(vec<int, Axes>(parts...)) {}
+  _MB_INLINE Texel(Parts... parts) : Texel(vec<uint, Axes>(vec<int, Axes>(parts...))) {}
 };
 
 // A place in an array of textures. A float that is given for one saturates.
@@ -169,10 +173,10 @@ _MB_END
 
 _MB_NAMESPACE(metal)
 
-#define _MB_TEXTURE(name, axes, is_array, usual)            \
-  template <class T, access Access = access::usual>         \
-  struct name : _mb::Texture<T, Access, axes, is_array> {   \
-    using _mb::Texture<T, Access, axes, is_array>::Texture; \
+#define _MB_TEXTURE(name, axes, is_array, usual)                                                     \
+  template <class T, access Access = access::usual, memory_coherence = memory_coherence_threadgroup> \
+  struct name : _mb::Texture<T, Access, axes, is_array> {                                            \
+    using _mb::Texture<T, Access, axes, is_array>::Texture;                                          \
   };
 _MB_TEXTURE(texture1d, 1, false, sample)
 _MB_TEXTURE(texture1d_array, 1, true, sample)

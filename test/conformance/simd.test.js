@@ -17,7 +17,7 @@ const FUNCTIONS = {
   "simd_prefix_exclusive_sum(x)": (lanes, at, lane) => sum(lanes.filter((other) => other < lane).map(at)),
   "simd_broadcast_first(x)": (lanes, at) => at(lanes[0]),
   "simd_broadcast(x, 1)": (_, at) => at(1),
-  "simd_shuffle(long(x) << 33, 31 - lane) >> 33": (_, at, lane) => at(31 - lane),
+  "as_type<long>(simd_shuffle(as_type<uint2>(long(x) << 33), 31 - lane)) >> 33": (_, at, lane) => at(31 - lane),
   "simd_shuffle_down(x, 3)": (_, at, lane) => at(lane + 3 < 32 ? lane + 3 : lane),
   "simd_shuffle_up(x, 3)": (_, at, lane) => at(lane >= 3 ? lane - 3 : lane),
   "simd_shuffle_xor(x, 5)": (_, at, lane) => at(lane ^ 5),

@@ -9,6 +9,7 @@ import { Modules } from "./modules.js";
 import { isObjectLiteral, rewrite, type Rewritten } from "./rewrite.js";
 import { type Place, Scripts, type Source } from "./scripts.js";
 import { splitSteps, type CellStep } from "./steps.js";
+import { strayMetalAdvice } from "./stray-metal.js";
 import { indexAt, ParseError, positionAt, transpile } from "./syntax.js";
 import { Tracebacks } from "./traceback.js";
 import { keep, MARK, Variables } from "./variables.js";
@@ -151,7 +152,8 @@ export class Evaluator {
     try {
       rewritten = rewrite(code, this.variables, { repeated, debugging: this.beforeScript !== undefined });
     } catch (error) {
-      throw error instanceof ParseError ? syntaxError(error.message, { source, ...error.position }) : error;
+      if (!(error instanceof ParseError)) throw error;
+      throw syntaxError(strayMetalAdvice(code) ?? error.message, { source, ...error.position });
     }
 
     const { output, deferredKeys, isPlain, ...facts } = rewritten;

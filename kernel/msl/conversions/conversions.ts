@@ -145,16 +145,17 @@ class Converter {
   /** `value` is an expression, or a list in braces. */
   private give(target: Typed, value: Span): void {
     if (this.code.text(value.start) === "{") this.fill(target, value.start, target.declarator.extents.length);
-    else this.construct(target, [value]);
+    else this.construct(target, [value], true);
   }
 
   private constructorsOf(type: Span): Callable[] {
     return this.kinds.callables(this.code.text(this.kinds.recordOf(type)?.name ?? -1)).filter(({ name }) => name);
   }
 
-  private construct(target: Typed, values: readonly Span[]): void {
+  private construct(target: Typed, values: readonly Span[], isImplicit = false): void {
     if (target.declarator.pointers > 0) return;
-    if (values.length === 1 && this.mayBeInteger(target)) return this.toward(this.spell(target), values[0]);
+    if (values.length === 1 && this.mayBeInteger(target))
+      return this.toward(this.spell(target) + (isImplicit ? ", true" : ""), values[0]);
     const constructors = this.constructorsOf(target.type);
     const convertible = convertibleArguments(this.kinds, constructors, values);
     if (values.length > 1 || convertible.length === 0) return this.saturating(convertible);
@@ -228,7 +229,7 @@ class Converter {
     }
     if (/^(float|record)$/.test(kinds.ofOperand(target))) return;
     const type = (): string => `_mb::Bare<decltype(${this.edits.text(target)})>`;
-    if (code.text(at) === "=") return this.wrap(() => `toward<${type()}>`, value);
+    if (code.text(at) === "=") return this.wrap(() => `toward<${type()}, true>`, value);
     const isBitField = declared.some(
       ({ declarator }) => code.text(declarator.initializer) === ":" && code.text(declarator.end) !== ")",
     );
@@ -271,7 +272,9 @@ class Converter {
       this.construct(target, this.only(end + 1));
     } else if (next === ")" && before === "(") {
       const isCall = code.endsOperand(start - 2) && code.text(start - 2) !== ")";
-      if (isCall || /^([;,)\]{}:]|->)?$/.test(code.text(end + 1))) return true;
+      const isOperand =
+        code.tokens[end + 1]?.kind !== "punctuation" || /^([-+*&!~(]|\+\+|--|::)$/.test(code.text(end + 1));
+      if (isCall || !isOperand || code.text(start - 2) === "...") return true;
       this.construct(target, [{ start: end + 1, end: unaryEnd(code, end + 1) }]);
     } else if (next === "{") {
       if (!/^(->|struct|class|union|enum)$/.test(before) && code.find(code.inside(end), ";") === code.partner(end))

@@ -79,6 +79,8 @@ export class Kinds {
   ofType(type: Span, depth = 0): Kind {
     const name = this.lastName(type);
     if (integerWords.has(name)) return "integer";
+    // Not every float may become one.
+    if (name === "bfloat") return "unknown";
     if (builtInType.test(name)) return /half|float|double/.test(name) ? "float" : "integer";
     // A template's parameter of another declaration may have any name, and so may a member of one.
     const isAlias = !this.generic.has(name) && depth < mostAliases && !this.code.words(type).includes("::");

@@ -14,9 +14,9 @@ import { Hazards, type Barrier, type Reason } from "./hazards.js";
 import { type Given, Scope } from "./memory.js";
 
 const operands: Record<Reason, string> = {
-  volatile: "metal :: mem_flags :: mem_threadgroup",
-  elected: "metal :: mem_flags :: mem_none",
-  unpromised: "metal :: __in_lockstep",
+  volatile: ":: metal :: mem_flags :: mem_threadgroup",
+  elected: ":: metal :: mem_flags :: mem_none",
+  unpromised: ":: metal :: __in_lockstep",
 };
 const laneAttribute =
   /^((thread_index_in|threads_per)_(simd|quad)group|(simd|quad)group_index_in_threadgroup|thread_execution_width)$/;
@@ -102,7 +102,7 @@ function withBarriers(code: Code, barriers: readonly Barrier[]): Token[] {
         const kind = /^\w/.test(text) ? "identifier" : "punctuation";
         return { file, offset, text, kind, spaced: true, startsLine: false };
       });
-    const barrier = `metal :: simdgroup_barrier ( ${operands[reason]} ) ;`;
+    const barrier = `:: metal :: simdgroup_barrier ( ${operands[reason]} ) ;`;
     if (where === "within") {
       const operator = code.outermost(statement).find((at) => assignments.has(code.text(at)))!;
       const target = (): Token[] => code.tokens.slice(start, operator).map((token) => ({ ...token }));

@@ -34,6 +34,7 @@ const maxIncludeDepth = 100;
 const maxSourceLength = 16 << 20;
 const standardHeader = /^(metal_\w+|simd\/\w+\.h|TargetConditionals\.h)$/;
 const unsupportedHeader = /^(metal_tensor|metal_cooperative_tensor|MetalPerformancePrimitives\/.*)$/;
+const foreignHeader = /^((math|std[a-z]+|string|float|limits|assert|cuda\w*)\.h|[a-z_]+)$/;
 const featureTest = /^__has_(include|feature|extension|builtin|attribute|cpp_attribute)$/;
 
 let predefinedLines: Token[][] | undefined;
@@ -189,6 +190,8 @@ class Preprocessor {
     if (unsupportedHeader.test(header)) fail(rest[0], `<${header}>: Metal 4 tensors are not supported`);
     const path = rest[0].text === "<" && standardHeader.test(header) ? undefined : this.find(header, name.file);
     if (!path && standardHeader.test(header)) return;
+    if (!path && rest[0].text === "<" && foreignHeader.test(header))
+      fail(rest[0], `Metal has no <${header}>: <metal_stdlib> holds all of its library`);
     if (!path) fail(rest[0], `'${header}' was not found in ${resolve(name.file.folder)} or in includePaths`);
     const directive = { from: name.file, start: hash.offset, end: rest.at(-1)!.offset + rest.at(-1)!.text.length };
     if (this.readOnce.has(path)) return void this.inclusions.push({ ...directive, file: undefined });

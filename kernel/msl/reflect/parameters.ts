@@ -68,8 +68,13 @@ export const builtInAttributes = words(`
   dispatch_simdgroups_per_threadgroup threads_per_simdgroup thread_execution_width thread_index_in_quadgroup
   quadgroup_index_in_threadgroup quadgroups_per_threadgroup dispatch_quadgroups_per_threadgroup`);
 
+/** Marks a parameter that stands for a variable outside the kernel. */
+export const inheritedAttribute = "__from_program_scope";
+
 const argumentLimits = { buffer: 31, threadgroup: 31, texture: 128, sampler: 16 };
-const otherAttributes = words("buffer threadgroup texture sampler function_constant maybe_unused raster_order_group");
+const otherAttributes = words(
+  `buffer threadgroup texture sampler function_constant maybe_unused raster_order_group ${inheritedAttribute}`,
+);
 
 /** A kernel's parameter list. An instantiation may spell the types again, while names and attributes stay the template's. */
 export interface ParameterList {

@@ -11,7 +11,7 @@ const closers = new Map([
 
 const libraryTemplates = words(`
   template static_cast reinterpret_cast const_cast as_type vec packed_vec matrix array atomic uniform numeric_limits
-  simdgroup_matrix make_filled_simdgroup_matrix integral_constant bool_constant declval void_t`);
+  simdgroup_matrix make_filled_simdgroup_matrix integral_constant bool_constant declval void_t initializer_list`);
 const libraryTrait =
   /^((is|remove|add|make|has)_\w+|enable_if|conditional|_?conjunction|_?disjunction|__is_\w+|negation|decay|common_type|vec_elements)(_[tv])?$/;
 

@@ -1,7 +1,16 @@
 import type { Code, Span } from "./code.js";
-import { assignments, builtInType } from "./vocabulary.js";
+import { assignments, builtInType, qualifiers, statementKeywords } from "./vocabulary.js";
 
 export const isStep = (text: string): boolean => text === "++" || text === "--";
+
+/** Whether the `::` at `at` starts a name. */
+export function isGlobalScope(code: Code, at: number): boolean {
+  const before = code.text(at - 1);
+  if (before === ">")
+    return code.partner(at - 1) < 0 ? code.tokens[at].spaced : code.text(code.partner(at - 1) - 1) === "template";
+  if (before === ")") return code.text(code.partner(at - 1) - 1) !== "decltype";
+  return !code.isIdentifier(at - 1) || [qualifiers, statementKeywords].some((keywords) => keywords.has(before));
+}
 
 /** Where the chain of members, subscripts and calls that reaches `at` begins. */
 export function operandStart(code: Code, at: number): number {
@@ -13,6 +22,8 @@ export function operandStart(code: Code, at: number): number {
         code.endsOperand(open - 1) && !(code.text(open - 1) === ")" && isHeader(code, code.partner(open - 1)));
       if (!continues) return open;
       at = open - 1;
+    } else if (code.text(at - 1) === "::" && isGlobalScope(code, at - 1)) {
+      return at - 1;
     } else if (code.isMemberName(at) || code.text(at - 1) === "::") {
       at -= 2;
     } else {

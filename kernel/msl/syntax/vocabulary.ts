@@ -37,7 +37,7 @@ const unsupported: readonly (readonly [RegExp, string])[] = [
   [/^(imageblock|threadgroup_imageblock)$/, "imageblocks"],
   [/^(dfdx|dfdy|fwidth|discard_fragment)$/, "fragment functions"],
   [/^(command_buffer|compute_command|render_command)$/, "indirect command buffers"],
-  [/^(ext_vector_type|vector_size|__builtin_\w+|__metal_\w+)$/, "the internals of Apple's compiler"],
+  [/^(__builtin_\w+|__metal_\w+)$/, "the internals of Apple's compiler"],
 ];
 
 /** The part of Metal that we lack and that this name belongs to. */

@@ -1,6 +1,7 @@
 // Turns what GCC, Clang or NVRTC says about generated code into errors about the user's source.
 import { type Diagnostic, ShaderError, locate } from "../shader-error.js";
 import type { Token } from "../token.js";
+import { forgottenNamespace, withAdvice } from "./advice.js";
 import type { Line } from "./edits.js";
 
 /** What compilers are to call the generated file. */
@@ -13,9 +14,10 @@ const mentionOfGenerated = /^<stdin>:(\d+):|at line (\d+) of <stdin>|at line (\d
 function inMetalTerms(message: string, token: Token | undefined): string {
   if (token && /_mb_(read|place)\b/.test(message)) return `this value has no member or swizzle named '${token.text}'`;
   if (/frame size/.test(message)) return "a thread's own variables take more than 128 KB";
-  const forgotten = /^'(\w+)' was not declared in this scope; did you mean '.*metal::\1'/.exec(message)?.[1];
-  if (forgotten) return `'${forgotten}' needs 'using namespace metal;', or 'metal::' before it`;
   const cleaned = message
+    // GCC quotes the expression at fault, as we rewrote it.
+    .replace(/ in '.*'(?= \(operand types)|(?<=read-only location) '.*'|(?<=could not convert) '.*'(?= from ')/, "")
+    .replace(/'[^']*::Pixel' \{aka ('[^']*')\}/g, "$1")
     .replace(/ \{aka '[^']*'\}| \(aka '[^']*'\)| \[(-[\w=,-]+|with [^\]]*)\]|; did you mean '(_[^']*|msl)'\?/g, "")
     .replace(/(\{anonymous\}|<unnamed>|\(anonymous namespace\))::|\b(msl|metal|_mb)::|_mb_name_|_mb_in_\w+/g, "")
     .replace(/,? ?\bGuard\b/g, "")
@@ -23,6 +25,7 @@ function inMetalTerms(message: string, token: Token | undefined): string {
       /\bunsigned (char|short|int|long)\b|\b(short|long) unsigned int\b/g,
       (_, first, second) => `u${first ?? second}`,
     )
+    .replace(/<Strict>/g, "")
     .replace(/\bSaturating<(\w+)>/g, "$1")
     .replace(/\bFence\b/g, "mem_flags")
     .replace(/\b(Half|Bfloat)\b/g, (name) => name.toLowerCase())
@@ -30,10 +33,11 @@ function inMetalTerms(message: string, token: Token | undefined): string {
       /\bvec<(\w+), ?(\d)(?:, ?(true|false))?>/g,
       (_, element, length, packed) => `${packed === "true" ? "packed_" : ""}${element}${length}`,
     )
+    .replace(/(?<=[234])::vec(?=\()|(?<=')using \w+ = struct /g, "")
     .replace(/\bmatrix<(\w+), ?(\d), ?(\d)>/g, "$1$2x$3")
-    .replace(/^static assertion failed(: | with )/, "");
+    .replace(/^static.assert(?:ion)? failed(?: due to requirement '.*')?(?::| with)? "?(.*?)"?$/, "$1");
   if (!/_mb|_MB|\bShift(ed)?\b|\b(load|store)_index\b|\barm\b|Swizzle|'(toward|saturating|operand_for)\b/.test(cleaned))
-    return cleaned;
+    return withAdvice(cleaned);
   return token ? `'${token.text}' cannot be used here with these types` : "these types cannot be used together";
 }
 
@@ -52,6 +56,14 @@ export function shaderErrorFromLog(log: string, lines: readonly Line[]): ShaderE
     return tokenAt(match?.slice(1).find(Boolean));
   };
 
+  // The other errors only follow from this one.
+  for (const at of errors.slice(0, maxDiagnostics)) {
+    const [, file, gccLine, nvrtcLine] = errorLine.exec(rows[at])!;
+    const line = Number(gccLine ?? nvrtcLine) - 1;
+    const forgotten = file === generatedFileName && forgottenNamespace(lines, line);
+    if (forgotten) return new ShaderError([{ message: `error: ${forgotten}`, location: locate(lines[line].token!) }]);
+  }
+
   const diagnostics = new Map<Token | undefined, Diagnostic>();
   errors.slice(0, maxDiagnostics * 10).forEach((at, i) => {
     const [, file, gccLine, nvrtcLine, message] = errorLine.exec(rows[at])!;
@@ -67,7 +79,15 @@ export function shaderErrorFromLog(log: string, lines: readonly Line[]): ShaderE
       token &&
       [...diagnostics.values()].at(-1)?.location?.line === locate(token).line;
     if (isEcho || diagnostics.has(token) || (!token && diagnostics.size > 0)) return;
-    diagnostics.set(token, { message: `error: ${inMetalTerms(message, token)}`, location: token && locate(token) });
+    // Our own assertion says more than the failure of the call round it.
+    for (const [earlier, { location }] of token && /^static.assert/.test(message) ? diagnostics : []) {
+      if (location?.line === locate(token!).line && /no matching|no instance/.test(diagnostics.get(earlier)!.message))
+        diagnostics.delete(earlier);
+    }
+    diagnostics.set(token, {
+      message: `error: ${inMetalTerms(message, token)}`,
+      location: token && locate(token),
+    });
   });
   const shared = /too much shared data \((0x\w+)/.exec(log)?.[1];
   if (shared)

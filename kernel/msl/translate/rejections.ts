@@ -7,7 +7,6 @@ import type { Program } from "../syntax/program.js";
 import { localVariables } from "../syntax/statements.js";
 import { type Variables, hasSpecifier, parseParameter, parseVariables } from "../syntax/variables.js";
 import { addressSpaces, builtInType, unsupportedFeature, words } from "../syntax/vocabulary.js";
-import { rejectSpaceMismatches } from "./space-mismatches.js";
 
 const notMetal = words("goto new throw try catch virtual dynamic_cast typeid thread_local register asm __asm__ __asm");
 
@@ -45,11 +44,37 @@ function rejectWords(program: Program, span: Span, hasDoubles: boolean): void {
   }
 }
 
+/** A template parameter or a typedef may bring an address space of its own. */
+function hasNoSpace(program: Program, type: Span): boolean {
+  const { code } = program;
+  const name = code.text(type.start);
+  if (builtInType.test(name)) return true;
+  const declared = type.end === type.start + 1 ? program.named(name).filter(({ kind }) => kind !== "function") : [];
+  const isRecord =
+    declared.length > 0 && declared.every(({ kind, head }) => kind === "record" && code.text(head) === "struct");
+  return (
+    isRecord &&
+    code.where(code.all, (text, at) => text === name && /^(typename|class|using)$/.test(code.text(at - 1))).length === 0
+  );
+}
+
+/** As in `(float*)p` and `reinterpret_cast<float*>(p)`. */
+function rejectBareCasts(program: Program, body: Span): void {
+  const { code } = program;
+  const endsType = (text: string, at: number): boolean =>
+    text === "*" && /^[)>]$/.test(code.text(at + 1)) && code.partner(at + 1) >= 0;
+  for (const at of code.where(body, endsType)) {
+    const open = code.partner(at + 1);
+    const isCast = code.text(open) === "(" || code.text(open - 1).endsWith("_cast");
+    const type = isCast ? parseParameter(code, code.inside(open)) : undefined;
+    if (type) rejectBarePointers(program, { ...type, declarators: [type.declarator] });
+  }
+}
+
 function rejectBarePointers(program: Program, { specifiers, type, declarators }: Variables): void {
   const { code } = program;
   const indirect = declarators.find(({ pointers, reference }) => pointers > 0 || reference);
-  // A template parameter or a typedef may bring its own address space.
-  if (!indirect || !builtInType.test(code.text(type.start))) return;
+  if (!indirect || !hasNoSpace(program, type)) return;
   if (code.words(specifiers).some((word) => addressSpaces.has(word))) return;
   const kind = indirect.pointers > 0 ? "pointer" : "reference";
   fail(code.tokens[type.start], `a ${kind} needs an address space: device, constant, threadgroup or thread`);
@@ -81,8 +106,11 @@ export function rejectWhatCannotRun(program: Program, declaration: Declaration, 
     if (!program.named(name.text).some(isFunctionDefinition))
       fail(name, `'${name.text}' is defined elsewhere: linking to other libraries is not supported`);
   }
+  const fields =
+    declaration.kind === "other" && declaration.isMember && parseVariables(code, withoutSemicolon(code, declaration));
+  if (fields) rejectBarePointers(program, fields);
   if (!isFunctionDefinition(declaration)) return;
-  rejectSpaceMismatches(program, declaration);
+  rejectBareCasts(program, code.inside(declaration.body));
   for (const span of code.split(code.inside(declaration.parameters))) {
     const parameter = parseParameter(code, span);
     if (parameter) rejectBarePointers(program, { ...parameter, declarators: [parameter.declarator] });

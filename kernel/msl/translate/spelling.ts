@@ -1,7 +1,9 @@
 // Tokens that mean the same in C++ once they are spelt differently.
 import { isTrait } from "../standard-library.js";
+import { isGlobalScope } from "../syntax/expressions.js";
 import type { Program } from "../syntax/program.js";
-import { qualifiers, statementKeywords, words } from "../syntax/vocabulary.js";
+import { parseParameter } from "../syntax/variables.js";
+import { words } from "../syntax/vocabulary.js";
 import type { Edits } from "./edits.js";
 
 // Keywords of the C++ that we generate, which Metal's older C++ leaves free as names.
@@ -27,7 +29,7 @@ export function respell(edits: Edits, hasDoubles: boolean): void {
     else if (text === "kernel") edits.replace(at, "");
     else if (text === "coherent")
       edits.remove({ start: at, end: code.text(at + 1) === "(" ? code.after(at + 1) : at + 1 });
-    else if (text === "::" && startsName(edits, at)) edits.replace(at, "::msl::");
+    else if (text === "::" && isGlobalScope(code, at)) edits.replace(at, "::msl::");
   });
   for (const at of code.where(code.all, (_, index) => code.opensAttribute(index)))
     edits.remove({ start: at, end: code.after(at) });
@@ -50,10 +52,18 @@ export function renameRedefinedTraits(program: Program, edits: Edits): void {
   }
 }
 
-function startsName({ code }: Edits, at: number): boolean {
-  const before = code.text(at - 1);
-  if (before === ">")
-    return code.partner(at - 1) < 0 ? code.tokens[at].spaced : code.text(code.partner(at - 1) - 1) === "template";
-  if (before === ")") return code.text(code.partner(at - 1) - 1) !== "decltype";
-  return !code.isIdentifier(at - 1) || [qualifiers, statementKeywords].some((keywords) => keywords.has(before));
+/** Clang deduces a vector's length as an integer of any type, as in `template <uint N> f(vec<bool, N>)`. Ours is an int. */
+export function deduceVectorLengths(program: Program, edits: Edits): void {
+  const { code } = program;
+  for (const { template, head, body, end } of program.declarations.filter((each) => each.template >= 0)) {
+    const isVector = (text: string, at: number): boolean => /^(packed_)?vec$/.test(text) && code.opensTemplate(at + 1);
+    const lengths = code
+      .where({ start: head, end: body < 0 ? end : body }, isVector)
+      .map((at) => code.partner(at + 1) - 1)
+      .filter((at) => code.text(at - 1) === ",");
+    for (const span of lengths.length > 0 ? code.split(code.inside(template)) : []) {
+      const { type, declarator } = parseParameter(code, span) ?? {};
+      if (type && lengths.some((at) => code.text(at) === code.text(declarator!.name))) edits.collapse(type, "int");
+    }
+  }
 }

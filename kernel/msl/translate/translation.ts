@@ -6,6 +6,7 @@ import { lanesStayTogether } from "../phases/convergence.js";
 import { splitIntoPhases } from "../phases/phases.js";
 import { definedQueries } from "../reflect/function-constants.js";
 import { stageOf } from "../reflect/kernels.js";
+import { enforceRules } from "../rules/rules.js";
 import type { KernelSignature, Shader } from "../shader.js";
 import { ShaderError } from "../shader-error.js";
 import { headersFor, simdFunctions, intrinsicsFor } from "../standard-library.js";
@@ -22,7 +23,7 @@ import { markPaths } from "./paths.js";
 import { admitAnonymousStructs, constrainMemberSpecializations, redundantConstructors } from "./records.js";
 import { rejectWhatCannotRun } from "./rejections.js";
 import { type Schedule, knowsItsGroup, plainSchedule } from "./schedule.js";
-import { renameRedefinedTraits, respell } from "./spelling.js";
+import { deduceVectorLengths, renameRedefinedTraits, respell } from "./spelling.js";
 import { rewriteSwizzles } from "./swizzles.js";
 
 export interface Specialization {
@@ -61,6 +62,8 @@ export class Translation {
         !this.omitted.has(each) &&
         !(each.isMember && dropped.some(({ start, end }) => start < each.start && each.start < end)),
     );
+    // The tests hold our own shaders to the rules, which saves each kernel's start the time.
+    const marks = shader.isBuiltIn ? [] : enforceRules(shader, kept);
     for (const declaration of shader.isInlined ? [] : kept) rejectWhatCannotRun(program, declaration, shader.isBuiltIn);
 
     const edits = (this.edits = new Edits(code));
@@ -69,6 +72,7 @@ export class Translation {
     maskShiftCounts(edits);
     respell(edits, shader.isBuiltIn);
     renameRedefinedTraits(program, edits);
+    deduceVectorLengths(program, edits);
     admitAnonymousStructs(program, edits);
     constrainMemberSpecializations(program, edits);
     for (const declaration of separateOverloads(program, edits)) this.omitted.add(declaration);
@@ -95,6 +99,8 @@ export class Translation {
       markPaths(program, edits, declaration, waiting);
       keepLanesTogether(program, edits, declaration, collective, waiting);
     }
+    // Last, so that they go round the bounds checks.
+    for (const mark of marks) mark(edits);
   }
 
   /** The whole library, for the compiler to look for errors in. */

@@ -17,11 +17,6 @@ const IN_PLAIN_CPP = [
   [/asm\(".*laneid.*\)/g, "lane = standInLane()"],
   [/asm\("cvt.f32.f16.*\)/g, "wide = __builtin_bit_cast(_Float16, bits)"],
   [/asm\("cvt.rn.f16.f32.*\)/g, "bits = __builtin_bit_cast(unsigned short, _Float16(value))"],
-  // These tell apart what GCC and NVRTC accept.
-  [
-    /^#define _MB_ON_GPU\(\.\.\.\) __VA_ARGS__/m,
-    "#undef _MB_ON_CPU\n#define _MB_ON_CPU(...) __VA_ARGS__\n#define _MB_ON_GPU(...)",
-  ],
   [/^extern __shared__.*/gm, ""],
   [/^#define _MB_ENTRY\((?:.*\\\n)*.*/gm, "$& STAND_IN_KERNEL"],
 ];

@@ -1,0 +1,59 @@
+// What to write instead, for the mistakes that only the compiler finds. GCC, Clang and NVRTC each have their own words.
+import { needsNamespace, opensMetal } from "../standard-library.js";
+import type { Line } from "./edits.js";
+
+const byMessage: readonly (readonly [RegExp, string])[] = [
+  [
+    /read-only (location|variable|reference|object|parameter)|const-qualified|modifiable lvalue|returns a const value/,
+    "what is 'const' or 'constant' is read-only, so declare a buffer 'device' to write to it, or change a copy",
+  ],
+  [
+    /variable[- ]length array|array bound is not an integer constant/,
+    "an array's size must be a constant, such as a number, a macro or a constexpr",
+  ],
+  [/invalid operands.*float.*operator%/, "'%' is for integers, and fmod for floats"],
+  [
+    /bool[234]'? to '?bool\b|bool[234].*convertible to 'bool'|must have bool type/,
+    "a comparison of vectors gives a vector, so wrap it in any() or all()",
+  ],
+  [
+    /(conver\w+ from|convert) ['"](const )?[a-z]+[234]['"] to (non-scalar type |type )?['"][a-z]+[234]['"]/,
+    "one vector type becomes another only by a cast, such as float2(v), or a swizzle, such as v.xy",
+  ],
+  [/(conver\w+ from|convert) ['"](const )?[a-z]+[234]['"] to ['"][a-z]+['"]/, "take one component, such as .x"],
+  [/operator.*\batomic<|operands.*\batomic(<|_)/, "change an atomic with a function such as atomic_fetch_add_explicit"],
+  [
+    /no (matching function|instance of).*atomic_\w+_explicit/,
+    "it takes a pointer to the atomic first, and memory_order_relaxed last",
+  ],
+  [
+    /(operand types are|invalid operands).*\b[a-z]+[234]\b/,
+    "both sides need the same element type and length, so cast one, as in float2(v)",
+  ],
+  [
+    /no (matching (member )?function|instance of).*\bwrite\b/,
+    "write takes four components of the texture's own type, then uint coordinates",
+  ],
+  [/no (matching function|instance of).*['"](length|distance|normalize|dot)\b/, "it takes vectors of float or half"],
+  [
+    /no matching function for call to '[a-z]+[234]\(|no matching constructor.*'[a-z]+[234]'/,
+    "a vector is made of one scalar, or of exactly as many components as it has",
+  ],
+  [
+    /declaration of '\w+' with no type|requires a type specifier|type specifier is required/,
+    "a kernel starts with 'kernel void'",
+  ],
+];
+
+export function withAdvice(message: string): string {
+  const advice = byMessage.find(([pattern]) => pattern.test(message))?.[1];
+  return advice ? `${message}: ${advice}` : message;
+}
+
+/** The error for a name of the library on this line of the generated code, if the source never opens its namespace. */
+export function forgottenNamespace(lines: readonly Line[], at: number): string | undefined {
+  const word = (index: number): string => lines[index]?.token?.text ?? "";
+  if (!needsNamespace(word(at)) || /^(::|\.|->)$/.test(word(at - 1))) return undefined;
+  if (opensMetal(lines.map((_, i) => word(i)))) return undefined;
+  return `'${word(at)}' needs 'using namespace metal;' above it, or 'metal::' before it`;
+}
