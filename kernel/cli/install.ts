@@ -1,6 +1,7 @@
 import { join, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { writeKernelspec } from "./kernelspec.js";
+import { writeLabExtension } from "./lab-extension/write.js";
 import { jupyterDataFolder } from "./paths.js";
 import { findPython } from "./python.js";
 
@@ -13,8 +14,9 @@ export function run(args: string[]): number {
   if (Object.keys(values).length > 1) throw new Error("Choose one of --user, --sys-prefix and --prefix.");
   if (values.prefix === "") throw new Error("--prefix needs a folder.");
   const prefix = values["sys-prefix"] ? pythonPrefix() : values.prefix;
-  const folder = writeKernelspec(prefix ? join(resolve(prefix), "share", "jupyter") : jupyterDataFolder());
-  console.log(`Installed the kernelspec "metalbook" in ${folder}`);
+  const dataFolder = prefix ? join(resolve(prefix), "share", "jupyter") : jupyterDataFolder();
+  console.log(`Installed the kernelspec "metalbook" in ${writeKernelspec(dataFolder)}`);
+  console.log(`Installed JupyterLab's highlighting of %%metal cells in ${writeLabExtension(dataFolder)}`);
   return 0;
 }
 

@@ -15,6 +15,7 @@ import { basename, delimiter, dirname, join, resolve, sep } from "node:path";
 import { findOrBuildNative } from "../base/installation/native-folder.js";
 import { type JupyterLab, findOrInstallJupyterLab } from "./jupyterlab.js";
 import { writeKernelspec } from "./kernelspec.js";
+import { writeLabExtension } from "./lab-extension/write.js";
 import { packageRoot } from "./paths.js";
 
 /** `metalbook lab` */
@@ -28,7 +29,7 @@ export async function run(args: string[]): Promise<number> {
   // A missing compiler is better heard of before a download than after it.
   findOrBuildNative();
   const lab = findOrInstallJupyterLab();
-  const dataFolder = temporaryKernelspec();
+  const dataFolder = temporaryDataFolder();
   try {
     const JUPYTER_PATH = [dataFolder, process.env.JUPYTER_PATH].filter(Boolean).join(delimiter);
     // Under `npm start`, npm 11 passes an .npmrc's allow-scripts on in this variable, where `%npm install` refuses it.
@@ -39,12 +40,13 @@ export async function run(args: string[]): Promise<number> {
   }
 }
 
-/** A data folder with a kernelspec of its own, so that this copy of Metalbook runs, whatever has been installed. */
-function temporaryKernelspec(): string {
+/** A data folder with its own kernelspec and extension, so that this copy of Metalbook runs, whatever has been installed. */
+function temporaryDataFolder(): string {
   let folder: string | undefined;
   try {
     folder = mkdtempSync(join(tmpdir(), "metalbook-lab-"));
     writeKernelspec(folder);
+    writeLabExtension(folder);
     return folder;
   } catch (error) {
     if (folder) rmSync(folder, { recursive: true, force: true });

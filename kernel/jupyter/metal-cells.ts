@@ -4,8 +4,6 @@ import type { Origin } from "../device/device.js";
 import type { Kernel } from "../device/kernel.js";
 import { metal } from "../device/metal.js";
 import { declareKernels } from "../device/shader-cells.js";
-import { builtInAttributes } from "../msl/reflect/parameters.js";
-import { standardLibraryNames } from "../msl/standard-library.js";
 
 /** The lines that nearly every shader starts with. A `%%metal` cell may leave them out. */
 const SHADER_OPENING = ["#include <metal_stdlib>", "using namespace metal;"];
@@ -22,10 +20,4 @@ export function compileCell(text: string, { name, firstLine }: Origin): Record<s
       library.functionNames.filter(isVariableName).map((name) => [name, library.unbuilt(name)]),
     );
   });
-}
-
-/** For completion. */
-export function shaderNames(): { functions: string[]; attributes: string[] } {
-  const attributes = [...builtInAttributes, "buffer", "texture", "sampler", "threadgroup", "function_constant"];
-  return { functions: standardLibraryNames(), attributes };
 }

@@ -77,7 +77,7 @@ export function startSession(
   );
   const { variables, tracebacks } = evaluator;
   const isDefined = (name: string): boolean => variables.isDefined(name);
-  const live = new LiveValues(variables, () => library.metalCells.shaderNames());
+  const live = new LiveValues(variables);
   const comms = new CommRegistry((...message) => sockets.publish(origin(), ...message));
 
   function ask(text: string, password: boolean): string {

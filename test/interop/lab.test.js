@@ -87,6 +87,46 @@ describe("metalbook lab, in Chromium", function () {
     expect(await cell.locator(".cm-content").innerText()).to.equal("water.argsort");
   });
 
+  it("highlights a cell as Metal for as long as it starts with %%metal, and completes in it", async () => {
+    // The colour of a word, by the name that the theme has for it.
+    const isColoured = (cell, word, colour) =>
+      cell.locator(".cm-content").evaluate(
+        (content, [text, name]) => {
+          const probe = content.parentElement.appendChild(globalThis.document.createElement("i"));
+          probe.style.color = `var(--jp-mirror-editor-${name}-color)`;
+          const wanted = globalThis.getComputedStyle(probe).color;
+          probe.remove();
+          const spans = [...content.querySelectorAll("span")].filter(({ textContent }) => textContent === text);
+          return spans.some((span) => globalThis.getComputedStyle(span).color === wanted);
+        },
+        [word, colour],
+      );
+    // The page has been reloaded by now.
+    expect(
+      await isColoured(page.locator(".jp-CodeCell", { hasText: "%%metal" }).first(), "kernel", "keyword"),
+    ).to.equal(true);
+
+    const cell = await typeCell("kernel float4 let threadgroup_barrier(mem_flags::mem_");
+    const colours = () =>
+      Promise.all(
+        [
+          ["kernel", "keyword"],
+          ["float4", "variable-2"],
+          ["let", "keyword"],
+        ].map((each) => isColoured(cell, ...each)),
+      );
+    await page.keyboard.press("Control+Home");
+    await page.keyboard.type("%%metal\n");
+    expect(await colours()).to.deep.equal([true, true, false]);
+    await page.keyboard.press("Control+End");
+    await page.keyboard.press("Tab");
+    await page.locator(".jp-Completer-item", { hasText: "mem_device" }).click();
+    expect(await cell.locator(".cm-content").innerText()).to.include("(mem_flags::mem_device");
+    await page.keyboard.press("Control+Home");
+    await page.keyboard.press("Delete");
+    expect((await colours()).slice(0, 2)).to.deep.equal([false, false]);
+  });
+
   it("stops at a breakpoint that was clicked, shows a local's value, and steps", async () => {
     await page.getByTitle("Enable Debugger").first().click();
     const cell = page.locator(".jp-CodeCell", { hasText: "ripple.dispatch" });

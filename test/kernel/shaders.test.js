@@ -72,5 +72,28 @@ describe("shaders in a kernel", () => {
     expect(await matches("kernel void f(uint i [[thread_position_in_g")).to.eql(["thread_position_in_grid"]);
     expect(await matches("float weight; weig")).to.eql(["weight"]);
     expect((await kernel().request("complete_request", { code: "scatter.disp" })).matches).to.include("dispatch");
+    expect((await kernel().request("complete_request", { code: "%%met" })).matches).to.eql(["%%metal"]);
+  });
+
+  it("explains a function at the cursor, or for its name and a question mark", async () => {
+    const code = "%%metal\nkernel void f() { float x = mix(1, ";
+    const { data } = await kernel().request("inspect_request", { code, cursor_pos: code.length });
+    expect(data["text/plain"]).to.match(/^T mix\(T x, T y, T t\)\s+A blend/);
+    await kernel().execute("%%metal\n// Doubles x.\nfloat twice(float x) { return 2 * x; }");
+    await kernel().evaluate("const step = 3");
+    const pages = {
+      "simd_sum?": /^T simd_sum\(T x\)\s+The sum/,
+      "?mem_flags::mem_none": /orders no memory/,
+      "twice?": /^float twice\(float x\)\s+Doubles x\.$/,
+      "scatter?": /^kernel void scatter\(\s*device float\* out,[^]*\[\[thread_position_in_grid]]\)$/,
+      "simdgroup_store?": /^void simdgroup_store\(\n +simdgroup_matrix<T, 8, 8> m,\n +device T\* to,\n/,
+      "step?": /Value: 3/,
+      "metal::step?": /^T step\(/,
+      "%%metal\nstep?": /^T step\(/,
+      "metal?": /Metal/,
+      "banana?": /^Nothing is called banana/,
+    };
+    for (const [cell, text] of Object.entries(pages))
+      expect((await kernel().execute(cell)).reply.payload[0].data["text/plain"], cell).to.match(text);
   });
 });

@@ -62,6 +62,15 @@ describe("the command line", () => {
       expect(readdirSync(folder)).to.have.members(["kernel.json", "logo-32x32.png", "logo-64x64.png", "logo-svg.svg"]);
     });
 
+    it("puts the JupyterLab extension beside it, in place of an older one", () => {
+      const folder = join(home, "lab/share/jupyter/labextensions/metalbook");
+      mkdirSync(join(folder, "static"), { recursive: true });
+      writeFileSync(join(folder, "static/remoteEntry.old.js"), "");
+      metalbook(["install", "--prefix", "lab"]);
+      const { load } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8")).jupyterlab._build;
+      expect(readdirSync(join(folder, "static")).map((name) => `static/${name}`)).to.deep.equal([load]);
+    });
+
     it("installs for the user by default, and in Python's prefix on request", () => {
       metalbook(["install"], { JUPYTER_DATA_DIR: join(home, "data") });
       expect(existsSync(join(home, "data/kernels/metalbook/kernel.json"))).to.equal(true);

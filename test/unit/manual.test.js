@@ -7,6 +7,7 @@ import { STAGES } from "#kernel/coreml/classic/index.js";
 import { fieldsOf } from "#kernel/coreml/format/message.js";
 import { LAYERS } from "#kernel/coreml/layers/lower.js";
 import { OPS } from "#kernel/coreml/ops/index.js";
+import { describeShader } from "#kernel/msl/assist/assist.js";
 import { standardLibraryNames } from "#kernel/msl/standard-library.js";
 import { builtInType } from "#kernel/msl/syntax/vocabulary.js";
 import { PAGES, ROOT, blocksOf, readPage } from "../support/manual.js";
@@ -39,6 +40,7 @@ describe("the manual", () => {
     const traits = /^(is|remove|add|make)_(?!filled)|_[tv]$|_(type|constant|if)$/;
     const others = `access address array border_color component conditional conjunction coord decay declval disjunction
       fast filter gradient2d gradient3d level lod_clamp mag_filter matrix max_anisotropy mem_flags min_filter mip_filter
+      initializer_list memory_coherence memory_coherence_device memory_coherence_threadgroup
       negation numeric_limits packed_vec precise r_address s_address sampler t_address uniform vec vec_elements`.split(
       /\s+/,
     );
@@ -46,6 +48,15 @@ describe("the manual", () => {
       (name) => ![builtInType, types, traits].some((pattern) => pattern.test(name)) && !others.includes(name),
     );
     expect(sorted(namesIn(tableUnder("metal.md", "Functions")))).to.deep.equal(sorted([...functions, "as_type"]));
+  });
+
+  it("lists no function of Metal that the editor cannot explain", () => {
+    for (const name of namesIn(tableUnder("metal.md", "Functions"))) {
+      const source = `kernel void k() { ${name}(`;
+      const [entry] = describeShader(source, source.length);
+      expect(entry?.signature, name).to.match(new RegExp(`^\\S.* ${name}[(<].*\\)$`));
+      expect(entry.summary, name).to.match(/^\S.+\.$/);
+    }
   });
 
   it("lists features of Metal that are refused by name", () => {

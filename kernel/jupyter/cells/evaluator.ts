@@ -33,6 +33,8 @@ export interface CheckedCell extends Omit<Rewritten, "output" | "deferredKeys" |
   /** The TypeScript in the source, in place. */
   code: string;
   isObjectLiteral?: boolean;
+  /** The source of a `%%metal` cell. */
+  shader?: string;
 }
 
 export type Help = Extract<CellStep, { kind: "help" }>;
@@ -137,6 +139,7 @@ export class Evaluator {
     this.#host.onCode({
       code: names.map((name) => `declare const ${name}: import("metalbook").Kernel;`).join("\n"),
       declared: names.map((name) => ({ name, kind: "const" })),
+      shader: code,
       assigned: [],
       used: [],
     });

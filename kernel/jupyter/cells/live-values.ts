@@ -27,25 +27,17 @@ export interface LiveDescription {
   script?: string;
 }
 
-interface ShaderNames {
-  functions: string[];
-  attributes: string[];
-}
-
 const NAME = /^[\p{ID_Start}$_][\p{ID_Continue}$]*$/u;
 const WORD_CHARACTER = /[\p{ID_Continue}$]/u;
 const PATH =
   /(?<![\p{ID_Continue}$.)\]])[\p{ID_Start}$_][\p{ID_Continue}$]*(!?\??\.[\p{ID_Continue}$]+|\[(\d+|"[^"]*"|'[^']*')\])*$/u;
 const LOOK_BACK = 500;
-const SHADER_CELL = /^\s*%%metal\b/;
 
 export class LiveValues {
   readonly #variables: Variables;
-  readonly #shaderNames: () => ShaderNames;
 
-  constructor(variables: Variables, shaderNames: () => ShaderNames) {
+  constructor(variables: Variables) {
     this.#variables = variables;
-    this.#shaderNames = shaderNames;
   }
 
   complete(code: string, cursor: number): LiveCompletions {
@@ -59,13 +51,6 @@ export class LiveValues {
     const named = (names: Iterable<string>, type: string): Candidate[] => [...names].map((text) => ({ text, type }));
 
     if (magic) return { start, candidates: matching(named(MAGICS.keys(), "magic")) };
-    if (SHADER_CELL.test(code)) {
-      const { functions, attributes } = this.#shaderNames();
-      if (/\[\[[^\]]*$/.test(line)) return { start, candidates: matching(named(attributes, "keyword")) };
-      const others = `${code.slice(0, start)} ${code.slice(cursor)}`.replace(SHADER_CELL, "");
-      const own = named(others.match(/\b[A-Za-z_]\w*/g) ?? [], "variable");
-      return { start, candidates: matching([...named(functions, "function"), ...own]) };
-    }
     const script = this.#scriptOf(code);
     if (script === undefined) return { start, candidates: [] };
     if (script.slice(cursor - line.length, cursor).trim() === "" && line.trim() !== "")
@@ -83,7 +68,6 @@ export class LiveValues {
   }
 
   describe(code: string, cursor: number, detailed: boolean): LiveDescription {
-    if (SHADER_CELL.test(code)) return {};
     const script = this.#scriptOf(code);
     if (script === undefined) return {};
     let end = cursor;

@@ -1,5 +1,6 @@
 // Splits a cell into code and magics. Every piece of code keeps its line and column, with blanks for what precedes it.
 import { findExcessDepth } from "./depth.js";
+import { SHADER_CELL } from "./shader-cell.js";
 import { blank, parses } from "./syntax.js";
 
 export type CellStep =
@@ -9,12 +10,15 @@ export type CellStep =
 
 const CELL_MAGIC = /^(\s*)(%%\S*)[^\S\n]*(.*)/;
 const LINE_MAGIC = /^[^\S\n]*(%%?[a-zA-Z]\S*|!(?!=))[^\S\n]*((?:.*\\\n)*.*)/gm;
-const HELP = /^\s*(?:(\?{1,2})\s*([\p{ID_Continue}$.]+)|([\p{ID_Continue}$.]+)(\?{1,2}))\s*$/u;
+const HELP = /^\s*(?:(\?{1,2})\s*((?:[\p{ID_Continue}$.]|::)+)|((?:[\p{ID_Continue}$.]|::)+)(\?{1,2}))\s*$/u;
 const EXPRESSION_KEYWORDS = /^(true|false|null|this|new|await|typeof|void|delete|function|async|class|import)$/;
 
 export function splitSteps(cell: string, isDefined: (name: string) => boolean): CellStep[] {
-  const help = HELP.exec(cell);
-  if (help) return [{ kind: "help", subject: help[2] ?? help[3], detailed: (help[1] ?? help[4]).length === 2 }];
+  const help = HELP.exec(cell.replace(SHADER_CELL, ""));
+  if (help) {
+    const subject = `${SHADER_CELL.test(cell) ? "metal::" : ""}${help[2] ?? help[3]}`;
+    return [{ kind: "help", subject, detailed: (help[1] ?? help[4]).length === 2 }];
+  }
   const inPlace = (start: number, end: number): string => blank(cell.slice(0, start)) + cell.slice(start, end);
   const whole = CELL_MAGIC.exec(cell);
   if (whole) {
