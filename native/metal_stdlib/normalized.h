@@ -9,7 +9,9 @@ _MB_INLINE float from_unorm(unsigned value, int bits) { return float(int(value))
 _MB_INLINE float from_snorm(int value, int bits) { return larger(float(value) / float((1 << (bits - 1)) - 1), -1.0f); }
 
 _MB_INLINE unsigned to_unorm(float x, int bits) {
-  return int(metal::rint(metal::saturate(x) * float((1 << bits) - 1)));
+  // GCC makes branches of saturate's comparisons. As integers, negative numbers and NaNs lie above infinity.
+  const unsigned given = bits_as<unsigned>(x), positive = given & -unsigned(given <= bits_as<unsigned>(infinity));
+  return int(metal::rint(bits_as<float>(smaller(positive, bits_as<unsigned>(1.0f))) * float((1 << bits) - 1)));
 }
 _MB_INLINE int to_snorm(float x, int bits) {
   return x == x ? int(metal::rint(clamped(x, -1.0f, 1.0f) * float((1 << (bits - 1)) - 1))) : 0;
@@ -17,6 +19,21 @@ _MB_INLINE int to_snorm(float x, int bits) {
 
 _MB_INLINE float from_srgb(float x) { return x <= 0.04045f ? x / 12.92f : metal::pow((x + 0.055f) / 1.055f, 2.4f); }
 _MB_INLINE float to_srgb(float x) { return x < 0.0031308f ? x * 12.92f : 1.055f * metal::pow(x, 1 / 2.4f) - 0.055f; }
+
+#ifndef __CUDACC__
+// from_srgb of each byte, since a processor takes long over pow. x^2.4 is x² times the fifth root of x².
+template <class T>
+constexpr LaneValues<T, 256> srgb_table = [] {
+  LaneValues<T, 256> table;
+  for (int byte = 0; byte < 256; byte++) {
+    const double x = (byte / 255.0 + 0.055) / 1.055;
+    double root = 0.4 + 0.6 * x;
+    for (int step = 0; step < 5; step++) root = (4 * root + x * x / (root * root * root * root)) / 5;
+    table.values[byte] = byte <= 10 ? byte / 255.0 / 12.92 : x * x * root;
+  }
+  return table;
+}();
+#endif
 
 enum class Encoding { unorm, srgb, snorm, floating, unsigned_integer, signed_integer };
 

@@ -11,6 +11,15 @@ struct PixelFormat {
   bool blue_first;
 };
 
+// A pixel that is being filtered. Compilers do not find by themselves that it fits one of a processor's registers.
+#ifdef __CUDACC__
+using Channels = float4;
+#else
+typedef float Channels __attribute__((vector_size(16)));
+#endif
+
+_MB_INLINE Channels channels_of(float4 pixel) { return Channels{pixel.x, pixel.y, pixel.z, pixel.w}; }
+
 struct Pixels {
   char* address;
   int width, height, slices;
@@ -39,6 +48,24 @@ struct Pixels {
       pixel[i] = decode<T>(is_one_word() ? stored[place_of(i)] : load_channel(at(x, y, z), i), i);
     }
     return pixel;
+  }
+
+  // What `unscaled` gives for one. Normalized integers are filtered as they are stored, and divided once.
+  _MB_INLINE float unit() const { return format.encoding == Encoding::unorm ? (1 << bits()) - 1 : 1; }
+
+  _MB_INLINE Channels unscaled(int x, int y, int z) const {
+#ifndef __CUDACC__
+    if (unit() != 1 && is_one_word()) {
+      const int word = *reinterpret_cast<const int*>(at(x, y, z));
+      typedef int Words __attribute__((vector_size(16)));
+      return __builtin_convertvector(word >> 8 * Words{place_of(0), 1, place_of(2), 3} & 0xff, Channels);
+    }
+#endif
+    if (unit() != 1)
+      return channels_of(float4(load<uint>(x, y, z)) * float4(1, 1, 1, format.channels < 4 ? unit() : 1));
+    if (format.channels < 4 || format.encoding != Encoding::floating) return channels_of(load<float>(x, y, z));
+    if (bits() == 32) return *reinterpret_cast<const Channels*>(at(x, y, z));
+    return bits_as<Channels>(float4(*reinterpret_cast<const half4*>(at(x, y, z))));
   }
 
   template <class T>
@@ -76,6 +103,10 @@ struct Pixels {
   _MB_INLINE T decode(unsigned stored, int channel) const {
     if constexpr (Signed<T>) return int(stored << (32 - bits())) >> (32 - bits());
     else if constexpr (Integral<T>) return stored;
+#ifndef __CUDACC__
+    else if (format.encoding == Encoding::srgb && channel < 3)
+      return srgb_table<Choose<Floating<T>, float, T>>.values[stored];
+#endif
     else if (format.encoding != Encoding::floating) return from_normalized(format.encoding, stored, bits(), channel);
     else return bits() == 16 ? widen_half(stored) : bits_as<float>(stored);
   }

@@ -78,65 +78,97 @@ struct SamplerArgument {
   }
 };
 
-// A place between pixels, in the first `Axes` axes of a texture. The slice of an array is the third axis, unfiltered.
+// A place between pixels along one axis.
+struct Between {
+  int first, size;
+  float weight;
+  metal::address mode;
+
+  _MB_INLINE bool has_border() const {
+    return mode == metal::address::clamp_to_zero || mode == metal::address::clamp_to_border;
+  }
+
+  // Outside the texture only where there is a border.
+  _MB_INLINE int pixel(int step) const {
+    const int index = first + step;
+    if (mode == metal::address::clamp_to_edge) return clamped(index, 0, size - 1);
+    if (has_border() || __builtin_expect(unsigned(index) < unsigned(size), true)) return index;
+    const int period = mode == metal::address::repeat ? size : 2 * size, rest = index % period;
+    const int phase = rest < 0 ? rest + period : rest;
+    return phase < size ? phase : period - 1 - phase;
+  }
+
+  _MB_INLINE bool lacks(int pixel) const { return has_border() && unsigned(pixel) >= unsigned(size); }
+};
+
+// A place in the first `Axes` axes of a texture. The slice of an array is the third axis, unfiltered.
 template <class T, int Axes>
 struct Sampling {
-  const Pixels& pixels;
-  const metal::sampler& sampler;
-  bool linear;
-  int first[3] = {};
-  float weight[3] = {};
+  const Pixels pixels;
+  const metal::border_color border_color;
+  const bool linear;
+  const Between x, y, z;
 
   _MB_INLINE Sampling(const Pixels& pixels, const metal::sampler& sampler, float3 at, int3 offset, int slice,
                       bool linear)
-      : pixels(pixels), sampler(sampler), linear(linear) {
-    first[2] = clamped(slice, 0, pixels.slices - 1);
-    _MB_EACH_LANE for (int axis = 0; axis < Axes; axis++) {
-      const float scale = sampler._mb_coordinates == metal::coord::normalized ? extent(axis) : 1;
-      // Pixel centres lie at halves.
-      const float position = clamped(at[axis] * scale - (linear ? 0.5f : 0.0f), -0x1p30f, 0x1p30f),
-                  whole = metal::floor(position);
-      first[axis] = int(whole) + offset[axis];
-      weight[axis] = position - whole;
-    }
-  }
+      : pixels(pixels),
+        border_color(sampler._mb_border),
+        linear(linear),
+        x(place<0>(sampler, at.x, offset.x, pixels.width)),
+        y(place<1>(sampler, at.y, offset.y, pixels.height)),
+        z(place<2>(sampler, at.z, Axes < 3 ? slice : offset.z, pixels.slices)) {}
 
-  _MB_INLINE vec<T, 4> corner(int dx, int dy, int dz) const {
-    const int x = wrapped(0, first[0] + dx), y = wrapped(1, first[1] + dy), z = wrapped(2, first[2] + dz);
-    if (pixels.holds(x, y, z)) return pixels.load<T>(x, y, z);
-    const int axis = x < 0 || x >= pixels.width ? 0 : y < 0 || y >= pixels.height ? 1 : 2;
-    if (sampler._mb_modes[axis] != metal::address::clamp_to_border) return pixels.blank<T>();
-    const bool white = sampler._mb_border == metal::border_color::opaque_white;
-    return {vec<T, 3>(white), sampler._mb_border != metal::border_color::transparent_black};
+  _MB_INLINE vec<T, 4> corner(int dx, int dy) const {
+    const int3 at(x.pixel(dx), y.pixel(dy), z.pixel(0));
+    return holds(at) ? pixels.load<T>(at.x, at.y, at.z) : border(at);
   }
 
   _MB_INLINE vec<T, 4> value() const {
     if constexpr (Floating<T>) {
-      if (linear) return along<Axes - 1>(0, 0);
+      const Channels sum = (linear ? blended() : unscaled(0)) / pixels.unit();
+      return {sum[0], sum[1], sum[2], sum[3]};
+    } else {
+      return corner(0, 0);
     }
-    return corner(0, 0, 0);
   }
 
  private:
-  _MB_INLINE int extent(int axis) const { return axis == 0 ? pixels.width : axis == 1 ? pixels.height : pixels.slices; }
-
-  _MB_INLINE int wrapped(int axis, int index) const {
-    using metal::address;
-    const int size = extent(axis);
-    const address mode = sampler._mb_modes[axis];
-    if (axis >= Axes || mode == address::clamp_to_zero || mode == address::clamp_to_border) return index;
-    if (mode == address::clamp_to_edge) return clamped(index, 0, size - 1);
-    const int period = mode == address::repeat ? size : 2 * size, phase = (index % period + period) % period;
-    return phase < size ? phase : period - 1 - phase;
+  template <int Axis>
+  _MB_INLINE Between place(const metal::sampler& sampler, float at, int offset, int size) const {
+    if constexpr (Axis >= Axes) return {offset, size, 0, metal::address::clamp_to_edge};
+    const float scale = sampler._mb_coordinates == metal::coord::normalized ? size : 1;
+    // Pixel centres lie at halves.
+    const float position = clamped(at * scale - (linear ? 0.5f : 0.0f), -0x1p30f, 0x1p30f);
+    const float whole = metal::floor(position);
+    return {int(whole) + offset, size, position - whole, sampler._mb_modes[Axis]};
   }
 
-  template <int Axis>
-  _MB_INLINE vec<T, 4> along(int dy, int dz) const {
-    const auto side = [&](int step) {
-      if constexpr (Axis == 0) return corner(step, dy, dz);
-      else return along<Axis - 1>(Axis == 1 ? step : dy, Axis == 2 ? step : dz);
-    };
-    return side(0) * (1 - weight[Axis]) + side(1) * weight[Axis];
+  _MB_INLINE bool holds(int3 at) const {
+    return __builtin_expect(!x.lacks(at.x) && !y.lacks(at.y) && !z.lacks(at.z), true);
+  }
+
+  _MB_INLINE vec<T, 4> border(int3 at) const {
+    const metal::address mode = x.lacks(at.x) ? x.mode : y.lacks(at.y) ? y.mode : z.mode;
+    if (mode != metal::address::clamp_to_border) return pixels.blank<T>();
+    return {vec<T, 3>(border_color == metal::border_color::opaque_white),
+            border_color != metal::border_color::transparent_black};
+  }
+
+  // The bits of `corner` are the steps along the axes.
+  _MB_INLINE Channels unscaled(int corner) const {
+    const int3 at(x.pixel(corner & 1), y.pixel(corner >> 1 & 1), z.pixel(corner >> 2));
+    return holds(at) ? pixels.unscaled(at.x, at.y, at.z) : channels_of(border(at)) * pixels.unit();
+  }
+
+  _MB_INLINE Channels blended() const {
+    Channels corners[1 << Axes];
+    _MB_EACH_LANE for (int i = 0; i < 1 << Axes; i++) corners[i] = unscaled(i);
+    _MB_EACH_LANE for (int axis = 0; axis < Axes; axis++) {
+      const float weight = axis == 0 ? x.weight : axis == 1 ? y.weight : z.weight;
+      _MB_EACH_LANE for (int i = 0; i < 1 << Axes; i += 2 << axis) corners[i] =
+          corners[i] * (1 - weight) + corners[i + (1 << axis)] * weight;
+    }
+    return corners[0];
   }
 };
 

@@ -164,8 +164,8 @@ struct Texture {
   // Anticlockwise from the lower left.
   _MB_INLINE Pixel gathered(Sampler s, Position at, uint slice, Offset offset, int channel) const {
     const auto around = sampling(s, at, slice, offset, true);
-    return {around.corner(0, 1, 0)[channel], around.corner(1, 1, 0)[channel], around.corner(1, 0, 0)[channel],
-            around.corner(0, 0, 0)[channel]};
+    return {around.corner(0, 1)[channel], around.corner(1, 1)[channel], around.corner(1, 0)[channel],
+            around.corner(0, 0)[channel]};
   }
 };
 

@@ -15,7 +15,7 @@ const FORMATS = [
   ["rgba8Unorm_srgb", "float", Uint8Array.of(188, 0, 255, 51), [((188 / 255 + 0.055) / 1.055) ** 2.4, 0, 1, 0.2]],
   ["rg8Snorm", "float", Int8Array.of(-127, 127), [-1, 1, 0, 1]],
   ["r16Unorm", "float", Uint16Array.of(13107), [0.2, 0, 0, 1]],
-  ["rgba16Float", "half", Float32Array.of(-1.5, 1024, 0.125, 2), [-1.5, 1024, 0.125, 2]],
+  ["rgba16Float", "half", Float32Array.of(-1.5, 1023, 0.125, 2), [-1.5, 1023, 0.125, 2]],
   ["r32Float", "float", Float32Array.of(-1e20), [-1e20, 0, 0, 1]],
   ["rgba8Uint", "ushort", Uint8Array.of(1, 2, 3, 250), [1, 2, 3, 250]],
   ["rg16Sint", "int", Int16Array.of(-300, 7), [-300, 7, 0, 1]],
@@ -34,18 +34,23 @@ describe("textures", () =>
     }
 
     for (const [format, type, data, seen] of FORMATS) {
-      it(`reads and writes ${format}`, () => {
+      it(`reads, writes and samples ${format}`, () => {
+        const filters = type === "float" || type === "half";
         const kernel = kernelOf(
           device(),
-          `kernel void copy(texture2d<${type}, access::read> from, texture2d<${type}, access::write> to, device float4* out) {
+          `kernel void copy(texture2d<${type}> from, texture2d<${type}, access::write> to, device float4* out) {
             to.write(from.read(uint2(0)), ushort2(0));
-            *out = float4(from.read(uint2(0)));
+            out[0] = float4(from.read(uint2(0)));
+            constexpr sampler s(filter::linear, address::clamp_to_border, border_color::opaque_white);
+            out[1] = float4(from.sample(s, float2(0.75, 0.5)));
           }`,
         );
         const [from, to] = [data, undefined].map((each) =>
           device().texture({ width: 1, height: 1, format, data: each }),
         );
-        expectClose(run(kernel, { from, to, out: new Float32Array(4) }, { threads: 1 }).out, seen, 1e-6);
+        const { out } = run(kernel, { from, to, out: new Float32Array(8) }, { threads: 1 });
+        const sampled = filters ? seen.map((value) => 0.75 * value + 0.25) : seen;
+        expectClose(out, [...seen, ...sampled], 1e-6);
         expect(to.read()).to.deep.equal(data);
       });
     }
@@ -60,6 +65,28 @@ describe("textures", () =>
       const image = device().texture({ width: 2, height: 2 });
       kernel.dispatch({ image }, { threadgroups: 1, threadgroup: [8, 8] });
       expect([...image.read()]).to.deep.equal([0, 0, 255, 0, 51, 0, 255, 0, 0, 51, 255, 0, 51, 51, 255, 0]);
+    });
+
+    it("decodes every sRGB byte, and writes NaN, infinities and minus zero as Metal does", () => {
+      const kernel = kernelOf(
+        device(),
+        `kernel void k(texture2d<float> from, texture2d<float, access::write> to, device float* out,
+                       constant float4& odd, uint i [[thread_position_in_grid]]) {
+          out[i] = from.read(uint2(i, 0)).g;
+          if (i == 0) to.write(odd, uint2(0));
+        }`,
+      );
+      const data = Uint8Array.from(range(1024), (at) => at >> 2);
+      const from = device().texture({ width: 256, height: 1, format: "bgra8Unorm_srgb", data });
+      const [to, odd] = [device().texture({ width: 1, height: 1 }), [NaN, Infinity, -Infinity, -0]];
+      const linear = (x) => (x <= 0.04045 ? x / 12.92 : ((x + 0.055) / 1.055) ** 2.4);
+      const { out } = run(kernel, { from, to, odd, out: new Float32Array(256) }, { threads: 256 });
+      expectClose(
+        out,
+        range(256).map((byte) => linear(byte / 255)),
+        1e-6,
+      );
+      expect([...to.read()]).to.deep.equal([0, 255, 0, 0]);
     });
 
     it("samples with each filter and address mode", () => {

@@ -32,6 +32,7 @@ export interface Local {
 }
 
 const withOutputs = /^(modf|frexp|sincos)$/;
+const textureType = /^texture(\dd(_array)?|_buffer)$/;
 
 export function initializerOf({ declarator }: Local): Span {
   return { start: declarator.initializer, end: declarator.end };
@@ -173,8 +174,9 @@ export class Locals {
     let end = at + 1;
     for (let rank = extents.length; rank > 0 && !local.exposed; rank--, end = code.after(end))
       local.exposed = code.text(end) !== "[";
-    // A method, or a field that is an array, could give out its address.
-    const hasFields = code.text(end) === "." && !swizzle.test(code.text(end + 1));
+    // A method, or a field that is an array, could give out its address. A texture's methods do not.
+    const isTexture = code.words(local.type).some((word) => textureType.test(word));
+    const hasFields = code.text(end) === "." && !isTexture && !swizzle.test(code.text(end + 1));
     local.exposed ||= hasFields || hasAddressTaken(code, operand.start);
   }
 
