@@ -1,8 +1,8 @@
 // What a back end provides. It checks nothing: all validation happens above it, once for every back end.
 import type { ArgumentLayout } from "../msl/argument-layout.js";
 import type { KernelSignature, Shader } from "../msl/shader.js";
-import type { Token } from "../msl/token.js";
 import type { CoreML } from "./core-ml.js";
+import type { Observations, Request, Steps } from "./inspection/observations.js";
 
 export type BackendName = "metal" | "cuda" | "cpu";
 
@@ -104,44 +104,6 @@ export interface Batch {
   submit(bases: readonly Memory[]): void;
 }
 
-/** One thread's use of memory, or its wait at a barrier. */
-export interface Touch {
-  /** Row-major in the grid. */
-  readonly thread: number;
-  readonly kind: "read" | "write" | "atomic";
-  readonly token: Token | undefined;
-}
-
-export interface Problem {
-  readonly kind: "out-of-bounds" | "race-in-group" | "race-between-groups" | "uninitialized" | "divergent-barrier";
-  readonly memory: number;
-  readonly byteOffset: number;
-  readonly touch: Touch;
-  readonly other: Touch | undefined;
-  readonly count: number;
-}
-
-export interface Access extends Touch {
-  readonly memory: number;
-  readonly byteOffset: number;
-  readonly byteLength: number;
-  readonly phase: number;
-  readonly indexInGroup: number;
-  /** Tells apart the accesses of one line. */
-  readonly site: number;
-}
-
-/** What a kernel was seen to do. */
-export interface Observations {
-  /** The buffers, then the block of threadgroup arguments, then the threadgroup variables, which alone have names. */
-  readonly memories: readonly { name: string; byteLength: number; elementSize: number }[];
-  readonly problems: readonly Problem[];
-  /** One more than were asked for, if there were more. */
-  readonly accesses: readonly Access[];
-  /** For each thread, its reads and writes of device memory, then of threadgroup memory. */
-  readonly counts: Uint32Array;
-}
-
 /** A point in the queue of work. */
 export interface Mark {
   /** When the device reached it, in milliseconds on its own clock; undefined until then. */
@@ -231,13 +193,7 @@ export interface Backend {
   batch?(commands: readonly BatchCommand[], asGraph: boolean): Batch;
 
   /** On the CPU only: runs a kernel slowly, watching every access, and throws its writes away. */
-  observe?(
-    source: PipelineSource,
-    bindings: Bindings,
-    grid: Grid,
-    elementSizes: readonly number[],
-    mostTraced: number,
-  ): Observations;
+  observe?(request: Request): Steps<Observations>;
 
   mark(): Mark;
   /** Waits for a mark, or for all work. */

@@ -1,7 +1,8 @@
 // Holds an attempt to its budget, and works out from its trace why it went over.
 
 import { groupBy } from "../base/group-by.js";
-import type { Coalescing, Trace, TracedAccess } from "../device/inspection/trace.js";
+import type { Coalescing } from "../device/inspection/requests.js";
+import type { Trace, TracedAccess } from "../device/inspection/trace.js";
 import { elementOf, linesOf, threadOf } from "./accesses.js";
 import { type Budget, COUNTED, percent } from "./definition.js";
 import type { Verdict } from "./grade.js";

@@ -3,6 +3,10 @@
 
 #include "sampler.h"
 
+#ifdef _MB_CHECKED
+#include "runtime/checked.h"
+#endif
+
 _MB_NAMESPACE(metal)
 enum class access { sample, read, write, read_write };
 // Our textures are coherent throughout the device either way.
@@ -139,16 +143,26 @@ struct Texture {
   // half is filtered in float, and rounded once.
   using Wide = Choose<Floating<T>, float, T>;
 
+  _MB_INLINE bool holds(int3 at, [[maybe_unused]] bool writes) const {
+    const Pixels& pixels = _mb_pixels;
+    const bool is_inside = pixels.holds(at.x, at.y, at.z);
+#ifdef _MB_CHECKED
+    if (!is_inside)
+      _mb_checked_texel(pixels.address, at.x, at.y, at.z, pixels.width, pixels.height, pixels.slices, writes);
+#endif
+    return is_inside;
+  }
+
   _MB_INLINE Pixel load(int3 at) const {
     static_assert(Access != metal::access::write,
                   "this texture is write-only: reading needs access::read or access::read_write");
-    return _mb_pixels.holds(at.x, at.y, at.z) ? _mb_pixels.load<T>(at.x, at.y, at.z) : _mb_pixels.blank<T>();
+    return holds(at, false) ? _mb_pixels.load<T>(at.x, at.y, at.z) : _mb_pixels.blank<T>();
   }
 
   _MB_INLINE void store(Pixel pixel, int3 at) const {
     static_assert(Access == metal::access::write || Access == metal::access::read_write,
                   "this texture is read-only: writing needs access::write or access::read_write");
-    if (_mb_pixels.holds(at.x, at.y, at.z)) _mb_pixels.store(pixel, at.x, at.y, at.z);
+    if (holds(at, true)) _mb_pixels.store(pixel, at.x, at.y, at.z);
   }
 
   _MB_INLINE Sampling<Wide, Axes> sampling(Sampler s, Position at, uint slice, Offset offset, bool linear) const {

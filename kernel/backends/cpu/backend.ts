@@ -1,13 +1,6 @@
 import { cpus, totalmem } from "node:os";
-import type {
-  Backend,
-  Bindings,
-  Capabilities,
-  Grid,
-  Observations,
-  PipelineSource,
-  RoutineDefines,
-} from "../../device/backend.js";
+import type { Backend, Bindings, Capabilities, Grid, PipelineSource, RoutineDefines } from "../../device/backend.js";
+import type { Observations, Request, Steps } from "../../device/inspection/observations.js";
 import { threadCount } from "../../base/installation/cores.js";
 import { alignUp } from "../../msl/reflect/types.js";
 import type { Diagnostic } from "../../msl/shader-error.js";
@@ -70,6 +63,7 @@ class CpuBackend extends HostBackend {
   protected readonly heaps: readonly Heap[];
   private readonly arena: Arena = createArena(this.capabilities.maxBufferLength);
   private readonly sideHost = new SideHost(this);
+  private readonly backgroundHost = new SideHost(this);
   private readonly pageSize = addon().pageSize;
   private readonly threads = threadCount();
 
@@ -108,19 +102,13 @@ class CpuBackend extends HostBackend {
     host.request("start", [this.threads], ring.memory.descriptor);
   }
 
-  observe(
-    source: PipelineSource,
-    bindings: Bindings,
-    grid: Grid,
-    elementSizes: readonly number[],
-    mostTraced: number,
-  ): Observations {
-    this.wait();
-    return observe(this.compiler, this.sideHost, { source, bindings, grid, elementSizes, mostTraced });
+  observe(request: Request): Steps<Observations> {
+    return observe(this.compiler, request.inBackground ? this.backgroundHost : this.sideHost, request);
   }
 
   override cancel(): void {
     this.sideHost.stop();
+    this.backgroundHost.stop();
     super.cancel();
   }
 

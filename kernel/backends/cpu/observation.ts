@@ -1,102 +1,30 @@
 // Node's side of native/host/cpu/checker.
-import type { Access, Bindings, Grid, Observations, PipelineSource, Problem, Touch } from "../../device/backend.js";
-import type { UnfencedRace } from "../../device/inspection/observed.js";
+import type { Observations, Request, Steps } from "../../device/inspection/observations.js";
 import { ShaderError } from "../../msl/shader-error.js";
-import type { Token } from "../../msl/token.js";
+import { Build } from "../host/builds.js";
 import { EncodedDispatch, dispatchPayloadBytes, encodeDispatch } from "../host/dispatch-encoding.js";
 import { explainFault } from "../host/fault-message.js";
-import { type Binary, type Compiler, buildKernel } from "../host/toolchain.js";
+import { type Binary, type Compiler, buildKernel, buildsOfKernel } from "../host/toolchain.js";
+import { type RawFinding, type Report, decode, kindOf, readReport } from "./report.js";
 import type { SideHost } from "./side-host.js";
 
-export interface Request {
-  readonly source: PipelineSource;
-  readonly bindings: Bindings;
-  readonly grid: Grid;
-  readonly elementSizes: readonly number[];
-  readonly mostTraced: number;
+/** A run in which the values that are undefined at some places consist of one byte, and not of zeros. */
+interface Poisoning {
+  readonly byte: number;
+  readonly suspects: readonly RawFinding[];
+  readonly mostEvents: number;
 }
 
-const problemKinds = [
-  "out-of-bounds",
-  "race-in-group",
-  "race-between-groups",
-  "uninitialized",
-  "divergent-barrier",
-] as const;
-const touchKinds = [undefined, "read", "write", "atomic", "atomic", "atomic"] as const;
-const [findingBytes, accessBytes] = [64, 32];
+const checkedBuild = { diagnostic: true, checked: true };
 
-const starts = ({ length }: Buffer, size: number): number[] =>
-  Array.from({ length: length / size }, (_, i) => i * size);
+// As any type of number, the first is large and the second far below zero. The third is a `bool` that is true.
+const poisons = [0x7b, 0xfb, 0x01];
+const mostSuspects = 16;
 
-/** The name and the opening bracket of the barrier at a line. Some compilers give a call the line of its closing one. */
-function barrierAt({ lines }: Binary, line: number): (Token | undefined)[] {
-  const name = lines.slice(0, line).findLastIndex(({ token }) => token?.text.endsWith("group_barrier"));
-  return name < 0 ? [] : [lines[name].token, lines[name + 1].token];
-}
-
-function decode(
-  side: SideHost,
-  binary: Binary,
-  [memories, findings, accesses, counts]: readonly Buffer[],
-): Observations {
-  const kindAt = (at: number): Problem["kind"] => problemKinds[findings.readUInt32LE(at)];
-  const sites = [
-    ...new Set([
-      ...starts(findings, findingBytes)
-        .filter((at) => kindAt(at) !== "divergent-barrier")
-        .flatMap((at) => [at + 24, at + 40].map((site) => findings.readUInt32LE(site))),
-      ...starts(accesses, accessBytes).map((at) => accesses.readUInt32LE(at + 8)),
-    ]),
-  ];
-  const tokens = new Map(side.tokensAt(sites).map((token, i) => [sites[i], token]));
-  const touch = (at: number, isWait: boolean): Touch | undefined => {
-    const [kind, thread, site] = [
-      touchKinds[findings[at + 14]],
-      findings.readUInt32LE(at + 4),
-      findings.readUInt32LE(at + 8),
-    ];
-    return kind && { kind, thread, token: isWait ? barrierAt(binary, site)[1] : tokens.get(site) };
-  };
-  const problem = (at: number): Problem | UnfencedRace => {
-    const kind = kindAt(at);
-    const [barrier] = barrierAt(binary, findings.readUInt32LE(at + 56));
-    return {
-      kind,
-      memory: findings.readUInt32LE(at + 4),
-      byteOffset: Number(findings.readBigInt64LE(at + 8)),
-      touch: touch(at + 16, kind === "divergent-barrier")!,
-      other: touch(at + 32, kind === "divergent-barrier"),
-      count: Number(findings.readBigUInt64LE(at + 48)),
-      ...(barrier && { barrier }),
-    };
-  };
-  const access = (at: number): Access => ({
-    thread: accesses.readUInt32LE(at),
-    phase: accesses.readUInt32LE(at + 4),
-    site: accesses.readUInt32LE(at + 8),
-    token: tokens.get(accesses.readUInt32LE(at + 8)),
-    memory: accesses.readUInt16LE(at + 12),
-    kind: touchKinds[accesses[at + 14]]!,
-    byteOffset: Number(accesses.readBigInt64LE(at + 16)),
-    byteLength: accesses.readUInt32LE(at + 24),
-    indexInGroup: accesses.readUInt32LE(at + 28),
-  });
-  return {
-    memories: [...memories.toString().matchAll(/(\d+) (\d+) (.*)/g)].map(([, byteLength, elementSize, name]) => ({
-      name,
-      byteLength: Number(byteLength),
-      elementSize: Number(elementSize),
-    })),
-    problems: starts(findings, findingBytes).map(problem),
-    accesses: starts(accesses, accessBytes).map(access),
-    counts: new Uint32Array(new Uint8Array(counts).buffer),
-  };
-}
-
-export function observe(compiler: Compiler, side: SideHost, request: Request): Observations {
-  const { source, bindings, grid, elementSizes, mostTraced } = request;
-  const binary = buildKernel(compiler, source, { diagnostic: true, checked: true });
+/** Undefined if the kernel faulted. */
+function* run(binary: Binary, side: SideHost, request: Request, poisoning?: Poisoning): Steps<Report | undefined> {
+  const { source, bindings, grid, elementSizes } = request;
+  const { byte = 0, suspects = [], mostEvents = 0 } = poisoning ?? {};
   const written = source.layout.placements.filter(({ parameter }) => "writes" in parameter && parameter.writes);
   const watched = written.reduce(
     (bits, { slot }) => bits | (1n << BigInt(bindings.buffers.indexOf(bindings.buffers[slot]))),
@@ -106,18 +34,86 @@ export function observe(compiler: Compiler, side: SideHost, request: Request): O
   const betweenGroups = !source.kernel.uses.has("atomic_thread_fence");
   const host = side.start(binary);
   try {
-    host.request("check", [String(watched), Number(betweenGroups), mostTraced, ...elementSizes]);
+    const places = suspects.flatMap(({ numbers: [kind, place] }) => [kind, place]);
+    const options = [Number(betweenGroups), poisoning ? 0 : request.mostTraced, mostEvents, byte, suspects.length];
+    host.request("check", [String(watched), ...options, ...places, ...elementSizes]);
     let dispatch: EncodedDispatch | undefined;
-    const finished = side.run((start) => {
+    side.submit((start) => {
       encodeDispatch(side.ring, start, { id: 0, source }, bindings, grid);
       dispatch = EncodedDispatch.inRing(side.ring, start, dispatchPayloadBytes(bindings));
       return dispatch.encodeDiagnostic(side.ring, start);
     });
-    if (finished) return decode(side, binary, host.request("report").fields);
+    if (!request.inBackground) side.wait();
+    while (side.isRunning) yield;
+    if (side.hasFinished) return readReport(host.request("report").fields);
     if (!side.ring.hasFault) throw new Error("The checker was killed, perhaps for lack of memory. Try a smaller grid.");
+    if (poisoning) return undefined;
     const { fault } = side.ring;
     throw new ShaderError([explainFault(source, dispatch!, fault, side.tokensAt([Number(fault.instruction)])[0])]);
   } finally {
     side.stop();
   }
+}
+
+const isSuspect = (finding: RawFinding): boolean => /^(unset-local|inactive-lane)$/.test(kindOf(finding));
+const sourceOf = ({ numbers: [kind, place] }: RawFinding): string => `${kind} ${place}`;
+const identityOf = (finding: RawFinding): string => `${sourceOf(finding)} ${finding.touch[2]} ${finding.other[2]}`;
+
+/**
+ * Right code often makes an undefined value and drops it, as the upper lanes of a reduction do. So such a value counts
+ * only if another in its place changes what the kernel does.
+ */
+function* confirmedFindings(
+  first: Report,
+  rerun: (poisoning: Poisoning) => Steps<Report | undefined>,
+): Steps<RawFinding[]> {
+  const sure = first.findings.filter((finding) => !isSuspect(finding));
+  const suspects = [...new Map(first.findings.filter(isSuspect).map((each) => [sourceOf(each), each])).values()];
+  // A loop's bound may be poisoned.
+  const mostEvents = 4 * first.events + 1_000_000;
+  const surelyFound = ({ findings }: Report): string[] => findings.filter((each) => !isSuspect(each)).map(identityOf);
+  const differs = (report: Report | undefined): boolean =>
+    report?.digest !== first.digest ||
+    report.events === mostEvents ||
+    surelyFound(report).join() !== surelyFound(first).join();
+  for (const byte of suspects.length > 0 ? poisons : []) {
+    const poisoned = yield* rerun({ byte, suspects, mostEvents });
+    if (!differs(poisoned)) continue;
+    const guilty = new Set<string>();
+    for (const suspect of suspects.length > 1 ? suspects.slice(0, mostSuspects) : []) {
+      for (const each of poisons.slice(poisons.indexOf(byte), poisons.indexOf(byte) + 2)) {
+        if (!differs(yield* rerun({ byte: each, suspects: [suspect], mostEvents }))) continue;
+        guilty.add(sourceOf(suspect));
+        break;
+      }
+    }
+    if (guilty.size === 0) guilty.add(sourceOf(suspects.at(-1)!));
+    // What went wrong only while the value was zero follows from it.
+    const again = poisoned && poisoned.events < mostEvents ? new Set(surelyFound(poisoned)) : undefined;
+    return first.findings.filter((each) =>
+      isSuspect(each) ? guilty.has(sourceOf(each)) : (again?.has(identityOf(each)) ?? true),
+    );
+  }
+  return sure;
+}
+
+/** It comes after whatever else is queued. */
+function* buildInBackground(compiler: Compiler, { source }: Request): Steps<Binary> {
+  const builds = buildsOfKernel(compiler, source, checkedBuild, 0);
+  for (let step = builds.next(); ; step = builds.next()) {
+    if (step.done) return step.value;
+    step.value.request();
+    for (Build.advance(); step.value.isQueued; Build.advance()) yield;
+  }
+}
+
+export function* observe(compiler: Compiler, side: SideHost, request: Request): Steps<Observations> {
+  const binary = request.inBackground
+    ? yield* buildInBackground(compiler, request)
+    : buildKernel(compiler, request.source, checkedBuild);
+  const first = (yield* run(binary, side, request))!;
+  const isTrace = request.mostTraced > 0;
+  const findings = isTrace ? [] : yield* confirmedFindings(first, (poisoning) => run(binary, side, request, poisoning));
+  const { tokens } = request.source.library.shader.program.code;
+  return decode({ ...first, findings }, { binary, tokens, tokensAt: (sites) => side.tokensAt(sites) });
 }

@@ -32,15 +32,31 @@ export class SideHost {
     return host;
   }
 
-  /** `encode` writes a dispatch and gives its payload's size. Says whether it ran to its end. */
-  run(encode: (start: number) => number, patienceMs = Infinity): boolean {
+  /** `encode` writes a dispatch and gives its payload's size. */
+  submit(encode: (start: number) => number): void {
     const { ring } = this;
     const start = ring.place(0, 1, ring.submitted);
     ring.submit(start, Command.Dispatch, encode(start));
+  }
+
+  get hasFinished(): boolean {
+    return this.ring.completed === this.ring.submitted;
+  }
+
+  get isRunning(): boolean {
+    return !this.hasFinished && !this.host!.hasEnded;
+  }
+
+  wait(patienceMs = Infinity): void {
     const deadline = performance.now() + patienceMs;
-    while (ring.completed < ring.submitted && !this.host!.hasEnded && performance.now() < deadline)
-      ring.pause(ring.submitted, 0, 1000);
-    return ring.completed === ring.submitted;
+    while (this.isRunning && performance.now() < deadline) this.ring.pause(this.ring.submitted, 0, 1000);
+  }
+
+  /** Submits a dispatch, and says whether it ran to its end. */
+  run(encode: (start: number) => number, patienceMs = Infinity): boolean {
+    this.submit(encode);
+    this.wait(patienceMs);
+    return this.hasFinished;
   }
 
   /** The user's token at each instruction of the last binary. */

@@ -89,7 +89,7 @@ export class Build {
 
   /** Finds the file, or joins the queue. */
   request(): void {
-    if (this.isDone || this.#error || this.#isQueued || (this.#path = findInCache(this.#name))) return;
+    if (this.isDone || this.#error || this.isQueued || (this.#path = findInCache(this.#name))) return;
     this.#attempts = 0;
     waiting.add(this);
   }
@@ -98,9 +98,9 @@ export class Build {
   finish(): string {
     if (this.#path !== undefined && !isStillCached(this.#path)) this.#path = undefined;
     this.request();
-    for (let since = performance.now(); this.#isQueued;) {
+    for (let since = performance.now(); this.isQueued;) {
       Build.advance();
-      if (this.#isQueued) HostProcess.waitForAny([...running.values()].map(({ compilation }) => compilation.helper));
+      if (this.isQueued) HostProcess.waitForAny([...running.values()].map(({ compilation }) => compilation.helper));
       const now = performance.now();
       announce(0, now - since);
       since = now;
@@ -111,7 +111,7 @@ export class Build {
     throw error;
   }
 
-  get #isQueued(): boolean {
+  get isQueued(): boolean {
     return waiting.has(this) || running.has(this);
   }
 

@@ -104,15 +104,19 @@ function attemptAt(lines: readonly Line[], start: (code: string) => Compilation)
   return { start: () => start(codeOf(lines)), errorFrom: (log) => shaderErrorFromLog(log, lines) };
 }
 
-/** It goes ahead of whatever else is queued. */
-function buildNow(lines: readonly Line[], key: readonly string[], start: (code: string) => Compilation): string {
+function buildOf(
+  lines: readonly Line[],
+  key: readonly string[],
+  start: (code: string) => Compilation,
+  cost: number,
+): Build {
   const attempt = (index: number): Attempt | undefined => (index === 0 ? attemptAt(lines, start) : undefined);
-  return new Build({ key: [...key, codeOf(lines)], cost: Infinity, attempt }).finish();
+  return new Build({ key: [...key, codeOf(lines)], cost, attempt });
 }
 
 /** An entry in the cache records that the library passed. */
 export function checkLibrary(compiler: Compiler, { shader }: LibrarySource): void {
-  buildNow(translationOf(shader).whole(), [compiler.identity], (code) => compiler.check(code));
+  buildOf(translationOf(shader).whole(), [compiler.identity], (code) => compiler.check(code), Infinity).finish();
 }
 
 /** The fast version, if there is one. The plain one either works, or shows a mistake without our rewriting in the way. */
@@ -128,6 +132,7 @@ function* versionsOf(compiler: Compiler, source: PipelineSource, options: Kernel
   if (inlined && library.shader.hasOneBuild) checkLibrary(compiler, library);
   const phases = inlined || (mayBeSplit && translation.kernelInPhases(specialization, vectorizes));
   if (phases) yield { lines: phases, inPhases: true };
+  if (options.checked) yield { lines: translation.kernelWithChecks(specialization), inPhases: false };
   yield { lines: translation.kernel(specialization), inPhases: false };
 }
 
@@ -138,19 +143,32 @@ function flagsOf(compiler: Compiler, { library }: PipelineSource, options: Kerne
 // In tokens. ggml's largest kernels have half as many.
 const longestUsual = 20_000;
 
-export function buildKernel(compiler: Compiler, source: PipelineSource, options: KernelOptions = {}): Binary {
+/** Yields each build that it needs before it waits for it, so that the caller may do something else meanwhile. */
+export function* buildsOfKernel(
+  compiler: Compiler,
+  source: PipelineSource,
+  options: KernelOptions,
+  cost: number,
+): Generator<Build, Binary> {
   let mistake: unknown;
   for (const { lines, inPhases } of versionsOf(compiler, source, options)) {
     const flags = flagsOf(compiler, source, { ...options, inPhases, isLong: lines.length > longestUsual });
+    const build = buildOf(lines, [compiler.identity, ...flags], (code) => compiler.build(code, flags), cost);
+    yield build;
     try {
-      const path = buildNow(lines, [compiler.identity, ...flags], (code) => compiler.build(code, flags));
-      return { path, lines, inPhases };
+      return { path: build.finish(), lines, inPhases };
     } catch (error) {
       if (!(error instanceof ShaderError)) throw error;
       mistake = error;
     }
   }
   throw mistake;
+}
+
+/** It goes ahead of whatever else is queued. */
+export function buildKernel(compiler: Compiler, source: PipelineSource, options: KernelOptions = {}): Binary {
+  const builds = buildsOfKernel(compiler, source, options, Infinity);
+  for (let step = builds.next(); ; step = builds.next()) if (step.done) return step.value;
 }
 
 /** It is translated only if the cache lacks it. */

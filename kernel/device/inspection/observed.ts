@@ -1,11 +1,11 @@
 // Runs a dispatch under the CPU's eye, on copies of its arguments, and puts what it saw in the shader's own terms.
 import type { Placement } from "../../msl/argument-layout.js";
-import type { Token } from "../../msl/token.js";
-import type { Bindings, Grid, Memory, Observations, PipelineSource, Problem, Size } from "../backend.js";
+import type { Bindings, Grid, Memory, PipelineSource, Size } from "../backend.js";
 import type { Buffer } from "../buffer.js";
 import type { Device } from "../device.js";
 import { byteOffsetOf, tailOf, wholeOf } from "../memory-tail.js";
 import { Texture } from "../texture.js";
+import type { Observations, Steps } from "./observations.js";
 
 /** A dispatch whose arguments have been checked. */
 export interface Planned {
@@ -27,18 +27,16 @@ export interface NamedMemory {
 
 export type MemoryFlag = "mem_device" | "mem_threadgroup" | "mem_texture";
 
-/** A race across a barrier that lacks the flag for its memory. */
-export interface UnfencedRace extends Problem {
-  readonly barrier: Token;
-}
-
 export interface Observed extends Observations {
+  readonly source: PipelineSource;
   readonly grid: Grid;
   readonly named: readonly NamedMemory[];
+  /** The byte at which each of those starts, in its block. */
+  readonly starts: readonly number[];
   /** The flag with which a barrier orders each of those. */
   readonly flags: readonly MemoryFlag[];
   /** Undefined for memory that is not the user's. */
-  place(memory: number, byteOffset: number): { memory: number; index: number } | undefined;
+  place(memory: number, byteOffset: number): { memory: number; index: number; byteOffset: number } | undefined;
 }
 
 const mostThreads = 2 ** 26;
@@ -84,19 +82,38 @@ export function copyArguments(
 }
 
 export function observe(planned: Planned, mostTraced: number): Observed {
-  const { source, values, bindings, grid } = planned;
+  const steps = observation(planned, mostTraced, false);
+  for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
+}
+
+/** Its first step copies the arguments, after which they may change. */
+export function* observation(planned: Planned, mostTraced: number, inBackground: boolean): Steps<Observed> {
+  const { source, values, grid } = planned;
   const { placements, bufferCount } = source.layout;
   const threads = grid.threads[0] * grid.threads[1] * grid.threads[2];
   if (threads > mostThreads) throw new RangeError(`The checker runs at most ${mostThreads} threads, not ${threads}.`);
   const elementSizes = Array.from({ length: bufferCount }, () => 4);
   placements.forEach((each, i) => each.slot >= 0 && (elementSizes[each.slot] = elementSizeOf(each, values[i])));
+  const threadgroupSizes = values.map((value, i) =>
+    placements[i].parameter.kind === "threadgroup" ? (value as { bytes: number } | undefined)?.bytes : undefined,
+  );
 
   const cpu = planned.device.cpu();
+  const packed = planned.bindings.constants.slice();
   const { buffers, copies } = copyArguments(planned, cpu, () => true);
-  let observations: Observations = { memories: [], problems: [], accesses: [], counts: new Uint32Array() };
+  const bindings = { ...planned.bindings, buffers, constants: packed };
+  let observations: Observations = {
+    memories: [],
+    problems: [],
+    accesses: [],
+    counts: new Uint32Array(),
+    branches: [],
+  };
   try {
+    cpu.driver.wait();
+    yield;
     if (threads > 0)
-      observations = cpu.driver.observe!(source, { ...bindings, buffers }, grid, elementSizes, mostTraced);
+      observations = yield* cpu.driver.observe!({ source, bindings, grid, elementSizes, mostTraced, inBackground });
   } finally {
     for (const copy of copies) copy.dispose();
   }
@@ -115,8 +132,8 @@ export function observe(planned: Planned, mostTraced: number): Observed {
     const { parameter, slot, offset } = placement;
     const size = elementSizeOf(placement, values[i]);
     if (slot >= 0) add(slot, 0, parameter.name, size, buffers[slot].byteLength);
-    else if (parameter.kind === "threadgroup" && values[i])
-      add(bufferCount, constants.getUint32(offset, true), parameter.name, size, (values[i] as { bytes: number }).bytes);
+    else if (threadgroupSizes[i] !== undefined)
+      add(bufferCount, constants.getUint32(offset, true), parameter.name, size, threadgroupSizes[i]);
   });
   observations.memories.forEach(
     ({ name, elementSize, byteLength }, host) => name && add(host, 0, name, elementSize, byteLength),
@@ -125,11 +142,14 @@ export function observe(planned: Planned, mostTraced: number): Observed {
   const place: Observed["place"] = (host, byteOffset) => {
     const memory = parts.findLastIndex((part) => part.host === host && part.start <= Math.max(byteOffset, 0));
     const part = parts[memory];
-    return part && { memory, index: Math.floor((byteOffset - part.start) / part.memory.elementSize) };
+    if (!part) return undefined;
+    const within = byteOffset - part.start;
+    return { memory, index: Math.floor(within / part.memory.elementSize), byteOffset: within };
   };
   const flags = parts.map(({ host, memory }): MemoryFlag => {
     const isTexture = placements.some(({ slot, parameter }) => slot === host && parameter.kind === "texture");
     return isTexture ? "mem_texture" : `mem_${memory.space}`;
   });
-  return { ...observations, grid, named: parts.map(({ memory }) => memory), flags, place };
+  const [named, starts] = [parts.map(({ memory }) => memory), parts.map(({ start }) => start)];
+  return { ...observations, source, grid, named, starts, flags, place };
 }

@@ -1,7 +1,10 @@
-import { locate } from "../../msl/shader-error.js";
+import { groupBy } from "../../base/group-by.js";
+import { type SourceLocation, locate } from "../../msl/shader-error.js";
 import type { Token } from "../../msl/token.js";
-import type { Access, Size } from "../backend.js";
+import type { Size } from "../backend.js";
+import type { Access, Branch } from "./observations.js";
 import { type NamedMemory, type Observed, positionOf } from "./observed.js";
+import { type BankConflicts, type Coalescing, bankConflictsOf, coalescingOf } from "./requests.js";
 
 export interface TracedAccess {
   /** Row-major in the grid, as is `group`. */
@@ -16,17 +19,16 @@ export interface TracedAccess {
   readonly line: number;
 }
 
-export interface Coalescing {
-  readonly memory: number;
+/** The branches and loops of one line. */
+export interface Divergence {
   readonly line: number;
-  readonly kind: Access["kind"];
-  /** The bytes that SIMD groups asked for, over the bytes in the sectors that they touched. At most 1. */
-  readonly efficiency: number;
+  readonly location: SourceLocation;
+  /** How many times a SIMD group came to one, and how many of those times its lanes went different ways. */
+  readonly executions: number;
+  readonly divergent: number;
 }
 
 export const mostTraced = 200_000;
-// A GPU moves memory in pieces of this size or larger.
-const sectorBytes = 32;
 
 /** Which thread touched which element. */
 export class Trace {
@@ -35,7 +37,7 @@ export class Trace {
   readonly memories: readonly NamedMemory[];
   /** In the order of each thread. Those out of bounds are left out. */
   readonly accesses: readonly TracedAccess[];
-  /** `accesses` and `coalescing` cover only the first 200,000 accesses. `counts` always covers all. */
+  /** `accesses`, `coalescing` and `bankConflicts` cover only the first 200,000 accesses. The rest cover all. */
   readonly truncated: boolean;
   /** By thread. An atomic update counts as a write. */
   readonly counts: Readonly<Record<"reads" | "writes" | "threadgroupReads" | "threadgroupWrites", Uint32Array>>;
@@ -43,6 +45,10 @@ export class Trace {
   readonly idle: readonly number[];
   /** For each line that uses device memory. */
   readonly coalescing: readonly Coalescing[];
+  /** For each line that uses threadgroup memory. */
+  readonly bankConflicts: readonly BankConflicts[];
+  /** For each line with an `if`, a `switch` or a loop that some thread came to. */
+  readonly divergence: readonly Divergence[];
 
   /** @internal */
   constructor(
@@ -57,13 +63,18 @@ export class Trace {
       const { thread, phase, kind, token } = access;
       const place = observed.place(access.memory, access.byteOffset);
       if (!lines.has(token)) lines.set(token, locate(token!).line);
-      const isInside = place && place.index >= 0 && place.index < this.memories[place.memory].length;
-      return isInside
-        ? [[access, { thread, group: this.groupOf(thread), phase, ...place, kind, line: lines.get(token)! }] as const]
-        : [];
+      if (!place || place.index < 0 || place.index >= this.memories[place.memory].length) return [];
+      const { memory, index } = place;
+      return [
+        [access, { thread, group: this.groupOf(thread), phase, memory, index, kind, line: lines.get(token)! }] as const,
+      ];
     });
     this.accesses = pairs.map(([, traced]) => traced);
-    this.coalescing = coalescingOf(pairs.filter(([, { memory }]) => this.memories[memory].space === "device"));
+    const inSpace = (space: NamedMemory["space"]): typeof pairs =>
+      pairs.filter(([, { memory }]) => this.memories[memory].space === space);
+    this.coalescing = coalescingOf(inSpace("device"));
+    this.bankConflicts = bankConflictsOf(inSpace("threadgroup"));
+    this.divergence = divergenceOf(observed.branches);
     const [reads, writes, threadgroupReads, threadgroupWrites] = [0, 1, 2, 3].map((column) =>
       observed.counts.filter((_, i) => i % 4 === column),
     );
@@ -87,29 +98,13 @@ export class Trace {
   }
 }
 
-/** The lanes of a SIMD group make one request when each reaches a place in the source for the same time. */
-function coalescingOf(pairs: readonly (readonly [Access, TracedAccess])[]): Coalescing[] {
-  const visits = new Map<string, number>();
-  const rows = new Map<string, { first: TracedAccess; bytes: number; sectors: Set<string> }>();
-  // The compiler may have given some lanes another copy of the instruction.
-  const firstSites = new Map<Token | number, number>();
-  for (const [{ site: instruction, token, indexInGroup, byteOffset, byteLength }, traced] of pairs) {
-    const { thread, group, memory, line, kind } = traced;
-    if (!firstSites.has(token ?? instruction)) firstSites.set(token ?? instruction, instruction);
-    const site = `${firstSites.get(token ?? instruction)} ${memory} ${kind}`;
-    const visit = visits.get(`${thread} ${site}`) ?? 0;
-    visits.set(`${thread} ${site}`, visit + 1);
-    const key = `${memory} ${line} ${kind}`;
-    if (!rows.has(key)) rows.set(key, { first: traced, bytes: 0, sectors: new Set() });
-    const row = rows.get(key)!;
-    row.bytes += byteLength;
-    for (let sector = Math.floor(byteOffset / sectorBytes); sector * sectorBytes < byteOffset + byteLength; sector++)
-      row.sectors.add(`${group} ${indexInGroup >> 5} ${site} ${visit} ${sector}`);
-  }
-  return [...rows.values()].map(({ first: { memory, line, kind }, bytes, sectors }) => ({
-    memory,
-    line,
-    kind,
-    efficiency: Math.min(bytes / (sectors.size * sectorBytes), 1),
+function divergenceOf(branches: readonly Branch[]): Divergence[] {
+  const located = branches.map((branch) => ({ ...branch, location: locate(branch.token) }));
+  const byLine = groupBy(located, ({ location }) => `${location.file} ${location.line}`);
+  return Array.from(byLine.values(), (own) => ({
+    line: own[0].location.line,
+    location: own[0].location,
+    executions: own.reduce((sum, { executions }) => sum + executions, 0),
+    divergent: own.reduce((sum, { divergent }) => sum + divergent, 0),
   }));
 }

@@ -5,11 +5,15 @@ import { bold, card, chip, escape, FAINT, MONO, prose, tag } from "../core/html.
 
 const MOST_FINDINGS = 20;
 const MOST_COLUMNS = 160;
-const NAMES = {
+const NAMES: Record<Finding["kind"], string> = {
   "out-of-bounds": "Out of bounds",
   race: "Race",
   uninitialized: "Uninitialized read",
   "divergent-barrier": "Divergent barrier",
+  "inactive-lane": "Inactive lane",
+  misaligned: "Misaligned access",
+  "division-by-zero": "Division by zero",
+  "missing-return": "Missing return",
 };
 
 export function threadName(position: readonly number[]): string {

@@ -1,3 +1,4 @@
+import { BANKS } from "../../device/inspection/requests.js";
 import type { Trace } from "../../device/inspection/trace.js";
 import { COUNTED } from "../../puzzles/definition.js";
 import { formatCount } from "../../base/numbers.js";
@@ -10,6 +11,7 @@ import { table, textTable } from "../core/table.js";
 
 const MOST_BARS = 32;
 const MOST_LINES = 12;
+const MOST_COLUMNS = 40;
 const MOST_GROUPS = 4;
 /** Threadgroups after the first are unfolded only while they have fewer rows than this. */
 const MOST_ROWS_UNFOLDED = 16;
@@ -65,22 +67,75 @@ export function drawAccesses(trace: Trace): string {
   );
 }
 
+/** A row of a table by line. `share` fills its bar, and the rows with the highest `cost` are kept. */
+interface LineRow {
+  readonly line: number;
+  readonly subject: string;
+  readonly figure: string;
+  readonly share: number;
+  readonly cost: number;
+  readonly isPoor: boolean;
+}
+
+function lineTable(subjects: string, figures: string, all: readonly LineRow[]): { html: string; text: string }[] {
+  if (all.length === 0) return [];
+  const heads = ["line", subjects, figures];
+  const rows = all
+    .toSorted((a, b) => b.cost - a.cost)
+    .slice(0, MOST_LINES)
+    .sort((a, b) => a.line - b.line);
+  const cells = rows.map(({ line, subject, figure, share, isPoor }) => [
+    String(line),
+    code(subject),
+    figure,
+    meter(share, css(isPoor ? ORANGE : BLUE), 80),
+  ]);
+  const texts = rows.map(({ line, subject, figure }) => [String(line), subject, figure]);
+  return [{ html: table([...heads, ""], cells, "rlr"), text: textTable([heads, ...texts], "rlr") }];
+}
+
+function lineTables({ memories, coalescing, bankConflicts, divergence }: Trace): { html: string; text: string }[] {
+  const coalesced = coalescing.map(({ line, kind, memory, efficiency }) => ({
+    line,
+    subject: `${kind} ${memories[memory].name}`,
+    figure: `${Math.round(efficiency * 100)}%`,
+    share: efficiency,
+    cost: -efficiency,
+    isPoor: efficiency < 0.75,
+  }));
+  const conflicts = bankConflicts.map(({ line, kind, memory, ways }) => ({
+    line,
+    subject: `${kind} ${memories[memory].name}`,
+    figure: ways > 1 ? `${ways}-way` : "none",
+    share: Math.log2(ways) / Math.log2(BANKS),
+    cost: ways,
+    isPoor: ways > 1,
+  }));
+  const branches = divergence.map(({ line, location, executions, divergent }) => {
+    const text = Array.from(location.source.trim().replace(/\s*\{$/, ""));
+    return {
+      line,
+      subject: text.length > MOST_COLUMNS ? `${text.slice(0, MOST_COLUMNS - 1).join("")}…` : text.join(""),
+      figure: `${formatCount(divergent)} of ${formatCount(executions)}`,
+      share: divergent / executions,
+      cost: divergent,
+      isPoor: divergent > 0,
+    };
+  });
+  return [
+    ...lineTable("access", "coalesced", coalesced),
+    ...lineTable("access", "bank conflicts", conflicts),
+    ...lineTable("branch", "lanes diverged", branches),
+  ];
+}
+
 export function drawTrace(trace: Trace): Record<string, string> {
-  const { kernel, threads, threadgroup, memories, truncated, idle } = trace;
+  const { kernel, threads, threadgroup, truncated, idle } = trace;
   const resting = idle.length > 0 ? `; ${formatCount(idle.length)} idle` : "";
   const grid = `${formatExtent(threads)} threads, in threadgroups of ${formatExtent(threadgroup)}${resting}`;
   const counts = countRows(trace);
-  const worst = trace.coalescing.toSorted((a, b) => a.efficiency - b.efficiency).slice(0, MOST_LINES);
-  const lines = worst
-    .sort((a, b) => a.line - b.line)
-    .map(({ line, kind, memory, efficiency }) => ({
-      texts: [String(line), `${kind} ${memories[memory].name}`, `${Math.round(efficiency * 100)}%`],
-      bar: meter(efficiency, css(efficiency < 0.75 ? ORANGE : BLUE), 80),
-    }));
-  const [countHeads, lineHeads] = [
-    ["", "each thread", "in all"],
-    ["line", "access", "coalesced"],
-  ];
+  const lines = lineTables(trace);
+  const countHeads = ["", "each thread", "in all"];
   const tables = sideBySide([
     counts.length > 0
       ? table(
@@ -89,22 +144,18 @@ export function drawTrace(trace: Trace): Record<string, string> {
           "lrr",
         )
       : "",
-    lines.length > 0
-      ? table(
-          [...lineHeads, ""],
-          lines.map(({ texts: [line, access, share], bar }) => [line, code(access), share, bar]),
-          "rlr",
-        )
-      : "",
+    ...lines.map(({ html }) => html),
   ]);
-  const limit = truncated ? "The picture and the coalescing cover only the first accesses. The counts cover all." : "";
+  const limit = truncated
+    ? "The picture, the coalescing and the bank conflicts cover only the first accesses. The counts cover all."
+    : "";
   const heading = [bold(kernel), tag("span", FAINT, grid), ...accessLegend(trace)];
   return {
     "text/html": card(heading, drawAccesses(trace) + tag("div", "margin-top:10px", tables) + (limit && note(limit))),
     "text/plain": [
       `${kernel}: ${grid}`,
       textTable([countHeads, ...counts.map(({ texts }) => texts)], "lrr"),
-      textTable([lineHeads, ...lines.map(({ texts }) => texts)], "rlr"),
+      ...lines.map(({ text }) => text),
       limit,
     ]
       .join("\n\n")

@@ -1,5 +1,6 @@
 import { type ArgumentLayout, layOutArguments } from "../argument-layout.js";
 import { Guards, type KernelGuards, type Unchecked } from "../bounds/guards.js";
+import { withChecks } from "../checks/checks.js";
 import { castsIn, conversionsIn } from "../conversions/conversions.js";
 import { inlineHelpers } from "../inlining/inlining.js";
 import { lanesStayTogether } from "../phases/convergence.js";
@@ -119,6 +120,17 @@ export class Translation {
       this.withConstants(specialization.constants),
       plainSchedule(specialization.kernel, !specialization.guarded),
     );
+  }
+
+  /** The same, with what the checker needs to see besides loads and stores. */
+  kernelWithChecks(specialization: Specialization): Line[] {
+    const { kernel, constants } = specialization;
+    const { program } = this.shader;
+    const used = program.declarations.filter((each) => !this.omitted.has(each) && this.isUsedBy(kernel, each));
+    const edits = withChecks(program, this.withConstants(constants), used);
+    const lines = this.withEntry(specialization, edits, plainSchedule(kernel, false));
+    const end = lines.findIndex(({ text }) => text.startsWith("_MB_SHOW_LINES"));
+    return lines.toSpliced(end, 0, generated('#include "runtime/checks.h"'));
   }
 
   /** The same for the CPU's fast path, where that applies. */

@@ -115,6 +115,11 @@ const unsigned* announcedPosition(unsigned fiber) { return announced[fiber].posi
 
 void announceGroups(Range next) { groups = next; }
 
+void abandonDispatch() {
+  ring->complete(ring->submitted.value.load());
+  for (;;) pause();
+}
+
 }  // namespace metalbook
 
 using namespace metalbook;

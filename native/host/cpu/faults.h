@@ -15,6 +15,9 @@ void prepareThreadForFaults();
 // Which threadgroups this thread is about to run, so that only those need a second run.
 void announceGroups(Range groups);
 
+// Tells Node that the running dispatch is over, and never goes on with it. For a host that is then thrown away.
+[[noreturn]] void abandonDispatch();
+
 unsigned currentFiber();
 
 // Known only in a diagnostic build.

@@ -166,9 +166,9 @@ Handlers cpuService() {
     return Message{{describeLines(*host->pipelines.at(number(request, 0)))}};
   };
   handlers["check"] = [host](const Message& request) {
-    std::vector<uint32_t> elementSizes;
-    for (size_t field = 3; field < request.fields.size(); field++) elementSizes.push_back(number(request, field));
-    checker::configure(number(request, 0), number(request, 1), number(request, 2), elementSizes);
+    std::vector<uint64_t> options;
+    for (size_t field = 0; field < request.fields.size(); field++) options.push_back(number(request, field));
+    checker::configure(options);
     host->checks = true;
     return Message{};
   };

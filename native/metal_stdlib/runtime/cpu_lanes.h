@@ -3,18 +3,37 @@
 
 #include "../common.h"
 
+#ifdef _MB_CHECKED
+#include "checked.h"
+#endif
+
 _MB_NAMESPACE(_mb)
 
 constexpr _MB_INLINE bool is_active(unsigned active, unsigned lane) { return active >> lane & 1; }
 
+struct Named;
+
 // `Source` says which lane of its group of `Width` a lane reads.
 template <class Source, unsigned Width>
 struct Shuffle {
+  static _MB_INLINE unsigned source_of(unsigned lane, unsigned operand, unsigned active) {
+    const unsigned base = lane & -Width;
+    return base + Source::of(lane - base, operand, Width, active >> base) % Width;
+  }
+
+#ifdef _MB_CHECKED
+  // A lane past the group's last is undefined too, though here it wraps round.
+  static _MB_INLINE void check(void* result, unsigned size, unsigned operand, unsigned active, unsigned site) {
+    const unsigned source = source_of(_mb_lane(), operand, active);
+    if (same<Source, Named> && operand >= Width) _mb_checked_inactive_lane(result, size, operand, Width, site);
+    else if (!is_active(active, source)) _mb_checked_inactive_lane(result, size, source, 32, site);
+  }
+#endif
+
   template <class T>
   static _MB_INLINE void apply(const T* in, const unsigned* operand, T* out, unsigned active) {
     for (unsigned lane = 0; lane < 32; lane++) {
-      const unsigned base = lane & -Width;
-      const unsigned source = base + Source::of(lane - base, operand[lane], Width, active >> base) % Width;
+      const unsigned source = source_of(lane, operand[lane], active);
       out[lane] = is_active(active, source) ? in[source] : T();
     }
   }
@@ -75,7 +94,8 @@ struct Here {
       T value;
       unsigned operand;
       Result result;
-    } mine{value, operand, Result()};
+      unsigned active;
+    } mine{value, operand, Result(), 0};
     const auto combine = [](void* const* lanes, unsigned active) {
       T in[32] = {};
       unsigned operands[32] = {};
@@ -88,9 +108,16 @@ struct Here {
       Operation::apply(in, operands, out, active);
       for (unsigned rest = active; rest != 0; rest &= rest - 1) {
         static_cast<Lane*>(lanes[__builtin_ctz(rest)])->result = out[__builtin_ctz(rest)];
+#ifdef _MB_CHECKED
+        static_cast<Lane*>(lanes[__builtin_ctz(rest)])->active = active;
+#endif
       }
     };
     meet(combine, &mine);
+#ifdef _MB_CHECKED
+    if constexpr (requires { &Operation::check; })
+      Operation::check(&mine.result, sizeof(Result), operand, mine.active, site);
+#endif
     return mine.result;
   }
 

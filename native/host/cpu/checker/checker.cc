@@ -1,12 +1,11 @@
 #include "host/cpu/checker/checker.h"
 
-#include <array>
-#include <deque>
-#include <map>
-#include <tuple>
+#include <string_view>
 #include <utility>
 
-#include "host/cpu/checker/shadow.h"
+#include "host/cpu/checker/locals.h"
+#include "host/cpu/checker/patterns.h"
+#include "host/cpu/checker/tracer.h"
 #include "host/cpu/faults.h"
 #include "host/cpu/threadgroup-memory.h"
 #include "host/ring.h"
@@ -14,33 +13,22 @@
 namespace metalbook::checker {
 namespace {
 
-// kernel/backends/cpu/observation.ts reads these layouts.
-enum class Problem : uint32_t { OutOfBounds, RaceInGroup, RaceBetweenGroups, Uninitialized, DivergentBarrier };
-
 // Each is the position of its bit in mem_flags.
 enum Space : uint32_t { Device, Threadgroup, Texture, spaceCount };
 
-struct Finding {
-  Problem problem;
-  uint32_t memory;
-  int64_t offset;
-  Touch touch, other;
-  uint64_t count = 0;
-  // For a race, the line of a barrier that lies between but lacks the flag for this memory, or zero.
-  uint32_t barrier = 0;
+// In the order in which kernel/backends/cpu/observation.ts sends them.
+struct Options {
+  // A buffer whose bit is not here is never written, and needs no shadow.
+  uint64_t watchedSlots;
+  bool betweenGroups;
+  uint32_t mostTraced;
+  // The run is given up after this many accesses and branches, unless it is zero.
+  uint64_t mostEvents;
+  // Values that Metal leaves undefined are zero, but at these places each of their bytes is the poison.
+  uint8_t poison;
+  std::vector<std::pair<Problem, uint32_t>> poisoned;
+  std::vector<uint32_t> elementSizes;
 };
-
-bool writes(Kind kind) { return kind != Kind::Read && kind != Kind::AtomicRead; }
-
-struct Access {
-  uint32_t thread, phase, site;
-  uint16_t memory;
-  Kind kind;
-  int64_t offset;
-  uint32_t size, fiber;
-};
-
-static_assert(sizeof(Finding) == 64 && sizeof(Access) == 32);
 
 struct Region {
   char* start;
@@ -74,6 +62,8 @@ struct Thread {
   uint64_t path;
   // The line of the threadgroup barrier at which it waits, or zero.
   uint32_t barrier, flags;
+  // When it last read or updated an atomic.
+  uint32_t usedAtomicAt;
 };
 
 // A write that raced with another is harmless if it turns out to store what was there.
@@ -85,53 +75,21 @@ struct PendingRace {
   bool mayAwaitRead = true;
 };
 
-// A traced access that later ones may add to.
-struct Recent {
-  Access access;
-  uint64_t number;
-  // A bit for each byte of its element that it has touched, if that is as small as a vector.
-  uint32_t bytes;
-};
+Options options;
+uint64_t events;
 
-constexpr uint32_t widestVector = 16, mostRecent = 8;
-
-uint64_t watchedSlots;
-bool watchesBetweenGroups;
-uint32_t mostTraced;
-std::vector<uint32_t> elementSizes;
-
-const _mb_abi::Grid* grid;
-const char* library;
 std::vector<Region> regions;
 uint32_t bufferCount;
 uint64_t bufferGap;
-uint32_t now, groupStart, phase, meetingTime;
+uint32_t groupStart, phase, meetingTime;
 Meetings groupMeetings;
 Thread threads[1024];
-std::map<std::tuple<Problem, uint32_t, uint32_t, uint32_t>, Finding> findings;
 std::optional<PendingRace> pending;
-std::vector<Access> accesses;
-uint64_t accessCount;
-// The end of one thread's unbroken run of reads, or of writes.
-std::deque<Recent> recent;
-std::vector<std::array<uint32_t, 4>> counts;
-
-uint32_t threadNumber(unsigned fiber) {
-  const unsigned* position = announcedPosition(fiber);
-  return (position[2] * grid->threads[1] + position[1]) * grid->threads[0] + position[0];
-}
-
-Touch touchAt(const void* instruction, unsigned fiber, Kind kind) {
-  // A return address lies just past its call.
-  const uint32_t site = static_cast<const char*>(instruction) - library - 1;
-  return {now, threadNumber(fiber), site, uint16_t(fiber), kind};
-}
 
 Touch waitOf(unsigned fiber) { return {now, threadNumber(fiber), threads[fiber].barrier, uint16_t(fiber), Kind::Read}; }
 
-void note(const Finding& finding) {
-  const auto key = std::tuple(finding.problem, finding.memory, finding.touch.site, finding.other.site);
-  findings.try_emplace(key, finding).first->second.count++;
+void countEvent() {
+  if (++events == options.mostEvents) abandonDispatch();
 }
 
 void settle(Kind next) {
@@ -144,7 +102,7 @@ bool shareSimdGroup(const Touch& a, const Touch& b) { return a.fiber / 32 == b.f
 
 bool isBefore(const Touch& earlier, const Touch& touch, Space space) {
   if (earlier.kind == Kind::None || earlier.thread == touch.thread) return true;
-  if (earlier.time < groupStart) return space == Threadgroup || !watchesBetweenGroups;
+  if (earlier.time < groupStart) return space == Threadgroup || !options.betweenGroups;
   return groupMeetings.follow(earlier, space) ||
          (shareSimdGroup(earlier, touch) && threads[touch.fiber].meetings.follow(earlier, space));
 }
@@ -160,7 +118,10 @@ uint32_t barrierBetween(const Touch& earlier, const Touch& touch) {
 bool clashes(const Touch& earlier, const Touch& touch, Space space) {
   if (earlier.kind < Kind::AtomicRead || touch.kind < Kind::AtomicRead)
     return writes(earlier.kind) || writes(touch.kind);
-  // Atomics may come in any order. But a load that waits at a barrier for the group's total must be sure to get it.
+  if (earlier.kind == Kind::AtomicReset || touch.kind == Kind::AtomicReset)
+    return earlier.kind == Kind::AtomicUpdate || touch.kind == Kind::AtomicUpdate;
+  // Other atomics may come in any order. But a load that waits at a barrier for the group's total must be sure to get
+  // it.
   return space == Threadgroup && touch.kind == Kind::AtomicRead && writes(earlier.kind) &&
          earlier.time < groupMeetings.met;
 }
@@ -168,65 +129,29 @@ bool clashes(const Touch& earlier, const Touch& touch, Space space) {
 void watch(uint32_t memory, int64_t offset, uint64_t size, const Touch& touch) {
   Region& region = regions[memory];
   const Space space = region.space;
-  const bool reads = touch.kind != Kind::Write && touch.kind != Kind::AtomicWrite;
+  const bool reads = touch.kind != Kind::Write && touch.kind < Kind::AtomicWrite;
   std::optional<Touch> rival;
   bool isInitialized = false;
   region.shadow->visit(offset, size, [&](Cell& cell) {
     // Even an atomic that overtook the first store would find anything there.
-    if (reads && !isBefore(cell.write, touch, space)) rival = cell.write;
+    if (reads && cell.write.kind != Kind::AtomicReset && !isBefore(cell.write, touch, space)) rival = cell.write;
     for (const Touch& earlier : {cell.write, cell.others[0], cell.others[1]}) {
       if (!isBefore(earlier, touch, space) && clashes(earlier, touch, space)) rival = earlier;
     }
     const bool isFirst = space == Threadgroup && cell.initializedAt < groupStart;
     isInitialized |= !isFirst;
     if (!reads) cell.initializedAt = now;
-    if (touch.kind == Kind::Write || (touch.kind == Kind::AtomicWrite && isFirst)) cell.write = touch;
+    if (touch.kind >= Kind::AtomicWrite && isFirst) (cell.write = touch).kind = Kind::AtomicWrite;
+    else if (touch.kind == Kind::Write || touch.kind == Kind::AtomicReset) cell.write = touch;
     else if (isBefore(cell.others[0], touch, space)) cell.others[0] = touch;
     else if (isBefore(cell.others[1], touch, space)) cell.others[1] = touch;
   });
   if (reads && !isInitialized) note({Problem::Uninitialized, memory, offset, touch, {}});
   if (!rival) return;
   const Problem problem = rival->time < groupStart ? Problem::RaceBetweenGroups : Problem::RaceInGroup;
-  const Finding race{problem, memory, offset, touch, *rival, 0, barrierBetween(*rival, touch)};
+  const Finding race{problem, memory, offset, touch, *rival, barrierBetween(*rival, touch)};
   if (touch.kind != Kind::Write || rival->kind != Kind::Write) return note(race);
   pending = {race, region.start + offset, std::string(region.start + offset, size)};
-}
-
-// The fields of a struct, one after another, count as one access. So do the lanes of a vector in any order, since each
-// compiler has its own.
-bool joinsRecent(const Access& next, uint32_t bytes) {
-  const int64_t elementSize = regions[next.memory].elementSize, end = next.offset + next.size;
-  for (auto each = recent.rbegin(); each != recent.rend(); each++) {
-    Access& access = each->access;
-    if (access.memory != next.memory) continue;
-    const int64_t reached = access.offset + access.size;
-    const bool follows = each == recent.rbegin() && reached == next.offset && next.offset % elementSize != 0;
-    const bool isOtherLane = bytes != 0 && each->bytes != 0 && (each->bytes & bytes) == 0 &&
-                             access.offset / elementSize == next.offset / elementSize;
-    if (!follows && !isOtherLane) continue;
-    access.offset = std::min(access.offset, next.offset);
-    access.size = std::max(reached, end) - access.offset;
-    each->bytes |= bytes;
-    if (each->number < accesses.size()) accesses[each->number] = access;
-    return true;
-  }
-  return false;
-}
-
-void trace(uint32_t memory, int64_t offset, uint64_t size, const Touch& touch) {
-  const Access next{touch.thread, phase, touch.site, uint16_t(memory), touch.kind, offset, uint32_t(size), touch.fiber};
-  if (!recent.empty()) {
-    const Access& last = recent.back().access;
-    if (last.thread != next.thread || last.phase != next.phase || last.kind != next.kind) recent.clear();
-  }
-  const uint32_t elementSize = regions[memory].elementSize;
-  const bool isInVector = elementSize <= widestVector && offset >= 0 && offset % elementSize + size <= elementSize;
-  const uint32_t bytes = isInVector ? ((1u << size) - 1) << offset % elementSize : 0;
-  if (joinsRecent(next, bytes)) return;
-  if (recent.size() == mostRecent) recent.pop_front();
-  recent.push_back({next, accessCount++, bytes});
-  if (accesses.size() <= mostTraced) accesses.push_back(next);
-  counts[touch.thread][2 * (regions[memory].space == Threadgroup) + writes(touch.kind)]++;
 }
 
 std::optional<uint32_t> regionOf(const char* address) {
@@ -242,15 +167,41 @@ std::optional<uint32_t> regionOf(const char* address) {
   return bufferCount + slot->number;
 }
 
-template <class T>
-std::string bytesOf(const std::vector<T>& items) {
-  return {reinterpret_cast<const char*>(items.data()), items.size() * sizeof(T)};
+// Tells a reset from other atomic stores.
+Kind refined(Kind kind, Space space) {
+  uint32_t& usedAt = threads[currentFiber()].usedAtomicAt;
+  if (kind == Kind::AtomicRead || kind == Kind::AtomicUpdate) usedAt = now;
+  const uint32_t since = space == Threadgroup ? std::max(groupStart, groupMeetings.met) : groupStart;
+  return kind == Kind::AtomicWrite && usedAt < since ? Kind::AtomicReset : kind;
+}
+
+// Of all that the dispatch may have written, its log included.
+uint64_t digestOfResults() {
+  uint64_t digest = 0;
+  for (uint32_t slot = 0; slot < bufferCount; slot++) {
+    const Region& region = regions[slot];
+    if (region.shadow || region.size <= 4096)
+      digest = digest * 31 + std::hash<std::string_view>()({region.start, region.size});
+  }
+  return digest;
+}
+
+uint8_t fillingFor(Problem problem, uint32_t place) {
+  const auto& chosen = options.poisoned;
+  return std::count(chosen.begin(), chosen.end(), std::pair(problem, place)) ? options.poison : 0;
 }
 
 }  // namespace
 
-void configure(uint64_t slots, bool betweenGroups, uint32_t traced, std::vector<uint32_t> sizes) {
-  watchedSlots = slots, watchesBetweenGroups = betweenGroups, mostTraced = traced, elementSizes = sizes;
+void configure(const std::vector<uint64_t>& numbers) {
+  auto next = numbers.begin();
+  options.watchedSlots = *next++;
+  options.betweenGroups = *next++;
+  options.mostTraced = *next++;
+  options.mostEvents = *next++;
+  options.poison = *next++;
+  for (uint64_t count = *next++; count > 0; count--, next += 2) options.poisoned.push_back({Problem(next[0]), next[1]});
+  options.elementSizes.assign(next, numbers.end());
 }
 
 void begin(char* arguments, uint32_t count, uint64_t gap, const char* base) {
@@ -260,21 +211,29 @@ void begin(char* arguments, uint32_t count, uint64_t gap, const char* base) {
   bufferCount = count;
   for (uint32_t slot = 0; slot < count; slot++) {
     const auto [start, size] = bufferArguments(arguments)[slot];
-    regions.push_back({start, size, Device, std::nullopt, "", elementSizes.at(slot)});
-    if (watchedSlots >> slot & 1) regions.back().shadow.emplace(size);
+    regions.push_back({start, size, Device, std::nullopt, "", options.elementSizes.at(slot)});
+    if (options.watchedSlots >> slot & 1) regions.back().shadow.emplace(size);
   }
-  if (mostTraced > 0) counts.resize(uint64_t(grid->threads[0]) * grid->threads[1] * grid->threads[2]);
+  locals::begin(gap);
+  if (options.mostTraced > 0) tracer::begin(options.mostTraced);
 }
 
 void access(const void* place, uint64_t size, Kind kind, const void* instruction) {
   const char* address = static_cast<const char*>(place);
   const std::optional<uint32_t> memory = regionOf(address);
   if (pending) settle(kind);
-  if (!memory || size == 0) return;
+  if (size == 0) return;
+  if (!memory) return locals::access(address, size, kind, instruction);
+  countEvent();
   const Region& region = regions[*memory];
   const int64_t offset = address - region.start;
-  const Touch touch = touchAt(instruction, currentFiber(), kind);
-  if (mostTraced > 0) trace(*memory, offset, size, touch);
+  const Touch touch = touchAt(instruction, refined(kind, region.space));
+  if (options.mostTraced > 0) {
+    tracer::access(
+        {touch.thread, phase, touch.site, uint16_t(*memory), kind, offset, uint32_t(size), touch.fiber, path()},
+        region.elementSize, region.space == Threadgroup);
+  }
+  patterns::add(*memory, offset, touch);
   if (offset < 0 || offset + size > region.size) {
     note({Problem::OutOfBounds, *memory, offset, touch, {}});
     // The access cannot be skipped, so it is given pages that nothing else uses.
@@ -290,10 +249,39 @@ void isTexture(const void* pixels) {
   }
 }
 
+void texelIsOutside(const void* pixels, const std::array<int64_t, 6>& texelAndSize, Kind kind,
+                    const void* instruction) {
+  if (const std::optional<uint32_t> memory = regionOf(static_cast<const char*>(pixels)))
+    note({Problem::TexelOutside, *memory, 0, touchAt(instruction, kind), {}, 0, texelAndSize});
+}
+
+void needsAlignment(const void* place, uint32_t alignment, uint32_t token, Kind kind) {
+  const char* address = static_cast<const char*>(place);
+  const std::optional<uint32_t> memory = regionOf(address);
+  // A buffer starts anywhere here, and on a GPU at an address that suits every type.
+  const int64_t offset = memory ? address - regions[*memory].start : 0;
+  if (offset % alignment != 0) note({Problem::Misaligned, *memory, offset, touchAt(token, kind), {}, 0, {alignment}});
+}
+
+void* declare(void* place, const _mb_abi::Local& declared) {
+  return locals::declare(place, declared, fillingFor(Problem::UnsetLocal, declared.token));
+}
+
+void readsInactiveLane(void* result, uint32_t size, uint32_t lane, uint32_t width, uint32_t line) {
+  note({Problem::InactiveLane, line, 0, touchAt(line, Kind::Read), {}, 0, {lane, width}});
+  memset(result, fillingFor(Problem::InactiveLane, line), size);
+}
+
+void branch(uint32_t token, uint32_t way) {
+  countEvent();
+  if (options.mostTraced > 0) tracer::branch(token, way, path());
+}
+
 void groupStarts() {
   if (!grid) return;
   groupStart = ++now;
   phase = 0;
+  tracer::groupStarts();
 }
 
 void lanesMeet() {
@@ -329,13 +317,19 @@ void groupMeets(unsigned count) {
 
 Message report() {
   if (pending) settle(Kind::None);
-  std::string memories;
-  for (const Region& region : regions) {
-    memories += std::to_string(region.size) + " " + std::to_string(region.elementSize) + " " + region.name + "\n";
-  }
-  std::vector<Finding> all;
-  for (const auto& [key, finding] : findings) all.push_back(finding);
-  return {{memories, bytesOf(all), bytesOf(accesses), bytesOf(counts)}};
+  const std::string memories = jsonList(regions, [](const Region& region) {
+    return "{\"name\":\"" + region.name + "\",\"byteLength\":" + std::to_string(region.size) +
+           ",\"elementSize\":" + std::to_string(region.elementSize) + "}";
+  });
+  const std::vector<Finding> found = firstFindings();
+  const bool hasUndefined = std::any_of(found.begin(), found.end(), [](const Finding& finding) {
+    return finding.problem == Problem::UnsetLocal || finding.problem == Problem::InactiveLane;
+  });
+  const std::string json = "{\"memories\":" + memories + ",\"findings\":" + findingsAsJson() +
+                           ",\"patterns\":" + patterns::asJson() + ",\"branches\":" + tracer::branchesAsJson() +
+                           ",\"events\":" + std::to_string(events) + ",\"digest\":\"" +
+                           std::to_string(hasUndefined ? digestOfResults() : 0) + "\"}";
+  return {{json, tracer::accessBytes(), tracer::countBytes()}};
 }
 
 }  // namespace metalbook::checker

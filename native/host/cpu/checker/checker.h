@@ -2,19 +2,25 @@
 #pragma once
 
 #include "common/message.h"
-#include "host/cpu/checker/shadow.h"
-#include "metal_stdlib/runtime/abi.h"
+#include "host/cpu/checker/run.h"
+#include "metal_stdlib/runtime/checked.h"
 
 namespace metalbook::checker {
 
-// Before the dispatch. A buffer whose bit is not in `watchedSlots` is never written, and needs no shadow.
-void configure(uint64_t watchedSlots, bool betweenGroups, uint32_t mostTraced, std::vector<uint32_t> elementSizes);
+// Before the dispatch.
+void configure(const std::vector<uint64_t>& options);
 // `gap` is how far on each side of a buffer's start an address can only have come from that buffer.
 void begin(char* arguments, uint32_t bufferCount, uint64_t gap, const char* library);
 
 // The shader's events.
 void access(const void* place, uint64_t size, Kind kind, const void* instruction);
 void isTexture(const void* pixels);
+void texelIsOutside(const void* pixels, const std::array<int64_t, 6>& texelAndSize, Kind kind, const void* instruction);
+void needsAlignment(const void* place, uint32_t alignment, uint32_t token, Kind kind);
+// Gives the place where the variable is to live.
+void* declare(void* place, const _mb_abi::Local& declared);
+void readsInactiveLane(void* result, uint32_t size, uint32_t lane, uint32_t width, uint32_t line);
+void branch(uint32_t token, uint32_t way);
 void waitsAtBarrier(uint32_t line, uint32_t flags);
 // After a simdgroup_barrier, or a SIMD function, which has no line here.
 void laneResumes(uint32_t line, uint32_t flags);
@@ -27,7 +33,7 @@ void lanesMeet();
 // Each thread now waits at a barrier, or has returned.
 void groupMeets(unsigned count);
 
-// The memories, the findings, the traced accesses, then the counts by thread.
+// What was found, as JSON; the traced accesses; then the counts by thread.
 Message report();
 
 }  // namespace metalbook::checker

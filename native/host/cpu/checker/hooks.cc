@@ -2,10 +2,15 @@
 #include <utility>
 
 #include "host/cpu/checker/checker.h"
-#include "metal_stdlib/runtime/checked.h"
+#include "host/cpu/checker/locals.h"
+#include "host/cpu/faults.h"
 
 using namespace metalbook;
 using checker::Kind;
+using checker::Problem;
+using checker::touchAt;
+
+static Kind kindOf(bool writes) { return writes ? Kind::Write : Kind::Read; }
 
 // The calls that -fsanitize=thread puts before each load and store.
 #define METALBOOK_ACCESS(name, parameters, size, kind) \
@@ -58,6 +63,35 @@ void _mb_lanes_met() { checker::laneResumes(0, ~0u); }
 void _mb_checked_lane_barrier(unsigned line, unsigned flags) { checker::laneResumes(line, flags); }
 void _mb_checked_barrier(unsigned line, unsigned flags) { checker::waitsAtBarrier(line, flags); }
 void _mb_checked_texture(const void* pixels) { checker::isTexture(pixels); }
+
+void _mb_checked_texel(const void* pixels, int x, int y, int z, int width, int height, int slices, bool writes) {
+  checker::texelIsOutside(pixels, {x, y, z, width, height, slices}, kindOf(writes), __builtin_return_address(0));
+}
+
+void _mb_checked_inactive_lane(void* result, unsigned size, unsigned lane, unsigned width, unsigned line) {
+  checker::readsInactiveLane(result, size, lane, width, line);
+}
+
+void* _mb_checked_declare(void* place, const _mb_abi::Local* declared) { return checker::declare(place, *declared); }
+void _mb_checked_end_scope() { checker::locals::endScope(); }
+void _mb_checked_branch(unsigned token, unsigned way) { checker::branch(token, way); }
+
+void _mb_checked_alignment(const void* place, unsigned alignment, unsigned token, bool writes) {
+  checker::needsAlignment(place, alignment, token, kindOf(writes));
+}
+
+void _mb_checked_subscript(long index, long extent, unsigned token, bool writes) {
+  checker::note({Problem::Subscript, 0, index, touchAt(token, kindOf(writes)), {}, 0, {extent}});
+}
+
+void _mb_checked_zero_divisor(unsigned token) {
+  checker::note({Problem::DivisionByZero, 0, 0, touchAt(token, Kind::Read), {}});
+}
+
+void _mb_checked_no_return(unsigned token, bool goesOn) {
+  checker::note({Problem::MissingReturn, 0, 0, touchAt(token, Kind::Read), {}});
+  if (!goesOn) abandonDispatch();
+}
 
 unsigned long _mb_checked_enter(unsigned line) {
   uint64_t& path = checker::path();

@@ -7,14 +7,17 @@
 
 namespace metalbook::checker {
 
-// kernel/backends/cpu/observation.ts depends on this order.
-enum class Kind : uint8_t { None, Read, Write, AtomicRead, AtomicUpdate, AtomicWrite };
+// kernel/backends/cpu/report.ts depends on this order. A reset is an atomic store by a thread that has learnt nothing
+// from any atomic, and so cannot know whether others have begun to update it. The release of a lock is not one.
+enum class Kind : uint8_t { None, Read, Write, AtomicRead, AtomicUpdate, AtomicWrite, AtomicReset };
+
+inline bool writes(Kind kind) { return kind != Kind::Read && kind != Kind::AtomicRead; }
 
 struct Touch {
   uint32_t time;
   // Row-major in the grid.
   uint32_t thread;
-  // The instruction, from the start of the shader's library. For a wait at a barrier, the line of generated code.
+  // The instruction, from the start of the shader's library. Some problems give a line of generated code, or a token.
   uint32_t site;
   // Its index in the threadgroup.
   uint16_t fiber;
@@ -22,7 +25,7 @@ struct Touch {
 };
 
 struct Cell {
-  // A plain store, or the atomic one that first gave threadgroup memory a value.
+  // A plain store, a reset, or the atomic store that first gave threadgroup memory a value.
   Touch write;
   // Atomic operations stand here too, since any number of them can be unordered.
   Touch others[2];
