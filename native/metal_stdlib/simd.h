@@ -7,9 +7,9 @@
 #include "runtime/cpu_lanes.h"
 #endif
 
-// Every function's last parameter says where it is called from, which decides how the lanes meet.
-#define _MB_WHERE \
-  Where where = _mb::Here { __builtin_LINE() }
+// Every function's last parameter says where it is called from, which decides how the lanes meet. Inside braces, GCC
+// would give this header's line.
+#define _MB_WHERE Where where = __builtin_LINE()
 
 _MB_NAMESPACE(_mb)
 

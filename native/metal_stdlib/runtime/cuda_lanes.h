@@ -92,6 +92,8 @@ struct Vote {
 struct Here {
   unsigned site;
 
+  _MB_INLINE Here(unsigned site) : site(site) {}
+
   template <class Operation, class Result, class T>
   _MB_INLINE Result run(T value, unsigned operand = 0) const {
     return Operation::template apply<Result>(value, operand, active_lanes());
