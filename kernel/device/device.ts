@@ -1,4 +1,5 @@
 import { Shader, builtInName } from "../msl/shader.js";
+import type { SourceFile } from "../msl/token.js";
 import { Allocations } from "./allocations.js";
 import type { Backend, BackendName, Hidden, Mark, RoutineDefines } from "./backend.js";
 import { Buffer, type Storage } from "./buffer.js";
@@ -35,7 +36,24 @@ export interface Origin {
   readonly firstLine: number;
 }
 
+const mostSources = 256;
+
+function sourceFiles(origin: Origin, source: unknown): SourceFile[] {
+  const folder = process.cwd();
+  if (typeof source === "string") return [{ ...origin, text: source, folder }];
+  if (!Array.isArray(source))
+    throw new TypeError(`compile needs the shader's source as a string, or an array of them, not ${describe(source)}.`);
+  if (source.length === 0 || source.length > mostSources)
+    throw new RangeError(`compile links from 1 to ${mostSources} sources, not ${source.length}.`);
+  return Array.from(source, (text: unknown, i) => {
+    if (typeof text === "string") return { ...origin, name: `${origin.name}[${i}]`, text, folder };
+    throw new TypeError(`compile needs each source as a string, but sources[${i}] is ${describe(text)}.`);
+  });
+}
+
 function checkCompileOptions(options: CompileOptions): void {
+  if (typeof options === "string")
+    throw new TypeError("compile takes several sources in one array: compile([first, second]).");
   checkOptions("compile", options, ["defines", "fastMath", "includePaths"]);
   const { defines = {}, fastMath = false, includePaths = [] } = options;
   checkFlag("compile", "fastMath", fastMath);
@@ -154,8 +172,8 @@ export class Device {
     return new Sampler(options);
   }
 
-  /** Compiles Metal Shading Language. A mistake throws a ShaderError with its line and column. */
-  compile(source: string, options: CompileOptions = {}): Library {
+  /** Compiles Metal Shading Language, and links an array of sources. A mistake throws a ShaderError with its line and column. */
+  compile(source: string | readonly string[], options: CompileOptions = {}): Library {
     return this.compileFrom({ name: "shader", firstLine: 1 }, source, options, false);
   }
 
@@ -215,11 +233,10 @@ export class Device {
   }
 
   /** @internal */
-  compileFrom(origin: Origin, text: string, options: CompileOptions, builtIn: boolean): Library {
-    if (typeof text !== "string")
-      throw new TypeError(`compile needs the shader's source as a string, not ${describe(text)}.`);
+  compileFrom(origin: Origin, source: string | readonly string[], options: CompileOptions, builtIn: boolean): Library {
+    const files = sourceFiles(origin, source);
     checkCompileOptions(options);
-    const shader = new Shader({ ...origin, text, folder: process.cwd() }, options);
+    const shader = new Shader(files, options);
     return new Library(this, { shader, fastMath: options.fastMath ?? false, builtIn });
   }
 

@@ -114,8 +114,8 @@ export interface Metal {
   devices(): Device[];
   /** Changes the default device. Throws, with the reason, if there is no such device. */
   use(device: Device | DeviceName): Device;
-  /** Compiles Metal Shading Language for the default device. */
-  compile(source: string, options?: CompileOptions): Library;
+  /** Compiles Metal Shading Language for the default device. An array of sources is linked into one library. */
+  compile(source: string | readonly string[], options?: CompileOptions): Library;
   /** Reads a PNG, JPEG, WebP, GIF or TIFF file into an "rgba8Unorm" texture. */
   loadTexture(path: string | URL, options?: { readonly device?: Device | DeviceName }): Promise<Texture>;
   /** What this run's results depend on: versions, devices, compilers, seeds, and the files loaded so far. */

@@ -1,3 +1,4 @@
+import { withoutSuffixes } from "../msl/link/renaming.js";
 import { type DataType, builtInDataType } from "../msl/reflect/types.js";
 import type { KernelSignature, Shader } from "../msl/shader.js";
 import { choices, describe } from "../base/describe.js";
@@ -59,7 +60,9 @@ export function findType(shader: Shader, name: unknown, kernel?: KernelSignature
   if (typeof name !== "string") throw new TypeError(`type needs a name such as "Particle", not ${describe(name)}.`);
   const { program, resolver } = shader;
   const scope = name.split("::");
-  const last = scope.pop()!;
+  const spelt = scope.pop()!;
+  // Linked sources may each have a struct of one name.
+  const last = [...(kernel?.uses ?? [])].find((used) => withoutSuffixes(used) === spelt) ?? spelt;
   const start = program.named(last).length > 0 ? program.code.tokens.findIndex(({ text }) => text === last) : -1;
   const ofParameters = kernel?.arguments.map((each) => ("data" in each ? each.data : undefined));
   const type =

@@ -1,4 +1,5 @@
 import { desugar } from "./desugar/desugar.js";
+import { link } from "./link/link.js";
 import { inLockstep } from "./lockstep/lockstep.js";
 import { type Inclusion, type PreprocessOptions, preprocess } from "./preprocess/preprocessor.js";
 import { type FunctionConstant, findFunctionConstants } from "./reflect/function-constants.js";
@@ -21,9 +22,13 @@ export interface KernelSignature extends KernelSource {
 /** The file name of our own shaders, which have every barrier that they need. */
 export const builtInName = "built-in shader";
 
-/** What a source file declares. Every back end needs this, whoever compiles the code. */
+/** What a source file declares, or several that are linked. Every back end needs this, whoever compiles the code. */
 export class Shader {
+  /** The first, if there are several. */
+  readonly file: SourceFile;
   readonly program: Program;
+  /** Of several sources: the one that they make, and the standard headers that they include. */
+  readonly linked: { readonly program: Program; readonly headers: ReadonlySet<string> } | undefined;
   readonly functionConstants: readonly FunctionConstant[];
   readonly resolver: Resolver;
   readonly inclusions: Inclusion[] = [];
@@ -34,12 +39,11 @@ export class Shader {
   private plainBarriers: boolean | undefined;
   private readonly signatures = new Map<string, KernelSignature>();
 
-  constructor(
-    readonly file: SourceFile,
-    options: PreprocessOptions = {},
-    inlined?: Program,
-  ) {
-    const program = inlined ?? new Program(preprocess(file, options, this.inclusions));
+  constructor(source: SourceFile | readonly SourceFile[], options: PreprocessOptions = {}, inlined?: Program) {
+    const [files, headers] = [[source].flat(), new Set<string>()];
+    const program = inlined ?? link(files.map((file) => preprocess(file, options, this.inclusions, headers)));
+    this.file = files[0];
+    this.linked = files.length > 1 ? { program, headers } : undefined;
     this.isInlined = inlined !== undefined;
     this.program = this.isBuiltIn || inlined ? program : inLockstep(desugar(program));
     this.defines = { ...options.defines };

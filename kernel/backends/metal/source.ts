@@ -1,9 +1,10 @@
 // Apple's compiler takes one string, and has no folders to search. So the user's own includes are pasted in, and
-// nothing else is changed.
+// nothing else is changed. Several sources go as the one program that was linked from them.
 import { groupBy } from "../../base/group-by.js";
 import { type Diagnostic, ShaderError, locate } from "../../msl/shader-error.js";
 import type { Shader } from "../../msl/shader.js";
 import type { Position, SourceFile } from "../../msl/token.js";
+import { linkedText } from "./linked-text.js";
 
 const lineBreak = /\r\n?|\n/g;
 const mostDiagnostics = 20;
@@ -13,12 +14,21 @@ export class WholeSource {
   /** `#line` calls each by its place here, since a real name may hold anything. */
   private readonly files: SourceFile[] = [];
 
-  constructor({ file, defines, inclusions }: Shader) {
+  constructor(shader: Shader) {
+    this.text = shader.linked ? linkedText(shader.linked, (file) => this.markerOf(file)) : this.pasted(shader);
+  }
+
+  private markerOf(file: SourceFile): string {
+    if (!this.files.includes(file)) this.files.push(file);
+    return `"file${this.files.indexOf(file)}"`;
+  }
+
+  private pasted({ file, defines, inclusions }: Shader): string {
     const within = groupBy(inclusions, ({ from }) => from);
     const paste = (part: SourceFile): string => {
-      const number = this.files.push(part) - 1;
+      const marker = this.markerOf(part);
       const lineAt = (offset: number): string =>
-        `#line ${1 + (part.text.slice(0, offset).match(lineBreak)?.length ?? 0)} "file${number}"\n`;
+        `#line ${1 + (part.text.slice(0, offset).match(lineBreak)?.length ?? 0)} ${marker}\n`;
       let [text, done] = [lineAt(0), 0];
       for (const { start, end, file: included } of within.get(part) ?? []) {
         // The blank line ends a last line that is continued.
@@ -32,7 +42,7 @@ export class WholeSource {
       ([name, value]) =>
         `#define ${name} ${String(typeof value === "boolean" ? Number(value) : value).replace(lineBreak, " ")}\n`,
     );
-    this.text = macros.join("") + paste(file);
+    return macros.join("") + paste(file);
   }
 
   /** The compiler's own words, at the user's lines. */

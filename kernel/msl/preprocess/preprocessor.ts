@@ -54,6 +54,7 @@ class Preprocessor {
   constructor(
     private readonly options: PreprocessOptions,
     private readonly inclusions: Inclusion[],
+    private readonly headers: Set<string>,
   ) {
     predefinedLines ??= Object.entries(predefinedMacros).map(([name, value]) => definitionLine(name, value));
     for (const [name, ...rest] of predefinedLines) this.macros.define(name, rest);
@@ -189,7 +190,7 @@ class Preprocessor {
     const header = headerName(name, rest[0]?.kind === "identifier" ? this.macros.expand(rest) : rest);
     if (unsupportedHeader.test(header)) fail(rest[0], `<${header}>: Metal 4 tensors are not supported`);
     const path = rest[0].text === "<" && standardHeader.test(header) ? undefined : this.find(header, name.file);
-    if (!path && standardHeader.test(header)) return;
+    if (!path && standardHeader.test(header)) return void this.headers.add(header);
     if (!path && rest[0].text === "<" && foreignHeader.test(header))
       fail(rest[0], `Metal has no <${header}>: <metal_stdlib> holds all of its library`);
     if (!path) fail(rest[0], `'${header}' was not found in ${resolve(name.file.folder)} or in includePaths`);
@@ -244,7 +245,12 @@ function attachPragmas(tokens: readonly Token[]): Token[] {
   return result;
 }
 
-/** Adds to `inclusions` as it reads. */
-export function preprocess(file: SourceFile, options: PreprocessOptions = {}, inclusions: Inclusion[] = []): Token[] {
-  return new Preprocessor(options, inclusions).run(file);
+/** Adds to `inclusions`, and to the standard `headers`, as it reads. */
+export function preprocess(
+  file: SourceFile,
+  options: PreprocessOptions = {},
+  inclusions: Inclusion[] = [],
+  headers = new Set<string>(),
+): Token[] {
+  return new Preprocessor(options, inclusions, headers).run(file);
 }

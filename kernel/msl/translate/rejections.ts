@@ -1,4 +1,5 @@
 // What C++ would accept but Apple's compiler does not, and what Metal has but we do not.
+import { stageOf } from "../reflect/kernels.js";
 import { fail } from "../shader-error.js";
 import { isKnownInternal } from "../standard-library.js";
 import type { Span } from "../syntax/code.js";
@@ -96,16 +97,28 @@ function rejectMutableGlobal(program: Program, declaration: Declaration): void {
   );
 }
 
+function rejectMissingVariable(program: Program, declaration: Declaration): void {
+  const { code } = program;
+  const isExtern = (each: Declaration): boolean =>
+    code.find(each, "extern") < each.end && code.find(each, "=") === each.end && code.find(each, "{") === each.end;
+  for (const name of isExtern(declaration) ? program.namesOf(declaration) : []) {
+    const declared = program.named(name);
+    const kernels = program.declarations.filter((each) => stageOf(code, each) === "kernel");
+    if (declared.every(isExtern) && program.namesReachedFrom(kernels).has(name)) {
+      fail(
+        code.tokens[code.find(declaration, name)],
+        `'${name}' is used, but never defined: link the source that defines it with metal.compile([first, second])`,
+      );
+    }
+  }
+}
+
 /** Our own shaders `hasDoubles`, for float64 tensors, which never reach Metal. */
 export function rejectWhatCannotRun(program: Program, declaration: Declaration, hasDoubles: boolean): void {
   const { code } = program;
   if (!declaration.isMember) rejectWords(program, declaration, hasDoubles);
   if (declaration.kind === "other" && !declaration.isMember) rejectMutableGlobal(program, declaration);
-  if (declaration.kind === "function" && code.text(declaration.head) === "extern") {
-    const name = code.tokens[declaration.name];
-    if (!program.named(name.text).some(isFunctionDefinition))
-      fail(name, `'${name.text}' is defined elsewhere: linking to other libraries is not supported`);
-  }
+  if (declaration.kind === "other") rejectMissingVariable(program, declaration);
   const fields =
     declaration.kind === "other" && declaration.isMember && parseVariables(code, withoutSemicolon(code, declaration));
   if (fields) rejectBarePointers(program, fields);
