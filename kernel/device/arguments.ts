@@ -56,7 +56,9 @@ function checkOffset(what: string, { data, type, isConstant }: BufferParameter, 
 
 function adviceFor({ data }: BufferParameter, value: unknown): string {
   if (isBytes(value)) return " Copy it to the device with device.buffer(data).";
+  if (value instanceof Texture) return " Copy its pixels with tensor(texture).";
   if (!data || !Array.isArray(value)) return "";
+  if (data.kind === "scalar") return ` Copy it to the device with tensor(array, { dtype: "${data.dtype}" }).`;
   return ` Copy it to the device with device.buffer(kernel.type("${data.name}").pack(array)).`;
 }
 
@@ -70,8 +72,9 @@ function bufferForm(what: string, parameter: BufferParameter, value: unknown, de
   }
   if (!isPointer && !writes && data) return "value";
   const cause = !data && !writes && (isConstant || !isPointer) ? " (Metalbook cannot work out this type's layout)" : "";
+  const values = isConstant && data ? `, or its ${data.kind === "struct" ? "objects" : "numbers"}` : "";
   throw new TypeError(
-    `${what} (${type}) needs a Buffer or a Tensor${cause}, not ${describe(value)}.${adviceFor(parameter, value)}`,
+    `${what} (${type}) needs a Buffer or a Tensor${values}${cause}, not ${describe(value)}.${adviceFor(parameter, value)}`,
   );
 }
 
@@ -81,7 +84,10 @@ function textureForm(
   value: unknown,
   device: Device,
 ): ArgumentForm {
-  if (!(value instanceof Texture)) throw new TypeError(`${what} (${type}) needs a Texture, not ${describe(value)}.`);
+  if (!(value instanceof Texture)) {
+    const remedy = isBindable(value) ? " Copy it into one with device.texture({ data: tensor })." : "";
+    throw new TypeError(`${what} (${type}) needs a Texture, not ${describe(value)}.${remedy}`);
+  }
   checkDevice(what, value, device);
   const isOneRow = shape === "texture1d" && value.textureType === "2D" && value.height === 1;
   if (!textureShapes[value.textureType].includes(shape) && !isOneRow) {

@@ -32,6 +32,7 @@ export function bindCounts({ threadgroups: counts }: IndirectGrid, device: Devic
     throw new TypeError(`${what} is on ${counts.device.backend}, but the kernel is on ${device.backend}.`);
   if (isBindable(counts) && !/^u?int32$/.test(counts.dtype))
     throw new TypeError(`${what} needs a uint32 tensor, not ${counts.dtype}. Convert it with .astype("uint32").`);
+  if (counts instanceof Buffer && counts.disposed) throw new Error(`${what}: the buffer has been disposed.`);
   const place = (isBindable(counts) ? counts[bind]({ device, writes: false }) : counts).at(0);
   if (place.byteOffset % 4 !== 0)
     throw new RangeError(`${what} needs an offset that is a multiple of 4 bytes, not ${place.byteOffset}.`);

@@ -93,10 +93,11 @@ export function scalarCount(type: DataType): number {
   return type.kind === "scalar" ? 1 : type.length * scalarCount(type.element);
 }
 
-/** Vectors and matrices may also come as one flat list of their numbers. */
+/** Vectors and matrices may also come as one flat list of their numbers, and scalars in rows. */
 function listOf(what: string, type: DataType, value: unknown): ArrayLike<unknown> {
   if (!isList(value)) return [value];
-  if (type.kind === "scalar" || type.kind === "struct" || typeof value[0] === "object") return value;
+  if (type.kind === "scalar") return Array.isArray(value) && Array.isArray(value[0]) ? value.flat() : value;
+  if (type.kind === "struct" || typeof value[0] === "object") return value;
   const [numbers, each] = [Array.from(value), scalarCount(type)];
   if (numbers.length % each !== 0)
     throw new TypeError(`${what} needs ${each} numbers for each ${type.name}, but has ${numbers.length} in all.`);

@@ -97,6 +97,7 @@ export class Texture {
     readonly device: Device,
     options: TextureOptions,
   ) {
+    if (isBindable(options)) throw new TypeError("device.texture takes a tensor as { data: tensor }.");
     checkOptions("device.texture", options, ["width", "height", "depth", "arrayLength", "format", "data"]);
     const { width, height, depth, arrayLength, format = "rgba8Unorm", data } = completed(options);
     if (depth !== undefined && arrayLength !== undefined)

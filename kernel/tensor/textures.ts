@@ -37,6 +37,7 @@ const swapRedAndBlue = (pixels: Value): Value =>
 /** A copy of the stored numbers. */
 export function valueOfTexture(texture: Texture): Value {
   const { device, layout, buffer } = texture;
+  if (buffer.disposed) throw new Error("tensor: the texture has been disposed.");
   const stored = allocate(device, storedDType(layout), [...axesOf(texture), layout.channels]);
   buffer.copyTo(evaluate(stored));
   return layout.blueFirst ? reshape(swapRedAndBlue(reshape(stored, [-1, 4])), stored.shape) : stored;

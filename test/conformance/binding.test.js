@@ -111,6 +111,8 @@ describe("binding", () =>
       expect(floats(out).slice(0, 2)).to.deep.equal([5, 6]);
       commands.commit();
       expect(floats(out)).to.deep.equal([0, 3, 4, 9, 8, 15, 12, 21]);
+      scale.dispatch({ a, out, w: [[4], [7]], step: 1 }, { threads: 2 });
+      expect(floats(out).slice(0, 2)).to.deep.equal([4, 14]);
       scale.dispatch({ a, out, w: 9, step: 2 }, { threads: 1 });
       expect(floats(out)[0]).to.equal(18);
       expect(scale.check({ a, out, w: 9, step: 0 }, { threads: 2 }).findings[0].message).to.include("w[1]");
@@ -218,6 +220,9 @@ describe("binding", () =>
         expect([`${texture.textureType} ${texture.format}`, [...texture.read()]]).to.deep.equal([label, numbers]);
         expect([...tensor(texture).data()]).to.deep.equal(numbers);
       }
+      expect(() => library.kernel("tables").dispatch({ image: rgb }, { threads: 1 })).to.throw("{ data: tensor }");
+      expect(() => device().texture(rgb)).to.throw("{ data: tensor }");
+      expect(() => scale.dispatch({ a: image }, { threads: 1 })).to.throw("tensor(texture)");
       expect(() => image.write(tensor.zeros([2, 1, 4]))).to.throw("shape [1, 2, 4], not [2, 1, 4]");
       expect(() => image.write(tensor.zeros([1, 2, 4], { dtype: "int32" }))).to.throw('.astype("uint8")');
       expect(() => device().texture({ data: tensor.zeros([3, 8, 8]) })).to.throw("channels last");
