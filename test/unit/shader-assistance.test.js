@@ -6,6 +6,8 @@ import { builtInAttributes } from "#kernel/msl/reflect/parameters.js";
 const ABOVE = `#define TILE 16
 struct Ray { float3 origin; packed_half2 uv; float4x4 frame; float reach() const { return 1; } };
 typedef struct { Ray rays[2]; uint count; } Bundle;
+template <typename T> struct Pair { T first, second; };
+struct Tagged : public Pair<int> { int tag; };
 using Colour = half4;
 enum class Mode { fast_path, slow_path };
 namespace shapes { float area(float r); }
@@ -57,6 +59,8 @@ describe("in a shader", () => {
       "rays->|": RAY,
       "(*rays).|": RAY,
       "rays.|": "",
+      "Pair<half2> pair; pair.second.|": TWO,
+      "Tagged tagged; tagged.|": "tag first second",
       "bundle.|": "rays count",
       "if (bundle.rays[1].uv.|": TWO,
       "rays->frame[2].|": FOUR,

@@ -28,9 +28,12 @@ export class ExpressionTypes {
 
   /** Of the expression that ends at a token. */
   membersOf(last: number, typed: string): OwnEntry[] {
-    const type = this.endingAt(last);
+    return this.membersIn(this.endingAt(last), last, typed);
+  }
+
+  private membersIn(type: Type | undefined, last: number, typed: string): OwnEntry[] {
     if (!type || type.depth > Number(this.code.text(last + 1) === "->")) return [];
-    const own = this.own.within(type.name).filter(({ kind }) => kind === "property" || kind === "method");
+    const own = this.own.membersOf(type.name);
     return own.length > 0 ? own : libraryMembers(type.name, type.templateArguments, typed);
   }
 
@@ -45,16 +48,18 @@ export class ExpressionTypes {
         : this.widest(code.inside(open));
     if (!code.isIdentifier(last)) return undefined;
     if (text === "os_log_default") return plain("os_log");
+    const owner = code.isMemberName(last) ? this.endingAt(last - 2) : undefined;
     const candidates = code.isMemberName(last)
-      ? this.membersOf(last - 2, text)
+      ? this.membersIn(owner, last - 2, text)
       : code.text(last - 1) === "::"
         ? this.own.within(code.text(last - 2))
         : this.visible;
     const entry = candidates.find(({ name }) => name === text);
     // A signature of the library's starts with its type.
-    return entry?.typed
-      ? this.declared(entry.typed)
-      : entry && plain(entry.kind === "class" ? text : entry.signature.split(" ")[0]);
+    if (!entry?.typed) return entry && plain(entry.kind === "class" ? text : entry.signature.split(" ")[0]);
+    const type = this.declared(entry.typed);
+    const given = type && owner?.templateArguments[this.own.templateParametersOf(owner.name).indexOf(type.name)];
+    return given ? { ...type, name: given } : type;
   }
 
   private called(open: number): Type | undefined {

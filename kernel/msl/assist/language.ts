@@ -232,6 +232,7 @@ const explained: readonly Entry[] = [
 export const libraryNames: readonly Entry[] = [
   ...explained,
   ...[...standardLibraryNames(), "bool", "char", "short", "int", "long", "float"]
+    .sort()
     .filter((name) => !explained.some((entry) => entry.name === name) && !name.startsWith("memory_order_"))
     .map((name): Entry => ({
       name,

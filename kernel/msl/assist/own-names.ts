@@ -38,6 +38,29 @@ export class OwnNames {
     ];
   }
 
+  /** A struct's fields and methods, and those that it inherits. */
+  membersOf(name: string): OwnEntry[] {
+    const { code } = this.draft.program;
+    const lineage = new Set([name]);
+    for (const each of lineage) {
+      const record = this.recordNamed(each);
+      const bases = record && { start: code.find(record, ":") + 1, end: record.body };
+      for (const at of bases ? code.outermost(bases) : []) if (code.isIdentifier(at)) lineage.add(code.text(at));
+    }
+    return [...lineage]
+      .flatMap((each) => this.within(each))
+      .filter(({ kind }) => kind === "property" || kind === "method");
+  }
+
+  templateParametersOf(name: string): string[] {
+    const open = this.recordNamed(name)?.template ?? -1;
+    return open < 0 ? [] : this.parameters(open).map((each) => each.name);
+  }
+
+  private recordNamed(name: string): Declaration | undefined {
+    return this.draft.program.named(name).find(({ kind }) => kind === "record");
+  }
+
   /** In the gap after a token, the innermost first. */
   visibleAfter(at: number): OwnEntry[] {
     const { code, declarations } = this.draft.program;
