@@ -1,3 +1,4 @@
+import { inspect } from "node:util";
 import { expect } from "chai";
 import { ShaderError } from "metalbook";
 import { onEveryDevice } from "../support/devices.js";
@@ -112,6 +113,18 @@ describe("several sources", () =>
         const place = { file: `shader[${index}]`, line: above.length, column: above.at(-1).length + 1 };
         expect(error.diagnostics[0].location, message).to.include(place);
       }
+    });
+
+    it("are told apart by the checker, though their lines have one number", () => {
+      const kernel = device()
+        .compile([
+          "void put(device int* p); kernel void k(device int* a, uint i [[thread_position_in_grid]]) { if (i) put(a); else a[0] = 1; }",
+          "void put(device int* p) { p[0] = 2; }",
+        ])
+        .kernel("k");
+      const result = kernel.check([device().buffer(4)], { threads: 2 });
+      expect(inspect(result)).to.match(/^race, line 1 of shader\[1]: .* on line 1 of shader\[0] with no barrier/);
+      expect(result.findings[0].fix).to.include("between the two lines");
     });
 
     it("come as an array of strings", () => {

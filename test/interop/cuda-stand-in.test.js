@@ -10,11 +10,13 @@ import { KernelClient } from "../support/kernel-client.js";
 import { runMocha } from "../support/mocha.js";
 
 const SUITES = [
+  "binding",
   "bounds",
   "buffers",
   "conversions",
   "faults",
   "interrupts",
+  "linking",
   "lockstep",
   "memory",
   "queues",

@@ -1,5 +1,5 @@
 import { type SourceLocation, excerpt } from "../../msl/shader-error.js";
-import { explain } from "./explanations.js";
+import { explain, lineSeenFrom } from "./explanations.js";
 import { merge } from "./merging.js";
 import type { Observed } from "./observed.js";
 
@@ -32,18 +32,26 @@ export interface Finding extends ThreadSite {
 /** What `kernel.check` found. */
 export class CheckResult {
   readonly ok: boolean;
+  /** The kernel's own, which goes without saying. */
+  readonly #file: string;
 
   /** @internal */
   constructor(
     readonly kernel: string,
     readonly findings: readonly Finding[],
+    file: string,
   ) {
+    this.#file = file;
     this.ok = findings.length === 0;
   }
 
   [Symbol.for("nodejs.util.inspect.custom")](): string {
     const describe = ({ kind, line, message, fix, count, location }: Finding): string =>
-      [`${kind}, line ${line}${count > 1 ? `, ${count} times` : ""}: ${message}`, location && excerpt(location), fix]
+      [
+        `${kind}, ${lineSeenFrom(this.#file, { line, location })}${count > 1 ? `, ${count} times` : ""}: ${message}`,
+        location && excerpt(location),
+        fix,
+      ]
         .filter(Boolean)
         .join("\n");
     return this.ok ? `${this.kernel}: no problems found` : this.findings.map(describe).join("\n\n");
@@ -52,5 +60,5 @@ export class CheckResult {
 
 export function checkResult(kernel: string, observed: Observed): CheckResult {
   const explanations = observed.problems.flatMap((problem) => explain(observed, problem) ?? []);
-  return new CheckResult(kernel, merge(explanations, observed));
+  return new CheckResult(kernel, merge(explanations, observed), observed.source.kernel.token.file.name);
 }

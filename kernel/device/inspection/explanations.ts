@@ -34,6 +34,10 @@ function siteOf({ grid }: Observed, { thread, token }: Touch): ThreadSite {
   return { line: location?.line ?? 0, thread: positionOf(thread, grid.threads).slice(0, axes), location };
 }
 
+/** A line in another file is named with it. */
+export const lineSeenFrom = (file: string | undefined, { line, location }: Omit<ThreadSite, "thread">): string =>
+  location && location.file !== file ? `line ${line} of ${location.file}` : `line ${line}`;
+
 class Explainer {
   readonly site: ThreadSite;
   readonly other: ThreadSite | undefined;
@@ -105,8 +109,8 @@ class Explainer {
   private race(action: string, memory: number, flag: MemoryFlag): Omit<Words, "kind"> {
     const { kind, touch, barrier } = this.problem;
     const rival = this.problem.other!;
-    const both = `${action}, and thread ${tuple(this.other!.thread)} ${verbOf(rival)} it on line ${this.other!.line}`;
-    const isOneLine = this.site.line === this.other!.line;
+    const both = `${action}, and thread ${tuple(this.other!.thread)} ${verbOf(rival)} it on ${this.otherLine()}`;
+    const isOneLine = this.otherLine() === `line ${this.site.line}`;
     const updates = this.observed.problems.some(
       (each) =>
         each.memory === this.problem.memory &&
@@ -149,13 +153,17 @@ class Explainer {
     return { message, fix };
   }
 
+  private otherLine(): string {
+    return lineSeenFrom(this.site.location?.file, this.other!);
+  }
+
   private divergentBarrier(): Words {
     const { touch, other } = this.problem;
     const elsewhere = !other!.token
       ? "returns without reaching it"
       : other!.token === touch.token
         ? "comes to it by another branch, or in another round of a loop"
-        : `waits at the one on line ${this.other!.line}`;
+        : `waits at the one on ${this.otherLine()}`;
     return {
       kind: "divergent-barrier",
       message: `${this.thread} waits at this barrier, but thread ${tuple(this.other!.thread)} of its threadgroup ${elsewhere}.`,

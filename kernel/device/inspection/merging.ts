@@ -5,14 +5,17 @@ import type { Observed } from "./observed.js";
 
 const linesOf = ({ site, other }: Explanation): number[] => [site.line, other?.line ?? site.line].sort((a, b) => a - b);
 
+const filesOf = ({ site, other = site }: Explanation): string =>
+  [site.location?.file, other.location?.file].sort().join();
+
 /** It is the same thing, at another instruction or with the threads in the other order. */
 const repeats = (a: Explanation, b: Explanation): boolean =>
-  a.kind === b.kind && a.name === b.name && linesOf(a).join() === linesOf(b).join();
+  a.kind === b.kind && a.name === b.name && linesOf(a).join() === linesOf(b).join() && filesOf(a) === filesOf(b);
 
 /** Whether one barrier would lie between the two lines of each. */
 function shareGap(a: Explanation, b: Explanation): boolean {
   const [[startA, endA], [startB, endB]] = [linesOf(a), linesOf(b)];
-  return Math.max(startA, startB) < Math.min(endA, endB);
+  return filesOf(a) === filesOf(b) && Math.max(startA, startB) < Math.min(endA, endB);
 }
 
 function follows(symptom: Explanation, cause: Explanation, { grid }: Observed): boolean {
