@@ -17,6 +17,7 @@ export type { Library } from "./device/library.js";
 export type { CommandBuffer, Queue } from "./device/queue.js";
 export type { BenchmarkResult } from "./device/inspection/benchmark.js";
 export type { CheckResult, Finding } from "./device/inspection/check.js";
+export type { DebugOptions, DebugRun, DebugStep } from "./device/debug/debug-run.js";
 export type { Trace } from "./device/inspection/trace.js";
 export type { Sampler } from "./device/sampler.js";
 export type { ShaderType } from "./device/shader-type.js";

@@ -3,6 +3,7 @@ import type { ArgumentLayout } from "../msl/argument-layout.js";
 import type { KernelSignature, Shader } from "../msl/shader.js";
 import type { CoreML } from "./core-ml.js";
 import type { Observations, Request, Steps } from "./inspection/observations.js";
+import type { Logs, RecordRequest } from "./debug/request.js";
 
 export type BackendName = "metal" | "cuda" | "cpu";
 
@@ -194,6 +195,9 @@ export interface Backend {
 
   /** On the CPU only: runs a kernel slowly, watching every access, and throws its writes away. */
   observe?(request: Request): Steps<Observations>;
+
+  /** On the CPU only: runs one threadgroup, noting every statement, and throws its writes away. */
+  record?(request: RecordRequest): Logs | undefined;
 
   mark(): Mark;
   /** Waits for a mark, or for all work. */

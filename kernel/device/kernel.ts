@@ -1,8 +1,11 @@
+import { shaderDebugger } from "../base/shader-debugger.js";
 import { type ArgumentForm, layOutArguments } from "../msl/argument-layout.js";
 import { scalarOf } from "../msl/reflect/types.js";
 import type { KernelSignature } from "../msl/shader.js";
 import { type Arguments, type Slot, bindBuffers, formOf, likelyForm, packConstants } from "./arguments.js";
 import type { Memory, Pipeline, PipelineSource } from "./backend.js";
+import { offerToDebugger } from "./debug/cursor.js";
+import { type DebugOptions, type DebugRun, debug } from "./debug/debug-run.js";
 import type { Device } from "./device.js";
 import { type GridOptions, resolveGrid } from "./grid.js";
 import { refuseHabits } from "./habits.js";
@@ -95,6 +98,14 @@ export class Kernel {
     return new Trace(this.name, observe(this.#bind(args, grid), mostTraced));
   }
 
+  /**
+   * Records every statement that one threadgroup runs, with each thread's variables. It runs on the CPU, on copies of
+   * the arguments.
+   */
+  debug(args: Arguments, grid: GridOptions | IndirectGrid, options: DebugOptions = {}): DebugRun {
+    return debug(this.#bind(args, grid), options);
+  }
+
   /** Warms up, then times many dispatches on the device. They write to copies of the arguments. */
   benchmark(args: Arguments, grid: GridOptions | IndirectGrid): BenchmarkResult {
     const planned = this.#bind(args, grid);
@@ -146,6 +157,11 @@ export class Kernel {
       const buffers =
         kept || bound ? bindBuffers(this.#slots, values, layout, device, bound) : (bindings.buffers as Memory[]);
       const counts = indirect && bindCounts(indirect, device);
+      if (shaderDebugger.attached) {
+        const queued = { ...planned, bindings: { buffers, constants, threadgroupBytes } };
+        const now = (): Planned => (indirect ? { ...queued, grid: currentGrid(indirect, device) } : queued);
+        offerToDebugger(source, now, shaderDebugger.attached);
+      }
       if (logSlot >= 0) buffers[logSlot] = device.log.open();
       if (bound) device.driver.prepare(pipeline, { buffers, constants, threadgroupBytes }, grid);
       const command: KernelCommand = {

@@ -19,6 +19,8 @@ export interface Token extends Position {
   readonly text: string;
   readonly spaced: boolean;
   readonly startsLine: boolean;
+  /** It is not the user's, but put in by kernel/msl/lockstep. */
+  readonly isAdded?: boolean;
   /** A `#pragma` that stood just before this token. */
   readonly pragma?: string;
 }

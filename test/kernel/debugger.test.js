@@ -213,3 +213,142 @@ describe("the debugger", () => {
     expect(await reasonFor("evaluate", { expression: "missing" })).to.equal("ReferenceError: missing is not defined");
   });
 });
+
+const SHADER = `%%metal
+float half_of(float x) {
+  float y = x / 2;
+  return y;
+}
+kernel void halve(device float* out, constant uint& n, uint i [[thread_position_in_grid]]) {
+  threadgroup float tile[4];
+  float2 pair = float2(i, 7);
+  if (i >= n)
+    return;
+  tile[i % 4] = half_of(pair.x);
+  threadgroup_barrier(mem_flags::mem_threadgroup);
+  float total = 0;
+  for (int k = 0; k < 2; k++) {
+    total += tile[k];
+  }
+  out[i] = total;
+}`;
+const DISPATCH = `const sums = tensor.zeros([7]);
+halve.dispatch({ out: sums, n: 7 }, { threads: 8, threadgroup: 4 });
+sums.toArray().join()`;
+const SUMS = "'0.5,0.5,0.5,0.5,4.5,4.5,4.5'";
+
+describe("the debugger, in a shader", () => {
+  const kernel = useKernel();
+  let debug;
+  before(async () => {
+    debug = new DebugClient(kernel());
+    await kernel().evaluate(SHADER);
+  });
+  beforeEach(() => debug.attach());
+  afterEach(() => debug.send("disconnect"));
+  const locals = async (frameId = 1) =>
+    Object.fromEntries(Object.entries(await debug.scope(frameId, "Locals")).map(([name, { value }]) => [name, value]));
+
+  it("stops at a breakpoint when the kernel is dispatched, and steps in, over and out, with each thread's variables", async () => {
+    const path = await debug.breakAt(SHADER, 11);
+    const cell = kernel().begin(DISPATCH);
+    const { reason, where, frames } = await debug.stopped();
+    expect([reason, where, frames[0].source.path]).to.eql(["breakpoint", "halve:11 < cell:2", path]);
+    const pair = "(0, 7), (1, 7), (2, 7), (3, 7)";
+    expect(await locals()).to.eql({ "(running)": "threads 0–3", out: "out", n: "7", i: "0, 1, 2, 3", pair });
+    const byThread = await debug.variables((await debug.scope(1, "Locals")).pair.variablesReference);
+    expect((await debug.variables(byThread["thread 2"].variablesReference))[0].value).to.equal("2");
+    expect((await debug.send("evaluate", { expression: "pair.x * 2.0f + n", frameId: 1 })).result).to.equal(
+      "[ 7, 9, 11, 13 ]",
+    );
+    expect((await debug.send("evaluate", { expression: "sums.size", frameId: 2 })).result).to.equal("7");
+
+    expect(await debug.step("stepIn")).to.equal("half_of:3 < halve:11 < cell:2");
+    expect(await debug.step("next")).to.equal("half_of:4 < halve:11 < cell:2");
+    expect(await locals()).to.include({ y: "0, 0.5, 1, 1.5" });
+    expect(await locals(2)).to.include({ pair });
+    expect(await debug.step("stepOut")).to.equal("halve:12 < cell:2");
+    expect(await locals()).to.include({ "tile[i % 4]": "0, 0.5, 1, 1.5" });
+    const lines = [];
+    for (let i = 0; i < 7; i++) lines.push(Number(/\d+/.exec(await debug.step("next"))));
+    expect(lines).to.eql([13, 14, 15, 14, 15, 14, 17]);
+    expect(await locals()).to.include({ total: "0.5", "tile (at the last barrier)": "(0, 0.5, 1, 1.5)" });
+    expect(await debug.step("next")).to.equal("cell:3");
+    await debug.send("continue");
+    expect((await cell.done()).result).to.equal(SUMS);
+  });
+
+  it("continues to each round of a loop, and finds the threadgroup that reaches a line", async () => {
+    await debug.breakAt(SHADER, 15);
+    let cell = kernel().begin(DISPATCH);
+    await debug.stopped();
+    expect([(await locals()).k, await debug.step("continue"), (await locals()).k]).to.eql([
+      "0",
+      "halve:15 < cell:2",
+      "1",
+    ]);
+    await debug.breakAt(SHADER, 10);
+    await debug.send("continue");
+    expect((await cell.done()).result).to.equal(SUMS);
+
+    cell = kernel().begin(DISPATCH);
+    expect([(await debug.stopped()).where, (await locals())["(running)"]]).to.eql(["halve:10 < cell:2", "thread 7"]);
+    await debug.send("continue");
+    await cell.done();
+  });
+
+  it("follows the threads in which a condition holds", async () => {
+    await debug.breakAt(SHADER, { line: 8, condition: "i == 5" });
+    const cell = kernel().begin(DISPATCH);
+    await debug.stopped();
+    expect([await debug.step("next"), await debug.step("next")]).to.eql(["halve:9 < cell:2", "halve:11 < cell:2"]);
+    expect(await locals()).to.include({ "(running)": "thread 5", pair: "(5, 7)" });
+    await debug.send("continue");
+    expect((await cell.done()).result).to.equal(SUMS);
+  });
+
+  it("steps into a dispatch, and over one, from a cell", async () => {
+    await debug.breakAt(DISPATCH, 2);
+    for (const [command, where] of [
+      ["stepIn", "halve:7 < cell:2"],
+      ["next", "cell:3"],
+    ]) {
+      const cell = kernel().begin(DISPATCH);
+      await debug.stopped();
+      expect(await debug.step(command)).to.equal(where);
+      await debug.send("continue");
+      expect((await cell.done()).result).to.equal(SUMS);
+    }
+  });
+
+  it("stops in a command buffer's dispatch and in a compiled function's, with the data that they will see", async () => {
+    await debug.breakAt(SHADER, 9);
+    const grid = "{ threads: 4 }";
+    for (const code of [
+      `const commands = metal.device.queue().commandBuffer(); const limit = metal.device.buffer(4);
+       commands.dispatch(halve, { out: tensor.zeros([4]), n: limit }, ${grid});
+       limit.write(new Uint32Array([3])); commands.commit();`,
+      `tensor.compile((x) => { const out = tensor.zeros([4]); halve.dispatch({ out, n: x.add(1) }, ${grid}); return out; })
+         (tensor([2], { dtype: "uint32" })).toArray()`,
+    ]) {
+      const cell = kernel().begin(code);
+      await debug.stopped();
+      expect(await locals()).to.include({ n: "3" });
+      await debug.send("continue");
+      expect((await cell.done()).reply.status).to.equal("ok");
+    }
+  });
+
+  it("stops at a fault, and lets an interrupt end the cell before the dispatch", async () => {
+    await debug.breakAt(SHADER, 13);
+    const cell = kernel().begin("const few = tensor.zeros([2]); halve.dispatch({ out: few, n: 4 }, { threads: 4 });");
+    await debug.stopped();
+    await debug.send("continue");
+    const { reason, text, where } = await debug.stopped();
+    expect([reason, where]).to.eql(["exception", "halve:17 < cell:1"]);
+    expect(text).to.match(/^Thread 2 accessed index 2 of "out"/);
+    await kernel().interrupt();
+    await cell.done();
+    expect(await kernel().evaluate("few.toArray().join()")).to.equal("'0,0'");
+  });
+});

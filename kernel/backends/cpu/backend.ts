@@ -1,6 +1,7 @@
 import { cpus, totalmem } from "node:os";
 import type { Backend, Bindings, Capabilities, Grid, PipelineSource, RoutineDefines } from "../../device/backend.js";
 import type { Observations, Request, Steps } from "../../device/inspection/observations.js";
+import type { Logs, RecordRequest } from "../../device/debug/request.js";
 import { threadCount } from "../../base/installation/cores.js";
 import { alignUp } from "../../msl/reflect/types.js";
 import type { Diagnostic } from "../../msl/shader-error.js";
@@ -18,6 +19,7 @@ import type { Tuning } from "../host/toolchain.js";
 import { SystemCompiler } from "./compiler.js";
 import { diagnose } from "./diagnosis.js";
 import { observe } from "./observation.js";
+import { record } from "./recording.js";
 import { routineRequests } from "./routines.js";
 import { SideHost } from "./side-host.js";
 
@@ -104,6 +106,11 @@ class CpuBackend extends HostBackend {
 
   observe(request: Request): Steps<Observations> {
     return observe(this.compiler, request.inBackground ? this.backgroundHost : this.sideHost, request);
+  }
+
+  record(request: RecordRequest): Logs | undefined {
+    this.wait();
+    return record(this.compiler, this.sideHost, request);
   }
 
   override cancel(): void {

@@ -19,7 +19,8 @@ function strayAccess({ layout }: PipelineSource, dispatch: EncodedDispatch, { ki
   return `accessed ${place} of "${parameter.name}", which is out of bounds: it has ${extent}${wrapped}`;
 }
 
-function cause(source: PipelineSource, dispatch: EncodedDispatch, fault: Fault): string {
+/** It follows the name of a thread. */
+export function causeOfFault(source: PipelineSource, dispatch: EncodedDispatch, fault: Fault): string {
   switch (fault.kind) {
     case FaultKind.Index:
     case FaultKind.Offset:
@@ -58,7 +59,7 @@ export function explainFault(
   const location = token && locate(token);
   const where = location ? `, on line ${location.line}` : "";
   return {
-    message: `kernel "${kernel.name}"${where}: ${thread ?? "a thread"} ${cause(source, dispatch, fault)}.`,
+    message: `kernel "${kernel.name}"${where}: ${thread ?? "a thread"} ${causeOfFault(source, dispatch, fault)}.`,
     location,
   };
 }

@@ -58,6 +58,18 @@ export function readViolation(view: DataView, at: number, hasThread: boolean): V
   };
 }
 
+export function readFault(bytes: Uint8Array): Fault {
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  return {
+    kind: view.getUint32(0, true),
+    ...readViolation(view, 8, view.getUint32(4, true) !== 0),
+    instruction: view.getBigUint64(40, true),
+    firstGroup: Number(view.getBigUint64(48, true)),
+    endGroup: Number(view.getBigUint64(56, true)),
+    message: new TextDecoder().decode(bytes.subarray(64)).split("\0")[0],
+  };
+}
+
 /** Memory that commands are encoded in. */
 export class CommandBytes {
   readonly words: Uint32Array;
@@ -177,16 +189,7 @@ export class Ring extends CommandBytes {
   }
 
   get fault(): Fault {
-    const { view } = this;
-    const at = offsets.fault;
-    return {
-      kind: view.getUint32(at, true),
-      ...readViolation(view, at + 8, view.getUint32(at + 4, true) !== 0),
-      instruction: view.getBigUint64(at + 40, true),
-      firstGroup: Number(view.getBigUint64(at + 48, true)),
-      endGroup: Number(view.getBigUint64(at + 56, true)),
-      message: new TextDecoder().decode(this.bytes.subarray(at + 64, offsets.starts)).split("\0")[0],
-    };
+    return readFault(this.bytes.subarray(offsets.fault, offsets.starts));
   }
 
   /** Forgets the last fault, and that its host may have died asleep. */

@@ -4,6 +4,8 @@ import { fileURLToPath } from "node:url";
 import type { LibrarySource, PipelineSource, Size } from "../../device/backend.js";
 import type { BuiltInSource } from "../../device/built-in.js";
 import type { KernelGuards } from "../../msl/bounds/guards.js";
+import type { Outline } from "../../msl/debug/outline.js";
+import { translateRecorded } from "../../msl/debug/translation.js";
 import { ShaderError } from "../../msl/shader-error.js";
 import type { Shader } from "../../msl/shader.js";
 import { shaderErrorFromLog } from "../../msl/translate/compiler-log.js";
@@ -169,6 +171,15 @@ export function* buildsOfKernel(
 export function buildKernel(compiler: Compiler, source: PipelineSource, options: KernelOptions = {}): Binary {
   const builds = buildsOfKernel(compiler, source, options, Infinity);
   for (let step = builds.next(); ; step = builds.next()) if (step.done) return step.value;
+}
+
+/** The outline of a build for `kernel.debug` may show that it is not needed. */
+export function recordedKernel(compiler: Compiler, source: PipelineSource): { outline: Outline; build(): Binary } {
+  const { lines, outline } = translateRecorded(translationOf(source.library.shader), { ...source, guarded: true });
+  // It runs one threadgroup, so most of the time is the compiler's.
+  const flags = [...flagsOf(compiler, source, { diagnostic: true }), "-O0", "-g0", "-D_MB_RECORDED"];
+  const [key, start] = [[compiler.identity, ...flags], (code: string): Compilation => compiler.build(code, flags)];
+  return { outline, build: () => ({ path: buildOf(lines, key, start, Infinity).finish(), lines, inPhases: false }) };
 }
 
 /** It is translated only if the cache lacks it. */

@@ -1,6 +1,7 @@
 import { Generation } from "../../generate/generation.js";
 import { Model, Profile } from "../../coreml/index.js";
 import { Buffer } from "../../device/buffer.js";
+import { DebugRun } from "../../device/debug/debug-run.js";
 import { Device } from "../../device/device.js";
 import { BenchmarkResult } from "../../device/inspection/benchmark.js";
 import { CheckResult } from "../../device/inspection/check.js";
@@ -17,6 +18,7 @@ import { Tensor } from "../../tensor/tensor.js";
 import { drawComparison } from "./compare-distributions.js";
 import { drawBenchmarks } from "./benchmarks.js";
 import { drawCheck } from "./check.js";
+import { drawDebugRun } from "./debug/run.js";
 import { drawDistribution } from "./distribution.js";
 import { drawGrade, drawPuzzle } from "./puzzle.js";
 import { drawProvenance } from "./provenance.js";
@@ -70,6 +72,7 @@ export function draw(value: unknown): Record<string, unknown> | undefined {
   if (value instanceof Kernel) return drawKernel(value);
   if (value instanceof Library) return drawLibrary(value);
   if (value instanceof CheckResult) return drawCheck(value);
+  if (value instanceof DebugRun) return drawDebugRun(value);
   if (value instanceof Trace) return drawTrace(value);
   if (value instanceof BenchmarkResult) return drawBenchmarks([["", value]]);
   if (value instanceof Puzzle) return drawPuzzle(value);

@@ -48,6 +48,8 @@ export class Evaluator {
   readonly scripts = new Scripts();
   readonly tracebacks = new Tracebacks(this.scripts);
   readonly modules: Modules;
+  /** The `%%metal` cells that compiled, each with the part of it that is the shader. */
+  readonly shaderCells: { cell: Source; shader: string }[] = [];
   /** Set while a debugger is attached. Called with each new script's URL before the script runs. */
   beforeScript?: (url: string) => void;
   readonly #host: CellHost;
@@ -134,6 +136,7 @@ export class Evaluator {
     const [skipped] = /^\s*\n/.exec(code) ?? [""];
     const origin = { name: source.name, firstLine: skipped.split("\n").length };
     const kernels = this.#host.compileShaders(code.slice(skipped.length), origin);
+    this.shaderCells.push({ cell: source, shader: code.slice(skipped.length) });
     for (const [name, kernel] of Object.entries(kernels)) this.variables.declare(name, kernel, false);
     const names = Object.keys(kernels);
     this.#host.onCode({

@@ -100,7 +100,7 @@ function withBarriers(code: Code, barriers: readonly Barrier[]): Token[] {
     const added = (words: string): Token[] =>
       words.split(" ").map((text) => {
         const kind = /^\w/.test(text) ? "identifier" : "punctuation";
-        return { file, offset, text, kind, spaced: true, startsLine: false };
+        return { file, offset, text, kind, spaced: true, startsLine: false, isAdded: true };
       });
     const barrier = `:: metal :: simdgroup_barrier ( ${operands[reason]} ) ;`;
     if (where === "within") {

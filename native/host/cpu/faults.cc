@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
+#include "host/cpu/recorder/recorder.h"
 #include "host/cpu/threadgroup-memory.h"
 
 namespace metalbook {
@@ -34,6 +36,15 @@ Fault& claimFault() {
   fault.firstGroup = groups.first;
   fault.endGroup = groups.end;
   return fault;
+}
+
+// A recorded thread ends alone, and the next fault is then claimed afresh.
+[[noreturn]] void die(FaultKind kind) {
+  if (!recorder::isInThread()) ring->die(kind);
+  Fault fault = std::exchange(ring->fault, Fault{});
+  fault.kind = kind;
+  reporting.clear();
+  recorder::abandonThread(fault);
 }
 
 char* instructionOf(ucontext_t& context) { return reinterpret_cast<char*>(os::programCounter(context)); }
@@ -67,14 +78,14 @@ bool skipDivision(ucontext_t&) { return false; }
   if (const auto stray = memory->attribute(address)) {
     fault.violation.slot = stray->slot;
     fault.violation.index = stray->offset;
-    ring->die(FaultKind::Offset);
+    die(FaultKind::Offset);
   }
   if (const auto slot = nearestThreadgroupSlot(address)) {
     strncpy(fault.message, slot->name, sizeof fault.message - 1);
     fault.violation.index = (address - slot->start) / slot->elementSize;
-    ring->die(FaultKind::Threadgroup);
+    die(FaultKind::Threadgroup);
   }
-  ring->die(otherwise);
+  die(otherwise);
 }
 
 void onSignal(int signal, siginfo_t* info, void* raw) {
@@ -86,7 +97,7 @@ void onSignal(int signal, siginfo_t* info, void* raw) {
     fault.instruction = instructionOf(context) - static_cast<char*>(library.dli_fbase);
   }
   // An access to a gap is SIGSEGV on Linux, and SIGBUS on macOS.
-  if (signal != SIGSEGV && signal != SIGBUS) ring->die(FaultKind::Instruction);
+  if (signal != SIGSEGV && signal != SIGBUS) die(FaultKind::Instruction);
   const char* address = static_cast<char*>(info->si_addr);
   dieOfAccess(fault, address, std::labs(address - stackOf(context)) < 4096 ? FaultKind::Stack : FaultKind::Address);
 }
@@ -128,7 +139,7 @@ void _mb_announce_thread(unsigned x, unsigned y, unsigned z) { announced[current
 
 void _mb_report_overwritten_frame() {
   claimFault();
-  ring->die(FaultKind::LocalArray);
+  die(FaultKind::LocalArray);
 }
 
 void _mb_report_address(unsigned site, const char* address) {
@@ -142,5 +153,5 @@ void _mb_report_index(unsigned slot, unsigned site, long index) {
   violation.slot = slot;
   violation.site = site;
   violation.index = index;
-  ring->die(FaultKind::Index);
+  die(FaultKind::Index);
 }

@@ -7,6 +7,7 @@
 
 #include "host/cpu/checker/checker.h"
 #include "host/cpu/faults.h"
+#include "host/cpu/recorder/recorder.h"
 #include "host/cpu/threadgroup-memory.h"
 #include "host/cpu/threads.h"
 
@@ -62,6 +63,7 @@ struct Host {
 
     Pipeline& pipeline = *pipelines.at(fields.pipeline);
     if (checks) checker::begin(arguments, fields.bufferCount, memory->gapAfter(), pipeline.base);
+    recorder::begin(arguments, fields.bufferCount);
     const unsigned* size = command.grid().group_size;
     const double groupThreads = size[0] * size[1] * size[2];
     const Range whole{fields.firstGroup, fields.endGroup};
@@ -173,6 +175,13 @@ Handlers cpuService() {
     return Message{};
   };
   handlers["report"] = [](const Message&) { return checker::report(); };
+  handlers["record"] = [](const Message& request) {
+    std::vector<uint32_t> sought;
+    for (size_t field = 3; field < request.fields.size(); field++) sought.push_back(number(request, field));
+    recorder::configure({uint32_t(number(request, 0)), uint32_t(number(request, 1)), number(request, 2)}, sought);
+    return Message{};
+  };
+  handlers["recording"] = [](const Message&) { return recorder::report(); };
   handlers["start"] = [host](const Message& request) {
     host->ring = &mapRing(request.descriptor);
     catchFaults(*host->ring, *host->memory);

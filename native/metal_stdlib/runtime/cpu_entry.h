@@ -3,6 +3,10 @@
 
 #include "cpu_guards.h"
 
+#ifdef _MB_RECORDED
+#include "recorded.h"
+#endif
+
 // Threads that share no barrier may run in any order, so the compiler need not prove their accesses apart.
 #ifdef __clang__
 #define _MB_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
@@ -11,7 +15,7 @@
 #endif
 
 // Only code that is inlined can be traced to a line of the user's.
-#ifdef _MB_DIAGNOSTIC
+#if defined(_MB_DIAGNOSTIC) && !defined(_MB_RECORDED)
 #define _MB_FIBER_BODY __attribute__((flatten))
 #else
 #define _MB_FIBER_BODY
@@ -170,7 +174,11 @@ int run_fibers(const char* arguments, char* shared, unsigned long first, unsigne
   for (; first < end; first++) {
     context.group = group_at(context.grid, first);
     context.size = size_of_group(context.grid, context.group);
+#ifdef _MB_RECORDED
+    if (!_mb_record_fibers(body, &context, context.size.volume())) break;
+#else
     _mb_run_fibers(body, &context, context.size.volume());
+#endif
   }
   return context.signs;
 }

@@ -1,8 +1,9 @@
 // The debug adapter protocol, with Jupyter's additions.
 import { existsSync, readFileSync } from "node:fs";
+import type { LineBreakpoint } from "../../../base/shader-debugger.js";
 import { MARK } from "../variables.js";
 import { CELL_PATHS, pathOfCell } from "./cell-paths.js";
-import { type Breakpoint, Debuggee, type Frame } from "./debuggee.js";
+import { Debuggee, type Frame } from "./debuggee.js";
 import { Remote } from "./target.js";
 
 type Json = Record<string, unknown>;
@@ -60,7 +61,13 @@ export class DebugAdapter {
       if (!this.#cells.has(path) && !existsSync(path)) throw new Error(`There is no source at ${path}`);
       return { content: this.#cells.get(path) ?? readFileSync(path, "utf8"), mimeType: "text/typescript" };
     },
-    setBreakpoints: async ({ source, breakpoints = [] }: { source: { path: string }; breakpoints?: Breakpoint[] }) => {
+    setBreakpoints: async ({
+      source,
+      breakpoints = [],
+    }: {
+      source: { path: string };
+      breakpoints?: LineBreakpoint[];
+    }) => {
       await this.#attached.setBreakpoints(source.path, breakpoints);
       return { breakpoints: breakpoints.map(({ line }) => ({ verified: true, line, source })) };
     },
@@ -137,10 +144,13 @@ export class DebugAdapter {
 
   #evaluate(code: string, frameId?: number): Promise<Remote> {
     const { target, frames } = this.#attached;
-    return target.evaluate(code, frames?.[(frameId ?? 1) - 1]?.callFrame.callFrameId);
+    const index = (frameId ?? 1) - 1;
+    const frame = frames?.[index];
+    if (frame && !frame.callFrame) return target.callForRemote("evaluateInShader", code, index);
+    return target.evaluate(code, frame?.callFrame?.callFrameId);
   }
 
-  #describeFrame({ place: { source, line, column }, callFrame: { functionName } }: Frame, id: number): Json {
+  #describeFrame({ place: { source, line, column }, name: functionName }: Frame, id: number): Json {
     if (source.path !== source.name) this.#cells.set(source.path, source.text);
     const name = functionName.startsWith(MARK) ? source.name : functionName || "(anonymous)";
     return { id, name, line, column, source: { name: source.name, path: source.path, sourceReference: 0 } };
@@ -150,8 +160,10 @@ export class DebugAdapter {
     const { target, frames } = this.#attached;
     const frame = frames?.[frameId - 1];
     if (!frame) throw new Error(`There is no frame ${frameId}`);
-    const chain = frame.callFrame.scopeChain.filter(({ type }) => type !== "global" && type !== "script");
-    const locals = await target.call("scope", ...chain.map(({ object }) => new Remote(object)));
+    const chain = frame.callFrame?.scopeChain.filter(({ type }) => type !== "global" && type !== "script");
+    const locals = await (chain
+      ? target.call("scope", ...chain.map(({ object }) => new Remote(object)))
+      : target.call("shaderScope", frameId - 1));
     const scopes = [
       { name: "Locals", variablesReference: locals, expensive: false },
       { name: "Globals", variablesReference: await target.call("globals"), expensive: false },

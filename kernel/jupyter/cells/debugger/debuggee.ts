@@ -1,28 +1,27 @@
 import type { Debugger } from "node:inspector";
 import { distUrl } from "../../../base/installation/package-root.js";
+import type { LineBreakpoint, ShaderMove } from "../../../base/shader-debugger.js";
 import type { Pauser } from "../interrupter.js";
+import { pathOfCell } from "./cell-paths.js";
 import { keepLoopsInterruptible, optimizeLoopsAgain } from "./hot-loops.js";
-import { HANDSHAKE_URL } from "./names.js";
+import { DISPATCH_URL, HANDSHAKE_URL } from "./names.js";
 import { Target, type UserPlace } from "./target.js";
 
 const NOT_THE_USERS = ["^node:", "/node_modules/", `^${distUrl.replace(/[^\w/]/g, "\\$&")}`];
 /** A loop with no statement in it has nowhere to step to. */
 const SETTLE_MILLISECONDS = 100;
 
-export interface Breakpoint {
-  line: number;
-  condition?: string;
-}
-
 export interface Frame {
   place: UserPlace;
-  callFrame: Debugger.CallFrame;
+  name: string;
+  /** A shader's frame has none. Those come first. */
+  callFrame?: Debugger.CallFrame;
 }
 
-export type StepKind = "stepOver" | "stepInto" | "stepOut" | "pause";
+export type StepKind = "stepOver" | "stepInto" | "stepOut";
 
 interface Stepping {
-  kind: StepKind;
+  kind: StepKind | "pause";
   from?: Frame;
   depth?: number;
   hasSettled?: boolean;
@@ -37,13 +36,14 @@ interface Listener {
 export class Debuggee implements Pauser {
   readonly target = new Target();
   /** By path. */
-  readonly breakpoints = new Map<string, Breakpoint[]>();
+  readonly breakpoints = new Map<string, LineBreakpoint[]>();
   /** The user's frames while paused, innermost first. */
   frames?: Frame[];
   readonly #listener: Listener;
   readonly #installed = new Map<string, string[]>();
   #installing: Promise<unknown> = Promise.resolve();
   #handshakeScripts = new Set<string>();
+  #dispatchScripts = new Set<string>();
   #step?: Stepping;
   #pauseAgain?: NodeJS.Timeout;
   /** While this is pending, V8 may be paused even though `frames` is unset. */
@@ -54,6 +54,7 @@ export class Debuggee implements Pauser {
     const { session, scripts } = this.target;
     session.on("Debugger.scriptParsed", ({ params: { scriptId, url } }) => {
       if (url === HANDSHAKE_URL) this.#handshakeScripts.add(scriptId);
+      if (url === DISPATCH_URL) this.#dispatchScripts.add(scriptId);
       if (!/^(cell:|file:|\/)/.test(url) || NOT_THE_USERS.some((pattern) => new RegExp(pattern).test(url))) return;
       scripts.set(scriptId, url);
       if (this.breakpoints.size > 0) void this.#install([scriptId]);
@@ -77,16 +78,18 @@ export class Debuggee implements Pauser {
     this.target.session.disconnect();
   }
 
-  async setBreakpoints(path: string, breakpoints: Breakpoint[]): Promise<void> {
+  async setBreakpoints(path: string, breakpoints: LineBreakpoint[]): Promise<void> {
     this.breakpoints.set(path, breakpoints);
+    await this.target.call("setShaderBreakpoints", path, breakpoints);
     await this.#install([...this.target.scripts.keys()], path);
   }
 
   async resume(kind?: StepKind): Promise<void> {
     const { frames } = this;
     if (!frames) throw new Error("Nothing is paused");
-    this.#step = kind && { kind, from: frames[0], depth: frames.length };
-    await (this.#transition = this.#leavePause(`Debugger.${kind ?? "resume"}`));
+    await (this.#transition = frames[0].callFrame
+      ? this.#resumeScript(frames, kind)
+      : this.#resumeShader(frames, kind));
   }
 
   async pause(): Promise<void> {
@@ -101,19 +104,51 @@ export class Debuggee implements Pauser {
     this.#step = undefined;
     if (!this.frames) return;
     await this.target.call("prepareToTerminate");
-    await this.#leavePause("Debugger.resume", { terminateOnResume: true });
+    await this.#forgetPause();
+    await this.target.post("Debugger.resume", { terminateOnResume: true });
   }
 
   allowPauses(): Promise<void> {
     return this.target.post("Debugger.setSkipAllPauses", { skip: false });
   }
 
-  async #leavePause(method: string, parameters?: object): Promise<void> {
+  async #resumeScript(frames: Frame[], kind?: StepKind): Promise<void> {
+    this.#step = kind && { kind, from: frames[0], depth: frames.length };
+    await this.#forgetPause();
+    await this.target.call("stepIntoShaders", kind === "stepInto");
+    await this.target.post(`Debugger.${kind ?? "resume"}`);
+  }
+
+  /** A step past the kernel's end stops at the line after its dispatch. */
+  async #resumeShader(frames: Frame[], kind?: StepKind): Promise<void> {
+    const callers = frames.filter(({ callFrame }) => callFrame);
+    this.#step = kind && { kind: "stepOver", from: callers[0], depth: callers.length };
+    await this.#forgetPause();
+    await this.#moveInShader(kind ?? "continue", callers);
+  }
+
+  async #moveInShader(kind: ShaderMove, callers: Frame[]): Promise<void> {
+    const stop = await this.target.call("moveInShader", kind);
+    if (!stop) return this.target.post(this.#step ? "Debugger.stepOut" : "Debugger.resume");
+    const frames = stop.frames.map(({ name, file, line, column }) => ({
+      name,
+      place: { source: { ...file, path: pathOfCell(file.text) }, line, column },
+    }));
+    await this.#stop([...frames, ...callers], stop.reason, stop.text);
+  }
+
+  async #stop(frames: Frame[], reason: string, text?: string): Promise<void> {
+    await this.target.call("stepIntoShaders", false);
+    this.frames = frames;
+    this.#step = undefined;
+    this.#listener.stopped(reason, text);
+  }
+
+  async #forgetPause(): Promise<void> {
     this.frames = undefined;
     this.#listener.continued();
     await this.target.call("forgetValues");
     await this.target.post("Runtime.releaseObjectGroup", { objectGroup: "evaluated" });
-    await this.target.post(method, parameters);
   }
 
   async #onPause({ callFrames, reason, hitBreakpoints, data }: Debugger.PausedEventDataType): Promise<void> {
@@ -121,6 +156,7 @@ export class Debuggee implements Pauser {
     if (this.#handshakeScripts.has(callFrames[0].location.scriptId)) {
       // Stepping off the end of one cell must not stop in the next.
       this.#step = undefined;
+      await this.target.call("stepIntoShaders", false);
       await this.#installing;
       return this.target.post("Debugger.resume");
     }
@@ -131,7 +167,11 @@ export class Debuggee implements Pauser {
     if (step?.kind === "pause" && !step.hasSettled && !isException && !isBreakpoint) return this.#settle(step);
 
     const places = await Promise.all(callFrames.map(async ({ location }) => (await this.target.locate([location]))[0]));
-    const frames = callFrames.flatMap((callFrame, i) => (places[i] ? [{ place: places[i], callFrame }] : []));
+    const frames = callFrames.flatMap((callFrame, i) =>
+      places[i] ? [{ place: places[i], name: callFrame.functionName, callFrame }] : [],
+    );
+    if (this.#dispatchScripts.has(callFrames[0].location.scriptId))
+      return this.#moveInShader(step?.kind === "stepInto" ? "stepInto" : "continue", frames);
     if (step && !isException && !isBreakpoint) {
       // One line of the user's can be several statements, some of them generated.
       const { from, depth } = step;
@@ -142,11 +182,9 @@ export class Debuggee implements Pauser {
     }
     if (frames.length === 0) return this.target.post("Debugger.resume");
 
-    this.frames = frames;
-    this.#step = undefined;
     if (isException)
-      return this.#listener.stopped("exception", (data as { description?: string }).description?.split("\n")[0]);
-    this.#listener.stopped(isBreakpoint || !step ? "breakpoint" : step.kind === "pause" ? "pause" : "step");
+      return this.#stop(frames, "exception", (data as { description?: string }).description?.split("\n")[0]);
+    await this.#stop(frames, isBreakpoint || !step ? "breakpoint" : step.kind === "pause" ? "pause" : "step");
   }
 
   /** Code that V8 paused as it ran can go on for a while after an interrupt. At the end of a step, it cannot. */

@@ -3,6 +3,8 @@ import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { inspect, types } from "node:util";
 import { runInThisContext } from "node:vm";
+import { type LineBreakpoint, type ShaderMove, type ShaderStop } from "../../../base/shader-debugger.js";
+import { ShaderVariable, shaderDebugger } from "../../../base/shader-debugger.js";
 import { forgetCallbacks } from "../break-in.js";
 import { Edits, MappedText } from "../edits.js";
 import type { Evaluator } from "../evaluator.js";
@@ -12,6 +14,7 @@ import { analyze } from "../analysis.js";
 import { parse, type Position, transpile } from "../syntax.js";
 import { MARK } from "../variables.js";
 import { HANDSHAKE_URL } from "./names.js";
+import { ShaderPauses } from "./shader-pauses.js";
 
 const MAX_CHILDREN = 300;
 
@@ -33,6 +36,7 @@ export class Probe {
   readonly #evaluator: Evaluator;
   readonly #bundleOf: (value: unknown) => unknown;
   #references: Members[] = [];
+  #shaders: ShaderPauses | undefined;
 
   constructor(evaluator: Evaluator, bundleOf: (value: unknown) => unknown) {
     this.#evaluator = evaluator;
@@ -42,7 +46,30 @@ export class Probe {
   /** While attached, each new script waits in a pause of its own for its breakpoints to be set. */
   attach(attached: boolean): void {
     this.#evaluator.beforeScript = attached ? runInThisContext("() => { debugger; }", HANDSHAKE_URL) : undefined;
+    this.#shaders = attached ? (this.#shaders ?? new ShaderPauses(this.#evaluator.shaderCells)) : undefined;
+    shaderDebugger.attached = this.#shaders;
     this.forgetValues();
+  }
+
+  setShaderBreakpoints(path: string, breakpoints: LineBreakpoint[]): void {
+    this.#shaders!.breakpoints.set(path, breakpoints);
+  }
+
+  stepIntoShaders(stepsIn: boolean): void {
+    this.#shaders!.stepsIn = stepsIn;
+  }
+
+  moveInShader(kind: ShaderMove): ShaderStop | undefined {
+    return this.#shaders!.move(kind);
+  }
+
+  shaderScope(frame: number): number {
+    const cursor = this.#shaders!.cursor!;
+    return this.#references.push(() => cursor.variables(frame));
+  }
+
+  evaluateInShader(expression: string, frame: number): unknown {
+    return this.#shaders!.cursor!.evaluate(expression, frame);
   }
 
   forgetValues(): void {
@@ -103,6 +130,8 @@ export class Probe {
   }
 
   describe(value: unknown): Omit<Variable, "name"> {
+    if (!types.isProxy(value) && value instanceof ShaderVariable)
+      return { value: value.text, variablesReference: value.members ? this.#references.push(value.members) : 0 };
     const isObject = typeof value === "object" && value !== null && !types.isProxy(value);
     const options = { depth: 0, breakLength: Infinity, maxArrayLength: 10, maxStringLength: 200, showProxy: true };
     return {

@@ -49,13 +49,12 @@ export class Target {
 
   /** Calls a method of the probe. Arguments are JSON or `Remote`. */
   async call<Name extends keyof Probe>(name: Name, ...values: unknown[]): Promise<ReturnType<Probe[Name]>> {
-    const result = await this.#evaluate("Runtime.callFunctionOn", {
-      objectId: (await this.#probe).objectId,
-      functionDeclaration: `function (...values) { return this.${name}(...values); }`,
-      arguments: values.map((value) => (value instanceof Remote ? value.argument : { value })),
-      returnByValue: true,
-    });
-    return result.value;
+    return (await this.#call(name, values, true)).value;
+  }
+
+  /** The same, for a result that stays on the main thread. */
+  async callForRemote(name: keyof Probe, ...values: unknown[]): Promise<Remote> {
+    return new Remote(await this.#call(name, values, false));
   }
 
   /** Evaluates TypeScript in a paused frame, or at the top level. */
@@ -100,6 +99,16 @@ export class Target {
       if (locations.length < LOCATIONS_PER_CALL) return entries;
       start = locations.at(-1)!;
     }
+  }
+
+  async #call(name: keyof Probe, values: unknown[], returnByValue: boolean): Promise<Runtime.RemoteObject> {
+    return this.#evaluate("Runtime.callFunctionOn", {
+      objectId: (await this.#probe).objectId,
+      functionDeclaration: `function (...values) { return this.${name}(...values); }`,
+      arguments: values.map((value) => (value instanceof Remote ? value.argument : { value })),
+      returnByValue,
+      objectGroup: "evaluated",
+    });
   }
 
   async #evaluate(method: string, parameters: object): Promise<Runtime.RemoteObject> {

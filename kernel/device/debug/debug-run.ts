@@ -1,0 +1,172 @@
+// What `kernel.debug` gives.
+import { checkInteger, checkOptions, quote } from "../../base/validate.js";
+import type { Probe } from "../../msl/debug/outline.js";
+import { type SourceLocation, locate } from "../../msl/shader-error.js";
+import type { Token } from "../../msl/token.js";
+import type { Size } from "../backend.js";
+import type { Extent } from "../grid.js";
+import type { Planned } from "../inspection/observed.js";
+import { groupCounts, groupOf, nameOf, numberOf } from "./groups.js";
+import { type NotANumber, Recording, mostSteps, recordLogs, usualSteps } from "./recording.js";
+import type { ShaderValue } from "./values.js";
+import type { Visit } from "./visits.js";
+
+export interface DebugOptions {
+  /** Which one to record: its number, row-major in the grid, or its position. The first by default. */
+  readonly threadgroup?: Extent;
+  /** A thread's number or position in the grid. Its threadgroup is recorded, and its values are written out. */
+  readonly thread?: Extent;
+  /** The run is cut after this many. By default 8,192 for 256 threads, and more for fewer. */
+  readonly maxSteps?: number;
+}
+
+/** One run of a statement, of a condition, or of a part of a `for` loop's header. */
+export interface DebugStep {
+  readonly file: string;
+  readonly line: number;
+  /** The kernel or helper that it is in. */
+  readonly function: string;
+  /** Those that ran it, numbered row-major in the grid. */
+  readonly threads: readonly number[];
+  /**
+   * For each variable in scope, its value after the step in each of `threads`. What the step stored is there as it is
+   * spelt, such as `out[i]`, and what it returned is `return`.
+   */
+  readonly values: Readonly<Record<string, readonly ShaderValue[]>>;
+  /** For a condition: whether it held, in each of `threads`. */
+  readonly outcomes?: readonly (boolean | undefined)[];
+  /** For a `threadgroup_barrier`: each threadgroup variable and argument, as all threads left it. */
+  readonly threadgroupMemory?: Readonly<Record<string, ShaderValue>>;
+}
+
+export interface DebugEvent {
+  /** An index into the run's `steps`. */
+  readonly step: number;
+  readonly line: number;
+  readonly thread: number;
+}
+
+const places = new WeakMap<Token, SourceLocation>();
+
+export function placeOf(token: Token): SourceLocation {
+  if (!places.has(token)) places.set(token, locate(token));
+  return places.get(token)!;
+}
+
+/** A long run has millions of values, so each list is made when it is read. */
+function defineLazily(object: object, name: string, compute: () => unknown): void {
+  const get = (): unknown => {
+    const value = compute();
+    Reflect.defineProperty(object, name, { value });
+    return value;
+  };
+  Object.defineProperty(object, name, { get, enumerable: true, configurable: true });
+}
+
+/** Without this, printing would show `[Getter]`. */
+const printsPlainly = <T extends object>(object: T): T =>
+  Object.defineProperty(object, Symbol.for("nodejs.util.inspect.custom"), { value: () => ({ ...object }) });
+
+function valuesAfter(recording: Recording, visit: Visit): DebugStep["values"] {
+  const values = printsPlainly({});
+  const stores = visit.site.sets.filter(({ kind }) => kind !== "variable");
+  const isShown = (probe: Probe): boolean => visit.lanes.some((_, k) => recording.find(visit, k, probe, "after"));
+  // A variable wins over a store or a switch that spells its name.
+  for (const probe of [...stores, ...recording.variablesAt(visit, "after")].filter(isShown)) {
+    const read = (_: number, k: number): ShaderValue => recording.value(recording.find(visit, k, probe, "after"));
+    defineLazily(values, probe.name, () => visit.lanes.map(read));
+  }
+  return values;
+}
+
+/** Every statement that one threadgroup ran. */
+export class DebugRun {
+  /** Row-major in the grid, as are its `threads`. */
+  readonly threadgroup: number;
+  readonly threads: readonly number[];
+  /** In order. A statement comes after those of the helpers that it calls. */
+  readonly steps: readonly DebugStep[];
+  /** The threads had more steps to run. */
+  readonly truncated: boolean;
+  /** The first value to be a NaN, by its name, such as `y`, `out[i]` or `color.x`. */
+  readonly firstNaN: (DebugEvent & { readonly name: string }) | undefined;
+  /** The first access out of bounds, or other fault. A thread ends there, and the others go on. */
+  readonly fault: (DebugEvent & { readonly message: string }) | undefined;
+  readonly #parts: { recording: Recording; nan: NotANumber | undefined; chosenLane: number | undefined };
+
+  /** @internal */
+  constructor(
+    readonly kernel: string,
+    recording: Recording,
+    chosenThread: number | undefined,
+  ) {
+    const { threads, visits, grid } = recording;
+    [this.threadgroup, this.threads, this.truncated] = [recording.group, threads, visits.cutAt !== undefined];
+    const stepped = visits.ended.filter(({ site }) => site.kind !== "entry");
+    const lists = new Map<readonly number[], readonly number[]>();
+    this.steps = stepped.map((visit) => {
+      const { site, lanes } = visit;
+      const { file, line } = placeOf(site.token);
+      if (!lists.has(lanes)) lists.set(lanes, Object.freeze(lanes.map((lane) => threads[lane])));
+      const step = printsPlainly({ file, line, function: site.routine.name, threads: lists.get(lanes) });
+      defineLazily(step, "values", () => valuesAfter(recording, visit));
+      if (site.kind === "condition")
+        defineLazily(step, "outcomes", () => lanes.map((_, k) => recording.outcome(visit, k)));
+      const memory = (): [string, ShaderValue][] =>
+        recording.memoryAt(visit).map(([name, stored]) => [name, recording.value(stored)]);
+      if (site.kind === "barrier") defineLazily(step, "threadgroupMemory", () => Object.fromEntries(memory()));
+      return step as DebugStep;
+    });
+    // An argument's value belongs to the first step of its function.
+    const eventAt = (visit: Visit, lane: number): DebugEvent => ({
+      step: visits.ended.slice(0, visits.ended.indexOf(visit)).filter(({ site }) => site.kind !== "entry").length,
+      line: placeOf(visit.site.token).line,
+      thread: threads[lane],
+    });
+    const nan = recording.firstNaN();
+    this.firstNaN = nan && { ...eventAt(nan.visit, nan.lane), name: nan.probe.name + nan.path };
+    const faulty = visits.ended.find(({ faulted }) => faulted.length > 0);
+    const lane = faulty?.faulted[0] ?? 0;
+    const message = `thread ${nameOf(threads[lane], grid.threads)} ${recording.faultOf(lane)}`;
+    this.fault = faulty && { ...eventAt(faulty, lane), message };
+    this.#parts = {
+      recording,
+      nan,
+      chosenLane: chosenThread === undefined ? undefined : threads.indexOf(chosenThread),
+    };
+  }
+
+  /** @internal What is drawn. */
+  static partsOf(run: DebugRun): { recording: Recording; nan: NotANumber | undefined; chosenLane: number | undefined } {
+    return run.#parts;
+  }
+}
+
+/** A number, or a position within an extent. */
+function numberIn(extent: Size, name: string, value: Extent): number {
+  if (!Array.isArray(value)) return checkInteger("debug", name, value, 0, extent[0] * extent[1] * extent[2] - 1);
+  if (value.length < 1 || value.length > 3)
+    throw new RangeError(`debug: ${name} takes one to three numbers, not ${quote(value)}.`);
+  const [x, y = 0, z = 0] = value.map((at, axis) => checkInteger("debug", `${name}[${axis}]`, at, 0, extent[axis] - 1));
+  return numberOf([x, y, z], extent);
+}
+
+export function debug(planned: Planned, options: DebugOptions): DebugRun {
+  checkOptions("debug", options, ["threadgroup", "thread", "maxSteps"]);
+  const { grid, source } = planned;
+  if (grid.threads.includes(0)) throw new RangeError("debug: the grid has no threads.");
+  const thread = options.thread === undefined ? undefined : numberIn(grid.threads, "thread", options.thread);
+  const own = groupOf(thread ?? 0, grid);
+  const group =
+    options.threadgroup === undefined ? own : numberIn(groupCounts(grid), "threadgroup", options.threadgroup);
+  if (thread !== undefined && group !== own)
+    throw new RangeError(
+      `debug: thread ${quote(options.thread)} is in threadgroup ${own}, not ${group}. Give only one of the two.`,
+    );
+  const maxSteps = checkInteger("debug", "maxSteps", options.maxSteps ?? usualSteps(grid), 1, mostSteps(grid));
+  return new DebugRun(
+    source.kernel.name,
+    new Recording(planned, recordLogs(planned, group, maxSteps)!, maxSteps),
+    thread,
+  );
+}
