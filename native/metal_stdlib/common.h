@@ -19,34 +19,65 @@
 #define _MB_TAKES_INTEGERS_Answer false
 #define _MB_TAKES_INTEGERS_Integers false
 
+// For a name that the shader's own templates have too, overloads that are more specialized than any of those.
+#define _MB_SECOND(first, second, ...) second
+#define _MB_NO_OVERLOADS(...)
+#define _MB_IF_RIVALLED(...) _MB_SECOND(__VA_ARGS__, _MB_NO_OVERLOADS, )
+#define _MB_LIST1(...) __VA_ARGS__ a
+#define _MB_LIST2(...) __VA_ARGS__ a, __VA_ARGS__ b
+#define _MB_LIST3(...) __VA_ARGS__ a, __VA_ARGS__ b, __VA_ARGS__ c
+#define _MB_EXACT_OVERLOAD(name, count, T, exists)             \
+  template <_mb::Strictness Mode = void>                       \
+    requires(exists)                                           \
+  constexpr _MB_INLINE auto name(_MB_LIST##count(T)) {         \
+    return fast::name<Mode>(_MB_LIST##count());                \
+  }                                                            \
+  template <_mb::Strictness Mode = void, int N>                \
+    requires(exists)                                           \
+  constexpr _MB_INLINE auto name(_MB_LIST##count(vec<T, N>)) { \
+    return fast::name<Mode>(_MB_LIST##count());                \
+  }
+#define _MB_EXACT_INTEGERS(name, count, T, exists) \
+  _MB_EXACT_OVERLOAD(name, count, T, exists) _MB_EXACT_OVERLOAD(name, count, unsigned T, exists)
+#define _MB_EXACT_OVERLOADS(name, count, Result)                      \
+  _MB_EXACT_OVERLOAD(name, count, float, true)                        \
+  _MB_EXACT_OVERLOAD(name, count, half, true)                         \
+  _MB_EXACT_INTEGERS(name, count, char, _MB_TAKES_INTEGERS_##Result)  \
+  _MB_EXACT_INTEGERS(name, count, short, _MB_TAKES_INTEGERS_##Result) \
+  _MB_EXACT_INTEGERS(name, count, int, _MB_TAKES_INTEGERS_##Result)   \
+  _MB_EXACT_INTEGERS(name, count, long, _MB_TAKES_INTEGERS_##Result)
+
 // Defines a function on scalars and vectors from an expression in x, y and z, which have the type `Work`.
 #define _MB_FUNCTION1(name, Result, Work, expression)                             \
-  template <class Mode = void, _mb::Numeric A>                                    \
+  template <_mb::Strictness Mode = void, _mb::Numeric A>                          \
   constexpr _MB_INLINE auto name(A a) {                                           \
     static_assert(_mb::has_one_overload<Mode, _MB_TAKES_INTEGERS_##Result, A>()); \
     using R = _mb::Result<_mb::Operand<Mode, A>>;                                 \
     using T = Work;                                                               \
     return _mb::map<R>([](T x) { return expression; }, a);                        \
   }                                                                               \
-  _MB_ALSO_FAST(name)
+  _MB_ALSO_FAST(name)                                                             \
+  _MB_IF_RIVALLED(_MB_RIVALLED_##name)(name, 1, Result)
 #define _MB_FUNCTION2(name, Result, Work, expression)                                \
-  template <class Mode = void, _mb::Numeric A, _mb::Numeric B>                       \
+  template <_mb::Strictness Mode = void, _mb::Numeric A, _mb::Numeric B>             \
   constexpr _MB_INLINE auto name(A a, B b) {                                         \
     static_assert(_mb::has_one_overload<Mode, _MB_TAKES_INTEGERS_##Result, A, B>()); \
     using R = _mb::Result<_mb::Operand<Mode, A>, _mb::Operand<Mode, B>>;             \
     using T = Work;                                                                  \
     return _mb::map<R>([](T x, T y) { return expression; }, a, b);                   \
   }                                                                                  \
-  _MB_ALSO_FAST(name)
+  _MB_ALSO_FAST(name)                                                                \
+  _MB_IF_RIVALLED(_MB_RIVALLED_##name)(name, 2, Result)
 #define _MB_FUNCTION3(name, Result, Work, expression)                                           \
-  template <class Mode = void, _mb::Numeric A, _mb::Numeric B, _mb::Numeric C>                  \
+  template <_mb::Strictness Mode = void, _mb::Numeric A, _mb::Numeric B, _mb::Numeric C>        \
   constexpr _MB_INLINE auto name(A a, B b, C c) {                                               \
     static_assert(_mb::has_one_overload<Mode, _MB_TAKES_INTEGERS_##Result, A, B, C>());         \
     using R = _mb::Result<_mb::Operand<Mode, A>, _mb::Operand<Mode, B>, _mb::Operand<Mode, C>>; \
     using T = Work;                                                                             \
     return _mb::map<R>([](T x, T y, T z) { return expression; }, a, b, c);                      \
   }                                                                                             \
-  _MB_ALSO_FAST(name)
+  _MB_ALSO_FAST(name)                                                                           \
+  _MB_IF_RIVALLED(_MB_RIVALLED_##name)(name, 3, Result)
 #define _MB_OWN_TYPE _mb::Element<R>
 
 _MB_NAMESPACE(_mb)
@@ -130,7 +161,7 @@ _MB_FUNCTION1(signbit, Answer, float, _mb::bits_as<int>(x) < 0)
 _MB_FUNCTION2(isordered, Answer, float, x == x && y == y)
 _MB_FUNCTION2(isunordered, Answer, float, x != x || y != y)
 
-template <class Mode = void, _mb::Numeric A, _mb::Numeric B, _mb::Numeric C>
+template <_mb::Strictness Mode = void, _mb::Numeric A, _mb::Numeric B, _mb::Numeric C>
 constexpr _MB_INLINE auto select(A otherwise, B chosen, C condition) {
   static_assert(_mb::has_one_overload<Mode, true, A, B>());
   using T = _mb::Element<_mb::Common<A, B>>;

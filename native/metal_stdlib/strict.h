@@ -8,6 +8,10 @@ _MB_NAMESPACE(_mb)
 
 struct Strict;
 
+// Apple's functions take no template arguments, so `max<float>(a, b)` can only mean one of the shader's own.
+template <class Mode>
+concept Strictness = one_of<Mode, void, Strict>;
+
 // Metal has no function for bfloat, which is widened, and so is the result.
 template <class Mode, class T>
 using Operand = Choose<same<Mode, Strict> && same<T, Bfloat>, float, T>;
@@ -24,7 +28,6 @@ constexpr int integer_overloads =
 
 template <class Mode, bool TakesIntegers, class... Operands>
 constexpr bool has_one_overload() {
-  static_assert(one_of<Mode, void, Strict>, "this function takes no template arguments: cast its operands");
   if constexpr (same<Mode, Strict> && !((Vector<Operands> || same<Operands, Bfloat>) || ...)) {
     constexpr int floats = floating_overloads<Operands...>;
     static_assert(TakesIntegers || floats > 0,
@@ -36,6 +39,10 @@ constexpr bool has_one_overload() {
   }
   return true;
 }
+
+// The operands for which kernel/msl/translate/overload-ranks.ts adds an overload.
+template <class... Operands>
+concept WidenToFloat = (Floating<Operands> && ...) && (SmallFloat<Operands> || ...);
 
 enum class AtomicUse { access, arithmetic, integer, wide };
 

@@ -64,6 +64,7 @@ export const predefinedMacros: Readonly<Record<string, string>> = {
   __HAVE_BFLOAT__: "1",
   __cplusplus: "201402L",
   METAL_FUNC: "inline",
+  __extension__: "",
   NULL: "nullptr",
   INFINITY: "_mb::infinity",
   NAN: "_mb::not_a_number",

@@ -34,6 +34,7 @@ const byMessage: readonly (readonly [RegExp, string])[] = [
     /no (matching (member )?function|instance of).*\bwrite\b/,
     "write takes four components of the texture's own type, then uint coordinates",
   ],
+  [/no matching function.*'f?(min|max|clamp|abs)<\w+>/, "it takes no template argument, so cast its operands"],
   [/no (matching function|instance of).*['"](length|distance|normalize|dot)\b/, "it takes vectors of float or half"],
   [
     /no matching function for call to '[a-z]+[234]\(|no matching constructor.*'[a-z]+[234]'/,

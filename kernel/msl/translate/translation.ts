@@ -19,6 +19,7 @@ import { entryPoint } from "./entry.js";
 import { completeInitializers } from "./initializers.js";
 import { callersOf, keepLanesTogether } from "./lockstep.js";
 import { maskShiftCounts, unifyConditionalArms } from "./operators.js";
+import { preferWidening, rivalledFunctions } from "./overload-ranks.js";
 import { separateOverloads } from "./overloads.js";
 import { markPaths } from "./paths.js";
 import { admitAnonymousStructs, constrainMemberSpecializations, redundantConstructors } from "./records.js";
@@ -94,6 +95,7 @@ export class Translation {
       shareThreadgroupVariables(edits, locals);
       this.guards.guard(declaration, isKernel);
       unlockThreadgroupAtomics(program, edits, declaration);
+      if (hasSmallFloats) preferWidening(program, edits, declaration);
       if (hasSmallFloats) unifyConditionalArms(edits, code.inside(declaration.body));
       saturateConversions(declaration);
       for (const variables of locals) completeInitializers(edits, variables);
@@ -193,6 +195,7 @@ export class Translation {
     return [
       ...(this.colourFields ? ["#define _MB_COLOUR_FIELDS"] : []).map(generated),
       ...(names.has("thread_elements") ? ["#define _MB_APPLE_MATRIX_LAYOUT"] : []).map(generated),
+      ...rivalledFunctions(program, names).map(generated),
       ...[...headersFor(names), ...(this.shader.isBuiltIn ? intrinsicsFor(names) : [])].map((header) =>
         generated(`#include "${header}"`),
       ),
