@@ -155,6 +155,10 @@ struct atomic {
   _MB_INLINE T* _mb_address() const volatile { return const_cast<T*>(&_mb_value); }
 };
 
+// Its name inside Apple's library.
+template <class T>
+using _atomic = atomic<T>;
+
 using atomic_int = atomic<int>;
 using atomic_uint = atomic<uint>;
 using atomic_ulong = atomic<ulong>;

@@ -21,13 +21,13 @@ constexpr _MB_INLINE auto length_squared(A a) {
 }
 
 template <_mb::Vector A>
-_MB_INLINE auto length(A a) {
+constexpr _MB_INLINE auto length(A a) {
   return _mb::Element<A>(sqrt(length_squared(_mb::With<A, float>(a))));
 }
 
 template <class A, class B>
   requires _mb::VectorPair<A, B>
-_MB_INLINE auto distance(A a, B b) {
+constexpr _MB_INLINE auto distance(A a, B b) {
   return length(a - b);
 }
 
@@ -38,7 +38,7 @@ constexpr _MB_INLINE auto distance_squared(A a, B b) {
 }
 
 template <_mb::Vector A>
-_MB_INLINE auto normalize(A a) {
+constexpr _MB_INLINE auto normalize(A a) {
   const _mb::With<A, float> wide(a);
   return _mb::Common<A>(wide * rsqrt(length_squared(wide)));
 }
@@ -59,7 +59,7 @@ constexpr _MB_INLINE auto reflect(A incident, _mb::Common<A> normal) {
 }
 
 template <_mb::Vector A>
-_MB_INLINE auto refract(A incident, _mb::Common<A> normal, _mb::Element<A> ratio) {
+constexpr _MB_INLINE auto refract(A incident, _mb::Common<A> normal, _mb::Element<A> ratio) {
   const auto cosine = dot(normal, incident), square = 1 - ratio * ratio * (1 - cosine * cosine);
   return square < 0 ? _mb::Common<A>(0) : ratio * incident - (ratio * cosine + sqrt(square)) * normal;
 }

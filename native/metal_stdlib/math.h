@@ -4,42 +4,45 @@
 #include "common.h"
 
 #ifdef __CUDACC__
+#include "runtime/cuda_math.h"
 #define _MB_LIBM(name) ::name##f
 #define _MB_ELEMENTARY(name) ::name##f
 #else
 #include "runtime/cpu_math.h"
 #define _MB_LIBM(name) __builtin_##name##f
 #define _MB_ELEMENTARY(name) _mb::elementary::name
+#define _MB_FOLDED(name, from, ...) from(name)(__VA_ARGS__)
 #endif
 
 _MB_NAMESPACE(metal)
 
 #define _MB_MATH1(name, from) _MB_FUNCTION1(name, CommonFloat, float, from(name)(x))
 #define _MB_MATH2(name, from) _MB_FUNCTION2(name, CommonFloat, float, from(name)(x, y))
+#define _MB_FOLDED1(name, from) _MB_FUNCTION1(name, CommonFloat, float, _MB_FOLDED(name, from, x))
 
-_MB_MATH1(exp, _MB_ELEMENTARY)
-_MB_MATH1(exp2, _MB_ELEMENTARY)
-_MB_MATH1(exp10, _MB_ELEMENTARY)
-_MB_MATH1(log, _MB_ELEMENTARY)
-_MB_MATH1(log2, _MB_ELEMENTARY)
-_MB_MATH1(log10, _MB_ELEMENTARY)
-_MB_MATH2(pow, _MB_ELEMENTARY)
-_MB_MATH1(sin, _MB_ELEMENTARY)
-_MB_MATH1(cos, _MB_ELEMENTARY)
-_MB_MATH1(tan, _MB_ELEMENTARY)
+_MB_FOLDED1(exp, _MB_ELEMENTARY)
+_MB_FOLDED1(exp2, _MB_ELEMENTARY)
+_MB_FOLDED1(exp10, _MB_ELEMENTARY)
+_MB_FOLDED1(log, _MB_ELEMENTARY)
+_MB_FOLDED1(log2, _MB_ELEMENTARY)
+_MB_FOLDED1(log10, _MB_ELEMENTARY)
+_MB_FUNCTION2(pow, CommonFloat, float, _MB_FOLDED(pow, _MB_ELEMENTARY, x, y))
+_MB_FOLDED1(sin, _MB_ELEMENTARY)
+_MB_FOLDED1(cos, _MB_ELEMENTARY)
+_MB_FOLDED1(tan, _MB_ELEMENTARY)
 _MB_MATH1(sinpi, _MB_ELEMENTARY)
 _MB_MATH1(cospi, _MB_ELEMENTARY)
 _MB_MATH1(tanh, _MB_ELEMENTARY)
-_MB_MATH1(rsqrt, _MB_ELEMENTARY)
-_MB_MATH1(round, _MB_ELEMENTARY)
-_MB_MATH1(sqrt, _MB_LIBM)
-_MB_MATH1(floor, _MB_LIBM)
-_MB_MATH1(ceil, _MB_LIBM)
-_MB_MATH1(trunc, _MB_LIBM)
+_MB_FOLDED1(rsqrt, _MB_ELEMENTARY)
+_MB_FOLDED1(round, _MB_ELEMENTARY)
+_MB_FOLDED1(sqrt, _MB_LIBM)
+_MB_FOLDED1(floor, _MB_LIBM)
+_MB_FOLDED1(ceil, _MB_LIBM)
+_MB_FOLDED1(trunc, _MB_LIBM)
 _MB_MATH1(rint, _MB_LIBM)
-_MB_MATH1(asin, _MB_ELEMENTARY)
-_MB_MATH1(acos, _MB_ELEMENTARY)
-_MB_MATH1(atan, _MB_ELEMENTARY)
+_MB_FOLDED1(asin, _MB_ELEMENTARY)
+_MB_FOLDED1(acos, _MB_ELEMENTARY)
+_MB_FOLDED1(atan, _MB_ELEMENTARY)
 _MB_MATH2(atan2, _MB_ELEMENTARY)
 _MB_MATH1(sinh, _MB_ELEMENTARY)
 _MB_MATH1(cosh, _MB_ELEMENTARY)

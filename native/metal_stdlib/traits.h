@@ -18,6 +18,24 @@ using bool_constant = integral_constant<bool, Value>;
 using true_type = bool_constant<true>;
 using false_type = bool_constant<false>;
 
+template <class T, T... Values>
+struct integer_sequence {
+  using value_type = T;
+  static constexpr size_t size() { return sizeof...(Values); }
+};
+template <size_t... Values>
+using index_sequence = integer_sequence<size_t, Values...>;
+
+template <class T, size_t Count, T... Values>
+constexpr auto _mb_count_up() {
+  if constexpr (Count == 0) return integer_sequence<T, Values...>();
+  else return _mb_count_up<T, Count - 1, T(Count - 1), Values...>();
+}
+template <class T, T Count>
+using make_integer_sequence = decltype(_mb_count_up<T, Count>());
+template <size_t Count>
+using make_index_sequence = make_integer_sequence<size_t, Count>;
+
 template <class...>
 using void_t = void;
 template <class T>

@@ -19,6 +19,9 @@ struct Shape<vec<T, N, Packed>> {
   static constexpr int lanes = N;
 };
 
+template <class T, int N, bool Packed>
+struct Shape<volatile vec<T, N, Packed>> : Shape<vec<T, N, Packed>> {};
+
 template <class T>
 using Element = typename Shape<T>::Element;
 // Zero for a scalar.
@@ -144,6 +147,23 @@ struct alignas(Packed ? sizeof(T) : sizeof(T) * (N == 3 ? 4 : N)) vec : Fields<T
     requires(sizeof...(Parts) > 1 && ((Vector<Parts> ? lanes<Parts> : 1) + ...) == N)
   constexpr _MB_INLINE vec(const Parts&... parts) : vec(flatten<T, N>(parts...)) {}
 
+  // Shipping shaders write `float4(xy, 0)`. We take it for the constructor of two pairs, to which the scalar
+  // broadcasts.
+  template <class A, class B>
+    requires(N == 4 && lanes<A> + lanes<B> == 2 && Numeric<A> && Numeric<B>)
+  constexpr _MB_INLINE vec(const A& a, const B& b) : vec(vec<T, 2>(a), vec<T, 2>(b)) {}
+
+  template <class = void>
+  _MB_INLINE void operator=(const vec& from) volatile {
+    _MB_EACH_LANE for (int i = 0; i < N; i++)(*this)[i] = from[i];
+  }
+  template <class From>
+    requires one_of<From, volatile vec, const volatile vec>
+  _MB_INLINE void operator=(From& from) volatile {
+    *this = vec(from);
+  }
+  _MB_INLINE volatile T& operator[](int index) const volatile { return const_cast<vec&>(*this)[index]; }
+
   constexpr _MB_INLINE T& operator[](int index) {
     return __builtin_is_constant_evaluated() ? this->field(index) : reinterpret_cast<T*>(this)[index];
   }
@@ -158,6 +178,14 @@ struct alignas(Packed ? sizeof(T) : sizeof(T) * (N == 3 ? 4 : N)) vec : Fields<T
     requires((I < N) && ...)
   constexpr _MB_INLINE Place<T, sizeof...(I)> _mb_place(Swizzle<Colour, I...>) {
     return Place<T, sizeof...(I)>((*this)[I]...);
+  }
+  template <bool Colour, int... I>
+  _MB_INLINE auto _mb_read(Swizzle<Colour, I...> swizzle) const volatile {
+    return vec(*this)._mb_read(swizzle);
+  }
+  template <bool Colour, int... I>
+  _MB_INLINE auto _mb_place(Swizzle<Colour, I...> swizzle) volatile {
+    return const_cast<vec&>(*this)._mb_place(swizzle);
   }
 };
 
@@ -199,9 +227,10 @@ using VectorOf = With<Choose<Vector<A>, A, B>, Element<Choose<Vector<A>, A, B>>>
   }
 #define _MB_VECTOR_ASSIGNMENT(op)                               \
   template <Vector A, class B>                                  \
-    requires requires(A a, B b) { a = a op b; }                 \
+    requires requires(A& a, const B& b) { a = a op b; }         \
   constexpr _MB_INLINE A& operator op## = (A & a, const B& b) { \
-    return a = a op b;                                          \
+    a = a op b;                                                 \
+    return a;                                                   \
   }
 #define _MB_VECTOR_ARITHMETIC(op) _MB_VECTOR_OPERATOR(op, E) _MB_VECTOR_ASSIGNMENT(op)
 #define _MB_VECTOR_SHIFT(op)                                                                                    \

@@ -22,6 +22,8 @@ export class NvrtcCompiler implements Compiler {
       "--device-as-default-execution-space",
       "--device-int128",
       "--disable-warnings",
+      // An unused function may call one that is never defined.
+      "--diag-suppress=114",
     ];
   }
 

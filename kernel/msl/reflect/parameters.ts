@@ -73,7 +73,7 @@ export const inheritedAttribute = "__from_program_scope";
 
 const argumentLimits = { buffer: 31, threadgroup: 31, texture: 128, sampler: 16 };
 const otherAttributes = words(
-  `buffer threadgroup texture sampler function_constant maybe_unused raster_order_group ${inheritedAttribute}`,
+  `buffer threadgroup texture sampler function_constant maybe_unused raster_order_group user ${inheritedAttribute}`,
 );
 
 /** A kernel's parameter list. An instantiation may spell the types again, while names and attributes stay the template's. */
@@ -100,10 +100,15 @@ export class ParameterReader {
     const { code } = this.program;
     const declared = parseParameter(code, span);
     const parameter = parseParameter(code, typeSpan);
-    if (!declared || !parameter) fail(code.tokens[span.start], "expected a parameter: a type, a name and an attribute");
+    if (!declared || !parameter) {
+      const feature = unsupportedFeature(code.text(span.start));
+      const cause = feature ? `${feature} are not supported` : "expected a parameter: a type, a name and an attribute";
+      fail(code.tokens[span.start], cause);
+    }
     const attributes = attributesIn(code, span);
     const unknown = attributes.find(({ name }) => !builtInAttributes.has(name) && !otherAttributes.has(name));
-    if (unknown) {
+    // Clang only warns of an attribute that it does not know. If the parameter has no other, it is a slip.
+    if (unknown && !attributes.some(({ name }) => builtInAttributes.has(name) || Object.hasOwn(argumentLimits, name))) {
       const cause =
         unknown.name === "stage_in" ? "is not supported in kernels" : "is not an attribute of a kernel parameter";
       fail(code.tokens[unknown.at], `[[${unknown.name}]] ${cause}`);

@@ -42,7 +42,9 @@ export function checkPositions({ program, resolver }: Shader, kernel: Declaratio
 export function checkForgottenKernel(program: Program, report: Report): void {
   const { code, declarations } = program;
   if (declarations.some((each) => stageOf(code, each))) return;
-  for (const each of declarations.filter((candidate) => isFunctionDefinition(candidate) && candidate.template < 0)) {
+  const looksLikeKernel = (each: Declaration): boolean =>
+    isFunctionDefinition(each) && each.template < 0 && !each.isMember && code.text(each.name - 1) === "void";
+  for (const each of declarations.filter(looksLikeKernel)) {
     const name = code.text(each.name);
     const isBound = attributesIn(code, code.inside(each.parameters)).some(
       (attribute) => builtInAttributes.has(attribute.name) || /^(buffer|texture)$/.test(attribute.name),

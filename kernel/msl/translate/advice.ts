@@ -11,6 +11,14 @@ const byMessage: readonly (readonly [RegExp, string])[] = [
     /variable[- ]length array|array bound is not an integer constant/,
     "an array's size must be a constant, such as a number, a macro or a constexpr",
   ],
+  [
+    /dynamic initialization is not supported/,
+    "on cuda this value cannot be worked out as the shader is compiled, so compute it in the kernel",
+  ],
+  [
+    /texture\w+<.*no member.*atomic_|no member named 'atomic_\w+' in 'texture/,
+    "texture atomics are not supported, so use a buffer",
+  ],
   [/invalid operands.*float.*operator%/, "'%' is for integers, and fmod for floats"],
   [
     /bool[234]'? to '?bool\b|bool[234].*convertible to 'bool'|must have bool type/,

@@ -14,6 +14,7 @@ import { headersFor, simdFunctions, intrinsicsFor } from "../standard-library.js
 import { type Declaration, isFunctionDefinition } from "../syntax/declarations.js";
 import { localVariables } from "../syntax/statements.js";
 import { eraseAddressSpaces, shareThreadgroupVariables, unlockThreadgroupAtomics } from "./address-spaces.js";
+import { foldSharedConstants, relaxConstexpr } from "./constants.js";
 import { Edits, type Line } from "./edits.js";
 import { entryPoint } from "./entry.js";
 import { completeInitializers } from "./initializers.js";
@@ -75,6 +76,8 @@ export class Translation {
     respell(edits, shader.isBuiltIn);
     renameRedefinedTraits(program, edits);
     deduceVectorLengths(program, edits);
+    foldSharedConstants(program, edits);
+    relaxConstexpr(program, edits);
     admitAnonymousStructs(program, edits);
     constrainMemberSpecializations(program, edits);
     for (const declaration of separateOverloads(program, edits)) this.omitted.add(declaration);
