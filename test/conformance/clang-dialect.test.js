@@ -35,6 +35,102 @@ describe("Clang's dialect", () =>
         static inline ::metal::conditional_t<true, int, float> thrice(int a) { return 3 * a; }`,
       ));
 
+    it("has designators in any order, and vectors made by attribute", () =>
+      expectValues(
+        device(),
+        [
+          ["Pair p = {.b = 2 * one, .a = 1}; float2(p.a, p.b)", [1, 2]],
+          ["Nest n = {.last = 3, .pair = {.b = 2, .a = 1}}; float3(n.pair.a, n.pair.b, n.last)", [1, 2, 3]],
+          ["int3(sparse[0], sparse[one], sparse[3])", [0, 7, 5]],
+          ["wide w = 2; w[7] = 5; w = w * w + one; float3(w[0], w[7], sizeof w)", [5, 26, 32]],
+          ["quad q = quad(1, 2, 3, 4); q.wzy", [4, 3, 2]],
+        ],
+        `struct Pair { float a, b; };
+        struct Nest { Pair pair; float last; };
+        constant int sparse[4] = {[3] = 5, [1] = 7};
+        typedef float wide __attribute__((ext_vector_type(8)));
+        typedef __attribute__((__ext_vector_type__(4))) int quad;`,
+      ));
+
+    it("ranks overloads as if the library had no templates and half were a number", () =>
+      expectValues(
+        device(),
+        [
+          ["int2(min(one, 2), min(int2(5), int2(3)).x)", [1, 3]],
+          ["int2(own::min(one, 2), min<int>(one, 2))", [-1, -1]],
+          ["min(Complex(2), Complex(3)).real", -1],
+          ["int4(which(half(one)), which(1.0f), which(bfloat(one)), which(Complex(1)))", [1, 1, 2, 3]],
+        ],
+        `namespace own { template <typename T> T min(T a, T b) { return T(-1); } }
+        using namespace own;
+        struct Complex { float real; template <typename T> Complex(T x) : real(x) {} };
+        int which(float x) { return 1; }
+        int which(bfloat x) { return 2; }
+        int which(Complex x) { return 3; }`,
+      ));
+
+    it("computes constants from others, and with math functions", () => {
+      const calls = {
+        sqrt: 2,
+        exp: -3.5,
+        log: 1000,
+        log2: 8,
+        sin: 40,
+        cos: 1,
+        tan: 2,
+        atan: 9,
+        asin: 0.3,
+        acos: -1,
+        floor: -2.5,
+      };
+      const entries = Object.entries(calls);
+      expectValues(
+        device(),
+        [
+          ...entries.map(([name, x]) => [`of_${name}`, Math[name](x), 1e-6]),
+          ["twice", [6 / 5, 0, 8 / 5], 1e-6],
+          ["float3(pair.y, square[1][1], cube)", [4, 9, -8], 1e-6],
+        ],
+        `${entries.map(([name, x]) => `constant float of_${name} = ${name}(float(${x}));`).join("\n")}
+        constant float3 unit = normalize(float3(3, 0, 4)), twice = unit * 2;
+        constant half two = 2;
+        constant half2 pair = half2(two, two * two);
+        constant float2x2 three = float2x2(3);
+        constant float2x2 square = three * three;
+        constant float cube = pow(-2.0f, 3.0f);`,
+      );
+    });
+
+    it("has volatile vectors, a pair with a scalar, and constexpr functions that call others", () =>
+      expectValues(
+        device(),
+        [
+          ["volatile float4 v = 2; v += 1; v.yz = float2(5, 6); v[3] = 7; float4(v)", [3, 5, 6, 7]],
+          ["volatile half2 a = 3, b = 0; b = a; a = a * b + b.yx; max(a, 0.0h)", [12, 12]],
+          ["float4(float2(1, 2), zero)", [1, 2, 0, 0]],
+          ["outer(one)", 3],
+        ],
+        `inline int plain(int x) { return x + 1; }
+        constexpr int middle(int x) { return plain(x); }
+        inline constexpr int outer(int x) { return middle(x) + 1; }
+        inline float neverDefined(float x);
+        inline float neverCalled(float x) { return neverDefined(x); }`,
+      ));
+
+    it("gives positions to variables outside any function, and passes over attributes that Clang ignores", () => {
+      const kernel = kernelOf(
+        device(),
+        `uint here [[thread_position_in_grid]];
+        uint lane [[thread_index_in_simdgroup]];
+        uint inner(uint by = 10) { return by * here; }
+        struct Place { uint get() { return inner() + lane; } };
+        kernel void k(device uint* o [[buffer(0), access(write)]], constant uint& first [[user(fake0)]]) {
+          o[here] = first + Place().get();
+        }`,
+      );
+      expect(run(kernel, { o: new Uint32Array(3), first: 1 }, { threads: 3 }).o).to.deep.equal([1, 12, 23]);
+    });
+
     it("lets a kernel template be declared before it is defined", () => {
       const kernel = kernelOf(
         device(),

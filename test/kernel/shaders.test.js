@@ -32,6 +32,12 @@ describe("shaders in a kernel", () => {
     expect(await kernel().evaluate("out.toArray()")).to.equal("[ 0, 1, 2 ]");
   });
 
+  it("says so when a shader's cell lacks %%metal, and not when a string holds the shader", async () => {
+    const shader = SHADERS.replace("%%metal\n", "");
+    expect((await kernel().execute(shader)).traceback).to.include("Make %%metal its first line");
+    expect((await kernel().execute(`const text = \`\n${shader}\`);`)).traceback).not.to.include("%%metal");
+  });
+
   it("shows a compile error at the cell's own line, and keeps the earlier kernel", async () => {
     for (const opening of ["\n", "#include <metal_stdlib>\n"]) {
       const source = `%%metal\n${opening}kernel void scatter(device float* out) {\n  out[0] = missing;\n}`;

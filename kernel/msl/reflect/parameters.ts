@@ -161,6 +161,14 @@ export class ParameterReader {
         `'${common.name}' needs an attribute such as [[thread_position_in_grid]], or to be a reference such as 'constant ${common.type}& ${common.name}'`,
       );
     }
+    const bracketed = declarator.extents
+      .map((open) => code.text(open + 1))
+      .find((name) => builtInAttributes.has(name) || Object.hasOwn(argumentLimits, name));
+    if (bracketed)
+      fail(
+        common.token,
+        `an attribute needs two pairs of brackets, as in [[${bracketed}${builtInAttributes.has(bracketed) ? "" : "(0)"}]]`,
+      );
     if (!["device", "constant", "threadgroup"].some(has)) {
       fail(common.token, `'${common.name}' needs an address space: device, constant or threadgroup`);
     }

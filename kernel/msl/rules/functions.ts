@@ -2,6 +2,7 @@
 import { parameterSpans, stageOf } from "../reflect/kernels.js";
 import { builtInAttributes, inheritedAttribute } from "../reflect/parameters.js";
 import type { Shader } from "../shader.js";
+import type { Code } from "../syntax/code.js";
 import { type Declaration, isFunctionDefinition } from "../syntax/declarations.js";
 import { argumentsOf } from "../syntax/expressions.js";
 import type { Program } from "../syntax/program.js";
@@ -13,8 +14,12 @@ const positions = words(`
   thread_position_in_grid threads_per_grid thread_position_in_threadgroup threads_per_threadgroup
   threadgroup_position_in_grid dispatch_threads_per_threadgroup threadgroups_per_grid`);
 
-export function checkPositions({ program, resolver }: Shader, kernel: Declaration, report: Report): void {
+export function checkAttributes({ program, resolver }: Shader, kernel: Declaration, report: Report): void {
   const { code } = program;
+  const late = attributesIn(code, { start: code.after(kernel.parameters), end: kernel.body }).find(({ name }) =>
+    /^(max_total|required)_threads_per_threadgroup$/.test(name),
+  );
+  if (late) report(late.at, `[[${late.name}]] cannot follow the parameters: write it before 'kernel'`);
   let first: { name: string; type: string; width: string } | undefined;
   for (const span of parameterSpans(code, kernel)) {
     const attributes = attributesIn(code, span).map(({ name }) => name);
@@ -54,6 +59,14 @@ export function checkForgottenKernel(program: Program, report: Report): void {
   }
 }
 
+/** False inside `decltype` or `sizeof`, where a declaration is enough. */
+function isEvaluated(code: Code, at: number): boolean {
+  for (let open = at; open > 0 && code.text(open) !== ";"; open--) {
+    if (code.partner(open) > at && /^(decltype|sizeof|noexcept)$/.test(code.text(open - 1))) return false;
+  }
+  return true;
+}
+
 export function checkDefinitions(program: Program, declarations: readonly Declaration[], report: Report): void {
   const { code } = program;
   const count = (each: Declaration): number => parameterSpans(code, each).length;
@@ -61,14 +74,17 @@ export function checkDefinitions(program: Program, declarations: readonly Declar
     (each) =>
       each.kind === "function" &&
       each.body < 0 &&
-      each.template < 0 &&
+      !program.isInstantiation(each) &&
       code.text(each.name) !== "operator" &&
       code.find(each, "=") === each.end &&
       // `constant float2 origin(0, 0);` reads as a prototype.
       !code.outermost(each).some((at) => /^(typedef|constant|constexpr)$/.test(code.text(at))) &&
       !program
         .named(code.text(each.name))
-        .some((other) => other.body >= 0 && (other.kind !== "function" || count(other) === count(each))),
+        .some(
+          (other) =>
+            other.body >= 0 && (other.kind !== "function" || each.template >= 0 || count(other) === count(each)),
+        ),
   );
   if (missing.length === 0) return;
   const kernels = declarations.filter((each) => stageOf(code, each) === "kernel");
@@ -79,8 +95,8 @@ export function checkDefinitions(program: Program, declarations: readonly Declar
   for (const prototype of missing) {
     const name = code.text(prototype.name);
     const isCall = (text: string, at: number): boolean => {
-      const open = text === name && code.text(at - 2) !== "decltype" ? argumentsOf(code, at) : -1;
-      return open >= 0 && code.split(code.inside(open)).length === count(prototype);
+      const open = text === name ? argumentsOf(code, at) : -1;
+      return open >= 0 && code.split(code.inside(open)).length === count(prototype) && isEvaluated(code, at);
     };
     if (callers.some(({ body }) => code.where(code.inside(body), isCall).length > 0))
       report(

@@ -3,6 +3,7 @@ import type { Typed } from "../conversions/names.js";
 import { stageOf } from "../reflect/kernels.js";
 import type { Span } from "../syntax/code.js";
 import { attributesIn, hasSpecifier } from "../syntax/variables.js";
+import { builtInType } from "../syntax/vocabulary.js";
 import { spaceIn } from "../translate/spaces-of-expressions.js";
 import type { Operands } from "./operands.js";
 import type { Report } from "./report.js";
@@ -56,6 +57,12 @@ export function checkLocals(operands: Operands, report: Report): void {
   for (const variable of operands.names.variables.all) {
     const { name, pointers, reference, extents } = variable.declarator;
     const [space, isParameter] = [spaceIn(code, variable.specifiers), operands.isParameter(variable)];
+    const isValue = pointers + extents.length === 0 && !reference && builtInType.test(code.text(variable.type.start));
+    if (isParameter && isValue && !isKernel && space && space !== "thread")
+      report(
+        variable.specifiers.start,
+        `a parameter that is passed by value cannot be '${space}': drop the word, or add '&'`,
+      );
     if (isParameter || name < 0) continue;
     checkSize(operands, variable, report);
     // An array may be the parameter of a lambda.

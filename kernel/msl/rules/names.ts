@@ -33,7 +33,11 @@ function eachName(code: Code, { start, end }: Span, visit: (text: string, at: nu
 
 export function checkKeywords({ code }: Program, declaration: Declaration, report: Report): void {
   eachName(code, declaration, (text, at) => {
-    if (isUsedAsName(code, at))
+    if (text === "restrict" && code.text(at - 1) === "*" && code.isIdentifier(at + 1))
+      report(at, "Metal has no 'restrict': write __restrict, or leave it out");
+    else if (text === "shared" && isTypeWord(code.text(at + 1)))
+      report(at, "Metal has no 'shared': write 'threadgroup'");
+    else if (isUsedAsName(code, at))
       report(at, `'${text}' is a keyword in Metal, and cannot be a name: choose another, such as '${text}_'`);
   });
   if (declaration.kind === "function" && declaration.scope.length === 0 && code.text(declaration.name) === "main")

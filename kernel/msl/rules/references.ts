@@ -4,6 +4,7 @@ import { takes } from "../conversions/calls.js";
 import { type Typed, callableOf } from "../conversions/names.js";
 import { isLibraryName } from "../standard-library.js";
 import type { Span } from "../syntax/code.js";
+import type { Declaration } from "../syntax/declarations.js";
 import {
   argumentsOf,
   assignedBy,
@@ -17,7 +18,7 @@ import {
 import { allStatements } from "../syntax/statements.js";
 import { hasSpecifier, parseParameter } from "../syntax/variables.js";
 import { assignments } from "../syntax/vocabulary.js";
-import { spaceIn } from "../translate/spaces-of-expressions.js";
+import { spaceIn, trailer } from "../translate/spaces-of-expressions.js";
 import type { Operands } from "./operands.js";
 import type { Report } from "./report.js";
 
@@ -72,6 +73,24 @@ function checkCall(operands: Operands, at: number, report: Report): void {
     objections[0]?.forEach((message, i) => message && report(values[i].start, message));
 }
 
+/** A method serves objects in one address space: the one that follows its parameters, or else `thread`. */
+function checkObject(operands: Operands, at: number, report: Report): void {
+  const { code, program } = operands;
+  const methods = program.named(code.text(at)).filter(({ isMember }) => isMember);
+  if (methods.length === 0 || argumentsOf(code, at) < 0) return;
+  const left = operands.of({ start: operandStart(code, at), end: at - 1 });
+  const { space, data } = (code.text(at - 1) === "->" ? left.target : left) ?? {};
+  const serves = (method: Declaration): boolean =>
+    method.kind !== "function" ||
+    code.words({ start: method.head, end: method.name }).includes("static") ||
+    (spaceIn(code, trailer(code, method)) ?? "thread") === space;
+  if (space && data?.kind === "struct" && !methods.some(serves))
+    report(
+      at,
+      `this object is in ${space} memory, and '${code.text(at)}' is not a method for that: write '${space}' after its parameters, or call it on a copy`,
+    );
+}
+
 function checkStore(operands: Operands, target: Span, report: Report): void {
   const { space, isComponent } = operands.of(target);
   const last = operands.code.text(target.end - 1);
@@ -108,6 +127,7 @@ export function checkReferences(operands: Operands, report: Report): void {
       cast(at + 1, code.inside(code.after(at + 1)));
     } else if (code.isIdentifier(at)) {
       checkCall(operands, at, report);
+      if (code.isMemberName(at)) checkObject(operands, at, report);
     } else if (text === "(") {
       const isCall = code.isIdentifier(at - 1) && code.text(at - 1) !== "return";
       if (!isCall && isCast(code, at)) cast(at, unaryAt(code.after(at)));

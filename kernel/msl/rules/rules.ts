@@ -3,8 +3,8 @@ import { stageOf } from "../reflect/kernels.js";
 import { ShaderError, locate } from "../shader-error.js";
 import type { Shader } from "../shader.js";
 import { type Declaration, isFunctionDefinition } from "../syntax/declarations.js";
-import { checkDefinitions, checkForgottenKernel, checkPositions } from "./functions.js";
-import { type Mark, checkLibraryCalls } from "./library-calls.js";
+import { checkAttributes, checkDefinitions, checkForgottenKernel } from "./functions.js";
+import { type Mark, checkLibraryCalls, importsOf } from "./library-calls.js";
 import { checkLocals } from "./locals.js";
 import { checkForeignNames, checkKeywords } from "./names.js";
 import { Operands } from "./operands.js";
@@ -17,7 +17,11 @@ function failOn({ program }: Shader, search: (report: Report) => void): void {
   const found = new Map<string, { at: number; message: string }>();
   search((at, message) => {
     // A wrong name is reported once, however often it is used.
-    const key = /^(Metal has no|'\w+' is a keyword)/.test(message) ? message : String(at);
+    const key = /^(Metal has no|'\w+' is a keyword)/.test(message)
+      ? message
+      : /needs 'using/.test(message)
+        ? "namespace"
+        : String(at);
     if (!found.has(key)) found.set(key, { at, message });
   });
   if (found.size === 0) return;
@@ -34,19 +38,13 @@ export function enforceRules(shader: Shader, declarations: readonly Declaration[
   const after = (pattern: RegExp): Set<string> =>
     new Set(code.where(code.all, (text) => pattern.test(text)).map((at) => code.text(at + 1)));
   const generic = after(/^(typename|class)$/);
-  // `fast::` and `precise::` have one overload each, and so no ambiguity.
-  const imported = code
-    .where(code.all, (text) => text === "using")
-    .map((start) => code.words({ start, end: code.find({ start, end: code.tokens.length }, ";") }))
-    .filter((words) => words.includes("fast") || words.includes("precise"));
-  const isExempt = (name: string): boolean =>
-    imported.some((words) => words[1] === "namespace" || words.includes(name));
+  const imports = importsOf(code);
 
   // Its source has passed, but the compiler may see only this version.
   if (shader.isInlined) {
     return declarations
       .filter(isFunctionDefinition)
-      .flatMap((each) => checkLibraryCalls(new Operands(program, resolver, generic, each), isExempt, () => {}));
+      .flatMap((each) => checkLibraryCalls(new Operands(program, resolver, generic, each), imports, () => {}));
   }
   const marks: Mark[][] = [];
   // A keyword that is used as a name derails the reading of all round it.
@@ -58,10 +56,10 @@ export function enforceRules(shader: Shader, declarations: readonly Declaration[
       const operands = isFunctionDefinition(each) ? new Operands(program, resolver, generic, each) : undefined;
       checkForeignNames(program, each, operands, report);
       if (!operands) continue;
-      if (stageOf(code, each) === "kernel") checkPositions(shader, each, report);
+      if (stageOf(code, each) === "kernel") checkAttributes(shader, each, report);
       checkLocals(operands, report);
       checkReferences(operands, report);
-      marks.push(checkLibraryCalls(operands, isExempt, report));
+      marks.push(checkLibraryCalls(operands, imports, report));
     }
     checkDefinitions(program, declarations, report);
   });

@@ -1,5 +1,6 @@
 // What to write instead, for the mistakes that only the compiler finds. GCC, Clang and NVRTC each have their own words.
 import { needsNamespace, opensMetal } from "../standard-library.js";
+import { builtInType } from "../syntax/vocabulary.js";
 import type { Line } from "./edits.js";
 
 const byMessage: readonly (readonly [RegExp, string])[] = [
@@ -29,7 +30,27 @@ const byMessage: readonly (readonly [RegExp, string])[] = [
     "one vector type becomes another only by a cast, such as float2(v), or a swizzle, such as v.xy",
   ],
   [/(conver\w+ from|convert) ['"](const )?[a-z]+[234]['"] to ['"][a-z]+['"]/, "take one component, such as .x"],
-  [/operator.*\batomic<|operands.*\batomic(<|_)/, "change an atomic with a function such as atomic_fetch_add_explicit"],
+  [
+    /(operator|operands|convert|conversion|assigning).*\batomic(<|_[a-z]+\b)/,
+    "an atomic is used only through functions such as atomic_load_explicit and atomic_fetch_add_explicit",
+  ],
+  [
+    /\[(const )?(float|half)\]' for array subscript|array subscript is not an integer/,
+    "an index is an integer, so cast it, as in uint(x)",
+  ],
+  [
+    /request for member '[xyzw]' in .*non-class type|base type '.*' is not a structure/,
+    "it is one number, so drop the component, or declare a vector such as uint2",
+  ],
+  [
+    /from 'const \w+ ?\*' to '\w+ ?\*'|type '\w+ \*' with an [lr]value of type 'const /,
+    "the memory is read-only, so declare this pointer 'const' too",
+  ],
+  [/texture\w+<.*no member named '(width|height|depth|size)'/, "call get_width() or get_height()"],
+  [
+    /uninitialized 'const|default initialization of an object of const/,
+    "a constant needs its value where it is declared",
+  ],
   [
     /no (matching function|instance of).*atomic_\w+_explicit/,
     "it takes a pointer to the atomic first, and memory_order_relaxed last",
@@ -59,10 +80,24 @@ export function withAdvice(message: string): string {
   return advice ? `${message}: ${advice}` : message;
 }
 
+/** The advice for a function that is called on this line of the generated code, if it is defined only further down. */
+export function definedLater(lines: readonly Line[], at: number): string | undefined {
+  const word = (index: number): string => lines[index]?.token?.text ?? "";
+  const isDefinition = (index: number): boolean =>
+    word(index) === word(at) &&
+    word(index + 1) === "(" &&
+    (builtInType.test(word(index - 1)) || word(index - 1) === "void");
+  const first = lines.findIndex((_, index) => isDefinition(index));
+  return first > at ? `'${word(at)}' is defined below its first use: move it up, or declare it above` : undefined;
+}
+
+export const namespaceAdvice = (name: string): string =>
+  `'${name}' needs 'using namespace metal;' above it, or 'metal::' before it`;
+
 /** The error for a name of the library on this line of the generated code, if the source never opens its namespace. */
 export function forgottenNamespace(lines: readonly Line[], at: number): string | undefined {
   const word = (index: number): string => lines[index]?.token?.text ?? "";
   if (!needsNamespace(word(at)) || /^(::|\.|->)$/.test(word(at - 1))) return undefined;
   if (opensMetal(lines.map((_, i) => word(i)))) return undefined;
-  return `'${word(at)}' needs 'using namespace metal;' above it, or 'metal::' before it`;
+  return namespaceAdvice(word(at));
 }

@@ -1,7 +1,7 @@
 // Turns what GCC, Clang or NVRTC says about generated code into errors about the user's source.
 import { type Diagnostic, ShaderError, locate } from "../shader-error.js";
 import type { Token } from "../token.js";
-import { forgottenNamespace, withAdvice } from "./advice.js";
+import { definedLater, forgottenNamespace, withAdvice } from "./advice.js";
 import type { Line } from "./edits.js";
 
 /** What compilers are to call the generated file. */
@@ -58,15 +58,20 @@ export function shaderErrorFromLog(log: string, lines: readonly Line[]): ShaderE
 
   // The other errors only follow from this one.
   for (const at of errors.slice(0, maxDiagnostics)) {
-    const [, file, gccLine, nvrtcLine] = errorLine.exec(rows[at])!;
+    const [, file, gccLine, nvrtcLine, message] = errorLine.exec(rows[at])!;
     const line = Number(gccLine ?? nvrtcLine) - 1;
-    const forgotten = file === generatedFileName && forgottenNamespace(lines, line);
-    if (forgotten) return new ShaderError([{ message: `error: ${forgotten}`, location: locate(lines[line].token!) }]);
+    const isUnknown = /not declared|undeclared|is undefined/.test(message);
+    const cause =
+      file === generatedFileName && (forgottenNamespace(lines, line) ?? (isUnknown && definedLater(lines, line)));
+    if (cause) return new ShaderError([{ message: `error: ${cause}`, location: locate(lines[line].token!) }]);
   }
 
   const diagnostics = new Map<Token | undefined, Diagnostic>();
   errors.slice(0, maxDiagnostics * 10).forEach((at, i) => {
-    const [, file, gccLine, nvrtcLine, message] = errorLine.exec(rows[at])!;
+    const [, file, gccLine, nvrtcLine, summary] = errorLine.exec(rows[at])!;
+    // NVRTC gives the types on a row of their own.
+    const types = /^\s+((?:operand|argument) types are): (.*)/.exec(rows[at + 1] ?? "");
+    const message = types ? `${summary} (${types[1]} ${types[2]})` : summary;
     // For an error inside our headers, GCC names the user's line before it, and the others after it.
     const token =
       file === generatedFileName

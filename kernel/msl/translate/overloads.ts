@@ -8,7 +8,7 @@ import { operandStart } from "../syntax/expressions.js";
 import type { Program } from "../syntax/program.js";
 import { parseParameter } from "../syntax/variables.js";
 import type { Edits } from "./edits.js";
-import { isSpace, spaceIn, spaceOfExpression } from "./spaces-of-expressions.js";
+import { isSpace, spaceIn, spaceOfExpression, trailer } from "./spaces-of-expressions.js";
 
 interface Overload {
   readonly declaration: Declaration;
@@ -55,14 +55,6 @@ function erased(code: Code, { declaration }: Overload): string {
 }
 
 const isConstructor = (code: Code, { name, scope }: Declaration): boolean => code.text(name) === scope.at(-1);
-
-/** Where a method's qualifiers stand. */
-function trailer(code: Code, { parameters }: Declaration): Span {
-  const start = code.after(parameters);
-  let end = start;
-  while (code.isIdentifier(end)) end++;
-  return { start, end };
-}
 
 /** Gives the declarations to leave out. */
 export function separateOverloads(program: Program, edits: Edits): Declaration[] {

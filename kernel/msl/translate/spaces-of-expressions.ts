@@ -73,3 +73,11 @@ export function spaceOfExpression(program: Program, caller: Declaration, span: S
     caller.template >= 0 && code.words(code.inside(caller.template)).includes(code.text(specifiers.end - 1));
   return mayPointElsewhere || (isGeneric && declarator.extents.length === 0) ? undefined : "thread";
 }
+
+/** Where a method's qualifiers stand. */
+export function trailer(code: Code, { parameters }: Declaration): Span {
+  const start = code.after(parameters);
+  let end = start;
+  while (code.isIdentifier(end)) end++;
+  return { start, end };
+}
