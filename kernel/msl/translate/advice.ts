@@ -46,6 +46,7 @@ const byMessage: readonly (readonly [RegExp, string])[] = [
     /from 'const \w+ ?\*' to '\w+ ?\*'|type '\w+ \*' with an [lr]value of type 'const /,
     "the memory is read-only, so declare this pointer 'const' too",
   ],
+  [/must have integral or/, "an index or a side of '%' is an integer, so cast it, as in uint(x), or use fmod"],
   [/texture\w+<.*no member named '(width|height|depth|size)'/, "call get_width() or get_height()"],
   [
     /uninitialized 'const|default initialization of an object of const/,
