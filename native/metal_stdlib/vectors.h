@@ -180,10 +180,12 @@ struct alignas(Packed ? sizeof(T) : sizeof(T) * (N == 3 ? 4 : N)) vec : Fields<T
     return Place<T, sizeof...(I)>((*this)[I]...);
   }
   template <bool Colour, int... I>
+    requires((I < N) && ...)
   _MB_INLINE auto _mb_read(Swizzle<Colour, I...> swizzle) const volatile {
     return vec(*this)._mb_read(swizzle);
   }
   template <bool Colour, int... I>
+    requires((I < N) && ...)
   _MB_INLINE auto _mb_place(Swizzle<Colour, I...> swizzle) volatile {
     return const_cast<vec&>(*this)._mb_place(swizzle);
   }

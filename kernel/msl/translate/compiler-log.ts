@@ -19,7 +19,9 @@ function inMetalTerms(message: string, token: Token | undefined): string {
     .replace(/ in '.*'(?= \(operand types)|(?<=read-only location) '.*'|(?<=could not convert) '.*'(?= from ')/, "")
     .replace(/'[^']*::Pixel' \{aka ('[^']*')\}/g, "$1")
     .replace(/ \{aka '[^']*'\}| \(aka '[^']*'\)| \[(-[\w=,-]+|with [^\]]*)\]|; did you mean '(_[^']*|msl)'\?/g, "")
-    .replace(/(\{anonymous\}|<unnamed>|\(anonymous namespace\))::|\b(msl|metal|_mb)::|_mb_name_|_mb_in_\w+/g, "")
+    .replace(/(\{anonymous\}|<unnamed>|\(anonymous namespace\))::|_mb_name_|_mb_in_\w+/g, "")
+    // A source may have a namespace such as `c10::metal` of its own.
+    .replace(/\bmsl::(metal::)?|\b_mb::|(?<!\w::)\bmetal::/g, "")
     .replace(/,? ?\bGuard\b/g, "")
     .replace(
       /\bunsigned (char|short|int|long)\b|\b(short|long) unsigned int\b/g,
