@@ -3,6 +3,8 @@
 export interface QueuedWork {
   /** Waits for every device, so that a shader's fault fails the cell that queued it. */
   finish(): void;
+  /** Then checks the kernels that were dispatched for the first time. */
+  finishChecks(patienceMs: number): void;
   cancel(): void;
 }
 

@@ -195,6 +195,8 @@ export interface Backend {
 
   /** On the CPU only: runs a kernel slowly, watching every access, and throws its writes away. */
   observe?(request: Request): Steps<Observations>;
+  /** Compiles, in the background, what a check will need. */
+  prepareToObserve?(source: PipelineSource): Steps<void>;
 
   /** On the CPU only: runs one threadgroup, noting every statement, and throws its writes away. */
   record?(request: RecordRequest): Logs | undefined;

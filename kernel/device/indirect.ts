@@ -1,5 +1,5 @@
 // An indirect dispatch takes its numbers of threadgroups from device memory, where earlier work may have put them.
-import type { Bindings, Grid, Memory, Pipeline, Size } from "./backend.js";
+import type { Backend, Bindings, Grid, Memory, Pipeline, Size } from "./backend.js";
 import { type Bindable, bind, isBindable } from "./bindable.js";
 import { Buffer } from "./buffer.js";
 import { BufferOffset } from "./buffer-offset.js";
@@ -14,7 +14,7 @@ export interface IndirectGrid {
 }
 
 const what = "An indirect grid";
-const countBytes = 12;
+export const countBytes = 12;
 
 const isOnDevice = (value: unknown): boolean =>
   value instanceof Buffer || value instanceof BufferOffset || isBindable(value);
@@ -45,7 +45,7 @@ export function bindCounts({ threadgroups: counts }: IndirectGrid, device: Devic
 }
 
 /** Waits for the device. */
-function readGrid({ driver }: Device, counts: Memory, byteOffset: number, threadgroup: Size): Grid {
+export function readGrid(driver: Backend, counts: Memory, byteOffset: number, threadgroup: Size): Grid {
   const threadgroups = new Uint32Array(3);
   driver.read(counts, byteOffset, new Uint8Array(threadgroups.buffer));
   return resolveGrid({ threadgroups: [...threadgroups], threadgroup }, driver.capabilities);
@@ -59,7 +59,7 @@ export function currentGrid(options: IndirectGrid, device: Device): Grid {
   const { threadgroup } = resolveGrid(oneGroupOf(options), device.driver.capabilities);
   const { buffer, byteOffset } = bindCounts(options, device);
   device.scheduler.settle();
-  return readGrid(device, buffer.use(what, false), byteOffset, threadgroup);
+  return readGrid(device.driver, buffer.use(what, false), byteOffset, threadgroup);
 }
 
 export function dispatchIndirect(
@@ -72,6 +72,6 @@ export function dispatchIndirect(
 ): void {
   const { driver } = device;
   if (driver.dispatchIndirect) return driver.dispatchIndirect(pipeline, bindings, threadgroup, counts, byteOffset);
-  const grid = readGrid(device, counts, byteOffset, threadgroup);
+  const grid = readGrid(device.driver, counts, byteOffset, threadgroup);
   if (!grid.threads.includes(0)) driver.dispatch(pipeline, bindings, grid);
 }

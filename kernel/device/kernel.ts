@@ -11,6 +11,7 @@ import { type GridOptions, resolveGrid } from "./grid.js";
 import { refuseHabits } from "./habits.js";
 import { type BenchmarkResult, benchmark } from "./inspection/benchmark.js";
 import { type CheckResult, checkResult } from "./inspection/check.js";
+import { firstChecks } from "./inspection/first-checks.js";
 import { type Planned, observe } from "./inspection/observed.js";
 import { Trace, mostTraced } from "./inspection/trace.js";
 import type { KernelOptions, Library } from "./library.js";
@@ -86,11 +87,14 @@ export class Kernel {
   }
 
   /**
-   * Looks for accesses out of bounds, races, reads of uninitialized threadgroup memory and divergent barriers. It runs
-   * on the CPU, on copies of the arguments.
+   * Looks for accesses out of bounds, races, reads of what has no value, divergent barriers and other undefined
+   * behaviour. It runs on the CPU, on copies of the arguments.
    */
   check(args: Arguments, grid: GridOptions | IndirectGrid): CheckResult {
-    return checkResult(this.name, observe(this.#bind(args, grid), 0));
+    const planned = this.#bind(args, grid);
+    const result = checkResult(this.name, observe(planned, 0));
+    firstChecks.forgo(this);
+    return result;
   }
 
   /** Records which thread touches which element. It runs on the CPU, on copies of the arguments. */
@@ -163,6 +167,8 @@ export class Kernel {
         offerToDebugger(source, now, shaderDebugger.attached);
       }
       if (logSlot >= 0) buffers[logSlot] = device.log.open();
+      if (firstChecks.isDue(this, source))
+        firstChecks.note(this, { ...planned, bindings: { buffers, constants, threadgroupBytes } }, counts);
       if (bound) device.driver.prepare(pipeline, { buffers, constants, threadgroupBytes }, grid);
       const command: KernelCommand = {
         kind: "kernel",
@@ -223,6 +229,7 @@ export class Kernel {
         );
       }
       const source = { library: this.#library.source, kernel, layout, constants: this.#constants };
+      firstChecks.prepare(this, source);
       const pipeline = this.device.driver.compile(source);
       const constants = new Uint8Array(layout.constantBytes);
       variant = { source, pipeline, constants, constantsView: new DataView(constants.buffer) };

@@ -10,6 +10,7 @@ import { Fence, SharedEvent } from "./events.js";
 import { readImage } from "./image-file.js";
 import { BenchmarkResult } from "./inspection/benchmark.js";
 import { CheckResult } from "./inspection/check.js";
+import { firstChecks } from "./inspection/first-checks.js";
 import { Trace } from "./inspection/trace.js";
 import { Kernel } from "./kernel.js";
 import { Library } from "./library.js";
@@ -17,7 +18,7 @@ import { CommandBuffer, Queue } from "./queue.js";
 import { Sampler } from "./sampler.js";
 import { ShaderType } from "./shader-type.js";
 import { Texture } from "./texture.js";
-import { checkChoice, checkOptions } from "../base/validate.js";
+import { checkChoice, checkFlag, checkOptions } from "../base/validate.js";
 
 export interface MissingDevice {
   readonly backend: BackendName;
@@ -110,6 +111,8 @@ provideDevices(() => Array.from(new Set(chosen ? [chosen, ...knownDevices()] : k
 export interface Metal {
   /** The default device: the one that METALBOOK_DEVICE names, or else the first of metal, cuda and cpu. */
   readonly device: Device;
+  /** Whether a notebook checks each kernel at its first small dispatch. True, unless METALBOOK_AUTO_CHECK is 0. */
+  autoCheck: boolean;
   /** Every device on this machine, the preferred one first. */
   devices(): Device[];
   /** Changes the default device. Throws, with the reason, if there is no such device. */
@@ -129,6 +132,13 @@ export const metal: Metal = {
   },
   set device(_: Device) {
     throw new TypeError('metal.device cannot be assigned. Change it with metal.use("cpu") or metal.use(device).');
+  },
+  get autoCheck(): boolean {
+    return firstChecks.isOn;
+  },
+  set autoCheck(isOn: boolean) {
+    checkFlag("metal", "autoCheck", isOn ?? null);
+    firstChecks.isOn = isOn;
   },
   devices: () => byPreference.flatMap((backend) => find(backend).devices),
   use: (device) => (chosen = resolveDevice(device)),

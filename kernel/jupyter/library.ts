@@ -3,6 +3,7 @@ import { createRequire } from "node:module";
 import { uninterrupted } from "../base/interrupts.js";
 import { withoutSeed } from "../base/provenance/math-random.js";
 import { queuedWork } from "../base/queued-work.js";
+import type { FirstCheck } from "../device/inspection/first-checks.js";
 import type { Artist, Drawer } from "../display/core/bundle.js";
 import type { Display } from "../display/core/display.js";
 import { isRecords } from "../display/core/records.js";
@@ -25,6 +26,7 @@ interface Parts {
   "../display/charts/audio.js": typeof import("../display/charts/audio.js");
   "../display/charts/pixels.js": typeof import("../display/charts/pixels.js");
   "../display/views/compare-distributions.js": typeof import("../display/views/compare-distributions.js");
+  "../display/views/check.js": typeof import("../display/views/check.js");
   "../display/views/draw.js": typeof import("../display/views/draw.js");
   "../display/views/records.js": typeof import("../display/views/records.js");
   "../display/widgets/progress.js": typeof import("../display/widgets/progress.js");
@@ -79,6 +81,14 @@ export class Library implements Artist, RecordedLibrary {
 
   finishQueuedWork(): void {
     queuedWork()?.finish();
+  }
+
+  finishChecks(patienceMs: number): void {
+    queuedWork()?.finishChecks(patienceMs);
+  }
+
+  drawFirstCheck(found: object): Record<string, string> {
+    return load("../display/views/check.js").drawFirstCheck(found as FirstCheck);
   }
 
   cancelQueuedWork(): void {

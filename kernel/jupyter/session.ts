@@ -1,6 +1,7 @@
 // The main thread: joins the protocol to cells, displays and the library.
 import { AsyncLocalStorage } from "node:async_hooks";
 import { setImmediate } from "node:timers";
+import { provideCheckOutlets } from "../base/check-outlet.js";
 import { connectInterrupts } from "../base/interrupts.js";
 import { runWaitingWork } from "../base/next-turn.js";
 import { strict } from "../base/strict.js";
@@ -30,7 +31,11 @@ import { signalChildren } from "./protocol/process-tree.js";
 import type { SocketThread } from "./protocol/socket-thread.js";
 import { replaceStandardStreams } from "./protocol/standard-streams.js";
 import { listenToDownloads } from "../io/download-listener.js";
+import { INCIDENTAL } from "../notebook/fingerprint/metadata.js";
 import { Recorder } from "../notebook/recording/recorder.js";
+
+/** How long the end of a cell waits for the checks of first dispatches. */
+const CHECK_PATIENCE_MS = 350;
 
 class Interrupted extends Error {
   override name = "Interrupted";
@@ -98,6 +103,12 @@ export function startSession(
   listenToDownloads((name, totalBytes) => library.downloadBar(display, name, totalBytes));
   let compileLine: CompileLine | undefined;
   listenToCompiles((news) => compileLine?.hear(news));
+  provideCheckOutlets(() => {
+    const job = jobs.current;
+    if (job?.state !== "running" || job !== latestCell || recorder.runner === "check") return undefined;
+    return (found) =>
+      sockets.publish(job.origin, "display_data", { data: library.drawFirstCheck(found), metadata: INCIDENTAL });
+  });
   variables.preload("prompt", () => strict("prompt", createPrompt(ask)));
   variables.preload("comms", () => strict("comms", comms.api));
   recorder.start(comms.api);
@@ -109,6 +120,15 @@ export function startSession(
 
   function showFault(heading: string, thrown: unknown): void {
     sockets.stream(origin(), "stderr", `${heading}:\n${stage.traceback(thrown)}\n`);
+  }
+
+  function finishCell(): void {
+    try {
+      library.finishQueuedWork();
+    } finally {
+      // `metalbook run` would not hear of findings that came after their cell.
+      library.finishChecks(recorder.runner ? Infinity : CHECK_PATIENCE_MS);
+    }
   }
 
   async function execute({ code, count, storeHistory, userExpressions }: ExecuteCall): Promise<Execution> {
@@ -123,13 +143,13 @@ export function startSession(
     const { result, help } = await evaluator.run(source).catch((thrown: unknown) => {
       // A fault in work that this cell queued must not be left for the next cell to find.
       try {
-        library.finishQueuedWork();
+        finishCell();
       } catch (fault) {
         showFault("Work that the cell had queued failed too", fault);
       }
       throw thrown;
     });
-    library.finishQueuedWork();
+    finishCell();
     const execution: Execution = { help, userExpressions: {} };
     const [value] = result ?? [];
     if (value !== undefined && !isDisplayHandle(value) && !origin().silent) {

@@ -18,7 +18,7 @@ import type { Fault, Ring } from "../host/ring.js";
 import type { Tuning } from "../host/toolchain.js";
 import { SystemCompiler } from "./compiler.js";
 import { diagnose } from "./diagnosis.js";
-import { observe } from "./observation.js";
+import { buildInBackground, observe } from "./observation.js";
 import { record } from "./recording.js";
 import { routineRequests } from "./routines.js";
 import { SideHost } from "./side-host.js";
@@ -65,7 +65,6 @@ class CpuBackend extends HostBackend {
   protected readonly heaps: readonly Heap[];
   private readonly arena: Arena = createArena(this.capabilities.maxBufferLength);
   private readonly sideHost = new SideHost(this);
-  private readonly backgroundHost = new SideHost(this);
   private readonly pageSize = addon().pageSize;
   private readonly threads = threadCount();
 
@@ -105,7 +104,7 @@ class CpuBackend extends HostBackend {
   }
 
   observe(request: Request): Steps<Observations> {
-    return observe(this.compiler, request.inBackground ? this.backgroundHost : this.sideHost, request);
+    return observe(this.compiler, this.sideHost, request);
   }
 
   record(request: RecordRequest): Logs | undefined {
@@ -113,9 +112,12 @@ class CpuBackend extends HostBackend {
     return record(this.compiler, this.sideHost, request);
   }
 
+  *prepareToObserve(source: PipelineSource): Steps<void> {
+    yield* buildInBackground(this.compiler, source);
+  }
+
   override cancel(): void {
     this.sideHost.stop();
-    this.backgroundHost.stop();
     super.cancel();
   }
 

@@ -109,7 +109,7 @@ export class SystemCompiler implements Compiler {
     return ["-std=c++20", "-fsigned-char", "-fno-exceptions", "-fno-rtti", "-Werror=vla", "-fno-elide-type", ...own];
   }
 
-  flags({ fastMath, guarded, inPhases, isLong, diagnostic, checked }: BuildOptions): string[] {
+  flags({ fastMath, guarded, inPhases, isLong, diagnostic, optimized, checked }: BuildOptions): string[] {
     // Fibers' stacks have no guard pages: there would be more than a process may map.
     const frame = inPhases ? 1 << 20 : 128 << 10;
     const vectorizing = ["-O3", ...(this.isX86 ? ["-mprefer-vector-width=512"] : [])];
@@ -130,7 +130,9 @@ export class SystemCompiler implements Compiler {
       this.isClang || guarded !== false ? [] : ["-fno-thread-jumps", "-fno-tree-pre"],
       isLong && !this.isClang ? ["-fno-tree-pre", "-fno-code-hoisting", "-fno-tree-pta"] : [],
       guarded ? "-fstack-protector-strong" : "-fno-stack-protector",
-      diagnostic ? ["-Og", this.isClang ? "-gline-tables-only" : "-g", "-D_MB_DIAGNOSTIC"] : vectorizing,
+      diagnostic
+        ? [optimized ? "-O1" : "-Og", this.isClang ? "-gline-tables-only" : "-g1", "-D_MB_DIAGNOSTIC"]
+        : vectorizing,
       checked ? ["-fsanitize=thread", "-D_MB_CHECKED"] : [],
       // Clang would turn a loop of stores into a call such as memset_pattern16, which the checker cannot see into.
       checked && this.isClang ? ["-fno-builtin", "-mllvm", "-tsan-instrument-read-before-write"] : [],

@@ -1,10 +1,11 @@
 // Node's side of native/host/cpu/checker.
+import type { PipelineSource } from "../../device/backend.js";
 import type { Observations, Request, Steps } from "../../device/inspection/observations.js";
 import { ShaderError } from "../../msl/shader-error.js";
 import { Build } from "../host/builds.js";
 import { EncodedDispatch, dispatchPayloadBytes, encodeDispatch } from "../host/dispatch-encoding.js";
 import { explainFault } from "../host/fault-message.js";
-import { type Binary, type Compiler, buildKernel, buildsOfKernel } from "../host/toolchain.js";
+import { type Binary, type Compiler, type KernelOptions, buildKernel, buildsOfKernel } from "../host/toolchain.js";
 import { type RawFinding, type Report, decode, kindOf, readReport } from "./report.js";
 import type { SideHost } from "./side-host.js";
 
@@ -13,9 +14,18 @@ interface Poisoning {
   readonly byte: number;
   readonly suspects: readonly RawFinding[];
   readonly mostEvents: number;
+  readonly leadingGroups: number;
 }
 
-const checkedBuild = { diagnostic: true, checked: true };
+const buildOptions = ({ kernel }: PipelineSource, isTrace: boolean): KernelOptions => ({
+  diagnostic: true,
+  checked: true,
+  // The texture functions are three times as fast for it. A trace must keep the loads that it would merge.
+  optimized: !isTrace && kernel.arguments.some(({ kind }) => kind === "texture"),
+});
+
+// Accesses and branches. This many take about a fifth of a second.
+const eventsInBackground = 4_000_000;
 
 // As any type of number, the first is large and the second far below zero. The third is a `bool` that is true.
 const poisons = [0x7b, 0xfb, 0x01];
@@ -24,7 +34,8 @@ const mostSuspects = 16;
 /** Undefined if the kernel faulted. */
 function* run(binary: Binary, side: SideHost, request: Request, poisoning?: Poisoning): Steps<Report | undefined> {
   const { source, bindings, grid, elementSizes } = request;
-  const { byte = 0, suspects = [], mostEvents = 0 } = poisoning ?? {};
+  const enoughEvents = request.inBackground && !poisoning ? eventsInBackground : 0;
+  const { byte = 0, suspects = [], mostEvents = 3 * enoughEvents, leadingGroups = 0 } = poisoning ?? {};
   const written = source.layout.placements.filter(({ parameter }) => "writes" in parameter && parameter.writes);
   const watched = written.reduce(
     (bits, { slot }) => bits | (1n << BigInt(bindings.buffers.indexOf(bindings.buffers[slot]))),
@@ -35,7 +46,8 @@ function* run(binary: Binary, side: SideHost, request: Request, poisoning?: Pois
   const host = side.start(binary);
   try {
     const places = suspects.flatMap(({ numbers: [kind, place] }) => [kind, place]);
-    const options = [Number(betweenGroups), poisoning ? 0 : request.mostTraced, mostEvents, byte, suspects.length];
+    const limits = [request.mostTraced, enoughEvents, leadingGroups, mostEvents];
+    const options = [Number(betweenGroups), ...limits, byte, suspects.length];
     host.request("check", [String(watched), ...options, ...places, ...elementSizes]);
     let dispatch: EncodedDispatch | undefined;
     side.submit((start) => {
@@ -69,27 +81,26 @@ function* confirmedFindings(
 ): Steps<RawFinding[]> {
   const sure = first.findings.filter((finding) => !isSuspect(finding));
   const suspects = [...new Map(first.findings.filter(isSuspect).map((each) => [sourceOf(each), each])).values()];
+  if (first.wasAbandoned) return sure;
   // A loop's bound may be poisoned.
-  const mostEvents = 4 * first.events + 1_000_000;
+  const limits = { mostEvents: 4 * first.events + 1_000_000, leadingGroups: first.leadingGroups };
   const surelyFound = ({ findings }: Report): string[] => findings.filter((each) => !isSuspect(each)).map(identityOf);
   const differs = (report: Report | undefined): boolean =>
-    report?.digest !== first.digest ||
-    report.events === mostEvents ||
-    surelyFound(report).join() !== surelyFound(first).join();
+    report?.digest !== first.digest || report.wasAbandoned || surelyFound(report).join() !== surelyFound(first).join();
   for (const byte of suspects.length > 0 ? poisons : []) {
-    const poisoned = yield* rerun({ byte, suspects, mostEvents });
+    const poisoned = yield* rerun({ byte, suspects, ...limits });
     if (!differs(poisoned)) continue;
     const guilty = new Set<string>();
     for (const suspect of suspects.length > 1 ? suspects.slice(0, mostSuspects) : []) {
       for (const each of poisons.slice(poisons.indexOf(byte), poisons.indexOf(byte) + 2)) {
-        if (!differs(yield* rerun({ byte: each, suspects: [suspect], mostEvents }))) continue;
+        if (!differs(yield* rerun({ byte: each, suspects: [suspect], ...limits }))) continue;
         guilty.add(sourceOf(suspect));
         break;
       }
     }
     if (guilty.size === 0) guilty.add(sourceOf(suspects.at(-1)!));
     // What went wrong only while the value was zero follows from it.
-    const again = poisoned && poisoned.events < mostEvents ? new Set(surelyFound(poisoned)) : undefined;
+    const again = poisoned && !poisoned.wasAbandoned ? new Set(surelyFound(poisoned)) : undefined;
     return first.findings.filter((each) =>
       isSuspect(each) ? guilty.has(sourceOf(each)) : (again?.has(identityOf(each)) ?? true),
     );
@@ -97,23 +108,29 @@ function* confirmedFindings(
   return sure;
 }
 
-/** It comes after whatever else is queued. */
-function* buildInBackground(compiler: Compiler, { source }: Request): Steps<Binary> {
-  const builds = buildsOfKernel(compiler, source, checkedBuild, 0);
+/** For a check. Its compile is stopped if it is given up. */
+export function* buildInBackground(compiler: Compiler, source: PipelineSource): Steps<Binary> {
+  const builds = buildsOfKernel(compiler, source, buildOptions(source, false), Build.IN_BACKGROUND);
   for (let step = builds.next(); ; step = builds.next()) {
     if (step.done) return step.value;
-    step.value.request();
-    for (Build.advance(); step.value.isQueued; Build.advance()) yield;
+    const build = step.value;
+    try {
+      build.request();
+      for (Build.advance(); build.isQueued; Build.advance()) yield;
+    } finally {
+      build.stop();
+    }
   }
 }
 
 export function* observe(compiler: Compiler, side: SideHost, request: Request): Steps<Observations> {
-  const binary = request.inBackground
-    ? yield* buildInBackground(compiler, request)
-    : buildKernel(compiler, request.source, checkedBuild);
-  const first = (yield* run(binary, side, request))!;
+  const { source, inBackground } = request;
   const isTrace = request.mostTraced > 0;
+  const binary = inBackground
+    ? yield* buildInBackground(compiler, source)
+    : buildKernel(compiler, source, buildOptions(source, isTrace));
+  const first = (yield* run(binary, side, request))!;
   const findings = isTrace ? [] : yield* confirmedFindings(first, (poisoning) => run(binary, side, request, poisoning));
-  const { tokens } = request.source.library.shader.program.code;
+  const { tokens } = source.library.shader.program.code;
   return decode({ ...first, findings }, { binary, tokens, tokensAt: (sites) => side.tokensAt(sites) });
 }

@@ -35,6 +35,9 @@ export interface Report {
   readonly branches: readonly (readonly [token: number, executions: number, divergent: number])[];
   /** How many accesses and branches the run had. */
   readonly events: number;
+  /** How many threadgroups ran before it skipped to the last, or zero if it skipped none. */
+  readonly leadingGroups: number;
+  readonly wasAbandoned: boolean;
   /** Of its results, if it used any undefined value. */
   readonly digest: string;
   readonly accesses: Buffer;
@@ -123,6 +126,7 @@ export function decode(report: Report, { binary, tokens, tokensAt }: Locator): O
   });
   return {
     memories: report.memories,
+    isPartial: report.leadingGroups > 0 || report.wasAbandoned,
     problems: findings.map(problem),
     accesses: starts.map(access),
     counts: new Uint32Array(new Uint8Array(report.counts).buffer),

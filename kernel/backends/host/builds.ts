@@ -46,12 +46,17 @@ const waiting = new Set<Build>();
 const running = new Map<Build, Running>();
 let atOnce: number | undefined;
 
+const neededOf = (builds: Iterable<Build>): Build[] => [...builds].filter((build) => !build.isInBackground);
+
 function announce(compiled: number, waitedMs: number): void {
-  announceCompiles({ remaining: waiting.size + running.size, compiled, waitedMs });
+  announceCompiles({ remaining: waiting.size + neededOf(running.keys()).length, compiled, waitedMs });
 }
 
 /** A file in the cache, which is compiled if it is not there. */
 export class Build {
+  /** The cost of one that nobody waits for. It starts at once, and takes no other's turn. */
+  static readonly IN_BACKGROUND = -1;
+
   readonly #name: string;
   #path: string | undefined;
   #error: unknown;
@@ -65,13 +70,14 @@ export class Build {
   static advance(): void {
     for (;;) {
       for (const build of running.keys()) build.#collect();
-      if (waiting.size === 0 || running.size >= (atOnce ??= Math.min(threadCount(), mostAtOnce))) return;
+      atOnce ??= Math.min(threadCount(), mostAtOnce);
+      if (waiting.size === 0 || neededOf(running.keys()).length >= atOnce) return;
       [...waiting].reduce((best, build) => (build.recipe.cost > best.recipe.cost ? build : best)).#launch();
     }
   }
 
   static finishAll(): void {
-    for (const build of [...running.keys(), ...waiting]) build.finish();
+    for (const build of neededOf([...running.keys(), ...waiting])) build.finish();
   }
 
   /** After an interrupt. Results that are ready are kept, and any other build starts again when it is next needed. */
@@ -83,6 +89,10 @@ export class Build {
     announce(0, 0);
   }
 
+  get isInBackground(): boolean {
+    return this.recipe.cost === Build.IN_BACKGROUND;
+  }
+
   get isDone(): boolean {
     return this.#path !== undefined;
   }
@@ -91,7 +101,15 @@ export class Build {
   request(): void {
     if (this.isDone || this.#error || this.isQueued || (this.#path = findInCache(this.#name))) return;
     this.#attempts = 0;
-    waiting.add(this);
+    if (this.isInBackground) this.#launch();
+    else waiting.add(this);
+  }
+
+  /** It starts again when it is next needed. */
+  stop(): void {
+    running.get(this)?.compilation.stop();
+    running.delete(this);
+    waiting.delete(this);
   }
 
   /** Waits for the file. A build that has thrown its error may be tried again. */
@@ -154,9 +172,7 @@ export class Build {
 
   #end(error: unknown): void {
     this.#error = error;
-    running.get(this)?.compilation.stop();
-    running.delete(this);
-    waiting.delete(this);
-    announce(error ? 0 : 1, 0);
+    this.stop();
+    if (!this.isInBackground) announce(error ? 0 : 1, 0);
   }
 }

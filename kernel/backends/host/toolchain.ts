@@ -39,6 +39,8 @@ export interface BuildOptions extends Tuning {
   readonly diagnostic?: boolean;
   /** A diagnostic build that also reports every load and store. */
   readonly checked?: boolean;
+  /** Such a build that is faster, and may merge loads. */
+  readonly optimized?: boolean;
 }
 
 /** A C++ compiler. */
@@ -97,7 +99,7 @@ export function guardsOf(source: PipelineSource): Record<"all" | "repeat", Kerne
   return guards.get(source)!;
 }
 
-type KernelOptions = Omit<BuildOptions, "fastMath">;
+export type KernelOptions = Omit<BuildOptions, "fastMath">;
 type Version = Omit<Binary, "path">;
 
 const codeOf = (lines: readonly Line[]): string => lines.map(({ text }) => text).join("\n");

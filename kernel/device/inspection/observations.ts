@@ -9,7 +9,7 @@ export interface Request {
   readonly elementSizes: readonly number[];
   /** Zero for a check. */
   readonly mostTraced: number;
-  /** No step then waits for a compiler or a kernel. Only one such request may be under way. */
+  /** No step then waits for a compiler or a kernel, and only a part of a long dispatch is watched. */
   readonly inBackground: boolean;
 }
 
@@ -104,6 +104,7 @@ export interface Observations {
   /** For each thread, its reads and writes of device memory, then of threadgroup memory. */
   readonly counts: Uint32Array;
   readonly branches: readonly Branch[];
+  readonly isPartial: boolean;
 }
 
 /** Work that its caller moves along, and may give up with `return`. */

@@ -1,6 +1,6 @@
 // Runs a dispatch under the CPU's eye, on copies of its arguments, and puts what it saw in the shader's own terms.
 import type { Placement } from "../../msl/argument-layout.js";
-import type { Bindings, Grid, Memory, PipelineSource, Size } from "../backend.js";
+import type { Backend, Bindings, Grid, Memory, PipelineSource, Size } from "../backend.js";
 import type { Buffer } from "../buffer.js";
 import type { Device } from "../device.js";
 import { byteOffsetOf, tailOf, wholeOf } from "../memory-tail.js";
@@ -14,6 +14,15 @@ export interface Planned {
   readonly values: readonly unknown[];
   readonly bindings: Bindings;
   readonly grid: Grid;
+}
+
+/** What the checker needs of a dispatch. */
+export interface Subject {
+  readonly source: PipelineSource;
+  readonly bindings: Bindings;
+  readonly grid: Grid;
+  /** For each placement: the size of an element, and that of a threadgroup argument. */
+  readonly sizes: readonly { readonly element: number; readonly bytes: number | undefined }[];
 }
 
 /** A buffer, a texture, or a threadgroup argument or variable. */
@@ -40,7 +49,7 @@ export interface Observed extends Observations {
 }
 
 const mostThreads = 2 ** 26;
-const logBytes = 1 << 10;
+export const LOG_BYTES = 1 << 10;
 
 export function positionOf(thread: number, [width, height]: Size): Size {
   return [thread % width, Math.floor(thread / width) % height, Math.floor(thread / (width * height))];
@@ -76,47 +85,47 @@ export function copyArguments(
     const copy = copies.get(wholeOf(memory));
     return copy ? tailOf(target.driver, copy.use("A copy", true), byteOffsetOf(memory)) : memory;
   });
-  const log = source.layout.logSlot >= 0 ? [target.buffer(logBytes)] : [];
+  const log = source.layout.logSlot >= 0 ? [target.buffer(LOG_BYTES)] : [];
   for (const buffer of log) buffers[source.layout.logSlot] = buffer.use("The shader log", true);
   return { buffers, copies: [...copies.values(), ...log] };
 }
 
-export function observe(planned: Planned, mostTraced: number): Observed {
-  const steps = observation(planned, mostTraced, false);
-  for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
+export function subjectOf({ source, values, bindings, grid }: Planned, buffers: readonly Memory[]): Subject {
+  const sizes = source.layout.placements.map((placement, i) => ({
+    element: elementSizeOf(placement, values[i]),
+    bytes: placement.parameter.kind === "threadgroup" ? (values[i] as { bytes: number } | undefined)?.bytes : undefined,
+  }));
+  return { source, grid, sizes, bindings: { ...bindings, buffers, constants: bindings.constants.slice() } };
 }
 
-/** Its first step copies the arguments, after which they may change. */
-export function* observation(planned: Planned, mostTraced: number, inBackground: boolean): Steps<Observed> {
-  const { source, values, grid } = planned;
-  const { placements, bufferCount } = source.layout;
-  const threads = grid.threads[0] * grid.threads[1] * grid.threads[2];
+export function observe(planned: Planned, mostTraced: number): Observed {
+  const threads = planned.grid.threads.reduce((all, count) => all * count);
   if (threads > mostThreads) throw new RangeError(`The checker runs at most ${mostThreads} threads, not ${threads}.`);
-  const elementSizes = Array.from({ length: bufferCount }, () => 4);
-  placements.forEach((each, i) => each.slot >= 0 && (elementSizes[each.slot] = elementSizeOf(each, values[i])));
-  const threadgroupSizes = values.map((value, i) =>
-    placements[i].parameter.kind === "threadgroup" ? (value as { bytes: number } | undefined)?.bytes : undefined,
-  );
-
   const cpu = planned.device.cpu();
-  const packed = planned.bindings.constants.slice();
   const { buffers, copies } = copyArguments(planned, cpu, () => true);
-  const bindings = { ...planned.bindings, buffers, constants: packed };
-  let observations: Observations = {
-    memories: [],
-    problems: [],
-    accesses: [],
-    counts: new Uint32Array(),
-    branches: [],
-  };
   try {
     cpu.driver.wait();
-    yield;
-    if (threads > 0)
-      observations = yield* cpu.driver.observe!({ source, bindings, grid, elementSizes, mostTraced, inBackground });
+    const steps = observation(cpu.driver, subjectOf(planned, buffers), mostTraced, false);
+    for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
   } finally {
     for (const copy of copies) copy.dispose();
   }
+}
+
+/** The subject's buffers are on `cpu`, and are its own. */
+export function* observation(
+  cpu: Backend,
+  subject: Subject,
+  mostTraced: number,
+  inBackground: boolean,
+): Steps<Observed> {
+  const { source, bindings, grid, sizes } = subject;
+  const { placements, bufferCount } = source.layout;
+  const elementSizes = Array.from({ length: bufferCount }, () => 4);
+  placements.forEach(({ slot }, i) => slot >= 0 && (elementSizes[slot] = sizes[i].element));
+  const observations: Observations = grid.threads.includes(0)
+    ? { memories: [], problems: [], accesses: [], counts: new Uint32Array(), branches: [], isPartial: false }
+    : yield* cpu.observe!({ source, bindings, grid, elementSizes, mostTraced, inBackground });
 
   const parts: { host: number; start: number; memory: NamedMemory }[] = [];
   const add = (host: number, start: number, name: string, elementSize: number, byteLength: number): unknown => {
@@ -128,12 +137,10 @@ export function* observation(planned: Planned, mostTraced: number, inBackground:
     });
   };
   const constants = new DataView(bindings.constants.buffer, bindings.constants.byteOffset);
-  placements.forEach((placement, i) => {
-    const { parameter, slot, offset } = placement;
-    const size = elementSizeOf(placement, values[i]);
-    if (slot >= 0) add(slot, 0, parameter.name, size, buffers[slot].byteLength);
-    else if (threadgroupSizes[i] !== undefined)
-      add(bufferCount, constants.getUint32(offset, true), parameter.name, size, threadgroupSizes[i]);
+  placements.forEach(({ parameter, slot, offset }, i) => {
+    const { element, bytes } = sizes[i];
+    if (slot >= 0) add(slot, 0, parameter.name, element, bindings.buffers[slot].byteLength);
+    else if (bytes !== undefined) add(bufferCount, constants.getUint32(offset, true), parameter.name, element, bytes);
   });
   observations.memories.forEach(
     ({ name, elementSize, byteLength }, host) => name && add(host, 0, name, elementSize, byteLength),

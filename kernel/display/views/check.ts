@@ -1,7 +1,9 @@
+import { inspect } from "node:util";
+import type { FirstCheck } from "../../device/inspection/first-checks.js";
 import type { CheckResult, Finding, ThreadSite } from "../../device/inspection/check.js";
 import { formatCount } from "../../base/numbers.js";
 import { type Color, BLUE, css, GREEN, VERMILION } from "../core/colors.js";
-import { bold, card, chip, escape, FAINT, MONO, prose, tag } from "../core/html.js";
+import { bold, card, chip, escape, FAINT, MONO, prose, SMALL, tag } from "../core/html.js";
 
 const MOST_FINDINGS = 20;
 const MOST_COLUMNS = 160;
@@ -78,7 +80,20 @@ export function outcome(ok: boolean, text: string): string {
   return chip(`${ok ? "✓" : "✗"} ${text}`, css(ok ? GREEN : VERMILION, 0.25));
 }
 
-export function drawCheck({ kernel, ok, findings }: CheckResult): Record<string, string> {
-  const verdict = outcome(ok, ok ? "no problems found" : `${findings.length} problem${findings.length > 1 ? "s" : ""}`);
-  return { "text/html": card([bold(kernel), verdict], drawFindings(findings)) };
+function heading({ kernel, ok, findings: { length } }: CheckResult): string[] {
+  return [bold(kernel), outcome(ok, ok ? "no problems found" : `${length} problem${length > 1 ? "s" : ""}`)];
+}
+
+export function drawCheck(result: CheckResult): Record<string, string> {
+  return { "text/html": card(heading(result), drawFindings(result.findings)) };
+}
+
+export function drawFirstCheck({ result, isPartial }: FirstCheck): Record<string, string> {
+  const when = `checked at its first dispatch${isPartial ? ", in part" : ""}`;
+  const how = "`metal.autoCheck = false` turns these checks off.";
+  const body = drawFindings(result.findings) + tag("div", SMALL, prose(how));
+  return {
+    "text/html": card([...heading(result), tag("span", FAINT, when)], body),
+    "text/plain": `${result.kernel}, ${when}:\n${inspect(result)}\n${how}`,
+  };
 }

@@ -101,6 +101,11 @@ export class Recorder {
 
   constructor(private readonly library: RecordedLibrary) {}
 
+  /** Whether the cells are run by `metalbook run`, and whether with `--check`. */
+  get runner(): "run" | "check" | undefined {
+    return this.#checking ? "check" : this.#hasRunner ? "run" : undefined;
+  }
+
   get #effects(): CellEffects {
     return (this.#current ??= new CellEffects(this.library, this.#hasRunner ? Infinity : MOST_PRINTING_WORK));
   }

@@ -93,7 +93,7 @@ void _mb_run_fibers(void (*body)(const void*, unsigned), const void* context, un
     s.fibers[i] = {prepareContext(s.stacks + (i + 1) * stackSize, fiberMain), nullptr, 0, 0};
     alive[i / simdWidth] |= 1u << i % simdWidth;
   }
-  checker::groupStarts();
+  checker::groupStarts(s.stacks, maxThreads * stackSize);
   for (bool more = true; more; checker::groupMeets(count)) {
     more = false;
     for (s.base = 0; s.base < count; s.base += simdWidth) {

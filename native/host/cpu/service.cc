@@ -77,7 +77,10 @@ struct Host {
     const auto start = Clock::now();
     workers->run(whole, grain, [&](Range groups) {
       announceGroups(groups);
-      pipeline.entry(arguments, resetThreadgroupMemory(fields.threadgroupBytes), groups.first, groups.end);
+      char* shared = resetThreadgroupMemory(fields.threadgroupBytes);
+      if (!checks) return pipeline.entry(arguments, shared, groups.first, groups.end);
+      for (uint64_t group = groups.first; group < groups.end; group = checker::groupAfter(group, groups.end))
+        pipeline.entry(arguments, shared, group, group + 1);
     });
     const auto elapsed = Clock::now() - start;
     busy += elapsed;

@@ -4,6 +4,7 @@ import { createHash } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { SystemCompiler } from "#kernel/backends/cpu/compiler.js";
+import { firstChecks } from "#kernel/device/inspection/first-checks.js";
 import { likelyForm } from "#kernel/device/arguments.js";
 import { decodeHalf } from "#kernel/device/half.js";
 import { resolveDevice } from "#kernel/device/metal.js";
@@ -107,5 +108,7 @@ export function runDispatch({ pipeline: { kernel, parameters, maxThreads }, bind
         ? { bytes: length }
         : (value ?? object.memory?.at(offset) ?? object.pixels ?? object.sampler);
   }
+  // A notebook checks the kernel that this one stands in for.
+  firstChecks.forgo(kernel);
   lightlyOptimized(() => kernel.dispatch(args, { threads, threadgroup }));
 }

@@ -22,6 +22,8 @@ struct Options {
   uint64_t watchedSlots;
   bool betweenGroups;
   uint32_t mostTraced;
+  // After this many accesses and branches, or after this many threadgroups, only the last one runs. Zero is no limit.
+  uint64_t enoughEvents, leadingGroups;
   // The run is given up after this many accesses and branches, unless it is zero.
   uint64_t mostEvents;
   // Values that Metal leaves undefined are zero, but at these places each of their bytes is the poison.
@@ -96,6 +98,7 @@ void settle(Kind next) {
   if (memcmp(pending->address, pending->before.data(), pending->before.size()) != 0) note(pending->finding);
   else if (next == Kind::Read && std::exchange(pending->mayAwaitRead, false)) return;
   pending.reset();
+  stackWatchers--;
 }
 
 bool shareSimdGroup(const Touch& a, const Touch& b) { return a.fiber / 32 == b.fiber / 32; }
@@ -151,6 +154,7 @@ void watch(uint32_t memory, int64_t offset, uint64_t size, const Touch& touch) {
   const Problem problem = rival->time < groupStart ? Problem::RaceBetweenGroups : Problem::RaceInGroup;
   const Finding race{problem, memory, offset, touch, *rival, barrierBetween(*rival, touch)};
   if (touch.kind != Kind::Write || rival->kind != Kind::Write) return note(race);
+  stackWatchers += !pending;
   pending = {race, region.start + offset, std::string(region.start + offset, size)};
 }
 
@@ -193,11 +197,16 @@ uint8_t fillingFor(Problem problem, uint32_t place) {
 
 }  // namespace
 
+const char* fiberStacks;
+uint64_t fiberStackBytes;
+
 void configure(const std::vector<uint64_t>& numbers) {
   auto next = numbers.begin();
   options.watchedSlots = *next++;
   options.betweenGroups = *next++;
   options.mostTraced = *next++;
+  options.enoughEvents = *next++;
+  options.leadingGroups = *next++;
   options.mostEvents = *next++;
   options.poison = *next++;
   for (uint64_t count = *next++; count > 0; count--, next += 2) options.poisoned.push_back({Problem(next[0]), next[1]});
@@ -218,11 +227,18 @@ void begin(char* arguments, uint32_t count, uint64_t gap, const char* base) {
   if (options.mostTraced > 0) tracer::begin(options.mostTraced);
 }
 
-void access(const void* place, uint64_t size, Kind kind, const void* instruction) {
+// The last threadgroup is where a missing guard shows.
+uint64_t groupAfter(uint64_t group, uint64_t end) {
+  const uint64_t next = group + 1;
+  if (next + 1 < end && options.enoughEvents != 0 && events >= options.enoughEvents) options.leadingGroups = next;
+  return next == options.leadingGroups ? end - 1 : next;
+}
+
+void examine(const void* place, uint64_t size, Kind kind, const void* instruction) {
   const char* address = static_cast<const char*>(place);
-  const std::optional<uint32_t> memory = regionOf(address);
   if (pending) settle(kind);
   if (size == 0) return;
+  const std::optional<uint32_t> memory = isOnStack(address) ? std::nullopt : regionOf(address);
   if (!memory) return locals::access(address, size, kind, instruction);
   countEvent();
   const Region& region = regions[*memory];
@@ -277,8 +293,9 @@ void branch(uint32_t token, uint32_t way) {
   if (options.mostTraced > 0) tracer::branch(token, way, path());
 }
 
-void groupStarts() {
+void groupStarts(const char* stacks, uint64_t stackBytes) {
   if (!grid) return;
+  fiberStacks = stacks, fiberStackBytes = stackBytes;
   groupStart = ++now;
   phase = 0;
   tracer::groupStarts();
@@ -325,9 +342,12 @@ Message report() {
   const bool hasUndefined = std::any_of(found.begin(), found.end(), [](const Finding& finding) {
     return finding.problem == Problem::UnsetLocal || finding.problem == Problem::InactiveLane;
   });
+  const bool wasAbandoned = options.mostEvents != 0 && events == options.mostEvents;
   const std::string json = "{\"memories\":" + memories + ",\"findings\":" + findingsAsJson() +
                            ",\"patterns\":" + patterns::asJson() + ",\"branches\":" + tracer::branchesAsJson() +
-                           ",\"events\":" + std::to_string(events) + ",\"digest\":\"" +
+                           ",\"events\":" + std::to_string(events) +
+                           ",\"leadingGroups\":" + std::to_string(options.leadingGroups) +
+                           ",\"wasAbandoned\":" + (wasAbandoned ? "true" : "false") + ",\"digest\":\"" +
                            std::to_string(hasUndefined ? digestOfResults() : 0) + "\"}";
   return {{json, tracer::accessBytes(), tracer::countBytes()}};
 }

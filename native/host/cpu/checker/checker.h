@@ -12,8 +12,20 @@ void configure(const std::vector<uint64_t>& options);
 // `gap` is how far on each side of a buffer's start an address can only have come from that buffer.
 void begin(char* arguments, uint32_t bufferCount, uint64_t gap, const char* library);
 
-// The shader's events.
-void access(const void* place, uint64_t size, Kind kind, const void* instruction);
+// The threadgroup to run next. Some of a long dispatch's may be skipped.
+uint64_t groupAfter(uint64_t group, uint64_t end);
+
+extern const char* fiberStacks;
+extern uint64_t fiberStackBytes;
+inline bool isOnStack(const void* place) {
+  return uint64_t(static_cast<const char*>(place) - fiberStacks) < fiberStackBytes;
+}
+void examine(const void* place, uint64_t size, Kind kind, const void* instruction);
+
+// The shader's events. Most accesses are to its own stack, and of no interest.
+inline void access(const void* place, uint64_t size, Kind kind, const void* instruction) {
+  if (!isOnStack(place) || stackWatchers > 0) examine(place, size, kind, instruction);
+}
 void isTexture(const void* pixels);
 void texelIsOutside(const void* pixels, const std::array<int64_t, 6>& texelAndSize, Kind kind, const void* instruction);
 void needsAlignment(const void* place, uint32_t alignment, uint32_t token, Kind kind);
@@ -28,7 +40,7 @@ void laneResumes(uint32_t line, uint32_t flags);
 uint64_t& path();
 
 // The scheduler's events. They do nothing unless a check has begun.
-void groupStarts();
+void groupStarts(const char* stacks, uint64_t stackBytes);
 void lanesMeet();
 // Each thread now waits at a barrier, or has returned.
 void groupMeets(unsigned count);

@@ -53,6 +53,7 @@ void use(Variable& variable, uint64_t offset, uint64_t size, Kind kind, const vo
   if (kind != Kind::Read) {
     std::fill(first, end, false);
     variable.unsetCount -= unset;
+    stackWatchers -= variable.unsetCount == 0;
     // The padding of a struct is unknown, so a copy of one is fine if any of it has a value.
   } else if (variable.declared.used_size != 0 ? unset > 0 : unset == end - first) {
     const int64_t at = std::find(first, end, true) - variable.isUnset.begin();
@@ -80,6 +81,7 @@ void* declare(void* place, const _mb_abi::Local& declared, uint8_t filling) {
   }
   variable.unsetCount = 0;
   if (!declared.is_unset) return variable.start;
+  stackWatchers++;
   memset(variable.start, filling, declared.size);
   variable.isUnset.assign(variable.unsetCount = declared.size, true);
   for (uint32_t at = 0; declared.used_size != 0 && declared.used_size < declared.element_size && at < declared.size;
@@ -94,6 +96,7 @@ void* declare(void* place, const _mb_abi::Local& declared, uint8_t filling) {
 void endScope() {
   Frame& frame = frames[currentFiber()];
   const Variable& variable = frame.variables[--frame.count];
+  stackWatchers -= variable.unsetCount > 0;
   if (variable.isMoved) frame.used -= roomFor(variable.declared);
 }
 

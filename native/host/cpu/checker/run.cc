@@ -22,7 +22,7 @@ std::string json(const Touch& touch) { return jsonNumbers({int64_t(touch.kind), 
 
 const _mb_abi::Grid* grid;
 const char* library;
-uint32_t now;
+uint32_t now, stackWatchers;
 
 uint32_t threadNumber(unsigned fiber) {
   const unsigned* position = announcedPosition(fiber);

@@ -57,6 +57,8 @@ extern const _mb_abi::Grid* grid;
 extern const char* library;
 // It moves on whenever threads meet.
 extern uint32_t now;
+// How many things need to hear of accesses to the stack: variables that lack a value, and a race that may be harmless.
+extern uint32_t stackWatchers;
 
 // Of the running thread.
 Touch touchAt(uint32_t site, Kind kind);
