@@ -73,7 +73,7 @@ export const percent = (share: number): number => Number((share * 100).toPrecisi
 
 export const METAL_TYPES = { float32: "float", int32: "int", uint32: "uint" } as const;
 
-const TYPED_ARRAYS = { float32: Float32Array, int32: Int32Array, uint32: Uint32Array };
+export const TYPED_ARRAYS = { float32: Float32Array, int32: Int32Array, uint32: Uint32Array };
 const MOST_ELEMENTS = 2 ** 20;
 // Apple's, which every device has too.
 const LIMITS = {

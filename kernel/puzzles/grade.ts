@@ -1,6 +1,7 @@
 import { inspect } from "node:util";
 import type { Arguments } from "../device/arguments.js";
 import { choices } from "../base/describe.js";
+import type { DebugOptions, DebugRun } from "../device/debug/debug-run.js";
 import type { CheckResult } from "../device/inspection/check.js";
 import type { Trace } from "../device/inspection/trace.js";
 import { Kernel } from "../device/kernel.js";
@@ -8,7 +9,7 @@ import { possibleSuccessor, whyOutdated } from "../device/shader-cells.js";
 import { checkOptions, quote } from "../base/validate.js";
 import { tensor, type Tensor } from "../tensor/index.js";
 import { judgeAccesses } from "./budget.js";
-import { METAL_TYPES, type PuzzleArray, type PuzzleDefinition } from "./definition.js";
+import { METAL_TYPES, type PuzzleArray, type PuzzleDefinition, TYPED_ARRAYS } from "./definition.js";
 import { describeMistake, type Mistake, withHistory } from "./mistake.js";
 import { DEFAULT_RELATIVE, LOOSEST_ABSOLUTE, absoluteTolerances } from "./tolerance.js";
 
@@ -29,6 +30,7 @@ const graded = new WeakSet<Kernel>();
 /** How an attempt at a puzzle did. */
 export class Grade {
   readonly ok: boolean;
+  readonly #debug: (options: DebugOptions) => DebugRun;
 
   /** @internal */
   constructor(
@@ -40,8 +42,15 @@ export class Grade {
     readonly arrays: readonly PuzzleArray[],
     /** @internal */
     readonly mistake: Mistake | undefined,
+    debug: (options: DebugOptions) => DebugRun,
   ) {
     this.ok = verdicts.every(({ ok }) => ok);
+    this.#debug = debug;
+  }
+
+  /** As `kernel.debug`, on the inputs that the verdicts speak of. */
+  debug(options: DebugOptions = {}): DebugRun {
+    return this.#debug(options);
   }
 
   [inspect.custom](): string {
@@ -61,9 +70,10 @@ class Trial {
     private readonly definition: PuzzleDefinition,
     private readonly arrays: readonly PuzzleArray[],
     private readonly kernel: Kernel,
+    inputs: Readonly<Record<string, readonly number[]>> = {},
   ) {
-    for (const { name, shape, isOutput, make } of arrays) {
-      const values = make();
+    for (const { name, shape, dtype, isOutput, make } of arrays) {
+      const values = Object.hasOwn(inputs, name) ? TYPED_ARRAYS[dtype].from(inputs[name]) : make();
       if (!isOutput) this.inputs[name] = Array.from(values);
       this.#tensors[name] = tensor(values, { shape, device: kernel.device });
     }
@@ -153,11 +163,23 @@ export function grade(definition: PuzzleDefinition, arrays: readonly PuzzleArray
   }
   using first = new Trial(definition, arrays, kernel);
   const [check, trace] = [kernel.check(first.args, grid), kernel.trace(first.args, grid)];
+  const debugOn = (inputs: Mistake["inputs"]) => (options: DebugOptions) => {
+    using trial = new Trial(definition, arrays, kernel, inputs);
+    return kernel.debug(trial.args, grid, options);
+  };
   if (!check.ok) {
     // Not run: a divergent barrier can hang a GPU, and a race can be right by luck.
     const kinds = [...new Set(check.findings.map(({ kind }) => kind))];
     const verdict = { name: "checker", ok: false, detail: `Found: ${kinds.join(", ")}.` } as const;
-    return new Grade(title, [verdict, ...judgeAccesses(trace, budget)], check, trace, arrays, undefined);
+    return new Grade(
+      title,
+      [verdict, ...judgeAccesses(trace, budget)],
+      check,
+      trace,
+      arrays,
+      undefined,
+      debugOn(first.inputs),
+    );
   }
   const found = findMistake(definition, first, () => new Trial(definition, arrays, kernel));
   const mistake = found?.inputs === first.inputs ? withHistory(found, trace) : found;
@@ -175,5 +197,5 @@ export function grade(definition: PuzzleDefinition, arrays: readonly PuzzleArray
     { name: "checker", ok: true, detail: "No problems found." },
     ...judgeAccesses(trace, budget),
   ];
-  return new Grade(title, verdicts, check, trace, arrays, mistake);
+  return new Grade(title, verdicts, check, trace, arrays, mistake, debugOn((mistake ?? first).inputs));
 }

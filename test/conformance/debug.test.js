@@ -1,6 +1,6 @@
 import { inspect } from "node:util";
 import { expect } from "chai";
-import { tensor } from "metalbook";
+import { puzzles, tensor } from "metalbook";
 import { draw } from "#kernel/display/views/draw.js";
 import { onEveryDevice } from "../support/devices.js";
 import { kernelOf, range, run, sum, thrownBy } from "../support/shaders.js";
@@ -55,7 +55,7 @@ const KINDS = `
     later = power<2>(float(i + 1)); // powered
     Counter counter = {10};
     for (int each : list) counter.add(each);
-    auto shifted = [&](int by) {
+    auto shifted = [&, one = 1](int by) {
       return i + by; // lambda
     };
     switch (i) {
@@ -147,7 +147,7 @@ onEveryDevice((device) => {
         [1, 4, 9],
       ]);
       expect(at("method").map(({ values }) => values.this[0].count)).to.eql([14, 19]);
-      expect(at("lambda")[0].values).to.eql({ i: [0], by: [5], return: [5] });
+      expect(at("lambda")[0].values).to.eql({ i: [0], one: [1], by: [5], return: [5] });
       expect(at("default")[0].threads).to.eql([1, 2]);
       expect(at("round").map(({ threads }) => threads)).to.eql([[1, 2], [2]]);
       expect(at("shadow")[0].values.i).to.eql([9, 9, 9]);
@@ -170,6 +170,7 @@ onEveryDevice((device) => {
       expect(draw(debugTrouble(3))["text/plain"])
         .to.include("The first NaN is `total`")
         .and.include("`unset = unset`");
+      expect(inspect(debugged)).to.include("the first NaN is return, on line 5, in thread 5");
       expect(debugTrouble(4).firstNaN).to.equal(undefined);
     });
 
@@ -211,10 +212,17 @@ onEveryDevice((device) => {
       expect(messageOf({}, 0)).to.equal("debug: the grid has no threads.");
     });
 
+    it("runs a graded kernel on the inputs that it got wrong", () => {
+      const source =
+        "kernel void k(device const float* a, device float* out, uint i [[thread_position_in_grid]]) { out[i] = -a[i]; }";
+      const grade = puzzles.twice.grade(kernelOf(device(), source));
+      expect(grade.debug().steps[0].values["out[i]"]).to.eql(grade.mistake.inputs.a.map((x) => -x));
+    });
+
     it("draws numbers for a few threads and strips for many, with the source as text", () => {
       const [few, many] = [8, 256].map((threads) => draw(reduce.debug(reduceArguments(threads), { threads })));
       expect(few["text/html"]).to.include("tile[t] = i &#60; n").and.not.include("<img");
-      expect(few["text/plain"]).to.match(/if \(t < s\).*\| true in 4 → 2 → 1 ×3/);
+      expect(few["text/plain"]).to.match(/if \(t < s\).*\| true in 4 → 2 → 1 \(3 rounds\)/);
       expect(many["text/html"]).to.include(`alt="out[group] = ${sum(range(256))}"`);
       expect(many["text/plain"]).to.include(`out[group] = ${sum(range(256))} (in thread 0)`);
     });

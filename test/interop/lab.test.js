@@ -127,16 +127,21 @@ describe("metalbook lab, in Chromium", function () {
     expect((await colours()).slice(0, 2)).to.deep.equal([false, false]);
   });
 
-  it("stops at a breakpoint that was clicked, shows a local's value, and steps", async () => {
-    await page.getByTitle("Enable Debugger").first().click();
-    const cell = page.locator(".jp-CodeCell", { hasText: "ripple.dispatch" });
+  async function breakAt(cell, text) {
+    const count = await page.locator(".jp-DebuggerBreakpoint").count();
     const gutter = cell.locator("div.cm-breakpoint-gutter");
-    const line = cell.locator(".cm-line", { hasText: "ripple.dispatch" });
+    const line = cell.locator(".cm-line", { hasText: text });
     await line.click();
     // Measured within the editor, since the debugger's panel moves the cells as it opens.
     const y = await line.evaluate(({ offsetTop, offsetHeight }) => offsetTop + offsetHeight / 2);
     await gutter.click({ position: { x: 5, y } });
-    await page.locator(".jp-DebuggerBreakpoint").waitFor();
+    await page.locator(".jp-DebuggerBreakpoint").nth(count).waitFor();
+  }
+
+  it("stops at a breakpoint that was clicked, shows a local's value, and steps", async () => {
+    await page.getByTitle("Enable Debugger").first().click();
+    const cell = page.locator(".jp-CodeCell", { hasText: "ripple.dispatch" });
+    await breakAt(cell, "ripple.dispatch");
 
     await command("notebook:run-cell");
     const variables = page.locator(".jp-DebuggerVariables-body");
@@ -147,5 +152,23 @@ describe("metalbook lab, in Chromium", function () {
     await cell.locator(".jp-DebuggerEditor-highlight", { hasText: "const stone of" }).waitFor();
     await command("debugger:continue");
     await cell.getByAltText(/^Heatmap/).waitFor();
+  });
+
+  it("stops at a breakpoint in a %%metal cell, with each thread's values", async () => {
+    const cell = await typeCell(
+      "%%metal\nkernel void squares(uint i [[thread_position_in_grid]]) {\nuint y = i * i;\ny++;\n}",
+    );
+    await command("notebook:run-cell");
+    const shader = page.locator(".jp-CodeCell", { hasText: "void squares" });
+    await breakAt(cell, "uint y =");
+    await typeCell("squares.dispatch({}, { threads: 4 })");
+    await command("notebook:run-cell");
+    const variables = page.locator(".jp-DebuggerVariables-body");
+    await variables.getByText("threads 0–3").waitFor();
+    await command("debugger:next");
+    await variables.getByText("0, 1, 4, 9").waitFor();
+    await shader.locator(".jp-DebuggerEditor-highlight", { hasText: "y++" }).waitFor();
+    await command("debugger:continue");
+    await idle();
   });
 });

@@ -255,7 +255,13 @@ describe("the debugger, in a shader", () => {
     const { reason, where, frames } = await debug.stopped();
     expect([reason, where, frames[0].source.path]).to.eql(["breakpoint", "halve:11 < cell:2", path]);
     const pair = "(0, 7), (1, 7), (2, 7), (3, 7)";
-    expect(await locals()).to.eql({ "(running)": "threads 0–3", out: "out", n: "7", i: "0, 1, 2, 3", pair });
+    expect(await locals()).to.eql({
+      "(running)": "threads 0–3",
+      out: "out (7 elements, as before the dispatch)",
+      n: "7",
+      i: "0, 1, 2, 3",
+      pair,
+    });
     const byThread = await debug.variables((await debug.scope(1, "Locals")).pair.variablesReference);
     expect((await debug.variables(byThread["thread 2"].variablesReference))[0].value).to.equal("2");
     expect((await debug.send("evaluate", { expression: "pair.x * 2.0f + n", frameId: 1 })).result).to.equal(
@@ -337,6 +343,32 @@ describe("the debugger, in a shader", () => {
       await debug.send("continue");
       expect((await cell.done()).reply.status).to.equal("ok");
     }
+  });
+
+  it("reads through a pointer, but not where the kernel may have written", async () => {
+    const shader = `%%metal
+      kernel void shift(device const float2* a, device float* out, uint i [[thread_position_in_grid]]) {
+        device const float2* mine = a + i;
+        out[i] = mine[1].y;
+      }`;
+    await debug.breakAt(shader, 4);
+    await kernel().evaluate(shader);
+    const cell = kernel().begin(`const pairs = metal.device.buffer(new Float32Array([1, 2, 3, 4, 5, 6, 7, 8]));
+      shift.dispatch({ a: pairs.at(8), out: tensor.zeros([2]) }, { threads: 2 })`);
+    await debug.stopped();
+    const evaluate = (expression) =>
+      debug.send("evaluate", { expression, frameId: 1 }).then(({ result }) => result, String);
+    expect(await evaluate("mine[1].y")).to.equal("[ 6, 8 ]");
+    expect(await evaluate("mine[2]")).to.include('Index 2 is out of bounds of "a"');
+    expect(await evaluate("out[i]")).to.include("since the kernel may write to it");
+    const { a } = await debug.scope(1, "Locals");
+    expect(Object.values(await debug.variables(a.variablesReference)).map(({ value }) => value)).to.eql([
+      "(3, 4)",
+      "(5, 6)",
+      "(7, 8)",
+    ]);
+    await debug.send("continue");
+    await cell.done();
   });
 
   it("stops at a fault, and lets an interrupt end the cell before the dispatch", async () => {

@@ -5,7 +5,7 @@ import { ShaderError } from "../../msl/shader-error.js";
 import { EncodedDispatch, dispatchPayloadBytes, encodeDispatch } from "../host/dispatch-encoding.js";
 import { causeOfFault, explainFault } from "../host/fault-message.js";
 import { readFault } from "../host/ring.js";
-import { type Compiler, recordedKernel } from "../host/toolchain.js";
+import { type Binary, type Compiler, recordedKernel } from "../host/toolchain.js";
 import type { SideHost } from "./side-host.js";
 
 // A second or two.
@@ -18,6 +18,19 @@ function rowsOf(bytes: Buffer, columns: number): number[][] {
   );
 }
 
+/** The kernel has compiled as it is, so the mistake is not the user's. */
+function built(build: () => Binary): Binary {
+  try {
+    return build();
+  } catch (error) {
+    if (!(error instanceof ShaderError)) throw error;
+    const [{ location, message }] = error.diagnostics;
+    const advice = "Write it in a plainer way, or as several statements.";
+    const text = `this code can run, but it cannot be recorded. ${advice} The compiler said: ${message}`;
+    throw new ShaderError([{ location, message: text }]);
+  }
+}
+
 /** Undefined if a search has nothing to look for. */
 export function record(compiler: Compiler, side: SideHost, request: RecordRequest): Logs | undefined {
   const { source, bindings, grid, group, mostStatements, mostBytes } = request;
@@ -28,7 +41,7 @@ export function record(compiler: Compiler, side: SideHost, request: RecordReques
   const [firstGroup, endGroup] = isSearch
     ? [group.from, groupCounts(grid).reduce((a, b) => a * b)]
     : [group, group + 1];
-  const host = side.start(build());
+  const host = side.start(built(build));
   try {
     host.request("record", [mostStatements, mostBytes, mostStatementsSearched, ...sought]);
     let dispatch: EncodedDispatch | undefined;

@@ -76,7 +76,7 @@ class Cursor implements ShaderCursor {
   }
 
   private viewOf(visit: Visit): ThreadView {
-    return new ThreadView(this.recording!, visit, this.followed);
+    return new ThreadView(this.planned, this.recording!, visit, this.followed);
   }
 
   private stack(): Visit[] {

@@ -1,4 +1,5 @@
 // What `kernel.debug` gives.
+import { inspect } from "node:util";
 import { checkInteger, checkOptions, quote } from "../../base/validate.js";
 import type { Probe } from "../../msl/debug/outline.js";
 import { type SourceLocation, locate } from "../../msl/shader-error.js";
@@ -65,7 +66,7 @@ function defineLazily(object: object, name: string, compute: () => unknown): voi
 
 /** Without this, printing would show `[Getter]`. */
 const printsPlainly = <T extends object>(object: T): T =>
-  Object.defineProperty(object, Symbol.for("nodejs.util.inspect.custom"), { value: () => ({ ...object }) });
+  Object.defineProperty(object, inspect.custom, { value: () => ({ ...object }) });
 
 function valuesAfter(recording: Recording, visit: Visit): DebugStep["values"] {
   const values = printsPlainly({});
@@ -134,6 +135,14 @@ export class DebugRun {
       nan,
       chosenLane: chosenThread === undefined ? undefined : threads.indexOf(chosenThread),
     };
+  }
+
+  [inspect.custom](): string {
+    const { kernel, threadgroup, threads, steps, truncated, firstNaN, fault } = this;
+    const counts = `threadgroup ${threadgroup}, ${threads.length} threads, ${steps.length} steps`;
+    const nan = firstNaN && `the first NaN is ${firstNaN.name}, on line ${firstNaN.line}, in thread ${firstNaN.thread}`;
+    const remarks = [truncated && "cut short", fault && `on line ${fault.line}, ${fault.message}`, nan].filter(Boolean);
+    return `DebugRun(${[`${kernel}: ${counts}`, ...remarks].join("; ")})`;
   }
 
   /** @internal What is drawn. */

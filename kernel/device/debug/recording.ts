@@ -23,6 +23,13 @@ export interface SharedMemory {
   readonly offset: number;
 }
 
+interface Region {
+  readonly name: string;
+  readonly slot?: number;
+  readonly address: number;
+  readonly length: number;
+}
+
 export interface NotANumber {
   readonly visit: Visit;
   readonly lane: number;
@@ -53,7 +60,7 @@ export class Recording {
   readonly shared: readonly SharedMemory[];
   private readonly logs: readonly ThreadLog[];
   private readonly types: readonly (ValueType | undefined)[];
-  private readonly regions: readonly { name: string; address: number; length: number }[];
+  private readonly regions: readonly Region[];
 
   constructor(
     planned: Planned,
@@ -68,7 +75,7 @@ export class Recording {
     this.shared = raw.shared.flatMap((variable) => this.sharedMemory(variable, planned) ?? []);
     const buffers = planned.source.layout.placements.filter(({ slot }) => slot >= 0);
     this.regions = [
-      ...buffers.map(({ parameter: { name }, slot }) => ({ name, ...raw.buffers[slot] })),
+      ...buffers.map(({ parameter: { name }, slot }) => ({ name, slot, ...raw.buffers[slot] })),
       ...this.shared.map(({ name, address, type }) => ({ name, address, length: type.size })),
     ];
   }
@@ -138,16 +145,23 @@ export class Recording {
     return undefined;
   }
 
-  private readonly namePointer: PointerNamer = (pointer, elementSize) => {
-    if (pointer === 0) return "nullptr";
+  /** The buffer or threadgroup memory that an address is in or near. Only a buffer has a `slot`. */
+  regionOf(pointer: number): { name: string; slot?: number; byteOffset: number } | undefined {
     // One past the end of one memory may be the start of the next.
-    const distance = ({ address, length }: Recording["regions"][number]): number =>
+    const distance = ({ address, length }: Region): number =>
       Math.max(address - pointer, pointer - address - length + 1, 0);
     const [nearest] = this.regions.toSorted((a, b) => distance(a) - distance(b));
-    if (!nearest || distance(nearest) > farthestPointer) return "a pointer";
-    const bytes = pointer - nearest.address;
+    return nearest && distance(nearest) <= farthestPointer
+      ? { ...nearest, byteOffset: pointer - nearest.address }
+      : undefined;
+  }
+
+  private readonly namePointer: PointerNamer = (pointer, elementSize) => {
+    const place = this.regionOf(pointer);
+    if (!place) return pointer === 0 ? "nullptr" : "a pointer";
+    const { name, byteOffset: bytes } = place;
     const count = bytes % elementSize === 0 ? Math.abs(bytes / elementSize) : `${Math.abs(bytes)} bytes`;
-    return bytes === 0 ? nearest.name : `${nearest.name} ${bytes < 0 ? "-" : "+"} ${count}`;
+    return bytes === 0 ? name : `${name} ${bytes < 0 ? "-" : "+"} ${count}`;
   };
 
   /** An argument is an array of as many elements as the dispatch gave it room for. */

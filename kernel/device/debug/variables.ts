@@ -2,15 +2,17 @@
 import { isDeepStrictEqual } from "node:util";
 import { ShaderVariable } from "../../base/shader-debugger.js";
 import type { Probe } from "../../msl/debug/outline.js";
+import type { Planned } from "../inspection/observed.js";
 import { nameOf, nameThreads } from "./groups.js";
-import type { Recording } from "./recording.js";
+import { type Pointee, pointeeOf } from "./pointees.js";
+import type { Recording, Stored } from "./recording.js";
 import { abridge, formatValue } from "./summary.js";
 import type { ShaderValue } from "./values.js";
 import type { Visit } from "./visits.js";
 
 type Member = [name: string, variable: ShaderVariable];
 
-const [DIGITS, ROOM] = [7, 40];
+const [DIGITS, ROOM, MOST_ELEMENTS] = [7, 40, 256];
 
 function single(value: ShaderValue): ShaderVariable {
   const members = (): Member[] => Object.entries(value as object).map(([key, part]) => [key, single(part)]);
@@ -28,6 +30,27 @@ function withComponents(value: ShaderValue): unknown {
   return parts;
 }
 
+function pointer(text: string, { isWritable, length, read }: Pointee): ShaderVariable {
+  const elements = (): Member[] =>
+    Array.from({ length: Math.min(length, MOST_ELEMENTS) }, (_, i) => [String(i), single(read(i))]);
+  return new ShaderVariable(
+    `${text} (${length} ${length === 1 ? "element" : "elements"}${isWritable ? ", as before the dispatch" : ""})`,
+    elements,
+  );
+}
+
+/** Lets an expression say `a[i]`. */
+function indexable(name: string, pointee: Pointee | undefined): object {
+  const get = (_: object, key: string | symbol): unknown => {
+    if (!pointee || pointee.isWritable)
+      throw new TypeError(
+        `"${name}" cannot be indexed here, since the kernel may write to it. Copy the element to a variable.`,
+      );
+    return withComponents(pointee.read(Number(key)));
+  };
+  return new Proxy({}, { get });
+}
+
 /** Some of the threads of a visit. */
 export class ThreadView {
   /** Their places in the visit's `lanes`. */
@@ -35,6 +58,7 @@ export class ThreadView {
   readonly lanes: readonly number[];
 
   constructor(
+    private readonly planned: Planned,
     private readonly recording: Recording,
     private readonly visit: Visit,
     followed: ReadonlySet<number> | undefined,
@@ -73,17 +97,29 @@ export class ThreadView {
   evaluate(expression: string): unknown[] {
     const { recording, visit } = this;
     const words = new Set(expression.match(/\w+/g));
+    const indexed = new Set(expression.match(/\w+(?=\s*\[)/g));
     const used = recording.variablesAt(visit, "before").filter(({ name }) => words.has(name));
     const plain = expression
       .replace(/(?<![\w.])(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)[fhu]\b/gi, "$1")
       .replace(/\bthis->/g, "this.");
     const compute = new Function("isnan", "scope", `with (scope) return (${plain}\n);`);
     return this.places.map((k) => {
-      const valueOf = (probe: Probe): unknown =>
-        withComponents(recording.value(recording.find(visit, k, probe, "before")));
+      const valueOf = (probe: Probe): unknown => {
+        const stored = recording.find(visit, k, probe, "before");
+        const isIndexed = stored?.type.kind === "p" && indexed.has(probe.name);
+        return isIndexed
+          ? indexable(probe.name, pointeeOf(this.planned, recording, stored))
+          : withComponents(recording.value(stored));
+      };
       const scope = Object.fromEntries(used.map((probe) => [probe.name, valueOf(probe)]));
       return compute.call(scope.this, Number.isNaN, scope);
     });
+  }
+
+  private variable(stored: Stored | undefined): ShaderVariable {
+    const value = this.recording.value(stored);
+    const pointee = stored && pointeeOf(this.planned, this.recording, stored);
+    return pointee ? pointer(String(value), pointee) : single(value);
   }
 
   private members(probes: readonly Probe[], when: "before" | "after"): Member[] {
@@ -92,12 +128,12 @@ export class ThreadView {
       const found = this.places.map((k) => recording.find(visit, k, probe, when));
       if (!found.some(Boolean)) return [];
       const values = found.map((stored) => recording.value(stored));
-      if (values.every((value) => isDeepStrictEqual(value, values[0]))) return [[probe.name, single(values[0])]];
+      if (values.every((value) => isDeepStrictEqual(value, values[0]))) return [[probe.name, this.variable(found[0])]];
       const texts = values.map((value) => formatValue(value, 4));
       const byThread = (): Member[] =>
-        values.map((value, i) => [
+        found.map((stored, i) => [
           `thread ${nameOf(recording.threads[lanes[i]], recording.grid.threads)}`,
-          single(value),
+          this.variable(stored),
         ]);
       return [[probe.name, new ShaderVariable(abridge(texts, ", ", ROOM), byThread)]];
     });

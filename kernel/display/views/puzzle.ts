@@ -8,7 +8,7 @@ import { accessLegend, nameOfThread, paintMarks } from "./access-map.js";
 import { drawFindings, outcome } from "./check.js";
 import { drawMistake } from "./mistake.js";
 import { drawAccesses, formatExtent } from "./trace.js";
-import { bold, card, code, FAINT, fold, prose, sideBySide, tag } from "../core/html.js";
+import { bold, card, code, FAINT, fold, note, prose, sideBySide, tag } from "../core/html.js";
 import { table } from "../core/table.js";
 
 const MOST_SIDE = 64;
@@ -105,6 +105,10 @@ export function drawGrade({ title, ok, verdicts, check, trace, arrays, mistake }
   const compared = mistake ? drawMistake(mistake, arrays, trace) : "";
   // A kernel that is still empty has made no mistake to point at.
   const answers = compared && trace.accesses.length === 0 ? fold("An example", compared) : compared;
-  const body = table([], rows) + answers + drawFindings(check.findings) + pattern;
+  const hint =
+    mistake && trace.accesses.length > 0
+      ? note("To see each line's values on these inputs, add .debug() after grade(…).")
+      : "";
+  const body = table([], rows) + answers + hint + drawFindings(check.findings) + pattern;
   return { "text/html": card([bold(title), outcome(ok, ok ? "solved" : "not solved yet")], body) };
 }

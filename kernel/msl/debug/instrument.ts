@@ -202,6 +202,9 @@ class Instrumenter implements Outline {
         const variable = context.scope.findLast((each) => each.name === root);
         const isPartOfVariable = form === "place" && /^\w+(\.\w+)*$/.test(name);
         if (isPartOfVariable && variable) return variable;
+        // `float(x) = 2` is a declaration.
+        const [, callee] = /^(\w+) ?\(\w+\)$/.exec(name) ?? [];
+        if (callee && !variable && this.program.named(callee).length === 0) return [];
         // No reference binds to these, so what they are part of is noted.
         const last = code.text(end - 1);
         const isLoose = form === "place" && (this.bitFields.has(last) || (last.length > 1 && swizzle.test(last)));

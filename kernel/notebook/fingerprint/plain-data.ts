@@ -5,6 +5,7 @@ import { Generation } from "../../generate/generation.js";
 import { Model, Profile } from "../../coreml/index.js";
 import { State } from "../../coreml/state.js";
 import { Buffer } from "../../device/buffer.js";
+import { DebugRun } from "../../device/debug/debug-run.js";
 import { Device } from "../../device/device.js";
 import { BenchmarkResult } from "../../device/inspection/benchmark.js";
 import { Trace } from "../../device/inspection/trace.js";
@@ -86,11 +87,19 @@ function ofTrace(trace: Trace): object {
   };
 }
 
+/** Its way through the code, and where that ended. All of its values may be many millions. */
+function ofDebugRun({ steps, ...facts }: DebugRun): object {
+  const lines = Uint32Array.from(steps, ({ line }) => line);
+  const active = Uint32Array.from(steps, ({ threads }) => threads.length);
+  return { ...facts, lines, active, values: { ...steps.at(-1)?.values } };
+}
+
 export function plainDataOf(value: object): unknown {
   if (value instanceof Tensor) return value.disposed ? undefined : ofTensor(value);
   if (value instanceof Buffer) return value.disposed ? undefined : ofBuffer(value);
   if (value instanceof Texture) return value.buffer.disposed ? undefined : ofTexture(value);
   if (value instanceof Distribution) return ofDistribution(value);
+  if (value instanceof DebugRun) return ofDebugRun(value);
   if (value instanceof Trace) return ofTrace(value);
   // Only what its card shows, since its weights may be many gigabytes. The provenance has their files.
   if (value instanceof PretrainedModel) return { layers: String(value), config: value.config };

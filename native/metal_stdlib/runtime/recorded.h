@@ -48,8 +48,10 @@ unsigned describe() {
     using E = decltype(some<T&>()[0]);
     return _mb_record_type('a', sizeof(T), sizeof(T) / sizeof(E), type_of<E>());
   } else if constexpr (is_pointer<T>) {
-    if constexpr (requires(T pointer) { sizeof *pointer; }) return _mb_record_type('p', 8, sizeof *some<T>(), 0);
-    else return _mb_record_type('p', 8, 1, 0);
+    if constexpr (requires(T pointer) { sizeof *pointer; }) {
+      return _mb_record_type('p', 8, sizeof *some<T>(), type_of<decltype(*some<T>())>());
+    }
+    return _mb_record_type('p', 8, 1, 0);
   } else if constexpr (requires(const T& value, Layout layout) { value._mb_fields(layout); }) {
     // Only the addresses of its fields are used.
     const Layout layout{plain('s'), reinterpret_cast<const char*>(4096)};
@@ -68,8 +70,11 @@ unsigned type_of() {
   if constexpr (!same<T, Bare<T>>) return type_of<Bare<T>>();
   else if constexpr (!requires { sizeof(T); }) return 0;
   else {
-    static unsigned known;
-    return known ? known : known = describe<T>();
+    // A struct may point to its own kind.
+    static bool is_met;
+    static unsigned number;
+    if (!is_met) is_met = true, number = describe<T>();
+    return number;
   }
 }
 

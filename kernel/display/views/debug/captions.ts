@@ -27,12 +27,13 @@ function count(cells: readonly Cell[], test: (cell: Cell) => boolean): string {
   return String(cells.filter(test).length);
 }
 
-export const times = ({ roundCount }: Row): string => (roundCount > 1 ? `×${formatCount(roundCount)}` : "");
+export const times = ({ roundCount }: Row): string => (roundCount > 1 ? `${formatCount(roundCount)} rounds` : "");
 
 /** With a `lane`, that thread's values. */
 export function captionOf(row: Row, lane: number | undefined): string {
   const { kind, name, rounds } = row;
-  const last = rounds.at(-1)!.cells;
+  if (row.text) return `${name} = ${row.text}`;
+  const last = rounds.findLast(({ cells }) => cells.some(isValue))?.cells ?? [];
   if (kind === "memory") return `${name} = ${abridge(textsOf(last), ", ", ROOM)}`;
   if (lane !== undefined) {
     const own = overRounds(row, (cells) => textsOf([cells[lane]])[0]);

@@ -1,9 +1,10 @@
 // What is shown beside each line of a recorded shader: a row for each thing that the line sets.
 import { placeOf } from "../../../device/debug/debug-run.js";
 import type { NotANumber, Recording, Stored } from "../../../device/debug/recording.js";
+import { formatValue } from "../../../device/debug/summary.js";
 import { type Scalar, partsOf, scalarsOf } from "../../../device/debug/values.js";
 import type { Visit } from "../../../device/debug/visits.js";
-import type { Probe } from "../../../msl/debug/outline.js";
+import type { Probe, Site } from "../../../msl/debug/outline.js";
 import type { SourceFile } from "../../../msl/token.js";
 
 /** In the place of a thread that did not run the statement, and of one that faulted there. */
@@ -20,6 +21,8 @@ export interface Row {
   readonly roundCount: number;
   /** For an array of arrays in memory, the length of the inner ones. */
   readonly width?: number;
+  /** A vector or a struct that is the same in every thread is a passage with this value. */
+  readonly text?: string;
 }
 
 export interface ListedLine {
@@ -38,7 +41,7 @@ interface Series {
   readonly runs: { readonly visit: Visit; readonly probe?: Probe }[];
 }
 
-const [MOST_PARTS, MOST_ROUNDS, FIRST_ROUNDS] = [6, 16, 8];
+const [MOST_PARTS, MOST_ROUNDS, FIRST_ROUNDS] = [6, 32, 8];
 
 /** What a statement assigned, and what changed under it, as through a reference that a helper was given. */
 function probesOf({ site: { sets }, changed }: Visit): Probe[] {
@@ -66,14 +69,21 @@ function seriesByLine({ visits }: Recording): Map<SourceFile, Map<number, Map<st
   return files;
 }
 
-/** The first few, then some spread over the rest, and any that must be seen. */
-function sample({ runs }: Series, notable: ReadonlySet<Visit | undefined>): number[] {
+/** The first few, then some spread over the rest, and the first in which something new happens. */
+function sample(recording: Recording, { kind, runs }: Series, nan: NotANumber | undefined): number[] {
   if (runs.length <= MOST_ROUNDS) return [...runs.keys()];
   const stride = (runs.length - FIRST_ROUNDS) / (MOST_ROUNDS - FIRST_ROUNDS);
   const spread = Array.from({ length: MOST_ROUNDS }, (_, i) =>
     i < FIRST_ROUNDS ? i : FIRST_ROUNDS - 1 + Math.round((i - FIRST_ROUNDS + 1) * stride),
   );
-  const wanted = runs.flatMap(({ visit }, number) => (notable.has(visit) ? number : []));
+  const events: ((visit: Visit) => boolean)[] = [
+    (visit) => visit === nan?.visit,
+    ({ faulted }) => faulted.length > 0,
+    ({ lanes }) => lanes.length !== runs[0].visit.lanes.length,
+    (visit) =>
+      kind === "condition" && visit.lanes.some((_, k) => recording.outcome(visit, k) !== recording.outcome(visit, 0)),
+  ];
+  const wanted = events.map((happens) => runs.findIndex(({ visit }) => happens(visit))).filter((number) => number >= 0);
   return [...new Set([...spread, ...wanted])].sort((a, b) => a - b);
 }
 
@@ -82,6 +92,8 @@ function cellsOf({ threads }: Recording, { lanes, ends }: Visit, read: (k: numbe
   lanes.forEach((lane, k) => (cells[lane] = ends[k] < 0 ? FAULTED : read(k)));
   return cells;
 }
+
+const cellsIn = ({ rounds }: Row): Cell[] => rounds.flatMap(({ cells }) => cells);
 
 function memoryRows(recording: Recording, { runs }: Series, numbers: readonly number[]): Row[] {
   const snapshots = numbers.map((number) => new Map(recording.memoryAt(runs[number].visit)));
@@ -133,63 +145,74 @@ function valueRows(
   const isNaN = (path: string): boolean => path === nan?.path && rounds.some(({ probe }) => probe === nan.probe);
   const shown = changed.filter((path, i) => i < (changed.length > MOST_PARTS ? 4 : MOST_PARTS) || isNaN(path));
   const rows = shown.map((path): Row => {
-    const cellsIn = ({ visit, values, parts }: (typeof rounds)[number]): Cell[] =>
+    const read = ({ visit, values, parts }: (typeof rounds)[number]): Cell[] =>
       cellsOf(recording, visit, (k) =>
         values[k] && parts.has(path) ? recording.scalar(values[k], parts.get(path)!) : IDLE,
       );
-    const all = rounds.map((round) => ({ number: round.number, cells: cellsIn(round) }));
+    const all = rounds.map((round) => ({ number: round.number, cells: read(round) }));
     return { kind: "value", name: name + path, rounds: all, roundCount: runs.length };
   });
-  return [rows, changed.length - shown.length];
+  const isShared = (row: Row): boolean => {
+    const [first, ...others] = cellsIn(row).filter((cell) => cell !== IDLE);
+    return first !== undefined && first !== FAULTED && others.length > 0 && others.every((cell) => cell === first);
+  };
+  if (runs.length > 1 || paths.length < 2 || !isWhole || !rows.every(isShared))
+    return [rows, changed.length - shown.length];
+  const [{ visit, values }] = rounds;
+  const only = { number: 0, cells: cellsOf(recording, visit, () => true) };
+  return [
+    [{ kind: "passage", name, rounds: [only], roundCount: 1, text: formatValue(recording.value(values[0]), 4) }],
+    0,
+  ];
 }
-
-const cellsIn = ({ rounds }: Row): Cell[] => rounds.flatMap(({ cells }) => cells);
 
 /** A pointer that a function is given whole, and a variable that is declared with no value, say nothing. */
 function isTelling(row: Row, { runs: [{ visit }] }: Series): boolean {
   const cells = cellsIn(row).filter((cell) => cell !== IDLE);
-  if (visit.site.kind === "entry") return !cells.every((cell) => typeof cell === "string" && cell === cells[0]);
-  return !visit.site.isBare || cells.some((cell) => cell !== undefined);
+  const { kind, isBare } = visit.site;
+  if (kind === "entry" && cells.every((cell) => typeof cell === "string" && cell === cells[0])) return false;
+  return !(isBare || kind === "entry") || cells.some((cell) => cell !== undefined);
+}
+
+/** The threads that ran a statement, or which way they went. */
+function flowRow(recording: Recording, { kind, name, runs }: Series, numbers: readonly number[]): Row {
+  const rounds = numbers.map((number) => {
+    const { visit } = runs[number];
+    return { number, cells: cellsOf(recording, visit, (k) => kind === "passage" || recording.outcome(visit, k)) };
+  });
+  return { kind, name, rounds, roundCount: runs.length };
+}
+
+function listLine(recording: Recording, all: readonly Series[], nan: NotANumber | undefined): ListedLine {
+  const line: ListedLine = { rows: [], omitted: 0 };
+  // A statement's values come before its passage, and mostly say who came by.
+  const shown = new Set<Site>();
+  for (const series of all) {
+    const { kind, runs } = series;
+    const { site } = runs[0].visit;
+    const numbers = sample(recording, series, nan);
+    if (kind === "memory") line.rows.push(...memoryRows(recording, series, numbers));
+    else if (kind === "value") {
+      const [rows, omitted] = valueRows(recording, series, numbers, nan);
+      const telling = rows.filter((row) => isTelling(row, series));
+      if (telling.length === 0) continue;
+      line.rows.push(...telling);
+      line.omitted += omitted;
+      for (const { visit } of runs) shown.add(visit.site);
+    } else {
+      const row = flowRow(recording, series, numbers);
+      const isDull = site.kind === "barrier" ? !cellsIn(row).includes(IDLE) : site.isBare || shown.has(site);
+      if (kind === "condition" || !isDull) line.rows.push(row);
+    }
+  }
+  return line;
 }
 
 export function listingOf(recording: Recording, nan: NotANumber | undefined): Listing {
-  const notable = new Set([nan?.visit, recording.visits.ended.find(({ faulted }) => faulted.length > 0)]);
-  const listLine = (all: readonly Series[]): ListedLine => {
-    const line: ListedLine = { rows: [], omitted: 0 };
-    for (const series of all) {
-      const { kind, name, runs } = series;
-      const numbers = sample(series, notable);
-      if (kind === "memory") line.rows.push(...memoryRows(recording, series, numbers));
-      else if (kind === "value") {
-        const [rows, omitted] = valueRows(recording, series, numbers, nan);
-        const telling = rows.filter((row) => isTelling(row, series));
-        line.rows.push(...telling);
-        line.omitted += telling.length > 0 ? omitted : 0;
-      } else {
-        const rounds = numbers.map((number) => {
-          const { visit } = runs[number];
-          return { number, cells: cellsOf(recording, visit, (k) => kind === "passage" || recording.outcome(visit, k)) };
-        });
-        line.rows.push({ kind, name, rounds, roundCount: runs.length });
-      }
-    }
-    // Values show who came by, unless a statement with none shares their line, as in `if (i >= n) return;`.
-    const says = (row: Row): boolean => {
-      const { runs } = all.filter(({ kind }) => kind === "passage")[passages.indexOf(row)];
-      const { site } = runs[0].visit;
-      const isShown = all.some((each) => each.kind === "value" && each.runs.some(({ visit }) => visit.site === site));
-      if (cellsIn(row).includes(FAULTED))
-        return !line.rows.some((each) => each.kind === "value" && cellsIn(each).includes(FAULTED));
-      if (site.kind === "barrier") return cellsIn(row).includes(IDLE);
-      return !site.isBare && !(isShown && line.rows.some(({ kind }) => kind === "value"));
-    };
-    const passages = line.rows.filter(({ kind }) => kind === "passage");
-    return { ...line, rows: line.rows.filter((row) => row.kind !== "passage" || says(row)) };
-  };
   return new Map(
     Array.from(seriesByLine(recording), ([file, lines]) => [
       file,
-      new Map(Array.from(lines, ([number, all]) => [number, listLine([...all.values()])])),
+      new Map(Array.from(lines, ([number, all]) => [number, listLine(recording, [...all.values()], nan)])),
     ]),
   );
 }

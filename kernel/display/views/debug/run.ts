@@ -41,7 +41,11 @@ function entriesOf({ visits, sites }: Recording, listing: Listing): Entry[] {
     const extents = routines
       .filter(({ first }) => first.file === file)
       .map(({ first, last }) => [placeOf(first).line, placeOf(last).line]);
-    const coded = new Set(sites.filter(({ token }) => token.file === file).map(({ token }) => placeOf(token).line));
+    const coded = new Set(
+      sites
+        .filter(({ kind, token }) => kind !== "entry" && token.file === file)
+        .map(({ token }) => placeOf(token).line),
+    );
     const isNear = (number: number, step: number): number => {
       let distance = 0;
       while (distance <= MOST_SKIPPED && !lines.has(number + step * distance)) distance++;
@@ -106,7 +110,9 @@ function legend(rows: readonly Row[], layout: Layout): string {
     .map(([mark, color]) => swatch(css(color), (signs[mark] ?? "") + mark));
   const hints = [
     layout.hasNumbers ? "" : "Values that differ go from blue to yellow.",
-    rows.some(({ roundCount }) => roundCount > 1) ? "A line that ran again has its rounds one below another." : "",
+    rows.some(({ roundCount }) => roundCount > 1)
+      ? `A line that ran again has its rounds one below another${layout.hasNumbers ? "" : ", and a list of values is the last round's"}.`
+      : "",
     rows.some(({ kind }) => kind === "memory")
       ? "At a barrier, a strip is threadgroup memory, element by element."
       : "",
@@ -128,19 +134,27 @@ function drawEntry(
   const rule = rows.length > 0 ? "border-top:1px solid rgba(128,128,128,0.14);" : "";
   const source = tag(
     "div",
-    `${rule}padding-right:10px;padding-left:${7 * indent + 24}px;text-indent:-14px;white-space:pre-wrap${look}`,
+    `${rule}padding-right:10px;padding-left:${7 * indent + 24}px;text-indent:-14px;white-space:pre-wrap;word-break:break-word${look}`,
     escape(text.trimStart()) || " ",
   );
   const values = rows.map((row) => {
     const caption = captionOf(row, lane);
     const isPointer = row.rounds[0].cells.some((cell) => typeof cell === "string");
     const saysAll =
-      lane === undefined && hasNumbers(row, layout) && !isPointer && !(row.roundCount > 1 && isAlikeInAllThreads(row));
-    const words = saysAll ? row.name : caption;
+      !row.text &&
+      lane === undefined &&
+      hasNumbers(row, layout) &&
+      !isPointer &&
+      !(row.roundCount > 1 && isAlikeInAllThreads(row));
+    const words = saysAll ? row.name || (row.kind === "passage" ? "ran" : "") : caption;
     const label = row.kind === "memory" ? tag("span", FAINT, "threadgroup ") : "";
     return tag("div", "display:flex;column-gap:8px;padding-bottom:1px", [
       tag("div", "flex:none", strip(row, recording.threads.length, layout, caption)),
-      tag("div", "min-width:90px", `${label}${escape(words)} ${times(row) && tag("span", FAINT, times(row))}`),
+      tag(
+        "div",
+        `min-width:${layout.hasNumbers ? 90 : 190}px`,
+        `${label}${escape(words)} ${times(row) && tag("span", `${FAINT};white-space:nowrap`, `(${times(row)})`)}`,
+      ),
     ]);
   });
   const rest = omitted ? tag("div", FAINT, `and ${formatCount(omitted)} more`) : "";
@@ -160,12 +174,10 @@ function textOf(
     const active = threads.filter((_, i) => row.rounds.at(-1)!.cells[i] !== IDLE);
     const isPartial =
       row.kind !== "memory" && lane === undefined && active.length < threads.length && active.length > 0;
-    const who = isPartial ? `(${row.roundCount > 1 ? "last " : ""}in ${nameThreads(active, grid.threads)})` : "";
-    if (row.kind === "passage" && row.roundCount === 1 && isPartial)
-      return `run by ${nameThreads(active, grid.threads)}`;
-    return [row.kind === "memory" ? "threadgroup" : "", captionOf(row, lane), times(row), who]
-      .filter(Boolean)
-      .join(" ");
+    const who = isPartial ? nameThreads(active, grid.threads) : "";
+    if (row.kind === "passage" && !row.text && row.roundCount === 1 && who) return `run by ${who}`;
+    const aside = [times(row), who && `${row.roundCount > 1 ? "the last " : ""}in ${who}`].filter(Boolean).join(", ");
+    return `${row.kind === "memory" ? "threadgroup " : ""}${captionOf(row, lane)}${aside && ` (${aside})`}`;
   });
   if (omitted) notes.push(`and ${formatCount(omitted)} more`);
   if (isDead) notes.push("not run");

@@ -10,7 +10,7 @@ const [MOST_NUMBERED, MOST_CHARACTERS, CHARACTER_PIXELS] = [16, 58, 6.7];
 const MOST_NUMBERED_ROUNDS = 8;
 
 export const COLORS = {
-  idle: [128, 128, 128, 0.1],
+  idle: [128, 128, 128, 0.14],
   unset: [128, 128, 128, 0.38],
   /** Nothing tells these threads apart. */
   plain: [70, 150, 165, 0.55],
@@ -85,7 +85,7 @@ export function layOut(threadCount: number, rows: readonly Row[]): Layout {
   const coloured = { cellPixels: Math.max(Math.floor(STRIP_WIDTH / threadCount), 1), hasNumbers: false };
   if (threadCount > MOST_NUMBERED) return coloured;
   const lengths = rows.flatMap((row) =>
-    row.rounds.flatMap(({ cells }) => cells.slice(0, MOST_NUMBERED).map((cell) => textOf(cell, row).length)),
+    distinctRounds(row).flatMap(({ cells }) => cells.slice(0, MOST_NUMBERED).map((cell) => textOf(cell, row).length)),
   );
   const characters = 1 + lengths.reduce((a, b) => Math.max(a, b), 2);
   const fits = threadCount <= 8 || characters * threadCount <= MOST_CHARACTERS + threadCount;
@@ -149,7 +149,8 @@ function paint(
 
 function bands(row: Row, width: number): Raster {
   const rounds = distinctRounds(row);
-  const height = rounds.length === 1 ? 12 : rounds.length <= 4 ? 7 : rounds.length <= 10 ? 5 : 3;
+  const height =
+    rounds.length === 1 ? 12 : rounds.length <= 4 ? 7 : rounds.length <= 10 ? 5 : rounds.length <= 20 ? 3 : 2;
   const [raster, colorOf] = [new Raster(width, rounds.length * height), coloring(row)];
   const gap = Number(rounds.length > 1 && height > 3);
   rounds.forEach(({ cells }, i) => paint(raster, row, colorOf, cells, [0, i * height, width, height - gap]));
