@@ -313,6 +313,25 @@ print(json.dumps({
     'await tensor.save("data.npz", { points, sound, levels })',
   );
 
+  itRuns(
+    "18-debugging.ipynb",
+    "whose bugs are where it says, and whose answers solve its puzzles",
+    (text, outputs) => {
+      expect(text)
+        .to.include("in threads 3, 5, 6: x = 1, 2, 3")
+        .and.include("64 of 64 numbers are NaN")
+        .and.include("what `pull` returns, on line 5, in thread 0")
+        .and.match(/total: no problems found[^]*partial = 8, 4, 4, 2[^]*cut short after 14 steps/);
+      expect(text.match(/not solved yet\n✗ answers/g)).to.have.length(2);
+      expect(outputs.at(-1)).to.equal("[ true, true ]");
+    },
+    `const { cells } = JSON.parse(require("node:fs").readFileSync("18-debugging.ipynb", "utf8"));
+    const [shader, answers] = ["void smooth", "The answers"].map((word) => cells.map((cell: any) => cell.source.join("")).find((text: string) => text.includes(word)));
+    const [left, share] = Array.from(answers.matchAll(/Write .(.+).\\./g), (match: any) => match[1]);
+    const mended = metal.compile(shader.replace("%%metal", "using namespace metal;").replace("clamp(i - 1, 0u, n - 1)", left).replace("1 / (k + 1)", share));
+    [smoothing.grade(mended.kernel("smooth")).ok, spreading.grade(mended.kernel("spread")).ok]`,
+  );
+
   itRuns("19-attention.ipynb", "whose kernels all agree with nn.attention, with the traffic that it claims", (text) => {
     expect(text.match(/agrees with nn|differs from nn/g)).to.deep.equal(Array(6).fill("agrees with nn"));
     const [n, d] = [64, 8];
