@@ -109,7 +109,7 @@ export class SystemCompiler implements Compiler {
     return ["-std=c++20", "-fsigned-char", "-fno-exceptions", "-fno-rtti", "-Werror=vla", "-fno-elide-type", ...own];
   }
 
-  flags({ fastMath, guarded, inPhases, isLong, diagnostic, optimized, checked }: BuildOptions): string[] {
+  flags({ fastMath, guarded, inPhases, isLong, diagnostic, optimized, checked, recorded }: BuildOptions): string[] {
     // Fibers' stacks have no guard pages: there would be more than a process may map.
     const frame = inPhases ? 1 << 20 : 128 << 10;
     const vectorizing = ["-O3", ...(this.isX86 ? ["-mprefer-vector-width=512"] : [])];
@@ -136,6 +136,8 @@ export class SystemCompiler implements Compiler {
       checked ? ["-fsanitize=thread", "-D_MB_CHECKED"] : [],
       // Clang would turn a loop of stores into a call such as memset_pattern16, which the checker cannot see into.
       checked && this.isClang ? ["-fno-builtin", "-mllvm", "-tsan-instrument-read-before-write"] : [],
+      // It runs one threadgroup, so most of the time is the compiler's.
+      recorded ? ["-O0", "-g0", "-D_MB_RECORDED"] : [],
       fastMath ? ["-funsafe-math-optimizations"] : [],
     ].flat();
   }

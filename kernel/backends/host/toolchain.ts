@@ -39,6 +39,8 @@ export interface BuildOptions extends Tuning {
   readonly diagnostic?: boolean;
   /** A diagnostic build that also reports every load and store. */
   readonly checked?: boolean;
+  /** A diagnostic build that reports every statement. */
+  readonly recorded?: boolean;
   /** Such a build that is faster, and may merge loads. */
   readonly optimized?: boolean;
 }
@@ -178,8 +180,7 @@ export function buildKernel(compiler: Compiler, source: PipelineSource, options:
 /** The outline of a build for `kernel.debug` may show that it is not needed. */
 export function recordedKernel(compiler: Compiler, source: PipelineSource): { outline: Outline; build(): Binary } {
   const { lines, outline } = translateRecorded(translationOf(source.library.shader), { ...source, guarded: true });
-  // It runs one threadgroup, so most of the time is the compiler's.
-  const flags = [...flagsOf(compiler, source, { diagnostic: true }), "-O0", "-g0", "-D_MB_RECORDED"];
+  const flags = flagsOf(compiler, source, { diagnostic: true, recorded: true });
   const [key, start] = [[compiler.identity, ...flags], (code: string): Compilation => compiler.build(code, flags)];
   return { outline, build: () => ({ path: buildOf(lines, key, start, Infinity).finish(), lines, inPhases: false }) };
 }

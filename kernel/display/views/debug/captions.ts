@@ -80,5 +80,5 @@ export function describeCut(run: DebugRun): string | undefined {
   if (!visits.cutAt) return undefined;
   const more = Math.min(8 * Math.max(run.steps.length, 1000), mostSteps(grid));
   const advice = more > 2 * run.steps.length ? `pass \`{ maxSteps: ${more} }\`, or ` : "";
-  return `The run was cut short after ${formatCount(run.steps.length)} steps, on line ${placeOf(visits.cutAt.token).line}. A loop there may never end. If it does, ${advice}give the kernel less to do.`;
+  return `The run was cut short after ${formatCount(run.steps.length)} steps, on line ${placeOf(visits.cutAt.token).line}. A loop there may never end. If it is only long, ${advice}give the kernel less to do.`;
 }
