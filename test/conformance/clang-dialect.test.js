@@ -52,6 +52,20 @@ describe("Clang's dialect", () =>
         typedef __attribute__((__ext_vector_type__(4))) int quad;`,
       ));
 
+    it("has compound literals, statements as expressions, and structured bindings", () =>
+      expectValues(
+        device(),
+        [
+          ["one * 2 + (float2){1, 2}", [3, 4]],
+          ["(float4){1, 2} + float4{1}", [2, 2, 0, 0]],
+          ["Pair p = (const Pair){.b = 1, .a = 2}; float3(p.a, (uchar2){7, 8}.y, (float[2]){4, 5}[one])", [2, 8, 5]],
+          ["int n = one; const int square = SQUARE(++n); int2(square, n)", [4, 2]],
+          ["const auto [a, b] = Pair{1, 2}; auto [c, d] = Pair{3, 4}; float4(a, b, c, d)", [1, 2, 3, 4]],
+        ],
+        `struct Pair { float a, b; };
+        #define SQUARE(x) ({ __typeof__(x + 0) once = (x); once * once; })`,
+      ));
+
     it("ranks overloads as if the library had no templates and half were a number", () =>
       expectValues(
         device(),

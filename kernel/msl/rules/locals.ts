@@ -73,7 +73,10 @@ export function checkLocals(operands: Operands, report: Report): void {
         name,
         `only a kernel can declare threadgroup variables: declare '${code.text(name)}' there, and pass it as a threadgroup pointer or reference`,
       );
-    } else if ((space === "device" || space === "constant") && !hasSpecifier(code, variable, "static")) {
+    } else if (
+      (space === "device" || space === "constant") &&
+      !["static", "constexpr"].some((word) => hasSpecifier(code, variable, word))
+    ) {
       const fix =
         space === "constant" ? "write 'const', or move it outside the function" : "drop the word, or make it a pointer";
       report(name, `a function's own variable cannot be '${space}': ${fix}`);

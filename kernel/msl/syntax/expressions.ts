@@ -109,14 +109,14 @@ export function expressionEnd(code: Code, start: number): number {
   return at;
 }
 
-/** The left side of the assignment at `at`. Undefined if that is no expression, as in a designator or a capture. */
+/** The left side of the assignment at `at`. Undefined if that is no expression, as in a designator, a capture or `auto [a, b]`. */
 export function assignedBy(code: Code, at: number): Span | undefined {
   let start = at;
   for (;;) {
     const [text, open] = [code.text(start - 1), code.partner(start - 1)];
     if (/^([;{}(,?:]|else|do|return)?$/.test(text) || assignments.has(text)) break;
     if (text === ")" && isHeader(code, open)) break;
-    if (text === "[" || text === "operator" || (code.isIdentifier(start - 1) && code.isIdentifier(start)))
+    if (/^(\[|operator|auto)$/.test(text) || (code.isIdentifier(start - 1) && code.isIdentifier(start)))
       return undefined;
     start = open >= 0 && open < start - 1 ? open : start - 1;
   }

@@ -21,7 +21,7 @@ export function foldSharedConstants(program: Program, edits: Edits): void {
       isNeeded ||= used.has(code.text(name));
       for (const word of program.identifiersIn({ start: initializer, end })) used.add(word);
     }
-    if (canFold && isNeeded) edits.wrap(specifiers, "_MB_CONSTEXPR_ON_GPU", "");
+    if (canFold && isNeeded) edits.wrap(specifiers, "_MB_ON_GPU(constexpr)", "");
   }
 }
 

@@ -1,6 +1,7 @@
 // Operators whose meaning in Metal is not the one that C++ compilers give them.
 import type { Span } from "../syntax/code.js";
 import { conditionalArms } from "../syntax/expressions.js";
+import { parseBlock } from "../syntax/statements.js";
 import type { Edits } from "./edits.js";
 
 /**
@@ -31,5 +32,19 @@ export function unifyConditionalArms(edits: Edits, body: Span): void {
     if (firstText.length + secondText.length > longestCopiedArm) continue;
     edits.wrap(first, `_mb::arm<decltype(${secondText})>(`, ")");
     edits.wrap(second, `_mb::arm<decltype(${firstText})>(`, ")");
+  }
+}
+
+/** NVRTC lacks `({ a; b; })`, whose value is `b`. A lambda does the same, unless something jumps out of it. */
+export function callStatementExpressions(edits: Edits, body: Span): void {
+  const { code } = edits;
+  const isBlock = (text: string, at: number): boolean =>
+    text === "{" && code.text(at - 1) === "(" && code.text(code.partner(at) - 1) === ";";
+  for (const open of code.where(body, isBlock)) {
+    const last = parseBlock(code, open).children.at(-1);
+    const jumps = code.where(code.inside(open), (text) => /^(return|break|continue)$/.test(text));
+    if (last?.kind !== "simple" || jumps.length > 0) continue;
+    edits.wrap(last, "_MB_ON_GPU(return)", "");
+    edits.wrap({ start: open, end: code.after(open) }, "_MB_ON_GPU([&])", "_MB_ON_GPU(())");
   }
 }

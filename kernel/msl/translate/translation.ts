@@ -17,9 +17,9 @@ import { eraseAddressSpaces, shareThreadgroupVariables, unlockThreadgroupAtomics
 import { foldSharedConstants, relaxConstexpr } from "./constants.js";
 import { Edits, type Line } from "./edits.js";
 import { entryPoint } from "./entry.js";
-import { completeInitializers } from "./initializers.js";
+import { completeInitializers, completeTemporaries } from "./initializers.js";
 import { callersOf, keepLanesTogether } from "./lockstep.js";
-import { maskShiftCounts, unifyConditionalArms } from "./operators.js";
+import { callStatementExpressions, maskShiftCounts, unifyConditionalArms } from "./operators.js";
 import { preferWidening, rivalledFunctions } from "./overload-ranks.js";
 import { separateOverloads } from "./overloads.js";
 import { markPaths } from "./paths.js";
@@ -102,6 +102,8 @@ export class Translation {
       if (hasSmallFloats) unifyConditionalArms(edits, code.inside(declaration.body));
       saturateConversions(declaration);
       for (const variables of locals) completeInitializers(edits, variables);
+      completeTemporaries(edits, code.inside(declaration.body));
+      callStatementExpressions(edits, code.inside(declaration.body));
       markPaths(program, edits, declaration, waiting);
       keepLanesTogether(program, edits, declaration, collective, waiting);
     }

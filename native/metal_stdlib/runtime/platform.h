@@ -14,14 +14,14 @@
 
 #ifdef __CUDACC__
 #define _MB_INLINE __forceinline__
-#define _MB_CONSTEXPR_ON_GPU constexpr
+#define _MB_ON_GPU(...) __VA_ARGS__
 #define _MB_SHARED __shared__
 #define _MB_UNROLL _Pragma("unroll")
 #define _MB_EACH_LANE _Pragma("unroll")
 #define _MB_INDEPENDENT
 #else
 #define _MB_INLINE __attribute__((always_inline)) inline
-#define _MB_CONSTEXPR_ON_GPU
+#define _MB_ON_GPU(...)
 // A core runs one threadgroup at a time.
 #define _MB_SHARED static thread_local
 #define _MB_UNROLL
@@ -32,6 +32,10 @@
 #else
 #define _MB_INDEPENDENT _Pragma("GCC ivdep")
 #endif
+#endif
+
+#ifdef __CUDACC_RTC__
+#define __typeof__(...) _mb::Bare<decltype(__VA_ARGS__)>
 #endif
 
 // Every use of a thread-local variable goes through this. Clang for x86 takes the C library's search for one to spare
