@@ -75,6 +75,11 @@ const LINES = [
   ["out[i] = i / zero;", "division-by-zero", '"zero" is not zero'],
   ["int2 q = 7; q %= int2(1, int(i) - 5); out[i] = q.y;", "division-by-zero", "Thread 5 takes the remainder"],
   ["out[i] = a[n - i];", "out-of-bounds", "`n - 1 - i`"],
+  [
+    `threadgroup float ring[64]; for (int k = 0; k < 2; k++) { ring[t] = k; ${SYNC} out[i] += ring[63 - t]; }`,
+    "race",
+    "at the end of the loop's body",
+  ],
   ["out[t] = a[i];", "race", "[[thread_position_in_grid]]"],
   [
     `threadgroup float s[64]; s[i] = a[i]; ${SYNC} out[i] = s[63 - t];`,

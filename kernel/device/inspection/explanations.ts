@@ -7,7 +7,7 @@ import { type Advice, type Situation, boundsAdvice, guardAdvice, overlapAdvice }
 import { fitPattern, signed } from "./index-pattern.js";
 import type { MemoryTouch, Problem, Touch } from "./observations.js";
 import { type MemoryFlag, type Observed, positionOf } from "./observed.js";
-import { arrayAt, functionEndingAt, inclusiveLoopRound } from "./source-hints.js";
+import { arrayAt, functionEndingAt, inclusiveLoopRound, loopWithBarrierBetween } from "./source-hints.js";
 
 interface Words extends Advice {
   readonly kind: Finding["kind"];
@@ -147,6 +147,11 @@ class Explainer {
       };
     if (touch.kind === "write" && rival.kind === "write" && isOneLine)
       return { message, fix: "Let only one thread write each element, or use an atomic." };
+    const loop = loopWithBarrierBetween(this.program, touch.token, rival.token);
+    if (loop !== undefined) {
+      const fix = `The barrier between the two lines orders them within a round of the loop on line ${loop}, but a thread may start the next round while others finish this one. Put another ${barrierWith(flag)} at the end of the loop's body.`;
+      return { message, fix };
+    }
     const fix = isOneLine
       ? `If threads update one element, use an atomic. If they read each other's, read into a variable, call ${barrierWith(flag)}, and then write.`
       : `Put ${barrierWith(flag)} between the two lines. In a loop, one may be needed at the end of each round too.`;

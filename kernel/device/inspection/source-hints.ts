@@ -3,7 +3,7 @@ import { arrayBefore } from "../../msl/checks/expressions.js";
 import { locate } from "../../msl/shader-error.js";
 import { type Declaration, isFunctionDefinition } from "../../msl/syntax/declarations.js";
 import type { Program } from "../../msl/syntax/program.js";
-import { allStatements, declaredBy } from "../../msl/syntax/statements.js";
+import { type Statement, allStatements, declaredBy } from "../../msl/syntax/statements.js";
 import type { Token } from "../../msl/token.js";
 
 function definitionRound({ declarations }: Program, at: number): Declaration | undefined {
@@ -30,6 +30,21 @@ export function inclusiveLoopRound(program: Program, token: Token | undefined): 
     return startsAtZero && test[0] === code.text(counter.name) && test[1] === "<=" && !test.includes("-");
   });
   return loop && locate(code.tokens[loop.start]).line;
+}
+
+/** The line of a loop round two tokens, in each round of which a barrier comes after one and before the other. */
+export function loopWithBarrierBetween(program: Program, ...tokens: (Token | undefined)[]): number | undefined {
+  const { code } = program;
+  const [first, last] = tokens.map((token) => code.tokens.indexOf(token!)).sort((a, b) => a - b);
+  const definition = definitionRound(program, first);
+  const loop = (definition ? allStatements(program.bodyOf(definition)) : []).findLast(
+    ({ start, end }) => /^(for|while|do)$/.test(code.text(start)) && start < first && last < end,
+  );
+  const waitsBetween = ({ kind, start, children }: Statement): boolean =>
+    kind === "block"
+      ? children.some(waitsBetween)
+      : code.text(start) === "threadgroup_barrier" && first < start && start < last;
+  return loop?.children.some(waitsBetween) ? locate(code.tokens[loop.start]).line : undefined;
 }
 
 /** The array that a bracket subscripts, as it is spelt, and its last name. */
