@@ -23,7 +23,7 @@ interface History {
   readonly touches: readonly TracedAccess[];
   /** The last write to it. */
   readonly store: TracedAccess | undefined;
-  /** What that thread had read from device memory, each element once. */
+  /** What that thread had read, each element once. */
   readonly sources: readonly TracedAccess[];
 }
 
@@ -46,11 +46,12 @@ export function withHistory(mistake: Mistake, trace: Trace): Mistake {
     .filter(({ kind }) => kind !== "read")
     .sort((a, b) => a.phase - b.phase)
     .at(-1);
-  const reads = accesses
+  const before = accesses
     .slice(0, store ? accesses.indexOf(store) : 0)
-    .filter(
-      ({ thread, kind, memory }) => thread === store!.thread && kind === "read" && memories[memory].space === "device",
-    );
+    .filter(({ thread, kind }) => thread === store!.thread && kind === "read");
+  // What a thread fetches for its group says little about its own answer.
+  const shared = before.filter(({ memory }) => memories[memory].space === "threadgroup");
+  const reads = shared.length > 0 ? shared : before;
   const sources = [...new Map(reads.map((read) => [elementOf(trace, read), read])).values()];
   return { ...mistake, history: { touches, store, sources } };
 }

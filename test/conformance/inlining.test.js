@@ -147,11 +147,6 @@ function sourceOf(cases) {
       ${blocks.join("\n")}
     }`;
 }
-globalThis.KINDS = Object.entries(KINDS).map(([k, c]) => [
-  k,
-  c.map((_, i) => sourceOf(c.map(([d, s], j) => [j <= i ? d : "", j === i ? s : ""]))),
-  sourceOf(c),
-]);
 
 describe("code that waits for other threads outside the kernel's body", () =>
   onEveryDevice((device) => {
