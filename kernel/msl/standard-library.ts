@@ -13,7 +13,7 @@ const scalars = "bool char uchar short ushort int uint long ulong half bfloat fl
 /** Functions in which the lanes of a SIMD group work together. */
 export const simdFunctions = words(`
   ${combine(
-    "simd_ quad_",
+    "simd_ quad_ __metal_simd_",
     `shuffle shuffle_up shuffle_down shuffle_xor shuffle_rotate_up shuffle_rotate_down shuffle_and_fill_up
     shuffle_and_fill_down broadcast broadcast_first sum product min max and or xor prefix_inclusive_sum
     prefix_exclusive_sum prefix_inclusive_product prefix_exclusive_product all any ballot active_threads_mask is_first`,

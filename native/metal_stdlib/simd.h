@@ -89,14 +89,13 @@ struct IsFirst {
   static _MB_INLINE bool of(unsigned, unsigned active, unsigned lane) { return lane == lowest_lane(active); }
 };
 
-// Within each run of `modulo` lanes, the lanes that a shift leaves empty take values from `filling`.
-template <class T>
-_MB_INLINE T shuffle_and_fill(T data, T filling, int offset, unsigned modulo, Here here) {
-  const unsigned lane = this_lane(), moved = lane % modulo + offset;
-  const unsigned source = lane - lane % modulo + moved % modulo;
-  data = here.run<Shuffle<Named, 32>, T>(data, source);
-  filling = here.run<Shuffle<Named, 32>, T>(filling, source);
-  return moved < modulo ? data : filling;
+// Within each run of `modulo` lanes, the lanes that a shift leaves empty take values from `filling`. That is a
+// rotation, in which the lanes that go round the end send their filling.
+template <class T, class Where>
+_MB_INLINE auto shuffle_and_fill(T data, T filling, int offset, unsigned modulo, const Where& where) {
+  const unsigned lane = where.lane(), place = lane % modulo;
+  const unsigned source = lane - place + (place + offset) % modulo;
+  return where.template run<Shuffle<Named, 32>, T>(place - offset < modulo ? data : filling, source);
 }
 
 _MB_END
@@ -118,11 +117,15 @@ using quad_vote = _mb::Ballot<ushort, 4>;
   _MB_INLINE auto name(T value, ushort operand, _MB_WHERE) {                        \
     return where.template run<_mb::Shuffle<_mb::Source, width>, T>(value, operand); \
   }
-#define _MB_FILL(name, sign, width)                                                       \
-  template <_mb::Numeric T>                                                               \
-  _MB_INLINE T name(T data, _mb::Exactly<T> filling, ushort delta, ushort modulo = width, \
-                    unsigned site = __builtin_LINE()) {                                   \
-    return _mb::shuffle_and_fill(data, filling, sign delta, modulo, {site});              \
+#define _MB_FILL(name, sign, width)                                                               \
+  template <_mb::Numeric T, class Where = _mb::Here>                                              \
+  _MB_INLINE auto name(T data, _mb::Exactly<T> filling, ushort delta, ushort modulo, _MB_WHERE) { \
+    return _mb::shuffle_and_fill(data, filling, sign delta, modulo, where);                       \
+  }                                                                                               \
+  template <_mb::Numeric T, class Where = _mb::Here>                                              \
+    requires(__is_class(Where))                                                                   \
+  _MB_INLINE auto name(T data, _mb::Exactly<T> filling, ushort delta, _MB_WHERE) {                \
+    return _mb::shuffle_and_fill(data, filling, sign delta, width, where);                        \
   }
 #define _MB_VOTE(name, parameter, vote, Verdict, Result, width)         \
   template <class Where = _mb::Here>                                    \

@@ -104,6 +104,53 @@ const KINDS = {
       (t) => (t < 32 ? 72 : 95),
     ],
   ],
+  "overloads of Metal's own functions": [
+    [
+      `struct Pair { int a; bool b; };
+       bool simd_shuffle_xor(bool v, ushort by) { return simd_shuffle_xor(uint(v), by); }
+       long simd_shuffle_xor(long v, ushort by) { return as_type<long>(metal::simd_shuffle_xor(as_type<int2>(v), by)) + 1000; }
+       template <typename T> struct Both { T a; long b; };
+       template <typename T> Both<T> simd_shuffle_xor(Both<T> v, ushort by) { return {simd_shuffle_xor(v.a, by), simd_shuffle_xor(v.b, by)}; }`,
+      "r = simd_shuffle_xor(t, 1) + 100 * simd_shuffle_xor(t % 4 == 0, 2);",
+      (t) => (t ^ 1) + (t % 4 === 2 ? 100 : 0),
+    ],
+    ["", "auto v = simd_shuffle_xor(Both<int>{int(t), 2 * t}, 4); r = v.a + v.b;", (t) => 3 * (t ^ 4) + 1000],
+    [
+      "namespace metal { Pair simd_sum(Pair v) { return {__metal_simd_sum(v.a), v.b}; } }",
+      "r = metal::simd_sum(Pair{2, true}).a + metal::simd_sum(1);",
+      () => 96,
+    ],
+    [
+      "",
+      "r = simd_shuffle_and_fill_down(t, 100 + t, 3) + 1000 * simd_shuffle_and_fill_up(t, 100 + t, 2, 8);",
+      (t) => (t % 32 < 29 ? t + 3 : 100 + t - 29) + 1000 * (t % 8 < 2 ? 100 + t + 6 : t - 2),
+    ],
+  ],
+  "functors, switches and recursion": [
+    [
+      `struct Add { int calls = 0; int operator()(int a, int b) { calls++; return a + b; } };
+       template <typename Op> struct Lanes { Op op; int operator()(int v) { for (int d = 1; d < 32; d *= 2) v = op(v, simd_shuffle_xor(v, d)); return v; } };
+       struct Twice { int operator()(int v) { return lanes(lanes(v)); } Lanes<Add> lanes; };`,
+      "Twice twice; r = twice(1) + Lanes<Add>{}(t); r += twice.lanes.op.calls;",
+      (t) => 1034 + ofGroup(t, (each) => each),
+    ],
+    ["", "Add add; r = simd_sum(add(t % 2, 1)); r += add.calls;", () => 49],
+    [
+      "",
+      "switch (t % 4) { case 0: r += simd_sum(1); default: r += 100 * simd_sum(1); break; case 1: if (t > 32) break; r = -simd_sum(1); }",
+      (t) => [2408, t > 32 ? 0 : -8, 2400, 2400][t % 4],
+    ],
+    [
+      "int sized(int n) { switch (n) { case 1: return simd_sum(1); case 2: return simd_sum(2); } return 7; }",
+      "for (int n = 1; n < 4; n++) r += sized(n);",
+      () => 103,
+    ],
+    [
+      "template <int N> int down(int v) { if constexpr (N > 0) return down<N / 2>(v + simd_shuffle_xor(v, N)); else return v; }",
+      "r = down<16>(t);",
+      (t) => ofGroup(t, (each) => each),
+    ],
+  ],
   lambdas: [
     [
       "",
@@ -160,6 +207,26 @@ describe("code that waits for other threads outside the kernel's body", () =>
         expect(isSplit(source)).to.equal(true);
       });
     }
+
+    it("stays on the fast path in a kernel template that is instantiated with its parameters", () => {
+      const source = `template <typename T> T all(T v) { return simd_sum(v); }
+        template <typename T> kernel void k(device T* out, uint t [[thread_index_in_threadgroup]]) { out[t] = all(T(t)); }
+        template [[host_name("of_int")]] kernel void k<int>(device int*, uint);`;
+      expect(run(kernelOf(device(), source), { out: new Int32Array(32) }, { threads: 32 }).out[5]).to.equal(496);
+      expect(isSplit(source)).to.equal(true);
+    });
+
+    it("takes a struct of constants by value or through a type that is a reference, as ggml does", () => {
+      const source = `struct Sizes { int rows, step; };
+        template <typename A> int sized(A sizes, int v) { int parts[2] = {[0 ... 1] = v}; return simd_sum(parts[1]) * sizes.rows; }
+        int changed(Sizes sizes) { sizes.step++; return simd_sum(sizes.step); }
+        kernel void k(device int* out, constant Sizes& sizes, uint t [[thread_index_in_threadgroup]]) {
+          out[t] = sized<constant Sizes&>(sizes, 1) + sized(sizes, 2) + changed(sizes) + sizes.step;
+        }`;
+      const args = { out: new Int32Array(32), sizes: { rows: 10, step: 3 } };
+      expect(run(kernelOf(device(), source), args, { threads: 32 }).out[5]).to.equal(320 + 640 + 128 + 3);
+      expect(isSplit(source)).to.equal(true);
+    });
 
     it("cannot use the kernel's variables", function () {
       if (device().backend === "metal") this.skip();

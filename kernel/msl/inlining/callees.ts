@@ -91,3 +91,27 @@ export function probeFor(program: Program, definition: Declaration): Token[] {
       return __Call ( ) ;
     }`;
 }
+
+/** Whether a SIMD function that the source also defines is sure to be Metal's, by the path before its name. */
+export function isSurelyMetals(program: Program, path: Span): boolean {
+  const spelling = program.code.words(path).join("");
+  const isHidden = (scope: readonly string[]): boolean =>
+    scope.at(-1) === "metal" && (scope.length === 1 || spelling === "metal::");
+  return (
+    /^(::)?metal::$/.test(spelling) && !program.named(program.code.text(path.end)).some(({ scope }) => isHidden(scope))
+  );
+}
+
+/** The probe that stands for Metal's own SIMD function, beside those for the source's overloads of it. */
+export function metalsProbeFor(name: Token): Token[] {
+  if (/_(all|any|ballot|mask|is_first|barrier)$|^simdgroup_|^__/.test(name.text)) throw new NotInlinable();
+  const takesLane = /shuffle|broadcast$/.test(name.text);
+  const operands = name.text.includes("fill")
+    ? ", _mb :: Exactly < T > , ushort , ushort = 0"
+    : takesLane
+      ? ", ushort"
+      : "";
+  return generated(
+    name,
+  )`namespace metal { template < class T > _mb :: MetalsCall < T > ${probeName(name)} ( T ${operands} ) ; }`;
+}

@@ -2,9 +2,11 @@
 import { parameterSpans } from "../reflect/kernels.js";
 import type { Code, Span } from "../syntax/code.js";
 import type { Declaration } from "../syntax/declarations.js";
+import { isStoredTo } from "../syntax/expressions.js";
 import type { Program } from "../syntax/program.js";
 import { type Statement, allStatements, parseBlock } from "../syntax/statements.js";
 import { hasSpecifier, parseParameter } from "../syntax/variables.js";
+import { swizzle } from "../syntax/vocabulary.js";
 import type { Token } from "../token.js";
 import { allTemplateParameters, probeName, resultTypeOf, trailingType } from "./callees.js";
 import type { Expander, Prelude } from "./expander.js";
@@ -17,10 +19,13 @@ export interface Call {
   readonly path: readonly Token[];
   readonly templateArguments: readonly Token[];
   readonly arguments: readonly Binding[];
+  /** Metal's own SIMD function of this name may win over the source's. */
+  readonly mayBeMetals: boolean;
 }
 
 /** A function or a lambda, with the scope in which its parameters are declared. */
 interface Callee {
+  readonly definition?: Declaration;
   readonly parameters: readonly Span[];
   readonly body: Statement;
   readonly scope: Scope;
@@ -31,6 +36,9 @@ interface Result {
   readonly variable?: Token;
   readonly type?: readonly Token[];
 }
+
+// Enough for a tree over 1,024 threads, with a template for each level.
+const mostRecursion = 12;
 
 const isReturn = (code: Code, { kind, start }: Statement): boolean =>
   kind === "simple" && code.text(start) === "return";
@@ -47,15 +55,27 @@ const givesValue = (code: Code, body: Statement): boolean =>
 const isPath = (tokens: readonly Token[]): boolean =>
   tokens.length % 2 === 1 && tokens.every(({ kind, text }, at) => (at % 2 ? text === "." : kind === "identifier"));
 
+/** Whether a parameter is a struct that the body does not change. It may be handed on whole. */
+function onlyReadsFields(code: Code, body: Span, name: string): boolean {
+  const mentions = code.where(body, (text, at) => text === name && !code.isMemberName(at));
+  const isField = (at: number): boolean => code.text(at + 1) === "." && !swizzle.test(code.text(at + 2));
+  const isHandedOn = (at: number): boolean => /^[(,]$/.test(code.text(at - 1)) && /^[),]$/.test(code.text(at + 1));
+  return mentions.every((at) => (isField(at) || isHandedOn(at)) && !isStoredTo(code, at));
+}
+
 /** Keeps the compiler from checking a value's use until it knows that the branch is taken. */
 const late = (value: readonly Token[]): Token[] =>
-  generated(value[0])`_mb :: template late < _mb_Unknown > ( ${value} )`;
+  value[0].text === "{" ? [...value] : generated(value[0])`_mb :: template late < _mb_Unknown > ( ${value} )`;
 
 const spells = (tokens: readonly Token[], word: string): boolean => tokens.some(({ text }) => text === word);
 
 export class Calls {
   /** The definitions whose probes have been called. */
   readonly probed = new Set<Declaration>();
+  /** By name, Metal's own functions whose probes have been. */
+  readonly probedInMetal = new Map<string, Token>();
+  /** What the call in hand lies in, from the outside in. */
+  private readonly callers: Declaration[] = [];
   private readonly code: Code;
 
   constructor(
@@ -78,50 +98,84 @@ export class Calls {
 
   function(call: Call, candidates: readonly Declaration[], prelude: Prelude): Token[] {
     const { code, expander, program } = this;
-    const write = generated(call.name);
-    const bodies = candidates.map((each) => program.bodyOf(each));
     const [first] = candidates;
-    const isOverloaded = candidates.length > 1;
-    const needsProbe = isOverloaded || first.isMember || first.template >= 0;
-    const probe = needsProbe ? this.probe(call, candidates, prelude) : undefined;
-    if (!isOverloaded) {
-      const callee = this.calleeFor(first, call, probe, prelude.declarations, prelude.statements, false);
-      const type = resultTypeOf(code, first).flatMap((span) => expander.copy(span, callee.scope));
-      const result = this.resultFor(call.name, type, bodies, prelude);
-      this.inline(callee, call.arguments, result, prelude.statements);
-      return this.valueOf(call.name, result);
-    }
+    if (candidates.length > 1 || call.mayBeMetals || this.callers.includes(first))
+      return this.overloaded(call, candidates, prelude);
+    const probe = first.isMember || first.template >= 0 ? this.probe(call, candidates, prelude, false) : undefined;
+    const callee = this.calleeFor(first, call, probe, prelude.declarations, prelude.statements, false);
+    const type = resultTypeOf(code, first).flatMap((span) => expander.copy(span, callee.scope));
+    const result = this.resultFor(call.name, type, [program.bodyOf(first)], prelude);
+    this.inline(callee, call.arguments, result, prelude.statements);
+    return this.valueOf(call.name, result);
+  }
+
+  /** Writes a branch for each function that the call may mean, and the compiler keeps one. */
+  private overloaded(call: Call, candidates: readonly Declaration[], prelude: Prelude): Token[] {
+    const { code, program } = this;
+    const write = generated(call.name);
     const types = candidates.flatMap((each) => resultTypeOf(code, each).flatMap((span) => code.outermost(span)));
     if (types.some((at) => /^(auto|&)$/.test(code.text(at)))) throw new NotInlinable();
-    const result = this.resultFor(call.name, write`typename ${probe!} :: __Result`, bodies, prelude);
+    const probe = this.probe(call, candidates, prelude, true);
+    const bodies = candidates.map((each) => program.bodyOf(each));
+    const result = this.resultFor(call.name, write`typename ${probe} :: __Result`, bodies, prelude, true);
     for (const definition of candidates) {
-      const statements: Token[] = [];
+      const [isChosen, statements] = [write`${probe} :: __overload == ${definition.start}`, [] as Token[]];
+      if (this.goesTooDeep(definition, call, candidates)) {
+        append(prelude.statements, write`static_assert ( ! ( ${isChosen} ) ) ;`);
+        continue;
+      }
       const callee = this.calleeFor(definition, call, probe, statements, statements, true);
       this.inline(callee, call.arguments, result, statements, true);
-      const test = write`if constexpr ( ${probe!} :: __overload == ${definition.start} )`;
-      append(prelude.statements, write`${test} { ${statements} }`);
+      append(prelude.statements, write`if constexpr ( ${isChosen} ) { ${statements} }`);
+    }
+    if (call.mayBeMetals) {
+      this.probedInMetal.set(call.name.text, call.name);
+      const operands = joined(
+        call.name,
+        call.arguments.map((each) => ("lambda" in each ? [] : late(each.tokens))),
+      );
+      append(
+        prelude.statements,
+        write`if constexpr ( ${probe} :: __overload == - 1 ) { ${result.variable ?? []} = :: metal :: ${call.name} ( ${operands} ) ; }`,
+      );
     }
     return this.valueOf(call.name, result);
+  }
+
+  /** Every overload is copied into every other, so this bounds the copies. A wrong guess fails to compile. */
+  private goesTooDeep(definition: Declaration, { mayBeMetals }: Call, candidates: readonly Declaration[]): boolean {
+    const outer = this.callers.filter((each) => candidates.includes(each));
+    // Of a SIMD function's overloads, only a template for a pair of values is likely to call another.
+    if (mayBeMetals) return outer.some(({ template }) => template < 0 || definition.template >= 0);
+    return candidates.length === 1 && definition.template >= 0
+      ? outer.length >= mostRecursion
+      : outer.includes(definition);
   }
 
   private valueOf(origin: Token, { variable }: Result): Token[] {
     return variable ? [variable] : generated(origin)`void ( )`;
   }
 
-  private resultFor(origin: Token, type: readonly Token[], bodies: readonly Statement[], prelude: Prelude): Result {
+  private resultFor(
+    origin: Token,
+    type: readonly Token[],
+    bodies: readonly Statement[],
+    prelude: Prelude,
+    isLate = false,
+  ): Result {
     const { code } = this;
     if (!bodies.some((body) => givesValue(code, body)) || (type.length === 1 && type[0].text === "void")) return {};
     if (/^&&?$/.test(type.at(-1)!.text) || (spells(type, "decltype") && spells(type, "auto"))) throw new NotInlinable();
     const variable = this.expander.names.fresh(origin, "__result");
     const isConditional = prelude.declarations !== prelude.statements;
-    if (!isConditional && bodies.length === 1 && !returnsEarly(code, bodies[0])) return { variable, type };
+    if (!isConditional && !isLate && !returnsEarly(code, bodies[0])) return { variable, type };
     if (spells(type, "auto")) throw new NotInlinable();
     append(prelude.declarations, generated(origin)`${type} ${variable} ;`);
     return { variable };
   }
 
   /** Gives the name of the probe's result type. */
-  private probe(call: Call, candidates: readonly Declaration[], { declarations }: Prelude): Token {
+  private probe(call: Call, candidates: readonly Declaration[], { declarations }: Prelude, isLate: boolean): Token {
     const write = generated(call.name);
     for (const definition of candidates) this.probed.add(definition);
     const given = call.arguments.map((each) => ("lambda" in each ? write`_mb :: Probe ( )` : each.tokens));
@@ -130,7 +184,7 @@ export class Calls {
     // The branches for the other overloads may be ill-formed, which C++ forgives only in a template.
     append(
       declarations,
-      write`using ${name} = ${candidates.length > 1 ? write`_mb :: template Late < _mb_Unknown , ${type} >` : type} ;`,
+      write`using ${name} = ${isLate ? write`_mb :: template Late < _mb_Unknown , ${type} >` : type} ;`,
     );
     return name;
   }
@@ -154,6 +208,11 @@ export class Calls {
     if (record && !isStatic && /^(\.|->)$/.test(path[operator]?.text ?? "")) {
       const object = path.slice(0, operator);
       self = path[operator].text === "." ? object : write`( * ${object} )`;
+      if (self.at(-1)!.text === "}") {
+        const temporary = names.fresh(name, "__object");
+        append(statements, write`auto ${temporary} = ${self} ;`);
+        self = [temporary];
+      }
       if (isOverloaded || !isPath(self)) self = this.pointerTo(self, write`auto`, statements, isOverloaded);
     }
     const scope = new Scope({ definition, self, record });
@@ -165,7 +224,7 @@ export class Calls {
         isType ? write`using ${alias} = typename ${answer} ;` : write`constexpr auto ${alias} = ${answer} :: value ;`,
       );
     }
-    return { parameters: parameterSpans(code, definition), body: program.bodyOf(definition), scope };
+    return { definition, parameters: parameterSpans(code, definition), body: program.bodyOf(definition), scope };
   }
 
   /** A reference cannot be kept for each thread, as a pointer can. */
@@ -178,9 +237,15 @@ export class Calls {
   }
 
   private inline(callee: Callee, given: readonly Binding[], result: Result, into: Token[], isLate = false): void {
+    const { definition, parameters } = callee;
+    parameters.forEach((span, position) => this.pass(span, given[position], given, callee, into, isLate));
+    if (definition) this.callers.push(definition);
+    this.copyBody(callee, result, into, isLate);
+    if (definition) this.callers.pop();
+  }
+
+  private copyBody({ body, scope }: Callee, result: Result, into: Token[], isLate: boolean): void {
     const { code, expander } = this;
-    const { parameters, body, scope } = callee;
-    parameters.forEach((span, position) => this.pass(span, given[position], given, scope, into, isLate));
     const write = generated(code.tokens[body.start]);
     const store = (value: readonly Token[]): Token[] => {
       if (!result.variable) return write`${value} ;`;
@@ -197,7 +262,7 @@ export class Calls {
     span: Span,
     argument: Binding | undefined,
     all: readonly Binding[],
-    scope: Scope,
+    { body, scope }: Callee,
     into: Token[],
     isLate: boolean,
   ): void {
@@ -218,8 +283,15 @@ export class Calls {
       code.text(name - 1) === "&&" ||
       (has("const") && pointers + extents.length === 0 && !["device", "threadgroup"].some(has));
 
-    if (reference && isPath(tokens) && !isLate) {
-      if (mayBeTemporary && !has("auto"))
+    // Each thread would keep a copy of the struct, and its fields would no longer be known as uniform.
+    const isConstants =
+      !reference &&
+      pointers === 0 &&
+      tokens.length === 1 &&
+      expander.constants.has(tokens[0].text) &&
+      onlyReadsFields(code, body, code.text(name));
+    if (!isLate && (isConstants || (reference && isPath(tokens)))) {
+      if ((mayBeTemporary || isConstants) && !has("auto"))
         append(into, write`static_assert ( _mb :: template alike < ${specifiers} , decltype ( ${tokens} ) > ) ;`);
       return bind(tokens);
     }

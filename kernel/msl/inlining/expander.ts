@@ -8,7 +8,7 @@ import { type Statement, allStatements, declaredBy, parseBlock } from "../syntax
 import { type Variables, hasSpecifier, parseParameter } from "../syntax/variables.js";
 import { assignments } from "../syntax/vocabulary.js";
 import type { Token } from "../token.js";
-import { candidatesFor, trailingType } from "./callees.js";
+import { candidatesFor, isSurelyMetals, trailingType } from "./callees.js";
 import { Calls, returnsEarly } from "./calls.js";
 import { type Lambda, lambdaAt } from "./lambdas.js";
 import { type Binding, type Closure, Names, NotInlinable, type Scope } from "./names.js";
@@ -28,13 +28,25 @@ export interface Returns {
   readonly isInLoop?: boolean;
 }
 
-const most = { depth: 64, tokens: 400_000 };
+// A longer kernel would take many seconds to compile.
+const most = { depth: 128, tokens: 60_000 };
+
+const hasJump = (code: Code, statement: Statement, word: string): boolean =>
+  allStatements(statement).some(({ kind, start }) => kind === "simple" && code.text(start) === word);
+
+/** Whether it may go on with a loop that lies outside it. */
+const continues = (code: Code, { kind, start, children }: Statement): boolean =>
+  kind === "simple"
+    ? code.text(start) === "continue"
+    : !/^(for|while|do)$/.test(kind) && children.some((child) => continues(code, child));
 
 const into = (statements: Token[]): Prelude => ({ declarations: statements, statements });
 
 export class Expander {
   readonly names: Names;
   readonly calls: Calls;
+  /** The kernel's parameters that refer to structs in the constant address space. */
+  readonly constants = new Set<string>();
   private readonly code: Code;
   private depth = 0;
   private copied = 0;
@@ -56,7 +68,11 @@ export class Expander {
       const name = parseParameter(this.code, span)?.declarator.name ?? -1;
       if (name < 0) return this.copy(span, scope);
       const type = this.copy({ ...span, end: name }, scope);
-      return [...type, this.names.declare(name, scope), ...this.copy({ ...span, start: name + 1 }, scope)];
+      const own = this.names.declare(name, scope);
+      const words = type.map(({ text }) => text);
+      const isStruct = words.some((word) => this.program.named(word).some(({ kind }) => kind === "record"));
+      if (isStruct && words.includes("constant") && words.at(-1) === "&") this.constants.add(own.text);
+      return [...type, own, ...this.copy({ ...span, start: name + 1 }, scope)];
     });
     return joined(origin, copies);
   }
@@ -64,6 +80,7 @@ export class Expander {
   statements(list: readonly Statement[], scope: Scope, returns: Returns | undefined, out: Token[]): void {
     if (++this.depth > most.depth) throw new NotInlinable();
     for (const statement of list) this.statement(statement, scope, returns, out);
+    if (out.length > most.tokens) throw new NotInlinable();
     this.depth--;
   }
 
@@ -158,17 +175,7 @@ export class Expander {
     };
     if (!this.waiting.has(text) && !code.split(code.inside(open)).some(isWaitingLambda)) return [];
     const start = this.startOfCall(at);
-    if (simdFunctions.has(text) && this.isMetals({ start, end: at })) return [];
-    return [[start, at]];
-  }
-
-  /** Whether a SIMD function that the source also defines is sure to be Metal's, by the path before its name. */
-  private isMetals(path: Span): boolean {
-    const spelling = this.code.words(path).join("");
-    const scopes = this.program.named(this.code.text(path.end)).map(({ scope }) => scope);
-    // A probe could not tell whether Metal's own would win.
-    if (spelling === "" || scopes.some((scope) => scope.join() === "metal")) throw new NotInlinable();
-    return spelling === "::metal::" || (spelling === "metal::" && scopes.every((scope) => scope.at(-1) !== "metal"));
+    return simdFunctions.has(text) && isSurelyMetals(program, { start, end: at }) ? [] : [[start, at]];
   }
 
   private startOfCall(name: number): number {
@@ -178,7 +185,11 @@ export class Expander {
       if (!this.isCallee(at - 2) || code.text(at - 2) === ")") return at - 1;
       at = code.text(at - 2) === ">" ? code.partner(at - 2) - 1 : at - 2;
     }
-    return operandStart(code, at);
+    const start = operandStart(code, at);
+    if (code.text(start) !== "}") return start;
+    // The object is a temporary, as in `Sum<int>{}`.
+    const type = code.partner(start) - 1;
+    return this.startOfCall(code.text(type) === ">" ? code.partner(type) - 1 : type);
   }
 
   private call(start: number, name: number, scope: Scope, prelude: Prelude | undefined): Token[] {
@@ -196,10 +207,12 @@ export class Expander {
     const given = code.split(code.inside(open)).map((span) => this.argument(span, scope, prelude));
     if (closure) return this.calls.lambda(this.closed(closure, name, prelude), given, prelude);
     const candidates = candidatesFor(this.program, name, given.length);
+    const mayBeMetals =
+      simdFunctions.has(code.text(name)) && /^(::)?(metal::)?$/.test(path.map(({ text }) => text).join(""));
     if (candidates.length === 0) throw new NotInlinable();
     const templateArguments = this.copy({ start: name + 1, end: open }, scope);
     return this.calls.function(
-      { name: code.tokens[name], path, templateArguments, arguments: given },
+      { name: code.tokens[name], path, templateArguments, arguments: given, mayBeMetals },
       candidates,
       prelude,
     );
@@ -306,7 +319,7 @@ export class Expander {
 
   private statement(statement: Statement, scope: Scope, returns: Returns | undefined, out: Token[]): void {
     const { code } = this;
-    const { kind, start, end, header, children } = statement;
+    const { kind, start, header, children } = statement;
     const write = generated(code.tokens[start]);
     if (kind === "simple") return this.simple(statement, scope, returns, out);
     if (kind === "label") return append(out, this.copy(statement, scope));
@@ -317,6 +330,7 @@ export class Expander {
       return write`{ ${first} }`;
     };
     if (kind === "block") return append(out, braced(statement));
+    if (kind === "switch" && this.waits(statement, scope)) return this.branches(statement, inner, returns, out);
     const opening = code.tokens.slice(start, header!.start);
     if (kind === "do") {
       append(out, write`do ${braced(children[0])} while ( ${this.copy(header!, inner)} ) ;`);
@@ -342,9 +356,41 @@ export class Expander {
       const head = kind === "for" ? write`${setup} ; ${condition} ; ${this.copy(parts[2], inner)}` : condition;
       append(out, write`${opening} ${head} ) ${braced(children[0], first)}`);
     }
-    const mayReturn = (each: Statement): boolean => each.kind === "simple" && code.text(each.start) === "return";
-    if (kind !== "if" && returns?.returned && allStatements(statement).some(mayReturn))
-      append(out, generated(code.tokens[end - 1])`if ( ${returns.returned} ) break ;`);
+    if (kind !== "if") this.leaveIfReturned(statement, returns, out);
+  }
+
+  private leaveIfReturned(loop: Statement, returns: Returns | undefined, out: Token[]): void {
+    if (returns?.returned && hasJump(this.code, loop, "return"))
+      append(out, generated(this.code.tokens[loop.end - 1])`if ( ${returns.returned} ) break ;`);
+  }
+
+  /** A group cannot jump to a label as one. So a switch becomes a loop of one round, with a branch for each case. */
+  private branches(statement: Statement, scope: Scope, returns: Returns | undefined, out: Token[]): void {
+    const { code, names } = this;
+    const [origin, [body]] = [code.tokens[statement.start], statement.children];
+    const labels = body.children.filter(({ kind }) => kind === "label");
+    if (labels.length === 0 || labels[0] !== body.children[0] || continues(code, body)) throw new NotInlinable();
+    const write = generated(origin);
+    const [value, entered] = [names.fresh(origin, "__value"), names.fresh(origin, "__entered")];
+    const matches = ({ start, end }: Statement): Token[] =>
+      write`${value} == ( ${this.copy({ start: start + 1, end: end - 1 }, scope)} )`;
+    const cases = labels.filter(({ start }) => code.text(start) === "case");
+    append(
+      out,
+      write`const auto ${value} = ${this.copy(statement.header!, scope, into(out))} ; bool ${entered} = false ; do {`,
+    );
+    labels.forEach((label, at) => {
+      const test = cases.includes(label)
+        ? matches(label)
+        : write`! ( false ${cases.flatMap((each) => write`|| ${matches(each)}`)} )`;
+      const end = labels[at + 1]?.start ?? body.end;
+      append(out, write`${entered} = ${entered} || ${test} ; if ( ${entered} ) {`);
+      const own = body.children.filter(({ start }) => start >= label.end && start < end);
+      this.statements(own, scope, returns && { ...returns, isInLoop: true }, out);
+      append(out, write`}`);
+    });
+    append(out, write`} while ( false ) ;`);
+    this.leaveIfReturned(statement, returns, out);
   }
 
   private simple(statement: Statement, scope: Scope, returns: Returns | undefined, out: Token[]): void {

@@ -6,10 +6,12 @@ import { simdFunctions } from "../standard-library.js";
 import type { Declaration } from "../syntax/declarations.js";
 import { hasLambda } from "../syntax/expressions.js";
 import { Program } from "../syntax/program.js";
+import { type Statement, allStatements } from "../syntax/statements.js";
 import type { Token } from "../token.js";
 import { callersOf } from "../translate/lockstep.js";
-import { probeFor } from "./callees.js";
+import { metalsProbeFor, probeFor } from "./callees.js";
 import { Expander } from "./expander.js";
+import { withNamedFunctors } from "./functors.js";
 import { NotInlinable, Scope } from "./names.js";
 import { append, generated } from "./tokens.js";
 
@@ -26,11 +28,15 @@ function inlined(program: Program, { definition, instantiation, uses }: KernelSi
   const isHelper = (each: Declaration): boolean =>
     each.kind === "function" &&
     each !== definition &&
+    !program.isInstantiation(each) &&
     waiting.has(code.text(each.name)) &&
     uses.has(code.text(each.name));
   const helpers = new Set(program.declarations.filter(isHelper));
   const isCalled = (each: Declaration): boolean => stageOf(code, each) !== "kernel" || each.name === definition.name;
-  if (![...helpers].some(isCalled) && !hasLambda(code, code.inside(definition.body))) return undefined;
+  const waitsInSwitch = (each: Statement): boolean => each.kind === "switch" && code.where(each, cooperates).length > 0;
+  const isPlain =
+    !hasLambda(code, code.inside(definition.body)) && !allStatements(program.bodyOf(definition)).some(waitsInSwitch);
+  if (isPlain && ![...helpers].some(isCalled)) return undefined;
   for (const { name, scope, isMember } of helpers) {
     const text = code.text(name);
     if (text === "operator" || (isMember && text === scope.at(-1))) throw new NotInlinable();
@@ -47,7 +53,7 @@ function inlined(program: Program, { definition, instantiation, uses }: KernelSi
   const head = code.tokens.slice(definition.start, definition.parameters);
   const trailer = code.tokens.slice(code.after(definition.parameters), definition.body);
 
-  const tokens: Token[] = [];
+  const tokens = [...expander.calls.probedInMetal.values()].flatMap(metalsProbeFor);
   let next = 0;
   for (const declaration of program.declarations) {
     if (declaration.start < next) continue;
@@ -70,7 +76,9 @@ function inlined(program: Program, { definition, instantiation, uses }: KernelSi
 /** Undefined if there is nothing to inline, or something that cannot be. The result may fail to compile. */
 export function inlineHelpers(shader: Shader, kernel: KernelSignature): Shader | undefined {
   try {
-    const program = inlined(shader.program, kernel);
+    const named = withNamedFunctors(shader.program, cooperates);
+    const signature = named === shader.program ? kernel : new Shader(shader.file, {}, named).signature(kernel.name)!;
+    const program = inlined(named, signature);
     return program && new Shader(shader.file, {}, program);
   } catch (error) {
     if (error instanceof NotInlinable) return undefined;

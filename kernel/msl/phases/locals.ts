@@ -177,7 +177,8 @@ export class Locals {
     // A method, or a field that is an array, could give out its address. A texture's methods do not.
     const isTexture = code.words(local.type).some((word) => textureType.test(word));
     const hasFields = code.text(end) === "." && !isTexture && !swizzle.test(code.text(end + 1));
-    local.exposed ||= hasFields || hasAddressTaken(code, operand.start);
+    const isFunctor = code.text(end) === "(" && pointers === 0;
+    local.exposed ||= hasFields || isFunctor || hasAddressTaken(code, operand.start);
   }
 
   private exposeRoot(initializer: Span): void {

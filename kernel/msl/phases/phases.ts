@@ -56,13 +56,13 @@ function split(shader: Shader, kernel: KernelSignature, edits: Edits, vectorizes
   const recomputed = recomputedLocals(code, locals, uniformity);
   for (const local of matrices.locals) recomputed.delete(local);
   const plan = new Plan(code, locals, uniformity, recomputed, matrices, (name) => program.named(name).length > 0, body);
-  if (!usesMatrices(kernel) && plan.steps.filter(({ kind }) => kind === "phase").length > mostPhases) return undefined;
+  if (!usesMatrices(kernel) && plan.sureToCompile > mostPhases) return undefined;
   const analysis = { locals, uniformity, recomputed, matrices, plan };
   const kept = keptLocals(analysis);
   const indices = vectorizes ? new Indices(code, locals, uniformity, (local) => kept.has(local)) : undefined;
   const splitsIndices = indices?.split(edits, body) ?? false;
   const gains = syncPoints.length > 0 || uniformity.lifted.size > 1 || unrolled.length > 0 || splitsIndices;
-  return gains ? new Writer(edits, analysis, kept, indices).body() : undefined;
+  return gains || shader.isInlined ? new Writer(edits, analysis, kept, indices).body() : undefined;
 }
 
 /**

@@ -49,6 +49,9 @@ export class Plan {
   readonly steps: PlanStep[] = [];
   /** The jumps that park a thread, and for how long. */
   readonly parkingJumps = new Map<Statement, number>();
+  /** How many phases lie outside every `if constexpr`. */
+  sureToCompile = 0;
+  private constexprDepth = 0;
   private open: Phase | undefined;
   private masked = false;
   private loopDepth = 0;
@@ -92,6 +95,7 @@ export class Plan {
     if (this.open?.bySimdgroup !== bySimdgroup) {
       this.open = { kind: "phase", items: [], masked: this.masked, depth: this.loopDepth, bySimdgroup, parks: false };
       this.steps.push(this.open);
+      if (this.constexprDepth === 0) this.sureToCompile++;
     }
     this.open.items.push(item);
     this.open.parks ||= parks;
@@ -131,10 +135,13 @@ export class Plan {
     const { header, children, start } = statement;
     if (this.code.find(header!, ";") < header!.end) throw new Unsplittable();
     if (!this.uniformity.diverges(statement)) {
+      const isConstexpr = Number(this.code.text(header!.start - 2) === "constexpr");
+      this.constexprDepth += isConstexpr;
       this.group({ start, end: header!.end + 1 });
       this.block([children[0]]);
       if (children[1]) this.group("else");
       if (children[1]) this.block([children[1]]);
+      this.constexprDepth -= isConstexpr;
       return;
     }
     const { masked } = this;
@@ -272,7 +279,7 @@ export class Plan {
     const calls = code.where(span, (text) => simdFunctions.has(text) || barrier.test(text));
     const exchanges = calls.map((name) => {
       const open = argumentsOf(code, name);
-      if (open < 0 || /^(simdgroup_|__)|_barrier$|_and_fill_/.test(code.text(name))) throw new Unsplittable();
+      if (open < 0 || /^(simdgroup_|__metal_(get|simd_xor))|_barrier$/.test(code.text(name))) throw new Unsplittable();
       return { start: operandStart(code, name), end: code.after(open), open };
     });
     for (const exchange of exchanges.sort((a, b) => a.end - b.end)) {

@@ -207,10 +207,12 @@ export class Writer {
     const { start, end } = initializerOf(local);
     const value = { start: start + Number(code.text(start) === "="), end };
     const isBracketed = value.start === start || code.text(value.start) === "{";
+    // The name comes first, since an initializer may use it.
+    this.write(`auto& ${local.name} = _mb_kept${local.id}[_mb_lane];`);
     this.write(`new (_mb_kept${local.id}.place(_mb_lane)) typename decltype(_mb_kept${local.id})::Type`);
     if (!local.statement) this.write(`(${this.argument(local)})`);
     else this.write(...(isBracketed ? [value] : ["(", value, ")"]));
-    this.write(`; auto& ${local.name} = _mb_kept${local.id}[_mb_lane];`);
+    this.write(";");
   }
 
   private storage(local: Local): void {

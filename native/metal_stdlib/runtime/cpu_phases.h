@@ -170,6 +170,13 @@ struct Constant {
 template <class A, class B>
 constexpr bool alike = same<Bare<A>, Bare<B>>;
 
+// The answer of a probe that Metal's own SIMD function wins.
+template <Numeric T>
+struct MetalsCall {
+  enum { __overload = -1 };
+  using __Result = T;
+};
+
 template <class Unknown, class T>
 using Late = Choose<same<Unknown, void>, T, void>;
 
@@ -217,6 +224,8 @@ struct alignas(64) Exchange {
     Exchange& exchange;
     long slot;
 
+    _MB_INLINE unsigned lane() const { return slot & 31; }
+
     template <class, class>
     _MB_INLINE void run(T value) const {
       exchange.values[slot] = value;
@@ -245,6 +254,8 @@ struct alignas(64) Exchange {
 
 // Makes a SIMD function give the type of the Exchange that it needs.
 struct Probe {
+  unsigned lane() const { return 0; }
+
   template <class Operation, class Result, class T>
   TypeOf<Exchange<Operation, Result, T>> run(T, unsigned = 0) const {
     return {};

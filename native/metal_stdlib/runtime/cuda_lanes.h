@@ -93,6 +93,7 @@ struct Here {
   unsigned site;
 
   _MB_INLINE Here(unsigned site) : site(site) {}
+  _MB_INLINE unsigned lane() const { return this_lane(); }
 
   template <class Operation, class Result, class T>
   _MB_INLINE Result run(T value, unsigned operand = 0) const {
