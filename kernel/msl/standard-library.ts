@@ -25,6 +25,7 @@ const headers: Readonly<Record<string, ReadonlySet<string>>> = {
     uchar ushort uint ulong half bfloat size_t ptrdiff_t vec packed_vec uniform make_uniform array as_type threadgroup_barrier mem_flags
     ${combine(scalars, "2 3 4")} ${combine("packed_", combine(scalars, "2 3 4"))} ${combine("int uint", "8_t 16_t 32_t 64_t")}`),
   "traits.h": words(`
+    integer_sequence index_sequence make_integer_sequence make_index_sequence
     integral_constant bool_constant true_type false_type declval void_t numeric_limits _numeric_limits_impl _conjunction _disjunction
     ${combine("enable_if conditional remove_const remove_volatile remove_cv remove_reference remove_pointer remove_extent remove_addrspace add_const decay make_signed make_unsigned make_scalar common_type", " _t")}
     ${combine("is_same is_void is_const is_integral is_floating_point is_arithmetic is_scalar is_vector is_signed is_unsigned is_pointer is_reference is_array is_enum is_class is_empty is_base_of is_convertible conjunction disjunction negation vec_elements", " _v")}`),
@@ -42,7 +43,7 @@ const headers: Readonly<Record<string, ReadonlySet<string>>> = {
   ),
   "matrix.h": words(`matrix determinant transpose ${combine("half float", combine("2x 3x 4x", "2 3 4"))}`),
   "atomic.h": words(`
-    atomic atomic_int atomic_uint atomic_ulong atomic_bool atomic_float atomic_thread_fence memory_order thread_scope
+    atomic _atomic atomic_int atomic_uint atomic_ulong atomic_bool atomic_float atomic_thread_fence memory_order thread_scope
     ${combine("memory_order_", "relaxed acquire release acq_rel seq_cst")}
     ${combine("thread_scope_", "thread simdgroup threadgroup device")}
     ${combine(combine("atomic_", "load store exchange compare_exchange_weak fetch_add fetch_sub fetch_and fetch_or fetch_xor fetch_min fetch_max min max"), "_explicit")}`),

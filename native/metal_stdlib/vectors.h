@@ -313,11 +313,14 @@ struct Place {
     return Place<T, sizeof...(I)>((*this)[I]...);
   }
 
-#define _MB_PLACE_ASSIGNMENT(op)                                          \
-  template <class B>                                                      \
-    requires requires(vec<T, N> left, B right) { left op right; }         \
-  constexpr _MB_INLINE vec<T, N> operator op## = (const B& right) const { \
-    return *this = value() op right;                                      \
+#define _MB_PLACE_ASSIGNMENT(op)                                                                 \
+  template <class B>                                                                             \
+    requires requires(vec<T, N> left, B right) { left op right; }                                \
+  constexpr _MB_INLINE vec<T, N> operator op## = (const B& right) const {                        \
+    static_assert(                                                                               \
+        !requires { right.columns; },                                                            \
+        "a swizzle binds to no reference, which '*=' of a matrix needs: write v.xy = v.xy * m"); \
+    return *this = value() op right;                                                             \
   }
   _MB_PLACE_ASSIGNMENT(+)
   _MB_PLACE_ASSIGNMENT(-)

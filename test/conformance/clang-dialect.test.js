@@ -115,7 +115,7 @@ describe("Clang's dialect", () =>
       );
     });
 
-    it("has volatile vectors, a pair with a scalar, and constexpr functions that call others", () =>
+    it("has volatile vectors, a pair with a scalar, sequences, and constexpr functions that call others", () =>
       expectValues(
         device(),
         [
@@ -123,10 +123,12 @@ describe("Clang's dialect", () =>
           ["volatile half2 a = 3, b = 0; b = a; a = a * b + b.yx; max(a, 0.0h)", [12, 12]],
           ["float4(float2(1, 2), zero)", [1, 2, 0, 0]],
           ["outer(one)", 3],
+          ["int2(digits(make_integer_sequence<int, 4>()), sizeof(_atomic<uint>))", [123, 4]],
         ],
         `inline int plain(int x) { return x + 1; }
         constexpr int middle(int x) { return plain(x); }
         inline constexpr int outer(int x) { return middle(x) + 1; }
+        template <int... I> int digits(integer_sequence<int, I...>) { int n = 0; ((n = 10 * n + I), ...); return n; }
         inline float neverDefined(float x);
         inline float neverCalled(float x) { return neverDefined(x); }`,
       ));

@@ -71,6 +71,7 @@ const STATEMENTS = {
     [`atomic_fetch_add_explicit(&u[0], 1, ${RELAXED});`, /declare the memory atomic_uint/],
     ["o[0] = simd_sum(long(i));", /no bool, bfloat or 64-bit integer/],
     ["bfloat b = x[0];", /write bfloat\(x\)/],
+    ["float3 v = 1; v.xy *= float2x2(2);", /write v\.xy = v\.xy \* m/],
     ["image.read(int2(0));", /uint or ushort coordinates/],
   ],
   "slips that only types reveal": [

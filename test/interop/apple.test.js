@@ -6,6 +6,8 @@ import { basename, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect } from "chai";
 import { nativeTargets, sourcesOf } from "#kernel/backends/host/native-targets.js";
+import { Shader } from "#kernel/msl/shader.js";
+import { Translation } from "#kernel/msl/translate/translation.js";
 import { writeHeaders } from "../support/apple/headers.js";
 import { KernelClient } from "../support/kernel-client.js";
 
@@ -118,6 +120,13 @@ describe("the Apple back end", function () {
         .to.match(/ok +a Core ML model with state[^]*^metal +ok/m)
         .and.not.include("watchdog");
       expect(failed, output).to.equal(false);
+    });
+
+    it("has written only shaders that pass the rules for a user's", () => {
+      for (const name of shaders()) {
+        const shader = new Shader({ name, text: readFileSync(name, "utf8"), firstLine: 1, folder });
+        expect(() => new Translation(shader)).not.to.throw();
+      }
     });
 
     it("has written only shaders that a strict reading of the specification allows", async () => {

@@ -37,7 +37,7 @@ describe("the manual", () => {
   it("lists the functions of our metal_stdlib", () => {
     const types =
       /^(texture|is_null|os_log|atomic$|memory_order|thread_scope|simdgroup_(matrix|.*8x8)|(simd|quad)_vote)/;
-    const traits = /^(is|remove|add|make)_(?!filled)|_[tv]$|_(type|constant|if)$/;
+    const traits = /^(is|remove|add|make)_(?!filled)|_[tv]$|_(type|constant|if|sequence)$/;
     const others = `access address array border_color component conditional conjunction coord decay declval disjunction
       fast filter gradient2d gradient3d level lod_clamp mag_filter matrix max_anisotropy mem_flags min_filter mip_filter
       initializer_list memory_coherence memory_coherence_device memory_coherence_threadgroup
