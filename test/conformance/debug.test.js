@@ -115,7 +115,7 @@ onEveryDevice((device) => {
       expect(at("added").map(({ threadgroupMemory }) => threadgroupMemory.tile[0])).to.eql([20, 44, 77]);
       expect(at("write").at(-1).values).to.not.have.property("s");
       expect(args.out.toArray()).to.eql([0, 0, 0, 0]);
-      expect(inspect(at("add")[2], { depth: 3 })).to.include("'tile[t]': [ 77 ]");
+      expect(inspect(at("add")[2])).to.include("DebugStep(line 13, thread 8) {\n  tile[t]: [77],");
     });
 
     it("shows every kind of value, in helpers, templates, methods and lambdas", () => {

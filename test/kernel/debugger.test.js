@@ -384,3 +384,13 @@ describe("the debugger, in a shader", () => {
     expect(await kernel().evaluate("few.toArray().join()")).to.equal("'0,0'");
   });
 });
+
+describe("kernel.debug in a cell", () => {
+  const kernel = useKernel();
+
+  it("shows a long run's steps without reading their 400 million values", async function () {
+    this.timeout(20_000);
+    await kernel().evaluate("%%metal\nkernel void spin() { float a[200] = {}; for (;;); }");
+    expect(await kernel().evaluate("spin.debug({}, { threads: 256 }).steps")).to.include("8092 more items");
+  });
+});

@@ -13,7 +13,7 @@ import type { Shader } from "../../msl/shader.js";
 import type { SourceFile } from "../../msl/token.js";
 import type { PipelineSource } from "../backend.js";
 import type { Planned } from "../inspection/observed.js";
-import { placeOf } from "./debug-run.js";
+import { placeOf } from "./places.js";
 import { groupCounts, nameOf } from "./groups.js";
 import { Recording, mostSteps, recordLogs } from "./recording.js";
 import type { Logs } from "./request.js";

@@ -1,15 +1,13 @@
 // What `kernel.debug` gives.
 import { inspect } from "node:util";
 import { checkInteger, checkOptions, quote } from "../../base/validate.js";
-import type { Probe } from "../../msl/debug/outline.js";
-import { type SourceLocation, locate } from "../../msl/shader-error.js";
-import type { Token } from "../../msl/token.js";
 import type { Size } from "../backend.js";
 import type { Extent } from "../grid.js";
 import type { Planned } from "../inspection/observed.js";
+import { DebugStep } from "./debug-step.js";
 import { groupCounts, groupOf, nameOf, numberOf } from "./groups.js";
+import { placeOf } from "./places.js";
 import { type NotANumber, Recording, mostSteps, recordLogs, usualSteps } from "./recording.js";
-import type { ShaderValue } from "./values.js";
 import type { Visit } from "./visits.js";
 
 export interface DebugOptions {
@@ -21,63 +19,11 @@ export interface DebugOptions {
   readonly maxSteps?: number;
 }
 
-/** One run of a statement, of a condition, or of a part of a `for` loop's header. */
-export interface DebugStep {
-  readonly file: string;
-  readonly line: number;
-  /** The kernel or helper that it is in. */
-  readonly function: string;
-  /** Those that ran it, numbered row-major in the grid. */
-  readonly threads: readonly number[];
-  /**
-   * For each variable in scope, its value after the step in each of `threads`. What the step stored is there as it is
-   * spelt, such as `out[i]`, and what it returned is `return`.
-   */
-  readonly values: Readonly<Record<string, readonly ShaderValue[]>>;
-  /** For a condition: whether it held, in each of `threads`. */
-  readonly outcomes?: readonly (boolean | undefined)[];
-  /** For a `threadgroup_barrier`: each threadgroup variable and argument, as all threads left it. */
-  readonly threadgroupMemory?: Readonly<Record<string, ShaderValue>>;
-}
-
 export interface DebugEvent {
   /** An index into the run's `steps`. */
   readonly step: number;
   readonly line: number;
   readonly thread: number;
-}
-
-const places = new WeakMap<Token, SourceLocation>();
-
-export function placeOf(token: Token): SourceLocation {
-  if (!places.has(token)) places.set(token, locate(token));
-  return places.get(token)!;
-}
-
-/** A long run has millions of values, so each list is made when it is read. */
-function defineLazily(object: object, name: string, compute: () => unknown): void {
-  const get = (): unknown => {
-    const value = compute();
-    Reflect.defineProperty(object, name, { value });
-    return value;
-  };
-  Object.defineProperty(object, name, { get, enumerable: true, configurable: true });
-}
-
-/** Without this, printing would show `[Getter]`. */
-const printsPlainly = <T extends object>(object: T): T =>
-  Object.defineProperty(object, inspect.custom, { value: () => ({ ...object }) });
-
-function valuesAfter(recording: Recording, visit: Visit): DebugStep["values"] {
-  const values = printsPlainly({});
-  const stores = visit.site.sets.filter(({ kind }) => kind !== "variable");
-  const isShown = (probe: Probe): boolean => visit.lanes.some((_, k) => recording.find(visit, k, probe, "after"));
-  // A variable wins over a store or a switch that spells its name.
-  for (const probe of [...stores, ...recording.variablesAt(visit, "after")].filter(isShown)) {
-    const read = (_: number, k: number): ShaderValue => recording.value(recording.find(visit, k, probe, "after"));
-    defineLazily(values, probe.name, () => visit.lanes.map(read));
-  }
-  return values;
 }
 
 /** Every statement that one threadgroup ran. */
@@ -106,17 +52,9 @@ export class DebugRun {
     const stepped = visits.ended.filter(({ site }) => site.kind !== "entry");
     const lists = new Map<readonly number[], readonly number[]>();
     this.steps = stepped.map((visit) => {
-      const { site, lanes } = visit;
-      const { file, line } = placeOf(site.token);
+      const { lanes } = visit;
       if (!lists.has(lanes)) lists.set(lanes, Object.freeze(lanes.map((lane) => threads[lane])));
-      const step = printsPlainly({ file, line, function: site.routine.name, threads: lists.get(lanes) });
-      defineLazily(step, "values", () => valuesAfter(recording, visit));
-      if (site.kind === "condition")
-        defineLazily(step, "outcomes", () => lanes.map((_, k) => recording.outcome(visit, k)));
-      const memory = (): [string, ShaderValue][] =>
-        recording.memoryAt(visit).map(([name, stored]) => [name, recording.value(stored)]);
-      if (site.kind === "barrier") defineLazily(step, "threadgroupMemory", () => Object.fromEntries(memory()));
-      return step as DebugStep;
+      return new DebugStep(recording, visit, lists.get(lanes)!);
     });
     // An argument's value belongs to the first step of its function.
     const eventAt = (visit: Visit, lane: number): DebugEvent => ({

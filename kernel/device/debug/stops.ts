@@ -1,7 +1,7 @@
 // A debugger steps by lines, and a recording has statements.
 import type { Outline, Site } from "../../msl/debug/outline.js";
 import type { SourceFile } from "../../msl/token.js";
-import { placeOf } from "./debug-run.js";
+import { placeOf } from "./places.js";
 import type { Visit } from "./visits.js";
 
 /** The threads come to a line, or start another round of a loop that is all on one line. */

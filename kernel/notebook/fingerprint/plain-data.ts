@@ -6,6 +6,7 @@ import { Model, Profile } from "../../coreml/index.js";
 import { State } from "../../coreml/state.js";
 import { Buffer } from "../../device/buffer.js";
 import { DebugRun } from "../../device/debug/debug-run.js";
+import { DebugStep } from "../../device/debug/debug-step.js";
 import { Device } from "../../device/device.js";
 import { BenchmarkResult } from "../../device/inspection/benchmark.js";
 import { Trace } from "../../device/inspection/trace.js";
@@ -100,6 +101,7 @@ export function plainDataOf(value: object): unknown {
   if (value instanceof Texture) return value.buffer.disposed ? undefined : ofTexture(value);
   if (value instanceof Distribution) return ofDistribution(value);
   if (value instanceof DebugRun) return ofDebugRun(value);
+  if (value instanceof DebugStep) return { line: value.line, threads: value.threads.length };
   if (value instanceof Trace) return ofTrace(value);
   // Only what its card shows, since its weights may be many gigabytes. The provenance has their files.
   if (value instanceof PretrainedModel) return { layers: String(value), config: value.config };

@@ -1,6 +1,7 @@
 // The words beside a strip, and those above the listing.
 import { formatCount } from "../../../base/numbers.js";
-import { DebugRun, placeOf } from "../../../device/debug/debug-run.js";
+import { DebugRun } from "../../../device/debug/debug-run.js";
+import { placeOf } from "../../../device/debug/places.js";
 import { nameOf } from "../../../device/debug/groups.js";
 import { mostSteps } from "../../../device/debug/recording.js";
 import { abridge, formatValue } from "../../../device/debug/summary.js";

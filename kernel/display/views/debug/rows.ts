@@ -1,5 +1,5 @@
 // What is shown beside each line of a recorded shader: a row for each thing that the line sets.
-import { placeOf } from "../../../device/debug/debug-run.js";
+import { placeOf } from "../../../device/debug/places.js";
 import type { NotANumber, Recording, Stored } from "../../../device/debug/recording.js";
 import { formatValue } from "../../../device/debug/summary.js";
 import { type Scalar, partsOf, scalarsOf } from "../../../device/debug/values.js";

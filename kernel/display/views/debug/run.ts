@@ -1,6 +1,7 @@
 // A recorded threadgroup: the shader's source, with values beside each line.
 import { formatCount } from "../../../base/numbers.js";
-import { DebugRun, placeOf } from "../../../device/debug/debug-run.js";
+import { DebugRun } from "../../../device/debug/debug-run.js";
+import { placeOf } from "../../../device/debug/places.js";
 import { groupCounts, nameOf, nameThreads } from "../../../device/debug/groups.js";
 import type { Recording } from "../../../device/debug/recording.js";
 import type { SourceFile } from "../../../msl/token.js";
