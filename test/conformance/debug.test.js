@@ -169,7 +169,7 @@ onEveryDevice((device) => {
       );
       expect(draw(debugTrouble(3))["text/plain"])
         .to.include("The first NaN is `total`")
-        .and.include("`unset = unset`");
+        .and.include("that was never set. Before that line");
       expect(inspect(debugged)).to.include("the first NaN is return, on line 5, in thread 5");
       expect(debugTrouble(4).firstNaN).to.equal(undefined);
     });

@@ -5,7 +5,6 @@ import type { LibrarySource, PipelineSource, Size } from "../../device/backend.j
 import type { BuiltInSource } from "../../device/built-in.js";
 import type { KernelGuards } from "../../msl/bounds/guards.js";
 import type { Outline } from "../../msl/debug/outline.js";
-import { translateRecorded } from "../../msl/debug/translation.js";
 import { ShaderError } from "../../msl/shader-error.js";
 import type { Shader } from "../../msl/shader.js";
 import { shaderErrorFromLog } from "../../msl/translate/compiler-log.js";
@@ -179,7 +178,7 @@ export function buildKernel(compiler: Compiler, source: PipelineSource, options:
 
 /** The outline of a build for `kernel.debug` may show that it is not needed. */
 export function recordedKernel(compiler: Compiler, source: PipelineSource): { outline: Outline; build(): Binary } {
-  const { lines, outline } = translateRecorded(translationOf(source.library.shader), { ...source, guarded: true });
+  const { lines, outline } = translationOf(source.library.shader).recordedKernel({ ...source, guarded: true });
   const flags = flagsOf(compiler, source, { diagnostic: true, recorded: true });
   const [key, start] = [[compiler.identity, ...flags], (code: string): Compilation => compiler.build(code, flags)];
   return { outline, build: () => ({ path: buildOf(lines, key, start, Infinity).finish(), lines, inPhases: false }) };

@@ -24,13 +24,16 @@ function valuesAfter(recording: Recording, visit: Visit): DebugStep["values"] {
   const stores = site.sets.filter(({ kind }) => kind !== "variable");
   const isShown = (probe: Probe): boolean => lanes.some((_, k) => recording.find(visit, k, probe, "after"));
   // A variable wins over a store or a switch that spells its name.
-  const probes = new Map([...stores, ...recording.variablesAt(visit, "after")].filter(isShown).map((each) => [each.name, each]));
+  const probes = new Map(
+    [...stores, ...recording.variablesAt(visit, "after")].filter(isShown).map((each) => [each.name, each]),
+  );
   const read = (probe: Probe, k: number): ShaderValue => recording.value(recording.find(visit, k, probe, "after"));
   const values = {};
   for (const [name, probe] of probes) defineLazily(values, name, () => lanes.map((_, k) => read(probe, k)));
   const print = (): string => {
     const printed = lanes.length > mostPrinted ? [0, 1, 2, -1, lanes.length - 1] : [...lanes.keys()];
-    const listOf = (probe: Probe): string => printed.map((k) => (k < 0 ? "…" : formatValue(read(probe, k), 7))).join(", ");
+    const listOf = (probe: Probe): string =>
+      printed.map((k) => (k < 0 ? "…" : formatValue(read(probe, k), 7))).join(", ");
     return `{${Array.from(probes, ([name, probe]) => `\n  ${name}: [${listOf(probe)}]`).join(",")}\n}`;
   };
   return Object.defineProperty(values, inspect.custom, { value: print });
@@ -65,7 +68,8 @@ export class DebugStep {
     this.function = site.routine.name;
     this.#recording = recording;
     defineLazily(this, "values", () => valuesAfter(recording, visit));
-    if (site.kind === "condition") defineLazily(this, "outcomes", () => lanes.map((_, k) => recording.outcome(visit, k)));
+    if (site.kind === "condition")
+      defineLazily(this, "outcomes", () => lanes.map((_, k) => recording.outcome(visit, k)));
     const memory = (): [string, ShaderValue][] =>
       recording.memoryAt(visit).map(([name, stored]) => [name, recording.value(stored)]);
     if (site.kind === "barrier") defineLazily(this, "threadgroupMemory", () => Object.fromEntries(memory()));

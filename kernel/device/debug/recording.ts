@@ -6,7 +6,7 @@ import { threadsOf } from "./groups.js";
 import type { Logs, RecordRequest, SharedVariable } from "./request.js";
 import { Tag, ThreadLog } from "./thread-log.js";
 import { type Part, type PointerNamer, type Scalar, type ShaderValue, type ValueType } from "./values.js";
-import { arrayOf, parseTypes, readScalar, readValue, scalarsOf } from "./values.js";
+import { arrayOf, comesOfUnset, parseTypes, readScalar, readValue, scalarsOf } from "./values.js";
 import { type Visit, type Visits, mergeLogs } from "./visits.js";
 
 /** Where a value's bytes are. */
@@ -36,6 +36,7 @@ export interface NotANumber {
   readonly probe: Probe;
   /** Such as `.x`. */
   readonly path: string;
+  readonly isOfUnset: boolean;
 }
 
 /** Steps times threads: what is recorded unasked, and the most that may be. */
@@ -136,8 +137,10 @@ export class Recording {
         for (let at = visit.starts[k]; at < visit.ends[k]; at = log.after(at)) {
           if (log.tag(at) !== Tag.Value) continue;
           for (const { type, offset, path } of floats[log.typeAt(at)]) {
-            if (Number.isNaN(readScalar(type, log.view, log.byteOffset(at) + offset, this.namePointer)))
-              return { visit, lane: visit.lanes[k], probe: this.raw.outline.probes[log.number(at) - 1], path };
+            const byte = log.byteOffset(at) + offset;
+            if (!Number.isNaN(readScalar(type, log.view, byte, this.namePointer))) continue;
+            const probe = this.raw.outline.probes[log.number(at) - 1];
+            return { visit, lane: visit.lanes[k], probe, path, isOfUnset: comesOfUnset(type, log.view, byte) };
           }
         }
       }

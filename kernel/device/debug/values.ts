@@ -94,6 +94,10 @@ export function readScalar({ kind, size, count }: ValueType, view: DataView, at:
   return bits === unsetHalf ? undefined : decodeHalf(bits, kind === "h" ? "float16" : "bfloat16");
 }
 
+/** Arithmetic turns the pattern for no value, which is a signalling NaN, into a quiet one with the same payload. */
+export const comesOfUnset = ({ kind }: ValueType, view: DataView, at: number): boolean =>
+  kind === "f" && (view.getUint32(at, true) & 0x3fffff) === (unsetWord & 0x3fffff);
+
 export function readValue(type: ValueType, view: DataView, at: number, name: PointerNamer): ShaderValue {
   if (isScalar(type)) return readScalar(type, view, at, name);
   const read = (part: Part): ShaderValue => readValue(part.type, view, at + part.offset, name);

@@ -2,6 +2,8 @@ import { type ArgumentLayout, layOutArguments } from "../argument-layout.js";
 import { Guards, type KernelGuards, type Unchecked } from "../bounds/guards.js";
 import { withChecks } from "../checks/checks.js";
 import { castsIn, conversionsIn } from "../conversions/conversions.js";
+import { instrument } from "../debug/instrument.js";
+import type { Outline } from "../debug/outline.js";
 import { inlineHelpers } from "../inlining/inlining.js";
 import { lanesStayTogether } from "../phases/convergence.js";
 import { splitIntoPhases } from "../phases/phases.js";
@@ -138,6 +140,20 @@ export class Translation {
     const lines = this.withEntry(specialization, edits, plainSchedule(kernel, false));
     const end = lines.findIndex(({ text }) => text.startsWith("_MB_SHOW_LINES"));
     return lines.toSpliced(end, 0, generated('#include "runtime/checks.h"'));
+  }
+
+  /** The same for `kernel.debug`, with what the numbers in its logs stand for. */
+  recordedKernel(specialization: Specialization): { lines: Line[]; outline: Outline } {
+    const { kernel, constants } = specialization;
+    const { program } = this.shader;
+    const edits = this.withConstants(constants);
+    const dropped = [...this.omitted];
+    const used = program.declarations.filter(
+      (each) =>
+        this.isUsedBy(kernel, each) && !dropped.some(({ start, end }) => start <= each.start && each.start < end),
+    );
+    const outline = instrument(program, edits, used);
+    return { lines: this.withEntry(specialization, edits, "fibers"), outline };
   }
 
   /** The same for the CPU's fast path, where that applies. */

@@ -45,7 +45,9 @@ export function captionOf(row: Row, lane: number | undefined): string {
   const isUniform = rounds.every(({ cells }) => new Set(cells.filter(isValue)).size <= 1);
   if (kind === "condition" && !isUniform)
     return `true in ${overRounds(row, (cells) => count(cells, (cell) => cell === true))}`;
-  const values = isUniform ? overRounds(row, (cells) => textsOf(cells)[0]) : abridge(textsOf(last), ", ", ROOM);
+  const values = isUniform
+    ? overRounds(row, (cells) => textsOf(cells.filter(isValue).slice(0, 1))[0])
+    : abridge(textsOf(last), ", ", ROOM);
   return kind === "condition" ? values : `${name} ${values && `= ${values}`}`.trimEnd();
 }
 
@@ -65,7 +67,10 @@ export function describeNaN(run: DebugRun): string | undefined {
     .map(({ name, stored }) => `\`${name} = ${formatValue(recording.value(stored), 6)}\``);
   const what = name.startsWith("return") ? `what \`${visit.site.routine.name}\` returns` : `\`${name}\``;
   const before = operands.length > 0 ? ` Before that line, ${operands.join(", ")}.` : "";
-  return `The first NaN is ${what}, on line ${line}, in thread ${nameOf(thread, recording.grid.threads)}.${before}`;
+  const cause = nan.isOfUnset
+    ? " It comes of arithmetic on a variable, or on threadgroup memory, that was never set."
+    : "";
+  return `The first NaN is ${what}, on line ${line}, in thread ${nameOf(thread, recording.grid.threads)}.${cause}${before}`;
 }
 
 export function describeFault(run: DebugRun): string | undefined {

@@ -44,7 +44,8 @@ struct Frame {
 };
 
 struct Thread {
-  std::vector<uint32_t> log;
+  // Of 32-bit words.
+  std::string log;
   std::vector<Frame> frames;
   // The variables of all its frames. Those past the last frame's end keep their storage for the next call.
   std::vector<Probe> slots;
@@ -55,14 +56,15 @@ struct Thread {
   const char* stackTop;
   sigjmp_buf exit;
 
-  void add(Tag tag, uint32_t number) { log.push_back(number << tagBits | uint32_t(tag)); }
+  void add(uint32_t word) { log.append(reinterpret_cast<const char*>(&word), sizeof word); }
+  void add(Tag tag, uint32_t number) { add(number << tagBits | uint32_t(tag)); }
 
   void add(const Probe& probe) {
     const size_t words = (probe.bytes.size() + 3) / 4;
     add(Tag::Value, probe.number);
-    log.push_back(probe.type << 12 | words);
-    log.resize(log.size() + words);
-    memcpy(log.data() + log.size() - words, probe.bytes.data(), probe.bytes.size());
+    add(probe.type << 12 | words);
+    log += probe.bytes;
+    if (probe.bytes.size() % 4 != 0) log.append(4 * words - probe.bytes.size(), '\0');
   }
 
   [[noreturn]] void stop() {
@@ -150,8 +152,10 @@ void abandonThread(const Fault& fault) {
 Message report() {
   std::vector<uint64_t> summary{state->groups, state->isFound, state->wasCut, state->threads.size()};
   Message message{{bytesOf(summary), state->types, bytesOf(state->buffers), bytesOf(state->shared)}};
-  for (const Thread& thread : state->threads)
-    message.fields.insert(message.fields.end(), {bytesOf(thread.log), thread.fault});
+  for (Thread& thread : state->threads) {
+    message.fields.push_back(std::move(thread.log));
+    message.fields.push_back(thread.fault);
+  }
   for (std::string& snapshot : state->snapshots) message.fields.push_back(std::move(snapshot));
   return message;
 }
@@ -167,6 +171,8 @@ bool _mb_record_fibers(void (*body)(const void*, unsigned), const void* context,
   state->threads.resize(count);
   for (Thread& thread : state->threads) {
     thread.log.clear();
+    // Fresh pages are much of a long run's time, and a log that grows would touch twice as many.
+    thread.log.reserve(std::min<size_t>(state->limits.bytes, 256 << 10));
     thread.notes.clear();
     thread.fault.clear();
     thread.frames.assign(1, Frame{});
@@ -205,7 +211,7 @@ void _mb_record_enter(unsigned site) {
   if (thread.frames.size() > deepestCall) thread.stop();
   const Frame caller = thread.frames.back();
   thread.add(Tag::Enter, caller.site);
-  thread.log.push_back(site);
+  thread.add(site);
   thread.frames.push_back({site, false, caller.endSlot, caller.endSlot, thread.notes.size()});
 }
 
@@ -219,7 +225,7 @@ void _mb_record_begin(unsigned site) {
   thread.frames.back().site = site;
   thread.frames.back().isOpen = true;
   state->statements++;
-  if (++thread.statements > state->limits.statements || thread.log.size() * 4 > state->limits.bytes ||
+  if (++thread.statements > state->limits.statements || thread.log.size() > state->limits.bytes ||
       state->snapshotBytes > mostSnapshotBytes) {
     state->wasCut = true;
     thread.stop();
