@@ -21,7 +21,7 @@ const SUITES = [
   "nn-operations",
 ]
   .map((name) => `test/conformance/${name}.test.js`)
-  .concat("test/interop/right-answers.test.js");
+  .concat("test/interop/right-answers.test.js", "test/unit/findings.test.js");
 
 describe("with Clang", function () {
   this.timeout(900_000);
@@ -46,7 +46,12 @@ describe("with Clang", function () {
   it("the cpu device passes its conformance tests", () => {
     const naming = 'import("metalbook").then(({ metal }) => console.log(metal.use("cpu").compiler))';
     expect(node("-e", naming)).to.match(/clang/i);
-    const printed = node("node_modules/mocha/bin/mocha.js", "--grep", "on cpu", ...SUITES);
+    const printed = node(
+      "node_modules/mocha/bin/mocha.js",
+      "--grep",
+      "on cpu|checker's findings|trace by line",
+      ...SUITES,
+    );
     expect(Number(/(\d+) passing/.exec(printed)[1])).to.be.above(100);
   });
 

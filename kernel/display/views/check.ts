@@ -23,7 +23,12 @@ export function threadName(position: readonly number[]): string {
 }
 
 /** The compiler points at a closing bracket or an operator. This widens that to the element, such as `tile[i + 1]`. */
-function spanAround(source: string, at: number): [start: number, end: number] {
+function spanAround(source: string, at: number, isDivision: boolean): [start: number, end: number] {
+  const rest = source.slice(at);
+  const divisor = /^[/%]=?\s*\w*/.exec(rest);
+  if (isDivision && divisor) return [at, at + divisor[0].trimEnd().length];
+  const subscript = /^\[(?:[^[\]]|\[[^[\]]*\])*\]/.exec(rest);
+  if (subscript) return spanAround(source, at + subscript[0].length - 1, false);
   const isWord = /\w/.test(source[at] ?? "");
   const end = isWord
     ? at + /^\w+/.exec(source.slice(at))![0].length
@@ -38,10 +43,10 @@ function spanAround(source: string, at: number): [start: number, end: number] {
 }
 
 /** A line of the shader, with the access at fault marked and the thread that ran it. */
-function sourceLine({ location, thread }: ThreadSite, color: Color): string {
+function sourceLine({ location, thread }: ThreadSite, color: Color, isDivision: boolean): string {
   if (!location) return "";
   const { source, line, column } = location;
-  const [start, end] = spanAround(source, column - 1);
+  const [start, end] = spanAround(source, column - 1, isDivision);
   const before =
     start > MOST_COLUMNS ? `…${source.slice(start - MOST_COLUMNS, start)}` : source.slice(0, start).trimStart();
   const [word, after] = [source.slice(start, end), source.slice(end, end + MOST_COLUMNS)];
@@ -60,7 +65,9 @@ function drawFinding(finding: Finding): string {
   const listing = tag(
     "div",
     `${grid};font-size:12px;background:rgba(128,128,128,0.09);border-radius:4px;padding:6px 10px;margin:5px 0`,
-    lines.sort((a, b) => a.who.line - b.who.line).map(({ who, color }) => sourceLine(who, color)),
+    lines
+      .sort((a, b) => a.who.line - b.who.line)
+      .map(({ who, color }) => sourceLine(who, color, kind === "division-by-zero")),
   );
   const facts = [location?.file, count > 1 && `${formatCount(count)} times`].filter(Boolean).join(", ");
   return tag("div", `border-left:3px solid ${css(VERMILION)};padding-left:10px;margin:8px 0;max-width:820px`, [

@@ -1,6 +1,6 @@
 // Has the checker watch the variables that start with no value, and the arrays that pointers may lead to.
 import { hasAddressTaken } from "../syntax/expressions.js";
-import type { Span } from "../syntax/code.js";
+import type { Code } from "../syntax/code.js";
 import { type Statement, allStatements, declaredBy } from "../syntax/statements.js";
 import { type Declarator, hasSpecifier } from "../syntax/variables.js";
 import { isThreadgroupVariable } from "../translate/address-spaces.js";
@@ -8,16 +8,12 @@ import type { Context } from "./context.js";
 import { isMeantToBeShared } from "./tiles.js";
 
 /** Whether its address goes where the type no longer says how long it is. */
-function decays({ program: { code } }: Context, { name, extents }: Declarator, scope: Span): boolean {
-  const mentions = code.where(scope, (text, at) => text === code.text(name) && !code.isMemberName(at));
+function decays(code: Code, { extents }: Declarator, mentions: readonly number[]): boolean {
   const lacksSubscript = (at: number): boolean => {
     let end = at + 1;
     return extents.some(() => code.text(end) !== "[" || (end = code.after(end)) < 0);
   };
-  // The name becomes that of a reference, whose type is another.
-  if (extents.length === 0 || mentions.some((at) => code.text(at - 2) === "decltype" && code.text(at + 1) === ")"))
-    return false;
-  return mentions.some((at) => lacksSubscript(at) || hasAddressTaken(code, at));
+  return extents.length > 0 && mentions.some((at) => lacksSubscript(at) || hasAddressTaken(code, at));
 }
 
 /** The statements to follow a declaration. `end` is that of its scope. */
@@ -42,12 +38,15 @@ function watchers(context: Context, statement: Statement, end: number): string {
     const hasNoValue =
       initializer === declarator.end ||
       (isZeroed && !code.words(definition).includes("threadgroup") && isMeantToBeShared(program, at, true));
-    const moves = decays(context, declarator, { start: last, end });
+    const mentions = code.where({ start: last, end }, (text, each) => text === name && !code.isMemberName(each));
+    // The name becomes that of a reference, through which Clang reports even accesses to the stack. But its type is another.
+    const isRenamed = !mentions.some((each) => code.text(each - 2) === "decltype" && code.text(each + 1) === ")");
+    const moves = isRenamed && decays(code, declarator, mentions);
     if (!hasNoValue && !moves) return "";
-    const own = moves ? `_mb_own_${name}` : name;
-    if (moves) edits.replace(at, own);
+    const own = isRenamed ? `_mb_own_${name}` : name;
+    if (isRenamed) edits.replace(at, own);
     const watcher = `_mb::Watched<decltype(${own}), ${at}, ${moves}, ${hasNoValue}> _mb_watched_${at}(${own});`;
-    return moves ? `${watcher} auto& ${name} = *_mb_watched_${at}.place;` : watcher;
+    return isRenamed ? `${watcher} auto& ${name} = *_mb_watched_${at}.place;` : watcher;
   });
   return texts.join("");
 }

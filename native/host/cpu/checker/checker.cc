@@ -276,6 +276,7 @@ void needsAlignment(const void* place, uint32_t alignment, uint32_t token, Kind 
   const std::optional<uint32_t> memory = regionOf(address);
   // A buffer starts anywhere here, and on a GPU at an address that suits every type.
   const int64_t offset = memory ? address - regions[*memory].start : 0;
+  if (memory && options.mostTraced > 0) tracer::expect(threadNumber(currentFiber()), *memory, offset, alignment);
   if (offset % alignment != 0) note({Problem::Misaligned, *memory, offset, touchAt(token, kind), {}, 0, {alignment}});
 }
 

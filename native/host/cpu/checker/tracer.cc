@@ -39,6 +39,8 @@ std::vector<Access> accesses;
 uint64_t accessCount;
 // The end of one thread's unbroken run of reads, or of writes.
 std::deque<Recent> recent;
+// The latest vectors that were named by a cast, which a compiler may move a lane at a time.
+std::deque<Access> expected;
 std::vector<std::array<uint32_t, 4>> counts;
 // By a hash of the branch, the path and the SIMD group. A helper that is called twice in a row has two.
 std::unordered_map<uint64_t, std::vector<Execution>> executions;
@@ -79,7 +81,16 @@ void begin(uint32_t most) {
 
 void groupStarts() { executions.clear(); }
 
+void expect(uint32_t thread, uint32_t memory, int64_t offset, uint32_t size) {
+  if (expected.size() == mostRecent) expected.pop_front();
+  expected.push_back({thread, 0, 0, uint16_t(memory), Kind::None, offset, size, 0, 0});
+}
+
 void access(const Access& next, uint32_t elementSize, bool isThreadgroup) {
+  const auto whole = std::find_if(expected.rbegin(), expected.rend(), [&](const Access& each) {
+    return each.thread == next.thread && each.memory == next.memory && uint64_t(next.offset - each.offset) < each.size;
+  });
+  if (whole != expected.rend()) elementSize = std::max(elementSize, whole->size);
   if (!recent.empty()) {
     const Access& last = recent.back().access;
     if (last.thread != next.thread || last.phase != next.phase || last.kind != next.kind) recent.clear();

@@ -18,6 +18,8 @@ struct Access {
 
 void begin(uint32_t mostTraced);
 void groupStarts();
+// The thread is about to use a value of this size through a pointer that may have been cast.
+void expect(uint32_t thread, uint32_t memory, int64_t offset, uint32_t size);
 void access(const Access& next, uint32_t elementSize, bool isThreadgroup);
 // The running thread goes one `way` of several.
 void branch(uint32_t token, uint32_t way, uint64_t path);
