@@ -26,6 +26,7 @@ const KINDS = {
     ["", "r = tree(s, tree(s, 1, t) + t, t);", () => total((t) => 64 + t)],
     ["", "int a = tree(s, 1, t), b = tree(s, a, t); r = b;", () => 4096],
     ["", "while (tree(s, r, t) < 200) r++;", () => 4],
+    ["int length(threadgroup int* s) { return simd_sum(1); }", "r = length(s);", () => 32],
     ["int truncated(int value) { return simd_sum(value); }", "r = truncated(1.75f);", () => 32],
     ["uchar narrowed(int value = 9) { return simd_sum(value); }", "r = narrowed();", () => 288 % 256],
     ["int changes(int t) { t++; return simd_min(t); }", "int v = t; r = changes(v); r += v;", (t) => (t & 32) + 1 + t],
@@ -48,6 +49,7 @@ const KINDS = {
   "early returns and conditions": [
     ["int count() { return simd_sum(1); }", "r = t % 4 == 0 ? count() : 100 + count();", (t) => (t % 4 ? 124 : 8)],
     ["", "r = (t % 2 && count() == 16) + 2 * (t % 8 == 0 || count() == 28);", (t) => 2 + (t % 2)],
+    ["", "r = t % 4 ? 0 : count(); r += count();", (t) => (t % 4 ? 32 : 40)],
     ["", "if (t % 2) r = 1; else if (count() == 16) r = 2;", (t) => 2 - (t % 2)],
     [
       "int early(uint t) { if (t % 4 == 0) return -1; return count(); }",
@@ -208,9 +210,27 @@ describe("code that waits for other threads outside the kernel's body", () =>
       });
     }
 
+    it("keeps apart the lanes that skip an operand, where it is not inlined", () => {
+      const source = `int count() { return simd_sum(1); }
+        kernel void k(device int* out, uint t [[thread_index_in_threadgroup]]) {
+          struct Stops { int inlining; };
+          const int a = t % 4 ? 0 : count(), b = t % 2 && count() == 16, c = t % 8 == 0 || count() == 28;
+          out[t] = a + 100 * b + 1000 * c + count();
+        }`;
+      const { out } = run(kernelOf(device(), source), { out: new Int32Array(32) }, { threads: 32 });
+      expect(out).to.deep.equal(range(32, (t) => (t % 4 ? 0 : 8) + 100 * (t % 2) + 1032));
+    });
+
+    it("does not take the place of Metal's function of the same name", () => {
+      const source = `float max(float a, float b) { return simd_max(a + b); }
+        kernel void k(device int* out, uint t [[thread_index_in_threadgroup]]) { out[t] = max(t, 3u) + max(1.0f, float(t)); }`;
+      const { out } = run(kernelOf(device(), source), { out: new Int32Array(32) }, { threads: 32 });
+      expect(out).to.deep.equal(range(32, (t) => Math.max(t, 3) + 32));
+    });
+
     it("stays on the fast path in a kernel template that is instantiated with its parameters", () => {
-      const source = `template <typename T> T all(T v) { return simd_sum(v); }
-        template <typename T> kernel void k(device T* out, uint t [[thread_index_in_threadgroup]]) { out[t] = all(T(t)); }
+      const source = `template <typename T> T total(T v) { return simd_sum(v); }
+        template <typename T> kernel void k(device T* out, uint t [[thread_index_in_threadgroup]]) { out[t] = total(T(t)); }
         template [[host_name("of_int")]] kernel void k<int>(device int*, uint);`;
       expect(run(kernelOf(device(), source), { out: new Int32Array(32) }, { threads: 32 }).out[5]).to.equal(496);
       expect(isSplit(source)).to.equal(true);

@@ -1,5 +1,6 @@
 // Replaces a call by the statements of what it calls.
 import { parameterSpans } from "../reflect/kernels.js";
+import { isLibraryName } from "../standard-library.js";
 import type { Code, Span } from "../syntax/code.js";
 import type { Declaration } from "../syntax/declarations.js";
 import { isStoredTo } from "../syntax/expressions.js";
@@ -67,6 +68,12 @@ function onlyReadsFields(code: Code, body: Span, name: string): boolean {
 const late = (value: readonly Token[]): Token[] =>
   value[0].text === "{" ? [...value] : generated(value[0])`_mb :: template late < _mb_Unknown > ( ${value} )`;
 
+const lateOperands = ({ name, arguments: given }: Call): Token[] =>
+  joined(
+    name,
+    given.map((each) => ("lambda" in each ? generated(name)`_mb :: Probe ( )` : late(each.tokens))),
+  );
+
 const spells = (tokens: readonly Token[], word: string): boolean => tokens.some(({ text }) => text === word);
 
 export class Calls {
@@ -99,6 +106,13 @@ export class Calls {
   function(call: Call, candidates: readonly Declaration[], prelude: Prelude): Token[] {
     const { code, expander, program } = this;
     const [first] = candidates;
+    const write = generated(call.name);
+    // Only the compiler knows whether Metal's function of the same name could be meant.
+    if (call.path.length === 0 && !call.mayBeMetals && isLibraryName(call.name.text))
+      append(
+        prelude.declarations,
+        write`static_assert ( ! _MB_IS_VALID ( :: metal :: ${call.name} ( ${lateOperands(call)} ) ) ) ;`,
+      );
     if (candidates.length > 1 || call.mayBeMetals || this.callers.includes(first))
       return this.overloaded(call, candidates, prelude);
     const probe = first.isMember || first.template >= 0 ? this.probe(call, candidates, prelude, false) : undefined;
@@ -130,13 +144,9 @@ export class Calls {
     }
     if (call.mayBeMetals) {
       this.probedInMetal.set(call.name.text, call.name);
-      const operands = joined(
-        call.name,
-        call.arguments.map((each) => ("lambda" in each ? [] : late(each.tokens))),
-      );
       append(
         prelude.statements,
-        write`if constexpr ( ${probe} :: __overload == - 1 ) { ${result.variable ?? []} = :: metal :: ${call.name} ( ${operands} ) ; }`,
+        write`if constexpr ( ${probe} :: __overload == - 1 ) { ${result.variable ?? []} = :: metal :: ${call.name} ( ${lateOperands(call)} ) ; }`,
       );
     }
     return this.valueOf(call.name, result);

@@ -109,6 +109,27 @@ export function expressionEnd(code: Code, start: number): number {
   return at;
 }
 
+/** Where the value that reaches `at` starts, short of any assignment. */
+function expressionStart(code: Code, at: number): number {
+  for (let start = at; ;) {
+    const [text, open] = [code.text(start - 1), code.partner(start - 1)];
+    if (/^([;{}(,?:[]|else|do|return)?$/.test(text) || assignments.has(text)) return start;
+    if (text === ")" && isHeader(code, open)) return start;
+    start = open >= 0 && open < start - 1 ? open : start - 1;
+  }
+}
+
+/** The expressions in a span that have a `?`, `&&` or `||`, each with the part of it that may be skipped. */
+export function shortCircuits(code: Code, span: Span): { whole: Span; skipped: Span }[] {
+  const byStart = new Map<number, { whole: Span; skipped: Span }>();
+  for (const at of code.where(span, (text, each) => /^(\?|&&|\|\|)$/.test(text) && code.endsOperand(each - 1))) {
+    const [start, end] = [expressionStart(code, at), expressionEnd(code, at)];
+    const isReference = code.text(at) === "&&" && code.text(at + 2) === "=";
+    if (!byStart.has(start) && !isReference) byStart.set(start, { whole: { start, end }, skipped: { start: at, end } });
+  }
+  return [...byStart.values()];
+}
+
 /** The left side of the assignment at `at`. Undefined if that is no expression, as in a designator, a capture or `auto [a, b]`. */
 export function assignedBy(code: Code, at: number): Span | undefined {
   let start = at;

@@ -3,7 +3,7 @@
 import { stageOf } from "../reflect/kernels.js";
 import type { Span } from "../syntax/code.js";
 import { type Declaration, isFunctionDefinition } from "../syntax/declarations.js";
-import { argumentsOf, conditionalArms } from "../syntax/expressions.js";
+import { argumentsOf, conditionalArms, shortCircuits } from "../syntax/expressions.js";
 import type { Program } from "../syntax/program.js";
 import { type Statement, allStatements, declaredBy, localVariables } from "../syntax/statements.js";
 import { hasSpecifier, parseParameter } from "../syntax/variables.js";
@@ -108,9 +108,10 @@ export function keepLanesTogether(
   if (!isCollective(body) || code.find({ start: definition.head, end: definition.name }, "constexpr") < definition.name)
     return;
   visit(body);
-  for (const arms of conditionalArms(code, body).filter((both) => both.every(callsHelper))) {
-    for (const arm of arms) edits.wrap(arm, "[&] { _mb::Lockstep _mb_scope; return", "; }()");
-  }
+  // The lanes that skip a helper's call must wait for the rest, or they would run its next call alone.
+  const skipping = shortCircuits(code, body).flatMap(({ whole, skipped }) => (callsHelper(skipped) ? [whole] : []));
+  const arms = conditionalArms(code, body).flatMap((both) => (both.every(callsHelper) ? both : []));
+  for (const span of [...skipping, ...arms]) edits.wrap(span, "[&] { _mb::Lockstep _mb_scope; return", "; }()");
   const returns = jumps(body, "return").filter((statement) => statement !== body.children.at(-1));
   if (stageOf(code, definition) !== "kernel") return returns.length > 0 ? scope(body) : undefined;
   for (const { start, end } of returns) edits.replace(end - 1, `${end - start > 2 ? "," : ""} _mb::leave(_mb_guard);`);

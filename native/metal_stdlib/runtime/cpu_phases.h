@@ -170,6 +170,8 @@ struct Constant {
 template <class A, class B>
 constexpr bool alike = same<Bare<A>, Bare<B>>;
 
+#define _MB_IS_VALID(...) requires { __VA_ARGS__; }
+
 // The answer of a probe that Metal's own SIMD function wins.
 template <Numeric T>
 struct MetalsCall {
