@@ -15,6 +15,7 @@ const SUITES = [
   "shader-errors",
   "language",
   "simd",
+  "inlining",
   "lockstep",
   "conversions",
   "memory",

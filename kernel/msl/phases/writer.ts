@@ -209,7 +209,11 @@ export class Writer {
     const isBracketed = value.start === start || code.text(value.start) === "{";
     // The name comes first, since an initializer may use it.
     this.write(`auto& ${local.name} = _mb_kept${local.id}[_mb_lane];`);
-    this.write(`new (_mb_kept${local.id}.place(_mb_lane)) typename decltype(_mb_kept${local.id})::Type`);
+    const type = `typename decltype(_mb_kept${local.id})::Type`;
+    // Given an array by an alias, Clang's `new` writes zeros past its end.
+    const isArray = local.statement && local.declarator.extents.length > 0;
+    const array = `typename _mb::Extent<${type}>::Element[_mb::Extent<${type}>::length]`;
+    this.write(`new (_mb_kept${local.id}.place(_mb_lane)) ${isArray ? array : type}`);
     if (!local.statement) this.write(`(${this.argument(local)})`);
     else this.write(...(isBracketed ? [value] : ["(", value, ")"]));
     this.write(";");

@@ -9,9 +9,8 @@
 
 // Threads that share no barrier may run in any order, so the compiler need not prove their accesses apart.
 #ifdef __clang__
+#undef _MB_INDEPENDENT
 #define _MB_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
-#else
-#define _MB_INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
 // Only code that is inlined can be traced to a line of the user's.

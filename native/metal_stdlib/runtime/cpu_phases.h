@@ -156,6 +156,14 @@ struct TypeOf {
   using Type = T;
 };
 
+template <class T>
+struct Extent;
+template <class T, unsigned long N>
+struct Extent<T[N]> {
+  using Element = T;
+  static constexpr unsigned long length = N;
+};
+
 // These serve kernel/msl/inlining, and the probes that find types.
 template <class T>
 T& nowhere() {
