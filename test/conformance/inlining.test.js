@@ -69,6 +69,12 @@ const KINDS = {
   ],
   "templates and overloads": [
     [
+      `template <typename T> void doubled(int v, thread T& r) { r = 2 * v; }
+      template <void (*F)(int, thread int&)> int applied(int v) { int r; F(v, r); return simd_sum(r); }`,
+      "r = applied<doubled>(1);",
+      () => 64,
+    ],
+    [
       `template <typename T> T tree(threadgroup T* s, T value, uint t) {${TREE}}`,
       "r = tree(s, int(t), t);",
       () => total(),

@@ -174,6 +174,12 @@ template <auto Value>
 struct Constant {
   static constexpr auto value = Value;
 };
+// GCC instantiates a function template only if it sees a call by name, and a call through `value` is none.
+template <class Result, class... Parameters, Result (*Function)(Parameters...)>
+struct Constant<Function> {
+  static auto call(Parameters... given) { return Function(static_cast<Parameters&&>(given)...); }
+  static constexpr auto value = (void(&call), Function);
+};
 
 template <class A, class B>
 constexpr bool alike = same<Bare<A>, Bare<B>>;
