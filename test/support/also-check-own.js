@@ -21,13 +21,11 @@ cpu.dispatch = function (pipeline, bindings, grid) {
     // Only a user's threadgroup variables are watched.
     const { kernel, layout, constants } = source;
     const asUsers = { kernel, layout, constants, library: { ...source.library, builtIn: false } };
-    const [problem] = this.observe(
-      asUsers,
-      bindings,
-      grid,
-      bindings.buffers.map(() => 4),
-      0,
-    ).problems;
+    this.wait();
+    const elementSizes = bindings.buffers.map(() => 4);
+    const steps = this.observe({ source: asUsers, bindings, grid, elementSizes, mostTraced: 0, inBackground: false });
+    // Only in the background does it take more than one step.
+    const [problem] = steps.next().value.problems;
     const lines = [problem?.touch, problem?.other].flatMap((touch) => (touch?.token ? locate(touch.token).source : []));
     if (problem) throw new Error([`The checker found ${problem.kind} in ${source.kernel.name}:`, ...lines].join("\n"));
     count++;
