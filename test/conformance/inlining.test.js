@@ -69,12 +69,6 @@ const KINDS = {
   ],
   "templates and overloads": [
     [
-      `template <typename T> void doubled(int v, thread T& r) { r = 2 * v; }
-      template <void (*F)(int, thread int&)> int applied(int v) { int r; F(v, r); return simd_sum(r); }`,
-      "r = applied<doubled>(1);",
-      () => 64,
-    ],
-    [
       `template <typename T> T tree(threadgroup T* s, T value, uint t) {${TREE}}`,
       "r = tree(s, int(t), t);",
       () => total(),
@@ -252,6 +246,14 @@ describe("code that waits for other threads outside the kernel's body", () =>
       const args = { out: new Int32Array(32), sizes: { rows: 10, step: 3 } };
       expect(run(kernelOf(device(), source), args, { threads: 32 }).out[5]).to.equal(320 + 640 + 128 + 3);
       expect(isSplit(source)).to.equal(true);
+    });
+
+    it("can call a function template that the kernel's own template is given", () => {
+      const source = `template <typename T> void doubled(int v, thread T& r) { r = 2 * v; }
+        template <void (*F)(int, thread int&)> int applied(int v) { int r; F(v, r); return simd_sum(r); }
+        template <void (*F)(int, thread int&)> kernel void apply(device int* out) { *out = applied<F>(1); }
+        template [[host_name("k")]] kernel decltype(apply<doubled>) apply<doubled>;`;
+      expect(run(kernelOf(device(), source), { out: new Int32Array(1) }, { threads: 32 }).out).to.deep.equal([64]);
     });
 
     it("cannot use the kernel's variables", function () {
