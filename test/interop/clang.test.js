@@ -11,6 +11,7 @@ const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 const CLANG = process.env.METALBOOK_CLANG ?? "clang++-15";
 const SUITES = [
   "checker",
+  "debug",
   "faults",
   "shader-errors",
   "language",

@@ -11,7 +11,7 @@ import { SystemCompiler } from "#kernel/backends/cpu/compiler.js";
 import { routineRequests } from "#kernel/backends/cpu/routines.js";
 import { nativeSources } from "#kernel/backends/host/native-paths.js";
 import { nativeTargets, sourcesOf } from "#kernel/backends/host/native-targets.js";
-import { buildKernel } from "#kernel/backends/host/toolchain.js";
+import { buildKernel, recordedKernel } from "#kernel/backends/host/toolchain.js";
 import { resolveDevice } from "#kernel/device/metal.js";
 import { kernelOf } from "../support/shaders.js";
 
@@ -168,6 +168,11 @@ describe("for macOS", function () {
   it("a shader on fibers links", () => {
     const { path } = buildKernel(compiler, pipelineSourceOf(FIBERS));
     expect(expectLoadable(path).wanted).to.include.members(["__mb_run_fibers", "__mb_barrier", "__mb_simd"]);
+  });
+
+  it("the build for kernel.debug links against the host's recorder", () => {
+    const { path } = recordedKernel(compiler, pipelineSourceOf(FIBERS)).build();
+    expect(expectLoadable(path).wanted).to.include.members(["__mb_record_fibers", "__mb_record_barrier"]);
   });
 
   it("the checker's build links against the host's hooks, and has a table of lines", () => {
