@@ -261,9 +261,9 @@ export class Calls {
       if (!result.variable) return write`${value} ;`;
       return write`${result.type ?? []} ${result.variable} = ${isLate ? late(value) : value} ;`;
     };
-    if (!returnsEarly(code, body)) return expander.statements(body.children, scope.inner(), { store }, into);
+    if (!returnsEarly(code, body)) return expander.statements.copy(body.children, scope.inner(), { store }, into);
     const [returned, statements] = [expander.names.fresh(code.tokens[body.start], "__returned"), []];
-    expander.statements(body.children, scope.inner(), { store, returned }, statements);
+    expander.statements.copy(body.children, scope.inner(), { store, returned }, statements);
     const flag = spells(statements, returned.text) ? write`bool ${returned} = false ;` : [];
     append(into, write`${flag} do { ${statements} } while ( false ) ;`);
   }

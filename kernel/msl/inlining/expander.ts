@@ -1,17 +1,18 @@
-// Copies code into the kernel, with its variables renamed, and with the calls in it replaced by what they call.
+// Copies expressions into the kernel, with its variables renamed, and with the calls in it replaced by what they call.
 import { simdFunctions } from "../standard-library.js";
 import type { Code, Span } from "../syntax/code.js";
 import type { Declaration } from "../syntax/declarations.js";
 import { argumentsOf, expressionEnd, operandStart } from "../syntax/expressions.js";
 import type { Program } from "../syntax/program.js";
-import { type Statement, allStatements, declaredBy, parseBlock } from "../syntax/statements.js";
-import { type Variables, hasSpecifier, parseParameter } from "../syntax/variables.js";
+import { parseBlock } from "../syntax/statements.js";
+import { parseParameter } from "../syntax/variables.js";
 import { assignments } from "../syntax/vocabulary.js";
 import type { Token } from "../token.js";
 import { candidatesFor, isSurelyMetals, trailingType } from "./callees.js";
 import { Calls, returnsEarly } from "./calls.js";
 import { type Lambda, lambdaAt } from "./lambdas.js";
 import { type Binding, type Closure, Names, NotInlinable, type Scope } from "./names.js";
+import { Statements } from "./statements.js";
 import { append, generated, joined } from "./tokens.js";
 
 /** What must run before an expression. The lists are one, unless that part of it may be skipped. */
@@ -20,35 +21,18 @@ export interface Prelude {
   readonly statements: Token[];
 }
 
-/** What a `return` becomes in an inlined body. One that may be early leaves a `do` loop round that body. */
-export interface Returns {
-  store(value: readonly Token[]): Token[];
-  /** The flag by which it leaves the body's own loops first. */
-  readonly returned?: Token;
-  readonly isInLoop?: boolean;
-}
-
 // A longer kernel would take many seconds to compile.
-const most = { depth: 128, tokens: 60_000 };
+export const mostTokens = 60_000;
 
-const hasJump = (code: Code, statement: Statement, word: string): boolean =>
-  allStatements(statement).some(({ kind, start }) => kind === "simple" && code.text(start) === word);
-
-/** Whether it may go on with a loop that lies outside it. */
-const continues = (code: Code, { kind, start, children }: Statement): boolean =>
-  kind === "simple"
-    ? code.text(start) === "continue"
-    : !/^(for|while|do)$/.test(kind) && children.some((child) => continues(code, child));
-
-const into = (statements: Token[]): Prelude => ({ declarations: statements, statements });
+export const into = (statements: Token[]): Prelude => ({ declarations: statements, statements });
 
 export class Expander {
   readonly names: Names;
   readonly calls: Calls;
+  readonly statements: Statements;
   /** The kernel's parameters that refer to structs in the constant address space. */
   readonly constants = new Set<string>();
   private readonly code: Code;
-  private depth = 0;
   private copied = 0;
 
   constructor(
@@ -60,6 +44,7 @@ export class Expander {
     this.code = program.code;
     this.names = new Names(program, kernel);
     this.calls = new Calls(program, this);
+    this.statements = new Statements(program.code, this);
   }
 
   /** A list of parameters, which are declared in `scope`. */
@@ -75,13 +60,6 @@ export class Expander {
       return [...type, own, ...this.copy({ ...span, start: name + 1 }, scope)];
     });
     return joined(origin, copies);
-  }
-
-  statements(list: readonly Statement[], scope: Scope, returns: Returns | undefined, out: Token[]): void {
-    if (++this.depth > most.depth) throw new NotInlinable();
-    for (const statement of list) this.statement(statement, scope, returns, out);
-    if (out.length > most.tokens) throw new NotInlinable();
-    this.depth--;
   }
 
   /** Without a `prelude` nothing is inlined, and so nothing may wait. */
@@ -109,7 +87,7 @@ export class Expander {
       }
       at = end;
     }
-    if ((this.copied += code.outermost(span).length) > most.tokens) throw new NotInlinable();
+    if ((this.copied += code.outermost(span).length) > mostTokens) throw new NotInlinable();
     return out;
   }
 
@@ -133,12 +111,12 @@ export class Expander {
     return this.isUnqualified(at) ? this.names.qualified(at, scope.home) : [this.code.tokens[at]];
   }
 
-  private closureAt(at: number, scope: Scope): Closure | undefined {
+  closureAt(at: number, scope: Scope): Closure | undefined {
     const [lambda, binding] = [lambdaAt(this.code, at), this.bindingAt(at, scope)];
     return lambda ? { lambda, scope } : binding && "lambda" in binding ? binding : undefined;
   }
 
-  private waits(span: Span, scope: Scope): boolean {
+  waits(span: Span, scope: Scope): boolean {
     const isWaiting = (text: string, at: number): boolean => {
       const binding = this.bindingAt(at, scope);
       return binding ? "lambda" in binding && this.waits(binding.lambda, binding.scope) : this.waiting.has(text);
@@ -146,7 +124,7 @@ export class Expander {
     return this.code.where(span, isWaiting).length > 0;
   }
 
-  private mayInline(span: Span, scope: Scope): boolean {
+  mayInline(span: Span, scope: Scope): boolean {
     const isInlined = (text: string, at: number): boolean =>
       (this.waiting.has(text) && this.program.named(text).length > 0) || this.closureAt(at, scope) !== undefined;
     return this.code.where(span, isInlined).length > 0;
@@ -218,7 +196,7 @@ export class Expander {
     );
   }
 
-  private argument(span: Span, scope: Scope, prelude: Prelude): Binding {
+  argument(span: Span, scope: Scope, prelude: Prelude): Binding {
     const closure = this.closureAt(span.start, scope);
     const end = lambdaAt(this.code, span.start)?.end ?? span.start + 1;
     return closure && end === span.end
@@ -277,7 +255,7 @@ export class Expander {
     const parameters = this.parameters(lambda.parameters, scope, origin);
     const trailer = trailingType(code, lambda.trailer);
     const body: Token[] = [];
-    this.statements(parseBlock(code, lambda.body).children, scope.inner(), undefined, body);
+    this.statements.copy(parseBlock(code, lambda.body).children, scope.inner(), undefined, body);
     return generated(
       origin,
     )`[ & ] ( ${parameters} ) ${trailer ? "->" : ""} ${trailer ? this.copy(trailer, scope) : []} { ${body} }`;
@@ -315,144 +293,5 @@ export class Expander {
     if (operator !== "?") return write`${condition} ${operator} ${onlyIf(operator === "||" ? "!" : "", right)}`;
     const colon = expressionEnd(code, at + 1);
     return write`${condition} ? ${onlyIf("", { ...right, end: colon })} : ${onlyIf("!", { ...right, start: colon + 1 })}`;
-  }
-
-  private statement(statement: Statement, scope: Scope, returns: Returns | undefined, out: Token[]): void {
-    const { code } = this;
-    const { kind, start, header, children } = statement;
-    const write = generated(code.tokens[start]);
-    if (kind === "simple") return this.simple(statement, scope, returns, out);
-    if (kind === "label") return append(out, this.copy(statement, scope));
-    const inner = scope.inner();
-    const within = kind === "if" || kind === "block" ? returns : returns && { ...returns, isInLoop: true };
-    const braced = (child: Statement, first: Token[] = []): Token[] => {
-      this.statements(child.kind === "block" ? child.children : [child], inner.inner(), within, first);
-      return write`{ ${first} }`;
-    };
-    if (kind === "block") return append(out, braced(statement));
-    if (kind === "switch" && this.waits(statement, scope)) return this.branches(statement, inner, returns, out);
-    const opening = code.tokens.slice(start, header!.start);
-    if (kind === "do") {
-      append(out, write`do ${braced(children[0])} while ( ${this.copy(header!, inner)} ) ;`);
-    } else if (kind === "if" || kind === "switch") {
-      if (
-        code.find(header!, ";") < header!.end ||
-        parseParameter(code, header!)?.declarator.initializer === header!.start + 2
-      )
-        throw new NotInlinable();
-      const condition = this.copy(header!, inner, opening.at(-2)!.text === "constexpr" ? undefined : into(out));
-      append(
-        out,
-        write`${opening} ${condition} ) ${braced(children[0])} ${children[1] ? write`else ${braced(children[1])}` : []}`,
-      );
-    } else {
-      const parts = kind === "for" ? code.split(header!, ";") : [header!];
-      if (kind === "for" && parts.length !== 3) throw new NotInlinable();
-      const variables = declaredBy(code, statement);
-      const setup = variables ? this.declarators(variables, inner) : kind === "for" ? this.copy(parts[0], inner) : [];
-      const [test, first] = [parts[kind === "for" ? 1 : 0], [] as Token[]];
-      let condition = this.copy(test, inner, this.waits(test, inner) ? into(first) : undefined);
-      if (first.length > 0) [condition] = [write`true`, append(first, write`if ( ! ( ${condition} ) ) break ;`)];
-      const head = kind === "for" ? write`${setup} ; ${condition} ; ${this.copy(parts[2], inner)}` : condition;
-      append(out, write`${opening} ${head} ) ${braced(children[0], first)}`);
-    }
-    if (kind !== "if") this.leaveIfReturned(statement, returns, out);
-  }
-
-  private leaveIfReturned(loop: Statement, returns: Returns | undefined, out: Token[]): void {
-    if (returns?.returned && hasJump(this.code, loop, "return"))
-      append(out, generated(this.code.tokens[loop.end - 1])`if ( ${returns.returned} ) break ;`);
-  }
-
-  /** A group cannot jump to a label as one. So a switch becomes a loop of one round, with a branch for each case. */
-  private branches(statement: Statement, scope: Scope, returns: Returns | undefined, out: Token[]): void {
-    const { code, names } = this;
-    const [origin, [body]] = [code.tokens[statement.start], statement.children];
-    const labels = body.children.filter(({ kind }) => kind === "label");
-    if (labels.length === 0 || labels[0] !== body.children[0] || continues(code, body)) throw new NotInlinable();
-    const write = generated(origin);
-    const [value, entered] = [names.fresh(origin, "__value"), names.fresh(origin, "__entered")];
-    const matches = ({ start, end }: Statement): Token[] =>
-      write`${value} == ( ${this.copy({ start: start + 1, end: end - 1 }, scope)} )`;
-    const cases = labels.filter(({ start }) => code.text(start) === "case");
-    append(
-      out,
-      write`const auto ${value} = ${this.copy(statement.header!, scope, into(out))} ; bool ${entered} = false ; do {`,
-    );
-    labels.forEach((label, at) => {
-      const test = cases.includes(label)
-        ? matches(label)
-        : write`! ( false ${cases.flatMap((each) => write`|| ${matches(each)}`)} )`;
-      const end = labels[at + 1]?.start ?? body.end;
-      append(out, write`${entered} = ${entered} || ${test} ; if ( ${entered} ) {`);
-      const own = body.children.filter(({ start }) => start >= label.end && start < end);
-      this.statements(own, scope, returns && { ...returns, isInLoop: true }, out);
-      append(out, write`}`);
-    });
-    append(out, write`} while ( false ) ;`);
-    this.leaveIfReturned(statement, returns, out);
-  }
-
-  private simple(statement: Statement, scope: Scope, returns: Returns | undefined, out: Token[]): void {
-    const { code } = this;
-    const { start } = statement;
-    const [word, span, write] = [code.text(start), { start, end: statement.end - 1 }, generated(code.tokens[start])];
-    const variables = declaredBy(code, statement);
-    if (/^(struct|class|union|enum)$/.test(word) && code.find(span, "{") < span.end) throw new NotInlinable();
-    if (word === "using" && code.text(start + 2) === "=") {
-      const type = this.copy({ ...span, start: start + 3 }, scope);
-      append(out, write`using ${this.names.declare(start + 1, scope, true)} = ${type} ;`);
-    } else if (word === "using" && returns && code.words(span).join(" ") !== "using namespace metal") {
-      throw new NotInlinable();
-    } else if (word === "return") {
-      const value = this.copy({ ...span, start: start + 1 }, scope, into(out));
-      if (!returns) return append(out, write`return ${value} ;`);
-      if (value.length > 0) append(out, returns.store(value));
-      if (returns.returned) append(out, write`${returns.isInLoop ? write`${returns.returned} = true ;` : []} break ;`);
-    } else if (variables) {
-      this.declaration(variables, scope, out);
-    } else {
-      const value = this.copy(span, scope, into(out));
-      if (value.map(({ text }) => text).join("") !== "void()") append(out, write`${value} ;`);
-    }
-  }
-
-  private declaration(variables: Variables, scope: Scope, out: Token[]): void {
-    const { code } = this;
-    const whole = { start: variables.specifiers.start, end: variables.declarators.at(-1)!.end };
-    const write = generated(code.tokens[whole.start]);
-    if (!this.mayInline(whole, scope)) return append(out, write`${this.declarators(variables, scope)} ;`);
-    for (const declarator of variables.declarators) {
-      const value = { start: declarator.initializer + 1, end: declarator.end };
-      const isAssigned = code.text(declarator.initializer) === "=";
-      const bound = isAssigned && this.isOnlyClosure(value, scope) && this.argument(value, scope, into(out));
-      if (bound) scope.set(code.text(declarator.name), bound);
-      else append(out, write`${this.declarators({ ...variables, declarators: [declarator] }, scope, into(out))} ;`);
-    }
-  }
-
-  private isOnlyClosure({ start, end }: Span, scope: Scope): boolean {
-    return this.closureAt(start, scope) !== undefined && (lambdaAt(this.code, start)?.end ?? start + 1) === end;
-  }
-
-  private declarators(variables: Variables, scope: Scope, prelude?: Prelude): Token[] {
-    const { code } = this;
-    const has = (word: string): boolean => hasSpecifier(code, variables, word);
-    const specifiers = this.copy(variables.specifiers, scope);
-    const copies = variables.declarators.map(({ start, name, initializer, end }) => {
-      const marks = this.copy({ start, end: name }, scope);
-      const extents = this.copy({ start: name + 1, end: initializer }, scope);
-      const value = this.copy({ start: initializer, end }, scope, prelude);
-      // It could hold a lambda, and so the addresses of variables that do not last.
-      const holdsLambda = value.some(
-        ({ text }, at) => text === "[" && value[at + 1].text === "&" && /^[,({]$/.test(value[at - 1].text),
-      );
-      if (has("auto") && holdsLambda) throw new NotInlinable();
-      const own = this.names.declare(name, scope, has("typedef"));
-      const isConstant = has("typedef") || has("constexpr") || (has("threadgroup") && marks.length === 0);
-      if (isConstant) scope.set(code.text(name), { tokens: [own], isType: has("typedef") });
-      return [...marks, own, ...extents, ...value];
-    });
-    return [...specifiers, ...joined(code.tokens[variables.specifiers.start], copies)];
   }
 }

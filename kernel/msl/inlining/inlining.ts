@@ -49,7 +49,7 @@ function inlined(program: Program, { definition, instantiation, uses }: KernelSi
   const expander = new Expander(program, definition, waiting);
   const [scope, origin, body] = [new Scope({ definition }), code.tokens[definition.name], [] as Token[]];
   const parameters = expander.parameters(parameterSpans(code, definition), scope, origin);
-  expander.statements(program.bodyOf(definition).children, scope.inner(), undefined, body);
+  expander.statements.copy(program.bodyOf(definition).children, scope.inner(), undefined, body);
   const head = code.tokens.slice(definition.start, definition.parameters);
   const trailer = code.tokens.slice(code.after(definition.parameters), definition.body);
 
