@@ -15,11 +15,16 @@ export interface LiftingOptions {
   readonly wishes: readonly Statement[];
 }
 
-/** The loops that only add up values. Across threads they vectorize; within a thread they could not. */
+/**
+ * The loops that only add up values. Across threads they vectorize; within a thread they could not. One that samples a
+ * texture does not, and unrolled it would take seconds to compile.
+ */
 export function accumulatingLoops(code: Code, locals: Locals, body: Statement): Statement[] {
   const stores = (span: Span): boolean =>
-    code.where(span, (text, at) => /^(write|while|do|switch)$/.test(text) || (text === "]" && isStoredTo(code, at)))
-      .length > 0;
+    code.where(
+      span,
+      (text, at) => /^(write|sample|gather|while|do|switch)$/.test(text) || (text === "]" && isStoredTo(code, at)),
+    ).length > 0;
   const isInLoopOrSwitch = (loop: Statement): boolean =>
     locals.ancestorsOf(loop).some(({ kind }) => kind === "switch" || kind === "while" || kind === "do");
   return allStatements(body).filter(
