@@ -10,9 +10,9 @@ import { hasSpecifier, parseParameter } from "../syntax/variables.js";
 import { swizzle } from "../syntax/vocabulary.js";
 import type { Token } from "../token.js";
 import { allTemplateParameters, probeName, resultTypeOf, trailingType } from "./callees.js";
-import type { Expander, Prelude } from "./expander.js";
+import type { Expander } from "./expander.js";
 import { type Binding, type Closure, NotInlinable, Scope } from "./names.js";
-import { append, generated, joined } from "./tokens.js";
+import { type Prelude, append, generated, joined } from "./tokens.js";
 
 export interface Call {
   readonly name: Token;

@@ -13,18 +13,7 @@ import { Calls, returnsEarly } from "./calls.js";
 import { type Lambda, lambdaAt } from "./lambdas.js";
 import { type Binding, type Closure, Names, NotInlinable, type Scope } from "./names.js";
 import { Statements } from "./statements.js";
-import { append, generated, joined } from "./tokens.js";
-
-/** What must run before an expression. The lists are one, unless that part of it may be skipped. */
-export interface Prelude {
-  readonly declarations: Token[];
-  readonly statements: Token[];
-}
-
-// A longer kernel would take many seconds to compile.
-export const mostTokens = 60_000;
-
-export const into = (statements: Token[]): Prelude => ({ declarations: statements, statements });
+import { type Prelude, append, generated, into, joined, mostTokens } from "./tokens.js";
 
 export class Expander {
   readonly names: Names;

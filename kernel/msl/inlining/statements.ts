@@ -3,10 +3,10 @@ import type { Code, Span } from "../syntax/code.js";
 import { type Statement, allStatements, declaredBy } from "../syntax/statements.js";
 import { type Variables, hasSpecifier, parseParameter } from "../syntax/variables.js";
 import type { Token } from "../token.js";
-import { type Expander, type Prelude, into, mostTokens } from "./expander.js";
+import type { Expander } from "./expander.js";
 import { lambdaAt } from "./lambdas.js";
 import { NotInlinable, type Scope } from "./names.js";
-import { append, generated, joined } from "./tokens.js";
+import { type Prelude, append, generated, into, joined, mostTokens } from "./tokens.js";
 
 /** What a `return` becomes in an inlined body. One that may be early leaves a `do` loop round that body. */
 export interface Returns {

@@ -1,5 +1,16 @@
 import type { Token } from "../token.js";
 
+/** What must run before an expression. The lists are one, unless that part of it may be skipped. */
+export interface Prelude {
+  readonly declarations: Token[];
+  readonly statements: Token[];
+}
+
+// A longer kernel would take many seconds to compile.
+export const mostTokens = 60_000;
+
+export const into = (statements: Token[]): Prelude => ({ declarations: statements, statements });
+
 type Part = string | number | Token | readonly Token[];
 
 /** A template tag for code. Its words stand apart by spaces, and messages place them at `origin`. */
