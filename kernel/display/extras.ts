@@ -44,7 +44,10 @@ export interface Extras {
     tokens?: AttentionTokens,
     options?: AttentionChartOptions,
   ): { update(pattern: TensorLike, tokens?: AttentionTokens, options?: AttentionChartOptions): void };
-  /** Shows a texture, a file's bytes, or a tensor of [height, width, channels]: integers to 255, or floats to 1. */
+  /**
+   * Shows a texture, a file's bytes, or a tensor of [height, width, channels]: integers to 255, or floats to 1. It draws
+   * `{ boxes, mask, points, labels }` over the picture.
+   */
   image(source: ImageSource, options?: ImageOptions): ChartHandle<ImageSource, ImageOptions>;
   /** Shows a player and a waveform: `display.audio(samples, { sampleRate: 16000 })`. */
   audio(samples: AudioData, options?: PlayerOptions): ChartHandle<AudioData, PlayerOptions>;
@@ -156,10 +159,10 @@ export function createExtras(
     },
     image: chart((source: ImageSource, options: ImageOptions) => {
       const bundle = drawings.image(source, options);
-      const { width } = options;
+      const { width, ...annotations } = options;
       return {
         bundle,
-        subject: source,
+        subject: Object.keys(annotations).length > 0 ? { source, ...annotations } : source,
         hints: width ? Object.fromEntries(IMAGE_TYPES.map((type) => [type, { width }])) : {},
       };
     }),

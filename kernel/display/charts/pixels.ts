@@ -9,10 +9,12 @@ import type { Bundle } from "../core/bundle.js";
 import { type Color, NAN_COLOR } from "../core/colors.js";
 import { image, note, type Picture } from "../core/html.js";
 import { Raster } from "../core/raster.js";
+import { ANNOTATIONS, readAnnotations, type Annotations } from "./annotations.js";
+import { drawOverlay } from "./overlay.js";
 import { formatPlotted, numbersOf, rangeOf } from "./series.js";
 
-export interface ImageOptions {
-  /** In pixels. By default, the image's own. */
+export interface ImageOptions extends Annotations {
+  /** In pixels. By default, the image's own, or what suits its annotations. */
   readonly width?: number;
 }
 
@@ -30,6 +32,8 @@ export interface Pixels {
 const MOST_PIXELS = 2 ** 26;
 const [THUMBNAIL_WIDTH, THUMBNAIL_HEIGHT] = [480, 320];
 const THUMBNAIL_BYTES = 200_000;
+/** The longer side of an annotated picture, which has to leave room for labels and yet fit in a cell. */
+const [LEAST_ANNOTATED, MOST_ANNOTATED] = [320, 800];
 const FAINTEST_ALPHA = 0.02;
 const SIGNATURES = {
   "image/png": /^\x89PNG/,
@@ -92,7 +96,7 @@ function revealed(pixels: Pixels): { pixels: Pixels; remark: string } {
 }
 
 /** Enlarging repeats pixels, and shrinking averages them. */
-function pictureOf({ data, width, height, channels, full, order }: Pixels, zoom: number, alt: string): Picture {
+function rasterOf({ data, width, height, channels, full, order }: Pixels, zoom: number): Raster {
   const [wide, tall] = [width, height].map((length) => Math.max(Math.round(length * zoom), 1));
   if (wide * tall > MOST_PIXELS) {
     throw new RangeError(
@@ -120,7 +124,7 @@ function pictureOf({ data, width, height, channels, full, order }: Pixels, zoom:
       raster.set(x, y, Number.isNaN(color[0] + color[1] + color[2] + color[3]) ? NAN_COLOR : color);
     }
   }
-  return raster.toPicture(alt, true);
+  return raster;
 }
 
 /** Small enough to keep in a notebook, and large enough to see. */
@@ -128,7 +132,7 @@ export function thumbnail(source: Pixels, alt: string): { picture: Picture; rema
   const { pixels, remark } = revealed(source);
   const fitting = Math.min(THUMBNAIL_WIDTH / pixels.width, THUMBNAIL_HEIGHT / pixels.height);
   for (let zoom = fitting < 1 ? fitting : Math.max(Math.floor(fitting / 2), 1); ; zoom *= 0.75) {
-    const picture = pictureOf(pixels, zoom, alt);
+    const picture = rasterOf(pixels, zoom).toPicture(alt, true);
     if (picture.bytes.length <= THUMBNAIL_BYTES) return { picture, remark };
   }
 }
@@ -151,9 +155,14 @@ function remarkOn(source: Tensor | Texture, { data, full }: Pixels): string {
 }
 
 export function drawImage(source: Tensor | Texture | Uint8Array, options: ImageOptions): Bundle {
-  checkOptions("display.image", options, ["width"]);
+  checkOptions("display.image", options, ["width", ...ANNOTATIONS]);
+  const annotation = ANNOTATIONS.find((name) => options[name] !== undefined);
   if (options.width !== undefined) checkInteger("display.image", "width", options.width, 1, 16384);
   if (source instanceof Uint8Array) {
+    if (annotation)
+      throw new TypeError(
+        `display.image: ${annotation} needs pixels. Pass await tensor.fromImage(bytes) for the bytes.`,
+      );
     const start = String.fromCharCode(...source.subarray(0, 12));
     const [type] = Object.entries(SIGNATURES).find(([, signature]) => signature.test(start)) ?? [];
     if (!type)
@@ -170,7 +179,13 @@ export function drawImage(source: Tensor | Texture | Uint8Array, options: ImageO
   );
   const text = `[image, ${pixels.width} × ${pixels.height}]`;
   const remark = `${remarkOn(source, pixels)} ${onAlpha}`.trim();
-  const picture = pictureOf(pixels, (options.width ?? pixels.width) / pixels.width, text);
+  if (annotation) {
+    const marks = readAnnotations(options, pixels);
+    const side = Math.max(pixels.width, pixels.height);
+    const usual = side < LEAST_ANNOTATED ? Math.ceil(LEAST_ANNOTATED / side) : Math.min(MOST_ANNOTATED / side, 1);
+    return drawOverlay(rasterOf(pixels, options.width ? options.width / pixels.width : usual), marks, text, remark);
+  }
+  const picture = rasterOf(pixels, (options.width ?? pixels.width) / pixels.width).toPicture(text, true);
   if (remark)
     return {
       "image/png": picture.bytes,

@@ -15,6 +15,13 @@ export const PURPLE: Color = [204, 121, 167, 1];
 export const VERMILION: Color = [213, 94, 0, 1];
 export const SERIES_COLORS: readonly Color[] = [BLUE, ORANGE, GREEN, PURPLE, [86, 180, 233, 1], INFINITY_COLOR];
 
+/** A colour for each of any number of classes. Past the series' own, hues are a golden angle apart. */
+export function categoryColor(index: number): Color {
+  if (index < SERIES_COLORS.length - 1) return SERIES_COLORS[index];
+  const wave = (third: number): number => Math.round(140 + 110 * Math.cos(index * 2.39996 - (third * 2 * Math.PI) / 3));
+  return [wave(0), wave(1), wave(2), 1];
+}
+
 /** Zero is clear, and so takes the page's own colour. */
 const DIVERGING: Color[] = [
   [25, 100, 225, 1],

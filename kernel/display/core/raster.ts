@@ -17,6 +17,16 @@ export class Raster {
     this.#pixels[y * this.width + x] = red | (green << 8) | (blue << 16) | (Math.round(alpha * 255) << 24);
   }
 
+  /** Lays a colour over a pixel, hiding `share` of what is there. */
+  blend(x: number, y: number, color: Color, share: number): void {
+    if (x < 0 || y < 0 || x >= this.width || y >= this.height || share <= 0) return;
+    const under = this.#pixels[y * this.width + x];
+    const showing = ((under >>> 24) / 255) * (1 - share);
+    const mix = (at: number): number =>
+      Math.round((color[at] * share + ((under >>> (8 * at)) & 255) * showing) / (share + showing));
+    this.set(x, y, [mix(0), mix(1), mix(2), share + showing]);
+  }
+
   fill(left: number, top: number, width: number, height: number, color: Color): void {
     for (let y = Math.max(top, 0); y < Math.min(top + height, this.height); y++) {
       for (let x = Math.max(left, 0); x < Math.min(left + width, this.width); x++) this.set(x, y, color);
