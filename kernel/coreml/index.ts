@@ -2,6 +2,7 @@ import { strict, strictMethods } from "../base/strict.js";
 import { generate } from "./generate/generate.js";
 import { load } from "./load.js";
 import { Model } from "./model.js";
+import { Placement } from "./placement.js";
 import { Profile } from "./profile.js";
 import { State } from "./state.js";
 
@@ -11,4 +12,4 @@ export { Model, Profile, State };
 export const coreml = { load, generate };
 
 strict("coreml", coreml);
-strictMethods(Model, Profile, State);
+strictMethods(Model, Placement, Profile, State);

@@ -15,6 +15,8 @@ import { formatShape, sameShape, sizeOf, type Shape } from "../graph/shape.js";
 import { Tensor } from "../tensor/tensor.js";
 import { describeType } from "./describe.js";
 import type { Description, Feature } from "./format/description.js";
+import { fitPicture, fittedTo } from "./fitting.js";
+import type { Fit } from "../io/fit.js";
 import { pixelsOf, toPlanes } from "../io/planes.js";
 import type { ExactLabel, Features, FeatureValue } from "./predictor.js";
 import { isSmall, Known, rounderTo, type Numeric } from "./run/items.js";
@@ -75,6 +77,8 @@ export interface Destination {
   readonly keepsDoubles?: boolean;
   /** Whether it takes integers past 2^53. */
   readonly takesBigints?: boolean;
+  /** What is done with a picture of another size. Null where the caller could have asked for a fit. */
+  readonly fit?: Fit | null;
 }
 
 function doublesOf(operation: string, feature: Feature, numbers: ArrayLike<Scalar>, shape: Shape): Known {
@@ -110,7 +114,8 @@ export function arrayFor(operation: string, feature: Feature, given: unknown, to
   return new Known(dtype, shape, Array.from(flat.elements as ArrayLike<number>, Number).map(rounderTo(dtype)));
 }
 
-function imageFor(operation: string, feature: Feature, given: unknown, device: Device): Value {
+/** [height, width] or [height, width, channels], from 0 to 255. */
+export function pictureFor(operation: string, feature: Feature, given: unknown): Value {
   const pixels =
     given instanceof Texture
       ? pixelsOf(given)
@@ -129,14 +134,22 @@ function imageFor(operation: string, feature: Feature, given: unknown, device: D
   if (!pixels) throw refuse(quote(given));
   const { dtype, shape } = pixels;
   const suitsDType = given instanceof Texture || dtype === "uint8" || (feature.dtype === "float16" && isFloat(dtype));
-  if (!suitsDType || shape.length < 2 || shape.length > 3 || (shape[2] ?? 1) > 4 || shape[2] === 0)
+  if (!suitsDType || shape.length < 2 || shape.length > 3 || (shape[2] ?? 1) > 4 || pixels.size === 0)
     throw refuse(`${dtype} ${formatShape(shape)}`);
-  if (!allowsShape(feature, [shape[0], shape[1], ...feature.shape!.slice(2)])) {
-    throw new RangeError(
-      expectation(operation, feature, `one of height ${shape[0]} and width ${shape[1]}`, "Resize it first."),
-    );
-  }
-  return toPlanes(moveTo(pixels, device), feature.colorSpace!);
+  return pixels;
+}
+
+function imageFor(operation: string, feature: Feature, given: unknown, { device, fit }: Destination): Value {
+  const pixels = moveTo(pictureFor(operation, feature, given), device);
+  const { shape } = pixels;
+  if (allowsShape(feature, [shape[0], shape[1], ...feature.shape!.slice(2)]))
+    return toPlanes(pixels, feature.colorSpace!);
+  if (fit) return toPlanes(fitPicture(pixels, fittedTo(feature, shape, fit)), feature.colorSpace!);
+  const advice =
+    fit === null
+      ? 'Pass { fit: "fill" } to stretch it, "cover" to crop it, or "contain" to add bars.'
+      : "Resize it first.";
+  throw new RangeError(expectation(operation, feature, `one of height ${shape[0]} and width ${shape[1]}`, advice));
 }
 
 function labelFor(dtype: Feature["dtype"], given: unknown, to: Destination): ExactLabel | undefined {
@@ -155,7 +168,7 @@ function valueFor(operation: string, feature: Feature, given: unknown, to: Desti
   const { type, dtype, shapeRange } = feature;
   if (type === "multiArray") return arrayFor(operation, feature, given, to);
   if (given instanceof Tensor) checkUntracked(operation, Tensor.valueFor(operation, given), "a Core ML model");
-  if (type === "image") return imageFor(operation, feature, given, to.device);
+  if (type === "image") return imageFor(operation, feature, given, to);
   const label = (kind: Feature["dtype"], item: unknown): ExactLabel => {
     const result = labelFor(kind, item, to);
     if (result !== undefined) return result;

@@ -2,18 +2,22 @@ import { basename } from "node:path";
 import { inspect, isDeepStrictEqual, type InspectOptions } from "node:util";
 import type { Device } from "../device/device.js";
 import type { Texture } from "../device/texture.js";
-import { checkOptions, quote } from "../base/validate.js";
+import { checkChoice, checkOptions, quote } from "../base/validate.js";
 import { isFloat } from "../graph/dtype.js";
 import { unrecorded } from "../graph/graph.js";
 import { allowingReads } from "../graph/relay.js";
 import { unrepeatable } from "../graph/tracing.js";
 import { scoped, Value } from "../graph/value.js";
+import { FITS, type Fit, type Fitted } from "../io/fit.js";
 import { astype } from "../ops/elementwise/apply.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
 import { describeType } from "./describe.js";
+import { detectionsIn, detectorOf, inPicture, type Detections, type Detector } from "./detector.js";
+import { fittedTo } from "./fitting.js";
 import type { Description, Feature } from "./format/description.js";
 import { fromPlanes } from "./images.js";
-import { readInputs, TooLong, type Destination } from "./inputs.js";
+import { byName, pictureFor, readInputs, TooLong, type Destination } from "./inputs.js";
+import { Placement } from "./placement.js";
 import type { ExactLabel, Features, FeatureValue, Predictor, PredictorOptions } from "./predictor.js";
 import { measure, type Profile } from "./profile.js";
 import type { Graph } from "./run/graph.js";
@@ -36,7 +40,12 @@ export type Inputs = Readonly<Record<string, Input | undefined>>;
 // oxlint-disable-next-line typescript/no-explicit-any
 export type Outputs = Record<string, any>;
 
-export interface PredictOptions {
+export interface FitOptions {
+  /** How a picture of another size meets the model's: "fill" stretches, "cover" crops, "contain" adds bars. */
+  readonly fit?: Fit;
+}
+
+export interface PredictOptions extends FitOptions {
   /** Intermediate values to give beside the outputs, from `model.valueNames`. */
   readonly include?: readonly string[];
 }
@@ -51,6 +60,7 @@ export interface Parts {
   readonly functionNames?: readonly string[];
   readonly functionName?: string;
   readonly operations: readonly string[];
+  readonly detector?: Detector;
   readonly predictor: Predictor;
   readonly weights: Weights;
 }
@@ -88,6 +98,7 @@ export class Model {
   readonly valueNames: readonly string[];
   #predictor: Predictor | undefined;
   readonly #weights: Weights;
+  readonly #detector: Detector | undefined;
 
   /** @internal */
   constructor(parts: Parts) {
@@ -107,6 +118,7 @@ export class Model {
     this.valueNames = [...new Set(predictor.valueNames)];
     this.#predictor = predictor;
     this.#weights = weights;
+    this.#detector = detectorOf(description, parts.detector);
   }
 
   /** A state of zeros, independent of any other. For a model with no state, it is empty. */
@@ -121,11 +133,15 @@ export class Model {
   /** Queues the model, and gives its outputs by name. A model that has state needs one, and changes it. */
   predict(inputs: Inputs, state?: State, options?: PredictOptions): Outputs;
   predict(inputs: Inputs, options: PredictOptions): Outputs;
-  predict(inputs: Inputs, second?: State | PredictOptions, third?: PredictOptions): Outputs {
+  /** Predicts for each row in turn, and gives the outputs of each. */
+  predict(rows: readonly Inputs[], state?: State, options?: PredictOptions): Outputs[];
+  predict(rows: readonly Inputs[], options: PredictOptions): Outputs[];
+  predict(inputs: Inputs | readonly Inputs[], second?: State | PredictOptions, third?: PredictOptions): Outputs {
     const isOptions =
       third === undefined && typeof second === "object" && second !== null && !(second instanceof State);
     const [state, options = {}] = isOptions ? [undefined, second] : [second as State | undefined, third];
-    checkOptions("predict", options, ["include"]);
+    checkOptions("predict", options, ["include", "fit"]);
+    const fit = this.#fitOf("predict", options);
     const { include = [] } = options;
     const unknown = Array.isArray(include) ? include.filter((name) => !this.valueNames.includes(name)) : [include];
     if (unknown.length > 0 && this.runtime === "apple") {
@@ -138,14 +154,51 @@ export class Model {
         `predict: include takes a list of names from model.valueNames, and ${quote(unknown[0])} is not one.`,
       );
     }
-    const predict = (): Outputs => {
-      const results = this.run("predict", this.#read("predict", inputs), state, { include })!;
-      const wanted = [...include.map((name) => ({ name })), ...this.description.outputs];
+    const wanted = [...include.map((name) => ({ name })), ...this.description.outputs];
+    const predict = (operation: string, row: Inputs): Outputs => {
+      const found = this.run(operation, this.#read(operation, row, fit), state, { include })!;
+      const results =
+        fit && this.#detector ? inPicture(this.#detector, found, this.#fitted(operation, row, fit)) : found;
       return Object.fromEntries(
         wanted.map((feature) => [feature.name, this.#present(feature, results.get(feature.name))]),
       );
     };
-    return allowingReads(READS_NUMBERS, () => scoped(predict));
+    if (!Array.isArray(inputs))
+      return allowingReads(READS_NUMBERS, () => scoped(() => predict("predict", inputs as Inputs)));
+    const eachRow = <T>(work: (operation: string, row: Inputs) => T): T[] =>
+      Array.from(inputs, (row: Inputs, at) => scoped(() => work(`predict, row ${at}`, row)));
+    return allowingReads(READS_NUMBERS, () => {
+      // A wrong row must leave the state as it was.
+      if (this.description.states.length > 0) eachRow((operation, row) => void this.#read(operation, row, fit));
+      return eachRow(predict);
+    });
+  }
+
+  /** Runs an object detector, and gives its boxes in the picture's pixels, as `display.image` takes them. */
+  detect(inputs: Inputs, options: FitOptions = {}): Detections {
+    checkOptions("detect", options, ["fit"]);
+    const [detector, fit] = [this.#detector, this.#fitOf("detect", options)];
+    if (!detector) {
+      throw new TypeError(
+        'detect: this model does not take a picture and give "coordinates" and "confidence", as a detector does. ' +
+          "Call predict, and carry what it finds back to the picture with model.placement.",
+      );
+    }
+    const detect = (): Detections => {
+      const results = this.run("detect", this.#read("detect", inputs, fit), undefined, {})!;
+      return detectionsIn(detector, results, this.#fitted("detect", inputs, fit));
+    };
+    return allowingReads(READS_NUMBERS, () => scoped(detect));
+  }
+
+  /** Where `predict` puts the picture, with the way back to it for boxes, points and masks. */
+  placement(inputs: Inputs, options: FitOptions = {}): Placement {
+    checkOptions("placement", options, ["fit"]);
+    const fit = this.#fitOf("placement", options);
+    return scoped(() => {
+      if (!fit) this.#read("placement", inputs, fit);
+      return new Placement(this.#fitted("placement", inputs, fit));
+    });
   }
 
   /** Times each operation of a prediction. It works on a copy of the state, or on a new one. */
@@ -257,9 +310,25 @@ export class Model {
     return this.#predictor;
   }
 
-  #read(operation: string, inputs: Inputs): Features {
+  #fitOf(operation: string, { fit }: FitOptions): Fit | null {
+    if (fit === undefined) return null;
+    if (this.description.inputs.some(({ type }) => type === "image")) return checkChoice(operation, "fit", fit, FITS);
+    throw new TypeError(
+      `${operation}: fit is for pictures, and this model has no image input. Resize with tensor.fromImage or nn.interpolate.`,
+    );
+  }
+
+  /** Of the first picture. With no fit, it has a size that the model allows, and fills the input. */
+  #fitted(operation: string, inputs: Inputs, fit: Fit | null): Fitted[] {
+    const feature = this.description.inputs.find(({ type }) => type === "image");
+    if (!feature) throw new TypeError(`${operation}: this model has no image input.`);
+    const { shape } = pictureFor(operation, feature, byName(operation, this.description, inputs).get(feature.name));
+    return fittedTo(feature, shape, fit ?? "fill");
+  }
+
+  #read(operation: string, inputs: Inputs, fit?: Fit | null): Features {
     try {
-      return readInputs(operation, this.description, inputs, this.destination);
+      return readInputs(operation, this.description, inputs, { ...this.destination, fit });
     } catch (error) {
       if (!(error instanceof TooLong)) throw error;
       const hint = this.description.states.length > 0 ? " The cache is full: the model's context holds no more." : "";

@@ -1,7 +1,8 @@
 // Reads what a model is, before any runtime takes it.
 
 import { hostPredictor, STAGES } from "./classic/index.js";
-import { withOptionalThresholds } from "./classic/suppression.js";
+import { detectorIn, withOptionalThresholds } from "./classic/suppression.js";
+import type { Detector } from "./detector.js";
 import type { Container } from "./format/container.js";
 import { describeFunction, readDescription, type Description } from "./format/description.js";
 import type { Message } from "./format/message.js";
@@ -26,6 +27,8 @@ export interface Outline {
   readonly unsupported: readonly string[];
   /** The weight files of all of its functions, as the model names them, with repeats. */
   readonly weightPaths: readonly string[];
+  /** What its last suppression stage gives. */
+  readonly detector?: Detector;
   build(files: WeightFiles, weights: Weights): Promise<Predictor>;
 }
 
@@ -88,6 +91,7 @@ function outlinePipeline(pipeline: Message, stated: Description): Omit<Outline, 
     operations: outlines.flatMap(({ operations }) => operations),
     unsupported: outlines.flatMap(({ unsupported }) => unsupported),
     weightPaths: outlines.flatMap(({ weightPaths }) => weightPaths),
+    detector: outlines.findLast(({ detector }) => detector)?.detector,
     async build(files, weights) {
       const stages: Stage[] = [];
       for (const outline of outlines)
@@ -124,6 +128,7 @@ function outlineModel(model: Message, functionName: string | undefined): Outline
     operations: [kind],
     unsupported: STAGES.has(kind) ? [] : [kind],
     weightPaths: [],
+    detector: kind === "nonMaximumSuppression" ? detectorIn(params) : undefined,
     build: async () => hostPredictor(kind, params, own),
   };
 }

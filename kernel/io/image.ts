@@ -10,6 +10,7 @@ import type { Value } from "../graph/value.js";
 import { formatShape, type Shape } from "../graph/shape.js";
 import { Tensor, type DeviceLike } from "../tensor/tensor.js";
 import { Conversion } from "./conversion.js";
+import { centred, FITS, type Fit } from "./fit.js";
 import { locateFile } from "./hub.js";
 import { interruptible } from "./interruptible.js";
 import type { Location } from "./location.js";
@@ -21,7 +22,7 @@ export interface ImageOptions {
   readonly width?: number;
   readonly height?: number;
   /** How it meets both a width and a height: "fill" stretches (the default), "cover" crops, "contain" adds bars. */
-  readonly fit?: "fill" | "cover" | "contain";
+  readonly fit?: Fit;
   /** Which page or frame, from 0. A file that has several needs it. */
   readonly page?: number;
   /** Converts the values, without scaling them. By default, what the file has. */
@@ -49,7 +50,7 @@ export async function fromImage(location: Location | Uint8Array, options: ImageO
     if (options[name] !== undefined) checkInteger("fromImage", name, options[name], least, most);
   }
   if (options.fit !== undefined) {
-    checkChoice("fromImage", "fit", options.fit, ["fill", "cover", "contain"]);
+    checkChoice("fromImage", "fit", options.fit, FITS);
     if (options.fit !== "fill" && !(options.width && options.height))
       throw new TypeError(`fromImage: fit "${options.fit}" needs both a width and a height.`);
   }
@@ -112,8 +113,7 @@ async function decode(image: Sharp, { space, hasAlpha, depth }: Metadata, option
 
 /** Centres a picture among zeros. sharp's own bars are a colour, which is not zero once it has been through CMYK. */
 function letterbox({ samples, shape: [rows, columns, channels] }: Pixels, height: number, width: number): Pixels {
-  // Pillow rounds half a pixel to even.
-  const [top, left] = [height - rows, width - columns].map((gap) => (gap >> 1) + Number(gap % 4 === 3));
+  const [top, left] = [height - rows, width - columns].map(centred);
   const framed = new (samples instanceof Uint16Array ? Uint16Array : Uint8Array)(height * width * channels);
   const line = columns * channels;
   for (let row = 0; row < rows; row++)

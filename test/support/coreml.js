@@ -160,3 +160,41 @@ export function useModels() {
     message: (model) => coreml.load(join(write({ "m.mlmodel": encodeModel(model) }, "folder"), "m.mlmodel"), OURS),
   };
 }
+
+export const imageFeature = (name, height, width, rest) => ({
+  name,
+  type: { imageType: { height, width, colorSpace: 20, ...rest } },
+});
+
+/** A stage that suppresses among "boxes" and "scores", and pads what stays to `count` rows. */
+export function suppressionStage(count) {
+  return {
+    description: {
+      input: [arrayFeature("boxes"), arrayFeature("scores")],
+      output: [arrayFeature("where", count, 4), arrayFeature("what", count, 2)],
+    },
+    nonMaximumSuppression: {
+      stringClassLabels: { vector: ["cat", "dog"] },
+      iouThreshold: 0.5,
+      confidenceThreshold: 0.3,
+      coordinatesInputFeatureName: "boxes",
+      confidenceInputFeatureName: "scores",
+      coordinatesOutputFeatureName: "where",
+      confidenceOutputFeatureName: "what",
+    },
+  };
+}
+
+/** A detector of 8 × 16 pictures that always finds these centres and sizes, each with two scores. */
+export function detectorModel(boxes, scores) {
+  const table = (name, rows) => ({
+    output: [name],
+    loadConstantND: { shape: [rows.length, rows[0].length], data: { floatValue: floatBytes(rows.flat()) } },
+  });
+  const [input, last] = [[imageFeature("image", 8, 16)], suppressionStage(3)];
+  const first = {
+    description: { input, output: last.description.input },
+    neuralNetwork: { arrayInputShapeMapping: 1, layers: [table("boxes", boxes), table("scores", scores)] },
+  };
+  return { description: { input, output: last.description.output }, pipeline: { models: [first, last] } };
+}

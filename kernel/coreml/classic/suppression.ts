@@ -1,6 +1,8 @@
 // The last stage of an object detector, which drops the boxes that overlap better ones.
 
+import type { Detector } from "../detector.js";
 import type { Description, Feature } from "../format/description.js";
+import { labelsOf } from "../format/labels.js";
 import type { Message } from "../format/message.js";
 import { rowsOf, suppress } from "../ops/suppression.js";
 import { Known } from "../run/items.js";
@@ -16,6 +18,12 @@ export function withOptionalThresholds(params: Message, description: Description
   });
   return { ...description, inputs };
 }
+
+export const detectorIn = (params: Message): Detector => ({
+  coordinates: params.text("coordinatesOutputFeatureName"),
+  confidence: params.text("confidenceOutputFeatureName"),
+  labels: labelsOf(params),
+});
 
 /** The least and the most boxes that an output allows. A greatest length of 0 was left unset. */
 function countsOf({ shape, shapeRange }: Partial<Feature> = {}): [least: number, most: number] {

@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import { PNG } from "pngjs";
 import { coreml, metal, models, nn, puzzles, tensor } from "metalbook";
-import { DECODER, decoderFiles } from "../coreml.js";
+import { DECODER, decoderFiles, detectorModel, encodeModel } from "../coreml.js";
 import { GPT2 } from "../models.js";
 import { noise } from "../tensors.js";
 import { TOKENIZER } from "../tokenizers.js";
@@ -21,6 +21,10 @@ export async function samplesOfTheLibrary(write) {
   const modelFolder = write(decoderFiles(noise(DECODER.vocabulary * DECODER.width)));
   const model = await coreml.load(modelFolder);
   const inputs = { inputIds: [[1]], causalMask: tensor.zeros([1, 1, 1, 1]) };
+
+  const detectorFile = { "d.mlmodel": encodeModel(detectorModel([[0.5, 0.5, 1, 1]], [[1, 0]])) };
+  const detector = await coreml.load(join(write(detectorFile, "detector"), "d.mlmodel"), { runtime: "metalbook" });
+  const photo = { image: tensor.zeros([8, 16], { dtype: "uint8" }) };
 
   const { device } = metal;
   const source =
@@ -206,6 +210,11 @@ export async function samplesOfTheLibrary(write) {
     "coreml.load": [modelFolder],
     "coreml.generate": [model, { prompt: "a", tokenizer: folder, maxTokens: 1 }],
     "Model.predict": (loaded) => [inputs, loaded.makeState(), {}],
+    "Model.detect": on(detector, photo),
+    "Model.placement": on(detector, photo),
+    "Placement.boxes": [[0, 0, 1, 1]],
+    "Placement.points": [[0, 0]],
+    "Placement.mask": [x],
     "Model.profile": [inputs],
     "State.read": ["cache"],
     "State.write": (state) => ["cache", state.read("cache")],
