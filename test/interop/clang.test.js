@@ -14,6 +14,8 @@ const SUITES = [
   "debug",
   "faults",
   "shader-errors",
+  "refusals",
+  "clang-dialect",
   "language",
   "simd",
   "inlining",
