@@ -70,6 +70,15 @@ describe("drawing what a kernel did", () => {
     expectSafe(bundle);
   });
 
+  it("marks the argument at fault, and not the function that reads it", () => {
+    const source = "kernel void k(device float* a, device float* b) { b[0] = metal::max(b[1], a[2]); }";
+    const checked = metal
+      .compile(source)
+      .kernel("k")
+      .check({ a: tensor.zeros([2]), b: tensor.zeros([2]) }, { threads: 1 });
+    expect(draw(checked)["text/html"]).to.match(/border-bottom[^>]*>a\[2\]</);
+  });
+
   it("sets benchmarks beside the first, and beside the peak", () => {
     const measured = gather.benchmark(args(1, 8), { threads: 8 });
     const timed = (medianMs) =>

@@ -42,11 +42,18 @@ function spanAround(source: string, at: number, isDivision: boolean): [start: nu
   return start < end ? [start, end] : [at, at + 1];
 }
 
+/** An argument is read inside the function that it is passed to. This moves on from that to the one that `message` names. */
+function columnOfAccess(source: string, at: number, message: string): number {
+  const name = /(\w+)\[/.exec(message)?.[1];
+  const call = name && new RegExp(`^[\\w:]*\\([^;]*?\\b${name}(?=\\[)`).exec(source.slice(at));
+  return call ? at + call[0].length : at;
+}
+
 /** A line of the shader, with the access at fault marked and the thread that ran it. */
-function sourceLine({ location, thread }: ThreadSite, color: Color, isDivision: boolean): string {
+function sourceLine({ location, thread }: ThreadSite, color: Color, { kind, message }: Finding): string {
   if (!location) return "";
   const { source, line, column } = location;
-  const [start, end] = spanAround(source, column - 1, isDivision);
+  const [start, end] = spanAround(source, columnOfAccess(source, column - 1, message), kind === "division-by-zero");
   const before =
     start > MOST_COLUMNS ? `…${source.slice(start - MOST_COLUMNS, start)}` : source.slice(0, start).trimStart();
   const [word, after] = [source.slice(start, end), source.slice(end, end + MOST_COLUMNS)];
@@ -65,9 +72,7 @@ function drawFinding(finding: Finding): string {
   const listing = tag(
     "div",
     `${grid};font-size:12px;background:rgba(128,128,128,0.09);border-radius:4px;padding:6px 10px;margin:5px 0`,
-    lines
-      .sort((a, b) => a.who.line - b.who.line)
-      .map(({ who, color }) => sourceLine(who, color, kind === "division-by-zero")),
+    lines.sort((a, b) => a.who.line - b.who.line).map(({ who, color }) => sourceLine(who, color, finding)),
   );
   const facts = [location?.file, count > 1 && `${formatCount(count)} times`].filter(Boolean).join(", ");
   return tag("div", `border-left:3px solid ${css(VERMILION)};padding-left:10px;margin:8px 0;max-width:820px`, [

@@ -135,7 +135,7 @@ function drawEntry(
   const rule = rows.length > 0 ? "border-top:1px solid rgba(128,128,128,0.14);" : "";
   const source = tag(
     "div",
-    `${rule}padding-right:10px;padding-left:${7 * indent + 24}px;text-indent:-14px;white-space:pre-wrap;min-width:${360 - 7 * indent}px;word-wrap:break-word${look}`,
+    `${rule}padding-right:10px;padding-left:${7 * indent + 24}px;text-indent:-14px;white-space:pre-wrap;min-width:${260 - 7 * indent}px;word-wrap:break-word${look}`,
     escape(text.trimStart()) || " ",
   );
   const values = rows.map((row) => {
@@ -153,7 +153,7 @@ function drawEntry(
       tag("div", "flex:none", strip(row, recording.threads.length, layout, caption)),
       tag(
         "div",
-        `min-width:${layout.hasNumbers ? 90 : 150}px`,
+        `min-width:${layout.hasNumbers ? 90 : 130}px`,
         `${label}${escape(words)} ${times(row) && tag("span", `${FAINT};white-space:nowrap`, `(${times(row)})`)}`,
       ),
     ]);
