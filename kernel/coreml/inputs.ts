@@ -6,7 +6,7 @@ import { Texture } from "../device/texture.js";
 import { quote } from "../base/validate.js";
 import { DTYPES, integerRange, isFloat, isInteger, type DType, type Scalar } from "../graph/dtype.js";
 import { download, upload } from "../graph/evaluate.js";
-import { checkUntracked } from "../graph/tape.js";
+import { checkUntracked, isTracked } from "../graph/tape.js";
 import { constant, type Value } from "../graph/value.js";
 import { encode, flatten } from "../graph/host/elements.js";
 import { astype } from "../ops/elementwise/apply.js";
@@ -77,6 +77,8 @@ export interface Destination {
   readonly keepsDoubles?: boolean;
   /** Whether it takes integers past 2^53. */
   readonly takesBigints?: boolean;
+  /** Whether a gradient can pass through it. */
+  readonly isDifferentiable?: boolean;
   /** What is done with a picture of another size. Null where the caller could have asked for a fit. */
   readonly fit?: Fit | null;
 }
@@ -94,11 +96,13 @@ export function arrayFor(operation: string, feature: Feature, given: unknown, to
   const dtype = isDoubles ? "float32" : (feature.dtype as DType);
   if (given instanceof Tensor) {
     const value = Tensor.valueFor(operation, given);
-    checkUntracked(operation, value, "a Core ML model");
+    if (!to.isDifferentiable) checkUntracked(operation, value, "a Core ML model");
     checkShapeOf(operation, feature, value.shape);
     // No tensor has doubles, so an integer one is the only way to give large whole numbers exactly.
     if (isDoubles && isInteger(value.dtype)) return doublesOf(operation, feature, download(value), value.shape);
-    return moveTo(convertTensor(operation, feature, value, dtype), to.device);
+    // A gradient that came back through float16 would lose its small elements.
+    const wanted = isTracked(value) && isFloat(dtype) ? "float32" : dtype;
+    return moveTo(convertTensor(operation, feature, value, wanted), to.device);
   }
   if (!Array.isArray(given) && !types.isTypedArray(given))
     throw new TypeError(expectation(operation, feature, quote(given)));
@@ -133,7 +137,10 @@ export function pictureFor(operation: string, feature: Feature, given: unknown):
     );
   if (!pixels) throw refuse(quote(given));
   const { dtype, shape } = pixels;
-  const suitsDType = given instanceof Texture || dtype === "uint8" || (feature.dtype === "float16" && isFloat(dtype));
+  const suitsDType =
+    given instanceof Texture ||
+    dtype === "uint8" ||
+    (isFloat(dtype) && (feature.dtype === "float16" || isTracked(pixels)));
   if (!suitsDType || shape.length < 2 || shape.length > 3 || (shape[2] ?? 1) > 4 || pixels.size === 0)
     throw refuse(`${dtype} ${formatShape(shape)}`);
   return pixels;
@@ -167,7 +174,8 @@ const isRecord = (given: unknown): given is object => Object.prototype.toString.
 function valueFor(operation: string, feature: Feature, given: unknown, to: Destination): FeatureValue {
   const { type, dtype, shapeRange } = feature;
   if (type === "multiArray") return arrayFor(operation, feature, given, to);
-  if (given instanceof Tensor) checkUntracked(operation, Tensor.valueFor(operation, given), "a Core ML model");
+  if (given instanceof Tensor && !(type === "image" && to.isDifferentiable))
+    checkUntracked(operation, Tensor.valueFor(operation, given), "a Core ML model");
   if (type === "image") return imageFor(operation, feature, given, to);
   const label = (kind: Feature["dtype"], item: unknown): ExactLabel => {
     const result = labelFor(kind, item, to);

@@ -11,10 +11,13 @@ import { openContainer } from "./format/container.js";
 import { WeightFiles } from "./format/weight-files.js";
 import { Model, type Parts, type Runtime } from "./model.js";
 import { outlineOf } from "./outline.js";
+import { describedInFloat32 } from "./passes/float32.js";
+import type { Precision } from "./predictor.js";
 import { Weights } from "./weights.js";
 
 const COMPUTE_UNITS: readonly ComputeUnits[] = ["all", "cpuOnly", "cpuAndGPU", "cpuAndNeuralEngine"];
 const RUNTIMES: readonly Runtime[] = ["apple", "metalbook"];
+const PRECISIONS: readonly Precision[] = ["model", "float32"];
 
 export interface LoadOptions {
   /** By default, the default device. */
@@ -28,16 +31,25 @@ export interface LoadOptions {
   readonly computeUnits?: ComputeUnits;
   /** Which of several functions to run; by default, the one that the model names. */
   readonly functionName?: string;
+  /** "float32" computes a float16 model in float32, in our own runtime. By default "model": the dtypes that it declares. */
+  readonly precision?: Precision;
 }
 
-async function loadInOurs(location: string, weights: Weights, functionName: string | undefined): Promise<Parts> {
+async function loadInOurs(
+  location: string,
+  weights: Weights,
+  functionName: string | undefined,
+  precision: Precision,
+): Promise<Parts> {
   const container = await openContainer(location);
   const outline = outlineOf(container, functionName);
   const unsupported = [...new Set(outline.unsupported)].sort();
   if (unsupported.length > 0) throw new Error(`it uses operations that are not supported: ${unsupported.join(", ")}`);
   const files = new WeightFiles(container.folder);
   try {
-    return { ...outline, location, runtime: "metalbook", weights, predictor: await outline.build(files, weights) };
+    const predictor = await outline.build(files, weights, precision);
+    const description = precision === "float32" ? describedInFloat32(outline.description) : outline.description;
+    return { ...outline, description, location, runtime: "metalbook", weights, predictor, precision };
   } finally {
     await files.close();
   }
@@ -51,7 +63,12 @@ function choose(source: string, options: LoadOptions, units: ComputeUnits): { de
   const asked =
     options.runtime === undefined ? undefined : checkChoice("coreml.load", "runtime", options.runtime, RUNTIMES);
   const device = resolveDevice(options.device ?? (asked === "apple" ? "metal" : undefined));
-  const runtime = asked ?? (device.driver.coreML && !isBare(source) ? "apple" : "metalbook");
+  const isWidened = options.precision === "float32";
+  if (isWidened && asked === "apple")
+    throw new TypeError(
+      `coreml.load: Apple's Core ML cannot change a model's precision. Leave out runtime or precision.`,
+    );
+  const runtime = asked ?? (device.driver.coreML && !isBare(source) && !isWidened ? "apple" : "metalbook");
   if (runtime === "apple" && !device.driver.coreML)
     throw new TypeError(`coreml.load: Apple's Core ML needs the metal device, not ${device.backend}.`);
   const staysOnCpu = runtime === "metalbook" && units !== "all" && units !== "cpuAndGPU";
@@ -64,7 +81,8 @@ function choose(source: string, options: LoadOptions, units: ComputeUnits): { de
 
 /** Loads a .mlpackage, a .mlmodelc or a .mlmodel, from a path or from `hf:owner/repo/Model.mlpackage`. */
 export async function load(location: Location, options: LoadOptions = {}): Promise<Model> {
-  checkOptions("coreml.load", options, ["device", "runtime", "computeUnits", "functionName"]);
+  checkOptions("coreml.load", options, ["device", "runtime", "computeUnits", "functionName", "precision"]);
+  const precision = checkChoice("coreml.load", "precision", options.precision ?? "model", PRECISIONS);
   const units = checkChoice("coreml.load", "computeUnits", options.computeUnits ?? "all", COMPUTE_UNITS);
   if (options.functionName !== undefined && typeof options.functionName !== "string")
     throw new TypeError(`coreml.load: functionName must be a string, but is ${quote(options.functionName)}.`);
@@ -78,7 +96,7 @@ export async function load(location: Location, options: LoadOptions = {}): Promi
     return new Model(
       runtime === "apple"
         ? await loadInApples(source, weights, options.functionName, options.computeUnits)
-        : await loadInOurs(source, weights, options.functionName),
+        : await loadInOurs(source, weights, options.functionName, precision),
     );
   } catch (cause) {
     weights.dispose();

@@ -6,24 +6,32 @@ import { checkChoice, checkOptions, quote } from "../base/validate.js";
 import { isFloat } from "../graph/dtype.js";
 import { unrecorded } from "../graph/graph.js";
 import { allowingReads } from "../graph/relay.js";
+import { isTracked } from "../graph/tape.js";
 import { unrepeatable } from "../graph/tracing.js";
 import { scoped, Value } from "../graph/value.js";
 import { FITS, type Fit, type Fitted } from "../io/fit.js";
 import { astype } from "../ops/elementwise/apply.js";
+import { slice } from "../ops/shapes/slice.js";
+import { reshape } from "../ops/shapes/views.js";
 import { Tensor, type TensorLike } from "../tensor/tensor.js";
 import { describeType } from "./describe.js";
 import { detectionsIn, detectorOf, inPicture, type Detections, type Detector } from "./detector.js";
+import type { DiagnoseOptions, Diagnosis } from "./diagnose/diagnosis.js";
+import { Judge } from "./diagnose/judge.js";
+import { Lockstep } from "./diagnose/lockstep.js";
 import { fittedTo } from "./fitting.js";
 import type { Description, Feature } from "./format/description.js";
 import { fromPlanes } from "./images.js";
 import { byName, pictureFor, readInputs, TooLong, type Destination } from "./inputs.js";
 import { Placement } from "./placement.js";
-import type { ExactLabel, Features, FeatureValue, Predictor, PredictorOptions } from "./predictor.js";
+import type { ExactLabel, Features, FeatureValue, Precision, Predictor, PredictorOptions } from "./predictor.js";
+import { TapedProbabilities } from "./predictor.js";
 import { measure, type Profile } from "./profile.js";
 import type { Graph } from "./run/graph.js";
 import { Known, toValue } from "./run/items.js";
 import { DeviceState } from "./state-store.js";
 import { State } from "./state.js";
+import { countTypes, type Part } from "./structure.js";
 import type { Weights } from "./weights.js";
 import { firstChanged } from "./whole-numbers.js";
 
@@ -60,11 +68,15 @@ export interface Parts {
   readonly functionNames?: readonly string[];
   readonly functionName?: string;
   readonly operations: readonly string[];
+  readonly structure?: readonly Part[];
+  readonly labels?: readonly ExactLabel[];
+  readonly precision?: Precision;
   readonly detector?: Detector;
   readonly predictor: Predictor;
   readonly weights: Weights;
 }
 
+const NO_INTERMEDIATES = `Apple's Core ML gives no intermediate values. Load the model with { runtime: "metalbook" }.`;
 const READS_NUMBERS = "runs a Core ML model that reads numbers as it goes. Call predict outside it";
 
 /** A stage on the host gives float64, which no tensor holds. Whole numbers that float32 would change come as int64. */
@@ -74,6 +86,15 @@ function keepingWhole(array: Known, { dtype }: Partial<Feature>): Known {
   return isWhole && firstChanged(array.data, "float32") !== undefined
     ? new Known("int64", array.shape, array.data)
     : array;
+}
+
+/** The state may be left out before the options. */
+function stateAndOptions<Options extends object>(
+  second: State | Options | undefined,
+  third: Options | undefined,
+): [State | undefined, Options | undefined] {
+  const isOptions = third === undefined && typeof second === "object" && second !== null && !(second instanceof State);
+  return isOptions ? [undefined, second] : [second as State | undefined, third];
 }
 
 /** A Core ML model, ready to run on one device. */
@@ -96,6 +117,12 @@ export class Model {
   readonly operationCounts: Readonly<Record<string, number>>;
   /** The intermediate values that `predict` can `include`. */
   readonly valueNames: readonly string[];
+  /** A classifier's or a detector's classes, in the model's order. */
+  readonly labels: readonly ExactLabel[] | undefined;
+  /** "float32" if it was loaded so, and otherwise "model". */
+  readonly precision: Precision;
+  /** @internal */
+  readonly structure: readonly Part[];
   #predictor: Predictor | undefined;
   readonly #weights: Weights;
   readonly #detector: Detector | undefined;
@@ -112,10 +139,11 @@ export class Model {
     this.functionNames = functionNames;
     this.functionName = functionName;
     this.weightBytes = weights.fileBytes;
-    const counts = new Map<string, number>();
-    for (const type of parts.operations) counts.set(type, (counts.get(type) ?? 0) + 1);
-    this.operationCounts = Object.fromEntries([...counts].sort((a, b) => b[1] - a[1]));
+    this.operationCounts = Object.fromEntries(countTypes(parts.operations));
     this.valueNames = [...new Set(predictor.valueNames)];
+    this.labels = parts.labels && Object.freeze([...parts.labels]);
+    this.precision = parts.precision ?? "model";
+    this.structure = parts.structure ?? [];
     this.#predictor = predictor;
     this.#weights = weights;
     this.#detector = detectorOf(description, parts.detector);
@@ -137,17 +165,13 @@ export class Model {
   predict(rows: readonly Inputs[], state?: State, options?: PredictOptions): Outputs[];
   predict(rows: readonly Inputs[], options: PredictOptions): Outputs[];
   predict(inputs: Inputs | readonly Inputs[], second?: State | PredictOptions, third?: PredictOptions): Outputs {
-    const isOptions =
-      third === undefined && typeof second === "object" && second !== null && !(second instanceof State);
-    const [state, options = {}] = isOptions ? [undefined, second] : [second as State | undefined, third];
+    const [state, options = {}] = stateAndOptions(second, third);
     checkOptions("predict", options, ["include", "fit"]);
     const fit = this.#fitOf("predict", options);
     const { include = [] } = options;
     const unknown = Array.isArray(include) ? include.filter((name) => !this.valueNames.includes(name)) : [include];
     if (unknown.length > 0 && this.runtime === "apple") {
-      throw new RangeError(
-        `predict: Apple's Core ML gives no intermediate values. Load the model with { runtime: "metalbook" }.`,
-      );
+      throw new RangeError(`predict: ${NO_INTERMEDIATES}`);
     }
     if (unknown.length > 0) {
       throw new RangeError(
@@ -156,7 +180,7 @@ export class Model {
     }
     const wanted = [...include.map((name) => ({ name })), ...this.description.outputs];
     const predict = (operation: string, row: Inputs): Outputs => {
-      const found = this.run(operation, this.#read(operation, row, fit), state, { include })!;
+      const found = this.#predict(operation, row, fit, state, include);
       const results =
         fit && this.#detector ? inPicture(this.#detector, found, this.#fitted(operation, row, fit)) : found;
       return Object.fromEntries(
@@ -169,7 +193,7 @@ export class Model {
       Array.from(inputs, (row: Inputs, at) => scoped(() => work(`predict, row ${at}`, row)));
     return allowingReads(READS_NUMBERS, () => {
       // A wrong row must leave the state as it was.
-      if (this.description.states.length > 0) eachRow((operation, row) => void this.#read(operation, row, fit));
+      if (this.description.states.length > 0) eachRow((operation, row) => void this.#read(operation, row, fit, true));
       return eachRow(predict);
     });
   }
@@ -210,6 +234,29 @@ export class Model {
     });
   }
 
+  /**
+   * Runs each operation in the model's precision and in float32, and finds where numbers overflow, become NaN or drift.
+   * It works on a copy of the state, or on a new one.
+   */
+  diagnose(inputs: Inputs, state?: State, options?: DiagnoseOptions & FitOptions): Diagnosis;
+  diagnose(inputs: Inputs, options: DiagnoseOptions & FitOptions): Diagnosis;
+  diagnose(inputs: Inputs, second?: State | DiagnoseOptions, third?: DiagnoseOptions): Diagnosis {
+    const [state, options = {}] = stateAndOptions<DiagnoseOptions & FitOptions>(second, third);
+    checkOptions("diagnose", options, ["tolerance", "fit"]);
+    const [{ tolerance = 0.05 }, fit] = [options, this.#fitOf("diagnose", options)];
+    if (typeof tolerance !== "number" || !(tolerance > 0 && tolerance < 1))
+      throw new RangeError(`diagnose: tolerance is a share between 0 and 1, such as 0.05, but is ${quote(tolerance)}.`);
+    if (this.runtime === "apple") throw new TypeError(`diagnose: ${NO_INTERMEDIATES}`);
+    if (state !== undefined) this.checkState("diagnose", state);
+    unrepeatable("diagnoses a Core ML model. Call diagnose outside it");
+    const judge = new Judge(tolerance);
+    using copy = state?.clone() ?? this.makeState();
+    const run = (): unknown =>
+      this.run("diagnose", this.#read("diagnose", inputs, fit), copy, { lockstep: new Lockstep(this.device, judge) });
+    allowingReads(READS_NUMBERS, () => scoped(run));
+    return judge.diagnosis;
+  }
+
   /** Frees the weights now, without waiting for the garbage collector. Outputs and states stay readable. */
   dispose(): void {
     const predictor = this.#predictor;
@@ -236,14 +283,37 @@ export class Model {
 
   /** @internal The results belong to the current scope. */
   run(operation: string, inputs: Features, state: State | undefined, options: PredictorOptions): Features | undefined {
-    // A model has plans of its own, and is no part of a gradient's.
+    // A model has plans of its own, and is no part of an open graph's.
     for (const input of inputs.values()) if (input instanceof Value) input.graph?.resolve(input);
     if (this.runtime === "apple") unrepeatable("runs a model in Apple's Core ML. Call predict outside it");
     return unrecorded(() => this.#run(operation, inputs, state, options));
   }
 
-  #run(operation: string, inputs: Features, state: State | undefined, options: PredictorOptions): Features | undefined {
+  #predict(
+    operation: string,
+    row: Inputs,
+    fit: Fit | null,
+    state: State | undefined,
+    include: readonly string[],
+  ): Features {
+    const inputs = this.#read(operation, row, fit, true);
+    const tracked = [...inputs.values()].find((input): input is Value => input instanceof Value && isTracked(input));
+    if (!tracked) return this.run(operation, inputs, state, { include })!;
+    if (this.runtime === "apple") {
+      throw new TypeError(
+        `${operation}: a gradient cannot pass through Apple's Core ML. Load the model with { runtime: "metalbook" }.`,
+      );
+    }
     const predictor = this.#live(operation);
+    this.#checkGiven(operation, state);
+    state?.checkFinished(operation);
+    const arrays = (state?.store as DeviceState | undefined)?.values ?? [];
+    const results = predictor.predict(new Map([...inputs, ...arrays]), { include, isTaped: true })!;
+    if (this.description.states.length > 0) this.run(operation, inputs, state, { stateOnly: true });
+    return results;
+  }
+
+  #checkGiven(operation: string, state: State | undefined): void {
     const { states } = this.description;
     if (state !== undefined) this.checkState(operation, state);
     else if (states.length > 0) {
@@ -252,6 +322,12 @@ export class Model {
           "Make one with model.makeState(), and pass it after the inputs.",
       );
     }
+  }
+
+  #run(operation: string, inputs: Features, state: State | undefined, options: PredictorOptions): Features | undefined {
+    const predictor = this.#live(operation);
+    const { states } = this.description;
+    this.#checkGiven(operation, state);
     if (!state || states.length === 0) return predictor.predict(inputs, options);
     const { store } = state;
     state.checkFinished(operation);
@@ -326,9 +402,9 @@ export class Model {
     return fittedTo(feature, shape, fit ?? "fill");
   }
 
-  #read(operation: string, inputs: Inputs, fit?: Fit | null): Features {
+  #read(operation: string, inputs: Inputs, fit?: Fit | null, isDifferentiable?: boolean): Features {
     try {
-      return readInputs(operation, this.description, inputs, { ...this.destination, fit });
+      return readInputs(operation, this.description, inputs, { ...this.destination, fit, isDifferentiable });
     } catch (error) {
       if (!(error instanceof TooLong)) throw error;
       const hint = this.description.states.length > 0 ? " The cache is full: the model's context holds no more." : "";
@@ -338,9 +414,14 @@ export class Model {
 
   #present(feature: Partial<Feature>, result: FeatureValue | undefined): unknown {
     if (result instanceof Map) return Object.fromEntries(result);
+    if (result instanceof TapedProbabilities)
+      return Object.fromEntries(result.labels.map((label, at) => [label, Tensor.of(slice(result.vector, [at]))]));
     if (!(result instanceof Value || result instanceof Known)) return result;
     const value = toValue(result instanceof Known ? keepingWhole(result, feature) : result, this.device);
-    if (feature.type === "image") return Tensor.of(fromPlanes(value, feature as Feature));
+    // Neither bytes nor a plain number could carry a gradient.
+    if (feature.type === "image")
+      return Tensor.of(fromPlanes(value, { ...(feature as Feature), ...(isTracked(value) && { dtype: "float32" }) }));
+    if (feature.type === "double" && isTracked(value)) return Tensor.of(reshape(value, []));
     if (feature.type === "double" || feature.type === "int64")
       return (result instanceof Known ? result : Known.read(result)).data[0];
     // A NeuralNetwork computes everything in floats.

@@ -5,6 +5,7 @@ import { detectorIn, withOptionalThresholds } from "./classic/suppression.js";
 import type { Detector } from "./detector.js";
 import type { Container } from "./format/container.js";
 import { describeFunction, readDescription, type Description } from "./format/description.js";
+import { labelsOf } from "./format/labels.js";
 import type { Message } from "./format/message.js";
 import { readProgram } from "./format/program-proto.js";
 import type { Block, Program } from "./format/program.js";
@@ -12,8 +13,9 @@ import type { WeightFiles } from "./format/weight-files.js";
 import { hasFiveAxes, layerKinds, lowerNetwork, unsupportedLayers } from "./layers/lower.js";
 import { Network } from "./network.js";
 import { Pipeline, withStagesDefaults, type Stage } from "./pipeline.js";
-import type { Predictor } from "./predictor.js";
+import type { ExactLabel, Precision, Predictor } from "./predictor.js";
 import { lowerFunction, operationsIn, unsupportedOperations } from "./program/lower.js";
+import { layerParts, partsOf, type Part } from "./structure.js";
 import type { Weights } from "./weights.js";
 
 /** A model that has been read, but whose weights have not. */
@@ -29,7 +31,10 @@ export interface Outline {
   readonly weightPaths: readonly string[];
   /** What its last suppression stage gives. */
   readonly detector?: Detector;
-  build(files: WeightFiles, weights: Weights): Promise<Predictor>;
+  readonly structure: readonly Part[];
+  /** A classifier's. */
+  readonly labels?: readonly ExactLabel[];
+  build(files: WeightFiles, weights: Weights, precision: Precision): Promise<Predictor>;
 }
 
 /** The fields of a model from this number on are its kinds. */
@@ -58,6 +63,15 @@ function weightPathsIn({ operations }: Block): string[] {
   ]);
 }
 
+function labelsIn({ operations }: Block): ExactLabel[] | undefined {
+  const classes = operations.find(({ type }) => type === "classify")?.inputs.get("classes")?.[0];
+  const literal =
+    typeof classes === "string"
+      ? operations.find(({ outputs }) => outputs[0]?.name === classes)?.inputs.get("val")?.[0]
+      : classes;
+  return typeof literal === "object" && "elements" in literal.content ? [...literal.content.elements] : undefined;
+}
+
 function outlineProgram(program: Program, described: Message | undefined, wanted: string | undefined): Outline {
   const functionNames = [...program.keys()];
   const functionName =
@@ -76,7 +90,10 @@ function outlineProgram(program: Program, described: Message | undefined, wanted
     operations: operationsIn(fn),
     unsupported: unsupportedOperations(fn),
     weightPaths: [...program.values()].flatMap(weightPathsIn),
-    build: async (files, weights) => new Network(await lowerFunction(fn, files, weights), weights.device),
+    structure: partsOf(fn),
+    labels: labelsIn(fn),
+    build: async (files, weights, precision) =>
+      new Network(await lowerFunction(fn, files, weights), weights.device, precision),
   };
 }
 
@@ -92,13 +109,22 @@ function outlinePipeline(pipeline: Message, stated: Description): Omit<Outline, 
     unsupported: outlines.flatMap(({ unsupported }) => unsupported),
     weightPaths: outlines.flatMap(({ weightPaths }) => weightPaths),
     detector: outlines.findLast(({ detector }) => detector)?.detector,
-    async build(files, weights) {
+    structure: outlines.flatMap(({ kind, structure }) =>
+      STAGES.has(kind) ? structure : { type: kind, name: "", parts: structure },
+    ),
+    labels: outlines.findLast(({ labels }) => labels)?.labels,
+    async build(files, weights, precision) {
       const stages: Stage[] = [];
       for (const outline of outlines)
-        stages.push({ description: outline.description, predictor: await outline.build(files, weights) });
+        stages.push({ description: outline.description, predictor: await outline.build(files, weights, precision) });
       return new Pipeline(description, stages, weights.device);
     },
   };
+}
+
+function stageLabels(kind: string, params: Message): ExactLabel[] | undefined {
+  const labels = kind.endsWith("Classifier") || kind === "nonMaximumSuppression" ? labelsOf(params) : [];
+  return labels.length > 0 ? labels : undefined;
 }
 
 function outlineModel(model: Message, functionName: string | undefined): Outline {
@@ -114,12 +140,18 @@ function outlineModel(model: Message, functionName: string | undefined): Outline
   }
   if (kind.startsWith("neuralNetwork")) {
     const build: Outline["build"] = async (_, weights) =>
-      new Network(lowerNetwork(params, description, kind === "neuralNetworkClassifier", weights), weights.device);
+      new Network(
+        lowerNetwork(params, description, kind === "neuralNetworkClassifier", weights),
+        weights.device,
+        "model",
+      );
     const inputs = description.inputs.map((input) =>
       hasFiveAxes(params) && input.type === "multiArray" ? { ...input, isSequence: true as const } : input,
     );
     const [operations, unsupported] = [layerKinds(params), unsupportedLayers(params)];
-    return { kind, description: { ...description, inputs }, operations, unsupported, weightPaths: [], build };
+    const [structure, labels] = [layerParts(params), kind === "neuralNetworkClassifier" ? labelsOf(params) : undefined];
+    const own = { ...description, inputs };
+    return { kind, description: own, operations, unsupported, weightPaths: [], structure, labels, build };
   }
   const own = kind === "nonMaximumSuppression" ? withOptionalThresholds(params, description) : description;
   return {
@@ -129,6 +161,8 @@ function outlineModel(model: Message, functionName: string | undefined): Outline
     unsupported: STAGES.has(kind) ? [] : [kind],
     weightPaths: [],
     detector: kind === "nonMaximumSuppression" ? detectorIn(params) : undefined,
+    structure: [{ type: kind, name: own.outputs[0]?.name ?? "" }],
+    labels: STAGES.has(kind) ? stageLabels(kind, params) : undefined,
     build: async () => hostPredictor(kind, params, own),
   };
 }

@@ -1,6 +1,8 @@
 // What runs a model, or one stage of a pipeline.
 
 import type { Label } from "../device/core-ml.js";
+import type { Lockstep } from "./diagnose/lockstep.js";
+import type { Value } from "../graph/value.js";
 import type { Graph, Node } from "./run/graph.js";
 import type { Numeric } from "./run/items.js";
 import type { RunOptions } from "./run/executor.js";
@@ -11,8 +13,20 @@ export type Dictionary = ReadonlyMap<Label, number>;
 /** An integer past 2^53 is a bigint. Only our own runtime takes those. */
 export type ExactLabel = Label | bigint;
 
+/** A classifier's probabilities, as a vector through which a gradient can pass. */
+export class TapedProbabilities {
+  constructor(
+    readonly labels: readonly ExactLabel[],
+    readonly vector: Value,
+  ) {}
+}
+
+/** "model" is the dtypes that the model declares. */
+export type Precision = "model" | "float32";
+
 /** An image is [1, channels, height, width], from 0 to 255, in the model's own order of channels. */
-export type FeatureValue = Numeric | ExactLabel | ReadonlyMap<ExactLabel, number> | readonly ExactLabel[];
+export type FeatureValue =
+  Numeric | ExactLabel | ReadonlyMap<ExactLabel, number> | TapedProbabilities | readonly ExactLabel[];
 export type Features = ReadonlyMap<string, FeatureValue>;
 
 export interface PredictorOptions extends RunOptions {
@@ -21,6 +35,10 @@ export interface PredictorOptions extends RunOptions {
   readonly state?: StateStore;
   /** Only the change of state is wanted, so the outputs may be left out. */
   readonly stateOnly?: boolean;
+  /** Networks run where the open tapes see them, and leave the state as it is. */
+  readonly isTaped?: boolean;
+  /** Runs the networks, for a diagnosis. */
+  readonly lockstep?: Lockstep;
   /** Told how long a stage took that runs on the host. */
   readonly timed?: (stage: Pick<Node, "type" | "outputs">, milliseconds: number) => void;
 }

@@ -1,6 +1,7 @@
 // From images as users have them, [height, width, channels] in RGB order, to the planes that models take.
 
 import type { Texture } from "../device/texture.js";
+import { isTracked } from "../graph/tape.js";
 import type { Value } from "../graph/value.js";
 import { widen } from "../ops/elementwise/apply.js";
 import { add, mul, round } from "../ops/elementwise/elementwise.js";
@@ -31,9 +32,9 @@ export function toPlanes(pixels: Value, colorSpace: "RGB" | "BGR" | "grayscale")
   if (colorSpace !== "grayscale")
     return widen(broadcastTo(colorSpace === "BGR" ? flip(planes, [1]) : planes, [1, 3, height, width]));
   if (channels < 3) return widen(planes);
-  return round(
-    LUMA.map((share, at) => mul(widen(slice(planes, [null, [at, at + 1]])), share)).reduce((sum, part) =>
-      add(sum, part),
-    ),
+  const gray = LUMA.map((share, at) => mul(widen(slice(planes, [null, [at, at + 1]])), share)).reduce((sum, part) =>
+    add(sum, part),
   );
+  // Rounding would stop a gradient.
+  return isTracked(gray) ? gray : round(gray);
 }

@@ -26,6 +26,8 @@ export async function checkCase({ path, runs, tolerance, options }) {
     for (const { inputs, outputs } of runs) {
       const given = Object.entries(inputs).map(([name, input]) => [name, toInput(input)]);
       const results = model.predict(Object.fromEntries(given), state);
+      if (outputs.gradient)
+        results.gradient = tensor.grad((x) => model.predict({ x }).y.sin().sum())(toInput(inputs.x));
       for (const name of Object.keys(outputs)) expectOutput(results[name], outputs[name], tolerance);
     }
   }

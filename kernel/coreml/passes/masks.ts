@@ -9,9 +9,9 @@ import { download } from "../../graph/evaluate.js";
 import { scoped, Value } from "../../graph/value.js";
 import { widen } from "../../ops/elementwise/apply.js";
 import { clip } from "../../ops/elementwise/elementwise.js";
-import { Args } from "../run/args.js";
-import { consumersOf, type Body, type Graph, type Node, type Op } from "../run/graph.js";
+import { consumersOf, type Body, type Graph, type Node } from "../run/graph.js";
 import { Known, type Item } from "../run/items.js";
+import { converting, widened } from "./float32.js";
 
 const REARRANGING = ["cast", "identity", "reshape", "expand_dims", "squeeze", "transpose"];
 /** The ops that masks are made with. */
@@ -23,22 +23,26 @@ const CARRIERS = new Set([
 /** These pass a mask on, but their own constants are tables and bounds. */
 const RELAYS = new Set(["gather", "gather_along_axis", "gather_nd", "clip"]);
 
+/** Ends the name of a value's twin. */
+export const WIDE = "#wide";
+
 const GREATEST_FLOAT32 = 2 ** 128 - 2 ** 104;
 const HALF_INFINITY = 0x7c00;
 
 const isHalves = (item: Item | undefined): item is Known | Value =>
   (item instanceof Known || item instanceof Value) && item.dtype === "float16";
 
-function hasInfinity(item: Item | undefined): boolean {
-  if (!isHalves(item)) return false;
+export function hasInfinity(item: Item | undefined): boolean {
   if (item instanceof Known) return item.data.some((x) => Math.abs(x) === Infinity);
+  if (item instanceof Value && item.dtype === "float32")
+    return (scoped(() => download(item)) as Float32Array).some((x) => Math.abs(x) === Infinity);
+  if (!isHalves(item)) return false;
   return (scoped(() => download(item)) as Uint16Array).some((bits) => (bits & 0x7fff) === HALF_INFINITY);
 }
 
-function widened(item: Item, hasOverflowed: boolean): Item {
-  if (!isHalves(item)) return item;
-  const most = hasOverflowed ? GREATEST_FLOAT32 : Infinity;
-  if (item instanceof Value) return hasOverflowed ? clip(widen(item), -most, most) : widen(item);
+function finite(item: Item): Item {
+  const most = GREATEST_FLOAT32;
+  if (!(item instanceof Known)) return clip(widen(item as Value), -most, most);
   return new Known(
     "float32",
     item.shape,
@@ -46,17 +50,11 @@ function widened(item: Item, hasOverflowed: boolean): Item {
   );
 }
 
-function inFloat32(run: Op, overflowed: ReadonlySet<string>): Op {
-  return ({ node, scope }) => {
-    const get = (name: string): Item => widened(scope.get(name), overflowed.has(name));
-    return run(new Args(node, { device: scope.device, runBlock: scope.runBlock, get }));
-  };
-}
-
 export function widenMasks(graph: Graph): Graph {
   const [twins, overflows] = [new Map<string, string>(), new Map<string, boolean>()];
   const hasOverflowed = (name: string): boolean =>
-    overflows.get(name) ?? overflows.set(name, hasInfinity(graph.constants.get(name))).get(name)!;
+    overflows.get(name) ??
+    overflows.set(name, isHalves(graph.constants.get(name)) && hasInfinity(graph.constants.get(name))).get(name)!;
   const twinsOf = (names: readonly string[]): string[] => names.map((name) => twins.get(name) ?? name);
 
   const rewrite = <T extends Body>(body: T): T => {
@@ -83,10 +81,10 @@ export function widenMasks(graph: Graph): Graph {
         if (twins.has(inputs.x?.[0])) twins.set(outputs[0], twins.get(inputs.x[0])!);
         return node;
       }
-      for (const name of outputs) twins.set(name, `${name}#wide`);
+      for (const name of outputs) twins.set(name, name + WIDE);
       const twin: Node = {
         ...node,
-        run: inFloat32(node.run, overflowed),
+        run: converting(node.run, (item, name) => (overflowed.has(name) ? finite(item) : widened(item))),
         inputs: Object.fromEntries(Object.entries(inputs).map(([parameter, names]) => [parameter, twinsOf(names)])),
         outputs: twinsOf(outputs),
         dtypes: outputs.map(() => "float32"),

@@ -12,7 +12,7 @@ import { mergeProjections } from "./projections.js";
 import { mergeRotations } from "./rotations.js";
 import { protectFromWrites, writeSlicesInPlace } from "./state.js";
 
-function prune(graph: Graph): Graph {
+export function prune(graph: Graph): Graph {
   const needed = new Set(graph.outputs);
   const kept = graph.nodes.toReversed().filter((node) => {
     const isNeeded = writesState(node) || node.outputs.some((name) => needed.has(name));

@@ -3,6 +3,7 @@
 import type { Device } from "../../device/device.js";
 import { DTYPES, type DType } from "../../graph/dtype.js";
 import { download, upload } from "../../graph/evaluate.js";
+import { checkUntracked } from "../../graph/tape.js";
 import { constant, Value } from "../../graph/value.js";
 import { converterTo, decode, encode } from "../../graph/host/elements.js";
 import { sizeOf, type Shape } from "../../graph/shape.js";
@@ -27,6 +28,7 @@ export class Known {
   }
 
   static read(value: Value): Known {
+    checkUntracked("predict", value, "a part of a Core ML model that runs on the host, such as a tree or suppression");
     const elements = decode(download(value), value.dtype) as ArrayLike<number | bigint>;
     return new Known(value.dtype, value.shape, Array.from(elements, Number));
   }

@@ -1,5 +1,5 @@
 import { Generation } from "../../generate/generation.js";
-import { Model, Profile } from "../../coreml/index.js";
+import { Diagnosis, Model, Profile } from "../../coreml/index.js";
 import { Buffer } from "../../device/buffer.js";
 import { DebugRun } from "../../device/debug/debug-run.js";
 import { Device } from "../../device/device.js";
@@ -19,6 +19,7 @@ import { drawComparison } from "./compare-distributions.js";
 import { drawBenchmarks } from "./benchmarks.js";
 import { drawCheck } from "./check.js";
 import { drawDebugRun } from "./debug/run.js";
+import { drawDiagnosis } from "./diagnosis.js";
 import { drawDistribution } from "./distribution.js";
 import { drawGrade, drawPuzzle } from "./puzzle.js";
 import { drawProvenance } from "./provenance.js";
@@ -79,6 +80,7 @@ export function draw(value: unknown): Record<string, unknown> | undefined {
   if (value instanceof Grade) return drawGrade(value);
   if (value instanceof Model) return drawModel(value);
   if (value instanceof PretrainedModel) return drawPretrainedModel(value);
+  if (value instanceof Diagnosis) return drawDiagnosis(value);
   if (value instanceof Profile) return drawModelProfile(value);
   if (value instanceof TensorProfile) return drawTensorProfile(value);
   if (value instanceof Generation) return drawGeneration(value);

@@ -185,7 +185,35 @@ def several(add):
     add("a pipeline of programs", ct.utils.make_pipeline(*stages), [({"x": x}, {"y": second(first(x))})], 1e-2)
 
 
+def sequence_network():
+    def run(x, attend, norm, lstm):
+        heads = x.reshape(2, 6, 2, 8).transpose(1, 2)
+        x = x + F.scaled_dot_product_attention(heads, heads * 2, heads + 1, is_causal=True).transpose(1, 2).flatten(2)
+        x = lstm(F.gelu(norm(x + attend(x, x * 2, x + 1, need_weights=False)[0])))[0]
+        return torch.cat([x.softmax(-1), x.cumsum(1)[..., :3], x.topk(2).values], -1)
+
+    attend = nn.MultiheadAttention(16, 2, batch_first=True)
+    return Lambda(run, attend=attend, norm=nn.LayerNorm(16), lstm=nn.LSTM(16, 8, batch_first=True, bidirectional=True))
+
+
+def gradients(add):
+    """The output "gradient" is that of sum(sin(y)) by x, through the source model."""
+    for name, module, x in [
+        # Its last layers would average the instance norm's gradient to nothing.
+        ("images", image_network()[:-3], torch.randn(2, 3, 16, 16)),
+        ("sequences", sequence_network(), torch.randn(2, 6, 16)),
+    ]:
+        for kind, settings in [("mlprogram", {"compute_precision": ct.precision.FLOAT32}), ("neuralnetwork", {})]:
+            with torch.no_grad():
+                model = convert(module, x, kind, **settings)
+            (gradient,) = torch.autograd.grad(module(x.requires_grad_()).sin().sum(), x)
+            x = x.detach()
+            runs = [({"x": x}, {"gradient": gradient})]
+            add(f"the gradient of {name}, as {kind}", model, runs, runtime="metalbook")
+
+
 def write(add):
     with torch.no_grad():
         for group in [both_kinds, compressed, several]:
             group(add)
+    gradients(add)

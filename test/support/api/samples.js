@@ -216,6 +216,7 @@ export async function samplesOfTheLibrary(write) {
     "Placement.points": [[0, 0]],
     "Placement.mask": [x],
     "Model.profile": [inputs],
+    "Model.diagnose": (loaded) => [inputs, loaded.makeState(), {}],
     "State.read": ["cache"],
     "State.write": (state) => ["cache", state.read("cache")],
   };
