@@ -47,6 +47,12 @@ describe("drawing", () => {
     expect(bundle["text/html"].length).to.be.below(300_000);
   });
 
+  it("gives a busy texture as much room as a plain one, in few bytes", () => {
+    const data = Uint8Array.from(noise(4 * 480 * 320), (value) => value * 1e5);
+    const html = draw(metal.device.texture({ width: 480, height: 320, data }))["text/html"];
+    expect(html).to.include('width="480"').and.have.length.below(300_000);
+  });
+
   it("draws any shape and any values, with only what an untrusted notebook keeps", () => {
     const shapes = [[], [0], [3], [1000], [1, 1, 500], [500, 1], [2, 3, 2], [40, 20, 20], [2, 3, 30, 30]];
     for (const shape of shapes) {

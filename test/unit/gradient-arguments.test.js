@@ -87,7 +87,7 @@ describe("the argument of a gradient", () => {
     expect(() => tensor.grad((net) => hidden(net.body.forward([1])).sum())(model)).to.throw("not one of its inputs");
     const copies = [
       (x) => metal.device.buffer(x),
-      (x) => metal.device.texture({ width: 1, height: 1, format: "r32Float" }).write(x),
+      (x) => metal.device.texture({ width: 1, height: 1, format: "r32Float" }).write(x.reshape([1, 1])),
     ];
     for (const copy of copies) expect(() => tensor.grad((x) => (copy(x), x.sum()))(tensor([1]))).to.throw(TypeError);
   });

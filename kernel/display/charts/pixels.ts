@@ -131,10 +131,12 @@ function rasterOf({ data, width, height, channels, full, order }: Pixels, zoom: 
 export function thumbnail(source: Pixels, alt: string): { picture: Picture; remark: string } {
   const { pixels, remark } = revealed(source);
   const fitting = Math.min(THUMBNAIL_WIDTH / pixels.width, THUMBNAIL_HEIGHT / pixels.height);
-  for (let zoom = fitting < 1 ? fitting : Math.max(Math.floor(fitting / 2), 1); ; zoom *= 0.75) {
-    const picture = rasterOf(pixels, zoom).toPicture(alt, true);
-    if (picture.bytes.length <= THUMBNAIL_BYTES) return { picture, remark };
-  }
+  let zoom = fitting < 1 ? fitting : Math.max(Math.floor(fitting / 2), 1);
+  const picture = rasterOf(pixels, zoom).toPicture(alt, true);
+  // A busy picture gets fewer pixels, but the same room, so that it can be compared with its neighbour.
+  let { bytes } = picture;
+  while (bytes.length > THUMBNAIL_BYTES) ({ bytes } = rasterOf(pixels, (zoom *= 0.75)).toPicture(alt, true));
+  return { picture: { ...picture, bytes }, remark };
 }
 
 /** Says what the picture leaves out. Floats often stray a little past their range, but integers do so by mistake. */
