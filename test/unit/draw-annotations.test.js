@@ -34,6 +34,8 @@ describe("a picture's annotations", () => {
     expect(colorsAt(options, "0,20", "20,20", "40,20")).to.deep.equal([BLUE, ORANGE, BLUE]);
     expectSafe(draw(options));
     expect(textOf(draw(options))).to.include(`cat 1.00 ${HOSTILE} 0.25 cat 0.50 Not drawn: 2 outside`);
+    const twins = draw({ boxes: [boxes[0], boxes[0]], labels: ["a", "b"] });
+    expect(twins["text/html"].match(/(?<=;top:)\d+/g)).to.have.members(["10", "26"]);
     expect(draw({ boxes: [], labels: [], scores: [] })["text/plain"]).to.include("nothing marked");
   });
 

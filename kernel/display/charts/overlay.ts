@@ -49,9 +49,24 @@ function stroke(raster: Raster, [x0, y0]: Point, [x1, y1]: Point, radius: number
   }
 }
 
-function captionAt({ width, height }: Raster, { color, caption }: Named, [x, y]: Point): string {
-  const left = Math.max(Math.min(x, width - LETTER_WIDTH * lettersIn(caption) - 8), 0);
-  const top = Math.max(Math.min(y, height - CAPTION_HEIGHT), 0);
+interface Place {
+  readonly left: number;
+  readonly right: number;
+  readonly top: number;
+}
+
+/** Within the picture, and a few lines lower if that clears the captions before it. */
+function placeFor({ width, height }: Raster, caption: string, [x, y]: Point, taken: readonly Place[]): Place {
+  const length = LETTER_WIDTH * lettersIn(caption) + 8;
+  const left = Math.max(Math.min(x, width - length), 0);
+  const right = left + length;
+  const tops = [0, 1, 2, 3].map((line) => Math.max(Math.min(y + line * CAPTION_HEIGHT, height - CAPTION_HEIGHT), 0));
+  const isClear = (top: number): boolean =>
+    taken.every((other) => other.right <= left || other.left >= right || Math.abs(other.top - top) >= CAPTION_HEIGHT);
+  return { left, right, top: tops.find(isClear) ?? tops[0] };
+}
+
+function captionAt({ width }: Raster, { color, caption }: Named, { left, top }: Place): string {
   const ink = 0.299 * color[0] + 0.587 * color[1] + 0.114 * color[2] > 130 ? "#000000" : "#ffffff";
   const style =
     `position:absolute;left:${Math.round(left)}px;top:${Math.round(top)}px;max-width:${Math.round(Math.max(width - left - 8, 0))}px;` +
@@ -100,8 +115,10 @@ export function drawOverlay(raster: Raster, marks: Marks, title: string, remark:
   const names = listed([...written.map(([named]) => named), ...legend].map(({ caption }) => `"${caption}"`));
   const bundle = { "image/png": picture.bytes, "text/plain": [alt, names, notes].filter(Boolean).join("\n") };
   if (!names && !notes) return bundle;
+  const places: Place[] = [];
+  for (const [{ caption }, at] of written.slice(0, MOST_CAPTIONS)) places.push(placeFor(raster, caption, at, places));
   // The first box is usually the best, so its caption goes on top.
-  const over = written.slice(0, MOST_CAPTIONS).map(([named, at]) => captionAt(raster, named, at));
+  const over = places.map((place, at) => captionAt(raster, written[at][0], place));
   const framed = tag("div", `position:relative;width:${width}px`, [image(picture), ...over.reverse()]);
   const swatches = legend.map(({ color, caption }) => swatch(css(color), caption));
   return { ...bundle, "text/html": card(swatches, framed + (notes && note(notes))) };
