@@ -7,6 +7,7 @@ import { checkChoice, checkOptions, quote } from "../base/validate.js";
 import { localPath, type Location } from "../io/location.js";
 import type { DeviceLike } from "../tensor/tensor.js";
 import { loadInApples } from "./apple/load.js";
+import { refuseBuiltIn } from "./format/built-in.js";
 import { openContainer } from "./format/container.js";
 import { WeightFiles } from "./format/weight-files.js";
 import { Model, type Parts, type Runtime } from "./model.js";
@@ -44,6 +45,7 @@ async function loadInOurs(
   const container = await openContainer(location);
   const outline = outlineOf(container, functionName);
   const unsupported = [...new Set(outline.unsupported)].sort();
+  for (const kind of unsupported) refuseBuiltIn(kind);
   if (unsupported.length > 0) throw new Error(`it uses operations that are not supported: ${unsupported.join(", ")}`);
   const files = new WeightFiles(container.folder);
   try {

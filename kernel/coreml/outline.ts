@@ -1,7 +1,7 @@
 // Reads what a model is, before any runtime takes it.
 
 import { hostPredictor, STAGES } from "./classic/index.js";
-import { detectorIn, withOptionalThresholds } from "./classic/suppression.js";
+import { detectorIn, thresholdsIn, withOptionalThresholds, type Thresholds } from "./classic/suppression.js";
 import type { Detector } from "./detector.js";
 import type { Container } from "./format/container.js";
 import { describeFunction, readDescription, type Description } from "./format/description.js";
@@ -9,8 +9,9 @@ import { labelsOf } from "./format/labels.js";
 import type { Message } from "./format/message.js";
 import { readProgram } from "./format/program-proto.js";
 import type { Block, Program } from "./format/program.js";
-import type { WeightFiles } from "./format/weight-files.js";
-import { hasFiveAxes, layerKinds, lowerNetwork, unsupportedLayers } from "./layers/lower.js";
+import { WeightFiles } from "./format/weight-files.js";
+import { layerKinds, unsupportedLayers } from "./layers/kinds.js";
+import { hasFiveAxes, lowerNetwork } from "./layers/lower.js";
 import { Network } from "./network.js";
 import { Pipeline, withStagesDefaults, type Stage } from "./pipeline.js";
 import type { ExactLabel, Precision, Predictor } from "./predictor.js";
@@ -31,6 +32,7 @@ export interface Outline {
   readonly weightPaths: readonly string[];
   /** What its last suppression stage gives. */
   readonly detector?: Detector;
+  readonly thresholds?: Thresholds;
   readonly structure: readonly Part[];
   /** A classifier's. */
   readonly labels?: readonly ExactLabel[];
@@ -97,14 +99,15 @@ function outlineProgram(program: Program, described: Message | undefined, wanted
   };
 }
 
-function outlinePipeline(pipeline: Message, stated: Description): Omit<Outline, "kind"> {
-  const outlines = pipeline.children("models").map((model) => outlineModel(model, undefined));
+function outlinePipeline(kind: string, stated: Description, outlines: readonly Outline[]): Outline {
   const description = withStagesDefaults(
-    stated,
+    outlines.reduce((each, { thresholds }) => withOptionalThresholds(thresholds, each), stated),
     outlines.map((outline) => outline.description),
   );
   return {
+    kind,
     description,
+    thresholds: new Map(outlines.flatMap(({ thresholds }) => [...(thresholds ?? [])])),
     operations: outlines.flatMap(({ operations }) => operations),
     unsupported: outlines.flatMap(({ unsupported }) => unsupported),
     weightPaths: outlines.flatMap(({ weightPaths }) => weightPaths),
@@ -127,16 +130,25 @@ function stageLabels(kind: string, params: Message): ExactLabel[] | undefined {
   return labels.length > 0 ? labels : undefined;
 }
 
+function checkNoFunction(kind: string, functionName: string | undefined): void {
+  if (functionName !== undefined && functionName !== "main")
+    throw new Error(`it is a ${kind}, and only an ML program has functions`);
+}
+
 function outlineModel(model: Message, functionName: string | undefined): Outline {
   const kind = model.choice(FIRST_KIND);
   if (!kind) throw new Error("it is truncated, or is not a Core ML model of any known kind");
   const params = model.child(kind);
   if (kind === "mlProgram") return outlineProgram(readProgram(params), model.child("description"), functionName);
-  if (functionName !== undefined && functionName !== "main")
-    throw new Error(`it is a ${kind}, and only an ML program has functions`);
+  checkNoFunction(kind, functionName);
   const description = readDescription(model.child("description"));
   if (kind.startsWith("pipeline")) {
-    return { kind, ...outlinePipeline(kind === "pipeline" ? params : params.child("pipeline"), description) };
+    const models = (kind === "pipeline" ? params : params.child("pipeline")).children("models");
+    return outlinePipeline(
+      kind,
+      description,
+      models.map((stage) => outlineModel(stage, undefined)),
+    );
   }
   if (kind.startsWith("neuralNetwork")) {
     const build: Outline["build"] = async (_, weights) =>
@@ -153,21 +165,40 @@ function outlineModel(model: Message, functionName: string | undefined): Outline
     const own = { ...description, inputs };
     return { kind, description: own, operations, unsupported, weightPaths: [], structure, labels, build };
   }
-  const own = kind === "nonMaximumSuppression" ? withOptionalThresholds(params, description) : description;
+  const suppression =
+    kind === "nonMaximumSuppression" ? { detector: detectorIn(params), thresholds: thresholdsIn(params) } : undefined;
+  const own = withOptionalThresholds(suppression?.thresholds, description);
   return {
     kind,
     description: own,
     operations: [kind],
     unsupported: STAGES.has(kind) ? [] : [kind],
     weightPaths: [],
-    detector: kind === "nonMaximumSuppression" ? detectorIn(params) : undefined,
+    ...suppression,
     structure: [{ type: kind, name: own.outputs[0]?.name ?? "" }],
     labels: STAGES.has(kind) ? stageLabels(kind, params) : undefined,
     build: async () => hostPredictor(kind, params, own),
   };
 }
 
+/** A compiled stage has weight files of its own. */
+function outlineStage(stage: Container): Outline {
+  const outline = outlineOf(stage, undefined);
+  return {
+    ...outline,
+    weightPaths: [],
+    async build(_, ...rest) {
+      const files = new WeightFiles(stage.folder);
+      return outline.build(files, ...rest).finally(() => files.close());
+    },
+  };
+}
+
 export function outlineOf(container: Container, functionName: string | undefined): Outline {
+  if ("stages" in container) {
+    checkNoFunction(container.kind, functionName);
+    return outlinePipeline(container.kind, readDescription(container.description), container.stages.map(outlineStage));
+  }
   return "model" in container
     ? outlineModel(container.model, functionName)
     : outlineProgram(container.program, container.description, functionName);

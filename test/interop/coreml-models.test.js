@@ -6,7 +6,7 @@ import { expect } from "chai";
 import { STAGES } from "#kernel/coreml/classic/index.js";
 import { fieldsOf } from "#kernel/coreml/format/message.js";
 import { SCHEMA } from "#kernel/coreml/format/schema.js";
-import { LAYERS } from "#kernel/coreml/layers/lower.js";
+import { LAYER_KINDS } from "#kernel/coreml/layers/kinds.js";
 import { OPS } from "#kernel/coreml/ops/index.js";
 import { checkCase } from "../support/coreml-cases.js";
 import { converter, runScript } from "../support/coreml-python.js";
@@ -18,7 +18,7 @@ describe("Core ML models from coremltools", function () {
   before(() => {
     folder = mkdtempSync(join(tmpdir(), "metalbook-coreml-"));
     converter("-m", "pip", "install", "--quiet", "--no-compile", "scikit-learn==1.5.1");
-    runScript("cases.py", folder, "ops", "layers", "networks", "masks", "decoders", "classic", "facts");
+    runScript("cases.py", folder, "ops", "layers", "networks", "control", "masks", "decoders", "classic", "facts");
     [cases, facts] = ["cases", "facts"].map((name) => JSON.parse(readFileSync(join(folder, `${name}.json`), "utf8")));
   });
   after(() => rmSync(folder, { recursive: true, force: true }));
@@ -47,7 +47,7 @@ describe("Core ML models from coremltools", function () {
     };
     compare("Model", "CoreML.Specification.Model");
     expect(new Set([...seen].map((pair) => pair.split(" ")[0]))).to.have.all.keys(Object.keys(SCHEMA));
-    expect(fieldsOf("NeuralNetworkLayer").map(({ name }) => name)).to.include.members([...LAYERS.keys()]);
+    expect(fieldsOf("NeuralNetworkLayer").map(({ name }) => name)).to.include.members([...LAYER_KINDS]);
     expect(fieldsOf("Model").map(({ name }) => name)).to.include.members([...STAGES.keys()]);
   });
 
@@ -60,7 +60,8 @@ describe("Core ML models from coremltools", function () {
       const types = new Map(fieldsOf(ours).map(({ name, type }) => [name, type]));
       for (const [name, { message }] of Object.entries(facts.messages[theirs])) {
         const type = types.get(name);
-        const isRun = (ours === "NeuralNetworkLayer" && LAYERS.has(name)) || (ours === "Model" && STAGES.has(name));
+        const isRun =
+          (ours === "NeuralNetworkLayer" && LAYER_KINDS.has(name)) || (ours === "Model" && STAGES.has(name));
         if (!type) unread.add(name);
         else if (type === "Empty" && isRun) for (const field in facts.messages[message]) unread.add(field);
         else if (type in SCHEMA) visit(type, message);

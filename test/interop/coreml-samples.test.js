@@ -14,6 +14,11 @@ const raw = (Type, name) => new Type(new Uint8Array(readFileSync(path(name))).bu
 
 (SHARED ? describe : describe.skip)("sample Core ML models", () => {
   onEveryDevice(() => {
+    it("runs a GRU that was converted to a loop", async () => {
+      const model = await coreml.load(join(SHARED, "cases/coreml/gru-loop.mlmodel"));
+      expectClose(model.predict({ x: tensor.ones([2, 1, 1]) }).y.data(), [-0.20315, -0.34816], 1e-5);
+    });
+
     it("reads handwritten digits, from tensors and from textures", async () => {
       const model = await load("mnist-small/MNIST.mlmodel");
       const { probabilities } = json("mnist-small/expected.json");

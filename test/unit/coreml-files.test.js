@@ -134,9 +134,9 @@ describe("Core ML files", () => {
     expect(await refusal(writePackage({}, { types: ["warp", "add", "blend", "warp"] }))).to.match(
       /not supported: blend, warp\.$/,
     );
-    const models = [dense([{ custom: {} }, { loop: {} }]), { supportVectorRegressor: {} }];
+    const models = [dense([{ custom: {} }]), { linkedModel: {} }, { supportVectorRegressor: {} }];
     expect(await refusal(writeModel({ pipeline: { models } }))).to.match(
-      /not supported: custom, loop, supportVectorRegressor\.$/,
+      /not supported: custom, linkedModel, supportVectorRegressor\.$/,
     );
   });
 

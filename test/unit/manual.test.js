@@ -5,7 +5,7 @@ import { expect } from "chai";
 import { ShaderError, Tensor, metal, nn, tensor } from "metalbook";
 import { STAGES } from "#kernel/coreml/classic/index.js";
 import { fieldsOf } from "#kernel/coreml/format/message.js";
-import { LAYERS } from "#kernel/coreml/layers/lower.js";
+import { LAYER_KINDS } from "#kernel/coreml/layers/kinds.js";
 import { OPS } from "#kernel/coreml/ops/index.js";
 import { describeShader } from "#kernel/msl/assist/assist.js";
 import { standardLibraryNames } from "#kernel/msl/standard-library.js";
@@ -80,7 +80,9 @@ describe("the manual", () => {
     const runs = (kind) => STAGES.has(kind) || /^(mlProgram|neuralNetwork|pipeline)/.test(kind);
     expect(run).to.deep.equal(sorted(kindsOf("Model", 200).filter(runs)));
     expect(refused).to.deep.equal(sorted(kindsOf("Model", 200).filter((kind) => !runs(kind))));
-    expect(refusedLayers).to.deep.equal(sorted(kindsOf("NeuralNetworkLayer", 100).filter((kind) => !LAYERS.has(kind))));
+    expect(refusedLayers).to.deep.equal(
+      sorted(kindsOf("NeuralNetworkLayer", 100).filter((kind) => !LAYER_KINDS.has(kind))),
+    );
   });
 
   it("adds an operation that works, gradient and replay included", async () => {

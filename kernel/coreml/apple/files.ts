@@ -7,16 +7,23 @@ import type { ModelFiles } from "../../device/core-ml.js";
 import { locateFile } from "../../io/hub.js";
 import type { Container } from "../format/container.js";
 import { Folder } from "../format/folder.js";
-import type { Outline } from "../outline.js";
+import { outlineOf, type Outline } from "../outline.js";
+
+async function fetchRest(container: Container, { weightPaths }: Outline, isCompiled: boolean): Promise<void> {
+  const { folder } = container;
+  for (const path of new Set(weightPaths)) await folder.locate(path.replace(/^@model_path\//, ""));
+  if (isCompiled) for (const name of ["metadata.json", "analytics/coremldata.bin"]) await folder.find(name);
+  if ("stages" in container)
+    for (const stage of container.stages) await fetchRest(stage, outlineOf(stage, undefined), true);
+}
 
 /** Fetches what opening the container has not, and gives the model's path in the Hub's cache. */
-export async function download(address: string, { folder }: Container, { weightPaths }: Outline): Promise<string> {
+export async function download(address: string, container: Container, outline: Outline): Promise<string> {
   if (/\.mlmodel$/i.test(address)) return locateFile("coreml.load", address);
-  for (const path of new Set(weightPaths)) await folder.locate(path.replace(/^@model_path\//, ""));
-  const root = new Folder(address);
-  if (/\.mlpackage$/i.test(address)) return dirname(await root.locate("Manifest.json"));
-  for (const name of ["metadata.json", "analytics/coremldata.bin"]) await root.find(name);
-  return dirname(await root.locate("model.mil"));
+  const isPackage = /\.mlpackage$/i.test(address);
+  await fetchRest(container, outline, !isPackage);
+  const known = isPackage ? "Manifest.json" : "program" in container ? "model.mil" : "coremldata.bin";
+  return dirname(await new Folder(address).locate(known));
 }
 
 export async function filesOf(path: string): Promise<ModelFiles> {

@@ -4,18 +4,28 @@ import { existsSync } from "node:fs";
 import { stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { ComputeUnits } from "../../device/core-ml.js";
-import { openContainer } from "../format/container.js";
+import { openContainer, type Container } from "../format/container.js";
 import type { Parts } from "../model.js";
-import { outlineOf } from "../outline.js";
+import { outlineOf, type Outline } from "../outline.js";
 import type { Weights } from "../weights.js";
 import { descriptionFrom } from "./description.js";
 import { download, filesOf } from "./files.js";
 import { ApplePredictor } from "./predictor.js";
 import { statesOfStages } from "./states.js";
 
-/** A compiled model that is not an ML program. Its form is undocumented. */
-const isOpaque = (path: string): boolean =>
+/** A compiled model that is not an ML program. Only Core ML can read most of those. */
+const mayBeOpaque = (path: string): boolean =>
   existsSync(join(path, "coremldata.bin")) && !existsSync(join(path, "model.mil"));
+
+async function read(location: string, wanted: string | undefined): Promise<[Container?, Outline?]> {
+  try {
+    const container = await openContainer(location);
+    return [container, outlineOf(container, wanted)];
+  } catch (error) {
+    if (mayBeOpaque(location)) return [];
+    throw error;
+  }
+}
 
 export async function loadInApples(
   location: string,
@@ -24,8 +34,7 @@ export async function loadInApples(
   asked: ComputeUnits | undefined,
 ): Promise<Parts> {
   // Our reading of the files is preferred, since Core ML's description has no order and no default values.
-  const container = isOpaque(location) ? undefined : await openContainer(location);
-  const outline = container && outlineOf(container, wanted);
+  const [container, outline] = await read(location, wanted);
   if (!outline && wanted !== undefined && wanted !== "main") throw new Error("only an ML program has functions");
   const files = await filesOf(location.startsWith("hf:") ? await download(location, container!, outline!) : location);
   // Naming a function needs macOS 15.

@@ -10,12 +10,17 @@ import { checkWidth, vectorOf, type Stage } from "./stage.js";
 
 const THRESHOLDS = ["iouThreshold", "confidenceThreshold"];
 
-/** An input for a threshold only overrides the stage's own, though converters seldom mark it as optional. */
-export function withOptionalThresholds(params: Message, description: Description): Description {
-  const inputs = description.inputs.map((input): Feature => {
-    const threshold = THRESHOLDS.find((name) => params.text(`${name}InputFeatureName`) === input.name);
-    return threshold ? { ...input, optional: true, defaultValue: params.number(threshold) } : input;
-  });
+/** The stage's own, by the names of the inputs that override them. */
+export type Thresholds = ReadonlyMap<string, number>;
+
+export const thresholdsIn = (params: Message): Thresholds =>
+  new Map(THRESHOLDS.map((name) => [params.text(`${name}InputFeatureName`), params.number(name)]));
+
+/** Converters seldom mark these inputs as optional, and some declare them only for the pipeline around the stage. */
+export function withOptionalThresholds(thresholds: Thresholds | undefined, description: Description): Description {
+  const inputs = description.inputs.map((input): Feature =>
+    thresholds?.has(input.name) ? { ...input, optional: true, defaultValue: thresholds.get(input.name) } : input,
+  );
   return { ...description, inputs };
 }
 

@@ -4,6 +4,8 @@ import { existsSync } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
 import { dirname, join, posix } from "node:path";
 import { locateFile } from "../../io/hub.js";
+import { Archive } from "./archive.js";
+import { refuseBuiltIn } from "./built-in.js";
 import { checkFile, Folder } from "./folder.js";
 import { Message } from "./message.js";
 import { parseProgram } from "./program-text.js";
@@ -12,15 +14,16 @@ import type { Program } from "./program.js";
 export type Container = {
   /** Where weight files are looked for. */
   readonly folder: Folder;
-} & ({ readonly model: Message } | { readonly program: Program; readonly description: Message | undefined });
+} & (
+  | { readonly model: Message }
+  | { readonly program: Program; readonly description: Message | undefined }
+  | { readonly kind: string; readonly description: Message; readonly stages: readonly Container[] }
+);
 
 interface Manifest {
   readonly rootModelIdentifier?: string;
   readonly itemInfoEntries?: Record<string, { readonly path?: unknown } | null>;
 }
-
-/** Where coremldata.bin states the length of the description that follows. */
-const DESCRIPTION_LENGTH_AT = 0x4b;
 
 async function openPackage(root: Folder): Promise<Container> {
   const manifest = await root.json<Manifest | null>("Manifest.json");
@@ -31,23 +34,33 @@ async function openPackage(root: Folder): Promise<Container> {
   return { model, folder: data.within(posix.dirname(path)) };
 }
 
-function compiledDescription(bytes: Buffer): Message {
-  const start = DESCRIPTION_LENGTH_AT + 8;
-  const end = bytes.length < start ? Infinity : start + Number(bytes.readBigUInt64LE(DESCRIPTION_LENGTH_AT));
-  if (end > bytes.length) throw new Error("coremldata.bin is truncated or damaged");
-  return Message.decode("ModelDescription", bytes.subarray(start, end));
+/** A compiled pipeline keeps each stage in a folder, as a compiled model of its own. */
+async function openStages(folder: Folder, count: number | undefined): Promise<Container[]> {
+  const stages: Container[] = [];
+  while (stages.length < (count ?? Infinity)) {
+    const name = `model${stages.length}`;
+    if (await folder.within(name).find("coremldata.bin")) stages.push(await openCompiled(folder.within(name), name));
+    else if (count === undefined && stages.length > 0) break;
+    else throw new Error(`its stage ${name} has no coremldata.bin`);
+  }
+  return stages;
 }
 
-async function openCompiled(folder: Folder): Promise<Container> {
-  if (!(await folder.find("model.mil")) && (await folder.find("coremldata.bin"))) {
-    throw new Error(
-      "it has no model.mil, so it is not an ML program, and only macOS can read other compiled models. " +
-        "Load the .mlmodel or .mlpackage that it was compiled from",
-    );
-  }
-  const program = parseProgram(await folder.text("model.mil"));
+async function openCompiled(folder: Folder, stage?: string): Promise<Container> {
   const data = await folder.find("coremldata.bin");
-  return { folder, program, description: data ? compiledDescription(await readFile(data)) : undefined };
+  const archive = data ? new Archive(await readFile(data)) : undefined;
+  const kind = archive?.kind;
+  refuseBuiltIn(kind);
+  const model = archive?.model;
+  if (model) return { folder, model };
+  if (archive && kind?.startsWith("pipeline"))
+    return { folder, kind, description: archive.description, stages: await openStages(folder, archive.stageCount) };
+  if (!archive || kind === "mlProgram" || (await folder.find("model.mil")))
+    return { folder, program: parseProgram(await folder.text("model.mil")), description: archive?.description };
+  throw new Error(
+    `${stage ? `its stage ${stage}` : "it"} has no model.mil, so it is not an ML program${kind ? ` but a ${kind}` : ""}, ` +
+      "and only macOS can read other compiled models. Load the .mlmodel or .mlpackage that it was compiled from",
+  );
 }
 
 async function openFile(location: string, folder: Folder): Promise<Container> {

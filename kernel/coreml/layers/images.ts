@@ -27,7 +27,7 @@ import {
 } from "./layer.js";
 
 const CHANNELS = -3;
-const SAMPLING_MODES = ["strict_align_corners", "align_corners", "default", "offset_corners"] as const;
+export const SAMPLING_MODES = ["strict_align_corners", "align_corners", "default", "offset_corners"] as const;
 
 function paddingOf(p: Message): Settings {
   if (p.has("same")) return { pad_type: p.child("same").member("asymmetryMode", ["same", "same_lower"]) };

@@ -9,29 +9,11 @@ import type { Description, Feature } from "../format/description.js";
 import { labelsOf } from "../format/labels.js";
 import type { Message } from "../format/message.js";
 import type { NetworkParts } from "../network.js";
-import { Names, type Node, type Op } from "../run/graph.js";
 import { Known } from "../run/items.js";
 import type { Weights } from "../weights.js";
-import { IMAGE_LAYERS } from "./images.js";
-import type { Layer, WeightReader } from "./layer.js";
-import { SEQUENCE_LAYERS } from "./sequences.js";
-import { TENSOR_LAYERS } from "./tensors.js";
+import { Builder } from "./builder.js";
+import type { WeightReader } from "./layer.js";
 import { decodeWeights } from "./weight-params.js";
-
-export const LAYERS: ReadonlyMap<string, Layer> = new Map(
-  Object.entries({ ...IMAGE_LAYERS, ...SEQUENCE_LAYERS, ...TENSOR_LAYERS }),
-);
-
-/** The fields of a layer from this number on are its kinds. */
-const FIRST_KIND = 100;
-
-const kindOf = (layer: Message): string => layer.choice(FIRST_KIND) ?? "a layer of unknown kind";
-
-export const layerKinds = (network: Message): string[] => network.children("layers").map(kindOf);
-
-export function unsupportedLayers(network: Message): string[] {
-  return layerKinds(network).filter((kind) => !LAYERS.has(kind));
-}
 
 /** Older networks see every array as [sequence, batch, channels, height, width]. */
 export const hasFiveAxes = (network: Message): boolean => network.number("arrayInputShapeMapping") === 0;
@@ -86,66 +68,40 @@ export function lowerNetwork(
     weights.fileBytes += fileBytes;
     return value;
   };
-  const [names, current, nodes] = [new Names(), new Map<string, string>(), [] as Node[]];
-  const define = (blob: string): string => current.set(blob, names.fresh(blob)).get(blob)!;
-  const resolve = (blob: string): string => {
-    if (!current.has(blob)) throw new Error(`it uses "${blob}" before any layer makes it`);
-    return current.get(blob)!;
-  };
-  const addNode = (type: string, run: Op, from: readonly string[], to: readonly string[]): void => {
-    const values = from.map(resolve);
-    const inputs = { values, x: values.slice(0, 1), y: values.slice(1, 2) };
-    nodes.push({ type, run, inputs, outputs: to.map(define), dtypes: to.map(() => "float32"), blocks: [] });
-  };
+  const layers = network.children("layers");
+  const scores = (isClassifier && network.text("labelProbabilityLayerName")) || layers.at(-1)?.texts("output")[0] || "";
+  const features = [...description.inputs, ...description.outputs].map(({ name }) => name);
+  const builder = new Builder(layers, [...features, scores], read);
 
-  const inputs = description.inputs.map(({ name }) => define(name));
+  const inputs = description.inputs.map(({ name }) => builder.define(name));
   for (const feature of description.inputs) {
     const { name, type, shape = [] } = feature;
     if (type === "image") {
       const prepare = preprocess(feature, preprocessingOf(network, name), read);
       const lead = network.number("imageInputShapeMapping") === 0 ? [1] : [];
-      addNode("preprocessing", ({ x }) => reshape(prepare(x), [...lead, ...x.shape]), [name], [name]);
+      builder.addNode("preprocessing", ({ x }) => reshape(prepare(x), [...lead, ...x.shape]), [name], [name]);
     } else if (hasFiveAxes(network))
-      addNode("input", ({ x }) => reshape(x, withFiveAxes(shape, x.shape)), [name], [name]);
+      builder.addNode("input", ({ x }) => reshape(x, withFiveAxes(shape, x.shape)), [name], [name]);
   }
 
-  const layers = network.children("layers");
-  for (const layer of layers) {
-    const kind = kindOf(layer);
-    try {
-      const run = LAYERS.get(kind)!(layer.child(kind), read);
-      // A NeuralNetwork has no scalars: they are vectors of one element.
-      const asVector = (item: unknown): unknown => {
-        const { shape } = item as Value;
-        return shape.length > 0
-          ? item
-          : item instanceof Known
-            ? new Known(item.dtype, [1], item.data)
-            : reshape(item as Value, [1]);
-      };
-      addNode(kind, (a) => [run(a)].flat().map(asVector) as Value[], layer.texts("input"), layer.texts("output"));
-    } catch (cause) {
-      throw new Error(`its ${kind} layer "${layer.text("name")}" is damaged: ${(cause as Error).message}`, { cause });
-    }
-  }
+  builder.addLayers(layers);
 
   const { predictedFeatureName: labelName = "", predictedProbabilitiesName: probabilitiesName } = description;
-  const scores = (isClassifier && network.text("labelProbabilityLayerName")) || layers.at(-1)?.texts("output")[0];
   const classifier = isClassifier
-    ? { labels: labelsOf(network), source: resolve(scores ?? ""), labelName, probabilitiesName }
+    ? { labels: labelsOf(network), source: builder.result(scores), labelName, probabilitiesName }
     : undefined;
   const outputs = new Map<string, string>();
   for (const { name, type, shape } of description.outputs) {
     if (isClassifier && (name === labelName || name === probabilitiesName)) continue;
     if (hasFiveAxes(network) && type === "multiArray")
-      addNode("output", ({ x }) => reshape(x, fromFiveAxes(shape, x.shape)), [name], [name]);
-    outputs.set(name, resolve(name));
+      builder.addNode("output", ({ x }) => reshape(x, fromFiveAxes(shape, x.shape)), [name], [name]);
+    outputs.set(name, builder.result(name));
   }
   const graph = {
     inputs,
-    nodes,
+    nodes: builder.nodes,
     outputs: [],
-    constants: new Map(),
+    constants: builder.constants,
     states: [],
     inputDTypes: inputs.map(() => "float32" as const),
   };
