@@ -59,6 +59,7 @@ export class Placement {
   #map(name: string, given: TensorLike, widths: readonly number[], count: number, expected: string): Tensor {
     return Tensor.build(() => {
       const value = Tensor.valueFor(`placement.${name}`, given);
+      if (value.size === 0) return widen(value);
       const width = value.shape.at(-1)!;
       if (!widths.includes(width))
         throw new RangeError(`placement.${name}: expected ${expected}, but got ${formatShape(value.shape)}.`);

@@ -120,6 +120,7 @@ describe("what predict takes", () => {
       ]);
       expect(rowsOf(framed.mask(mask))).to.deep.equal(["11112222", "11112222", "33334444", "33334444"]);
       expect(rowsOf(cropped.mask(mask))).to.deep.equal(["00112200", "00112200", "00334400", "00334400"]);
+      expect(framed.boxes([]).size).to.equal(0);
       expect(() => framed.boxes([1, 2])).to.throw("expected [..., 4]");
       expect(() => model.placement({ image: blank(4, 8) })).to.throw("Pass { fit");
     });

@@ -76,7 +76,7 @@ interface Size {
 }
 
 const OPERATION = "display.image";
-const [MOST_BOXES, MOST_POINTS, MOST_CLASSES] = [10_000, 100_000, 1000];
+const [MOST_BOXES, MOST_POINTS, MOST_LINES, MOST_CLASSES] = [10_000, 100_000, 10_000, 1000];
 const LEAST_CONFIDENCE = 0.5;
 
 function tableOf(name: string, given: unknown): Table {
@@ -204,8 +204,8 @@ const NEEDS: Partial<Record<keyof Annotations, (keyof Annotations)[]>> = {
   labels: ["boxes", "points", "mask"],
 };
 
-function pairsOf(skeleton: unknown, count: number): number[][] {
-  const pairs = rowsOf("skeleton", tableOf("skeleton", skeleton), [2], 2, MOST_CLASSES);
+function pairsOf(skeleton: unknown, count: number, objects: number): number[][] {
+  const pairs = rowsOf("skeleton", tableOf("skeleton", skeleton), [2], 2, Math.floor(MOST_LINES / objects));
   const odd = pairs.flat().find((index) => !Number.isInteger(index) || index < 0 || index >= count);
   if (odd === undefined) return pairs;
   throw new RangeError(`${OPERATION}: the skeleton joins point ${odd}, but the points are numbered 0 to ${count - 1}.`);
@@ -257,7 +257,7 @@ export function readAnnotations(given: Annotations, size: Size): Marks {
     const caption = isInside(at, at) && uncaptioned.delete(object) ? object.caption : "";
     return { ...(singles?.[index] ?? { color: object.color, caption }), at };
   });
-  const pairs = pointRows.length > 0 ? pairsOf(given.skeleton ?? [], perObject) : [];
+  const pairs = pointRows.length > 0 ? pairsOf(given.skeleton ?? [], perObject, objects.length) : [];
   const lines = objects.flatMap(({ color }, object) =>
     pairs.flatMap((pair) => {
       const [from, to] = pair.map((index) => points[object * perObject + index]?.at);
