@@ -3,6 +3,7 @@
 import type { Shape } from "../graph/shape.js";
 import type { Message } from "./format/message.js";
 import type { Block } from "./format/program.js";
+import { kindOf, networksIn } from "./layers/kinds.js";
 
 /** An op, a layer or a stage. */
 export interface Part {
@@ -21,8 +22,6 @@ export interface Repeat {
   readonly parts: readonly Part[];
 }
 
-/** The fields of a layer from this number on are its kinds. */
-const FIRST_KIND = 100;
 const LONGEST_BLOCK = 1000;
 /** Folding fewer parts than this away would hide more than it saves. */
 const LEAST_SAVED = 3;
@@ -38,11 +37,12 @@ export function partsOf({ operations }: Block): Part[] {
     }));
 }
 
-export function layerParts(network: Message): Part[] {
-  return network
-    .children("layers")
-    .map((layer) => ({ type: layer.choice(FIRST_KIND) ?? "", name: layer.text("name") }));
+function layerPart(layer: Message): Part {
+  const inner = networksIn(layer).flat();
+  return { type: kindOf(layer), name: layer.text("name"), parts: inner.length > 0 ? inner.map(layerPart) : undefined };
 }
+
+export const layerParts = (network: Message): Part[] => network.children("layers").map(layerPart);
 
 /** The commonest first. */
 export function countTypes(types: readonly string[]): [type: string, count: number][] {

@@ -57,6 +57,8 @@ describe("what predict takes", () => {
       const texture = metal.device.texture({ width: 4, height: 2, format: "r32Float" });
       texture.write(Float32Array.from(image.data(), (x) => x / 255));
       expectClose(seen("contain", texture), [33.571, 139.286, 0, 0], 1e-4);
+      const total = (floats) => model.predict({ image: floats }, { fit: "cover" }).y.sum();
+      expectClose(tensor.grad(total)(image.astype("float32")).data(), [0, 1, 1, 0, 0, 1, 1, 0]);
       expect(() => seen(undefined)).to.throw('Pass { fit: "fill" }');
       expect(() => seen("crop")).to.throw('fit must be "fill" or "cover" or "contain"');
       expect(() => seen("fill", blank(0, 4))).to.throw("uint8 [0, 4, 3]");
