@@ -120,6 +120,21 @@ describe("model.diagnose", () => {
     expect(named(model.diagnose({ x: [1, 2, 3, 4] }))).to.deep.equal(["drift add j"]);
   });
 
+  it("finds the ids that float16 changes", async () => {
+    const model = await halves(['tensor<int32, [4]> y = cast(x = h, dtype = string("int32"))']);
+    expect(named(model.diagnose({ x: tensor([1, 2, 2049, 4099]) }))).to.deep.equal(["drift cast y"]);
+  });
+
+  it("looks inside the branch that is taken", async () => {
+    const model = await halves([
+      "fp16 first = reduce_min(x = h)",
+      "bool low = less(x = first, y = fp16(0))",
+      `y = cond(pred = low) () { ${H} a = abs(x = h); } -> (a) () { ${H} b = exp(x = h); } -> (b)`,
+    ]);
+    const found = [-1, 1].map((first) => named(model.diagnose({ x: [first, 1, 1, 20] })));
+    expect(found).to.deep.equal([[], ["overflow exp b"]]);
+  });
+
   it("refuses a wrong tolerance", async () => {
     const model = await halves(SQUARES);
     expect(() => model.diagnose({ x: [1, 2, 3, 4] }, { tolerance: 5 })).to.throw(

@@ -29,6 +29,25 @@ describe("a gradient through a Core ML model", () => {
     expect(slope((x) => f(x.detach()).add(x), [3, 4])).to.deep.equal([1, 1]);
   });
 
+  it("adds up over windows that overlap", async () => {
+    const body =
+      "tensor<fp32, [2, 3]> y = sliding_windows(x = x, axis = int32(0), size = int32(3), stride = int32(2));";
+    const model = await program("tensor<fp32, [6]> x", body, "y");
+    expect(slope((x) => model.predict({ x }).y.square(), [1, 2, 3, 4, 5, 6])).to.deep.equal([2, 4, 12, 8, 10, 0]);
+  });
+
+  it("passes through weights that stay compressed", async () => {
+    const levels = Array.from({ length: 128 }, (_, at) => at - 64);
+    const model = await program(
+      "tensor<fp16, [1, 64]> x",
+      `tensor<fp16, [2, 64]> w = constexpr_blockwise_shift_scale(data = tensor<int8, [2, 64]>([${levels}]), scale = tensor<fp16, [2, 1]>([0.5, 2]));
+       tensor<fp16, [1, 2]> y = linear(x = x, weight = w);`,
+      "y",
+    );
+    const expected = levels.slice(0, 64).map((level) => 0.5 * level + 2 * (level + 64));
+    expect(slope((x) => model.predict({ x }).y, [Array(64).fill(1)])).to.deep.equal([expected]);
+  });
+
   it("follows a loop", async () => {
     const model = await program(
       `${FLOATS} x`,

@@ -4,6 +4,7 @@ import { isFloat } from "../../graph/dtype.js";
 import { download } from "../../graph/evaluate.js";
 import { decode } from "../../graph/host/elements.js";
 import { sameShape, sizeOf } from "../../graph/shape.js";
+import { numbersOf } from "../run/args.js";
 import { Known, type Numeric } from "../run/items.js";
 
 /** Past this, a float32 stands for an infinity, as in a mask. */
@@ -32,41 +33,62 @@ export class Comparison {
   difference = 0;
 }
 
-function elementsOf(item: Numeric, start: number, count: number): ArrayLike<number | bigint> {
-  if (item instanceof Known) return Float64Array.from(item.data.slice(start, start + count));
-  return decode(download(item, start, count), item.dtype) as ArrayLike<number | bigint>;
+/** Always of one type, which keeps the loop over them fast. */
+function floatsOf(item: Numeric, start: number, count: number): Float32Array {
+  if (item instanceof Known) return Float32Array.from(item.data.slice(start, start + count));
+  return decode(download(item, start, count), item.dtype) as Float32Array;
+}
+
+function shareDiffering(own: Numeric, reference: Numeric): number {
+  if (own === reference) return 0;
+  const [xs, ys] = [own, reference].map(numbersOf);
+  return xs.filter((x, at) => x !== ys[at]).length / (xs.length || 1);
+}
+
+function countOdd(found: Comparison, x: number, y: number): void {
+  const isOrdinary = Math.abs(y) < HUGE;
+  if (isOrdinary) found.largest = Math.max(found.largest, Math.abs(y));
+  else if (!Number.isNaN(y)) found.huge++;
+  if (Number.isNaN(x)) {
+    found.nans++;
+    if (Number.isNaN(y)) found.sharedNans++;
+  } else if (!Number.isFinite(x)) {
+    found[isOrdinary ? "overflows" : "infinities"]++;
+    if (x > 0) found.positiveInfinities++;
+  }
+}
+
+/** Gives the sums of the reference's squares and of the differences' squares, and how many terms they have. */
+function scan(found: Comparison, xs: Float32Array, ys: Float32Array): number[] {
+  let [squares, errors, odd, largest, underflows] = [0, 0, 0, 0, 0];
+  for (let at = 0; at < xs.length; at++) {
+    const x = xs[at];
+    const y = ys[at];
+    const magnitude = Math.abs(y);
+    if (magnitude < HUGE && Math.abs(x) < Infinity) {
+      if (magnitude > largest) largest = magnitude;
+      if (x === 0 && y !== 0) underflows++;
+      squares += y * y;
+      errors += (x - y) * (x - y);
+    } else {
+      odd++;
+      countOdd(found, x, y);
+    }
+  }
+  found.largest = Math.max(found.largest, largest);
+  found.underflows += underflows;
+  return [squares, errors, xs.length - odd];
 }
 
 export function compare(own: Numeric, reference: Numeric): Comparison {
-  const [found, size] = [new Comparison(), sizeOf(own.shape)];
-  found.size = size;
+  const found = Object.assign(new Comparison(), { size: sizeOf(own.shape) });
   if (!sameShape(own.shape, reference.shape)) return Object.assign(found, { scale: 1, difference: 1 });
-  let [squares, errors, compared, differing] = [0, 0, 0, 0];
-  for (let start = 0; start < size; start += CHUNK) {
-    const count = Math.min(CHUNK, size - start);
-    const [xs, ys] = [own, reference].map((item) => elementsOf(item, start, count));
-    for (let at = 0; at < count; at++) {
-      const x = Number(xs[at]);
-      const y = Number(ys[at]);
-      const isOrdinary = Math.abs(y) < HUGE;
-      if (x !== y) differing++;
-      if (isOrdinary) found.largest = Math.max(found.largest, Math.abs(y));
-      else if (!Number.isNaN(y)) found.huge++;
-      if (Number.isNaN(x)) {
-        found.nans++;
-        if (Number.isNaN(y)) found.sharedNans++;
-      } else if (!Number.isFinite(x)) {
-        found[isOrdinary ? "overflows" : "infinities"]++;
-        if (x > 0) found.positiveInfinities++;
-      } else if (isOrdinary) {
-        if (x === 0 && y !== 0) found.underflows++;
-        squares += y * y;
-        errors += (x - y) * (x - y);
-        compared++;
-      }
-    }
+  if (!isFloat(own.dtype)) return Object.assign(found, { scale: 1, difference: shareDiffering(own, reference) });
+  const sums = [0, 0, 0];
+  for (let start = 0; start < found.size; start += CHUNK) {
+    const [xs, ys] = [own, reference].map((item) => floatsOf(item, start, Math.min(CHUNK, found.size - start)));
+    scan(found, xs, ys).forEach((sum, at) => (sums[at] += sum));
   }
-  if (!isFloat(own.dtype)) return Object.assign(found, { scale: 1, difference: differing / (size || 1) });
-  const [scale, difference] = [squares, errors].map((sum) => Math.sqrt(sum / (compared || 1)));
+  const [scale, difference] = sums.map((sum) => Math.sqrt(sum / (sums[2] || 1)));
   return Object.assign(found, { scale, difference });
 }

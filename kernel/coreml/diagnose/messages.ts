@@ -26,9 +26,9 @@ const magnitude = (x: number): string =>
 
 export function overflowMessage(seen: Observed): string {
   const { overflows, infinities, largest } = seen.found;
-  if (seen.type === "input") return `${subject(seen)} is infinite, as ${seen.dtype}, in ${among(infinities, seen)}.`;
   if (overflows + infinities === 0)
-    return `${subject(seen)} is as large as float32 allows in ${among(seen.found.huge, seen)}: look for an infinite constant.`;
+    return `${subject(seen)} is past 1e30 in ${among(seen.found.huge, seen)}, which later becomes infinity.`;
+  if (seen.type === "input") return `${subject(seen)} is infinite, as ${seen.dtype}, in ${among(infinities, seen)}.`;
   if (overflows === 0) {
     const inFloat32 = "float32 does no better: look for a division by zero, an exponential or an infinite constant";
     return `${subject(seen)} gives infinity in ${among(infinities, seen)}, and ${inFloat32}.`;

@@ -8,6 +8,8 @@ import { add, eq, mul } from "../../ops/elementwise/elementwise.js";
 import { pad, padWith, type Widths } from "../../ops/shapes/pad.js";
 import { flip, slice } from "../../ops/shapes/slice.js";
 import { triangle } from "../../ops/shapes/triangle.js";
+import { isTracked } from "../../graph/tape.js";
+import { gather } from "../../ops/indexing/gather.js";
 import { expandDims, reshape, restride, tile, transpose } from "../../ops/shapes/views.js";
 import { checkAxes, checkAxis, checkShape, formatShape, sizeOf, type Shape } from "../../graph/shape.js";
 import type { Args } from "../run/args.js";
@@ -116,6 +118,11 @@ export function foldPixels(x: Value, size: number, channelsFirst: boolean): Valu
 export function slidingWindows(x: Value, axis: number, size: number, stride: number): Value {
   const count = Math.floor((x.shape[axis] - size) / stride) + 1;
   if (!(count > 0 && size > 0 && stride > 0)) throw new RangeError(`no window of ${size} fits ${formatShape(x.shape)}`);
+  // A view that repeats elements has no gradient.
+  if (isTracked(x)) {
+    const [starts, steps] = [0, 1].map((own) => coordinates(x, [count, size], own));
+    return gather(x, add(mul(starts, stride), steps), axis);
+  }
   return restride(x, checkShape("windows", x.shape.toSpliced(axis, 1, count, size)), ({ strides }) => ({
     strides: strides.toSpliced(axis, 1, strides[axis] * stride, strides[axis]),
   }));
