@@ -21,7 +21,7 @@ describe("magics", () => {
     await kernel().evaluate(`let queued = 0;
       const work = await import(${JSON.stringify(import.meta.resolve("#kernel/base/queued-work.js"))});
       const devices = work.queuedWork();
-      work.provideQueuedWork({ finish() { ${spin("2 * queued")} queued = 0 } }); 0`);
+      work.provideQueuedWork({ finishChecks() {}, finish() { ${spin("2 * queued")} queued = 0 } }); 0`);
     const { stdout } = await kernel().execute("%timeit queued++");
     await kernel().evaluate("work.provideQueuedWork(devices)");
     expect(Number(/^([\d.]+) ms ± .* per loop/.exec(stdout)[1])).to.be.at.least(2);

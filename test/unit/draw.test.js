@@ -1,6 +1,6 @@
 import { inspect } from "node:util";
 import { expect } from "chai";
-import { sampling, tensor } from "metalbook";
+import { sampling, metal, tensor } from "metalbook";
 import { PNG } from "pngjs";
 import { draw } from "#kernel/display/views/draw.js";
 import { createProgress } from "#kernel/display/widgets/progress.js";
