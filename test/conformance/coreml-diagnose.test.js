@@ -1,10 +1,10 @@
 import { expect } from "chai";
 import { coreml, tensor } from "metalbook";
-import { milText, rejection, useModels } from "../support/coreml.js";
+import { arrayFeature, milText, rejection, useModels } from "../support/coreml.js";
 import { onEveryDevice } from "../support/devices.js";
 
 describe("model.diagnose", () => {
-  const { write, program } = useModels();
+  const { write, program, message } = useModels();
   const [H, F] = ["fp16", "fp32"].map((type) => `tensor<${type}, [4]>`);
   /** A float16 program from `h`, its input, to the result of its last line. */
   const partsOf = (lines, inputs = "") => [
@@ -100,6 +100,18 @@ describe("model.diagnose", () => {
   it("raises none for a mask among the inputs", async () => {
     for (const low of [-Infinity, -1e9, -3.4e38])
       expect(await found(["y = softmax(x = h)"], [0, 1, low, low])).to.deep.equal([]);
+  });
+
+  it("raises none for a NeuralNetwork's mask, or its random numbers", async () => {
+    const layers = [
+      { input: ["x"], output: ["mask"], fillLike: { value: -Infinity } },
+      { input: ["x"], output: ["draws"], categoricalDistribution: { numSamples: 64, temperature: 1, seed: -1 } },
+    ];
+    const model = await message({
+      description: { input: [arrayFeature("x", 4)], output: [arrayFeature("mask", 4), arrayFeature("draws", 64)] },
+      neuralNetwork: { layers, arrayInputShapeMapping: 1 },
+    });
+    expect(named(model.diagnose({ x: [1, 1, 1, 1] }))).to.deep.equal([]);
   });
 
   const loop = (type, limit, step) =>

@@ -27,6 +27,10 @@ interface Pair {
 /** Ops that turn the least difference into a large one, as do all that give indices or truth values. */
 const DECIDERS = new Set("floor ceil round sign floor_div mod non_maximum_suppression".split(" "));
 
+const RANDOM = /^(random|categorical)/;
+/** A NeuralNetwork keeps its constants inside these layers. */
+const CONSTANT = /^(fill|loadConstant)/;
+
 const isNumeric = (item: Item): item is Numeric => item instanceof Value || item instanceof Known;
 const isTrue = (item: Item): boolean => numbersOf(item)[0] !== 0;
 const worstOf = (healths: readonly Health[]): Health =>
@@ -106,9 +110,11 @@ class Run {
     const follow = (): Numeric => (this.#frames[1].set(name, widened(own)), own);
     // Either side of a near tie is right. The reference takes the model's, so that what comes later can be compared.
     const decides = DECIDERS.has(type) || (!isFloat(own.dtype) && type !== "cast");
-    const follows = type.startsWith("random") || (decides && !worstOf(inputs).isSpoilt);
+    // A NeuralNetwork's loop is float32 already, and may draw random numbers.
+    const follows = RANDOM.test(type) || node.blocks.length > 0 || (decides && !worstOf(inputs).isSpoilt);
     const found = compare(own, follows ? follow() : reference);
     const readsInfinity = (): boolean =>
+      CONSTANT.test(type) ||
       Object.values(node.inputs).some((names) => names.some((each) => hasInfinity(this.graph.constants.get(each))));
     const health = this.judge.assess(site, { ...site, dtype: own.dtype, found }, inputs, readsInfinity);
     // A few casts to integers are near ties too, and another shape would not fit what comes next.
