@@ -8,6 +8,7 @@ import type { Code } from "./code.js";
 import { keep } from "./evaluate.js";
 import { styleOf } from "./shaders/style.js";
 import { Value, type Computed } from "./value.js";
+import { stepListener } from "./steps.js";
 
 const MAX_STEPS = 96;
 /** Also bounds how many buffers a chain keeps alive. */
@@ -83,6 +84,8 @@ export function compute(
   operandDType?: DType,
   table?: Value,
 ): Value {
+  if (stepListener.current)
+    return stepListener.current.note("compute", compute, operation, code, dtype, operands, operandDType, table);
   checkSameDevice(operation, operands);
   const shape = commonShape(operation, operands);
   const size = sizeOf(shape);

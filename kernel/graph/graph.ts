@@ -6,13 +6,17 @@ import { stored, storeInto, wholeBase } from "./evaluate.js";
 import { computeSurvivors, watchHolders, type Holder } from "./leftovers.js";
 import { planFor } from "./planner.js";
 import { autocastDType } from "./precision.js";
+import { stepListener } from "./steps.js";
 import { tapes } from "./tape.js";
 import { inputsOf, openGraph, scoped, type Graph, type Value } from "./value.js";
 import { keepHiddenClass } from "../base/hidden-classes.js";
 
+const unheard = <Result>(work: () => Result): (() => Result) =>
+  stepListener.current ? () => stepListener.during(undefined, work) : work;
+
 /** Runs `work` as implementations run: at once, unseen by the tape, and in the dtypes that it is given. */
 export function unrecorded<Result>(work: () => Result): Result {
-  return openGraph.during(undefined, () => tapes.during([], () => autocastDType.during(undefined, work)));
+  return openGraph.during(undefined, () => tapes.during([], () => autocastDType.during(undefined, unheard(work))));
 }
 
 const directly = <Result>(work: () => Result): Result => unrecorded(() => scoped(work));
@@ -120,6 +124,17 @@ export function planned<Result>(work: () => Result, execute: Executor = runByPla
     graph.run(execute);
     return result;
   } finally {
+    graph.close();
+  }
+}
+
+/** Runs `work` with a graph open, and computes nothing that it does not read. */
+export function sketched<Result>(work: () => Result): Result {
+  const graph = new RecordedGraph();
+  try {
+    return openGraph.during(graph, work);
+  } finally {
+    graph.holders = [];
     graph.close();
   }
 }

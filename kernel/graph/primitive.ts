@@ -10,6 +10,7 @@ import { autocastDType } from "./precision.js";
 import type { Shape } from "./shape.js";
 import { isTaping, isTracked, tapeOutputs, untaped, type TakeEarlier } from "./tape.js";
 import { Call, openGraph, Value } from "./value.js";
+import { stepListener } from "./steps.js";
 
 /** What is known of a value before it is computed. */
 export interface Outline {
@@ -124,6 +125,7 @@ export function definePrimitive<Params = undefined>(definition: Definition<Param
   };
 
   const apply = (inputs: readonly Value[], params: Params): readonly Value[] => {
+    if (stepListener.current) return stepListener.current.note(name, apply, inputs, params);
     for (const { dtype } of inputs) checkTaken(name, dtype, alsoTakes);
     const outlines = shape(inputs, params);
     if (gradient === "fallback" && inputs.some(isTracked)) return exactly(() => fallback(inputs, params, outlines));

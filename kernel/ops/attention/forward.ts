@@ -4,6 +4,7 @@ import { definePrimitive, type Specialist } from "../../graph/primitive.js";
 import { checkShape, sizeOf } from "../../graph/shape.js";
 import { isTracked } from "../../graph/tape.js";
 import { constant, type Value } from "../../graph/value.js";
+import { stepListener } from "../../graph/steps.js";
 import { attendByMps } from "../libraries/mps.js";
 import { fusedGradients } from "./backward.js";
 import { attendOnCpu } from "./cpu.js";
@@ -79,6 +80,7 @@ function hasPositionsFirst({ form, shape }: Value): boolean {
  * result in the same order, so that joining them again copies nothing.
  */
 export function attendHeads(inputs: readonly Value[], scoring: Scoring): Value {
+  if (stepListener.current) return stepListener.current.note("attendHeads", attendHeads, inputs, scoring);
   const attention = attentionOf(inputs, scoring);
   const { queries, keys, values, mask } = attention;
   const operands = [queries, keys, values];

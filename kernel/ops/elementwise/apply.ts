@@ -10,6 +10,7 @@ import { isTaping, tape, type Rule } from "../../graph/tape.js";
 import { bounded, boundsOf, constant, Value } from "../../graph/value.js";
 import { converterTo } from "../../graph/host/elements.js";
 import { convert } from "../../graph/shaders/fuse.js";
+import { stepListener } from "../../graph/steps.js";
 import { OF_COMPLEX, OF_DOUBLES, WITH_SIGN_OF } from "./functions.js";
 
 export type Operand = Value | Scalar;
@@ -107,6 +108,7 @@ export function defineElementwise(name: string, definition: Definition): Element
   };
 
   const apply = (...operands: Operand[]): Value => {
+    if (stepListener.current) return stepListener.current.note("elementwise", applyNamed, name, operands, floatCode);
     if (!complexCode) for (const operand of operands) if (operand instanceof Value) checkReal(name, operand.dtype);
     let dtype = types === "logical" ? "bool" : commonDType(name, operands);
     if (types === "float") dtype = floatFor(dtype);
@@ -134,6 +136,7 @@ export function defineElementwise(name: string, definition: Definition): Element
     );
     return tape(result, values, rules);
   };
+  const applyNamed = (_name: string, operands: Operand[], _code: Code): Value => apply(...operands);
   return Object.assign(apply, { operation: name, types, code: floatCode });
 }
 
@@ -143,6 +146,7 @@ const WHERE = defineCode(([condition, yes, no], dtype) => {
 });
 
 export function where(condition: Value, whenTrue: Operand, whenFalse: Operand): Value {
+  if (stepListener.current) return stepListener.current.note("where", where, condition, whenTrue, whenFalse);
   const dtype = commonDType("where", [whenTrue, whenFalse]);
   const choices = [whenTrue, whenFalse].map((operand) => toValue("where", operand, dtype, condition));
   checkReal("where: the condition", condition.dtype);
@@ -165,6 +169,7 @@ const UNCHANGED: readonly Rule[] = [(gradient) => gradient];
 /** Floats saturate on their way to integers, and NaN becomes 0: left to the hardware, devices would disagree. */
 export function astype(value: Value, dtype: DType): Value {
   if (dtype === value.dtype) return value;
+  if (stepListener.current) return stepListener.current.note("astype", astype, value, dtype);
   checkReal("astype", value.dtype);
   if (isFloat(value.dtype) && isInteger(dtype))
     return bounded(compute("astype", SATURATE, dtype, [value]), value.bounds);

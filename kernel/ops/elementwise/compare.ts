@@ -10,6 +10,7 @@ import { converterTo } from "../../graph/host/elements.js";
 import type { List } from "../../graph/host/lists.js";
 import { sizeOf } from "../../graph/shape.js";
 import { isMeantExactly } from "../../graph/host/whole-numbers.js";
+import { stepListener } from "../../graph/steps.js";
 import { defineElementwise, toValue, type Definition, type Elementwise, type Operand } from "./apply.js";
 
 const orderMsl = (a: string, b: string): string =>
@@ -79,6 +80,8 @@ export function defineComparison(name: string, sign: string, complexMsl?: Defini
   };
 
   const apply = (a: Operand, b: Operand): Value => {
+    if (stepListener.current)
+      return stepListener.current.note("elementwise", (_, pair) => apply(pair[0], pair[1]), name, [a, b]);
     if (!(b instanceof Value)) return withScalar(plain, a as Value, b);
     if (!(a instanceof Value)) return withScalar(swapped, b, a);
     if (a.dtype === b.dtype) return plain(a, b);

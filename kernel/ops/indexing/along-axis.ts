@@ -14,6 +14,7 @@ import {
   type Shape,
 } from "../../graph/shape.js";
 import { constant, positions, type Value } from "../../graph/value.js";
+import { stepListener } from "../../graph/steps.js";
 import { astype, where, type Operand } from "../elementwise/apply.js";
 import { eq } from "../elementwise/elementwise.js";
 import { isSmallPart } from "../shapes/edits.js";
@@ -39,6 +40,8 @@ const unlessSingle = (value: Value) => (strides: number[]) =>
 
 /** NumPy's take_along_axis, which is PyTorch's gather. The gradient is quicker if the indices along the axis are "distinct". */
 export function takeAlongAxis(value: Value, indices: Value, axis: number, kind?: "distinct"): Value {
+  if (stepListener.current)
+    return stepListener.current.note("takeAlongAxis", takeAlongAxis, value, indices, axis, kind);
   const shape = shapeAlong("takeAlongAxis", value, indices, axis);
   const forward = (): Value => lookUp(value, indices, axis, shape, unlessSingle(value));
   return lookedUp(value, indices, forward, (gradient, earlier) =>

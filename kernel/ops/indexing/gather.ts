@@ -16,6 +16,7 @@ import { replacementFor } from "../shapes/slice.js";
 import { broadcastTo, reshape } from "../shapes/views.js";
 import { definePrimitive } from "../../graph/primitive.js";
 import { styleOf } from "../../graph/shaders/style.js";
+import { stepListener } from "../../graph/steps.js";
 import { sumRows } from "./sum-rows.js";
 
 export const addressOf = ([start, index, stride]: string[]): string => `${start} + ${index} * ${stride}`;
@@ -37,6 +38,7 @@ export function lookUp(
 
 /** NumPy's take: the axis is replaced by the axes of `indices`. */
 export function gather(value: Value, indices: Value, axis: number): Value {
+  if (stepListener.current) return stepListener.current.note("gather", gather, value, indices, axis);
   const shape = checkShape("gather", value.shape.toSpliced(axis, 1, ...indices.shape));
   const forward = (): Value => {
     const aligned = reshape(indices, [...indices.shape, ...value.shape.slice(axis + 1).map(() => 1)]);

@@ -5,6 +5,7 @@ import { definePrimitive, type GradientRule, type Primitive } from "../../graph/
 import type { Value } from "../../graph/value.js";
 import { productDType } from "../../graph/precision.js";
 import { broadcastShapes, checkShape, formatShape, sizeOf, type Shape } from "../../graph/shape.js";
+import { stepListener } from "../../graph/steps.js";
 import { astype } from "../elementwise/apply.js";
 import { add } from "../elementwise/elementwise.js";
 import { broadcastTo, expandDims, reshape, swapAxes } from "../shapes/views.js";
@@ -16,6 +17,7 @@ import { outlinesOf, type Product } from "./product.js";
  * has an element for each column of `second`.
  */
 export function matmul(first: Value, second: Value, bias?: Value): Value {
+  if (stepListener.current) return stepListener.current.note("product", matmul, first, second, bias);
   return rememberedProduct(bias ? [first, second, bias] : [first, second], undefined)[0];
 }
 

@@ -18,6 +18,7 @@ import { addedBy } from "./product.js";
 import { MAX_LAYERS, type Layer, type Projection } from "./projection.js";
 import { Quantized, type Format } from "./quantized.js";
 import { remembering } from "../../graph/eager.js";
+import { stepListener } from "../../graph/steps.js";
 
 /** A value's place among the primitive's inputs. */
 type Place = number | undefined;
@@ -127,12 +128,14 @@ function withWhatCameBefore(projection: Projection): Projection {
 
 /** For a projection of one layer. */
 export function project(projection: Projection): Value {
+  if (stepListener.current) return stepListener.current.note("projection", project, projection);
   if (!suitsFewRows(projection)) return inSteps(projection)[0];
   return fewRows(...takeApart(isFusing() ? withWhatCameBefore(projection) : projection))[0];
 }
 
 /** x × weightᵀ + bias, in the precision of products. */
 export function linear(x: Value, weight: Value, bias: Value | undefined): Value {
+  if (stepListener.current) return stepListener.current.note("linear", linear, x, weight, bias);
   if (isFusing() && weight.dtype === x.dtype && productDType(x.dtype) === x.dtype && wholeBase(weight)) {
     const projection = { x, layers: [{ weight, bias }] };
     if (weight.device === x.device && suitsFewRows(projection)) return project(projection);

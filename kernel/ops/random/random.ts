@@ -12,6 +12,7 @@ import { bounded, constant, positions, type Value } from "../../graph/value.js";
 import { contiguousStrides, type Shape } from "../../graph/shape.js";
 import type { ScalarArgument } from "../../graph/live-scalar.js";
 import { assign, live } from "../../graph/tracing.js";
+import { stepListener } from "../../graph/steps.js";
 
 export type Seed = number | bigint;
 
@@ -170,6 +171,7 @@ const IS_AT_LEAST: Code = {
 };
 
 function counterOperands(operation: string, device: Device, shape: Shape, seed: Seed | undefined): Value[] {
+  if (stepListener.current) return stepListener.current.note("random", counterOperands, operation, device, shape, seed);
   const source = randomSource(operation, seed);
   return [
     constant(device, "uint64", [], source.seed),

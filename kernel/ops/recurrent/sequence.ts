@@ -6,6 +6,7 @@ import { definePrimitive, type Outline } from "../../graph/primitive.js";
 import { routineBackend } from "../../graph/routine.js";
 import { isTracked, tapes } from "../../graph/tape.js";
 import { constant, type Value } from "../../graph/value.js";
+import { stepListener } from "../../graph/steps.js";
 import { astype, widen } from "../elementwise/apply.js";
 import { add } from "../elementwise/elementwise.js";
 import { matmul } from "../matmul/matmul.js";
@@ -120,11 +121,14 @@ export function suitsWholeSequence({ shape: [steps, batch] }: Value): boolean {
 /** Gives every step's output, and then each part of the final state, in float32. */
 export function runWholeSequence(
   kind: Kind,
-  { weight_ih, weight_hh, bias_ih, bias_hh }: Weights,
+  weights: Weights,
   sequence: Value,
-  [h, c]: readonly Value[],
+  memory: readonly Value[],
   isReversed: boolean,
 ): Value[] {
+  if (stepListener.current)
+    return stepListener.current.note(kind, runWholeSequence, kind, weights, sequence, memory, isReversed);
+  const [{ weight_ih, weight_hh, bias_ih, bias_hh }, [h, c]] = [weights, memory];
   const isLstm = kind === "LSTM";
   const dtype = promote(kind, sequence.dtype, weight_hh.dtype);
   const given = linear(astype(sequence, dtype), weight_ih, isLstm && bias_ih ? add(widen(bias_ih), bias_hh!) : bias_ih);

@@ -24,6 +24,7 @@ import * as math from "../elementwise/elementwise.js";
 import { placesOf } from "./places.js";
 import { broadcastTo, reshape } from "../shapes/views.js";
 import { definePrimitive } from "../../graph/primitive.js";
+import { stepListener } from "../../graph/steps.js";
 
 export interface Folding {
   /** Distinct, and not negative. */
@@ -264,7 +265,7 @@ const POSITION_IF_EQUAL = defineCode(([x, wanted, at]) => `${x} == ${wanted} || 
 
 /** The first position that holds the extreme, counted row-major over the axes. NaN wins, as in NumPy. */
 function positionReduction(operation: string, greatest: boolean): Reduction {
-  return remembered((value, folding) => {
+  const position = remembered((value, folding) => {
     const { axes } = folding;
     checkNotEmpty(operation, value, axes);
     const counted = value.shape.map((length, axis) => (axes.includes(axis) ? length : 1));
@@ -278,6 +279,8 @@ function positionReduction(operation: string, greatest: boolean): Reduction {
     }
     return firstPlace(places, folding, sizeOf(counted) <= 2 ** 31 ? "int32" : "int64");
   });
+  const name = greatest ? "firstGreatest" : "firstLeast";
+  return (value, folding) => stepListener.current?.note(name, position, value, folding) ?? position(value, folding);
 }
 
 export const argmax = positionReduction("argmax", true);

@@ -6,6 +6,7 @@ import { keep, upload } from "../../graph/evaluate.js";
 import { fractionsBeside } from "../../graph/host/upload.js";
 import { checkShape } from "../../graph/shape.js";
 import type { Value } from "../../graph/value.js";
+import { stepListener } from "../../graph/steps.js";
 import { astype, widen } from "../elementwise/apply.js";
 import { add, mul } from "../elementwise/elementwise.js";
 import { gather } from "../indexing/gather.js";
@@ -82,8 +83,18 @@ function filtered(value: Value, axis: number, length: number, window: Window): V
   return Array.from({ length: taps }, (_, tap) => term(tap)).reduce((total, each) => add(total, each));
 }
 
+/** Whether other runtimes have it as one operation. */
+function isCommon({ shape }: Value, stretches: readonly Stretch[], { method, antialias }: Interpolation): boolean {
+  if (shape.length !== 4 || stretches.length !== 2 || antialias) return false;
+  const factors = stretches.map(({ length }, at) => length / shape[2 + at]);
+  const isExact = stretches.every(({ scale }, at) => Math.abs(scale * factors[at] - 1) < 1e-9);
+  return isExact && (method === "bilinear" || (method === "nearest" && factors.every(Number.isInteger)));
+}
+
 /** Stretches the last axes, which are not empty. */
 export function interpolate(image: Value, stretches: readonly Stretch[], how: Interpolation): Value {
+  if (stepListener.current && isCommon(image, stretches, how))
+    return stepListener.current.note("interpolate", interpolate, image, stretches, how);
   return remembered([image], [stretches, how])[0];
 }
 

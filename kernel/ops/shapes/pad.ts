@@ -4,6 +4,7 @@ import { constant, type Value } from "../../graph/value.js";
 import { converterTo } from "../../graph/host/elements.js";
 import { checkShape, formatShape, type Shape } from "../../graph/shape.js";
 import { checkCallOptions } from "../../graph/usage.js";
+import { stepListener } from "../../graph/steps.js";
 import { gather } from "../indexing/gather.js";
 import { indicesFromHost } from "../indexing/indices.js";
 import { concat } from "./concat.js";
@@ -21,6 +22,7 @@ function paddedShape({ shape }: Value, widths: Widths): Shape {
 }
 
 export function padWith(value: Value, widths: Widths, filler: Scalar): Value {
+  if (stepListener.current) return stepListener.current.note("pad", padWith, value, widths, filler);
   if (widths.every(([before, after]) => before + after === 0)) return value;
   const background = constant(
     value.device,

@@ -11,6 +11,7 @@ import { List } from "../../graph/host/lists.js";
 import { checkShape } from "../../graph/shape.js";
 import { uploadList } from "../../graph/host/upload.js";
 import { isMeantExactly } from "../../graph/host/whole-numbers.js";
+import { stepListener } from "../../graph/steps.js";
 import { astype } from "../elementwise/apply.js";
 import { add, mul } from "../elementwise/elementwise.js";
 
@@ -84,6 +85,7 @@ const LINE = defineCode(([i, n, a, b, by], dtype) => {
 });
 
 export function sequenceOn(operation: string, sequence: Sequence, device: Device, dtype: DType): Value {
+  if (stepListener.current) return stepListener.current.note("arange", sequenceOn, operation, sequence, device, dtype);
   const { count } = sequence;
   const [start, last, step] = [sequence.start, sequence.last, sequence.step].map(Number);
   const steps = Math.max(count - 1, 1);

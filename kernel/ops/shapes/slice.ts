@@ -14,6 +14,7 @@ import { astype, toValue, type Operand } from "../elementwise/apply.js";
 import { edit, setApart, type Editor } from "./edits.js";
 import { broadcastTo, reshape, restride } from "./views.js";
 import { definePrimitive } from "../../graph/primitive.js";
+import { stepListener } from "../../graph/steps.js";
 
 type Bound = number | null | undefined;
 /**
@@ -60,7 +61,7 @@ interface Selection {
   within(whole: Window): Window;
 }
 
-function resolveSpecs(operation: string, shape: Shape, given: readonly SliceSpec[]): Selection {
+export function resolveSpecs(operation: string, shape: Shape, given: readonly SliceSpec[]): Selection {
   const rest = given.indexOf("...");
   const specs = rest < 0 ? given : given.toSpliced(rest, 1, ...shape.slice(given.length - 1).map(() => null));
   if (specs.length > shape.length) {
@@ -88,6 +89,7 @@ const rowMajor = ({ shape, within }: Selection, whole: Shape): Part => ({
 const isForward = (spec: SliceSpec): boolean => !Array.isArray(spec) || (spec[2] ?? 1) > 0;
 
 export function slice(value: Value, specs: readonly SliceSpec[]): Value {
+  if (stepListener.current) return stepListener.current.note("slice", slice, value, specs);
   const part = resolveSpecs("slice", value.shape, specs);
   if (sameShape(part.shape, value.shape) && specs.every(isForward)) return value;
   const result = tapeView(restride(value, part.shape, part.within), value, () => rowMajor(part, value.shape));
@@ -171,6 +173,7 @@ export function replacePart(value: Value, part: Part, update: Value): Value {
 
 /** A copy with one part replaced. `given` is broadcast to the part. */
 export function sliceUpdate(value: Value, specs: readonly SliceSpec[], given: Operand): Value {
+  if (stepListener.current) return stepListener.current.note("replaceSlice", sliceUpdate, value, specs, given);
   const part = rowMajor(resolveSpecs("sliceUpdate", value.shape, specs), value.shape);
   const update = broadcastTo(replacementFor("sliceUpdate", value, given), part.shape, "sliceUpdate");
   return replacePart(value, part, update);

@@ -15,9 +15,11 @@ import {
 import { formatShape, MAX_RANK, sameShape, sizeOf, type Shape } from "../../graph/shape.js";
 import { usageOf } from "../../graph/usage.js";
 import type { Part } from "../../graph/windows.js";
+import { stepListener } from "../../graph/steps.js";
 
 /** The same memory through another window. The tape does not see this. */
 export function restride(value: Value, shape: Shape, change: (view: View) => Partial<View>): Value {
+  if (stepListener.current) return stepListener.current.note("restride", restride, value, shape, change);
   const { device, dtype, form, checks } = value;
   if (form.kind === "constant") return new Value(device, dtype, shape, form, checks);
   const view = asView(value);
@@ -29,6 +31,7 @@ export function restride(value: Value, shape: Shape, change: (view: View) => Par
 
 /** The same elements as another value, which the tape does not connect with this one. */
 export function detach(value: Value): Value {
+  if (stepListener.current) return stepListener.current.note("detach", detach, value);
   if (value.form.kind !== "computed" || value.isKept) return restride(value, value.shape, () => ({}));
   return new Value(value.device, value.dtype, value.shape, value.form, value.checks);
 }
@@ -51,6 +54,7 @@ function restridden(from: Shape, strides: readonly number[], to: Shape): number[
 }
 
 export function reshape(value: Value, wanted: Shape): Value {
+  if (stepListener.current) return stepListener.current.note("reshape", reshape, value, wanted);
   const unknown = Array.isArray(wanted) && wanted.length <= MAX_RANK ? wanted.indexOf(-1) : -1;
   const known = checkShape("reshape", unknown < 0 ? wanted : wanted.with(unknown, 1));
   const shape = unknown < 0 ? known : known.with(unknown, Math.floor(value.size / sizeOf(known)));
@@ -79,6 +83,7 @@ export function transpose(value: Value, order?: readonly number[]): Value {
 }
 
 function permuted(value: Value, axes: readonly number[]): Value {
+  if (stepListener.current) return stepListener.current.note("transpose", permuted, value, axes);
   if (axes.every((axis, index) => axis === index)) return value;
   const permute = (items: readonly number[]): number[] => axes.map((axis) => items[axis]);
   const result = restride(value, permute(value.shape), ({ strides }) => ({ strides: permute(strides) }));
@@ -119,6 +124,7 @@ export function squeeze(value: Value, axes: readonly number[]): Value {
 }
 
 export function broadcastTo(value: Value, wanted: Shape, operation: string = "broadcastTo"): Value {
+  if (stepListener.current) return stepListener.current.note("broadcastTo", broadcastTo, value, wanted, operation);
   const shape = checkShape(operation, wanted);
   if (sameShape(shape, value.shape)) return value;
   const stretched = broadcastShapes([value.shape, shape]);
