@@ -24,8 +24,8 @@ const sweptFolders = new Set<string>();
 let sweeper: Sweeper | undefined;
 let count = 0;
 
-/** A new path in an absolute folder. A file that is left there does not outlive this process. */
-function sweptPath(folder: string): string {
+/** A new path in an absolute folder. What is left there does not outlive this process. */
+export function sweptPath(folder: string): string {
   const prefix = join(folder, OWN_PREFIX);
   if (!sweptFolders.has(folder)) {
     // A save is worth making even if nothing would clean up after it.

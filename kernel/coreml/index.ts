@@ -1,5 +1,6 @@
 import { strict, strictMethods } from "../base/strict.js";
 import { Diagnosis } from "./diagnose/diagnosis.js";
+import { exportModel } from "./export/export.js";
 import { generate } from "./generate/generate.js";
 import { load } from "./load.js";
 import { Model } from "./model.js";
@@ -9,8 +10,8 @@ import { State } from "./state.js";
 
 export { Diagnosis, Model, Profile, State };
 
-/** Runs Core ML models on any device. */
-export const coreml = { load, generate };
+/** Runs Core ML models on any device, and writes them. */
+export const coreml = { load, generate, export: exportModel };
 
 strict("coreml", coreml);
 strictMethods(Diagnosis, Model, Placement, Profile, State);

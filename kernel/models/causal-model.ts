@@ -37,6 +37,11 @@ export abstract class CausalModel extends PretrainedModel {
     this.#capacity = capacity;
   }
 
+  /** @internal */
+  get capacity(): number {
+    return this.#capacity;
+  }
+
   /** @internal From ids [batch, positions] to the last layer's output, after its norm. */
   abstract hiddenStates(ids: Tensor, context: Context): Tensor;
 

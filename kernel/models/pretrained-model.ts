@@ -51,6 +51,11 @@ export abstract class PretrainedModel extends Module {
     return this.#origin?.endTokens;
   }
 
+  /** @internal The small files that came with it, such as its tokenizer's. */
+  get files(): Origin["files"] {
+    return this.#origin?.files;
+  }
+
   abstract override forward(inputs: EncoderInput, options?: object): Tensor;
 
   /** Continues a prompt or a conversation. For a language model. */

@@ -69,9 +69,9 @@ describe("Core ML models from coremltools", function () {
     };
     visit("Model", "CoreML.Specification.Model");
     const forTraining = ["isUpdatable", "trainingInput", "updateParams"];
-    const notes = ["specificationVersion", "version", "docString", "attributes", "names", "relativeHitRate"];
-    const impliedShapes = ["inputTensor", "outputTensor", "unknown", "length", "stringKeyType"];
-    const takenByNoOp = ["tupleType", "dictionaryType", "tuple", "dictionary"];
+    const notes = ["docString", "attributes", "names", "relativeHitRate"];
+    const impliedShapes = ["inputTensor", "outputTensor"];
+    const takenByNoOp = ["tupleType", "tuple", "dictionary"];
     // It asks for a cheaper product, which ours is more exact than.
     expect([...unread]).to.have.members([
       ...forTraining,

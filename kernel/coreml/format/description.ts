@@ -47,14 +47,14 @@ export interface Description {
   readonly predictedProbabilitiesName?: string;
 }
 
-const ARRAY_DTYPES: Record<number, Feature["dtype"]> = {
+export const ARRAY_DTYPES: Record<number, Feature["dtype"]> = {
   65552: "float16",
   65568: "float32",
   65600: "float64",
   131080: "int8",
   131104: "int32",
 };
-const COLOR_SPACES: Record<number, ColorSpace> = { 10: "grayscale", 20: "RGB", 30: "BGR", 40: "grayscale" };
+export const COLOR_SPACES: Record<number, ColorSpace> = { 10: "grayscale", 20: "RGB", 30: "BGR", 40: "grayscale" };
 const HALF_GRAYSCALE = 40;
 
 /** Leaves out what is not set, so that a description prints briefly. */

@@ -1,4 +1,4 @@
-// Reads Core ML's protobuf messages by field name.
+// Reads and writes Core ML's protobuf messages by field name.
 
 import { createRequire } from "node:module";
 import type { Root, Type } from "protobufjs";
@@ -31,6 +31,11 @@ function typeNamed(name: string): Type {
     root.resolveAll();
   }
   return root.lookupType(name);
+}
+
+/** `fields` is by name, with objects for messages and arrays for what repeats. */
+export function encodeMessage(name: string, fields: Record<string, unknown>): Uint8Array {
+  return typeNamed(name).encode(fields).finish();
 }
 
 /** 64-bit integers come as objects. */

@@ -1,9 +1,10 @@
-// The fields that we read of Core ML's protobuf messages: number, name and type, with "*" if it repeats. Enumerations
+// The fields that we use of Core ML's protobuf messages: number, name and type, with "*" if it repeats. Enumerations
 // are read as numbers, long lists of floats as their bytes, and messages that we only name as Empty.
 
 export const SCHEMA: Readonly<Record<string, string>> = {
   Empty: "",
   Model: `
+    1 specificationVersion int32,
     2 description ModelDescription, 200 pipelineClassifier PipelineClassifier,
     201 pipelineRegressor PipelineRegressor, 202 pipeline Pipeline, 300 glmRegressor GLMRegressor,
     301 supportVectorRegressor Empty, 302 treeEnsembleRegressor TreeEnsembleRegressor,
@@ -44,7 +45,7 @@ export const SCHEMA: Readonly<Record<string, string>> = {
   ArrayFeatureTypeEnumeratedShapes: "1 shapes ArrayFeatureTypeShape*",
   ArrayFeatureTypeShape: "1 shape int64*",
   ArrayFeatureTypeShapeRange: "1 sizeRanges SizeRange*",
-  DictionaryFeatureType: "1 int64KeyType Empty",
+  DictionaryFeatureType: "1 int64KeyType Empty, 2 stringKeyType Empty",
   SequenceFeatureType: "1 int64Type Empty, 3 stringType Empty, 101 sizeRange SizeRange",
   StateFeatureType: "1 arrayType ArrayFeatureType",
   Metadata: `
@@ -329,16 +330,18 @@ export const SCHEMA: Readonly<Record<string, string>> = {
   NeuralNetwork: `
     1 layers NeuralNetworkLayer*, 2 preprocessing NeuralNetworkPreprocessing*, 5 arrayInputShapeMapping int32,
     6 imageInputShapeMapping int32`,
-  MilProgram: "2 functions MilProgramFunctionsEntry*",
+  MilProgram: "1 version int64, 2 functions MilProgramFunctionsEntry*",
   MilProgramFunctionsEntry: "1 key string, 2 value MilFunction",
   MilFunction: `
     1 inputs MilNamedValueType*, 2 opset string, 3 block_specializations MilFunctionBlockSpecializationsEntry*`,
   MilNamedValueType: "1 name string, 2 type MilValueType",
-  MilValueType: "1 tensorType MilTensorType, 2 listType MilListType, 5 stateType MilStateType",
+  MilValueType:
+    "1 tensorType MilTensorType, 2 listType MilListType, 4 dictionaryType MilDictionaryType, 5 stateType MilStateType",
   MilTensorType: "1 dataType int32, 2 rank int64, 3 dimensions MilDimension*",
-  MilDimension: "1 constant MilDimensionConstantDimension",
+  MilDimension: "1 constant MilDimensionConstantDimension, 2 unknown Empty",
   MilDimensionConstantDimension: "1 size uint64",
-  MilListType: "1 type MilValueType",
+  MilListType: "1 type MilValueType, 2 length MilDimension",
+  MilDictionaryType: "1 keyType MilValueType, 2 valueType MilValueType",
   MilStateType: "1 wrappedType MilValueType",
   MilFunctionBlockSpecializationsEntry: "1 key string, 2 value MilBlock",
   MilBlock: "1 inputs MilNamedValueType*, 2 outputs string*, 3 operations MilOperation*",

@@ -1,9 +1,9 @@
-// Reads the weight files of an ML program: a header, then records that each say where one array lies.
+// Reads and writes the weight files of an ML program: a header, then records that each say where one array lies.
 
 import { open, type FileHandle } from "node:fs/promises";
 import { formatShape } from "../../graph/shape.js";
 import type { Folder } from "./folder.js";
-import { byteLengthOf, traitsOf, type Literal } from "./program.js";
+import { byteLengthOf, traitsOf, type ElementType, type Literal } from "./program.js";
 
 const HEADER_BYTES = 64;
 const RECORD_BYTES = 24;
@@ -11,6 +11,7 @@ const VERSION = 2;
 const SENTINEL = 0xdeadbeef;
 const CHUNK_BYTES = 1 << 20;
 const FOLDER_PREFIX = "@model_path/";
+export const WEIGHT_FILE = "weights/weight.bin";
 
 interface WeightFile {
   readonly name: string;
@@ -80,5 +81,53 @@ export class WeightFiles {
       done += bytesRead;
     }
     return this.#staging.subarray(0, length);
+  }
+}
+
+/** The header, each record and each array start at a multiple of the header's length. */
+export class WeightFileWriter implements AsyncDisposable {
+  #count = 0;
+  #end = HEADER_BYTES;
+
+  private constructor(
+    private readonly handle: FileHandle,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  static async create(path: string, signal: AbortSignal): Promise<WeightFileWriter> {
+    return new WeightFileWriter(await open(path, "wx"), signal);
+  }
+
+  /** Gives the offset by which a program names the array. */
+  async append(element: ElementType, bytes: Uint8Array): Promise<number> {
+    this.signal.throwIfAborted();
+    const offset = Math.ceil(this.#end / HEADER_BYTES) * HEADER_BYTES;
+    const [record, start] = [Buffer.alloc(HEADER_BYTES), offset + HEADER_BYTES];
+    record.writeUInt32LE(SENTINEL, 0);
+    record.writeUInt32LE(traitsOf(element).blob!, 4);
+    record.writeBigUInt64LE(BigInt(bytes.length), 8);
+    record.writeBigUInt64LE(BigInt(start), 16);
+    await this.#write(record, offset);
+    await this.#write(bytes, start);
+    [this.#count, this.#end] = [this.#count + 1, start + bytes.length];
+    return offset;
+  }
+
+  async finish(): Promise<void> {
+    const header = Buffer.alloc(HEADER_BYTES);
+    header.writeUInt32LE(this.#count, 0);
+    header.writeUInt32LE(VERSION, 4);
+    await this.#write(header, 0);
+    await this.handle.sync();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.handle.close();
+  }
+
+  async #write(bytes: Uint8Array, position: number): Promise<void> {
+    for (let done = 0; done < bytes.length;)
+      done += (await this.handle.write(bytes, done, Math.min(bytes.length - done, 1 << 30), position + done))
+        .bytesWritten;
   }
 }

@@ -208,6 +208,7 @@ export async function samplesOfTheLibrary(write) {
     "PretrainedModel.save": [pretrainedFolder],
 
     "coreml.load": [modelFolder],
+    "coreml.export": [(x) => x, join(folder, "Net.mlpackage"), { inputs: { x: [1] } }],
     "coreml.generate": [model, { prompt: "a", tokenizer: folder, maxTokens: 1 }],
     "Model.predict": (loaded) => [inputs, loaded.makeState(), {}],
     "Model.detect": on(detector, photo),
