@@ -1,9 +1,11 @@
 // What others have reported to go wrong on some Macs, at the sizes at which MPSGraph takes over.
 import { release } from "node:os";
+import { join } from "node:path";
 import type { Device } from "../../device/device.js";
-import { coreml, nn, tensor } from "../../index.js";
+import type { ExportOptions } from "../../coreml/export/options.js";
+import { coreml, nn, tensor, type Tensor } from "../../index.js";
+import type { Model } from "../../coreml/model.js";
 import { type Checks, expectEach, expectList, kernelOf, pattern, patterned, sum, withFiles } from "./check.js";
-import { statefulModel } from "./stateful-model.js";
 
 const DARWIN_OF_MACOS_15 = 24;
 /** The watchdog is reported to allow about 10 s at most. */
@@ -29,12 +31,41 @@ function checkProduct(dtype: "float16" | "bfloat16", batch: number[], rows: numb
   for (let run = 0; run < 2; run++) expectSame(stack.matmul(matrices).astype("float32").data(), expected);
 }
 
-const STATE_CHECKS: Checks = {
+/** Writes a package, and loads it in the default runtime, which is Apple's. */
+function withExported(
+  forward: (...inputs: Tensor[]) => unknown,
+  options: ExportOptions,
+  use: (model: Model) => void,
+): Promise<void> {
+  return withFiles({}, "models", async (folder) => {
+    const path = join(folder, "Check.mlpackage");
+    await coreml.export(forward, path, options);
+    using model = await coreml.load(path);
+    use(model);
+  });
+}
+
+const EXPORT_CHECKS: Checks = {
+  "an exported Core ML model"() {
+    // Quantising leaves each row's one number as it is.
+    const [width, weight] = [64, tensor.eye(64).mul(127)];
+    const options = { inputs: { x: patterned(1, width) }, shapes: { x: [[1, 8], width] }, weights: "int8" } as const;
+    return withExported(
+      (x) => nn.linear(x, weight).relu(),
+      options,
+      (model) =>
+        expectEach(model.predict({ x: patterned(3, width) }).output.data(), 3 * width, (at) =>
+          Math.max(127 * pattern(at), 0),
+        ),
+    );
+  },
+
   "a Core ML model with state"() {
     // No multiple of 32, which the Neural Engine is reported to need.
     const width = 270;
-    return withFiles(statefulModel(width), "total.mlpackage", async (folder) => {
-      using model = await coreml.load(folder);
+    const options = { inputs: { x: patterned(1, width) }, states: { total: tensor.zeros([1, width]) } };
+    const accumulate = (x: Tensor, total: Tensor): object => ({ y: total.add(x), total: total.add(x) });
+    return withExported(accumulate, options, (model) => {
       using state = model.makeState();
       const step = (): ArrayLike<number | bigint> => model.predict({ x: patterned(1, width) }, state).y.data();
       for (const count of [1, 2]) expectEach(step(), width, (at) => count * pattern(at));
@@ -83,7 +114,7 @@ export const APPLE_CHECKS: Checks = {
     expectEach(n.read(Uint32Array), count, () => 0b0101_0101_0101_0101);
   },
 
-  ...(process.platform === "darwin" && parseInt(release()) < DARWIN_OF_MACOS_15 ? {} : STATE_CHECKS),
+  ...(process.platform === "darwin" && parseInt(release()) < DARWIN_OF_MACOS_15 ? {} : EXPORT_CHECKS),
 };
 
 /** Runs ever longer dispatches, each of which ends by itself, until macOS ends one. */
