@@ -1,14 +1,13 @@
-import { spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
+import { existsSync } from "node:fs";
+import { basename, resolve } from "node:path";
 import { parseArgs } from "node:util";
-import { findOrInstallConverter } from "./export-environment.js";
-import { packageRoot } from "./paths.js";
+import { checkDestination } from "../coreml/export/package.js";
+import { coreml, models } from "../index.js";
 
-const WEIGHTS = ["float16", "int8", "int4"];
+const WEIGHTS = ["float16", "int8", "int4"] as const;
 
 /** `metalbook export` */
-export function run(args: string[]): number {
+export async function run(args: string[]): Promise<number> {
   const { values, positionals } = parseArgs({
     args,
     allowPositionals: true,
@@ -20,38 +19,21 @@ export function run(args: string[]): number {
     },
   });
   if (positionals.length !== 1) throw new Error("Name one model, as in: metalbook export distilbert/distilgpt2");
-  const model = positionals[0].replace(/^hf:/, "");
-  const output = resolve(values.output ?? `${basename(resolve(model))}.mlpackage`);
-  if (!output.endsWith(".mlpackage")) throw new Error(`The output's name must end in .mlpackage, and is ${output}.`);
-  if (!WEIGHTS.includes(values.weights)) throw new Error(`--weights is one of ${WEIGHTS.join(", ")}.`);
+  const name = positionals[0].replace(/^hf:/, "");
+  const output = resolve(values.output ?? `${basename(resolve(name))}.mlpackage`);
+  const weights = WEIGHTS.find((each) => each === values.weights);
+  if (!weights) throw new Error(`--weights is one of ${WEIGHTS.join(", ")}.`);
   if (!/^[1-9]\d*$/.test(values.context ?? "1")) throw new Error("--context is a number of tokens.");
   if (existsSync(output) && !values.force) throw new Error(`${output} exists. Pass --force to replace it.`);
-  if (existsSync(output) && !existsSync(join(output, "Manifest.json"))) {
-    throw new Error(`${output} is not a Core ML package, so it is left as it is.`);
-  }
+  checkDestination(output);
 
-  const python = findOrInstallConverter();
-  console.log(`Converting ${model}`);
-  mkdirSync(dirname(output), { recursive: true });
-  // Beside the output, so that the finished package can take its place in one step.
-  const scratch = mkdtempSync(join(dirname(output), ".export-"));
-  // Ctrl+C reaches the converter too. Outliving it lets this process tidy up.
-  process.on("SIGINT", () => {});
-  try {
-    const made = join(scratch, "model.mlpackage");
-    const script = join(packageRoot, "kernel", "cli", "export_decoder.py");
-    const env = { ...process.env, TMPDIR: scratch, TQDM_DISABLE: "1" };
-    const { status, error } = spawnSync(python, [script, model, made, values.context ?? "0", values.weights], {
-      stdio: "inherit",
-      env,
-    });
-    if (status !== 0)
-      throw new Error(`${model} could not be exported${error ? `: ${error.message}` : "; the reason is above"}.`);
-    if (existsSync(output)) renameSync(output, join(scratch, "replaced"));
-    renameSync(made, output);
-  } finally {
-    rmSync(scratch, { recursive: true, force: true });
-  }
+  console.log(`Converting ${name}`);
+  const isOnHub = positionals[0] !== name || (!existsSync(name) && /^\w/.test(name));
+  await coreml.export(await models.load(isOnHub ? `hf:${name}` : name), output, {
+    weights: weights === "float16" ? undefined : weights,
+    context: values.context === undefined ? undefined : Number(values.context),
+    metadata: { description: name, userDefined: { "co.huggingface.exporters.name": name } },
+  });
   console.log(`Wrote ${output}`);
   return 0;
 }

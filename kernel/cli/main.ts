@@ -31,7 +31,7 @@ const COMMANDS: Record<string, Command> = {
   },
   export: {
     usage: "MODEL [-o OUT.mlpackage] [--context TOKENS] [--weights float16 | int8 | int4] [--force]",
-    summary: "Convert a GPT-2 or Llama language model to a Core ML package with a KV cache.",
+    summary: "Convert a pretrained model to a Core ML package. A language model gets a KV cache.",
     load: () => import("./export.js"),
   },
   doctor: {

@@ -10,7 +10,7 @@ export function jupyterDataFolder(): string {
   return join(process.env.XDG_DATA_HOME || join(homedir(), ".local", "share"), "jupyter");
 }
 
-/** Where the virtual environments of JupyterLab and the converter go. */
+/** Where virtual environments go, such as JupyterLab's. */
 export function environmentsFolder(): string {
   const usual = process.platform === "darwin" ? join(homedir(), "Library", "Caches") : join(homedir(), ".cache");
   return join(process.env.XDG_CACHE_HOME || usual, "metalbook");

@@ -1,4 +1,4 @@
-// Real virtual environments and a real pip, with tiny wheels in place of JupyterLab's and the converter's.
+// Real virtual environments and a real pip, with tiny wheels in place of JupyterLab's and coremltools'.
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import * as fs from "node:fs";
@@ -17,7 +17,7 @@ const program = (module, code) => [
   "-e",
   `import * as it from "${new URL(module, DIST)}"; ${code}`,
 ];
-const CONVERTER = program("cli/export-environment.js", "console.log(it.findOrInstallConverter())");
+const CONVERTER = program("../test/support/coreml-python.js", "console.log(it.findOrInstallCoremltools())");
 
 const MAKE_WHEELS = String.raw`
 import base64, hashlib, sys, zipfile
@@ -135,7 +135,7 @@ describe("a private environment", function () {
     expect([installs(...runs), entries()]).to.eql([1, ["jupyterlab"]]);
   });
 
-  it("serves the converter too, and is not blamed for an import that the machine breaks", async () => {
+  it("serves coremltools too, and is not blamed for an import that the machine breaks", async () => {
     const python = join(cache, "metalbook/coremltools/bin/python");
     for (const { output } of await Promise.all([finish(CONVERTER), finish(CONVERTER)]))
       expect(output).to.include(`${python}\n`);

@@ -19,7 +19,8 @@ export function companionOf(model: Model, file: string): string | undefined {
 }
 
 export async function ownTokenizer(model: Model, chats: boolean): Promise<LoadedTokenizer | undefined> {
-  const location = companionOf(model, "tokenizer.json");
+  const hasVocabulary = ["vocab.json", "vocab.txt"].some((file) => existsSync(join(model.location, file)));
+  const location = hasVocabulary ? model.location : companionOf(model, "tokenizer.json");
   if (location && !ownTokenizers.has(model)) ownTokenizers.set(model, await loadTokenizer(location));
   const [own, origin] = [ownTokenizers.get(model), originOf(model)];
   // Earlier releases exported only tokenizer.json, which has no chat template.
