@@ -60,6 +60,19 @@ onEveryDevice(() => {
         expect(await failure(model, options)).to.include(message);
     });
 
+    it("finds the right formula in a narrow range", async () => {
+      await coreml.export((x) => x.mul(x.shape[0] ** 2), path(), { inputs: inputs(), shapes: { x: [[1, 3], 2] } });
+      const loaded = await coreml.load(path());
+      expect([1, 2, 3].map((rows) => loaded.predict({ x: tensor.ones([rows, 2]) }).output.data()[0])).to.deep.equal([
+        1, 4, 9,
+      ]);
+    });
+
+    it("refuses a weight that would become infinite, and leaves nothing", async () => {
+      expect(await failure((x) => nn.linear(x, [[1, 1e5]]))).to.include('precision: "float32"');
+      expect(readdirSync(folder)).to.deep.equal([]);
+    });
+
     it("names the option that is wrong", async () => {
       for (const [options, message] of [
         [{ inputs: undefined }, "give an example of each input"],

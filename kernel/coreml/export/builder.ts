@@ -185,7 +185,7 @@ export class Builder {
     const own = [...shape.slice(given.shape.length).map(() => 1), ...given.shape];
     const x = own.length > given.shape.length ? this.reshape(given, own) : given;
     const reps = shape.map((length, axis) => length / own[axis]);
-    if (sizeOf(reps) === 1) return x;
+    if (shape.length === 0) return x;
     const tiled = this.on("tile", x, { reps }, shape);
     this.#untiled.set(tiled, x);
     return tiled;

@@ -2,13 +2,14 @@
 
 import type { TypedArray } from "../../graph/dtype.js";
 import { download } from "../../graph/evaluate.js";
-import { sizeOf, type Shape } from "../../graph/shape.js";
+import { formatShape, sizeOf, type Shape } from "../../graph/shape.js";
 import { scoped, type Value } from "../../graph/value.js";
 import { astype, where, widen } from "../../ops/elementwise/apply.js";
 import { abs, clip, div, gt, round } from "../../ops/elementwise/elementwise.js";
+import { isInf } from "../../ops/elementwise/non-finite.js";
 import { fromParts, quantizeRows } from "../../ops/matmul/quantize.js";
 import { Quantized } from "../../ops/matmul/quantized.js";
-import { max } from "../../ops/reduce/reduce.js";
+import { any, max } from "../../ops/reduce/reduce.js";
 import { reshape } from "../../ops/shapes/views.js";
 import type { ElementType } from "../format/program.js";
 
@@ -45,6 +46,20 @@ function arrayOf(value: Value, element: Element | "int8", shape: Shape): Element
   return { element, shape, bytes: bytesOf(download(astype(value, element))) };
 }
 
+const HALF_INFINITIES = [0x7c00, 0xfc00];
+
+/** A layer's weight that rounds to infinity would spoil every result. */
+function checkedForOverflow(array: Elements, source: Value): Elements {
+  const { buffer, byteOffset, byteLength } = array.bytes;
+  const halves = array.element === "float16" ? new Uint16Array(buffer, byteOffset, byteLength / 2) : undefined;
+  if (!HALF_INFINITIES.some((bits) => halves?.includes(bits))) return array;
+  // A table of masks has infinities of its own.
+  if (download(any(isInf(source), { axes: [...source.shape.keys()] }))[0]) return array;
+  throw new RangeError(
+    `coreml.export: a weight of ${formatShape(array.shape)} has numbers past ${GREATEST_HALF}, which float16 cannot hold. Write { precision: "float32" }.`,
+  );
+}
+
 /** Symmetric levels, with a scale for each output channel. */
 function byChannel(weight: Value, element: Element): [Elements, Elements] {
   const { shape } = weight;
@@ -68,8 +83,9 @@ export function arraysOf(weight: Weight, element: Element, shape: Shape, format?
       return byBlock(made, element, shape);
     const value = made instanceof Quantized ? made.expand() : made;
     const isFloat = element.startsWith("float");
-    if (!format || !weight.isLayers || !isFloat || shape.length < 2 || sizeOf(shape) < LEAST_QUANTIZED)
-      return [arrayOf(value, element, shape)];
+    if (!weight.isLayers || !isFloat) return [arrayOf(value, element, shape)];
+    if (!format || shape.length < 2 || sizeOf(shape) < LEAST_QUANTIZED)
+      return [checkedForOverflow(arrayOf(value, element, shape), value)];
     // Four bits are too coarse for a whole channel.
     if (format === "int8" || shape[1] % BLOCK !== 0 || sizeOf(shape.slice(2)) > 1) return byChannel(value, element);
     return byBlock(fromParts(quantizeRows(reshape(value, shape.slice(0, 2)), 4)), element, shape);

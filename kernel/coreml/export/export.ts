@@ -41,8 +41,12 @@ function traceAt(trace: Trace, plan: Plan, lengths: Lengths): void {
   }
 }
 
-function translate(plan: Plan, traces: readonly Trace[], problems: Problems): Main {
-  traces.forEach((trace, at) => traceAt(trace, plan, plan.probes[at]));
+/** Adds its traces to `held`, since they keep the constants alive. */
+function translateAt(plan: Plan, probes: readonly Lengths[], held: Trace[]): Main {
+  const problems = new Problems();
+  const traces = probes.map((_, at) => new Trace(problems, at === 0));
+  held.push(...traces);
+  traces.forEach((trace, at) => traceAt(trace, plan, probes[at]));
   const varying = varyingSteps(traces, problems);
   const lowered = traces.map((trace) => {
     const own = lower(plan, trace, traces[0], varying, problems);
@@ -52,14 +56,29 @@ function translate(plan: Plan, traces: readonly Trace[], problems: Problems): Ma
   return generalize(lowered, problems);
 }
 
-function inEvalMode<Result>(model: Exportable, work: () => Result): Result {
-  const training =
-    model instanceof Module ? ([...search(model).layers] as Module[]).filter((layer) => layer.training) : [];
+function translate(plan: Plan, held: Trace[]): Main {
+  const ranges = [...plan.probes[0].keys()];
+  if (ranges.length === 0) return translateAt(plan, plan.probes, held);
+  try {
+    // A narrow range has too few other lengths to tell one formula from another.
+    return translateAt(plan, [...plan.probes, new Map(ranges.map((range) => [range, range.least]))], held);
+  } catch (error) {
+    // Some operations take a short cut at a length of 1, which gives the same results.
+    if (ranges.every(({ least }) => least > 1)) throw error;
+    return translateAt(plan, plan.probes, held);
+  }
+}
+
+function inEvalMode<Result>(model: Exportable, signal: AbortSignal, work: () => Result): Result {
+  const layers = model instanceof Module ? ([...search(model).layers] as Module[]) : [];
+  const training = layers.filter((layer) => layer.training);
+  const restore = (): void => training.splice(0).forEach((layer) => (layer.training = true));
+  signal.addEventListener("abort", restore);
   for (const layer of training) layer.training = false;
   try {
     return work();
   } finally {
-    for (const layer of training) layer.training = true;
+    restore();
   }
 }
 
@@ -75,15 +94,10 @@ export async function exportModel(model: Exportable, location: Location, options
       model instanceof PretrainedModel && options.inputs === undefined
         ? await pretrainedPlan(model, options, settings)
         : planOf(forward, options, settings);
-    const problems = new Problems();
-    const traces = plan.probes.map((_, at) => new Trace(problems, at === 0));
+    const traces: Trace[] = [];
     try {
-      await writePackage(
-        path,
-        plan,
-        inEvalMode(model, () => translate(plan, traces, problems)),
-        signal,
-      );
+      const main = inEvalMode(model, signal, () => translate(plan, traces));
+      await writePackage(path, plan, main, signal);
     } finally {
       for (const trace of traces) trace[Symbol.dispose]();
     }

@@ -55,17 +55,17 @@ class Merger {
   }
 
   add(ops: readonly Op[]): void {
-    if (ops[0].type === "reshape") this.#addReshape(ops);
+    const [given, results] = [ops.map(({ inputs }) => inputs.x?.[0]), ops.map(({ outputs }) => outputs[0])];
+    if (ops[0].type === "tile" && haveSameShapes(given, results)) this.#bind(results, this.nodeOf(given, "tile", "x"));
+    else if (ops[0].type === "reshape") this.#addReshape(ops, given, results);
     else this.#addAsItIs(ops);
   }
 
   /** Several in a row become one, and one that changes nothing is left out. */
-  #addReshape(ops: readonly Op[]): void {
-    const [given, results] = [ops.map(({ inputs }) => inputs.x[0]), ops.map(({ outputs }) => outputs[0])];
+  #addReshape(ops: readonly Op[], given: readonly Var[], results: readonly Var[]): void {
     const sources = this.#reshaped.get(given[0]) ?? given;
     this.#reshaped.set(results[0], sources);
-    if (sources.every(({ shape }, at) => sameShape(shape, results[at].shape)))
-      this.#bind(results, this.nodeOf(sources, "reshape", "x"));
+    if (haveSameShapes(sources, results)) this.#bind(results, this.nodeOf(sources, "reshape", "x"));
     else this.#addAsItIs(ops.map((op, at) => ({ ...op, inputs: { ...op.inputs, x: [sources[at]] } })));
   }
 
@@ -181,6 +181,9 @@ class Merger {
     return outputs;
   }
 }
+
+const haveSameShapes = (a: readonly Var[], b: readonly Var[]): boolean =>
+  a.every(({ shape }, at) => sameShape(shape, b[at].shape));
 
 function shapeOf(vars: readonly Var[]): Shape {
   return vars[0].shape.map((length, axis) => (isSteady(vars.map(({ shape }) => shape[axis])) ? length : -1));
