@@ -5,6 +5,19 @@ import { expectValues, kernelOf, run } from "../support/shaders.js";
 
 describe("Clang's dialect", () =>
   onEveryDevice((device) => {
+    it("reads a word through a cast at any address, as ggml's five-bit blocks need", () => {
+      const source = `struct Block { half scale; uchar high[4]; };
+        kernel void k(device uint* out, device const uchar* bytes, uint i [[thread_position_in_grid]]) {
+          device const Block* block = (device const Block*)bytes + i;
+          const uint word = *((device const uint32_t*)block->high);
+          out[i] = word ^ *reinterpret_cast<const device uint*>(bytes + 1);
+        }`;
+      const bytes = Uint8Array.from({ length: 12 }, (_, at) => 7 * at + 1);
+      const wordAt = (at) => new DataView(bytes.buffer).getUint32(at, true);
+      const { out } = run(kernelOf(device(), source), { out: new Uint32Array(2), bytes }, { threads: 2 });
+      expect(out).to.deep.equal([wordAt(2) ^ wordAt(1), wordAt(8) ^ wordAt(1)]);
+    });
+
     it("has anonymous structs of any type, a signed char apart from char, and names from the global scope", () =>
       expectValues(
         device(),

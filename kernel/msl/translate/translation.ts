@@ -24,6 +24,7 @@ import { callersOf, keepLanesTogether } from "./lockstep.js";
 import { callStatementExpressions, maskShiftCounts, unifyConditionalArms } from "./operators.js";
 import { preferWidening, rivalledFunctions } from "./overload-ranks.js";
 import { separateOverloads } from "./overloads.js";
+import { allowMisalignedWords } from "./misaligned.js";
 import { markPaths } from "./paths.js";
 import { admitAnonymousStructs, constrainMemberSpecializations, redundantConstructors } from "./records.js";
 import { rejectWhatCannotRun } from "./rejections.js";
@@ -102,6 +103,7 @@ export class Translation {
       unlockThreadgroupAtomics(program, edits, declaration);
       if (hasSmallFloats) preferWidening(program, edits, declaration);
       if (hasSmallFloats) unifyConditionalArms(edits, code.inside(declaration.body));
+      if (!shader.isBuiltIn) allowMisalignedWords(edits, code.inside(declaration.body));
       saturateConversions(declaration);
       for (const variables of locals) completeInitializers(edits, variables);
       completeTemporaries(edits, code.inside(declaration.body));

@@ -138,6 +138,22 @@ constexpr _MB_INLINE To bits_as(const From& value) {
   return __builtin_bit_cast(To, value);
 }
 
+template <class T>
+_MB_INLINE T read_anywhere(const T* address) {
+#ifdef __CUDACC__
+  // The compiler would take the low bits to be zero.
+  unsigned long bits = reinterpret_cast<unsigned long>(address);
+  asm("" : "+l"(bits));
+  if (bits % sizeof(T) == 0) return *address;
+  T value;
+  for (unsigned i = 0; i < sizeof(T); i++)
+    reinterpret_cast<char*>(&value)[i] = reinterpret_cast<const volatile char*>(bits)[i];
+  return value;
+#else
+  return *address;
+#endif
+}
+
 constexpr float infinity = __builtin_bit_cast(float, 0x7f800000u);
 constexpr float not_a_number = __builtin_bit_cast(float, 0x7fc00000u);
 
