@@ -48,7 +48,7 @@ template <typename T> T integer_power(T base, T exponent) {
 
 export const WITH_SIGN_OF = `
 template <typename T> T with_sign_of(T remainder, T divisor) {
-  return (remainder != T(0)) & ((remainder < T(0)) != (divisor < T(0))) ? T(remainder + divisor) : remainder;
+  return ((remainder != T(0)) & ((remainder < T(0)) != (divisor < T(0)))) ? T(remainder + divisor) : remainder;
 }`;
 
 const flooredQuotient = (type: string): string => `

@@ -26,7 +26,7 @@ const BY_SIMD_GROUP = `
   uint id = group * ${COOPERATIVE_GROUP / 32} + lane / 32, first = id * p.chunk + lane % 32;
   if (id * p.chunk >= p.length) return;
   uint marks[${IN_FLIGHT}];
-  ${each("k", IN_FLIGHT)} marks[k] = (mask[min(first + 32 * k, p.length - 1)] != 0) & (first + 32 * k < p.length) ? 1 : 0;`;
+  ${each("k", IN_FLIGHT)} marks[k] = ((mask[min(first + 32 * k, p.length - 1)] != 0) & (first + 32 * k < p.length)) ? 1 : 0;`;
 
 function runOnChunks(shader: Shader, chunks: number, serially: string, cooperatively: string): void {
   if (shader.serial) shader.runThreads(serially, chunks, SERIAL_CHUNK);

@@ -58,7 +58,7 @@ const FROM_GUESS = defineCode(
   `inline int bin_of(float x, float first, float scale, float last, device const float* edges) {
     float far = (x - first) * scale;
     int guess = int(far > 0 ? (far < last ? far : last) : 0.0f), bin = guess + (x >= edges[guess] ? 1 : 0);
-    int next = bin + ((x >= edges[guess + 1]) & (guess < int(last)) ? 1 : 0);
+    int next = bin + (((x >= edges[guess + 1]) & (guess < int(last))) ? 1 : 0);
     return x <= edges[int(last) + 1] ? next : 0;
   }`,
 );

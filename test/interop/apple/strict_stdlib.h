@@ -171,6 +171,7 @@ template <typename T> strict::Lane<T> simd_sum(T);
 template <typename T> strict::Lane<T> simd_min(T);
 template <typename T> strict::Lane<T> simd_max(T);
 template <typename T> strict::Lane<T> simd_prefix_inclusive_sum(T);
+template <typename T> strict::Lane<T> simd_prefix_exclusive_sum(T);
 // clang-format on
 
 enum class mem_flags { mem_none, mem_device, mem_threadgroup };
