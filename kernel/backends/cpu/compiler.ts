@@ -128,7 +128,9 @@ export class SystemCompiler implements Compiler {
       this.isClang ? [] : ["-fno-split-loops"],
       // These two turn a chain of choices into branches, which GCC then cannot vectorize.
       this.isClang || guarded !== false ? [] : ["-fno-thread-jumps", "-fno-tree-pre"],
-      isLong && !this.isClang ? ["-fno-tree-pre", "-fno-code-hoisting", "-fno-tree-pta"] : [],
+      isLong && !this.isClang
+        ? ["-fno-tree-pre", "-fno-code-hoisting", "-fno-tree-pta", "--param=ira-max-conflict-table-size=1"]
+        : [],
       guarded ? "-fstack-protector-strong" : "-fno-stack-protector",
       diagnostic
         ? [optimized ? "-O1" : "-Og", this.isClang ? "-gline-tables-only" : "-g1", "-D_MB_DIAGNOSTIC"]
