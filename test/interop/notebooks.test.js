@@ -50,7 +50,7 @@ describe("the notebooks, under nbclient", function () {
     const { backend } = metal.device;
     const present = metal.about().devices.find((device) => device.backend === backend);
     // Other vectors stay within the tolerance, except where a text is sampled from float16 logits, or after long training.
-    const facts = ["backend", "name", "compiler", ...(/^1[236]-/.test(name) ? ["instructions"] : [])];
+    const facts = ["backend", "name", "compiler", ...(/^(1[236]|20)-/.test(name) ? ["instructions"] : [])];
     if (facts.some((fact) => saved[fact] !== present[fact])) test.skip();
   }
 
@@ -331,6 +331,12 @@ print(json.dumps({
     const mended = metal.compile(shader.replace("%%metal", "using namespace metal;").replace("clamp(i - 1, 0u, n - 1)", left).replace("1 / (k + 1)", share));
     [smoothing.grade(mended.kernel("smooth")).ok, spreading.grade(mended.kernel("spread")).ok]`,
   );
+
+  itRuns("20-export.ipynb", "whose package guesses until its overflow is found and mended", (text) => {
+    const [trained, broken, mended] = Array.from(text.matchAll(/(\d+) of 60 are right/g), ([, count]) => Number(count));
+    expect([trained > 55, broken < 30, mended]).to.deep.equal([true, true, trained]);
+    expect(text).to.match(/overflow: The reduce_sum[^]*Diagnosis: ok/);
+  });
 
   itRuns("19-attention.ipynb", "whose kernels all agree with nn.attention, with the traffic that it claims", (text) => {
     expect(text.match(/agrees with nn|differs from nn/g)).to.deep.equal(Array(6).fill("agrees with nn"));
