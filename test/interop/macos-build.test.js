@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { expect } from "chai";
-import "metalbook";
+import { metal, nn, tensor } from "metalbook";
 import { SystemCompiler } from "#kernel/backends/cpu/compiler.js";
 import { routineRequests } from "#kernel/backends/cpu/routines.js";
 import { nativeSources } from "#kernel/backends/host/native-paths.js";
@@ -25,9 +25,10 @@ const LOOPS = `kernel void k(${PARAMETERS}) {
   out[i] = own[int(out[i]) % 8] + atomic_fetch_add_explicit((device atomic_float*)out, 1, memory_order_relaxed);
 }`;
 const PHASES = `kernel void k(${PARAMETERS}) { threadgroup float s[32]; s[i] = out[i]; ${SYNC} out[i] = simd_sum(s[31 - i]); }`;
+// A barrier in a constructor is not inlined.
 const FIBERS = `struct Row { float a[32]; };
-void meet() { ${SYNC} }
-kernel void k(${PARAMETERS}) { threadgroup Row s; s = *(device Row*)out; meet(); out[i] = simd_max(s.a[i]); }`;
+struct Meeting { Meeting() { ${SYNC} } };
+kernel void k(${PARAMETERS}) { threadgroup Row s; s = *(device Row*)out; Meeting meeting; out[i] = simd_max(s.a[i]); }`;
 
 const PROJECTION = {
   ELEMENT: "half",
@@ -88,6 +89,25 @@ function pipelineSourceOf(source) {
     delete driver.compile;
   }
   return asked;
+}
+
+/** The routines of an LSTM, whose macros hold generated code. */
+function recurrentRoutines() {
+  const prototype = Object.getPrototypeOf(resolveDevice("cpu"));
+  const [asked, usual, { routine }] = [new Map(), metal.device.backend, prototype];
+  prototype.routine = function (name, defines) {
+    asked.set(name, defines);
+    return routine.call(this, name, defines);
+  };
+  try {
+    metal.use("cpu");
+    const [outputs] = new nn.LSTM(3, 5).forward(tensor.ones([2, 4, 3]));
+    outputs.data();
+  } finally {
+    prototype.routine = routine;
+    metal.use(usual);
+  }
+  return [...asked].filter(([name]) => name.startsWith("recurrent"));
 }
 
 describe("for macOS", function () {
@@ -185,7 +205,8 @@ describe("for macOS", function () {
   it("every routine links", () => {
     const routines = join(nativeSources, "routines");
     const hasEntry = (file) => /^void _mb_entry/m.test(readFileSync(join(routines, file), "utf8"));
-    expect(ROUTINES.map(([name]) => `${name}.h`)).to.have.members(readdirSync(routines).filter(hasEntry));
-    for (const [name, defines] of ROUTINES) expectLoadable(routineRequests(compiler, name, defines)[0].build.finish());
+    const all = [...ROUTINES, ...recurrentRoutines()];
+    expect(all.map(([name]) => `${name}.h`)).to.have.members(readdirSync(routines).filter(hasEntry));
+    for (const [name, defines] of all) expectLoadable(routineRequests(compiler, name, defines)[0].build.finish());
   });
 });
