@@ -21,6 +21,8 @@ let count = 0;
 
 cpu.compile = function (source) {
   const pipeline = compileForCpu.call(this, source);
+  // Only a CPU is given our shaders that use its intrinsics.
+  if (source.library.builtIn && source.library.shader.file.text.includes("__cpu_")) return pipeline;
   buildKernel(source.library.builtIn && styleOf(device) === "serial" ? frontEnd : compiler, source);
   count++;
   return pipeline;
