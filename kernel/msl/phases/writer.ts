@@ -18,6 +18,8 @@ export interface Analysis {
 
 // A loop takes GCC some 30 ms to vectorize, and longer as the function grows. Past this many, the outermost phases are plain calls.
 const mostVectorized = 40;
+// Those under a mask take several times as long, so in a user's kernel fewer of them are enough.
+const mostMasked = 14;
 
 function spansOf(item: Item): Span[] {
   if ("pieces" in item) return item.pieces.filter((piece) => typeof piece !== "string");
@@ -71,7 +73,8 @@ export class Writer {
     }
     const phases = plan.steps.filter((step) => step.kind === "phase").sort((a, b) => b.depth - a.depth);
     // Among equals, none is more likely to matter than another.
-    const least = phases[mostVectorized]?.depth ?? -1;
+    const isBranchy = indices && phases.filter(({ depth, masked }) => masked && depth === 0).length > mostMasked;
+    const least = phases[mostVectorized]?.depth ?? (isBranchy ? 0 : -1);
     this.called = new Set(
       phases.filter(({ depth }, rank) => depth <= least && (rank >= mostVectorized || depth === 0)),
     );
