@@ -6,7 +6,7 @@ import { hasAddressTaken, isStep, isStoredTo, operandAround } from "../syntax/ex
 import type { Program } from "../syntax/program.js";
 import { type Statement, declaredBy } from "../syntax/statements.js";
 import { type Declarator, type Variables, hasSpecifier, parseParameter } from "../syntax/variables.js";
-import { swizzle } from "../syntax/vocabulary.js";
+import { swizzle, textureType } from "../syntax/vocabulary.js";
 import { isThreadgroupVariable } from "../translate/address-spaces.js";
 
 export interface Local {
@@ -32,7 +32,6 @@ export interface Local {
 }
 
 const withOutputs = /^(modf|frexp|sincos)$/;
-const textureType = /^texture(\dd(_array)?|_buffer)$/;
 
 export function initializerOf({ declarator }: Local): Span {
   return { start: declarator.initializer, end: declarator.end };

@@ -1,4 +1,4 @@
-// An Apple GPU and a CPU read a word at any address, and ggml counts on that. An NVIDIA GPU faults.
+// ggml, which ships for Macs, reads words at misaligned addresses. A CPU allows that, and an NVIDIA GPU faults.
 import type { Span } from "../syntax/code.js";
 import { isCast, unaryEnd } from "../syntax/expressions.js";
 import type { Edits } from "./edits.js";
