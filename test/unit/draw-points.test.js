@@ -30,7 +30,12 @@ describe("a scatter plot's labels", () => {
   it("are refused where they cannot apply", () => {
     expect(() => scatter([1, 2], { labels: ["a"] })).to.throw("there are 2 points");
     expect(() => scatter({ a: [1] }, { labels: { b: ["q"] } })).to.throw("series");
-    expect(() => drawPlot([1], { labels: ["a"] })).to.throw('kind: "scatter"');
+  });
+
+  it("go on bars, and on a line of any length", () => {
+    expect(labelsOf(drawPlot({ slow: 1, fast: 3 }, { labels: { fast: "3×" } }))).to.deep.equal(["3×"]);
+    const labels = Array(9000).fill("").with(4321, "here");
+    expect(labelsOf(drawPlot(new Float32Array(9000), { labels }))).to.deep.equal(["here"]);
   });
 });
 
@@ -52,7 +57,7 @@ describe("lines over a scatter plot", () => {
       (lines, kind = "scatter") =>
       () =>
         drawPlot([1], { kind, lines });
-    expect(over({ line }, "bar")).to.throw('kind: "scatter"');
+    expect(over({ line }, "bar")).to.throw("cannot apply to bars");
     expect(over(line)).to.throw("{ fit: { x, y } }");
     expect(over({ fit: { x: [1], y: [1, 2] } })).to.throw("x has 1 values, but fit has 2");
   });

@@ -22,14 +22,16 @@ export interface ChartOptions {
 export const CHART_OPTIONS = ["title", "xLabel", "yLabel", "logX", "logY", "width", "height"];
 
 export interface Chart {
-  /** As ECharts takes them. */
-  readonly series: readonly ({ name: string } & Record<string, unknown>)[];
+  /** As ECharts takes them. One with no name that `follows` another, by its index, takes its colour. */
+  readonly series: readonly ({ name: string; follows?: number } & Record<string, unknown>)[];
   readonly xAxis: Record<string, unknown>;
   readonly yAxis: Record<string, unknown>;
   readonly alt: string;
   readonly remark?: string;
   /** How many points have a `pointLabel`. */
   readonly labelled?: number;
+  /** Whether a time axis is in UTC, and not the local zone. */
+  readonly isUtc?: boolean;
 }
 
 /** An image cannot inherit the text's colour. This grey has a contrast of 4 against both white and JupyterLab's dark. */
@@ -79,11 +81,11 @@ function axis(
     nameLocation: "middle",
     nameGap: 26,
     nameTextStyle: { color: INK, fontSize: 12 },
-    axisLabel: { color: INK, fontSize: 11, hideOverlap: true, formatter },
     axisLine: { lineStyle: { color: INK }, onZero: false },
     axisTick: { show: false },
     splitLine: { lineStyle: { color: RULES } },
     ...own,
+    axisLabel: { color: INK, fontSize: 11, hideOverlap: true, formatter, ...(own.axisLabel as object) },
   };
 }
 
@@ -91,21 +93,25 @@ function axis(
 const LABEL_PIXELS = 13;
 
 /** ECharts would read a string as a template. */
-export function pointLabel(text: string, position: "left" | "right"): object {
-  return { show: true, position, distance: 3, color: INK, opacity: 1, fontSize: LABEL_PIXELS, formatter: () => text };
+export function pointLabel(text: string, spot: object): object {
+  return { show: true, ...spot, distance: 3, color: INK, opacity: 1, fontSize: LABEL_PIXELS, formatter: () => text };
 }
 
-export function drawChart({ series, xAxis, yAxis, alt, remark, labelled = 0 }: Chart, options: ChartOptions): string {
+export function drawChart(
+  { series, xAxis, yAxis, alt, remark, labelled = 0, isUtc }: Chart,
+  options: ChartOptions,
+): string {
   const { title, xLabel, yLabel, logX, logY, width = 640, height = 260 } = options;
   const echarts = createRequire(import.meta.url)("echarts") as typeof import("echarts");
   const chart = echarts.init(null, null, { renderer: "svg", ssr: true, width, height });
   // Series of one name share a colour, and an entry in the legend.
-  const keys = series.map(({ name }, index) => name || index);
+  const keys = series.map(({ name, follows }, index) => name || (follows ?? index));
   const distinct = [...new Set(keys)];
   const colorOf = (key: string | number): string => css(SERIES_COLORS[distinct.indexOf(key) % SERIES_COLORS.length]);
   try {
     chart.setOption({
       animation: false,
+      useUTC: isUtc,
       color: keys.map(colorOf),
       textStyle: { fontFamily: "sans-serif" },
       grid: { left: 8, right: 16, top: 10, bottom: 6 },

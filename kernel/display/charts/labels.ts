@@ -10,10 +10,16 @@ import { checkReal } from "../../graph/dtype.js";
 export type Labels = ArrayLike<string | number> | Tensor;
 
 const MOST_LISTED = 64;
+const LONGEST_LABEL = 32;
 
 /** A token's spaces and newlines are made visible. Those between words need not be. */
 export function visible(label: unknown): string {
   return printable(showLabel(String(label))).replace(/(?<=[^␣])␣(?=[^␣])/gu, " ");
+}
+
+export function shortened(label: string): string {
+  const letters = [...label];
+  return letters.length > LONGEST_LABEL ? `${letters.slice(0, LONGEST_LABEL - 1).join("")}…` : label;
 }
 
 /** `counted` says what there are `length` of, such as "rows". */

@@ -1,34 +1,23 @@
-import { checkChoice, checkInteger, checkOptions, isList } from "../../base/validate.js";
+import { checkChoice, checkOptions } from "../../base/validate.js";
 import { formatCount } from "../../base/numbers.js";
-import { Tensor } from "../../tensor/tensor.js";
-import { CHART_OPTIONS, type ChartOptions, checkChart, drawChart, pointLabel, printable } from "./chart.js";
-import { checkLabels, type Labels, listed, visible } from "./labels.js";
+import { type Chart, drawChart, INK, pointLabel, printable } from "./chart.js";
+import { errorBand, errorBars } from "./error-bars.js";
+import { listed, shortened, visible } from "./labels.js";
 import { isPlainObject } from "../core/records.js";
-import { formatPlotted, type Numbers, numbersOf, rangeOf } from "./series.js";
+import { type Kind, type XAxis, xAxisOf } from "./plot-axis.js";
+import { type Column, columnsOf, isOneNumber, linesOf } from "./plot-columns.js";
+import { checkPlotOptions, limitsOf, OPERATION, type PlotData, type PlotOptions } from "./plot-options.js";
+import { plotOfTable, tableToPlot } from "./plot-table.js";
+import { evenly, formatPlotted, rangeOf } from "./series.js";
 import { blocks } from "./sparkline.js";
 
-/** One series, or several by name. For bars, a record of numbers gives a bar for each name. */
-export type PlotData = Numbers | Readonly<Record<string, Numbers>> | Readonly<Record<string, number>>;
+export type { PlotData, PlotOptions };
 
-export interface PlotOptions extends ChartOptions {
-  /** "line" by default, or "bar" for a record of numbers. */
-  readonly kind?: "line" | "scatter" | "bar";
-  /** Where the values lie: numbers, names, or numbers for each series by its name. 0, 1, 2… by default. */
-  readonly x?: Numbers | readonly string[] | Readonly<Record<string, Numbers>>;
-  /** For a scatter plot, what to write beside each point; or that for each series, by its name. "" writes nothing. */
-  readonly labels?: Labels | Readonly<Record<string, Labels>>;
-  /** For a scatter plot, lines to draw over it, such as fits. One that is named as a series takes its colour. */
-  readonly lines?: Readonly<Record<string, { readonly x: Numbers; readonly y: Numbers }>>;
-}
-
-const MOST_POINTS = { line: 2000, scatter: 3000, bar: 500 };
-const MOST_SERIES = 24;
-const LONGEST_LABEL = 32;
+const MOST_POINTS = { line: 2000, scatter: 3000, bar: Infinity };
 const TEXT_WIDTH = 40;
 const LINE_TYPES = ["solid", "dashed", "dotted"];
-
-const evenly = (count: number, length: number): number[] =>
-  Array.from({ length: Math.min(count, length) }, (_, i) => Math.floor(i * Math.max(length / count, 1)));
+/** ECharts has other defaults where it places error bars. */
+const BAR_SHAPE = { barMaxWidth: 56, barGap: "10%" };
 
 /** The least and the greatest of each run, so that a spike survives. */
 function extremes(values: ArrayLike<number>, most: number): number[] {
@@ -43,155 +32,147 @@ function extremes(values: ArrayLike<number>, most: number): number[] {
   });
 }
 
-function describeSeries(name: string, values: ArrayLike<number>): [words: string, shape: string] {
+/** The indices to draw. A long series keeps its ends, and its labelled points. */
+function chosenOf({ values, labels }: Column, type: Kind): number[] {
+  const most = MOST_POINTS[type];
+  if (values.length <= most) return evenly(most, values.length);
+  const some = type === "line" ? [0, ...extremes(values, most), values.length - 1] : evenly(most, values.length);
+  const labelled = labels.flatMap((label, at) => (label === "" ? [] : [at]));
+  return [...new Set(labelled.length > most ? some : [...some, ...labelled])].sort((a, b) => a - b);
+}
+
+function describeSeries(name: string, { values, edges }: Column): [words: string, shape: string] {
+  const span = (min: number, max: number): string =>
+    min <= max ? ` from ${formatPlotted(min, 4)} to ${formatPlotted(max, 4)}` : "";
   const [min, max] = rangeOf(values);
-  const range = min <= max ? ` from ${formatPlotted(min, 4)} to ${formatPlotted(max, 4)}` : "";
+  const band = edges ? `, with errors${span(rangeOf(edges.lower)[0], rangeOf(edges.upper)[1])}` : "";
   const shares = evenly(TEXT_WIDTH, values.length).map((at) => (values[at] - min) / (max - min || 1));
-  return [`${name && `${name}: `}${formatCount(values.length)} values${range}`, blocks(shares)];
+  return [`${name && `${name}: `}${formatCount(values.length)} values${span(min, max)}${band}`, blocks(shares)];
 }
 
-interface Column {
-  readonly name: string;
-  readonly values: ArrayLike<number>;
-  readonly x: ArrayLike<number> | readonly string[] | undefined;
+/** A line of text for each name on the axis. */
+function valuesByName(columns: readonly Column[], { names, places }: XAxis): string[] {
+  const valuesAt = (place: number): string[] =>
+    columns.map(({ values, edges }, index) => {
+      const at = places[index] ? Array.from(places[index]).indexOf(place) : place;
+      if (!(at in values)) return "none";
+      const range = edges ? ` (${formatPlotted(edges.lower[at], 4)} to ${formatPlotted(edges.upper[at], 4)})` : "";
+      return formatPlotted(values[at], 4) + range;
+    });
+  return Array.from(names!, (name, place) => `${printable(name)}: ${valuesAt(place).join(", ")}`);
 }
 
-const OPERATION = "display.plot";
-
-function columnsOf(data: PlotData, places: PlotOptions["x"]): Column[] {
-  const named = isPlainObject(data) ? Object.entries(data) : [["", data] as const];
-  checkInteger(OPERATION, "the number of series", named.length, 1, MOST_SERIES);
-  if (isPlainObject(places))
-    checkOptions(`${OPERATION}: x`, places, isPlainObject(data) ? Object.keys(data) : [], "series");
-  const hasNames = Array.isArray(places) && places.some((x) => typeof x === "string");
-  return named.map(([name, given]) => {
-    const values = numbersOf(OPERATION, given);
-    const own = isPlainObject(places) ? places[name] : places;
-    if (own === undefined && places !== undefined)
-      throw new TypeError(`${OPERATION}: x has nothing for ${name || "y"}.`);
-    const x = hasNames ? (places as string[]) : places === undefined ? undefined : numbersOf(OPERATION, own);
-    if (!x || x.length === values.length) return { name, values, x };
-    throw new RangeError(`${OPERATION}: x has ${x.length} values, but ${name || "y"} has ${values.length}.`);
-  });
-}
-
-/** The labels of each series. One that a record leaves out has none. */
-function labelsOf(columns: readonly Column[], given: PlotOptions["labels"]): unknown[][] {
-  if (isPlainObject(given))
-    checkOptions(`${OPERATION}: labels`, given, columns.map(({ name }) => name).filter(Boolean), "series");
-  return columns.map(({ name, values }) => {
-    const own = isPlainObject(given) ? given[name] : given;
-    return own === undefined
-      ? []
-      : checkLabels(OPERATION, "labels", own, values.length, name ? `points in ${name}` : "points");
-  });
-}
-
-function linesOf(given: PlotOptions["lines"] = {}): Column[] {
-  if (!isPlainObject(given) || !Object.values(given).every((line) => isPlainObject(line) && "x" in line && "y" in line))
-    throw new TypeError(`${OPERATION}: lines must give x and y for each name, as in { fit: { x, y } }.`);
-  checkInteger(OPERATION, "the number of lines", Object.keys(given).length, 0, MOST_SERIES);
-  return Object.entries(given).flatMap(([name, line]) => {
-    checkOptions(`${OPERATION}: a line`, line, ["x", "y"]);
-    return columnsOf({ [name]: line.y }, line.x);
-  });
-}
-
-function shortened(label: unknown): string {
-  const letters = [...visible(label)];
-  return letters.length > LONGEST_LABEL ? `${letters.slice(0, LONGEST_LABEL - 1).join("")}…` : letters.join("");
-}
-
-const isOneNumber = (value: unknown): boolean =>
-  typeof value === "number" || typeof value === "bigint" || (value instanceof Tensor && value.shape.length === 0);
-
-export function drawPlot(data: PlotData, options: PlotOptions): Record<string, string> {
-  if (isList(options) || options instanceof Tensor)
-    throw new TypeError(`${OPERATION}: the values come first, and their places are an option: display.plot(y, { x }).`);
-  checkChart(OPERATION, options, ["kind", "x", "labels", "lines", ...CHART_OPTIONS]);
-  if (isPlainObject(data) && Object.values(data).every(isOneNumber)) {
-    if (options.x !== undefined)
-      throw new TypeError(`${OPERATION}: x cannot apply, since the record's keys name its values.`);
-    return drawPlot(Object.values(data) as number[], { ...options, kind: options.kind ?? "bar", x: Object.keys(data) });
-  }
-  const kind = checkChoice(OPERATION, "kind", options.kind ?? "line", ["line", "scatter", "bar"]);
-  const columns = columnsOf(data, options.x);
-  if (options.labels !== undefined && kind !== "scatter")
-    throw new TypeError(
-      `${OPERATION}: labels need kind: "scatter". To name bars, or places on a line, give names as x.`,
-    );
-  const pointLabels = labelsOf(columns, options.labels);
-  const lines = linesOf(options.lines);
-  const length = Math.max(...columns.map(({ values }) => values.length));
-  const isByName = Array.isArray(columns[0].x) || kind === "bar";
-  if (isByName && isPlainObject(options.x)) throw new TypeError(`${OPERATION}: bars share one x.`);
-  if (isByName && options.logX) throw new TypeError(`${OPERATION}: logX cannot apply to bars or names.`);
-  if (options.lines !== undefined && (kind !== "scatter" || isByName))
-    throw new TypeError(`${OPERATION}: lines go over a plot of kind: "scatter", with numbers as x.`);
-  const most = MOST_POINTS[isByName ? "bar" : kind];
-  if (isByName) checkInteger(OPERATION, "the number of bars or names", length, 0, most);
-
+/** The columns as ECharts takes them, with counts of what it will not draw and of the labels. */
+function seriesOf(
+  drawn: readonly Column[],
+  types: readonly Kind[],
+  axis: XAxis,
+  { logX, logY }: PlotOptions,
+): { series: Chart["series"]; hidden: number; labelled: number } {
   // A label is on the side of its point that faces the middle, so that the picture's edge does not cut it off.
-  const drawn = [...columns, ...lines];
-  const ranges = drawn.flatMap(({ values, x }) =>
-    isByName || !x ? [0, values.length - 1] : rangeOf(x as ArrayLike<number>),
-  );
-  const [left, right] = rangeOf(ranges);
-  const middle = options.logX ? Math.sqrt(Math.max(left, 0) * right) : (left + right) / 2;
-
+  const [left, right] = axis.range;
+  const middle = logX ? Math.sqrt(Math.max(left, 0) * right) : (left + right) / 2;
+  const [kind, count] = [types[0], types.filter((type) => type === types[0]).length];
+  const isDense = drawn.some(({ values }, index) => types[index] === "scatter" && values.length > 300);
+  const hasEdges = drawn.some(({ edges }) => edges);
+  const fits = (value: number, isLog?: boolean): boolean => Number.isFinite(value) && (!isLog || value > 0);
+  const spreads: Chart["series"][number][] = [];
   let [hidden, labelled] = [0, 0];
-  const series = drawn.map(({ name, values, x }, index) => {
-    const type = index < columns.length ? kind : "line";
-    const place = (at: number): number => (isByName || !x ? at : (x[at] as number));
-    const fits = (value: number, isLog?: boolean): boolean => Number.isFinite(value) && (!isLog || value > 0);
-    const isDrawn = (at: number): boolean => fits(values[at], options.logY) && fits(place(at), options.logX);
+
+  const series = drawn.map((column, index) => {
+    const [{ name, values, labels, edges }, type, places] = [column, types[index], axis.places[index]];
+    const place = (at: number): number => (places ? places[at] : at);
+    const isDrawn = (at: number): boolean => fits(values[at], logY) && fits(place(at), logX);
     for (let at = 0; at < values.length; at++) if (!isDrawn(at)) hidden++;
-    const chosen = type === "line" && values.length > most ? extremes(values, most) : evenly(most, values.length);
-    const point = (at: number): object => {
-      const [value, label] = [[place(at), values[at]], pointLabels[index]?.[at] ?? ""] as const;
-      if (label === "") return value;
+    const chosen = chosenOf(column, type);
+    const hasDots = type === kind && values.length <= 30;
+    const point = (at: number, order: number): object => {
+      const [value, label] = [[place(at), values[at]], labels[at] ?? ""] as const;
+      // With a gap on each side, a line has no length.
+      const isAlone = !isDrawn(chosen[order - 1]) && !isDrawn(chosen[order + 1]);
+      if (label === "") return type !== "line" || hasDots ? value : { value, symbol: isAlone ? "circle" : "none" };
       labelled++;
-      return { value, label: pointLabel(shortened(label), place(at) > middle ? "left" : "right") };
+      const isLate = place(at) > middle;
+      const spots = {
+        scatter: { position: isLate ? "left" : "right" },
+        line: { position: "top", align: isLate ? "right" : "left" },
+        bar: { position: values[at] < 0 ? "bottom" : "top", ...(edges && { align: "left", offset: [6, 0] }) },
+      };
+      return { value, label: pointLabel(shortened(visible(label)), spots[type]) };
     };
+    if (edges) {
+      const spread = { edges, isLog: logY, place: (at: number) => (isDrawn(at) ? place(at) : NaN) };
+      const bar = type === "bar" ? { index, count, ...BAR_SHAPE, color: INK } : undefined;
+      const isBand = type === "line" && values.length > 1;
+      spreads.push({ name, follows: index, ...(isBand ? errorBand(spread) : errorBars(spread, chosen, bar)) });
+    }
     return {
       name,
       type,
-      data: chosen.map((at) => (isDrawn(at) ? point(at) : [isByName ? at : null, null])),
+      data: chosen.map((at, order) => (isDrawn(at) ? point(at, order) : [axis.names ? place(at) : null, null])),
       labelLayout: { hideOverlap: true },
-      showSymbol: type === kind && values.length <= 30,
+      showAllSymbol: true,
       symbol: "circle",
-      symbolSize: kind === "scatter" && length > 300 ? 4 : 7,
+      symbolSize: isDense || (type === "line" && !hasDots) ? 4 : 7,
       lineStyle: { width: 1.8, type: LINE_TYPES[type === kind ? Math.floor(index / 6) % LINE_TYPES.length : 0] },
-      barMaxWidth: 56,
+      ...BAR_SHAPE,
+      // So that the half of an error bar that is over its bar shows.
+      ...(type === "bar" && hasEdges && { itemStyle: { opacity: 0.5 } }),
     };
   });
-  // The labels are used as given, since a bigint may have more digits than a number holds.
-  const labels = isList(options.x) ? options.x : columns[0].x;
-  const names = (): string[] => Array.from({ length }, (_, at) => printable(labels?.[at] ?? at));
-  const ends = kind === "line" && !options.logX ? { min: "dataMin", max: "dataMax" } : {};
-  const xAxis = isByName ? { type: "category", data: names() } : { scale: true, ...ends };
+  return { series: [...series, ...spreads], hidden, labelled };
+}
+
+export function drawPlot(data: PlotData, options: PlotOptions): Record<string, string> {
+  checkPlotOptions(options);
+  const table = tableToPlot(data, options);
+  if (table) return drawPlot(...plotOfTable(table, options));
+  if (isPlainObject(data) && Object.values(data).every(isOneNumber)) {
+    if (options.x !== undefined)
+      throw new TypeError(`${OPERATION}: x cannot apply, since the record's keys name its values.`);
+    const x = Object.keys(data);
+    const [error, labels] = (["error", "labels"] as const).map((option) => {
+      const given: unknown = options[option];
+      if (!isPlainObject(given)) return given;
+      checkOptions(`${OPERATION}: ${option}`, given, x, "bar");
+      return x.map((name) => given[name]);
+    }) as never[];
+    return drawPlot(Object.values(data) as number[], { ...options, kind: options.kind ?? "bar", x, error, labels });
+  }
+  const kind = checkChoice(OPERATION, "kind", options.kind ?? "line", ["line", "scatter", "bar"]);
+  const [columns, lines] = [columnsOf(data, options), linesOf(options.lines)];
+  const drawn = [...columns, ...lines];
+  const axis = xAxisOf(drawn, kind, options);
+  const types = drawn.map((_, index) => (index < columns.length ? kind : "line"));
+  const { series, hidden, labelled } = seriesOf(drawn, types, axis, options);
+  const headroom = labelled > 0 && kind !== "scatter" ? { boundaryGap: [0, "10%"] } : {};
+  const yAxis = { scale: kind !== "bar", ...headroom, ...limitsOf("yRange", options.yRange, options.logY) };
+
+  const length = Math.max(...columns.map(({ values }) => values.length));
   const remark = [
+    axis.remark,
     kind === "scatter" &&
-      length > most &&
-      `${formatCount(most)} of ${formatCount(length)} points, evenly spaced, are drawn.`,
+      length > MOST_POINTS.scatter &&
+      `${formatCount(MOST_POINTS.scatter)} of ${formatCount(length)} points, evenly spaced, are drawn.`,
     hidden > 0 &&
       `${formatCount(hidden)} left out: not finite${options.logX || options.logY ? ", or not positive" : ""}.`,
   ]
     .filter(Boolean)
     .join(" ");
-  const described = drawn.map(({ name, values }, index) =>
-    describeSeries(index < columns.length ? name : `${name}, as a line`, values),
+  const described = drawn.map((column, index) =>
+    describeSeries(index < columns.length ? column.name : `${column.name}, as a line`, column),
   );
   const title = `${kind[0].toUpperCase()}${kind.slice(1)} chart${options.title ? ` of ${options.title}` : ""}`;
   const alt = [title, ...described.map(([words]) => words)].join(". ");
-  const barsAsText = (): string[] =>
-    names().map((name, at) => `${name}: ${columns.map(({ values }) => formatPlotted(values[at], 4)).join(", ")}`);
+  const isListed = axis.names && axis.names.length <= TEXT_WIDTH && !axis.hasRepeats;
   return {
-    "text/html": drawChart({ series, xAxis, yAxis: { scale: kind !== "bar" }, alt, remark, labelled }, options),
+    "text/html": drawChart({ series, xAxis: axis.option, yAxis, alt, remark, labelled, isUtc: axis.isUtc }, options),
     "text/plain": [
       title,
-      ...(isByName && length <= TEXT_WIDTH ? barsAsText() : described.flat()),
-      ...pointLabels.filter((own) => own.length > 0).map((own) => `labels: ${listed(own)}`),
+      ...(isListed ? valuesByName(columns, axis) : described.flat()),
+      ...columns
+        .map(({ labels }) => labels.filter((label) => label !== ""))
+        .flatMap((labels) => (labels.length > 0 ? `labels: ${listed(labels)}` : [])),
       remark,
     ]
       .join("\n")
