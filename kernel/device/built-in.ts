@@ -25,6 +25,8 @@ export class BuiltInSource implements PipelineSource {
     private readonly driver: Pick<Backend, "remember">,
     readonly name: string,
     readonly text: string,
+    /** Its compile matters more than its speed. */
+    readonly isQuick: boolean = false,
   ) {
     let shader: Shader | undefined;
     this.library = {

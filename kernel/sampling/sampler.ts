@@ -32,9 +32,9 @@ inline ulong share_of(ulong total, ulong fraction) {
 // The tokens still in the running: all those in so many coarse bins, then the candidates up to the last place.
 struct Kept { uint bins; ulong last; };
 
-inline ulong mass_of(thread const Row& row, SHARED Workspace* w, device const ulong* coarse, Kept kept, uint measure, float temperature) {
+LARGE ulong mass_of(thread const Row& row, SHARED Workspace* w, device const ulong* coarse, Kept kept, uint measure, float temperature) {
   ulong mine = 0;
-  for (uint bin = row.lane; bin < kept.bins; bin += row.lanes) mine += coarse[measure * BINS + bin];
+  for (uint bin = row.lane; bin < kept.bins; bin += LANES(row.lanes)) mine += coarse[measure * BINS + bin];
   ${overCandidates("row.first", "min(row.last, kept.last)", "mine += weight_of(float_of_key(key_at(row, place)), row.greatest, temperature);")}
   barrier();
   return tally(w->scratch, mine, row.lane, row.lanes).total;

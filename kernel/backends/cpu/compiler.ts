@@ -1,10 +1,10 @@
 // The system's C++ compiler: GCC 11 or Clang 15, or newer.
 import { createHash } from "node:crypto";
 import { accessSync, constants, statSync, writeFileSync } from "node:fs";
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
 import type { Compilation } from "../host/builds.js";
-import { cxx, shaderHeaders } from "../host/native-paths.js";
-import { UnfitFolder } from "../host/shader-cache.js";
+import { cxx, nativeBuild, shaderHeaders } from "../host/native-paths.js";
+import { UnfitFolder, digestWithHeaders } from "../host/shader-cache.js";
 import type { BuildOptions, Compiler } from "../host/toolchain.js";
 import { CompilerProcess, runCompiler } from "./compiler-process.js";
 import { withLineTable } from "./source-lines.js";
@@ -44,6 +44,12 @@ const withUnalignedMoves = (assembly: string): string =>
 // Before version 16, Clang leaves the copies of structs to the C library, where its own runtime would intercept them.
 const withCheckedCopies = (assembly: string): string =>
   assembly.replace(/^(\s+(?:callq?|jmp|bl?)\s+_?)(mem(?:cpy|move|set)\b)/gm, "$1__tsan_$2");
+
+// A header in quotes would be looked for first in the working folder, where a user may have a `common.h` too.
+const withAngledIncludes = (code: string): string => code.replace(/^#include "(.*)"$/gm, "#include <$1>");
+
+/** The options of most of our own shaders. */
+const usual: BuildOptions = { fastMath: false, guarded: false };
 
 /** The vectors, and a hash that tells apart processors which differ in any other feature, or in tuning. */
 function describeInstructions(macros: string): string {
@@ -90,6 +96,12 @@ export class SystemCompiler implements Compiler {
     return (this.described ??= describeInstructions(this.identity));
   }
 
+  /** It is named by all that decides its contents. GCC 11 fails on a header that it cannot map where it was made. */
+  get precompiledFolder(): string | undefined {
+    if (this.isClang || this.identity.includes("#define __GNUC__ 11\n")) return undefined;
+    return join(nativeBuild, "precompiled", digestWithHeaders([this.identity, ...this.flags(usual)]));
+  }
+
   private get isClang(): boolean {
     return this.identity.includes("__clang__");
   }
@@ -109,7 +121,8 @@ export class SystemCompiler implements Compiler {
     return ["-std=c++20", "-fsigned-char", "-fno-exceptions", "-fno-rtti", "-Werror=vla", "-fno-elide-type", ...own];
   }
 
-  flags({ fastMath, guarded, inPhases, isLong, diagnostic, optimized, checked, recorded }: BuildOptions): string[] {
+  flags(options: BuildOptions): string[] {
+    const { fastMath, guarded, inPhases, isLong, isQuick, diagnostic, optimized, checked, recorded } = options;
     // Fibers' stacks have no guard pages: there would be more than a process may map.
     const frame = inPhases ? 1 << 20 : 128 << 10;
     const vectorizing = ["-O3", ...(this.isX86 ? ["-mprefer-vector-width=512"] : [])];
@@ -138,6 +151,8 @@ export class SystemCompiler implements Compiler {
       checked ? ["-fsanitize=thread", "-D_MB_CHECKED"] : [],
       // Clang would turn a loop of stores into a call such as memset_pattern16, which the checker cannot see into.
       checked && this.isClang ? ["-fno-builtin", "-mllvm", "-tsan-instrument-read-before-write"] : [],
+      // The second has GCC fuse multiplications, as it does at -O3.
+      isQuick ? ["-O1", ...(this.isClang ? [] : ["-fexpensive-optimizations"])] : [],
       // It runs one threadgroup, so most of the time is the compiler's.
       recorded ? ["-O0", "-g0", "-D_MB_RECORDED"] : [],
       fastMath ? ["-funsafe-math-optimizations"] : [],
@@ -150,7 +165,15 @@ export class SystemCompiler implements Compiler {
 
   /** In two steps, so the second never hears of -fsanitize=thread, and links no runtime for it. */
   build(code: string, flags: readonly string[]): Compilation {
-    return this.start([...flags, "-S", "-o", "-"], code, (assembly, output) => this.link(assembly, flags, output));
+    const precompiled = flags.join() === this.flags(usual).join() && this.precompiledFolder;
+    const command = [...flags, ...(precompiled ? ["-I", precompiled] : []), "-S", "-o", "-"];
+    return this.start(command, code, (assembly, output) => this.link(assembly, flags, output));
+  }
+
+  precompile(output: string): void {
+    const header = join(shaderHeaders, "runtime/precompiled.h");
+    const { log } = runCompiler([this.command, ...this.flags(usual), "-o", output, "-x", "c++-header", header], "");
+    if (log !== undefined) throw new Error(log);
   }
 
   private start(
@@ -158,7 +181,8 @@ export class SystemCompiler implements Compiler {
     code: string,
     write: (printed: string, output: string) => string | undefined,
   ): Compilation {
-    const compiler = new CompilerProcess([this.command, ...flags, "-iquote", shaderHeaders, "-x", "c++", "-"], code);
+    const command = [this.command, ...flags, "-I", shaderHeaders, "-x", "c++", "-"];
+    const compiler = new CompilerProcess(command, withAngledIncludes(code));
     return {
       helper: compiler.helper,
       hasEnded: () => compiler.hasEnded(0),

@@ -3,6 +3,7 @@ import { execFile, spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { makeFolder } from "../../base/installation/make-folder.js";
 import { finishedMark } from "../../base/installation/native-folder.js";
@@ -71,6 +72,8 @@ async function buildAll(scratch: string): Promise<void> {
   const mark = join(scratch, "mark");
   writeFileSync(mark, JSON.stringify(Object.fromEntries(targets.map(({ output }) => [output, sizeOf(output)]))));
   renameSync(mark, finishedMark(nativeBuild));
+  // It needs what was just built. If it fails, shaders only take longer to compile.
+  spawnSync(process.execPath, [fileURLToPath(new URL("../cpu/precompile.js", import.meta.url))], { env });
 }
 
 try {

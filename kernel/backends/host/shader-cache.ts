@@ -128,9 +128,11 @@ function inFirstFitFolder<Result>(work: (folder: string) => Result): Result {
   );
 }
 
-export function entryName(key: readonly string[]): string {
-  return `${digest([(headersDigest ??= digestOfFolder(shaderHeaders, ".h")), ...key].join("\0")).toString("hex")}.shader`;
+export function digestWithHeaders(key: readonly string[]): string {
+  return digest([(headersDigest ??= digestOfFolder(shaderHeaders, ".h")), ...key].join("\0")).toString("hex");
 }
+
+export const entryName = (key: readonly string[]): string => `${digestWithHeaders(key)}.shader`;
 
 export const findInCache = (name: string): string | undefined => inFirstFitFolder((folder) => find(folder, name));
 

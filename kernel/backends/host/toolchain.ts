@@ -34,6 +34,8 @@ export interface BuildOptions extends Tuning {
   readonly inPhases?: boolean;
   /** So long that the compiler must leave out what takes it more than linear time. */
   readonly isLong?: boolean;
+  /** Its compile matters more than its speed. */
+  readonly isQuick?: boolean;
   /** Slow code that can say where it faulted. */
   readonly diagnostic?: boolean;
   /** A diagnostic build that also reports every load and store. */
@@ -186,14 +188,14 @@ export function recordedKernel(compiler: Compiler, source: PipelineSource): { ou
 
 /** It is translated only if the cache lacks it. */
 export function builtInBuild(compiler: Compiler, source: BuiltInSource, tuning: Tuning = {}): Build {
-  const { name, text } = source;
+  const { name, text, isQuick } = source;
   const attempt = (index: number): Attempt | undefined => {
     for (const { lines, inPhases } of versionsOf(compiler, source, tuning)) {
-      const flags = flagsOf(compiler, source, { ...tuning, inPhases });
+      const flags = flagsOf(compiler, source, { ...tuning, isQuick, inPhases });
       if (index-- === 0) return attemptAt(lines, (code) => compiler.build(code, flags));
     }
     return undefined;
   };
-  const flags = [false, true].flatMap((inPhases) => flagsOf(compiler, source, { ...tuning, inPhases }));
+  const flags = [false, true].flatMap((inPhases) => flagsOf(compiler, source, { ...tuning, isQuick, inPhases }));
   return new Build({ key: [compiler.identity, translatorIdentity, ...flags, name, text], cost: text.length, attempt });
 }

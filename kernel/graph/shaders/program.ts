@@ -44,8 +44,10 @@ export class Program {
     readonly source: string,
     /** For each pointer, whether it is known to be only read. */
     readonly isInput: readonly boolean[] = [],
+    /** It is in the style of another kind of device, as only tests ask, and so is slow however it is compiled. */
+    isForeign: boolean = false,
   ) {
-    this.#builtIn = new BuiltInSource(device.driver, name, source);
+    this.#builtIn = new BuiltInSource(device.driver, name, source, isForeign);
   }
 
   get pipeline(): Pipeline {

@@ -8,7 +8,7 @@ import { allocate, type Stored, type Value } from "../value.js";
 import type { Shape } from "../shape.js";
 import { layOutSource } from "./layout.js";
 import { Program } from "./program.js";
-import { styleOf } from "./style.js";
+import { ownStyleOf, styleOf } from "./style.js";
 import type { ScalarArgument } from "../live-scalar.js";
 import { keepHiddenClass } from "../../base/hidden-classes.js";
 
@@ -153,7 +153,9 @@ export class Shader {
   }
 
   compile(work: Work): Program {
+    const isForeign = this.serial !== (ownStyleOf(this.device) === "serial");
     let branch = branchAt(branchAt(compiled, this.device).next, this.#name);
+    if (isForeign) branch = branchAt(branch.next, "foreign");
     for (const helper of this.#helpers) branch = branchAt(branch.next, helper);
     const { programs } = branchAt(branchAt(branch.next, work.builtIns).next, work.body);
     const own = this.#declarations;
@@ -162,7 +164,7 @@ export class Shader {
     );
     if (known) return known.program;
     const isInput = own.flatMap((piece, at) => (at % 3 === 0 && piece ? [own[at + 1].startsWith("const ")] : []));
-    const program = new Program(this.device, this.#name, this.source(work), isInput);
+    const program = new Program(this.device, this.#name, this.source(work), isInput, isForeign);
     programs.push({ declarations: [...own], program });
     return program;
   }

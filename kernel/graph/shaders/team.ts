@@ -6,6 +6,7 @@ import type { Style } from "./style.js";
 const COOPERATIVE = `
 #define SHARED threadgroup
 #define LANES(count) (count)
+#define LARGE inline
 typedef atomic_uint Cell;
 inline void barrier() { threadgroup_barrier(mem_flags::mem_threadgroup); }
 inline uint get(threadgroup Cell* cell) { return atomic_load_explicit(cell, memory_order_relaxed); }
@@ -47,6 +48,8 @@ inline Tally tally(threadgroup ulong* scratch, ulong x, uint lane, uint lanes) {
 const SERIAL = `
 #define SHARED thread
 #define LANES(count) 1u
+// A copy at each call would double the time to compile.
+#define LARGE __attribute__((noinline, noclone))
 typedef uint Cell;
 inline void barrier() {}
 inline uint get(thread Cell* cell) { return *cell; }

@@ -99,7 +99,7 @@ const overLiveChunks: Record<Style, (test: string, statement: string) => string>
 /** MSL that runs `statement` for the `place` of each candidate from `first` to `last`, which are MSL too. */
 export function overCandidates(first: string, last: string, statement: string): string {
   return `
-    for (uint slot = row.lane; slot < slots(row); slot += row.lanes) {
+    for (uint slot = row.lane; slot < slots(row); slot += LANES(row.lanes)) {
       ulong place = place_in_slot(row, w, slot);
       if (place >= ${first} && place <= ${last}) {
         ${statement}
@@ -162,7 +162,7 @@ inline ulong place_in_slot(thread const Row& row, SHARED Workspace* w, uint slot
 }
 
 // Makes candidates of the elements up to a place that are in a coarse bin. With a scale of 0, all are in bin 0.
-inline void shortlist(thread Row& row, SHARED Workspace* w, ulong last, uint bin) {
+LARGE void shortlist(thread Row& row, SHARED Workspace* w, ulong last, uint bin) {
   barrier();
   if (row.lane == 0) {
     put(&w->least_key, ~0u);
@@ -173,7 +173,7 @@ inline void shortlist(thread Row& row, SHARED Workspace* w, ulong last, uint bin
   barrier();
   bool binned = row.scale != 0;
   float top = row.greatest, scale = row.scale, low = float(bin);
-  for (uint chunk = row.lane; chunk < row.chunks; chunk += row.lanes) {
+  for (uint chunk = row.lane; chunk < row.chunks; chunk += LANES(row.lanes)) {
     uint best = row.summaries[chunk].best;
     bool reaches = !binned || coarse_depth(float_of_key(best), top, scale) < low + 1;
     if (reaches && place_of(row, best, chunk * row.chunk) <= last) w->live[bump(&w->live_count, 1)] = ushort(chunk);
@@ -200,7 +200,7 @@ inline void shortlist(thread Row& row, SHARED Workspace* w, ulong last, uint bin
 }
 
 // Finds the first bin at which the running weight reaches the target, or else the last that has any weight.
-inline void choose_bin(thread const Row& row, SHARED Workspace* w, uint bins, ulong target) {
+LARGE void choose_bin(thread const Row& row, SHARED Workspace* w, uint bins, ulong target) {
   uint share = (bins + row.lanes - 1) / row.lanes, begin = min(row.lane * share, bins), end = min(begin + share, bins);
   ulong mine = 0;
   for (uint bin = begin; bin < end; bin++) mine += get_sum(&w->weights[bin]);
@@ -219,7 +219,7 @@ inline void choose_bin(thread const Row& row, SHARED Workspace* w, uint bins, ul
 
 // A span of places with one candidate in it: the first, up to the last place, at which the running weight reaches
 // the target, which is at least 1.
-inline Span find(thread const Row& row, SHARED Workspace* w, ulong last, float temperature, ulong target) {
+LARGE Span find(thread const Row& row, SHARED Workspace* w, ulong last, float temperature, ulong target) {
   Span span = {row.first, min(row.last, last)};
   for (uint inside = row.candidates; inside > 1 && span.first < span.last;) {
     // About sixteen bins for each candidate, so that one round mostly does.
@@ -227,7 +227,7 @@ inline Span find(thread const Row& row, SHARED Workspace* w, ulong last, float t
     ulong width = span.last - span.first;
     uint needed = width >> 32 != 0 ? 64u - clz(uint(width >> 32)) : 32u - clz(uint(width));
     uint shift = needed > bits ? needed - bits : 0u;
-    for (uint bin = row.lane; bin < bins; bin += row.lanes) {
+    for (uint bin = row.lane; bin < bins; bin += LANES(row.lanes)) {
       put(&w->counts[bin], 0);
       put_sum(&w->weights[bin], 0);
     }
@@ -254,7 +254,7 @@ inline ulong bound_of_first(thread Row& row, SHARED Workspace* w, Extremes extre
   if (k > row.chunks || row.length <= 256) return last;
   if (row.lane == 0) put(&w->greatest_key_inverted, ~0u);
   uint greatest = 0;
-  for (uint chunk = row.lane; chunk < row.chunks; chunk += row.lanes) {
+  for (uint chunk = row.lane; chunk < row.chunks; chunk += LANES(row.lanes)) {
     uint best = row.summaries[chunk].best;
     w->list[chunk] = place_of(row, best, min(chunk * row.chunk + row.chunk, row.length) - 1);
     greatest = max(greatest, best);
