@@ -16,7 +16,7 @@ export function run(args: string[]): number {
   const prefix = values["sys-prefix"] ? pythonPrefix() : values.prefix;
   const dataFolder = prefix ? join(resolve(prefix), "share", "jupyter") : jupyterDataFolder();
   console.log(`Installed the kernelspec "metalbook" in ${writeKernelspec(dataFolder)}`);
-  console.log(`Installed JupyterLab's highlighting of %%metal cells in ${writeLabExtension(dataFolder)}`);
+  console.log(`Installed Metalbook's JupyterLab extension in ${writeLabExtension(dataFolder)}`);
   return 0;
 }
 

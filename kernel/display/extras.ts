@@ -4,7 +4,7 @@ import type { Texture } from "../device/texture.js";
 import { checkInteger, isKeyed, quote } from "../base/validate.js";
 import type { Distribution } from "../sampling/distribution.js";
 import type { Tensor, TensorLike } from "../tensor/tensor.js";
-import { type Artist, type Bundle, bundleOf, checkBundle } from "./core/bundle.js";
+import { type Artist, type Bundle, bundleOf, checkBundle, drawsItself } from "./core/bundle.js";
 import { type Display, type DisplayOptions, registerHandle } from "./core/display.js";
 import type { AttentionChartOptions, AttentionTokens } from "./charts/attention.js";
 import type { AudioData, PlayerOptions } from "./charts/audio.js";
@@ -15,6 +15,7 @@ import type { ImageOptions } from "./charts/pixels.js";
 import type { PlotData, PlotOptions } from "./charts/plot.js";
 import { createProgress, type Progress } from "./widgets/progress.js";
 import { isPlainObject } from "./core/records.js";
+import { portable } from "./core/portable.js";
 import { drawRow } from "./core/row.js";
 import type { Numbers } from "./charts/series.js";
 
@@ -67,7 +68,7 @@ export interface Drawings {
   heatmap(data: TensorLike, options: HeatmapOptions): Bundle;
   attention(pattern: TensorLike, tokens: AttentionTokens | undefined, options: AttentionChartOptions): Bundle;
   image(source: ImageSource, options: ImageOptions): Bundle;
-  audio(samples: AudioData, options: PlayerOptions): Bundle;
+  audio(samples: AudioData, options: PlayerOptions): { waveform: Bundle; player: Bundle };
   draws(expected: Distribution, tokenIds: TokenIds): Bundle;
 }
 
@@ -76,6 +77,10 @@ interface Drawing {
   /** The data behind the picture, which is what runs are compared by. */
   readonly subject: unknown;
   readonly hints?: Record<string, unknown>;
+  /** Whether it holds HTML of the user's, which only a browser can be trusted to draw. */
+  readonly isForeign?: boolean;
+  /** A second output, under the first. */
+  readonly below?: Bundle;
 }
 
 const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
@@ -97,8 +102,13 @@ export function createExtras(
       raw: true,
       metadata: { ...hints, ...metadataFor(subject) },
     });
-    const handle = display(first.bundle, optionsFor(first));
-    return (next) => handle.update(next.bundle, optionsFor(next));
+    const bundleFor = ({ bundle, isForeign }: Drawing): Bundle => (isForeign ? bundle : portable(bundle));
+    const handle = display(bundleFor(first), optionsFor(first));
+    const second = first.below && display(first.below, { raw: true, metadata: { metalbook: { incidental: true } } });
+    return (next) => {
+      handle.update(bundleFor(next), optionsFor(next));
+      second?.update(next.below);
+    };
   }
 
   /** A function that draws data with options, as does the `update` of its handle. */
@@ -123,7 +133,8 @@ export function createExtras(
         throw new TypeError(`display.row: ${key} draws itself asynchronously, so it needs display() to itself.`);
       return [Array.isArray(values) ? "" : key, bundle] as const;
     });
-    return { bundle: checkBundle(drawRow(parts)), subject: values };
+    const isForeign = Object.values(values).some((value, at) => drawsItself(value) && "text/html" in parts[at][1]);
+    return { bundle: checkBundle(drawRow(parts)), subject: values, isForeign };
   }
 
   const draws = (expected: Distribution, tokenIds: TokenIds): Drawing => ({
@@ -166,10 +177,10 @@ export function createExtras(
         hints: width ? Object.fromEntries(IMAGE_TYPES.map((type) => [type, { width }])) : {},
       };
     }),
-    audio: chart((samples: AudioData, options: PlayerOptions) => ({
-      bundle: drawings.audio(samples, options),
-      subject: { samples, options },
-    })),
+    audio: chart((samples: AudioData, options: PlayerOptions) => {
+      const { waveform, player } = drawings.audio(samples, options);
+      return { bundle: waveform, below: player, subject: { samples, options } };
+    }),
     row: (values) => {
       const replace = show(row(values));
       return handleWith((values: Row) => replace(row(values)));

@@ -15,8 +15,9 @@ import { fullHeapError } from "./cells/full-heap.js";
 import { type Job, Jobs, type Outcome } from "./cells/jobs.js";
 import { LiveValues } from "./cells/live-values.js";
 import { loadCompiler } from "./cells/syntax.js";
-import { bundleOf } from "../display/core/bundle.js";
+import { type Bundle, bundleOf } from "../display/core/bundle.js";
 import { createDisplay, isDisplayHandle } from "../display/core/display.js";
+import { asHtml } from "../display/core/portable.js";
 import type { Publish, Stage } from "../display/widgets/interact.js";
 import { LIBRARY_URL, LIBRARY_VALUES } from "./library-names.js";
 import { Library } from "./library.js";
@@ -113,9 +114,15 @@ export function startSession(
   variables.preload("comms", () => strict("comms", comms.api));
   recorder.start(comms.api);
 
+  /** For replies, which no picture is added to. */
+  function inlineBundleOf(value: unknown): Bundle | Promise<Bundle> {
+    const bundle = bundleOf(value, library.draw);
+    return bundle instanceof Promise ? bundle : asHtml(bundle);
+  }
+
   let probe: Probe | undefined;
   Object.defineProperty(globalThis, Symbol.for(PROBE), {
-    value: () => (probe ??= new Probe(evaluator, (value) => bundleOf(value, library.draw))),
+    value: () => (probe ??= new Probe(evaluator, inlineBundleOf)),
   });
 
   function showFault(heading: string, thrown: unknown): void {
@@ -161,7 +168,7 @@ export function startSession(
     for (const [name, text] of Object.entries(userExpressions)) {
       try {
         const [answer] = (await evaluator.evaluate({ name, text })) ?? [];
-        execution.userExpressions[name] = { status: "ok", data: await bundleOf(answer, library.draw), metadata: {} };
+        execution.userExpressions[name] = { status: "ok", data: await inlineBundleOf(answer), metadata: {} };
       } catch (thrown) {
         execution.userExpressions[name] = { status: "error", ...tracebacks.report(thrown) };
       }

@@ -2,6 +2,7 @@
 import { readFileSync, writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { workerData } from "node:worker_threads";
+import type { Bundle } from "../display/core/bundle.js";
 import type { Assistance } from "./assistance.js";
 import type { DebugAdapter } from "./cells/debugger/adapter.js";
 import type { CheckedCell } from "./cells/evaluator.js";
@@ -74,6 +75,15 @@ serve(link, sockets, log, (main, iopub) => {
     (await assist()).check(cell, (text) => origin.silent || iopub.stream("stderr", origin.header, text));
   });
   main.on("answer", trimHeapSoon);
+  iopub.paint = async (output) => {
+    try {
+      return await (await import("../display/core/paint.js")).withPicture(output);
+    } catch (error) {
+      log(`A picture is sent as HTML, since it could not be painted: ${error}`);
+      const { asHtml } = await import("../display/core/portable.js");
+      return { ...output, data: asHtml(output.data as Bundle) };
+    }
+  };
   const breakIn = async (onStuck: () => void): Promise<void> => interrupter.breakIn(onStuck, (await adapter)?.debuggee);
   new Socket({ fd: setup.heapAlarms, writable: false }).on("data", async (alarms: Buffer) => {
     if (alarms.includes(HeapAlarm.full)) {

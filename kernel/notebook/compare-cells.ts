@@ -59,8 +59,10 @@ function shownBy({ outputs = [] }: Cell): RichOutput[] {
 }
 
 /** What a display asks of the front end, such as an image's width. Front ends add keys of their own. */
-const hintsOf = ({ metadata }: RichOutput): string =>
-  canonicalJson(Object.fromEntries(Object.entries(metadata).filter(([key]) => key.includes("/"))));
+function hintsOf({ metadata }: RichOutput, isPainted: boolean): string {
+  const isHint = (key: string): boolean => key.includes("/") && !(isPainted && key === "image/png");
+  return canonicalJson(Object.fromEntries(Object.entries(metadata).filter(([key]) => isHint(key))));
+}
 
 /** Compares class names in the text, since a fingerprint in format 1 does not record them. */
 function compareClasses(was: RichOutput, now: RichOutput, comparison: Comparison): string | undefined {
@@ -72,7 +74,9 @@ function compareClasses(was: RichOutput, now: RichOutput, comparison: Comparison
 }
 
 function compareShown(subject: string, was: RichOutput, now: RichOutput, comparison: Comparison): string | undefined {
-  const hints = prefixed(`the metadata of ${subject}`, compareText(hintsOf(was), hintsOf(now), comparison));
+  const isPainted = [was, now].some((output) => noteOf(output, "painted"));
+  const [oldHints, newHints] = [was, now].map((output) => hintsOf(output, isPainted));
+  const hints = prefixed(`the metadata of ${subject}`, compareText(oldHints, newHints, comparison));
   if (hints) return hints;
   const isEdited = !("text/plain" in was.data) || noteOf(was, "textHash") !== hashOf(contentOf(was, "text/plain"));
   const [before, after] = [formatOf(was) === formatOf(now) ? fingerprintOf(was) : undefined, fingerprintOf(now)];
@@ -81,8 +85,9 @@ function compareShown(subject: string, was: RichOutput, now: RichOutput, compari
     return byValue ?? prefixed(subject, compareClasses(was, now, comparison));
   // Our own pictures are compared by fingerprint. If only one side has a usable fingerprint, only the plain text is
   // compared.
-  const types = before || after ? ["text/plain"] : [...new Set([was, now].flatMap(({ data }) => Object.keys(data)))];
-  comparison.isPartial ||= Boolean(after && !before);
+  const types =
+    before || after || isPainted ? ["text/plain"] : [...new Set([was, now].flatMap(({ data }) => Object.keys(data)))];
+  comparison.isPartial ||= Boolean((after || isPainted) && !before);
   // A progress bar's text includes times, even in a cell that reads no clock.
   comparison.ignoresTimings ||= after?.parts[0]?.path.startsWith(".progress.") === true;
   for (const type of types

@@ -50,7 +50,7 @@ describe("sound files, with Python's wave and SciPy", () => {
       ]),
       { sampleRate: 8000 },
     );
-    writeFileSync(inFolder("played.wav"), picturesOf(shown)[1]);
+    writeFileSync(inFolder("played.wav"), picturesOf(shown.player)[0]);
     const [cases, played] = python(PROGRAM, inFolder());
     expect(played).to.deep.equal([
       8000,

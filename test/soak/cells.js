@@ -78,7 +78,7 @@ const ordinary = {
     4,
     (id, { below }) => ({
       code: `display.html("<b>${id}</b>"); void display(tensor.arange(${64 * (2 + below(30))}).reshape([-1, 64]))`,
-      displays: [`<b>${id}</b>`, "Heatmap"],
+      displays: [`<b>${id}</b>`, "image/png"],
     }),
   ],
   throws: [

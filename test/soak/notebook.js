@@ -124,7 +124,7 @@ function checkOutput({ code, stdouts, stderr = "", result, displays = [] }, exch
     /^Warning: the last attempt, In \[\d+\], did not compile, so "fill" is still the kernel of In \[1\]\.\n/;
   expect(exchange.stderr.replace(outdated, ""), code).to.equal(stderr);
   expect(exchange.result, code).to.equal(result);
-  const shown = exchange.ofType("display_data").map(({ data }) => data["text/html"]);
+  const shown = exchange.ofType("display_data").map(({ data }) => data["text/html"] ?? Object.keys(data));
   expect(shown, code).to.have.length(displays.length);
   for (const [index, part] of displays.entries()) expect(shown[index], code).to.include(part);
 }

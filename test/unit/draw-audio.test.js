@@ -5,7 +5,7 @@ import { expectSafe, HOSTILE, picturesOf, textOf } from "../support/displays.js"
 
 describe("display.audio", () => {
   const sampleRate = 8000;
-  const playedBy = (bundle) => [...new Int16Array(Uint8Array.from(picturesOf(bundle)[1]).buffer, 44)];
+  const playedBy = ({ player }) => [...new Int16Array(Uint8Array.from(picturesOf(player)[0]).buffer, 44)];
 
   it("plays tensors, arrays and what fromAudio gives, and scales down only what would clip", () => {
     const rows = [
@@ -16,8 +16,8 @@ describe("display.audio", () => {
       expect(playedBy(drawAudio(data, { sampleRate }))).to.deep.equal([16384, 0, -8192, 4096]);
     const loud = drawAudio({ samples: Int16Array.of(100, -400), sampleRate }, { title: HOSTILE });
     expect(playedBy(loud)).to.deep.equal([8192, -32768]);
-    expect(textOf(loud)).to.include("8,000 Hz, mono, peak 400 Scaled down");
-    for (const bundle of [loud, drawAudio([0], { sampleRate })]) expectSafe(bundle);
+    expect(textOf(loud.waveform)).to.include("8,000 Hz, mono, peak 400 Scaled down");
+    for (const bundle of [loud, drawAudio([0], { sampleRate })].flatMap(Object.values)) expectSafe(bundle);
   });
 
   it("says what it cannot play", () => {

@@ -125,6 +125,7 @@ interface SharedModules {
     EditorState: { transactionExtender: { of(extend: (transaction: Transaction) => object | null): object } };
     Prec: { highest(extension: object): object };
   };
+  "@jupyterlab/rendermime": { IRenderMimeRegistry: object; htmlRendererFactory: object };
   "@jupyterlab/codemirror": {
     IEditorExtensionRegistry: object;
     EditorExtensionRegistry: { createImmutableExtension(extension: object): object };
@@ -142,7 +143,7 @@ interface ExtensionRegistry {
 type ShareScope = Record<string, Record<string, { get(): Promise<() => unknown> | (() => unknown); loaded?: unknown }>>;
 
 /** Registers a module-federation container, which is all that JupyterLab asks of a prebuilt extension. */
-export function registerContainer(name: string, parser: object, shaderCell: RegExp): void {
+export function registerContainer(name: string, parser: object, shaderCell: RegExp, viewType: string): void {
   let shareScope: ShareScope;
 
   /** A singleton is the version that is already loaded, or else the newest. */
@@ -153,7 +154,7 @@ export function registerContainer(name: string, parser: object, shaderCell: RegE
     return (await chosen.get())() as SharedModules[Name];
   }
 
-  async function plugin(): Promise<object> {
+  async function highlighting(): Promise<object> {
     const [
       { StreamLanguage },
       { Compartment, EditorState, Prec },
@@ -190,11 +191,24 @@ export function registerContainer(name: string, parser: object, shaderCell: RegE
     };
   }
 
+  /** Views are drawn as HTML is, sanitised unless they are trusted, and in preference to their pictures. */
+  async function views(): Promise<object> {
+    const { IRenderMimeRegistry, htmlRendererFactory } = await shared("@jupyterlab/rendermime");
+    return {
+      id: `${name}:views`,
+      description: "Draws Metalbook's views in the theme's colours.",
+      autoStart: true,
+      requires: [IRenderMimeRegistry],
+      activate: (_app: unknown, registry: { addFactory(factory: object, rank: number): void }) =>
+        registry.addFactory({ ...htmlRendererFactory, mimeTypes: [viewType] }, 40),
+    };
+  }
+
   const containers = ((globalThis as { _JUPYTERLAB?: Record<string, object> })._JUPYTERLAB ??= {});
   containers[name] = {
     init: (scope: ShareScope) => void (shareScope = scope),
     async get(): Promise<() => object> {
-      const module = { __esModule: true, default: await plugin() };
+      const module = { __esModule: true, default: await Promise.all([highlighting(), views()]) };
       return () => module;
     },
   };

@@ -4,6 +4,7 @@ import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { makeFolder } from "../../base/installation/make-folder.js";
 import { packageVersion } from "../../base/installation/package-root.js";
+import { VIEW } from "../../base/views.js";
 import { SHADER_CELL } from "../../jupyter/cells/shader-cell.js";
 import type { Entry } from "../../msl/assist/entry.js";
 import { keywords, libraryNames, macros, scopes } from "../../msl/assist/language.js";
@@ -31,13 +32,13 @@ function metalWords(): Words {
 
 /** Writes the extension under a Jupyter data folder, and returns its own folder. */
 export function writeLabExtension(dataFolder: string): string {
-  const script = `(${registerContainer})("${NAME}", (${metalParser})(${JSON.stringify(metalWords())}), ${SHADER_CELL});\n`;
+  const script = `(${registerContainer})("${NAME}", (${metalParser})(${JSON.stringify(metalWords())}), ${SHADER_CELL}, "${VIEW}");\n`;
   // Browsers may keep an extension's script for good, so its name changes with it.
   const load = `static/remoteEntry.${createHash("sha256").update(script).digest("hex").slice(0, 16)}.js`;
   const manifest = {
     name: NAME,
     version: packageVersion(),
-    description: "Highlights %%metal cells as Metal Shading Language",
+    description: "Highlights %%metal cells, and draws Metalbook's views and controls",
     license: "MIT",
     dependencies: { "@jupyterlab/codemirror": "^4.0.0" },
     jupyterlab: { extension: true, _build: { load, extension: "./extension" } },

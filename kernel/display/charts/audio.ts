@@ -25,6 +25,11 @@ export interface PlayerOptions {
 const NAME = "display.audio";
 const MOST_CHANNELS = 8;
 const MOST_SAMPLES = 32_000_000;
+/**
+ * A sanitised export prints an audio element as markup. It keeps classes and drops styles, and JupyterLab's style sheet
+ * hides this class.
+ */
+const HIDDEN_IN_EXPORTS = "jp-FileSize-hidden";
 const [WIDTH, LANE, TEXT_WIDTH] = [640, 56, 40];
 
 function checkSize(shape: readonly number[]): void {
@@ -77,7 +82,11 @@ function waveform(channels: readonly Float32Array[], peak: number): string {
   return `<path d="${strokes.join("")}" stroke="${css(BLUE)}"/>`;
 }
 
-export function drawAudio(data: AudioData, options: PlayerOptions): Record<string, string> {
+/** They are two outputs, since the waveform is sent as a picture. */
+export function drawAudio(
+  data: AudioData,
+  options: PlayerOptions,
+): Record<"waveform" | "player", Record<string, string>> {
   checkChart(NAME, options, ["sampleRate", "title"]);
   const given: Record<string, unknown> = isPlainObject(data) && "samples" in data ? data : { samples: data };
   const rate = options.sampleRate ?? given.sampleRate;
@@ -106,7 +115,10 @@ export function drawAudio(data: AudioData, options: PlayerOptions): Record<strin
   const loudness = (samples: Float32Array): string =>
     blocks(envelope(samples, TEXT_WIDTH).map(([min, max]) => Math.max(-min, max) / (peak || 1)));
   return {
-    "text/html": card([title && bold(title), escape(facts)], picture + player + (remark && note(remark))),
-    "text/plain": [words, ...channels.map(loudness), remark].join("\n").trimEnd(),
+    waveform: {
+      "text/html": card([title && bold(title), escape(facts)], picture + (remark && note(remark))),
+      "text/plain": [words, ...channels.map(loudness), remark].join("\n").trimEnd(),
+    },
+    player: { "text/html": tag("div", "display:block", player, { class: HIDDEN_IN_EXPORTS }), "text/plain": "" },
   };
 }

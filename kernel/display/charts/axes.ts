@@ -10,7 +10,7 @@ export function ticks(labels: readonly string[], direction: "row" | "column"): s
   );
 }
 
-/** A picture with labels on its left and below it. They are HTML, so that they take the theme's colour. */
+/** A picture with labels on its left and below it. */
 export function withAxes(picture: Picture, left: string[], below: string[]): string {
   const frame = tag("div", "border:1px solid rgba(128,128,128,0.35)", image(picture));
   const grid = "display:grid;grid-template-columns:auto auto;justify-content:start;column-gap:6px;row-gap:3px";

@@ -6,7 +6,7 @@ import { formatShape } from "../../graph/shape.js";
 import { extentOf, merge, pool, type Statistics } from "../../tensor/statistics.js";
 import { Tensor, type TensorLike } from "../../tensor/tensor.js";
 import { css, scaleFor, type Scale } from "../core/colors.js";
-import { BARE, bold, card, escape, FAINT, MONO, note, tag } from "../core/html.js";
+import { BARE, bold, card, escape, FAINT, graphic, MONO, note, tag } from "../core/html.js";
 import { TABLE, textTable } from "../core/table.js";
 import { checkChart, type ChartOptions } from "./chart.js";
 import { facets } from "./facets.js";
@@ -67,7 +67,7 @@ function tableOf(
     }),
   );
   const body = rows.map((cells) => tag("tr", BARE, cells));
-  return tag("div", "overflow-x:auto", tag("table", `${TABLE};${MONO};font-size:11px;line-height:1.5`, body));
+  return tag("div", "overflow-x:auto", graphic(tag("table", `${TABLE};${MONO};font-size:11px;line-height:1.5`, body)));
 }
 
 export function drawHeatmap(data: TensorLike, options: HeatmapOptions): Record<string, string> {

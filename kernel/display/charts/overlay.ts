@@ -1,4 +1,4 @@
-// Draws boxes, masks and keypoints into a picture. Captions are HTML over it, so that they are sharp in any script.
+// Draws boxes, masks and keypoints into a picture. Captions are HTML over it.
 
 import { formatCount } from "../../base/numbers.js";
 import type { Bundle } from "../core/bundle.js";

@@ -1,5 +1,5 @@
 import { BLUE, css } from "../core/colors.js";
-import { image, svgPicture } from "../core/html.js";
+import { tag } from "../core/html.js";
 
 const BLOCKS = "▁▂▃▄▅▆▇█";
 const [WIDTH, HEIGHT] = [96, 20];
@@ -18,13 +18,16 @@ export function textHistogram(counts: readonly number[], most: number): string {
   return blocks(merged.map((count) => (count > 0 ? count / tallest : NaN)));
 }
 
-/** A histogram as tall as a line of text. Any bin that is not empty is drawn tall enough to see. */
-export function smallHistogram(counts: readonly number[], alt: string): string {
+/**
+ * A histogram as tall as a line of text. Any bin that is not empty is drawn tall enough to see. It is no image, so that
+ * a table with one stays a table.
+ */
+export function smallHistogram(counts: readonly number[], title: string): string {
   const tallest = Math.max(...counts);
-  const step = WIDTH / counts.length;
-  const bars = counts.map((count, bin) =>
-    count > 0 ? `M${((bin + 0.5) * step).toFixed(1)} ${HEIGHT}v-${Math.ceil((count / tallest) * HEIGHT)}` : "",
+  const bars = counts.map((count) =>
+    tag("b", `flex:1;border-top:${Math.ceil((count / tallest) * HEIGHT) || 0}px solid`),
   );
-  const path = `<path d="${bars.join("")}" stroke="${css(BLUE)}" stroke-width="${(step * 0.8).toFixed(1)}"/>`;
-  return image(svgPicture(WIDTH, HEIGHT, path, alt), "display:inline-block;vertical-align:-3px");
+  const size = `width:${WIDTH}px;height:${HEIGHT}px;column-gap:${counts.length > WIDTH / 3 ? 0 : 1}px`;
+  const row = tag("span", `display:flex;align-items:flex-end;${size};color:${css(BLUE)}`, bars);
+  return tag("span", "display:inline-block;vertical-align:-3px", row, { title });
 }

@@ -1,4 +1,5 @@
 import { inspect } from "node:util";
+import { portable } from "./portable.js";
 
 /** One value in several forms, by MIME type. */
 export type Bundle = Record<string, unknown>;
@@ -34,7 +35,7 @@ export function bundleOf(value: unknown, draw: Drawer): Bundle | Promise<Bundle>
     const bundle = drawn === undefined || drawn === null ? {} : checkBundle(drawn);
     return { ...bundle, "text/plain": bundle["text/plain"] ?? formatValue(value) };
   };
-  if (!drawsItself(value)) return complete(draw(value));
+  if (!drawsItself(value)) return complete(portable(draw(value) ?? {}));
   const drawn = (value as Record<symbol, () => unknown>)[DRAWS_ITSELF]();
   return drawn instanceof Promise ? drawn.then(complete) : complete(drawn);
 }

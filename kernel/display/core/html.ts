@@ -76,6 +76,21 @@ export function fold(title: string, body: string, open: boolean = false): string
   return tag("details", "margin-top:6px", [summary, body], open ? { open: "" } : {});
 }
 
+/** A fold that must not be read by accident. */
+export function spoiler(title: string, body: string): string {
+  return fold(title, body).replace(">", ' class="spoiler">');
+}
+
+/** Marks HTML that draws with its styles, as a bar chart does, so that it is also sent as a picture. */
+export function graphic(html: string): string {
+  return tag("div", "", html, { class: "graphic" });
+}
+
+/** A table's heading. nbconvert's sanitiser would print a `th` as markup. */
+export function headingCell(style: string, content: string, attributes: Record<string, string> = {}): string {
+  return tag("td", style, content, { role: "columnheader", ...attributes });
+}
+
 export interface Picture {
   readonly type: string;
   readonly bytes: Buffer;

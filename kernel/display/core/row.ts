@@ -1,5 +1,6 @@
 import { type Bundle, formatValue } from "./bundle.js";
 import { bold, code, FONT, sideBySide, tag } from "./html.js";
+import { asHtml } from "./portable.js";
 
 /** A long line of statistics wraps before a column moves to the next row. */
 const RICH_COLUMN = "flex:1 1 320px";
@@ -14,9 +15,13 @@ function htmlOf(bundle: Bundle): string {
 
 /** Outputs side by side, each under its title if it has one. */
 export function drawRow(parts: readonly (readonly [title: string, bundle: Bundle])[]): Bundle {
-  const columns = parts.map(([title, bundle]) =>
-    tag("div", "text/html" in bundle ? RICH_COLUMN : "", [title && tag("div", FONT, bold(title)), htmlOf(bundle)]),
-  );
+  const columns = parts.map(([title, given]) => {
+    const bundle = asHtml(given);
+    return tag("div", "text/html" in bundle ? RICH_COLUMN : "", [
+      title && tag("div", FONT, bold(title)),
+      htmlOf(bundle),
+    ]);
+  });
   return {
     "text/html": sideBySide(columns),
     "text/plain": parts.map(([title, bundle]) => `${title && `${title}:\n`}${bundle["text/plain"]}`).join("\n\n"),

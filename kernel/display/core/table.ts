@@ -1,4 +1,4 @@
-import { BARE, escape, FAINT, tag } from "./html.js";
+import { BARE, escape, FAINT, headingCell, tag } from "./html.js";
 
 const CELL = "border:none;padding:2px 12px 2px 0;vertical-align:middle;max-width:none";
 const RULE = "border-bottom:1px solid rgba(128,128,128,0.4)";
@@ -10,7 +10,7 @@ export function table(headings: readonly string[], rows: readonly (readonly stri
   const style = (column: number): string =>
     `${CELL};text-align:${align[column] === "r" ? "right;white-space:nowrap" : "left"}`;
   const head = headings.map((text, column) =>
-    tag("th", `${style(column)};${RULE};font-weight:normal;white-space:nowrap;${FAINT}`, escape(text)),
+    headingCell(`${style(column)};${RULE};white-space:nowrap;${FAINT}`, escape(text)),
   );
   const body = rows.map((row) => row.map((content, column) => tag("td", style(column), content)));
   return tag(

@@ -8,7 +8,7 @@ import { quote } from "../../base/validate.js";
 import { formatCount, formatNumber } from "../../base/numbers.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { BLUE, css, ORANGE } from "../core/colors.js";
-import { bold, card, chip, code, escape, FAINT, figure, FONT, note, swatch, tag } from "../core/html.js";
+import { bold, card, chip, code, escape, FAINT, figure, FONT, graphic, note, swatch, tag } from "../core/html.js";
 import { numbersOf } from "../charts/series.js";
 import { table, textTable } from "../core/table.js";
 
@@ -101,7 +101,7 @@ export function drawComparison(
   );
   const key = tag("div", "font-size:11px;margin-top:4px", swatch(css(ORANGE), "drawn"));
   return {
-    "text/html": tag("div", FONT, table([], [["", ...titles], ...rows]) + key),
+    "text/html": tag("div", FONT, graphic(table([], [["", ...titles], ...rows])) + key),
     "text/plain": textTable([
       ["", ...columns.map(({ title }) => title)],
       ["", ...columns.map(({ facts }) => facts)],
@@ -166,7 +166,7 @@ export function drawDraws(distribution: Distribution, tokenIds: Tensor | ArrayLi
     "lrrr",
   );
   return {
-    "text/html": card(heading, body + note("By chance alone, about 1 gap in 20 is past 2 σ.")),
+    "text/html": card(heading, graphic(body) + note("By chance alone, about 1 gap in 20 is past 2 σ.")),
     "text/plain": `${title}\n${text}`,
   };
 }

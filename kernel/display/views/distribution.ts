@@ -11,7 +11,7 @@ import {
   tokenName,
 } from "../../sampling/format.js";
 import { BLUE, css, ORANGE } from "../core/colors.js";
-import { BARE, card, chip, escape, FAINT, figure, MONO, SMALL, tag } from "../core/html.js";
+import { BARE, card, chip, escape, FAINT, figure, graphic, headingCell, MONO, SMALL, tag } from "../core/html.js";
 import { TABLE } from "../core/table.js";
 
 const BAR_PIXELS = 260;
@@ -77,7 +77,7 @@ function headerRow(): string {
       `display:inline-block;width:12px;height:${height}px;margin-right:4px;vertical-align:middle;background:${fill}`,
     );
   const head = (content: string, align: string = "right", title: string = ""): string =>
-    tag("th", `${CELL};text-align:${align};font-size:11px;font-weight:normal`, content, title ? { title } : {});
+    headingCell(`${CELL};text-align:${align};font-size:11px`, content, title ? { title } : {});
   return tag("tr", BARE, [
     head(""),
     head("token", "left"),
@@ -128,12 +128,14 @@ export function drawDistribution(distribution: Distribution): Record<string, str
   return {
     "text/html": card(
       heading,
-      tag("table", TABLE, [
-        ...changes.flatMap((change) => changeRows(change, longest)),
-        changes.length > 0 ? cutRow("the logits after that") : "",
-        headerRow(),
-        ...rows,
-      ]) + drawStrip(explanation),
+      graphic(
+        tag("table", TABLE, [
+          ...changes.flatMap((change) => changeRows(change, longest)),
+          changes.length > 0 ? cutRow("the logits after that") : "",
+          headerRow(),
+          ...rows,
+        ]) + drawStrip(explanation),
+      ),
     ),
     "text/plain": String(distribution),
   };

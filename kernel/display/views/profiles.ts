@@ -5,7 +5,7 @@ import type { Profile } from "../../coreml/profile.js";
 import { formatPercent } from "../../sampling/format.js";
 import type { OperationProfile, TensorProfile } from "../../tensor/profile.js";
 import { BLUE, css, ORANGE, type Color } from "../core/colors.js";
-import { card, chip, escape, FAINT, figure, fold, MONO, tag } from "../core/html.js";
+import { card, chip, escape, FAINT, figure, fold, graphic, MONO, tag } from "../core/html.js";
 import { table } from "../core/table.js";
 import { formatBytes } from "../core/units.js";
 
@@ -90,7 +90,7 @@ export function drawTensorProfile(profile: TensorProfile): Record<string, string
   const body = [
     tableOf(operations.slice(0, SLOWEST_SHOWN)),
     others.length > 0 ? fold(`${others.length} more`, tableOf(others)) : "",
-    launches > 1 ? memoryTimeline(profile) : "",
+    launches > 1 ? graphic(memoryTimeline(profile)) : "",
   ];
   const html = card(
     [...heading(profile), figure("launches", formatCount(launches)), figure("peak", formatBytes(peakBytes))],

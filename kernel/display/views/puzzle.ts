@@ -8,7 +8,7 @@ import { accessLegend, nameOfThread, paintMarks } from "./access-map.js";
 import { drawFindings, outcome } from "./check.js";
 import { drawMistake } from "./mistake.js";
 import { drawAccesses, formatExtent } from "./trace.js";
-import { bold, card, code, FAINT, fold, note, prose, sideBySide, tag } from "../core/html.js";
+import { bold, card, code, FAINT, fold, note, prose, sideBySide, spoiler, tag } from "../core/html.js";
 import { table } from "../core/table.js";
 
 const MOST_SIDE = 64;
@@ -46,7 +46,7 @@ export function drawPuzzle({ definition, arrays }: Puzzle): Record<string, strin
       [],
       facts.map(([name, text]) => [tag("span", FAINT, name), prose(text)]),
     ),
-    hint ? fold("Hint", prose(hint)) : "",
+    hint ? spoiler("Hint", prose(hint)) : "",
   ];
   return {
     "text/html": card([bold(title)], body.join("")),

@@ -31,8 +31,7 @@ export function tensorTable(tensor: Tensor, { min, max }: Statistics): string {
     const background = fill(typeof x === "object" ? Math.hypot(x.re, x.im) : Number(x));
     return tag("td", `${spacing};background:${background}`, formatScalar(x, dtype, 4), { title: inFull(x) });
   };
-  const label = (index: number | string): string =>
-    tag("th", `${spacing};font-size:10px;font-weight:normal;opacity:0.55`, String(index));
+  const label = (index: number | string): string => tag("td", `${spacing};font-size:10px;opacity:0.55`, String(index));
   const times = (length: number, make: (index: number) => string): string[] =>
     Array.from({ length }, (_, i) => make(i));
   const line = (row: number | string, cells: string[]): string =>

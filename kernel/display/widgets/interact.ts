@@ -8,6 +8,7 @@ import { type Control, type ValueOf, widgetFor } from "./controls.js";
 import { type Display, isDisplayHandle, type Screen } from "../core/display.js";
 import { briefly } from "../views/records.js";
 import { card, figure, note } from "../core/html.js";
+import { asHtml } from "../core/portable.js";
 import { isPlainObject } from "../core/records.js";
 import { type Json, type OpenComm, WidgetModel } from "./widget-model.js";
 
@@ -73,7 +74,7 @@ class Panel {
     this.toCell(type, { data, metadata, transient: { display_id: id } });
     const outputs = [...this.#slots, { data: RESTORED, metadata: {} }];
     this.mirror?.set({
-      outputs: outputs.map(({ data, metadata }) => ({ output_type: "display_data", data, metadata })),
+      outputs: outputs.map(({ data, metadata }) => ({ output_type: "display_data", data: asHtml(data), metadata })),
     });
   }
 }

@@ -19,10 +19,11 @@ export const WINDOW: number = 1 << 22;
 /**
  * Text and messages weigh enough that a full window is sent within a second, at the pace in pace.ts, so an interrupt is
  * seen soon. Updates weigh their size alone, since a waiting one gives way to the next. Printed text that does not start
- * a message is "text".
+ * a message is "text". A picture that has yet to be painted weighs more, for the time that takes.
  */
-export function weightOf(type: string, size: number): number {
-  const fixed = type === "text" || type === "update_display_data" ? 64 : WINDOW / 256;
+export function weightOf(type: string, size: number, isUnpainted: boolean = false): number {
+  const isLight = type === "text" || type === "update_display_data";
+  const fixed = isUnpainted ? WINDOW / (isLight ? 64 : 16) : isLight ? 64 : WINDOW / 256;
   // Past the window, more weight changes nothing. The cap keeps the wrapping total comparable.
   return fixed + Math.min(type === "text" || type === "stream" ? 8 * size : size, WINDOW);
 }

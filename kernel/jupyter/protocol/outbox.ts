@@ -88,4 +88,4 @@ export class Outbox {
   }
 }
 
-const weigh = ({ type, content }: Outgoing): number => weightOf(type, content.length);
+const weigh = ({ type, content, isUnpainted }: Outgoing): number => weightOf(type, content.length, isUnpainted);

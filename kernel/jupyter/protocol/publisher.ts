@@ -9,6 +9,9 @@ import type { Codec, Outgoing } from "./wire.js";
 const BATCH_MILLISECONDS = 25;
 const FIRST_SUBSCRIBER_MILLISECONDS = 1000;
 const CATCH_UP_MILLISECONDS = 5;
+/** After a picture, an update waits this many times as long as it took, so that a live chart leaves the cores to its cell. */
+const REST_PER_PAINTING = 4;
+const LONGEST_REST_MILLISECONDS = 400;
 
 interface Batch {
   name: StreamName;
@@ -22,6 +25,8 @@ export class Publisher {
   /** Called with a message's weight, once the message has been sent or superseded. */
   onReleased: (weight: number) => void = () => {};
   onSent: () => void = () => {};
+  /** Adds the picture to the content of an output that awaits one. It must not fail. */
+  paint: (content: Json) => Promise<Json> = async (content) => content;
   readonly #socket: XPublisher;
   readonly #codec: Codec;
   readonly #closed: AbortSignal;
@@ -30,6 +35,8 @@ export class Publisher {
   /** The topics of subscriptions that have not had their `iopub_welcome` yet. */
   readonly #newTopics: Buffer[] = [];
   #last?: Letter;
+  #painting?: Letter;
+  #restedAt = 0;
   #batch?: Batch;
   #batchTimer?: NodeJS.Timeout;
   #isSending = false;
@@ -81,7 +88,8 @@ export class Publisher {
     this.#endBatch();
     const last = this.#last;
     const isHeldUp = (): boolean => this.#isRefused || this.#awaitingSubscriber || this.#closed.aborted;
-    while (last && this.#outbox.has(last) && !isHeldUp()) await sleep(CATCH_UP_MILLISECONDS);
+    while (last && (this.#outbox.has(last) || this.#painting === last) && !isHeldUp())
+      await sleep(CATCH_UP_MILLISECONDS);
   }
 
   /** As `flush`, but only behind a backlog. nbclient waits just 4 seconds for the output that follows a reply. */
@@ -124,18 +132,32 @@ export class Publisher {
       }
       const letter = this.#outbox.first;
       if (!letter) break;
-      const wait = this.#pace?.admit(letter.message, performance.now());
+      const wait = this.#restBefore(letter.message) || this.#pace?.admit(letter.message, performance.now());
       if (wait) {
         await sleep(Math.ceil(wait));
         continue;
       }
       this.#outbox.remove(letter);
-      await this.#sendFrames(this.#codec.encode([Buffer.from(letter.message.type)], letter.message));
+      const message = letter.message.isUnpainted ? await this.#painted(letter) : letter.message;
+      await this.#sendFrames(this.#codec.encode([Buffer.from(message.type)], message));
       if (letter.owed) this.onReleased(letter.owed);
       this.onSent();
     }
     this.#last = undefined;
     this.#isSending = false;
+  }
+
+  #restBefore({ type, isUnpainted }: Outgoing): number {
+    return isUnpainted && type === "update_display_data" ? Math.max(this.#restedAt - performance.now(), 0) : 0;
+  }
+
+  async #painted(letter: Letter): Promise<Outgoing> {
+    const [{ message }, start] = [(this.#painting = letter), performance.now()];
+    const content = JSON.stringify(await this.paint(JSON.parse(Buffer.from(message.content).toString())));
+    const end = performance.now();
+    this.#restedAt = end + Math.min(REST_PER_PAINTING * (end - start), LONGEST_REST_MILLISECONDS);
+    this.#painting = undefined;
+    return { ...message, content };
   }
 
   async #sendFrames(frames: Uint8Array[]): Promise<void> {

@@ -2,6 +2,7 @@ import { writeSync } from "node:fs";
 import { MessageChannel, receiveMessageOnPort, Worker } from "node:worker_threads";
 import type { Connection } from "./connection.js";
 import type { Json } from "../../base/json.js";
+import { awaitsPicture } from "../../base/views.js";
 import {
   type Command,
   type LinkSetup,
@@ -110,9 +111,10 @@ export class SocketThread {
       metadata: JSON.stringify(metadata),
       buffers,
       displayId: (content.transient as { display_id?: string } | undefined)?.display_id,
+      isUnpainted: !type.startsWith("comm_") && awaitsPicture(content.data as Json | undefined),
     };
     const size = buffers.reduce((sum, buffer) => sum + buffer.byteLength, message.content.length);
-    const total = this.#awaitRoom(weightOf(type, size));
+    const total = this.#awaitRoom(weightOf(type, size, message.isUnpainted));
     this.#post(
       { kind: "publish", message, total },
       typeof message.content === "string" ? [] : [message.content.buffer],

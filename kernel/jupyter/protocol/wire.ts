@@ -26,6 +26,8 @@ export interface Outgoing {
   buffers?: Uint8Array[];
   /** As in the content of a display or an update. */
   displayId?: string;
+  /** Whether it is an output whose picture has yet to be painted. */
+  isUnpainted?: boolean;
 }
 
 /** Jupyter's wire format: frames to messages and back, with their signatures. */

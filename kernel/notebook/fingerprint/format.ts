@@ -49,6 +49,8 @@ export interface OutputNotes extends CellNotes {
   readonly provenance?: string;
   /** The output is not a result, so `--check` ignores it. */
   readonly incidental?: true;
+  /** Its PNG, and the size given for that, are Metalbook's painting of it, which `--check` ignores. */
+  readonly painted?: true;
 }
 
 /** The target of the comm that `metalbook run` opens. Each `Question` to it is answered with a `Report`. */

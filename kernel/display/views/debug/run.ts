@@ -6,7 +6,7 @@ import { groupCounts, nameOf, nameThreads } from "../../../device/debug/groups.j
 import type { Recording } from "../../../device/debug/recording.js";
 import type { SourceFile } from "../../../msl/token.js";
 import { type Color, css, NAN_COLOR, ORANGE } from "../../core/colors.js";
-import { bold, card, escape, FAINT, MONO, note, prose, SMALL, swatch, tag } from "../../core/html.js";
+import { bold, card, escape, FAINT, graphic, MONO, note, prose, SMALL, swatch, tag } from "../../core/html.js";
 import { captionOf, describeCut, describeFault, describeNaN, times } from "./captions.js";
 import { IDLE, type Listing, type Row, listingOf } from "./rows.js";
 import {
@@ -227,7 +227,10 @@ export function drawDebugRun(run: DebugRun): Record<string, string> {
     [head, ...entries.map((entry) => drawEntry(entry, recording, layout, lane, markOn(entry)))],
   );
   return {
-    "text/html": card([bold(run.kernel), tag("span", FAINT, facts)], callouts.join("") + body + legend(rows, layout)),
+    "text/html": card(
+      [bold(run.kernel), tag("span", FAINT, facts)],
+      callouts.join("") + graphic(body) + legend(rows, layout),
+    ),
     "text/plain": [
       `${run.kernel}: ${facts}`,
       ...remarks.map(({ text }) => text),
