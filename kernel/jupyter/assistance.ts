@@ -14,6 +14,15 @@ const FUNCTION_MEMBERS = new Set([...Object.getOwnPropertyNames(Function.prototy
 const SHADER_NAME = /^\w+(::\w+)*$/;
 const MOST_SHADERS = 100;
 
+const LIBRARY = fileURLToPath(LIBRARY_URL);
+const GLOBALS = fileURLToPath(new URL("./globals.js", import.meta.url));
+
+/** Where the types are of what cells have without importing. */
+export const DECLARATIONS = {
+  aliases: { metalbook: LIBRARY.replace(/\.js$/, ".d.ts") },
+  preloaded: { [LIBRARY]: [...LIBRARY_VALUES, ...LIBRARY_TYPES], [GLOBALS]: ["display", "prompt", "comms"] },
+};
+
 const shaderAssistance = (): Promise<typeof import("./shader-assistance.js")> => import("./shader-assistance.js");
 
 function page(documentation: string | undefined, value?: string): Json | undefined {
@@ -38,11 +47,8 @@ export class Assistance {
   #shaders: string[] = [];
 
   constructor(main: MainThread, folder: string, log: (line: string) => void) {
-    const library = fileURLToPath(LIBRARY_URL);
-    const globals = fileURLToPath(new URL("./globals.js", import.meta.url));
-    const preloaded = { [library]: [...LIBRARY_VALUES, ...LIBRARY_TYPES], [globals]: ["display", "prompt", "comms"] };
     this.#main = main;
-    this.#types = new TypeService({ folder, aliases: { metalbook: library }, preloaded, log });
+    this.#types = new TypeService({ folder, ...DECLARATIONS, log });
   }
 
   check(cell: CheckedCell, warn: (text: string) => void): void {

@@ -19,20 +19,25 @@ interface DeclaredName extends Omit<Declared, "name"> {
 
 const WORD = /[\p{ID_Start}$_][\p{ID_Continue}$]*/gu;
 const DECLARATION = /\b(?:const|let|var|function|class|enum|interface|type|namespace)\s+([\p{ID_Continue}$]+)/gu;
+const PROPERTY_ASSIGNMENT = /(\bthis)?\.([\p{ID_Continue}$]+)\s*(?:\?\?|\|\|)?=(?![=>])/gu;
+
+let moduleCount = 0;
+const nextName = (): string => `${MARK}${++moduleCount}`;
 
 export class CellModules {
+  /** The name of each property that a cell assigns to, and `this.name` too if a class does. That may be what makes it. */
+  readonly assignedProperties = new Set<string>();
   readonly #entries = new Map<string, DeclaredName>();
   /** The last cells to declare each name as a type alone, and as a value alone. Neither replaces the other. */
   readonly #meanings = { type: new Map<string, CellModule>(), value: new Map<string, CellModule>() };
   /** Cells that add to global or imported types, and so matter to all that follow. */
   readonly #augmenting: CellModule[] = [];
-  #count = 0;
 
   /** `preloaded` maps the paths of declaration files to the names from them that cells have without importing. */
   constructor(preloaded: Record<string, string[]>) {
     for (const [path, names] of Object.entries(preloaded)) {
       for (const name of names) {
-        const from = { name: this.#nextName(), text: `export { ${name} } from ${JSON.stringify(path)};`, imports: [] };
+        const from = { name: nextName(), text: `export { ${name} } from ${JSON.stringify(path)};`, imports: [] };
         this.#entries.set(name, { kind: "fixed", from });
       }
     }
@@ -54,6 +59,8 @@ export class CellModules {
       module.text += `export const ${MARK}${name} = ${name};`;
       entry.narrowedIn = module;
     }
+    for (const [, self, name] of code.matchAll(PROPERTY_ASSIGNMENT))
+      this.assignedProperties.add(name).add(self ? `this.${name}` : name);
     if (/\bdeclare\s+(global|module)\b/.test(code)) this.#augmenting.push(module);
     return module;
   }
@@ -89,11 +96,7 @@ export class CellModules {
       head += importOf(name, entry);
       imports.add(entry.from).add(entry.narrowedIn ?? entry.from);
     }
-    return { name: this.#nextName(), text: head + body, imports: [...imports] };
-  }
-
-  #nextName(): string {
-    return `${MARK}${++this.#count}`;
+    return { name: nextName(), text: head + body, imports: [...imports] };
   }
 }
 

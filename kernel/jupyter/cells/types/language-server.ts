@@ -1,9 +1,12 @@
 import { type ChildProcessByStdio, spawn } from "node:child_process";
+import { mkdtempSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { constants, setPriority } from "node:os";
 import { dirname, join } from "node:path";
 import type { Readable, Writable } from "node:stream";
 import { pathToFileURL } from "node:url";
+import type { SourceFile } from "typescript/ast";
+import type { API, Checker } from "typescript/async";
 import {
   createMessageConnection,
   type MessageConnection,
@@ -22,12 +25,21 @@ const SETTINGS = {
 
 const require = createRequire(import.meta.url);
 
+/** The compiler's own view of the open document. */
+export interface Semantics {
+  api: API<true>;
+  checker: Checker;
+  file: SourceFile;
+}
+
 /** TypeScript's language server, with one open document. */
 export class LanguageServer {
   readonly #child: ChildProcessByStdio<Writable, Readable, null>;
   readonly #connection: MessageConnection;
   readonly #uri: string;
   readonly #initialized: Promise<unknown>;
+  #api?: Promise<API<true>>;
+  #fail?: (error: Error) => void;
   #version = 0;
   running = true;
 
@@ -52,10 +64,7 @@ export class LanguageServer {
     this.#connection.listen();
 
     this.#uri = pathToFileURL(document).href;
-    const textDocument = {
-      hover: { contentFormat: ["markdown"] },
-      signatureHelp: { signatureInformation: { documentationFormat: ["markdown"] } },
-    };
+    const textDocument = { hover: { contentFormat: ["markdown"] } };
     this.#initialized = this.request("initialize", {
       processId: process.pid,
       rootUri: pathToFileURL(dirname(document)).href,
@@ -77,13 +86,23 @@ export class LanguageServer {
     return this.request(`textDocument/${what}`, { textDocument: { uri: this.#uri }, position });
   }
 
-  async request<Result>(method: string, params: object): Promise<Result> {
-    const deadline = setTimeout(() => this.stop(), REQUEST_MILLISECONDS);
-    try {
-      return await this.#connection.sendRequest<Result>(method, params);
-    } finally {
-      clearTimeout(deadline);
-    }
+  request<Result>(method: string, params: object): Promise<Result> {
+    return this.#inTime(this.#connection.sendRequest<Result>(method, params));
+  }
+
+  /** Lends the server's type checker, for what the protocol has no request for. Call it after a request. */
+  withChecker<Result>(work: (semantics: Semantics) => Promise<Result>): Promise<Result> {
+    const run = async (): Promise<Result> => {
+      const api = await (this.#api ??= this.#connectApi());
+      const snapshot = await api.getCurrentLanguageServerSnapshot();
+      try {
+        const { checker, program } = (await snapshot.getDefaultProjectForFile({ uri: this.#uri }))!;
+        return await work({ api, checker, file: (await program.getSourceFile({ uri: this.#uri }))! });
+      } finally {
+        await snapshot.dispose();
+      }
+    };
+    return this.#inTime(new Promise((resolve, reject) => ((this.#fail = reject), run().then(resolve, reject))));
   }
 
   /** Rejects the requests that are waiting, and any later ones. */
@@ -91,5 +110,28 @@ export class LanguageServer {
     this.running = false;
     this.#child.kill("SIGKILL");
     this.#connection.dispose();
+    this.#fail?.(new Error("The language server has stopped."));
+  }
+
+  async #connectApi(): Promise<API<true>> {
+    const { API } = await import("typescript/async");
+    // TMPDIR may be too long for a socket's path, which has about 100 bytes.
+    const folder = mkdtempSync("/tmp/metalbook-api-");
+    try {
+      return await API.fromLSPConnection(
+        await this.request("custom/initializeAPISession", { pipe: join(folder, "socket") }),
+      );
+    } finally {
+      rmSync(folder, { recursive: true, force: true });
+    }
+  }
+
+  async #inTime<Result>(answer: Promise<Result>): Promise<Result> {
+    const deadline = setTimeout(() => this.stop(), REQUEST_MILLISECONDS);
+    try {
+      return await answer;
+    } finally {
+      clearTimeout(deadline);
+    }
   }
 }

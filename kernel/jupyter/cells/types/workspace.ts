@@ -4,8 +4,17 @@ import { dirname, join } from "node:path";
 import { packagesOf } from "../user-packages.js";
 import { WORKSPACE_PREFIX } from "./workspace-prefix.js";
 
-/** Node's types make a response's JSON `unknown`. Browsers and Deno let code use it, and so do notebooks. */
-const LENIENT_GLOBALS = "interface Response { json: () => Promise<any> }";
+/** What JavaScript allows, and the standard types do not. */
+const LENIENT_GLOBALS = `
+interface Response { json: () => Promise<any> }
+interface Array<T> {
+  fill(): this;
+  reduce(add: (list: any[], item: T, index: number, array: T[]) => any, empty: never[]): any[];
+}
+declare function isNaN(text: string): boolean;
+declare function isFinite(text: string): boolean;
+declare function parseInt(number: number, radix?: number): number;
+declare function parseFloat(number: number): number;`;
 
 /**
  * A temporary project for the language server, which wants its configuration on disk. It mirrors the path of the
