@@ -21,6 +21,7 @@ export interface Detections {
   boxes: number[][];
   /** Each box's likeliest class: its name, or its index if the model has no names. */
   labels: ExactLabel[];
+  /** The confidence in each box's label. */
   scores: number[];
 }
 

@@ -1,5 +1,6 @@
 import { basename } from "node:path";
 import { inspect, isDeepStrictEqual, type InspectOptions } from "node:util";
+import type { Untyped } from "../base/untyped.js";
 import type { Device } from "../device/device.js";
 import type { Texture } from "../device/texture.js";
 import { checkChoice, checkOptions, quote } from "../base/validate.js";
@@ -45,11 +46,13 @@ export type Input =
 export type Inputs = Readonly<Record<string, Input | undefined>>;
 
 /** A Tensor, a number, a string, a sequence, or a record of label to probability. Which one, only the model says. */
-// oxlint-disable-next-line typescript/no-explicit-any
-export type Outputs = Record<string, any>;
+export type Outputs = Record<string, Untyped>;
 
 export interface FitOptions {
-  /** How a picture of another size meets the model's: "fill" stretches, "cover" crops, "contain" adds bars. */
+  /**
+   * How a picture of another size meets the model's: "fill" stretches, "cover" crops, "contain" adds bars. Without it,
+   * a size that the model does not allow is an error.
+   */
   readonly fit?: Fit;
 }
 
@@ -99,17 +102,21 @@ function stateAndOptions<Options extends object>(
 
 /** A Core ML model, ready to run on one device. */
 export class Model {
-  /** Its path or its address on the Hub, and the last part of that. */
+  /** Its path, or its address on the Hub. */
   readonly location: string;
+  /** The last part of its location. */
   readonly name: string;
   /** In Core ML's words: "mlProgram", "neuralNetworkClassifier", "pipelineRegressor" and so on. */
   readonly kind: string;
+  /** Its inputs, outputs, states and metadata. */
   readonly description: Description;
+  /** Where it runs. */
   readonly device: Device;
   /** Whose code runs it: Apple's Core ML, or Metalbook's own. */
   readonly runtime: Runtime;
-  /** An ML program's functions, and the one that was loaded. */
+  /** An ML program's functions. */
   readonly functionNames: readonly string[];
+  /** The function that was loaded. */
   readonly functionName: string | undefined;
   /** The size of its constants, as its files hold them. */
   readonly weightBytes: number;
@@ -269,6 +276,7 @@ export class Model {
     this.dispose();
   }
 
+  /** A summary, with its inputs and outputs. */
   toString(): string {
     const { inputs, outputs, states } = this.description;
     const lines = Object.entries({ input: inputs, output: outputs, state: states }).flatMap(([role, features]) =>

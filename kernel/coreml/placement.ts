@@ -13,10 +13,13 @@ import { Known } from "./run/items.js";
 
 /** Where a picture lies in a model's input. */
 export class Placement {
-  /** Its edge and its size, in the input's pixels. An edge that was cropped is negative. */
+  /** Its left edge, in the input's pixels. An edge that was cropped is negative. */
   readonly left: number;
+  /** Its top edge, in the input's pixels. An edge that was cropped is negative. */
   readonly top: number;
+  /** Its width, in the input's pixels. */
   readonly width: number;
+  /** Its height, in the input's pixels. */
   readonly height: number;
   readonly #axes: readonly Fitted[];
 

@@ -12,19 +12,25 @@ import { OUTPUTS } from "./run/prediction.js";
 export interface OperationTime {
   /** Of its result. */
   readonly name: string;
+  /** The kind of operation, such as "conv". */
   readonly type: string;
+  /** Its least time over a few runs, in milliseconds. */
   readonly ms: number;
 }
 
 export interface TypeTime {
+  /** The kind of operation, such as "conv". */
   readonly type: string;
+  /** How many of them ran. */
   readonly count: number;
+  /** The sum of their times, in milliseconds. */
   readonly ms: number;
 }
 
 const ROUNDS = 3;
 const TYPES_SHOWN = 12;
 
+/** The time of each operation of a prediction. */
 export class Profile {
   /** The sum of the operations' times. */
   readonly totalMs: number;
@@ -33,6 +39,7 @@ export class Profile {
 
   /** @internal */
   constructor(
+    /** Where it ran. */
     readonly device: Device,
     /** Those that did any work, in the order in which they ran. Each includes the elementwise ops fused into it. */
     readonly operations: readonly OperationTime[],
@@ -46,6 +53,7 @@ export class Profile {
     this.totalMs = operations.reduce((sum, { ms }) => sum + ms, 0);
   }
 
+  /** The times as text. */
   toString(): string {
     const lines = this.byType.slice(0, TYPES_SHOWN).map(({ type, count, ms }) => {
       const share = `${Math.round((100 * ms) / (this.totalMs || 1))}%`;

@@ -18,9 +18,15 @@ const USES_STATE = "uses a Core ML model's state, which changes in place. Call p
 
 /** What a state knows of the model that made it. */
 export interface StateOwner {
+  /** Where the model runs. */
   readonly device: Device;
+  /** The model's name. */
   readonly name: string;
-  readonly description: { readonly states: readonly Feature[] };
+  /** What the model says of itself. */
+  readonly description: {
+    /** The arrays that it keeps. */
+    readonly states: readonly Feature[];
+  };
 }
 
 /** What a model remembers between predictions, such as a KV cache. It stays on the device, and changes in place. */
@@ -34,6 +40,7 @@ export class State {
 
   /** @internal */
   constructor(
+    /** The model that made it. */
     readonly owner: StateOwner,
     newStore: () => StateStore,
   ) {

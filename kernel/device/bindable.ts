@@ -14,7 +14,9 @@ export interface Binding {
 export interface Bindable {
   /** The element type, by its tensor name, such as "float32". */
   readonly dtype: string;
+  /** The length of each axis. */
   readonly shape: readonly number[];
+  /** Where its elements are. */
   readonly device: Device;
   /** Gives the buffer that holds exactly this value's elements, row-major. */
   [bind](binding: Binding): Buffer;

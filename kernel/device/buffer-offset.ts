@@ -5,13 +5,16 @@ import { checkInteger } from "../base/validate.js";
 
 /** A buffer from some byte to its end, as in Metal's `setBuffer:offset:`. A shader's index 0 is that byte. */
 export class BufferOffset {
+  /** The buffer's device. */
   readonly device: Device;
   /** What is left of the buffer. */
   readonly byteLength: number;
 
   /** @internal */
   constructor(
+    /** The whole buffer. */
     readonly buffer: Buffer,
+    /** Where this part starts. */
     readonly byteOffset: number,
   ) {
     if (buffer.disposed) throw new Error("buffer.at: the buffer has been disposed.");

@@ -13,19 +13,25 @@ export type Storage = "shared" | "private";
 
 export interface TypedArrayType<T extends ArrayBufferView> {
   new (length: number): T;
+  /** The size of one element. */
   readonly BYTES_PER_ELEMENT: number;
+  /** Such as "Float32Array". */
   readonly name: string;
 }
 
 export interface ByteRange {
+  /** The first byte. */
   readonly byteOffset?: number;
+  /** How many bytes. By default, the rest of the buffer. */
   readonly byteLength?: number;
 }
 
 export interface CopyRange {
+  /** The first byte to read; 0 by default. */
   readonly sourceOffset?: number;
+  /** The first byte to write; 0 by default. */
   readonly destinationOffset?: number;
-  /** By default, the rest of the source. */
+  /** How many bytes. By default, the rest of the source. */
   readonly byteLength?: number;
 }
 
@@ -34,6 +40,7 @@ const owners = new WeakMap<ArrayBuffer, Buffer>();
 
 /** Bytes on a device. They are freed by `dispose()`, by `using`, or when the buffer is garbage-collected. */
 export class Buffer {
+  /** Its size. */
   readonly byteLength: number;
   #memory: Memory | undefined;
   #view: ArrayBuffer | undefined;
@@ -43,8 +50,10 @@ export class Buffer {
 
   /** @internal */
   constructor(
+    /** Where its bytes are. */
     readonly device: Device,
     memory: Memory,
+    /** "shared" memory has `contents()`; "private" memory is reached only by copies. */
     readonly storage: Storage,
     lender?: Buffer,
   ) {
@@ -58,6 +67,7 @@ export class Buffer {
     return owners.get(view);
   }
 
+  /** Whether `dispose` has been called. */
   get disposed(): boolean {
     return this.#memory === undefined || (typeof this.#allocation !== "number" && this.#allocation.disposed);
   }

@@ -71,12 +71,19 @@ const idleMemoryShare = 1 / 64;
 
 /** A CPU or a GPU. Work on it is queued, and runs in order. */
 export class Device {
+  /** Which kind of device it is. */
   readonly backend: BackendName;
+  /** The name of the GPU or the processor. */
   readonly name: string;
+  /** Whether it shares its memory with the CPU. */
   readonly hasUnifiedMemory: boolean;
+  /** The most bytes in one buffer. */
   readonly maxBufferLength: number;
+  /** The most threads in one threadgroup. */
   readonly maxThreadsPerThreadgroup: number;
+  /** The most bytes of threadgroup memory that a kernel may use. */
   readonly maxThreadgroupMemoryLength: number;
+  /** About how many bytes of memory it has to work with. */
   readonly recommendedMaxWorkingSetSize: number;
 
   /** @internal */
@@ -163,6 +170,7 @@ export class Device {
     return fixed(new Buffer(this, owner.use("device.wrap", false), "shared", owner));
   }
 
+  /** An image of one, two or three dimensions, for a shader's `texture` parameter. */
   texture(options: TextureOptions): Texture {
     return new Texture(this, options);
   }
@@ -177,18 +185,22 @@ export class Device {
     return this.compileFrom({ name: "shader", firstLine: 1 }, source, options, false);
   }
 
+  /** A new queue, for command buffers. */
   queue(): Queue {
     return new Queue(this);
   }
 
+  /** A new fence, to order one piece of work after another. */
   fence(): Fence {
     return new Fence(this);
   }
 
+  /** A new event, to order work between queues. */
   event(): Event {
     return new Event(this);
   }
 
+  /** A new event that JavaScript can read and signal too. */
   sharedEvent(): SharedEvent {
     return new SharedEvent(this);
   }

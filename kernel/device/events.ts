@@ -8,7 +8,10 @@ export class Event {
   #promised = 0;
 
   /** @internal */
-  constructor(readonly device: Device) {
+  constructor(
+    /** The device that made it. */
+    readonly device: Device,
+  ) {
     if (new.target === Event) Object.freeze(this);
   }
 
@@ -76,7 +79,10 @@ export class Fence {
   #updates = 0;
 
   /** @internal */
-  constructor(readonly device: Device) {
+  constructor(
+    /** The device that made it. */
+    readonly device: Device,
+  ) {
     this.event = new Event(device);
     Object.freeze(this);
   }

@@ -9,8 +9,22 @@ export type Extent = number | readonly number[];
  * groups run. `threadgroup` is 256 by default, or 32 × 8 for a grid of more than one row.
  */
 export type GridOptions =
-  | { readonly threads: Extent; readonly threadgroups?: undefined; readonly threadgroup?: Extent }
-  | { readonly threadgroups: Extent; readonly threads?: undefined; readonly threadgroup?: Extent };
+  | {
+      /** Runs exactly this many threads: a number, or [x, y, z]. Give this or `threadgroups`. */
+      readonly threads: Extent;
+      /** Runs this many whole threadgroups: a number, or [x, y, z]. */
+      readonly threadgroups?: undefined;
+      /** The threads in each group. By default 256, or 32 × 8 for a grid of more than one row. */
+      readonly threadgroup?: Extent;
+    }
+  | {
+      /** Runs this many whole threadgroups: a number, or [x, y, z]. */
+      readonly threadgroups: Extent;
+      /** Runs exactly this many threads: a number, or [x, y, z]. Give this or `threadgroups`. */
+      readonly threads?: undefined;
+      /** The threads in each group. By default 256, or 32 × 8 for a grid of more than one row. */
+      readonly threadgroup?: Extent;
+    };
 
 const keys = ["threads", "threadgroups", "threadgroup"];
 const maxThreads = 2 ** 32 - 1;

@@ -8,8 +8,11 @@ import { type Extent, type GridOptions, resolveGrid } from "./grid.js";
 
 /** Three `uint`s, for x, y and z, that are read when the dispatch runs. `threadgroup` is 256 by default. */
 export interface IndirectGrid {
+  /** Three `uint`s on the device, which are read when the dispatch runs, and count its threadgroups. */
   readonly threadgroups: Buffer | BufferOffset | Bindable;
+  /** Not for an indirect dispatch. */
   readonly threads?: undefined;
+  /** The threads in each group. By default 256, or 32 × 8 for a grid of more than one row. */
   readonly threadgroup?: Extent;
 }
 

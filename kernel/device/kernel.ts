@@ -26,7 +26,9 @@ import { byteOffsetOf, wholeOf } from "./memory-tail.js";
 import { type ShaderType, findType } from "./shader-type.js";
 
 export interface KernelParameter {
+  /** Its key in the arguments of a dispatch. */
   readonly name: string;
+  /** What it takes. */
   readonly kind: "buffer" | "texture" | "sampler" | "threadgroup";
   /** The number in `[[buffer(n)]]` and its like. */
   readonly index: number;
@@ -46,6 +48,7 @@ const maxConstantBytes = 3400;
 
 /** A compiled kernel function, ready to dispatch. */
 export class Kernel {
+  /** Its name in the source. */
   readonly name: string;
   /** What a dispatch must supply. Metal fills in the rest, such as `[[thread_position_in_grid]]`. */
   readonly parameters: readonly KernelParameter[];
@@ -58,6 +61,7 @@ export class Kernel {
 
   /** @internal */
   constructor(
+    /** Where it runs. */
     readonly device: Device,
     library: Library,
     signature: KernelSignature,

@@ -32,6 +32,7 @@ export class Library {
 
   /** @internal */
   constructor(
+    /** The device that it was compiled for. */
     readonly device: Device,
     source: LibrarySource,
   ) {

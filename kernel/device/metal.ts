@@ -108,6 +108,7 @@ function recordOf(device: Device): DeviceRecord {
 
 provideDevices(() => Array.from(new Set(chosen ? [chosen, ...knownDevices()] : knownDevices()), recordOf));
 
+/** Devices and shaders: compiles Metal Shading Language, and chooses where it and tensors run. */
 export interface Metal {
   /** The default device: the one that METALBOOK_DEVICE names, or else the first of metal, cuda and cpu. */
   readonly device: Device;
@@ -120,11 +121,18 @@ export interface Metal {
   /** Compiles Metal Shading Language for the default device. An array of sources is linked into one library. */
   compile(source: string | readonly string[], options?: CompileOptions): Library;
   /** Reads a PNG, JPEG, WebP, GIF or TIFF file into an "rgba8Unorm" texture. */
-  loadTexture(path: string | URL, options?: { readonly device?: Device | DeviceName }): Promise<Texture>;
+  loadTexture(
+    path: string | URL,
+    options?: {
+      /** `metal.device` by default. */
+      readonly device?: Device | DeviceName;
+    },
+  ): Promise<Texture>;
   /** What this run's results depend on: versions, devices, compilers, seeds, and the files loaded so far. */
   about(): Provenance;
 }
 
+/** Devices and shaders: compiles Metal Shading Language, and chooses where it and tensors run. */
 export const metal: Metal = {
   get device(): Device {
     const wanted = process.env.METALBOOK_DEVICE;

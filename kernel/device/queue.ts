@@ -16,10 +16,14 @@ import { checkInteger } from "../base/validate.js";
 /** Runs its command buffers in the order of their commits. A queue that waits for an event holds up no other. */
 export class Queue {
   /** @internal */
-  constructor(readonly device: Device) {
+  constructor(
+    /** Where its commands run. */
+    readonly device: Device,
+  ) {
     Object.freeze(this);
   }
 
+  /** A new, empty command buffer. */
   commandBuffer(): CommandBuffer {
     return new CommandBuffer(this);
   }
@@ -33,10 +37,14 @@ export class CommandBuffer {
   #end: Mark | undefined;
 
   /** @internal */
-  constructor(readonly queue: Queue) {
+  constructor(
+    /** The queue that made it. */
+    readonly queue: Queue,
+  ) {
     Object.freeze(this);
   }
 
+  /** How far it has got. */
   get status(): "notEnqueued" | "committed" | "completed" | "error" {
     if (!this.#submission) return "notEnqueued";
     if (this.#submission.error !== undefined) return "error";
@@ -88,10 +96,12 @@ export class CommandBuffer {
     });
   }
 
+  /** Updates the fence once the commands before this one are done. */
   updateFence(fence: Fence): void {
     this.signal(this.#accept("updateFence", fence, Fence).event, fence.update());
   }
 
+  /** Holds the commands after this one until the fence's last update is done. */
   waitForFence(fence: Fence): void {
     const { event, updates } = this.#accept("waitForFence", fence, Fence);
     this.#steps.push({ event, value: Math.max(updates, 1), yields: updates === 0 });
@@ -106,6 +116,7 @@ export class CommandBuffer {
     device.scheduler.submit(this.queue, this.#submission);
   }
 
+  /** Waits for its commands, which must have been committed, and throws the error of any that failed. */
   waitUntilCompleted(): void {
     const { device } = this.queue;
     if (!this.#submission) throw new Error("The command buffer has not been committed. Call commit() first.");

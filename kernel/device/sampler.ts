@@ -9,7 +9,7 @@ export type SamplerFilter = (typeof filters)[number];
 export type SamplerAddressMode = (typeof addressModes)[number];
 
 export interface SamplerOptions {
-  /** "nearest" by default. */
+  /** Whether to take the nearest pixel, or to blend those around. */
   readonly filter?: SamplerFilter;
   /** What lies outside the texture: one mode, or one for each axis. "clampToEdge" by default. */
   readonly addressMode?: SamplerAddressMode | readonly SamplerAddressMode[];
@@ -19,8 +19,11 @@ export interface SamplerOptions {
 
 /** The value of a shader's `sampler` parameter. */
 export class Sampler {
+  /** Whether it takes the nearest pixel, or blends those around. */
   readonly filter: SamplerFilter;
+  /** What lies outside the texture, along each axis. */
   readonly addressMode: readonly SamplerAddressMode[];
+  /** Whether coordinates run from 0 to 1, or count pixels. */
   readonly normalizedCoordinates: boolean;
 
   /** @internal */

@@ -1,3 +1,4 @@
+import type { Untyped } from "../base/untyped.js";
 import { withoutSuffixes } from "../msl/link/renaming.js";
 import { type DataType, builtInDataType } from "../msl/reflect/types.js";
 import type { KernelSignature, Shader } from "../msl/shader.js";
@@ -7,18 +8,21 @@ import { packElements, unpack } from "./packing.js";
 import { type Bytes, bytesOf } from "../base/validate.js";
 
 export interface ShaderField {
+  /** Its name in the struct. */
   readonly name: string;
+  /** As a shader spells it, such as "float3". */
   readonly type: string;
   /** In bytes, from the start of the struct. */
   readonly offset: number;
 }
 
 /** One of a shader's types, as Metal lays it out. `Element` is what one is in JavaScript. */
-// oxlint-disable-next-line typescript/no-explicit-any
-export class ShaderType<Element = any> {
+export class ShaderType<Element = Untyped> {
+  /** As a shader spells it. */
   readonly name: string;
   /** The bytes from one element of an array to the next. */
   readonly size: number;
+  /** An element starts at a multiple of this many bytes. */
   readonly alignment: number;
   /** Empty unless it is a struct. */
   readonly fields: readonly ShaderField[];

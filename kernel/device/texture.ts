@@ -12,13 +12,13 @@ import { type Bytes, bytesOf, checkChoice, checkInteger, checkOptions } from "..
 export type TextureType = TextureShape["textureType"];
 
 export interface TextureOptions {
-  /** A tensor's shape may stand for all the extents. */
+  /** In pixels. Without it, the shape of a tensor in `data` gives all the extents. */
   readonly width?: number;
-  /** Leave it out for a 1D texture. */
+  /** In pixels. Without it, a texture of a given width is 1D. */
   readonly height?: number;
-  /** Makes a 3D texture. */
+  /** Makes a 3D texture, of so many slices. 1 by default. */
   readonly depth?: number;
-  /** Makes an array of 1D or 2D textures. */
+  /** Makes an array of so many 1D or 2D textures. 1 by default. */
   readonly arrayLength?: number;
   /** "rgba8Unorm" by default, or the one that holds a tensor's numbers as they are. */
   readonly format?: PixelFormat;
@@ -81,11 +81,17 @@ function completed(options: TextureOptions): TextureOptions {
 
 /** An image on a device, with one mipmap level. */
 export class Texture {
+  /** How many dimensions it has, and whether it is an array. */
   readonly textureType: TextureType;
+  /** In pixels. */
   readonly width: number;
+  /** In pixels; 1 for a 1D texture. */
   readonly height: number;
+  /** In pixels; 1 unless it is 3D. */
   readonly depth: number;
+  /** How many images it holds; 1 unless it is an array. */
   readonly arrayLength: number;
+  /** The channels of a pixel, and how they are stored. */
   readonly format: PixelFormat;
   /** @internal */
   readonly layout: PixelLayout;
@@ -94,6 +100,7 @@ export class Texture {
 
   /** @internal */
   constructor(
+    /** Where its pixels are. */
     readonly device: Device,
     options: TextureOptions,
   ) {
@@ -160,6 +167,7 @@ export class Texture {
     this.buffer.write(bytes);
   }
 
+  /** Frees the memory now, without waiting for the garbage collector. */
   dispose(): void {
     this.buffer.dispose();
   }

@@ -16,8 +16,9 @@ import { Tensor, type TensorLike } from "../tensor/tensor.js";
 export interface ProcessorContext {
   /** The tokens that have been generated so far. */
   readonly tokenIds: number[];
+  /** The tokens of the prompt. */
   readonly promptTokenIds: number[];
-  /** Their text. */
+  /** The text that has been generated so far. */
   readonly text: string;
   /** Which of `prompts` this is. */
   readonly index: number;

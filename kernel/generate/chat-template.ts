@@ -9,15 +9,16 @@ import type { SavedTokenizer } from "./tokenizer-files.js";
 export interface Message {
   /** Usually "system", "user", "assistant" or "tool". */
   readonly role: string;
+  /** Its text, or the parts that the template reads. */
   readonly content?: string | readonly object[] | null;
   /** Whatever else the template reads, such as `tool_calls`. */
   readonly [field: string]: unknown;
 }
 
 export interface ChatOptions {
-  /** Ends with the tokens that open the assistant's turn. */
+  /** Ends with the tokens that open the assistant's turn. False by default. */
   readonly addGenerationPrompt?: boolean;
-  /** Leaves the last message open, for the model to go on with. */
+  /** Leaves the last message open, for the model to go on with. False by default. */
   readonly continueFinalMessage?: boolean;
   /** The functions that the model may call, as JSON schemas. */
   readonly tools?: readonly object[];

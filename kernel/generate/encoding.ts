@@ -9,19 +9,27 @@ type Side = "left" | "right";
 export interface EncodeOptions {
   /** Whether to put the special tokens that the model expects around the text. True by default. */
   readonly addSpecialTokens?: boolean;
+  /** The same as `addSpecialTokens`, as transformers spells it. True by default. */
   readonly add_special_tokens?: boolean;
   /** A second text for each, such as the passage that goes with a question. */
   readonly textPair?: string | readonly string[];
-  /** The most ids in a row, special tokens included. Longer texts are cut. */
+  /** The most ids in a row, special tokens included. Longer texts are cut. By default none is. */
   readonly maxLength?: number;
-  /** Cuts texts to `maxLength`, or else to the tokenizer's own. Of a pair, the longer is cut first unless one is named. */
+  /**
+   * Cuts texts to `maxLength`, or else to the tokenizer's own. Of a pair, the longer is cut first unless one is named.
+   * By default, on if `maxLength` or `truncationSide` is given.
+   */
   readonly truncation?: boolean | "longestFirst" | "onlyFirst" | "onlySecond";
   /** The end that is cut. By default the tokenizer's own, which is usually "right". */
   readonly truncationSide?: Side;
-  /** Pads each row to the longest, or to `maxLength`. */
+  /**
+   * Pads each row to the longest, or to `maxLength`. By default, on for `batch`, or if `paddingSide` or
+   * `padToMultipleOf` is given.
+   */
   readonly padding?: boolean | "longest" | "maxLength";
   /** By default the tokenizer's own, which is usually "right". */
   readonly paddingSide?: Side;
+  /** Rounds the padded length up to a multiple of this; 1 by default. */
   readonly padToMultipleOf?: number;
 }
 

@@ -14,13 +14,18 @@ import type { StopReason } from "./stopping.js";
 import type { Tokenizer } from "./tokenizer.js";
 
 export interface Choice {
+  /** The token's id. */
   readonly id: number;
+  /** Its text, if there is a tokenizer. */
   readonly text: string | undefined;
+  /** From 0 to 1. */
   readonly probability: number;
 }
 
 export interface Alternatives {
+  /** The token that was chosen. */
   readonly drawn: Choice;
+  /** The likeliest tokens, best first. */
   readonly likeliest: readonly Choice[];
 }
 
@@ -35,9 +40,11 @@ interface Transcript {
   readonly tokensPerSecond: number;
 }
 
+/** What a model generated, and how. */
 export class Generation {
   /** The prompt's text. For a conversation, this is what the chat template made of it. */
   readonly prompt: string;
+  /** The tokens of the prompt. */
   readonly promptTokenIds: number[];
   /** What was generated, without the prompt, the end token or the stop string. */
   readonly text: string;
@@ -45,6 +52,7 @@ export class Generation {
   readonly tokenIds: number[];
   /** The conversation with this reply, to go on from. It is empty if the prompt was not a conversation. */
   readonly messages: Message[];
+  /** Why it ended. */
   readonly stopReason: StopReason;
   /** Which of `stop` ended it. */
   readonly stopString: string | undefined;
@@ -136,6 +144,7 @@ export class Generation {
     return `${this.tokenIds.length} tokens${rate}, stopped ${reasons[this.stopReason]}${reuse}`;
   }
 
+  /** Its `text`. */
   toString(): string {
     return this.text;
   }

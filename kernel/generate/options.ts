@@ -35,7 +35,7 @@ export interface GenerationOptions<State> extends Omit<SamplingOptions, "seed"> 
   readonly endTokens?: readonly number[];
   /** Ends the text just before the first of these strings. */
   readonly stop?: string | readonly string[];
-  /** Above 1, makes each token of the prompt and of the text so far less likely. */
+  /** Above 1, makes each token of the prompt and of the text so far less likely. 1 by default. */
   readonly repetitionPenalty?: number;
   /** Changes each step's logits, after the penalty and before the filters. */
   readonly logitsProcessor?: LogitsProcessor | readonly LogitsProcessor[];
@@ -43,7 +43,7 @@ export interface GenerationOptions<State> extends Omit<SamplingOptions, "seed"> 
   readonly seed?: Seed | readonly Seed[];
   /** Keeps the cache for a later call, which then computes only the part of its prompt that is new. */
   readonly state?: State;
-  /** False computes the whole sequence again for each token, to show what the cache saves. */
+  /** False computes the whole sequence again for each token, to show what the cache saves. True by default. */
   readonly cache?: boolean;
   /** How many steps keep their logits, for `steps`. By default, as many as fit in 1 GiB, or 256 MiB for `prompts`. */
   readonly keepSteps?: number;

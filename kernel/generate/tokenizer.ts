@@ -9,7 +9,7 @@ import { fromData } from "../tensor/create.js";
 import type { DeviceLike, Tensor } from "../tensor/tensor.js";
 import { type ChatOptions, ChatTemplates, type Message } from "./chat-template.js";
 import { ENCODE_OPTIONS, type EncodeOptions, encodeRows, type Row } from "./encoding.js";
-import { type Role, specialTokensOf } from "./special-tokens.js";
+import { type SpecialTokens, specialTokensOf } from "./special-tokens.js";
 import { addAliases, respell, snakeCase } from "./spellings.js";
 import { checkId, mapRows, type TokenId, type TokenIds } from "./token-ids.js";
 import { TokenStrings } from "./token-strings.js";
@@ -23,9 +23,23 @@ export interface Tokenizer {
 
 /** Ours, or one straight from @huggingface/tokenizers. */
 export interface TokenizerLike {
+  /** One more than the greatest id. */
   readonly vocabSize?: number;
-  encode(text: string): readonly number[] | { readonly ids: readonly number[] };
-  decode(tokenIds: number[], options?: { clean_up_tokenization_spaces: boolean }): string;
+  /** The ids of a text. */
+  encode(text: string):
+    | readonly number[]
+    | {
+        /** The ids. */
+        readonly ids: readonly number[];
+      };
+  /** The text of some ids. */
+  decode(
+    tokenIds: number[],
+    options?: {
+      /** Whether to take out the spaces before punctuation. */
+      clean_up_tokenization_spaces: boolean;
+    },
+  ): string;
 }
 
 export interface BatchOptions extends EncodeOptions {
@@ -35,6 +49,7 @@ export interface BatchOptions extends EncodeOptions {
 
 /** Each is int32 [texts, positions]. */
 export interface Batch {
+  /** The tokens, as int32 [texts, positions]. */
   readonly ids: Tensor;
   /** 1 for a token, and 0 for padding. */
   readonly mask: Tensor;
@@ -45,17 +60,15 @@ export interface Batch {
 export interface DecodeOptions {
   /** Leaves out tokens such as [CLS] and <|endoftext|>. False by default. */
   readonly skipSpecialTokens?: boolean;
+  /** The same as `skipSpecialTokens`, as transformers spells it. False by default. */
   readonly skip_special_tokens?: boolean;
   /** Takes out the spaces before English punctuation and contractions. False by default. */
   readonly cleanUpTokenizationSpaces?: boolean;
+  /** The same as `cleanUpTokenizationSpaces`, as transformers spells it. False by default. */
   readonly clean_up_tokenization_spaces?: boolean;
 }
 
-/** `eosToken`, `eosTokenId` and the like. Each is undefined if the tokenizer has no such token. */
-type SpecialTokens = { readonly [Name in Role as `${Name}Token`]: string | undefined } & {
-  readonly [Name in Role as `${Name}TokenId`]: number | undefined;
-};
-
+/** Turns text into token ids, and back. */
 export interface LoadedTokenizer extends SpecialTokens {
   /** The same as `batch`, as in transformers. */
   (texts: string | readonly string[], options?: BatchOptions): Batch;
@@ -86,7 +99,13 @@ export interface LoadedTokenizer extends SpecialTokens {
   /** A token as the vocabulary spells it. */
   idToToken(id: TokenId): string | undefined;
   /** The text of a conversation, as the model was trained to see it. */
-  applyChatTemplate(messages: readonly Message[], options: ChatOptions & { readonly tokenize: false }): string;
+  applyChatTemplate(
+    messages: readonly Message[],
+    options: ChatOptions & {
+      /** False gives the text, and not its ids. */
+      readonly tokenize: false;
+    },
+  ): string;
   /** The ids of a conversation, as the model was trained to see it. */
   applyChatTemplate(messages: readonly Message[], options?: ChatOptions): number[];
 }
@@ -122,7 +141,7 @@ function tokenizerOver(engine: Engine, saved: SavedTokenizer): LoadedTokenizer {
       [`${role}Token`, token],
       [`${role}TokenId`, token === undefined ? undefined : engine.token_to_id(token)],
     ]),
-  ) as SpecialTokens;
+  ) as unknown as SpecialTokens;
   const defaults = {
     // transformers writes 1e30 for no limit.
     maxLength: Number.isSafeInteger(config.model_max_length) ? config.model_max_length! : Infinity,

@@ -6,7 +6,9 @@ export type DType = FloatDType | `${"int" | "uint"}${8 | 16 | 32 | 64}` | "bool"
 export type Scalar = number | bigint | boolean;
 
 export interface Complex {
+  /** The real part. */
   readonly re: number;
+  /** The imaginary part. */
   readonly im: number;
 }
 

@@ -7,9 +7,11 @@ import type { Device } from "../device/device.js";
 import { execute, recorder, type Command, type Recorder } from "./commands.js";
 
 export interface Launch {
+  /** Of the shader, routine or copy that ran. */
   readonly name: string;
   /** What the recorder's `operation` was. */
   readonly operation: string | undefined;
+  /** Its time on the device, in milliseconds. */
   readonly ms: number;
   /** What was in use on its device, beyond what had been at the start. */
   readonly bytes: number;

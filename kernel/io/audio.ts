@@ -24,6 +24,7 @@ export interface AudioOptions {
 export interface Audio {
   /** float32, from -1 to 1: [frames] for one channel, and otherwise [channels, frames]. */
   readonly samples: Tensor;
+  /** Samples a second. */
   readonly sampleRate: number;
 }
 

@@ -18,12 +18,13 @@ import type { Location } from "./location.js";
 export interface ImageOptions {
   /** 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA. By default, what the file has. */
   readonly channels?: 1 | 2 | 3 | 4;
-  /** Resizes the image. With only one of the two, it keeps its proportions. */
+  /** Resizes the image to this width. Without `height`, it keeps its proportions. */
   readonly width?: number;
+  /** Resizes the image to this height. Without `width`, it keeps its proportions. */
   readonly height?: number;
   /** How it meets both a width and a height: "fill" stretches (the default), "cover" crops, "contain" adds bars. */
   readonly fit?: Fit;
-  /** Which page or frame, from 0. A file that has several needs it. */
+  /** Which page or frame, from 0. Without it, a file that has several is an error. */
   readonly page?: number;
   /** Converts the values, without scaling them. By default, what the file has. */
   readonly dtype?: DType;

@@ -24,7 +24,7 @@ const CHUNK_ELEMENTS = 2 << 20;
 const MOST_BYTES_AT_ONCE = 64 << 20;
 
 export interface SaveOptions {
-  /** For .npz. */
+  /** For .npz: whether to compress it. False by default. */
   readonly compress?: boolean;
 }
 

@@ -10,7 +10,15 @@ export declare const display: Display & Extras;
  * Asks the user for a line of text, and waits for it.
  * @param fallback What an empty answer means, or `{ password: true }` to hide what is typed.
  */
-export declare function prompt(message?: string, fallback?: string | { password?: boolean }): string;
+export declare function prompt(
+  message?: string,
+  fallback?:
+    | string
+    | {
+        /** Hides what is typed. False by default. */
+        password?: boolean;
+      },
+): string;
 
 /** Jupyter comms: two-way channels to the front end, which widgets are built on. */
 export declare const comms: Comms;

@@ -1,12 +1,12 @@
 // Reads a model's config.json, and notes which fields were read, so that none is ignored without a word.
 
+import type { Untyped } from "../base/untyped.js";
 import { suggestion } from "../base/describe.js";
 import type { Json } from "../base/json.js";
 import { isKeyed, quote } from "../base/validate.js";
 
 /** A config.json, with Hugging Face's names. */
-// oxlint-disable-next-line typescript/no-explicit-any
-export type ModelConfig = Readonly<Record<string, any>>;
+export type ModelConfig = Readonly<Record<string, Untyped>>;
 
 const MOST_LAYERS = 4096;
 

@@ -10,7 +10,7 @@ export interface ModelOptions {
   readonly device?: DeviceLike;
   /** Of the parameters, and so of the activations. By default, the checkpoint's. */
   readonly dtype?: FloatDType;
-  /** Quantises its matrices, as `nn.quantize` does. */
+  /** Quantises its matrices, as `nn.quantize` does. By default they stay floats. */
   readonly weights?: WeightFormat;
 }
 

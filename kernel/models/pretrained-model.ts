@@ -1,3 +1,4 @@
+import type { Untyped } from "../base/untyped.js";
 import { isKeyed } from "../base/validate.js";
 import type { Generation } from "../generate/generation.js";
 import type { GenerationOptions, ManyPrompts, OnePrompt } from "../generate/options.js";
@@ -10,7 +11,7 @@ import type { Folder } from "../io/folder.js";
 import type { Location } from "../io/location.js";
 import type { ClassifyOptions, LabelScore } from "./encoders/classifier.js";
 import type { ImageLike } from "./encoders/pictures.js";
-import type { EmbedOptions, EncoderInput, TextPair } from "./encoders/text-encoder.js";
+import type { EmbedOptions, EncoderInput, EncoderOptions, TextPair } from "./encoders/text-encoder.js";
 import type { Origin } from "./origin.js";
 import { saveModel } from "./save.js";
 import type { KVCache } from "./decoding/kv-cache.js";
@@ -56,7 +57,11 @@ export abstract class PretrainedModel extends Module {
     return this.#origin?.files;
   }
 
-  abstract override forward(inputs: EncoderInput, options?: object): Tensor;
+  /**
+   * Runs the model on token ids, on what `tokenizer.batch` gives, or on what `preprocess` gives. A language model gives
+   * logits of [batch, positions, vocabulary], a classifier one for each label, and a bare encoder its hidden states.
+   */
+  abstract override forward(inputs: EncoderInput, options?: EncoderOptions): Tensor;
 
   /** Continues a prompt or a conversation. For a language model. */
   generate(options: OnePrompt<GenerationOptions<KVCache>>): Promise<Generation>;
@@ -118,7 +123,6 @@ export abstract class PretrainedModel extends Module {
 }
 
 /** Which layers it has, such as `lm_head`, is known only once its config has been read. */
-// oxlint-disable-next-line typescript/no-explicit-any
-export type ModelWithLayers = PretrainedModel & Record<string, any>;
+export type ModelWithLayers = PretrainedModel & Record<string, Untyped>;
 
 skipPrivateFields(PretrainedModel);

@@ -2,15 +2,20 @@ import type { Position, SourceFile } from "./token.js";
 
 /** A place in a shader's source. Lines and columns count from 1. */
 export interface SourceLocation {
+  /** The name of the cell or file. */
   readonly file: string;
+  /** From 1. */
   readonly line: number;
+  /** From 1. */
   readonly column: number;
   /** The text of that line. */
   readonly source: string;
 }
 
 export interface Diagnostic {
+  /** What is wrong. */
   readonly message: string;
+  /** Where, if that is known. */
   readonly location?: SourceLocation;
 }
 
@@ -49,9 +54,13 @@ export function formatDiagnostic({ message, location }: Diagnostic): string {
 
 /** A shader that does not compile, or that faulted as it ran. */
 export class ShaderError extends Error {
+  /** "ShaderError". */
   override name = "ShaderError";
 
-  constructor(readonly diagnostics: readonly Diagnostic[]) {
+  constructor(
+    /** Each thing that is wrong, with its place. */
+    readonly diagnostics: readonly Diagnostic[],
+  ) {
     super(diagnostics.map(formatDiagnostic).join("\n"));
   }
 }

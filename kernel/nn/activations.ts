@@ -32,7 +32,13 @@ export const activations = {
   selu: (x: TensorLike): Tensor =>
     onValue("selu", x, (value) => ops.elu(value, 1.6732632423543772, 1.0507009873554805)),
   /** x × Φ(x). `{ approximate: "tanh" }` gives the form that GPT-2 uses. */
-  gelu: (x: TensorLike, options: { readonly approximate?: "none" | "tanh" } = {}): Tensor => {
+  gelu: (
+    x: TensorLike,
+    options: {
+      /** "tanh" gives the form that GPT-2 uses. */
+      readonly approximate?: "none" | "tanh";
+    } = {},
+  ): Tensor => {
     checkOptions("gelu", options, ["approximate"]);
     const form = checkChoice("gelu", "approximate", options.approximate ?? "none", ["none", "tanh"]);
     return onValue("gelu", x, form === "tanh" ? ops.geluTanh : ops.gelu);

@@ -17,6 +17,7 @@ interface Laid {
 }
 
 export interface ConvTransposeOptions extends ConvSettings, Laid {
+  /** A number to add for each filter. */
   readonly bias?: TensorLike;
 }
 export type ConvOptions = Omit<ConvTransposeOptions, "outputPadding">;

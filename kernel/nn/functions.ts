@@ -13,7 +13,14 @@ import { attention as attend } from "../ops/attention/attention.js";
 import { patternWatcher } from "./inspect/pattern.js";
 
 /** x × weightᵀ + bias, for a weight of [outputs, inputs]. */
-export function linear(x: TensorLike, weight: TensorLike, options: { readonly bias?: TensorLike } = {}): Tensor {
+export function linear(
+  x: TensorLike,
+  weight: TensorLike,
+  options: {
+    /** A number to add for each output. */
+    readonly bias?: TensorLike;
+  } = {},
+): Tensor {
   checkOptions("linear", options, ["bias"]);
   return onValue("linear", x, (value) => {
     const matrix = beside("linear", value, weight);
@@ -38,7 +45,7 @@ export interface AttentionOptions {
   readonly mask?: TensorLike;
   /**
    * Hides later keys. True lines the first query up with the first key, as PyTorch does. "end" lines the last ones up,
-   * as decoding with a cache needs.
+   * as decoding with a cache needs. False by default.
    */
   readonly causal?: boolean | "end";
   /** 1 / √(the length of a key) by default. */
@@ -66,7 +73,14 @@ export function attention(q: TensorLike, k: TensorLike, v: TensorLike, options: 
 }
 
 /** Zeroes each element with this probability, and scales the others to keep the mean. */
-export function dropout(x: TensorLike, probability: number = 0.5, options: { readonly seed?: Seed } = {}): Tensor {
+export function dropout(
+  x: TensorLike,
+  probability: number = 0.5,
+  options: {
+    /** The same seed drops the same elements. By default, it follows `tensor.seed`. */
+    readonly seed?: Seed;
+  } = {},
+): Tensor {
   checkOptions("dropout", options, ["seed"]);
   checkFraction("dropout", "the probability", probability);
   return onValue("dropout", x, (value) => dropped(value, probability, options.seed));

@@ -1,103 +1,39 @@
+import type { Untyped } from "../base/untyped.js";
 import { strict } from "../base/strict.js";
+import type { Parameters } from "../tensor/parameters/locate.js";
 import { activations } from "./activations.js";
-import { loadCheckpoint } from "./checkpoints/load.js";
-import { saveCheckpoint } from "./checkpoints/save.js";
-import { adaptiveAvgPool2d, avgPool1d, avgPool2d, conv1d, conv2d, conv3d, convNormActivation } from "./convolution.js";
-import { convTranspose1d, convTranspose2d, maxPool1d, maxPool2d } from "./convolution.js";
-import { attention, dropout, linear } from "./functions.js";
-import { inspect } from "./inspect/index.js";
-import { Conv1d, Conv2d, ConvTranspose2d, Dropout, Embedding, Linear, Sequential } from "./layers/basic.js";
-import { ConvBlock, ResidualBlock } from "./layers/blocks.js";
-import { Module as ModuleClass } from "./layers/module.js";
-import { BatchNorm1d, BatchNorm2d, LayerNorm, RMSNorm } from "./layers/norms.js";
-import { FeedForward, MultiHeadAttention, TransformerEncoderLayer } from "./layers/transformer.js";
-import { loadLora, saveLora } from "./lora/files.js";
-import { lora, mergeLora, removeLora } from "./lora/lora.js";
-import { interpolate } from "./interpolate.js";
-import { GRU, LSTM } from "./layers/recurrent.js";
-import { binaryCrossEntropy, crossEntropy, huberLoss, klDiv, l1Loss, mseLoss } from "./losses.js";
-import { nextTokenLoss } from "./next-token-loss.js";
-import { autocast, GradScaler } from "./mixed-precision.js";
-import { batchNorm, groupNorm, layerNorm, rmsNorm } from "./normalization.js";
-import { Adam, AdamW, clipGradNorm, SGD } from "./optimizers.js";
-import { constantSchedule, cosineSchedule, inverseSqrtSchedule } from "./optimizers/schedules.js";
-import { linearSchedule, stepSchedule } from "./optimizers/schedules.js";
-import { quantize } from "./quantize.js";
-import { rope } from "./rope.js";
+import * as members from "./members.js";
 
 /** A layer, or a network of them. Subclass it, keep tensors and other layers in fields, and write `forward`. */
-export const Module = strict("Module", ModuleClass);
-export type Module = ModuleClass;
+export const Module = strict("Module", members.Module);
+export type Module = members.Module;
 
 /** Neural networks: operations, layers, losses and optimizers. Shapes are PyTorch's. */
-export const nn = {
-  ...activations,
-  conv1d,
-  conv2d,
-  conv3d,
-  convTranspose1d,
-  convTranspose2d,
-  convNormActivation,
-  maxPool1d,
-  maxPool2d,
-  avgPool1d,
-  avgPool2d,
-  adaptiveAvgPool2d,
-  interpolate,
-  batchNorm,
-  layerNorm,
-  rmsNorm,
-  groupNorm,
-  linear,
-  attention,
-  rope,
-  dropout,
-  crossEntropy,
-  nextTokenLoss,
-  binaryCrossEntropy,
-  mseLoss,
-  l1Loss,
-  huberLoss,
-  klDiv,
-  Module,
-  Sequential,
-  Linear,
-  Embedding,
-  Dropout,
-  Conv1d,
-  Conv2d,
-  ConvTranspose2d,
-  BatchNorm1d,
-  BatchNorm2d,
-  LayerNorm,
-  RMSNorm,
-  LSTM,
-  GRU,
-  MultiHeadAttention,
-  ConvBlock,
-  ResidualBlock,
-  FeedForward,
-  TransformerEncoderLayer,
-  SGD,
-  Adam,
-  AdamW,
-  clipGradNorm,
-  constantSchedule,
-  cosineSchedule,
-  inverseSqrtSchedule,
-  linearSchedule,
-  stepSchedule,
-  quantize,
-  saveCheckpoint,
-  loadCheckpoint,
-  autocast,
-  GradScaler,
-  inspect,
-  lora,
-  saveLora,
-  loadLora,
-  mergeLora,
-  removeLora,
-};
+export const nn: typeof activations & typeof members = strict("nn", { ...activations, ...members, Module });
 
-strict("nn", nn);
+// Its classes are types too, as in `(model: nn.Module) => …`.
+export declare namespace nn {
+  type Module = members.Module;
+  type Sequential = members.Sequential;
+  type Linear = members.Linear;
+  type Embedding = members.Embedding;
+  type Dropout = members.Dropout;
+  type Conv1d = members.Conv1d;
+  type Conv2d = members.Conv2d;
+  type ConvTranspose2d = members.ConvTranspose2d;
+  type BatchNorm1d = members.BatchNorm1d;
+  type BatchNorm2d = members.BatchNorm2d;
+  type LayerNorm = members.LayerNorm;
+  type RMSNorm = members.RMSNorm;
+  type LSTM = members.LSTM;
+  type GRU = members.GRU;
+  type MultiHeadAttention = members.MultiHeadAttention;
+  type ConvBlock = members.ConvBlock;
+  type ResidualBlock = members.ResidualBlock;
+  type FeedForward = members.FeedForward;
+  type TransformerEncoderLayer = members.TransformerEncoderLayer;
+  type SGD<Target extends Parameters = Untyped> = members.SGD<Target>;
+  type Adam<Target extends Parameters = Untyped> = members.Adam<Target>;
+  type AdamW<Target extends Parameters = Untyped> = members.AdamW<Target>;
+  type GradScaler = members.GradScaler;
+}

@@ -23,12 +23,13 @@ export interface InterpolateOptions {
   readonly size?: PerAxis;
   /** What each length is multiplied by, before it is rounded down. */
   readonly scaleFactor?: PerAxis;
-  /** "nearest" by default. */
+  /** How to fill in between the elements. "linear", "bilinear" and "trilinear" are for one, two and three axes. */
   readonly mode?: Mode;
-  /** Line up the centres of the corner pixels, and not their outer edges. */
+  /** Line up the centres of the corner pixels, and not their outer edges. False by default. */
   readonly alignCorners?: boolean;
-  /** Widen the filter as the image shrinks, as Pillow does. */
+  /** Widen the filter as the image shrinks, as Pillow does. False by default. */
   readonly antialias?: boolean;
+  /** Where the channels are. Channels first by default. */
   readonly layout?: Layout;
 }
 

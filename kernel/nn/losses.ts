@@ -26,7 +26,7 @@ export interface CrossEntropyOptions extends LossOptions {
   readonly axis?: number;
   /** A target that counts for nothing, such as padding. −100 by default. */
   readonly ignoreIndex?: number;
-  /** The share of each target that is spread over all the classes. */
+  /** The share of each target that is spread over all the classes. 0 by default. */
   readonly labelSmoothing?: number;
 }
 

@@ -31,23 +31,26 @@ export function autocast<Result>(dtype: "float16" | "bfloat16" | "float32", work
 }
 
 export interface GradScalerOptions {
-  /** 65,536 by default. */
+  /** What the first loss is multiplied by. */
   readonly initialScale?: number;
-  /** 2 by default. */
+  /** What the scale is multiplied by when it grows. */
   readonly growthFactor?: number;
-  /** 0.5 by default. */
+  /** What the scale is multiplied by after an overflow. */
   readonly backoffFactor?: number;
-  /** How many steps in a row must succeed before the scale grows. 2,000 by default. */
+  /** How many steps in a row must succeed before the scale grows. */
   readonly growthInterval?: number;
 }
 
 export interface GradScalerStatistics {
+  /** What the next loss is multiplied by. */
   readonly scale: number;
-  /** Those skipped included. */
+  /** How many steps were tried, those skipped included. */
   readonly steps: number;
+  /** How many steps were skipped, because a gradient overflowed. */
   readonly skippedSteps: number;
   /** How often the scale has grown. */
   readonly growths: number;
+  /** How many steps have succeeded since the scale last changed. */
   readonly stepsSinceChange: number;
 }
 
@@ -57,6 +60,7 @@ export class GradScaler {
   readonly #backoffFactor: number;
   readonly #growthInterval: number;
   readonly #state: {
+    /** The present scale, and counts of the steps. */
     statistics: GradScalerStatistics;
     /** What the last loss was multiplied by. A step of one optimizer may change the scale before another's. */
     applied: number | undefined;
@@ -76,6 +80,7 @@ export class GradScaler {
     this.#state = { statistics, applied: undefined };
   }
 
+  /** The present scale, and counts of the steps. */
   get statistics(): GradScalerStatistics {
     return Object.freeze(guarded(() => this.#state.statistics));
   }
@@ -102,7 +107,14 @@ export class GradScaler {
    * Unscales the gradients of a scaled loss, clips them to `maxNorm` if it is given, and steps. If any overflowed, it
    * lowers the scale instead. Waits for the device, and gives whether it stepped.
    */
-  step(optimizer: Optimizer, gradients: Tree, options: { readonly maxNorm?: number } = {}): boolean {
+  step(
+    optimizer: Optimizer,
+    gradients: Tree,
+    options: {
+      /** Clips the unscaled gradients to this norm. By default they are not clipped. */
+      readonly maxNorm?: number;
+    } = {},
+  ): boolean {
     if (!(optimizer instanceof Optimizer))
       throw new TypeError(`step: expected an optimizer, but got ${quote(optimizer)}.`);
     checkOptions("step", options, ["maxNorm"]);

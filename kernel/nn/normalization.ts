@@ -13,7 +13,9 @@ import { applyAffine, normalize, standardize } from "../ops/norm/norm.js";
 import type { Layout } from "../ops/conv/sliding.js";
 
 export interface NormOptions {
+  /** What the normalised values are multiplied by. */
   readonly weight?: TensorLike;
+  /** What is added after that. */
   readonly bias?: TensorLike;
   /** Added to the variance. 1e-5 by default, and 1e-6 for `rmsNorm`. */
   readonly eps?: number;
@@ -25,8 +27,9 @@ export interface LayerNormOptions extends NormOptions {
 }
 
 export interface BatchNormOptions extends NormOptions {
-  /** Without these two, the batch's own are used, as in training. */
+  /** Each channel's mean. Without it and `variance`, the batch's own are used, as in training. */
   readonly mean?: TensorLike;
+  /** Each channel's variance. Give it with `mean`. */
   readonly variance?: TensorLike;
   /** By default the channels are axis 1. */
   readonly layout?: Layout;

@@ -14,16 +14,23 @@ const SGD_OPTIONS = ["lr", "momentum", "nesterov", "weightDecay"];
 const ADAM_OPTIONS = ["lr", "betas", "eps", "weightDecay"];
 
 export interface SGDOptions {
-  /** 0.001 by default. */
+  /** The learning rate: a number, or a function of the step, such as `nn.cosineSchedule` gives. */
   readonly lr?: number | Schedule;
+  /** How much of the last update each step keeps. */
   readonly momentum?: number;
+  /** Whether to use Nesterov's form of momentum. */
   readonly nesterov?: boolean;
+  /** Adds this share of each parameter to its gradient. A function is asked once for each parameter. */
   readonly weightDecay?: WeightDecay;
 }
 
-/** Stochastic gradient descent, with momentum if asked. */
+/**
+ * Stochastic gradient descent, with momentum if asked. `target` is a layer, a tensor, or an array or record of them.
+ */
 export class SGD<Target extends Parameters> extends Optimizer<Target> {
+  /** How much of the last update each step keeps. */
   readonly momentum: number;
+  /** Whether it uses Nesterov's form of momentum. */
   readonly nesterov: boolean;
 
   constructor(target: Target, options: SGDOptions = {}) {
@@ -55,19 +62,24 @@ export class SGD<Target extends Parameters> extends Optimizer<Target> {
 }
 
 export interface AdamOptions {
-  /** 0.001 by default. */
+  /** The learning rate: a number, or a function of the step, such as `nn.cosineSchedule` gives. */
   readonly lr?: number | Schedule;
-  /** How much of the running mean, and of the running square, each step keeps. [0.9, 0.999] by default. */
+  /** How much of the running mean, and of the running square, each step keeps. */
   readonly betas?: readonly [number, number];
-  /** 1e-8 by default. */
+  /** Added to the divisor, so that it is never zero. */
   readonly eps?: number;
-  /** 0 by default for Adam, and 0.01 for AdamW. */
+  /** Pulls parameters toward zero. A function is asked once for each. 0 by default for Adam, and 0.01 for AdamW. */
   readonly weightDecay?: WeightDecay;
 }
 
-/** Adam. Its weight decay is added to the gradient. */
+/**
+ * The Adam optimizer, whose weight decay is added to the gradient. `target` is a layer, a tensor, or an array or record
+ * of them.
+ */
 export class Adam<Target extends Parameters> extends Optimizer<Target> {
+  /** How much of the running mean, and of the running square, each step keeps. */
   readonly betas: readonly [number, number];
+  /** Added to the divisor, so that it is never zero. */
   readonly eps: number;
 
   constructor(target: Target, options: AdamOptions = {}) {
@@ -111,7 +123,10 @@ export class Adam<Target extends Parameters> extends Optimizer<Target> {
   }
 }
 
-/** Adam whose weight decay shrinks the parameters directly. */
+/**
+ * The Adam optimizer, with weight decay that shrinks the parameters directly. `target` is a layer, a tensor, or an
+ * array or record of them.
+ */
 export class AdamW<Target extends Parameters> extends Adam<Target> {
   /** @internal */
   protected override decayScalar(weightDecay: number): number {

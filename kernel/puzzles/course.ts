@@ -15,6 +15,7 @@ const between =
     least + Math.floor(random() * (most - least) * 100) / 100;
 
 export const course = {
+  /** A puzzle: double each element, with a thread for each. */
   twice: define({
     title: "One thread, one element",
     task: "Make each element of `out` twice the same element of `a`.",
@@ -25,6 +26,7 @@ export const course = {
     budget: { reads: 1, writes: 1 },
     solve: ({ a }) => ({ out: a.map((x) => 2 * x) }),
   }),
+  /** A puzzle: mix two arrays by a constant. */
   blend: define({
     title: "Two inputs and a constant",
     task: "Make each element of `out` the point that lies a share `t` of the way from `a` to `b`.",
@@ -36,6 +38,7 @@ export const course = {
     budget: { reads: 2, writes: 1 },
     solve: ({ a, b, t }) => ({ out: a.map((x, i) => x + t * (b[i] - x)) }),
   }),
+  /** A puzzle: stay in bounds when there are more threads than elements. */
   guarded: define({
     title: "Too many threads",
     task: "Copy the `n` elements of `a` to `out`, with 0 for those that are negative. There are 16 threads.",
@@ -47,6 +50,7 @@ export const course = {
     budget: { reads: 1, writes: 1 },
     solve: ({ a }) => ({ out: a.map((x) => Math.max(x, 0)) }),
   }),
+  /** A puzzle: reverse an array. */
   backwards: define({
     title: "Someone else's element",
     task: "Write the `n` elements of `a` to `out` in reverse order.",
@@ -58,6 +62,7 @@ export const course = {
     budget: { reads: 1, writes: 1 },
     solve: ({ a }) => ({ out: a.toReversed() }),
   }),
+  /** A puzzle: fill a multiplication table, on a grid with two axes. */
   outer: define({
     title: "A grid with two axes",
     task: "Fill a multiplication table: row `y`, column `x` of `out` is `a[y] * b[x]`. `size` is its width and height. The grid is larger.",
@@ -69,6 +74,7 @@ export const course = {
     budget: { reads: 2, writes: 1 },
     solve: ({ a, b }) => ({ out: a.flatMap((y) => b.map((x) => x * y)) }),
   }),
+  /** A puzzle: square an array that has more elements than there are threads. */
   strided: define({
     title: "Too few threads",
     task: "Make `out` the squares of the `n` elements of `a`, with 32 threads. At every step, neighbouring threads must touch neighbouring elements.",
@@ -80,6 +86,7 @@ export const course = {
     budget: { reads: 4, writes: 4, coalescing: 1 },
     solve: ({ a }) => ({ out: a.map((x) => x * x) }),
   }),
+  /** A puzzle: subtract each element from the next, through threadgroup memory. */
   differences: define({
     title: "Ask a neighbour",
     task: "Make `out[i]` the next element of `a` minus this one. After the last comes the first. Each thread may read `a` once.",
@@ -90,6 +97,7 @@ export const course = {
     budget: { reads: 1, writes: 1 },
     solve: ({ a }) => ({ out: a.map((x, i) => a[(i + 1) % 8] - x) }),
   }),
+  /** A puzzle: add up neighbours across the borders of threadgroups. */
   stencil: define({
     title: "Across the border",
     task: "Make `out[i]` the sum of `a[i - 1]`, `a[i]` and `a[i + 1]`, with 0 past the ends. Threadgroups cannot share memory.",
@@ -101,6 +109,7 @@ export const course = {
     budget: { reads: 2, writes: 1 },
     solve: ({ a }) => ({ out: a.map((x, i) => (a[i - 1] ?? 0) + x + (a[i + 1] ?? 0)) }),
   }),
+  /** A puzzle: add up an array in a tree. */
   total: define({
     title: "Add up in a tree",
     task: "Put the sum of all 64 elements of `a` in `out[0]`. No thread may do much more than its share.",
@@ -111,6 +120,7 @@ export const course = {
     budget: { reads: 1, writes: 1, threadgroupReads: 14 },
     solve: ({ a }) => ({ out: [sum(a)] }),
   }),
+  /** A puzzle: find each row's largest element, with one SIMD group. */
   rowMax: define({
     title: "No memory at all",
     task: "Put the largest element of each row of `a` in `out`. Each row has one SIMD group, and no threadgroup memory.",
@@ -121,6 +131,7 @@ export const course = {
     budget: { reads: 1, writes: 1, threadgroupWrites: 0 },
     solve: ({ a }) => ({ out: rowsOf(a, 32).map((row) => Math.max(...row)) }),
   }),
+  /** A puzzle: compute every sum so far. */
   runningSum: define({
     title: "Every sum so far",
     task: "Make `out[i]` the sum of `a[0]` to `a[i]`.",
@@ -131,6 +142,7 @@ export const course = {
     budget: { reads: 1, writes: 1, threadgroupReads: 14 },
     solve: ({ a }) => ({ out: a.map((_, i) => sum(a.slice(0, i + 1))) }),
   }),
+  /** A puzzle: count values with atomics. */
   tally: define({
     title: "Count together",
     task: "The `n` elements of `a` are from 0 to 7. Add to `counts`, which starts at zero, how often each occurs.",
@@ -142,6 +154,7 @@ export const course = {
     budget: { reads: 4, writes: 1 },
     solve: ({ a }) => ({ counts: times(8, (bin) => a.filter((x) => x === bin).length) }),
   }),
+  /** A puzzle: transpose a matrix, reading and writing along rows. */
   turn: define({
     title: "Turn a corner",
     task: "Make `out` the transpose of `a`. Both the reads and the writes must run along rows.",
@@ -152,6 +165,7 @@ export const course = {
     budget: { reads: 1, writes: 1, coalescing: 1 },
     solve: ({ a }) => ({ out: a.map((_, i) => a[(i % 16) * 16 + (i >> 4)]) }),
   }),
+  /** A puzzle: the softmax of each row, without overflow. */
   softmax: define({
     title: "Softmax",
     task: "Replace each element of `a` by its exponential, over the sum of those in its row. Each row has a threadgroup of two SIMD groups.",
@@ -162,6 +176,7 @@ export const course = {
     budget: { reads: 1, writes: 1, threadgroupReads: 28 },
     solve: ({ a }) => ({ out: rowsOf(a.map(Math.exp), 64).flatMap((row) => row.map((x) => x / sum(row))) }),
   }),
+  /** A puzzle: multiply matrices in tiles. */
   matmul: define({
     title: "Multiply in tiles",
     task: "Make `out` the matrix product of `a` and `b`. Alone, a thread would need 16 reads.",
@@ -175,6 +190,7 @@ export const course = {
       out: rowsOf(a, 8).flatMap((row) => times(8, (x) => sum(row.map((y, k) => y * b[k * 8 + x])))),
     }),
   }),
+  /** A puzzle: keep only the positive elements, in order. */
   compact: define({
     title: "Close the gaps",
     task: "Write the positive elements of `a` to the start of `out`, in order. It starts as zeros, and the rest stays so.",
@@ -185,6 +201,7 @@ export const course = {
     budget: { reads: 1, writes: 1, threadgroupReads: 12 },
     solve: ({ a }) => ({ out: [...a.filter((x) => x > 0), ...times(32, () => 0)].slice(0, 32) }),
   }),
+  /** A puzzle: the dot product of every query with every key. */
   scores: define({
     title: "Every query, every key",
     task: "Make row `y`, column `x` of `out` the dot product of row `y` of `q` and row `x` of `k`, divided by √5. Alone, a thread would need 10 reads.",
@@ -197,6 +214,7 @@ export const course = {
       out: rowsOf(q, 5).flatMap((query) => rowsOf(k, 5).map((key) => dot(query, key) / Math.sqrt(5))),
     }),
   }),
+  /** A puzzle: the logarithm of each row's sum of exponentials, in one pass. */
   logSumExp: define({
     title: "In one pass",
     task: "For each row of `a`, put the logarithm of the sum of its `n` exponentials in `out`. A row has one thread, which may read each element once. Some are over 100, and `exp(100)` overflows.",
@@ -209,6 +227,7 @@ export const course = {
     tolerance: { absolute: 1e-3, relative: 0 },
     solve: ({ a, n }) => ({ out: rowsOf(a.map(Math.exp), n).map((row) => Math.log(sum(row))) }),
   }),
+  /** A puzzle: join the parts of a softmax that was split. */
   merge: define({
     title: "Join the parts",
     task: "One query's keys were split into 32 parts. For each part, `tops` has its largest score, `totals` its sum of `exp(score - top)`, and `sums` the same sum with each term times its value. Put the attention over all the parts in `out`. Each row is a query, and has one SIMD group.",
@@ -227,6 +246,7 @@ export const course = {
       ),
     }),
   }),
+  /** A puzzle: attention in which a query sees only the keys up to its own. */
   causal: define({
     title: "Look only back",
     task: "Make `out` the attention of `q`, `k` and `v`, in which query `i` sees keys 0 to `i`. A score is a dot product divided by 2, and may be far from 0. Each query has a thread, which alone would need up to 132 reads.",

@@ -9,6 +9,7 @@ import type { Tolerance } from "./tolerance.js";
 export type ArrayDefinition =
   | Shape
   | {
+      /** The length of each axis. */
       readonly shape: Shape;
       /** "float32" by default. */
       readonly dtype?: "float32" | "int32" | "uint32";
@@ -18,11 +19,13 @@ export type ArrayDefinition =
 
 /** The most accesses that any one thread may make. An atomic counts as a write. */
 export interface Budget {
-  /** Of device memory. */
+  /** Reads of device memory. */
   readonly reads?: number;
-  /** To device memory. */
+  /** Writes to device memory. */
   readonly writes?: number;
+  /** Reads of threadgroup memory. */
   readonly threadgroupReads?: number;
+  /** Writes to threadgroup memory. */
   readonly threadgroupWrites?: number;
   /** The least efficiency, from 0 to 1, of any line's accesses to device memory. */
   readonly coalescing?: number;
@@ -35,15 +38,21 @@ export interface PuzzleDefinition<
   Output extends string = string,
   Given extends Constants = {},
 > {
+  /** Its heading. */
   readonly title: string;
   /** Plain text, with `code` in backticks. */
   readonly task: string;
+  /** A nudge toward the answer. */
   readonly hint?: string;
+  /** The arrays that the kernel reads, by name: each a shape, or `{ shape, dtype, fill }`. */
   readonly inputs: Readonly<Record<Input, ArrayDefinition>>;
+  /** The arrays that the kernel writes, in the same form. */
   readonly outputs: Readonly<Record<Output, ArrayDefinition>>;
   /** Passed by value. */
   readonly constants?: Given & Constants;
+  /** The threads to run, as `dispatch` takes them. */
   readonly grid: GridOptions;
+  /** The most accesses that any one thread may make. */
   readonly budget?: Budget;
   /** For float outputs. */
   readonly tolerance?: Tolerance;

@@ -14,7 +14,9 @@ import { describeMistake, type Mistake, withHistory } from "./mistake.js";
 import { DEFAULT_RELATIVE, LOOSEST_ABSOLUTE, absoluteTolerances } from "./tolerance.js";
 
 export interface Verdict {
+  /** What was judged. */
   readonly name: "checker" | "answers" | "budget" | "coalescing";
+  /** Whether it passed. */
   readonly ok: boolean;
   /** Plain text, with `code` in backticks. */
   readonly detail: string;
@@ -29,14 +31,19 @@ const graded = new WeakSet<Kernel>();
 
 /** How an attempt at a puzzle did. */
 export class Grade {
+  /** Whether every verdict passed. */
   readonly ok: boolean;
   readonly #debug: (options: DebugOptions) => DebugRun;
 
   /** @internal */
   constructor(
+    /** The puzzle's title. */
     readonly title: string,
+    /** One for each thing that was judged. */
     readonly verdicts: readonly Verdict[],
+    /** What the checker found. */
     readonly check: CheckResult,
+    /** Which thread touched which element. */
     readonly trace: Trace,
     /** @internal */
     readonly arrays: readonly PuzzleArray[],

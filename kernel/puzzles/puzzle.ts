@@ -5,6 +5,7 @@ import { type Grade, grade } from "./grade.js";
 
 /** A task for a kernel, which can mark an attempt. */
 export class Puzzle {
+  /** Its task, arrays, grid and budget. */
   readonly definition: PuzzleDefinition;
   /** @internal */
   readonly arrays: readonly PuzzleArray[];

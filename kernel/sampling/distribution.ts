@@ -54,6 +54,7 @@ export class Distribution {
     return this.#explanation;
   }
 
+  /** A table of the tokens and their chances. */
   toString(): string {
     return formatExplanation(this.#explanation);
   }

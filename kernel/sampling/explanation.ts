@@ -7,7 +7,12 @@ import type { Report } from "./report.js";
 export type Labels =
   | readonly unknown[]
   | ((tokenId: number) => unknown)
-  | { readonly vocabSize?: number; decode(tokenIds: number[]): string };
+  | {
+      /** One more than the greatest id. */
+      readonly vocabSize?: number;
+      /** The text of some ids. */
+      decode(tokenIds: number[]): string;
+    };
 
 export type Fate = "kept" | "cut by min-p" | "cut by top-p" | "cut by top-k" | "impossible";
 

@@ -6,21 +6,21 @@ import { formatShape, type Shape } from "../graph/shape.js";
 export type Order = "temperature-last" | "temperature-first";
 
 export interface SamplingOptions {
-  /** Keep only this many of the likeliest tokens. */
+  /** Keep only this many of the likeliest tokens. All of them by default. */
   readonly topK?: number;
-  /** Keep the fewest of the likeliest tokens whose probabilities reach this sum, in (0, 1]. */
+  /** Keep the fewest of the likeliest tokens whose probabilities reach this sum, in (0, 1]. 1 by default. */
   readonly topP?: number;
-  /** Keep only tokens that are at least this many times as likely as the likeliest, in [0, 1]. */
+  /** Keep only tokens that are at least this many times as likely as the likeliest, in [0, 1]. 0 by default. */
   readonly minP?: number;
-  /** Below 1 favours the likeliest tokens, and above 1 flattens the choice. */
+  /** Below 1 favours the likeliest tokens, and above 1 flattens the choice. 1 by default. */
   readonly temperature?: number;
-  /** Ignore logits past this many, such as a model's padding. */
+  /** Ignore logits past this many, such as a model's padding. By default none is ignored. */
   readonly vocabSize?: number;
-  /** Use this number, in [0, 1), in place of a random one. */
+  /** A number in [0, 1) that chooses the token. By default it is random. */
   readonly draw?: number;
   /** Makes the random numbers repeatable; each row gets its own. */
   readonly seed?: Seed;
-  /** "temperature-last" by default; "temperature-first" is Hugging Face's order. */
+  /** Whether the temperature comes after the filters or before, as in Hugging Face. "temperature-last" by default. */
   readonly order?: Order;
 }
 

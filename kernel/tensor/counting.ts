@@ -52,9 +52,12 @@ function checkedIds(operation: string, ids: Value, count: number): Value {
 export interface BincountOptions {
   /** Add these up, in place of ones. */
   readonly weights?: TensorLike;
-  /** The fewest bins. */
+  /** The fewest bins. 0 by default. */
   readonly minLength?: number;
-  /** The exact number of bins, which spares a wait for the device, and works in `tensor.compile`. */
+  /**
+   * The exact number of bins, which spares a wait for the device, and works in `tensor.compile`. By default, one past
+   * the greatest element.
+   */
   readonly length?: number;
 }
 
@@ -124,7 +127,15 @@ function edgesFor(value: Value, { bins = 10, range }: HistogramOptions): Float64
 }
 
 /** Counts all the elements in bins. Each holds its left edge, and the last also its right one. */
-export function histogram(x: TensorLike, options: HistogramOptions = {}): { counts: Tensor; edges: Tensor } {
+export function histogram(
+  x: TensorLike,
+  options: HistogramOptions = {},
+): {
+  /** How many elements each bin has. */
+  counts: Tensor;
+  /** The edges of the bins, of which there is one more. */
+  edges: Tensor;
+} {
   checkCallOptions("histogram", options, ["bins", "range", "weights", "density"]);
   const isDensity = checkFlag("histogram", "density", options.density);
   return scoped(() => {
@@ -138,7 +149,14 @@ export function histogram(x: TensorLike, options: HistogramOptions = {}): { coun
 }
 
 /** Adds a last axis, with 1 at each id and 0 elsewhere, as float32. `classes` is one past the greatest id by default. */
-export function oneHot(ids: TensorLike, classes?: number, options: { readonly dtype?: DType } = {}): Tensor {
+export function oneHot(
+  ids: TensorLike,
+  classes?: number,
+  options: {
+    /** Of the result. */
+    readonly dtype?: DType;
+  } = {},
+): Tensor {
   checkCallOptions("oneHot", options, ["dtype"]);
   const dtype = checkDType("oneHot", options.dtype ?? "float32");
   return Tensor.build(() => {

@@ -20,6 +20,10 @@ import { checkCallOptions, usageOf } from "../graph/usage.js";
 import { moveTo } from "../ops/shapes/transfer.js";
 
 export interface CreateOptions {
+  /**
+   * The type of the elements. By default float32 for numbers, or that of the tensor, typed array, booleans or bigints
+   * given.
+   */
   readonly dtype?: DType;
   /** `metal.device` by default. */
   readonly device?: DeviceLike;
@@ -31,9 +35,15 @@ export interface DataOptions extends CreateOptions {
 }
 
 export interface RandomOptions extends CreateOptions {
+  /** The type of the elements: float32 by default. */
   readonly dtype?: FloatDType;
-  /** The same seed gives the same numbers, on every device. */
+  /** The same seed gives the same numbers, on every device. By default, they follow `tensor.seed`. */
   readonly seed?: Seed;
+}
+
+export interface IntegerOptions extends Omit<RandomOptions, "dtype"> {
+  /** The type of the elements: int32 by default. */
+  readonly dtype?: DType;
 }
 
 /** `usual` is the dtype if none is asked for, or the numbers that decide it. */
@@ -155,12 +165,7 @@ export function randn(shape: Shape | number, options: RandomOptions = {}): Tenso
 }
 
 /** Uniform random integers from `low` up to but not including `high`. int32 by default. */
-export function randint(
-  low: number,
-  high: number,
-  shape: Shape | number,
-  options: CreateOptions & { readonly seed?: Seed } = {},
-): Tensor {
+export function randint(low: number, high: number, shape: Shape | number, options: IntegerOptions = {}): Tensor {
   const [device, dtype] = resolve("randint", options, "int32", "seed");
   if (!isInteger(dtype)) throw new TypeError(`randint: dtype must be an integer, but is ${dtype}.`);
   checkInteger("randint", "low", low, Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER);

@@ -15,18 +15,27 @@ import { Tensor, type TensorLike } from "./tensor.js";
 export type FftNorm = "backward" | "forward" | "ortho";
 
 export interface FftOptions {
-  /** The length of the transform. The input is cut, or padded with zeros, to suit it. */
+  /**
+   * The length of the transform. The input is cut, or padded with zeros, to suit it. By default the axis's length, m,
+   * or 2(m − 1) for `irfft`.
+   */
   readonly n?: number;
-  /** The last by default. */
+  /** The axis to transform: the last by default. */
   readonly axis?: number;
+  /**
+   * Which direction is divided by the length: "backward" (the default), "forward", or with "ortho" each by its root.
+   */
   readonly norm?: FftNorm;
 }
 
 export interface Fft2Options {
-  /** The length along each of the two axes. */
+  /** The length along each of the two axes. By default, the input's. */
   readonly s?: readonly [number, number];
-  /** The last two by default. */
+  /** The axes to transform: the last two by default. */
   readonly axes?: readonly [number, number];
+  /**
+   * Which direction is divided by the length: "backward" (the default), "forward", or with "ortho" each by its root.
+   */
   readonly norm?: FftNorm;
 }
 
@@ -98,6 +107,7 @@ const shifting =
       return roll(value, shifts, axes);
     });
 
+/** Fourier transforms, as NumPy defines them. */
 export const fft = {
   /** The discrete Fourier transform along an axis, as complex64. */
   fft: ofOneAxis("fft"),

@@ -81,7 +81,14 @@ export function meshgrid(...given: (TensorLike | MeshgridOptions)[]): Tensor[] {
 }
 
 /** The index at which each value would go into a sorted vector: before its equals, or with "right", after them. */
-export function searchSorted(sorted: TensorLike, values: TensorLike, options: { readonly side?: Side } = {}): Tensor {
+export function searchSorted(
+  sorted: TensorLike,
+  values: TensorLike,
+  options: {
+    /** Whether a value goes before the elements that equal it, or after them. */
+    readonly side?: Side;
+  } = {},
+): Tensor {
   checkCallOptions("searchSorted", options, ["side"]);
   const side = checkChoice("searchSorted", "side", options.side ?? "left", ["left", "right"]);
   return Tensor.build(() => {

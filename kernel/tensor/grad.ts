@@ -1,5 +1,6 @@
 // Differentiates functions of tensors.
 
+import type { Untyped } from "../base/untyped.js";
 import { checkInteger, checkOptions, quote } from "../base/validate.js";
 import { isFloat } from "../graph/dtype.js";
 import { Tape, tapes } from "../graph/tape.js";
@@ -16,9 +17,9 @@ import { reclaimBetweenSteps } from "../device/allocations.js";
 import { finishUserWork } from "../device/user-work.js";
 import { keepHiddenClass } from "../base/hidden-classes.js";
 
-export interface GradOptions {
+export interface GradOptions<Position extends number = number> {
   /** The position of the argument to differentiate by; the first by default. */
-  readonly argument?: number;
+  readonly argument?: Position;
 }
 
 /** A layer's gradient is a record like its `parameters()`. Anything else's has the same structure as itself. */
@@ -85,19 +86,24 @@ type Loss = Tensor | readonly [loss: Tensor, ...others: unknown[]];
  * Turns a function that gives a single number into one that gives `[that number, its gradient]`. The first argument
  * may be a tensor, a layer, or an array or record of them. To pass other results out, return `[loss, ...others]`.
  */
-export function valueAndGrad<First, Rest extends unknown[], Result extends Loss>(
+export function valueAndGrad<
+  First = Untyped,
+  Rest extends unknown[] = Untyped[],
+  Result extends Loss = Tensor,
+  Position extends number = 0,
+>(
   f: (first: First, ...rest: Rest) => Result,
-  options: GradOptions = {},
-): <Given extends First>(first: Given, ...rest: Rest) => [Result, Gradient<Given>] {
+  options: GradOptions<Position> = {},
+): <Given extends First>(first: Given, ...rest: Rest) => [Result, Gradient<[Given, ...Rest][Position]>] {
   const argument = argumentOf("valueAndGrad", f, options);
   return (...args) => differentiate("valueAndGrad", f as () => Result, args, argument) as never;
 }
 
 /** Turns a function that gives a single number into one that gives its gradient: `tensor.grad((x) => x.mul(x))(x)`. */
-export function grad<First, Rest extends unknown[]>(
+export function grad<First = Untyped, Rest extends unknown[] = Untyped[], Position extends number = 0>(
   f: (first: First, ...rest: Rest) => Loss,
-  options: GradOptions = {},
-): <Given extends First>(first: Given, ...rest: Rest) => Gradient<Given> {
+  options: GradOptions<Position> = {},
+): <Given extends First>(first: Given, ...rest: Rest) => Gradient<[Given, ...Rest][Position]> {
   const argument = argumentOf("grad", f, options);
   return (...args) => differentiate("grad", f as () => Loss, args, argument)[1] as never;
 }

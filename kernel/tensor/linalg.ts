@@ -27,7 +27,10 @@ import { normOf, type NormOptions } from "./norm.js";
 import { Tensor, type TensorLike } from "./tensor.js";
 
 export interface CutoffOptions {
-  /** Singular values up to this share of the greatest count as zero. */
+  /**
+   * Singular values up to this share of the greatest count as zero. By default, the longer side's length × machine
+   * epsilon.
+   */
   readonly rcond?: number;
 }
 
@@ -94,6 +97,7 @@ function rcondFor(operation: string, options: CutoffOptions, a: Value, epsilon: 
   return checkNumber(operation, "rcond", options.rcond ?? usual, "a number, and not negative", (x) => x >= 0);
 }
 
+/** Linear systems and factorisations, computed in float64. */
 export const linalg = {
   /** The x for which a × x = b. `b` is a vector, or has a column for each system. */
   solve: (a: TensorLike, b: TensorLike): Tensor => inFloat64("solve", [a, b], "square", ofSystem(systems.solve))[0],
@@ -117,7 +121,12 @@ export const linalg = {
     inFloat64("det", [a], "square", ([m], blame) => [systems.determinants(m, blame)[0]])[0],
 
   /** The determinant as its sign and the logarithm of its size, which cannot overflow. */
-  slogdet(a: TensorLike): { sign: Tensor; logAbsDet: Tensor } {
+  slogdet(a: TensorLike): {
+    /** −1, 0 or 1. */
+    sign: Tensor;
+    /** The natural logarithm of the determinant's size. */
+    logAbsDet: Tensor;
+  } {
     const [sign, logAbsDet] = inFloat64("slogdet", [a], "square", ([m], blame) =>
       systems.determinants(m, blame).slice(1),
     );
@@ -129,19 +138,36 @@ export const linalg = {
     inFloat64("cholesky", [a], "square", ([m], blame) => [triangular.cholesky(m, blame)])[0],
 
   /** a = q × r, where q has orthonormal columns, and r is an upper triangle. It is the reduced form. */
-  qr(a: TensorLike): { q: Tensor; r: Tensor } {
+  qr(a: TensorLike): {
+    /** The matrix with orthonormal columns. */
+    q: Tensor;
+    /** The upper triangle. */
+    r: Tensor;
+  } {
     const [q, r] = inFloat64("qr", [a], "any", ([m], blame) => triangular.qr(m, blame));
     return { q, r };
   },
 
   /** a = u × diag(s) × vh, with the greatest singular value first. It is the reduced form. */
-  svd(a: TensorLike): { u: Tensor; s: Tensor; vh: Tensor } {
+  svd(a: TensorLike): {
+    /** The left singular vectors, as columns. */
+    u: Tensor;
+    /** The singular values, greatest first. */
+    s: Tensor;
+    /** The right singular vectors, as rows. */
+    vh: Tensor;
+  } {
     const [u, s, vh] = inFloat64("svd", [a], "any", ([m], blame) => spectral.svd(m, blame));
     return { u, s, vh };
   },
 
   /** A symmetric matrix's eigenvalues, least first, and its eigenvectors as columns. Only its lower triangle is used. */
-  eigh(a: TensorLike): { values: Tensor; vectors: Tensor } {
+  eigh(a: TensorLike): {
+    /** The eigenvalues, least first. */
+    values: Tensor;
+    /** The eigenvectors, as columns. */
+    vectors: Tensor;
+  } {
     const [values, vectors] = inFloat64("eigh", [a], "square", ([m], blame) => spectral.eigh(m, blame));
     return { values, vectors };
   },

@@ -1,5 +1,6 @@
 // A tensor's elements as nested arrays, which live on JavaScript's heap. Filling that heap would end the process.
 
+import type { Untyped } from "../base/untyped.js";
 import { getHeapStatistics } from "node:v8";
 import { isLong, type Complex, type DType, type Scalar, type TypedArray } from "../graph/dtype.js";
 import { scalarReader } from "../graph/host/elements.js";
@@ -7,6 +8,9 @@ import { formatCount } from "../base/numbers.js";
 import { formatShape, sizeOf, type Shape } from "../graph/shape.js";
 
 export type Nested<Element = Scalar> = Element | Nested<Element>[];
+
+/** Only a run can tell how deep the arrays go, so this may be used as any of them, or as a lone number. */
+export type Elements = Untyped[] & number;
 
 type Item = Nested<Scalar | Complex>;
 

@@ -13,10 +13,14 @@ import { reshape, transpose } from "../ops/shapes/views.js";
 import { Tensor, type TensorLike } from "./tensor.js";
 
 export interface NormOptions {
-  /** Of vectors, any number, or ±Infinity. Of matrices, "fro", "nuc", ±1, ±2 or ±Infinity. */
+  /**
+   * Of vectors, any number, or ±Infinity. Of matrices, "fro", "nuc", ±1, ±2 or ±Infinity. By default, the Euclidean
+   * length.
+   */
   readonly ord?: number | "fro" | "nuc";
-  /** One axis for vectors, or two for matrices. */
+  /** One axis for vectors, or two for matrices. All by default. */
   readonly axis?: Axes;
+  /** Leave each reduced axis in place, with length 1. */
   readonly keepDims?: boolean;
 }
 

@@ -18,6 +18,7 @@ export interface OperationProfile {
   readonly name: string;
   /** On the device. */
   readonly ms: number;
+  /** How many times it ran. */
   readonly launches: number;
   /** The most that was in use as it ran. */
   readonly peakBytes: number;
@@ -25,9 +26,11 @@ export interface OperationProfile {
 
 const OPERATIONS_SHOWN = 12;
 
+/** The time, launches and memory of each operation of a piece of work. */
 export class TensorProfile {
   /** The sum of the operations' times. */
   readonly totalMs: number;
+  /** How many launches there were in all. */
   readonly launches: number;
   /** The most device memory that was in use, beyond what had been before the call. */
   readonly peakBytes: number;
@@ -36,6 +39,7 @@ export class TensorProfile {
 
   /** @internal */
   constructor(
+    /** Where it ran. */
     readonly device: Device,
     /** Every launch, in order. */
     readonly timeline: readonly Launch[],
@@ -53,6 +57,7 @@ export class TensorProfile {
     ({ ms: this.totalMs, launches: this.launches, peakBytes: this.peakBytes } = summary("", timeline));
   }
 
+  /** The times as text. */
   toString(): string {
     const lines = this.operations.slice(0, OPERATIONS_SHOWN).map(({ name, launches, ms }) => {
       const share = `${Math.round((100 * ms) / (this.totalMs || 1))}%`;

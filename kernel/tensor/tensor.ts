@@ -35,7 +35,7 @@ import { openGraph, scoped, Value } from "../graph/value.js";
 import { HABITS } from "./habits.js";
 import { decode, flatten, needsBigints, scalarReader, type FlatData } from "../graph/host/elements.js";
 import { List, type HostData } from "../graph/host/lists.js";
-import { checkNestable, nest, type Nested } from "./nested.js";
+import { checkNestable, nest, type Elements, type Nested } from "./nested.js";
 import { applyBinary, checkFiller, operandsFor, updateFor, valuesFor, type Given } from "./operands.js";
 import { astype, conj, type Elementwise, type Operand } from "../ops/elementwise/apply.js";
 import { concat, split } from "../ops/shapes/concat.js";
@@ -95,6 +95,7 @@ export interface VarianceOptions extends ReduceOptions {
 }
 
 export interface SortOptions {
+  /** Put the greatest first. */
   readonly descending?: boolean;
 }
 
@@ -113,7 +114,16 @@ export interface DiffOptions {
 }
 
 /** The values, and those others that were asked for. */
-export type Unique = Record<"values" | "indices" | "inverse" | "counts", Tensor>;
+export interface Unique {
+  /** The distinct elements, in order. */
+  values: Tensor;
+  /** With `returnIndex`: where each value first occurs. */
+  indices: Tensor;
+  /** With `returnInverse`: each element's place among the values. */
+  inverse: Tensor;
+  /** With `returnCounts`: how often each value occurs. */
+  counts: Tensor;
+}
 
 /** Numbers that were given in one array, or as separate arguments. */
 function spread<T>(given: readonly (number | T)[]): T {
@@ -122,7 +132,9 @@ function spread<T>(given: readonly (number | T)[]): T {
 
 /** An array of numbers on a device. Operations never change their inputs, and run when a result is needed. */
 export class Tensor implements Bindable {
+  /** The type of its elements, such as "float32". */
   readonly dtype: DType;
+  /** Where its elements are. */
   readonly device: Device;
   readonly #lengths: Shape;
   #frozen: Shape | undefined;
@@ -246,10 +258,15 @@ export class Tensor implements Bindable {
     return decode(download(this.#value), this.dtype) as T;
   }
 
-  /** Copies the elements to nested arrays. 64-bit integers come as numbers, or as bigints if any is past 2^53. */
-  toArray<T extends Scalar | Complex = Scalar>(): Nested<T> {
+  /**
+   * Copies the elements to nested arrays, or with no axes gives the element. 64-bit integers come as numbers, or as
+   * bigints if any is past 2^53.
+   */
+  toArray(): Elements;
+  toArray<T extends Scalar | Complex>(): Nested<T>;
+  toArray(): Nested<Scalar | Complex> {
     checkNestable("toArray", this.#lengths, this.dtype);
-    return nest(this.data(), this.dtype, this.#lengths) as Nested<T>;
+    return nest(this.data(), this.dtype, this.#lengths);
   }
 
   /** The only element. A complex one is `{ re, im }`. */
@@ -768,7 +785,15 @@ export class Tensor implements Bindable {
   }
 
   /** The k greatest elements along an axis, greatest first, and their indices. Ties go to the lower index. */
-  topK(k: number, axis: number = -1): { values: Tensor; indices: Tensor } {
+  topK(
+    k: number,
+    axis: number = -1,
+  ): {
+    /** The k greatest elements. */
+    values: Tensor;
+    /** Their places along the axis. */
+    indices: Tensor;
+  } {
     const along = checkAxis("topK", axis, this.#lengths);
     checkInteger("topK", "k", k, 0, this.#lengths[along]);
     return scoped(() => {
@@ -785,7 +810,7 @@ export class Tensor implements Bindable {
       const found = Object.entries(unique(this.#value, options)).map(
         ([name, value]) => [name, new Tensor(value)] as const,
       );
-      return found.length > 1 ? (Object.fromEntries(found) as Unique) : found[0][1];
+      return found.length > 1 ? (Object.fromEntries(found) as unknown as Unique) : found[0][1];
     });
   }
 
@@ -964,11 +989,13 @@ export class Tensor implements Bindable {
     return this.#scatter("putAlongAxis", putAlongAxis, indices, updates, axis, options);
   }
 
+  /** Its dtype, shape and elements as text, shortened if there are many. */
   toString(): string {
     announceText(this);
     return this.#held ? formatTensor(this.#held) : `${headline(this)}, disposed`;
   }
 
+  /** The elements as nested arrays, for `JSON.stringify`. An integer past 2^53 is an error. */
   toJSON(): Nested<Scalar | Complex> {
     checkNestable("toJSON", this.#lengths, this.dtype);
     const values = this.data();

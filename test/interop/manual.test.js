@@ -3,18 +3,12 @@ import { copyFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
 import sharp from "sharp";
-import { PAGES, ROOT, blocksOf, readPage } from "../support/manual.js";
+import { PAGES, ROOT, cellsOf, readPage } from "../support/manual.js";
 import { notebookOf, useRunFolder } from "../support/runs.js";
 
 const SHARED = process.env.METALBOOK_SHARED;
 
 const checked = (code) => code.replace(/^(.*); \/\/ gives (.*)$/gm, 'require("node:assert").deepStrictEqual($1, $2);');
-
-function cellsOf(page) {
-  return blocksOf(readPage(page))
-    .filter(({ language, code }) => language === "ts" || code.startsWith("%%"))
-    .map(({ code }) => checked(code));
-}
 
 describe("the manual's examples", function () {
   this.timeout(900_000);
@@ -39,7 +33,7 @@ describe("the manual's examples", function () {
     it(`run on ${page}`, async function () {
       if (page === "coreml.md") await (SHARED ? provideModels() : this.skip());
       copyFileSync(join(ROOT, "docs/images/tensor.png"), folder.path("photo.png"));
-      const { status, text } = await run(cellsOf(page));
+      const { status, text } = await run(cellsOf(page).map(checked));
       expect(status, text).to.equal(0);
     });
   }

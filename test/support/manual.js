@@ -10,3 +10,9 @@ export const readPage = (name) => readFileSync(join(ROOT, "docs", name), "utf8")
 /** The fenced blocks of a page, each as `{ language, code }`. */
 export const blocksOf = (text) =>
   Array.from(text.matchAll(/^```(\w*)\n([^]*?)^```/gm), ([, language, code]) => ({ language, code }));
+
+/** A page's examples, as the cells of one notebook. */
+export const cellsOf = (page) =>
+  blocksOf(readPage(page))
+    .filter(({ language, code }) => language === "ts" || code.startsWith("%%"))
+    .map(({ code }) => code);

@@ -9,6 +9,7 @@ import { BroadcastChannel, receiveMessageOnPort } from "node:worker_threads";
 export interface LoadedFile {
   /** An `hf:` address, or a path from the working directory. */
   readonly path: string;
+  /** Its size. */
   readonly bytes: number;
   /** Absent for a file of secrets, and for a large one until it is asked for, or if it has changed by then. */
   readonly sha256?: string;

@@ -8,22 +8,37 @@ import { countFiles, filesSoFar, hashLargeFiles, type LoadedFile } from "./files
 import { type Seeds, seedsSoFar } from "./seeds.js";
 
 export interface DeviceRecord {
+  /** "metal", "cuda" or "cpu". */
   readonly backend: string;
+  /** The name of the GPU or the processor. */
   readonly name: string;
+  /** The name and version of what compiles its shaders. */
   readonly compiler: string;
   /** For a CPU, such as "AVX2 (5d41402a)". The hash covers every feature that the compiler builds for. */
   readonly instructions?: string;
 }
 
 export interface ProvenanceRecord {
-  readonly versions: Readonly<Record<"metalbook" | "node" | "platform", string>>;
+  readonly versions: {
+    /** Metalbook's version. */
+    readonly metalbook: string;
+    /** Node's version. */
+    readonly node: string;
+    /** The system and the kind of processor, such as "darwin arm64". */
+    readonly platform: string;
+  };
   /** Those that the program has asked for, the default first. */
   readonly devices: readonly DeviceRecord[];
   readonly seeds: Seeds;
   /** What was loaded, imported or read: at most 1,000 files. */
   readonly files?: readonly LoadedFile[];
   /** The rest, under one hash. */
-  readonly otherFiles?: { readonly count: number; readonly sha256: string };
+  readonly otherFiles?: {
+    /** How many files. */
+    readonly count: number;
+    /** The hash of them all. */
+    readonly sha256: string;
+  };
 }
 
 const MOST_FILES = 1000;
@@ -71,10 +86,15 @@ export function briefProvenance(named?: ReadonlySet<string>): ProvenanceRecord {
 
 /** The versions, devices, seeds and files of this run so far. */
 export class Provenance implements ProvenanceRecord {
+  /** Of Metalbook and Node, with the platform. */
   readonly versions: ProvenanceRecord["versions"] = { ...VERSIONS };
+  /** Those that the program has asked for, the default first. */
   readonly devices: readonly DeviceRecord[] = listDevices();
+  /** What its random numbers follow. */
   readonly seeds: Seeds = seedsSoFar();
+  /** What was loaded, imported or read: at most 1,000 files. */
   readonly files: readonly LoadedFile[];
+  /** The rest, under one hash. */
   declare readonly otherFiles?: ProvenanceRecord["otherFiles"];
 
   /** @internal */
@@ -88,6 +108,7 @@ export class Provenance implements ProvenanceRecord {
     }
   }
 
+  /** The record as text. */
   toString(): string {
     const files = this.files.map((file) => [file.path, describeFile(file)]);
     const others = this.otherFiles ? [`… and ${this.otherFiles.count} more files`] : [];

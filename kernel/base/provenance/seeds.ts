@@ -8,6 +8,7 @@ export type SeedRecord = number | string;
 export interface Seeds {
   /** What random numbers follow until `tensor.seed` is called. METALBOOK_SEED sets it. */
   readonly default: SeedRecord;
+  /** Whether any random number followed the default. */
   readonly defaultWasUsed: boolean;
   /** The first 100 that were passed to `tensor.seed` or as an option. */
   readonly given: readonly SeedRecord[];

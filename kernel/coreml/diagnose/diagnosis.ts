@@ -2,16 +2,21 @@ import { inspect } from "node:util";
 import { formatCount } from "../../base/numbers.js";
 
 export interface Finding {
+  /** What went wrong. "drift" is an error that has grown past the tolerance. */
   readonly kind: "overflow" | "nan" | "drift";
   /** Of the operation's result, or of an input. */
   readonly name: string;
+  /** The kind of operation, such as "matmul". */
   readonly type: string;
+  /** The trouble, in words. */
   readonly message: string;
 }
 
 /** In a loop, the worst of its turns. */
 export interface OperationError {
+  /** Of the operation's result. */
   readonly name: string;
+  /** The kind of operation, such as "matmul". */
   readonly type: string;
   /** The root mean square of its difference from float32, as a share of the float32 result's. */
   readonly error: number;
@@ -32,6 +37,7 @@ export function formatError(error: number): string {
 
 /** How a prediction's numbers compare with those of the same model in float32. */
 export class Diagnosis {
+  /** Whether there are no findings. */
   readonly ok: boolean;
 
   /** @internal */
@@ -42,11 +48,13 @@ export class Diagnosis {
     readonly operations: readonly OperationError[],
     /** The greatest error of an output, or of what was written to a state. It is Infinity if they have faults. */
     readonly error: number,
+    /** The error of an output that counted as drift. */
     readonly tolerance: number,
   ) {
     this.ok = findings.length === 0;
   }
 
+  /** The findings as text. */
   toString(): string {
     const { findings, operations, error } = this;
     const count = `${formatCount(operations.length)} operation${operations.length === 1 ? "" : "s"}`;

@@ -18,10 +18,11 @@ export type LengthRange = readonly [least: number, most: number, step?: number];
 
 /** The model gets (pixel × scale − mean) / std, where a pixel is from 0 to 255. */
 export interface ImageOptions {
-  /** 1 / 255 by default. */
+  /** What each pixel, from 0 to 255, is multiplied by: 1 / 255 by default. */
   readonly scale?: number;
-  /** One number, or one for each channel, in the model's order. */
+  /** Subtracted next: one number, or one for each channel, in the model's order. 0 by default. */
   readonly mean?: number | readonly number[];
+  /** Divided by last: one number, or one for each channel. 1 by default. */
   readonly std?: number | readonly number[];
   /** By default "RGB", or "grayscale" for one channel. */
   readonly colorSpace?: ColorSpace;
@@ -34,7 +35,7 @@ export interface ExportOptions {
   readonly outputs?: readonly string[];
   /** What it computes in: "float16" by default. */
   readonly precision?: Float;
-  /** Quantises its matrices, filters and embeddings. */
+  /** Quantises its matrices, filters and embeddings. By default they are left as floats. */
   readonly weights?: WeightFormat;
   /** For each axis of an input: its length, a range, or the name of one in `ranges`. */
   readonly shapes?: Readonly<Record<string, readonly (number | string | LengthRange)[]>>;
@@ -44,12 +45,16 @@ export interface ExportOptions {
   readonly images?: Readonly<Record<string, ImageOptions>>;
   /** Makes it a classifier, whose first result has a logit for each label. */
   readonly labels?: Labels;
-  /** False if that result holds probabilities already. */
+  /** For a classifier: false if its first result holds probabilities already. */
   readonly softmax?: boolean;
   /** An example of each state. They follow the inputs as arguments, and a result of the same name replaces one. */
   readonly states?: Readonly<Record<string, TensorLike>>;
-  /** For a text model from `models.load`: the most tokens that it takes. */
+  /**
+   * For a text model from `models.load`: the most tokens that it takes. By default 1,024, or the model's own limit if
+   * that is less.
+   */
   readonly context?: number;
+  /** The description, version, author and licence that Xcode shows. */
   readonly metadata?: Partial<Metadata>;
 }
 

@@ -10,7 +10,9 @@ export type ColorSpace = "grayscale" | "RGB" | "BGR";
 
 /** An input, an output or a state. */
 export interface Feature {
+  /** Its key among the inputs, outputs or states. */
   readonly name: string;
+  /** What kind of value it is. A "multiArray" is a tensor. */
   readonly type: FeatureType;
   /** The default one, if several are allowed. An image's is [height, width], and then 3 if it has colour. */
   readonly shape?: Shape;
@@ -18,32 +20,45 @@ export interface Feature {
   readonly dtype?: DType | "float64" | "string";
   /** The least and the greatest length of each axis. */
   readonly shapeRange?: readonly (readonly [least: number, most: number])[];
+  /** The shapes that are allowed, if the model lists them. */
   readonly enumeratedShapes?: readonly Shape[];
   /** The order in which the model wants the channels. Images that you give or get are always RGB. */
   readonly colorSpace?: ColorSpace;
   /** In an older NeuralNetwork, a batch, or a sequence of batches, may come before the shape. */
   readonly isSequence?: true;
+  /** Present if it may be left out. */
   readonly optional?: true;
   /** What fills an optional array, or stands for an optional number, that is left out. */
   readonly defaultValue?: number;
+  /** What the model's author says of it. */
   readonly description?: string;
 }
 
 export interface Metadata {
+  /** What the model does. */
   readonly description?: string;
+  /** The model's own version. */
   readonly version?: string;
+  /** Who made it. */
   readonly author?: string;
+  /** The terms of its use. */
   readonly license?: string;
+  /** Any other text, by name. */
   readonly userDefined: Readonly<Record<string, string>>;
 }
 
 export interface Description {
+  /** What `predict` takes. */
   readonly inputs: readonly Feature[];
+  /** What `predict` gives. */
   readonly outputs: readonly Feature[];
+  /** What it keeps between predictions. */
   readonly states: readonly Feature[];
+  /** What its author says of it. */
   readonly metadata: Metadata;
-  /** A classifier's outputs: its likeliest label, and every label's probability. */
+  /** A classifier's output that has its likeliest label. */
   readonly predictedFeatureName?: string;
+  /** A classifier's output that has every label's probability. */
   readonly predictedProbabilitiesName?: string;
 }
 

@@ -22,27 +22,41 @@ export interface DebugOptions {
 export interface DebugEvent {
   /** An index into the run's `steps`. */
   readonly step: number;
+  /** In the shader's source, from 1. */
   readonly line: number;
+  /** Its number, row-major in the grid. */
   readonly thread: number;
 }
 
 /** Every statement that one threadgroup ran. */
 export class DebugRun {
-  /** Row-major in the grid, as are its `threads`. */
+  /** The number of the threadgroup that was recorded, row-major in the grid. */
   readonly threadgroup: number;
+  /** The numbers of its threads, row-major in the grid. */
   readonly threads: readonly number[];
   /** In order. A statement comes after those of the helpers that it calls. */
   readonly steps: readonly DebugStep[];
   /** The threads had more steps to run. */
   readonly truncated: boolean;
   /** The first value to be a NaN, by its name, such as `y`, `out[i]` or `color.x`. */
-  readonly firstNaN: (DebugEvent & { readonly name: string }) | undefined;
+  readonly firstNaN:
+    | (DebugEvent & {
+        /** The value's name, such as `y`, `out[i]` or `color.x`. */
+        readonly name: string;
+      })
+    | undefined;
   /** The first access out of bounds, or other fault. A thread ends there, and the others go on. */
-  readonly fault: (DebugEvent & { readonly message: string }) | undefined;
+  readonly fault:
+    | (DebugEvent & {
+        /** The fault, in words. */
+        readonly message: string;
+      })
+    | undefined;
   readonly #parts: { recording: Recording; nan: NotANumber | undefined; chosenLane: number | undefined };
 
   /** @internal */
   constructor(
+    /** The kernel's name. */
     readonly kernel: string,
     recording: Recording,
     chosenThread: number | undefined,

@@ -41,7 +41,9 @@ function valuesAfter(recording: Recording, visit: Visit): DebugStep["values"] {
 
 /** One run of a statement, of a condition, or of a part of a `for` loop's header. */
 export class DebugStep {
+  /** The name of the cell or file that it is in. */
   readonly file: string;
+  /** Its line there, from 1. */
   readonly line: number;
   /** The kernel or helper that it is in. */
   readonly function: string;

@@ -11,15 +11,20 @@ const peakBytes = 256 << 20;
 
 /** A kernel's time by the device's own clock. */
 export class BenchmarkResult {
+  /** The median time of a dispatch, in milliseconds. */
   readonly medianMs: number;
+  /** The least time of a dispatch, in milliseconds. */
   readonly minMs: number;
+  /** The greatest time of a dispatch, in milliseconds. */
   readonly maxMs: number;
   /** In bytes a second, if each byte of the arguments is moved once. Data that fits a cache can beat the peak. */
   readonly bandwidth: number;
 
   /** @internal */
   constructor(
+    /** The kernel's name. */
     readonly kernel: string,
+    /** Where it ran. */
     readonly device: Device,
     sorted: readonly number[],
     /** How many dispatches were timed. */

@@ -4,13 +4,16 @@ import { merge } from "./merging.js";
 import type { Observed } from "./observed.js";
 
 export interface ThreadSite {
+  /** In the shader's source, from 1. */
   readonly line: number;
   /** Its position in the grid. */
   readonly thread: readonly number[];
+  /** The file, line and column, where they are known. */
   readonly location: SourceLocation | undefined;
 }
 
 export interface Finding extends ThreadSite {
+  /** What sort of fault it is. */
   readonly kind:
     | "out-of-bounds"
     | "race"
@@ -20,6 +23,7 @@ export interface Finding extends ThreadSite {
     | "misaligned"
     | "division-by-zero"
     | "missing-return";
+  /** The fault, in words. */
   readonly message: string;
   /** What most often mends it. */
   readonly fix: string;
@@ -31,13 +35,16 @@ export interface Finding extends ThreadSite {
 
 /** What `kernel.check` found. */
 export class CheckResult {
+  /** Whether there are no findings. */
   readonly ok: boolean;
   /** The kernel's own, which goes without saying. */
   readonly #file: string;
 
   /** @internal */
   constructor(
+    /** The kernel's name. */
     readonly kernel: string,
+    /** The faults that were found. */
     readonly findings: readonly Finding[],
     file: string,
   ) {

@@ -27,8 +27,11 @@ export interface Subject {
 
 /** A buffer, a texture, or a threadgroup argument or variable. */
 export interface NamedMemory {
+  /** As the shader spells it. */
   readonly name: string;
+  /** Its address space. */
   readonly space: "device" | "threadgroup";
+  /** In bytes. */
   readonly elementSize: number;
   /** In elements. */
   readonly length: number;

@@ -8,7 +8,9 @@ import type { TracedAccess } from "./trace.js";
 interface Use {
   /** An index into the trace's `memories`. */
   readonly memory: number;
+  /** In the shader's source, from 1. */
   readonly line: number;
+  /** What was done to the memory. */
   readonly kind: Access["kind"];
 }
 
@@ -20,8 +22,9 @@ export interface Coalescing extends Use {
 export interface BankConflicts extends Use {
   /** The most words that a SIMD group wanted from one bank at once, each of which takes a turn. 1 is no conflict. */
   readonly ways: number;
-  /** How many times a SIMD group made the access, and how many of those had a conflict. */
+  /** How many times a SIMD group made the access. */
   readonly requests: number;
+  /** How many of those requests had a conflict. */
   readonly conflicted: number;
 }
 

@@ -7,24 +7,31 @@ import { type NamedMemory, type Observed, positionOf } from "./observed.js";
 import { type BankConflicts, type Coalescing, bankConflictsOf, coalescingOf } from "./requests.js";
 
 export interface TracedAccess {
-  /** Row-major in the grid, as is `group`. */
+  /** Its number, row-major in the grid. */
   readonly thread: number;
+  /** The number of its threadgroup, row-major in the grid. */
   readonly group: number;
   /** How many barriers the thread had passed. */
   readonly phase: number;
   /** An index into the trace's `memories`. */
   readonly memory: number;
+  /** Which element of that memory. */
   readonly index: number;
+  /** What was done to the element. */
   readonly kind: Access["kind"];
+  /** In the shader's source, from 1. */
   readonly line: number;
 }
 
 /** The branches and loops of one line. */
 export interface Divergence {
+  /** In the shader's source, from 1. */
   readonly line: number;
+  /** The file, line and column. */
   readonly location: SourceLocation;
-  /** How many times a SIMD group came to one, and how many of those times its lanes went different ways. */
+  /** How many times a SIMD group came to one. */
   readonly executions: number;
+  /** How many of those times its lanes went different ways. */
   readonly divergent: number;
 }
 
@@ -32,15 +39,27 @@ export const mostTraced = 200_000;
 
 /** Which thread touched which element. */
 export class Trace {
+  /** The size of the grid, as [x, y, z]. */
   readonly threads: Size;
+  /** The size of a threadgroup, as [x, y, z]. */
   readonly threadgroup: Size;
+  /** The kernel's buffers, textures and threadgroup memory. */
   readonly memories: readonly NamedMemory[];
   /** In the order of each thread. Those out of bounds are left out. */
   readonly accesses: readonly TracedAccess[];
   /** `accesses`, `coalescing` and `bankConflicts` cover only the first 200,000 accesses. The rest cover all. */
   readonly truncated: boolean;
   /** By thread. An atomic update counts as a write. */
-  readonly counts: Readonly<Record<"reads" | "writes" | "threadgroupReads" | "threadgroupWrites", Uint32Array>>;
+  readonly counts: {
+    /** Each thread's reads of device memory. */
+    readonly reads: Uint32Array;
+    /** Each thread's writes to device memory. */
+    readonly writes: Uint32Array;
+    /** Each thread's reads of threadgroup memory. */
+    readonly threadgroupReads: Uint32Array;
+    /** Each thread's writes to threadgroup memory. */
+    readonly threadgroupWrites: Uint32Array;
+  };
   /** The threads that did no work, as when a guard sent them home: they touched no memory, but for single values. */
   readonly idle: readonly number[];
   /** For each line that uses device memory. */
@@ -52,6 +71,7 @@ export class Trace {
 
   /** @internal */
   constructor(
+    /** The kernel's name. */
     readonly kernel: string,
     observed: Observed,
   ) {

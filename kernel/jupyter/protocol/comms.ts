@@ -5,12 +5,16 @@ import { checkOptions } from "../../base/validate.js";
 import type { Json } from "../../base/json.js";
 
 export interface CommMessage {
+  /** The JSON that was sent. */
   data: Record<string, any>; // oxlint-disable-line no-explicit-any -- Its shape is the two ends' own business.
+  /** The message's metadata. */
   metadata: Json;
+  /** The bytes that came beside the JSON. */
   buffers: Uint8Array[];
 }
 
 export interface CommExtras {
+  /** The message's metadata. */
   metadata?: Json;
   /** Sent as they are, beside the JSON. */
   buffers?: (ArrayBufferView | ArrayBuffer)[];
@@ -18,9 +22,13 @@ export interface CommExtras {
 
 /** A two-way channel between the kernel and a front end's extension, such as a widget. */
 export interface Comm {
+  /** What the front end knows it by. */
   readonly id: string;
+  /** The target that it was opened to. */
   readonly targetName: string;
+  /** Sends a message to the front end. */
   send(data?: Json, extras?: CommExtras): void;
+  /** Closes the comm, with a last message. */
   close(data?: Json, extras?: CommExtras): void;
   /** Called for each message from the front end. What it prints or displays is attributed to that message. */
   onMessage?: (message: CommMessage) => unknown;

@@ -55,6 +55,7 @@ export class KVCache {
     this.dispose();
   }
 
+  /** A summary of what it holds. */
   toString(): string {
     if (this.#disposed) return "KVCache (disposed)";
     const counts = this.contents?.tokenIds?.map((row) => formatCount(row.length)) ?? [];

@@ -1,5 +1,6 @@
 // Loads a checkpoint in three stages, of which only the last changes anything: compare, read, and replace.
 
+import type { Untyped } from "../../base/untyped.js";
 import { uninterrupted } from "../../base/interrupts.js";
 import { quote } from "../../base/validate.js";
 import type { Device } from "../../device/device.js";
@@ -234,8 +235,7 @@ class Loading {
 export async function loadCheckpoint(
   location: Location,
   targets: Record<string, unknown> = {},
-  // oxlint-disable-next-line typescript/no-explicit-any -- As with JSON.parse, only the caller knows the types.
-): Promise<Record<string, any>> {
+): Promise<Record<string, Untyped>> {
   checkContents(OPERATION, targets);
   let loading: Loading;
   const tensors = await loadChosen(OPERATION, location, (source, { entries, metadata }) => {

@@ -1,3 +1,4 @@
+import type { Untyped } from "../../base/untyped.js";
 import { checkFlag, checkInteger, quote } from "../../base/validate.js";
 import { gather } from "../../ops/indexing/gather.js";
 import { sizeOf } from "../../graph/shape.js";
@@ -27,13 +28,15 @@ import { adapted } from "../lora/adapter.js";
 import { keep } from "../../graph/evaluate.js";
 
 export interface LinearOptions extends Placement {
-  /** Whether to have one. True by default. */
+  /** Whether to add a learnt bias. True by default. */
   readonly bias?: boolean;
 }
 
-/** x × weightᵀ + bias. */
+/** A fully connected layer: x × weightᵀ + bias, from `inputs` features to `outputs`. */
 export class Linear extends Module {
+  /** [outputs, inputs]. */
   weight: Tensor;
+  /** [outputs], unless it was made without one. */
   bias: Tensor | undefined;
 
   constructor(inputs: number, outputs: number, options: LinearOptions = {}) {
@@ -45,6 +48,7 @@ export class Linear extends Module {
       : undefined;
   }
 
+  /** From […, inputs] to […, outputs]. */
   forward(x: TensorLike): Tensor {
     return adapted(this, x, linear(x, this.weight, { bias: this.bias }));
   }
@@ -82,7 +86,9 @@ export class TransposedLinear extends Module {
 export type ConvLayerOptions = Omit<ConvOptions, "bias"> & LinearOptions;
 
 abstract class Convolution extends Module {
+  /** [filters, channels / groups, …size]; transposed, [channels, filters / groups, …size]. */
   weight: Tensor;
+  /** [filters], unless it was made without one. */
   bias: Tensor | undefined;
   readonly #settings: ConvTransposeOptions;
 
@@ -117,52 +123,65 @@ abstract class Convolution extends Module {
   }
 }
 
-/** `conv1d` with its own weight and bias. */
+/**
+ * A convolution of sequences, from `channels` to `filters`, over windows of `size`: `conv1d` with its own weight and
+ * bias.
+ */
 export class Conv1d extends Convolution {
   constructor(channels: number, filters: number, size: PerAxis, options: ConvLayerOptions = {}) {
     super(1, false, channels, filters, size, options);
   }
 
+  /** From [batch, channels, length] to [batch, filters, new length]. */
   forward(x: TensorLike): Tensor {
     return conv1d(x, this.weight, this.options);
   }
 }
 
-/** `conv2d` with its own weight and bias. */
+/**
+ * A convolution of images, from `channels` to `filters`, over windows of `size`: `conv2d` with its own weight and bias.
+ */
 export class Conv2d extends Convolution {
   constructor(channels: number, filters: number, size: PerAxis, options: ConvLayerOptions = {}) {
     super(2, false, channels, filters, size, options);
   }
 
+  /** From [batch, channels, height, width] to [batch, filters, new height, new width]. */
   forward(x: TensorLike): Tensor {
     return conv2d(x, this.weight, this.options);
   }
 }
 
-/** `convTranspose2d` with its own weight and bias. */
+/** A transposed convolution, which can enlarge images: `convTranspose2d` with its own weight and bias. */
 export class ConvTranspose2d extends Convolution {
   constructor(
     channels: number,
     filters: number,
     size: PerAxis,
-    options: ConvLayerOptions & { readonly outputPadding?: PerAxis } = {},
+    options: ConvLayerOptions & {
+      /** Extra length at the end of each axis, less than the stride or the dilation. 0 by default. */
+      readonly outputPadding?: PerAxis;
+    } = {},
   ) {
     super(2, true, channels, filters, size, options);
   }
 
+  /** From [batch, channels, height, width] to [batch, filters, new height, new width]. */
   forward(x: TensorLike): Tensor {
     return convTranspose2d(x, this.weight, this.options);
   }
 }
 
 export interface EmbeddingOptions extends Placement {
-  /** This id's row starts as zeros, and a lookup gives it no gradient. */
+  /** This id's row starts as zeros, and a lookup gives it no gradient. By default there is none. */
   readonly paddingId?: number;
 }
 
-/** A table with a row of `features` numbers for each id. */
+/** A learnt table, with a row of `features` numbers for each of `ids` ids. */
 export class Embedding extends Module {
+  /** [ids, features]. */
   weight: Tensor;
+  /** The id whose row gets no gradient, if there is one. */
   readonly paddingId: number | undefined;
 
   constructor(ids: number, features: number, options: EmbeddingOptions = {}) {
@@ -174,6 +193,7 @@ export class Embedding extends Module {
     this.weight = normal([ids, features], placement, this.paddingId);
   }
 
+  /** The row of each id, as […, features]. */
   forward(ids: TensorLike): Tensor {
     return Tensor.build(() => {
       const table = Tensor.valueFor("Embedding", this.weight);
@@ -185,13 +205,17 @@ export class Embedding extends Module {
   }
 }
 
-/** `dropout` while training, and nothing otherwise. */
+/** While training, zeroes each element with this probability, and scales the others to keep the mean. */
 export class Dropout extends Module {
-  constructor(readonly probability: number = 0.5) {
+  constructor(
+    /** The chance of dropping each element. */
+    readonly probability: number = 0.5,
+  ) {
     super();
     checkFraction("Dropout", "the probability", probability);
   }
 
+  /** Drops elements while training, and gives `x` itself otherwise. */
   forward(x: Tensor): Tensor {
     if (!this.training) return x;
     if (this.probability > 0) checkTraining(this);
@@ -203,7 +227,9 @@ type SequentialStep = (Module & { forward(x: Tensor): Tensor }) | ((x: Tensor) =
 
 /** Runs layers and functions one after another. Each is a field, named by its position. */
 export class Sequential extends Module {
-  [position: number]: SequentialStep;
+  /** Which layer or function is where, only a run can tell. */
+  [position: number]: Untyped;
+  /** How many layers and functions it has. */
   readonly length: number;
 
   constructor(...steps: (SequentialStep | readonly SequentialStep[])[]) {
@@ -215,7 +241,8 @@ export class Sequential extends Module {
     this.length = all.length;
   }
 
-  forward(x: Tensor): Tensor {
+  /** Passes `x` through each step in turn. */
+  forward(x: TensorLike): Tensor {
     return Array.from(this).reduce((result, step) => (step instanceof Module ? step.forward(result) : step(result)), x);
   }
 }

@@ -14,13 +14,18 @@ import { skipPrivateFields } from "./private-fields.js";
 export interface ConvBlockOptions extends ConvLayerOptions {
   /** Whether to have batch norm, which makes a bias needless. True by default. */
   readonly norm?: boolean;
-  /** "relu" by default. */
+  /** What follows the norm: a name or a function. */
   readonly activation?: Activation;
 }
 
-/** Convolution, batch norm and an activation. By default it pads by half the window on each side. */
+/**
+ * Convolution, batch norm and an activation. By default it pads by half the window on each side. It has a bias only if
+ * it has no norm, unless `bias` says otherwise.
+ */
 export class ConvBlock extends Module {
+  /** The convolution. */
   conv: Conv2d;
+  /** The batch norm, unless it was made without one. */
   norm: BatchNorm2d | undefined;
   readonly #activate: (x: Tensor) => Tensor;
 
@@ -42,6 +47,7 @@ export class ConvBlock extends Module {
     this.#activate = resolveActivation("ConvBlock", activation);
   }
 
+  /** Convolves, normalises and activates a batch of images. */
   forward(x: Tensor): Tensor {
     const convolved = this.conv.forward(x);
     return this.#activate(this.norm?.forward(convolved) ?? convolved);
@@ -49,17 +55,23 @@ export class ConvBlock extends Module {
 }
 
 export interface ResidualBlockOptions extends Placement {
+  /** Of the first convolution, and of the shortcut. */
   readonly stride?: number;
-  /** "relu" by default. */
+  /** What follows the first norm, and the sum: a name or a function. */
   readonly activation?: Activation;
+  /** Where the channels are. Channels first by default. */
   readonly layout?: Layout;
 }
 
 /** ResNet's basic block, with torchvision's names: two 3 × 3 convolutions, and a shortcut around them. */
 export class ResidualBlock extends Module {
+  /** The first convolution. */
   conv1: Conv2d;
+  /** The batch norm after `conv1`. */
   bn1: BatchNorm2d;
+  /** The second convolution. */
   conv2: Conv2d;
+  /** The batch norm after `conv2`. */
   bn2: BatchNorm2d;
   /** Present when the shortcut has to change the shape. */
   downsample: Sequential | undefined;
@@ -78,6 +90,7 @@ export class ResidualBlock extends Module {
     this.#activate = resolveActivation("ResidualBlock", activation);
   }
 
+  /** Runs both convolutions on a batch of images, adds the shortcut, and activates. */
   forward(x: Tensor): Tensor {
     const inner = this.#activate(this.bn1.forward(this.conv1.forward(x)));
     return this.#activate(this.bn2.forward(this.conv2.forward(inner)).add(this.downsample?.forward(x) ?? x));

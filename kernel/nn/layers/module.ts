@@ -1,3 +1,4 @@
+import type { Untyped } from "../../base/untyped.js";
 import { inspect } from "node:util";
 import { uninterrupted } from "../../base/interrupts.js";
 import { resolveDevice } from "../../device/metal.js";
@@ -86,7 +87,8 @@ export abstract class Module extends Watched {
   /** The names of the fields whose tensors are saved and moved, but not trained. */
   protected readonly buffers: readonly string[] = [];
 
-  abstract forward(...inputs: never[]): unknown;
+  /** Runs the layer. A subclass writes its own. */
+  abstract forward(...inputs: Untyped[]): Untyped;
 
   /** The tensors that training changes, by their dotted paths. One that is in two places is listed once, and a frozen one is not. */
   parameters(): Record<string, Tensor> & Iterable<Tensor> {
@@ -124,7 +126,13 @@ export abstract class Module extends Watched {
    * Takes every tensor from a record, such as `tensor.load` gives, keeping this layer's dtypes and device. Names may be
    * PyTorch's. A tensor that is missing or unknown is an error, unless `strict` is false.
    */
-  load(tensors: Readonly<Record<string, Tensor>>, options: { readonly strict?: boolean } = {}): this {
+  load(
+    tensors: Readonly<Record<string, Tensor>>,
+    options: {
+      /** Whether a tensor that is missing or unknown is an error. */
+      readonly strict?: boolean;
+    } = {},
+  ): this {
     checkOptions("load", options, ["strict"]);
     checkRecord("load", tensors);
     const strict = checkFlag("load", "strict", options.strict, true);
@@ -199,11 +207,12 @@ export abstract class Module extends Watched {
     return this;
   }
 
-  /** `train(false)`. */
+  /** Ends training here and in every layer within, as `train(false)` does. */
   eval(): this {
     return this.train(false);
   }
 
+  /** Its parameters, with their dtypes and shapes. */
   override toString(): string {
     const [parameters, trained] = [this[PARAMETERS](true), new Set(Object.values(this.parameters()))];
     const countOf = (list: typeof parameters): string =>

@@ -11,16 +11,26 @@ import { checkLayer, type Placement } from "./initial.js";
 import { Module } from "./module.js";
 
 export interface NormLayerOptions extends Placement {
+  /** Added to the variance, so that nothing is divided by zero. */
   readonly eps?: number;
 }
 
-/** `layerNorm` over the last axes, which have this shape, with its own weight and bias. */
+/** Gives the last axes, which have this shape, mean 0 and variance 1, then applies a learnt weight and bias. */
 export class LayerNorm extends Module {
+  /** The scale, which starts as ones. */
   weight: Tensor;
+  /** A learnt shift, which starts as zeros. */
   bias: Tensor | undefined;
+  /** Added to the variance. */
   readonly eps: number;
 
-  constructor(shape: Shape | number, options: NormLayerOptions & { readonly bias?: boolean } = {}) {
+  constructor(
+    shape: Shape | number,
+    options: NormLayerOptions & {
+      /** A learnt shift, which starts as zeros. */
+      readonly bias?: boolean;
+    } = {},
+  ) {
     super();
     const placement = checkLayer("LayerNorm", {}, options, ["eps", "bias"]);
     this.weight = ones(checkShape("LayerNorm", shape), placement);
@@ -28,14 +38,17 @@ export class LayerNorm extends Module {
     this.eps = checkNotNegative("LayerNorm", "eps", options.eps ?? 1e-5);
   }
 
+  /** Normalises the last axes of `x`. */
   forward(x: TensorLike): Tensor {
     return layerNorm(x, { weight: this.weight, bias: this.bias, eps: this.eps });
   }
 }
 
-/** `rmsNorm` over the last axes, which have this shape, with its own weight. */
+/** Divides the last axes, which have this shape, by their root mean square, then applies a learnt weight. */
 export class RMSNorm extends Module {
+  /** The scale, which starts as ones. */
   weight: Tensor;
+  /** Added to the mean square. */
   readonly eps: number;
 
   constructor(shape: Shape | number, options: NormLayerOptions = {}) {
@@ -44,24 +57,33 @@ export class RMSNorm extends Module {
     this.eps = checkNotNegative("RMSNorm", "eps", options.eps ?? 1e-6);
   }
 
+  /** Normalises the last axes of `x`. */
   forward(x: TensorLike): Tensor {
     return rmsNorm(x, { weight: this.weight, eps: this.eps });
   }
 }
 
 export interface BatchNormLayerOptions extends NormLayerOptions {
-  /** Each batch's share in the running statistics. 0.1 by default. */
+  /** Each batch's share in the running statistics. */
   readonly momentum?: number;
+  /** Where the channels are: axis 1 by default. */
   readonly layout?: Layout;
 }
 
 abstract class BatchNorm extends Module {
+  /** Each channel's scale, which starts as 1. */
   weight: Tensor;
+  /** Each channel's shift, which starts as 0. */
   bias: Tensor;
+  /** Each channel's mean over recent batches, which is used after `eval()`. */
   runningMean: Tensor;
+  /** Each channel's variance over recent batches, which is used after `eval()`. */
   runningVar: Tensor;
+  /** Added to the variance. */
   readonly eps: number;
+  /** Each batch's share in the running statistics. */
   readonly momentum: number;
+  /** Where the channels are. Undefined means axis 1. */
   readonly layout: Layout | undefined;
   protected override readonly buffers = ["runningMean", "runningVar"];
   protected abstract readonly ranks: readonly number[];
@@ -81,6 +103,7 @@ abstract class BatchNorm extends Module {
     this.layout = options.layout;
   }
 
+  /** While training, normalises by the batch's statistics, and updates the running ones. Otherwise it uses those. */
   forward(x: Tensor): Tensor {
     const { weight, bias, eps, layout, momentum } = this;
     const { name } = this.constructor;

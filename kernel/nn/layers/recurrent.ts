@@ -26,7 +26,7 @@ import { skipPrivateFields } from "./private-fields.js";
 export interface RecurrentOptions extends Placement {
   /** How many layers, each of which reads the one before; 1 by default. */
   readonly numLayers?: number;
-  /** Whether to have them. True by default. */
+  /** Whether to have biases. */
   readonly bias?: boolean;
   /** Sequences are [batch, steps, features], and not [steps, batch, features]. A state is the same either way. */
   readonly batchFirst?: boolean;
@@ -51,7 +51,9 @@ const MAX_LAYERS = 1024;
 
 abstract class Recurrent extends Module {
   [parameter: `${Role}_l${string}`]: Tensor;
+  /** Whether sequences are [batch, steps, features], and not [steps, batch, features]. */
   batchFirst: boolean;
+  /** The probability of dropping each output of every layer but the last, while training. */
   dropout: number;
   readonly #name: Kind;
   readonly #inputs: number;

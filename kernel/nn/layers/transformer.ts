@@ -14,7 +14,7 @@ import { skipPrivateFields } from "./private-fields.js";
 import { adapted } from "../lora/adapter.js";
 
 export interface MultiHeadAttentionOptions extends LinearOptions {
-  /** Fewer heads of keys and values, each shared by several heads of queries. */
+  /** Fewer heads of keys and values, each shared by several heads of queries. `heads` by default. */
   readonly keyHeads?: number;
 }
 
@@ -27,9 +27,13 @@ export interface AttendOptions extends AttentionOptions {
 export class MultiHeadAttention extends Module {
   /** The rows for the queries, then the keys, then the values. */
   inProjWeight: Tensor;
+  /** The bias for each row of `inProjWeight`, unless it was made without one. */
   inProjBias: Tensor | undefined;
+  /** The projection of the heads' results. */
   outProj: Linear;
+  /** How many heads of queries. */
   readonly heads: number;
+  /** How many heads of keys and values. */
   readonly keyHeads: number;
 
   constructor(features: number, heads: number, options: MultiHeadAttentionOptions = {}) {
@@ -50,6 +54,7 @@ export class MultiHeadAttention extends Module {
     [this.heads, this.keyHeads] = [heads, keyHeads];
   }
 
+  /** Lets each position of […, positions, features] attend to them all, or to those of `context`. */
   forward(x: Tensor, options: AttendOptions = {}): Tensor {
     checkOptions("MultiHeadAttention", options, ["context", "mask", "causal", "scale", "dropout"]);
     const { context, ...settings } = options;
@@ -89,8 +94,11 @@ export interface FeedForwardOptions extends LinearOptions {
 
 /** Two linear layers with an activation between them. `hidden` is four times `features` by default. */
 export class FeedForward extends Module {
+  /** From the features to the hidden width. */
   linear1: Linear;
+  /** From the hidden width back to the features. */
   linear2: Linear;
+  /** What drops elements while training. */
   readonly dropout: Dropout;
   readonly #activate: (x: Tensor) => Tensor;
 
@@ -103,6 +111,7 @@ export class FeedForward extends Module {
     this.#activate = resolveActivation(new.target.name, options.activation ?? "relu");
   }
 
+  /** From […, features] to the same shape. */
   forward(x: Tensor): Tensor {
     return this.linear2.forward(this.dropout.forward(this.#activate(this.linear1.forward(x))));
   }
@@ -111,16 +120,21 @@ export class FeedForward extends Module {
 export interface TransformerEncoderLayerOptions extends FeedForwardOptions, MultiHeadAttentionOptions {
   /** The width of the feed-forward part. Four times `features` by default. */
   readonly hidden?: number;
-  /** Normalise before each part, instead of after adding it. */
+  /** Normalise before each part, instead of after adding it. False by default. */
   readonly normFirst?: boolean;
+  /** Of the layer norms: 1e-5 by default. */
   readonly eps?: number;
 }
 
 /** Self-attention, then a feed-forward part, each with a shortcut and a layer norm. */
 export class TransformerEncoderLayer extends FeedForward {
+  /** The attention. */
   selfAttn: MultiHeadAttention;
+  /** The attention's layer norm. */
   norm1: LayerNorm;
+  /** The feed-forward part's layer norm. */
   norm2: LayerNorm;
+  /** Whether it normalises before each part, instead of after adding it. */
   readonly normFirst: boolean;
 
   constructor(features: number, heads: number, options: TransformerEncoderLayerOptions = {}) {
@@ -134,6 +148,7 @@ export class TransformerEncoderLayer extends FeedForward {
     this.normFirst = checkFlag("TransformerEncoderLayer", "normFirst", normFirst, false);
   }
 
+  /** From […, positions, features] to the same shape. */
   override forward(x: Tensor, options: AttentionOptions = {}): Tensor {
     const withShortcut = (input: Tensor, norm: LayerNorm, part: (input: Tensor) => Tensor): Tensor => {
       const total = input.add(this.dropout.forward(part(this.normFirst ? norm.forward(input) : input)));

@@ -72,6 +72,7 @@ function checkNoGroups(operation: string, target: unknown): void {
 export abstract class Optimizer<Target extends Parameters = Parameters> {
   /** The layer, or the latest parameters. */
   target: Target;
+  /** One number for all parameters, or a function that is asked once for each. */
   readonly weightDecay: WeightDecay;
   #lr: number | Schedule;
   /** A rate that the program assigned is part of the state. The constructor's is the program's to give again. */

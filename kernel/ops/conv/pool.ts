@@ -20,12 +20,13 @@ import {
 } from "./sliding.js";
 
 export interface PoolSettings {
-  /** The window's size by default. */
+  /** The step between windows: the window's size by default. */
   readonly stride?: PerAxis;
+  /** Room around the input: a number, one or a pair for each axis, "same" or "valid". 0 by default. */
   readonly padding?: Padding;
-  /** For max pooling. */
+  /** For max pooling: the step between the elements of a window. 1 by default. */
   readonly dilation?: PerAxis;
-  /** Keep a last window that hangs over the end. */
+  /** Keep a last window that hangs over the end. False by default. */
   readonly ceilMode?: boolean;
   /** For average pooling: whether padding counts toward the divisor. True by default. */
   readonly countIncludePad?: boolean;

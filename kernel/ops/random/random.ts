@@ -112,6 +112,7 @@ export function checkSeed(operation: string, seed: unknown): bigint {
   return bits;
 }
 
+/** Makes all later random numbers and samples repeatable. */
 export function seedGlobally(seed: Seed): void {
   const bits = checkSeed("seed", seed);
   assign(randomState, "seed", () => bits);

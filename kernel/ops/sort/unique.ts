@@ -19,13 +19,13 @@ import { extremesOf } from "../statistics/histogram.js";
 import { argsort } from "./sort.js";
 
 export interface UniqueOptions {
-  /** Compare whole entries along this axis, such as rows. */
+  /** Compare whole entries along this axis, such as rows. By default, single elements. */
   readonly axis?: number;
-  /** Also give `indices`: where each value first occurs. */
+  /** Also give `indices`: where each value first occurs. False by default. */
   readonly returnIndex?: boolean;
-  /** Also give `inverse`: each element's place among the values. */
+  /** Also give `inverse`: each element's place among the values. False by default. */
   readonly returnInverse?: boolean;
-  /** Also give `counts`: how often each value occurs. */
+  /** Also give `counts`: how often each value occurs. False by default. */
   readonly returnCounts?: boolean;
 }
 

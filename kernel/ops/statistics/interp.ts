@@ -16,7 +16,9 @@ export interface InterpOptions {
   readonly left?: number;
   /** The result after the last point; its value by default. */
   readonly right?: number;
-  /** The positions repeat after this much, as angles do. They then need not be in order. */
+  /**
+   * The positions repeat after this much, as angles do. They then need not be in order. By default they do not repeat.
+   */
   readonly period?: number;
 }
 

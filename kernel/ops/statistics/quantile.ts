@@ -24,6 +24,7 @@ const METHODS = {
 } satisfies Record<string, (position: number) => number>;
 
 export interface QuantileOptions {
+  /** Leave each reduced axis in place, with length 1. */
   readonly keepDims?: boolean;
   /** What to give between two elements; "linear" by default. */
   readonly method?: keyof typeof METHODS;

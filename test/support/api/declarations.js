@@ -28,9 +28,10 @@ export async function publicClasses() {
     seen.add(`${url}#${name}`);
     const elsewhere = (source, name) => source.value.startsWith(".") && follow(new URL(source.value, url), name);
     for (const statement of declarationsOf(url)) {
-      for (const { local, imported, orig, exported } of statement.specifiers ?? []) {
+      for (const { type, local, imported, orig, exported } of statement.specifiers ?? []) {
         if (name === undefined ? local : (local ?? exported ?? orig).value !== name) continue;
-        if (statement.source) elsewhere(statement.source, (imported ?? local ?? orig).value);
+        if (type === "ImportNamespaceSpecifier") elsewhere(statement.source, undefined);
+        else if (statement.source) elsewhere(statement.source, (imported ?? local ?? orig).value);
         else if (name === undefined) follow(url, orig.value);
       }
       const declaration = statement.declaration ?? statement;
