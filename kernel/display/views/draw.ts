@@ -1,5 +1,4 @@
-import { Generation } from "../../generate/generation.js";
-import { Diagnosis, Model, Profile } from "../../coreml/index.js";
+import { type LazyClass, lazyModule } from "../../base/lazy.js";
 import { Buffer } from "../../device/buffer.js";
 import { DebugRun } from "../../device/debug/debug-run.js";
 import { Device } from "../../device/device.js";
@@ -9,24 +8,14 @@ import { Trace } from "../../device/inspection/trace.js";
 import { Kernel } from "../../device/kernel.js";
 import { Library } from "../../device/library.js";
 import { Texture } from "../../device/texture.js";
-import { Module } from "../../nn/index.js";
 import { Provenance } from "../../base/provenance/provenance.js";
-import { Grade } from "../../puzzles/grade.js";
-import { Puzzle } from "../../puzzles/puzzle.js";
 import { Distribution } from "../../sampling/distribution.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { drawComparison } from "./compare-distributions.js";
 import { drawBenchmarks } from "./benchmarks.js";
 import { drawCheck } from "./check.js";
-import { drawDebugRun } from "./debug/run.js";
-import { drawDiagnosis } from "./diagnosis.js";
 import { drawDistribution } from "./distribution.js";
-import { drawGrade, drawPuzzle } from "./puzzle.js";
 import { drawProvenance } from "./provenance.js";
-import { drawGeneration, drawGenerations } from "./generation.js";
-import { drawModel } from "./model.js";
-import { drawPretrainedModel } from "./pretrained-model.js";
-import { PretrainedModel } from "../../models/pretrained-model.js";
 import { drawBuffer, drawDevices, drawKernel, drawLibrary, drawTexture } from "./resources.js";
 import { drawTensor } from "./tensor.js";
 import { drawTrace } from "./trace.js";
@@ -34,6 +23,14 @@ import { drawTree, leavesOf } from "./tree.js";
 import { entriesUpTo, isRecords } from "../core/records.js";
 import { drawModelProfile, drawTensorProfile } from "./profiles.js";
 import { TensorProfile } from "../../tensor/profile.js";
+import { Diagnosis, Generation, Grade, Model, Module, PretrainedModel, Profile, Puzzle } from "./lazy-classes.js";
+
+const debugRun = lazyModule<typeof import("./debug/run.js")>("./debug/run.js", import.meta.url);
+const diagnosis = lazyModule<typeof import("./diagnosis.js")>("./diagnosis.js", import.meta.url);
+const generation = lazyModule<typeof import("./generation.js")>("./generation.js", import.meta.url);
+const model = lazyModule<typeof import("./model.js")>("./model.js", import.meta.url);
+const pretrained = lazyModule<typeof import("./pretrained-model.js")>("./pretrained-model.js", import.meta.url);
+const puzzle = lazyModule<typeof import("./puzzle.js")>("./puzzle.js", import.meta.url);
 
 const MOST_COMPARED = 16;
 const MOST_GENERATIONS = 100;
@@ -41,7 +38,7 @@ const MOST_GENERATIONS = 100;
 /** The members of a short array or an object, if all are of one class. Those of an array have no names. */
 function membersOf<Member>(
   value: unknown,
-  kind: Function & { prototype: Member },
+  kind: (Function & { prototype: Member }) | LazyClass<Member>,
   most: number = MOST_COMPARED,
 ): [string, Member][] | undefined {
   const members = entriesUpTo(most, value);
@@ -51,7 +48,8 @@ function membersOf<Member>(
 
 function drawCollection(value: unknown): Record<string, unknown> | undefined {
   if (Array.isArray(value) && membersOf(value, Device)) return drawDevices(value);
-  if (Array.isArray(value) && membersOf(value, Generation, MOST_GENERATIONS)) return drawGenerations(value);
+  if (Array.isArray(value) && membersOf(value, Generation, MOST_GENERATIONS))
+    return generation().drawGenerations(value);
   const [distributions, benchmarks] = [membersOf(value, Distribution), membersOf(value, BenchmarkResult)];
   if (distributions) return drawComparison(distributions);
   if (benchmarks) return drawBenchmarks(benchmarks);
@@ -73,17 +71,17 @@ export function draw(value: unknown): Record<string, unknown> | undefined {
   if (value instanceof Kernel) return drawKernel(value);
   if (value instanceof Library) return drawLibrary(value);
   if (value instanceof CheckResult) return drawCheck(value);
-  if (value instanceof DebugRun) return drawDebugRun(value);
+  if (value instanceof DebugRun) return debugRun().drawDebugRun(value);
   if (value instanceof Trace) return drawTrace(value);
   if (value instanceof BenchmarkResult) return drawBenchmarks([["", value]]);
-  if (value instanceof Puzzle) return drawPuzzle(value);
-  if (value instanceof Grade) return drawGrade(value);
-  if (value instanceof Model) return drawModel(value);
-  if (value instanceof PretrainedModel) return drawPretrainedModel(value);
-  if (value instanceof Diagnosis) return drawDiagnosis(value);
+  if (value instanceof Puzzle) return puzzle().drawPuzzle(value);
+  if (value instanceof Grade) return puzzle().drawGrade(value);
+  if (value instanceof Model) return model().drawModel(value);
+  if (value instanceof PretrainedModel) return pretrained().drawPretrainedModel(value);
+  if (value instanceof Diagnosis) return diagnosis().drawDiagnosis(value);
   if (value instanceof Profile) return drawModelProfile(value);
   if (value instanceof TensorProfile) return drawTensorProfile(value);
-  if (value instanceof Generation) return drawGeneration(value);
+  if (value instanceof Generation) return generation().drawGeneration(value);
   if (value instanceof Provenance) return drawProvenance(value);
   return drawCollection(value);
 }

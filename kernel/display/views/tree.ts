@@ -1,9 +1,9 @@
 // Arrays, objects and layers that hold tensors, such as a model's weights: one summary line for each.
 
-import { Module } from "../../nn/index.js";
 import { formatCount } from "../../base/numbers.js";
 import { formatShape } from "../../graph/shape.js";
 import { Tensor } from "../../tensor/tensor.js";
+import { Module } from "./lazy-classes.js";
 import { briefly } from "./records.js";
 import { bold, card, code, FAINT, fold, note, tag } from "../core/html.js";
 import { measure } from "../charts/measure.js";

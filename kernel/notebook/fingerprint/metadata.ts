@@ -1,20 +1,18 @@
 // The fingerprint that goes in an output's metadata, so that `--check` compares the whole value and not just what is
 // shown.
 
-import { createRequire } from "node:module";
-import { uninterrupted } from "../../base/interrupts.js";
+import { lazyModule } from "../../base/lazy.js";
 import { type OutputNotes, recording } from "./format.js";
 import { drawsItself } from "../../display/core/bundle.js";
 import type { Fingerprinter, PlainDataOf } from "./fingerprinter.js";
 
 export const INCIDENTAL: { metalbook: OutputNotes } = { metalbook: { incidental: true } };
 
-let loaded: typeof import("./fingerprinter.js") | undefined;
+const fingerprinter = lazyModule<typeof import("./fingerprinter.js")>("./fingerprinter.js", import.meta.url);
 
 /** Its code is loaded on first use, so that the kernel starts without it. */
 export function newFingerprinter(plainData: PlainDataOf, onlyUnprinted: boolean = false): Fingerprinter {
-  loaded ??= uninterrupted(() => createRequire(import.meta.url)("./fingerprinter.js"));
-  return new loaded!.Fingerprinter(plainData, onlyUnprinted);
+  return new (fingerprinter().Fingerprinter)(plainData, onlyUnprinted);
 }
 
 /** The metadata for an output that shows `value`. None is needed where the output says all there is. */

@@ -1,9 +1,6 @@
 // What stands for each of the library's values when two runs are compared: its data, without its device or its timings.
 
 import { inspect } from "node:util";
-import { Generation } from "../../generate/generation.js";
-import { Model, Profile } from "../../coreml/index.js";
-import { State } from "../../coreml/state.js";
 import { Buffer } from "../../device/buffer.js";
 import { DebugRun } from "../../device/debug/debug-run.js";
 import { DebugStep } from "../../device/debug/debug-step.js";
@@ -11,13 +8,11 @@ import { Device } from "../../device/device.js";
 import { BenchmarkResult } from "../../device/inspection/benchmark.js";
 import { Trace } from "../../device/inspection/trace.js";
 import { Texture } from "../../device/texture.js";
-import { PretrainedModel } from "../../models/pretrained-model.js";
-import { Module } from "../../nn/index.js";
+import { Generation, Grade, Model, Module, PretrainedModel } from "../../display/views/lazy-classes.js";
+import { Profile, Puzzle, State } from "../../display/views/lazy-classes.js";
 import { recording } from "./format.js";
 import { type Elements, Numbers, type Sketch, TensorNumbers } from "./numbers.js";
 import { Provenance } from "../../base/provenance/provenance.js";
-import { Puzzle } from "../../puzzles/puzzle.js";
-import { Grade } from "../../puzzles/grade.js";
 import { Distribution } from "../../sampling/distribution.js";
 import { DTYPES, type DType } from "../../graph/dtype.js";
 import { verify } from "../../graph/checks.js";
