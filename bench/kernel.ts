@@ -1,6 +1,9 @@
 // The kernel beside ipykernel and Deno's, all driven by jupyter_client. METALBOOK_PYTHON names a Python that has
 // ipykernel, and METALBOOK_DENO a Deno that is not on PATH.
 import { execFileSync, spawnSync } from "node:child_process";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 const fromRoot = (path: string): string => fileURLToPath(new URL(`../../${path}`, import.meta.url));
@@ -11,12 +14,14 @@ const deno = process.env.METALBOOK_DENO ?? "deno";
 // In a cell, the driver puts a number in place of `#`. A kernel sits out the rows for which it has no cell.
 const KERNELS = {
   Metalbook: {
-    argv: [process.execPath, fromRoot("dist/main.js"), "{connection_file}"],
+    // As `metalbook install` writes it.
+    argv: [fromRoot("build/native/metalbook-listen"), process.execPath, fromRoot("dist/main.js"), "{connection_file}"],
     interruptMode: "message",
     declaration: "const v# = #",
     lines: "for (let i = 0; i < #; i++) console.log(i)",
     display: "display.html('x'.repeat(#))",
     spin: "while (true);",
+    tensor: "tensor.randn([6, 16])",
   },
   ipykernel: {
     argv: [python, "-m", "ipykernel_launcher", "-f", "{connection_file}"],
@@ -46,6 +51,8 @@ const LOOPS = {
 /** The row, its title, and the peers whose best figure it is held to. */
 const ROWS: [string, string, string[]][] = [
   ["start", "Start to first result, ms", ["ipykernel", "Deno"]],
+  ["tensor", "First tensor drawn, warm cache, ms", []],
+  ["tour", "The tour, empty cache, ms", []],
   ["trip", "Trivial cell, ms", ["ipykernel", "Deno"]],
   ["tripLater", "Trivial cell after 5,000 cells, ms", ["ipykernel", "Deno"]],
   ["lines", "100,000 printed lines, ms", ["ipykernel"]],
@@ -64,6 +71,25 @@ function median(samples: number[]): number {
   return samples.toSorted((a, b) => a - b)[samples.length >> 1];
 }
 
+/** All of `metalbook run`, from its start to its end. */
+function timeTour(): number {
+  const folder = mkdtempSync(join(tmpdir(), "metalbook-bench-"));
+  try {
+    const command = [
+      fromRoot("dist/cli/main.js"),
+      "run",
+      fromRoot("notebooks/00-tour.ipynb"),
+      "-o",
+      join(folder, "tour.ipynb"),
+    ];
+    const start = performance.now();
+    execFileSync(process.execPath, command, { env: { ...process.env, METALBOOK_CACHE_DIR: folder }, stdio: "pipe" });
+    return performance.now() - start;
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
+}
+
 export async function run(): Promise<void> {
   const hasDeno = spawnSync(deno, ["--version"]).status === 0;
   if (!hasDeno) console.log("Deno was not found, so its column is empty. METALBOOK_DENO can name it.");
@@ -71,6 +97,7 @@ export async function run(): Promise<void> {
   const task = JSON.stringify({ descriptions, loops: LOOPS, node: process.execPath });
   const printed = execFileSync(python, [fromRoot("bench/kernel_driver.py"), task], { encoding: "utf8" });
   const samples = JSON.parse(printed) as Record<string, Record<string, number[]>>;
+  samples.tour = { Metalbook: Array.from({ length: 5 }, timeTour) };
 
   const rounded = (value: number): number => Number(value.toPrecision(3));
   const table = ROWS.map(([row, title, peers]) => {

@@ -25,7 +25,16 @@ class Kernel:
         self.manager.start_kernel(cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         self.client = self.manager.client()
         self.client.start_channels(hb=False)
-        self.client.wait_for_ready(60)
+        self.wait_for_ready()
+
+    def wait_for_ready(self):
+        """Until both shell and iopub work. jupyter_client's own method then sleeps for 200 ms, whatever the kernel."""
+        for _ in range(1000):
+            self.client.kernel_info()
+            self.client.get_shell_msg(timeout=60)
+            if self.client.iopub_channel.socket.poll(5):
+                return
+        raise TimeoutError("The kernel publishes nothing")
 
     def outputs_of(self, request):
         while True:
@@ -75,6 +84,15 @@ def measure(descriptions, loops, node, folder):
             samples[row][name].append(kernels[name].run("1 + 1")[0])
 
     try:
+        for name, code in turns(1 + ROUNDS, "tensor"):
+            kernels[name] = Kernel(descriptions[name], folder)
+            milliseconds, outputs = kernels[name].run(code)
+            assert "image/png" in outputs[-1]["data"]
+            samples["tensor"][name].append(milliseconds)
+            kernels.pop(name).stop()
+        # The first round filled the cache.
+        del samples["tensor"]["Metalbook"][0]
+
         for name, _ in turns(ROUNDS):
             if name in kernels:
                 kernels.pop(name).stop()

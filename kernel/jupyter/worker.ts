@@ -1,14 +1,15 @@
 // The socket thread: joins the protocol to the parts of the language that must work while a cell is busy.
+import { once } from "node:events";
 import { readFileSync, writeSync } from "node:fs";
+import { createRequire } from "node:module";
 import { Socket } from "node:net";
-import { workerData } from "node:worker_threads";
+import { setTimeout as sleep } from "node:timers/promises";
+import { parentPort } from "node:worker_threads";
 import type { Bundle } from "../display/core/bundle.js";
 import type { Assistance } from "./assistance.js";
 import type { DebugAdapter } from "./cells/debugger/adapter.js";
 import type { CheckedCell } from "./cells/evaluator.js";
-import { HeapAlarm } from "./protocol/heap-watch.js";
 import type { LinkSetup, Origin } from "./protocol/link.js";
-import { bindSockets } from "./protocol/sockets.js";
 
 export interface WorkerSetup {
   breakSlots: Int32Array;
@@ -17,18 +18,23 @@ export interface WorkerSetup {
   heapAlarms: number;
 }
 
-const { link, extra: setup } = workerData as { link: LinkSetup; extra: WorkerSetup };
+const ASSISTANCE_DELAY_MILLISECONDS = 25;
+
+// Nothing native is loaded before this. The main thread may yet exit with an error, which would abort an addon midway.
+const [{ link, extra: setup }] = (await once(parentPort!, "message")) as [{ link: LinkSetup; extra: WorkerSetup }];
+const require = createRequire(import.meta.url);
 const log = (line: string): void => void writeSync(link.logDescriptor, `[metalbook] ${line}\n`);
+const { bindSockets } = require("./protocol/sockets.js") as typeof import("./protocol/sockets.js");
 // The client is already trying to connect, so the rest is loaded afterwards.
 const sockets = await bindSockets(link.connection, log);
-const [{ serve }, { stdio }, { Sweeper }, { Interrupter }, { WORKSPACE_PREFIX }, { trimHeapSoon }] = await Promise.all([
-  import("./protocol/server.js"),
-  import("./protocol/stdio-addon.js"),
-  import("../base/sweeper.js"),
-  import("./cells/interrupter.js"),
-  import("./cells/types/workspace-prefix.js"),
-  import("./trim-heap.js"),
-]);
+const { serve } = require("./protocol/server.js") as typeof import("./protocol/server.js");
+const { HeapAlarm } = require("./protocol/heap-watch.js") as typeof import("./protocol/heap-watch.js");
+const { stdio } = require("./protocol/stdio-addon.js") as typeof import("./protocol/stdio-addon.js");
+const { Sweeper } = require("../base/sweeper.js") as typeof import("../base/sweeper.js");
+const { Interrupter } = require("./cells/interrupter.js") as typeof import("./cells/interrupter.js");
+const { WORKSPACE_PREFIX } =
+  require("./cells/types/workspace-prefix.js") as typeof import("./cells/types/workspace-prefix.js");
+const { trimHeapSoon } = require("./trim-heap.js") as typeof import("./trim-heap.js");
 // From V8 13, unrolling a short loop, such as the one in `Array(100)`, can take the check for interrupts out of the loop
 // around it. Flags are shared by all threads.
 if (Number.parseInt(process.versions.v8) >= 13) {
@@ -63,10 +69,12 @@ serve(link, sockets, log, (main, iopub) => {
   if (stdio.leadsProcessGroup()) sweeper.terminateGroup(process.pid);
   sweeper.remove(WORKSPACE_PREFIX);
   const interrupter = new Interrupter(setup.breakSlots);
-  // Loaded once the first cell is on its way, so that the first result does not wait for it.
+  // Loaded a moment after the first cell starts, so that a quick result does not wait for it.
   let assistance: Promise<Assistance> | undefined;
   const assist = (): Promise<Assistance> =>
-    (assistance ??= import("./assistance.js").then(({ Assistance }) => new Assistance(main, setup.folder, log)));
+    (assistance ??= sleep(ASSISTANCE_DELAY_MILLISECONDS)
+      .then(() => import("./assistance.js"))
+      .then(({ Assistance }) => new Assistance(main, setup.folder, log)));
   let adapter: Promise<DebugAdapter> | undefined;
   let debugParent = "{}";
 

@@ -154,7 +154,7 @@ describe("an installed package", function () {
       it("registers a kernel that knows the library's types", async () => {
         await metalbook("install");
         const { argv } = JSON.parse(fs.readFileSync(join(project, ".data/kernels/metalbook/kernel.json"), "utf8"));
-        expect(argv[1]).to.equal(join(installed, "dist/main.js"));
+        expect(argv.at(-2)).to.equal(join(installed, "dist/main.js"));
         const kernel = await KernelClient.start({ argv: argv.slice(0, -1), env });
         try {
           const { data } = await kernel.request("inspect_request", { code: "tensor([1]).sum().item" });

@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "chai";
+import { nativeBuild } from "#kernel/backends/host/native-paths.js";
 import { KERNEL_MAIN, KernelClient } from "../support/kernel-client.js";
 
 const START_CHILD = "require('child_process').spawn('sleep', ['100']).pid";
@@ -70,6 +71,19 @@ describe("a kernel's life", () => {
     kernel.launch();
     const cell = await kernel.execute("typeof old");
     expect([cell.result, cell.reply.execution_count]).to.eql(["'undefined'", 1]);
+  });
+
+  it("takes over the ports that were opened before Node started, and passes them to no child", async () => {
+    // Standing where Node would, this fails unless the shell's port is open already.
+    const isOpen =
+      'exec 9<>/dev/tcp/127.0.0.1/$(grep -o \'"shell_port":[0-9]*\' "$2" | cut -d: -f2) && exec 9<&- "$0" "$@"';
+    const argv = [join(nativeBuild, "metalbook-listen"), "bash", "-c", isOpen, process.execPath, KERNEL_MAIN];
+    kernel = await KernelClient.start({ transport: "tcp", argv });
+    expect(await kernel.evaluate("typeof process.env.METALBOOK_LISTENERS")).to.equal("'undefined'");
+    const sockets = "for n in 3 4 5 6 7; do [ ! -S /dev/fd/$n ] || echo $n; done";
+    expect(await kernel.evaluate(`String(require("child_process").execSync(${JSON.stringify(sockets)}))`)).to.equal(
+      "''",
+    );
   });
 
   it("exits with its children when Jupyter dies, even while busy", async () => {

@@ -70,7 +70,7 @@ describe("a package whose installation ran no scripts", () => {
     fs.rmSync(addon);
     await findHost();
     expect([host, addon].map((path) => fs.readFileSync(path, "utf8"))).to.eql(["compiled\n", "compiled\n"]);
-    expect(fs.readFileSync(join(home, "compiled"), "utf8").trim().split("\n")).to.have.length(5);
+    expect(fs.readFileSync(join(home, "compiled"), "utf8").trim().split("\n")).to.have.length(6);
   });
 
   it("leaves nothing of a build that was killed, even if its process id has been reused", async () => {

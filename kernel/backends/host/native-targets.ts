@@ -51,6 +51,7 @@ export function nativeTargets(platform: NodeJS.Platform): Target[] {
       // Shaders link against nothing, and find the scheduler and libm in the host.
       linkFlags: isApple ? ["-rdynamic"] : ["-rdynamic", "-Wl,--no-as-needed", "-lm", "-ldl"],
     },
+    { output: "metalbook-listen", folder: "listen", compileFlags: commonFlags, linkFlags: [] },
   ];
   const apple: Target = {
     output: "apple.node",

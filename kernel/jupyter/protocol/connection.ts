@@ -6,6 +6,8 @@ export type Channel = (typeof CHANNELS)[number];
 
 export interface Connection {
   addresses: Record<Channel, string>;
+  /** The descriptors of the sockets that native/listen has opened already, by address. */
+  listeners: Record<string, string>;
   key: string;
   hash: string;
 }
@@ -26,5 +28,8 @@ export function readConnection(path: string): Connection {
     if (!Number.isInteger(port)) throw new Error(`${channel}_port is not a whole number`);
     return [channel, transport === "tcp" ? `tcp://${ip}:${port}` : `ipc://${ip}-${port}`];
   });
-  return { addresses: Object.fromEntries(addresses), key, hash };
+  const listeners = Object.fromEntries(new URLSearchParams(process.env.METALBOOK_LISTENERS));
+  // A kernel that a cell starts does not have them.
+  delete process.env.METALBOOK_LISTENERS;
+  return { addresses: Object.fromEntries(addresses), listeners, key, hash };
 }

@@ -1,5 +1,5 @@
 import { writeSync } from "node:fs";
-import { MessageChannel, receiveMessageOnPort, Worker } from "node:worker_threads";
+import { MessageChannel, receiveMessageOnPort, type Worker } from "node:worker_threads";
 import type { Connection } from "./connection.js";
 import type { Json } from "../../base/json.js";
 import { awaitsPicture } from "../../base/views.js";
@@ -37,15 +37,14 @@ export class SocketThread {
   readonly #channel = new MessageChannel();
   readonly #inputChannel = new MessageChannel();
   readonly #logDescriptor = stdio.duplicate(2);
-  readonly worker: Worker;
   #stdout = -1;
   #stderr = -1;
   #total = 0;
   #syncs = 0;
   #lastStream?: { origin: Origin; name: StreamName };
 
-  /** Starts `entry` on a new thread, with `{ link, extra }` as its `workerData`. */
-  constructor(entry: URL, connection: Connection, extra: unknown) {
+  /** The worker must wait for one message, which is `{ link, extra }`. */
+  constructor(worker: Worker, connection: Connection, extra: unknown) {
     const link: LinkSetup = {
       connection,
       slots: this.#slots,
@@ -54,14 +53,7 @@ export class SocketThread {
       sigintDescriptor: stdio.catchSigint(),
       logDescriptor: this.#logDescriptor,
     };
-    this.worker = new Worker(entry, {
-      workerData: { link, extra },
-      transferList: [link.port, link.inputPort],
-      stdout: true,
-      stderr: true,
-      trackUnmanagedFds: false,
-      resourceLimits: { maxYoungGenerationSizeMb: 8 },
-    });
+    worker.postMessage({ link, extra }, [link.port, link.inputPort]);
     // Node reinstalls its own SIGINT handler whenever a listener is added or removed, so ours is installed again.
     const keepSigint = (event: string | symbol): void => void (event === "SIGINT" && stdio.catchSigint());
     process.on("newListener", keepSigint).on("removeListener", keepSigint);

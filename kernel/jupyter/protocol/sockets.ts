@@ -5,8 +5,10 @@ import type { Publisher } from "./publisher.js";
 import type { Codec, Outgoing, Received } from "./wire.js";
 
 // `require` spares start-up the scan for a CommonJS module's export names.
-const zeromq = createRequire(import.meta.url)("zeromq") as typeof ZeroMQ;
+const require = createRequire(import.meta.url);
+const zeromq = require("zeromq") as typeof ZeroMQ;
 
+const ZMQ_USE_FD = 89;
 const LINGER_MILLISECONDS = 500;
 /** Counted in messages, whatever their size, so it is kept low. The publisher holds the rest, counted in bytes. */
 const IOPUB_HIGH_WATER_MARK = 64;
@@ -62,6 +64,14 @@ export interface Sockets {
   close(): Promise<void>;
 }
 
+async function bind(socket: ZeroMQ.Socket, address: string, listener: string | undefined): Promise<void> {
+  // zeromq.js gives this option no property.
+  if (listener) socket["setInt32Option"](ZMQ_USE_FD, Number(listener));
+  await socket.bind(address).catch((error: Error) => {
+    throw new Error(`Cannot listen on ${address}: ${error.message}`);
+  });
+}
+
 export async function bindSockets(connection: Connection, log: Log): Promise<Sockets> {
   const common = { linger: LINGER_MILLISECONDS, ipv6: /^tcp:.*:.*:/.test(connection.addresses.shell) };
   // A client that reconnects keeps its identity, and takes over from its dead connection.
@@ -84,9 +94,7 @@ export async function bindSockets(connection: Connection, log: Log): Promise<Soc
 
   const bindings = await Promise.allSettled(
     Object.entries(connection.addresses).map(([name, address]) =>
-      sockets[name as keyof typeof sockets].bind(address).catch((error: Error) => {
-        throw new Error(`Cannot listen on ${address}: ${error.message}`);
-      }),
+      bind(sockets[name as keyof typeof sockets], address, connection.listeners[address]),
     ),
   );
   const failed = bindings.find((binding) => binding.status === "rejected");
@@ -96,7 +104,8 @@ export async function bindSockets(connection: Connection, log: Log): Promise<Soc
   }
 
   // Loaded after binding, because a client that finds the ports closed waits 100 ms or more before it tries again.
-  const [{ Codec }, { Publisher }] = await Promise.all([import("./wire.js"), import("./publisher.js")]);
+  const { Codec } = require("./wire.js") as typeof import("./wire.js");
+  const { Publisher } = require("./publisher.js") as typeof import("./publisher.js");
   const codec = new Codec(connection);
   const iopub = new Publisher(sockets.iopub, codec, closing.signal);
   void iopub.welcomeSubscribers();
