@@ -29,6 +29,7 @@ interface Parts {
   "../display/views/check.js": typeof import("../display/views/check.js");
   "../display/views/draw.js": typeof import("../display/views/draw.js");
   "../display/views/records.js": typeof import("../display/views/records.js");
+  "../display/views/tensor-members.js": typeof import("../display/views/tensor-members.js");
   "../display/widgets/progress.js": typeof import("../display/widgets/progress.js");
   "../notebook/fingerprint/plain-data.js": typeof import("../notebook/fingerprint/plain-data.js");
   "../notebook/recording/checking.js": typeof import("../notebook/recording/checking.js");
@@ -109,6 +110,10 @@ export class Library implements Artist, RecordedLibrary {
     const drawn = this.isLoaded ? withoutSeed(() => load("../display/views/draw.js").draw(value)) : undefined;
     return drawn || !isRecords(value) ? drawn : load("../display/views/records.js").drawRecords(value);
   };
+
+  /** What a debugger lists under one of the library's values, whose own fields are private. */
+  readonly membersOf = (value: object): [string, unknown][] | undefined =>
+    this.isLoaded ? load("../display/views/tensor-members.js").tensorMembers(value) : undefined;
 
   readonly plainData = (value: object): unknown =>
     this.isLoaded ? load("../notebook/fingerprint/plain-data.js").plainDataOf(value) : undefined;

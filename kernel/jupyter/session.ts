@@ -96,6 +96,7 @@ export function startSession(
   const display = createDisplay({ publish, draw: library.draw, metadataFor: library.metadataFor });
   const stage: Stage = {
     open: comms.api.open,
+    registerTarget: comms.api.registerTarget,
     thisCell: () => publishTo.bind(undefined, origin()),
     redirect: (to, work) => redirects.run({ job: jobs.current, to }, work),
     traceback: (thrown) => tracebacks.report(thrown).traceback.join("\n"),
@@ -122,7 +123,7 @@ export function startSession(
 
   let probe: Probe | undefined;
   Object.defineProperty(globalThis, Symbol.for(PROBE), {
-    value: () => (probe ??= new Probe(evaluator, inlineBundleOf)),
+    value: () => (probe ??= new Probe(evaluator, { bundleOf: inlineBundleOf, membersOf: library.membersOf })),
   });
 
   function showFault(heading: string, thrown: unknown): void {

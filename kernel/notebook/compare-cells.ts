@@ -1,21 +1,13 @@
 // Compares a cell's stored outputs with those of a new run. Each function gives undefined if they agree.
 
 import { stripVTControlCharacters } from "node:util";
+import { WIDGET_VIEW } from "../base/views.js";
 import { hashOf } from "./fingerprint/format.js";
 import { compareText, settled } from "./compare-text.js";
 import { compareFingerprints } from "./compare-values.js";
 import type { Comparison } from "./comparison.js";
 import { canonicalJson } from "./json.js";
-import {
-  type Cell,
-  codeOf,
-  isJsonType,
-  isRich,
-  joinLines,
-  type Lines,
-  type RichOutput,
-  WIDGET_VIEW,
-} from "./notebook.js";
+import { type Cell, codeOf, isJsonType, isRich, joinLines, type Lines, type RichOutput } from "./notebook.js";
 import { withLogsSorted, withoutNpm } from "./noise.js";
 import { fingerprintOf, formatOf, formatOfCell, noteOf, printedBy, savesOf } from "./notes.js";
 

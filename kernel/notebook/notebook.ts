@@ -37,7 +37,6 @@ export interface Notebook {
 export const MINOR_WITH_IDS = 5;
 
 /** A widget's view refers to a model that lives only as long as the kernel. */
-export const WIDGET_VIEW = "application/vnd.jupyter.widget-view+json";
 
 export const isJsonType = (type: string): boolean => /^application\/(.*\+)?json$/.test(type);
 export const isRich = (output: Output): output is RichOutput => "data" in output;

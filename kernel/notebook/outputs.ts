@@ -2,8 +2,9 @@
 
 import { COMPILES_DISPLAY } from "../base/compile-listener.js";
 import type { Json } from "../base/json.js";
+import { CONTROLS, WIDGET_VIEW } from "../base/views.js";
 import type { Message } from "./kernel-client.js";
-import { type Cell, isRich, joinLines, type Output, type RichOutput, splitLines, WIDGET_VIEW } from "./notebook.js";
+import { type Cell, isRich, joinLines, type Output, type RichOutput, splitLines } from "./notebook.js";
 
 export class Outputs {
   readonly #byDisplayId = new Map<unknown, RichOutput[]>();
@@ -46,16 +47,19 @@ export class Outputs {
   }
 }
 
-/** As Jupyter saves it: text in lines, and types in order. The notebook's own metadata has the provenance. */
+/**
+ * As Jupyter saves it: text in lines, and types in order. The notebook's own metadata has the provenance, and
+ * controls end with their kernel.
+ */
 export function forSaving(output: Output): Output {
   if (output.output_type === "stream") return { ...output, text: splitLines(joinLines(output.text)) };
   if (!isRich(output)) return output;
   const data = Object.entries(output.data)
-    .filter(([type], _, all) => type !== WIDGET_VIEW || all.length === 1)
+    .filter(([type], _, all) => (type !== WIDGET_VIEW && type !== CONTROLS) || all.length === 1)
     .sort(([a], [b]) => (a < b ? -1 : 1))
     .map(([type, content]) => [type, /^text\/|^image\/svg/.test(type) ? splitLines(content as string) : content]);
   const { metalbook, ...metadata } = output.metadata;
-  const { provenance: _, ...notes } = (metalbook ?? {}) as Json;
+  const { provenance: _, panel: _panel, place: _place, ...notes } = (metalbook ?? {}) as Json;
   if (Object.keys(notes).some((name) => name !== "format")) metadata.metalbook = notes;
   return { ...output, data: Object.fromEntries(data), metadata };
 }

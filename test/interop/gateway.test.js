@@ -54,10 +54,14 @@ describe("behind Jupyter Kernel Gateway, with JupyterLab elsewhere", function ()
     await ui.command("notebook:clear-all-cell-outputs");
     await ui.command("notebook:run-all-cells");
     await ui.page.locator(".jp-RenderedHTML.jp-mod-trusted", { hasText: "Out of bounds" }).waitFor();
-    const heatmap = ui.page.getByAltText(/^Heatmap of Tensor float32 \[128, 320\]/);
-    expect(await heatmap.evaluate((image) => image.naturalWidth)).to.equal(640);
+    // Without Metalbook's extension, views are their PNGs.
+    const pictureIn = (code) => ui.page.locator(".jp-CodeCell", { hasText: code }).locator(".jp-RenderedImage img");
+    expect(await pictureIn("ripple.dispatch").evaluate((image) => image.naturalWidth)).to.be.above(2 * 640);
+    const before = await pictureIn("display.interact").getAttribute("src");
     await ui.page.locator(".widget-slider", { hasText: "topP" }).locator(".noUi-handle").press("Home");
-    await ui.page.getByText("1 of 9 tokens kept").waitFor();
+    await ui.page.locator(`img[src="${before}"]`).waitFor({ state: "detached" });
+    const outputs = await ui.page.evaluate(() => globalThis.jupyterapp.shell.currentWidget.model.toString());
+    expect(outputs).to.include("1 of 9 tokens kept");
   });
 
   it("runs cells in the gateway's folder, with the variables that it passes on", async () => {

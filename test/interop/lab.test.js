@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { expect } from "chai";
 import { jupyterEnvironment, openLab, startLab } from "../support/jupyterlab.js";
@@ -28,6 +29,11 @@ describe("metalbook lab, in Chromium", function () {
     ({ browser, page, command, typeCell, interruptLoop, idle } = await openLab(lab.address, 6000));
   });
 
+  async function save() {
+    await page.evaluate(() => globalThis.jupyterapp.commands.execute("docmanager:save").then(() => {}));
+    return readFileSync(inFolder("00-tour.ipynb"), "utf8");
+  }
+
   after(async () => {
     await browser?.close();
     await lab?.stop();
@@ -53,12 +59,12 @@ describe("metalbook lab, in Chromium", function () {
 
     expect(await page.locator('[data-mime-type="application/vnd.jupyter.stderr"]').count()).to.equal(0);
     const heatmap = outputs.getByAltText(/^Heatmap of Tensor float32 \[128, 320\]/);
-    expect(await heatmap.evaluate((image) => image.naturalWidth)).to.equal(640);
+    expect(await heatmap.evaluate((image) => image.naturalWidth / image.width)).to.equal(2);
     const chart = await outputs.filter({ hasText: "4 of 9 tokens kept" }).innerText();
     expect(chart).to.match(/mat[^]*keyboard[^]*cut by top-p[^]*roof[^]*cut by top-k[^]*theorem/);
   });
 
-  it("redraws the distribution as a slider is dragged, and still does after a reload", async () => {
+  it("redraws the distribution as a slider is dragged, and after a reload still does, and saves it", async () => {
     const drag = async (pixels) => {
       const handle = page.locator(".widget-slider", { hasText: "topP" }).locator(".noUi-handle");
       await handle.hover();
@@ -71,11 +77,16 @@ describe("metalbook lab, in Chromium", function () {
     await page.getByText("1 of 9 tokens kept").waitFor();
     expect(await page.getByText("4 of 9 tokens kept").count()).to.equal(0);
 
-    await page.evaluate(() => globalThis.jupyterapp.commands.execute("docmanager:save").then(() => {}));
+    await save();
     await page.reload();
     await idle();
     await drag(300);
     await page.getByText("7 of 9 tokens kept").waitFor();
+    expect(await page.getByText("1 of 9 tokens kept").count()).to.equal(0);
+    expect(await save())
+      .to.include("topP = 1,")
+      .and.include("7 of 9 tokens kept")
+      .and.not.match(/1 of 9 tokens kept|widget-view/);
   });
 
   it("interrupts an endless loop, and keeps its variables", () => interruptLoop());
@@ -170,5 +181,14 @@ describe("metalbook lab, in Chromium", function () {
     await shader.locator(".jp-DebuggerEditor-highlight", { hasText: "y++" }).waitFor();
     await command("debugger:continue");
     await idle();
+  });
+
+  it("shows the last settings and picture, and no slider or error, once the kernel has gone", async () => {
+    const cell = page.locator(".jp-CodeCell", { hasText: "display.interact" });
+    await cell.locator(".widget-slider").first().waitFor();
+    await page.evaluate(() => globalThis.jupyterapp.shell.currentWidget.sessionContext.shutdown());
+    await cell.getByText("Run this cell in JupyterLab").waitFor();
+    expect(await cell.locator(".widget-slider").count()).to.equal(0);
+    expect(await cell.locator(".jp-OutputArea").innerText()).to.match(/^Run this.*\s+topP 1\s[^]*7 of 9 tokens kept/);
   });
 });

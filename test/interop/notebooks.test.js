@@ -373,14 +373,25 @@ print(json.dumps({
     expect(execFileSync(process.execPath, args, { encoding: "utf8", stdio: "pipe" })).to.match(/^\d+ cells match/);
   });
 
-  it("exports what they drew through nbconvert, with its pictures and without its controls", () => {
-    const html = python(
-      `import json, nbconvert; print(json.dumps(nbconvert.HTMLExporter().from_filename("00-tour.ipynb")[0]))`,
+  it("exports each picture to sanitised HTML and to LaTeX, with no markup as text", function () {
+    needSavedDevice(this, "00-tour.ipynb");
+    if (!existsSync(inFolder("00-tour.ipynb.again"))) execute("00-tour.ipynb");
+    const [pictures, html, tex] = python(
+      `import json, nbconvert, nbformat
+notebook = nbformat.read("00-tour.ipynb.again", 4)
+# Markdown would need pandoc.
+notebook.cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+data = [output.get("data", {}) for cell in notebook.cells for output in cell.outputs]
+exporters = nbconvert.HTMLExporter(sanitize_html=True), nbconvert.LatexExporter()
+pictures = [each["image/png"] for each in data if "image/png" in each]
+print(json.dumps([pictures, *(exporter.from_notebook_node(notebook)[0] for exporter in exporters)]))`,
       inFolder(),
     );
-    expect(html)
-      .to.match(/alt="Heatmap of Tensor float32 \[128, 320\]/)
-      .and.include("4 of 9 tokens kept");
-    expect(html).to.include("Run this cell in JupyterLab").and.not.include("No description has been provided");
+    // A heatmap, a distribution and a trace, at least.
+    expect(pictures.length).to.be.at.least(3);
+    for (const png of pictures) expect(html.includes(`src="data:image/png;base64,${png}"`)).to.equal(true);
+    expect(html.match(/&lt;\/?(img|th|details|summary)\b/g)).to.equal(null);
+    expect(html).to.match(/topP<\/span> 0\.85/);
+    expect(tex.match(/\\adjustimage.*\.png/g)).to.have.length(pictures.length);
   });
 });

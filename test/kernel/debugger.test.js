@@ -206,6 +206,30 @@ describe("the debugger", () => {
     expect(data["text/html"]).to.equal("<i>p</i>");
   });
 
+  it("lists a tensor's shape, dtype and values, by row", async () => {
+    const cell = kernel().begin(`const few = tensor([[1, 2], [3, 4.5]]).mul(2), many = tensor.arange(1e6);
+      const one = tensor(7), none = tensor.zeros([0, 2]);
+      debugger;`);
+    await debug.stopped();
+    const under = async (variable, ...path) => {
+      const { variables } = await debug.send("variables", { variablesReference: variable.variablesReference });
+      if (path.length === 0) return Object.fromEntries(variables.map(({ name, value }) => [name, value]));
+      return under(
+        variables.find(({ name }) => name === path[0]),
+        ...path.slice(1),
+      );
+    };
+    const [few, many, one, none] = await Promise.all(
+      ["few", "many", "one", "none"].map((expression) => debug.send("evaluate", { expression })),
+    );
+    expect(await under(few)).to.include({ shape: "[2, 2]", dtype: "float32", values: "[[2, 4], [6, 9]]" });
+    expect(await under(few, "values", "1")).to.eql({ 0: "6", 1: "9" });
+    expect(await under(many, "values")).to.include({ 99: "99", "…": "999,900 more" });
+    expect([(await under(one)).values, (await under(none)).values]).to.eql(["7", "[]"]);
+    await debug.send("continue");
+    await cell.done();
+  });
+
   it("answers a command that it cannot carry out with the reason", async () => {
     const reasonFor = (...request) => debug.send(...request).catch(({ message }) => message);
     expect(await reasonFor("next")).to.equal("Nothing is paused");

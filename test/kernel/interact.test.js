@@ -7,14 +7,14 @@ describe("display.interact", () => {
   const tell = (model, data) => kernel().send("shell", "comm_msg", { comm_id: model.comm_id, data }).done();
   const set = (cell, name, state) => tell(modelOf(cell, name), { method: "update", state, buffer_paths: [] });
 
-  /** The text under the controls, as a front end would now show it. */
-  function shown({ messages }) {
+  /** The text under the controls and their settings, as a front end would now show it. */
+  function shown({ messages }, from = 2) {
     const outputs = new Map();
     for (const { header, content } of messages) {
       if (header.msg_type.endsWith("display_data"))
         outputs.set(content.transient.display_id, content.data["text/plain"]);
     }
-    return [...outputs.values()].slice(1);
+    return [...outputs.values()].slice(from);
   }
 
   it("makes a control of each kind, and passes on their values", async () => {
@@ -36,6 +36,45 @@ describe("display.interact", () => {
     expect(shown(cell)).to.eql(["'0.3,5,0.5,16,a,true,hi'"]);
     const reloaded = await tell(modelOf(cell, "size"), { method: "request_state" });
     expect(reloaded.ofType("comm_msg")[0].data.state).to.include({ index: 1, _model_name: "DropdownModel" });
+  });
+
+  it("keeps the settings up to date, and sends every output again to a page that asks for its controls", async () => {
+    const cell = await kernel().execute("display.interact({ n: [0, 4], on: true }, ({ n }) => n * 10)");
+    await set(cell, "n", { value: 3 });
+    expect(shown(cell, 1)).to.eql(["n = 3, on = true", "30"]);
+    const target_name = "application/vnd.metalbook.controls+json";
+    const isLive = async (id) => {
+      const asked = await kernel()
+        .send("shell", "comm_open", { comm_id: id + "?", target_name, data: { id } })
+        .done();
+      return asked.ofType("comm_close")[0].data.isLive;
+    };
+    const { id } = cell.ofType("display_data")[0].data[target_name];
+    expect([await isLive("gone"), await isLive(id)]).to.eql([false, true]);
+    expect(
+      cell
+        .ofType("update_display_data")
+        .slice(2)
+        .map(({ data, metadata }) => [data["text/plain"], metadata.metalbook.place]),
+    ).to.eql([
+      ["n = 3, on = true", 0],
+      ["30", 1],
+    ]);
+  });
+
+  it("says that a progress bar was interrupted, or that its loop failed", async () => {
+    const loops = [
+      "for (const i of display.progress(9)) if (i === 2) { display('now'); while (true); }",
+      "for (const i of display.progress(9)) if (i === 2) { display('now'); await new Promise(() => {}); }",
+    ];
+    for (const code of [...loops, `display.interact({ on: true }, () => { ${loops[0]} })`]) {
+      const cell = kernel().begin(code);
+      await cell.until(() => shown(cell, 0).includes("'now'"));
+      await kernel().interrupt();
+      expect(shown(await cell.done(), -2)[0], code).to.match(/2 of 9, interrupted after/);
+    }
+    const failed = await kernel().execute("for (const i of display.progress(9)) if (i === 2) throw new Error()");
+    expect(shown(failed, 0)[0]).to.match(/2 of 9, stopped after/);
   });
 
   it("runs again only when a value has changed", async () => {

@@ -160,6 +160,14 @@ describe("comparing cells", () => {
     expect(compare([], [shown({ "text/plain": "1" })])).to.include("now has 1");
   });
 
+  it("ignores the bytes and the size of a picture that Metalbook painted, but not its text", () => {
+    const painted = (png, width, text) => [
+      shown({ "image/png": png, "text/plain": text }, { "image/png": { width }, metalbook: { painted: "lines" } }),
+    ];
+    expect(compare(painted("AAAA", 640, "Chart"), painted("AAAB", 641, "Chart"))).to.equal(undefined);
+    expect(compare(painted("AAAA", 640, "Chart"), painted("AAAA", 640, "Map"))).to.include("stored: Chart");
+  });
+
   it("goes by the fingerprint and not the picture, unless the text has been edited", () => {
     const metalbook = { fingerprint: JSON.stringify(fingerprint([1])), textHash: hashOf("[ 1 ]") };
     const drawn = (text, html) => [shown({ "text/plain": text, "text/html": html }, { metalbook })];

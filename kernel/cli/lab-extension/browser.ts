@@ -1,6 +1,9 @@
 // The part of the JupyterLab extension that runs in the browser. Each function is sent as its own source text, so it
 // may use nothing but its arguments. The types describe the little of JupyterLab and CodeMirror that it needs.
 
+import type { Painted } from "../../base/views.js";
+import type { followControls, Lumino, NotebookPanel } from "./controls.js";
+
 export interface Words {
   readonly keywords: readonly string[];
   readonly types: readonly string[];
@@ -114,6 +117,21 @@ interface Transaction {
   readonly newDoc: { sliceString(from: number, to: number): string };
 }
 
+interface ImageRenderer {
+  readonly node: { querySelector(selector: string): { alt: string; className: string } | null };
+  renderModel(model: {
+    metadata: { "image/png"?: { alt?: string }; metalbook?: { painted?: Painted } };
+  }): Promise<void>;
+}
+
+interface App {
+  readonly docRegistry: {
+    addWidgetExtension(name: string, extension: { createNew(notebook: NotebookPanel): void }): void;
+  };
+}
+
+declare const document: { head: { insertAdjacentHTML(where: string, html: string): void } };
+
 interface SharedModules {
   "@codemirror/language": { StreamLanguage: { define(parser: object): object } };
   "@codemirror/state": {
@@ -125,7 +143,13 @@ interface SharedModules {
     EditorState: { transactionExtender: { of(extend: (transaction: Transaction) => object | null): object } };
     Prec: { highest(extension: object): object };
   };
-  "@jupyterlab/rendermime": { IRenderMimeRegistry: object; htmlRendererFactory: object };
+  "@jupyterlab/rendermime": {
+    IRenderMimeRegistry: object;
+    htmlRendererFactory: object;
+    imageRendererFactory: { createRenderer(options: object): ImageRenderer };
+  };
+  "@lumino/coreutils": Pick<Lumino, "JSONExt">;
+  "@lumino/widgets": Pick<Lumino, "Panel">;
   "@jupyterlab/codemirror": {
     IEditorExtensionRegistry: object;
     EditorExtensionRegistry: { createImmutableExtension(extension: object): object };
@@ -143,8 +167,15 @@ interface ExtensionRegistry {
 type ShareScope = Record<string, Record<string, { get(): Promise<() => unknown> | (() => unknown); loaded?: unknown }>>;
 
 /** Registers a module-federation container, which is all that JupyterLab asks of a prebuilt extension. */
-export function registerContainer(name: string, parser: object, shaderCell: RegExp, viewType: string): void {
+export function registerContainer(
+  name: string,
+  parser: object,
+  shaderCell: RegExp,
+  types: { view: string; controls: string; widget: string },
+  follow: typeof followControls,
+): void {
   let shareScope: ShareScope;
+  const addStyle = (rule: string): void => document.head.insertAdjacentHTML("beforeend", `<style>${rule}</style>`);
 
   /** A singleton is the version that is already loaded, or else the newest. */
   async function shared<Name extends keyof SharedModules>(module: Name): Promise<SharedModules[Name]> {
@@ -193,14 +224,46 @@ export function registerContainer(name: string, parser: object, shaderCell: RegE
 
   /** Views are drawn as HTML is, sanitised unless they are trusted, and in preference to their pictures. */
   async function views(): Promise<object> {
-    const { IRenderMimeRegistry, htmlRendererFactory } = await shared("@jupyterlab/rendermime");
+    const { IRenderMimeRegistry, htmlRendererFactory, imageRendererFactory } = await shared("@jupyterlab/rendermime");
+    /** JupyterLab gives a PNG no alternative text. */
+    function createRenderer(options: object): ImageRenderer {
+      const renderer = imageRendererFactory.createRenderer(options);
+      const render = renderer.renderModel.bind(renderer);
+      renderer.renderModel = async (model) => {
+        await render(model);
+        const { metalbook: { painted } = {}, "image/png": { alt = "" } = {} } = model.metadata;
+        const image = renderer.node.querySelector("img");
+        if (painted && image) Object.assign(image, { alt, className: `metalbook-${painted}` });
+      };
+      return renderer;
+    }
     return {
       id: `${name}:views`,
       description: "Draws Metalbook's views in the theme's colours.",
       autoStart: true,
       requires: [IRenderMimeRegistry],
-      activate: (_app: unknown, registry: { addFactory(factory: object, rank: number): void }) =>
-        registry.addFactory({ ...htmlRendererFactory, mimeTypes: [viewType] }, 40),
+      activate: (_app: unknown, registry: { addFactory(factory: object, rank: number): void }) => {
+        // A chart's ink has to suit both themes. Where no colour stands for a number, it can be lighter in a dark one.
+        addStyle('[data-jp-theme-light="false"] .metalbook-lines { filter: brightness(1.3) }');
+        registry.addFactory({ ...htmlRendererFactory, mimeTypes: [types.view] }, 40);
+        registry.addFactory({ ...imageRendererFactory, mimeTypes: ["image/png"], createRenderer }, 90);
+      },
+    };
+  }
+
+  async function controls(): Promise<object> {
+    const [{ JSONExt }, { Panel }] = await Promise.all([shared("@lumino/coreutils"), shared("@lumino/widgets")]);
+    return {
+      id: `${name}:controls`,
+      description: "Keeps the controls of display.interact working after a reload, and out of the saved notebook.",
+      autoStart: true,
+      activate({ docRegistry }: App) {
+        // Live controls show the settings themselves, so the output that names them is hidden.
+        addStyle(".jp-OutputArea-child:has(.metalbook-live) + .jp-OutputArea-child { display: none }");
+        docRegistry.addWidgetExtension("Notebook", {
+          createNew: (notebook) => follow(notebook, { JSONExt, Panel }, types),
+        });
+      },
     };
   }
 
@@ -208,7 +271,7 @@ export function registerContainer(name: string, parser: object, shaderCell: RegE
   containers[name] = {
     init: (scope: ShareScope) => void (shareScope = scope),
     async get(): Promise<() => object> {
-      const module = { __esModule: true, default: await Promise.all([highlighting(), views()]) };
+      const module = { __esModule: true, default: await Promise.all([highlighting(), views(), controls()]) };
       return () => module;
     },
   };

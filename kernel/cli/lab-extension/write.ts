@@ -4,12 +4,13 @@ import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { makeFolder } from "../../base/installation/make-folder.js";
 import { packageVersion } from "../../base/installation/package-root.js";
-import { VIEW } from "../../base/views.js";
+import { CONTROLS, VIEW, WIDGET_VIEW } from "../../base/views.js";
 import { SHADER_CELL } from "../../jupyter/cells/shader-cell.js";
 import type { Entry } from "../../msl/assist/entry.js";
 import { keywords, libraryNames, macros, scopes } from "../../msl/assist/language.js";
 import { builtInType, textureType } from "../../msl/syntax/vocabulary.js";
 import { type Words, metalParser, registerContainer } from "./browser.js";
+import { followControls } from "./controls.js";
 
 const NAME = "metalbook";
 
@@ -32,7 +33,8 @@ function metalWords(): Words {
 
 /** Writes the extension under a Jupyter data folder, and returns its own folder. */
 export function writeLabExtension(dataFolder: string): string {
-  const script = `(${registerContainer})("${NAME}", (${metalParser})(${JSON.stringify(metalWords())}), ${SHADER_CELL}, "${VIEW}");\n`;
+  const types = JSON.stringify({ view: VIEW, controls: CONTROLS, widget: WIDGET_VIEW });
+  const script = `(${registerContainer})("${NAME}", (${metalParser})(${JSON.stringify(metalWords())}), ${SHADER_CELL}, ${types}, ${followControls});\n`;
   // Browsers may keep an extension's script for good, so its name changes with it.
   const load = `static/remoteEntry.${createHash("sha256").update(script).digest("hex").slice(0, 16)}.js`;
   const manifest = {

@@ -6,7 +6,7 @@ import { crc32 } from "node:zlib";
 import { type MeasuredNode, Renderer } from "@takumi-rs/core";
 import { fromHtml } from "@takumi-rs/helpers/html";
 import type { Json } from "../../base/json.js";
-import { VIEW } from "../../base/views.js";
+import { type Painted, VIEW } from "../../base/views.js";
 import { INK } from "./colors.js";
 import { withoutClosedFolds } from "./portable.js";
 
@@ -35,11 +35,16 @@ const commonFonts = register({
 });
 let rareFonts: Promise<void> | undefined;
 
+/** The HTML, and the source of each SVG image in it. */
+function sourcesOf(html: string): string[] {
+  const drawings = html.matchAll(/svg\+xml;base64,([^"]+)/g);
+  return [html, ...Array.from(drawings, ([, data]) => Buffer.from(data, "base64").toString())];
+}
+
 /** These take longer to load than a picture takes to paint, so they wait until some text needs them. */
 async function loadFontsFor(html: string): Promise<void> {
   await commonFonts;
-  const drawings = Array.from(html.matchAll(/svg\+xml;base64,([^"]+)/g), ([, data]) => Buffer.from(data, "base64"));
-  if (![html, ...drawings].some((text) => RARE_LETTERS.test(String(text).replace(/\s/g, "")))) return;
+  if (!sourcesOf(html).some((text) => RARE_LETTERS.test(text.replace(/\s/g, "")))) return;
   await (rareFonts ??= register({
     "@fontsource/noto-emoji/files/noto-emoji-emoji-400-normal.woff2": undefined,
     "@fontsource/unifont/files/unifont-latin-400-normal.woff2": undefined,
@@ -69,7 +74,7 @@ const isPage = (html: string): boolean => /<table|<details|<div class="graphic">
  * The width and height are in CSS pixels. A chart lets the notebook's background through. A page is on white, since no
  * one ink can be read over its tints in both themes.
  */
-export async function paint(html: string): Promise<{ png: Buffer; width: number; height: number }> {
+async function paint(html: string): Promise<{ png: Buffer; width: number; height: number }> {
   // Nothing scrolls in a picture. Faint text would be too faint in a chart's ink, and takes ten times as long to paint.
   const shown = withoutClosedFolds(html).replace(/<\w+ style="[^"]*"/g, (tag) =>
     tag.replace(/(opacity:[\d.]+|overflow(-[xy])?:auto);?/g, ""),
@@ -85,14 +90,25 @@ export async function paint(html: string): Promise<{ png: Buffer; width: number;
   return { png: withDensity(png, 96 * ratio), width, height };
 }
 
+function altOf(html: string): string {
+  const alts = new Set(Array.from(html.matchAll(/<img [^>]* alt="([^"]*)"/g), ([, alt]) => alt));
+  return [...alts].join(". ").replace(/&#(\d+);/g, (_, code: string) => String.fromCharCode(Number(code)));
+}
+
 /** An output with its view painted. A page keeps its view too. */
 export async function withPicture(output: Json): Promise<Json> {
   const { data, metadata } = output as { data: Json; metadata: { metalbook?: Json } };
-  const { [VIEW]: view, ...others } = data;
-  const { png, ...size } = await paint(view as string);
+  const { [VIEW]: view, ...others } = data as Record<string, string>;
+  const { png, ...size } = await paint(view);
+  const hasPixels = sourcesOf(view).some((source) => /data:image\/(?!svg)/.test(source));
+  const painted: Painted = isPage(view) ? "page" : hasPixels ? "pixels" : "lines";
   return {
     ...output,
-    data: { ...(isPage(view as string) ? data : others), "image/png": png.toString("base64") },
-    metadata: { ...metadata, "image/png": size, metalbook: { ...metadata.metalbook, painted: true } },
+    data: { ...(painted === "page" ? data : others), "image/png": png.toString("base64") },
+    metadata: {
+      ...metadata,
+      "image/png": painted === "page" ? size : { ...size, alt: altOf(view) },
+      metalbook: { ...metadata.metalbook, painted },
+    },
   };
 }

@@ -1,3 +1,6 @@
+import { AsyncResource } from "node:async_hooks";
+import { setMaxListeners } from "node:events";
+import { interruptSignal } from "../../base/interrupts.js";
 import { checkNumber, checkOptions, quote } from "../../base/validate.js";
 import type { DownloadProgress } from "../../io/download-listener.js";
 import { formatCount } from "../../base/numbers.js";
@@ -30,13 +33,20 @@ const REDRAW_MS = 100;
 const BAR_PIXELS = 240;
 const BAR_CHARACTERS = 20;
 
-type State = "running" | "finished" | "stopped";
+type State = "running" | "finished" | "stopped" | "interrupted";
 
 class Bar {
   readonly #started = performance.now();
   readonly #handle: ReturnType<Show>;
   #drawn = this.#started;
   #done = 0;
+  #isInterrupted = false;
+  readonly #signal = interruptSignal();
+  /** An interrupt runs no `finally` block. It is bound so that a bar under controls is still drawn in its place. */
+  readonly #onInterrupt = AsyncResource.bind(() => {
+    this.#isInterrupted = true;
+    this.finish(false);
+  });
 
   constructor(
     show: Show,
@@ -46,11 +56,14 @@ class Bar {
     private readonly format: (amount: number) => string,
   ) {
     this.#handle = show(this.#bundle("running"), this.#options("running"));
+    if (this.#signal) setMaxListeners(0, this.#signal);
+    this.#signal?.addEventListener("abort", this.#onInterrupt);
   }
 
   /** Goes by the clock, not a timer, which could not fire during a busy loop. */
   update(done: number): void {
     this.#done = done;
+    if (this.#isInterrupted) return;
     const now = performance.now();
     if (now - this.#drawn < REDRAW_MS) return;
     this.#drawn = now;
@@ -58,8 +71,9 @@ class Bar {
   }
 
   finish(complete: boolean = this.#done === this.total): void {
-    const state = complete ? "finished" : "stopped";
+    const state = complete ? "finished" : this.#isInterrupted ? "interrupted" : "stopped";
     this.#handle.update(this.#bundle(state), this.#options(state));
+    this.#signal?.removeEventListener("abort", this.#onInterrupt);
   }
 
   #options(state: State): DisplayOptions {
@@ -78,11 +92,12 @@ class Bar {
       running: share > 0 ? `${formatDuration(seconds / share - seconds)} left` : formatDuration(seconds),
       finished: `in ${formatDuration(seconds)}`,
       stopped: `stopped after ${formatDuration(seconds)}`,
+      interrupted: `interrupted after ${formatDuration(seconds)}`,
     }[state];
 
     const parts = [
       label && tag("span", "min-width:130px", escape(label)),
-      meter(share, css(state === "stopped" ? ORANGE : BLUE), BAR_PIXELS),
+      meter(share, css(state === "running" || state === "finished" ? BLUE : ORANGE), BAR_PIXELS),
       tag("span", "", amount),
       tag("span", FAINT, time),
     ];

@@ -32,15 +32,22 @@ export interface Variable {
 
 type Members = () => [name: string, value: unknown][];
 
+/** What the library adds to a debugger. */
+interface Views {
+  bundleOf(value: unknown): unknown;
+  /** Undefined for a value that is not the library's. */
+  membersOf(value: object): ReturnType<Members> | undefined;
+}
+
 export class Probe {
   readonly #evaluator: Evaluator;
-  readonly #bundleOf: (value: unknown) => unknown;
+  readonly #views: Views;
   #references: Members[] = [];
   #shaders: ShaderPauses | undefined;
 
-  constructor(evaluator: Evaluator, bundleOf: (value: unknown) => unknown) {
+  constructor(evaluator: Evaluator, views: Views) {
     this.#evaluator = evaluator;
-    this.#bundleOf = bundleOf;
+    this.#views = views;
   }
 
   /** While attached, each new script waits in a pause of its own for its breakpoints to be set. */
@@ -136,12 +143,12 @@ export class Probe {
     const options = { depth: 0, breakLength: Infinity, maxArrayLength: 10, maxStringLength: 200, showProxy: true };
     return {
       value: String(attempt(() => inspect(value, options))).slice(0, 1000),
-      variablesReference: isObject ? this.#references.push(() => membersOf(value)) : 0,
+      variablesReference: isObject ? this.#references.push(() => this.#views.membersOf(value) ?? membersOf(value)) : 0,
     };
   }
 
   draw(value: unknown): unknown {
-    return this.#bundleOf(value);
+    return this.#views.bundleOf(value);
   }
 
   declare(name: string, value: unknown): void {
