@@ -50,6 +50,11 @@ export const RIGHT = {
     `const config = { lr: 0.1 }; config.steps = 10; const run = { a: 1 }; run.b = 2; model.note = "mine"`,
     `config.steps * 2; model.note.length; delete config.lr; globalThis.shared = 1; const error = new Error(); error.code = 1`,
   ],
+  "variables that change their kind": [
+    `let data = [[1, 2]]; data = tensor(data); data.sum(); let total = 0; for (const t of x.split(2)) total = t.sum().add(total);
+    let stepper = new nn.SGD(model), list = [1]`,
+    `total.item(); stepper = new nn.Adam(model); stepper.betas; list = tensor(list); list.mean()`,
+  ],
   "strings in variables": [
     `for (const d of ["float32", "float16"]) { x.astype(d); tensor.zeros([2], { dtype: d }); new nn.Linear(1, 1, { dtype: d }); tensor.arange(3, { dtype: d }) }
     let device = "cpu"; x.to(device); const options = { dtype: "float16", device }; tensor.ones([1], options); tensor.ones([1], { ...options });
@@ -84,6 +89,12 @@ export const RIGHT = {
       constructor() { super(); for (let i = 0; i < 2; i++) this.layers.push(new nn.Linear(2, 2)) }
       forward(x, scale = 1) { for (const layer of this.layers) x = layer.forward(x); return x.mul(scale) }
     }
+    class Shifted extends nn.Linear {
+      constructor({ width }) { super(2, width); Object.assign(this, { width }) }
+      forward(x, shift) { return super.forward(x).add(shift * this.width) }
+    }
+    class Both extends nn.Module { forward(x) { return [x, x.sum()] } }
+    new Shifted({ width: 2 }).forward(x, 1); new nn.Sequential(new Both());
     const net = new Net(4); new Deep().forward(x)`,
     `net.fc1.weight.shape; model[0].weight.shape; model[2].parameters(); model[0].weight = model[0].weight.mul(2);
     const predict = (m: nn.Module, input: Tensor) => m.forward(input).argmax(-1); predict(net, x);
@@ -187,6 +198,9 @@ export const WRONG = [
   ["display.plot([1], { kind: 'pie' })", '"pie"'],
   ["import { tensor } from 'metalbook'; tensor.zeros()", "Expected 1-2 arguments"],
   ["const config = { lr: 0.1 }; config.rate", "'rate' does not exist"],
+  ["let count = 1; count = 'a'", "'string' is not assignable"],
+  ["let sum: number = 0; sum = x.sum()", "'Tensor' is not assignable"],
+  ["let held = x; held = tensor.load('x.npy')", "Promise"],
   ["const n: number = 'a'", "'string' is not assignable"],
   ["const list: number[] = []; list.push('a')", "'string' is not assignable"],
   ["const history = { train: [] }; history.train.append(1)", "'append' does not exist"],

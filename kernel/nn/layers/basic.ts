@@ -223,7 +223,7 @@ export class Dropout extends Module {
   }
 }
 
-type SequentialStep = (Module & { forward(x: Tensor): Tensor }) | ((x: Tensor) => Tensor);
+type SequentialStep = Module | ((x: Tensor) => Tensor);
 
 /** Runs layers and functions one after another. Each is a field, named by its position. */
 export class Sequential extends Module {

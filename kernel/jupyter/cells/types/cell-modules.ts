@@ -19,14 +19,11 @@ interface DeclaredName extends Omit<Declared, "name"> {
 
 const WORD = /[\p{ID_Start}$_][\p{ID_Continue}$]*/gu;
 const DECLARATION = /\b(?:const|let|var|function|class|enum|interface|type|namespace)\s+([\p{ID_Continue}$]+)/gu;
-const PROPERTY_ASSIGNMENT = /(\bthis)?\.([\p{ID_Continue}$]+)\s*(?:\?\?|\|\|)?=(?![=>])/gu;
 
 let moduleCount = 0;
 const nextName = (): string => `${MARK}${++moduleCount}`;
 
 export class CellModules {
-  /** The name of each property that a cell assigns to, and `this.name` too if a class does. That may be what makes it. */
-  readonly assignedProperties = new Set<string>();
   readonly #entries = new Map<string, DeclaredName>();
   /** The last cells to declare each name as a type alone, and as a value alone. Neither replaces the other. */
   readonly #meanings = { type: new Map<string, CellModule>(), value: new Map<string, CellModule>() };
@@ -59,8 +56,6 @@ export class CellModules {
       module.text += `export const ${MARK}${name} = ${name};`;
       entry.narrowedIn = module;
     }
-    for (const [, self, name] of code.matchAll(PROPERTY_ASSIGNMENT))
-      this.assignedProperties.add(name).add(self ? `this.${name}` : name);
     if (/\bdeclare\s+(global|module)\b/.test(code)) this.#augmenting.push(module);
     return module;
   }

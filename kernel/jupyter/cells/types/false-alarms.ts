@@ -18,6 +18,7 @@ const IGNORED = new Set(
   ].flat(),
 );
 const UNKNOWN_NAME = new Set([2304, 2503, 2552, 2580, 2581, 2582, 2583, 2584, 2591, 2592, 2593, 2867, 2868, 18004]);
+const BAD_OVERRIDE = 2416;
 const MISMATCH = /^(?:Argument of type|Type) '(.*)' is not assignable to (?:parameter of )?type '(.*?)'\.(?: .*)?$/;
 /** The types of `[]`, `null` and `{}`, which say what a value starts as and nothing of what it will hold. */
 const PLACEHOLDER = /^(never|null|undefined|unknown|\{\})(\[\])*( \| (null|undefined))*$/;
@@ -44,6 +45,8 @@ export function isFalseAlarm(code: number, message: string, cell: CheckedCell): 
   if (lines.some((line) => UNFOUNDED.some((pattern) => pattern.test(line)))) return true;
   const [, source, target] = MISMATCH.exec(lines.at(-1)!) ?? [];
   if (source && ((PLACEHOLDER.test(source) && source !== "{}") || PLACEHOLDER.test(target))) return true;
+  // An override may take more arguments, if they have no annotation.
+  if (code === BAD_OVERRIDE && /: any\) => [^]*too few arguments/.test(message)) return true;
   if (!UNKNOWN_NAME.has(code)) return false;
   // A later cell may declare the value, and if none does, using it throws. An unknown type would never be noticed.
   const name = /'(.*?)'/.exec(lines[0])?.[1] ?? "";

@@ -3,6 +3,7 @@ import type { Candidate } from "../live-values.js";
 import { positionAt } from "../syntax.js";
 import { MARK } from "../variables.js";
 import { type CellModule, CellModules } from "./cell-modules.js";
+import { Changes } from "./changes.js";
 import { Project, type ProjectSetup } from "./project.js";
 import { tidy } from "./tidy.js";
 import { warningsAbout } from "./warnings.js";
@@ -62,6 +63,7 @@ export interface TypeSetup extends ProjectSetup {
 /** Type warnings, completions and documentation, across cells. Every failure of the server means "nothing known". */
 export class TypeService {
   readonly #project: Project;
+  readonly #changes = new Changes();
   readonly #modules: CellModules;
   readonly #unchecked: { cell: CheckedCell; module: CellModule; warn: (text: string) => void }[] = [];
   #quietTimer?: NodeJS.Timeout;
@@ -130,10 +132,7 @@ export class TypeService {
 
   async #checkNext(): Promise<void> {
     const { cell, module, warn } = this.#unchecked.shift()!;
-    const { assignedProperties } = this.#modules;
-    const text = await this.#project.use(module, "checking", (server) =>
-      warningsAbout(server, cell, assignedProperties),
-    );
+    const text = await this.#project.use(module, "checking", (server) => warningsAbout(server, cell, this.#changes));
     if (text) warn(text);
   }
 }

@@ -1,5 +1,6 @@
 import type { CheckedCell } from "../evaluator.js";
 import { drawExcerpt } from "../traceback.js";
+import type { Changes } from "./changes.js";
 import { isFalseAlarm } from "./false-alarms.js";
 import type { LanguageServer } from "./language-server.js";
 import { tidy } from "./tidy.js";
@@ -19,29 +20,26 @@ const ERROR_SEVERITY = 1;
 async function thoseThatStand(
   server: LanguageServer,
   diagnostics: Diagnostic[],
-  assigned: ReadonlySet<string>,
+  changes: Changes,
 ): Promise<Diagnostic[]> {
   if (diagnostics.length === 0) return [];
   const { couldBeRight } = await import("./second-look.js");
-  const excused = await server.withChecker((semantics) =>
-    Promise.all(
-      diagnostics.map(({ code, range }) => {
-        const [start, end] = [range.start, range.end].map(({ line, character }) =>
-          semantics.file.getPositionOfLineAndCharacter(line, character),
-        );
-        return couldBeRight(semantics, { code, start, end }, assigned);
-      }),
-    ),
-  );
-  return diagnostics.filter((_, at) => !excused[at]);
+  return server.withChecker(async (semantics) => {
+    const standing: Diagnostic[] = [];
+    // In order, since an assignment that is excused excuses the variable's later uses.
+    for (const diagnostic of diagnostics) {
+      const [start, end] = [diagnostic.range.start, diagnostic.range.end].map(({ line, character }) =>
+        semantics.file.getPositionOfLineAndCharacter(line, character),
+      );
+      if (!(await couldBeRight(semantics, { code: diagnostic.code, start, end }, changes))) standing.push(diagnostic);
+    }
+    return standing;
+  });
 }
 
 /** The text to show under the cell whose module is open, which is empty if nothing is wrong. */
-export async function warningsAbout(
-  server: LanguageServer,
-  cell: CheckedCell,
-  assignedProperties: ReadonlySet<string>,
-): Promise<string> {
+export async function warningsAbout(server: LanguageServer, cell: CheckedCell, changes: Changes): Promise<string> {
+  changes.note(cell);
   const report = await server.ask<{ items: Diagnostic[] }>("diagnostic");
   const lineCount = cell.code.split("\n").length;
   const suspected = (report?.items ?? []).filter(({ code, severity, message, range: { start } }) => {
@@ -49,7 +47,7 @@ export async function warningsAbout(
     const isInCell = start.line >= 1 && start.line <= lineCount;
     return isInCell && severity === ERROR_SEVERITY && !isFalseAlarm(code, tidy(message), cell);
   });
-  const found = await thoseThatStand(server, suspected, assignedProperties);
+  const found = await thoseThatStand(server, suspected, changes);
   const lines = found.slice(0, SHOWN_WARNINGS).flatMap(({ code, message, range: { start } }) => {
     const [first, ...rest] = tidy(message).split("\n").slice(0, SHOWN_MESSAGE_LINES);
     const excerpt = drawExcerpt({ source: cell.source!, line: start.line - 1, column: start.character });
