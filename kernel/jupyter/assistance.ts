@@ -83,7 +83,10 @@ export class Assistance {
     const isKernel = inShaders?.isOwn && value?.startsWith(`kernel ${code}(`);
     if (inShaders?.documentation && (value === undefined || isKernel)) return page(inShaders.documentation);
     const documentation = script === undefined ? undefined : await this.#types.describe(script, cursor);
-    return page(documentation, documentation && /^\[(Async)?(Function|class)\b/.test(value ?? "") ? undefined : value);
+    // The value of a function, a class or a namespace would only repeat its page.
+    const isRepeated =
+      /^\[(Async)?(Function|class)\b/.test(value ?? "") || (!detailed && /\n\nMembers: .*$/.test(documentation ?? ""));
+    return page(documentation, documentation && isRepeated ? undefined : value);
   }
 
   close(): void {

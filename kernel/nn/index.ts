@@ -8,8 +8,10 @@ import * as members from "./members.js";
 export const Module = strict("Module", members.Module);
 export type Module = members.Module;
 
+type NnNamespace = typeof activations & typeof members;
+
 /** Neural networks: operations, layers, losses and optimizers. Shapes are PyTorch's. */
-export const nn: typeof activations & typeof members = strict("nn", { ...activations, ...members, Module });
+export const nn: NnNamespace = strict("nn", { ...activations, ...members, Module });
 
 // Its classes are types too, as in `(model: nn.Module) => …`.
 export declare namespace nn {

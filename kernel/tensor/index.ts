@@ -15,11 +15,10 @@ export { Tensor } from "./tensor.js";
 
 const files = { load, save, fromImage, fromAudio, download };
 
+type TensorNamespace = typeof fromData & typeof members & typeof files;
+
 /** Makes a tensor from a number, nested arrays or a typed array: `tensor([[1, 2], [3, 4]])`. */
-export const tensor: typeof fromData & typeof members & typeof files = strict(
-  "tensor",
-  Object.assign(fromData, members, files),
-);
+export const tensor: TensorNamespace = strict("tensor", Object.assign(fromData, members, files));
 
 strictMethods(Tensor, TensorProfile);
 adviseOnNamespace("tensor", tensor, functionAdvice(Tensor.prototype, { fft: members.fft, linalg: members.linalg }));

@@ -77,6 +77,23 @@ describe("types", () => {
     expect((await ask("inspect_request", "unheardOf")).found).to.equal(false);
   });
 
+  it("gives a class's constructor, and a namespace's members", async () => {
+    const linear = await inspection("nn.Linear");
+    expect(linear).to.match(/^new nn\.Linear\(inputs: number, outputs: number, options\?: .*\)\n\nA fully connected/);
+    expect(linear).to.include("`bias: boolean = true` Whether to add a learnt bias.\n");
+    expect(await inspection("new nn.Linear(2, ")).to.equal(linear);
+    expect(await inspection("nn")).to.match(/^nn\n\nNeural networks.*\n\nMembers: Adam, .*, TransformerEncoderLayer$/);
+    expect(await inspection("Tensor")).to.match(/^class Tensor\n/);
+  });
+
+  it("gives defaults, for a method of any expression, an option and a cell's own function", async () => {
+    expect(await inspection("tensor([1]).exp().softmax")).to.include("Tensor.softmax(axis: number = -1): Tensor");
+    expect(await inspection("nn.crossEntropy([1], [0], { ignore‸Index: 1 })")).to.include("ignoreIndex: number = -100");
+    expect(await inspection("function own(a = 2, { b = 'c' } = {}) {}; own"))
+      .to.include("own(a: number = 2, ")
+      .and.include("b: string = 'c'");
+  });
+
   it("warns of a type error under its cell, after running it", async () => {
     const [first, second] = await warningsOf("interface P { x: number }", "0;\nconst p: P = { x: '1' }");
     expect(first).to.equal("");
@@ -84,6 +101,12 @@ describe("types", () => {
       "Type warning: Type 'string' is not assignable to type 'number'. (TS2322)\n     2 | const p: P = { x: '1' }\n       |                ^\n",
     );
     expect(await kernel().evaluate("p.x")).to.equal("'1'");
+  });
+
+  it("knows the type of a shader cell's kernel, and names no file of ours", async () => {
+    const warnings = await warningsOf("%%metal\nkernel void idle() {}", "() => idle.launch()", "() => nn.Liner");
+    expect(warnings[1]).to.include("'launch' does not exist on type 'Kernel'");
+    expect(warnings[2]).to.include("Did you mean 'Linear'").and.not.include("/");
   });
 
   it("follows a name's latest declaration, and a local file's latest text", async () => {

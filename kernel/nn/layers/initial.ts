@@ -9,9 +9,9 @@ import type { Shape } from "../../graph/shape.js";
 import type { DeviceLike, Tensor } from "../../tensor/tensor.js";
 
 export interface Placement {
-  /** Of the parameters; float32 by default. */
+  /** Of the parameters, which cannot be float64. float32 by default. */
   readonly dtype?: FloatDType;
-  /** `metal.device` by default. */
+  /** Where the parameters are: `metal.device` by default. */
   readonly device?: DeviceLike;
 }
 

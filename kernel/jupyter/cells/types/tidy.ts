@@ -4,6 +4,7 @@ import { MARK } from "../variables.js";
 export function tidy(text: string): string {
   return text
     .replace(/\bimport\("[^"]*"(, \{.*?\} \})?\)\./g, "")
+    .replace(/\bimport\("[./][^"]*?([^"/]*)"(, \{.*?\} \})?\)/g, "$1")
     .replace(/\(alias\) /g, "")
     .replace(/\n(import|export) [\p{ID_Continue}$]+(?=\n|$)/gu, "")
     .replaceAll(MARK, "");

@@ -30,6 +30,7 @@ export interface Entry {
 }
 
 const MAX_CHOICES = 24;
+const MAX_SPELLED = 44;
 const MAX_FIELDS = 50;
 const FORMAT = TypeFormatFlags.NoTruncation | TypeFormatFlags.UseAliasDefinedOutsideCurrentScope;
 
@@ -48,10 +49,13 @@ export class Entries {
     const signatures = constructors.length > 0 ? constructors : await type.getCallSignatures();
     const forms = (await Promise.all(signatures.map((signature) => this.#form(signature)))).filter((form) => !!form);
     const typeSymbol = await type.getSymbol();
-    // In `{ zeros }`, the comment is on the function and not on the property.
+    const target = symbol && symbol.flags & SymbolFlags.Alias ? await this.#checker.getAliasedSymbol(symbol) : symbol;
+    // In `{ load }`, the comment is on the function and not on the property.
     const description =
-      (await this.#commentOn(symbol)) || (signatures.length > 0 ? await this.#commentOn(typeSymbol) : "");
-    const holders = constructors.length > 0 ? [type, await constructors[0].getReturnType()] : [type];
+      (await this.#commentOn(target)) || (signatures.length > 0 ? await this.#commentOn(typeSymbol) : "");
+    const isPackaged = !!target && target.flags & SymbolFlags.Variable && target.declarations[0].path.endsWith(".d.ts");
+    const isNamespace = isPackaged && !((typeSymbol?.flags ?? 0) & SymbolFlags.Class);
+    const holders = constructors.length > 0 ? [type, await constructors[0].getReturnType()] : isNamespace ? [type] : [];
     const members = (await Promise.all(holders.map(publicProperties))).flat().map(({ name }) => name);
     return {
       description,
@@ -70,10 +74,9 @@ export class Entries {
 
   async #commentOn(symbol: Symbol | undefined): Promise<string> {
     if (!symbol) return "";
-    const target = symbol.flags & SymbolFlags.Alias ? await this.#checker.getAliasedSymbol(symbol) : symbol;
     const [comment, tags] = await Promise.all([
-      target.getDocumentationComment(this.#checker),
-      target.getJsDocTags(this.#checker),
+      symbol.getDocumentationComment(this.#checker),
+      symbol.getJsDocTags(this.#checker),
     ]);
     const notes = tags.filter(({ name }) => /^(deprecated|returns?|throws|default(Value)?|example)$/.test(name));
     return [comment, ...notes.map(({ name, text }) => `*${name}* ${text ?? ""}`)].join("\n\n").trim();
@@ -135,14 +138,17 @@ export class Entries {
     return { name: symbol.name, type: shown, isOptional, default: isOptional ? value : undefined, description };
   }
 
-  /** A choice of strings is spelled out, since its name would not say what to write. */
+  /** A choice of strings, or a short union, is spelled out, since its name would not say what to write. */
   async #text(type: Type): Promise<string> {
-    const choices = await alternativesOf(await type.getNonNullableType());
-    const isChoice = choices.length <= MAX_CHOICES && choices.every((each) => each.isStringLiteralType());
-    if (isChoice && choices.length > 1 && type.isUnionType()) {
-      const words = await Promise.all((await type.getTypes()).map((each) => this.#checker.typeToString(each)));
-      return words.sort((a, b) => Number(b.startsWith('"')) - Number(a.startsWith('"'))).join(" | ");
-    }
-    return tidy(await this.#checker.typeToString(type, undefined, FORMAT));
+    const named = tidy(await this.#checker.typeToString(type, undefined, FORMAT));
+    if (!type.isUnionType()) return named;
+    const parts = await Promise.all(
+      (await type.getTypes()).map((each) => this.#checker.typeToString(each, undefined, FORMAT)),
+    );
+    const words = parts.filter((word) => !/^(null|undefined)$/.test(word));
+    const spelled = tidy(words.join(" | ").replace("false | true", "boolean"));
+    const isChoice = words.length <= MAX_CHOICES && words.every((word) => word.startsWith('"'));
+    if (words.length === 0 || spelled.includes("=>") || !(isChoice || spelled.length <= MAX_SPELLED)) return named;
+    return [spelled, ...["null", "undefined"].filter((word) => parts.includes(word))].join(" | ");
   }
 }

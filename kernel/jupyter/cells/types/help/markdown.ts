@@ -3,7 +3,10 @@ import type { Entry, Field, Form } from "./entries.js";
 /** About what fits in JupyterLab's tooltip. */
 const WIDTH = 84;
 
-export const fenced = (code: string): string => `\`\`\`typescript\n${code}\n\`\`\``;
+/** An editor needs the comment to give the default. Here it would be said twice. */
+const STATED_DEFAULT = /(?:^|[.;:] )(?:true|false|"[^"]*"|[\d.e-]+|float32) by default\.$/i;
+
+const fenced = (code: string): string => `\`\`\`typescript\n${code}\n\`\`\``;
 
 export function declarationOf({ name, type, isOptional, default: value }: Field): string {
   return value && value !== "{}" ? `${name}: ${type} = ${value}` : `${name}${isOptional ? "?" : ""}: ${type}`;
@@ -36,7 +39,14 @@ export function pageOf(
   const described = parameters.filter((each) => each.description).map((each) => item(each.name, each.description));
   const options = [...new Set(parameters.map((each) => each.name))].map((holder) => {
     const fields = parameters.flatMap((each) => (each.name === holder ? each.fields : []));
-    const lines = new Set(fields.map((field) => item(declarationOf(field), field.description)));
+    const lines = new Set(
+      fields.map((field) =>
+        item(
+          declarationOf(field),
+          field.default ? field.description.replace(STATED_DEFAULT, ".").replace(/^\.$/, "") : field.description,
+        ),
+      ),
+    );
     return lines.size > 0 ? `In \`${holder}\`:\n\n${[...lines].join("\n")}` : "";
   });
   const parts = [
