@@ -27,5 +27,6 @@ export function formatFaithfully(value: number): string {
 }
 
 export function formatCount(count: number): string {
-  return count.toLocaleString("en-US");
+  // The first call of toLocaleString takes 10 ms, to load ICU's data.
+  return Number.isSafeInteger(count) ? String(count).replace(/\B(?=(\d{3})+$)/g, ",") : count.toLocaleString("en-US");
 }

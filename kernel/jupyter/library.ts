@@ -1,6 +1,5 @@
 // The kernel's one way to the library. Each part is loaded when a cell first needs it, so the kernel starts without any.
-import { createRequire } from "node:module";
-import { uninterrupted } from "../base/interrupts.js";
+import { lazyModule } from "../base/lazy.js";
 import { withoutSeed } from "../base/provenance/math-random.js";
 import { queuedWork } from "../base/queued-work.js";
 import type { FirstCheck } from "../device/inspection/first-checks.js";
@@ -16,6 +15,11 @@ import type { LibraryExports } from "./library-names.js";
 
 interface Parts {
   "../index.js": LibraryExports;
+  "../backends/index.js": object;
+  "../device/metal.js": Pick<LibraryExports, "metal">;
+  "../tensor/index.js": Pick<LibraryExports, "tensor" | "Tensor">;
+  "../nn/index.js": Pick<LibraryExports, "nn" | "Module">;
+  "../generate/index.js": Pick<LibraryExports, "sampling" | "Distribution">;
   "./metal-cells.js": typeof import("./metal-cells.js");
   "../base/provenance/provenance.js": typeof import("../base/provenance/provenance.js");
   "../display/extras.js": typeof import("../display/extras.js");
@@ -35,13 +39,22 @@ interface Parts {
   "../notebook/recording/checking.js": typeof import("../notebook/recording/checking.js");
 }
 
-const require = createRequire(import.meta.url);
 const loaded: Partial<Parts> = {};
 
-/** An interrupt waits for it, because an ES module that is stopped while it loads can never load again. */
 function load<Path extends keyof Parts>(path: Path): Parts[Path] {
-  return (loaded[path] ??= uninterrupted(() => withoutSeed(() => require(path) as Parts[Path])));
+  return (loaded[path] ??= lazyModule<Parts[Path]>(path, import.meta.url)());
 }
+
+/** The part that has an export, after those whose values it gives out. The other exports need the whole library. */
+const HOMES: Partial<Record<keyof LibraryExports, (keyof Parts)[]>> = {
+  metal: ["../device/metal.js"],
+  tensor: ["../tensor/index.js"],
+  Tensor: ["../tensor/index.js"],
+  nn: ["../tensor/index.js", "../nn/index.js"],
+  Module: ["../tensor/index.js", "../nn/index.js"],
+  sampling: ["../tensor/index.js", "../generate/index.js"],
+  Distribution: ["../tensor/index.js", "../generate/index.js"],
+};
 
 /** ECharts calls Math.random, which must not advance the cells' seeded stream. */
 const drawings: Drawings = {
@@ -55,13 +68,18 @@ const drawings: Drawings = {
 };
 
 export class Library implements Artist, RecordedLibrary {
+  constructor(private readonly beforeFirstUse: () => void) {}
+
   /** While this is false, no value can be an instance of one of the library's classes. */
   get isLoaded(): boolean {
     return queuedWork() !== undefined;
   }
 
-  get exports(): LibraryExports {
-    return load("../index.js");
+  exported<Name extends keyof LibraryExports>(name: Name): LibraryExports[Name] {
+    if (!loaded["../backends/index.js"]) this.beforeFirstUse();
+    load("../backends/index.js");
+    const parts = (HOMES[name] ?? ["../index.js"]).map(load);
+    return (parts.at(-1) as LibraryExports)[name];
   }
 
   get metalCells(): Parts["./metal-cells.js"] {
@@ -77,7 +95,7 @@ export class Library implements Artist, RecordedLibrary {
   }
 
   findDevice(): void {
-    void this.exports.metal.device;
+    void this.exported("metal").device;
   }
 
   finishQueuedWork(): void {

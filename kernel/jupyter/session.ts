@@ -51,7 +51,7 @@ export function startSession(
 ): void {
   const jobs = new Jobs<Origin>(() => breakIn.hasCutShort || heap.isFull, heap);
   breakIn.isBystanderRunning = () => jobs.isBystanderRunning;
-  const library = new Library();
+  const library = new Library(() => sockets.emit({ willPaint: true }));
   const recorder = new Recorder(library);
   connectInterrupts({ shield: (work) => breakIn.shield(work), signal: () => jobs.current?.signal });
   let latestCell: Job<Origin> | undefined;
@@ -92,7 +92,7 @@ export function startSession(
     return sockets.input(text, password);
   }
 
-  for (const name of LIBRARY_VALUES) variables.preload(name, () => library.exports[name]);
+  for (const name of LIBRARY_VALUES) variables.preload(name, () => library.exported(name));
   const display = createDisplay({ publish, draw: library.draw, metadataFor: library.metadataFor });
   const stage: Stage = {
     open: comms.api.open,

@@ -79,7 +79,9 @@ serve(link, sockets, log, (main, iopub) => {
   let debugParent = "{}";
 
   main.on("event", async (event) => {
-    const { cell, origin } = event as { cell: CheckedCell; origin: Origin };
+    const { cell, origin, willPaint } = event as { cell: CheckedCell; origin: Origin; willPaint?: true };
+    // The painter loads while the main thread loads the library. A failure is reported with the first picture.
+    if (willPaint) return void import("../display/core/paint.js").catch(() => {});
     (await assist()).check(cell, (text) => origin.silent || iopub.stream("stderr", origin.header, text));
   });
   main.on("answer", trimHeapSoon);

@@ -17,18 +17,28 @@ describe("imports", () => {
     [`node_modules/${name}/main.js`]: code,
   });
 
-  it("loads none of the library for cells that do not use it", async () => {
-    const loaded = `(() => {
+  it("loads only the parts of the library that cells use", async () => {
+    const loadedOf = (folders) => `(() => {
       const [session, urls] = [new (require("node:inspector").Session)(), []];
       session.connect();
       session.on("Debugger.scriptParsed", ({ params }) => urls.push(params.url)).post("Debugger.enable");
       session.disconnect();
-      return urls.some((url) => /\\/dist\\/(msl|device|backends|graph|ops|tensor)\\//.test(url));
+      return urls.some((url) => /\\/dist\\/(${folders})\\//.test(url));
     })()`;
+    const [loaded, upper] = ["msl|device|backends|graph|ops|tensor", "nn|models|coreml|generate"].map(loadedOf);
     await kernel().execute("for (const i of display.progress(2)) display([{ i }, { i: Math.random() }]);");
     expect(await kernel().evaluate(loaded)).to.equal("false");
     await kernel().execute("void tensor");
     expect(await kernel().evaluate(loaded)).to.equal("true");
+    expect(await kernel().evaluate("({ weights: tensor([1, 2]), other: new Map() })")).to.include("weights:");
+    expect(await kernel().evaluate(upper)).to.equal("false");
+    // Their classes are known however they were loaded.
+    const layer = await kernel().execute("new (require('metalbook').nn.Linear)(2, 3)");
+    expect([layer.result, await kernel().evaluate(upper)]).to.eql([
+      await kernel().evaluate("new nn.Linear(2, 3)"),
+      "true",
+    ]);
+    expect(layer.result).to.include("Linear").and.not.include("Tensor");
   });
 
   it("loads Node's modules in every way, without a warning", async () => {

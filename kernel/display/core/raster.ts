@@ -2,6 +2,9 @@ import { createRequire } from "node:module";
 import type { Color } from "./colors.js";
 import type { Picture } from "./html.js";
 
+const packed = (color: Color): number =>
+  color[0] | (color[1] << 8) | (color[2] << 16) | (Math.round(color[3] * 255) << 24);
+
 /** RGBA pixels. Pictures are enlarged here, because an untrusted notebook cannot ask the browser not to blur. */
 export class Raster {
   readonly #pixels: Uint32Array;
@@ -13,8 +16,8 @@ export class Raster {
     this.#pixels = new Uint32Array(width * height);
   }
 
-  set(x: number, y: number, [red, green, blue, alpha]: Color): void {
-    this.#pixels[y * this.width + x] = red | (green << 8) | (blue << 16) | (Math.round(alpha * 255) << 24);
+  set(x: number, y: number, color: Color): void {
+    this.#pixels[y * this.width + x] = packed(color);
   }
 
   /** Lays a colour over a pixel, hiding `share` of what is there. */
@@ -28,8 +31,10 @@ export class Raster {
   }
 
   fill(left: number, top: number, width: number, height: number, color: Color): void {
+    const pixel = packed(color);
     for (let y = Math.max(top, 0); y < Math.min(top + height, this.height); y++) {
-      for (let x = Math.max(left, 0); x < Math.min(left + width, this.width); x++) this.set(x, y, color);
+      for (let x = Math.max(left, 0); x < Math.min(left + width, this.width); x++)
+        this.#pixels[y * this.width + x] = pixel;
     }
   }
 
