@@ -89,6 +89,32 @@ export function distribution(logits: TensorLike, options: DistributionOptions = 
   });
 }
 
+/** The best tokens, with the lower id first in a tie, and how many of the whole row have any chance. */
+interface Ranking {
+  readonly ids: Int32Array;
+  readonly scores: Float32Array;
+  readonly possible: number;
+}
+
+/** A shorter row is ranked in under a millisecond, and is not worth five compiles. */
+const LEAST_ON_DEVICE = 1024;
+
+const leastWithChance = (best: number): number => (best === Infinity ? Infinity : LOWEST_FLOAT32);
+
+function rankOnHost(row: Value, count: number): Ranking {
+  const all = decode(download(row), row.dtype) as Float32Array;
+  const ids = Int32Array.from([...all.keys()].sort((a, b) => all[b] - all[a] || a - b).slice(0, count));
+  const scores = Float32Array.from(ids, (id) => all[id]);
+  return { ids, scores, possible: all.filter((score) => score >= leastWithChance(scores[0])).length };
+}
+
+function rankOnDevice(row: Value, count: number): Ranking {
+  const { values, indices } = topK(row, count, 0);
+  const scores = decode(download(values), row.dtype) as Float32Array;
+  const possible = sum(ge(widen(row), leastWithChance(scores[0])), { axes: [0] });
+  return { ids: download(indices) as Int32Array, scores, possible: Number(download(possible)[0]) };
+}
+
 /** `adjustments` are what led to these logits. */
 export function distributionOf(
   value: Value,
@@ -108,11 +134,8 @@ export function distributionOf(
     reports.dispose();
     verify(value.checks);
     if (report.fault) throw new RangeError(`distribution: row 0 of the logits ${report.fault}.`);
-    const { values, indices } = topK(row, Math.min(report.afterMinP + RUNNERS_UP, row.size), 0);
-    const scores = decode(download(values), row.dtype) as Float32Array;
-    const hasChance = ge(widen(row), scores[0] === Infinity ? Infinity : LOWEST_FLOAT32);
-    const possible = Number(download(sum(hasChance, { axes: [0] }))[0]);
-    return { report, possible, ids: download(indices) as Int32Array, scores };
+    const rank = row.size < LEAST_ON_DEVICE ? rankOnHost : rankOnDevice;
+    return { report, ...rank(row, Math.min(report.afterMinP + RUNNERS_UP, row.size)) };
   });
 
   const weigh = (rank: number, temperature: number): number =>

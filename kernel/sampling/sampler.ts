@@ -34,7 +34,7 @@ struct Kept { uint bins; ulong last; };
 
 LARGE ulong mass_of(thread const Row& row, SHARED Workspace* w, device const ulong* coarse, Kept kept, uint measure, float temperature) {
   ulong mine = 0;
-  for (uint bin = row.lane; bin < kept.bins; bin += LANES(row.lanes)) mine += coarse[measure * BINS + bin];
+  for (uint bin = row.lane; IS_LONG && bin < kept.bins; bin += LANES(row.lanes)) mine += coarse[measure * BINS + bin];
   ${overCandidates("row.first", "min(row.last, kept.last)", "mine += weight_of(float_of_key(key_at(row, place)), row.greatest, temperature);")}
   barrier();
   return tally(w->scratch, mine, row.lane, row.lanes).total;
@@ -51,9 +51,10 @@ inline ulong mass_of_chunks(thread const Row& row, SHARED Workspace* w) {
 }`;
 
 const BODY = `${ON_A_ROW}
+  bool binned = IS_LONG && p.binned, by_chunks = IS_LONG && p.by_chunks;
   device Report* report = reports + group;
-  device const ulong* coarse = (device const ulong*)histogram + (p.binned ? ulong(group) * ${HISTOGRAM_WORDS / 2} : 0);
-  uint fault = extremes.best == 0 ? 1 : extremes.best == MINUS_INFINITY_KEY ? 2 : p.binned && coarse[3 * BINS] != p.slices ? 3 : 0;
+  device const ulong* coarse = (device const ulong*)histogram + (binned ? ulong(group) * ${HISTOGRAM_WORDS / 2} : 0);
+  uint fault = extremes.best == 0 ? 1 : extremes.best == MINUS_INFINITY_KEY ? 2 : binned && coarse[3 * BINS] != p.slices ? 3 : 0;
   if (lane == 0) report->fault = fault;
   if (fault != 0) {
     if (lane == 0) tokens[group] = 0;
@@ -61,11 +62,11 @@ const BODY = `${ON_A_ROW}
   }
 
   row.greatest = float_of_key(extremes.best);
-  Kept kept = {p.binned ? BINS : 0u, last_place(row, last_possible_key(extremes))};
-  if (p.binned) row.scale = coarse_scale(extremes, p.temperature);
-  else shortlist(row, w, p.by_chunks ? bound_of_first(row, w, extremes, p.top_k, kept.last) : kept.last, 0);
+  Kept kept = {binned ? BINS : 0u, last_place(row, last_possible_key(extremes))};
+  if (binned) row.scale = coarse_scale(extremes, p.temperature);
+  else shortlist(row, w, by_chunks ? bound_of_first(row, w, extremes, p.top_k, kept.last) : kept.last, 0);
   ulong whole_mass = 0;
-  if (p.needs_whole_mass) whole_mass = p.by_chunks ? mass_of_chunks(row, w) : mass_of(row, w, coarse, kept, PLAIN, 1.0f);
+  if (p.needs_whole_mass) whole_mass = by_chunks ? mass_of_chunks(row, w) : mass_of(row, w, coarse, kept, PLAIN, 1.0f);
 
   uint high = p.by_step ? p.step : group, low = p.by_step ? uint(sources[2 * group + 1]) : p.stream;
   threefry(p.by_step ? sources[2 * group] : p.seed, high, low);
@@ -99,7 +100,7 @@ const BODY = `${ON_A_ROW}
       if (p.explains && step == TOP_P && lane == 0) report->top_p_mass = float(pool);
       target = step == TOP_K ? ulong(p.top_k) : share_of(pool, step == TOP_P ? p.top_p : draw);
       if (target > available || (step == TOP_P && !p.uses_top_p)) continue;
-      if (p.binned) {
+      if (binned) {
         for (uint at = lane; at < BINS; at += row.lanes) put_sum(&w->weights[at], coarse[measure * BINS + at]);
         barrier();
         choose_bin(row, w, BINS, target);
@@ -107,7 +108,7 @@ const BODY = `${ON_A_ROW}
         bin = w->bin;
       }
     }
-    if (bin != kept.bins) {
+    if (binned && bin != kept.bins) {
       kept.bins = bin;
       shortlist(row, w, kept.last, bin);
     }
@@ -175,7 +176,7 @@ export function runSampler(
 
   const shader = new Shader(device, "sample");
   passSummarized(shader, rows, summaries);
-  includeRanking(shader);
+  includeRanking(shader, rows);
   for (const helper of [THREEFRY, MEASURES, REPORT, HELPERS]) shader.include(helper);
   shader.input("histogram", histogram ?? summaries);
   if (byStep) shader.input("sources", stored(byStep.sources));

@@ -6,8 +6,8 @@ import { decode } from "../../graph/host/elements.js";
 import { Shader } from "../../graph/shaders/shader.js";
 import { DTYPES, wideFor } from "../../graph/dtype.js";
 
-/** Fewer elements are not worth a dispatch. */
-const LEAST_ON_DEVICE = 4096;
+/** Fewer elements take under a millisecond on the host, and are not worth a compile. */
+const LEAST_ON_DEVICE = 2 ** 16;
 const MOST_PARTIAL_COUNTS = 2 ** 20;
 
 /** The last bin includes `high`. Every finite number must lie from `low` to `high`. */

@@ -49,7 +49,7 @@ const SERIAL = `
 #define SHARED thread
 #define LANES(count) 1u
 // A copy at each call would double the time to compile.
-#define LARGE __attribute__((noinline, noclone))
+#define LARGE __attribute__((noinline, noclone, flatten))
 typedef uint Cell;
 inline void barrier() {}
 inline uint get(thread Cell* cell) { return *cell; }

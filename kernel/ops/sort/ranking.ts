@@ -153,10 +153,11 @@ inline uint index_at(thread const Row& row, ulong place) { return uint(place & (
 inline uint key_at(thread const Row& row, ulong place) { return uint(place >> row.index_bits); }
 inline ulong last_place(thread const Row& row, uint key) { return place_of(row, key, index_at(row, ~0ul)); }
 
-inline uint slots(thread const Row& row) { return row.candidates <= LIST_CAPACITY ? row.candidates : row.live * row.chunk; }
+inline bool is_listed(thread const Row& row) { return !IS_LONG || row.candidates <= LIST_CAPACITY; }
+inline uint slots(thread const Row& row) { return is_listed(row) ? row.candidates : row.live * row.chunk; }
 
 inline ulong place_in_slot(thread const Row& row, SHARED Workspace* w, uint slot) {
-  if (row.candidates <= LIST_CAPACITY) return w->list[slot];
+  if (is_listed(row)) return w->list[slot];
   uint index = w->live[slot / row.chunk] * row.chunk + slot % row.chunk;
   return index < row.length ? place_of(row, key_of(row.elements[index]), index) : ~0ul;
 }
@@ -171,7 +172,7 @@ LARGE void shortlist(thread Row& row, SHARED Workspace* w, ulong last, uint bin)
     put(&w->live_count, 0);
   }
   barrier();
-  bool binned = row.scale != 0;
+  bool binned = IS_LONG && row.scale != 0;
   float top = row.greatest, scale = row.scale, low = float(bin);
   for (uint chunk = row.lane; chunk < row.chunks; chunk += LANES(row.lanes)) {
     uint best = row.summaries[chunk].best;
@@ -279,7 +280,9 @@ export function passSummarized(shader: Shader, rows: Rows, summaries: Value): vo
 }
 
 /** Call after `passSummarized`, and before including code that uses the ranking. */
-export function includeRanking(shader: Shader): void {
+export function includeRanking(shader: Shader, { length }: Rows): void {
+  // A row that fits the list needs half of the code, and so compiles sooner.
+  shader.include(length > LIST_CAPACITY ? "#define IS_LONG true" : "#define IS_LONG false");
   shader.include(RANKING[shader.serial ? "serial" : "cooperative"]);
 }
 

@@ -28,7 +28,7 @@ export function selectGreatest(value: Value, k: number): { places: Value; sorted
   const rows = rowsOf(value, value.shape.at(-1)!);
   const shader = new Shader(value.device, "select_greatest");
   passSummarized(shader, rows, summarize(rows, false));
-  includeRanking(shader);
+  includeRanking(shader, rows);
   const places = shader.result("out", "uint64", value.shape.with(-1, k));
   shader.scalar("k", "uint", k);
   runOnRows(shader, rows, BODY);
