@@ -12,13 +12,13 @@ import { formatPlotted, numbersOf, rangeOf } from "./series.js";
 export interface Annotations {
   /** [boxes, 4]: left, top, right and bottom, in the picture's pixels. */
   readonly boxes?: TensorLike;
-  /** "xywh" is a corner and a size, and "cxcywh" a centre and a size. */
+  /** "xyxy", the default, is two corners, "xywh" a corner and a size, and "cxcywh" a centre and a size. */
   readonly boxFormat?: "xyxy" | "xywh" | "cxcywh";
   /** [points, 2] of x and y, or [objects, points, 2]. A third number is a confidence, and hides its point under 0.5. */
   readonly points?: TensorLike;
   /** Pairs of points to join, by index. */
   readonly skeleton?: TensorLike;
-  /** Whether boxes and points are fractions of the picture. */
+  /** Whether boxes and points are fractions of the picture. False by default. */
   readonly normalized?: boolean;
   /** [rows, columns] of classes, where 0 is clear, or of shares from 0 to 1; or [objects, rows, columns] of shares. */
   readonly mask?: TensorLike;

@@ -16,11 +16,19 @@ import { formatPlotted } from "./series.js";
 import { checkReal } from "../../graph/dtype.js";
 
 /** The keys' tokens, of which the queries are the last; or for cross attention, both. */
-export type AttentionTokens = Labels | { readonly queries: Labels; readonly keys: Labels };
+export type AttentionTokens =
+  | Labels
+  | {
+      /** The tokens that look. */
+      readonly queries: Labels;
+      /** The tokens that are looked at. */
+      readonly keys: Labels;
+    };
 
 export interface AttentionChartOptions {
   /** Which to draw; all by default. */
   readonly heads?: readonly number[];
+  /** Written above the pictures. */
   readonly title?: string;
 }
 

@@ -14,11 +14,19 @@ import { blocks } from "./sparkline.js";
 
 type Samples = Numbers | readonly Numbers[];
 /** [frames] or [channels, frames], or what `tensor.fromAudio` gives. */
-export type AudioData = Samples | { readonly samples: Samples; readonly sampleRate: number };
+export type AudioData =
+  | Samples
+  | {
+      /** [frames], or [channels, frames]. */
+      readonly samples: Samples;
+      /** Samples a second. */
+      readonly sampleRate: number;
+    };
 
 export interface PlayerOptions {
-  /** Samples a second. */
+  /** Samples a second. By default, that of what `tensor.fromAudio` gave; samples alone need it. */
   readonly sampleRate?: number;
+  /** Written above the waveform. */
   readonly title?: string;
 }
 

@@ -17,12 +17,15 @@ import { formatPlotted } from "./series.js";
 import { checkReal } from "../../graph/dtype.js";
 
 export interface HeatmapOptions extends Pick<ChartOptions, "title" | "xLabel" | "yLabel"> {
+  /** A name for each row. */
   readonly rowLabels?: Labels;
+  /** A name for each column. */
   readonly columnLabels?: Labels;
   /** What to write in each cell, by row. By default a small matrix shows its numbers; false leaves the cells bare. */
   readonly text?: readonly Labels[] | false;
-  /** The ends of the colour scale. By default, they follow the numbers. */
+  /** The low end of the colour scale. By default, it follows the numbers. */
   readonly min?: number;
+  /** The high end of the colour scale. By default, it follows the numbers. */
   readonly max?: number;
 }
 

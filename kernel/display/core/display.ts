@@ -5,7 +5,7 @@ import { type Artist, type Bundle, bundleOf, checkBundle } from "./bundle.js";
 import { isPlainObject } from "./records.js";
 
 export interface DisplayOptions {
-  /** The value is a MIME bundle already, such as `{ "text/html": "<b>hi</b>" }`. */
+  /** The value is a MIME bundle already, such as `{ "text/html": "<b>hi</b>" }`. False by default. */
   raw?: boolean;
   /** Hints for the front end, by MIME type, such as `{ "image/png": { width: 300 } }`. */
   metadata?: Record<string, unknown>;
@@ -29,7 +29,10 @@ export interface Display {
   /** Shows an SVG image. */
   svg(source: string): DisplayHandle<string>;
   /** Clears the cell's output. With `wait`, not until there is more to show, which keeps an animation steady. */
-  clear(options?: { wait?: boolean }): void;
+  clear(options?: {
+    /** Keeps the old output until there is more to show. */
+    wait?: boolean;
+  }): void;
 }
 
 /** Where displays go. */

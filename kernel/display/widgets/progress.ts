@@ -17,8 +17,9 @@ export type Show = (
 ) => { update(bundle: Record<string, string>, options: DisplayOptions): void };
 
 export interface ProgressOptions {
+  /** Written beside the bar. */
   readonly label?: string;
-  /** How many items there are, if they cannot say. */
+  /** How many items there are. By default, their `length` or `size`. */
   readonly total?: number;
 }
 
