@@ -1,64 +1,30 @@
 // Core ML models beside PyTorch and ONNX Runtime. docs/coreml.md says what it needs. METALBOOK_DEVICE picks
-// one device, and METALBOOK_BENCH is a pattern that picks among the parts: answers, decoding, encoders, memory.
+// one device, and METALBOOK_BENCH is a pattern that picks among the parts: answers, decoding, and on the CPU
+// networks, pointwise, first and memory.
 import { execFileSync, spawn } from "node:child_process";
 import { existsSync, mkdirSync } from "node:fs";
-import { availableParallelism } from "node:os";
 import { basename, join } from "node:path";
 import { createInterface } from "node:readline";
-import { setTimeout } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { coreml, metal, tensor, type Device, type Tensor } from "metalbook";
+import { first, networks, pointwise } from "./coreml/families.js";
+import { arraysOf, DECODERS, DECODING, INT4_DECODER, NETWORKS, packageOf, race, timerOf } from "./coreml/race.js";
+import type { Peer } from "./coreml/race.js";
+import { threads } from "./support/line-process.js";
 import { inRoot, MODELS_FOLDER as FOLDER } from "./support/paths.js";
 
 const PYTHON = process.env.METALBOOK_PYTHON ?? "python3";
-const THREADS = process.env.METALBOOK_THREADS ?? String(availableParallelism());
-const DECODERS = ["openai-community/gpt2", "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"];
-const ENCODERS = ["resnet18", "minilm"];
-/** As in peer.py. */
-const DECODING = { prompt: [0, 1, 2, 3, 4, 5, 6, 7], maxTokens: 128, topK: 50, topP: 0.9, endTokens: [] };
-const ROUNDS = 3;
-const CALLS = 20;
-/** Each side's threads spin for a while after their work, and must not take a core from the other's. */
-const SETTLE_MS = 200;
-
-const packageOf = (name: string): string => join(FOLDER, `${basename(name)}.mlpackage`);
-const arraysOf = (name: string, device: Device): Promise<Record<string, Tensor>> =>
-  tensor.load(join(FOLDER, `${basename(name)}.npz`), { device }) as Promise<Record<string, Tensor>>;
-const median = (samples: number[]): number => samples.toSorted((a, b) => a - b)[samples.length >> 1];
 
 function prepare(): void {
   if (existsSync(join(FOLDER, "prepared"))) return;
   mkdirSync(FOLDER, { recursive: true });
-  for (const name of DECODERS.filter((each) => !existsSync(packageOf(each)))) {
-    execFileSync(process.execPath, [inRoot("dist/cli/main.js"), "export", name, "-o", packageOf(name)], {
-      stdio: "inherit",
-    });
-  }
-  execFileSync(PYTHON, [inRoot("bench/coreml/prepare.py"), FOLDER], { stdio: "inherit" });
-}
-
-type Timer = () => Promise<number>;
-
-/** The median seconds of each side, which take turns. */
-async function race(...sides: Timer[]): Promise<number[]> {
-  const samples = sides.map((): number[] => []);
-  for (let round = 0; round < ROUNDS; round++) {
-    for (const [index, side] of sides.entries()) {
-      await setTimeout(SETTLE_MS);
-      samples[index].push(await side());
-    }
-  }
-  return samples.map(median);
-}
-
-async function timerOf(work: () => unknown, calls: number): Promise<Timer> {
-  const time: Timer = async () => {
-    const start = performance.now();
-    for (let call = 0; call < calls; call++) await work();
-    return (performance.now() - start) / 1000 / calls;
+  const exportAs = (name: string, ...args: string[]): void => {
+    const command = [inRoot("dist/cli/main.js"), "export", ...args, "-o", packageOf(name)];
+    if (!existsSync(packageOf(name))) execFileSync(process.execPath, command, { stdio: "inherit" });
   };
-  await time();
-  return time;
+  for (const name of DECODERS) exportAs(name, name);
+  exportAs(INT4_DECODER, DECODERS[2], "--weights", "int4");
+  execFileSync(PYTHON, [inRoot("bench/coreml/prepare.py"), FOLDER], { stdio: "inherit" });
 }
 
 async function answers(device: Device): Promise<void> {
@@ -67,7 +33,7 @@ async function answers(device: Device): Promise<void> {
     console.log(`  ${name}: the largest error is ${(100 * error).toFixed(2)}% of PyTorch's largest float32 output`);
     if (!(error < 0.02)) throw new Error(`${name} does not match PyTorch.`);
   };
-  for (const name of ENCODERS) {
+  for (const name of NETWORKS) {
     using model = await coreml.load(packageOf(name), { device });
     const { expected, ...inputs } = await arraysOf(name, device);
     report(name, model.predict(inputs).y, expected);
@@ -90,7 +56,7 @@ async function answers(device: Device): Promise<void> {
   }
 }
 
-async function decoding(device: Device, peer: (task: string) => Timer): Promise<void> {
+async function decoding(device: Device, peer: Peer): Promise<void> {
   using model = await coreml.load(packageOf(DECODERS[0]), { device });
   const onGpu = device.backend === "cuda";
   const ours = await timerOf(() => coreml.generate(model, DECODING), onGpu ? 10 : 1);
@@ -101,45 +67,30 @@ async function decoding(device: Device, peer: (task: string) => Timer): Promise<
   console.log(`    ${(own / theirs).toFixed(2)} times the ${theirs.toFixed(0)} of ${name}`);
 }
 
-async function encoders(device: Device, peer: (task: string) => Timer): Promise<void> {
-  for (const name of device.backend === "cpu" ? ENCODERS : []) {
-    using model = await coreml.load(packageOf(name), { device });
-    const { expected: _, ...inputs } = await arraysOf(name, device);
-    const [ours, theirs] = await race(
-      await timerOf(() => model.predict(inputs).y.data(), CALLS),
-      peer(`onnx ${name} ${CALLS}`),
-    );
-    console.log(
-      `  ${name}: ${(1000 * ours).toFixed(1)} ms, ${(ours / theirs).toFixed(2)} times ONNX Runtime's ${(1000 * theirs).toFixed(1)} ms`,
-    );
-  }
-}
-
-async function memory({ backend }: Device): Promise<void> {
+function memory(): void {
   const script = fileURLToPath(new URL("coreml/memory.js", import.meta.url));
-  for (const name of backend === "cpu" ? [DECODERS[0], DECODERS[2]] : [])
+  for (const name of [DECODERS[0], DECODERS[2]])
     execFileSync(process.execPath, [script, packageOf(name)], { stdio: "inherit" });
 }
 
 export async function run(): Promise<void> {
   prepare();
-  const python = spawn(PYTHON, [inRoot("bench/coreml/peer.py"), FOLDER, THREADS], {
+  const python = spawn(PYTHON, [inRoot("bench/coreml/peer.py"), FOLDER, threads], {
     stdio: ["pipe", "pipe", "inherit"],
   });
   const lines = createInterface(python.stdout)[Symbol.asyncIterator]();
-  const peer =
-    (task: string): Timer =>
-    async () => {
-      python.stdin.write(`${task}\n`);
-      const { done, value } = await lines.next();
-      if (done) throw new Error("The peer stopped. See docs/coreml.md for what METALBOOK_PYTHON needs.");
-      return Number(value);
-    };
+  const peer: Peer = (task) => async () => {
+    python.stdin.write(`${task}\n`);
+    const { done, value } = await lines.next();
+    if (done) throw new Error("The peer stopped. See docs/coreml.md for what METALBOOK_PYTHON needs.");
+    return Number(value);
+  };
   const wanted = new RegExp(process.env.METALBOOK_BENCH ?? "");
   try {
     for (const device of process.env.METALBOOK_DEVICE ? [metal.device] : metal.devices()) {
       console.log(`${device.backend}: ${device.name}`);
-      for (const part of [answers, decoding, encoders, memory]) if (wanted.test(part.name)) await part(device, peer);
+      const onCpu = device.backend === "cpu" ? [networks, pointwise, first, memory] : [];
+      for (const part of [answers, decoding, ...onCpu]) if (wanted.test(part.name)) await part(device, peer);
     }
   } finally {
     python.stdin.end();

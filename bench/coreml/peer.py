@@ -1,5 +1,6 @@
 """Times the peers of bench/coreml.ts. Usage: peer.py FOLDER THREADS. Each line in names a task; each out is its seconds."""
 
+import json
 import sys
 import time
 from functools import cache
@@ -83,9 +84,29 @@ def onnx(name):
     return lambda: session.run(None, inputs)
 
 
+def int4(inputs):
+    import onnxruntime_genai as genai
+
+    config = genai.Config(f"{FOLDER}/int4-{inputs}")
+    config.overlay(json.dumps({"model": {"decoder": {"session_options": {"intra_op_num_threads": THREADS}}}}))
+    model = genai.Model(config)
+    params = genai.GeneratorParams(model)
+    length = PROMPT + TOKENS
+    params.set_search_options(do_sample=False, min_length=length, max_length=length)
+
+    def run():
+        generator = genai.Generator(model, params)
+        generator.append_tokens(np.arange(PROMPT))
+        while not generator.is_done():
+            generator.generate_next_token()
+        assert len(generator.get_sequence(0)) == length
+
+    return run
+
+
 @cache
 def task(kind, argument):
-    run = {"generate": generate, "graph": graph, "onnx": onnx}[kind](argument)
+    run = {"generate": generate, "graph": graph, "onnx": onnx, "int4": int4}[kind](argument)
     run()
     return run
 

@@ -1,8 +1,9 @@
 // Elementwise work on values whose channels lie last is stored in the same order, so a network never transposes between
 // its layers.
 
-import { stored, storeWith } from "./evaluate.js";
+import { keep, stored, storeWith } from "./evaluate.js";
 import { hasStrides, layoutsDiffer, liesChannelsLast, storedShape, stridesInLayout } from "./memory-order.js";
+import { styleOf } from "./shaders/style.js";
 import { contiguousStrides, type Shape } from "./shape.js";
 import { Value, type View } from "./value.js";
 
@@ -26,6 +27,19 @@ export function storedInLayout(value: Value, channelsLast: boolean): Value {
 /** Stores a value in the layout of what it is computed from. */
 export function storeAsItLies(value: Value): void {
   storedInLayout(value, liesChannelsLast(value));
+}
+
+/** Whether a CPU should leave the value's channels last. Other devices lose little by a transposition. */
+export function staysChannelsLast(value: Value): boolean {
+  return styleOf(value.device) === "serial" && !value.graph && liesChannelsLast(value);
+}
+
+/** `keep` for a computed value, which would put its channels first. So would a view of it. */
+export function keepAsItLies(value: Value): Value {
+  if (value.form.kind !== "computed") return value;
+  if (!staysChannelsLast(value)) return keep(value);
+  storedInLayout(value, true);
+  return value;
 }
 
 /** A view that only reorders or broadcasts the axes of `base`, as a view of what `base` is itself a view of. */

@@ -1,6 +1,7 @@
 // What a processor does faster than a loop in Metal's words can. Only our own shaders get these, and only on cpu.
 #pragma once
 
+#include "runtime/abi.h"
 #include "runtime/cpu_math.h"
 
 _MB_NAMESPACE(_mb)
@@ -60,6 +61,35 @@ _MB_INLINE void __cpu_convert(const From* from, To* to, long count) {
     else *(HalfLanes*)(to + i) = narrow_lanes(*(const WideLanes*)(from + i));
   }
 }
+
+// See native/host/cpu/boxes.cc.
+struct __cpu_box : _mb_abi::Box {
+  long find(long index, long axes, const long* lengths, const long* extents) {
+    return _mb_find_box(this, index, axes, lengths, extents);
+  }
+
+  template <class T>
+  T* place(const T* array, const long* strides, T* spare) const {
+    return static_cast<T*>(_mb_box_in_place(this, array, strides, sizeof(T), spare));
+  }
+
+  template <class T>
+  const T* read(const T* array, const long* strides, T* spare) const {
+    const T* const row = place(array, strides, spare);
+    if (row == spare) _mb_read_box(this, array, strides, sizeof(T), spare);
+    return row;
+  }
+
+  template <class T>
+  void write(T* array, const long* strides, const T* row) const {
+    _mb_write_box(this, array, strides, sizeof(T), row);
+  }
+
+  const long* positions(long start, const long* strides, long* row) const {
+    _mb_box_positions(this, start, strides, row);
+    return row;
+  }
+};
 
 // float(half(x)), without leaving a float's lane. Floats near `large` are as far apart as halves near x.
 _MB_INLINE float __cpu_round_to_half(float x) {

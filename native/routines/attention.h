@@ -260,14 +260,13 @@ void differentiate(const Head& head, long top, long count) {
 void _mb_entry(const char* arguments, char*, unsigned long first, unsigned long end) {
   const auto& [grid, buffers, p] = *reinterpret_cast<const Arguments<OperandCount, Problem>*>(arguments);
   for (long task = first; task < long(end); task++) {
-    if (p.pass != Backward) {
+    if constexpr (!IS_BACKWARD) {
       const long blocks = partsOf(p.queries, taskQueries), job = task / blocks;
       const Head head{buffers, p, job / p.heads, job % p.heads};
       const long begin = task % blocks * taskQueries, stop = lesser(begin + taskQueries, p.queries);
       for (long top = begin; top < stop; top += tileColumns) attend(head, top, lesser(tileColumns, stop - top));
-      continue;
     }
-    for (long job = task * p.headsPerKey; job < (task + 1) * p.headsPerKey; job++) {
+    for (long job = task * p.headsPerKey; IS_BACKWARD && job < (task + 1) * p.headsPerKey; job++) {
       const Head head{buffers, p, job / p.heads, job % p.heads};
       for (long key = 0; job % p.headsPerKey == 0 && key < p.keys; key++) {
         __builtin_memset(head.row<float>(OfK, key), 0, p.depth * sizeof(float));

@@ -1,21 +1,13 @@
 // Convolution and its gradients, on images of ELEMENT whose channels are last. kernel/ops/conv/cpu-channels-last.ts
-// plans the tasks. The passes are one routine so that a network waits for one compile.
+// plans the tasks. Each METHOD is a build of its own, and so is its weights' gradient, since inference needs few of
+// them.
 #include "conv-depthwise.h"
 #include "conv-direct.h"
 #include "conv-winograd.h"
 
 namespace {
 
-enum Pass {
-  PackDirect,
-  Direct,
-  WeightGradientDirect,
-  PackWinograd,
-  Winograd,
-  WeightGradientWinograd,
-  Depthwise,
-  WeightGradientDepthwise
-};
+enum Method { direct, winograd, depthwise };
 
 struct Address {
   char* address;
@@ -33,43 +25,32 @@ void _mb_entry(const char* arguments, char*, unsigned long first, unsigned long 
   const auto& [grid, buffers, p] = *reinterpret_cast<const Arguments<8, Problem>*>(arguments);
   SCRATCH(float, scratch, maxScratch);
   const Address a{(char*)buffers[0].address}, b{(char*)buffers[1].address}, out{(char*)buffers[7].address};
-  const auto floats = [all = buffers](int at, bool isThere) {
-    return isThere ? reinterpret_cast<const float*>(all[at].address) : nullptr;
+  const auto elements = [all = buffers](int at, bool isThere) {
+    return isThere ? reinterpret_cast<const Element*>(all[at].address) : nullptr;
   };
   const Output output{out,
-                      floats(2, p.hasBias),
-                      floats(3, p.hasNorm),
-                      floats(4, p.hasNorm),
-                      floats(5, p.hasNorm),
-                      floats(6, p.hasResidual),
-                      p.rectifies != 0};
+                      elements(2, p.hasBias),
+                      elements(3, p.hasNorm),
+                      elements(4, p.hasNorm),
+                      elements(5, p.hasNorm),
+                      elements(6, p.hasResidual),
+                      p.least,
+                      p.most};
   for (Task task{long(first)}; task.rest < long(end); task.rest++) {
-    switch (p.pass) {
-      case PackDirect:
-        packDirect(p, task, a, out, scratch);
-        break;
-      case Direct:
-        convolveDirect(p, task, a, b, output, scratch);
-        break;
-      case WeightGradientDirect:
-        weightGradientDirect(p, task, a, b, out, scratch);
-        break;
-      case Depthwise:
-        convolveDepthwise(p, task, a, b, output);
-        break;
-      case WeightGradientDepthwise:
-        weightGradientDepthwise(p, task, a, b, out, scratch);
-        break;
-      case PackWinograd:
-        packWinograd(p, task, a, out, scratch);
-        break;
-      case Winograd:
-        if (p.isUnpacked) convolveUnpackedWinograd(p, task, a, b, output, scratch);
-        else convolveWinograd(p, task, a, b, output, scratch);
-        break;
-      case WeightGradientWinograd:
-        weightGradientWinograd(p, task, a, b, out, scratch);
-        break;
+    if constexpr (IS_GRADIENT) {
+      constexpr auto gradient = METHOD == direct     ? weightGradientDirect
+                                : METHOD == winograd ? weightGradientWinograd
+                                                     : weightGradientDepthwise;
+      gradient(p, task, a, b, out, scratch);
+    } else if constexpr (METHOD == depthwise) {
+      convolveDepthwise(p, task, a, b, output, scratch);
+    } else if constexpr (METHOD == direct) {
+      if (p.packs) packDirect(p, task, a, out, scratch);
+      else convolveDirect(p, task, a, b, output, scratch);
+    } else {
+      if (p.packs) packWinograd(p, task, a, out, scratch);
+      else if (p.isUnpacked) convolveUnpackedWinograd(p, task, a, b, output, scratch);
+      else convolveWinograd(p, task, a, b, output, scratch);
     }
   }
 }

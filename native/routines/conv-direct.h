@@ -1,95 +1,9 @@
 // Convolution of any geometry. A task copies the windows of a few pixels into the cache, and multiplies those.
 #pragma once
 
-#include "pixels.h"
+#include "conv-windows.h"
 
 namespace {
-
-// A task of the weights' gradient takes fewer at a time.
-constexpr long maxPixels = 210, gradientPixels = 96;
-
-// Targets along one axis that use the same taps. Going backward with a stride, each remainder of it is such a phase.
-struct Phase {
-  long targets, firstTarget, targetStep, targetLength;
-  long taps, firstTap, tapStep;
-  // Tap j of target i reads the source at `origin + i * stride + j * spacing`.
-  long origin, stride, spacing, sourceLength;
-};
-
-Phase phaseOf(const Axis& a, bool isBackward, long remainder) {
-  if (!isBackward) return {a.output, 0, 1, a.output, a.kernel, 0, 1, -a.padding, a.stride, a.dilation, a.input};
-  long period = 1, last = a.kernel - 1;
-  while (period * a.dilation % a.stride != 0) period++;
-  while (last >= 0 && (remainder + a.padding - last * a.dilation) % a.stride != 0) last--;
-  const long targets = partsOf(a.input - remainder, a.stride), taps = last < 0 ? 0 : last / period + 1;
-  const long origin = (remainder + a.padding - last * a.dilation) / a.stride;
-  return {targets, remainder, a.stride, a.input, taps, last, -period, origin, 1, period * a.dilation / a.stride,
-          a.output};
-}
-
-_MB_INLINE Phase nextPhase(const Axis& a, bool isBackward, Task& task) {
-  return phaseOf(a, isBackward, task.next(isBackward ? a.stride : 1, 1));
-}
-
-// A run of up to `most` of a phase's targets, which may span images.
-struct Pixels {
-  const Problem& p;
-  const Phase &y, &x;
-  long count;
-  struct {
-    long imageRow, top, side, target;
-  } at[maxPixels];
-
-  __attribute__((noinline)) Pixels(const Problem& p, const Phase& y, const Phase& x, long first, long most)
-      : p(p), y(y), x(x), count(lesser(most, p.images * y.targets * x.targets - first)) {
-    if (count <= 0) return;
-    long column = first % x.targets, row = first / x.targets % y.targets, image = first / x.targets / y.targets;
-    for (long i = 0; i < count; i++) {
-      const long targetRow = image * y.targetLength + y.firstTarget + row * y.targetStep;
-      at[i] = {image * y.sourceLength, y.origin + row * y.stride, x.origin + column * x.stride,
-               (targetRow * x.targetLength + x.firstTarget + column * x.targetStep) * p.targetStep()};
-      if (++column < x.targets) continue;
-      column = 0;
-      if (++row == y.targets) row = 0, image++;
-    }
-  }
-
-  long tapInKernel(long tap) const {
-    return (y.firstTap + tap / x.taps * y.tapStep) * p.x.kernel + x.firstTap + tap % x.taps * x.tapStep;
-  }
-
-  // Writes [tap, channel] for each pixel, in rows `pitch` apart, which have a vector to spare.
-  template <class T>
-  __attribute__((noinline)) void gather(const T* source, long channel, long channels, float* windows,
-                                        long pitch) const {
-    const long step = p.sourceStep(), height = y.sourceLength, length = x.sourceLength;
-    const T* const end = source + p.images * height * length * step;
-    // Neighbouring taps that take every channel are one run.
-    const long together = channels == step && x.spacing == 1 ? x.taps : 1, run = together * channels;
-    for (long ty = 0; ty < y.taps; ty++) {
-      for (long tx = 0; tx < x.taps; tx += together) {
-        const long down = ty * y.spacing, across = tx * x.spacing, pixels = count;
-        float* to = windows + (ty * x.taps + tx) * channels;
-        for (long i = 0; i < pixels; i++, to += pitch) {
-          const long row = at[i].top + down, column = at[i].side + across;
-          const T* from = source + ((at[i].imageRow + row) * length + column) * step + channel;
-          if (row >= 0 && row < height && column >= 0 && column + together <= length) {
-            readRun(from, end, run, to);
-            continue;
-          }
-          const long begin = greater(-column, 0) * channels, stop = lesser(length - column, together) * channels;
-          if (row < 0 || row >= height || begin >= stop) {
-            clearRun(to, run);
-            continue;
-          }
-          clearRun(to, begin);
-          readRun(from + begin, end, stop - begin, to + begin);
-          clearRun(to + stop, run - stop);
-        }
-      }
-    }
-  }
-};
 
 // An odd number of cache lines spreads the rows over the cache's sets.
 _MB_INLINE long windowPitch(long depth) { return ((partsOf(depth, 16) + 1) | 1) * 16; }
@@ -129,22 +43,21 @@ void packDirect(const Problem& p, Task task, const Element* weights, float* pack
   }
 }
 
-// From the sums of some pixels, in rows `pitch` apart.
-__attribute__((noinline)) void writePixels(const Pixels& pixels, long first, long count, const float* sums, long pitch,
-                                           long filter, long filters, const Output& given) {
+// From the sums of a tile's pixels, in rows `pitch` apart.
+__attribute__((noinline)) void writeTile(const long* targets, long count, const float* sums, long pitch, long filter,
+                                         long filters, const Output& given) {
   const Output out = given;
   long f = 0;
-  for (; f + width <= filters; f += width) {
+  _Pragma("GCC unroll 1") for (; f + width <= filters; f += width) {
     const auto finish = out.finishFor(filter + f);
-    _Pragma("GCC unroll 1") for (long i = 0; i < count; i++) {
-      out.write(finish, load(sums + i * pitch + f), pixels.at[first + i].target + filter + f);
+    UNROLLED for (int i = 0; i < tileRows; i++) {
+      if (i < count) out.write(finish, load(sums + i * pitch + f), targets[i] + filter + f);
     }
   }
-  _Pragma("GCC unroll 1") for (; f < filters; f++) {
-    const auto finish = out.finishFor<float>(filter + f);
-    _Pragma("GCC unroll 1") for (long i = 0; i < count; i++) {
-      out.write(finish, sums[i * pitch + f], pixels.at[first + i].target + filter + f);
-    }
+  if (f == filters) return;
+  const auto finish = out.finishFor(filter + f, filters - f);
+  _Pragma("GCC unroll 1") for (long i = 0; i < count; i++) {
+    out.write(finish, load(sums + i * pitch + f), targets[i] + filter + f, filters - f);
   }
 }
 
@@ -154,45 +67,54 @@ void convolveWords(const Problem& p, Task task, const T* source, const float* we
   const long filter = task.next(p.filters, p.taskFilters), filters = lesser(p.taskFilters, p.filters - filter);
   const Phase x = nextPhase(p.x, p.isBackward, task), y = nextPhase(p.y, p.isBackward, task);
   const long group = task.next(p.groups, 1), first = task.rest * p.taskPixels;
-  const Pixels pixels(p, y, x, first, p.taskPixels);
-  const long count = pixels.count, taps = y.taps * x.taps, firstFilter = group * p.filters + filter;
-  if (count <= 0) return;
-  const long sumPitch = windowPitch(filters), filterPitch = pitchOf(p);
-  float *const panel = scratch, *const sums = panel + maxDepth * panelFilters, *const windows = sums + count * sumPitch;
-  if (taps == 0) {
-    clearRun(sums, count * sumPitch);
-    return writePixels(pixels, 0, count, sums, sumPitch, firstFilter, filters, out);
-  }
   // Each pixel is then its own window.
   const auto isPlain = [](const Axis& a) {
     return a.kernel == 1 && a.stride == 1 && a.padding == 0 && a.input == a.output;
   };
-  const bool isInPlace = p.sourceStep() % 1024 != 0 && msl::_mb::same<T, float> && isPlain(p.y) && isPlain(p.x);
+  const bool isPointwise = isPlain(p.y) && isPlain(p.x);
+  const bool isInPlace = isPointwise && p.sourceStep() % 1024 != 0 && msl::_mb::same<T, float>;
+  const long all = p.images * y.targets * x.targets, count = lesser(p.taskPixels, all - first);
+  const long taps = y.taps * x.taps, firstFilter = group * p.filters + filter;
+  if (count <= 0) return;
+  const Pixels pixels(p, y, x, first, isPointwise ? 0 : count);
+  long targets[maxPixels];
+  _Pragma("GCC unroll 1") for (long i = 0; i < count; i++) {
+    targets[i] = isPointwise ? (first + i) * p.targetStep() : pixels.at[i].target;
+    asm("");
+  }
+  const long sumPitch = windowPitch(filters), filterPitch = pitchOf(p);
+  float *const panel = scratch, *const sums = panel + maxDepth * panelFilters, *const windows = sums + count * sumPitch;
+  if (taps == 0) {
+    clearRun(sums, sumPitch);
+    for (long r = 0; r < count; r++) writeTile(targets + r, 1, sums, 0, firstFilter, filters, out);
+    return;
+  }
   for (long channel = 0; channel < p.channels; channel += p.blockChannels) {
     const long some = lesser(p.blockChannels, p.channels - channel), depth = taps * some;
     const bool isLast = channel + some == p.channels;
     RowsWithLookahead::Table table;
-    table.aheadStep = p.channels * taps * sizeof(float);
+    table.aheadStep = p.channels * taps * sizeof(Element);
     int* const offsets = table.offsets;
     for (long tap = 0; tap < taps; tap++) {
-      const long own = pixels.tapInKernel(tap);
+      const long own = tapInKernel(p, y, x, tap / x.taps, tap % x.taps);
       const long start = p.isUnpacked ? own * panelFilters : (own * p.channels + channel) * filterPitch;
       const long step = p.isUnpacked ? p.taps() * panelFilters : filterPitch;
-      for (int c = 0; c < some; c++) offsets[tap * some + c] = start + c * step;
+      _Pragma("GCC unroll 1") for (int c = 0; c < some; c++) offsets[tap * some + c] = start + c * step;
     }
     Matrix<float> left{windows, windowPitch(depth), 1};
     const T* const corner = source + first * p.sourceStep() + group * p.channels + channel;
     if (isInPlace) left = {reinterpret_cast<const float*>(corner), p.sourceStep(), 1};
-    else pixels.gather(source, group * p.channels + channel, some, windows, left.rowStep);
+    if (!isPointwise) pixels.gather(source, group * p.channels + channel, some, windows, left.rowStep);
 
     for (long f = 0; f < filters; f += panelFilters) {
       const long wide = lesser(panelFilters, filters - f);
-      const float* next = nullptr;
+      const Element* next = nullptr;
       if (p.isUnpacked) {
-        readWeights(p, reinterpret_cast<const Element*>(weights), {group, channel, some, filter + f, wide}, panel);
-        const float* const block = weights + (firstFilter * p.channels + channel) * taps;
+        const Element* const given = reinterpret_cast<const Element*>(weights);
+        readWeights(p, given, {group, channel, some, filter + f, wide}, panel);
+        const Element* const block = given + (firstFilter * p.channels + channel) * taps;
         next = f + wide < filters ? block + (f + wide) * p.channels * taps
-               : isLast           ? weights + (firstFilter + filters) * p.channels * taps
+               : isLast           ? given + (firstFilter + filters) * p.channels * taps
                                   : block + depth;
       }
       const float* const right = p.isUnpacked ? panel : weights + panelStart(p, group, filter + f, p.taps());
@@ -200,8 +122,12 @@ void convolveWords(const Problem& p, Task task, const T* source, const float* we
         const long tall = lesser(tileRows, count - r);
         // With one block of channels, every tile's sums have the same place, which stays in the cache.
         float* const tile = some == p.channels ? sums : sums + r * sumPitch + f;
-        for (long i = 0; isLast && i < tall; i++) {
-          for (long at = pixels.at[r + i].target + firstFilter + f, end = at + wide; at < end; at += 16) {
+        _Pragma("GCC unroll 1") for (long i = r; isPointwise && !isInPlace && f == 0 && i < r + tall; i++) {
+          readRun(corner + i * p.sourceStep(), source + all * p.sourceStep(), some, windows + i * left.rowStep);
+        }
+        _Pragma("GCC unroll 1") for (long i = 0; isLast && i < tall; i++) {
+          _Pragma("GCC unroll 1") for (long at = targets[r + i] + firstFilter + f, end = at + wide; at < end;
+                                       at += 64 / sizeof(Element)) {
             __builtin_prefetch(out.start + at, 1);
             if (out.residual) __builtin_prefetch(out.residual + at);
           }
@@ -214,7 +140,7 @@ void convolveWords(const Problem& p, Task task, const T* source, const float* we
         } else {
           multiplyFilters<Terms>(left.from(r, 0), tall, ListedRows{right, offsets}, wide, depth, target);
         }
-        if (isLast) writePixels(pixels, r, tall, tile, sumPitch, firstFilter + f, wide, out);
+        if (isLast) writeTile(targets + r, tall, tile, sumPitch, firstFilter + f, wide, out);
       }
     }
   }

@@ -124,7 +124,7 @@ __attribute__((noinline)) void transformTiles(const Tiling& tiling, const Image&
     tiling.locate(image, start, first + tile, zeros, pixels);
     for (long c = 0; c < channels; c += width) {
       float* place = to + c;
-      transform<Transform>([&](int row, int column) { return loadElements(pixels[row][column] + c); },
+      transform<Transform>([&](int row, int column) { return load(pixels[row][column] + c); },
                            [&](int, int, Vector value) { vectorAt(place) = value, place += step; });
     }
   }

@@ -60,6 +60,27 @@ _MB_INLINE Vector loadBytes(const void* from, long count) {
   return Vector(bytes);
 }
 
+// Of at most a vector.
+_MB_INLINE void copyBytes(const void* from, void* to, long count) {
+#ifdef __AVX512BW__
+  const unsigned long mask = count >= 64 ? ~0ul : (1ul << count) - 1;
+  asm("vmovdqu8 %1, %0%{%2%}" : "+m"(*static_cast<char (*)[64]>(to)) : "v"(loadBytes(from, count)), "Yk"(mask));
+#else
+  __builtin_memcpy(to, from, count);
+#endif
+}
+
+// NaN stays. GCC would compare and blend.
+_MB_INLINE Vector clamped(Vector x, Vector least, Vector most) {
+#ifdef __AVX__
+  float __attribute__((vector_size(4 * width))) result;
+  asm("vmaxps %1, %2, %0; vminps %0, %3, %0" : "=&v"(result) : "v"(x), "v"(least), "v"(most));
+  return result;
+#else
+  return x < least ? least : x > most ? most : x;
+#endif
+}
+
 // `load`, with zeros after the first `count`, which may be any number.
 template <class T>
 _MB_INLINE Vector loadFirst(const T* from, long count) {

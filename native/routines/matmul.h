@@ -1,4 +1,5 @@
 // Products of stacks of matrices of ELEMENT, summed as floats. kernel/ops/matmul/cpu.ts plans the tasks.
+#include "halves.h"
 #include "tile.h"
 
 #if IS_BFLOAT && defined(__AVX512BF16__)
@@ -55,9 +56,7 @@ struct Task {
 
 template <class T>
 _MB_INLINE void store(T* to, Vector floats) {
-  T narrow[width];
-  _Pragma("GCC unroll 1") for (int i = 0; i < width; i++) narrow[i] = T(floats[i]);
-  __builtin_memcpy(to, narrow, sizeof narrow);
+  storeAs(to, floats);
 }
 
 // Takes a tile's sums to the result, adding the bias and rounding on the way.
@@ -104,7 +103,7 @@ void packRight(Matrix<ELEMENT> right, long depth, long columns, float* to) {
 
 void multiply(const Problem& p, const Task& task) {
   SCRATCH(float, rights, blockWords* MAX_TASK_COLUMNS);
-  SCRATCH(float, lefts, blockWords* blockRows);
+  SCRATCH(float, lefts, (blockWords + width) * blockRows);
   // Sums that the result cannot hold: one tile's, or the whole task's if the depth takes several blocks.
   SCRATCH(float, partial, MAX_TASK_ROWS* MAX_TASK_COLUMNS);
   const long blocks = partsOf(p.depth, blockWords * termsInWord), unit = width * termsInWord;
@@ -118,9 +117,15 @@ void multiply(const Problem& p, const Task& task) {
       const long height = lesser(blockRows, task.rows - top);
       const Matrix<ELEMENT> block = task.left.from(top, done);
       const bool isPacked = task.sums || !hasRowsOfWords(block, some);
-      if (isPacked) packWords(block.transposed(), some, height, lefts, blockRows);
+      // Rows of halves only need widening.
+      const bool isWidened = isPacked && !task.sums && termsInWord == 1 && block.columnStep == 1;
+      const long pitch = partsOf(words, width) * width + width;
+      if (isWidened) packWords(block, height, some, lefts, pitch);
+      else if (isPacked) packWords(block.transposed(), some, height, lefts, blockRows);
       if (task.sums) addRowSums(lefts, words, height, task.sums + top, done > 0);
-      const Matrix<float> left = isPacked ? Matrix<float>{lefts, 1, blockRows} : asWords(block);
+      const Matrix<float> left = isWidened  ? Matrix<float>{lefts, pitch, 1}
+                                 : isPacked ? Matrix<float>{lefts, 1, blockRows}
+                                            : asWords(block);
       for (long r = 0; r < height; r += tileRows) {
         const long tall = lesser(tileRows, height - r);
         for (long c = 0; c < task.columns; c += tileColumns) {

@@ -1,6 +1,7 @@
 // What the passes of conv-channels-last.h share: the problem, and moving runs of channels to and from floats.
 #pragma once
 
+#include "halves.h"
 #include "tile.h"
 
 #if IS_BFLOAT && defined(__AVX512BF16__)
@@ -11,6 +12,7 @@
 namespace {
 
 using Element = ELEMENT;
+constexpr bool isFloat = sizeof(Element) == 4;
 
 struct Axis {
   long input, output, kernel, stride, dilation, padding;
@@ -18,16 +20,18 @@ struct Axis {
 
 // A pass reads a source image and writes a target. Going backward, those are the convolution's output and input.
 struct Problem {
-  long pass, isBackward, images, groups;
+  long packs, isBackward, images, groups;
   // The source's and the target's, in one group.
   long channels, filters;
-  // A task's share. Winograd's passes count tiles in place of pixels.
-  long taskPixels, taskFilters, blockChannels;
+  // A task's share. Winograd's passes count tiles in place of pixels. Only depthwise ones have columns.
+  long taskPixels, taskColumns, taskFilters, blockChannels;
   // Whether a task reads the weights as the caller has them, and packs each block as it goes.
   long isUnpacked;
   // The steps of `Output`.
-  long hasBias, hasNorm, hasResidual, rectifies;
+  long hasBias, hasNorm, hasResidual;
   Axis y, x;
+  float least;
+  alignas(8) float most;
 
   long taps() const { return y.kernel * x.kernel; }
   long sourceStep() const { return groups * channels; }
@@ -55,31 +59,12 @@ struct Task {
   }
 };
 
-typedef unsigned Words __attribute__((vector_size(4 * width)));
-typedef unsigned short Shorts __attribute__((vector_size(2 * width), aligned(2), may_alias));
-
-template <class T>
-_MB_INLINE Vector loadElements(const T* from) {
-  if constexpr (msl::_mb::same<T, bfloat>) {
-    return Vector(__builtin_convertvector(*reinterpret_cast<const Shorts*>(from), Words) << 16);
-  }
-  return load(from);
-}
-
-template <class T>
-_MB_INLINE void storeElements(Vector vector, T* to) {
-  if constexpr (msl::_mb::same<T, float>) {
-    vectorAt(to) = vector;
-  } else if constexpr (msl::_mb::same<T, bfloat>) {
+_MB_INLINE void storeElements(Vector vector, Element* to) {
 #ifdef IN_PAIRS
-    return store(to, vector);
+  store(to, vector);
+#else
+  storeAs(to, vector);
 #endif
-    const Words bits = Words(vector), isNumber = Words(vector == vector);
-    const Words rounded = ((bits + 0x7FFF + (bits >> 16 & 1)) & isNumber) | (0x7FC00000 & ~isNumber);
-    *reinterpret_cast<Shorts*>(to) = __builtin_convertvector(rounded >> 16, Shorts);
-  } else {
-    for (int i = 0; i < width; i++) to[i] = T(vector[i]);
-  }
 }
 
 // Writes whole vectors, and reads nothing from `end` on.
@@ -87,14 +72,11 @@ template <class T>
 _MB_INLINE void readRun(const T* from, const T* end, long count, float* to) {
   const long whole = from + count + width <= end ? count : count / width * width;
   long i = 0;
-  for (; i < whole; i += width) {
-    vectorAt(to + i) = loadElements(from + i);
+  _Pragma("GCC unroll 1") for (; i < whole; i += width) {
+    vectorAt(to + i) = load(from + i);
     asm("");
   }
-  _Pragma("GCC unroll 1") for (; i < count; i++) {
-    to[i] = float(from[i]);
-    asm("");
-  }
+  if (i < count) vectorAt(to + i) = loadFirst(from + i, count - i);
 }
 
 // Writes whole vectors.
@@ -105,50 +87,37 @@ _MB_INLINE void clearRun(float* to, long count) {
   }
 }
 
-// What happens to a sum on its way to the target, for a float or a vector of them. See kernel/ops/conv/epilogue.ts.
-// A step that is absent has numbers that change nothing, not even the sign of a zero.
-template <class T>
+// What happens to a vector of sums on its way to the target. See kernel/ops/conv/epilogue.ts. A step that is absent has
+// numbers that change nothing, not even the sign of a zero.
 struct Finish {
-  T bias = -T{}, mean = {}, scale = T{} + 1, shift = -T{}, least = T{} - __builtin_inff();
-
-  _MB_INLINE T operator()(T sum, T residual) const {
-    const T total = (sum + bias - mean) * scale + shift + residual;
-    return total < least ? least : total;
-  }
+  Vector bias = -Vector{}, mean = {}, scale = Vector{} + 1, shift = -Vector{};
 };
 
-template <class T>
-_MB_INLINE T floatsAt(const float* from) {
-  return *reinterpret_cast<const T*>(from);
-}
-template <>
-_MB_INLINE Vector floatsAt<Vector>(const float* from) {
-  return load(from);
-}
-
-// A convolution's target. The residual is laid out as it is.
+// A convolution's target. The residual is laid out as it is. Only floats have a norm.
 struct Output {
   Element* start;
-  const float *bias, *mean, *scale, *shift, *residual;
-  bool rectifies;
+  const Element *bias, *mean, *scale, *shift, *residual;
+  float least, most;
 
-  template <class T = Vector>
-  _MB_INLINE Finish<T> finishFor(long filter) const {
-    Finish<T> finish;
-    if (bias) finish.bias = floatsAt<T>(bias + filter);
-    if (mean) {
-      finish.mean = floatsAt<T>(mean + filter), finish.scale = floatsAt<T>(scale + filter);
-      finish.shift = floatsAt<T>(shift + filter);
+  _MB_INLINE Finish finishFor(long filter, long count = width) const {
+    Finish finish;
+    if (bias) finish.bias = loadFirst(bias + filter, count);
+    if (isFloat && mean) {
+      finish.mean = loadFirst(mean + filter, count), finish.scale = loadFirst(scale + filter, count);
+      finish.shift = loadFirst(shift + filter, count);
     }
-    if (rectifies) finish.least = T{};
     return finish;
   }
 
-  template <class T>
-  _MB_INLINE void write(const Finish<T>& finish, T sum, long at) const {
-    if constexpr (msl::_mb::same<Element, float>) sum = finish(sum, residual ? floatsAt<T>(residual + at) : -T{});
-    if constexpr (msl::_mb::same<T, float>) start[at] = Element(sum);
-    else storeElements(sum, start + at);
+  _MB_INLINE void write(const Finish& finish, Vector sum, long at, long count = width) const {
+    sum += finish.bias;
+    if (isFloat) sum = (sum - finish.mean) * finish.scale + finish.shift;
+    if (residual) sum = roundedTo<Element>(sum) + loadFirst(residual + at, count);
+    sum = clamped(sum, least - Vector{}, most - Vector{});
+    if (count == width) return storeElements(sum, start + at);
+    Element edge[width];
+    storeElements(sum, edge);
+    copyBytes(edge, start + at, count * sizeof(Element));
   }
 };
 
@@ -164,7 +133,7 @@ struct RowsWithLookahead {
   }* table;
 
   _MB_INLINE const float* operator[](long k) const {
-    __builtin_prefetch(table->ahead + (k & (rowsAhead - 1)) * table->aheadStep + (k & -rowsAhead) * sizeof(float), 0,
+    __builtin_prefetch(table->ahead + (k & (rowsAhead - 1)) * table->aheadStep + (k & -rowsAhead) * sizeof(Element), 0,
                        2);
     return start + table->offsets[k];
   }
@@ -196,7 +165,7 @@ _MB_INLINE Block nextBlock(const Problem& p, Task& task) {
 }
 
 // Copies a block of the weights to [channel, tap, panelFilters], padded with zeros to whole vectors.
-void readWeights(const Problem& p, const Element* weights, const Block& b, float* to) {
+inline void readWeights(const Problem& p, const Element* weights, const Block& b, float* to) {
   const long taps = p.taps(), step = p.channels * taps;
   if (!p.isBackward) {
     const Element* start = weights + (b.group * p.filters + b.filter) * step + b.channel * taps;
@@ -212,7 +181,7 @@ void readWeights(const Problem& p, const Element* weights, const Block& b, float
 }
 
 // From [channel, tap, panelFilters] to one chunk's share of the weights' gradient.
-void writeWeights(const Problem& p, const float* from, const Block& b, long chunk, float* out) {
+inline void writeWeights(const Problem& p, const float* from, const Block& b, long chunk, float* out) {
   const long step = p.channels * p.taps();
   float* to = out + ((chunk * p.groups + b.group) * p.filters + b.filter) * step + b.channel * p.taps();
   copyMatrix({from, 1, panelFilters}, b.filters, b.channels * p.taps(), to, step);

@@ -46,9 +46,11 @@ const PROJECTION = {
 };
 const ROUTINES = [
   ["attend-cache", { ELEMENT: "half", MASK: "half", MASKED: 1, APPENDS: 1, STEPS: 1, DEPTH: 64, WIDTH: 64 }],
-  ["attention", { ELEMENT: "half", MASK: "uchar", MASKED: 1 }],
+  ...[0, 1].map((IS_BACKWARD) => ["attention", { ELEMENT: "half", MASK: "uchar", MASKED: 1, IS_BACKWARD }]),
   ["conv", {}],
-  ["conv-channels-last", { ELEMENT: "half" }],
+  ...["direct", "winograd", "depthwise"].flatMap((METHOD) =>
+    [0, 1].map((IS_GRADIENT) => ["conv-channels-last", { ELEMENT: "half", METHOD, IS_GRADIENT }]),
+  ),
   ["matmul", { ELEMENT: "half", IS_BFLOAT: 0, MAX_TASK_ROWS: 768, MAX_TASK_COLUMNS: 256, BLOCK_WORDS: 512 }],
   ["row-product", { ELEMENT: "half", MAX_STRIP: 4096 }],
   ["project", { ...PROJECTION, BITS: 4, HAS_OFFSETS: 1, ROUNDS: 0 }],

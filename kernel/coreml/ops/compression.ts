@@ -13,6 +13,7 @@ import { broadcastTo, moveAxis, repeat, reshape } from "../../ops/shapes/views.j
 import { checkShape, formatShape, sameShape, sizeOf, type Shape } from "../../graph/shape.js";
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
+import { QuantizedFilters } from "../run/items.js";
 import { Packed, Quantized } from "../../ops/matmul/quantized.js";
 import { alongAxis, dtypeNamed } from "./elementwise.js";
 import { coordinates } from "./shapes.js";
@@ -94,11 +95,15 @@ export function keepQuantized(a: Args): Quantized | undefined {
   if (!isAffine && a.node.type !== "constexpr_blockwise_shift_scale") return undefined;
   const [levels, scale] = [a.item(isAffine ? "quantized_data" : "data"), a.tensor("scale")];
   const isBytes = levels instanceof Value && DTYPES[levels.dtype].bytes === 1;
-  if (!(isBytes || (levels instanceof Packed && levels.bits === 4)) || levels.shape.length !== 2) return undefined;
+  if (!(isBytes || (levels instanceof Packed && levels.bits === 4))) return undefined;
+  const [matrix, kernel] = [levels.shape.slice(0, 2), levels.shape.slice(2)];
+  if (matrix.length !== 2 || sizeOf(kernel) !== 1) return undefined;
   const shape = [levels.shape[0], isAffine ? 1 : scale.shape[1]];
   const offset = a.optional(isAffine ? "zero_point" : "offset");
   const isByRow = (table: Value): boolean =>
-    isAffine ? table.size === 1 || (table.size === shape[0] && a.number("axis") === 0) : sameShape(table.shape, shape);
+    isAffine
+      ? table.size === 1 || (table.size === shape[0] && a.number("axis") === 0)
+      : sameShape(table.shape, [...shape, ...kernel]);
   if (
     !isFloat(scale.dtype) ||
     !isByRow(scale) ||
@@ -109,7 +114,10 @@ export function keepQuantized(a: Args): Quantized | undefined {
   const [scales, offsets] = [scale, offset].map(
     (table) => table && copyOf(broadcastTo(reshape(table, [-1, shape[1]]), shape)),
   );
-  return new Quantized(levels, scales!, offsets);
+  if (kernel.length === 0) return new Quantized(levels, scales!, offsets);
+  const rows =
+    levels instanceof Packed ? new Packed(levels.bytes, levels.bits, levels.dtype, matrix) : reshape(levels, matrix);
+  return new QuantizedFilters(new Quantized(rows, scales!, offsets), levels.shape);
 }
 
 export const COMPRESSION: Record<string, Op> = {

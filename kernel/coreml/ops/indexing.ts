@@ -7,7 +7,8 @@ import { gather, scatter } from "../../ops/indexing/gather.js";
 import { takeAlongAxis } from "../../ops/indexing/along-axis.js";
 import { indicesFromDevice, indicesFromHost } from "../../ops/indexing/indices.js";
 import { scatterReduce } from "../../ops/indexing/scatter-reduce.js";
-import { slice } from "../../ops/shapes/slice.js";
+import { concat } from "../../ops/shapes/concat.js";
+import { along, slice } from "../../ops/shapes/slice.js";
 import { broadcastTo, moveAxis, reshape } from "../../ops/shapes/views.js";
 import { contiguousStrides, formatShape, sizeOf, type Shape } from "../../graph/shape.js";
 import type { Args } from "../run/args.js";
@@ -57,6 +58,14 @@ export function gatherAlongAxis(x: Value, indices: Numeric, axis: number): Value
   return takeAlongAxis(slice(x, within), safeIndices(x, axis, indices), axis);
 }
 
+/** The ranges that a list of indices consists of, if there are only one or two. That is how coremltools writes a roll. */
+function runsIn({ shape, data }: Known, length: number): [number, number][] | undefined {
+  if (shape.length !== 1 || data.length < 3 || !data.every((index) => index >= 0 && index < length)) return undefined;
+  const starts = [...data.keys()].filter((at) => data[at] !== data[at - 1] + 1);
+  if (starts.length > 2) return undefined;
+  return starts.map((start, run) => [data[start], data[(starts[run + 1] ?? data.length) - 1] + 1]);
+}
+
 type Scatter = (data: Value, indices: Value, updates: Value) => Value;
 
 /** Each works along the first axis. */
@@ -88,6 +97,11 @@ export const INDEXING: Record<string, Op> = {
       if (!data.includes(undefined!)) return new Known(x.dtype, indices.shape, data);
     }
     const [table, axis] = [a.x, a.axis(x.shape, 0)];
+    const runs = indices instanceof Known && a.number("batch_dims", 0) === 0 && runsIn(indices, table.shape[axis]);
+    if (runs) {
+      const parts = runs.map((run) => slice(a.viewed, along(axis, run)));
+      return parts.length === 1 ? parts[0] : concat(parts, axis);
+    }
     return gatherBatched(table, safeIndices(table, axis, indices), axis, a.number("batch_dims", 0));
   },
   gather_along_axis: (a) => gatherAlongAxis(a.x, a.numeric("indices"), a.axis(a.x.shape, 0)),

@@ -182,7 +182,7 @@ export const SHAPES: Record<string, Op> = {
       .tensors("ref_tensors")
       .flatMap(({ shape }, at) => shape.slice(begins[at], toEnd[at] ? undefined : ends[at]));
   }),
-  transpose: (a) => transpose(a.x, a.numbers("perm")),
+  transpose: (a) => transpose(a.viewed, a.numbers("perm")),
   reverse: (a) => flip(a.x, checkAxes("axes", a.has("axes") ? a.numbers("axes") : undefined, a.x.shape)),
   tile: (a) => tile(a.x, a.numbers("reps")),
   concat: (a) => {
@@ -197,7 +197,7 @@ export const SHAPES: Record<string, Op> = {
     return known ? joinKnown(known) : stack(a.tensors("values"), a.number("axis"));
   },
   split: (a) => {
-    const [x, axis] = [a.x, a.axis(a.x.shape)];
+    const [x, axis] = [a.viewed, a.axis(a.x.shape)];
     return a.has("split_sizes")
       ? splitBySizes(x, a.numbers("split_sizes"), axis)
       : split(x, a.number("num_splits"), axis);

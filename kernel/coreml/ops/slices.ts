@@ -24,7 +24,7 @@ function specsIn(a: Args): SliceSpec[] {
 
 function sliced(a: Args, specs: readonly SliceSpec[]): Numeric {
   const [x, [spec]] = [a.numeric("x"), specs];
-  if (!(x instanceof Known) || x.shape.length !== 1) return slice(a.x, specs);
+  if (!(x instanceof Known) || x.shape.length !== 1) return slice(a.viewed, specs);
   if (typeof spec === "number" && x.data.at(spec) !== undefined) return new Known(x.dtype, [], [x.data.at(spec)!]);
   if (!Array.isArray(spec) || (spec[2] ?? 1) !== 1) return slice(a.x, specs);
   const data = x.data.slice(spec[0] ?? 0, spec[1] ?? undefined);

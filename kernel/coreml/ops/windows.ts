@@ -1,6 +1,7 @@
 // Convolution and pooling.
 
-import { conv, convTranspose } from "../../ops/conv/conv.js";
+import { convTranspose } from "../../ops/conv/conv.js";
+import { convolveLayer } from "../../ops/conv/layer.js";
 import { avgPool, maxPool, type PoolSettings } from "../../ops/conv/pool.js";
 import { resolveSliding } from "../../ops/conv/sliding.js";
 import type { Value } from "../../graph/value.js";
@@ -13,6 +14,7 @@ import { slice } from "../../ops/shapes/slice.js";
 import { sizeOf, type Shape } from "../../graph/shape.js";
 import type { Args } from "../run/args.js";
 import type { Op } from "../run/graph.js";
+import { QuantizedFilters } from "../run/items.js";
 import { alongAxis } from "./elementwise.js";
 import { safeIndices } from "./indexing.js";
 import { widthsFor } from "./shapes.js";
@@ -41,9 +43,18 @@ function withBias(a: Args, result: Value): Value {
   return a.has("bias") ? add(widen(result), alongAxis(a.tensor("bias"), result, 1)) : result;
 }
 
-function convolve(a: Args, weight: Value): Value {
-  const settings = { ...geometryOf(a, weight.shape.slice(2)), groups: a.number("groups", 1) };
-  return withBias(a, conv("conv", widenOnCpu(a.x), widenOnCpu(weight), settings));
+/** `mergeConvolutions` gives it the residual and the range. */
+function convolve(a: Args, weight: Value | QuantizedFilters): Value {
+  const kernel = (weight instanceof QuantizedFilters ? weight.filterShape : weight.shape).slice(2);
+  return convolveLayer({
+    x: a.x,
+    weight,
+    ...geometryOf(a, kernel),
+    groups: a.number("groups", 1),
+    bias: a.optional("bias"),
+    residual: a.optional("residual"),
+    range: a.has("range") ? (a.numbers("range") as [number, number]) : undefined,
+  });
 }
 
 /** Works out the whole result, and then takes from it the part that the padding and the stated shape leave. */
@@ -88,7 +99,10 @@ const DEQUANTIZERS: Record<string, (weight: Value, a: Args) => Value> = {
 };
 
 export const WINDOWS: Record<string, Op> = {
-  conv: (a) => convolve(a, a.tensor("weight")),
+  conv: (a) => {
+    const weight = a.item("weight");
+    return convolve(a, weight instanceof QuantizedFilters ? weight : a.tensor("weight"));
+  },
   conv_quantized: (a) =>
     convolve(a, astype(a.choice("quantization_type", DEQUANTIZERS)(a.tensor("weight"), a), a.x.dtype)),
   conv_transpose: transposed,

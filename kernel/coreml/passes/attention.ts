@@ -2,9 +2,9 @@
 
 import { attention } from "../../ops/attention/attention.js";
 import { isFloat } from "../../graph/dtype.js";
-import type { Value } from "../../graph/value.js";
+import { constant, type Value } from "../../graph/value.js";
 import { swapAxes } from "../../ops/shapes/views.js";
-import { broadcastShapes, sameShape } from "../../graph/shape.js";
+import { broadcastShapes, sameShape, type Shape } from "../../graph/shape.js";
 import { Args, type Scope } from "../run/args.js";
 import { consumersOf, producersOf, usesOf, type Graph, type Node } from "../run/graph.js";
 import { Known, toValue } from "../run/items.js";
@@ -13,11 +13,19 @@ interface Pattern {
   /** From the product of queries and keys to the product with the values. */
   readonly nodes: readonly Node[];
   readonly scale: number;
-  readonly mask: string | undefined;
+  /** Those of the nodes that add to the scores, with any reshapes between them. */
+  readonly masking: readonly Node[];
+}
+
+/** What the masking adds. Swin's adds a bias for each head, and then, in another shape, a mask for each window. */
+function maskOf(masking: readonly Node[], scope: Scope, { dtype, device }: Value, shape: Shape): Value | undefined {
+  if (masking.length < 2) return masking[0] && toValue(scope.get(masking[0].inputs.y[0]), device);
+  const block = { inputs: masking[0].inputs.x, nodes: masking, outputs: masking.at(-1)!.outputs };
+  return toValue(scope.runBlock(block, [constant(device, dtype, shape, 0)])[0], device);
 }
 
 /** Undefined unless the shapes are those of plain attention. */
-function attend({ nodes, scale, mask: maskName }: Pattern, scope: Scope): Value | undefined {
+function attend({ nodes, scale, masking }: Pattern, scope: Scope): Value | undefined {
   const [scores, mixing] = [nodes[0], nodes.at(-1)!].map((node) => new Args(node, scope));
   const [queries, right, values] = [scores.x, scores.tensor("y"), mixing.tensor("y")];
   const isPlain = ({ shape, dtype, size }: Value): boolean =>
@@ -28,10 +36,9 @@ function attend({ nodes, scale, mask: maskName }: Pattern, scope: Scope): Value 
   if (![queries, right, values].every(isPlain) || !isFloat(queries.dtype)) return undefined;
   if (scores.flag("transpose_x") || mixing.flag("transpose_x") || mixing.flag("transpose_y")) return undefined;
   const keys = scores.flag("transpose_y") ? right : swapAxes(right, -1, -2);
-  const [mask, shape] = [
-    maskName === undefined ? undefined : toValue(scope.get(maskName), scope.device),
-    queries.shape.with(-1, keys.shape.at(-2)!),
-  ];
+  const shape = queries.shape.with(-1, keys.shape.at(-2)!);
+  const mask = maskOf(masking, scope, queries, shape);
+  if (masking.length > 1 && !sameShape(mask!.shape, shape)) return undefined;
   const fits = !mask || (isFloat(mask.dtype) && sameShape(broadcastShapes([mask.shape, shape]) ?? [], shape));
   return fits ? attention(queries, keys, values, { mask, scale }) : undefined;
 }
@@ -53,11 +60,13 @@ export function mergeAttention(graph: Graph): Graph {
       return source;
     };
     if (last.type !== "matmul" || !take("softmax", ({ inputs }) => numberIn(inputs.axis) === -1)) return undefined;
-    const mask = take("add")?.inputs.y?.[0];
+    while (take("add", ({ inputs }) => inputs.y?.length === 1) ?? take("reshape"));
+    const masking = nodes.slice(0, -2);
+    if (masking.length === 1 && masking[0].type !== "add") return undefined;
     const byNumber = ({ inputs }: Node): boolean => Number.isFinite(numberIn(inputs.y)) && numberIn(inputs.y) > 0;
     const scaling = take("mul", byNumber) ?? take("real_div", byNumber);
     const scale = scaling ? numberIn(scaling.inputs.y) ** (scaling.type === "mul" ? 1 : -1) : 1;
-    return take("matmul") && { nodes, scale, mask };
+    return take("matmul") && { nodes, scale, masking };
   };
   const merge = (node: Node): Node => {
     const pattern = match(node);

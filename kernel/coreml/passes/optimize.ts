@@ -7,6 +7,7 @@ import { consumersOf, usesOf, writesState, type Graph, type Node } from "../run/
 import { Known, Texts } from "../run/items.js";
 import { mergeAttention } from "./attention.js";
 import { mergeCacheSteps } from "./cache-steps.js";
+import { mergeConvolutions } from "./convolutions.js";
 import { mergeRmsNorms } from "./norms.js";
 import { mergeProjections } from "./projections.js";
 import { mergeRotations } from "./rotations.js";
@@ -97,6 +98,7 @@ export function optimize(graph: Graph, device: Device): Graph {
     prune,
     (each: Graph) => mergeProjections(each, repeatsNorms),
     mergeAttention,
+    mergeConvolutions,
     prune,
     shareRepeatedHeads,
   ];

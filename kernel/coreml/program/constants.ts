@@ -81,5 +81,5 @@ export class Constants {
 }
 
 function isKnown(dtype: DType, { shape }: Literal): boolean {
-  return dtype === "int32" ? isSmall(shape) : sizeOf(shape) <= MAX_KNOWN_FLOATS;
+  return ["int32", "int16", "uint16"].includes(dtype) ? isSmall(shape) : sizeOf(shape) <= MAX_KNOWN_FLOATS;
 }

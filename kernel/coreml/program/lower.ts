@@ -23,10 +23,10 @@ export function unsupportedOperations(fn: Block): string[] {
   return operationsIn(fn).filter((type) => !OPS.has(type) && type !== "classify");
 }
 
-/** The values that something reads other than as a linear layer's weights or as a table of embeddings. */
+/** The values that something reads other than as a layer's weights or as a table of embeddings. */
 function wholeUses({ operations, outputs }: Block): Binding[] {
   const uses = operations.flatMap(({ type, inputs, blocks }) => {
-    const byRow = type === "linear" ? "weight" : type === "gather" ? "x" : undefined;
+    const byRow = type === "linear" || type === "conv" ? "weight" : type === "gather" ? "x" : undefined;
     return [
       ...[...inputs].flatMap(([parameter, bindings]) => (parameter === byRow ? [] : bindings)),
       ...blocks.flatMap(wholeUses),

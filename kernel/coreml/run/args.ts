@@ -1,4 +1,5 @@
 import type { Device } from "../../device/device.js";
+import { keepAsItLies } from "../../graph/channels-last.js";
 import { Value } from "../../graph/value.js";
 import { widen } from "../../ops/elementwise/apply.js";
 import { checkAxis, type Shape } from "../../graph/shape.js";
@@ -30,6 +31,11 @@ export class Args {
   /** For an op of several steps, which then rounds to its dtype only once. */
   get wide(): Value {
     return widen(this.x);
+  }
+
+  /** For an op that gives a view. */
+  get viewed(): Value {
+    return keepAsItLies(this.x);
   }
 
   has(name: string): boolean {

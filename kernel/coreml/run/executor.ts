@@ -7,6 +7,7 @@ import { checksFrom, discard } from "../../graph/commands.js";
 import type { Status } from "../../graph/draft.js";
 import { isFloat, isInteger } from "../../graph/dtype.js";
 import { download, evaluate } from "../../graph/evaluate.js";
+import { prefersAnyLayout } from "../../graph/shaders/any-layout.js";
 import { scoped, Value } from "../../graph/value.js";
 import { astype } from "../../ops/elementwise/apply.js";
 import { checkWhole } from "../whole-numbers.js";
@@ -68,6 +69,14 @@ export class Executor {
   }
 
   run(given: Inputs, options: RunOptions): Results | undefined {
+    return prefersAnyLayout.during(true, () => this.#run(given, options));
+  }
+
+  dispose(): void {
+    for (const prediction of this.#predictions.splice(0)) prediction.dispose();
+  }
+
+  #run(given: Inputs, options: RunOptions): Results | undefined {
     const { graph, device } = this;
     const { labelOf, proceed, change } = options;
     return scoped(() => {
@@ -92,10 +101,6 @@ export class Executor {
         return this.#finish(inputs, results, inherited, statuses, options);
       });
     });
-  }
-
-  dispose(): void {
-    for (const prediction of this.#predictions.splice(0)) prediction.dispose();
   }
 
   #prepare(given: Inputs, { unchecked }: RunOptions): Inputs {

@@ -1,7 +1,7 @@
 // Runs steps, and holds their results.
 
 import type { Device } from "../../device/device.js";
-import { keep } from "../../graph/evaluate.js";
+import { keepAsItLies } from "../../graph/channels-last.js";
 import { releaseWithScope, scoped, Value } from "../../graph/value.js";
 import { astype } from "../../ops/elementwise/apply.js";
 import { Args, type Scope } from "./args.js";
@@ -58,7 +58,7 @@ export class Frame implements Scope {
           const dtype = node.dtypes[index];
           if (dtype)
             item = item instanceof Value ? astype(item, dtype) : item instanceof Known ? item.astype(dtype) : item;
-          if (stores && item instanceof Value && item.form.kind === "computed") keep(item);
+          if (stores && item instanceof Value && item.form.kind === "computed") keepAsItLies(item);
           this.set(node.outputs[index], item);
         }
       });

@@ -8,6 +8,7 @@ import { constant, Value } from "../../graph/value.js";
 import { converterTo, decode, encode } from "../../graph/host/elements.js";
 import { sizeOf, type Shape } from "../../graph/shape.js";
 import { Packed, Quantized } from "../../ops/matmul/quantized.js";
+import { reshape } from "../../ops/shapes/views.js";
 
 /** Shapes, positions and settings stay on the host up to this many elements, so that no step waits to read them. */
 export const MAX_KNOWN = 4096;
@@ -74,6 +75,16 @@ export class List {
   ) {}
 }
 
+/** The weights of a convolution with one tap, which is a linear layer on each pixel. */
+export class QuantizedFilters extends Quantized {
+  constructor(
+    { levels, scales, offsets }: Quantized,
+    readonly filterShape: Shape,
+  ) {
+    super(levels, scales, offsets);
+  }
+}
+
 export type Numeric = Value | Known;
 export type Item = Numeric | Texts | Packed | Quantized | List;
 
@@ -89,6 +100,7 @@ export function toValue(item: Item, device: Device): Value {
   if (item instanceof Value) return item;
   if (item instanceof Known) return item.on(device);
   if (item instanceof Packed) return item.unpack();
+  if (item instanceof QuantizedFilters) return reshape(item.expand(), item.filterShape);
   if (item instanceof Quantized) return item.expand();
   throw new TypeError("expected a tensor");
 }

@@ -8,6 +8,7 @@ import { issue, recorder } from "../commands.js";
 import { Trace } from "../trace.js";
 import type { Value } from "../value.js";
 import { contiguousStrides } from "../shape.js";
+import { prefersAnyLayout, storeInAnyLayout } from "./any-layout.js";
 import { Fused, isStillShared } from "./fuse.js";
 import { Memo } from "./memo.js";
 import { FEWEST_TO_PACK, packingFor, raggedPacking, WIDEST_PACK } from "./packs.js";
@@ -35,6 +36,9 @@ interface Plan {
 const PER_THREAD: Record<number, number> = { 1: 4, 2: 4, 4: 2, 8: 2 };
 const plans = new WeakMap<Device, Memo<Plan>>();
 
+const takesAnyLayout = (device: Device): boolean =>
+  prefersAnyLayout.current && device.backend === "cpu" && styleOf(device) === "serial";
+
 function build(trace: Trace, buffer: Buffer, window: Window | undefined): [Shader, Work, Fused] {
   const { device, dtype, shape, size, form } = trace.root;
   const { stored: type, bytes } = DTYPES[dtype];
@@ -47,6 +51,7 @@ function build(trace: Trace, buffer: Buffer, window: Window | undefined): [Shade
   const walk = planWalk(shape, inMemoryOrder, fused.strides);
 
   const isMove = form.kind === "computed" ? form.code.onlyMoves === true : form.kind !== "constant";
+  if (takesAnyLayout(device)) return [shader, storeInAnyLayout(shader, fused, walk, out, isMove), fused];
   if (shader.serial && needsTiles(shader, fused, walk, isMove, type)) {
     return [shader, storeByTiles(shader, fused, walk, out, isMove), fused];
   }
@@ -99,7 +104,7 @@ function describe(memo: Memo<Plan>, { steps, root }: Trace, window: Window | und
   memo.begin();
   const isSerial = styleOf(root.device) === "serial";
   const alignment = isSerial || root.size < FEWEST_TO_PACK ? 1 : WIDEST_PACK;
-  memo.add(isSerial ? -1 : (window?.offset ?? 0) % alignment);
+  memo.add(takesAnyLayout(root.device) ? -2 : isSerial ? -1 : (window?.offset ?? 0) % alignment);
   if (window?.strides) memo.addList(window.strides);
   else memo.add(-1);
   for (const { form, dtype, shape } of steps) {

@@ -212,10 +212,11 @@ export class Fused {
     ofSteps: ReadonlyMap<number, string>,
     strides: readonly number[],
     cases?: Cases,
+    end: number = this.#steps.length,
   ): Loop {
     const textOf = ({ array, text, type }: Step, index: number): string =>
       array !== undefined ? ofArrays[array] : ofSteps.has(index) ? `${type}(${ofSteps.get(index)})` : text(() => "");
-    return this.#loop(this.#steps, strides, textOf, cases);
+    return this.#loop(this.#steps.slice(0, end), strides, textOf, cases);
   }
 
   #loop(

@@ -18,11 +18,18 @@ export function needsTiles(shader: Shader, fused: Fused, walk: Walk, isMove: boo
   return fused.hasUsualCase || (!isMove && types.some((each) => convertsRows(shader, each)));
 }
 
-export function storeByTiles(shader: Shader, fused: Fused, walk: Walk, out: Access, isMove: boolean): Work {
-  const [extents, room] = [extentsAcross(walk), roomFor(fused)];
+/** Of a tile of at most `room` elements. */
+export function extentsOf(walk: Walk, room: number): number[] {
+  const extents = extentsAcross(walk);
   // A row that is long enough is read where it lies.
   const isRow = walk.at(-1)!.length >= LONG_ROW && extents.every((extent) => extent === 1);
   widenTile(extents, walk, isRow ? [walk.length - 1] : [...walk.keys()].reverse(), room);
+  return extents;
+}
+
+export function storeByTiles(shader: Shader, fused: Fused, walk: Walk, out: Access, isMove: boolean): Work {
+  const room = roomFor(fused);
+  const extents = extentsOf(walk, room);
   const tiles = new Tiles(shader, walk, extents, room);
   const body = isMove && !fused.hasUsualCase ? moved(fused, tiles, out) : computed(shader, fused, tiles, out);
   const product = (numbers: readonly number[]): number => numbers.reduce((size, each) => size * each, 1);

@@ -15,7 +15,7 @@ const enum Pass {
   Backward,
 }
 
-/** Both passes are one routine, so that training waits for one compile. `others` and `outputs` are as its `Operand`. */
+/** `others` and `outputs` are as its `Operand`. */
 function call(attention: Attention, pass: Pass, tasks: number, others: Value[], outputs: readonly Value[]): true {
   const { queries, keys, values, mask, scale, diagonal } = attention;
   const [, heads, queryCount, depth] = queries.shape;
@@ -25,7 +25,8 @@ function call(attention: Attention, pass: Pass, tasks: number, others: Value[], 
   const bases = views.map(({ base }) => base);
   const sizes = [heads, heads / keyHeads, queryCount, keyCount, depth, width, diagonal ?? keyCount];
   const [ELEMENT, MASK] = [queries, mask ?? queries].map(({ dtype }) => DTYPES[dtype].stored);
-  const routine = cpuRoutine(queries.device, "attention", { ELEMENT, MASK, MASKED: mask ? 1 : 0 });
+  const defines = { ELEMENT, MASK, MASKED: mask ? 1 : 0, IS_BACKWARD: Number(pass === Pass.Backward) };
+  const routine = cpuRoutine(queries.device, "attention", defines);
   const integers = [...views.flatMap(({ offset, strides }) => [offset, ...strides]), ...sizes, pass];
   callInto(
     { ...routine, inputs: bases.slice(0, inputs.length), integers, floats: [scale], tasks },

@@ -9,26 +9,24 @@ import type { Value } from "../../graph/value.js";
 import { astype } from "../elementwise/apply.js";
 import { sum } from "../reduce/reduce.js";
 import { reshape } from "../shapes/views.js";
-import { addByTap, weightsByTap } from "./depthwise.js";
+import { addByTap } from "./depthwise.js";
 import type { Finish } from "./epilogue.js";
-import type { Convolution } from "./sliding.js";
+import { reachOf, type Convolution } from "./sliding.js";
 import { suitsWinograd } from "./winograd.js";
 
 type Method = "direct" | "winograd" | "depthwise";
 type Pass = "pack" | "convolve" | "weightGradient";
 
 /** These match the routine. */
-const PASSES: Record<Method, Partial<Record<Pass, number>>> = {
-  direct: { pack: 0, convolve: 1, weightGradient: 2 },
-  winograd: { pack: 3, convolve: 4, weightGradient: 5 },
-  depthwise: { convolve: 6, weightGradient: 7 },
-};
 const PANEL = 64;
 const MAX_DEPTH = 1024;
 const MAX_PIXELS = 210;
 /** With packed weights, a task gains nothing by more. */
 const TASK_PIXELS = 96;
 const MAX_SCRATCH = 2 ** 19;
+
+/** Of a depthwise task's pixels: a multiple of the routine's runs, whose source stays in the nearest cache. */
+const [RUN, PATCH_SIDE] = [7, 28];
 
 /** Winograd's method pays from here on, where each task transforms the weights in its cache. */
 const LEAST_TILES = 4;
@@ -53,6 +51,7 @@ interface Problem {
 
 interface Share {
   readonly pixels?: number;
+  readonly columns?: number;
   readonly filters?: number;
   readonly channels: number;
   /** Whether each task packs the weights that it needs. */
@@ -62,9 +61,11 @@ interface Share {
 const partsOf = (length: number, part: number): number => Math.ceil(length / part);
 
 /** Whether each channel has one kernel, in numbers that suit the routine's pass for that. */
-export function isDepthwise([filters, channels]: Shape, { groups, kernel }: Convolution): boolean {
+export function isDepthwise([filters, channels]: Shape, conv: Convolution): boolean {
+  const { groups, kernel, stride } = conv;
   const fits = groups >= 16 && groups <= 4096 && sizeOf(kernel) <= 128 && groups * sizeOf(kernel) <= MAX_SCRATCH / 2;
-  return filters === groups && channels === 1 && fits;
+  const patch = sizeOf(stride.map((step, axis) => PATCH_SIDE * step + reachOf(conv, axis)));
+  return filters === groups && channels === 1 && fits && 16 * patch <= MAX_SCRATCH;
 }
 
 export function takesWinograd(images: number, weight: Shape, conv: Convolution, target: Shape): boolean {
@@ -91,7 +92,7 @@ function run(
   share: Share,
   tasks: number,
   shape: Shape,
-  { bias, norm, residual, rectifies }: Finish = {},
+  { bias, norm, residual, range = [-Infinity, Infinity] }: Finish = {},
 ): Value {
   const { conv, isBackward, method, images, groups, channels, filters } = problem;
   const { device, dtype } = operands[0];
@@ -101,9 +102,9 @@ function run(
   ];
   const inputs = [...operands, ...[...perChannel, whole].map((each) => each ?? operands[0])];
   const integers = [
-    [PASSES[method][pass]!, Number(isBackward), images, groups, channels, filters],
-    [share.pixels ?? 0, share.filters ?? 0, share.channels],
-    [share.isUnpacked, bias, norm, residual, rectifies].map((step) => (step ? 1 : 0)),
+    [Number(pass === "pack"), Number(isBackward), images, groups, channels, filters],
+    [share.pixels ?? 0, share.columns ?? 0, share.filters ?? 0, share.channels],
+    [share.isUnpacked, bias, norm, residual].map((step) => (step ? 1 : 0)),
     ...conv.padding.map(([before], axis) => [
       ...[conv.input, conv.output, conv.kernel, conv.stride, conv.dilation].map((numbers) => numbers[axis]),
       before,
@@ -112,8 +113,14 @@ function run(
   const routine = cpuRoutine(device, "conv-channels-last", {
     ELEMENT: DTYPES[dtype].stored,
     IS_BFLOAT: Number(dtype === "bfloat16"),
+    METHOD: method,
+    IS_GRADIENT: Number(pass === "weightGradient"),
   });
-  return callRoutine({ ...routine, inputs, integers, tasks }, pass === "convolve" ? dtype : "float32", shape);
+  return callRoutine(
+    { ...routine, inputs, integers, floats: range, tasks },
+    pass === "convolve" ? dtype : "float32",
+    shape,
+  );
 }
 
 /** Whole vectors of channels, if they fit, whose windows have about `depth` elements. */
@@ -128,7 +135,6 @@ function blocksOf({ method, groups, channels, filters }: Problem, blockChannels:
 
 function pack(problem: Problem, weight: Value): Value {
   const { method, groups, channels, filters, taps } = problem;
-  if (method === "depthwise") return weightsByTap(weight);
   const share = { channels: channelsFor(problem, 128) };
   const shape = [
     groups,
@@ -145,6 +151,17 @@ function mostPlaces({ method, channels }: Problem): number {
   return Math.min(Math.floor((MAX_SCRATCH / 36 - 32) / (channels + PANEL) / 6) * 6, channels <= 128 ? 24 : 48);
 }
 
+function convolveDepthwise(problem: Problem, operands: Value[], target: Shape, size: number, finish?: Finish): Value {
+  const { conv, isBackward, images, groups } = problem;
+  const [height, length] = target.map((each, axis) => (isBackward ? partsOf(each, conv.stride[axis]) : each));
+  const [down, across] = isBackward ? [1, 1] : conv.stride;
+  const columns = evenPart(length, across > 1 ? PATCH_SIDE / 2 : PATCH_SIDE, RUN);
+  const rows = evenPart(height, down > 1 ? RUN : 2 * RUN);
+  const share = { pixels: rows * columns, columns, channels: 32 };
+  const rectangles = images * (isBackward ? sizeOf(conv.stride) : 1) * partsOf(height, rows) * partsOf(length, columns);
+  return run(problem, "convolve", operands, share, rectangles * partsOf(groups, share.channels), [size], finish);
+}
+
 /** The convolution of `source`, or going backward the gradient of its input. Undefined if the kernel or the stride is too large. */
 export function convolveChannelsLast(
   source: Value,
@@ -159,17 +176,18 @@ export function convolveChannelsLast(
   const isWinograd = method === "winograd";
   const shape = [images, groups * filters, ...(isBackward ? conv.input : conv.output)];
   const seen = (result: Value): Value => viewInLayout(result, shape, true);
+  const asGiven = (): Value[] => [storedInLayout(source, true), stored(weight)];
+  if (method === "depthwise") return seen(convolveDepthwise(problem, asGiven(), shape.slice(2), sizeOf(shape), finish));
   // Transformed weights that outgrow the caches, or serve few tiles, are better made by each task as it goes.
   const pairs = filters * problem.channels;
   if (isWinograd && pairs >= (places <= 128 ? 128 : 512) ** 2) {
     const own = { pixels: evenPart(places, 66, 6), filters: PANEL, channels: 32, isUnpacked: true };
     const count = (): number => partsOf(filters, PANEL) * partsOf(places, own.pixels);
     while (count() < enoughTasks() / 2 && own.pixels > 18) own.pixels = partsOf(own.pixels / 2, 6) * 6;
-    const operands = [storedInLayout(source, true), stored(weight)];
-    return seen(run(problem, "convolve", operands, own, count(), [sizeOf(shape)], finish));
+    return seen(run(problem, "convolve", asGiven(), own, count(), [sizeOf(shape)], finish));
   }
   // For few pixels, a pass that packs the weights would take longer than reading them does.
-  const isUnpacked = method === "direct" && !isBackward && source.dtype === "float32" && places <= 4 * MAX_PIXELS;
+  const isUnpacked = method === "direct" && !isBackward && source.dtype !== "bfloat16" && places <= 4 * MAX_PIXELS;
   const share = {
     pixels: evenPart(places, isUnpacked ? MAX_PIXELS : mostPlaces(problem), 6),
     filters: evenPart(filters, isWinograd ? MAX_DEPTH : 512, PANEL),
@@ -177,13 +195,12 @@ export function convolveChannelsLast(
     isUnpacked,
   };
   const phases = isBackward ? sizeOf(conv.stride) : 1;
-  const tasks = (): number =>
-    (method === "depthwise" ? 1 : groups) * phases * partsOf(filters, share.filters) * partsOf(places, share.pixels);
+  const tasks = (): number => groups * phases * partsOf(filters, share.filters) * partsOf(places, share.pixels);
   // Tasks that share pixels each gather them, and those that share filters each pack them, so one for each core will do.
   const areFew = (): boolean => tasks() < enoughTasks() && !(isUnpacked && tasks() === enoughTasks() / 2);
   while (areFew() && share.filters > PANEL) share.filters = partsOf(share.filters / 2, PANEL) * PANEL;
   while (areFew() && share.pixels > 12) share.pixels = partsOf(share.pixels / 2, 6) * 6;
-  const inputs = [storedInLayout(source, true), isUnpacked ? stored(weight) : pack(problem, weight)];
+  const inputs = isUnpacked ? asGiven() : [storedInLayout(source, true), pack(problem, weight)];
   return seen(run(problem, "convolve", inputs, share, tasks(), [sizeOf(shape)], finish));
 }
 

@@ -3,17 +3,21 @@
 import type { Epilogue } from "../../graph/epilogue.js";
 import { sameShape } from "../../graph/shape.js";
 import type { Value } from "../../graph/value.js";
+import { relu6 } from "../elementwise/activations.js";
 import type { Elementwise } from "../elementwise/apply.js";
 import { add, mul, relu, sub } from "../elementwise/elementwise.js";
 import { operandsOf } from "../matmul/product.js";
 
-/** (x + bias − mean) × scale + shift + residual, and then ReLU. The first four have a number for each channel. */
+/**
+ * (x + bias − mean) × scale + shift + residual, and then a clamp. The first four have a number for each channel, and all
+ * have the convolution's dtype. The sum is rounded to that before the residual, and after it.
+ */
 export interface Finish {
   readonly bias?: Value;
-  /** A batch norm that infers. */
+  /** A batch norm that infers, in float32. */
   readonly norm?: readonly [mean: Value, scale: Value, shift: Value];
   readonly residual?: Value;
-  readonly rectifies?: boolean;
+  readonly range?: readonly [least: number, most: number];
 }
 
 /** Undefined if the epilogue has other steps, or is not all in float32. */
@@ -35,13 +39,14 @@ export function finishOf(epilogue: Epilogue): Finish | undefined {
     rest = own;
     return other;
   };
-  const [rectified] = operandsOf(epilogue, rest, relu);
-  rest = rectified ?? rest;
+  const [[rectified], [capped]] = [relu, relu6].map((each) => operandsOf(epilogue, rest, each));
+  const range = (rectified ?? capped) && ([0, capped ? 6 : Infinity] as const);
+  rest = rectified ?? capped ?? rest;
   const residual = take(add, isWhole);
   const last = take(add, isPerChannel);
   const scale = last && take(mul, isPerChannel);
   const mean = scale && take(sub, isPerChannel);
   const bias = scale ? take(add, isPerChannel) : last;
   if (rest !== source || source.dtype !== "float32" || (scale && !mean)) return undefined;
-  return { bias, norm: mean && [mean, scale!, last!], residual, rectifies: rectified !== undefined };
+  return { bias, norm: mean && [mean, scale!, last!], residual, range };
 }

@@ -29,7 +29,7 @@ type Routine = (
 ) => Value | undefined;
 
 /** With its channels last, a narrow result would leave most of each vector unused. */
-function isNarrow(count: number, weight: Shape, conv: Convolution): boolean {
+export function isNarrow(count: number, weight: Shape, conv: Convolution): boolean {
   return count <= (conv.groups > 1 ? 8 : 4) && sizeOf(conv.kernel) > 1 && !isDepthwise(weight, conv);
 }
 
@@ -108,7 +108,7 @@ const byBackend: Routine = (pass, operands, shape, params) => {
   return { cpu: onCpu, cuda: convolveByCudnn, metal: onMetal }[backend](pass, operands, shape, params);
 };
 
-function asOneRow({ kernel, stride, dilation, input, output, padding, groups }: Convolution): Convolution {
+export function asOneRow({ kernel, stride, dilation, input, output, padding, groups }: Convolution): Convolution {
   return {
     kernel: [1, ...kernel],
     stride: [1, ...stride],

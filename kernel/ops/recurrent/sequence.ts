@@ -131,7 +131,8 @@ export function runWholeSequence(
   const [{ weight_ih, weight_hh, bias_ih, bias_hh }, [h, c]] = [weights, memory];
   const isLstm = kind === "LSTM";
   const dtype = promote(kind, sequence.dtype, weight_hh.dtype);
-  const given = linear(astype(sequence, dtype), weight_ih, isLstm && bias_ih ? add(widen(bias_ih), bias_hh!) : bias_ih);
+  const bias = isLstm && bias_ih && bias_hh ? add(widen(bias_ih), bias_hh) : bias_ih;
+  const given = linear(astype(sequence, dtype), weight_ih, bias);
   const last = isLstm ? c : (bias_hh ?? constant(h.device, "float32", [weight_hh.shape[0]], 0));
   const inputs = [given, weight_hh, h, last];
   const pass = inputs.some(isTracked) ? "training" : "forward";

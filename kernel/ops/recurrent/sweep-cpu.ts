@@ -8,7 +8,7 @@ import { arraysOf, type Sweep } from "./sweep.js";
 
 const TILE_ROWS = 6;
 /** A step of fewer multiplications is done before the cores could meet. */
-const WORTH_SHARING = 2 ** 18;
+const WORTH_SHARING = 2 ** 17;
 /** So many weights stay in each core's own cache. */
 const CACHED = 2 ** 18;
 

@@ -1,8 +1,10 @@
 import { quote } from "../../base/validate.js";
 import { promote, SPECIAL_DTYPES } from "../../graph/dtype.js";
+import { staysChannelsLast, viewInLayout } from "../../graph/channels-last.js";
 import { inheritChecks } from "../../graph/checks.js";
 import { checkSameDevice } from "../../graph/compute.js";
 import { fill, evaluate, runsOnce, wholeBase, writeInto } from "../../graph/evaluate.js";
+import { storedShape, stridesInLayout } from "../../graph/memory-order.js";
 import { definePrimitive } from "../../graph/primitive.js";
 import { allocate, type Value } from "../../graph/value.js";
 import { checkAxis, checkShape, contiguousStrides, formatShape, type Shape } from "../../graph/shape.js";
@@ -65,6 +67,13 @@ const concatenate = definePrimitive<number>({
   },
   fuses: true,
   implementations: [
+    (parts, axis, [{ dtype, shape }]) => {
+      if (axis !== 1 || shape.length < 4 || !parts.some(staysChannelsLast)) return undefined;
+      const result = allocate(parts[0].device, dtype, storedShape(shape), inheritChecks(parts));
+      const [strides, starts] = [stridesInLayout(shape, true), startsOf(parts, axis)];
+      parts.forEach((part, at) => writeInto(result, { strides, offset: starts[at] }, astype(part, dtype)));
+      return [viewInLayout(result, shape, true)];
+    },
     (parts, axis, [{ dtype, shape }]) => {
       const result = allocate(parts[0].device, dtype, shape, inheritChecks(parts));
       const [strides, starts] = [contiguousStrides(shape), startsOf(parts, axis)];

@@ -69,6 +69,12 @@ struct LineRow {
   unsigned long line;
 };
 
+// Part of a walk over some axes. `steps` are those of its elements in a row of their own.
+struct Box {
+  static constexpr long maxRank = 32;
+  long rank, at[maxRank], counts[maxRank], steps[maxRank];
+};
+
 }  // namespace _mb_abi
 
 #ifndef __CUDACC__
@@ -84,6 +90,13 @@ void _mb_unnest();
 unsigned _mb_lane();
 // Room for a threadgroup variable, ending against an unmapped gap. `key` tells it from the kernel's others.
 void* _mb_threadgroup_variable(const void* key, unsigned size, unsigned element_size, const char* name);
+// Gives the size of box number `index`, of those with these extents that cover the lengths.
+long _mb_find_box(_mb_abi::Box*, long index, long rank, const long* lengths, const long* extents);
+// Where the box's elements of `size` bytes start in the array, if they are a row there, and otherwise `row`.
+void* _mb_box_in_place(const _mb_abi::Box*, const void* array, const long* strides, long size, void* row);
+void _mb_read_box(const _mb_abi::Box*, const void* array, const long* strides, long size, void* row);
+void _mb_write_box(const _mb_abi::Box*, void* array, const long* strides, long size, const void* row);
+void _mb_box_positions(const _mb_abi::Box*, long start, const long* strides, long* row);
 // Only a diagnostic build says which thread runs.
 void _mb_announce_thread(unsigned x, unsigned y, unsigned z);
 // Only a checked build calls these, and those of checked.h.
