@@ -18,11 +18,11 @@ describe("pictures", () => {
   const count = ({ data }, color) =>
     new Uint32Array(Uint8Array.from(data).buffer).filter((pixel) => pixel === Buffer.from(color).readUInt32LE()).length;
 
-  it("sends a chart as a PNG with a clear background, twice as fine as the size that it asks for", async () => {
+  it("sends a chart as a view and as a PNG on white, twice as fine as the size that it asks for", async () => {
     const [shown] = await shownBy("display.plot({ a: 1 }, { width: 1200, height: 100 })");
-    expect(shown.data).to.have.keys("image/png", "text/plain");
+    expect(shown.data).to.have.keys("image/png", "text/plain", VIEW);
     const [png, { width, height }] = [decode(shown), shown.metadata["image/png"]];
-    expect([width, png.width, png.height, png.data[3]]).to.eql([1200, 2400, 2 * height, 0]);
+    expect([width, png.width, png.height, png.data[3]]).to.eql([1208, 2416, 2 * height, 255]);
     // One bar, 56 wide and over half of the height.
     expect(count(png, [47, 128, 237, 255])).to.be.within(4 * 55 * 50, 4 * 56 * 100);
   });
@@ -35,6 +35,7 @@ describe("pictures", () => {
       display.audio([0, 1], { sampleRate: 8000 });
       display.row([noise, 1]);`);
     expect(charts.map(({ data }) => Object.keys(data).sort())).to.eql(Array(5).fill(["image/png", "text/plain"]));
+    expect(decode(charts[0]).data[3]).to.equal(0);
     const pages = await shownBy("display.heatmap([[1, 2]]); sampling.distribution([1, 2])");
     expect(pages.map(({ data }) => Object.keys(data).sort())).to.eql(Array(2).fill(["image/png", "text/plain", VIEW]));
     expect(pages.map((page) => [...decode(page).data.subarray(0, 4)])).to.eql(Array(2).fill([255, 255, 255, 255]));
@@ -65,7 +66,7 @@ describe("pictures", () => {
       for (let i = 1; i <= 100; i++) live.update([0, i]);`);
     const updates = cell.ofType("update_display_data");
     expect(updates.length).to.be.below(50);
-    expect(updates.at(-1).data).to.have.keys("image/png", "text/plain");
+    expect(updates.at(-1).data).to.have.keys("image/png", "text/plain", VIEW);
     expect(updates.at(-1).data["text/plain"]).to.include("from 0 to 100");
   });
 });

@@ -4,7 +4,7 @@ import { createRequire } from "node:module";
 import { checkFlag, checkInteger, checkOptions, quote } from "../../base/validate.js";
 import { formatCount } from "../../base/numbers.js";
 import { css, SERIES_COLORS } from "../core/colors.js";
-import { bold, card, image, note, swatch } from "../core/html.js";
+import { bold, card, graphic, image, note, swatch } from "../core/html.js";
 import { formatPlotted } from "./series.js";
 
 export interface ChartOptions {
@@ -36,6 +36,8 @@ export interface Chart {
 
 /** An image cannot inherit the text's colour. This grey has a contrast of 4 against both white and JupyterLab's dark. */
 export const INK = "#7d7d7d";
+/** JupyterLab passes its theme's colour scheme to an SVG image. A PNG cannot follow it, so a chart keeps its view. */
+const DARK_STYLE = `<style>@media (prefers-color-scheme:dark){[fill="${INK}"]{fill:#d4d4d4}[stroke="${INK}"]{stroke:#b0b0b0}}</style>`;
 const RULES = "rgba(128,128,128,0.2)";
 
 /** XML has no way to write a control character. */
@@ -119,7 +121,7 @@ export function drawChart(
       yAxis: axis(yLabel, logY, yAxis, (y) => withRoom(formatTick(y))),
       series: series.map((one) => ({ ...one, name: "", silent: true, progressive: 0, emphasis: { disabled: true } })),
     });
-    const svg = chart.renderToSVGString();
+    const svg = chart.renderToSVGString().replace("</svg>", `${DARK_STYLE}</svg>`);
     const picture = image({ type: "image/svg+xml", bytes: Buffer.from(svg), width, height, alt });
     const crowded = labelled - (svg.match(new RegExp(`<text[^>]*font(-size)?: ?${LABEL_PIXELS}px`, "g"))?.length ?? 0);
     const crowding =
@@ -128,7 +130,7 @@ export function drawChart(
     const legend = distinct.map((key) => (typeof key === "string" ? swatch(colorOf(key), key) : ""));
     return card(
       [title === undefined || title === null ? "" : bold(String(title)), ...legend],
-      picture + (notes && note(notes)),
+      graphic(picture) + (notes && note(notes)),
     );
   } finally {
     chart.dispose();
