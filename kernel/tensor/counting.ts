@@ -15,6 +15,7 @@ import { expandDims } from "../ops/shapes/views.js";
 import { bincount as countByIndex } from "../ops/statistics/bincount.js";
 import { edgesBeside, evenEdges, extremesOf, histogram as countInBins } from "../ops/statistics/histogram.js";
 import { deviceOf } from "./combine.js";
+import { type NamedTuple, namedTuple } from "./named-tuple.js";
 import { Tensor, type TensorLike } from "./tensor.js";
 
 const MAX_BINS = 2 ** 31 - 1;
@@ -130,21 +131,21 @@ function edgesFor(value: Value, { bins = 10, range }: HistogramOptions): Float64
 export function histogram(
   x: TensorLike,
   options: HistogramOptions = {},
-): {
+): NamedTuple<{
   /** How many elements each bin has. */
   counts: Tensor;
   /** The edges of the bins, of which there is one more. */
   edges: Tensor;
-} {
+}> {
   checkCallOptions("histogram", options, ["bins", "range", "weights", "density"]);
   const isDensity = checkFlag("histogram", "density", options.density);
   return scoped(() => {
     const [value, weights] = withWeights("histogram", x, options.weights);
     const edges = edgesFor(value, options);
-    return {
+    return namedTuple({
       counts: Tensor.of(countInBins(value, edges, weights, isDensity)),
       edges: Tensor.of(edgesBeside(value, edges)),
-    };
+    });
   });
 }
 

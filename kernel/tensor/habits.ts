@@ -94,7 +94,7 @@ const INDEX = /^[-\d:[]|^(\.\.\.|Tensor |(NaN|undefined|null|true|false)\b)/;
 function refuseLoop(): never {
   throw new TypeError(
     "A tensor cannot be looped over or spread. Use t.toArray() for nested arrays, t.data() for a flat typed array, " +
-      "or t.slice(i) for each row.",
+      "or t.slice(i) for each row. sort, max and min give only the values: argsort, argmax and argmin give the indices.",
   );
 }
 
@@ -156,6 +156,8 @@ export function functionAdvice(methods: object, namespaces: Readonly<Record<stri
     Object.keys(namespace).map((key) => [key, `tensor.${name}.${key}(…)`]),
   );
   const shared = Object.entries(INSTEAD).filter(([key]) => /^(nan|(percentile|dot|clamp|argwhere|take)$)/.test(key));
+  const correlate = (kernel: string, options: string): string =>
+    `nn.conv1d(a.reshape(1, 1, -1), ${kernel}.reshape(1, 1, -1), ${options}).flatten()`;
   const hann = "tensor.arange(n).mul(Math.PI / n).sin().square(), with n − 1 as the divisor for a symmetric window";
   return {
     ...Object.fromEntries([...ofNamespaces, ...ofMethods, ...shared]),
@@ -165,6 +167,8 @@ export function functionAdvice(methods: object, namespaces: Readonly<Record<stri
     vstack: "tensor.stack(vectors), or tensor.concat(matrices)",
     column_stack: "tensor.stack(columns, 1)",
     polyfit: "tensor.linalg.lstsq(x.expandDims(1).pow([2, 1, 0]), y), for a degree of 2",
+    convolve: `${correlate("v.flip(0)", "{ padding: v.size - 1 }")}, for the mode "full". Without padding it is "valid"`,
+    correlate: `${correlate("v", "{ padding: 0 }")}, for the mode "valid"`,
     stft: `tensor.fft.${STFT}`,
   };
 }

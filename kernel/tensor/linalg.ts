@@ -24,6 +24,7 @@ import { broadcastTo, squeeze } from "../ops/shapes/views.js";
 import { deviceOf } from "./combine.js";
 import { adviseOnNamespace } from "./habits.js";
 import { normOf, type NormOptions } from "./norm.js";
+import { type NamedTuple, namedTuple } from "./named-tuple.js";
 import { Tensor, type TensorLike } from "./tensor.js";
 
 export interface CutoffOptions {
@@ -121,16 +122,16 @@ export const linalg = {
     inFloat64("det", [a], "square", ([m], blame) => [systems.determinants(m, blame)[0]])[0],
 
   /** The determinant as its sign and the logarithm of its size, which cannot overflow. */
-  slogdet(a: TensorLike): {
+  slogdet(a: TensorLike): NamedTuple<{
     /** −1, 0 or 1. */
     sign: Tensor;
     /** The natural logarithm of the determinant's size. */
     logAbsDet: Tensor;
-  } {
+  }> {
     const [sign, logAbsDet] = inFloat64("slogdet", [a], "square", ([m], blame) =>
       systems.determinants(m, blame).slice(1),
     );
-    return { sign, logAbsDet };
+    return namedTuple({ sign, logAbsDet });
   },
 
   /** The lower triangle l for which l × lᵀ is a positive definite matrix. Only that matrix's lower triangle is used. */
@@ -138,38 +139,38 @@ export const linalg = {
     inFloat64("cholesky", [a], "square", ([m], blame) => [triangular.cholesky(m, blame)])[0],
 
   /** a = q × r, where q has orthonormal columns, and r is an upper triangle. It is the reduced form. */
-  qr(a: TensorLike): {
+  qr(a: TensorLike): NamedTuple<{
     /** The matrix with orthonormal columns. */
     q: Tensor;
     /** The upper triangle. */
     r: Tensor;
-  } {
+  }> {
     const [q, r] = inFloat64("qr", [a], "any", ([m], blame) => triangular.qr(m, blame));
-    return { q, r };
+    return namedTuple({ q, r });
   },
 
   /** a = u × diag(s) × vh, with the greatest singular value first. It is the reduced form. */
-  svd(a: TensorLike): {
+  svd(a: TensorLike): NamedTuple<{
     /** The left singular vectors, as columns. */
     u: Tensor;
     /** The singular values, greatest first. */
     s: Tensor;
     /** The right singular vectors, as rows. */
     vh: Tensor;
-  } {
+  }> {
     const [u, s, vh] = inFloat64("svd", [a], "any", ([m], blame) => spectral.svd(m, blame));
-    return { u, s, vh };
+    return namedTuple({ u, s, vh });
   },
 
   /** A symmetric matrix's eigenvalues, least first, and its eigenvectors as columns. Only its lower triangle is used. */
-  eigh(a: TensorLike): {
+  eigh(a: TensorLike): NamedTuple<{
     /** The eigenvalues, least first. */
     values: Tensor;
     /** The eigenvectors, as columns. */
     vectors: Tensor;
-  } {
+  }> {
     const [values, vectors] = inFloat64("eigh", [a], "square", ([m], blame) => spectral.eigh(m, blame));
-    return { values, vectors };
+    return namedTuple({ values, vectors });
   },
 
   /** How many singular values are more than the rounding error of the matrix's dtype, as int64. */

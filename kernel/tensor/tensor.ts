@@ -77,6 +77,7 @@ import { nonzero, select } from "../ops/indexing/mask.js";
 import { diagonal as diagonalOf } from "../ops/shapes/diagonal.js";
 import { diff, roll } from "../ops/shapes/shift.js";
 import { unique, type UniqueOptions } from "../ops/sort/unique.js";
+import { type NamedTuple, namedTuple } from "./named-tuple.js";
 import { quantile, type QuantileOptions } from "../ops/statistics/quantile.js";
 
 /** A tensor, or numbers from which one can be made. */
@@ -788,29 +789,29 @@ export class Tensor implements Bindable {
   topK(
     k: number,
     axis: number = -1,
-  ): {
+  ): NamedTuple<{
     /** The k greatest elements. */
     values: Tensor;
     /** Their places along the axis. */
     indices: Tensor;
-  } {
+  }> {
     const along = checkAxis("topK", axis, this.#lengths);
     checkInteger("topK", "k", k, 0, this.#lengths[along]);
     return scoped(() => {
       const { values, indices } = topK(this.#value, k, along);
-      return { values: new Tensor(values), indices: new Tensor(indices) };
+      return namedTuple({ values: new Tensor(values), indices: new Tensor(indices) });
     });
   }
 
   /** The distinct elements, in order. Any of the `return…` options makes it `{ values, indices, inverse, counts }`. */
   unique(options?: Pick<UniqueOptions, "axis">): Tensor;
-  unique(options: UniqueOptions): Unique;
+  unique(options: UniqueOptions): NamedTuple<Unique>;
   unique(options: UniqueOptions = {}): Tensor | Unique {
     return scoped(() => {
       const found = Object.entries(unique(this.#value, options)).map(
         ([name, value]) => [name, new Tensor(value)] as const,
       );
-      return found.length > 1 ? (Object.fromEntries(found) as unknown as Unique) : found[0][1];
+      return found.length > 1 ? namedTuple(Object.fromEntries(found) as unknown as Unique) : found[0][1];
     });
   }
 
