@@ -47,16 +47,22 @@ deepEqual(fs.readFileSync("twice.npy").readFloatLE(128), x.toArray()[0]);`;
       "d.cjs": 'require("./e.json")',
       "e.json": "1",
       "h.h": "",
+      ...Object.fromEntries(["a.json", "b.json", "c.csv"].map((name) => [`node_modules/reader/${name}`, "1"])),
       ...Object.fromEntries(["sync", "promise", "stream", "open", "package"].map((name) => [`${name}.csv`, "1,2"])),
     };
     for (const [name, text] of Object.entries(files)) folder.write(name, text);
     folder.write(".env", "PASSWORD=short");
-    folder.write("node_modules/reader/index.js", 'module.exports = (name) => require("fs").readFileSync(name)');
+    folder.write("node_modules/reader/own.json", "1");
+    folder.write(
+      "node_modules/reader/index.js",
+      'require("./own.json"); module.exports = (name) => require("fs").readFileSync(name)',
+    );
     const cells = [
       'import "./a.ts"; require("./d.cjs"); ({ us: 331 })',
       `import fs, { readFileSync } from "node:fs"; import { open, readFile } from "node:fs/promises";
 readFileSync("sync.csv"); await readFile("promise.csv"); await fs.createReadStream("stream.csv").toArray();
-await (await open("open.csv")).close(); require("reader")("package.csv"); readFileSync(".env"); readFileSync("/dev/null");`,
+await (await open("open.csv")).close(); require("reader")("package.csv"); readFileSync(".env"); readFileSync("/dev/null");
+import "reader/a.json"; require("reader/b.json"); await readFile("node_modules/reader/c.csv");`,
       '%%metal\n#include "h.h"\nkernel void k(uint i [[thread_position_in_grid]]) { os_log_default.log("%u", i); }',
       "k.dispatch({}, { threads: 16384, threadgroup: 32 })",
       'process.emitWarning("careful"); console.log(tensor.rand([2])); Math.random()',

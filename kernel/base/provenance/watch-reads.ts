@@ -11,14 +11,25 @@ import { callers, isInPackage, isNodes, isOurs, pathIn, spy } from "./spy.js";
 const OUR_FOLDERS = [".", "../native/"].map((folder) => fileURLToPath(new URL(folder, distUrl)));
 /** The parts of the kernel that read the user's files and do not note them. The rest read their own. */
 const OUR_READERS = ["msl/", "device/image-file.js", "jupyter/cells/module-hooks.js"];
-const NOT_DATA = /^\/(?:proc|sys|dev(?!\/shm))\/|\/node_modules\//;
+const NOT_DATA = /^\/(?:proc|sys|dev(?!\/shm))\//;
 /** System folders, which packages read to learn about the machine. Those reads are not inputs. */
 const SYSTEM = /^\/(?:etc|lib\w*|bin|usr\/(?:bin|lib\w*)|System)\//;
 /** A cell may open a huge file to read a little of it. */
 const MOST_HASHED = 1 << 30;
 
+/** What a package reads or loads of its own is not data. What the user's code reads of a package, such as a data set, is. */
+function isPackagesData(path: string): boolean {
+  const isJson = path.endsWith(".json") && !path.endsWith("/package.json");
+  const scripts = callers(isJson ? 16 : 2);
+  // `require` reads JSON on behalf of whoever called it.
+  const isRequired = isJson && scripts[0]?.startsWith("node:internal/modules/");
+  const caller = isRequired ? scripts.find((script) => !isNodes(script) && !isOurs(script)) : scripts[0];
+  return caller !== undefined && !isNodes(caller) && !isOurs(caller) && !isInPackage(caller);
+}
+
 function isUsersRead(path: string): boolean {
   if (NOT_DATA.test(path) || OUR_FOLDERS.some((folder) => path.startsWith(folder))) return false;
+  if (isInPackage(path)) return isPackagesData(path);
   const [caller = ""] = callers(2);
   if (isOurs(caller)) return OUR_READERS.some((reader) => isOurs(caller, reader));
   // Apart from the module loader's, Node's own reads are part of a call that has been noted already.

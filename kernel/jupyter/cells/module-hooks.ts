@@ -131,6 +131,8 @@ export function resolve(specifier: string, context: Context, next: Next): Result
 
   const withVersion = (result: Result): Result => {
     const path = /^file:[^?#]*$/.test(result.url!) ? fileURLToPath(result.url!) : "";
+    // JSON that the user imports from a package is data, and so belongs in the provenance.
+    if (isLocal(importer) && path.endsWith(".json")) imports.postMessage(path);
     if (!isLocal(path)) return result;
     const file = currentVersion(path);
     files.get(parent)?.imports.set(path, file);
