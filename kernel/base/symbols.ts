@@ -3,3 +3,6 @@ export const BOOKKEEPING: RegExp = /^((trigger_)?async_id_symbol|kResourceStore|
 
 /** The method by which a tensor gives a shader its buffer. See kernel/device/bindable.ts. */
 export const bind: unique symbol = Symbol("metalbook.bind");
+
+/** Marks an array of records that is drawn as a table even if it has only one. */
+export const IS_TABLE: unique symbol = Symbol("metalbook.isTable");

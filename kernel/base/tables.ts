@@ -1,6 +1,6 @@
 // Other packages' tables and columns. They are known by their methods, so that none of those packages is a dependency.
 import { choices } from "./describe.js";
-import { quote } from "./validate.js";
+import { isList, quote } from "./validate.js";
 
 export interface Table {
   readonly names: readonly string[];
@@ -8,6 +8,9 @@ export interface Table {
   /** A column's values, from row `start` up to row `end`. Only those rows are read. */
   column(name: string, start?: number, end?: number): ArrayLike<unknown>;
 }
+
+/** An Arquero table, or a DataFrame or a Series of nodejs-polars. */
+export type ForeignTable = { columnNames(): string[] } | { getColumns(): unknown[] } | { toFrame(): unknown };
 
 interface ArqueroTable {
   columnNames(): string[];
@@ -18,8 +21,12 @@ interface ArqueroTable {
 interface PolarsSeries {
   readonly name: string;
   readonly length: number;
+  readonly dtype: { readonly variant: string; readonly constructor: { readonly Float64: unknown } };
   slice(start: number, length: number): PolarsSeries;
+  cast(dtype: unknown): PolarsSeries;
+  dropNulls(): PolarsSeries;
   toArray(): unknown[];
+  toTypedArray(): ArrayLike<unknown>;
 }
 
 interface PolarsFrame {
@@ -44,17 +51,23 @@ const isFrame = (value: unknown): value is PolarsFrame =>
   value[Symbol.toStringTag] === "DataFrame" &&
   typeof (value as Partial<PolarsFrame>).getColumns === "function";
 
+/** Integers keep their type. `toArray` would round an Int64 past 2^53, and refuses decimals. */
+function seriesValues(series: PolarsSeries): ArrayLike<unknown> {
+  const { variant, constructor: dtypes } = series.dtype;
+  if (variant === "Decimal") return series.cast(dtypes.Float64).toArray();
+  if (!/^(U?Int(8|16|32|64)|Float(32|64))$/.test(variant)) return series.toArray();
+  const present = series.dropNulls().toTypedArray();
+  let next = 0;
+  return present.length === series.length ? present : series.toArray().map((x) => (x === null ? x : present[next++]));
+}
+
 function ofPolars(columns: readonly PolarsSeries[]): Table {
   const byName = new Map(columns.map((series) => [series.name, series]));
   const length = columns[0]?.length ?? 0;
   return {
     names: [...byName.keys()],
     length,
-    column: (name, start = 0, end = length) =>
-      byName
-        .get(name)!
-        .slice(start, end - start)
-        .toArray(),
+    column: (name, start = 0, end = length) => seriesValues(byName.get(name)!.slice(start, end - start)),
   };
 }
 
@@ -71,7 +84,7 @@ function ofArquero(table: ArqueroTable): Table {
   };
 }
 
-/** An Arquero table, or a DataFrame or a Series of nodejs-polars. Undefined for anything else. */
+/** Undefined for anything but a `ForeignTable`. */
 export function foreignTable(value: unknown): Table | undefined {
   if (hasMethods<ArqueroTable>(value, "columnNames", "numRows", "getter")) return ofArquero(value);
   // Not by its height and width, since a column with such a name takes the property's place.
@@ -81,15 +94,22 @@ export function foreignTable(value: unknown): Table | undefined {
 
 /** The values of a Series or of an Arrow column, with null for a missing one. Any other value is returned as it is. */
 export function columnValues(value: unknown): unknown {
-  if (isSeries(value)) return value.toArray();
+  if (typeof value !== "object" || isList(value)) return value;
+  if (isSeries(value)) return seriesValues(value);
   const isArrow = hasMethods<ArrowColumn & { at: unknown }>(value, Symbol.iterator, "at") && "nullCount" in value;
   // Its own `toArray` may give 0 for a null.
   return isArrow ? Array.from(value) : value;
 }
 
-export function checkColumn(operation: string, table: Table, name: unknown): ArrayLike<unknown> {
-  if (table.names.includes(name as string)) return table.column(name as string);
-  throw new RangeError(
-    `${operation}: there is no column ${quote(name)}. ${choices(String(name), table.names, "columns")}`,
-  );
+/** As plain objects. */
+export function rowsOf({ names, length, column }: Table): Record<string, unknown>[] {
+  const columns = names.map((name) => column(name));
+  return Array.from({ length }, (_, row) => Object.fromEntries(names.map((name, at) => [name, columns[at][row]])));
+}
+
+export function checkNames(operation: string, table: Table, names: readonly unknown[]): void {
+  const at = names.findIndex((name) => !table.names.includes(name as string));
+  if (at < 0) return;
+  const known = choices(String(names[at]), table.names, "columns");
+  throw new RangeError(`${operation}: there is no column ${quote(names[at])}. ${known}`);
 }

@@ -18,6 +18,8 @@ import { isPlainObject } from "./core/records.js";
 import { portable } from "./core/portable.js";
 import { drawRow } from "./core/row.js";
 import type { Numbers } from "./charts/series.js";
+import type { TableData } from "./charts/table-input.js";
+import type { TableOptions } from "./views/given-table.js";
 
 type ImageSource = Tensor | Texture | Uint8Array;
 type Row = readonly unknown[] | Record<string, unknown>;
@@ -52,6 +54,8 @@ export interface Extras {
   image(source: ImageSource, options?: ImageOptions): ChartHandle<ImageSource, ImageOptions>;
   /** Shows a player and a waveform: `display.audio(samples, { sampleRate: 16000 })`. */
   audio(samples: AudioData, options?: PlayerOptions): ChartHandle<AudioData, PlayerOptions>;
+  /** Shows an array of objects, an object of columns or another package's table: `display.table(runs, { rows: 100 })`. */
+  table(data: TableData, options?: TableOptions): ChartHandle<TableData, TableOptions>;
   /** Shows values side by side. The keys of an object are their titles. */
   row(values: Row): { update(values: Row): void };
   /** Lays the tokens that were drawn over the distribution that they should follow. */
@@ -69,6 +73,7 @@ export interface Drawings {
   attention(pattern: TensorLike, tokens: AttentionTokens | undefined, options: AttentionChartOptions): Bundle;
   image(source: ImageSource, options: ImageOptions): Bundle;
   audio(samples: AudioData, options: PlayerOptions): { waveform: Bundle; player: Bundle };
+  table(data: TableData, options: TableOptions): Bundle;
   draws(expected: Distribution, tokenIds: TokenIds): Bundle;
 }
 
@@ -181,6 +186,10 @@ export function createExtras(
       const { waveform, player } = drawings.audio(samples, options);
       return { bundle: waveform, below: player, subject: { samples, options } };
     }),
+    table: chart((data: TableData, options: TableOptions) => ({
+      bundle: drawings.table(data, options),
+      subject: { data, options },
+    })),
     row: (values) => {
       const replace = show(row(values));
       return handleWith((values: Row) => replace(row(values)));

@@ -32,6 +32,8 @@ interface Parts {
   "../display/views/compare-distributions.js": typeof import("../display/views/compare-distributions.js");
   "../display/views/check.js": typeof import("../display/views/check.js");
   "../display/views/draw.js": typeof import("../display/views/draw.js");
+  "../display/views/foreign.js": typeof import("../display/views/foreign.js");
+  "../display/views/given-table.js": typeof import("../display/views/given-table.js");
   "../display/views/records.js": typeof import("../display/views/records.js");
   "../display/views/tensor-members.js": typeof import("../display/views/tensor-members.js");
   "../display/widgets/progress.js": typeof import("../display/widgets/progress.js");
@@ -64,6 +66,7 @@ const drawings: Drawings = {
   attention: (...given) => load("../display/charts/attention.js").drawAttention(...given),
   image: (...given) => withoutSeed(() => load("../display/charts/pixels.js").drawImage(...given)),
   audio: (...given) => load("../display/charts/audio.js").drawAudio(...given),
+  table: (...given) => load("../display/views/given-table.js").drawGivenTable(...given),
   draws: (...given) => withoutSeed(() => load("../display/views/compare-distributions.js").drawDraws(...given)),
 };
 
@@ -126,7 +129,9 @@ export class Library implements Artist, RecordedLibrary {
   readonly draw: Drawer = (value) => {
     if (typeof value !== "object") return undefined;
     const drawn = this.isLoaded ? withoutSeed(() => load("../display/views/draw.js").draw(value)) : undefined;
-    return drawn || !isRecords(value) ? drawn : load("../display/views/records.js").drawRecords(value);
+    if (drawn) return drawn;
+    if (isRecords(value)) return load("../display/views/records.js").drawRecords(value);
+    return Array.isArray(value) ? undefined : load("../display/views/foreign.js").drawForeign(value);
   };
 
   /** What a debugger lists under one of the library's values, whose own fields are private. */

@@ -1,6 +1,7 @@
 import { expect } from "chai";
 import { tensor } from "metalbook";
 import { drawPlot } from "#kernel/display/charts/plot.js";
+import { drawGivenTable } from "#kernel/display/views/given-table.js";
 import { expectSafe, HOSTILE, picturesOf, textOf } from "../support/displays.js";
 
 const count = (length, make) => Array.from({ length }, (_, at) => make(at));
@@ -130,5 +131,20 @@ describe("a plot's options", () => {
       [new Float32Array(2001), { kind: "bar" }, "limit of 2,000"],
     ];
     for (const [data, options, message] of cases) expect(() => drawPlot(data, options)).to.throw(message);
+  });
+});
+
+describe("display.table", () => {
+  it("takes objects or columns, and shows the rows and columns that are asked for", () => {
+    const rows = count(100, (at) => ({ a: at, b: 2 * at }));
+    expect(
+      drawGivenTable(rows, { columns: ["b"], rows: 2 })
+        ["text/plain"].split(/\s+/)
+        .join(" "),
+    ).to.equal(" b 0 0 ⋮ ⋮ 99 198 100 rows × 1 columns");
+    expect(textOf(drawGivenTable({ [HOSTILE]: tensor([0.1]) }, {})).trim()).to.equal(`${HOSTILE} 0 0.1`);
+    expect(() => drawGivenTable(rows, { columns: ["c"] })).to.throw("no column 'c'");
+    expect(() => drawGivenTable([1], {})).to.throw("row 0 is 1");
+    expect(() => drawGivenTable({ a: [1], b: [] }, {})).to.throw("1 and 0 values");
   });
 });

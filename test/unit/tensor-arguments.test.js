@@ -164,7 +164,8 @@ describe("large inputs", () => {
 });
 
 describe("users' digits", () => {
-  const cellsOf = (row) => Array.from(drawRecords([row, {}])["text/html"].matchAll(/>([^<>]+)<\/td>/g), ([, x]) => x);
+  const cellsOf = (row) =>
+    Array.from(drawRecords([row, {}])["text/html"].matchAll(/(?<!"columnheader")>([^<>]+)<\/td>/g), ([, x]) => x);
 
   it("are all in a table", () => {
     const row = { price: 99999.99, lat: 51.5073219, at: 1700000000.25, small: -1.2345678e-9, id: 2 ** 53 };

@@ -5,15 +5,13 @@ import { Tensor } from "../../tensor/tensor.js";
 import { CHART_OPTIONS, type ChartOptions, checkChart } from "./chart.js";
 import type { Labels } from "./labels.js";
 import type { Numbers } from "./series.js";
+import type { TableData } from "./table-input.js";
 
 /** One for all the series, or one for each by its name. */
 export type PerSeries<Value> = Value | Readonly<Record<string, Value>>;
 
-/** An array of plain objects, an Arquero table or a DataFrame. */
-export type TableLike = readonly object[] | { columnNames(): string[] } | { getColumns(): unknown[] };
-
 /** One series, several by name, or a table. For bars, a record of numbers gives a bar for each name. */
-export type PlotData = PerSeries<Numbers> | Readonly<Record<string, number | bigint>> | TableLike;
+export type PlotData = PerSeries<Numbers> | Readonly<Record<string, number | bigint>> | TableData;
 
 export type Places = Numbers | ArrayLike<string | Date | null>;
 export type Limits = readonly (number | Date | null)[];

@@ -5,7 +5,7 @@ import { portable } from "./portable.js";
 export type Bundle = Record<string, unknown>;
 
 /** Draws the values that it knows, such as tensors. */
-export type Drawer = (value: unknown) => Bundle | undefined;
+export type Drawer = (value: unknown) => Bundle | Promise<Bundle> | undefined;
 
 /** The metadata for an output that shows `value`, by which a later run is compared with this one. */
 export type MetadataFor = (value: unknown) => Record<string, unknown>;
@@ -26,7 +26,10 @@ export function formatValue(value: unknown): string {
 
 export function drawsItself(value: unknown): boolean {
   // Asked first, because a proxy such as a mock or a remote client answers any key.
-  return DRAWS_ITSELF in Object(value) && typeof (value as Record<symbol, unknown>)[DRAWS_ITSELF] === "function";
+  if (!(DRAWS_ITSELF in Object(value))) return false;
+  const { [DRAWS_ITSELF]: method, [Symbol.toStringTag]: kind } = value as Record<symbol, unknown>;
+  // A polars DataFrame is drawn as other tables are. Its own bundle rounds large integers, and does not survive an export.
+  return typeof method === "function" && kind !== "DataFrame";
 }
 
 /** The bundle that shows a value. It is a promise if the value draws itself asynchronously. */
@@ -35,9 +38,10 @@ export function bundleOf(value: unknown, draw: Drawer): Bundle | Promise<Bundle>
     const bundle = drawn === undefined || drawn === null ? {} : checkBundle(drawn);
     return { ...bundle, "text/plain": bundle["text/plain"] ?? formatValue(value) };
   };
-  if (!drawsItself(value)) return complete(portable(draw(value) ?? {}));
-  const drawn = (value as Record<symbol, () => unknown>)[DRAWS_ITSELF]();
-  return drawn instanceof Promise ? drawn.then(complete) : complete(drawn);
+  const isOwn = drawsItself(value);
+  const drawn = isOwn ? (value as Record<symbol, () => unknown>)[DRAWS_ITSELF]() : draw(value);
+  const finish = (bundle: unknown): Bundle => complete(isOwn ? bundle : portable((bundle ?? {}) as Bundle));
+  return drawn instanceof Promise ? drawn.then(finish) : finish(drawn);
 }
 
 /** Returns the bundle as the protocol wants it, with bytes in base 64. A malformed one would corrupt the notebook. */

@@ -27,10 +27,13 @@ function unfolded(html: string): string {
     .replace(/<(\/?)(?:details|summary)/g, "<$1div");
 }
 
+/** Marks a bundle whose HTML is not ours, and so is left for a browser to draw. */
+export const AS_IS: unique symbol = Symbol("metalbook.asIs");
+
 /** One of Metalbook's own drawings, in the forms that it is sent in. */
 export function portable(bundle: Bundle): Bundle {
   const { "text/html": html, "image/png": _, ...rest } = bundle;
-  if (typeof html !== "string") return bundle;
+  if (typeof html !== "string" || AS_IS in bundle) return bundle;
   if (/<img |<div class="graphic">/.test(withoutClosedFolds(html))) return { ...rest, [VIEW]: html };
   if (!html.includes("<details")) return bundle;
   return { ...rest, [VIEW]: html, "text/html": unfolded(html).replace(/<img [^>]* alt="([^"]*)">/g, "$1") };

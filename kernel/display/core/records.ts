@@ -1,5 +1,6 @@
 // Tests for plain data. They load at start-up, so that showing a plain value loads no drawing code.
 import { types } from "node:util";
+import { IS_TABLE } from "../../base/symbols.js";
 
 export type Row = Readonly<Record<string, unknown>>;
 
@@ -9,9 +10,10 @@ export function isPlainObject(value: unknown): value is Row {
   return prototype === Object.prototype || prototype === null;
 }
 
-/** Two or more plain objects. */
+/** Two or more plain objects, or one in an array that is marked as a table. */
 export function isRecords(value: unknown): value is Row[] {
-  return Array.isArray(value) && value.length > 1 && value.findIndex((row) => !isPlainObject(row)) < 0;
+  if (!Array.isArray(value) || value.length < (IS_TABLE in value ? 1 : 2)) return false;
+  return value.findIndex((row) => !isPlainObject(row)) < 0;
 }
 
 /** An object's own entries. Showing a value must not call its getters. */

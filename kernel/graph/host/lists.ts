@@ -2,12 +2,13 @@
 
 import { types } from "node:util";
 import { isBindable } from "../../device/bindable.js";
+import { columnValues, type ForeignTable, foreignTable } from "../../base/tables.js";
 import { isKeyed, isList, quote } from "../../base/validate.js";
 import { isScalar, type DType, type Scalar, type TypedArray } from "../dtype.js";
 import { checkShape, formatShape, MAX_RANK, type Shape } from "../shape.js";
 import { keepHiddenClass } from "../../base/hidden-classes.js";
 
-export type HostData = Scalar | TypedArray | readonly HostData[];
+export type HostData = Scalar | TypedArray | ForeignTable | readonly HostData[];
 
 /** An innermost array. */
 export type Row = TypedArray | readonly Scalar[];
@@ -39,7 +40,8 @@ export class List {
   readonly #data: unknown;
 
   /** Refuses anything but numbers in rows of equal lengths. */
-  constructor(operation: string, data: unknown) {
+  constructor(operation: string, given: unknown) {
+    const data = withoutTables(operation, given);
     const lengths: number[] = [];
     for (let item = data; isList(item) && lengths.length <= MAX_RANK; item = item[0]) lengths.push(item.length);
     this.shape = checkShape(operation, lengths);
@@ -89,6 +91,32 @@ export class List {
   }
 }
 
+/** Another package's column as a list, its table as [rows, columns], and a list of its columns as their rows. */
+function withoutTables(operation: string, given: unknown): unknown {
+  if (Array.isArray(given)) return columnValues(given[0]) === given[0] ? given : given.map(columnValues);
+  if (isList(given) || isScalar(given)) return given;
+  const column = columnValues(given);
+  const table = column === given ? foreignTable(given) : undefined;
+  if (!table) return column;
+  const columns = table.names.map((name) => {
+    const values = table.column(name);
+    elementTypesOf(`${operation}: in the column ${name}`, values, [table.length]);
+    return values;
+  });
+  return Array.from({ length: table.length }, (_, row) => columns.map((values) => values[row]));
+}
+
+/** What to write for the kinds of value that a table's column has and a tensor has not. */
+function adviceFor(item: unknown): string {
+  if (item === null || item === undefined)
+    return " Fill what is missing, as with Array.from(values, (x) => x ?? NaN), or drop it.";
+  if (types.isDate(item)) return ' Write tensor(Array.from(dates, Number), { dtype: "int64" }) for milliseconds.';
+  if (typeof item !== "string") return "";
+  return Number.isNaN(Number(item))
+    ? " Number the names first: const names = [...new Set(values)], then Array.from(values, (x) => names.indexOf(x))."
+    : " Write Array.from(values, Number).";
+}
+
 function elementTypesOf(operation: string, data: unknown, shape: Shape): DType[] {
   const found: DType[] = [];
   const path: number[] = [];
@@ -112,7 +140,10 @@ function elementTypesOf(operation: string, data: unknown, shape: Shape): DType[]
         throw new TypeError(`${operation}: ${place} is a complex number. Write tensor.complex(real, imag).`);
       }
       const wanted = axis === shape.length ? "a number" : `an array of ${shape[axis]}, like the first`;
-      throw new TypeError(`${operation}: ${place} should be ${axis ? wanted : "numbers"}, but is ${quote(item)}.`);
+      const advice = axis > 0 && axis === shape.length ? adviceFor(item) : "";
+      throw new TypeError(
+        `${operation}: ${place} should be ${axis ? wanted : "numbers"}, but is ${quote(item)}.${advice}`,
+      );
     }
   };
   visit(data, 0);

@@ -4,6 +4,7 @@ import { createHash, type Hash } from "node:crypto";
 import { inspect, types } from "node:util";
 import { internalsOf } from "../../base/internals.js";
 import { type Fingerprint, hashOf, type Part, recording, TIMING_NAME } from "./format.js";
+import { foreignDataOf } from "./foreign-data.js";
 import { Numbers, TensorNumbers } from "./numbers.js";
 import { withoutPlaces } from "./portable-text.js";
 import { type Anatomy, anatomyOf, type Child, firstAnatomyOf, numbersIn } from "./anatomy.js";
@@ -159,7 +160,7 @@ export class Fingerprinter {
     if (types.isProxy(object) && recording.format > 1)
       return this.#visit(this.#open(object)[0]?.[1], path, isTiming, isHidden);
     if (this.#above.has(object)) return this.#addLeaf("[Circular]", path, isTiming, isHidden);
-    const value = this.#plainDataOf(object) ?? object;
+    const value = this.#plainDataOf(object) ?? this.#foreignDataOf(object) ?? object;
     const { kind, numbers, items, fields = [], hidesFields = false, internals } = anatomyFor(value);
     if (kind !== undefined) this.#addText(kind, path, isTiming, isHidden);
     if (numbers) {
@@ -203,6 +204,12 @@ export class Fingerprinter {
   #plainDataOf(object: object): unknown {
     // Proxies are skipped, since `instanceof` would run their traps.
     return types.isProxy(object) ? undefined : this.plainData(object);
+  }
+
+  #foreignDataOf(object: object): object | undefined {
+    const found = recording.format > 1 && !Array.isArray(object) ? foreignDataOf(object) : undefined;
+    this.#isPartial ||= found?.isPartial === true;
+    return found?.data;
   }
 
   #open(object: object): Child[] {
