@@ -30,6 +30,7 @@ export { sampling, Distribution, type SamplingOptions } from "./generate/index.j
 export { puzzles, type Grade, type Puzzle } from "./puzzles/index.js";
 export { models, type PretrainedModel } from "./models/index.js";
 export { coreml } from "./coreml/index.js";
+export { experiment, type Run } from "./experiment/index.js";
 
 /** A shader that does not compile, or that faulted as it ran. */
 const ShaderError = strict("ShaderError", ShaderErrorClass);

@@ -15,7 +15,7 @@ const LAYERS = [
   ["nn", "sampling"],
   ["generate"],
   ["models", "puzzles"],
-  ["coreml"],
+  ["coreml", "experiment"],
   ["index"],
   ["package-types", "display"],
   ["notebook"],
@@ -24,8 +24,9 @@ const LAYERS = [
   ["cli"],
 ];
 
-/** The `tensor` namespace includes the functions that read and write files. */
-const ALSO = { "tensor/index": ["io"] };
+/** `tensor` includes the functions that read and write files, and `experiment` reads notebooks and their cells. */
+const READERS = ["notebook/json", "notebook/notebook", "notebook/read", "jupyter/cells/syntax"];
+const ALSO = { "tensor/index": ["io"], experiment: READERS };
 
 /** These load as the kernel starts, and know nothing of the library or of each other. */
 const ONLY = { "jupyter/protocol": ["base"], "jupyter/cells": ["base"] };
@@ -40,7 +41,8 @@ const rowOf = (name) => LAYERS.findIndex((row) => row.some((part) => isWithin(na
 function allowedFor(name) {
   const narrow = Object.keys(ONLY).find((part) => isWithin(name, part));
   if (narrow) return [narrow, ...ONLY[narrow]];
-  return [name.split("/")[0], ...LAYERS.slice(0, rowOf(name)).flat(), ...(ALSO[name] ?? [])];
+  const also = Object.entries(ALSO).flatMap(([part, others]) => (isWithin(name, part) ? others : []));
+  return [name.split("/")[0], ...LAYERS.slice(0, rowOf(name)).flat(), ...also];
 }
 
 function create(context) {

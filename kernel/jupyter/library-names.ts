@@ -8,6 +8,7 @@ export type LibraryExports = typeof import("../index.js");
 const VALUES: Record<keyof LibraryExports, true> = {
   coreml: true,
   Distribution: true,
+  experiment: true,
   metal: true,
   models: true,
   Module: true,
@@ -47,6 +48,7 @@ export const LIBRARY_TYPES: readonly string[] = [
   "Provenance",
   "Puzzle",
   "Queue",
+  "Run",
   "Sampler",
   "SamplingOptions",
   "ShaderType",

@@ -20,6 +20,7 @@ interface Parts {
   "../tensor/index.js": Pick<LibraryExports, "tensor" | "Tensor">;
   "../nn/index.js": Pick<LibraryExports, "nn" | "Module">;
   "../generate/index.js": Pick<LibraryExports, "sampling" | "Distribution">;
+  "../experiment/index.js": Pick<LibraryExports, "experiment">;
   "./metal-cells.js": typeof import("./metal-cells.js");
   "../base/provenance/provenance.js": typeof import("../base/provenance/provenance.js");
   "../display/extras.js": typeof import("../display/extras.js");
@@ -56,6 +57,7 @@ const HOMES: Partial<Record<keyof LibraryExports, (keyof Parts)[]>> = {
   Module: ["../tensor/index.js", "../nn/index.js"],
   sampling: ["../tensor/index.js", "../generate/index.js"],
   Distribution: ["../tensor/index.js", "../generate/index.js"],
+  experiment: ["../tensor/index.js", "../experiment/index.js"],
 };
 
 /** ECharts calls Math.random, which must not advance the cells' seeded stream. */

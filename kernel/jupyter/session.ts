@@ -182,7 +182,7 @@ export function startSession(
       recorder.watch(
         call.code,
         () => execute(call),
-        (content) => publishTo(origin(), "display_data", content),
+        (content, type = "display_data") => publishTo(origin(), type, content),
       ),
     isComplete: (code: string) => checkCompleteness(code, isDefined),
     complete: ({ code, cursor }: { code: string; cursor: number }) => live.complete(code, cursor),

@@ -81,6 +81,15 @@ function literalOf(value: unknown): string {
   return `{${entries.join(", ")}}`;
 }
 
+/** JupyterLab cannot open a notebook with a bare NaN or Infinity, so those are text. */
+function jsonOf(value: unknown): unknown {
+  if (value instanceof Verbatim) return /^-?[NI]/.test(value.text) ? value.text : value;
+  if (typeof value === "bigint") return new Verbatim(String(value));
+  if (typeof value === "number") return Number.isFinite(value) ? value : String(value);
+  if (Array.isArray(value)) return value.map(jsonOf);
+  return isObject(value) ? Object.fromEntries(Object.entries(value).map(([key, item]) => [key, jsonOf(item)])) : value;
+}
+
 function checkName(name: string, cells: readonly Cell[]): void {
   if (!IDENTIFIER.test(name) || RESERVED.has(name)) {
     throw new Error(`The parameter ${JSON.stringify(name)} cannot be the name of a variable.`);
@@ -107,13 +116,18 @@ export function injectParameters(notebook: Notebook, parameters: readonly Parame
     cells.findIndex((cell) => hasTag(cell, tag)),
   );
   const declarations = tagged < 0 ? [] : [...codeOf(cells[tagged]).matchAll(DECLARATION)];
-  const lines = new Map<string, string>();
+  const [lines, values] = [new Map<string, string>(), new Map<string, unknown>()];
   for (const { name, text, isRaw } of parameters) {
     checkName(name, cells);
     if (tagged < 0) checkNotRedeclared(name, cells);
     const [, keyword = "let", , byDefault = ""] = declarations.findLast((match) => match[2] === name) ?? [];
-    lines.set(name, `${keyword} ${name} = ${literalOf(likeDefault(name, isRaw ? text : valueOf(text), byDefault))};\n`);
+    const value = likeDefault(name, isRaw ? text : valueOf(text), byDefault);
+    lines.set(name, `${keyword} ${name} = ${literalOf(value)};\n`);
+    values.set(name, jsonOf(value));
   }
+  // Where papermill keeps them, and scrapbook looks for them.
+  const { papermill } = notebook.metadata;
+  notebook.metadata.papermill = { ...(isObject(papermill) && papermill), parameters: Object.fromEntries(values) };
   const source = splitLines(["// Parameters\n", ...lines.values()].join(""));
   if (earlier >= 0 && cells[earlier].cell_type === "code") return Object.assign(cells[earlier], { source });
   const cell: Cell = {

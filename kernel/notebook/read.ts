@@ -112,16 +112,19 @@ function mendIds(notebook: Notebook): void {
   }
 }
 
-function checkLanguage({ kernelspec = {}, language_info: info = {} }: Json): void {
+/** A notebook's language, by its metadata, if it is not one that Metalbook runs. */
+export function otherLanguageOf({ kernelspec = {}, language_info: info = {} }: Json): unknown {
   need(isObject(kernelspec) && isObject(info), "its kernelspec or its language_info is not an object");
   const language = kernelspec.name === "metalbook" ? undefined : kernelspec.language || info.name;
-  need(
-    !language || LANGUAGES.includes(String(language).toLowerCase()),
-    `its language is ${JSON.stringify(language)}, and Metalbook runs TypeScript`,
-  );
+  return LANGUAGES.includes(String(language).toLowerCase()) ? undefined : language;
 }
 
-export function parseNotebook(bytes: Buffer): Notebook {
+interface ReadOptions {
+  /** For a notebook that will not be run. */
+  readonly isAnyLanguage?: boolean;
+}
+
+export function parseNotebook(bytes: Buffer, { isAnyLanguage }: ReadOptions = {}): Notebook {
   const file = parse(decode(bytes));
   need(isObject(file) && "nbformat" in file, "it is JSON, but has no nbformat field, so it is not a notebook");
   const { nbformat: major, nbformat_minor: minor } = file;
@@ -134,21 +137,22 @@ export function parseNotebook(bytes: Buffer): Notebook {
   keepOnly(file, ["cells", "metadata", "nbformat", "nbformat_minor"], "it");
   const metadata = (file.metadata ??= {});
   need(isObject(metadata), "its metadata is not an object");
-  checkLanguage(metadata);
+  const language = otherLanguageOf(metadata);
+  need(isAnyLanguage || !language, `its language is ${JSON.stringify(language)}, and Metalbook runs TypeScript`);
   file.cells.forEach((cell, index) => checkCell(cell, `cell ${index + 1}`));
   const notebook = file as unknown as Notebook;
   mendIds(notebook);
   return notebook;
 }
 
-export function readNotebook(path: string): { notebook: Notebook; bytes: Buffer } {
+export function readNotebook(path: string, options?: ReadOptions): { notebook: Notebook; bytes: Buffer } {
   try {
     const status = statSync(path, { throwIfNoEntry: false });
     need(status, "there is no such file");
     need(status.isFile(), "it is not a file");
     need(status.size <= MOST_BYTES, `it is larger than the limit of ${MOST_BYTES >> 20} MiB`);
     const bytes = readFileSync(path);
-    return { notebook: parseNotebook(bytes), bytes };
+    return { notebook: parseNotebook(bytes, options), bytes };
   } catch (cause) {
     throw new Error(`Cannot read ${path}: ${(cause as Error).message}.`, { cause });
   }

@@ -1,8 +1,9 @@
 // Records a run inside the kernel, so that `metalbook run` can repeat it and compare the two.
 import { resolve } from "node:path";
-import { newFingerprinter } from "../fingerprint/metadata.js";
+import { metadataFor, newFingerprinter } from "../fingerprint/metadata.js";
 import type { Fingerprinter, PlainDataOf } from "../fingerprint/fingerprinter.js";
 import type { Json } from "../../base/json.js";
+import { CellRecords, type Send } from "./cell-records.js";
 import type { Checking } from "./checking.js";
 import { listenToRun } from "../../base/provenance/events.js";
 import { countFiles, portableName, takeRecentFiles } from "../../base/provenance/files.js";
@@ -92,6 +93,7 @@ class CellEffects {
 
 export class Recorder {
   #current?: CellEffects;
+  #records?: CellRecords;
   #checking?: Checking;
   #hasRunner = false;
   #code = "";
@@ -119,6 +121,10 @@ export class Recorder {
     // Deferred until the session has replaced the console.
     queueMicrotask(() => this.#watchConsole());
     listenToRun({
+      recording: (name, { data, metadata }, value) => {
+        const notes = metadataFor({ [name]: value }, this.library.plainData);
+        this.#records?.keep(name, { data, metadata: { ...metadata, ...notes } });
+      },
       saving: (path, contents) => {
         this.#effects.addSave(path, contents);
         return this.#checking?.diversions.divert(path) ?? path;
@@ -143,8 +149,10 @@ export class Recorder {
   }
 
   /** Runs a cell. In a front end, notes that found no output to go with get an empty one, through `show`. */
-  async watch<Result>(code: string, run: () => Promise<Result>, show: (content: Json) => void): Promise<Result> {
+  async watch<Result>(code: string, cell: () => Promise<Result>, show: Send): Promise<Result> {
     resumeSeed();
+    const records = (this.#records = new CellRecords(show));
+    const run = (): Promise<Result> => cell().finally(() => records.finish());
     // The kernel is shut down after the last cell, which would drop a save that was not awaited.
     if (this.#hasRunner) return run().finally(allSaves);
     [this.#code, this.#carried, this.#current] = [code, undefined, undefined];
@@ -160,7 +168,10 @@ export class Recorder {
   withNotes(content: Json): Json {
     const { data, metadata } = content as { data?: Json; metadata?: { metalbook?: OutputNotes } };
     const isClearing = "wait" in content;
-    if (isClearing) this.#carried = undefined;
+    if (isClearing) {
+      this.#carried = undefined;
+      this.#records?.hearClear();
+    }
     if (!data || !metadata) return content;
     const isResult = "execution_count" in content;
     const given = { ...metadata.metalbook, ...(isResult && !this.#hasRunner && this.#takeCellNotes()) };

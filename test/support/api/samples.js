@@ -4,6 +4,7 @@ import { PNG } from "pngjs";
 import { coreml, metal, models, nn, puzzles, tensor } from "metalbook";
 import { DECODER, decoderFiles, detectorModel, encodeModel } from "../coreml.js";
 import { GPT2 } from "../models.js";
+import { notebookOf } from "../runs.js";
 import { noise } from "../tensors.js";
 import { TOKENIZER } from "../tokenizers.js";
 import { wav } from "../wav.js";
@@ -196,6 +197,9 @@ export async function samplesOfTheLibrary(write) {
     "sampling.loadTokenizer().idToToken": [1],
     "sampling.loadTokenizer().applyChatTemplate": [[{ role: "user", content: "a" }], { chatTemplate: "{{ 'a' }}" }],
     "puzzles.define": [puzzles.twice.definition],
+
+    "experiment.record": ["loss", 1],
+    "experiment.collect": [join(write({ "a.ipynb": JSON.stringify(notebookOf("1")) }, "runs"), "a.ipynb")],
 
     "models.load": [pretrainedFolder],
     "models.fromConfig": [GPT2],
