@@ -13,11 +13,18 @@ import { convolution, inputGradient } from "./primitives.js";
 import { explicitPadding, perAxis, reachOf, resolveSliding, type Padding, type PerAxis } from "./sliding.js";
 
 export interface ConvSettings {
+  /** The step between windows: one number, or one for each axis. 1 by default. */
   readonly stride?: PerAxis;
+  /** Zeros around the input: a number, one or a pair for each axis, "same" or "valid". 0 by default. */
   readonly padding?: Padding;
+  /** The step between the elements of a window. 1 by default. */
   readonly dilation?: PerAxis;
+  /** Splits the channels and the filters into so many groups that do not mix. 1 by default. */
   readonly groups?: number;
-  /** For a transposed convolution: extra length at the end of each axis, less than the stride or the dilation. */
+  /**
+   * For a transposed convolution: extra length at the end of each axis, less than the stride or the dilation. 0 by
+   * default.
+   */
   readonly outputPadding?: PerAxis;
 }
 
