@@ -141,6 +141,8 @@ export class SystemCompiler implements Compiler {
       this.isClang ? [] : ["-fno-split-loops"],
       // These two turn a chain of choices into branches, which GCC then cannot vectorize.
       this.isClang || guarded !== false ? [] : ["-fno-thread-jumps", "-fno-tree-pre"],
+      // Copies of loops and functions for special arguments would be a quarter of the compile, and run no faster.
+      options.isRoutine && !this.isClang ? ["-fno-version-loops-for-strides", "-fno-ipa-cp-clone"] : [],
       isLong && !this.isClang
         ? ["-fno-tree-pre", "-fno-code-hoisting", "-fno-tree-pta", "--param=ira-max-conflict-table-size=1"]
         : [],

@@ -19,7 +19,7 @@ export function routineRequests(compiler: Compiler, name: string, defines: Routi
   if (!existsSync(join(folder, `${name}.h`))) return [];
   const macros = Object.entries(defines).map(([macro, value]) => `#define ${macro} ${value}\n`);
   const code = `${macros.join("")}#include "../routines/${name}.h"`;
-  const flags = compiler.flags({ fastMath: false });
+  const flags = compiler.flags({ fastMath: false, isRoutine: true });
   const key = [compiler.identity, ...flags, code, (sources ??= digestOfFolder(folder, ".h"))];
   const only: Attempt = {
     start: () => compiler.build(code, flags),

@@ -34,6 +34,8 @@ export interface BuildOptions extends Tuning {
   readonly inPhases?: boolean;
   /** So long that the compiler must leave out what takes it more than linear time. */
   readonly isLong?: boolean;
+  /** Code that is vectorized by hand. */
+  readonly isRoutine?: boolean;
   /** Its compile matters more than its speed. */
   readonly isQuick?: boolean;
   /** Slow code that can say where it faulted. */
