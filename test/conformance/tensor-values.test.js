@@ -1,7 +1,7 @@
 import { expect } from "chai";
 import { tensor } from "metalbook";
 import { onEveryDevice } from "../support/devices.js";
-import { expectClose, inBothStyles, noise } from "../support/tensors.js";
+import { compilations, expectClose, inBothStyles, noise } from "../support/tensors.js";
 import { merge, pool } from "#kernel/tensor/statistics.js";
 import { Tensor } from "#kernel/tensor/tensor.js";
 
@@ -134,19 +134,6 @@ onEveryDevice((device) => {
   });
 
   describe("fusion", () => {
-    function compilations(work) {
-      const target = device().driver;
-      const { compile } = target;
-      let count = 0;
-      target.compile = (source) => (count++, compile.call(target, source));
-      try {
-        work();
-      } finally {
-        delete target.compile;
-      }
-      return count;
-    }
-
     it("makes one shader of a chain, whatever its scalars and length", () => {
       const run = (length, scale) => {
         const [a, b] = [noise(length, 1), noise(length, 2)];

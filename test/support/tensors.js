@@ -1,4 +1,5 @@
 import { expect } from "chai";
+import { metal } from "metalbook";
 import { forceStyle } from "#kernel/graph/shaders/style.js";
 
 /** Declares tests twice: with the shaders written for a CPU, and with those written for a GPU. */
@@ -32,6 +33,20 @@ export function expectClose(actual, expected, tolerance = 1e-5) {
     const near = Number.isFinite(wanted) && Math.abs(got - wanted) <= tolerance * Math.max(Math.abs(wanted), 1);
     if (!near && !Object.is(got, wanted)) expect.fail(`element ${index} is ${got}, not ${wanted}`);
   }
+}
+
+/** How many shaders `work` asks the default device for. */
+export function compilations(work) {
+  const target = metal.device.driver;
+  const { compile } = target;
+  let count = 0;
+  target.compile = (source) => (count++, compile.call(target, source));
+  try {
+    work();
+  } finally {
+    delete target.compile;
+  }
+  return count;
 }
 
 /** Every coordinate of a shape, row-major. */

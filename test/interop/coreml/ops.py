@@ -461,6 +461,11 @@ def recurrent(op):
         reset_after=True,
         **weights(layer, order) | biases,
     )
+    layer, order = torch.nn.LSTM(3, 4), [0, 1, 3, 2]
+    y, memory = layer(T(a).flip(0), (T(h[:1]), T(c[:1])))
+    given = {"x": Fed(a), "initial_h": Fed(h[0]), "initial_c": Fed(c[0]), "direction": "reverse"} | weights(layer, order)
+    for keeps_all in [False, True]:
+        op("lstm", [y if keeps_all else y[-1:], memory[0][0], memory[1][0]], output_sequence=keeps_all, **given)
     layer, order = torch.nn.LSTM(3, 4, bidirectional=True), [0, 1, 3, 2]
     y, memory = layer(T(a), (T(h), T(c)))
     both = weights(layer, order) | weights(layer, order, "_reverse", "_back")
