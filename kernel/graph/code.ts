@@ -11,6 +11,8 @@ export interface Code {
   readonly isCostly?: boolean;
   /** It gives an element of the result's dtype as it is stored, which needs no rounding. */
   readonly onlyMoves?: boolean;
+  /** It gives one of its operands, which needs no rounding if they have the result's dtype. */
+  readonly onlyChooses?: boolean;
   /** For cpu: quicker MSL that gives the same wherever a condition holds, which is nearly always. */
   readonly usual?: { readonly expression: Code["expression"]; readonly holds: (operands: string[]) => string };
 }

@@ -38,7 +38,11 @@ struct Patch {
         const long stop = top + r >= 0 && top + r < y.sourceLength ? end : begin;
         const Element* const from = image + ((top + r) * x.sourceLength + first) * step;
         clearRun(reinterpret_cast<float*>(to), begin * width);
-        _Pragma("GCC unroll 2") for (long k = begin; k < stop; k++) to[k] = load(from + k * across);
+        _Pragma("GCC unroll 2") for (long k = begin; k < stop; k++) {
+          to[k] = load(from + k * across);
+          // The next task's channels, which the processor does not foresee.
+          __builtin_prefetch(from + k * across + 32, 0, 2);
+        }
         clearRun(reinterpret_cast<float*>(to + stop), (pitch - stop) * width);
       }
     }

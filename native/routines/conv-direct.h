@@ -122,10 +122,11 @@ void convolveWords(const Problem& p, Task task, const T* source, const float* we
         const long tall = lesser(tileRows, count - r);
         // With one block of channels, every tile's sums have the same place, which stays in the cache.
         float* const tile = some == p.channels ? sums : sums + r * sumPitch + f;
-        _Pragma("GCC unroll 1") for (long i = r; isPointwise && !isInPlace && f == 0 && i < r + tall; i++) {
+        const long widened = isPointwise && !isInPlace && f == 0 ? tall : 0;
+        _Pragma("GCC unroll 1") for (long i = r; i < r + widened; i++) {
           readRun(corner + i * p.sourceStep(), source + all * p.sourceStep(), some, windows + i * left.rowStep);
         }
-        _Pragma("GCC unroll 1") for (long i = 0; isLast && i < tall; i++) {
+        for (long i = 0; isLast && i < tall; i++) {
           _Pragma("GCC unroll 1") for (long at = targets[r + i] + firstFilter + f, end = at + wide; at < end;
                                        at += 64 / sizeof(Element)) {
             __builtin_prefetch(out.start + at, 1);
@@ -134,9 +135,12 @@ void convolveWords(const Problem& p, Task task, const T* source, const float* we
         }
         const Target target{tile, sumPitch, channel > 0};
         const long ahead = r / tileRows * RowsWithLookahead::rowsAhead;
-        if (next && ahead < panelFilters) {
+        if (next && ahead < panelFilters && wide == panelFilters && tall == tileRows) {
           table.ahead = reinterpret_cast<const char*>(next) + ahead * table.aheadStep;
-          multiplyFilters(left.from(r, 0), tall, RowsWithLookahead{right, &table}, wide, depth, target);
+          for (long v = 0; v < panelFilters; v += tileColumns) {
+            multiplyTile<tileVectors>(RowsWithLookahead{right + v, &table}, left.at(r, 0), left.rowStep, 1, tall, depth,
+                                      tile + v, sumPitch, channel > 0);
+          }
         } else {
           multiplyFilters<Terms>(left.from(r, 0), tall, ListedRows{right, offsets}, wide, depth, target);
         }

@@ -60,13 +60,18 @@ _MB_INLINE Vector loadBytes(const void* from, long count) {
   return Vector(bytes);
 }
 
-// Of at most a vector.
-_MB_INLINE void copyBytes(const void* from, void* to, long count) {
-#ifdef __AVX512BW__
-  const unsigned long mask = count >= 64 ? ~0ul : (1ul << count) - 1;
-  asm("vmovdqu8 %1, %0%{%2%}" : "+m"(*static_cast<char (*)[64]>(to)) : "v"(loadBytes(from, count)), "Yk"(mask));
+// `storeAs`, for fewer elements than a vector has.
+template <class T>
+_MB_INLINE void storeFirst(T* to, Vector floats, long count) {
+#if defined(__AVX512BW__) && defined(__AVX512VL__)
+  auto& place = *reinterpret_cast<T(*)[width]>(to);
+  const unsigned short mask = (1 << count) - 1;
+  if constexpr (sizeof(T) == 4) asm("vmovups %1, %0%{%2%}" : "+m"(place) : "v"(floats), "Yk"(mask));
+  else asm("vmovdqu16 %1, %0%{%2%}" : "+m"(place) : "v"(narrow<T>(floats)), "Yk"(mask));
 #else
-  __builtin_memcpy(to, from, count);
+  T edge[width];
+  storeAs(edge, floats);
+  __builtin_memcpy(to, edge, count * sizeof(T));
 #endif
 }
 

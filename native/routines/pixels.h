@@ -114,10 +114,8 @@ struct Output {
     if (isFloat) sum = (sum - finish.mean) * finish.scale + finish.shift;
     if (residual) sum = roundedTo<Element>(sum) + loadFirst(residual + at, count);
     sum = clamped(sum, least - Vector{}, most - Vector{});
-    if (count == width) return storeElements(sum, start + at);
-    Element edge[width];
-    storeElements(sum, edge);
-    copyBytes(edge, start + at, count * sizeof(Element));
+    if (count == width) storeElements(sum, start + at);
+    else storeFirst(start + at, sum, count);
   }
 };
 

@@ -149,7 +149,11 @@ export const ELEMENTWISE: Record<string, Op> = {
   },
   thresholded_relu: (a) => where(math.lt(a.x, a.tensor("alpha")), 0, a.x),
   linear_activation: affine,
-  sigmoid_hard: (a) => math.clip(affine(a), 0, 1),
+  // Bounds that cannot be NaN need half the steps of a clip.
+  sigmoid_hard: (a) => {
+    const line = affine(a);
+    return where(math.lt(line, 0), 0, where(math.gt(line, 1), 1, line));
+  },
   scaled_tanh: (a) => mul(math.tanh(mul(a.wide, a.number("beta"))), a.number("alpha")),
   softplus_parametric: (a) => {
     const [alpha, beta] = ["alpha", "beta"].map((name) => alongAxis(a.tensor(name), a.x, 1));

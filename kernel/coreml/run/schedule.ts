@@ -11,6 +11,8 @@ export interface Step {
   readonly stores: boolean;
 }
 
+const GATES = new Set(["sigmoid", "sigmoid_hard"]);
+
 const schedules = new WeakMap<Body, Step[]>();
 
 export function scheduleOf(body: Body): readonly Step[] {
@@ -18,16 +20,21 @@ export function scheduleOf(body: Body): readonly Step[] {
   if (steps) return steps;
   const consumers = consumersOf(body);
   const local = new Set([...body.inputs, ...body.nodes.flatMap((node) => node.outputs)]);
+  const readersOf = (name: string): Node[] => consumers.get(name)?.filter(({ type }) => type !== "shape") ?? [];
+  /** A gate, as in x × sigmoid(x), is computed in the shader of the product. */
+  const joined = (reader: Node): Node => {
+    const [next, ...others] = GATES.has(reader.type) ? readersOf(reader.outputs[0]) : [];
+    return next?.type === "mul" && others.length === 0 ? next : reader;
+  };
   steps = body.nodes.map((node) => {
     const uses = [...new Set(usesOf(node))];
     const isLastUse = (name: string): boolean =>
       local.has(name) && (consumers.get(name)?.at(-1) ?? node) === node && !body.outputs.includes(name);
-    const readers = (name: string): number => new Set(consumers.get(name)?.filter(({ type }) => type !== "shape")).size;
     return {
       node,
       uses,
       releases: [...uses, ...node.outputs].filter(isLastUse),
-      stores: node.outputs.some((name) => readers(name) > 1),
+      stores: node.outputs.some((name) => new Set(readersOf(name).map(joined)).size > 1),
     };
   });
   schedules.set(body, steps);

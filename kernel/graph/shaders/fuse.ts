@@ -122,7 +122,8 @@ export class Fused {
         );
         const exact = code.expression(table ? [...names, pointerTo(table)] : names, dtype);
         // Rounding each step keeps a half-precision result the same whether or not the step was fused.
-        const rounds = isHalf(dtype) && !isResult && !code.onlyMoves;
+        const isExact = code.onlyChooses && operands.every((each) => each.dtype === dtype || each.dtype === "bool");
+        const rounds = isHalf(dtype) && !isResult && !code.onlyMoves && !isExact;
         const round = (wide: string): string => {
           if (!rounds) return code.onlyMoves ? `${type}(${wide})` : wide;
           return isCpu ? `__cpu_round_to_${stored}(float(${wide}))` : `float(${stored}(float(${wide})))`;

@@ -140,10 +140,13 @@ export function defineElementwise(name: string, definition: Definition): Element
   return Object.assign(apply, { operation: name, types, code: floatCode });
 }
 
-const WHERE = defineCode(([condition, yes, no], dtype) => {
-  const type = DTYPES[dtype].computed;
-  return `${condition} ? ${type}(${yes}) : ${type}(${no})`;
-});
+const WHERE: Code = {
+  ...defineCode(([condition, yes, no], dtype) => {
+    const type = DTYPES[dtype].computed;
+    return `${condition} ? ${type}(${yes}) : ${type}(${no})`;
+  }),
+  onlyChooses: true,
+};
 
 export function where(condition: Value, whenTrue: Operand, whenFalse: Operand): Value {
   if (stepListener.current) return stepListener.current.note("where", where, condition, whenTrue, whenFalse);
