@@ -9,7 +9,7 @@ import { SCHEMA } from "#kernel/coreml/format/schema.js";
 import { LAYER_KINDS } from "#kernel/coreml/layers/kinds.js";
 import { OPS } from "#kernel/coreml/ops/index.js";
 import { checkCase } from "../support/coreml-cases.js";
-import { converter, runScript } from "../support/coreml-python.js";
+import { runScript } from "../support/coreml-python.js";
 import { onEveryDevice } from "../support/devices.js";
 
 describe("Core ML models from coremltools", function () {
@@ -17,7 +17,6 @@ describe("Core ML models from coremltools", function () {
   let folder, cases, facts;
   before(() => {
     folder = mkdtempSync(join(tmpdir(), "metalbook-coreml-"));
-    converter("-m", "pip", "install", "--quiet", "--no-compile", "scikit-learn==1.5.1");
     runScript("cases.py", folder, "ops", "layers", "networks", "control", "masks", "decoders", "classic", "facts");
     [cases, facts] = ["cases", "facts"].map((name) => JSON.parse(readFileSync(join(folder, `${name}.json`), "utf8")));
   });

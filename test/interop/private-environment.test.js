@@ -1,4 +1,4 @@
-// Real virtual environments and a real pip, with tiny wheels in place of JupyterLab's and coremltools'.
+// Real virtual environments and a real pip, with tiny wheels in place of JupyterLab's.
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import * as fs from "node:fs";
@@ -17,11 +17,11 @@ const program = (module, code) => [
   "-e",
   `import * as it from "${new URL(module, DIST)}"; ${code}`,
 ];
-const CONVERTER = program("../test/support/coreml-python.js", "console.log(it.findOrInstallCoremltools())");
 
 const MAKE_WHEELS = String.raw`
 import base64, hashlib, sys, zipfile
 LAB = """import helper, os, sys
+if os.environ.get("BAD_MACHINE"): raise ImportError
 def main():
     print("lab", helper.VERSION, "in", sys.prefix, flush=True)
     if os.environ.get("STAY"): sys.stdin.read()
@@ -38,9 +38,7 @@ def wheel(name, version, files={}, needs=[]):
 wheel("jupyterlab", "4.0", {"jupyterlab/labapp.py": LAB, "INFO/entry_points.txt": "[console_scripts]\njupyter-lab = jupyterlab.labapp:main\n"},
       ["helper", "absent; extra == 'docs'", "absent; sys_platform == 'win32'"])
 wheel("helper", "1.0", {"helper/data.json": "{}", "helper/lazy.py": "LAZY = True\n"})
-wheel("torch", "2.13.0", {"torch/__init__.py": "import os\nif os.environ.get('BAD_MACHINE'): raise ImportError\n"})
-for name, version in [("jupyterlab_widgets", "3.0"), ("coremltools", "9.0"), ("transformers", "4.57.6"), ("numpy", "2.3")]:
-    wheel(name, version)
+wheel("jupyterlab_widgets", "3.0")
 `;
 
 // ensurepip takes seconds. This one links to the pip of an environment that the real one made.
@@ -135,12 +133,10 @@ describe("a private environment", function () {
     expect([installs(...runs), entries()]).to.eql([1, ["jupyterlab"]]);
   });
 
-  it("serves coremltools too, and is not blamed for an import that the machine breaks", async () => {
-    const python = join(cache, "metalbook/coremltools/bin/python");
-    for (const { output } of await Promise.all([finish(CONVERTER), finish(CONVERTER)]))
-      expect(output).to.include(`${python}\n`);
-    fs.rmSync(join(cache, "metalbook/coremltools/checked"));
-    expect(await finish(CONVERTER, { BAD_MACHINE: "1" })).to.eql({ status: 0, output: `${python}\n` });
+  it("is not blamed for an import that the machine breaks", async () => {
+    copyTemplate();
+    const find = program("cli/jupyterlab.js", "console.log(it.findOrInstallJupyterLab().command[0])");
+    expect(await finish(find, { BAD_MACHINE: "1" })).to.eql({ status: 0, output: `${join(folder, "bin/python")}\n` });
   });
 
   it("leaves nothing when pip fails, or at Ctrl-C", async () => {

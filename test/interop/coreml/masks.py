@@ -35,20 +35,23 @@ def triangles(add):
 
 
 class Padded(nn.Module):
+    """Makes its masks of the lowest float, as the models in packages converted from transformers 4 do."""
+
     def __init__(self, model):
         super().__init__()
         self.model = model
 
     def forward(self, ids, mask):
-        rest = (
-            {"decoder_input_ids": ids, "decoder_attention_mask": mask} if self.model.config.is_encoder_decoder else {}
-        )
-        return self.model(input_ids=ids, attention_mask=mask, use_cache=False, return_dict=False, **rest)[0]
+        length, kept = ids.shape[1], mask[:, None, None].float()
+        causal = torch.full((length, length), LOWEST).triu(1)[None, None].clone()
+        causal[..., :length] = causal[..., :length].masked_fill(causal[..., :length] + kept == 0, LOWEST)
+        masks = {"attention_mask": (1 - kept) * LOWEST, "decoder_attention_mask": causal}
+        return self.model(input_ids=ids, decoder_input_ids=ids, use_cache=False, return_dict=False, **masks)[0]
 
 
 def stock_models(add):
     sizes = {"vocab_size": 50, "d_model": 32, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2}
-    module = Padded(transformers.T5Model(transformers.T5Config(**sizes))).eval()
+    module = Padded(transformers.T5Model(transformers.T5Config(**sizes, attn_implementation="eager"))).eval()
     ids = torch.randint(50, (1, 6), dtype=torch.int32)
     masks = [torch.tensor([mask], dtype=torch.int32) for mask in [[1] * 6, [1, 1, 1, 1, 0, 0], [0, 0, 1, 1, 1, 1]]]
     # Before iOS 18, the mask is put together with a scatter.
