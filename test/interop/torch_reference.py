@@ -1,4 +1,4 @@
-"""Evaluates the cases of test/support/torch.js with PyTorch, in float64."""
+"""Evaluates the cases of test/support/torch.js with PyTorch, in float64. Each line in and out is a list."""
 
 import base64
 import json
@@ -66,4 +66,5 @@ def answer(case):
 
 
 torch.set_default_dtype(torch.float64)
-json.dump([answer(case) for case in json.load(sys.stdin)], sys.stdout)
+for line in sys.stdin:
+    print(json.dumps([answer(case) for case in json.loads(line)]), flush=True)

@@ -1,5 +1,6 @@
-// Compares operations, and their gradients, with PyTorch's in float64. One Python process answers a whole list of cases.
-import { execFileSync } from "node:child_process";
+// Compares operations, and their gradients, with PyTorch's in float64. One Python process answers every suite.
+import { spawn } from "node:child_process";
+import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { expect } from "chai";
 import { tensor } from "metalbook";
@@ -8,6 +9,24 @@ import { PYTHON } from "./notebooks.js";
 import { generator, sizeOf } from "./tensors.js";
 
 const SCRIPT = fileURLToPath(new URL("../interop/torch_reference.py", import.meta.url));
+
+let reference;
+
+function startReference() {
+  const child = spawn(PYTHON, [SCRIPT], { stdio: ["pipe", "pipe", "inherit"] });
+  // It ends with its input, and so with this process.
+  for (const handle of [child, child.stdin, child.stdout]) handle.unref();
+  return { input: child.stdin, lines: createInterface({ input: child.stdout })[Symbol.asyncIterator]() };
+}
+
+async function askTorch(task) {
+  reference ??= startReference();
+  reference.input.write(`${JSON.stringify(task)}\n`);
+  const { value, done } = await reference.lines.next();
+  if (!done) return JSON.parse(value);
+  reference = undefined;
+  throw new Error("torch_reference.py ended, with the error that it has printed");
+}
 
 /** Seeded choices of sizes and data. */
 export function chooser(seed) {
@@ -72,13 +91,13 @@ function check({ inputs, ours, tolerance = 2e-5, gradients = true }, expected) {
 export function compareWithTorch(title, cases, within = (declare) => declare(), backends = undefined) {
   describe(`${title}, against PyTorch`, () => {
     let answers;
-    before(() => {
+    before(async () => {
       const task = cases.map(({ inputs, theirs, gradients = true }) => ({
         inputs: inputs.map(({ data, ...rest }) => ({ ...rest, data: encode(data) })),
         theirs,
         gradients,
       }));
-      answers = JSON.parse(execFileSync(PYTHON, [SCRIPT], { input: JSON.stringify(task), maxBuffer: 1 << 29 }));
+      answers = await askTorch(task);
     });
     onEveryDevice(
       () =>

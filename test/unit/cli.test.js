@@ -36,7 +36,11 @@ describe("the command line", () => {
   });
 
   describe("doctor", () => {
-    const doctor = (env) => metalbook(["doctor"], { PATH: process.env.PATH, ...env });
+    // The first fills it, and spares the second its compiling.
+    let XDG_CACHE_HOME;
+    before(() => (XDG_CACHE_HOME = mkdtempSync(join(tmpdir(), "metalbook cache é-"))));
+    after(() => rmSync(XDG_CACHE_HOME, { recursive: true }));
+    const doctor = (env) => metalbook(["doctor"], { PATH: process.env.PATH, XDG_CACHE_HOME, ...env });
 
     it("tests each device, and gives a reason for each that is absent", () => {
       const { status, stdout } = doctor();
