@@ -1,0 +1,8 @@
+// The longest files start first, so that no core waits for one at the end. `.ci/run` prints which they are.
+const { readdirSync } = require("node:fs");
+
+const LONGEST = "notebooks install apple second-runs clang manual macos-build coreml-models cuda-stand-in lab";
+const first = LONGEST.split(" ").map((name) => `${name}.test.js`);
+const all = readdirSync(__dirname).filter((name) => name.endsWith(".test.js"));
+
+module.exports = { spec: [...new Set([...first, ...all])].map((name) => `test/interop/${name}`) };
