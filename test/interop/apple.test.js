@@ -10,6 +10,7 @@ import { Shader } from "#kernel/msl/shader.js";
 import { Translation } from "#kernel/msl/translate/translation.js";
 import { writeHeaders } from "../support/apple/headers.js";
 import { KernelClient } from "../support/kernel-client.js";
+import { DEVICE_SUITES, FAMILY_SUITES, IS_WHOLE, conformanceSuites, runMocha } from "../support/mocha.js";
 
 const root = fileURLToPath(new URL("../..", import.meta.url));
 
@@ -103,15 +104,18 @@ describe("the Apple back end", function () {
       cpSync(join(root, "test/interop/apple/strict_stdlib.h"), join(folder, "metal_stdlib"));
     });
 
-    it("passes the conformance suite, the sample models, and tests of its own", async () => {
-      const ownSuites = ["back-end", "compute-units"].map((name) => `test/interop/apple/${name}.js`);
-      const suites = ["test/conformance", "test/interop/coreml-samples.test.js", ...ownSuites];
-      // An interrupt would stop the stand-in where it cannot stop an addon, and the last two would measure it.
-      const chosen = "^(?!an interrupt at any point).*on metal(?!.*(100,000 tiny|2\\^31 elements))";
+    it("passes conformance suites, and tests of its own", () => {
+      const own = ["back-end", "compute-units"].map((name) => `test/interop/apple/${name}.js`);
+      const forApple = conformanceSuites("core-ml-by-apple", "debug", "heavy-layers", "memory", "plans", "refusals");
+      const suites = IS_WHOLE
+        ? ["test/conformance", "test/interop/coreml-samples.test.js"]
+        : [...DEVICE_SUITES, ...FAMILY_SUITES, ...forApple];
+      // An interrupt would stop the stand-in where it cannot stop an addon, the next two would measure it, and a Mac's
+      // GPU is never given a CPU's shaders.
+      const chosen = "^(?!an interrupt at any point).*on metal(?!.*(100,000 tiny|2\\^31 elements|serial shaders))";
       const env = { ...withStandIn, METALBOOK_KEEP_SHADERS: join(folder, "shaders") };
-      const { failed, output } = await run("npx", ["mocha", "--grep", chosen, ...suites], { env });
-      expect(failed, output).to.equal(false);
-      expect(Number(/(\d+) passing/.exec(output)[1])).to.be.above(300);
+      const printed = runMocha(["--grep", chosen, ...suites, ...own], env);
+      expect(Number(/(\d+) passing/.exec(printed)[1])).to.be.above(300);
     });
 
     it("passes the doctor's checks, which leave the watchdog alone", async () => {

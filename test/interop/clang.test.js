@@ -5,27 +5,17 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect } from "chai";
+import { IS_WHOLE, conformanceSuites } from "../support/mocha.js";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 // The oldest that we support.
 const CLANG = process.env.METALBOOK_CLANG ?? "clang++-15";
 const SUITES = [
-  "checker",
-  "debug",
-  "faults",
-  "shader-errors",
-  "refusals",
-  "clang-dialect",
-  "language",
-  "simd",
-  "inlining",
-  "lockstep",
-  "conversions",
-  "memory",
-  "nn-operations",
-]
-  .map((name) => `test/conformance/${name}.test.js`)
-  .concat("test/interop/right-answers.test.js", "test/unit/findings.test.js");
+  ...conformanceSuites("checker", "debug", "faults", "shader-errors", "clang-dialect", "language", "simd"),
+  ...conformanceSuites("lockstep", "conversions", "nn-operations"),
+  "test/interop/right-answers.test.js",
+  ...(IS_WHOLE ? [...conformanceSuites("refusals", "inlining", "memory"), "test/unit/findings.test.js"] : []),
+];
 
 describe("with Clang", function () {
   this.timeout(900_000);

@@ -1,13 +1,16 @@
 import { readdirSync } from "node:fs";
 import { expect } from "chai";
 import { KernelClient } from "../support/kernel-client.js";
+import { IS_WHOLE } from "../support/mocha.js";
 import { useNotebookFolder } from "../support/notebooks.js";
 import { survivorsIn } from "../support/processes.js";
 
 const SHADER = `%%metal
 kernel void scale(device float* out, constant float& by, uint i [[thread_position_in_grid]]) { out[i] = by * i; }`;
 
-describe("thirty kernels, started at once with one empty shader cache", function () {
+const SEATS = IS_WHOLE ? 30 : 8;
+
+describe(`${SEATS} kernels, started at once with one empty shader cache`, function () {
   this.timeout(600_000);
   const inFolder = useNotebookFolder();
   const kernels = [];
@@ -15,7 +18,7 @@ describe("thirty kernels, started at once with one empty shader cache", function
 
   it("each compile and run a shader and a reduction, and get their own answer", async () => {
     const env = { ...process.env, METALBOOK_CACHE_DIR: inFolder("cache") };
-    const seats = Array.from({ length: 30 }, (_, seat) => seat + 1);
+    const seats = Array.from({ length: SEATS }, (_, seat) => seat + 1);
     const answers = seats.map(async (seat) => {
       const kernel = await KernelClient.start({ env });
       kernels.push(kernel);

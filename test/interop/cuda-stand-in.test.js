@@ -7,7 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "chai";
 import { MACHINES, buildStandIn, withTraits } from "../support/cuda/stand-in.js";
 import { KernelClient } from "../support/kernel-client.js";
-import { runMocha } from "../support/mocha.js";
+import { IS_WHOLE, conformanceSuites, runMocha } from "../support/mocha.js";
 
 const SUITES = [
   "binding",
@@ -23,6 +23,12 @@ const SUITES = [
   "simd",
   "textures",
 ];
+/** What a machine's traits bear on: memory, for WSL, and the loading of PTX, for a GPU that is newer than its NVRTC. */
+const SUITES_FOR = {
+  small: SUITES,
+  wsl: ["binding", "buffers", "faults", "memory", "queues"],
+  newer: ["linking", "queues"],
+};
 const ROUNDS = 40;
 
 const SHADERS = `%%metal
@@ -42,10 +48,10 @@ describe("the cuda back end over a stand-in for the driver", function () {
 
   // The two consumer cards share their compiled shaders.
   for (const [machine, traits] of Object.entries(MACHINES)) {
-    it(`passes the conformance suites of the device, as the machine "${machine}"`, () => {
-      const files = SUITES.map((name) => `test/conformance/${name}.test.js`);
+    it(`passes conformance suites of the device, as the machine "${machine}"`, () => {
+      const files = conformanceSuites(...(IS_WHOLE ? SUITES : SUITES_FOR[machine]));
       const stdout = runMocha(["--grep", "on cuda", ...files], withTraits(env, traits));
-      expect(Number(/(\d+) passing/.exec(stdout)[1])).to.be.above(60);
+      expect(Number(/(\d+) passing/.exec(stdout)[1])).to.be.above(5 * files.length);
     });
   }
 

@@ -10,6 +10,7 @@ import { promisify } from "node:util";
 import { expect } from "chai";
 import { jupyterEnvironment, startLab } from "../support/jupyterlab.js";
 import { KernelClient } from "../support/kernel-client.js";
+import { IS_WHOLE } from "../support/mocha.js";
 
 const CHECKOUT = fileURLToPath(new URL("../..", import.meta.url));
 
@@ -37,11 +38,11 @@ const MANUAL = fs.readFileSync(join(CHECKOUT, "docs/install.md"), "utf8");
 const MANUAL_FLAGS = /^npm install --global (.*?) ?git\+file:/m.exec(MANUAL)[1].split(" ").filter(Boolean);
 
 const WAYS = [
-  { name: "a tarball, globally", source: "tarball", isGlobal: true },
+  { name: "a tarball, globally", source: "tarball", isGlobal: true, opensTour: true },
   { name: "a tarball, as a dependency, without scripts", source: "tarball", flags: ["--ignore-scripts"] },
   { name: "a git URL, globally, with npm 11", source: "git", isGlobal: true, flags: MANUAL_FLAGS, npm: 11 },
   { name: "a git URL, globally, with npm 12", source: "git", isGlobal: true, flags: MANUAL_FLAGS, npm: 12 },
-  { name: "a git URL, as a dependency", source: "git", flags: MANUAL_FLAGS },
+  { name: "a git URL, as a dependency", source: "git", flags: MANUAL_FLAGS, opensTour: true },
 ];
 
 describe("an installed package", function () {
@@ -98,7 +99,7 @@ describe("an installed package", function () {
     expect(fs.readFileSync(join(CHECKOUT, "package-lock.json"), "utf8")).to.not.include('"resolved"');
   });
 
-  for (const major of [11, 12]) {
+  for (const major of IS_WHOLE ? [11, 12] : [12]) {
     it(`opens the tour with \`npm start\` in a clone, with npm ${major}, where a cell's npm works too`, async () => {
       const [clone, env] = [join(root, `clone-${major}`), withNpm(major)];
       expect(await run(["npm", "--version"], root, env)).to.match(new RegExp(`^${major}\\.`));
@@ -114,7 +115,7 @@ describe("an installed package", function () {
     });
   }
 
-  for (const [index, { name, source, isGlobal, flags = [], npm }] of WAYS.entries()) {
+  for (const [index, { name, source, isGlobal, flags = [], npm, opensTour }] of WAYS.entries()) {
     describe(`from ${name}`, () => {
       let project, installed, bin, env;
       const metalbook = (...args) => run([bin, ...args], project, env);
@@ -164,6 +165,14 @@ describe("an installed package", function () {
         }
       });
 
+      it("has the Python files that its commands need", () => {
+        const programs = (folder) =>
+          fs.readdirSync(join(folder, "kernel"), { recursive: true }).filter((file) => file.endsWith(".py"));
+        expect(programs(installed)).to.have.members(programs(CHECKOUT)).and.include("cli/papermill_translator.py");
+      });
+
+      if (!IS_WHOLE && !opensTour) return;
+
       it("opens a copy of the tour in JupyterLab, which starts the kernel", async () => {
         const lab = await startLab([bin, "lab"], { cwd: project, env: base });
         try {
@@ -191,12 +200,6 @@ describe("an installed package", function () {
         const { cells } = JSON.parse(fs.readFileSync(join(project, "ran.ipynb"), "utf8"));
         const outputs = JSON.stringify(cells.flatMap(({ outputs = [] }) => outputs));
         expect(outputs).to.include("4 of 9 tokens kept").and.include("[120, 376]").and.not.include('"stderr"');
-      });
-
-      it("has the Python files that its commands need", () => {
-        const programs = (folder) =>
-          fs.readdirSync(join(folder, "kernel"), { recursive: true }).filter((file) => file.endsWith(".py"));
-        expect(programs(installed)).to.have.members(programs(CHECKOUT)).and.include("cli/papermill_translator.py");
       });
     });
   }

@@ -1,9 +1,27 @@
 import { spawnSync } from "node:child_process";
 import { expect } from "chai";
 
+/** Set by `npm run test:whole`. Otherwise a test that repeats others, on another compiler or a stand-in, takes a part. */
+export const IS_WHOLE = Boolean(process.env.METALBOOK_WHOLE_TESTS);
+
+export const conformanceSuites = (...names) => names.map((name) => `test/conformance/${name}.test.js`);
+
+/** Users' shaders, and all that a back end does with buffers, textures and queues. */
+export const DEVICE_SUITES = conformanceSuites(
+  ..."binding bounds buffers clang-dialect conversions dispatch faults language library-functions".split(" "),
+  ..."linking lockstep queues shader-errors simd textures".split(" "),
+);
+
+/** Between them, these write the main families of our own shaders. */
+export const FAMILY_SUITES = conformanceSuites(
+  ..."decoding-kernels large-work nn-operations nn-optimizers nn-recurrent numerics quantized".split(" "),
+  ..."reproducibility rope sampling tensor-elementwise tensor-functions tensor-products tensor-values".split(" "),
+);
+
 /** Runs other suites in a process of their own, which must pass. Gives what they printed. */
 export function runMocha(args, env = process.env) {
-  const { status, stdout, stderr } = spawnSync("npx", ["mocha", ...args], { env, encoding: "utf8" });
+  const command = ["node_modules/mocha/bin/mocha.js", ...args];
+  const { status, stdout, stderr } = spawnSync(process.execPath, command, { env, encoding: "utf8" });
   expect(status, stdout + stderr).to.equal(0);
   return stdout;
 }
