@@ -1,6 +1,8 @@
 // The kinds of cell that the soak mixes. Each makes a cell from a number and a source of randomness, and says what the
 // cell must print and return. `variables` maps an expression to the value that it must have from then on.
 
+import * as ofModels from "./model-cells.js";
+
 const lines = (count, line) => Array.from({ length: count }, (_, index) => `${line(index)}\n`).join("");
 /** A new name each time would be a leak of the notebook's own. */
 const TENSORS = 12;
@@ -21,7 +23,10 @@ kernel void spin(device uint* flag) {
 export const OPENING = `import { writeSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 const scratch = metal.device.buffer(1024), flag = metal.device.buffer(4);
-let total = 0;`;
+// A kernel's first dispatch is checked, and a finding would be one more output.
+stray.dispatch({ out: scratch, stride: 1 }, { threads: 8 });
+let total = 0;
+${ofModels.MODELS}`;
 
 /** Makes `t<slot>` hold first, first + 1, …, and reads its ends and a checksum of the whole. */
 function ramp(id, { below }, variables) {
@@ -170,6 +175,7 @@ const endless = [
   "spin.dispatch({ flag }, { threads: 1 }); flag.read(Uint32Array)",
   "while (true) { laps++; tensor.arange(50_000 + laps).mul(2).sum().item(); echo++; }",
   "while (true) { laps++; using b = metal.device.buffer(1 << 20); fill.dispatch({ out: b, first: 0 }, { threads: 1 << 18 }); echo++; }",
+  ...ofModels.ENDLESS,
 ];
 
 const interrupted = {
@@ -210,7 +216,7 @@ const interrupted = {
   ],
 };
 
-const KINDS = Object.entries({ ...ordinary, ...interrupted });
+const KINDS = Object.entries({ ...ordinary, ...ofModels.KINDS, ...interrupted });
 const TOTAL_WEIGHT = KINDS.reduce((sum, [, [weight]]) => sum + weight, 0);
 
 export function randomCell(id, random, variables) {
