@@ -1,4 +1,5 @@
 // The kernel's one way to the library. Each part is loaded when a cell first needs it, so the kernel starts without any.
+import { setImmediate } from "node:timers/promises";
 import { lazyModule } from "../base/lazy.js";
 import { withoutSeed } from "../base/provenance/math-random.js";
 import { queuedWork } from "../base/queued-work.js";
@@ -73,6 +74,8 @@ const drawings: Drawings = {
 };
 
 export class Library implements Artist, RecordedLibrary {
+  readonly #underWay: Promise<unknown>[] = [];
+
   constructor(private readonly beforeFirstUse: () => void) {}
 
   /** While this is false, no value can be an instance of one of the library's classes. */
@@ -133,8 +136,16 @@ export class Library implements Artist, RecordedLibrary {
     const drawn = this.isLoaded ? withoutSeed(() => load("../display/views/draw.js").draw(value)) : undefined;
     if (drawn) return drawn;
     if (isRecords(value)) return load("../display/views/records.js").drawRecords(value);
-    return Array.isArray(value) ? undefined : load("../display/views/foreign.js").drawForeign(value);
+    const foreign = Array.isArray(value) ? undefined : load("../display/views/foreign.js").drawForeign(value);
+    if (foreign instanceof Promise) this.#underWay.push(foreign);
+    return foreign;
   };
+
+  /** Resolves once the figures that take time have been shown. A runner would not hear of one that came after its cell. */
+  finishDrawings(): Promise<unknown> | undefined {
+    if (this.#underWay.length === 0) return undefined;
+    return Promise.allSettled(this.#underWay.splice(0)).then(() => setImmediate());
+  }
 
   /** What a debugger lists under one of the library's values, whose own fields are private. */
   readonly membersOf = (value: object): [string, unknown][] | undefined =>

@@ -158,6 +158,8 @@ export function startSession(
       throw thrown;
     });
     finishCell();
+    const drawings = library.finishDrawings();
+    if (drawings) await jobs.guard(drawings);
     const execution: Execution = { help, userExpressions: {} };
     const [value] = result ?? [];
     if (value !== undefined && !isDisplayHandle(value) && !origin().silent) {

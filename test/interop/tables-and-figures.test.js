@@ -93,6 +93,9 @@ describe("other packages", function () {
     const remote =
       '({ $schema: "https://vega.github.io/schema/vega-lite/v5.json", data: { url: "a.csv" }, mark: "bar" })';
     expect(await plain(remote)).to.include("no picture: its data is at a URL");
+    // It is drawn before its cell ends, though it is not the result.
+    const [update] = (await kernel().execute(`display(${remote})`)).ofType("update_display_data");
+    expect(update.data).to.include.keys("application/vnd.vegalite.v5+json");
     const { data } = await shown(`parseHTML('<p><img src="a.png"></p>').document.querySelector("p")`);
     expect(data["text/html"]).to.equal('<p><img src="a.png"></p>');
   });

@@ -26,6 +26,8 @@ describe("what a cell has besides the library", () => {
         "display.attention": [[[1]], ["a"]],
         "display.attention().update": [[[1]], ["a"]],
         "display.audio": [[0], { sampleRate: 8000 }],
+        "display.table": [[{ a: 1 }]],
+        "display.table().update": [[{ a: 1 }]],
         "comms.open": ["target", { n: 1 }],
         "comms.open().send": [{ n: 1 }],
         "comms.open().close": [{ n: 1 }],

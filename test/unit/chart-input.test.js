@@ -16,7 +16,12 @@ describe("a chart's options", () => {
     const drawings = { plot: drawPlot, histogram: drawHistogram, image: drawImage };
     const update = (bundle, { metadata }) => void (shown = { ...bundle, metadata });
     const display = (...given) => (update(...given), { update });
-    extras = createExtras(display, {}, { draw, metadataFor: (value) => metadataFor(value, () => undefined) }, drawings);
+    extras = createExtras(
+      display,
+      { registerTarget() {} },
+      { draw, metadataFor: (value) => metadataFor(value, () => undefined) },
+      drawings,
+    );
   });
 
   it("are obeyed by update, over those of the first call", () => {
