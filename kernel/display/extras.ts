@@ -46,7 +46,10 @@ export interface Extras {
     pattern: TensorLike,
     tokens?: AttentionTokens,
     options?: AttentionChartOptions,
-  ): { update(pattern: TensorLike, tokens?: AttentionTokens, options?: AttentionChartOptions): void };
+  ): {
+    /** Replaces the output in place. */
+    update(pattern: TensorLike, tokens?: AttentionTokens, options?: AttentionChartOptions): void;
+  };
   /**
    * Shows a texture, a file's bytes, or a tensor of [height, width, channels]: integers to 255, or floats to 1. It draws
    * `{ boxes, mask, points, labels }` over the picture.

@@ -8,10 +8,15 @@ import { bold, card, graphic, image, note, swatch } from "../core/html.js";
 import { formatPlotted } from "./series.js";
 
 export interface ChartOptions {
+  /** Written above the chart. */
   readonly title?: string;
+  /** The name of the x axis. */
   readonly xLabel?: string;
+  /** The name of the y axis. */
   readonly yLabel?: string;
+  /** Makes the x axis logarithmic. False by default. */
   readonly logX?: boolean;
+  /** Makes the y axis logarithmic. False by default. */
   readonly logY?: boolean;
   /** In pixels: 640 by default. */
   readonly width?: number;

@@ -37,7 +37,14 @@ export interface PlotOptions extends ChartOptions {
   /** How far each value may be off, either way: a band round a line, and error bars otherwise. None by default. */
   readonly error?: PerSeries<Numbers | number> | string;
   /** As `error`, but by its edges, such as two quantiles: `{ lower, upper }`. None by default. */
-  readonly band?: PerSeries<Band> | { readonly lower: string; readonly upper: string };
+  readonly band?:
+    | PerSeries<Band>
+    | {
+        /** The column that has the lower edge. */
+        readonly lower: string;
+        /** The column that has the upper edge. */
+        readonly upper: string;
+      };
   /** Lines to draw over the plot, such as fits. One that is named as a series takes its colour. None by default. */
   readonly lines?: Readonly<Record<string, { readonly x: Places; readonly y: Numbers }>>;
   /** The ends of the x axis, as [least, most]. By default, or for a null, they fit the data. */
