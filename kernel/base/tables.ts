@@ -10,7 +10,19 @@ export interface Table {
 }
 
 /** An Arquero table, or a DataFrame or a Series of nodejs-polars. */
-export type ForeignTable = { columnNames(): string[] } | { getColumns(): unknown[] } | { toFrame(): unknown };
+export type ForeignTable =
+  | {
+      /** The names of an Arquero table's columns. */
+      columnNames(): string[];
+    }
+  | {
+      /** A DataFrame's columns. */
+      getColumns(): unknown[];
+    }
+  | {
+      /** A Series as a DataFrame. */
+      toFrame(): unknown;
+    };
 
 interface ArqueroTable {
   columnNames(): string[];

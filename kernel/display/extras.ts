@@ -60,12 +60,18 @@ export interface Extras {
   /** Shows an array of objects, an object of columns or another package's table: `display.table(runs, { rows: 100 })`. */
   table(data: TableData, options?: TableOptions): ChartHandle<TableData, TableOptions>;
   /** Shows values side by side. The keys of an object are their titles. */
-  row(values: Row): { update(values: Row): void };
+  row(values: Row): {
+    /** Replaces the output in place. */
+    update(values: Row): void;
+  };
   /** Lays the tokens that were drawn over the distribution that they should follow. */
   draws(
     distribution: Distribution,
     tokenIds: TokenIds,
-  ): { update(distribution: Distribution, tokenIds?: TokenIds): void };
+  ): {
+    /** Replaces the output in place. With no `tokenIds`, it keeps the first ones. */
+    update(distribution: Distribution, tokenIds?: TokenIds): void;
+  };
 }
 
 /** The caller loads each of these on first use, since they bring the tensor library with them. */

@@ -65,10 +65,10 @@ export function startTypeChecks() {
       return warnings;
     },
     /** Lends the compiler's view of a cell. */
-    withChecker: (code, work) =>
+    withChecker: (code, work, milliseconds) =>
       project.use(new CellModules(DECLARATIONS.preloaded).draft(code), "typing", async (server) => {
         await server.ask("diagnostic");
-        return server.withChecker(work);
+        return server.withChecker(work, milliseconds);
       }),
     close: () => project.close(),
   };

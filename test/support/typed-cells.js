@@ -135,6 +135,13 @@ export const RIGHT = {
     puzzles.twice.definition.title; for (const [name, puzzle] of Object.entries(puzzles)) puzzle.definition?.title;
     import { tensor as imported, type Kernel } from "metalbook"; const held: Kernel = twice; imported([1]).sum()`,
   ],
+  "plots and experiments": [
+    `const rows = [{ lr: 0.1, loss: 2 }], logged = []; logged.push({ lr: 1, loss: 1 }); const options = { x: "lr", y: "loss", kind: "scatter" };
+    display.plot(rows, options); display.plot(logged, options).update(rows); const xRange = [0, 1]; display.plot([1, 2], { xRange });
+    display.plot([1, 2], { x: [new Date(0), new Date(9)], error: 0.1 }); display.heatmap(x, { rowLabels: [..."abcd"] });
+    experiment.record("loss", x.sum()); experiment.record("all", { rows });
+    for (const run of await experiment.collect([])) run.path.length + run.loss * 2`,
+  ],
   "plain JavaScript": [
     `const started = new Date(); new Date() - started; let hits = 0; hits += 1 > 0; [2, 1].filter((v) => v % 2).sort((p, q) => (p > q) - (p < q));
     function log(label, value) { return label } log("alone"); const scale = (v, by) => v * (by ?? 1); scale(1);

@@ -19,7 +19,7 @@ export type AudioData =
   | {
       /** [frames], or [channels, frames]. */
       readonly samples: Samples;
-      /** Samples a second. */
+      /** Samples a second. It has no default. */
       readonly sampleRate: number;
     };
 

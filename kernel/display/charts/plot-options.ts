@@ -23,6 +23,13 @@ export interface Band {
   readonly upper: Numbers;
 }
 
+export interface Line {
+  /** Where its values lie. */
+  readonly x: Places;
+  /** Its values. */
+  readonly y: Numbers;
+}
+
 export interface PlotOptions extends ChartOptions {
   /** "line" by default, or "bar" for a record of numbers. */
   readonly kind?: "line" | "scatter" | "bar";
@@ -46,7 +53,7 @@ export interface PlotOptions extends ChartOptions {
         readonly upper: string;
       };
   /** Lines to draw over the plot, such as fits. One that is named as a series takes its colour. None by default. */
-  readonly lines?: Readonly<Record<string, { readonly x: Places; readonly y: Numbers }>>;
+  readonly lines?: Readonly<Record<string, Line>>;
   /** The ends of the x axis, as [least, most]. By default, or for a null, they fit the data. */
   readonly xRange?: Limits;
   /** The ends of the y axis, as [least, most]. By default, or for a null, they fit the data. */

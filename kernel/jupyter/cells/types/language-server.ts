@@ -91,7 +91,7 @@ export class LanguageServer {
   }
 
   /** Lends the server's type checker, for what the protocol has no request for. Call it after a request. */
-  withChecker<Result>(work: (semantics: Semantics) => Promise<Result>): Promise<Result> {
+  withChecker<Result>(work: (semantics: Semantics) => Promise<Result>, milliseconds?: number): Promise<Result> {
     const run = async (): Promise<Result> => {
       const api = await (this.#api ??= this.#connectApi());
       const snapshot = await api.getCurrentLanguageServerSnapshot();
@@ -102,7 +102,10 @@ export class LanguageServer {
         await snapshot.dispose();
       }
     };
-    return this.#inTime(new Promise((resolve, reject) => ((this.#fail = reject), run().then(resolve, reject))));
+    return this.#inTime(
+      new Promise((resolve, reject) => ((this.#fail = reject), run().then(resolve, reject))),
+      milliseconds,
+    );
   }
 
   /** Rejects the requests that are waiting, and any later ones. */
@@ -126,8 +129,8 @@ export class LanguageServer {
     }
   }
 
-  async #inTime<Result>(answer: Promise<Result>): Promise<Result> {
-    const deadline = setTimeout(() => this.stop(), REQUEST_MILLISECONDS);
+  async #inTime<Result>(answer: Promise<Result>, milliseconds: number = REQUEST_MILLISECONDS): Promise<Result> {
+    const deadline = setTimeout(() => this.stop(), milliseconds);
     try {
       return await answer;
     } finally {

@@ -118,7 +118,9 @@ export class Entries {
       if (!each.isObjectType() && !each.isIntersectionType()) continue;
       const isInstance = ((await each.getSymbol())?.flags ?? 0) & (SymbolFlags.Class | SymbolFlags.Variable);
       if (isInstance || (await each.getProperties()).some(({ name }) => name.startsWith("__@"))) continue;
-      shapes.push((await publicProperties(each)).slice(0, MAX_FIELDS));
+      const properties = await publicProperties(each);
+      // One with only methods, such as another library's table, is passed and not written.
+      if (properties.some(({ flags }) => !(flags & SymbolFlags.Method))) shapes.push(properties.slice(0, MAX_FIELDS));
     }
     const fields = await Promise.all(
       shapes.flat().map(async (symbol) => {
