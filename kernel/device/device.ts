@@ -17,7 +17,7 @@ import { type Bytes, bytesOf, checkChoice, checkFlag, checkInteger, checkOptions
 import { capture } from "./capture.js";
 
 export interface BufferOptions {
-  /** "shared" by default. */
+  /** Whether JavaScript shares its memory, or reaches it only by copies: "shared" by default. */
   readonly storage?: Storage;
 }
 

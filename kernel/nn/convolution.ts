@@ -96,7 +96,7 @@ export function adaptiveAvgPool2d(x: TensorLike, size: PerAxis, options: Laid = 
 export interface ConvNormActivationOptions extends ConvOptions {
   /** As for `batchNorm`. */
   readonly norm?: Omit<BatchNormOptions, "layout">;
-  /** "relu" by default. */
+  /** What follows the norm, by name or as a function: "relu" by default. */
   readonly activation?: Activation;
 }
 

@@ -17,7 +17,7 @@ import { idsFor } from "./ids.js";
 import { logSigmoid } from "../ops/elementwise/activations.js";
 
 export interface LossOptions {
-  /** "mean" by default. */
+  /** Whether to average the losses, add them up, or give each: "mean" by default. */
   readonly reduction?: "mean" | "sum" | "none";
 }
 
@@ -115,7 +115,7 @@ export const mseLoss = elementwiseLoss("mseLoss", (prediction, target) => square
 export const l1Loss = elementwiseLoss("l1Loss", (prediction, target) => abs(errorOf(prediction, target)));
 
 export interface HuberOptions extends LossOptions {
-  /** 1 by default. */
+  /** The error at which the loss turns from a square to a line: 1 by default. */
   readonly delta?: number;
 }
 

@@ -79,7 +79,7 @@ export function quantizable(model: Module, format: WeightFormat, pattern?: Patte
 }
 
 export interface QuantizeOptions {
-  /** "int8" by default. */
+  /** What each weight is stored as: "int8" by default. */
   readonly weights?: WeightFormat;
   /** The layers to quantise, as for `freeze`. By default, every `Linear`, and every `Embedding` but small ones. */
   readonly targets?: Pattern;

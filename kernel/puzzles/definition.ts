@@ -11,7 +11,7 @@ export type ArrayDefinition =
   | {
       /** The length of each axis. */
       readonly shape: Shape;
-      /** "float32" by default. */
+      /** The type of its elements: "float32" by default. */
       readonly dtype?: "float32" | "int32" | "uint32";
       /** What each element starts as. `random` is like `Math.random`, but follows the notebook's seed. */
       readonly fill?: number | ((random: Random) => number);

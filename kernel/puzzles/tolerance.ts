@@ -4,7 +4,7 @@
 export interface Tolerance {
   /** By default 0.0001 × the largest that the element's answer is in any trial, and at most 0.001. */
   readonly absolute?: number;
-  /** 0.0001 by default. */
+  /** The error that is allowed, as a share of the answer: 0.0001 by default. */
   readonly relative?: number;
 }
 

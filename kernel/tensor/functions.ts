@@ -170,9 +170,9 @@ export function corrcoef(x: TensorLike, y?: TensorLike | CorrelationOptions, opt
 }
 
 export interface CloseOptions {
-  /** 1e-5 by default. */
+  /** The difference that is allowed, as a share of the second number: 1e-5 by default. */
   readonly rtol?: number;
-  /** 1e-8 by default. */
+  /** The difference that is allowed on top of that: 1e-8 by default. */
   readonly atol?: number;
   /** Whether NaN is close to NaN. */
   readonly equalNaN?: boolean;

@@ -9,7 +9,7 @@ import { checkResolution, formatPlotted, type Numbers, numbersOf, rangeOf } from
 import { textHistogram } from "./sparkline.js";
 
 export interface HistogramOptions extends Omit<ChartOptions, "logX"> {
-  /** 40 by default. */
+  /** How many bins: 40 by default. */
   readonly bins?: number;
 }
 

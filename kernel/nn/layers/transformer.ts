@@ -86,7 +86,7 @@ export class MultiHeadAttention extends Module {
 }
 
 export interface FeedForwardOptions extends LinearOptions {
-  /** "relu" by default. */
+  /** What goes between the linear layers, by name or as a function: "relu" by default. */
   readonly activation?: Activation;
   /** The probability of dropping an element while training. 0 by default. */
   readonly dropout?: number;

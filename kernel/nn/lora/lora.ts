@@ -15,7 +15,7 @@ import { adapterOf, LoraMatrix, setAdapter, type Adapter } from "./adapter.js";
 import { targetsIn, type Target } from "./targets.js";
 
 export interface LoraOptions {
-  /** 8 by default. */
+  /** The inner length of each adapter's two matrices: 8 by default. */
   readonly rank?: number;
   /** An adapter's output is multiplied by alpha / rank. By default, it equals the rank. */
   readonly alpha?: number;

@@ -14,7 +14,7 @@ export const isInf = defineElementwise("isInf", {
 });
 
 export interface NanToNumOptions {
-  /** 0 by default. */
+  /** What replaces NaN: 0 by default. */
   readonly nan?: number;
   /** The dtype's greatest finite number by default. */
   readonly posInf?: number;
