@@ -62,8 +62,19 @@ describe("the command line", () => {
       expect(metalbook(["install", "--prefix", "env"]).status).to.equal(0);
       const folder = join(home, "env/share/jupyter/kernels/metalbook");
       const { argv } = JSON.parse(readFileSync(join(folder, "kernel.json"), "utf8"));
-      expect(argv).to.deep.equal([process.execPath, join(root, "dist/main.js"), "{connection_file}"]);
-      expect(readdirSync(folder)).to.have.members(["kernel.json", "logo-32x32.png", "logo-64x64.png", "logo-svg.svg"]);
+      expect(argv).to.deep.equal([
+        join(folder, "metalbook-listen"),
+        process.execPath,
+        join(root, "dist/main.js"),
+        "{connection_file}",
+      ]);
+      expect(readdirSync(folder)).to.have.members([
+        "kernel.json",
+        "logo-32x32.png",
+        "logo-64x64.png",
+        "logo-svg.svg",
+        "metalbook-listen",
+      ]);
     });
 
     it("puts the JupyterLab extension beside it, in place of an older one", () => {
