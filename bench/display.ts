@@ -1,5 +1,7 @@
 // What it costs to draw a very large tensor, beside one pass over it.
 import { metal, tensor } from "metalbook";
+import { withPicture } from "#kernel/display/core/paint.js";
+import { portable } from "#kernel/display/core/portable.js";
 import { draw } from "#kernel/display/views/draw.js";
 import { plainDataOf } from "#kernel/notebook/fingerprint/plain-data.js";
 import { metadataFor } from "#kernel/notebook/fingerprint/metadata.js";
@@ -21,11 +23,12 @@ export async function run(): Promise<void> {
   using numbers = tensor.randn([100_000_000], { seed: 1 }).evaluate();
   const sum = milliseconds(() => numbers.sum().item());
   console.log(`${metal.device.name}: summing 100 million float32s takes ${sum} ms`);
-  const rows = SHAPES.map((shape) => {
+  const rows = [];
+  for (const shape of SHAPES) {
     using shaped = numbers.reshape(shape);
-    const output = (): unknown => [draw(shaped), metadataFor(shaped, plainDataOf)];
-    const kB = rounded(Buffer.byteLength(JSON.stringify(output())) / 1000);
-    return { shape: shape.join(" × "), ms: milliseconds(output), kB };
-  });
+    const output = () => ({ data: portable(draw(shaped)!), metadata: metadataFor(shaped, plainDataOf) });
+    const kB = rounded(Buffer.byteLength(JSON.stringify(await withPicture(output()))) / 1000);
+    rows.push({ shape: shape.join(" × "), ms: milliseconds(output), kB });
+  }
   console.table(rows);
 }
