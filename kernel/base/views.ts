@@ -9,9 +9,6 @@ export function awaitsPicture(data: Json = {}): boolean {
   return typeof data[VIEW] === "string" && !("text/html" in data) && !("image/png" in data);
 }
 
-/** What a painted PNG shows: mostly text, on white; a heatmap or an image; or only lines and shapes. */
-export type Painted = "page" | "pixels" | "lines";
-
 export const WIDGET_VIEW = "application/vnd.jupyter.widget-view+json";
 
 /**

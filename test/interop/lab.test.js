@@ -59,7 +59,7 @@ describe("metalbook lab, in Chromium", function () {
 
     expect(await page.locator('[data-mime-type="application/vnd.jupyter.stderr"]').count()).to.equal(0);
     const heatmap = outputs.getByAltText(/^Heatmap of Tensor float32 \[128, 320\]/);
-    expect(await heatmap.evaluate((image) => image.naturalWidth / image.width)).to.equal(2);
+    expect(await heatmap.evaluate((image) => image.naturalWidth)).to.equal(640);
     const chart = await outputs.filter({ hasText: "4 of 9 tokens kept" }).innerText();
     expect(chart).to.match(/mat[^]*keyboard[^]*cut by top-p[^]*roof[^]*cut by top-k[^]*theorem/);
   });

@@ -27,18 +27,16 @@ describe("pictures", () => {
     expect(count(png, [47, 128, 237, 255])).to.be.within(4 * 55 * 50, 4 * 56 * 100);
   });
 
-  it("sends each kind of picture with no HTML, and keeps the view of those that are mostly text", async () => {
-    const charts = await shownBy(`const noise = tensor.rand([20, 20], { seed: 1 });
+  it("sends each kind of picture so, with no HTML for an export to prefer", async () => {
+    const shown = await shownBy(`const noise = tensor.rand([20, 20], { seed: 1 });
       display(noise);
       display.attention(noise);
+      display.heatmap([[1, 2]]);
       display.image(noise, { boxes: [[1, 1, 9, 9]], labels: ["cat"] });
       display.audio([0, 1], { sampleRate: 8000 });
-      display.row([noise, 1]);`);
-    expect(charts.map(({ data }) => Object.keys(data).sort())).to.eql(Array(5).fill(["image/png", "text/plain"]));
-    expect(decode(charts[0]).data[3]).to.equal(0);
-    const pages = await shownBy("display.heatmap([[1, 2]]); sampling.distribution([1, 2])");
-    expect(pages.map(({ data }) => Object.keys(data).sort())).to.eql(Array(2).fill(["image/png", "text/plain", VIEW]));
-    expect(pages.map((page) => [...decode(page).data.subarray(0, 4)])).to.eql(Array(2).fill([255, 255, 255, 255]));
+      display.row([noise, 1]);
+      sampling.distribution([1, 2])`);
+    expect(shown.map(({ data }) => Object.keys(data).sort())).to.eql(Array(7).fill(["image/png", "text/plain", VIEW]));
   });
 
   it("writes tables with only the tags that nbconvert's sanitiser keeps, and folds in their views", async () => {

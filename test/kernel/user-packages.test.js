@@ -63,7 +63,7 @@ describe("a user's packages, from a notebook inside Metalbook's folder", () => {
       expect(await kernel.evaluate(VERSIONS)).to.match(/^'6/);
       expect(await kernel.evaluate("%npm install ../../echarts.tgz", VERSIONS)).to.equal("'mine,mine'");
       const [plot] = (await kernel.execute("display.plot([1, 2])")).ofType("display_data");
-      expect(plot.data).to.have.keys("image/png", "text/plain");
+      expect(plot.data).to.include.keys("image/png");
       expect(fs.readFileSync(join(root, "notebooks/package-lock.json"), "utf8")).to.include('"resolved"');
     }));
 

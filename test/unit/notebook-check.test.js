@@ -162,7 +162,7 @@ describe("comparing cells", () => {
 
   it("ignores the bytes and the size of a picture that Metalbook painted, but not its text", () => {
     const painted = (png, width, text) => [
-      shown({ "image/png": png, "text/plain": text }, { "image/png": { width }, metalbook: { painted: "lines" } }),
+      shown({ "image/png": png, "text/plain": text }, { "image/png": { width }, metalbook: { painted: true } }),
     ];
     expect(compare(painted("AAAA", 640, "Chart"), painted("AAAB", 641, "Chart"))).to.equal(undefined);
     expect(compare(painted("AAAA", 640, "Chart"), painted("AAAA", 640, "Map"))).to.include("stored: Chart");

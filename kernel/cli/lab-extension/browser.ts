@@ -1,7 +1,6 @@
 // The part of the JupyterLab extension that runs in the browser. Each function is sent as its own source text, so it
 // may use nothing but its arguments. The types describe the little of JupyterLab and CodeMirror that it needs.
 
-import type { Painted } from "../../base/views.js";
 import type { followControls, Lumino, NotebookPanel } from "./controls.js";
 
 export interface Words {
@@ -117,13 +116,6 @@ interface Transaction {
   readonly newDoc: { sliceString(from: number, to: number): string };
 }
 
-interface ImageRenderer {
-  readonly node: { querySelector(selector: string): { alt: string; className: string } | null };
-  renderModel(model: {
-    metadata: { "image/png"?: { alt?: string }; metalbook?: { painted?: Painted } };
-  }): Promise<void>;
-}
-
 interface App {
   readonly docRegistry: {
     addWidgetExtension(name: string, extension: { createNew(notebook: NotebookPanel): void }): void;
@@ -143,11 +135,7 @@ interface SharedModules {
     EditorState: { transactionExtender: { of(extend: (transaction: Transaction) => object | null): object } };
     Prec: { highest(extension: object): object };
   };
-  "@jupyterlab/rendermime": {
-    IRenderMimeRegistry: object;
-    htmlRendererFactory: object;
-    imageRendererFactory: { createRenderer(options: object): ImageRenderer };
-  };
+  "@jupyterlab/rendermime": { IRenderMimeRegistry: object; htmlRendererFactory: object };
   "@lumino/coreutils": Pick<Lumino, "JSONExt">;
   "@lumino/widgets": Pick<Lumino, "Panel">;
   "@jupyterlab/codemirror": {
@@ -175,7 +163,6 @@ export function registerContainer(
   follow: typeof followControls,
 ): void {
   let shareScope: ShareScope;
-  const addStyle = (rule: string): void => document.head.insertAdjacentHTML("beforeend", `<style>${rule}</style>`);
 
   /** A singleton is the version that is already loaded, or else the newest. */
   async function shared<Name extends keyof SharedModules>(module: Name): Promise<SharedModules[Name]> {
@@ -224,29 +211,14 @@ export function registerContainer(
 
   /** Views are drawn as HTML is, sanitised unless they are trusted, and in preference to their pictures. */
   async function views(): Promise<object> {
-    const { IRenderMimeRegistry, htmlRendererFactory, imageRendererFactory } = await shared("@jupyterlab/rendermime");
-    /** JupyterLab gives a PNG no alternative text. */
-    function createRenderer(options: object): ImageRenderer {
-      const renderer = imageRendererFactory.createRenderer(options);
-      const render = renderer.renderModel.bind(renderer);
-      renderer.renderModel = async (model) => {
-        await render(model);
-        const { metalbook: { painted } = {}, "image/png": { alt = "" } = {} } = model.metadata;
-        const image = renderer.node.querySelector("img");
-        if (painted && image) Object.assign(image, { alt, className: `metalbook-${painted}` });
-      };
-      return renderer;
-    }
+    const { IRenderMimeRegistry, htmlRendererFactory } = await shared("@jupyterlab/rendermime");
     return {
       id: `${name}:views`,
       description: "Draws Metalbook's views in the theme's colours.",
       autoStart: true,
       requires: [IRenderMimeRegistry],
       activate: (_app: unknown, registry: { addFactory(factory: object, rank: number): void }) => {
-        // A chart's ink has to suit both themes. Where no colour stands for a number, it can be lighter in a dark one.
-        addStyle('[data-jp-theme-light="false"] .metalbook-lines { filter: brightness(1.3) }');
         registry.addFactory({ ...htmlRendererFactory, mimeTypes: [types.view] }, 40);
-        registry.addFactory({ ...imageRendererFactory, mimeTypes: ["image/png"], createRenderer }, 90);
       },
     };
   }
@@ -259,7 +231,8 @@ export function registerContainer(
       autoStart: true,
       activate({ docRegistry }: App) {
         // Live controls show the settings themselves, so the output that names them is hidden.
-        addStyle(".jp-OutputArea-child:has(.metalbook-live) + .jp-OutputArea-child { display: none }");
+        const rule = ".jp-OutputArea-child:has(.metalbook-live) + .jp-OutputArea-child { display: none }";
+        document.head.insertAdjacentHTML("beforeend", `<style>${rule}</style>`);
         docRegistry.addWidgetExtension("Notebook", {
           createNew: (notebook) => follow(notebook, { JSONExt, Panel }, types),
         });

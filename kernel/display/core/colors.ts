@@ -7,9 +7,6 @@ export const ORANGE: Color = [240, 125, 25, 1];
 export const NAN_COLOR: Color = [235, 30, 150, 1];
 export const INFINITY_COLOR: Color = [128, 128, 128, 1];
 
-/** A picture cannot inherit the text's colour. This grey has a contrast of 4 against both white and JupyterLab's dark. */
-export const INK = "#7d7d7d";
-
 /**
  * The rest are from Okabe and Ito's palette, without its yellow and black, which a light or a dark theme would hide.
  */

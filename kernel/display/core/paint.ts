@@ -6,13 +6,11 @@ import { crc32 } from "node:zlib";
 import { type MeasuredNode, Renderer } from "@takumi-rs/core";
 import { fromHtml } from "@takumi-rs/helpers/html";
 import type { Json } from "../../base/json.js";
-import { type Painted, VIEW } from "../../base/views.js";
-import { INK } from "./colors.js";
+import { VIEW } from "../../base/views.js";
 import { withoutClosedFolds } from "./portable.js";
 
-/** Where a view's lines wrap, in CSS pixels. */
-const PAGE_WIDTH = 1000;
-const PAGE = "color:#333;background:#fff;padding:4px 8px";
+/** On white, since no one ink can be read in both a light and a dark theme. */
+const PAGE = "color:#333;background:#fff;padding:4px 8px;max-width:1000px;image-rendering:pixelated";
 /** In CSS pixels. A picture up to the first size is painted twice as fine, to be sharp on dense screens. */
 const [MOST_SHARP_AREA, MOST_AREA] = [2e6, 2 ** 26];
 /** Past DejaVu's scripts and symbols. */
@@ -35,16 +33,11 @@ const commonFonts = register({
 });
 let rareFonts: Promise<void> | undefined;
 
-/** The HTML, and the source of each SVG image in it. */
-function sourcesOf(html: string): string[] {
-  const drawings = html.matchAll(/svg\+xml;base64,([^"]+)/g);
-  return [html, ...Array.from(drawings, ([, data]) => Buffer.from(data, "base64").toString())];
-}
-
 /** These take longer to load than a picture takes to paint, so they wait until some text needs them. */
 async function loadFontsFor(html: string): Promise<void> {
   await commonFonts;
-  if (!sourcesOf(html).some((text) => RARE_LETTERS.test(text.replace(/\s/g, "")))) return;
+  const drawings = Array.from(html.matchAll(/svg\+xml;base64,([^"]+)/g), ([, data]) => Buffer.from(data, "base64"));
+  if (![html, ...drawings].some((text) => RARE_LETTERS.test(String(text).replace(/\s/g, "")))) return;
   await (rareFonts ??= register({
     "@fontsource/noto-emoji/files/noto-emoji-emoji-400-normal.woff2": undefined,
     "@fontsource/unifont/files/unifont-latin-400-normal.woff2": undefined,
@@ -67,21 +60,14 @@ function withDensity(png: Buffer, dotsPerInch: number): Buffer {
   return Buffer.concat([png.subarray(0, 33), chunk, png.subarray(33)]);
 }
 
-/** Whether a view is mostly text, which is better as HTML where that can be drawn. */
-const isPage = (html: string): boolean => /<table|<details|<div class="graphic">/.test(html);
-
-/**
- * The width and height are in CSS pixels. A chart lets the notebook's background through. A page is on white, since no
- * one ink can be read over its tints in both themes.
- */
+/** The width and height are in CSS pixels. */
 async function paint(html: string): Promise<{ png: Buffer; width: number; height: number }> {
-  // Nothing scrolls in a picture. Faint text would be too faint in a chart's ink, and takes ten times as long to paint.
+  // Nothing scrolls in a picture. Faint text takes ten times as long to paint.
   const shown = withoutClosedFolds(html).replace(/<\w+ style="[^"]*"/g, (tag) =>
     tag.replace(/(opacity:[\d.]+|overflow(-[xy])?:auto);?/g, ""),
   );
   await loadFontsFor(shown);
-  const style = `${isPage(html) ? PAGE : `color:${INK}`};max-width:${PAGE_WIDTH}px;image-rendering:pixelated`;
-  const { node } = fromHtml(`<div style="${style}">${shown}</div>`);
+  const { node } = fromHtml(`<div style="${PAGE}">${shown}</div>`);
   const box = await renderer.measure(node);
   const [width, height] = [reachOf(box), box.height].map(Math.ceil);
   if (width * height > MOST_AREA) throw new RangeError(`${width} × ${height} pixels are too many to paint`);
@@ -90,25 +76,13 @@ async function paint(html: string): Promise<{ png: Buffer; width: number; height
   return { png: withDensity(png, 96 * ratio), width, height };
 }
 
-function altOf(html: string): string {
-  const alts = new Set(Array.from(html.matchAll(/<img [^>]* alt="([^"]*)"/g), ([, alt]) => alt));
-  return [...alts].join(". ").replace(/&#(\d+);/g, (_, code: string) => String.fromCharCode(Number(code)));
-}
-
-/** An output with its view painted. A page keeps its view too. */
+/** An output with a PNG of its view. */
 export async function withPicture(output: Json): Promise<Json> {
   const { data, metadata } = output as { data: Json; metadata: { metalbook?: Json } };
-  const { [VIEW]: view, ...others } = data as Record<string, string>;
-  const { png, ...size } = await paint(view);
-  const hasPixels = sourcesOf(view).some((source) => /data:image\/(?!svg)/.test(source));
-  const painted: Painted = isPage(view) ? "page" : hasPixels ? "pixels" : "lines";
+  const { png, ...size } = await paint(data[VIEW] as string);
   return {
     ...output,
-    data: { ...(painted === "page" ? data : others), "image/png": png.toString("base64") },
-    metadata: {
-      ...metadata,
-      "image/png": painted === "page" ? size : { ...size, alt: altOf(view) },
-      metalbook: { ...metadata.metalbook, painted },
-    },
+    data: { ...data, "image/png": png.toString("base64") },
+    metadata: { ...metadata, "image/png": size, metalbook: { ...metadata.metalbook, painted: true } },
   };
 }

@@ -1,6 +1,5 @@
 // What the kernel keeps with an output so that a later run can be compared with it, and how a runner asks for more.
 
-import type { Painted } from "../../base/views.js";
 import { createHash } from "node:crypto";
 import type { NumbersRecord } from "./numbers.js";
 import type { ProvenanceRecord } from "../../base/provenance/provenance.js";
@@ -51,7 +50,7 @@ export interface OutputNotes extends CellNotes {
   /** The output is not a result, so `--check` ignores it. */
   readonly incidental?: true;
   /** Its PNG, and the hints for that, are Metalbook's painting of it, which `--check` ignores. */
-  readonly painted?: Painted;
+  readonly painted?: true;
 }
 
 /** The target of the comm that `metalbook run` opens. Each `Question` to it is answered with a `Report`. */
