@@ -26,7 +26,10 @@ export async function run(): Promise<void> {
   const rows = [];
   for (const shape of SHAPES) {
     using shaped = numbers.reshape(shape);
-    const output = () => ({ data: portable(draw(shaped)!), metadata: metadataFor(shaped, plainDataOf) });
+    const output = (): Record<string, unknown> => ({
+      data: portable(draw(shaped)!),
+      metadata: metadataFor(shaped, plainDataOf),
+    });
     const kB = rounded(Buffer.byteLength(JSON.stringify(await withPicture(output()))) / 1000);
     rows.push({ shape: shape.join(" × "), ms: milliseconds(output), kB });
   }
