@@ -104,6 +104,13 @@ describe("a plot of a table", () => {
   });
 });
 
+describe("a plot's series", () => {
+  it("each have a colour of their own in the legend", () => {
+    const html = drawPlot(Object.fromEntries(count(24, (at) => [`s${at}`, [at]])), {})["text/html"];
+    expect(new Set(html.match(/background:rgb[^)]*/g)).size).to.equal(24);
+  });
+});
+
 describe("a plot's options", () => {
   it("set the ends of the axes", () => {
     expect(textsOf(drawPlot([1, 2], { yRange: [null, 50], xRange: [-7, 7] }))).to.include.members(["50", "-7", "7"]);

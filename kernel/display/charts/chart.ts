@@ -3,7 +3,7 @@
 import { createRequire } from "node:module";
 import { checkFlag, checkInteger, checkOptions, quote } from "../../base/validate.js";
 import { formatCount } from "../../base/numbers.js";
-import { css, SERIES_COLORS } from "../core/colors.js";
+import { categoryColor, css, SERIES_COLORS } from "../core/colors.js";
 import { bold, card, graphic, image, note, swatch } from "../core/html.js";
 import { formatPlotted } from "./series.js";
 
@@ -114,7 +114,8 @@ export function drawChart(
   // Series of one name share a colour, and an entry in the legend.
   const keys = series.map(({ name, follows }, index) => name || (follows ?? index));
   const distinct = [...new Set(keys)];
-  const colorOf = (key: string | number): string => css(SERIES_COLORS[distinct.indexOf(key) % SERIES_COLORS.length]);
+  const colorOf = (key: string | number): string =>
+    css(SERIES_COLORS[distinct.indexOf(key)] ?? categoryColor(distinct.indexOf(key)));
   try {
     chart.setOption({
       animation: false,
