@@ -21,7 +21,7 @@ const KERNELS = {
     lines: "for (let i = 0; i < #; i++) console.log(i)",
     display: "display.html('x'.repeat(#))",
     spin: "while (true);",
-    tensor: "tensor.randn([6, 16])",
+    tensor: "tensor.randn([64, 64])",
   },
   ipykernel: {
     argv: [python, "-m", "ipykernel_launcher", "-f", "{connection_file}"],
