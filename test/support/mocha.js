@@ -14,8 +14,9 @@ export const DEVICE_SUITES = conformanceSuites(
 
 /** Between them, these write the main families of our own shaders. */
 export const FAMILY_SUITES = conformanceSuites(
-  ..."decoding-kernels large-work nn-operations nn-optimizers nn-recurrent numerics quantized".split(" "),
-  ..."reproducibility rope sampling tensor-elementwise tensor-functions tensor-products tensor-values".split(" "),
+  ..."compile-networks coreml-pictures decoding-kernels large-work nn-operations nn-optimizers".split(" "),
+  ..."nn-recurrent numerics quantized reproducibility rope".split(" "),
+  ..."sampling tensor-elementwise tensor-functions tensor-products tensor-values".split(" "),
 );
 
 /** Runs other suites in a process of their own, which must pass. Gives what they printed. */
