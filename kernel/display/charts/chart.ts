@@ -4,7 +4,7 @@ import { createRequire } from "node:module";
 import { checkFlag, checkInteger, checkOptions, quote } from "../../base/validate.js";
 import { formatCount } from "../../base/numbers.js";
 import { categoryColor, css, SERIES_COLORS } from "../core/colors.js";
-import { bold, card, graphic, image, note, swatch } from "../core/html.js";
+import { bold, card, image, note, swatch } from "../core/html.js";
 import { formatPlotted } from "./series.js";
 
 export interface ChartOptions {
@@ -41,8 +41,8 @@ export interface Chart {
 
 /** An image cannot inherit the text's colour. This grey has a contrast of 4 against both white and JupyterLab's dark. */
 export const INK = "#7d7d7d";
-/** JupyterLab passes its theme's colour scheme to an SVG image. A PNG cannot follow it, so a chart keeps its view. */
-const DARK_STYLE = `<style>@media (prefers-color-scheme:dark){[fill="${INK}"]{fill:#d4d4d4}[stroke="${INK}"]{stroke:#b0b0b0}}</style>`;
+/** JupyterLab passes its theme's colour scheme to an SVG image. */
+export const DARK_STYLE = `<style>@media (prefers-color-scheme:dark){[fill="${INK}"]{fill:#d4d4d4}[stroke="${INK}"]{stroke:#b0b0b0}}</style>`;
 const RULES = "rgba(128,128,128,0.2)";
 
 /** XML has no way to write a control character. */
@@ -136,7 +136,7 @@ export function drawChart(
     const legend = distinct.map((key) => (typeof key === "string" ? swatch(colorOf(key), key) : ""));
     return card(
       [title === undefined || title === null ? "" : bold(String(title)), ...legend],
-      graphic(picture) + (notes && note(notes)),
+      picture + (notes && note(notes)),
     );
   } finally {
     chart.dispose();

@@ -6,7 +6,7 @@ import { extentOf, pool, type Pooled, type Statistics } from "../../tensor/stati
 import { Tensor } from "../../tensor/tensor.js";
 import type { Scale } from "../core/colors.js";
 import { escape, image, MONO, svgPicture } from "../core/html.js";
-import { INK } from "./chart.js";
+import { DARK_STYLE, INK } from "./chart.js";
 import { paint } from "./heatmap.js";
 import { lettersIn, roundTicks, visible, type Tick } from "./labels.js";
 
@@ -91,6 +91,7 @@ export class LabelledMatrices {
           : text(label, `x="${left + at}" y="${below + LINE_PIXELS / 2}" text-anchor="middle"`),
       ),
       "</g>",
+      DARK_STYLE,
     ];
     const bottom = below + (isUpright ? reach(columns) : LINE_PIXELS) + 1;
     const right = this.#scale(2) && !isUpright ? reach(columns) / 2 + GAP : 2 * GAP;
