@@ -39,6 +39,11 @@ describe("pictures", () => {
     expect(shown.map(({ data }) => Object.keys(data).sort())).to.eql(Array(7).fill(["image/png", "text/plain", VIEW]));
   });
 
+  it("does not smooth a heatmap's cells, which would make its PNG large", async () => {
+    const [{ data }] = await shownBy("display.heatmap(tensor.rand([100, 100], { seed: 1 }))");
+    expect(data["image/png"].length).to.be.below(150_000);
+  });
+
   it("writes tables with only the tags that nbconvert's sanitiser keeps, and folds in their views", async () => {
     const shown = await shownBy(`display(tensor.eye(2));
       display([{ a: 1 }, { a: 2 }]);

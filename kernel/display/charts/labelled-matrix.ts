@@ -80,8 +80,9 @@ export class LabelledMatrices {
     const [left, top] = [reach(rows) + GAP, GAP];
     const below = top + height + GAP;
     const text = (label: string, place: string): string => `<text ${place} dy="0.35em">${escape(label)}</text>`;
+    // Smoothed cells would blur, and make the painted PNG ten times as large.
     const content = [
-      `<image x="${left}" y="${top}" width="${width}" height="${height}" href="data:image/png;base64,${bytes.toString("base64")}"/>`,
+      `<image x="${left}" y="${top}" width="${width}" height="${height}" image-rendering="optimizeSpeed" href="data:image/png;base64,${bytes.toString("base64")}"/>`,
       `<rect x="${left - 0.5}" y="${top - 0.5}" width="${width + 1}" height="${height + 1}" stroke="${INK}" stroke-opacity="0.5"/>`,
       `<g fill="${INK}" text-anchor="end" style="${MONO};font-size:${FONT_PIXELS}px">`,
       ...rows.map(({ label, at }) => text(label, `x="${left - GAP}" y="${top + at}"`)),
