@@ -1,5 +1,5 @@
-// Pretrained models beside their peers. docs/models.md says what each part needs. METALBOOK_BENCH is a pattern that
-// picks among the parts, each of which is a file in models/ that exports `run`.
+// Pretrained models beside their peers. docs/models-speed.md says what each part needs. METALBOOK_BENCH is a pattern
+// that picks among the parts, each of which is a file in models/ that exports `run`.
 
 const PARTS: readonly string[] = ["loading", "encoders", "own-decoder", "cpu-decoding", "gpu-decoding"];
 

@@ -1,4 +1,4 @@
-// Every operation and its gradient beside eager PyTorch, on each device. docs/tensors.md has the method.
+// Every operation and its gradient beside eager PyTorch, on each device. docs/tensors-speed.md has the method.
 import { mkdtempSync, rmSync } from "node:fs";
 import { randomInt } from "node:crypto";
 import { tmpdir } from "node:os";

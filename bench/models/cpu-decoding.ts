@@ -52,7 +52,18 @@ const SAMPLING = { topK: 50, topP: 0.9, endTokens: [] };
 const NEW_TOKENS = 128;
 /** As llama-perplexity has it, only the second half of each window is scored. */
 const [WINDOW, WINDOWS] = [512, 16];
-const PAGES = ["architecture", "kernel", "metal", "coreml", "tensors", "nn", "devices"];
+const PAGES = [
+  "architecture-graph",
+  "architecture-shaders",
+  "architecture-operations",
+  "architecture-models",
+  "kernel",
+  "metal",
+  "coreml",
+  "tensors",
+  "nn",
+  "devices",
+];
 /** Our threads spin for a while after their work. */
 const SETTLE_MS = 100;
 
@@ -187,7 +198,7 @@ async function runCase(each: Case): Promise<void> {
 
 export async function run(): Promise<void> {
   if (spawnSync("llama-bench", ["--help"]).error)
-    return console.log("  llama-bench is not on PATH. See docs/models.md.");
+    return console.log("  llama-bench is not on PATH. See docs/models-speed.md.");
   mkdirSync(MODELS_FOLDER, { recursive: true });
   const wanted = new RegExp(process.env.METALBOOK_CASES ?? CASES[0].name);
   for (const each of CASES.filter(({ name }) => wanted.test(name))) await runCase(each);

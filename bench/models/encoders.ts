@@ -27,7 +27,7 @@ interface Timing {
   readonly numbers: number[];
 }
 
-const WORDS = readFileSync(inRoot("docs/architecture.md"), "utf8").match(/\b[a-z]+\b/g)!;
+const WORDS = readFileSync(inRoot("docs/architecture-shaders.md"), "utf8").match(/\b[a-z]+\b/g)!;
 const list = <T>(length: number, make: (at: number) => T): T[] => Array.from({ length }, (_, at) => make(at));
 
 /** Each has from `least` to `most` words. */

@@ -19,19 +19,23 @@ describe("the manual's examples", function () {
     return folder.run("page.ipynb", "-o", "out.ipynb");
   }
 
-  async function provideModels() {
+  async function provideClassifier() {
     copyFileSync(join(SHARED, "models/mnist-small/MNIST.mlmodel"), folder.path("MNIST.mlmodel"));
     const { digits } = JSON.parse(readFileSync(join(SHARED, "models/mnist-digits.json"), "utf8"));
     const pixels = Uint8Array.from(digits.find(({ label }) => label === 7).pixels);
     await sharp(pixels, { raw: { width: 28, height: 28, channels: 1 } }).toFile(folder.path("seven.png"));
-    const [, command] = /^metalbook (export .*?) *#/m.exec(readPage("coreml.md"));
+  }
+
+  async function provideLanguageModel() {
+    const [, command] = /^metalbook (export .*?) *#/m.exec(readPage("coreml-generation.md"));
     const { status, text } = await folder.start(command.split(" ")).done;
     expect(status, text).to.equal(0);
   }
 
   for (const page of PAGES.filter((name) => cellsOf(name).length > 0)) {
     it(`run on ${page}`, async function () {
-      if (page === "coreml.md") await (SHARED ? provideModels() : this.skip());
+      if (["coreml.md", "coreml-precision.md"].includes(page)) await (SHARED ? provideClassifier() : this.skip());
+      if (page === "coreml-generation.md") await provideLanguageModel();
       copyFileSync(join(ROOT, "docs/images/tensor.png"), folder.path("photo.png"));
       const { status, text } = await run(cellsOf(page).map(checked));
       expect(status, text).to.equal(0);

@@ -72,10 +72,12 @@ describe("the manual", () => {
   });
 
   it("lists Core ML's ops, models and layers", () => {
-    expect(sorted(namesIn(tableUnder("coreml.md", "ML programs")))).to.deep.equal(
+    expect(sorted(namesIn(tableUnder("coreml-ops.md", "ML programs")))).to.deep.equal(
       sorted([...OPS.keys(), "classify", "const"]),
     );
-    const [run, refused, refusedLayers] = tableUnder("coreml.md", "Older models").map((row) => sorted(namesIn([row])));
+    const [run, refused, refusedLayers] = tableUnder("coreml-ops.md", "Older models").map((row) =>
+      sorted(namesIn([row])),
+    );
     const kindsOf = (message, first) => fieldsOf(message).flatMap(({ id, name }) => (id >= first ? name : []));
     const runs = (kind) => STAGES.has(kind) || /^(mlProgram|neuralNetwork|pipeline)/.test(kind);
     expect(run).to.deep.equal(sorted(kindsOf("Model", 200).filter(runs)));
@@ -86,7 +88,9 @@ describe("the manual", () => {
   });
 
   it("adds an operation that works, gradient and replay included", async () => {
-    const { code } = blocksOf(readPage("architecture.md")).find(({ code }) => code.includes("definePrimitive"));
+    const { code } = blocksOf(readPage("architecture-operations.md")).find(({ code }) =>
+      code.includes("definePrimitive"),
+    );
     const base = import.meta.resolve("#kernel/ops/reduce/squares.js");
     const module = code.replace(/from "(.*)"/g, (_, path) => `from "${new URL(path, base)}"`);
     const { sumOfSquares } = await import(`data:text/javascript,${encodeURIComponent(module)}`);
@@ -110,7 +114,7 @@ describe("the manual", () => {
         "compile.md",
       ),
     ).to.deep.equal([]);
-    expect(missing(Object.keys(nn), "nn.md", "training.md", "experiments.md")).to.deep.equal([]);
+    expect(missing(Object.keys(nn), "nn.md", "training.md", "inspecting.md", "lora.md")).to.deep.equal([]);
   });
 
   it("has no broken link, and the README leads to every page", () => {
