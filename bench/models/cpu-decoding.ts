@@ -59,6 +59,7 @@ const PAGES = [
   "architecture-models",
   "kernel",
   "metal",
+  "msl",
   "coreml",
   "tensors",
   "nn",

@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { chmodSync, cpSync, readFileSync } from "node:fs";
+import { chmodSync, cpSync } from "node:fs";
 import { runInNewContext } from "node:vm";
 import { expect } from "chai";
 import { compareCells } from "#kernel/notebook/compare-cells.js";
@@ -7,12 +7,12 @@ import { Comparison } from "#kernel/notebook/comparison.js";
 import { codeOf } from "#kernel/notebook/notebook.js";
 import { injectParameters } from "#kernel/notebook/parameters.js";
 import { useKernelspec } from "../support/kernelspec.js";
+import { blocksOf, readPage } from "../support/manual.js";
 import { CLI, python } from "../support/notebooks.js";
 import { codeCell, notebookOf, shownBy, useRunFolder } from "../support/runs.js";
 
-const PAGE = readFileSync(new URL("../../docs/reproducibility.md", import.meta.url), "utf8");
-const examples = (language) =>
-  Array.from(PAGE.matchAll(/```(\w+)\n([^]*?)```/g)).flatMap(([, tag, code]) => (tag === language ? [code] : []));
+const examples = (page, wanted) =>
+  blocksOf(readPage(page)).flatMap(({ language, code }) => (language === wanted ? [code] : []));
 
 describe("metalbook run, beside Jupyter's own tools", function () {
   this.timeout(300_000);
@@ -195,7 +195,7 @@ own = pathlib.Path(sysconfig.get_path("purelib", vars={"base": "venv"}))
       JUPYTER_DATA_DIR: folder.path("data"),
       PATH: `${folder.path("venv/bin")}:${process.env.PATH}`,
     };
-    const [first, sweep] = examples("sh").map((script) =>
+    const [first, sweep] = examples("running.md", "sh").map((script) =>
       execFileSync("sh", ["-ec", script], { cwd: folder.root, env, encoding: "utf8", stdio: "pipe" }),
     );
     expect(first).to.include("match exactly");
@@ -205,7 +205,7 @@ own = pathlib.Path(sysconfig.get_path("purelib", vars={"base": "venv"}))
     expect(results[4]).to.equal(results[2]);
     expect((await folder.run("runs/2-0.5.ipynb", "--check")).text).to.include("match exactly");
 
-    folder.write("page.ipynb", notebookOf(...examples("ts")));
+    folder.write("page.ipynb", notebookOf(...examples("reproducibility.md", "ts")));
     await folder.run("page.ipynb");
     expect(shownBy(folder.read("page.ipynb").cells[0])).to.match(/seeds given: 7\nnoise.npy: 528 bytes, sha256 \w{64}/);
   });

@@ -47,11 +47,11 @@ describe("the manual", () => {
     const functions = standardLibraryNames().filter(
       (name) => ![builtInType, types, traits].some((pattern) => pattern.test(name)) && !others.includes(name),
     );
-    expect(sorted(namesIn(tableUnder("metal.md", "Functions")))).to.deep.equal(sorted([...functions, "as_type"]));
+    expect(sorted(namesIn(tableUnder("msl.md", "Functions")))).to.deep.equal(sorted([...functions, "as_type"]));
   });
 
   it("lists no function of Metal that the editor cannot explain", () => {
-    for (const name of namesIn(tableUnder("metal.md", "Functions"))) {
+    for (const name of namesIn(tableUnder("msl.md", "Functions"))) {
       const source = `kernel void k() { ${name}(`;
       const [entry] = describeShader(source, source.length);
       expect(entry?.signature, name).to.match(new RegExp(`^\\S.* ${name}[(<].*\\)$`));
@@ -60,7 +60,7 @@ describe("the manual", () => {
   });
 
   it("lists features of Metal that are refused by name", () => {
-    const rows = tableUnder("metal.md", "What is not");
+    const rows = tableUnder("msl.md", "What is not");
     expect(rows).to.have.length.above(5);
     for (const [feature, source] of rows) {
       const error = thrownBy(() => metal.compile(`using namespace metal;\n${source}`));

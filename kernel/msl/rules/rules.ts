@@ -1,4 +1,4 @@
-// What Apple's compiler refuses and C++ would not, or would only in words that help nobody. docs/metal.md lists the rules.
+// What Apple's compiler refuses and C++ would not, or would only in words that help nobody. docs/msl.md lists the rules.
 import { stageOf } from "../reflect/kernels.js";
 import { ShaderError, locate } from "../shader-error.js";
 import type { Shader } from "../shader.js";
