@@ -1,4 +1,4 @@
-// Core ML models beside PyTorch and ONNX Runtime. docs/coreml.md says what it needs. METALBOOK_DEVICE picks
+// Core ML models beside PyTorch and ONNX Runtime. docs/coreml-speed.md says what it needs. METALBOOK_DEVICE picks
 // one device, and METALBOOK_BENCH is a pattern that picks among the parts: answers, decoding, and on the CPU
 // networks, pointwise, first and memory.
 import { execFileSync, spawn } from "node:child_process";
@@ -82,7 +82,7 @@ export async function run(): Promise<void> {
   const peer: Peer = (task) => async () => {
     python.stdin.write(`${task}\n`);
     const { done, value } = await lines.next();
-    if (done) throw new Error("The peer stopped. See docs/coreml.md for what METALBOOK_PYTHON needs.");
+    if (done) throw new Error("The peer stopped. See docs/coreml-speed.md for what METALBOOK_PYTHON needs.");
     return Number(value);
   };
   const wanted = new RegExp(process.env.METALBOOK_BENCH ?? "");
