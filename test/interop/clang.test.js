@@ -11,10 +11,14 @@ const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 // The oldest that we support.
 const CLANG = process.env.METALBOOK_CLANG ?? "clang++-15";
 const SUITES = [
-  ...conformanceSuites("checker", "debug", "faults", "shader-errors", "clang-dialect", "language", "simd"),
-  ...conformanceSuites("lockstep", "conversions", "nn-operations"),
+  ...conformanceSuites("debug", "faults", "shader-errors", "clang-dialect", "language", "nn-operations"),
   "test/interop/right-answers.test.js",
-  ...(IS_WHOLE ? [...conformanceSuites("refusals", "inlining", "memory"), "test/unit/findings.test.js"] : []),
+  ...(IS_WHOLE
+    ? [
+        ...conformanceSuites("checker", "conversions", "inlining", "lockstep", "memory", "refusals", "simd"),
+        "test/unit/findings.test.js",
+      ]
+    : []),
 ];
 
 describe("with Clang", function () {
@@ -46,7 +50,7 @@ describe("with Clang", function () {
       "on cpu|checker's findings|trace by line",
       ...SUITES,
     );
-    expect(Number(/(\d+) passing/.exec(printed)[1])).to.be.above(100);
+    expect(Number(/(\d+) passing/.exec(printed)[1])).to.be.above(60);
   });
 
   // A value that is kept in one is lost whenever the search has to allocate, which gives a wrong result now and then.

@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
 import { expect } from "chai";
 import { DECODER, decoderFiles, useModelFolders } from "../support/coreml.js";
 import { WORKLOADS } from "../support/workloads.js";
@@ -30,5 +31,15 @@ const model = await coreml.load(process.argv[1]);
 const { steps } = await coreml.generate(model, { prompt: [1, 2, 3], maxTokens: 6, seed: 1, onText() {} });
 console.log(JSON.stringify(steps.map(({ token, probabilities }) => [token, probabilities])));`;
     expectSameBits("--input-type=module", "-e", program, write(decoderFiles(table)));
+  });
+
+  it("changes no bit of a result, however finely the work is cut up", () => {
+    const program = fileURLToPath(new URL("../support/shared-out-operations.js", import.meta.url));
+    const [alone, ...shared] = ["1", "5", "97"].map((METALBOOK_THREADS) => {
+      const env = { ...process.env, METALBOOK_THREADS, METALBOOK_DEVICE: "cpu" };
+      return JSON.parse(execFileSync(process.execPath, [program], { env }));
+    });
+    expect(alone).to.have.length.above(10);
+    expect(shared).to.deep.equal([alone, alone]);
   });
 });

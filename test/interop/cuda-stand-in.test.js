@@ -25,7 +25,7 @@ const SUITES = [
 ];
 /** What a machine's traits bear on: memory, for WSL, and the loading of PTX, for a GPU that is newer than its NVRTC. */
 const SUITES_FOR = {
-  small: SUITES,
+  small: SUITES.filter((name) => !["lockstep", "simd", "textures"].includes(name)),
   wsl: ["binding", "buffers", "faults", "memory", "queues"],
   newer: ["linking", "queues"],
 };

@@ -40,10 +40,17 @@ const MANUAL_FLAGS = /^npm install --global (.*?) ?git\+file:/m.exec(MANUAL)[1].
 const WAYS = [
   { name: "a tarball, globally", source: "tarball", isGlobal: true, opensTour: true },
   { name: "a tarball, as a dependency, without scripts", source: "tarball", flags: ["--ignore-scripts"] },
-  { name: "a git URL, globally, with npm 11", source: "git", isGlobal: true, flags: MANUAL_FLAGS, npm: 11 },
+  {
+    name: "a git URL, globally, with npm 11",
+    source: "git",
+    isGlobal: true,
+    flags: MANUAL_FLAGS,
+    npm: 11,
+    isRare: true,
+  },
   { name: "a git URL, globally, with npm 12", source: "git", isGlobal: true, flags: MANUAL_FLAGS, npm: 12 },
-  { name: "a git URL, as a dependency", source: "git", flags: MANUAL_FLAGS, opensTour: true },
-];
+  { name: "a git URL, as a dependency", source: "git", flags: MANUAL_FLAGS, isRare: true },
+].filter(({ isRare }) => IS_WHOLE || !isRare);
 
 describe("an installed package", function () {
   this.timeout(600_000);

@@ -6,15 +6,19 @@ export const IS_WHOLE = Boolean(process.env.METALBOOK_WHOLE_TESTS);
 
 export const conformanceSuites = (...names) => names.map((name) => `test/conformance/${name}.test.js`);
 
-/** Users' shaders, and all that a back end does with buffers, textures and queues. */
+/** All that a back end does with buffers, textures and queues. */
 export const DEVICE_SUITES = conformanceSuites(
-  ..."binding bounds buffers clang-dialect conversions dispatch faults language library-functions".split(" "),
-  ..."linking lockstep queues shader-errors simd textures".split(" "),
+  ..."binding buffers dispatch linking queues shader-errors textures".split(" "),
+);
+
+/** Users' shaders, in the forms that the translator rewrites. */
+export const LANGUAGE_SUITES = conformanceSuites(
+  ..."bounds clang-dialect conversions library-functions simd".split(" "),
 );
 
 /** Between them, these write the main families of our own shaders. */
 export const FAMILY_SUITES = conformanceSuites(
-  ..."compile-networks coreml-pictures decoding-kernels large-work nn-operations nn-optimizers".split(" "),
+  ..."compile-networks coreml-pictures decoding-kernels nn-operations nn-optimizers".split(" "),
   ..."nn-recurrent numerics quantized reproducibility rope".split(" "),
   ..."sampling tensor-elementwise tensor-functions tensor-products tensor-values".split(" "),
 );

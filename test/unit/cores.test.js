@@ -2,7 +2,6 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { expect } from "chai";
 import { usableCores } from "#kernel/base/installation/cores.js";
 
@@ -64,17 +63,6 @@ describe("the cpu device's cores", () => {
   it("ignore a mounted group that the process is not in", () => {
     const files = { cgroup: "0::/ours\n", mountinfo: version2("/theirs"), "unified/cpu.max": "100000 100000\n" };
     expect(coresWith(files)).to.equal(64);
-  });
-
-  it("change no bit of a result, however finely they cut up the work", function () {
-    this.timeout(300_000);
-    const program = fileURLToPath(new URL("../support/shared-out-operations.js", import.meta.url));
-    const [alone, ...shared] = ["1", "5", "97"].map((METALBOOK_THREADS) => {
-      const env = { ...process.env, METALBOOK_THREADS, METALBOOK_DEVICE: "cpu" };
-      return JSON.parse(execFileSync(process.execPath, [program], { env }));
-    });
-    expect(alone).to.have.length.above(10);
-    expect(shared).to.deep.equal([alone, alone]);
   });
 
   it("keep to the affinity mask", function () {
