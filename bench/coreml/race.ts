@@ -36,6 +36,8 @@ export async function race(...sides: Timer[]): Promise<number[]> {
   for (let round = 0; round < ROUNDS; round++) {
     for (const [index, side] of sides.entries()) {
       await setTimeout(SETTLE_MS);
+      // After the pause, threads and caches need a round to come up to speed.
+      await side();
       samples[index].push(await side());
     }
   }

@@ -101,7 +101,10 @@ const BODY = `${ON_A_ROW}
       target = step == TOP_K ? ulong(p.top_k) : share_of(pool, step == TOP_P ? p.top_p : draw);
       if (target > available || (step == TOP_P && !p.uses_top_p)) continue;
       if (binned) {
-        for (uint at = lane; at < BINS; at += row.lanes) put_sum(&w->weights[at], coarse[measure * BINS + at]);
+        for (uint at = lane; at < BINS; at += row.lanes) {
+          put_sum(&w->weights[at], coarse[measure * BINS + at]);
+          put(&w->counts[at], 0);
+        }
         barrier();
         choose_bin(row, w, BINS, target);
         target -= w->weight_before;

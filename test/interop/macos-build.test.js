@@ -208,7 +208,7 @@ describe("for macOS", function () {
     const routines = join(nativeSources, "routines");
     const hasEntry = (file) => /^void _mb_entry/m.test(readFileSync(join(routines, file), "utf8"));
     const all = [...ROUTINES, ...recurrentRoutines()];
-    expect(all.map(([name]) => `${name}.h`)).to.have.members(readdirSync(routines).filter(hasEntry));
+    expect([...new Set(all.map(([name]) => `${name}.h`))]).to.have.members(readdirSync(routines).filter(hasEntry));
     for (const [name, defines] of all) expectLoadable(routineRequests(compiler, name, defines)[0].build.finish());
   });
 });
