@@ -1,6 +1,7 @@
 // From a library or a kernel to a file that a host can load.
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
+import { lazyModule } from "../../base/lazy.js";
 import type { LibrarySource, PipelineSource, Size } from "../../device/backend.js";
 import type { BuiltInSource } from "../../device/built-in.js";
 import type { KernelGuards } from "../../msl/bounds/guards.js";
@@ -9,7 +10,7 @@ import { ShaderError } from "../../msl/shader-error.js";
 import type { Shader } from "../../msl/shader.js";
 import { shaderErrorFromLog } from "../../msl/translate/compiler-log.js";
 import type { Line } from "../../msl/translate/edits.js";
-import { Translation } from "../../msl/translate/translation.js";
+import type { Translation } from "../../msl/translate/translation.js";
 import { type Attempt, Build, type Compilation } from "./builds.js";
 import { digest, digestOfFolder } from "./shader-cache.js";
 
@@ -84,10 +85,15 @@ export const translatorIdentity: string = digest(
   ].join(),
 ).toString("hex");
 
+/** With a warm cache, tensor work needs none of the translator's 60 modules. */
+const translator = lazyModule<{ Translation: typeof Translation }>(
+  "../../msl/translate/translation.js",
+  import.meta.url,
+);
 const translations = new WeakMap<Shader, Translation>();
 
 function translationOf(shader: Shader): Translation {
-  if (!translations.has(shader)) translations.set(shader, new Translation(shader));
+  if (!translations.has(shader)) translations.set(shader, new (translator().Translation)(shader));
   return translations.get(shader)!;
 }
 

@@ -21,6 +21,7 @@ import type { FeatureValue, PredictorOptions } from "../predictor.js";
 import { Known, toValue, type Numeric } from "../run/items.js";
 import type { State } from "../state.js";
 import { ownTokenizer } from "./companions.js";
+import { prefersAnyLayout } from "../../graph/shaders/any-layout.js";
 import { cannotFill, type Mask, type Roles } from "./roles.js";
 import { wiringOf } from "./wiring.js";
 
@@ -175,7 +176,9 @@ export class Decoder implements LanguageModel<State> {
       if (allowsShape(feature, value.shape)) return void inputs.set(feature.name, value);
       throw cannotFill(feature, `${step.length} tokens would need the shape ${formatShape(value.shape)}`);
     };
-    for (const mask of this.roles.masks) fill(mask.feature, this.#mask(mask, step));
+    prefersAnyLayout.during(true, () => {
+      for (const mask of this.roles.masks) fill(mask.feature, this.#mask(mask, step));
+    });
     for (const feature of this.roles.positions) {
       const shape = shapeFor(feature, longestOf(feature) === 1 ? 1 : step.length);
       const data = Array.from({ length: sizeOf(shape) }, (_, index) => step.start + (index % shape.at(-1)!));
