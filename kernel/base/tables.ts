@@ -48,6 +48,9 @@ interface PolarsFrame {
 /** What Arquero's `column` gives for a table that came from Arrow. */
 type ArrowColumn = Iterable<unknown> & { readonly length: number };
 
+/** What to write to read a CSV file, which is left to the packages for tables. */
+export const READ_CSV = 'tensor((await aq.loadCSV(path)).array("column")), with import * as aq from "arquero"';
+
 /** Asks with `in` first, because a proxy such as a mock or a remote client answers any key. */
 export function hasMethods<Shape>(value: unknown, ...names: (keyof Shape)[]): value is Shape {
   if (typeof value !== "object" || value === null) return false;

@@ -1,4 +1,5 @@
 import { lookalikeOf, START_BYTES } from "../base/lookalikes.js";
+import { READ_CSV } from "../base/tables.js";
 import type { Device } from "../device/device.js";
 import { resolveDevice } from "../device/metal.js";
 import { checkOptions, quote } from "../base/validate.js";
@@ -196,8 +197,8 @@ function startOf(source: Source): Promise<Buffer> {
 async function readSafetensorsEntries(source: Source, names?: readonly string[]): Promise<SafetensorsHeader> {
   const start = await startOf(source);
   if (start.toString("latin1")[8] === "{") return readSafetensorsHeader(source, names);
-  throw source.fault(
-    lookalikeOf(start) ??
-      "it does not start as a .npy, .npz or .safetensors file does. For an image, use fromImage, and for a sound, fromAudio",
-  );
+  const advice = /\.csv$/i.test(source.name)
+    ? `For a CSV file, write ${READ_CSV}`
+    : "For an image, use fromImage, and for a sound, fromAudio";
+  throw source.fault(lookalikeOf(start) ?? `it does not start as a .npy, .npz or .safetensors file does. ${advice}`);
 }

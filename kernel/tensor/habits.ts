@@ -1,8 +1,11 @@
-// What arrays, PyTorch and NumPy have and a tensor has not. JavaScript would give undefined, or do nothing.
+// What arrays, PyTorch, NumPy and pandas have and a tensor has not. JavaScript would give undefined, or do nothing.
 
 import { onMissingProperty, plainName, type MissingPropertyHandler } from "../base/missing-properties.js";
+import { READ_CSV } from "../base/tables.js";
 
 const ARRAY_METHODS = "map forEach reduce find findIndex indexOf includes join some every keys entries";
+
+const [PRESENT, WHOLE_ROWS] = ["t.select(t.isNaN().not())", "t.select(t.isFinite().all(1))"];
 
 /** What to write for each name. */
 const INSTEAD: Readonly<Record<string, string>> = {
@@ -65,11 +68,22 @@ const INSTEAD: Readonly<Record<string, string>> = {
   nan_to_num: "t.nanToNum()",
   percentile: "t.quantile(percent / 100, axis)",
   ...Object.fromEntries(
-    ["mean", "median", "sum", "min", "max", "std", "var"].map((name) => [
-      `nan${name}`,
-      `t.select(t.isNaN().not()).${name}(), or for a table's whole rows, t.select(t.isFinite().all(1)).${name}(0)`,
-    ]),
+    ["Mean", "Median", "Sum", "Min", "Max", "Std", "Var"].flatMap((capitalised) => {
+      const name = capitalised.toLowerCase();
+      const advice = `${PRESENT}.${name}(), or for a table's whole rows, ${WHOLE_ROWS}.${name}(0)`;
+      return [name, capitalised].map((spelling) => [`nan${spelling}`, advice]);
+    }),
   ),
+  dropna: `${PRESENT}, or for a table's whole rows, ${WHOLE_ROWS}`,
+  fillna: "tensor.where(t.isNaN(), value, t)",
+  ...Object.fromEntries(["isna", "isnull"].map((name) => [name, "t.isNaN()"])),
+  ...Object.fromEntries(["notna", "notnull"].map((name) => [name, "t.isNaN().not()"])),
+  interpolate: "tensor.interp(x, x.select(t.isFinite()), t.select(t.isFinite())), where x is tensor.arange(t.length)",
+  rolling:
+    "t.gather(tensor.arange(t.length - n + 1).expandDims(1).add(tensor.arange(n))).mean(1), for the mean of each n",
+  describe: "display(t) for its range, mean and spread, and t.quantile([0.25, 0.5, 0.75])",
+  value_counts: "t.unique({ returnCounts: true })",
+  toFixed: "t.item().toFixed(digits)",
   unfold: "t.gather(starts.expandDims(1).add(offsets), axis)",
   diag: "tensor.diag(t) or t.diagonal()",
   outer: "tensor.outer(a, b)",
@@ -164,6 +178,9 @@ export function functionAdvice(methods: object, namespaces: Readonly<Record<stri
     ...Object.fromEntries(["array", "asarray"].map((key) => [key, "tensor(data)"])),
     ...Object.fromEntries(["cat", "concatenate", "hstack"].map((key) => [key, "tensor.concat(parts, axis)"])),
     ...Object.fromEntries(["hanning", "hann_window"].map((key) => [key, hann])),
+    ...Object.fromEntries(["loadtxt", "genfromtxt", "read_csv"].map((key) => [key, READ_CSV])),
+    random: "tensor.rand(shape), tensor.randn(shape), tensor.randint(low, high, shape) or tensor.seed(n)",
+    gradient: "t.diff(axis) for the differences of neighbours, or tensor.grad(f) for a function's gradient",
     vstack: "tensor.stack(vectors), or tensor.concat(matrices)",
     column_stack: "tensor.stack(columns, 1)",
     polyfit: "tensor.linalg.lstsq(x.expandDims(1).pow([2, 1, 0]), y), for a degree of 2",

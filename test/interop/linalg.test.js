@@ -86,7 +86,7 @@ describe("tensor.linalg", () => {
       [1100, Infinity],
     ]) {
       const sides = [random(rows, 1), table(rows, 1, (r) => (r === 0 ? odd : r))];
-      expect(() => linalg.lstsq(random(rows, 2), sides)).to.throw("or the right-hand side at [1] is not finite");
+      expect(() => linalg.lstsq(random(rows, 2), sides)).to.throw(/right-hand side at \[1\] is not finite.*select/);
     }
     expect(() => linalg.solve(random(3, 2), [1, 2, 3])).to.throw("use lstsq");
     expect(() => linalg.eig).to.throw("eigh");

@@ -62,6 +62,9 @@ describe("a tensor", () => {
       [tensor, "svd", "tensor.linalg.svd("],
       [tensor, "nanmean", "isNaN().not()).mean()"],
       [tensor, "polyfit", "lstsq"],
+      [tensor, "loadtxt", "aq.loadCSV("],
+      [tensor, "random", "tensor.randn("],
+      [tensor([1]), "nanMedian", "isNaN().not()).median()"],
       [tensor.fft, "stft", "rfft(frames"],
       [tensor.linalg, "matrix_rank", "tensor.linalg.matrixRank("],
     ]) {
@@ -69,6 +72,23 @@ describe("a tensor", () => {
     }
     expect([tensor.then, tensor.toJSON, tensor.shape]).to.deep.equal([undefined, undefined, undefined]);
     expect(tensor.call(undefined, [1]).shape).to.deep.equal([1]);
+  });
+
+  it("gives advice that works for the methods of a pandas Series", () => {
+    const follow = (name, t) => {
+      try {
+        t[name]();
+      } catch ({ message }) {
+        const [, code] = /Write (.*?)(, (or|for|where) .*)?\.$/.exec(message);
+        return new Function("tensor", "t", "x", "n", "value", `return ${code}`)(tensor, t, tensor.arange(4), 2, 0);
+      }
+    };
+    const gappy = tensor([1, NaN, 5, 9]);
+    expect(follow("dropna", gappy).toArray()).to.deep.equal([1, 5, 9]);
+    expect(follow("fillna", gappy).toArray()).to.deep.equal([1, 0, 5, 9]);
+    expect(follow("interpolate", gappy).toArray()).to.deep.equal([1, 3, 5, 9]);
+    expect(follow("rolling", gappy).toArray()).to.deep.equal([NaN, NaN, 7]);
+    expect(follow("value_counts", tensor([2, 1, 2])).counts.toArray()).to.deep.equal([1, 2]);
   });
 
   it("pads and clips as NumPy does", () => {

@@ -68,5 +68,7 @@ const leastSquares = definePrimitive<Cutoff>({
 
 /** The two have the same leading axes. */
 export function lstsq(a: Value, b: Value, { blame, rcond }: Cutoff): Value {
-  return leastSquares([a, b], { blame: { ...blame, subject: "the matrix or the right-hand side" }, rcond })[0];
+  const subject = "the matrix or the right-hand side";
+  const advice = "To leave those rows out, write lstsq(a.select(ok), b.select(ok)), with a mask such as b.isFinite().";
+  return leastSquares([a, b], { blame: { ...blame, subject, advice }, rcond })[0];
 }

@@ -17,6 +17,8 @@ export interface Blame {
   readonly batch: Shape;
   /** "the matrix" by default. */
   readonly subject?: string;
+  /** What to write if it is not finite. */
+  readonly advice?: string;
 }
 
 export const blameOfGradient = (blame: Blame): Blame => ({ ...blame, operation: `The gradient of ${blame.operation}` });
@@ -42,13 +44,14 @@ export function outlinesFor(a: Value, ...shapes: Shape[]): Outline[] {
 }
 
 /** Made apart, so that the closure keeps no tensor alive. */
-function explainer({ operation, batch, subject = "the matrix" }: Blame, count: number): Explain {
+function explainer({ operation, batch, subject = "the matrix", advice }: Blame, count: number): Explain {
   return (status) => {
     const [code] = status.read(Uint32Array);
     if (code === 0) return undefined;
     const index = Math.floor((count - (code >>> 2)) / (count / sizeOf(batch)));
     const place = contiguousStrides(batch).map((stride, axis) => Math.floor(index / stride) % batch[axis]);
-    return `${operation}: ${subject}${batch.length > 0 ? ` at ${formatShape(place)}` : ""} ${FAULTS[code % 4]}.`;
+    const fault = `${FAULTS[code % 4]}.${advice && code % 4 === 0 ? ` ${advice}` : ""}`;
+    return `${operation}: ${subject}${batch.length > 0 ? ` at ${formatShape(place)}` : ""} ${fault}`;
   };
 }
 
