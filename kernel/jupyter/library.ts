@@ -136,7 +136,8 @@ export class Library implements Artist, RecordedLibrary {
     const drawn = this.isLoaded ? withoutSeed(() => load("../display/views/draw.js").draw(value)) : undefined;
     if (drawn) return drawn;
     if (isRecords(value)) return load("../display/views/records.js").drawRecords(value);
-    const foreign = Array.isArray(value) ? undefined : load("../display/views/foreign.js").drawForeign(value);
+    if (Array.isArray(value) && !Object.hasOwn(value, "plot")) return undefined;
+    const foreign = load("../display/views/foreign.js").drawForeign(value);
     if (foreign instanceof Promise) this.#underWay.push(foreign);
     return foreign;
   };

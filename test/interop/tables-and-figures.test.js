@@ -80,6 +80,24 @@ describe("other packages", function () {
     }
   });
 
+  it("read a CSV file with gaps, as the manual and tensor.load say to", async () => {
+    await shown(`require("node:fs").writeFileSync("days.csv", "day,heat\\n2024-03-01,1.5\\n2024-03-02,\\n");
+      const days = await aq.loadCSV("days.csv");`);
+    expect(await plain('await tensor.load("days.csv").catch(String)')).to.include("aq.loadCSV(path)");
+    expect(await plain('tensor(Array.from(days.array("heat"), (x) => x ?? NaN)).toArray()')).to.equal("[ 1.5, NaN ]");
+    expect(await plain('days.array("day")[1]')).to.equal("2024-03-02T00:00:00.000Z");
+    expect(await plain("days.toCSV()")).to.include("2024-03-01,1.5");
+    const { reply } = await kernel().execute(
+      'display.plot(days, { x: "day", y: "heat", xRange: ["2024-03-01", null] })',
+    );
+    expect(reply.evalue).to.include("For a date, write new Date(");
+  });
+
+  it("say how to draw a bare Observable Plot mark", async () => {
+    for (const mark of ["dot([[1, 2]])", "boxY([1, 2, 3])"])
+      expect(await plain(`(await import("@observablehq/plot")).${mark}`)).to.match(/^An Observable Plot mark.*\.$/);
+  });
+
   it("draw an Observable Plot figure with its legend, and a Vega-Lite chart, as pictures", async () => {
     const figure = await shown(`import * as Plot from "@observablehq/plot"; import { parseHTML } from "linkedom";
       Plot.barY([1], { x: () => text, fill: () => text, ariaLabel: () => text })

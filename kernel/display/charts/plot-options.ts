@@ -96,5 +96,6 @@ export function limitsOf(name: string, given: Limits | undefined, isLog?: boolea
   if (ends.length === 2 && ends.every(isEnd) && (min ?? -Infinity) < (max ?? Infinity))
     return { ...(min !== null && { min }), ...(max !== null && { max }) };
   const rule = `[least, most]${isLog ? ", above 0" : ""}, with null for an end that fits the data`;
-  throw new RangeError(`${OPERATION}: ${name} must be ${rule}, but is ${quote(given)}.`);
+  const advice = ends.some((end) => typeof end === "string") ? ' For a date, write new Date("2024-03-01").' : "";
+  throw new RangeError(`${OPERATION}: ${name} must be ${rule}, but is ${quote(given)}.${advice}`);
 }

@@ -1,6 +1,6 @@
 // Draws other packages' tables and figures.
 
-import { foreignTable } from "../../base/tables.js";
+import { foreignTable, hasMethods } from "../../base/tables.js";
 import type { Bundle } from "../core/bundle.js";
 import { type DomElement, type DomNode, figureOf } from "../core/figures.js";
 import { escape, tag } from "../core/html.js";
@@ -44,8 +44,20 @@ function drawCanvas(url: string): Bundle | undefined {
   return type ? { [type]: data, "text/plain": "[canvas]" } : undefined;
 }
 
+const MARK =
+  "An Observable Plot mark. To draw it, write mark.plot({ document }), where document is " +
+  'parseHTML("<html>").document, with import { parseHTML } from "linkedom".';
+
+/** A compound mark, such as a box plot, is an array with a `plot` of its own. */
+function isPlotMark(value: unknown): boolean {
+  const others = Array.isArray(value) ? [] : ["initialize", "render"];
+  return hasMethods<Record<string, unknown>>(value, "plot", ...others);
+}
+
 /** Undefined for any other value. */
 export function drawForeign(value: unknown): Bundle | Promise<Bundle> | undefined {
+  if (isPlotMark(value)) return { "text/plain": MARK };
+  if (Array.isArray(value)) return undefined;
   const table = foreignTable(value);
   if (table) return drawTable(table);
   const figure = figureOf(value);
