@@ -17,7 +17,19 @@ describe("Core ML models from coremltools", function () {
   let folder, cases, facts;
   before(() => {
     folder = mkdtempSync(join(tmpdir(), "metalbook-coreml-"));
-    runScript("cases.py", folder, "ops", "layers", "networks", "control", "masks", "decoders", "classic", "facts");
+    runScript(
+      "cases.py",
+      folder,
+      "ops",
+      "layers",
+      "networks",
+      "families",
+      "control",
+      "masks",
+      "decoders",
+      "classic",
+      "facts",
+    );
     [cases, facts] = ["cases", "facts"].map((name) => JSON.parse(readFileSync(join(folder, `${name}.json`), "utf8")));
   });
   after(() => rmSync(folder, { recursive: true, force: true }));

@@ -44,8 +44,7 @@ function inOneLaunch({ x, bias, residual, range }: ConvLayer, weight: Value, geo
   const fits =
     (x.dtype === "float16" || x.dtype === "float32") &&
     [weight, bias, residual].every((each) => !each || each.dtype === x.dtype) &&
-    (!bias || bias.size === filters) &&
-    (!residual || sameShape(residual.shape, [x.shape[0], filters, ...geometry.output]));
+    (!bias || bias.size === filters);
   if (!fits || rank > 2 || isNarrow(filters / geometry.groups, weight.shape, geometry)) return undefined;
   if (rank === 2) return convolveChannelsLast(x, weight, geometry, false, { bias, residual, range });
   // A view of a lazy value would store it with its channels first.
@@ -66,6 +65,9 @@ export function convolveLayer(layer: ConvLayer): Value {
     shape.length === x.shape.length && shape[1] * groups === x.shape[1] && shape[0] % groups === 0 && x.size > 0;
   if (isPlain && sizeOf(shape) > 0 && !isTaping()) {
     const geometry = { ...resolveSliding("conv", x.shape.slice(2), shape.slice(2), layer), groups };
+    // The routine reads a residual as it writes, so one that broadcasts is added afterwards.
+    if (layer.residual && !sameShape(layer.residual.shape, [x.shape[0], shape[0], ...geometry.output]))
+      return finished(convolveLayer({ ...layer, residual: undefined, range: undefined }), layer);
     const isPointwise =
       sizeOf([groups, ...geometry.kernel, ...geometry.stride]) === 1 && sameShape(geometry.input, geometry.output);
     if (isPointwise && (weight instanceof Quantized || x.size / shape[1] <= FEW_PIXELS)) return asLinear(layer);

@@ -45,7 +45,7 @@ def detector():
 
 def sound():
     def run(x, first, each, mix):
-        x = first(x).relu()
+        x = (first(x) + x.mean((1, 2), keepdim=True)).relu()
         return (mix(each(x)) + x).relu()
 
     layers = {"first": nn.Conv1d(4, 32, 5, 2), "each": nn.Conv1d(32, 32, 31, padding=15, groups=32)}
