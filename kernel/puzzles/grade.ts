@@ -8,6 +8,7 @@ import { Kernel } from "../device/kernel.js";
 import { possibleSuccessor, whyOutdated } from "../device/shader-cells.js";
 import { checkOptions, quote } from "../base/validate.js";
 import { tensor, type Tensor } from "../tensor/index.js";
+import { answerFor } from "./answers.js";
 import { judgeAccesses } from "./budget.js";
 import { METAL_TYPES, type PuzzleArray, type PuzzleDefinition, TYPED_ARRAYS } from "./definition.js";
 import { describeMistake, type Mistake, withHistory } from "./mistake.js";
@@ -104,14 +105,8 @@ class Trial {
     const outcomes = this.arrays
       .filter(({ isOutput }) => isOutput)
       .map((array) => {
-        const [expected, actual] = [answers?.[array.name], this.#tensors[array.name].data() as Float32Array];
-        // An answer of NaN would match an element that was never written.
-        if (expected?.length !== actual.length || !Array.from(expected).every(Number.isFinite)) {
-          throw new TypeError(
-            `${title}: solve must give ${actual.length} finite numbers for ${array.name}, not ${quote(expected)}.`,
-          );
-        }
-        return { array, inputs: this.inputs, expected: Array.from(expected), actual: actual.slice() };
+        const [expected, actual] = [answerFor(title, answers, array), this.#tensors[array.name].data() as Float32Array];
+        return { array, inputs: this.inputs, expected, actual: actual.slice() };
       });
     checkOptions(`${title}: solve gave too much`, answers, Object.keys(outputs), "output");
     return outcomes;

@@ -293,7 +293,17 @@ describe("puzzles", () => {
       expect(changed({ inputs: { out: [4] } })).to.throw('two arguments are called "out"');
       expect(changed({ inputs: { b: [4] } })).to.throw('the puzzle has no argument "a"');
       expect(changed({ inputs: { a: { shape: [4], dtype: "int32" } } })).to.throw('"a" are of type int. Declare it so');
-      expect(changed({ solve: () => ({ out: [1] }) })).to.throw("solve must give 4 finite numbers for out");
+      for (const [solve, message] of [
+        [() => ({ out: [1] }), "solve must give 4 finite numbers for out, one for each element, but gave 1."],
+        [({ a }) => ({ out: a.map((_, i) => a[i + 1]) }), "but out[3] is undefined"],
+        [({ a }) => a, "as in (inputs) => ({ out: [...] })"],
+        [() => {}, "but gave undefined"],
+        [() => ({ out: 3 }), "in an array, but gave 3"],
+        [({ a }) => ({ out: [a] }), "nested arrays"],
+        [({ a }) => ({ out: tensor(a) }), "Call its data()"],
+        [async ({ a }) => ({ out: a }), "cannot be async"],
+      ])
+        expect(changed({ solve })).to.throw(message);
       expect(() => puzzles.twice.grade("out[i] = 1")).to.throw("grade takes a kernel");
     });
   });
