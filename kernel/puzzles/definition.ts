@@ -66,6 +66,8 @@ export interface PuzzleArray {
   readonly shape: Shape;
   readonly dtype: keyof typeof TYPED_ARRAYS;
   readonly startsAsNaN: boolean;
+  /** An output of integers with no `fill`, which has no NaN to start as. */
+  readonly startsAsJunk: boolean;
   /** New starting values. */
   make(): Float32Array | Int32Array | Uint32Array;
 }
@@ -120,7 +122,8 @@ function arrayOf(name: string, definition: ArrayDefinition, isOutput: boolean): 
       typeof fill === "function" ? checked(fill(random)) : fill,
     );
   };
-  return { name, isOutput, shape, dtype, startsAsNaN: Number.isNaN(fill), make };
+  const startsAsJunk = isOutput && dtype !== "float32" && given.fill === undefined;
+  return { name, isOutput, shape, dtype, startsAsNaN: Number.isNaN(fill), startsAsJunk, make };
 }
 
 /** Checks a definition, and gives its inputs and then its outputs. */

@@ -11,7 +11,7 @@ import { tensor, type Tensor } from "../tensor/index.js";
 import { answerFor } from "./answers.js";
 import { judgeAccesses } from "./budget.js";
 import { METAL_TYPES, type PuzzleArray, type PuzzleDefinition, TYPED_ARRAYS } from "./definition.js";
-import { describeMistake, type Mistake, withHistory } from "./mistake.js";
+import { describeJunk, describeMistake, type Mistake, withHistory } from "./mistake.js";
 import { DEFAULT_RELATIVE, LOOSEST_ABSOLUTE, absoluteTolerances } from "./tolerance.js";
 
 export interface Verdict {
@@ -172,7 +172,8 @@ export function grade(definition: PuzzleDefinition, arrays: readonly PuzzleArray
   if (!check.ok) {
     // Not run: a divergent barrier can hang a GPU, and a race can be right by luck.
     const kinds = [...new Set(check.findings.map(({ kind }) => kind))];
-    const verdict = { name: "checker", ok: false, detail: `Found: ${kinds.join(", ")}.` } as const;
+    const junk = kinds.includes("out-of-bounds") ? describeJunk(arrays, trace) : "";
+    const verdict = { name: "checker", ok: false, detail: `Found: ${kinds.join(", ")}.${junk}` } as const;
     return new Grade(
       title,
       [verdict, ...judgeAccesses(trace, budget)],
@@ -194,7 +195,10 @@ export function grade(definition: PuzzleDefinition, arrays: readonly PuzzleArray
     {
       name: "answers",
       ok: !mistake,
-      detail: (mistake ? describeMistake(mistake, trace) : `Right on ${TRIALS} random inputs.`) + doubt,
+      detail:
+        (mistake
+          ? describeMistake(mistake, trace) + describeJunk(arrays, trace)
+          : `Right on ${TRIALS} random inputs.`) + doubt,
     },
     { name: "checker", ok: true, detail: "No problems found." },
     ...judgeAccesses(trace, budget),

@@ -87,6 +87,18 @@ function causeOf({ array, actual, wrong, history }: Mistake, trace: Trace): stri
   return ` Thread ${threadOf(trace, store.thread)} wrote it on ${linesOf([store])}${from}.${overflow}`;
 }
 
+/** Names an output whose random start the kernel builds on, as a counter that it takes for zero. */
+export function describeJunk(arrays: readonly PuzzleArray[], trace: Trace): string {
+  for (const { name } of arrays.filter(({ startsAsJunk }) => startsAsJunk)) {
+    const touches = trace.accesses.filter(({ memory }) => trace.memories[memory].name === name);
+    const stored = new Set(touches.filter(({ kind }) => kind === "write").map(({ index }) => index));
+    const use = touches.find(({ kind, index }, at) => kind !== "write" && (at === 0 || !stored.has(index)));
+    if (use)
+      return ` \`${name}\` starts as random numbers, since the puzzle gives it no \`fill\`, and ${linesOf([use])} may count on zeros.`;
+  }
+  return "";
+}
+
 export function describeMistake(mistake: Mistake, trace: Trace): string {
   const { array, expected, actual, wrong, history } = mistake;
   const [first] = wrong;

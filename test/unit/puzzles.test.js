@@ -275,6 +275,25 @@ describe("puzzles", () => {
       expect(puzzles.define(cancels).grade(attempt("out[i] = a[i] + 0.1 - a[i] - 0.1;")).ok).to.equal(true);
     });
 
+    it("say when a counter is taken for zero, but has no fill", () => {
+      const counting = (body, fill) =>
+        puzzles
+          .define({
+            ...definition,
+            outputs: { out: [4], count: { shape: [1], dtype: "uint32", fill } },
+            solve: () => ({ out: [1, 1, 1, 1], count: [4] }),
+          })
+          .grade(body);
+      const parameters = "device float* out, device atomic_uint* count";
+      const next = "atomic_fetch_add_explicit(count, 1, memory_order_relaxed)";
+      const [placed, tallied] = [`out[${next}] = 1;`, `out[i] = 1; ${next};`].map((body) => attempt(body, parameters));
+      tensor.seed(1);
+      for (const kernel of [placed, tallied])
+        expect(counting(kernel).verdicts[0].detail).to.match(/`count` starts as random numbers.*line 4/);
+      expect(counting(placed, 0).ok).to.equal(true);
+      expect(counting(tallied, 1).verdicts[0].detail).to.include("should be 4").and.not.include("random numbers");
+    });
+
     it("say what is wrong with the definition, or with the attempt", () => {
       const changed = (changes) => () => puzzles.define({ ...definition, ...changes }).grade(negate);
       expect(changed({ solve: undefined })).to.throw("solve must be a function");
