@@ -79,6 +79,9 @@ const STATEMENTS = {
     ["if (float2(1) > 0) o[0] = 1;", /any\(\) or all\(\)/],
     ["o[0] = counts[0];", /atomic_load_explicit/],
     ["o[0] = x[x[0]];", /cast it, as in uint\(x\)/],
+    ["counts[0]++;", /atomic_fetch_add_explicit/],
+    ["uint votes = simd_ballot(i > 0);", /uint\(simd_vote::vote_t\(/],
+    ["swap(o[0], o[1]);", /through a variable/],
   ],
 };
 
@@ -109,6 +112,7 @@ const VALID = `
   const mem_flags both = mem_flags::mem_device | mem_flags::mem_threadgroup; threadgroup_barrier(both);
   atomic_fetch_add_explicit(sums, 1, ${RELAXED}); atomic_max_explicit(wide, 1ul, ${RELAXED});
   atomic_thread_fence(mem_flags::mem_device, memory_order_seq_cst);
+  u[0] = uint(simd_vote::vote_t(simd_ballot(i > 0)));
   bfloat b = bfloat(x[0]); b = 1; o[5] = b + image.read(ushort2(0)).x;`;
 
 describe("what Metal refuses", () =>

@@ -35,6 +35,18 @@ const byMessage: readonly (readonly [RegExp, string])[] = [
     "an atomic is used only through functions such as atomic_load_explicit and atomic_fetch_add_explicit",
   ],
   [
+    /no 'operator(\+\+|--)\(int\)' declared/,
+    "if this is an atomic, call atomic_fetch_add_explicit or atomic_fetch_sub_explicit",
+  ],
+  [
+    /\bsimd_vote\b.* to (type )?['"](const )?u?(int|long)\b|['"](const )?u?(int|long)['"].*\bsimd_vote\b/,
+    "take its bits with a cast, as in uint(simd_vote::vote_t(simd_ballot(x)))",
+  ],
+  [
+    /'swap' was not declared|undeclared identifier 'swap'|"swap" is undefined/,
+    "exchange the two through a variable, as in auto t = a; a = b; b = t;",
+  ],
+  [
     /\[(const )?(float|half)\]' for array subscript|array subscript is not an integer/,
     "an index is an integer, so cast it, as in uint(x)",
   ],

@@ -29,6 +29,7 @@ function inMetalTerms(message: string, token: Token | undefined): string {
     )
     .replace(/<Strict>/g, "")
     .replace(/\bSaturating<(\w+)>/g, "$1")
+    .replace(/\bBallot<\w+, ?32U?>/g, "simd_vote")
     .replace(/\bFence\b/g, "mem_flags")
     .replace(/\b(Half|Bfloat)\b/g, (name) => name.toLowerCase())
     .replace(
