@@ -80,6 +80,12 @@ const LINES = [
     "race",
     "at the end of the loop's body",
   ],
+  [
+    `threadgroup float s[64]; s[t] = a[i]; ${SYNC} for (uint j = 1; j < 4; j *= 2) { if ((t ^ j) > t) { float x = s[t], y = s[t ^ j];
+      s[t] = y; s[t ^ j] = x; } } ${SYNC} out[i] = s[t];`,
+    "race",
+    "at the end of its body, outside the `if`",
+  ],
   ["out[t] = a[i];", "race", "[[thread_position_in_grid]]"],
   [
     `threadgroup float s[64]; s[i] = a[i]; ${SYNC} out[i] = s[63 - t];`,

@@ -7,7 +7,13 @@ import { type Advice, type Situation, boundsAdvice, guardAdvice, overlapAdvice }
 import { fitPattern, signed } from "./index-pattern.js";
 import type { MemoryTouch, Problem, Touch } from "./observations.js";
 import { type MemoryFlag, type Observed, positionOf } from "./observed.js";
-import { arrayAt, functionEndingAt, inclusiveLoopRound, loopWithBarrierBetween } from "./source-hints.js";
+import {
+  arrayAt,
+  branchInBareLoop,
+  functionEndingAt,
+  inclusiveLoopRound,
+  loopWithBarrierBetween,
+} from "./source-hints.js";
 
 interface Words extends Advice {
   readonly kind: Finding["kind"];
@@ -150,6 +156,11 @@ class Explainer {
     const loop = loopWithBarrierBetween(this.program, touch.token, rival.token);
     if (loop !== undefined) {
       const fix = `The barrier between the two lines orders them within a round of the loop on line ${loop}, but a thread may start the next round while others finish this one. Put another ${barrierWith(flag)} at the end of the loop's body.`;
+      return { message, fix };
+    }
+    const bare = isOneLine ? undefined : branchInBareLoop(this.program, touch.token, rival.token);
+    if (bare) {
+      const fix = `Nothing keeps the rounds of the loop on line ${bare.loop} apart. Put ${barrierWith(flag)} at the end of its body, outside the \`if\` on line ${bare.branch}, so that every thread reaches it.`;
       return { message, fix };
     }
     const fix = isOneLine

@@ -32,14 +32,33 @@ export function inclusiveLoopRound(program: Program, token: Token | undefined): 
   return loop && locate(code.tokens[loop.start]).line;
 }
 
+function loopRound(program: Program, first: number, last: number): Statement | undefined {
+  const definition = definitionRound(program, first);
+  return (definition ? allStatements(program.bodyOf(definition)) : []).findLast(
+    ({ start, end }) => /^(for|while|do)$/.test(program.code.text(start)) && start < first && last < end,
+  );
+}
+
+/** The lines of a loop that has no barrier, and of an `if` in it that has two tokens in one branch. */
+export function branchInBareLoop(
+  program: Program,
+  ...tokens: (Token | undefined)[]
+): { loop: number; branch: number } | undefined {
+  const { code } = program;
+  const [first, last] = tokens.map((token) => code.tokens.indexOf(token!)).sort((a, b) => a - b);
+  const loop = loopRound(program, first, last);
+  if (!loop || code.words(loop).includes("threadgroup_barrier")) return undefined;
+  const branch = allStatements(loop).find(
+    ({ kind, children }) => kind === "if" && children.some(({ start, end }) => start <= first && last < end),
+  );
+  return branch && { loop: locate(code.tokens[loop.start]).line, branch: locate(code.tokens[branch.start]).line };
+}
+
 /** The line of a loop round two tokens, in each round of which a barrier comes after one and before the other. */
 export function loopWithBarrierBetween(program: Program, ...tokens: (Token | undefined)[]): number | undefined {
   const { code } = program;
   const [first, last] = tokens.map((token) => code.tokens.indexOf(token!)).sort((a, b) => a - b);
-  const definition = definitionRound(program, first);
-  const loop = (definition ? allStatements(program.bodyOf(definition)) : []).findLast(
-    ({ start, end }) => /^(for|while|do)$/.test(code.text(start)) && start < first && last < end,
-  );
+  const loop = loopRound(program, first, last);
   const waitsBetween = ({ kind, start, children }: Statement): boolean =>
     kind === "block"
       ? children.some(waitsBetween)
