@@ -31,7 +31,7 @@ const byMessage: readonly (readonly [RegExp, string])[] = [
   ],
   [/(conver\w+ from|convert) ['"](const )?[a-z]+[234]['"] to ['"][a-z]+['"]/, "take one component, such as .x"],
   [
-    /(operator|operands|convert|conversion|assigning).*\batomic(<|_[a-z]+\b)/,
+    /(operator|operands|convert|conversion|assigning|crement value).*\batomic(<|_[a-z]+\b)/,
     "an atomic is used only through functions such as atomic_load_explicit and atomic_fetch_add_explicit",
   ],
   [
