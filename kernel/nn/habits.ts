@@ -34,6 +34,23 @@ export const SCALER_ADVICE: Readonly<Record<string, string>> = {
   getscale: "Write scaler.statistics.scale.",
 };
 
+const LOSSES = { CrossEntropy: "crossEntropy", BCEWithLogits: "binaryCrossEntropy", KLDiv: "klDiv" };
+const inSequential = (call: string): string => `the function (x) => ${call}, which nn.Sequential takes as a layer`;
+
+/** What to write for what `torch.nn` has and `nn` has not. A class named as one of our functions needs no entry. */
+export const NAMESPACE_ADVICE: Readonly<Record<string, string>> = {
+  ...Object.fromEntries(Object.entries(LOSSES).map(([theirs, ours]) => [`${theirs}Loss`, `nn.${ours}(…)`])),
+  Flatten: inSequential("x.flatten(1)"),
+  Identity: inSequential("x"),
+  Upsample: inSequential("nn.interpolate(x, { scaleFactor: 2 })"),
+  ModuleList: "an array of layers, in a field",
+  ModuleDict: "a record of layers, in a field",
+  Parameter: "the tensor itself: every float tensor in a layer's field is a parameter",
+  functional: "nn itself, as in nn.relu(x)",
+  CosineAnnealingLR: "lr: nn.cosineSchedule({ peak, steps }) in the optimizer's options",
+  StepLR: "lr: nn.stepSchedule({ peak, factor, every }) in the optimizer's options",
+};
+
 type Refusal = (name: string) => string | undefined;
 
 const refusals = new WeakMap<object, Refusal>();

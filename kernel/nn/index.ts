@@ -1,7 +1,9 @@
 import type { Untyped } from "../base/untyped.js";
 import { strict } from "../base/strict.js";
+import { adviseOnNamespace } from "../tensor/habits.js";
 import type { Parameters } from "../tensor/parameters/locate.js";
 import { activations } from "./activations.js";
+import { NAMESPACE_ADVICE } from "./habits.js";
 import * as members from "./members.js";
 
 /** A layer, or a network of them. Subclass it, keep tensors and other layers in fields, and write `forward`. */
@@ -12,6 +14,8 @@ type NnNamespace = typeof activations & typeof members;
 
 /** Neural networks: operations, layers, losses and optimizers. Shapes are PyTorch's. */
 export const nn: NnNamespace = strict("nn", { ...activations, ...members, Module });
+
+adviseOnNamespace("nn", nn, NAMESPACE_ADVICE);
 
 // Its classes are types too, as in `(model: nn.Module) => …`.
 export declare namespace nn {

@@ -226,6 +226,9 @@ describe("an optimizer", () => {
     expect(() => (model.body.requires_grad = false)).to.throw("layer.freeze()");
     expect(() => model.body.requires_grad_(false)).to.throw("layer.freeze()");
     expect(() => model.state_dict()).to.throw("Write state()");
+    expect(() => new nn.ReLU()).to.throw('nn has no "ReLU". Write nn.relu(…)');
+    expect(() => new nn.CrossEntropyLoss()).to.throw("Write nn.crossEntropy(…)");
+    expect(() => new nn.Flatten()).to.throw("(x) => x.flatten(1)");
     expect(() => nn.clipGradNorm(model.parameters(), 1)).to.throw("hold no gradients");
     const gradients = gradientsOf(model);
     nn.clipGradNorm(gradients, 1);
