@@ -80,6 +80,7 @@ onEveryDevice(() => {
         [{ inputs: { "a b": [1] } }, "does not take 'a b' as a name"],
         [{ outputs: ["x"] }, '"x" names two things'],
         [{ outputs: ["a", "b"] }, "each of the model's 1 results"],
+        [{ precision: "int8" }, 'write weights: "int8"'],
         [{ weights: "int2" }, 'weights must be "int8" or "int4"'],
         [{ shapes: { y: [2, 2] } }, "there is no input 'y'"],
         [{ shapes: { x: [[3, 9], 2] } }, "leaves out the example's 2"],

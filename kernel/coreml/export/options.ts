@@ -239,6 +239,10 @@ export type Settings = Pick<Plan, "precision" | "weights" | "metadata">;
 export function settingsOf(options: ExportOptions): Settings {
   checkOptions(OPERATION, options, ["inputs", "precision", "weights", "context", "metadata", ...NEED_INPUTS]);
   const { precision = "float16", weights } = options;
+  if (["int8", "int4"].includes(precision))
+    throw new RangeError(
+      `${OPERATION}: precision is that of the arithmetic. To quantise, write weights: "${precision}".`,
+    );
   return {
     precision: checkChoice(OPERATION, "precision", precision, ["float16", "float32"]),
     weights: weights === undefined ? undefined : checkChoice(OPERATION, "weights", weights, ["int8", "int4"]),
