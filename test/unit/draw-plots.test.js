@@ -102,6 +102,27 @@ describe("a plot of a table", () => {
     expectSafe(drawPlot(rows, { y: ["loss", HOSTILE], by: HOSTILE }));
     expect(drawPlot({ a: tensor([1, 2]), b: ["p", "q"] }, { x: "b", y: "a" })["text/plain"]).to.include("p: 1\nq: 2");
   });
+
+  const runs = [
+    { lr: 1, seed: 0, last: 2, losses: [4, 3, 2], steps: [0, 500, 1000] },
+    { lr: 1, seed: 1, last: 5, losses: tensor([6, 5]), steps: [0, 500] },
+    { lr: 2, seed: 0, last: 7, losses: [9, 7], steps: [0, 500] },
+  ];
+  const seriesOf = (table, options) => drawPlot(table, options)["text/plain"].match(/^.*: \d+ values?.*/gm);
+
+  it("splits the rows by several columns", () => {
+    const names = seriesOf(runs, { y: "last", by: ["lr", "seed"] }).map((line) => line.split(":")[0]);
+    expect(names).to.deep.equal(["lr 1, seed 0", "lr 1, seed 1", "lr 2, seed 0"]);
+  });
+
+  it("draws a line for each row that holds a curve", () => {
+    expect(seriesOf([...runs, { lr: 3, seed: 0 }], { y: "losses", by: "lr" })).to.deep.equal([
+      "lr 1, row 0: 3 values from 2 to 4",
+      "lr 1, row 1: 2 values from 5 to 6",
+      "lr 2: 2 values from 7 to 9",
+    ]);
+    expect(textsOf(drawPlot(runs, { x: "steps", y: "losses" }))).to.include.members(["steps", "800"]);
+  });
 });
 
 describe("a plot's series", () => {

@@ -37,8 +37,8 @@ export interface PlotOptions extends ChartOptions {
   readonly x?: PerSeries<Places> | string;
   /** For a table, the column to plot, or several. It has no default. */
   readonly y?: string | readonly string[];
-  /** For a table, a column whose values split the rows into series. One series by default. */
-  readonly by?: string;
+  /** For a table, a column, or several, whose values split the rows into series. One series by default. */
+  readonly by?: string | readonly string[];
   /** What to write beside each point, or that for each series, or a table's column. None by default, or for "". */
   readonly labels?: PerSeries<Labels> | string;
   /** How far each value may be off, either way: a band round a line, and error bars otherwise. None by default. */

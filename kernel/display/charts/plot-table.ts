@@ -2,7 +2,8 @@
 
 import { groupBy } from "../../base/group-by.js";
 import { checkNames, columnValues, foreignTable, type Table } from "../../base/tables.js";
-import { checkInteger } from "../../base/validate.js";
+import { checkInteger, isList } from "../../base/validate.js";
+import { Tensor } from "../../tensor/tensor.js";
 import { isPlainObject } from "../core/records.js";
 import { MOST_SERIES } from "./plot-columns.js";
 import { OPERATION, type PlotData, type PlotOptions } from "./plot-options.js";
@@ -14,13 +15,24 @@ export function tableToPlot(data: unknown, { y, by }: PlotOptions): Table | unde
   return isTable || y !== undefined || by !== undefined ? tableOf(OPERATION, data) : undefined;
 }
 
+/** A cell that holds a whole series, such as a run's losses. */
+const isCurve = (cell: unknown): boolean => isList(cell) || (cell instanceof Tensor && cell.size > 1);
+
+interface Series {
+  readonly name: string;
+  /** Its values in a column. */
+  readonly pick: (name: string) => unknown;
+  readonly height: string;
+}
+
 export function plotOfTable(table: Table, { y, by, ...options }: PlotOptions): [PlotData, PlotOptions] {
   // It has no columns to name, as when no run has been made yet.
   if (table.length === 0) return [[], { title: options.title, width: options.width, height: options.height }];
   const columns = new Map<string, ArrayLike<unknown>>();
   const columnOf = (name: string): ArrayLike<unknown> => {
+    if (columns.has(name)) return columns.get(name)!;
     checkNames(OPERATION, table, [name]);
-    return columns.get(name) ?? columns.set(name, table.column(name)).get(name)!;
+    return columns.set(name, table.column(name)).get(name)!;
   };
   const heights = [y ?? []].flat();
   if (heights.length === 0) {
@@ -28,29 +40,41 @@ export function plotOfTable(table: Table, { y, by, ...options }: PlotOptions): [
     throw new TypeError(`${OPERATION}: a table needs the names of the columns to plot, as in ${example}.`);
   }
   const rows = Array.from({ length: table.length }, (_, row) => row);
-  const keys = by === undefined ? undefined : columnOf(by);
-  const groups = keys ? [...groupBy(rows, (row) => String(keys[row]))] : [["", rows] as const];
-  checkInteger(OPERATION, "the number of series", groups.length * heights.length, 1, MOST_SERIES);
-  const series = heights.flatMap((height) =>
-    groups.map(([key, rows]) => {
-      const parts = [(heights.length > 1 || !keys) && height, keys && `${by} ${key}`];
-      return { name: parts.filter(Boolean).join(", "), height, rows };
-    }),
-  );
-  const pick = (name: string, rows: readonly number[]): unknown[] => {
-    const column = columnOf(name);
-    return rows.map((row) => column[row]);
-  };
-  const each = (make: (one: (typeof series)[number]) => unknown): never =>
+  const splits = [by ?? []].flat();
+  const keyOf = (row: number): string => splits.map((name) => `${name} ${String(columnOf(name)[row])}`).join(", ");
+  const groups = [...groupBy(rows, keyOf)];
+  const series = heights.flatMap((height): Series[] => {
+    const column = columnOf(height);
+    const title = (heights.length > 1 || splits.length === 0) && height;
+    const nameOf = (...parts: (string | false)[]): string => [title, ...parts].filter(Boolean).join(", ");
+    if (!rows.some((row) => isCurve(column[row])))
+      return groups.map(([key, rows]) => ({
+        name: nameOf(key),
+        height,
+        pick: (name) => rows.map((row) => columnOf(name)[row]),
+      }));
+    return groups.flatMap(([key, rows]) =>
+      // A run that failed has recorded no curve.
+      rows
+        .filter((row) => column[row] !== undefined && column[row] !== null)
+        .map((row) => ({
+          name: nameOf(key, rows.length > 1 && `row ${row}`),
+          height,
+          pick: (name) => columnOf(name)[row],
+        })),
+    );
+  });
+  checkInteger(OPERATION, "the number of series", series.length, 1, MOST_SERIES);
+  const each = (make: (one: Series) => unknown): never =>
     Object.fromEntries(series.map((one) => [one.name, make(one)])) as never;
   const named = <Given>(given: Given | string): Given =>
-    typeof given === "string" ? each(({ rows }) => pick(given, rows)) : given;
+    typeof given === "string" ? each(({ pick }) => pick(given)) : given;
   const { x, labels, error, band } = options;
   const hasNamedEdges = isPlainObject(band) && typeof band.lower === "string";
-  const edgesOf = (rows: readonly number[]): object =>
-    Object.fromEntries(Object.entries(band!).map(([edge, name]) => [edge, pick(name, rows)]));
+  const edgesOf = ({ pick }: Series): object =>
+    Object.fromEntries(Object.entries(band!).map(([edge, name]) => [edge, pick(name)]));
   return [
-    each(({ height, rows }) => pick(height, rows)),
+    each(({ height, pick }) => pick(height)),
     {
       xLabel: typeof x === "string" ? x : undefined,
       yLabel: heights.length === 1 ? heights[0] : undefined,
@@ -58,7 +82,7 @@ export function plotOfTable(table: Table, { y, by, ...options }: PlotOptions): [
       x: named(x),
       labels: named(labels),
       error: named(error),
-      band: hasNamedEdges ? each(({ rows }) => edgesOf(rows)) : band,
+      band: hasNamedEdges ? each(edgesOf) : band,
     },
   ];
 }
