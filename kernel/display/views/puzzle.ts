@@ -107,7 +107,7 @@ export function drawGrade({ title, ok, verdicts, check, trace, arrays, mistake }
   const answers = compared && trace.accesses.length === 0 ? fold("An example", compared) : compared;
   const hint =
     mistake && trace.accesses.length > 0
-      ? note("To see each line's values on these inputs, add .debug() after grade(…).")
+      ? note("To see each line's values, add .debug() after grade(…). Each grade draws new inputs.")
       : "";
   const body = table([], rows) + answers + hint + drawFindings(check.findings) + pattern;
   return { "text/html": card([bold(title), outcome(ok, ok ? "solved" : "not solved yet")], body) };
