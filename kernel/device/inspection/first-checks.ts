@@ -50,6 +50,8 @@ class FirstChecks {
   #dispatched: Dispatched[] = [];
   #tasks: Task[] = [];
   #timer: NodeJS.Timeout | undefined;
+  /** Stays set if an interrupt stops a task's generator, which can then be neither resumed nor closed. */
+  #isStepping = false;
 
   isDue(kernel: object, { library }: PipelineSource): boolean {
     if (!this.isOn || library.builtIn || this.#checked.has(kernel)) return false;
@@ -101,7 +103,7 @@ class FirstChecks {
   /** After an interrupt, which may have stopped a task in the middle of a step. */
   cancel(): void {
     const unfinished = [...this.#dispatched, ...this.#tasks];
-    [this.#dispatched, this.#tasks, this.#timer] = [[], [], undefined];
+    [this.#dispatched, this.#tasks, this.#timer, this.#isStepping] = [[], [], undefined, false];
     if (unfinished.length > 0) this.#checker?.cancel();
     for (const { kernel, snapshot } of unfinished) {
       snapshot?.release();
@@ -139,9 +141,11 @@ class FirstChecks {
 
   /** Goes as far as it can without waiting. Tasks run one at a time. */
   #advance(): void {
+    // The timer may come before the kernel has told of the interrupt.
+    if (this.#isStepping) this.cancel();
     for (let task; (task = this.#tasks[0]); this.#end(task)) {
       try {
-        if (!task.steps.next().done && --task.stepsLeft > 0) break;
+        if (!this.#step(() => task.steps.next()).done && --task.stepsLeft > 0) break;
       } catch {
         // If the fault is the kernel's, its own compile or dispatch reports it.
       }
@@ -153,14 +157,24 @@ class FirstChecks {
     }, idlePauseMs).unref();
   }
 
+  #step<Result>(resume: () => Result): Result {
+    this.#isStepping = true;
+    try {
+      return resume();
+    } finally {
+      this.#isStepping = false;
+    }
+  }
+
   #end(task: Task): void {
-    task.steps.return();
+    this.#step(() => task.steps.return());
     task.snapshot?.release();
     this.#tasks = this.#tasks.filter((each) => each !== task);
     if (task.snapshot) this.#checker!.trim(0);
   }
 
   #drop(kernel: object): void {
+    if (this.#isStepping) this.cancel();
     for (const task of this.#tasks) if (task.kernel === kernel) this.#end(task);
     for (const each of this.#dispatched) if (each.kernel === kernel) each.snapshot.release();
     this.#dispatched = this.#dispatched.filter((each) => each.kernel !== kernel);
