@@ -6,7 +6,7 @@ import { constant, type Value } from "../../graph/value.js";
 import { swapAxes } from "../../ops/shapes/views.js";
 import { broadcastShapes, sameShape, type Shape } from "../../graph/shape.js";
 import { Args, type Scope } from "../run/args.js";
-import { consumersOf, producersOf, usesOf, type Graph, type Node } from "../run/graph.js";
+import { producersOf, readOnceIn, usesOf, type Graph, type Node } from "../run/graph.js";
 import { Known, toValue } from "../run/items.js";
 
 interface Pattern {
@@ -44,7 +44,7 @@ function attend({ nodes, scale, masking }: Pattern, scope: Scope): Value | undef
 }
 
 export function mergeAttention(graph: Graph): Graph {
-  const [consumers, producers] = [consumersOf(graph), producersOf(graph)];
+  const [isReadOnce, producers] = [readOnceIn(graph), producersOf(graph)];
   const numberIn = (names: readonly string[] | undefined): number => {
     const item = graph.constants.get(names?.[0] ?? "");
     return item instanceof Known && item.shape.length === 0 ? item.data[0] : NaN;
@@ -54,8 +54,7 @@ export function mergeAttention(graph: Graph): Graph {
     const take = (type: string, suits: (node: Node) => boolean = () => true): Node | undefined => {
       const [name] = nodes[0].inputs.x ?? [];
       const source = producers.get(name);
-      if (source?.type !== type || consumers.get(name)!.length > 1 || graph.outputs.includes(name) || !suits(source))
-        return undefined;
+      if (source?.type !== type || !isReadOnce(name) || !suits(source)) return undefined;
       nodes.unshift(source);
       return source;
     };

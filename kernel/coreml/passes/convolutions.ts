@@ -1,18 +1,19 @@
 // Merges a convolution with the residual sum and the ReLU or clip after it.
 
-import { consumersOf, dtypesOf, type Graph, type Node } from "../run/graph.js";
+import { dtypesOf, readOnceIn, type Graph, type Node } from "../run/graph.js";
 import { Known } from "../run/items.js";
 
 /** Leaves the ops that it replaces to be pruned. */
 export function mergeConvolutions(graph: Graph): Graph {
-  const [consumers, dtypes, constants] = [consumersOf(graph), dtypesOf(graph), new Map(graph.constants)];
+  const [isReadOnce, dtypes, constants] = [readOnceIn(graph), dtypesOf(graph), new Map(graph.constants)];
   const convolutions = new Map<string, Node>();
   /** The convolution that only this input of `reader` needs, and that has no clamp yet. */
   const sourceOf = (reader: Node, parameter: string): Node | undefined => {
     const [name] = reader.inputs[parameter] ?? [];
     const source = convolutions.get(name);
-    const isPrivate = consumers.get(name)?.length === 1 && !graph.outputs.includes(name);
-    return source && isPrivate && !source.inputs.range && source.dtypes[0] === reader.dtypes[0] ? source : undefined;
+    return source && isReadOnce(name) && !source.inputs.range && source.dtypes[0] === reader.dtypes[0]
+      ? source
+      : undefined;
   };
   const rangeOf = ({ type, inputs }: Node): number[] | undefined => {
     if (type === "relu" || type === "relu6") return [0, type === "relu" ? Infinity : 6];

@@ -3,7 +3,7 @@
 import type { Device } from "../../device/device.js";
 import { styleOf } from "../../graph/shaders/style.js";
 import { shareHeads } from "../ops/products.js";
-import { consumersOf, usesOf, writesState, type Graph, type Node } from "../run/graph.js";
+import { readOnceIn, usesOf, writesState, type Graph, type Node } from "../run/graph.js";
 import { Known, Texts } from "../run/items.js";
 import { mergeAttention } from "./attention.js";
 import { mergeCacheSteps } from "./cache-steps.js";
@@ -69,15 +69,11 @@ function mergeRepeats(graph: Graph): Graph {
 
 /** Keys and values that both repeat their heads for attention are left as they are. */
 function shareRepeatedHeads(graph: Graph): Graph {
-  const consumers = consumersOf(graph);
+  const isReadOnce = readOnceIn(graph);
   const reshapes = new Map(graph.nodes.filter(({ type }) => type === "reshape").map((node) => [node.outputs[0], node]));
   const shared = graph.nodes.flatMap(({ type, inputs }) => {
     const pair = type === "scaled_dot_product_attention" ? [inputs.key?.[0], inputs.value?.[0]] : [];
-    return pair.every(
-      (name) => reshapes.has(name) && consumers.get(name)!.length === 1 && !graph.outputs.includes(name),
-    )
-      ? pair
-      : [];
+    return pair.every((name) => reshapes.has(name) && isReadOnce(name)) ? pair : [];
   });
   return {
     ...graph,

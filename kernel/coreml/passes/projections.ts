@@ -1,17 +1,16 @@
 // Merges a linear layer with the norm before it and the residual sum after it.
 
-import { consumersOf, dtypesOf, producersOf, type Graph, type Node } from "../run/graph.js";
+import { consumersOf, dtypesOf, producersOf, readOnceIn, type Graph, type Node } from "../run/graph.js";
 import { Known } from "../run/items.js";
 
 /** With `repeatsNorms`, a norm that several layers read goes into each. */
 export function mergeProjections(graph: Graph, repeatsNorms: boolean): Graph {
-  const [consumers, producers] = [consumersOf(graph), producersOf(graph)];
+  const [consumers, producers, isReadOnce] = [consumersOf(graph), producersOf(graph), readOnceIn(graph)];
   /** The node that makes an input of `reader`, if it is of this type and dtype, and nothing else needs its result. */
   const soleSource = (reader: Node, parameter: string, type: string): Node | undefined => {
     const [name] = reader.inputs[parameter] ?? [];
     const source = producers.get(name);
-    const isPrivate = consumers.get(name)?.length === 1 && !graph.outputs.includes(name);
-    return source?.type === type && isPrivate && source.dtypes[0] === reader.dtypes[0] ? source : undefined;
+    return source?.type === type && isReadOnce(name) && source.dtypes[0] === reader.dtypes[0] ? source : undefined;
   };
   const dtypes = dtypesOf(graph);
   const normBefore = (linear: Node): Node | undefined => {

@@ -68,6 +68,12 @@ export function consumersOf({ nodes }: Body): Map<string, Node[]> {
   return consumers;
 }
 
+/** Tells whether one node reads a value, and nothing else needs it, so that the value may be merged away. */
+export function readOnceIn(body: Body): (name: string) => boolean {
+  const consumers = consumersOf(body);
+  return (name) => consumers.get(name)?.length === 1 && !body.outputs.includes(name);
+}
+
 export function producersOf({ nodes }: Body): Map<string, Node> {
   return new Map(nodes.flatMap((node) => node.outputs.map((name) => [name, node])));
 }

@@ -23,7 +23,7 @@ export function suitsDepthwise([filters, channels]: Shape, { groups, kernel }: C
 }
 
 /** [taps, channels], in float32. */
-export function weightsByTap(weight: Value): Value {
+function weightsByTap(weight: Value): Value {
   return stored(widen(swapAxes(reshape(weight, [weight.shape[0], -1]), 0, 1)));
 }
 
